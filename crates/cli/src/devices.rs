@@ -1,0 +1,21 @@
+//! `burnprobe devices`
+
+use kernels::{Backend, Device, adapters};
+
+use crate::terminal::columns;
+
+/// The backend, its hardware, and why it was taken.
+pub(crate) fn choice(device: &Device) -> String {
+    format!("{} ({}): {}", device.backend.name(), device.name, device.reason)
+}
+
+pub(crate) fn describe() -> String {
+    let gpus = adapters().into_iter().enumerate().map(|(index, adapter)| {
+        let kind = if adapter.is_hardware() { "GPU" } else { "software" };
+        vec![Backend::Wgpu.name().into(), index.to_string(), kind.into(), adapter.name]
+    });
+    let cpus = [Backend::NdArray, Backend::Flex].into_iter().flat_map(|backend| Device::open(backend, None));
+    let cpus = cpus.map(|device| vec![device.backend.name().into(), String::new(), "CPU".into(), device.name]);
+    let table = columns(&["--backend", "--device", "kind", "name"], gpus.chain(cpus));
+    format!("{table}\n\nauto picks {}", choice(&Device::best()))
+}

@@ -1,0 +1,55 @@
+//! The `burnprobe` command: it parses arguments, calls the library once, and prints.
+
+mod arguments;
+mod devices;
+mod inspect;
+mod progress;
+mod results_table;
+mod terminal;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use arguments::{Arguments, Command, Run};
+use clap::Parser;
+use progress::Progress;
+use study::Error;
+
+const BAD_INPUT: u8 = 2;
+const INTERRUPTED: i32 = 130;
+
+/// Runs the command that the process's arguments ask for.
+pub fn main() -> ExitCode {
+    // Results are written by rename, so stopping at once leaves no partial file under a final name.
+    // Without the handler the signal's default action stops the process too, so a failure here is harmless.
+    let always = Arc::new(AtomicBool::new(true));
+    let _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGINT, INTERRUPTED, always);
+
+    let output = match Arguments::parse().command {
+        Command::Run(arguments) => run(arguments),
+        Command::Inspect { file } => inspect::describe(&file).map_err(Error::from),
+        Command::Devices => Ok(devices::describe()),
+        Command::Report { folder } => study::write_report(&folder).map(|page| page.display().to_string()),
+    };
+    match output.map(|text| writeln!(io::stdout(), "{text}")) {
+        Ok(Err(cause)) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            terminal::say(&format!("error: cannot write to standard output: {cause}"));
+            ExitCode::FAILURE
+        }
+        Ok(_) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::say(&format!("error: {error}"));
+            if error.is_bad_input() { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn run(arguments: Run) -> Result<String, Error> {
+    let (study, options) = (arguments.study()?, arguments.options());
+    let progress = Progress::new(arguments.quiet);
+    let results = study::run_observed(&study, &options, &|event| progress.show(event))?;
+    progress.finish(&options.out);
+    Ok(results_table::render(&results.summary))
+}

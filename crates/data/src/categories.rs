@@ -1,0 +1,190 @@
+//! Turning a column's text into classes, groups and types.
+
+use std::collections::{BTreeMap, HashMap};
+
+use unicode_normalization::UnicodeNormalization;
+
+use crate::names::listed;
+use crate::{Column, Fault, InputError};
+
+/// A row's class, or `None` if its label is missing.
+pub type Label = Option<u16>;
+
+const MAX_CLASSES: usize = 10_000;
+/// Up to this many classes are believed however few the rows.
+const FEW_CLASSES: usize = 20;
+
+/// A code for each row, numbered by first appearance.
+#[derive(Clone, Debug)]
+pub struct Categories {
+    /// Each row's code.
+    pub codes: Vec<usize>,
+    /// The number of different codes.
+    pub count: usize,
+}
+
+impl Categories {
+    /// Every row in a category of its own.
+    pub fn singletons(rows: usize) -> Self {
+        Self { codes: (0..rows).collect(), count: rows }
+    }
+
+    /// Numbers the different `keys`.
+    pub fn of<K: std::hash::Hash + Eq>(keys: impl IntoIterator<Item = K>) -> Self {
+        let mut seen = HashMap::new();
+        let code = |key| {
+            let next = seen.len();
+            *seen.entry(key).or_insert(next)
+        };
+        Self { codes: keys.into_iter().map(code).collect(), count: seen.len() }
+    }
+
+    /// Groups. Spellings of one value are one group, so that a stray space cannot leak rows across the split.
+    pub fn groups(column: Column) -> Result<Self, InputError> {
+        match column.cells().position(|cell| cell.trim().is_empty()) {
+            Some(row) => {
+                Err(column.table.error(Fault::NoGroup { column: column.name().into(), line: column.line(row) }))
+            }
+            None => Ok(Self::of(column.cells().map(canonical))),
+        }
+    }
+
+    /// Types for control tasks. Case and spaces count, as they do to a tokenizer.
+    pub fn types(column: Column) -> Self {
+        Self::of(column.cells().map(|cell| cell.nfc().collect::<String>()))
+    }
+
+    /// The rows of each category.
+    pub(crate) fn members(&self) -> Vec<Vec<usize>> {
+        let mut members = vec![Vec::new(); self.count];
+        self.codes.iter().enumerate().for_each(|(row, &code)| members[code].push(row));
+        members
+    }
+}
+
+/// A column of class labels.
+#[derive(Clone, Debug)]
+pub struct Classes {
+    /// Sorted by value if all are numbers, else by code point.
+    pub names: Vec<String>,
+    /// Each row's place in `names`.
+    pub labels: Vec<Label>,
+    /// Spellings that were merged, or that perhaps should have been.
+    pub notices: Vec<String>,
+}
+
+impl Classes {
+    /// Reads `column`, in which any of `missing` stands for no label.
+    pub fn read(column: Column, missing: &[String]) -> Result<Self, InputError> {
+        let mut rows_by_spelling = BTreeMap::<&str, usize>::new();
+        column.cells().for_each(|cell| *rows_by_spelling.entry(cell).or_default() += 1);
+        let missing: Vec<String> = missing.iter().map(|text| canonical(text)).collect();
+        let mut spellings = BTreeMap::<String, Vec<&str>>::new();
+        for &spelling in rows_by_spelling.keys() {
+            spellings.entry(canonical(spelling)).or_default().push(spelling);
+        }
+        spellings.retain(|key, _| !missing.contains(key));
+        let mut classes: Vec<Vec<&str>> = spellings.into_values().collect();
+        if classes.iter().all(|class| matches!(&*class[0].trim().to_lowercase(), "true" | "false")) {
+            let (yes, no): (Vec<&str>, _) = classes.concat().into_iter().partition(|text| text.contains(['t', 'T']));
+            classes = [no, yes].into_iter().filter(|class| !class.is_empty()).collect();
+        }
+
+        let rows = classes.iter().flatten().map(|spelling| rows_by_spelling[spelling]).sum();
+        if classes.len() > MAX_CLASSES || (classes.len() > FEW_CLASSES && classes.len() * 10 > rows * 9) {
+            let fault = Fault::TooManyClasses { column: column.name().into(), classes: classes.len(), rows };
+            return Err(column.table.error(fault));
+        }
+
+        let shortest = |class: &[&str]| class.iter().map(|text| tidy(text)).min_by_key(String::len).unwrap_or_default();
+        let mut classes: Vec<(String, Vec<&str>)> =
+            classes.into_iter().map(|class| (shortest(&class), class)).collect();
+        if classes.iter().all(|(name, _)| number(name).is_some()) {
+            classes.sort_by(|(a, _), (b, _)| number(a).partial_cmp(&number(b)).unwrap_or(std::cmp::Ordering::Equal));
+        }
+        let code_of: HashMap<&str, u16> =
+            (0..).zip(&classes).flat_map(|(code, (_, class))| class.iter().map(move |&text| (text, code))).collect();
+        Ok(Self {
+            labels: column.cells().map(|cell| code_of.get(cell).copied()).collect(),
+            notices: spelling_notices(column.name(), &classes),
+            names: classes.into_iter().map(|(name, _)| name).collect(),
+        })
+    }
+}
+
+fn spelling_notices(column: &str, classes: &[(String, Vec<&str>)]) -> Vec<String> {
+    let mut by_lowercase = BTreeMap::<String, Vec<&str>>::new();
+    classes.iter().for_each(|(name, _)| by_lowercase.entry(name.to_lowercase()).or_default().push(name));
+    let merged: Vec<&str> =
+        classes.iter().filter(|(_, class)| class.len() > 1).flat_map(|(_, class)| class.clone()).collect();
+    let apart: Vec<&str> = by_lowercase.into_values().filter(|names| names.len() > 1).flatten().collect();
+    [
+        ("different spellings of a class were merged", merged),
+        ("classes that differ only in case were kept apart", apart),
+    ]
+    .into_iter()
+    .filter(|(_, names)| !names.is_empty())
+    .map(|(what, names)| format!("in column {column:?}, {what}: {}", listed(&names)))
+    .collect()
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+fn tidy(text: &str) -> String {
+    text.trim().nfc().collect()
+}
+
+/// The same for all spellings of a value. Only whole numbers lose their zeros, since "1.10" may be no "1.1".
+fn canonical(text: &str) -> String {
+    let mut text = tidy(text);
+    if let Some((whole, fraction)) = text.split_once('.')
+        && whole.parse::<i128>().is_ok()
+        && !fraction.is_empty()
+        && fraction.bytes().all(|digit| digit == b'0')
+    {
+        text.truncate(whole.len());
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::tests::table;
+
+    fn classes(cells: &[&str]) -> Result<Classes, InputError> {
+        let table = table(&format!("y,other\n{}", cells.iter().map(|cell| format!("{cell},x\n")).collect::<String>()));
+        Classes::read(table.column("y").unwrap(), &[String::new()])
+    }
+
+    #[test]
+    fn numbers_sort_by_value_and_text_by_code_point() {
+        assert_eq!(classes(&["10", "2", "-1", "0.5"]).unwrap().names, ["-1", "0.5", "2", "10"]);
+        assert_eq!(classes(&["10", "2", "nan", "NA"]).unwrap().names, ["10", "2", "NA", "nan"]);
+    }
+
+    #[test]
+    fn spellings_of_one_value_are_one_class() {
+        for cells in [["0", "1.0", "", " 1"], ["FALSE", "True", " ", "TRUE"], ["a", "e\u{301}", "", "é "]] {
+            let classes = classes(&cells).unwrap();
+            assert_eq!(classes.labels, [Some(0), Some(1), None, Some(1)], "{cells:?}");
+            assert!(classes.notices[0].contains("merged"));
+        }
+    }
+
+    #[test]
+    fn classes_that_differ_in_case_stay_apart_with_a_notice() {
+        let classes = classes(&["Noun", "noun", "verb"]).unwrap();
+        assert_eq!(classes.names.len(), 3);
+        assert!(classes.notices[0].ends_with("kept apart: \"Noun\", \"noun\""));
+    }
+
+    #[test]
+    fn a_column_of_ids_is_refused() {
+        let ids: Vec<String> = (0..50).map(|id| id.to_string()).collect();
+        let error = classes(&ids.iter().map(String::as_str).collect::<Vec<_>>()).unwrap_err();
+        assert!(matches!(*error.fault, Fault::TooManyClasses { classes: 50, rows: 50, .. }));
+    }
+}

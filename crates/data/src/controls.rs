@@ -1,0 +1,189 @@
+//! Labels that carry no real signal: control tasks (Hewitt and Liang 2019) and permutations.
+//!
+//! A row whose real label is missing stays missing in all of them.
+
+use std::collections::BTreeMap;
+
+use rand::Rng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use serde::Serialize;
+
+use crate::{Categories, Label, Part, Split};
+
+/// Gives each type one label, drawn from the labels of the training rows.
+pub fn control_task(labels: &[Label], types: &Categories, split: &Split, random: &mut impl Rng) -> Vec<Label> {
+    let pool: Vec<u16> = split.rows(Part::Train).into_iter().filter_map(|row| labels[row]).collect();
+    let of_type: Vec<Label> = (0..types.count).map(|_| pool.choose(random).copied()).collect();
+    labels.iter().zip(&types.codes).map(|(label, &kind)| label.and(of_type[kind])).collect()
+}
+
+/// The test accuracy on a control task of a probe that memorises every training type and guesses the commonest class
+/// for the rest. `None` without labelled test rows.
+pub fn control_ceiling(labels: &[Label], types: &Categories, split: &Split) -> Option<f64> {
+    let [train, test] = [Part::Train, Part::Test].map(|part| labelled(labels, split.rows(part)));
+    let mut is_seen = vec![false; types.count];
+    train.iter().for_each(|&row| is_seen[types.codes[row]] = true);
+    let chance = class_counts(train.iter().map(|&row| labels[row])).max()? as f64 / train.len() as f64;
+    let seen = test.iter().filter(|&&row| is_seen[types.codes[row]]).count() as f64 / test.len() as f64;
+    (!test.is_empty()).then_some(seen + (1.0 - seen) * chance)
+}
+
+/// What a permutation exchanges. Labels never leave their side of the split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheme {
+    /// The labels of any two rows.
+    Rows,
+    /// The labels of rows in the same group.
+    Within,
+    /// The labels of whole groups, each of which has one.
+    Groups,
+}
+
+/// Draws permutations of one task's labels.
+pub struct Shuffler<'a> {
+    labels: &'a [Label],
+    /// Labels are exchanged between the units of a block. A unit is some rows with one label.
+    blocks: Vec<Vec<Vec<usize>>>,
+}
+
+impl<'a> Shuffler<'a> {
+    /// `None` if the scheme is [`Scheme::Groups`] and a group has several labels.
+    pub fn new(scheme: Scheme, labels: &'a [Label], groups: &Categories, split: &Split) -> Option<Self> {
+        let members = groups.members().into_iter().map(|rows| labelled(labels, rows)).filter(|rows| !rows.is_empty());
+        let alone = |rows: Vec<usize>| rows.into_iter().map(|row| vec![row]).collect();
+        let blocks = match scheme {
+            Scheme::Rows => Part::ALL.map(|part| alone(labelled(labels, split.rows(part)))).into(),
+            Scheme::Within => members.map(alone).collect(),
+            Scheme::Groups => {
+                let mut blocks = vec![Vec::new(); Part::ALL.len()];
+                for rows in members {
+                    if rows.iter().any(|&row| labels[row] != labels[rows[0]]) {
+                        return None;
+                    }
+                    blocks[split.parts[rows[0]] as usize].push(rows);
+                }
+                blocks
+            }
+        };
+        Some(Self { labels, blocks })
+    }
+
+    /// The scheme that respects the groups, if one shuffles well enough; else [`Scheme::Rows`].
+    pub fn best_scheme(labels: &[Label], groups: &Categories, split: &Split) -> Scheme {
+        let changes = |scheme| Shuffler::new(scheme, labels, groups, split).map(|shuffler| shuffler.expected_changes());
+        match (changes(Scheme::Groups), changes(Scheme::Within), changes(Scheme::Rows)) {
+            _ if groups.count == labels.len() => Scheme::Rows,
+            (Some(_), _, _) => Scheme::Groups,
+            (None, Some(within), Some(rows)) if 2.0 * within >= rows => Scheme::Within,
+            _ => Scheme::Rows,
+        }
+    }
+
+    /// How many units a permutation gives another label, on average.
+    pub fn expected_changes(&self) -> f64 {
+        let in_block = |units: &Vec<Vec<usize>>| {
+            let counts = class_counts(units.iter().map(|rows| self.labels[rows[0]]));
+            counts.map(|count| (count * (units.len() - count)) as f64 / units.len() as f64).sum::<f64>()
+        };
+        self.blocks.iter().map(in_block).sum()
+    }
+
+    /// One permutation.
+    pub fn draw(&self, random: &mut impl Rng) -> Vec<Label> {
+        let mut permuted = self.labels.to_vec();
+        let mut deck = Vec::new();
+        for units in &self.blocks {
+            deck.extend(units.iter().map(|rows| self.labels[rows[0]]));
+            deck.shuffle(random);
+            for (rows, label) in units.iter().zip(deck.drain(..)) {
+                rows.iter().for_each(|&row| permuted[row] = label);
+            }
+        }
+        permuted
+    }
+}
+
+fn labelled(labels: &[Label], mut rows: Vec<usize>) -> Vec<usize> {
+    rows.retain(|&row| labels[row].is_some());
+    rows
+}
+
+fn class_counts(labels: impl Iterator<Item = Label>) -> impl Iterator<Item = usize> {
+    let mut counts = BTreeMap::<Label, usize>::new();
+    labels.for_each(|label| *counts.entry(label).or_default() += 1);
+    counts.into_values()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stream;
+
+    const ROWS: usize = 600;
+
+    /// Groups of four rows, a third of them on each side.
+    fn layout() -> (Categories, Split) {
+        let split = Split { parts: (0..ROWS).map(|row| Part::ALL[row / 4 % 3]).collect() };
+        (Categories::of((0..ROWS).map(|row| row / 4)), split)
+    }
+
+    fn labels(class: impl Fn(usize) -> usize) -> Vec<Label> {
+        (0..ROWS).map(|row| (row != 5).then(|| class(row) as u16)).collect()
+    }
+
+    fn sorted(labels: &[Label], rows: &[usize]) -> Vec<Label> {
+        let mut labels: Vec<_> = rows.iter().map(|&row| labels[row]).collect();
+        labels.sort();
+        labels
+    }
+
+    #[test]
+    fn a_control_task_labels_types_from_the_training_distribution() {
+        let (_, split) = layout();
+        let real = labels(|row| if split.parts[row] == Part::Train { usize::from(row % 4 == 0) } else { 2 });
+        let control =
+            control_task(&real, &Categories::of((0..ROWS).map(|row| row % 300)), &split, &mut stream(0, "", "", 0));
+        assert_eq!(control[5], None);
+        assert_eq!(control[6..300], control[306..]);
+        assert!(!control.contains(&Some(2)));
+        assert!((55..95).contains(&control[300..].iter().filter(|&&label| label == Some(1)).count()));
+    }
+
+    #[test]
+    fn the_ceiling_is_seen_types_plus_chance_on_the_rest() {
+        let split = Split { parts: [[Part::Train; 4], [Part::Test; 4]].concat() };
+        let labels = [0, 0, 0, 1, 0, 0, 0, 0].map(Some);
+        assert_eq!(control_ceiling(&labels, &Categories::of("aabcaxyz".chars()), &split), Some(0.25 + 0.75 * 0.75));
+    }
+
+    #[test]
+    fn each_scheme_keeps_what_it_must_and_changes_what_it_expects() {
+        let (groups, split) = layout();
+        let real = labels(|row| row % 2);
+        let sides = Part::ALL.map(|part| split.rows(part)).to_vec();
+        for (scheme, blocks) in [(Scheme::Rows, sides), (Scheme::Within, groups.members())] {
+            let shuffler = Shuffler::new(scheme, &real, &groups, &split).unwrap();
+            let permuted = shuffler.draw(&mut stream(0, "", "", 0));
+            assert_eq!(permuted[5], None);
+            assert!(blocks.iter().all(|rows| sorted(&real, rows) == sorted(&permuted, rows)));
+            let changed = real.iter().zip(&permuted).filter(|(a, b)| a != b).count();
+            assert!((changed as f64 - shuffler.expected_changes()).abs() < 45.0, "{scheme:?}");
+        }
+
+        assert!(Shuffler::new(Scheme::Groups, &real, &groups, &split).is_none());
+        let real = labels(|row| row / 4 % 2);
+        let permuted = Shuffler::new(Scheme::Groups, &real, &groups, &split).unwrap().draw(&mut stream(0, "", "", 0));
+        assert_ne!(permuted, real);
+        assert!(permuted.chunks(4).all(|group| group.iter().flatten().all(|&label| Some(label) == group[0])));
+    }
+
+    #[test]
+    fn the_best_scheme_follows_how_labels_lie_in_groups() {
+        let (groups, split) = layout();
+        let best = |labels: Vec<Label>| Shuffler::best_scheme(&labels, &groups, &split);
+        assert_eq!(best(labels(|row| row / 4 % 2)), Scheme::Groups);
+        assert_eq!(best(labels(|row| row % 2)), Scheme::Within);
+        assert_eq!(best(labels(|row| usize::from(row == 0) + row / 4 % 2)), Scheme::Rows);
+    }
+}

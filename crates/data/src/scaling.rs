@@ -1,0 +1,95 @@
+//! Standardising a layer by its training rows.
+
+use rayon::prelude::*;
+
+use crate::{InputError, Layer};
+
+/// Rows that a thread takes at a time. It is fixed, so sums have one order.
+const BLOCK: usize = 256;
+/// Beyond this, sums of squares of scaled values could overflow an `f32`.
+const LARGEST_SCALED: f64 = 1e15;
+
+/// Each feature's `(value − mean) / scale`.
+#[derive(Clone, Debug)]
+pub struct Scaling {
+    /// The mean of the training rows.
+    pub mean: Vec<f64>,
+    /// Their population deviation; 1 for a constant feature, or without standardising.
+    pub scale: Vec<f64>,
+    /// `1 / scale`, but 0 for a feature that is constant to rounding.
+    factor: Vec<f64>,
+}
+
+impl Scaling {
+    /// Measures `rows`, of which there is at least one.
+    ///
+    /// Without `standardize`, features are still centred: the intercept is unpenalised, so that changes no fit.
+    pub fn fit(layer: &Layer, rows: &[usize], standardize: bool) -> Result<Self, InputError> {
+        // Sums are taken about the first row, so that a large mean does not swamp a small spread.
+        let mut origin = vec![0.0; layer.width()];
+        layer.read_row(rows[0], &mut origin);
+        let blocks: Vec<_> = rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, &origin)).collect();
+
+        let mut scaling = Self { mean: Vec::new(), scale: Vec::new(), factor: Vec::new() };
+        for (feature, origin) in origin.iter().enumerate() {
+            let [offset, square] =
+                [0, 1].map(|power| blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64);
+            let (mean, deviation) = (origin + offset, (square - offset * offset).max(0.0).sqrt());
+            let is_constant = deviation <= layer.epsilon() * mean.abs();
+            let scale = if standardize && !is_constant { deviation } else { 1.0 };
+            if !(square.is_finite() && (mean as f32).is_finite() && (1e-30..1e30).contains(&scale)) {
+                return Err(layer.too_extreme(feature));
+            }
+            scaling.mean.push(mean);
+            scaling.scale.push(scale);
+            scaling.factor.push(if is_constant { 0.0 } else { 1.0 / scale });
+        }
+        Ok(scaling)
+    }
+
+    /// The scaled `rows` of `layer`, row after row.
+    pub fn apply(&self, layer: &Layer, rows: &[usize]) -> Result<Vec<f32>, InputError> {
+        let width = layer.width();
+        let mut scaled = vec![0.0; rows.len() * width];
+        let blocks = scaled.par_chunks_mut(BLOCK * width).zip(rows.par_chunks(BLOCK));
+        let extremes = blocks.filter_map(|(out, rows)| {
+            let mut values = vec![0.0; width];
+            for (out, &row) in out.chunks_exact_mut(width).zip(rows) {
+                layer.read_row(row, &mut values);
+                for ((out, value), (mean, factor)) in
+                    out.iter_mut().zip(&values).zip(self.mean.iter().zip(&self.factor))
+                {
+                    *out = ((value - mean) * factor) as f32;
+                }
+            }
+            let is_tame = |value: &f32| value.abs() < LARGEST_SCALED as f32;
+            let all_tame = out.iter().fold(true, |so_far, value| so_far & is_tame(value));
+            if all_tame { None } else { out.iter().position(|value| !is_tame(value)).map(|at| at % width) }
+        });
+        match extremes.min() {
+            Some(feature) => Err(layer.too_extreme(feature)),
+            None => Ok(scaled),
+        }
+    }
+
+    /// The weights and bias that give on raw activations what these give on scaled ones.
+    pub fn unscale(&self, weights: &[f32], bias: f32) -> (Vec<f32>, f32) {
+        let raw: Vec<f32> =
+            weights.iter().zip(&self.factor).map(|(&w, factor)| (f64::from(w) * factor) as f32).collect();
+        let shift: f64 = raw.iter().zip(&self.mean).map(|(&weight, mean)| f64::from(weight) * mean).sum();
+        (raw, (f64::from(bias) - shift) as f32)
+    }
+}
+
+/// Each feature's sum and sum of squares about `origin`.
+fn moments(layer: &Layer, rows: &[usize], origin: &[f64]) -> [Vec<f64>; 2] {
+    let [mut values, mut sums, mut squares] = [(); 3].map(|()| vec![0.0; origin.len()]);
+    for &row in rows {
+        layer.read_row(row, &mut values);
+        for ((sum, square), (value, origin)) in sums.iter_mut().zip(&mut squares).zip(values.iter().zip(origin)) {
+            *sum += value - origin;
+            *square += (value - origin) * (value - origin);
+        }
+    }
+    [sums, squares]
+}

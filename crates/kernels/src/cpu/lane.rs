@@ -1,0 +1,128 @@
+//! One problem's place in a CPU stack.
+
+use rayon::prelude::*;
+
+use super::column_blocks;
+use super::fused::{TILE, Tile};
+use super::lbfgs::{Lbfgs, Model};
+use super::simd::vectorized;
+use crate::rules::{self, CORRECT, LOSS, SEARCHING, STAGE, STATE_LEN, STEP};
+use crate::{Matrix, Problem, Solution};
+
+/// Tiles that a thread takes at once, so that handing them out costs little.
+const TILES_PER_TASK: usize = 4;
+
+pub(crate) struct Lane {
+    index: usize,
+    problem: Problem,
+    pub(crate) state: [f32; STATE_LEN],
+    pub(crate) lbfgs: Lbfgs,
+    /// `[outputs, rows]`, like `work`.
+    logits: Matrix,
+    work: Matrix,
+    curvatures: Vec<f32>,
+}
+
+impl Lane {
+    pub(super) fn new(index: usize, problem: Problem) -> Self {
+        let (outputs, rows) = (problem.start.shape()[0], problem.labels.len());
+        Self {
+            index,
+            state: rules::initial_state(&problem),
+            lbfgs: Lbfgs::towards(&problem.start),
+            logits: Matrix::zeros(outputs, rows),
+            work: Matrix::zeros(outputs, rows),
+            curvatures: vec![0.0; outputs],
+            problem,
+        }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.state[STAGE] as usize == self.problem.penalties.len()
+    }
+
+    /// For each output, the direction and where its change to the logits goes.
+    pub(super) fn forward_rows(&mut self) -> impl Iterator<Item = (&[f32], &mut [f32])> {
+        self.lbfgs.direction.chunks_exact(self.lbfgs.width).zip(self.work.rows_mut())
+    }
+
+    /// For each output, the residuals and where their gradient goes.
+    pub(super) fn backward_rows(&mut self) -> impl Iterator<Item = (&[f32], &mut [f32])> {
+        self.work.rows().zip(self.lbfgs.new_loss_gradient.chunks_exact_mut(self.lbfgs.width))
+    }
+
+    pub(super) fn search_and_step(&mut self) {
+        let targets = self.problem.labels.chunks(TILE).zip(self.problem.row_weights.chunks(TILE));
+        let [logits, work] = [&mut self.logits, &mut self.work].map(|matrix| column_blocks(matrix.rows_mut(), TILE));
+        let mut tiles: Vec<_> = (targets.zip(logits).zip(work))
+            .map(|(((labels, row_weights), logits), work)| Tile { labels, row_weights, logits, work })
+            .collect();
+
+        while self.state[SEARCHING] > 0.0 {
+            let step = self.state[STEP];
+            let parts = each_tile(
+                &mut tiles,
+                #[inline(always)]
+                |tile| tile.derivatives(step),
+            );
+            rules::refine_step(&mut self.state, total(&parts, |part| part[0]), total(&parts, |part| part[1]));
+        }
+
+        let step = self.state[STEP];
+        let parts = each_tile(
+            &mut tiles,
+            #[inline(always)]
+            |tile| tile.step(step),
+        );
+        self.state[LOSS] = total(&parts, |part| part.loss);
+        self.state[CORRECT] = total(&parts, |part| part.correct);
+        for (output, curvature) in self.curvatures.iter_mut().enumerate() {
+            *curvature = total(&parts, |part| part.curvatures[output]);
+        }
+    }
+
+    /// Learns from the step just taken and picks the next direction, passing every penalty whose fit has ended.
+    pub(super) fn turn(&mut self, mean_squares: &[f32]) -> Vec<Solution> {
+        vectorized(
+            #[inline(always)]
+            || {
+                let model = Model { curvatures: &self.curvatures, mean_squares };
+                self.lbfgs.take_step(&mut self.state, model);
+                let mut ended = Vec::new();
+                while let Some(&l2) = self.problem.penalties.get(self.state[STAGE] as usize) {
+                    let aim = self.lbfgs.aim(&self.state, model, l2);
+                    let verdict = rules::judge(&mut self.state, aim.penalty, aim.slope, aim.cautious);
+                    if verdict == rules::RUNNING {
+                        rules::begin_search(&mut self.state, aim.slope, aim.penalty_slope, aim.penalty_curvature);
+                        break;
+                    }
+                    ended.push(self.solution(verdict));
+                    rules::next_penalty(&mut self.state);
+                }
+                ended
+            },
+        )
+    }
+
+    fn solution(&self, verdict: u32) -> Solution {
+        let mut record = [0.0; rules::RECORD_LEN];
+        rules::record(&self.state, verdict, &mut record, 0);
+        let weights = Matrix::new(self.curvatures.len(), self.lbfgs.width, self.lbfgs.weights.clone());
+        Solution::from_record(self.index, self.state[STAGE] as usize, weights, &record)
+    }
+}
+
+fn each_tile<T: Send>(tiles: &mut [Tile], pass: impl Fn(&mut Tile) -> T + Sync) -> Vec<T> {
+    let tasks = tiles.par_iter_mut().with_min_len(TILES_PER_TASK);
+    let run = |tile: &mut Tile| {
+        vectorized(
+            #[inline(always)]
+            || pass(tile),
+        )
+    };
+    tasks.map(run).collect()
+}
+
+fn total<T>(parts: &[T], term: impl Fn(&T) -> f32) -> f32 {
+    parts.iter().map(|part| f64::from(term(part))).sum::<f64>() as f32
+}

@@ -1,0 +1,209 @@
+//! Finding and opening a device.
+
+use std::sync::{Mutex, PoisonError};
+
+use burn::tensor::wgpu::{WgpuBackend, wgpu};
+use burn::tensor::{DeviceKind, Tensor, TensorData};
+use cubecl::config::cache::CacheConfig;
+use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
+
+use crate::DeviceError;
+
+/// Where to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// A hardware GPU if there is one, else [`Backend::Cpu`].
+    #[default]
+    Auto,
+    /// The default CPU backend, which is ndarray.
+    Cpu,
+    /// Any wgpu adapter, a software one included.
+    Wgpu,
+    /// Burn's ndarray backend.
+    NdArray,
+    /// Burn's flex backend.
+    Flex,
+}
+
+impl Backend {
+    /// Every backend.
+    pub const ALL: &[Self] = &[Self::Auto, Self::Cpu, Self::Wgpu, Self::NdArray, Self::Flex];
+
+    /// The name that `--backend` and `run.json` use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Cpu => "cpu",
+            Self::Wgpu => "wgpu",
+            Self::NdArray => "ndarray",
+            Self::Flex => "flex",
+        }
+    }
+}
+
+/// A GPU, or a software imitation of one, that wgpu can run on.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    /// The driver's name for it, with the graphics API.
+    pub name: String,
+    kind: DeviceKind,
+    api: WgpuBackend,
+}
+
+impl Adapter {
+    /// Whether this is a real GPU.
+    pub fn is_hardware(&self) -> bool {
+        self.kind != DeviceKind::Cpu
+    }
+}
+
+/// The adapters of the first graphics API that has a GPU (or else any adapter), the most capable kind first.
+pub fn adapters() -> Vec<Adapter> {
+    let apis = [
+        (wgpu::Backends::VULKAN, WgpuBackend::Vulkan),
+        (wgpu::Backends::METAL, WgpuBackend::Metal),
+        (wgpu::Backends::DX12, WgpuBackend::Dx12),
+    ];
+    let mut software = Vec::new();
+    for (backends, api) in apis {
+        let found = adapters_of(backends, api);
+        if found.iter().any(Adapter::is_hardware) {
+            return found;
+        }
+        software.extend(found);
+    }
+    software
+}
+
+fn adapters_of(backends: wgpu::Backends, api: WgpuBackend) -> Vec<Adapter> {
+    let descriptor = wgpu::InstanceDescriptor { backends, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+    let found = cubecl::future::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+    let of_type = |device_type, kind: fn(usize) -> DeviceKind| {
+        let infos = found.iter().map(wgpu::Adapter::get_info).filter(move |info| info.device_type == device_type);
+        infos.enumerate().map(move |(nth, info)| Adapter {
+            name: format!("{} on {:?}", info.name, info.backend),
+            kind: kind(nth),
+            api,
+        })
+    };
+    of_type(wgpu::DeviceType::DiscreteGpu, DeviceKind::DiscreteGpu)
+        .chain(of_type(wgpu::DeviceType::IntegratedGpu, DeviceKind::IntegratedGpu))
+        .chain(of_type(wgpu::DeviceType::VirtualGpu, DeviceKind::VirtualGpu))
+        .chain(of_type(wgpu::DeviceType::Cpu, |_| DeviceKind::Cpu).take(1))
+        .collect()
+}
+
+/// An open device.
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// The backend in use: never `Auto` or `Cpu`.
+    pub backend: Backend,
+    /// What the hardware is.
+    pub name: String,
+    /// Why this device was taken.
+    pub reason: String,
+    burn: burn::tensor::Device,
+    /// The largest buffer that a GPU can bind, in bytes.
+    pub(crate) binding_limit: Option<usize>,
+}
+
+impl Device {
+    /// Opens `backend`, on the given entry of [`adapters`] if any.
+    pub fn open(backend: Backend, adapter: Option<usize>) -> Result<Self, DeviceError> {
+        match (backend, adapter) {
+            (Backend::Auto, None) => Ok(Self::best()),
+            (Backend::Auto | Backend::Wgpu, _) => {
+                let (found, index) = (adapters(), adapter.unwrap_or(0));
+                match found.get(index) {
+                    Some(adapter) => Self::wgpu(adapter, "as asked"),
+                    None if found.is_empty() => Err(DeviceError::NoAdapter),
+                    None => Err(DeviceError::NoSuchAdapter { index, count: found.len() }),
+                }
+            }
+            (_, Some(_)) => Err(DeviceError::AdapterOnCpu(backend.name())),
+            (_, None) => Ok(Self::cpu(backend, "as asked".into())),
+        }
+    }
+
+    /// Every backend that runs here, for tests. Without an adapter, wgpu is left out with a notice; in CI that fails.
+    pub fn all_for_tests() -> Vec<Self> {
+        let mut devices = vec![Self::cpu(Backend::NdArray, String::new()), Self::cpu(Backend::Flex, String::new())];
+        match Self::open(Backend::Wgpu, None) {
+            Ok(device) => devices.push(device),
+            Err(DeviceError::NoAdapter) if std::env::var_os("CI").is_none() => {
+                // The test harness would swallow `eprintln!`.
+                let _ = std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED on wgpu: there is no adapter\n");
+            }
+            Err(error) => panic!("wgpu must run in this test: {error}"),
+        }
+        devices
+    }
+
+    /// Uploads row-major values.
+    pub fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
+        Tensor::from_data(TensorData::new(values, shape), &self.burn)
+    }
+
+    /// Downloads row-major values. A launch that failed earlier shows here.
+    pub fn read<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>, DeviceError> {
+        let data = tensor.try_into_data().map_err(DeviceError::failed)?;
+        data.try_into_vec().map_err(DeviceError::failed)
+    }
+
+    /// How many `f32` values a working buffer should hold. On a GPU that leaves room for padding.
+    pub fn buffer_len(&self) -> usize {
+        const PREFERRED: usize = 1 << 26;
+        self.binding_limit.map_or(PREFERRED, |limit| PREFERRED.min(limit / size_of::<f32>() / 2))
+    }
+
+    /// What [`Backend::Auto`] opens.
+    pub fn best() -> Self {
+        let reason = match adapters().first() {
+            Some(gpu) if gpu.is_hardware() => match Self::wgpu(gpu, "a hardware GPU was found") {
+                Ok(device) => return device,
+                Err(error) => format!("{} did not open ({error})", gpu.name),
+            },
+            Some(software) => format!("no hardware GPU was found, only the software adapter {}", software.name),
+            None => "no GPU was found".into(),
+        };
+        Self::cpu(Backend::Cpu, reason)
+    }
+
+    fn cpu(backend: Backend, reason: String) -> Self {
+        let (backend, burn) = match backend {
+            Backend::Flex => (Backend::Flex, burn::tensor::Device::flex()),
+            #[allow(deprecated)]
+            _ => (Backend::NdArray, burn::tensor::Device::ndarray()),
+        };
+        let name = format!("{} CPU with {}", std::env::consts::ARCH, crate::cpu::simd::instruction_set());
+        Self { backend, name, reason, burn, binding_limit: None }
+    }
+
+    fn wgpu(adapter: &Adapter, reason: &str) -> Result<Self, DeviceError> {
+        // Burn opens an adapter only once in a process.
+        static OPEN: Mutex<Vec<(DeviceKind, Device)>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, device)) = open.iter().find(|(kind, _)| *kind == adapter.kind) {
+            return Ok(Self { reason: reason.into(), ..device.clone() });
+        }
+
+        // By default the autotune cache would land in whatever Cargo project the user happens to be in.
+        let mut config = CubeClRuntimeConfig::default();
+        config.environment.path = CacheConfig::Global;
+        CubeClRuntimeConfig::try_set(config.override_from_env());
+
+        let options = burn::tensor::Device::wgpu_options().device_kind(adapter.kind.clone()).graphics_api(adapter.api);
+        let (burn, setup) = options.init_with_setup().map_err(DeviceError::failed)?;
+        let limits = setup.device.limits();
+        let device = Self {
+            backend: Backend::Wgpu,
+            name: format!("{}{}", adapter.name, if adapter.is_hardware() { "" } else { ", a software adapter" }),
+            reason: reason.into(),
+            burn,
+            binding_limit: Some(limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) as usize),
+        };
+        open.push((adapter.kind.clone(), device.clone()));
+        Ok(device)
+    }
+}

@@ -1,0 +1,36 @@
+/// A device that cannot be opened or cannot do the work.
+#[derive(Debug, thiserror::Error)]
+pub enum DeviceError {
+    /// wgpu was asked for and has nothing to run on.
+    #[error("wgpu found no Vulkan, Metal or DirectX 12 adapter; install a GPU driver, or use --backend cpu")]
+    NoAdapter,
+    /// An adapter was asked for by a number that none has.
+    #[error("there is no device {index}: wgpu found {count}, numbered from 0; `burnprobe devices` lists them")]
+    NoSuchAdapter {
+        /// The number asked for.
+        index: usize,
+        /// How many adapters there are.
+        count: usize,
+    },
+    /// An adapter was asked for together with a CPU backend.
+    #[error("--device picks a wgpu adapter, so it does not go with the {0} backend")]
+    AdapterOnCpu(&'static str),
+    /// One buffer is past the adapter's binding limit.
+    #[error("this study needs a GPU buffer of {needed} bytes, and the adapter allows {limit}; use --backend cpu")]
+    TooLarge {
+        /// Bytes needed.
+        needed: usize,
+        /// Bytes allowed.
+        limit: usize,
+    },
+    /// The driver or a launch failed.
+    #[error("the device failed: {0}; try --backend cpu")]
+    Failed(String),
+}
+
+impl DeviceError {
+    /// Wraps an error from Burn or the driver.
+    pub fn failed(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}

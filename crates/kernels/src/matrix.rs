@@ -1,0 +1,71 @@
+use rayon::prelude::*;
+
+/// A row-major matrix in host memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Matrix {
+    rows: usize,
+    columns: usize,
+    values: Vec<f32>,
+}
+
+impl Matrix {
+    /// Wraps `rows × columns` values.
+    pub fn new(rows: usize, columns: usize, values: Vec<f32>) -> Self {
+        assert_eq!(values.len(), rows * columns, "the values do not fill the matrix");
+        Self { rows, columns, values }
+    }
+
+    /// A matrix of zeros.
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        Self::new(rows, columns, vec![0.0; rows * columns])
+    }
+
+    /// A matrix of `entry(row, column)`.
+    pub fn from_fn(rows: usize, columns: usize, mut entry: impl FnMut(usize, usize) -> f32) -> Self {
+        let mut values = Vec::with_capacity(rows * columns);
+        for row in 0..rows {
+            values.extend((0..columns).map(|column| entry(row, column)));
+        }
+        Self::new(rows, columns, values)
+    }
+
+    /// The transpose.
+    pub fn transposed(&self) -> Self {
+        // A band of columns is one cache line of each row.
+        const BAND: usize = 16;
+        let mut out = Self::zeros(self.columns, self.rows);
+        out.values.par_chunks_mut(BAND * self.rows.max(1)).enumerate().for_each(|(band, out)| {
+            for (row, values) in self.rows().enumerate() {
+                for (offset, &value) in values[band * BAND..].iter().take(BAND).enumerate() {
+                    out[offset * self.rows + row] = value;
+                }
+            }
+        });
+        out
+    }
+
+    /// `[rows, columns]`
+    pub fn shape(&self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
+    /// All values, row after row.
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    /// One row.
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.columns..][..self.columns]
+    }
+
+    /// Every row.
+    pub fn rows(&self) -> impl Iterator<Item = &[f32]> {
+        (0..self.rows).map(|row| self.row(row))
+    }
+
+    /// Every row, to write to. A matrix without columns yields nothing.
+    pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
+        self.values.chunks_exact_mut(self.columns.max(1))
+    }
+}

@@ -1,0 +1,96 @@
+use std::path::{Path, PathBuf};
+
+use kernels::DeviceError;
+use train::TrainError;
+
+/// Why a study did not run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The study's settings are wrong.
+    #[error(transparent)]
+    Study(#[from] StudyError),
+    /// An input file is wrong.
+    #[error(transparent)]
+    Input(#[from] data::InputError),
+    /// The results folder cannot be used.
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    /// A results folder cannot be turned into a report.
+    #[error(transparent)]
+    Report(#[from] report::ReportError),
+    /// The device did not open.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    /// The threads did not start.
+    #[error("cannot start threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+    /// A layer could not be fitted or scored.
+    #[error("layer {layer:?}: {cause}")]
+    #[non_exhaustive]
+    Layer {
+        /// Its name.
+        layer: String,
+        /// What went wrong.
+        cause: TrainError,
+    },
+    /// A result could not be saved.
+    #[error("cannot write {}: {cause}", file.display())]
+    #[non_exhaustive]
+    Write {
+        /// The file or folder.
+        file: PathBuf,
+        /// What went wrong.
+        cause: std::io::Error,
+    },
+}
+
+impl Error {
+    /// Whether the cause is in the input or the usage, rather than in the machine.
+    pub fn is_bad_input(&self) -> bool {
+        match self {
+            Self::Study(_) | Self::Input(_) | Self::Folder(_) | Self::Report(_) => true,
+            Self::Device(cause) | Self::Layer { cause: TrainError::Device(cause), .. } => {
+                !matches!(cause, DeviceError::Failed(_))
+            }
+            Self::Layer { .. } | Self::Threads(_) | Self::Write { .. } => false,
+        }
+    }
+
+    pub(crate) fn write(file: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        |cause| Self::Write { file: file.to_owned(), cause }
+    }
+}
+
+/// A wrong setting.
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {place}: {cause}")]
+pub struct StudyError {
+    /// The study file, or "the command line".
+    pub(crate) origin: String,
+    /// A line or a key.
+    pub(crate) place: String,
+    pub(crate) cause: String,
+}
+
+/// A folder that results must not be written to.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", folder.display())]
+pub struct FolderError {
+    pub(crate) folder: PathBuf,
+    pub(crate) cause: Refusal,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("cannot be used as the results folder: {0}")]
+    Unusable(std::io::Error),
+    #[error("holds the results of another study, input or backend; choose another --out, or pass --overwrite")]
+    OtherStudy,
+    #[error("is not empty (it has {0}); choose another --out, or pass --overwrite to put the results beside those")]
+    NotEmpty(String),
+    #[error("has a {0} that burnprobe did not write, and will not replace; move it, or choose another --out")]
+    ForeignFile(&'static str),
+    #[error("its {0} is an input of this study and would be replaced; choose another --out")]
+    HoldsInput(&'static str),
+}

@@ -1,0 +1,77 @@
+//! What a run may and may not replace.
+
+use std::fs;
+
+use crate::harness::*;
+
+const RUN: &str = "run study.toml --out out --backend cpu";
+
+fn listing(sample: &Sample) -> Vec<String> {
+    let entries = fs::read_dir(sample.path("out")).unwrap();
+    let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn the_same_study_completes_what_a_kill_left() {
+    let sample = Sample::new();
+    let summary = sample.run(TASK).bytes("summary.csv");
+    fs::rename(sample.path("out/summary.csv"), sample.path("out/.burnprobe-a1b2c3")).unwrap();
+    assert_eq!(sample.call(RUN, 0).bytes("summary.csv"), summary);
+    assert_eq!(listing(&sample), ["probes.csv", "report.html", "run.json", "summary.csv", "weights.safetensors"]);
+}
+
+#[test]
+fn a_changed_study_input_or_backend_leaves_results_untouched() {
+    let mut sample = Sample::new();
+    let manifest = sample.run(TASK).bytes("run.json");
+    sample.call("run study.toml --out out --backend flex", 2).assert_says(&["--overwrite"]);
+    sample.write(&format!("{TASK}balance = true"));
+    sample.call(RUN, 2);
+    sample.layers.get_mut("layer_2").unwrap()[3000] += 1.0;
+    sample.write(TASK);
+    assert_eq!(sample.call(RUN, 2).bytes("run.json"), manifest);
+}
+
+#[test]
+fn overwrite_removes_stale_results_and_keeps_other_files() {
+    let sample = Sample::new();
+    sample.run(&format!("{TASK}[output]\nassignments = true"));
+    fs::write(sample.path("out/notes.txt"), "mine").unwrap();
+    sample.run(&format!("{TASK}[output]\nweights = 'none'\nreport = false"));
+    assert_eq!(listing(&sample), ["notes.txt", "probes.csv", "run.json", "summary.csv"]);
+}
+
+#[test]
+fn a_users_file_is_never_replaced() {
+    let sample = Sample::new();
+    sample.write(TASK);
+    fs::create_dir(sample.path("out")).unwrap();
+    fs::write(sample.path("out/summary.csv"), "mine").unwrap();
+    sample.call(RUN, 2).assert_says(&["is not empty"]);
+    assert_eq!(sample.call(&format!("{RUN} --overwrite"), 2).bytes("summary.csv"), b"mine");
+}
+
+#[test]
+fn a_result_that_is_now_an_input_is_never_replaced() {
+    let sample = Sample::new();
+    sample.run(&format!("{TASK}[output]\nassignments = true"));
+    let reuse = "run --activations x.safetensors --labels out/assignments.csv --label y --out out --overwrite";
+    sample.call(reuse, 2).assert_says(&["assignments.csv is an input"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_run_exits_with_130_and_leaves_no_results() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    let sample = Sample::new();
+    sample.write(&format!("{TASK}[controls]\npermutations = 20000"));
+    let mut child = sample.command(RUN).stderr(Stdio::piped()).spawn().unwrap();
+    let first_line = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert!(first_line.starts_with("Fitting"), "{first_line}");
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!((child.wait().unwrap().code(), listing(&sample)), (Some(130), Vec::new()));
+}

@@ -1,0 +1,109 @@
+//! Reading activations and labels, and splitting rows.
+
+use std::collections::HashMap;
+
+use safetensors::Dtype;
+
+use crate::harness::*;
+
+const QUICK: &str = "[controls]\npermutations = 0\n[output]\nassignments = true\n";
+
+#[test]
+fn every_float_type_gives_the_same_fits() {
+    let mut sample = Sample::new();
+    let tables = [Dtype::F32, Dtype::F16, Dtype::BF16, Dtype::F64].map(|dtype| {
+        sample.dtype = dtype;
+        sample.run(&format!("{GIVEN_SPLIT}{TASK}{QUICK}")).table("probes")
+    });
+    assert!(tables.iter().all(|table| *table == tables[0]));
+}
+
+#[test]
+fn a_huge_offset_in_f64_loses_nothing() {
+    let mut sample = Sample::new();
+    sample.dtype = Dtype::F64;
+    let loss =
+        |sample: &Sample| number(&sample.run(&format!("{GIVEN_SPLIT}{TASK}{QUICK}")).table("summary")[2], "val_loss");
+    let before = loss(&sample);
+    sample.layers.values_mut().flatten().for_each(|value| *value += 1e9);
+    assert_near(loss(&sample), before);
+}
+
+#[test]
+fn scaling_is_the_training_mean_and_population_deviation_unless_turned_off() {
+    let sample = Sample::new();
+    let values: Vec<f64> =
+        sample.rows_in("train").iter().map(|row| sample.layers["layer_2"][row * WIDTH + 3]).collect();
+    let mean = values.iter().sum::<f64>() / 360.0;
+    let deviation = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 360.0).sqrt();
+    for (standardize, scale) in [(true, deviation), (false, 1.0)] {
+        let output = sample.run(&format!("{GIVEN_SPLIT}standardize = {standardize}\n{TASK}{QUICK}"));
+        assert_near(output.tensor("layer_2.mean")[3], mean);
+        assert_near(output.tensor("layer_2.scale")[3], scale);
+        let row = &output.table("summary")[1];
+        assert_near(number(row, "val_loss"), sample.rescore(&output, row, "val").1);
+    }
+}
+
+#[test]
+fn a_feature_that_is_constant_to_rounding_gets_no_weight() {
+    let mut sample = Sample::new();
+    for (row, values) in sample.layers.get_mut("layer_10").unwrap().chunks_mut(WIDTH).enumerate() {
+        values[1] = 0.0;
+        values[2] = if sample.columns["y"][row] == "c0" { 0.1f32 } else { 0.1f32.next_up() }.into();
+    }
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}{QUICK}"));
+    for weights in output.tensor(&format!("{}.weight", output.table("summary")[2]["id"])).chunks(WIDTH) {
+        assert!(weights[0] != 0.0 && weights[1..3] == [0.0, 0.0]);
+    }
+}
+
+fn assert_groups_whole(sample: &Sample, assignments: &[Row]) {
+    let mut sides = HashMap::new();
+    for (group, row) in sample.columns["doc"].iter().zip(assignments) {
+        assert_eq!(*sides.entry(group).or_insert(&row["split"]), &row["split"]);
+    }
+}
+
+#[test]
+fn a_drawn_split_follows_its_shares() {
+    let sample = Sample::new();
+    let output = sample.run(&format!("group = 'doc'\nsplit = {{ train = 0.5, val = 0.2, test = 0.3 }}\n{TASK}{QUICK}"));
+    assert_groups_whole(&sample, &output.table("assignments"));
+    assert_eq!(output.manifest()["rows"], serde_json::json!({ "train": 300, "val": 120, "test": 180 }));
+}
+
+#[test]
+fn a_given_split_without_validation_rows_draws_them_from_training_groups() {
+    let mut sample = Sample::new();
+    sample.set_column("split", |row| if row < 400 { " Train" } else { "TEST" }.into());
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}{QUICK}"));
+    let assignments = output.table("assignments");
+    assert_groups_whole(&sample, &assignments);
+    assert_eq!(cells(&assignments[400..], "split"), ["test"; 200]);
+    output.assert_says(&["no validation rows, so 60 were drawn"]);
+}
+
+#[test]
+fn missing_labels_leave_rows_out_of_their_task_only() {
+    let mut sample = Sample::new();
+    sample.set_column("z", |row| ["NA", "null", "?", ""][row % 4].into());
+    let output = sample.run(&format!("{GIVEN_SPLIT}missing = ['', '?']\n{TASK}[[task]]\nlabel = 'z'\n{QUICK}"));
+    assert_eq!(output.manifest()["tasks"]["z"]["classes"], serde_json::json!(["NA", "null"]));
+    assert!(
+        output.table("probes").iter().all(|probe| probe["n_train"] == if probe["task"] == "y" { "360" } else { "180" })
+    );
+    assert_eq!(cells(&output.table("summary"), "n_test"), ["120", "120", "120", "60", "60", "60"]);
+}
+
+#[test]
+fn inspect_shows_tensors_and_columns() {
+    let sample = Sample::new();
+    sample.write("");
+    let lines = |file| -> Vec<String> {
+        let stdout = sample.call(&format!("inspect {file}"), 0).stdout;
+        stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    };
+    assert_eq!(lines("x.safetensors")[3], "layer_10 [600, 10] f32 layer");
+    assert!(lines("y.csv").contains(&"split 3 0 train (360), test (120), val (120)".into()));
+}

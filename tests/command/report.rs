@@ -1,0 +1,57 @@
+//! The report, and users' text in pages and spreadsheets.
+
+use std::fs;
+
+use crate::harness::*;
+
+fn page(output: &Output) -> String {
+    String::from_utf8(output.bytes("report.html")).unwrap()
+}
+
+#[test]
+fn the_report_shows_the_summary_and_can_be_made_again() {
+    let sample = Sample::new();
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}type = 'word'"));
+    let first = page(&output);
+    for row in &output.table("summary") {
+        for (series, column) in [("real labels", "accuracy"), ("control tasks", "control_accuracy")] {
+            assert!(first.contains(&format!("{}, {series}: {:.1}%", row["layer"], 100.0 * number(row, column))));
+        }
+    }
+    assert!(first.contains("selects <strong>layer_10</strong>") && first.contains("Test selectivity by depth"));
+    fs::remove_file(sample.path("out/report.html")).unwrap();
+    assert_eq!(page(&sample.call("report out", 0)), first);
+}
+
+#[test]
+fn without_test_figures_the_report_says_that_it_shows_validation() {
+    let page = page(&Sample::new().run(&format!("{TASK}[evaluate]\ntest = 'none'")));
+    assert!(
+        page.contains("Validation accuracy by depth") && page.contains("optimistic") && !page.contains("Test accuracy")
+    );
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let sample = Sample::new();
+    sample.run(TASK);
+    fs::write(sample.path("out/run.json"), r#"{"format_version": 999}"#).unwrap();
+    sample.call("report out", 2).assert_says(&["format_version is 999"]);
+}
+
+#[test]
+fn names_from_users_files_stay_text() {
+    let mut sample = Sample::new();
+    let layer = sample.layers.remove("layer_10").unwrap();
+    sample.layers.insert("=<script>\u{1b}".into(), layer);
+    sample.set_column("y", |row| ["=1+1", "'s", "-1"][row % 3].into());
+    let output = sample.run(&format!("{TASK}name = '@<b>'\n[output]\nassignments = true"));
+    assert_eq!(cells(&output.table("assignments")[..3], "'@<b>"), ["'=1+1", "''s", "-1"]);
+    for table in ["summary", "probes"] {
+        let first = &output.table(table)[0];
+        assert_eq!([&first["task"], &first["layer"]], ["'@<b>", "'=<script>\u{1b}"]);
+    }
+    let page = page(&output);
+    assert!(page.contains("<h2>@&lt;b&gt;") && !page.contains("<script") && !page.contains("<b>"));
+    assert!(!output.stdout.contains('\u{1b}') && !output.stderr.contains('\u{1b}'));
+}
