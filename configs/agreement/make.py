@@ -1,4 +1,4 @@
-"""Make the bundled example: templated sentences, and a small encoder's state at each one's verb.
+"""Make the bundled example: templated sentences, and a small language model's state at each one's verb.
 
     pip install torch transformers safetensors
     python configs/agreement/make.py
@@ -18,7 +18,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoModel, AutoTokenizer
 
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MODEL = "distilbert/distilgpt2"
+FEATURES = 384  # the first half of the model's, to keep the file small
 FOLDER = Path(__file__).parent
 NUMBERS = ("singular", "plural")
 REPEATS = 3
@@ -82,6 +83,8 @@ class Row(NamedTuple):
     verb: str
     subject_number: str
     distractor_number: str
+    numbers_match: bool
+    distance: int
 
 
 def inflect(noun: str, number: str) -> str:
@@ -94,17 +97,18 @@ def sentences() -> Iterator[Row]:
     for opening, link, number, other, _ in itertools.product(OPENINGS, LINKS, NUMBERS, NUMBERS, range(REPEATS)):
         subject, distractor = rng.sample(NOUNS.split(), 2)
         verb = rng.choice(VERBS.split())
-        text = f"{opening} {inflect(subject, number)} {link} {inflect(distractor, other)} {verb}."
-        yield Row(text, f"{opening} _ {link} _", verb, number, other)
+        text = f"{opening} {inflect(subject, number)} {link} {inflect(distractor, other)} {verb}"
+        yield Row(text, f"{opening} _ {link} _", verb, number, other, number == other, len(link.split()) + 2)
 
 
 def verb_states(texts: list[str]) -> torch.Tensor:
-    """[layers, texts, width]: the state at the verb's last sub-word, which is before the full stop and [SEP]."""
+    """[layers, texts, width]: the state at each text's last sub-word, which ends the verb."""
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL).eval()
+    tokenizer.pad_token = tokenizer.eos_token
     tokens = tokenizer(texts, padding=True, padding_side="right", return_tensors="pt")
     with torch.inference_mode():
         states = torch.stack(model(**tokens, output_hidden_states=True).hidden_states)
-    return states[:, torch.arange(len(texts)), tokens["attention_mask"].sum(1) - 3]
+    return states[:, torch.arange(len(texts)), tokens["attention_mask"].sum(1) - 1, :FEATURES]
 
 
 def main() -> None:

@@ -42,7 +42,8 @@ impl Sample {
             (name.to_owned(), (0..ROWS * WIDTH).map(value).collect())
         };
         let layers = [("layer_0", 0.0), ("layer_2", 0.3), ("layer_10", 0.8)].map(layer).into();
-        let mut sample = Self { layers, columns: BTreeMap::new(), dtype: Dtype::F32, folder: Rc::new(TempDir::new().unwrap()) };
+        let mut sample =
+            Self { layers, columns: BTreeMap::new(), dtype: Dtype::F32, folder: Rc::new(TempDir::new().unwrap()) };
         sample.set_column("y", |row| format!("c{}", classes[row]));
         sample.set_column("word", |row| format!("w{}", row * 7 % 41));
         sample.set_column("doc", |row| (row / 4).to_string());
