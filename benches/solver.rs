@@ -1,10 +1,11 @@
-//! The linear solver on synthetic features: `cargo bench --bench solver`. The profile is the release profile.
+//! The kernels and solvers on synthetic features: `cargo bench --bench solver`. The profile is the release profile.
 
+use analysis::Space;
 use criterion::{Criterion, Throughput};
-use kernels::{Backend, Device, Matrix, Packed, product};
+use kernels::{Backend, Device, Matrix, Packed, Rows, product};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use train::{Design, PenaltyPath, Target, fit_linear};
+use train::{Architecture, Grid, Job, Optimizer, Setting, Source, Target, TrainError};
 
 fn noise(rows: usize, columns: usize) -> Matrix {
     let mut random = ChaCha8Rng::seed_from_u64(rows as u64);
@@ -13,35 +14,78 @@ fn noise(rows: usize, columns: usize) -> Matrix {
 
 /// An iteration's two products. An element is one floating-point operation.
 fn products(criterion: &mut Criterion) {
-    let (rows, width, outputs) = (16_000, 768, 340);
+    let (rows, width) = (16_000, 768);
     let features = noise(rows, width);
+    let (to_logits, to_gradient) = (Packed::transposed(&features), Packed::new(&features));
     let mut group = criterion.benchmark_group("product");
-    group.throughput(Throughput::Elements((2 * rows * width * outputs) as u64));
-    for (name, left, right) in [
-        ("logits", noise(outputs, width), Packed::transposed(&features)),
-        ("gradient", noise(outputs, rows), Packed::new(&features)),
-    ] {
-        group.bench_function(name, |bencher| bencher.iter(|| product(&left, &right)));
+    for outputs in [17, 340] {
+        group.throughput(Throughput::Elements((2 * rows * width * outputs) as u64));
+        for (name, left, right) in
+            [("logits", noise(outputs, width), &to_logits), ("gradient", noise(outputs, rows), &to_gradient)]
+        {
+            group.bench_function(format!("{name} of {outputs} outputs"), |bencher| {
+                bencher.iter(|| product(&left, right))
+            });
+        }
+    }
+}
+
+struct Noise(Matrix);
+
+impl Source for Noise {
+    fn width(&self) -> usize {
+        self.0.shape()[1]
+    }
+
+    fn total_variance(&self) -> f64 {
+        self.width() as f64 / 3.0
+    }
+
+    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        Ok(Rows::Dense(Matrix::new(
+            rows.len(),
+            self.width(),
+            rows.iter().map(|&row| self.0.row(row)).collect::<Vec<_>>().concat(),
+        )))
     }
 }
 
 /// A whole layer, its decomposition included, on random labels. An element is one probe.
 fn layers(criterion: &mut Criterion) {
-    let (rows, features) = (4000, noise(4000, 256));
-    let path = PenaltyPath { l2: vec![1.0, 0.1, 0.01, 0.001], tolerance: 1e-4, max_iterations: 1000 };
+    let (rows, source) = (Vec::from_iter(0..4500), Noise(noise(4500, 256)));
+    let grid = |settings, max_iterations| Grid { settings, seeds: 1, tolerance: 1e-4, max_iterations };
+    let linear = grid(
+        [1.0, 0.1, 0.01, 0.001]
+            .map(|l2| Setting { architecture: Architecture::Linear, l2: Some(l2), optimizer: None })
+            .into(),
+        1000,
+    );
+    let optimizer = Some(Optimizer { learning_rate: 0.003, weight_decay: 0.01, dropout: 0.0 });
+    let mlp = grid(vec![Setting { architecture: Architecture::Mlp(vec![64]), l2: None, optimizer }], 100);
+
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut group = criterion.benchmark_group("layer");
-    for (classes, sets) in [(2, 100), (10, 10)] {
-        let mut draw = |_| (0..rows).map(|_| Some(random.random_range(0..classes))).collect();
-        let labels: Vec<Vec<_>> = (0..sets).map(&mut draw).collect();
-        let target = |labels| Target { labels, classes: classes.into(), balance: false, path: &path };
-        let targets: Vec<Target> = labels.iter().map(Vec::as_slice).map(target).collect();
-        group.throughput(Throughput::Elements((sets * path.l2.len()) as u64));
-        let gpu = Some(Device::best()).filter(|device| device.backend == Backend::Wgpu);
-        for device in Device::open(Backend::Cpu, None).into_iter().chain(gpu) {
-            let fit = || fit_linear(&device, Design::new(features.clone()).unwrap(), &targets, |_, _| ()).unwrap();
-            group
-                .bench_function(format!("{classes} classes on {}", device.backend.name()), |bencher| bencher.iter(fit));
+    for (name, grid, classes, sets) in [("linear", &linear, 2, 100), ("linear", &linear, 10, 10), ("mlp", &mlp, 10, 10)]
+    {
+        let labels: Vec<Vec<_>> =
+            (0..sets).map(|_| rows.iter().map(|_| Some(random.random_range(0..classes))).collect()).collect();
+        let space = Space::Classes { count: classes as usize, balance: false };
+        let targets: Vec<Target> = labels.iter().map(|labels| Target { labels, space: &space, grid }).collect();
+        group.throughput(Throughput::Elements((sets * grid.fits()) as u64));
+        let gpu = Some(Device::best()).filter(Device::is_gpu);
+        for device in
+            [Backend::NdArray, Backend::Flex].into_iter().flat_map(|backend| Device::open(backend, None)).chain(gpu)
+        {
+            let streams = |_: &str, index| ChaCha8Rng::seed_from_u64(index);
+            let job = Job {
+                device: &device,
+                sources: &[&source],
+                train: &rows[..4000],
+                val: &rows[4000..],
+                streams: &streams,
+            };
+            let name = format!("{name}, {classes} classes, {}", device.backend.name());
+            group.bench_function(name, |bencher| bencher.iter(|| job.fit(&targets, Vec::new(), &|_, _| ()).unwrap()));
         }
     }
 }

@@ -6,14 +6,6 @@ use safetensors::Dtype;
 
 use crate::harness::*;
 
-#[track_caller]
-fn assert_refused(sample: &Sample, phrases: &[&str]) {
-    let output = sample.call("run study.toml --out out --backend cpu", 2);
-    output.assert_says(phrases);
-    assert_eq!((output.stderr.lines().count(), output.stdout.as_str()), (1, ""), "{}", output.stderr);
-    assert!(!output.folder.exists());
-}
-
 #[test]
 fn wrong_settings_are_named() {
     let sample = Sample::new();
@@ -24,8 +16,38 @@ fn wrong_settings_are_named() {
         ("", "[[probe]]\nl2 = [1, -0.5]", &["l2", "-0.5"]),
         ("", "[[probe]]\nl2 = [nan]", &["l2", "NaN"]),
         ("", "[[probe]]\nl2 = []", &["l2", "lists 0"]),
-        ("", "[[probe]]\nl2 = [1, 2, 1]", &["1 twice"]),
-        ("", "[[probe]]\nl2 = 1", &["l2 = 1", "a list"]),
+        ("", "[[probe]]\nl2 = [1, 2, 1]", &["1.0 twice"]),
+        ("", "[[probe]]\nl2 = 'weak'", &["l2 = 'weak'", "a number"]),
+        ("", "[[probe]]\nkind = 'mpl'", &["did you mean \"mlp\""]),
+        ("", "[[probe]]\nkind = 'low-rank'\nrank = [2, 0]", &["rank of probe \"low-rank\"", "has 0"]),
+        ("", "[[probe]]\nkind = 'bilinear'\nrank = -1", &["rank = -1", "whole number"]),
+        ("", "[[probe]]\nkind = 'mlp'\nhidden = [[8, 0]]", &["hidden", "has 0"]),
+        ("", "[[probe]]\nkind = 'mlp'\nhidden = [[]]", &["hidden", "has 0"]),
+        ("", "[[probe]]\nkind = 'mlp'\nhidden = [64, 32]", &["hidden", "two networks"]),
+        ("", "[[probe]]\nkind = 'mlp'\ndropout = 1", &["dropout"]),
+        ("", "[[probe]]\nkind = 'mlp'\nlearning_rate = [0]", &["learning_rate"]),
+        ("", "[[probe]]\nkind = 'mlp'\nseeds = 0", &["seeds"]),
+        ("", "[[probe]]\nkind = 'mlp'\nrank = [2]", &["rank", "does not apply to a mlp"]),
+        ("", "[[probe]]\nkind = 'random-features'\nfeatures = [0]", &["features"]),
+        ("", "[[probe]]\nseeds = 9999", &["the grid", "59994"]),
+        ("", "[curves]\nsizes = [10, 421]", &["curves.sizes", "421", "420 training rows"]),
+        ("", "[curves]\nsizes = [0]", &["curves.sizes"]),
+        ("", "[curves]\nrepeats = 0", &["curves.repeats"]),
+        ("", "[mdl]\nfractions = [10, 100]", &["mdl.fractions", "to 1.0"]),
+        ("", "target = 'values'", &["y.csv", "line 2 (row 0", "\"y\"", "number"]),
+        ("", "target = 'values'\nbalance = true", &["task.balance"]),
+        ("", "[evaluate]\nselect = 'auc'", &["evaluate.select", "\"auroc\""]),
+        ("", "[evaluate]\nselect = 'r2'", &["evaluate.select", "task \"y\""]),
+        ("", "[[task]]\nlabel = 'z*'", &["no column \"z*\""]),
+        ("", "[[baseline]]\nname = 'b'", &["baseline \"b\"", "exactly one"]),
+        ("", "[[baseline]]\nname = 'b'\nnumbers = ['word']", &["line 2", "\"w0\""]),
+        ("", "[[baseline]]\nname = 'b'\nrandom_subspace = [11]", &["has 11", "10 wide"]),
+        ("", "[[transfer]]\nname = 'test'", &["transfer.name"]),
+        ("where = { split = ['trian'] }", "", &["\"trian\" in no row", "did you mean \"train\""]),
+        ("where = { split = 'val', doc = 0 }", "", &["no row meets"]),
+        ("split = { folds = 1 }", "", &["data.split.folds"]),
+        ("split = { folds = 3, test = 0.2 }", "", &["folds = 5"]),
+        ("group = 'split'\nsplit = { folds = 3 }", "", &["too few groups"]),
         ("", "[[probe]]\ntolerance = nan", &["tolerance"]),
         ("", "[[probe]]\nmax_iterations = 0", &["max_iterations"]),
         ("", "[[probe]]\n[[probe]]", &["probe.name"]),
@@ -44,7 +66,7 @@ fn wrong_settings_are_named() {
         ("split = 'word'", "", &["line 2", "\"w0\""]),
     ] {
         sample.write(&format!("{data}\n{TASK}{rest}"));
-        assert_refused(&sample, phrases);
+        sample.assert_refused(phrases);
     }
 }
 
@@ -80,7 +102,7 @@ fn wrong_data_is_named() {
         let mut sample = Sample::new();
         damage(&mut sample);
         sample.write(&format!("{GIVEN_SPLIT}{TASK}"));
-        assert_refused(&sample, phrases);
+        sample.assert_refused(phrases);
     }
 }
 
@@ -92,7 +114,7 @@ fn values_that_are_not_finite_are_placed() {
             sample.dtype = dtype;
             sample.layers.get_mut("layer_10").unwrap()[599 * WIDTH + 3] = value;
             sample.write(TASK);
-            assert_refused(&sample, &[&format!("layer \"layer_10\" has {shown} at row 599, feature 3")]);
+            sample.assert_refused(&[&format!("layer \"layer_10\" has {shown} at row 599, feature 3")]);
         }
     }
 }
@@ -124,9 +146,9 @@ fn damaged_files_are_named() {
     ] {
         sample.write(TASK);
         fs::File::options().write(true).open(sample.path(file)).unwrap().set_len(kept).unwrap();
-        assert_refused(&sample, &[file, phrase]);
+        sample.assert_refused(&[file, phrase]);
         fs::remove_file(sample.path(file)).unwrap();
-        assert_refused(&sample, &[file, "cannot be read"]);
+        sample.assert_refused(&[file, "cannot be read"]);
     }
 }
 

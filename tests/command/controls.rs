@@ -2,8 +2,6 @@
 
 use crate::harness::*;
 
-const EVERYTHING: &str = "[output]\nweights = 'all'\nassignments = true\n";
-
 #[test]
 fn selectivity_is_against_controls_at_the_same_penalty() {
     let sample = Sample::new();

@@ -1,5 +1,6 @@
 //! A small study in a scratch folder, and ways to run it and read what it wrote.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
@@ -17,6 +18,8 @@ pub const WIDTH: usize = 10;
 /// The keys of `[data]` that name the sample's groups and split.
 pub const GIVEN_SPLIT: &str = "group = 'doc'\nsplit = 'split'\n";
 pub const TASK: &str = "[[task]]\nlabel = 'y'\n";
+pub const NO_CONTROLS: &str = "[controls]\npermutations = 0\n";
+pub const EVERYTHING: &str = "[output]\nweights = 'all'\nassignments = true\n";
 
 pub type Row = BTreeMap<String, String>;
 
@@ -25,6 +28,8 @@ pub struct Sample {
     pub layers: BTreeMap<String, Vec<f64>>,
     pub columns: BTreeMap<String, Vec<String>>,
     pub dtype: Dtype,
+    /// Of the layers as they are written.
+    pub width: usize,
     folder: Rc<TempDir>,
 }
 
@@ -42,8 +47,13 @@ impl Sample {
             (name.to_owned(), (0..ROWS * WIDTH).map(value).collect())
         };
         let layers = [("layer_0", 0.0), ("layer_2", 0.3), ("layer_10", 0.8)].map(layer).into();
-        let mut sample =
-            Self { layers, columns: BTreeMap::new(), dtype: Dtype::F32, folder: Rc::new(TempDir::new().unwrap()) };
+        let mut sample = Self {
+            layers,
+            columns: BTreeMap::new(),
+            dtype: Dtype::F32,
+            width: WIDTH,
+            folder: Rc::new(TempDir::new().unwrap()),
+        };
         sample.set_column("y", |row| format!("c{}", classes[row]));
         sample.set_column("word", |row| format!("w{}", row * 7 % 41));
         sample.set_column("doc", |row| (row / 4).to_string());
@@ -73,7 +83,7 @@ impl Sample {
         };
         let bytes: Vec<Vec<u8>> = self.layers.values().map(|values| values.iter().flat_map(encode).collect()).collect();
         let views = self.layers.iter().zip(&bytes).map(|((name, values), bytes)| {
-            (name, TensorView::new(self.dtype, vec![values.len() / WIDTH, WIDTH], bytes).unwrap())
+            (name, TensorView::new(self.dtype, vec![values.len() / self.width, self.width], bytes).unwrap())
         });
         fs::write(self.path("x.safetensors"), safetensors::serialize(views, None).unwrap()).unwrap();
 
@@ -102,7 +112,30 @@ impl Sample {
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(code), "{stderr}");
         assert!(!stderr.contains("panicked"), "{stderr}");
-        Output { stdout, stderr, folder: self.path("out"), _scratch: self.folder.clone() }
+        Output { stdout, stderr, folder: self.path("out"), weights: OnceCell::new(), _scratch: self.folder.clone() }
+    }
+
+    /// Requires that the study written last is refused with one line that has all of `phrases`, and leaves no results.
+    #[track_caller]
+    pub fn assert_refused(&self, phrases: &[&str]) {
+        let output = self.call("run study.toml --out out --backend cpu", 2);
+        output.assert_says(phrases);
+        assert_eq!((output.stderr.lines().count(), output.stdout.as_str()), (1, ""), "{}", output.stderr);
+        assert!(!output.folder.exists());
+    }
+
+    /// Adds the columns `u` and `v`: values that the clear layer predicts, in very different units.
+    pub fn with_values(mut self) -> Self {
+        let x = self.layers["layer_10"].clone();
+        self.set_column("u", |row| (1000.0 + 800.0 * x[row * WIDTH] + (row * 37 % 11) as f64).to_string());
+        self.set_column("v", |row| {
+            if row % 9 == 0 {
+                String::new()
+            } else {
+                (x[row * WIDTH + 4] / 100.0 + (row % 5) as f64 / 1000.0).to_string()
+            }
+        });
+        self
     }
 
     /// Writes the study and runs it on the CPU into `out`.
@@ -111,12 +144,25 @@ impl Sample {
         self.call("run study.toml --out out --overwrite --backend cpu", 0)
     }
 
-    /// The chance of each class that saved weights give to a row of raw activations.
-    pub fn chances(&self, output: &Output, probe: &Row, row: usize) -> Vec<f64> {
-        let [weight, bias] = ["weight", "bias"].map(|part| output.tensor(&format!("{}.{part}", probe["id"])));
+    /// What saved weights of any kind give for a row of raw activations, worked out as the manual says.
+    pub fn outputs(&self, output: &Output, probe: &Row, row: usize) -> Vec<f64> {
+        let layer = |prefix: &str, x: &[f64]| {
+            let [weight, bias] =
+                ["weight", "bias"].map(|part| output.weights().get(&format!("{}.{prefix}{part}", probe["id"])));
+            let unit = |(weights, bias): (&[f64], &f64)| bias + weights.iter().zip(x).map(|(w, x)| w * x).sum::<f64>();
+            Some(weight?.chunks(x.len()).zip(bias?).map(unit).collect::<Vec<f64>>())
+        };
+        let relu = |x: Vec<f64>| x.into_iter().map(|x| x.max(0.0)).collect::<Vec<_>>();
         let x = &self.layers[&probe["layer"]][row * WIDTH..][..WIDTH];
-        let logit = |(weights, bias): (&[f64], f64)| bias + weights.iter().zip(x).map(|(w, x)| w * x).sum::<f64>();
-        let mut odds: Vec<f64> = weight.chunks(WIDTH).zip(bias).map(logit).map(f64::exp).collect();
+        let products = |x: Vec<f64>| x.iter().zip(&x[x.len() / 2..]).map(|(a, b)| a * b).collect();
+        let hidden = (0..4).fold(x.to_vec(), |x, depth| layer(&format!("hidden{depth}."), &x).map_or(x, relu));
+        let features = layer("down.", x).or(layer("factors.", x).map(products)).or(layer("projection.", x).map(relu));
+        layer("", x).or_else(|| layer("readout.", &features.unwrap_or(hidden))).unwrap()
+    }
+
+    /// The chance of each class.
+    pub fn chances(&self, output: &Output, probe: &Row, row: usize) -> Vec<f64> {
+        let mut odds: Vec<f64> = self.outputs(output, probe, row).into_iter().map(f64::exp).collect();
         if odds.len() == 1 {
             odds.insert(0, 1.0);
         }
@@ -148,6 +194,7 @@ pub struct Output {
     pub stdout: String,
     pub stderr: String,
     pub folder: PathBuf,
+    weights: OnceCell<BTreeMap<String, Vec<f64>>>,
     _scratch: Rc<TempDir>,
 }
 
@@ -164,10 +211,37 @@ impl Output {
         serde_json::from_slice(&self.bytes("run.json")).unwrap()
     }
 
+    pub fn weights(&self) -> &BTreeMap<String, Vec<f64>> {
+        self.weights.get_or_init(|| {
+            let floats =
+                |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value).into()).collect();
+            let bytes = self.bytes("weights.safetensors");
+            SafeTensors::deserialize(&bytes)
+                .unwrap()
+                .iter()
+                .map(|(name, tensor)| (name.into(), floats(tensor.data())))
+                .collect()
+        })
+    }
+
     pub fn tensor(&self, name: &str) -> Vec<f64> {
-        let bytes = self.bytes("weights.safetensors");
-        let tensor = SafeTensors::deserialize(&bytes).unwrap().tensor(name).unwrap();
-        tensor.data().as_chunks().0.iter().map(|&value| f32::from_le_bytes(value).into()).collect()
+        self.weights()[name].clone()
+    }
+
+    /// The rows of a table that have all of these cells. There is at least one.
+    #[track_caller]
+    pub fn rows(&self, name: &str, wanted: &[(&str, &str)]) -> Vec<Row> {
+        let rows: Vec<Row> = self
+            .table(name)
+            .into_iter()
+            .filter(|row| wanted.iter().all(|&(column, cell)| row[column] == cell))
+            .collect();
+        assert!(!rows.is_empty(), "{name} has no row with {wanted:?}");
+        rows
+    }
+
+    pub fn page(&self) -> String {
+        String::from_utf8(self.bytes("report.html")).unwrap()
     }
 
     #[track_caller]

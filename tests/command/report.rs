@@ -4,15 +4,11 @@ use std::fs;
 
 use crate::harness::*;
 
-fn page(output: &Output) -> String {
-    String::from_utf8(output.bytes("report.html")).unwrap()
-}
-
 #[test]
 fn the_report_shows_the_summary_and_can_be_made_again() {
     let sample = Sample::new();
     let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}type = 'word'"));
-    let first = page(&output);
+    let first = output.page();
     for row in &output.table("summary") {
         for (series, column) in [("real labels", "accuracy"), ("control tasks", "control_accuracy")] {
             assert!(first.contains(&format!("{}, {series}: {:.1}%", row["layer"], 100.0 * number(row, column))));
@@ -20,12 +16,12 @@ fn the_report_shows_the_summary_and_can_be_made_again() {
     }
     assert!(first.contains("selects <strong>layer_10</strong>") && first.contains("Test selectivity by depth"));
     fs::remove_file(sample.path("out/report.html")).unwrap();
-    assert_eq!(page(&sample.call("report out", 0)), first);
+    assert_eq!(sample.call("report out", 0).page(), first);
 }
 
 #[test]
 fn without_test_figures_the_report_says_that_it_shows_validation() {
-    let page = page(&Sample::new().run(&format!("{TASK}[evaluate]\ntest = 'none'")));
+    let page = Sample::new().run(&format!("{TASK}[evaluate]\ntest = 'none'")).page();
     assert!(
         page.contains("Validation accuracy by depth") && page.contains("optimistic") && !page.contains("Test accuracy")
     );
@@ -40,6 +36,14 @@ fn a_newer_format_is_refused_by_name() {
 }
 
 #[test]
+fn a_damaged_table_is_refused_with_its_place() {
+    let sample = Sample::new();
+    let summary = String::from_utf8(sample.run(TASK).bytes("summary.csv")).unwrap();
+    fs::write(sample.path("out/summary.csv"), summary.replacen(",10.0,", ",ten,", 1)).unwrap();
+    sample.call("report out", 2).assert_says(&["summary.csv", "line 2", "\"ten\"", "\"l2\""]);
+}
+
+#[test]
 fn names_from_users_files_stay_text() {
     let mut sample = Sample::new();
     let layer = sample.layers.remove("layer_10").unwrap();
@@ -51,7 +55,7 @@ fn names_from_users_files_stay_text() {
         let first = &output.table(table)[0];
         assert_eq!([&first["task"], &first["layer"]], ["'@<b>", "'=<script>\u{1b}"]);
     }
-    let page = page(&output);
+    let page = output.page();
     assert!(page.contains("<h2>@&lt;b&gt;") && !page.contains("<script") && !page.contains("<b>"));
     assert!(!output.stdout.contains('\u{1b}') && !output.stderr.contains('\u{1b}'));
 }

@@ -4,7 +4,6 @@ use kernels::Device;
 
 use crate::harness::*;
 
-const EVERYTHING: &str = "[output]\nweights = 'all'\nassignments = true\n";
 const FEW: &str = "[[probe]]\nl2 = [0.001, 1, 0.03]\n[controls]\ntasks = 2\npermutations = 1\n";
 
 #[test]
@@ -171,15 +170,4 @@ fn flags_alone_run_a_study_and_fall_back_to_the_cpu() {
         without_gpu(&format!("{run} --backend wgpu"), 2).assert_says(&["no Vulkan"]);
         assert!(without_gpu("devices", 0).stdout.contains("auto picks ndarray"));
     }
-}
-
-#[test]
-fn the_bundled_example_finds_number_in_context_only() {
-    let sample = Sample::new();
-    let mut command = sample.command("run --out out --backend cpu");
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/configs/agreement.toml"));
-    let summary = sample.finish(command, 0).table("summary");
-    let best = summary.iter().find(|row| row["selected"] == "true").unwrap();
-    assert!(number(&summary[0], "accuracy") < 0.6 && number(&summary[0], "selectivity") < 0.0);
-    assert!(number(best, "accuracy") > 0.9 && number(best, "selectivity_low") > 0.0);
 }

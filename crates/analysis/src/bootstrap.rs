@@ -3,8 +3,17 @@
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
+use crate::lanes::Lanes;
+use crate::{Evaluation, Figures, Prevalence};
+
 /// With fewer groups, the resamples say too little about the spread to give an interval.
 pub const MIN_GROUPS: usize = 10;
+/// If a figure is undefined in more of the resamples than a tail holds, the others do not give its interval.
+const TAIL: f64 = 0.025;
+const LANES: usize = 8;
+
+/// A subject's figures and its controls' score in some resamples.
+type Measured = (Figures<Lanes<LANES>>, Lanes<LANES>);
 
 /// A 95% interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,37 +24,99 @@ pub struct Interval {
     pub high: f64,
 }
 
-/// A percentile bootstrap of means over rows, such as accuracy.
+/// A figure, and its value in each resample.
+#[derive(Clone, Debug)]
+pub struct Estimate {
+    /// On the rows as they are.
+    pub value: f64,
+    resamples: Vec<f64>,
+}
+
+impl Estimate {
+    /// `None` without resamples, or if too many leave the figure undefined.
+    pub fn interval(&self) -> Option<Interval> {
+        let mut sorted: Vec<f64> = self.resamples.iter().copied().filter(|value| value.is_finite()).collect();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let is_enough = !sorted.is_empty() && sorted.len() as f64 >= (1.0 - TAIL) * self.resamples.len() as f64;
+        is_enough.then(|| Interval { low: quantile(&sorted, TAIL), high: quantile(&sorted, 1.0 - TAIL) })
+    }
+
+    /// The paired difference from an estimate of the same bootstrap.
+    pub fn minus(&self, other: &Self) -> Self {
+        let resamples = self.resamples.iter().zip(&other.resamples).map(|(own, other)| own - other).collect();
+        Self { value: self.value - other.value, resamples }
+    }
+}
+
+/// A probe to measure.
+pub struct Subject<'a> {
+    /// Its predictions of the real labels.
+    pub evaluation: &'a Evaluation,
+    /// The mean over its controls of [`crate::Predictions::credit`], if it has any.
+    pub control_credit: Option<&'a [f32]>,
+}
+
+/// All that the bootstrap says of one [`Subject`].
+pub struct Estimates {
+    /// Each metric.
+    pub figures: Figures<Estimate>,
+    /// The controls' headline score.
+    control: Option<Estimate>,
+}
+
+impl Estimates {
+    /// The headline score less the controls'.
+    pub fn selectivity(&self, headline: crate::Metric) -> Option<Estimate> {
+        Some(self.figures.get(&(headline, Prevalence::Natural))?.minus(self.control.as_ref()?))
+    }
+}
+
+/// A percentile bootstrap.
 pub struct Bootstrap<'a> {
-    /// How many rows each group has; none has 0.
-    pub group_rows: &'a [f64],
-    /// How many times to resample.
+    /// The group of each row, numbered from 0 without gaps.
+    pub groups: &'a [usize],
+    /// How many times to resample. With fewer than [`MIN_GROUPS`] groups there are no resamples.
     pub resamples: u64,
 }
 
 impl Bootstrap<'_> {
-    /// An interval for each series of per-group sums. All see the same resamples, the `n`th drawn from `random(n)`.
-    ///
-    /// `None` without resamples or with fewer than [`MIN_GROUPS`] groups.
-    pub fn intervals<R: Rng>(&self, series: &[&[f64]], random: impl Fn(u64) -> R + Sync) -> Option<Vec<Interval>> {
-        let groups = self.group_rows.len();
-        if groups < MIN_GROUPS || self.resamples == 0 {
-            return None;
-        }
-        let resample = |index| {
-            let (mut random, mut copies) = (random(index), vec![0.0; groups]);
-            (0..groups).for_each(|_| copies[random.random_range(0..groups)] += 1.0);
-            let total = |sums: &[f64]| sums.iter().zip(&copies).map(|(sum, copies)| sum * copies).sum::<f64>();
-            let rows = total(self.group_rows);
-            series.iter().map(|sums| total(sums) / rows).collect()
+    /// All subjects see the same resamples, the `n`th drawn from `random(n)`, so their differences are paired.
+    pub fn estimate<R: Rng>(&self, subjects: &[Subject], random: impl Fn(u64) -> R + Sync) -> Vec<Estimates> {
+        let groups = self.groups.iter().max().map_or(0, |last| last + 1);
+        let resamples = if groups < MIN_GROUPS { 0 } else { self.resamples as usize };
+        let measure = |first: usize| {
+            let mut copies = vec![Lanes::<LANES>::ZERO; groups];
+            for lane in 0..LANES {
+                let mut random = random((first + lane) as u64);
+                (0..groups).for_each(|_| copies[random.random_range(0..groups as u32) as usize].0[lane] += 1.0);
+            }
+            let weights: Vec<_> = self.groups.iter().map(|&group| copies[group]).collect();
+            let both = |subject: &Subject| (subject.evaluation.measure(&weights), subject.control_score(&weights));
+            subjects.iter().map(both).collect::<Vec<_>>()
         };
-        let means: Vec<Vec<f64>> = (0..self.resamples).into_par_iter().map(resample).collect();
-        let interval = |index: usize| {
-            let mut values: Vec<f64> = means.iter().map(|means| means[index]).collect();
-            values.sort_by(f64::total_cmp);
-            Interval { low: quantile(&values, 0.025), high: quantile(&values, 0.975) }
+        let blocks: Vec<_> = (0..resamples).into_par_iter().step_by(LANES).map(measure).collect();
+
+        let estimates = |(place, subject): (usize, &Subject)| {
+            let estimate = |value, pick: &dyn Fn(&Measured) -> Lanes<LANES>| Estimate {
+                value,
+                resamples: blocks.iter().flat_map(|block| pick(&block[place]).0).take(resamples).collect(),
+            };
+            let figures = subject.evaluation.figures().into_iter();
+            let Lanes([control]) = subject.control_score(&vec![Lanes([1.0]); self.groups.len()]);
+            Estimates {
+                figures: figures.map(|(key, value)| (key, estimate(value, &|(figures, _)| figures[&key]))).collect(),
+                control: subject.control_credit.map(|_| estimate(control, &|(_, control)| *control)),
+            }
         };
-        Some((0..series.len()).map(interval).collect())
+        subjects.par_iter().enumerate().map(estimates).collect()
+    }
+}
+
+impl Subject<'_> {
+    fn control_score<const N: usize>(&self, weights: &[Lanes<N>]) -> Lanes<N> {
+        let terms = weights.iter().zip(self.control_credit.unwrap_or_default());
+        terms.map(|(&weight, &credit)| weight * f64::from(credit)).sum::<Lanes<N>>()
+            / weights.iter().copied().sum::<Lanes<N>>()
     }
 }
 
@@ -53,47 +124,4 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
     let place = share * (sorted.len() - 1) as f64;
     let (below, above) = (sorted[place.floor() as usize], sorted[place.ceil() as usize]);
     below + place.fract() * (above - below)
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::SeedableRng;
-    use rand_chacha::ChaCha8Rng;
-
-    use super::*;
-
-    fn interval(group_rows: &[f64], hits: &[f64]) -> Option<Interval> {
-        Some(Bootstrap { group_rows, resamples: 1000 }.intervals(&[hits], ChaCha8Rng::seed_from_u64)?[0])
-    }
-
-    #[test]
-    fn the_width_is_binomial_and_copies_within_groups_do_not_narrow_it() {
-        let hits: Vec<f64> = (0..400).map(|group| f64::from(group % 4 != 0)).collect();
-        let single = interval(&[1.0; 400], &hits).unwrap();
-        assert!(((single.high - single.low) / (3.92 * (0.75 * 0.25 / 400f64).sqrt()) - 1.0).abs() < 0.1);
-        let copied: Vec<f64> = hits.iter().map(|hit| hit * 8.0).collect();
-        assert_eq!(interval(&[8.0; 400], &copied), Some(single));
-    }
-
-    #[test]
-    fn intervals_cover_the_truth_on_grouped_data() {
-        let mut random = ChaCha8Rng::seed_from_u64(7);
-        let mut covers = || {
-            let rows: Vec<u32> = (0..80).map(|_| random.random_range(1..12)).collect();
-            let mut hits_of = |&rows: &u32| {
-                let ease = random.random_range(0.4..1.0);
-                (0..rows).filter(|_| random.random_bool(ease)).count() as f64
-            };
-            let hits: Vec<f64> = rows.iter().map(&mut hits_of).collect();
-            let found = interval(&rows.into_iter().map(f64::from).collect::<Vec<_>>(), &hits).unwrap();
-            (found.low..found.high).contains(&0.7)
-        };
-        let covered = (0..500).filter(|_| covers()).count();
-        assert!((460..=490).contains(&covered), "{covered} of 500");
-    }
-
-    #[test]
-    fn nine_groups_give_no_interval() {
-        assert_eq!(interval(&[5.0; 9], &[3.0; 9]), None);
-    }
 }

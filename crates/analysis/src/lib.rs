@@ -1,9 +1,22 @@
 //! Scores of fitted probes, and how sure they are.
 
 mod bootstrap;
+mod classification;
+mod code;
+mod evaluation;
+mod lanes;
+mod metric;
+mod ranking;
+mod regression;
 mod score;
+mod space;
 mod statistics;
 
-pub use bootstrap::{Bootstrap, Interval, MIN_GROUPS};
-pub use score::{Score, predict};
+pub use bootstrap::{Bootstrap, Estimate, Estimates, Interval, MIN_GROUPS, Subject};
+pub use classification::Bin;
+pub use code::OnlineCode;
+pub use evaluation::{Evaluation, Figures, pooled};
+pub use metric::{Metric, Prevalence};
+pub use score::{Predictions, Score, chances};
+pub use space::{Space, Values};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};

@@ -1,53 +1,160 @@
-//! From logits to accuracy and loss.
+//! A probe's outputs on some rows, and the two figures that every fit needs.
 
-/// Whether `logits` pick `class`, and their cross-entropy in nats.
-///
-/// A single logit is that of the second of two classes. A tie goes to the earlier class.
-pub fn predict(logits: &[f32], class: usize) -> (bool, f64) {
-    let pair;
-    let logits = match *logits {
-        [second] => {
-            pair = [0.0, second];
-            &pair
-        }
-        _ => logits,
-    };
-    let best = (1..logits.len()).fold(0, |best, next| if logits[next] > logits[best] { next } else { best });
-    let below_best = |other: usize| f64::from(logits[other]) - f64::from(logits[best]);
-    let rivals: f64 = (0..logits.len()).filter(|&other| other != best).map(|other| below_best(other).exp()).sum();
-    (best == class, rivals.ln_1p() - below_best(class))
+use std::borrow::Cow;
+
+use crate::{Space, Values};
+
+/// A probe's outputs on rows that have a label.
+#[derive(Clone, Debug, Default)]
+pub struct Predictions {
+    /// One for each row.
+    pub labels: Vec<u32>,
+    /// Logits or standardised values, row after row.
+    pub outputs: Vec<f32>,
 }
 
-/// A probe's totals over some rows.
-#[derive(Clone, Copy, Debug, Default)]
+/// How well a probe does on some rows.
+#[derive(Clone, Copy, Debug)]
 pub struct Score {
-    rows: usize,
-    correct: usize,
-    loss: f64,
+    /// The mean cross-entropy; or half the squared error in the columns' own units, summed over columns.
+    pub loss: f64,
+    /// Accuracy, or R². That is undefined where a column is constant.
+    pub headline: Option<f64>,
 }
 
-impl Score {
-    /// Counts one result of [`predict`].
-    pub fn count(&mut self, (is_correct, loss): (bool, f64)) {
-        self.merge(Self { rows: 1, correct: is_correct.into(), loss });
+impl Predictions {
+    /// Keeps the rows of `outputs` that have a label.
+    pub fn new(space: &Space, labels: impl Iterator<Item = Option<u32>>, mut outputs: Vec<f32>) -> Self {
+        let (width, mut kept) = (space.outputs(), Vec::new());
+        for (row, label) in labels.enumerate().filter_map(|(row, label)| Some((row, label?))) {
+            if row > kept.len() {
+                outputs.copy_within(row * width..(row + 1) * width, kept.len() * width);
+            }
+            kept.push(label);
+        }
+        outputs.truncate(kept.len() * width);
+        Self { labels: kept, outputs }
     }
 
-    /// Adds the totals over other rows.
-    pub fn merge(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.correct += other.correct;
-        self.loss += other.loss;
+    /// Whether there are rows, and all outputs are finite.
+    pub fn is_usable(&self) -> bool {
+        !self.labels.is_empty() && self.outputs.iter().fold(true, |so_far, output| so_far & output.is_finite())
     }
 
-    /// The share of rows that are right. `None` without rows, or if the logits were not finite.
-    pub fn accuracy(self) -> Option<f64> {
-        self.loss().map(|_| self.correct as f64 / self.rows as f64)
+    /// Each row's label and outputs.
+    pub fn rows(&self) -> impl Iterator<Item = (u32, &[f32])> {
+        let width = self.outputs.len().checked_div(self.labels.len()).unwrap_or(1);
+        self.labels.iter().copied().zip(self.outputs.chunks_exact(width))
     }
 
-    /// The mean cross-entropy. `None` without rows, or if the logits were not finite.
-    pub fn loss(self) -> Option<f64> {
-        Some(self.loss / self.rows as f64).filter(|loss| loss.is_finite())
+    /// `None` unless [`Self::is_usable`].
+    pub fn score(&self, space: &Space) -> Option<Score> {
+        let rows = self.is_usable().then_some(self.labels.len() as f64)?;
+        Some(match space {
+            Space::Classes { .. } => {
+                let add = |(hits, total), (is_right, loss): (bool, f64)| (hits + f64::from(is_right), total + loss);
+                let (hits, loss) = self.rows().map(|(label, logits)| judge(logits, label)).fold((0.0, 0.0), add);
+                Score { loss: loss / rows, headline: Some(hits / rows) }
+            }
+            Space::Values(values) => {
+                let mut errors = vec![0.0; values.scales.len()];
+                for (label, outputs) in self.rows() {
+                    errors
+                        .iter_mut()
+                        .zip(squared_errors(outputs, values.of(label)))
+                        .for_each(|(sum, error)| *sum += error / rows);
+                }
+                let unexplained = |variances: Vec<f64>| {
+                    errors.iter().zip(variances).map(|(error, variance)| error / variance).sum::<f64>()
+                };
+                Score {
+                    loss: errors.iter().zip(&values.scales).map(|(error, scale)| 0.5 * error * scale * scale).sum(),
+                    headline: self
+                        .variances(values)
+                        .map(|variances| 1.0 - unexplained(variances) / errors.len() as f64),
+                }
+            }
+        })
     }
+
+    /// A term for each row, whose mean is the headline score. `None` where that is undefined.
+    pub fn credit(&self, space: &Space) -> Option<Vec<f64>> {
+        let rows = self.is_usable().then(|| self.rows())?;
+        Some(match space {
+            Space::Classes { .. } => {
+                rows.map(|(label, logits)| f64::from(best(&all_logits(logits)) == label as usize)).collect()
+            }
+            Space::Values(values) => {
+                let variances = self.variances(values)?;
+                let shares = |(label, outputs)| {
+                    squared_errors(outputs, values.of(label)).zip(&variances).map(|(error, variance)| error / variance)
+                };
+                rows.map(|row| 1.0 - shares(row).sum::<f64>() / variances.len() as f64).collect()
+            }
+        })
+    }
+
+    /// Adds the rows of `other`.
+    pub fn extend(&mut self, other: &Self) {
+        self.labels.extend(&other.labels);
+        self.outputs.extend(&other.outputs);
+    }
+
+    /// Each row's cross-entropy, for classes.
+    pub fn losses(&self) -> impl Iterator<Item = f64> {
+        self.rows().map(|(label, logits)| judge(logits, label).1)
+    }
+
+    /// Of each column's labels, unless one is constant.
+    fn variances(&self, values: &Values) -> Option<Vec<f64>> {
+        let (origin, rows) = (values.of(self.labels[0]), self.labels.len() as f64);
+        let mut sums = vec![(0.0, 0.0); origin.len()];
+        for &label in &self.labels {
+            for ((sum, square), (&value, &origin)) in sums.iter_mut().zip(values.of(label).iter().zip(origin)) {
+                let offset = f64::from(value) - f64::from(origin);
+                (*sum, *square) = (*sum + offset, *square + offset * offset);
+            }
+        }
+        sums.iter()
+            .map(|(sum, square)| Some(square / rows - (sum / rows).powi(2)).filter(|&variance| variance > 0.0))
+            .collect()
+    }
+}
+
+fn squared_errors(outputs: &[f32], wanted: &[f32]) -> impl Iterator<Item = f64> {
+    outputs.iter().zip(wanted).map(|(&output, &wanted)| (f64::from(output) - f64::from(wanted)).powi(2))
+}
+
+/// A lone logit is that of the second of two classes.
+pub(crate) fn all_logits(logits: &[f32]) -> Cow<'_, [f32]> {
+    if let [second] = *logits { vec![0.0, second].into() } else { logits.into() }
+}
+
+/// The predicted class, and each class's chance.
+pub fn chances(logits: &[f32]) -> (usize, Vec<f64>) {
+    let logits = all_logits(logits);
+    let best = best(&logits);
+    let surprise = surprise_of_best(&logits, best);
+    (best, logits.iter().map(|&logit| (f64::from(logit) - f64::from(logits[best]) - surprise).exp()).collect())
+}
+
+/// A tie goes to the earlier class.
+pub(crate) fn best(logits: &[f32]) -> usize {
+    (1..logits.len()).fold(0, |best, next| if logits[next] > logits[best] { next } else { best })
+}
+
+/// The best class's surprise, −ln p, which keeps its digits however sure that class is.
+pub(crate) fn surprise_of_best(logits: &[f32], best: usize) -> f64 {
+    let rivals = (0..logits.len()).filter(|&other| other != best);
+    rivals.map(|other| (f64::from(logits[other]) - f64::from(logits[best])).exp()).sum::<f64>().ln_1p()
+}
+
+/// Whether `logits` pick `label`, and their cross-entropy in nats.
+fn judge(logits: &[f32], label: u32) -> (bool, f64) {
+    let pair = [0.0, logits[0]];
+    let logits = if logits.len() == 1 { &pair } else { logits };
+    let (best, label) = (best(logits), label as usize);
+    (best == label, surprise_of_best(logits, best) + (f64::from(logits[best]) - f64::from(logits[label])))
 }
 
 #[cfg(test)]
@@ -65,16 +172,26 @@ mod tests {
             (&[1000.0][..], 0, false, 1000.0),
             (&[50.0][..], 1, true, (-50f64).exp()),
         ] {
-            let found = predict(logits, class);
+            let found = judge(logits, class);
             assert!(found.0 == correct && (found.1 / loss - 1.0).abs() < 1e-6, "{logits:?}: {found:?}");
         }
     }
 
     #[test]
     fn a_score_without_rows_or_with_nan_is_undefined() {
-        let mut score = Score::default();
-        assert_eq!(score.accuracy(), None);
-        score.count(predict(&[f32::NAN], 0));
-        assert_eq!((score.accuracy(), score.loss()), (None, None));
+        let space = Space::Classes { count: 2, balance: false };
+        assert!(Predictions::new(&space, [None].into_iter(), vec![1.0]).score(&space).is_none());
+        assert!(Predictions::new(&space, [Some(0)].into_iter(), vec![f32::NAN]).score(&space).is_none());
+    }
+
+    #[test]
+    fn values_are_scored_in_their_own_units_without_unlabelled_rows() {
+        // Means 10 and 0, deviations 2 and 100.
+        let space = Space::Values(Values::new(&[8.0, 100.0, 12.0, -100.0], 2, &[0, 1]));
+        let predictions =
+            Predictions::new(&space, [Some(0), None, Some(1)].into_iter(), vec![-1.0, 0.0, 9.0, 9.0, 0.0, 0.0]);
+        let score = predictions.score(&space).unwrap();
+        assert_eq!((score.loss, score.headline), (0.5 * (2.0 + 10_000.0), Some(0.25)));
+        assert_eq!(predictions.credit(&space).unwrap(), [0.5, 0.0]);
     }
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
-use study::{Backend, Columns, Error, RunOptions, Study};
+use study::{Backend, Columns, Error, Prediction, RunOptions, Study};
 
 const MAX_THREADS: i64 = 4096;
 
-/// Fit linear probes on every layer of a frozen model, with controls, on a GPU or the CPU
+/// Fit probes on every layer of a frozen model, with controls, on a GPU or the CPU
 #[derive(Parser)]
 #[command(name = "burnprobe", version)]
 pub(crate) struct Arguments {
@@ -30,6 +30,8 @@ pub(crate) enum Command {
     },
     /// List what can run here, and what `--backend auto` picks
     Devices,
+    /// Apply a saved probe to new activations
+    Predict(Predict),
     /// Make report.html again from a results folder
     Report {
         /// The results folder
@@ -84,6 +86,40 @@ struct Inputs {
     /// The column of types (words) that control tasks give random labels to
     #[arg(long = "type", value_name = "COLUMN")]
     types: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Predict {
+    /// The results folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// A safetensors file that has the probe's layer
+    #[arg(long, value_name = "FILE")]
+    activations: PathBuf,
+    /// The CSV table to write, with a row for each row of activations
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The task, if the study has several
+    #[arg(long, value_name = "NAME")]
+    task: Option<String>,
+    /// The probe, if the study has several
+    #[arg(long, value_name = "NAME")]
+    probe: Option<String>,
+    /// The layer [default: the selected one]
+    #[arg(long, value_name = "NAME")]
+    layer: Option<String>,
+    /// Any fit of probes.csv whose weights were saved
+    #[arg(long, conflicts_with_all = ["task", "probe", "layer"])]
+    id: Option<String>,
+    /// Where to compute
+    #[arg(long, default_value = "cpu", value_parser = backend_parser())]
+    backend: Backend,
+}
+
+impl From<Predict> for Prediction {
+    fn from(Predict { folder, activations, out, task, probe, layer, id, backend }: Predict) -> Self {
+        Self { folder, activations, out, task, probe, layer, id, backend }
+    }
 }
 
 fn backend_parser() -> impl TypedValueParser<Value = Backend> {

@@ -31,6 +31,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run(arguments),
         Command::Inspect { file } => inspect::describe(&file).map_err(Error::from),
         Command::Devices => Ok(devices::describe()),
+        Command::Predict(arguments) => study::Prediction::from(arguments).run().map(|line| terminal::printable(&line)),
         Command::Report { folder } => study::write_report(&folder).map(|page| page.display().to_string()),
     };
     match output.map(|text| writeln!(io::stdout(), "{text}")) {

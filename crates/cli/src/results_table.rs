@@ -4,48 +4,76 @@ use study::SummaryRow;
 
 use crate::terminal::{columns, printable};
 
+/// With more tasks and probes than this, only each one's selected layer is shown.
+const MAX_BLOCKS: usize = 6;
+
 type Column = (&'static str, fn(&SummaryRow) -> Option<String>);
 
-const COLUMNS: [Column; 8] = [
-    ("layer", |row| Some(format!("{}{}", row.layer, if row.selected { " *" } else { "" }))),
-    ("l2", |row| Some(format!("{}{}", row.l2?, if row.status == "converged" { "" } else { " !" }))),
-    ("val", |row| percent(row.val_accuracy)),
-    ("val control", |row| percent(row.val_control_accuracy)),
-    ("test", |row| with_interval(row.accuracy, row.accuracy_low, row.accuracy_high)),
-    ("test control", |row| percent(row.control_accuracy)),
-    ("selectivity", |row| with_interval(row.selectivity, row.selectivity_low, row.selectivity_high)),
-    ("adjusted p", |row| row.p_adjusted.map(report::p_value)),
+const COLUMNS: [Column; 10] = [
+    ("task", |row| row.text("task").map(String::from)),
+    ("probe", |row| row.text("probe").map(String::from)),
+    ("layer", |row| Some(format!("{}{}", row.text("layer")?, if row.is_selected() { " *" } else { "" }))),
+    ("setting", |row| {
+        Some(report::setting(|key| row.text(key).unwrap_or("")) + if is_finished(row) { "" } else { " !" })
+    }),
+    ("val", |row| score(row, &format!("val_{}", headline(row)))),
+    ("val control", |row| score(row, &format!("val_control_{}", headline(row)))),
+    ("test", |row| score(row, headline(row))),
+    ("test control", |row| score(row, &format!("control_{}", headline(row)))),
+    ("selectivity", |row| score(row, "selectivity")),
+    ("adjusted p", |row| row.number("p_adjusted").map(report::p_value)),
 ];
 
 pub(crate) fn render(summary: &[SummaryRow]) -> String {
-    let blocks = summary.chunk_by(|a, b| (&a.task, &a.probe) == (&b.task, &b.probe));
-    let mut legend = String::from("Accuracy in %. * The layer that validation prefers.");
-    if summary.iter().any(|row| row.accuracy_low.is_some()) {
-        legend.push_str(" [95% interval]");
-    }
-    if summary.iter().any(|row| row.status != "converged") {
-        legend.push_str(" ! Did not converge.");
-    }
-    blocks.map(block).chain([legend]).collect::<Vec<_>>().join("\n\n")
+    let blocks: Vec<_> =
+        summary.chunk_by(|a, b| ["task", "probe"].iter().all(|key| a.text(key) == b.text(key))).collect();
+    let tables = match blocks.len() > MAX_BLOCKS {
+        true => vec![table(&COLUMNS, &summary.iter().filter(|row| row.is_selected()).collect::<Vec<_>>())],
+        false => blocks.into_iter().map(block).collect(),
+    };
+    let any = |test: fn(&SummaryRow) -> bool| summary.iter().any(test);
+    let legend = [
+        (any(|row| headline(row) == "accuracy"), "Accuracy in %."),
+        (any(|row| headline(row) == "r2"), "R² for values."),
+        (true, "* The layer that validation prefers."),
+        (any(|row| row.number(&format!("{}_low", headline(row))).is_some()), "[95% interval]"),
+        (any(|row| !is_finished(row)), "! Did not converge."),
+    ];
+    let legend: Vec<&str> = legend.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text).collect();
+    format!("{}\n\n{}", tables.join("\n\n"), legend.join(" "))
 }
 
 fn block(rows: &[SummaryRow]) -> String {
-    let shown: Vec<&Column> = COLUMNS.iter().filter(|(_, cell)| rows.iter().any(|row| cell(row).is_some())).collect();
-    let header: Vec<&str> = shown.iter().map(|(name, _)| *name).collect();
-    let cells = rows.iter().map(|row| shown.iter().map(|(_, cell)| cell(row).unwrap_or_default()).collect());
-    let control = match rows[0].control_kind {
+    let control = match rows[0].text("control_kind") {
         Some("control") => "against control tasks",
         Some(_) => "against permuted labels",
         None => "without controls",
     };
-    format!("{}, {} probe, {control}\n{}", printable(&rows[0].task), printable(&rows[0].probe), columns(&header, cells))
+    let [task, probe] = ["task", "probe"].map(|key| printable(rows[0].text(key).unwrap_or("")));
+    format!("{task}, {probe} probe, {control}\n{}", table(&COLUMNS[2..], &rows.iter().collect::<Vec<_>>()))
 }
 
-fn percent(share: Option<f64>) -> Option<String> {
-    share.map(|share| format!("{:5.1}", 100.0 * share))
+/// Without the columns that no row fills.
+fn table(wanted: &[Column], rows: &[&SummaryRow]) -> String {
+    let shown: Vec<&Column> = wanted
+        .iter()
+        .filter(|(_, cell)| rows.iter().any(|row| cell(row).is_some_and(|text| !text.is_empty())))
+        .collect();
+    let header: Vec<&str> = shown.iter().map(|(name, _)| *name).collect();
+    columns(&header, rows.iter().map(|row| shown.iter().map(|(_, cell)| cell(row).unwrap_or_default()).collect()))
 }
 
-fn with_interval(value: Option<f64>, low: Option<f64>, high: Option<f64>) -> Option<String> {
-    let interval = low.zip(high).map(|(low, high)| format!(" [{:.1}, {:.1}]", 100.0 * low, 100.0 * high));
-    Some(percent(value)? + &interval.unwrap_or_default())
+fn is_finished(row: &SummaryRow) -> bool {
+    matches!(row.text("status"), Some("converged" | "early_stopped"))
+}
+
+fn headline(row: &SummaryRow) -> &'static str {
+    if row.text("target") == Some("values") { "r2" } else { "accuracy" }
+}
+
+/// With its interval, if it has one.
+fn score(row: &SummaryRow, column: &str) -> Option<String> {
+    let show = |value: f64| if headline(row) == "r2" { format!("{value:.3}") } else { format!("{:.1}", 100.0 * value) };
+    let [value, low, high] = ["", "_low", "_high"].map(|end| row.number(&format!("{column}{end}")).map(show));
+    Some(format!("{:>5}{}", value?, low.zip(high).map_or(String::new(), |(low, high)| format!(" [{low}, {high}]"))))
 }

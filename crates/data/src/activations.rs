@@ -5,17 +5,11 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
 use memmap2::{Mmap, MmapOptions};
-use rayon::prelude::*;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use crate::names::{natural_key, suggestion};
-use crate::{Fault, InputError};
-
-/// Rows that a thread checks at a time.
-const CHECK_ROWS: usize = 1024;
+use crate::{Fault, InputError, Layer};
 
 /// One tensor of the file's header.
 #[derive(Clone, Debug)]
@@ -24,7 +18,7 @@ pub struct TensorEntry {
     pub name: String,
     /// Its shape.
     pub shape: Vec<usize>,
-    dtype: Dtype,
+    pub(crate) dtype: Dtype,
     bytes: Range<usize>,
 }
 
@@ -117,98 +111,37 @@ impl Activations {
         Ok(layers)
     }
 
-    /// Maps one of [`Self::layers`]. Its pages leave the process when the result is dropped.
-    pub fn layer<'a>(&'a self, entry: &'a TensorEntry) -> Result<Layer<'a>, InputError> {
+    /// Maps one of [`Self::layers`], to be read at `rows`. Its pages leave the process when the result is dropped.
+    pub fn layer<'a>(&'a self, entry: &'a TensorEntry, rows: &'a [usize]) -> Result<Layer<'a>, InputError> {
+        let bytes = Box::new(self.map(entry)?);
+        Ok(Layer {
+            path: &self.path,
+            name: &entry.name,
+            dtype: entry.dtype,
+            width: entry.shape[1],
+            rows: Some(rows),
+            bytes,
+        })
+    }
+
+    /// The values of an `f32` tensor of any shape, if they can be read.
+    pub fn floats(&self, entry: &TensorEntry) -> Option<Vec<f32>> {
+        let bytes = self.map(entry).ok().filter(|_| entry.dtype == Dtype::F32)?;
+        Some(bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value)).collect())
+    }
+
+    fn map(&self, entry: &TensorEntry) -> Result<Mmap, InputError> {
         let bytes = map(&self.file, MmapOptions::new().offset(entry.bytes.start as u64).len(entry.bytes.len()));
-        Ok(Layer { path: &self.path, entry, bytes: bytes.map_err(|cause| Fault::Unreadable(cause).at(&self.path))? })
+        bytes.map_err(|cause| Fault::Unreadable(cause).at(&self.path))
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 }
 
 fn map(file: &File, options: &MmapOptions) -> std::io::Result<Mmap> {
     // SAFETY: the map is only read, and the manual says that inputs must not change during a run.
     unsafe { options.map(file) }
-}
-
-/// A `[rows, width]` layer.
-pub struct Layer<'a> {
-    path: &'a Path,
-    entry: &'a TensorEntry,
-    bytes: Mmap,
-}
-
-impl Layer<'_> {
-    /// The number of features.
-    pub fn width(&self) -> usize {
-        self.entry.shape[1]
-    }
-
-    /// Checks that every value is finite, and returns a digest of the type, shape and values.
-    pub fn verify(&self) -> Result<String, InputError> {
-        let blocks = self.bytes.par_chunks(CHECK_ROWS * self.row_bytes());
-        let checked: Vec<_> = blocks.map(|block| (self.is_finite(block), blake3::hash(block))).collect();
-        if let Some(block) = checked.iter().position(|(finite, _)| !finite) {
-            let mut values = vec![0.0; self.width()];
-            for row in block * CHECK_ROWS..self.entry.shape[0] {
-                self.read_row(row, &mut values);
-                if let Some(feature) = values.iter().position(|value| !value.is_finite()) {
-                    let (layer, value) = (self.entry.name.clone(), values[feature]);
-                    return Err(Fault::NotFinite { layer, row, feature, value }.at(self.path));
-                }
-            }
-        }
-        let mut digest = blake3::Hasher::new();
-        digest.update(format!("{} {:?}", self.entry.type_name(), self.entry.shape).as_bytes());
-        for (_, hash) in checked {
-            digest.update(hash.as_bytes());
-        }
-        Ok(digest.finalize().to_string())
-    }
-
-    /// Fills `out` with one row.
-    pub(crate) fn read_row(&self, row: usize, out: &mut [f64]) {
-        let bytes = &self.bytes[row * self.row_bytes()..][..self.row_bytes()];
-        match self.entry.dtype {
-            Dtype::F16 => {
-                // Slices convert with vector instructions, but they must be aligned and the file need not be.
-                let mut aligned = [f16::ZERO; 256];
-                for (bytes, out) in bytes.chunks(size_of_val(&aligned)).zip(out.chunks_mut(aligned.len())) {
-                    decode(bytes, &mut aligned, f16::from_le_bytes);
-                    aligned[..out.len()].convert_to_f64_slice(out);
-                }
-            }
-            Dtype::BF16 => decode(bytes, out, |value| bf16::from_le_bytes(value).to_f32().into()),
-            Dtype::F32 => decode(bytes, out, |value| f32::from_le_bytes(value).into()),
-            _ => decode(bytes, out, f64::from_le_bytes),
-        }
-    }
-
-    /// The relative rounding of the arithmetic that made the values. Half-precision outputs come from `f32` sums.
-    pub(crate) fn epsilon(&self) -> f64 {
-        if self.entry.dtype == Dtype::F64 { f64::EPSILON } else { f32::EPSILON.into() }
-    }
-
-    pub(crate) fn too_extreme(&self, feature: usize) -> InputError {
-        Fault::Extreme { layer: self.entry.name.clone(), feature }.at(self.path)
-    }
-
-    fn row_bytes(&self) -> usize {
-        self.bytes.len() / self.entry.shape[0]
-    }
-
-    fn is_finite(&self, bytes: &[u8]) -> bool {
-        // No early exit, so that the loop vectorises.
-        fn all<const N: usize>(bytes: &[u8], test: impl Fn([u8; N]) -> bool) -> bool {
-            bytes.as_chunks().0.iter().fold(true, |so_far, &value| so_far & test(value))
-        }
-        match self.entry.dtype {
-            Dtype::F16 => all(bytes, |value| f16::from_le_bytes(value).is_finite()),
-            Dtype::BF16 => all(bytes, |value| bf16::from_le_bytes(value).is_finite()),
-            Dtype::F32 => all(bytes, |value| f32::from_le_bytes(value).is_finite()),
-            _ => all(bytes, |value| f64::from_le_bytes(value).is_finite()),
-        }
-    }
-}
-
-fn decode<const N: usize, T>(bytes: &[u8], out: &mut [T], convert: impl Fn([u8; N]) -> T) {
-    out.iter_mut().zip(bytes.as_chunks().0).for_each(|(out, &value)| *out = convert(value));
 }

@@ -7,8 +7,8 @@ use unicode_normalization::UnicodeNormalization;
 use crate::names::listed;
 use crate::{Column, Fault, InputError};
 
-/// A row's class, or `None` if its label is missing.
-pub type Label = Option<u16>;
+/// A row's class or its row of values, or `None` if its label is missing.
+pub type Label = Option<u32>;
 
 const MAX_CLASSES: usize = 10_000;
 /// Up to this many classes are believed however few the rows.
@@ -102,7 +102,7 @@ impl Classes {
         if classes.iter().all(|(name, _)| number(name).is_some()) {
             classes.sort_by(|(a, _), (b, _)| number(a).partial_cmp(&number(b)).unwrap_or(std::cmp::Ordering::Equal));
         }
-        let code_of: HashMap<&str, u16> =
+        let code_of: HashMap<&str, u32> =
             (0..).zip(&classes).flat_map(|(code, (_, class))| class.iter().map(move |&text| (text, code))).collect();
         Ok(Self {
             labels: column.cells().map(|cell| code_of.get(cell).copied()).collect(),
@@ -110,6 +110,20 @@ impl Classes {
             names: classes.into_iter().map(|(name, _)| name).collect(),
         })
     }
+}
+
+impl Classes {
+    /// The place among `names` of each of these classes, or else the first that has none.
+    pub fn places_in(&self, names: &[String]) -> Result<Vec<u32>, &str> {
+        let place = |own: &String| names.iter().position(|name| is_same_value(name, own)).map(|place| place as u32);
+        self.names.iter().map(|own| place(own).ok_or(own.as_str())).collect()
+    }
+}
+
+/// Whether two cells are spellings of one value.
+pub(crate) fn is_same_value(a: &str, b: &str) -> bool {
+    let is_flag = |flag: &str| a.trim().eq_ignore_ascii_case(flag) && b.trim().eq_ignore_ascii_case(flag);
+    a == b || canonical(a) == canonical(b) || is_flag("true") || is_flag("false")
 }
 
 fn spelling_notices(column: &str, classes: &[(String, Vec<&str>)]) -> Vec<String> {
@@ -137,7 +151,7 @@ fn tidy(text: &str) -> String {
 }
 
 /// The same for all spellings of a value. Only whole numbers lose their zeros, since "1.10" may be no "1.1".
-fn canonical(text: &str) -> String {
+pub(crate) fn canonical(text: &str) -> String {
     let mut text = tidy(text);
     if let Some((whole, fraction)) = text.split_once('.')
         && whole.parse::<i128>().is_ok()

@@ -8,27 +8,24 @@ use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde::Serialize;
 
-use crate::{Categories, Label, Part, Split};
+use crate::{Categories, Label};
 
-/// Gives each type one label, drawn from the labels of the training rows.
-pub fn control_task(labels: &[Label], types: &Categories, split: &Split, random: &mut impl Rng) -> Vec<Label> {
-    let pool: Vec<u16> = split.rows(Part::Train).into_iter().filter_map(|row| labels[row]).collect();
+/// Gives each type one label, drawn from the labels of the `train` rows.
+pub fn control_task(labels: &[Label], types: &Categories, train: &[usize], random: &mut impl Rng) -> Vec<Label> {
+    let pool: Vec<u32> = train.iter().filter_map(|&row| labels[row]).collect();
     let of_type: Vec<Label> = (0..types.count).map(|_| pool.choose(random).copied()).collect();
     labels.iter().zip(&types.codes).map(|(label, &kind)| label.and(of_type[kind])).collect()
 }
 
-/// The test accuracy on a control task of a probe that memorises every training type and guesses the commonest class
-/// for the rest. `None` without labelled test rows.
-pub fn control_ceiling(labels: &[Label], types: &Categories, split: &Split) -> Option<f64> {
-    let [train, test] = [Part::Train, Part::Test].map(|part| labelled(labels, split.rows(part)));
+/// The share of the labelled `test` rows whose type a labelled `train` row has; 0 if there are none.
+pub fn seen_share(labels: &[Label], types: &Categories, train: &[usize], test: &[usize]) -> f64 {
+    let [train, test] = [train, test].map(|rows| labelled(labels, rows.to_vec()));
     let mut is_seen = vec![false; types.count];
     train.iter().for_each(|&row| is_seen[types.codes[row]] = true);
-    let chance = class_counts(train.iter().map(|&row| labels[row])).max()? as f64 / train.len() as f64;
-    let seen = test.iter().filter(|&&row| is_seen[types.codes[row]]).count() as f64 / test.len() as f64;
-    (!test.is_empty()).then_some(seen + (1.0 - seen) * chance)
+    test.iter().filter(|&&row| is_seen[types.codes[row]]).count() as f64 / test.len().max(1) as f64
 }
 
-/// What a permutation exchanges. Labels never leave their side of the split.
+/// What a permutation exchanges. Labels never leave their side: their part of the split, or their fold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scheme {
@@ -49,19 +46,19 @@ pub struct Shuffler<'a> {
 
 impl<'a> Shuffler<'a> {
     /// `None` if the scheme is [`Scheme::Groups`] and a group has several labels.
-    pub fn new(scheme: Scheme, labels: &'a [Label], groups: &Categories, split: &Split) -> Option<Self> {
+    pub fn new(scheme: Scheme, labels: &'a [Label], groups: &Categories, sides: &Categories) -> Option<Self> {
         let members = groups.members().into_iter().map(|rows| labelled(labels, rows)).filter(|rows| !rows.is_empty());
         let alone = |rows: Vec<usize>| rows.into_iter().map(|row| vec![row]).collect();
         let blocks = match scheme {
-            Scheme::Rows => Part::ALL.map(|part| alone(labelled(labels, split.rows(part)))).into(),
+            Scheme::Rows => sides.members().into_iter().map(|rows| alone(labelled(labels, rows))).collect(),
             Scheme::Within => members.map(alone).collect(),
             Scheme::Groups => {
-                let mut blocks = vec![Vec::new(); Part::ALL.len()];
+                let mut blocks = vec![Vec::new(); sides.count];
                 for rows in members {
                     if rows.iter().any(|&row| labels[row] != labels[rows[0]]) {
                         return None;
                     }
-                    blocks[split.parts[rows[0]] as usize].push(rows);
+                    blocks[sides.codes[rows[0]]].push(rows);
                 }
                 blocks
             }
@@ -70,8 +67,8 @@ impl<'a> Shuffler<'a> {
     }
 
     /// The scheme that respects the groups, if one shuffles well enough; else [`Scheme::Rows`].
-    pub fn best_scheme(labels: &[Label], groups: &Categories, split: &Split) -> Scheme {
-        let changes = |scheme| Shuffler::new(scheme, labels, groups, split).map(|shuffler| shuffler.expected_changes());
+    pub fn best_scheme(labels: &[Label], groups: &Categories, sides: &Categories) -> Scheme {
+        let changes = |scheme| Shuffler::new(scheme, labels, groups, sides).map(|shuffler| shuffler.expected_changes());
         match (changes(Scheme::Groups), changes(Scheme::Within), changes(Scheme::Rows)) {
             _ if groups.count == labels.len() => Scheme::Rows,
             (Some(_), _, _) => Scheme::Groups,
@@ -123,13 +120,12 @@ mod tests {
     const ROWS: usize = 600;
 
     /// Groups of four rows, a third of them on each side.
-    fn layout() -> (Categories, Split) {
-        let split = Split { parts: (0..ROWS).map(|row| Part::ALL[row / 4 % 3]).collect() };
-        (Categories::of((0..ROWS).map(|row| row / 4)), split)
+    fn layout() -> (Categories, Categories) {
+        (Categories::of((0..ROWS).map(|row| row / 4)), Categories::of((0..ROWS).map(|row| row / 4 % 3)))
     }
 
     fn labels(class: impl Fn(usize) -> usize) -> Vec<Label> {
-        (0..ROWS).map(|row| (row != 5).then(|| class(row) as u16)).collect()
+        (0..ROWS).map(|row| (row != 5).then(|| class(row) as u32)).collect()
     }
 
     fn sorted(labels: &[Label], rows: &[usize]) -> Vec<Label> {
@@ -141,9 +137,13 @@ mod tests {
     #[test]
     fn a_control_task_labels_types_from_the_training_distribution() {
         let (_, split) = layout();
-        let real = labels(|row| if split.parts[row] == Part::Train { usize::from(row % 4 == 0) } else { 2 });
-        let control =
-            control_task(&real, &Categories::of((0..ROWS).map(|row| row % 300)), &split, &mut stream(0, "", "", 0));
+        let real = labels(|row| if split.codes[row] == 0 { usize::from(row % 4 == 0) } else { 2 });
+        let control = control_task(
+            &real,
+            &Categories::of((0..ROWS).map(|row| row % 300)),
+            &split.members()[0],
+            &mut stream(0, "", "", 0),
+        );
         assert_eq!(control[5], None);
         assert_eq!(control[6..300], control[306..]);
         assert!(!control.contains(&Some(2)));
@@ -151,17 +151,16 @@ mod tests {
     }
 
     #[test]
-    fn the_ceiling_is_seen_types_plus_chance_on_the_rest() {
-        let split = Split { parts: [[Part::Train; 4], [Part::Test; 4]].concat() };
-        let labels = [0, 0, 0, 1, 0, 0, 0, 0].map(Some);
-        assert_eq!(control_ceiling(&labels, &Categories::of("aabcaxyz".chars()), &split), Some(0.25 + 0.75 * 0.75));
+    fn only_labelled_training_rows_make_a_type_seen() {
+        let labels = [Some(0), None, Some(1), Some(0), Some(0), Some(0), Some(0), None];
+        assert_eq!(seen_share(&labels, &Categories::of("axcaxyza".chars()), &[0, 1, 2], &[3, 4, 5, 6, 7]), 0.25);
     }
 
     #[test]
     fn each_scheme_keeps_what_it_must_and_changes_what_it_expects() {
         let (groups, split) = layout();
         let real = labels(|row| row % 2);
-        let sides = Part::ALL.map(|part| split.rows(part)).to_vec();
+        let sides = split.members();
         for (scheme, blocks) in [(Scheme::Rows, sides), (Scheme::Within, groups.members())] {
             let shuffler = Shuffler::new(scheme, &real, &groups, &split).unwrap();
             let permuted = shuffler.draw(&mut stream(0, "", "", 0));

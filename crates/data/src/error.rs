@@ -58,6 +58,17 @@ pub enum Fault {
     TooManyClasses { column: String, classes: usize, rows: usize },
     #[error("column {column:?} needs at least two classes among the training rows, but has {found}")]
     TooFewClasses { column: String, found: String },
+    #[error(
+        "line {line} (row {row}, counting from 0): column {column:?} has {value:?}, where a number such as -1.5 was \
+         expected; in a task, text listed under `missing` leaves its row out"
+    )]
+    NotANumber { column: String, line: u64, row: usize, value: String },
+    #[error("column {0:?} needs at least two different values among the training rows, of a size that can be squared")]
+    ConstantValues(String),
+    #[error("column {column:?} has {value:?} in no row, so `where` cannot keep it; {hint}")]
+    UnknownValue { column: String, value: String, hint: String },
+    #[error("no row meets all the conditions of `where`")]
+    NoRowsKept,
     #[error("column {0:?} has no label in any validation row, so no penalty can be chosen")]
     NoValidationLabels(String),
 

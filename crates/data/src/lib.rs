@@ -1,24 +1,32 @@
 //! Activations, label tables, splits and control labels.
 
 mod activations;
+mod bags;
 mod categories;
 mod controls;
 mod delimited;
 mod error;
+mod layer;
 mod names;
+mod numbers;
 mod random;
 mod scaling;
 mod split;
+mod subsets;
 mod table;
 mod text;
 
-pub use activations::{Activations, Layer, TensorEntry};
+pub use activations::{Activations, TensorEntry};
+pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};
-pub use controls::{Scheme, Shuffler, control_ceiling, control_task};
+pub use controls::{Scheme, Shuffler, control_task, seen_share};
 pub use error::{Fault, InputError};
+pub use layer::Layer;
 pub use names::{listed, suggestion};
+pub use numbers::Numbers;
 pub use random::stream;
 pub use scaling::Scaling;
 pub use split::{Part, Shares, Split};
+pub use subsets::GroupOrder;
 pub use table::{Column, Table};
 pub use text::read_text;

@@ -13,6 +13,19 @@ pub(crate) fn natural_key(name: &str) -> impl Ord + use<> {
     (key.collect::<Vec<_>>(), name.to_owned())
 }
 
+/// Whether `name` is `pattern` with some text, or none, for each `*`.
+pub(crate) fn matches_pattern(pattern: &str, name: &str) -> bool {
+    let Some((start, (middle, end))) =
+        pattern.split_once('*').map(|(start, rest)| (start, rest.rsplit_once('*').unwrap_or(("", rest))))
+    else {
+        return pattern == name;
+    };
+    let between = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    between
+        .and_then(|rest| middle.split('*').try_fold(rest, |rest, part| Some(&rest[rest.find(part)? + part.len()..])))
+        .is_some()
+}
+
 /// The names, quoted, with the middle of a long list left out.
 pub fn listed(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 12;
@@ -45,6 +58,15 @@ mod tests {
         let mut names = ["h.10.mlp", "h.2.mlp", "embed", "h.2.attn", "h.002.z", "10", "9"];
         names.sort_by_key(|name| natural_key(name));
         assert_eq!(names, ["9", "10", "embed", "h.2.attn", "h.2.mlp", "h.002.z", "h.10.mlp"]);
+    }
+
+    #[test]
+    fn stars_stand_for_any_text() {
+        let cases = [("c_*", "c_1"), ("*", ""), ("a*b*c", "a-b-b-c"), ("a*a", "a"), ("c_*", "xc_1"), ("a*b*c", "ac")];
+        assert_eq!(
+            cases.map(|(pattern, name)| matches_pattern(pattern, name)),
+            [true, true, true, false, false, false]
+        );
     }
 
     #[test]

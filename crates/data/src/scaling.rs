@@ -18,6 +18,8 @@ pub struct Scaling {
     pub scale: Vec<f64>,
     /// `1 / scale`, but 0 for a feature that is constant to rounding.
     factor: Vec<f64>,
+    /// The sum of the scaled features' variances over the training rows.
+    pub total_variance: f64,
 }
 
 impl Scaling {
@@ -30,7 +32,7 @@ impl Scaling {
         layer.read_row(rows[0], &mut origin);
         let blocks: Vec<_> = rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, &origin)).collect();
 
-        let mut scaling = Self { mean: Vec::new(), scale: Vec::new(), factor: Vec::new() };
+        let mut scaling = Self::none(0);
         for (feature, origin) in origin.iter().enumerate() {
             let [offset, square] =
                 [0, 1].map(|power| blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64);
@@ -43,8 +45,14 @@ impl Scaling {
             scaling.mean.push(mean);
             scaling.scale.push(scale);
             scaling.factor.push(if is_constant { 0.0 } else { 1.0 / scale });
+            scaling.total_variance += (deviation * scaling.factor[feature]).powi(2);
         }
         Ok(scaling)
+    }
+
+    /// Leaves `width` features as they are.
+    pub fn none(width: usize) -> Self {
+        Self { mean: vec![0.0; width], scale: vec![1.0; width], factor: vec![1.0; width], total_variance: 0.0 }
     }
 
     /// The scaled `rows` of `layer`, row after row.

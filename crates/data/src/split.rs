@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use rand::Rng;
 use rand::seq::SliceRandom;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{Categories, Column, Fault, InputError, stream};
 
@@ -27,6 +28,16 @@ impl Part {
         ["train", "val", "test"][self as usize]
     }
 
+    /// The side that each cell of `column` names.
+    pub fn read(column: Column) -> Result<Vec<Self>, InputError> {
+        let parse = |(row, cell): (usize, &str)| {
+            let fault =
+                || Fault::UnknownPart { column: column.name().into(), line: column.line(row), value: cell.into() };
+            Self::parse(cell).ok_or_else(|| column.table.error(fault()))
+        };
+        column.cells().enumerate().map(parse).collect()
+    }
+
     fn parse(text: &str) -> Option<Self> {
         match &*text.trim().to_lowercase() {
             "train" | "training" => Some(Self::Train),
@@ -38,8 +49,7 @@ impl Part {
 }
 
 /// The share of rows that a drawn split aims to give each side.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, Serialize)]
 #[allow(missing_docs, reason = "the fields are the sides")]
 pub struct Shares {
     pub train: f64,
@@ -63,12 +73,7 @@ pub struct Split {
 impl Split {
     /// Reads a given split, which must have training rows and keep every group of `grouping` on one side.
     pub fn read(column: Column, grouping: Option<(Column, &Categories)>) -> Result<Self, InputError> {
-        let parse = |(row, cell): (usize, &str)| {
-            let fault =
-                || Fault::UnknownPart { column: column.name().into(), line: column.line(row), value: cell.into() };
-            Part::parse(cell).ok_or_else(|| column.table.error(fault()))
-        };
-        let parts: Vec<Part> = column.cells().enumerate().map(parse).collect::<Result<_, _>>()?;
+        let parts = Part::read(column)?;
         if let Some((names, groups)) = grouping {
             let mut first_rows = vec![None; groups.count];
             for (row, (name, &group)) in names.cells().zip(&groups.codes).enumerate() {
@@ -96,8 +101,34 @@ impl Split {
     /// Draws a split, giving each stratum its shares as nearly as whole groups allow.
     pub fn draw(groups: &Categories, strata: Option<&Categories>, shares: Shares, seed: u64) -> Result<Self, Fault> {
         let mut split = Self { parts: vec![Part::Train; groups.codes.len()] };
-        split.deal_training_groups(groups, strata, shares, seed)?;
+        split.deal_training_groups(groups, strata, shares, &mut stream(seed, "split", "", 0))?;
         Ok(split)
+    }
+
+    /// Deals the groups into `count` folds. Each split tests on one fold, and validates on `val` of the other rows.
+    pub fn folds(
+        groups: &Categories,
+        strata: Option<&Categories>,
+        count: usize,
+        val: f64,
+        seed: u64,
+    ) -> Result<Vec<Self>, Fault> {
+        // Beside the fold under test there must be a group to train on and one to validate on.
+        let needed = count.max(4);
+        if groups.count < needed {
+            return Err(Fault::TooFewGroups { found: groups.count, needed });
+        }
+        let hands =
+            deal(groups.members(), strata, &vec![1.0 / count as f64; count], &mut stream(seed, "folds", "", 0))?;
+        let split = |(fold, hand): (u64, Vec<usize>)| {
+            let mut split = Self { parts: vec![Part::Train; groups.codes.len()] };
+            hand.into_iter().for_each(|row| split.parts[row] = Part::Test);
+            let shares = Shares { train: 1.0 - val, val, test: 0.0 };
+            split
+                .deal_training_groups(groups, strata, shares, &mut stream(seed, "inner split", "", fold))
+                .map(|()| split)
+        };
+        (0..).zip(hands).map(split).collect()
     }
 
     /// Moves whole training groups to the other sides, until the former training rows stand in `shares`.
@@ -106,41 +137,14 @@ impl Split {
         groups: &Categories,
         strata: Option<&Categories>,
         shares: Shares,
-        seed: u64,
+        random: &mut impl Rng,
     ) -> Result<(), Fault> {
-        let shares = [shares.train, shares.val, shares.test];
-        let sides: Vec<usize> = (0..shares.len()).filter(|&side| shares[side] > 0.0).collect();
         let mut deck = groups.members();
         deck.retain(|rows| self.parts[rows[0]] == Part::Train);
-        if deck.len() < sides.len() {
-            return Err(Fault::TooFewGroups { found: deck.len(), needed: sides.len() });
-        }
-        deck.shuffle(&mut stream(seed, "split", "", 0));
-        if let Some(strata) = strata {
-            deck.sort_by_cached_key(|rows| commonest(rows.iter().map(|&row| strata.codes[row])));
-        }
-
-        // Each group goes to the side furthest behind its share, so every stretch of the deck is shared out evenly.
-        // The group's own size has no say, or the largest groups would never be tested.
-        let mean_rows = deck.iter().map(Vec::len).sum::<usize>() as f64 / deck.len() as f64;
-        let mut hands = [const { Vec::new() }; 3];
-        let mut owed = [0.0; 3];
-        for rows in deck {
-            let claim = |side: usize| owed[side] + shares[side] * mean_rows;
-            let side =
-                sides.iter().copied().fold(sides[0], |best, side| if claim(side) > claim(best) { side } else { best });
-            sides.iter().for_each(|&side| owed[side] += shares[side] * rows.len() as f64);
-            owed[side] -= rows.len() as f64;
-            hands[side].push(rows);
-        }
-        for &side in &sides {
-            if hands[side].is_empty() {
-                let spare = hands.iter_mut().max_by_key(|hand| hand.len()).and_then(Vec::pop);
-                hands[side].extend(spare);
-            }
-        }
-        for (part, hand) in Part::ALL.into_iter().zip(hands) {
-            hand.into_iter().flatten().for_each(|row| self.parts[row] = part);
+        for (part, hand) in
+            Part::ALL.into_iter().zip(deal(deck, strata, &[shares.train, shares.val, shares.test], random)?)
+        {
+            hand.into_iter().for_each(|row| self.parts[row] = part);
         }
         Ok(())
     }
@@ -149,6 +153,43 @@ impl Split {
     pub fn rows(&self, part: Part) -> Vec<usize> {
         (0..self.parts.len()).filter(|&row| self.parts[row] == part).collect()
     }
+}
+
+/// The rows that each side gets of a `deck` of groups. A side with a share gets one group at least.
+fn deal(
+    mut deck: Vec<Vec<usize>>,
+    strata: Option<&Categories>,
+    shares: &[f64],
+    random: &mut impl Rng,
+) -> Result<Vec<Vec<usize>>, Fault> {
+    let sides: Vec<usize> = (0..shares.len()).filter(|&side| shares[side] > 0.0).collect();
+    if deck.len() < sides.len() {
+        return Err(Fault::TooFewGroups { found: deck.len(), needed: sides.len() });
+    }
+    deck.shuffle(random);
+    if let Some(strata) = strata {
+        deck.sort_by_cached_key(|rows| commonest(rows.iter().map(|&row| strata.codes[row])));
+    }
+
+    // Each group goes to the side furthest behind its share, so every stretch of the deck is shared out evenly.
+    // The group's own size has no say, or the largest groups would never be tested.
+    let mean_rows = deck.iter().map(Vec::len).sum::<usize>() as f64 / deck.len() as f64;
+    let (mut hands, mut owed) = (vec![Vec::new(); shares.len()], vec![0.0; shares.len()]);
+    for rows in deck {
+        let claim = |side: usize| owed[side] + shares[side] * mean_rows;
+        let side =
+            sides.iter().copied().fold(sides[0], |best, side| if claim(side) > claim(best) { side } else { best });
+        sides.iter().for_each(|&side| owed[side] += shares[side] * rows.len() as f64);
+        owed[side] -= rows.len() as f64;
+        hands[side].push(rows);
+    }
+    for &side in &sides {
+        if hands[side].is_empty() {
+            let spare = hands.iter_mut().max_by_key(|hand| hand.len()).and_then(Vec::pop);
+            hands[side].extend(spare);
+        }
+    }
+    Ok(hands.iter().map(|hand| hand.concat()).collect())
 }
 
 fn commonest(codes: impl Iterator<Item = usize>) -> Option<usize> {
@@ -190,6 +231,17 @@ mod tests {
             split.rows(Part::Test).iter().filter(|&&row| row < 400).count() / 40
         };
         assert!((110..190).contains(&(0..100).map(tested).sum::<usize>()));
+    }
+
+    #[test]
+    fn folds_test_each_group_once_and_keep_it_whole() {
+        let groups = Categories::of((0..600).map(|row| row / 3));
+        let splits = Split::folds(&groups, None, 4, 0.2, 0).unwrap();
+        assert!((0..600).all(|row| splits.iter().filter(|split| split.parts[row] == Part::Test).count() == 1));
+        for split in splits {
+            assert_eq!(Part::ALL.map(|part| split.rows(part).len()), [360, 90, 150]);
+            assert!(split.parts.chunks(3).all(|group| group == [group[0]; 3]));
+        }
     }
 
     #[test]

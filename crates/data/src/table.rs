@@ -1,9 +1,11 @@
 //! A table of labels. Its rows meet the activations by order alone, so none is ever dropped unannounced.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::categories::is_same_value;
 use crate::delimited::{Layout, is_blank};
-use crate::names::suggestion;
+use crate::names::{matches_pattern, suggestion};
 use crate::{Fault, InputError, read_text};
 
 /// A table of text.
@@ -15,6 +17,8 @@ pub struct Table {
     text: String,
     ends: Vec<usize>,
     rows: Vec<Row>,
+    /// The row of the activations that each row describes.
+    input_rows: Vec<usize>,
     /// A digest of the file's text.
     pub digest: String,
     /// What was assumed or left out in reading.
@@ -66,7 +70,16 @@ impl Table {
             }
         }
         let digest = blake3::hash(text.as_bytes()).to_string();
-        Ok(Self { path: path.to_owned(), header, text: cells, ends, rows, digest, notices })
+        Ok(Self {
+            path: path.to_owned(),
+            header,
+            text: cells,
+            ends,
+            input_rows: (0..rows.len()).collect(),
+            rows,
+            digest,
+            notices,
+        })
     }
 
     /// Requires one row for each of the `expected` rows of `activations`.
@@ -83,6 +96,7 @@ impl Table {
             let activations = activations.display().to_string();
             return Err(self.error(Fault::RowCount { rows: before, activations, expected }));
         }
+        self.input_rows.truncate(expected);
         if before > expected {
             self.notices.push(format!(
                 "{}: rows with only empty cells were left out: {}",
@@ -91,6 +105,37 @@ impl Table {
             ));
         }
         Ok(())
+    }
+
+    /// Keeps the rows that have, in each named column, one of its values. Call it after [`Self::align`].
+    pub fn keep_where<'a>(
+        &mut self,
+        conditions: impl Iterator<Item = (&'a str, &'a [String])>,
+    ) -> Result<(), InputError> {
+        let mut is_kept = vec![true; self.rows.len()];
+        for (name, values) in conditions {
+            let column = self.column(name)?;
+            let mut cells: BTreeSet<&str> = column.cells().collect();
+            if let Some(value) = values.iter().find(|value| !cells.iter().any(|cell| is_same_value(cell, value))) {
+                let hint = suggestion(value, &Vec::from_iter(cells));
+                return Err(self.error(Fault::UnknownValue { column: name.into(), value: value.clone(), hint }));
+            }
+            cells.retain(|cell| values.iter().any(|value| is_same_value(cell, value)));
+            is_kept.iter_mut().zip(column.cells()).for_each(|(is_kept, cell)| *is_kept &= cells.contains(cell));
+        }
+        self.retain(&is_kept);
+        if self.rows.is_empty() { Err(self.error(Fault::NoRowsKept)) } else { Ok(()) }
+    }
+
+    /// Keeps each row whose flag is set.
+    pub fn retain(&mut self, is_kept: &[bool]) {
+        let rows = self.rows.drain(..).zip(self.input_rows.drain(..)).zip(is_kept);
+        (self.rows, self.input_rows) = rows.filter(|(_, is_kept)| **is_kept).map(|(row, _)| row).unzip();
+    }
+
+    /// For each row that is kept, its row in the activations.
+    pub fn input_rows(&self) -> &[usize] {
+        &self.input_rows
     }
 
     /// The number of rows below the header.
@@ -114,6 +159,17 @@ impl Table {
             [column] => Ok(column),
             [] => Err(self.error(Fault::UnknownColumn { name: name.into(), hint: suggestion(name, &self.header) })),
             _ => Err(self.error(Fault::RepeatedColumn { name: name.into(), count: found.len() })),
+        }
+    }
+
+    /// The column called `pattern`, or else those that it matches, where `*` stands for any text. There is one at least.
+    pub fn matching(&self, pattern: &str) -> Result<Vec<Column<'_>>, InputError> {
+        let matches: Vec<_> = self.columns().filter(|column| matches_pattern(pattern.trim(), column.name())).collect();
+        match self.column(pattern) {
+            Err(error) if matches!(*error.fault, Fault::UnknownColumn { .. }) && !matches.is_empty() => {
+                matches.iter().map(|column| self.column(column.name())).collect()
+            }
+            named => Ok(vec![named?]),
         }
     }
 
@@ -181,6 +237,15 @@ pub(crate) mod tests {
         let mut table = table("a,b\n1,2\n,\n3,4\n,\n");
         table.align(3, Path::new("x")).unwrap();
         assert_eq!(cells(&table, "b"), ["2", "", "4"]);
+    }
+
+    #[test]
+    fn conditions_keep_rows_with_their_places() {
+        let mut table = table("lang,n,ok\nen,1.0,True\nde,1,True\nfr,1,TRUE\n en,2,true\nen,1,False\n");
+        let conditions =
+            [("lang", vec!["en".to_owned(), "fr".into()]), ("n", vec!["1".into()]), ("ok", vec!["true".into()])];
+        table.keep_where(conditions.iter().map(|(name, values)| (*name, &values[..]))).unwrap();
+        assert_eq!((table.input_rows(), cells(&table, "lang")), (&[0, 2][..], vec!["en".to_owned(), "fr".into()]));
     }
 
     #[test]

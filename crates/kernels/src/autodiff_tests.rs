@@ -2,7 +2,7 @@
 
 use burn::tensor::activation::log_softmax;
 use burn::tensor::{Tensor, TensorData};
-use probe_core::LinearProbes;
+use probe_core::{LinearProbes, Probes};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -52,7 +52,7 @@ fn by_kernel(device: &Device, x: &Matrix, problems: Vec<Problem>) -> (Vec<f32>, 
         stack.step().unwrap();
         (stack.states.read().unwrap().chunks(STATE_LEN).map(|state| state[LOSS]).collect(), stack.loss_gradients())
     } else {
-        let features = cpu::Features::new(x, vec![1.0; WIDTH]);
+        let features = cpu::Features::new(&crate::Rows::Dense(x.clone()), vec![1.0; WIDTH]);
         let mut stack = cpu::CpuStack::new(&features, problems);
         stack.step();
         let gradients = stack.lanes.iter().flat_map(|lane| lane.lbfgs.new_loss_gradient.clone());

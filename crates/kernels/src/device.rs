@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use burn::tensor::wgpu::{WgpuBackend, wgpu};
-use burn::tensor::{DeviceKind, Tensor, TensorData};
+use burn::tensor::{DeviceKind, Int, Tensor, TensorData};
 use cubecl::config::cache::CacheConfig;
 use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 
@@ -140,9 +140,36 @@ impl Device {
         devices
     }
 
+    /// Burn's handle for it.
+    pub fn burn(&self) -> &burn::tensor::Device {
+        &self.burn
+    }
+
     /// Uploads row-major values.
     pub fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
         Tensor::from_data(TensorData::new(values, shape), &self.burn)
+    }
+
+    pub(crate) fn indices(&self, places: &[usize]) -> Tensor<1, Int> {
+        Tensor::from_data(
+            TensorData::new(places.iter().map(|&place| place as i32).collect(), [places.len()]),
+            &self.burn,
+        )
+    }
+
+    /// `len`, if a buffer can hold that many values.
+    pub(crate) fn allow(&self, len: usize) -> Result<usize, DeviceError> {
+        DeviceError::check_size(len, self.binding_limit.unwrap_or(usize::MAX)).map(|()| len)
+    }
+
+    /// Whether work is queued on a GPU, rather than shared among threads.
+    pub fn is_gpu(&self) -> bool {
+        self.binding_limit.is_some()
+    }
+
+    /// This device if it is the CPU, or else the default CPU backend.
+    pub fn host(&self) -> Self {
+        if self.is_gpu() { Self::cpu(Backend::Cpu, "the work suits no GPU".into()) } else { self.clone() }
     }
 
     /// Downloads row-major values. A launch that failed earlier shows here.

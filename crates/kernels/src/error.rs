@@ -33,4 +33,10 @@ impl DeviceError {
     pub fn failed(cause: impl std::fmt::Display) -> Self {
         Self::Failed(cause.to_string())
     }
+
+    /// Past the binding limit the driver would panic.
+    pub(crate) fn check_size(values: usize, limit: usize) -> Result<(), Self> {
+        let needed = values * size_of::<f32>();
+        if needed > limit { Err(Self::TooLarge { needed, limit }) } else { Ok(()) }
+    }
 }

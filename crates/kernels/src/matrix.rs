@@ -54,6 +54,11 @@ impl Matrix {
         &self.values
     }
 
+    /// The values, row after row.
+    pub fn into_values(self) -> Vec<f32> {
+        self.values
+    }
+
     /// One row.
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.columns..][..self.columns]
@@ -62,6 +67,25 @@ impl Matrix {
     /// Every row.
     pub fn rows(&self) -> impl Iterator<Item = &[f32]> {
         (0..self.rows).map(|row| self.row(row))
+    }
+
+    /// Each column's mean of `term`, summed in an order that does not depend on the thread count.
+    pub fn column_means(&self, term: impl Fn(f32) -> f64 + Sync) -> Vec<f64> {
+        const BLOCK: usize = 512;
+        let add_up = |block: &[f32]| {
+            let mut sums = vec![0.0; self.columns];
+            for row in block.chunks_exact(self.columns) {
+                sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += term(value));
+            }
+            sums
+        };
+        let blocks: Vec<Vec<f64>> = self.values.par_chunks(BLOCK * self.columns.max(1)).map(add_up).collect();
+        (0..self.columns).map(|column| blocks.iter().map(|sums| sums[column]).sum::<f64>() / self.rows as f64).collect()
+    }
+
+    /// [`Self::rows_mut`], shared among threads.
+    pub fn par_rows_mut(&mut self) -> impl IndexedParallelIterator<Item = &mut [f32]> {
+        self.values.par_chunks_exact_mut(self.columns.max(1))
     }
 
     /// Every row, to write to. A matrix without columns yields nothing.

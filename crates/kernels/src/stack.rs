@@ -3,7 +3,7 @@
 //! Each problem minimises `Σᵢ row_weightᵢ · cross-entropyᵢ + l2/2 · ‖W‖²`, where the first feature is constant and
 //! its weights are left out of `‖W‖²`.
 
-use crate::{Device, DeviceError, Matrix, cpu, gpu, rules};
+use crate::{Device, DeviceError, Matrix, Rows, cpu, gpu, rules};
 
 /// While it is being solved, each output keeps about this many vectors of the features' width.
 pub const VECTORS_PER_OUTPUT: usize = gpu::PLANES;
@@ -18,6 +18,8 @@ pub fn outputs(classes: usize) -> usize {
 pub enum Status {
     /// The estimated gap to the optimum is within the tolerance.
     Converged,
+    /// The validation loss stopped improving.
+    EarlyStopped,
     /// Rounding stopped all progress short of the tolerance.
     Stalled,
     /// The iterations ran out.
@@ -31,10 +33,16 @@ impl Status {
     pub fn name(self) -> &'static str {
         match self {
             Self::Converged => "converged",
+            Self::EarlyStopped => "early_stopped",
             Self::Stalled => "stalled",
             Self::MaxIterations => "max_iterations",
             Self::Diverged => "diverged",
         }
+    }
+
+    /// Whether the fit ended as it was meant to.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Converged | Self::EarlyStopped)
     }
 
     fn from_verdict(verdict: u32) -> Self {
@@ -117,6 +125,7 @@ pub trait Stack {
 /// A feature matrix, laid out for a device and resident on it.
 pub struct Features(Resident);
 
+#[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
 enum Resident {
     Cpu(cpu::Features),
     Gpu(gpu::Features),
@@ -126,10 +135,10 @@ impl Features {
     /// Takes `[rows, features]` values whose first column is all ones, and the mean square of each column.
     ///
     /// The solver is fast when the columns are orthogonal.
-    pub fn new(device: &Device, values: Matrix, mean_squares: Vec<f32>) -> Result<Self, DeviceError> {
+    pub fn new(device: &Device, values: Rows, mean_squares: Vec<f32>) -> Result<Self, DeviceError> {
         Ok(Self(match device.binding_limit {
             None => Resident::Cpu(cpu::Features::new(&values, mean_squares)),
-            Some(limit) => Resident::Gpu(gpu::Features::new(device, values, mean_squares, limit)?),
+            Some(limit) => Resident::Gpu(gpu::Features::new(device, values.for_gpu()?, mean_squares, limit)?),
         }))
     }
 

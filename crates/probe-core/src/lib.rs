@@ -1,5 +1,38 @@
-//! Probes as Burn modules. Each module holds a stack of probes that read the same input.
+//! Probes as Burn modules. Each module holds a stack of probes, and every layer of one is a [`LinearProbes`].
 
+mod any;
+mod architecture;
+mod bilinear;
 mod linear;
+mod low_rank;
+mod mlp;
+mod random_features;
 
+pub use any::AnyProbes;
+pub use architecture::Architecture;
+pub use bilinear::BilinearProbes;
+use burn::module::Module;
+use burn::tensor::Tensor;
 pub use linear::LinearProbes;
+pub use low_rank::LowRankProbes;
+pub use mlp::MlpProbes;
+pub use random_features::RandomFeatureProbes;
+
+/// A stack of probes of one kind and shape.
+///
+/// A probe of two classes has one output, the logit of the second class. Any other has one output for each class, or
+/// for each column of values.
+pub trait Probes: Module {
+    /// Maps `[inputs, width, rows]` activations, a column for each row, to `[probes, outputs, rows]`.
+    ///
+    /// The probes are shared out evenly and in order among the inputs, so with one input all of them read it.
+    fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3>;
+
+    /// Probe number `index`, as a stack of one with parameters of its own.
+    fn take(&self, index: usize) -> Self;
+
+    /// Maps `[rows, width]` activations to `[rows, probes, outputs]`.
+    fn forward(&self, activations: Tensor<2>) -> Tensor<3> {
+        self.forward_columns(activations.transpose().unsqueeze()).permute([2, 0, 1])
+    }
+}

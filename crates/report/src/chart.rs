@@ -1,14 +1,16 @@
-//! The geometry of a line chart over layers. `chart.html` draws it.
+//! The geometry of a line chart. `chart.html` draws it.
 
 use serde::Serialize;
 
-use crate::numbers::{percent, points};
+use crate::axis::Axis;
+use crate::numbers::Unit;
 
-const FRAME: Frame = Frame { width: 520.0, height: 330.0, left: 58.0, right: 508.0, top: 22.0, bottom: 250.0 };
-/// Space between the frame and the first and last layer.
-const INSET: f64 = 16.0;
-const MAX_LAYER_LABELS: usize = 16;
-const MAX_LABEL_CHARS: usize = 12;
+const FRAME: Frame = Frame { width: 520.0, height: 330.0, left: 58.0, right: 500.0, top: 22.0, bottom: 250.0 };
+/// The room that level labels do not need.
+const SLANT_ROOM: f64 = 36.0;
+const MANY_DOTS: usize = 32;
+/// How many of `series0`, `series1`, … the style sheet has.
+const COLOURS: usize = 7;
 
 #[derive(Clone, Copy, Serialize)]
 struct Frame {
@@ -20,45 +22,70 @@ struct Frame {
     bottom: f64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Unit {
-    Percent,
-    Points,
+pub(crate) struct Point {
+    pub x: f64,
+    pub y: f64,
+    pub band: Option<(f64, f64)>,
+    /// What the point is, for the text on hover.
+    pub label: String,
 }
 
-/// A value for each layer, and perhaps an interval.
 pub(crate) struct Series {
-    pub name: &'static str,
-    /// The CSS class.
-    pub style: &'static str,
-    pub values: Vec<Option<f64>>,
-    pub band: Vec<Option<(f64, f64)>>,
+    pub name: String,
+    /// CSS classes.
+    pub style: String,
+    pub points: Vec<Point>,
+}
+
+impl Series {
+    pub fn new(name: impl Into<String>, style: impl Into<String>, points: impl IntoIterator<Item = Point>) -> Self {
+        Self { name: name.into(), style: style.into(), points: points.into_iter().collect() }
+    }
+
+    /// The style of the series at `place` among several of a kind.
+    pub fn nth_style(place: usize) -> String {
+        format!("series{}{}", place % COLOURS, if place / COLOURS % 2 == 1 { " dashed" } else { "" })
+    }
+}
+
+/// A chart without its axes.
+pub(crate) struct Plot {
+    pub title: String,
+    pub y_title: String,
+    pub unit: Unit,
+    pub series: Vec<Series>,
+    /// What a band shows.
+    pub band_meaning: &'static str,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Chart {
     title: String,
-    unit: &'static str,
+    x_title: String,
+    y_title: String,
     frame: Frame,
+    is_slanted: bool,
     x_ticks: Vec<Tick>,
     y_ticks: Vec<Tick>,
     selected_x: Option<f64>,
     dot_radius: f64,
     lines: Vec<Line>,
+    band_meaning: Option<&'static str>,
 }
 
 #[derive(Serialize)]
 struct Tick {
     at: f64,
     label: String,
+    is_zero: bool,
 }
 
 #[derive(Serialize)]
 struct Line {
-    name: &'static str,
-    style: &'static str,
+    name: String,
+    style: String,
     dots: Vec<Dot>,
-    /// The interval's edge: along the top, then back along the bottom.
+    /// The band's edge: along the top, then back along the bottom.
     band: Vec<[f64; 2]>,
 }
 
@@ -69,70 +96,70 @@ struct Dot {
     hover: String,
 }
 
-impl Chart {
-    /// `None` if there is nothing to draw.
-    pub fn new(title: String, unit: Unit, layers: &[&str], selected: Option<usize>, series: &[Series]) -> Option<Self> {
-        let series: Vec<&Series> = series.iter().filter(|series| series.values.iter().any(Option::is_some)).collect();
-        let ends = series.iter().flat_map(|series| series.band.iter().flatten()).flat_map(|&(low, high)| [low, high]);
-        let values = series.iter().flat_map(|series| series.values.iter().flatten().copied()).chain(ends);
-        let (low, high) = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
-        let ticks = if unit == Unit::Percent { round_ticks(0.0, 1.0) } else { round_ticks(low, high) };
+impl Plot {
+    /// With bands for intervals.
+    pub fn new(title: String, y_title: impl Into<String>, unit: Unit, series: Vec<Series>) -> Self {
+        Self { title, y_title: y_title.into(), unit, series, band_meaning: "Bands: 95% intervals" }
+    }
 
-        let (bottom, top) = (f64::from(ticks[0]) / 100.0, f64::from(ticks[ticks.len() - 1]) / 100.0);
-        let y = |value: f64| tenths(FRAME.bottom - (value - bottom) / (top - bottom) * (FRAME.bottom - FRAME.top));
-        let x = |layer: usize| {
-            let share = if layers.len() > 1 { layer as f64 / (layers.len() - 1) as f64 } else { 0.5 };
-            tenths(FRAME.left + INSET + share * (FRAME.right - FRAME.left - 2.0 * INSET))
+    pub fn points(&self) -> impl Iterator<Item = &Point> {
+        self.series.iter().flat_map(|series| &series.points)
+    }
+
+    /// With a mark at `selected`. `None` if there is nothing to draw.
+    pub fn draw(self, x_axis: Axis, selected: Option<f64>) -> Option<Chart> {
+        self.points().next()?;
+        let heights = self
+            .points()
+            .flat_map(|point| [point.y].into_iter().chain(point.band.into_iter().flat_map(<[f64; 2]>::from)));
+        let y_axis = Axis::linear(&self.y_title, self.unit, heights);
+        let frame = Frame { bottom: FRAME.bottom + if x_axis.is_slanted { 0.0 } else { SLANT_ROOM }, ..FRAME };
+        let x = |value| tenths(frame.left + x_axis.share(value) * (frame.right - frame.left));
+        let y = |value| tenths(frame.bottom - y_axis.share(value) * (frame.bottom - frame.top));
+        let ticks = |axis: &Axis, place: &dyn Fn(f64) -> f64| {
+            axis.ticks
+                .iter()
+                .map(|(value, label)| Tick { at: place(*value), label: label.clone(), is_zero: *value == 0.0 })
+                .collect()
         };
-        let show = if unit == Unit::Percent { percent } else { points };
 
-        let line = |series: &&Series| {
-            let dot = |(layer, value): (usize, &Option<f64>)| {
-                let interval = series.band.get(layer).copied().flatten();
-                let interval =
-                    interval.map_or(String::new(), |(low, high)| format!(" ({} to {})", show(low), show(high)));
-                let hover = format!("{}, {}: {}{interval}", layers[layer], series.name.to_lowercase(), show((*value)?));
-                Some(Dot { x: x(layer), y: y((*value)?), hover })
+        let line = |Series { name, style, points }: &Series| {
+            let dot = |point: &Point| {
+                let interval = point.band.map_or(String::new(), |ends| format!(" {}", self.unit.span(ends)));
+                Dot {
+                    x: x(point.x),
+                    y: y(point.y),
+                    hover: format!("{}, {name}: {}{interval}", point.label, self.unit.show(point.y)),
+                }
             };
-            let spans = || series.band.iter().enumerate().filter_map(|(layer, span)| Some((x(layer), (*span)?)));
+            let spans = || points.iter().filter_map(|point| Some((x(point.x), point.band?)));
             let edge = spans().map(|(x, (_, high))| [x, y(high)]).chain(spans().rev().map(|(x, (low, _))| [x, y(low)]));
-            let dots = series.values.iter().enumerate().filter_map(dot).collect();
-            Line { name: series.name, style: series.style, dots, band: edge.collect() }
+            Line {
+                name: name.clone(),
+                style: style.clone(),
+                dots: points.iter().map(dot).collect(),
+                band: edge.collect(),
+            }
         };
-        let labelled = layers.iter().enumerate().step_by(layers.len().div_ceil(MAX_LAYER_LABELS));
-        let y_tick = |&tick: &i32| Tick { at: y(f64::from(tick) / 100.0), label: tick.to_string().replace('-', "−") };
-        Some(Self {
-            title,
-            unit: if unit == Unit::Percent { "%" } else { "points" },
-            frame: FRAME,
-            x_ticks: labelled.map(|(layer, name)| Tick { at: x(layer), label: shortened(name) }).collect(),
-            y_ticks: ticks.iter().map(y_tick).collect(),
+        let lines: Vec<Line> = self.series.iter().filter(|series| !series.points.is_empty()).map(line).collect();
+        Some(Chart {
+            x_ticks: ticks(&x_axis, &x),
+            y_ticks: ticks(&y_axis, &y),
             selected_x: selected.map(x),
-            dot_radius: if layers.len() > 2 * MAX_LAYER_LABELS { 2.0 } else { 3.5 },
-            lines: series.iter().map(line).collect(),
+            dot_radius: if lines.iter().any(|line| line.dots.len() > MANY_DOTS) { 2.0 } else { 3.5 },
+            band_meaning: lines.iter().any(|line| !line.band.is_empty()).then_some(self.band_meaning),
+            is_slanted: x_axis.is_slanted,
+            title: self.title,
+            x_title: x_axis.title,
+            y_title: y_axis.title,
+            frame,
+            lines,
         })
     }
 }
 
-/// At least two round percentages that span 0 and the shares from `low` to `high`.
-fn round_ticks(low: f64, high: f64) -> Vec<i32> {
-    let (low, high) = (100.0 * low.clamp(-1.0, 0.0), 100.0 * high.clamp(0.01, 1.0));
-    let step = [1.0, 2.0, 5.0, 10.0, 20.0].into_iter().find(|step| high - low <= 6.0 * step).unwrap_or(50.0);
-    ((low / step).floor() as i32..=(high / step).ceil() as i32).map(|tick| tick * step as i32).collect()
-}
-
 fn tenths(value: f64) -> f64 {
     (value * 10.0).round() / 10.0
-}
-
-/// Keeps the part of a long name that has the layer's number in it.
-fn shortened(name: &str) -> String {
-    let letters: Vec<char> = name.chars().collect();
-    let number_end = letters.iter().rposition(char::is_ascii_digit).map_or(letters.len(), |last| last + 1);
-    let end = number_end.max(MAX_LABEL_CHARS).min(letters.len());
-    let start = end.saturating_sub(MAX_LABEL_CHARS);
-    let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{}{}", mark(start > 0), String::from_iter(&letters[start..end]), mark(end < letters.len()))
 }
 
 #[cfg(test)]
@@ -140,23 +167,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ticks_are_round_and_span_zero_and_the_data() {
-        assert_eq!(round_ticks(0.0, 1.0), [0, 20, 40, 60, 80, 100]);
-        assert_eq!(round_ticks(-0.12, 0.31), [-20, -10, 0, 10, 20, 30, 40]);
-        assert_eq!(round_ticks(0.0, 0.0), [0, 1]);
-    }
-
-    #[test]
-    fn values_land_where_the_axis_says() {
-        let series = Series { name: "", style: "", values: vec![Some(0.0), None, Some(0.6)], band: Vec::new() };
-        let chart = Chart::new(String::new(), Unit::Percent, &["a", "b", "c"], None, &[series]).unwrap();
+    fn values_land_where_the_axes_say() {
+        let points = [(0.0, 0.0), (2.0, 0.6)].map(|(x, y)| Point { x, y, band: None, label: String::new() });
+        let plot = Plot::new(String::new(), "", Unit::Percent, vec![Series::new("", "", points)]);
+        let chart = plot.draw(Axis::layers(&["a", "b", "c"]), None).unwrap();
         let dots: Vec<_> = chart.lines[0].dots.iter().map(|dot| (dot.x, dot.y)).collect();
         assert_eq!(dots, [(chart.x_ticks[0].at, chart.y_ticks[0].at), (chart.x_ticks[2].at, chart.y_ticks[3].at)]);
-    }
-
-    #[test]
-    fn a_long_name_keeps_its_number() {
-        assert_eq!(shortened("layer_10"), "layer_10");
-        assert_eq!(shortened("model.decoder.layers.17.mlp.output"), "…er.layers.17…");
     }
 }

@@ -1,11 +1,82 @@
 //! Numbers as readers see them.
 
-pub(crate) fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
+/// How a figure is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    /// A share.
+    Percent,
+    /// A difference of shares.
+    Points,
+    Plain,
+    /// A difference of plain numbers.
+    Signed,
 }
 
-pub(crate) fn points(share: f64) -> String {
-    format!("{:+.1}", 100.0 * share).replace('-', "−")
+impl Unit {
+    /// What a value is multiplied by.
+    pub fn factor(self) -> f64 {
+        if matches!(self, Self::Percent | Self::Points) { 100.0 } else { 1.0 }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        let is_extreme = value.abs() >= 1e6 || (value != 0.0 && value.abs() < 1e-3);
+        match self {
+            Self::Percent => format!("{:.1}%", 100.0 * value),
+            Self::Points => format!("{:+.1}", 100.0 * value),
+            Self::Plain if is_extreme => format!("{value:.2e}"),
+            Self::Plain => format!("{value:.3}"),
+            Self::Signed => format!("{value:+.3}"),
+        }
+        .replace('-', "−")
+    }
+
+    pub fn span(self, (low, high): (f64, f64)) -> String {
+        format!("({} to {})", self.show(low), self.show(high))
+    }
+}
+
+/// A figure and its interval, each empty if it is undefined.
+#[derive(Default, serde::Serialize)]
+pub(crate) struct Shown {
+    value: String,
+    interval: String,
+}
+
+impl Shown {
+    pub fn text(value: String) -> Self {
+        Self { value, interval: String::new() }
+    }
+
+    pub fn new(unit: Unit, value: Option<f64>, interval: Option<(f64, f64)>) -> Self {
+        Self {
+            value: value.map(|value| unit.show(value)).unwrap_or_default(),
+            interval: interval.map(|ends| unit.span(ends)).unwrap_or_default(),
+        }
+    }
+}
+
+/// The score that selectivity compares: accuracy for classes, R² for values.
+#[derive(Clone, Copy)]
+pub(crate) struct Headline {
+    pub column: &'static str,
+    pub name: &'static str,
+    pub unit: Unit,
+    pub difference: Unit,
+}
+
+impl Headline {
+    /// From a row of the summary.
+    pub fn of(row: &crate::Row) -> Self {
+        match row.text("target") {
+            "values" => Self { column: "r2", name: "R²", unit: Unit::Plain, difference: Unit::Signed },
+            _ => Self { column: "accuracy", name: "accuracy", unit: Unit::Percent, difference: Unit::Points },
+        }
+    }
+
+    /// The figure whose column is this one's with a prefix.
+    pub fn read(self, row: &crate::Row, prefix: &str) -> Option<f64> {
+        row.number(&format!("{prefix}{}", self.column))
+    }
 }
 
 /// Three decimals, rounded up so that a result never looks stronger than it is.

@@ -3,7 +3,10 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::table::{Indexed, Row, read_table};
 
 /// The layout of results folders that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -32,7 +35,7 @@ pub enum ReportError {
     Template(#[from] minijinja::Error),
 }
 
-fn unreadable<E: Display>(file: &Path) -> impl Fn(E) -> ReportError {
+pub(crate) fn unreadable<E: Display>(file: &Path) -> impl Fn(E) -> ReportError {
     |cause| ReportError::Unreadable { file: file.to_owned(), cause: cause.to_string() }
 }
 
@@ -42,68 +45,87 @@ pub(crate) struct Manifest {
     rows: serde_json::Value,
     versions: serde_json::Value,
     timings: serde_json::Value,
+    files: Vec<String>,
+    folds: usize,
     probes: usize,
     backend: String,
     device: String,
     warnings: Vec<String>,
 }
 
-impl Manifest {
-    pub fn read(folder: &Path) -> Result<Self, ReportError> {
+/// Refuses a folder without a manifest, or one that a later release wrote.
+pub fn check_format(folder: &Path) -> Result<(), ReportError> {
+    read_manifest::<serde::de::IgnoredAny>(folder).map(drop)
+}
+
+fn read_manifest<T: DeserializeOwned>(folder: &Path) -> Result<T, ReportError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u32,
+    }
+    let file = folder.join("run.json");
+    let text = std::fs::read(&file).map_err(unreadable(&file))?;
+    let Versioned { format_version } = serde_json::from_slice(&text).map_err(unreadable(&file))?;
+    if format_version > FORMAT_VERSION {
+        return Err(ReportError::NewerFormat { file, found: format_version });
+    }
+    serde_json::from_slice(&text).map_err(unreadable(&file))
+}
+
+/// What a task's outputs stand for.
+#[derive(Deserialize)]
+pub struct SavedTask {
+    /// Empty for values.
+    pub classes: Vec<String>,
+    /// The label table's.
+    pub columns: Vec<String>,
+}
+
+impl SavedTask {
+    /// The task called `name`.
+    pub fn read(folder: &Path, name: &str) -> Result<Self, ReportError> {
         #[derive(Deserialize)]
-        struct Versioned {
-            format_version: u32,
+        struct Tasks {
+            tasks: std::collections::HashMap<String, SavedTask>,
         }
-        let file = folder.join("run.json");
-        let text = std::fs::read(&file).map_err(unreadable(&file))?;
-        let Versioned { format_version } = serde_json::from_slice(&text).map_err(unreadable(&file))?;
-        if format_version > FORMAT_VERSION {
-            return Err(ReportError::NewerFormat { file, found: format_version });
-        }
-        serde_json::from_slice(&text).map_err(unreadable(&file))
+        let task = read_manifest::<Tasks>(folder)?.tasks.remove(name);
+        task.ok_or_else(|| unreadable(&folder.join("run.json"))(format!("it has no task {name:?}")))
     }
 }
 
-/// A row of `summary.csv`.
-#[derive(Deserialize, Serialize)]
-pub(crate) struct Row {
-    #[serde(deserialize_with = "unguarded")]
-    pub task: String,
-    #[serde(deserialize_with = "unguarded")]
-    pub layer: String,
-    #[serde(deserialize_with = "unguarded")]
-    pub probe: String,
-    pub l2: Option<f64>,
-    pub selected: bool,
-    pub val_accuracy: Option<f64>,
-    pub val_control_accuracy: Option<f64>,
-    pub n_test: Option<usize>,
-    pub n_test_groups: Option<usize>,
-    pub accuracy: Option<f64>,
-    pub accuracy_low: Option<f64>,
-    pub accuracy_high: Option<f64>,
-    pub control_kind: Option<String>,
-    pub control_accuracy: Option<f64>,
-    pub control_ceiling: Option<f64>,
-    pub selectivity: Option<f64>,
-    pub selectivity_low: Option<f64>,
-    pub selectivity_high: Option<f64>,
-    pub p_adjusted: Option<f64>,
-    pub majority_accuracy: Option<f64>,
-    pub note: String,
+/// All that the page is made from. A table that the run did not write has no rows.
+pub(crate) struct Results {
+    pub manifest: Manifest,
+    pub summary: Vec<Row>,
+    /// Those of the real labels.
+    pub metrics: Indexed,
+    pub comparisons: Indexed,
+    pub reliability: Indexed,
+    pub capacity: Indexed,
+    pub curves: Indexed,
+    pub codes: Indexed,
 }
 
-/// Removes the `'` that keeps spreadsheets from running text.
-fn unguarded<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    String::deserialize(deserializer).map(|text| text.strip_prefix('\'').unwrap_or(&text).to_owned())
-}
+impl Results {
+    pub fn layer_count(&self) -> usize {
+        self.manifest.study["data"]["layers"].as_array().map_or(0, Vec::len)
+    }
 
-pub(crate) fn read_summary(folder: &Path) -> Result<Vec<Row>, ReportError> {
-    let file = folder.join("summary.csv");
-    let rows =
-        csv::Reader::from_path(&file).and_then(|reader| reader.into_deserialize().collect::<Result<Vec<_>, _>>());
-    match rows.map_err(unreadable(&file))? {
-        rows if rows.is_empty() => Err(unreadable(&file)("it has no rows")),
-        rows => Ok(rows),
+    pub fn read(folder: &Path) -> Result<Self, ReportError> {
+        let manifest: Manifest = read_manifest(folder)?;
+        let table = |name: &str, is_wanted: fn(&Row) -> bool| match manifest.files.iter().any(|file| file == name) {
+            true => read_table(folder, name, is_wanted).map(Indexed::new),
+            false => Ok(Indexed::default()),
+        };
+        Ok(Self {
+            summary: read_table(folder, "summary.csv", |_| true)?,
+            metrics: table("metrics.csv", |row| row.text("labels") == "real")?,
+            comparisons: table("comparisons.csv", |row| matches!(row.text("metric"), "accuracy" | "r2"))?,
+            reliability: table("reliability.csv", |_| true)?,
+            capacity: table("capacity.csv", |_| true)?,
+            curves: table("curves.csv", |_| true)?,
+            codes: table("mdl.csv", |_| true)?,
+            manifest,
+        })
     }
 }

@@ -1,74 +1,173 @@
-//! What the page shows for one task and probe.
+//! What the page shows for one task, and for each of its probes.
 
 use serde::Serialize;
 
-use crate::chart::{Chart, Series, Unit};
-use crate::results::Row;
+use crate::chart::Chart;
+use crate::depth::Depth;
+use crate::evidence::{self, Details};
+use crate::numbers::{Headline, Shown, p_value};
+use crate::table::Row;
+use crate::{Results, across_probes, effort};
 
 #[derive(Serialize)]
-pub(crate) struct Section<'a> {
-    rows: &'a [Row],
-    selected: Option<&'a Row>,
-    /// Each different note, with the layers it is about unless that is all of them.
-    notes: Vec<(&'a str, Vec<&'a str>)>,
-    charts: Vec<Chart>,
+pub(crate) struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Line>,
 }
 
-impl<'a> Section<'a> {
-    /// `rows` are the layers in order of depth; there is at least one.
-    pub fn new(rows: &'a [Row]) -> Self {
-        Self { rows, selected: rows.iter().find(|row| row.selected), notes: notes(rows), charts: charts(rows) }
+#[derive(Serialize)]
+pub(crate) struct Line {
+    name: String,
+    cells: Vec<Shown>,
+    is_selected: bool,
+}
+
+impl Line {
+    pub fn new(name: &str, cells: impl IntoIterator<Item = Shown>) -> Self {
+        Self { name: name.into(), cells: cells.into_iter().collect(), is_selected: false }
     }
+}
+
+#[derive(Serialize)]
+pub(crate) struct TaskSection<'a> {
+    name: &'a str,
+    /// Each probe's selected layer, if there are several probes.
+    overview: Option<Table>,
+    charts: Vec<Chart>,
+    probes: Vec<ProbeSection<'a>>,
+}
+
+#[derive(Serialize)]
+struct ProbeSection<'a> {
+    name: &'a str,
+    verdict: Option<Verdict<'a>>,
+    charts: Vec<Chart>,
+    layers: Table,
+    /// Each different note, with the layers it is about unless that is all of them.
+    notes: Vec<(&'a str, Vec<&'a str>)>,
+    details: Details,
+}
+
+#[derive(Serialize)]
+struct Verdict<'a> {
+    /// `None` where the folds select different ones.
+    layer: Option<&'a str>,
+    metric: &'static str,
+    score: Shown,
+    validation: Shown,
+    rows: &'a str,
+    groups: &'a str,
+    majority: Shown,
+    has_control_tasks: bool,
+    control: Shown,
+    selectivity: Shown,
+    p: Option<String>,
+    baseline: Option<(&'a str, Shown)>,
+}
+
+impl<'a> TaskSection<'a> {
+    /// `rows` are the task's in the summary; there is at least one.
+    pub fn new(results: &'a Results, rows: &'a [Row]) -> Self {
+        let probes: Vec<Depth> =
+            rows.chunk_by(|a, b| a.text("probe") == b.text("probe")).map(|rows| Depth::new(results, rows)).collect();
+        let overview = || {
+            scores("Probe and layer", probes.iter().filter_map(|probe| probe.selected()), |row| {
+                (format!("{}, {}", row.text("probe"), row.text("layer")), false)
+            })
+        };
+        Self {
+            name: rows[0].text("task"),
+            overview: (probes.len() > 1).then(overview),
+            charts: [across_probes::capacity(results, &probes), across_probes::gap(results, &probes)]
+                .into_iter()
+                .flatten()
+                .collect(),
+            probes: probes.iter().map(|&depth| ProbeSection::new(results, depth)).collect(),
+        }
+    }
+}
+
+impl<'a> ProbeSection<'a> {
+    fn new(results: &'a Results, depth: Depth<'a>) -> Self {
+        let further = [
+            effort::learning_curve(results, depth),
+            effort::compression(results, depth),
+            evidence::transfer(results, depth),
+        ];
+        Self {
+            name: depth.rows[0].text("probe"),
+            verdict: depth.selected().map(|row| Verdict::new(results, depth, row)),
+            charts: depth.charts().chain(further.into_iter().flatten()).collect(),
+            layers: scores("Layer", depth.rows.iter(), |row| (row.text("layer").into(), row.is_selected())),
+            notes: notes(depth.rows),
+            details: Details::new(results, depth),
+        }
+    }
+}
+
+impl<'a> Verdict<'a> {
+    fn new(results: &'a Results, depth: Depth<'a>, row: &'a Row) -> Self {
+        let [validation, _, score, control, selectivity] = figures(row);
+        Self {
+            layer: depth.layers.iter().any(Row::is_selected).then(|| row.text("layer")),
+            metric: depth.headline.name,
+            rows: row.text("n_test"),
+            groups: row.text("n_test_groups"),
+            majority: Shown::new(depth.headline.unit, row.number("majority_accuracy"), None),
+            has_control_tasks: depth.controls().0 == "control",
+            p: row.number("p_adjusted").map(p_value),
+            baseline: evidence::strongest_baseline(results, depth),
+            score,
+            validation,
+            control,
+            selectivity,
+        }
+    }
+}
+
+/// Validation and its control, test and its control, and selectivity.
+fn figures(row: &Row) -> [Shown; 5] {
+    let headline = Headline::of(row);
+    let plain = |prefix| Shown::new(headline.unit, headline.read(row, prefix), None);
+    [
+        plain("val_"),
+        plain("val_control_"),
+        Shown::new(headline.unit, headline.read(row, ""), row.interval(&format!("{}_", headline.column))),
+        plain("control_"),
+        Shown::new(headline.difference, row.number("selectivity"), row.interval("selectivity_")),
+    ]
+}
+
+/// A table of summary rows. `name` also says whether a row stands out.
+fn scores<'a>(heading: &str, rows: impl Iterator<Item = &'a Row>, name: impl Fn(&Row) -> (String, bool)) -> Table {
+    let line = |row: &Row| {
+        let (name, is_selected) = name(row);
+        let [setting, p] =
+            [setting(|key| row.text(key)), row.number("p_adjusted").map(p_value).unwrap_or_default()].map(Shown::text);
+        Line { name, cells: [setting].into_iter().chain(figures(row)).chain([p]).collect(), is_selected }
+    };
+    let header = [heading, "Setting", "Validation", "Its control", "Test", "Its control", "Selectivity", "Adjusted p"];
+    Table { header: header.map(String::from).into(), rows: rows.map(line).collect() }
+}
+
+/// The size and the penalty in a summary row whose cells `cell` gives, such as "rank 4, l2 0.1".
+pub fn setting<'a>(cell: impl Fn(&str) -> &'a str) -> String {
+    // A network goes without a penalty or dropout by default.
+    let is_shown = |key: &&str| !cell(key).is_empty() && (cell(key) != "0.0" || cell("learning_rate").is_empty());
+    let parts = ["rank", "hidden", "features", "dropout", "l2"].into_iter().filter(is_shown);
+    parts.map(|key| format!("{key} {}", cell(key).trim_end_matches(".0"))).collect::<Vec<_>>().join(", ")
 }
 
 fn notes(rows: &[Row]) -> Vec<(&str, Vec<&str>)> {
     let mut notes: Vec<(&str, Vec<&str>)> = Vec::new();
     for row in rows {
-        for note in row.note.split("; ").filter(|note| !note.is_empty()) {
+        for note in row.text("note").split("; ").filter(|note| !note.is_empty()) {
             match notes.iter_mut().find(|(known, _)| *known == note) {
-                Some((_, layers)) => layers.push(&row.layer),
-                None => notes.push((note, vec![&row.layer])),
+                Some((_, layers)) => layers.push(row.text("layer")),
+                None => notes.push((note, vec![row.text("layer")])),
             }
         }
     }
     notes.iter_mut().filter(|(_, layers)| layers.len() == rows.len()).for_each(|(_, layers)| layers.clear());
     notes
-}
-
-/// Test figures if every layer has them, else validation figures.
-fn charts(rows: &[Row]) -> Vec<Chart> {
-    let series = |name, style, value: fn(&Row) -> Option<f64>| Series {
-        name,
-        style,
-        values: rows.iter().map(value).collect(),
-        band: Vec::new(),
-    };
-    let with_band =
-        |series, band: fn(&Row) -> Option<(f64, f64)>| Series { band: rows.iter().map(band).collect(), ..series };
-    let control = if rows[0].control_kind.as_deref() == Some("control") { "Control tasks" } else { "Permuted labels" };
-
-    let (part, accuracies, selectivity) = if rows.iter().all(|row| row.n_test.is_some()) {
-        let accuracies = vec![
-            with_band(series("Real labels", "real", |row| row.accuracy), |row| row.accuracy_low.zip(row.accuracy_high)),
-            series(control, "control", |row| row.control_accuracy),
-            series("Control ceiling", "ceiling", |row| row.control_ceiling),
-            series("Majority class", "majority", |row| row.majority_accuracy),
-        ];
-        let selectivity = series("Real minus control", "selectivity", |row| row.selectivity);
-        ("Test", accuracies, with_band(selectivity, |row| row.selectivity_low.zip(row.selectivity_high)))
-    } else {
-        let accuracies = vec![
-            series("Real labels", "real", |row| row.val_accuracy),
-            series(control, "control", |row| row.val_control_accuracy),
-        ];
-        let selectivity =
-            series("Real minus control", "selectivity", |row| Some(row.val_accuracy? - row.val_control_accuracy?));
-        ("Validation", accuracies, selectivity)
-    };
-    let layers: Vec<&str> = rows.iter().map(|row| row.layer.as_str()).collect();
-    let selected = rows.iter().position(|row| row.selected);
-    [("accuracy", Unit::Percent, accuracies), ("selectivity", Unit::Points, vec![selectivity])]
-        .into_iter()
-        .filter_map(|(what, unit, series)| Chart::new(format!("{part} {what}"), unit, &layers, selected, &series))
-        .collect()
 }

@@ -1,14 +1,29 @@
 //! Warnings that change how results should be read.
 
+use std::collections::BTreeMap;
+
 use analysis::MIN_GROUPS;
 use data::{Part, listed};
 use kernels::Status;
 
-use crate::plan::Plan;
+use crate::plan::{Plan, Task};
+use crate::reduce::test_groups;
 use crate::settings::TestMode;
-use crate::summary::test_groups;
-use crate::task::Task;
 use crate::unit::Unit;
+
+/// One warning for each different cause, naming all the tasks that it is about.
+pub(crate) fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a String, String)>) -> Vec<String> {
+    let (mut order, mut tasks) = (Vec::new(), BTreeMap::<String, Vec<&String>>::new());
+    for (task, cause) in causes {
+        let named = tasks.entry(cause.clone()).or_default();
+        order.extend(named.is_empty().then_some(cause));
+        named.extend((named.last() != Some(&task)).then_some(task));
+    }
+    let warning = |cause: String| {
+        format!("task{} {}: {cause}", if tasks[&cause].len() > 1 { "s" } else { "" }, listed(&tasks[&cause]))
+    };
+    order.into_iter().map(warning).collect()
+}
 
 /// What is known before any fit.
 pub(crate) fn about_inputs(plan: &Plan) -> Vec<String> {
@@ -20,9 +35,9 @@ pub(crate) fn about_inputs(plan: &Plan) -> Vec<String> {
                 .into(),
         );
     }
-    for task in &plan.tasks {
-        warnings.extend(about_task(plan, task).into_iter().map(|warning| format!("task {:?}: {warning}", task.name)));
-    }
+    warnings.extend(by_cause(
+        plan.tasks.iter().flat_map(|task| about_task(plan, task).into_iter().map(|cause| (&task.name, cause))),
+    ));
     warnings
 }
 
@@ -34,17 +49,26 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<String> {
         (Part::Val, "validation rows, so they play no part in the choice"),
         (Part::Test, "test rows, so the scores say nothing about them"),
     ] {
-        let absent = task.classes_where(&plan.split, part, |count| count == 0);
+        // The folds' test rows are pooled, but each fold trains and validates by itself.
+        let sides: Vec<Vec<usize>> = plan.folds.iter().map(|fold| fold.rows(part).to_vec()).collect();
+        let sides = if part == Part::Test { vec![sides.concat()] } else { sides };
+        let mut absent: Vec<_> = sides.iter().flat_map(|rows| task.classes_where(rows, |count| count == 0)).collect();
+        absent.sort();
+        absent.dedup();
         if !absent.is_empty() && (is_tested || part != Part::Test) {
-            warnings.push(format!("some classes have no {consequence}: {}", listed(&absent)));
+            let place = if sides.len() > 1 { "in some folds, " } else { "" };
+            warnings.push(format!("{place}some classes have no {consequence}: {}", listed(&absent)));
         }
+    }
+    if plan.settings.mdl.is_some() && !task.has_classes() {
+        warnings.push("values have no code length".into());
     }
     let groups = test_groups(plan, task).count;
     if is_tested && groups < MIN_GROUPS {
         warnings.push(format!("intervals need {MIN_GROUPS} test groups, and there are {groups}"));
     }
     if task.control_kind().is_none() {
-        warnings.push("no controls were run, so accuracy may reflect the probe rather than the layer".into());
+        warnings.push("no controls were run, so a score may reflect the probe rather than the layer".into());
     }
     if task.permutation.is_some_and(|permutation| !permutation.respects_groups) {
         warnings.push("labels were permuted over rows, ignoring the groups, so there is no p-value".into());
@@ -53,32 +77,30 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<String> {
 }
 
 /// What the fits showed.
-pub(crate) fn about_fits(units: &[Unit]) -> Vec<String> {
+pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<String> {
     let mut warnings = Vec::new();
-    let outcomes = || units.iter().flat_map(|unit| unit.blocks.iter().flatten()).flat_map(|fitted| &fitted.fits);
+    let statuses = || units.iter().flat_map(|unit| &unit.statuses);
     for (status, advice) in [
         (Status::MaxIterations, "raise max_iterations or drop the weakest penalty"),
         (Status::Stalled, "32-bit arithmetic cannot reach this tolerance"),
-        (Status::Diverged, "their weights are meaningless"),
+        (Status::Diverged, "they have no scores; a network may need a lower learning_rate"),
     ] {
-        let count = outcomes().filter(|outcome| outcome.status == status).count();
+        let count = statuses().filter(|&&found| found == status).count();
         if count > 0 {
-            let (total, status) = (outcomes().count(), status.name());
-            warnings
-                .push(format!("{count} of {total} probes did not converge (status {status} in probes.csv): {advice}"));
+            let (total, status) = (statuses().count(), status.name());
+            warnings.push(format!("{count} of {total} probes did not converge (status {status}): {advice}"));
         }
     }
-    for (index, block) in units[0].blocks.iter().enumerate() {
-        let series = block[0].series;
-        let weakest = series.path.l2.len() - 1;
-        let layers: Vec<_> =
-            units.iter().filter(|unit| unit.blocks[index][0].chosen == weakest).map(|unit| unit.layer).collect();
-        if weakest > 0 && series.path.l2[weakest] > 0.0 && !layers.is_empty() {
-            let (task, probe, l2, layers) = (&series.task.name, series.probe, series.path.l2[weakest], listed(&layers));
-            warnings.push(format!(
-                "task {task:?}, probe {probe:?}: validation chose the weakest penalty, {l2}, for {layers}; a weaker one may do better"
-            ));
-        }
-    }
+    let at_weakest = plan.pairings().enumerate().filter_map(|(block, pairing)| {
+        let penalties = || pairing.grid.settings.iter().filter_map(|setting| setting.l2);
+        let weakest = penalties().reduce(f64::min).filter(|&weakest| weakest > 0.0 && penalties().any(|l2| l2 > weakest))?;
+        let chose_it = |unit: &&Unit| pairing.grid.settings[unit.blocks[block].chosen()].l2 == Some(weakest);
+        let mut layers: Vec<_> = units.iter().filter(chose_it).map(|unit| &plan.inputs[unit.input].name).collect();
+        layers.dedup();
+        let (probe, named) = (&pairing.probe.name, listed(&layers));
+        let cause = format!("for probe {probe:?}, validation chose the weakest penalty, {weakest}, for {named}; a weaker one may do better");
+        (!layers.is_empty()).then_some((&pairing.task.name, cause))
+    });
+    warnings.extend(by_cause(at_weakest));
     warnings
 }

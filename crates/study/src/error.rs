@@ -13,10 +13,10 @@ pub enum Error {
     /// An input file is wrong.
     #[error(transparent)]
     Input(#[from] data::InputError),
-    /// The results folder cannot be used.
+    /// The results folder cannot be used, or lacks what was asked of it.
     #[error(transparent)]
     Folder(#[from] FolderError),
-    /// A results folder cannot be turned into a report.
+    /// A results folder cannot be read.
     #[error(transparent)]
     Report(#[from] report::ReportError),
     /// The device did not open.
@@ -57,6 +57,16 @@ impl Error {
         }
     }
 
+    pub(crate) fn in_layer(layer: &str) -> impl FnOnce(TrainError) -> Self {
+        |cause| match cause {
+            TrainError::Source(cause) => match cause.downcast() {
+                Ok(cause) => Self::Input(*cause),
+                Err(cause) => Self::Layer { layer: layer.into(), cause: TrainError::Source(cause) },
+            },
+            cause => Self::Layer { layer: layer.into(), cause },
+        }
+    }
+
     pub(crate) fn write(file: &Path) -> impl FnOnce(std::io::Error) -> Self {
         |cause| Self::Write { file: file.to_owned(), cause }
     }
@@ -73,7 +83,7 @@ pub struct StudyError {
     pub(crate) cause: String,
 }
 
-/// A folder that results must not be written to.
+/// A results folder that does not suit what was asked.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", folder.display())]
 pub struct FolderError {
@@ -93,4 +103,6 @@ pub(crate) enum Refusal {
     ForeignFile(&'static str),
     #[error("its {0} is an input of this study and would be replaced; choose another --out")]
     HoldsInput(&'static str),
+    #[error("{0}")]
+    Lacks(String),
 }

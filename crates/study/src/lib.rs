@@ -1,23 +1,24 @@
 //! From a study file to a results folder.
 //!
-//! A [`Study`] is checked once. Its inputs become a plan; each layer of the plan is a unit of work that needs no other;
+//! A [`Study`] is checked once. Its inputs become a plan; each layer and fold is a unit of work that needs no other;
 //! and one reduce step, which needs no activations, makes everything that spans layers.
 
 mod cautions;
-mod check;
 mod error;
 mod output;
 mod plan;
+mod predict;
+mod reduce;
 mod run;
-mod scoring;
+mod schedule;
 mod settings;
-mod summary;
-mod task;
+mod sheet;
 mod unit;
 
-pub use check::{Columns, Study};
 pub use error::{Error, FolderError, StudyError};
 pub use kernels::Backend;
 pub use output::write_report;
+pub use predict::{Prediction, load_probe};
+pub use reduce::SummaryRow;
 pub use run::{Event, Results, RunOptions, run_observed};
-pub use summary::SummaryRow;
+pub use settings::{Columns, Study};

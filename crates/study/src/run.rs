@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use kernels::{Backend, Device, outputs};
+use kernels::{Backend, Device};
+use train::Target;
 
 use crate::output::{self, Folder, Timings};
-use crate::plan::{Plan, Series};
-use crate::summary::summarize;
-use crate::unit::{Prepared, Unit};
-use crate::{Error, Study, SummaryRow, cautions};
+use crate::plan::Plan;
+use crate::unit::{Batch, Unit};
+use crate::{Error, Study, SummaryRow, cautions, reduce, schedule};
 
 /// How and where to run a study. None of it changes what is fitted.
 #[derive(Clone, Debug)]
@@ -81,12 +81,8 @@ pub fn run_observed(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event
         let device = Device::open(options.backend, options.device)?;
         let folder = Folder::claim(&plan, device.backend, options)?;
 
-        let grid = plan.blocks().concat();
-        let costs: Vec<u64> =
-            grid.iter().flat_map(|&series| (0..series.path.l2.len()).map(move |at| cost(series, at))).collect();
-        let total_width: usize = plan.layers.iter().map(|layer| layer.shape[1]).sum();
-        let work = costs.iter().sum::<u64>() * total_width as u64;
-        observe(Event::Started { device: &device, probes: costs.len() * plan.layers.len(), work });
+        let (probes, work) = schedule::totals(&plan);
+        observe(Event::Started { device: &device, probes, work });
         let announce = |warnings: Vec<String>| {
             warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
             warnings
@@ -94,10 +90,11 @@ pub fn run_observed(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event
         let input_warnings = announce(cautions::about_inputs(&plan));
 
         let checked = start.elapsed();
-        let units = solve_layers(&plan, &device, observe)?;
+        let units = solve(&plan, &device, observe)?;
         let fitted = start.elapsed();
-        let warnings = [announce(cautions::about_fits(&units)), input_warnings].concat();
-        let results = Results { summary: summarize(&plan, &units), warnings };
+        let (summary, sheets, remarks) = reduce::tables(&plan, &units);
+        let warnings = [announce([cautions::about_fits(&plan, &units), remarks].concat()), input_warnings].concat();
+        let results = Results { summary, warnings };
 
         let timings = Timings {
             inputs: checked.as_secs_f64(),
@@ -107,27 +104,30 @@ pub fn run_observed(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event
         output::save(
             &folder,
             &output::Run { plan: &plan, device: &device, units: &units, results: &results, timings },
+            sheets,
         )?;
         Ok(results)
     })
 }
 
-/// A fit's rough cost for each feature: weaker penalties take more iterations.
-fn cost(series: Series, penalty: usize) -> u64 {
-    (outputs(series.task.classes.len()) * (1 + penalty)) as u64
-}
-
-fn solve_layers<'a>(plan: &'a Plan, device: &Device, observe: &(dyn Fn(Event) + Sync)) -> Result<Vec<Unit<'a>>, Error> {
-    let prepare = |index: usize| plan.layers.get(index).map(|entry| Prepared::new(plan, entry)).transpose();
+/// The units by input, then by fold.
+fn solve(plan: &Plan, device: &Device, observe: &(dyn Fn(Event) + Sync)) -> Result<Vec<Unit>, Error> {
+    let mut batches = schedule::batches(plan).into_iter();
+    let mut prepare = || {
+        let next =
+            batches.next().map(|(fold, inputs)| (plan.inputs[inputs[0]].width(), Batch::prepare(plan, fold, inputs)));
+        next.map(|(width, batch)| batch.map(|batch| (width, batch))).transpose()
+    };
     let mut units = Vec::new();
-    let mut next = prepare(0)?;
-    while let Some(prepared) = next {
-        let entry = &plan.layers[units.len()];
-        observe(Event::Layer(&entry.name));
-        let on_fit = |series: Series, penalty| observe(Event::Worked(cost(series, penalty) * entry.shape[1] as u64));
-        let (unit, following) = rayon::join(|| prepared.solve(plan, device, on_fit), || prepare(units.len() + 1));
-        units.push(unit?);
+    let mut next = prepare()?;
+    while let Some((width, batch)) = next {
+        observe(Event::Layer(batch.name()));
+        let on_fit =
+            |target: Target, setting, rows| observe(Event::Worked(schedule::cost(target, setting, rows, width)));
+        let (solved, following) = rayon::join(|| batch.solve(device, &on_fit), &mut prepare);
+        units.extend(solved?);
         next = following?;
     }
+    units.sort_by_key(|unit| (unit.input, unit.fold));
     Ok(units)
 }

@@ -4,10 +4,11 @@
 //! every probe and penalty. With fewer rows than features it also shrinks the problem.
 
 use faer::{Mat, MatRef, Side};
-use kernels::{Matrix, Packed, product};
+use kernels::{Matrix, Packed, Rows, product};
 use rayon::prelude::*;
 
 use crate::TrainError;
+use crate::probe::Dense;
 
 /// Rows whose products are summed in `f32` before they join an `f64` total.
 const ROW_BLOCK: usize = 2048;
@@ -16,53 +17,77 @@ const ROUNDING_VARIANCE: f64 = 1e-11;
 /// Eigenvalues below this share of the largest are zero to an `f64` eigensolver.
 const ZERO_EIGENVALUE: f64 = 1e-13;
 
-/// A layer's training rows, ready for the solver.
+/// Training rows, ready for a linear solver.
 pub struct Design {
-    /// `[rows, 1 + rank]`: a column of ones, then the coordinates on each axis.
-    pub(crate) features: Matrix,
+    /// `[rows, 1 + rank]`: a column of ones, then the centred coordinates on each axis.
+    pub(crate) features: Rows,
     pub(crate) mean_squares: Vec<f32>,
-    /// `[rank, width]`, with orthonormal rows.
-    pub(crate) axes: Matrix,
+    pub(crate) basis: Basis,
+}
+
+/// The way back from a [`Design`] to the features that it was made of.
+pub(crate) struct Basis {
+    means: Vec<f32>,
+    /// `[rank, width]`, with orthonormal rows. Sparse features keep their own axes, as a rotation would fill them.
+    axes: Option<Packed>,
 }
 
 impl Design {
-    /// Decomposes `[rows, width]` features, each of mean zero. This needs no device.
-    pub fn new(centred: Matrix) -> Result<Self, TrainError> {
-        let [rows, width] = centred.shape();
-        let axes = if rows < width { axes_from_rows(&centred)? } else { axes_from_columns(&centred)? };
-        let variances = mean_squares(&centred);
-        let rotated = product(&centred, &Packed::transposed(&axes));
-        drop(centred);
-
-        let spreads = mean_squares(&rotated);
-        let is_signal = |&axis: &usize| {
-            let terms = axes.row(axis).iter().zip(&variances);
-            let mixed: f64 = terms.map(|(&share, variance)| f64::from(share).powi(2) * variance).sum();
-            spreads[axis] > ROUNDING_VARIANCE * mixed && (spreads[axis] as f32).is_normal()
+    /// Decomposes at least one row. This needs no device.
+    pub fn new(mut rows: Rows) -> Result<Self, TrainError> {
+        let means = rows.centre();
+        let (features, variances, axes) = match rows {
+            Rows::Dense(centred) => rotate(centred)?,
+            Rows::Sparse(sparse) => {
+                let variances =
+                    sparse.variances().into_iter().map(|variance| variance.max(ROUNDING_VARIANCE)).collect();
+                (Rows::Sparse(sparse).with_ones(), variances, None)
+            }
         };
-        let kept: Vec<usize> = (0..spreads.len()).filter(is_signal).collect();
-
-        let mut features = Matrix::zeros(rows, 1 + kept.len());
-        features.rows_mut().collect::<Vec<_>>().into_par_iter().enumerate().for_each(|(row, out)| {
-            let coordinates = rotated.row(row);
-            out[0] = 1.0;
-            out[1..].iter_mut().zip(&kept).for_each(|(out, &axis)| *out = coordinates[axis]);
-        });
-        Ok(Self {
-            features,
-            mean_squares: [1.0].into_iter().chain(kept.iter().map(|&axis| spreads[axis] as f32)).collect(),
-            axes: Matrix::from_fn(kept.len(), width, |axis, feature| axes.row(kept[axis])[feature]),
-        })
+        let mean_squares = [1.0].into_iter().chain(variances).map(|square| square as f32).collect();
+        Ok(Self { features, mean_squares, basis: Basis { means, axes } })
     }
 }
 
-fn mean_squares(matrix: &Matrix) -> Vec<f64> {
-    let [rows, columns] = matrix.shape();
-    let mut sums = vec![0.0; columns];
-    for row in matrix.rows() {
-        sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value).powi(2));
+impl Basis {
+    pub fn width(&self) -> usize {
+        self.means.len()
     }
-    sums.into_iter().map(|sum| sum / rows as f64).collect()
+
+    /// The layer that gives on the features what each of `outputs`, at least one, gives on the design.
+    pub fn restore(&self, outputs: &[&[f32]]) -> Dense {
+        let coordinates: Vec<&[f32]> = outputs.iter().map(|output| &output[1..]).collect();
+        let coordinates = Matrix::new(outputs.len(), coordinates[0].len(), coordinates.concat());
+        let weight = if let Some(axes) = &self.axes { product(&coordinates, axes) } else { coordinates };
+        Dense::uncentred(weight, outputs.iter().map(|output| output[0]).collect(), &self.means)
+    }
+}
+
+/// A column of ones and the coordinates, their variances, and the axes.
+fn rotate(centred: Matrix) -> Result<(Rows, Vec<f64>, Option<Packed>), TrainError> {
+    let [rows, width] = centred.shape();
+    let axes = if rows < width { axes_from_rows(&centred)? } else { axes_from_columns(&centred)? };
+    let mean_squares = |matrix: &Matrix| matrix.column_means(|value| f64::from(value).powi(2));
+    let variances = mean_squares(&centred);
+    let rotated = product(&centred, &Packed::transposed(&axes));
+    drop(centred);
+
+    let spreads = mean_squares(&rotated);
+    let is_signal = |&axis: &usize| {
+        let terms = axes.row(axis).iter().zip(&variances);
+        let mixed: f64 = terms.map(|(&share, variance)| f64::from(share).powi(2) * variance).sum();
+        spreads[axis] > ROUNDING_VARIANCE * mixed && (spreads[axis] as f32).is_normal()
+    };
+    let kept: Vec<usize> = (0..spreads.len()).filter(is_signal).collect();
+
+    let mut features = Matrix::zeros(rows, 1 + kept.len());
+    features.par_rows_mut().enumerate().for_each(|(row, out)| {
+        let coordinates = rotated.row(row);
+        out[0] = 1.0;
+        out[1..].iter_mut().zip(&kept).for_each(|(out, &axis)| *out = coordinates[axis]);
+    });
+    let axes = Matrix::from_fn(kept.len(), width, |axis, feature| axes.row(kept[axis])[feature]);
+    Ok((Rows::Dense(features), kept.iter().map(|&axis| spreads[axis]).collect(), Some(Packed::new(&axes))))
 }
 
 /// The eigenvectors of XᵀX. Any complete rotation is exact, so `f32` products cost no accuracy here.

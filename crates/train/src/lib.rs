@@ -1,13 +1,26 @@
 //! Batched solvers: label sets in; a fit and the reason it stopped, for each probe, out.
 
 mod basis;
-mod linear;
-mod target;
+mod census;
+mod convex;
+mod grid;
+mod job;
+mod logistic;
+mod mean_difference;
+mod network;
+mod predict;
+mod probe;
+mod random_features;
+mod ridge;
 
 pub use basis::Design;
+pub use grid::{Grid, Optimizer, Setting};
+pub use job::{Fit, Job, Source, Streams, Target};
 pub use kernels::Status;
-pub use linear::{Fit, fit_linear};
-pub use target::{PenaltyPath, Target};
+pub use predict::predict;
+pub use probe::{Dense, Probe};
+pub use probe_core::Architecture;
+pub use random_features::Projection;
 
 /// Why a layer could not be fitted.
 #[derive(Debug, thiserror::Error)]
@@ -18,4 +31,7 @@ pub enum TrainError {
     /// The device failed.
     #[error(transparent)]
     Device(#[from] kernels::DeviceError),
+    /// A [`Source`] could not give its rows.
+    #[error(transparent)]
+    Source(Box<dyn std::error::Error + Send + Sync>),
 }

@@ -3,10 +3,10 @@
 use super::simd::{dot, exp, ln_1p, max, sum};
 
 /// The most rows in a tile.
-pub(super) const TILE: usize = 512;
+pub(crate) const TILE: usize = 512;
 
 /// Some rows of one problem. `logits` and `work` have a slice for each output.
-pub(super) struct Tile<'a> {
+pub(crate) struct Tile<'a> {
     pub labels: &'a [u32],
     pub row_weights: &'a [f32],
     pub logits: Vec<&'a mut [f32]>,
@@ -15,7 +15,7 @@ pub(super) struct Tile<'a> {
 }
 
 /// A tile's share of the sums over rows.
-pub(super) struct StepSums {
+pub(crate) struct StepSums {
     pub loss: f32,
     pub correct: f32,
     /// `Σ row_weight · p(1 − p)` for each output.

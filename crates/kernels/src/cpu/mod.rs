@@ -3,7 +3,7 @@
 //! Every sum runs in an order that only the shape of the features decides. So a fit has the same bits on any number
 //! of threads, and whatever else is in its stack.
 
-mod fused;
+pub(crate) mod fused;
 mod lane;
 mod lbfgs;
 pub(crate) mod product;
@@ -11,7 +11,7 @@ pub(crate) mod simd;
 
 use rayon::prelude::*;
 
-use crate::{DeviceError, Matrix, Problem, Solution, Stack};
+use crate::{DeviceError, Problem, Rows, Solution, Stack};
 use lane::Lane;
 use product::{Packed, multiply};
 
@@ -23,8 +23,8 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    pub(crate) fn new(values: &Matrix, mean_squares: Vec<f32>) -> Self {
-        Self { to_logits: Packed::transposed(values), to_gradient: Packed::new(values), mean_squares }
+    pub(crate) fn new(values: &Rows, mean_squares: Vec<f32>) -> Self {
+        Self { to_logits: values.to_outputs(), to_gradient: values.to_gradients(), mean_squares }
     }
 }
 
@@ -70,7 +70,7 @@ impl Stack for CpuStack<'_> {
 }
 
 /// Cuts every row into pieces of `len`, and gathers the pieces by position, so that threads can own column ranges.
-fn column_blocks<'a>(rows: impl IntoIterator<Item = &'a mut [f32]>, len: usize) -> Vec<Vec<&'a mut [f32]>> {
+pub(crate) fn column_blocks<'a>(rows: impl IntoIterator<Item = &'a mut [f32]>, len: usize) -> Vec<Vec<&'a mut [f32]>> {
     let mut blocks: Vec<Vec<_>> = Vec::new();
     for row in rows {
         blocks.resize_with(row.len().div_ceil(len), Vec::new);

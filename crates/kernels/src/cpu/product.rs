@@ -7,7 +7,7 @@ use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::column_blocks;
-use crate::Matrix;
+use crate::{Matrix, Sparse};
 
 /// Columns of the right factor that the inner loop holds in registers.
 const PANEL: usize = 16;
@@ -29,29 +29,42 @@ pub struct Packed {
     width: usize,
     /// `[panel][depth]`, with zeros past the last column.
     panels: Vec<Vec<PanelRow>>,
+    /// In place of the panels, the transpose of a sparse factor.
+    sparse: Option<Sparse>,
 }
 
 impl Packed {
     /// Packs `matrix`.
     pub fn new(matrix: &Matrix) -> Self {
-        let [depth, width] = matrix.shape();
-        Self::by_panel(depth, width, |first, count, panel| {
-            for (packed, row) in panel.iter_mut().zip(matrix.rows()) {
+        Self { width: matrix.shape()[1], ..Self::from_rows(&matrix.rows().collect::<Vec<_>>()) }
+    }
+
+    /// Packs the transpose of `matrix`.
+    pub fn transposed(matrix: &Matrix) -> Self {
+        Self { depth: matrix.shape()[1], ..Self::from_columns(&matrix.rows().collect::<Vec<_>>()) }
+    }
+
+    pub(crate) fn from_rows(rows: &[&[f32]]) -> Self {
+        Self::by_panel(rows.len(), rows.first().map_or(0, |row| row.len()), |first, count, panel| {
+            for (packed, row) in panel.iter_mut().zip(rows) {
                 packed.0[..count].copy_from_slice(&row[first..first + count]);
             }
         })
     }
 
-    /// Packs the transpose of `matrix`.
-    pub fn transposed(matrix: &Matrix) -> Self {
-        let [width, depth] = matrix.shape();
-        Self::by_panel(depth, width, |first, count, panel| {
+    pub(crate) fn from_columns(columns: &[&[f32]]) -> Self {
+        Self::by_panel(columns.first().map_or(0, |column| column.len()), columns.len(), |first, count, panel| {
             for offset in 0..count {
-                for (packed, &value) in panel.iter_mut().zip(matrix.row(first + offset)) {
+                for (packed, &value) in panel.iter_mut().zip(columns[first + offset]) {
                     packed.0[offset] = value;
                 }
             }
         })
+    }
+
+    pub(crate) fn from_transpose(sparse: Sparse) -> Self {
+        let [width, depth] = sparse.shape();
+        Self { depth, width, panels: Vec::new(), sparse: Some(sparse) }
     }
 
     fn by_panel(depth: usize, width: usize, fill: impl Fn(usize, usize, &mut [PanelRow]) + Sync) -> Self {
@@ -60,14 +73,14 @@ impl Packed {
             fill(first, PANEL.min(width - first), &mut panel);
             panel
         });
-        Self { depth, width, panels: panels.collect() }
+        Self { depth, width, panels: panels.collect(), sparse: None }
     }
 }
 
 /// `left · right`, on all threads of the current pool.
 pub fn product(left: &Matrix, right: &Packed) -> Matrix {
     let mut out = Matrix::zeros(left.shape()[0], right.width);
-    if right.width > 0 {
+    if right.width > 0 && right.depth > 0 {
         multiply(left.rows().collect(), right, out.rows_mut().collect());
     }
     out
@@ -77,6 +90,9 @@ pub fn product(left: &Matrix, right: &Packed) -> Matrix {
 pub(crate) fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32]>) {
     assert!(left.len() == out.len() && left.iter().all(|row| row.len() == right.depth));
     assert!(out.iter().all(|row| row.len() == right.width));
+    if let Some(sparse) = &right.sparse {
+        return sparse.apply(left, out);
+    }
     if left.is_empty() {
         return;
     }

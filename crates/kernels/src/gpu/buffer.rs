@@ -1,54 +1,84 @@
 //! Flat device buffers of 32-bit values, and Burn's autotuned matrix product over them.
 
-use burn::tensor::{DType, Shape};
+use burn::tensor::{DType, Shape, Tensor};
 use burn_cubecl::CubeBackend;
+use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
-use burn_cubecl::ops::numeric::zeros_client;
+use burn_cubecl::ops::numeric::{empty_device_dtype, zeros_client};
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
+use super::layout::CUBE;
 use crate::{Device, DeviceError};
 
 pub(super) struct Allocator {
-    /// Any tensor on the device, for its client.
-    anchor: CubeTensor,
+    /// Any buffer on the device, for its client.
+    anchor: Buffer,
     limit: usize,
 }
 
 impl Allocator {
     /// `limit` is the largest buffer allowed, in bytes.
     pub fn new(device: &Device, limit: usize) -> Result<Self, DeviceError> {
-        let anchor = device.tensor(vec![0.0], [1]).try_into_primitive::<CubeBackend>();
-        Ok(Self { anchor: anchor.map_err(|cause| DeviceError::Failed(format!("{cause:?}")))?, limit })
+        Ok(Self { anchor: Buffer::of(device.tensor(vec![0.0], [1]))?, limit })
     }
 
     pub fn client(&self) -> &Client {
-        &self.anchor.client
+        self.anchor.client()
     }
 
     /// `T` is `f32` or `u32`.
     pub fn upload<T: bytemuck::Pod>(&self, values: &[T]) -> Result<Buffer, DeviceError> {
-        let (shape, CubeTensor { client, device, .. }) = (self.allow(values.len())?, self.anchor.clone());
-        let handle = client.create_from_slice(bytemuck::cast_slice(values));
-        Ok(Buffer(CubeTensor::new_contiguous(client, device, shape, handle, DType::F32)))
+        self.allow(values.len()).map(|_| self.anchor.upload_beside(values))
     }
 
     pub fn zeros(&self, len: usize) -> Result<Buffer, DeviceError> {
-        let CubeTensor { client, device, .. } = self.anchor.clone();
+        let CubeTensor { client, device, .. } = self.anchor.0.clone();
         Ok(Buffer(zeros_client(client, device, self.allow(len)?, DType::F32)))
     }
 
-    /// Past the binding limit the driver would panic.
     fn allow(&self, len: usize) -> Result<Shape, DeviceError> {
-        let (needed, limit) = (len * size_of::<f32>(), self.limit);
-        if needed > limit { Err(DeviceError::TooLarge { needed, limit }) } else { Ok(Shape::new([len])) }
+        DeviceError::check_size(len, self.limit).map(|()| Shape::new([len]))
     }
 }
 
 pub(crate) struct Buffer(CubeTensor);
 
 impl Buffer {
-    pub(super) fn arg(&self) -> BufferArg {
+    /// The memory of a tensor without autodiff, if that is contiguous, or else a copy.
+    pub(crate) fn of(tensor: Tensor<1>) -> Result<Self, DeviceError> {
+        let primitive = tensor.try_into_primitive::<CubeBackend>();
+        primitive.map(into_contiguous).map(Self).map_err(|cause| DeviceError::Failed(format!("{cause:?}")))
+    }
+
+    pub(crate) fn tensor(&self) -> Tensor<1> {
+        Tensor::from_primitive::<CubeBackend>(self.0.clone())
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    /// A buffer of `f32` or `u32` values on the same device.
+    pub(crate) fn upload_beside<T: bytemuck::Pod>(&self, values: &[T]) -> Self {
+        let CubeTensor { client, device, .. } = self.0.clone();
+        let handle = client.create_from_slice(bytemuck::cast_slice(values));
+        Self(CubeTensor::new_contiguous(client, device, Shape::new([values.len()]), handle, DType::F32))
+    }
+
+    /// A buffer on the same device, for a kernel to fill.
+    pub(crate) fn unwritten(&self, len: usize) -> Self {
+        let CubeTensor { client, device, .. } = self.0.clone();
+        Self(empty_device_dtype(client, device, Shape::new([len]), DType::F32))
+    }
+
+    /// A launch of at least `count` threads, within the dispatch limit.
+    pub(crate) fn threads(&self, count: usize) -> (CubeCount, CubeDim) {
+        let cube = CubeDim::new_1d(CUBE as u32);
+        (cubecl::calculate_cube_count_elemwise(self.client(), count, cube), cube)
+    }
+
+    pub(crate) fn arg(&self) -> BufferArg {
         self.0.clone().into_buffer_arg()
     }
 
@@ -59,7 +89,7 @@ impl Buffer {
     }
 
     pub(crate) fn read(&self) -> Result<Vec<f32>, DeviceError> {
-        Device::read(burn::tensor::Tensor::<1>::from_primitive::<CubeBackend>(self.0.clone()))
+        Device::read(self.tensor())
     }
 }
 

@@ -5,7 +5,7 @@
 
 #![allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
 
-mod buffer;
+pub(crate) mod buffer;
 mod fused;
 mod layout;
 mod lbfgs;

@@ -15,14 +15,25 @@ use crate::plan::Plan;
 use crate::{Error, FolderError, RunOptions};
 
 pub(super) const MANIFEST: &str = "run.json";
-pub(super) const PROBES: &str = "probes.csv";
-pub(super) const SUMMARY: &str = "summary.csv";
 pub(super) const WEIGHTS: &str = "weights.safetensors";
-pub(super) const ASSIGNMENTS: &str = "assignments.csv";
 pub(super) const REPORT: &str = "report.html";
 
 /// In the order of removal: first the files that make a folder look finished.
-const RESULT_FILES: [&str; 6] = [REPORT, SUMMARY, PROBES, WEIGHTS, ASSIGNMENTS, MANIFEST];
+pub(crate) const RESULT_FILES: [&str; 13] = [
+    REPORT,
+    "summary.csv",
+    "probes.csv",
+    "metrics.csv",
+    "comparisons.csv",
+    "reliability.csv",
+    "capacity.csv",
+    "curves.csv",
+    "mdl.csv",
+    "assignments.csv",
+    "predictions.csv",
+    WEIGHTS,
+    MANIFEST,
+];
 const STAGING_PREFIX: &str = ".burnprobe-";
 
 /// A folder that this run may write its results to.
@@ -56,7 +67,7 @@ impl Folder {
         name: &'static str,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Staged, Error> {
-        Staged::new(&self.path, name, write)
+        Staged::new(self.path.join(name), write)
     }
 
     /// Replaces the earlier results. The manifest goes first, so that whatever a kill leaves is recognised next time.
@@ -86,8 +97,7 @@ fn outdated_files(plan: &Plan, fingerprint: &str, options: &RunOptions) -> Resul
         _ => {}
     }
 
-    let data = &plan.settings.data;
-    let inputs: Vec<_> = [&data.activations, &data.labels].into_iter().flat_map(fs::canonicalize).collect();
+    let inputs: Vec<_> = plan.settings.clone().paths().flat_map(fs::canonicalize).collect();
     let mut outdated = Vec::new();
     for name in RESULT_FILES.into_iter().filter(|name| names.iter().any(|present| present == name)) {
         let is_listed =
@@ -108,18 +118,13 @@ fn outdated_files(plan: &Plan, fingerprint: &str, options: &RunOptions) -> Resul
 
 /// A whole file under a temporary name. Dropping it removes it.
 pub(super) struct Staged {
-    pub name: &'static str,
     temporary: TempPath,
     destination: PathBuf,
 }
 
 impl Staged {
-    pub fn new(
-        folder: &Path,
-        name: &'static str,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<Self, Error> {
-        let destination = folder.join(name);
+    pub fn new(destination: PathBuf, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self, Error> {
+        let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let stage = || {
             // `File::create_new` gives the usual permissions, where a temporary file would be private.
             let file =
@@ -129,7 +134,11 @@ impl Staged {
             out.into_inner()?.sync_all()?;
             Ok(file.into_temp_path())
         };
-        Ok(Self { name, temporary: stage().map_err(Error::write(&destination))?, destination })
+        Ok(Self { temporary: stage().map_err(Error::write(&destination))?, destination })
+    }
+
+    pub fn name(&self) -> String {
+        self.destination.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     pub fn publish(self) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Run;
-use crate::plan::Plan;
+use crate::plan::{Plan, Stored};
 use crate::settings::Settings;
 
 /// Seconds spent.
@@ -25,35 +25,47 @@ pub(crate) struct Timings {
 /// The same for the same settings, input content and backend, wherever the files lie.
 pub(super) fn fingerprint(plan: &Plan, backend: Backend) -> String {
     let mut settings = resolved(plan);
-    (settings.data.activations, settings.data.labels) = (PathBuf::new(), PathBuf::new());
-    let identity = json!([settings, plan.layer_digests, plan.labels_digest, backend.name()]);
+    settings.paths().for_each(|path| *path = PathBuf::new());
+    let identity = json!([settings, inputs(plan), backend.name()]);
     blake3::hash(identity.to_string().as_bytes()).to_string()
 }
 
 fn resolved(plan: &Plan) -> Settings {
     let mut settings = plan.settings.clone();
-    settings.data.layers = Some(plan.layers.iter().map(|layer| layer.name.clone()).collect());
+    settings.data.layers =
+        Some(plan.inputs.iter().filter(|input| input.is_layer).map(|layer| layer.name.clone()).collect());
     settings
 }
 
-pub(super) fn write(out: &mut dyn Write, run: &Run, fingerprint: &str, files: &[&str]) -> io::Result<()> {
-    let Run { plan, device, .. } = run;
-    let layers = plan.layers.iter().zip(&plan.layer_digests).map(
-        |(layer, digest)| json!({ "name": layer.name, "shape": layer.shape, "type": layer.type_name(), "digest": digest }),
-    );
-    let tasks = plan.tasks.iter().map(|task| {
-        let counts = by_part(|part| json!(task.class_counts(&plan.split, part)));
-        (task.name.clone(), json!({ "classes": task.classes, "class_counts": counts, "permutation": task.permutation }))
+/// What identifies the content of each input.
+fn inputs(plan: &Plan) -> Value {
+    let stored = |name: &str, Stored { entry, digest, .. }: &Stored| json!({ "name": name, "shape": entry.shape, "type": entry.type_name(), "digest": digest });
+    let of_kind = |is_layer| {
+        let inputs = plan.inputs.iter().filter(|input| input.is_layer == is_layer);
+        inputs.filter_map(|input| Some(stored(&input.name, input.stored()?))).collect::<Vec<_>>()
+    };
+    let transfers = plan.transfers.iter().map(|set| {
+        let layers: Vec<_> = set.layers.iter().map(|layer| stored(&layer.entry.name, layer)).collect();
+        json!({ "name": set.name, "rows": set.table.row_count(), "layers": layers, "labels": { "digest": set.table.digest } })
     });
-    let probes: usize =
-        run.units.iter().flat_map(|unit| unit.blocks.iter().flatten()).map(|fitted| fitted.fits.len()).sum();
+    json!({ "layers": of_kind(true), "labels": { "digest": plan.table.digest }, "baselines": of_kind(false), "transfers": transfers.collect::<Vec<_>>() })
+}
+
+pub(super) fn write(out: &mut dyn Write, run: &Run, fingerprint: &str, files: &[String]) -> io::Result<()> {
+    let (Run { plan, device, .. }, fold) = (run, &run.plan.folds[0]);
+    let tasks = plan.tasks.iter().map(|task| {
+        let counts = by_part(|part| json!(task.class_counts(fold.rows(part))));
+        (task.name.clone(), json!({ "columns": task.columns, "classes": task.classes, "class_counts": counts, "permutation": task.permutation }))
+    });
+    let probes: usize = run.units.iter().map(|unit| unit.statuses.len()).sum();
     let manifest = json!({
         "format_version": report::FORMAT_VERSION,
         "fingerprint": fingerprint,
         "files": files,
         "study": resolved(plan),
-        "inputs": { "layers": layers.collect::<Vec<_>>(), "labels": { "digest": plan.labels_digest } },
-        "rows": by_part(|part| json!(plan.split.rows(part).len())),
+        "inputs": inputs(plan),
+        "folds": plan.folds.len(),
+        "rows": by_part(|part| json!(fold.rows(part).len())),
         "tasks": tasks.collect::<Map<_, _>>(),
         "probes": probes,
         "backend": device.backend.name(),

@@ -1,0 +1,77 @@
+//! What a label stands for.
+
+use crate::Metric;
+
+/// What a task's labels are drawn from. A label is a class, or a row of a table of values.
+#[derive(Clone, Debug)]
+pub enum Space {
+    /// At least two classes.
+    Classes {
+        /// How many, whether or not the training rows show them all.
+        count: usize,
+        /// Whether each class gets the same total weight in training.
+        balance: bool,
+    },
+    /// Numbers, in one column or several.
+    Values(Values),
+}
+
+/// Rows of values. Probes are fitted to their standardised form, so that any unit suits an `f32` and the optimiser.
+#[derive(Clone, Debug)]
+pub struct Values {
+    standardised: Vec<f32>,
+    /// Each column's mean.
+    pub means: Vec<f64>,
+    /// Each column's population deviation.
+    pub scales: Vec<f64>,
+}
+
+impl Values {
+    /// Standardises the row-major `table` by the rows that `training` lists, repeats included.
+    pub fn new(table: &[f64], columns: usize, training: &[u32]) -> Self {
+        let average = |term: &dyn Fn(usize, f64) -> f64| {
+            let mut sums = vec![0.0; columns];
+            for &label in training {
+                let row = &table[label as usize * columns..][..columns];
+                (0..columns).for_each(|column| sums[column] += term(column, row[column]));
+            }
+            sums.into_iter().map(|sum| sum / training.len() as f64)
+        };
+        let means: Vec<f64> = average(&|_, value| value).collect();
+        let scales: Vec<f64> = average(&|column, value| (value - means[column]).powi(2)).map(f64::sqrt).collect();
+        Self { standardised: Vec::new(), means, scales }.with_table(table)
+    }
+
+    /// Another row-major table, standardised as this one is.
+    pub fn with_table(&self, table: &[f64]) -> Self {
+        let (means, scales) = (self.means.clone(), self.scales.clone());
+        let standardise = |(value, (mean, scale)): (&f64, (&f64, &f64))| ((value - mean) / scale) as f32;
+        let standardised = table.iter().zip(means.iter().zip(&scales).cycle()).map(standardise).collect();
+        Self { standardised, means, scales }
+    }
+
+    /// The standardised values that `label` stands for.
+    pub fn of(&self, label: u32) -> &[f32] {
+        &self.standardised[label as usize * self.scales.len()..][..self.scales.len()]
+    }
+}
+
+impl Space {
+    /// How many numbers a probe gives for a row. Two classes share one logit.
+    pub fn outputs(&self) -> usize {
+        match self {
+            Self::Classes { count: 2, .. } => 1,
+            Self::Classes { count, .. } => *count,
+            Self::Values(values) => values.scales.len(),
+        }
+    }
+
+    /// The metrics that apply, the headline first: the one that selectivity compares.
+    pub fn metrics(&self) -> &'static [Metric] {
+        match self {
+            Self::Classes { count: 2, .. } => &Metric::OF_CLASSES,
+            Self::Classes { .. } => &Metric::OF_CLASSES[..Metric::OF_CLASSES.len() - 1],
+            Self::Values(_) => &Metric::OF_VALUES,
+        }
+    }
+}

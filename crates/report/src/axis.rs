@@ -1,0 +1,106 @@
+//! The scale and the ticks of one side of a chart.
+
+use crate::numbers::Unit;
+
+const MAX_LAYER_LABELS: usize = 16;
+const MAX_LABEL_CHARS: usize = 12;
+const MAX_STEPS: f64 = 6.0;
+
+pub(crate) struct Axis {
+    pub title: String,
+    pub ticks: Vec<(f64, String)>,
+    /// Names need the room that a slant gives.
+    pub is_slanted: bool,
+    range: (f64, f64),
+    is_logarithmic: bool,
+}
+
+impl Axis {
+    /// A layer's value is its place among `names`.
+    pub fn layers(names: &[&str]) -> Self {
+        let labelled = names.iter().enumerate().step_by(names.len().div_ceil(MAX_LAYER_LABELS).max(1));
+        let (last, ticks) =
+            (names.len() as f64 - 1.0, labelled.map(|(place, name)| (place as f64, shortened(name))).collect());
+        let margin = (0.04 * last).max(0.1);
+        Self { title: "Layer".into(), ticks, is_slanted: true, range: (-margin, last + margin), is_logarithmic: false }
+    }
+
+    /// Round ticks that span 0 and `values`. Shares run to 100%, and no score is shown below −1.
+    pub fn linear(title: &str, unit: Unit, values: impl Iterator<Item = f64>) -> Self {
+        let (low, high) =
+            values.fold((0.0f64, 0.01f64), |(low, high), value| (low.min(value).max(-1.0), high.max(value)));
+        let high = if unit == Unit::Percent { 1.0 } else { high };
+        let power = ((high - low) / MAX_STEPS).log10().floor();
+        let steps = [1.0, 2.0, 5.0, 10.0].map(|step| step * 10f64.powf(power));
+        let step = steps.into_iter().find(|step| high - low <= MAX_STEPS * step).unwrap_or(steps[3]);
+        let decimals = (-(step * unit.factor()).log10() - 1e-9).ceil().max(0.0) as usize;
+        let places = ((low / step + 1e-9).floor() as i32..=(high / step - 1e-9).ceil() as i32)
+            .map(|tick| f64::from(tick) * step);
+        let ticks: Vec<_> =
+            places.map(|at| (at, format!("{:.decimals$}", at * unit.factor()).replace('-', "−"))).collect();
+        let suffix = [(Unit::Percent, " (%)"), (Unit::Points, " (points)")]
+            .iter()
+            .find(|(own, _)| *own == unit)
+            .map_or("", |(_, suffix)| suffix);
+        let range = (ticks[0].0, ticks[ticks.len() - 1].0);
+        Self { title: format!("{title}{suffix}"), ticks, is_slanted: false, range, is_logarithmic: false }
+    }
+
+    /// For counts of 1 or more, with ticks at 1 and 3 times the powers of ten.
+    pub fn counts(title: &str, values: impl Iterator<Item = f64>) -> Self {
+        let (low, high) = values.fold((f64::MAX, 1.0f64), |(low, high), value| (low.min(value), high.max(value)));
+        let round: Vec<f64> = (0..12).flat_map(|power| [1.0, 3.0].map(|first| first * 10f64.powi(power))).collect();
+        let first = round.partition_point(|&tick| tick <= low).clamp(1, round.len() - 1) - 1;
+        let last = round.partition_point(|&tick| tick < high).clamp(first + 1, round.len() - 1);
+        let ticks = round[first..=last].iter().map(|&tick| (tick, tick.to_string())).collect();
+        Self {
+            title: title.into(),
+            ticks,
+            is_slanted: last - first > 7,
+            range: (round[first], round[last]),
+            is_logarithmic: true,
+        }
+    }
+
+    /// How far along `value` lies, from 0 to 1.
+    pub fn share(&self, value: f64) -> f64 {
+        let [low, value, high] =
+            [self.range.0, value, self.range.1].map(|at| if self.is_logarithmic { at.max(1.0).ln() } else { at });
+        ((value - low) / (high - low)).clamp(0.0, 1.0)
+    }
+}
+
+/// Keeps the part of a long name that has the layer's number in it.
+fn shortened(name: &str) -> String {
+    let letters: Vec<char> = name.chars().collect();
+    let number_end = letters.iter().rposition(char::is_ascii_digit).map_or(letters.len(), |last| last + 1);
+    let end = number_end.max(MAX_LABEL_CHARS).min(letters.len());
+    let start = end.saturating_sub(MAX_LABEL_CHARS);
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", mark(start > 0), String::from_iter(&letters[start..end]), mark(end < letters.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(axis: Axis) -> String {
+        axis.ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn ticks_are_round_and_span_zero_and_the_data() {
+        let of = |unit, values: [f64; 2]| labels(Axis::linear("", unit, values.into_iter()));
+        assert_eq!(of(Unit::Percent, [0.3, 0.4]), "0 20 40 60 80 100");
+        assert_eq!(of(Unit::Points, [-0.12, 0.31]), "−20 −10 0 10 20 30 40");
+        assert_eq!(of(Unit::Plain, [-80.0, 0.9]), "−1.0 −0.5 0.0 0.5 1.0");
+        assert_eq!(of(Unit::Plain, [1.0, 13.0]), "0 5 10 15");
+        assert_eq!(labels(Axis::counts("", [40.0, 700.0].into_iter())), "30 100 300 1000");
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_number() {
+        assert_eq!(shortened("layer_10"), "layer_10");
+        assert_eq!(shortened("model.decoder.layers.17.mlp.output"), "…er.layers.17…");
+    }
+}

@@ -1,0 +1,134 @@
+//! Reading the CSV tables of a results folder.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::results::{ReportError, unreadable};
+
+/// Every other column holds numbers.
+const TEXT_COLUMNS: [&str; 17] = [
+    "id",
+    "task",
+    "layer",
+    "probe",
+    "kind",
+    "target",
+    "hidden",
+    "selected",
+    "status",
+    "control_kind",
+    "labels",
+    "dataset",
+    "prevalence",
+    "metric",
+    "against",
+    "settings",
+    "note",
+];
+
+/// A row of a result table.
+#[derive(Clone, Debug)]
+pub struct Row {
+    columns: Arc<HashMap<String, usize>>,
+    cells: csv::StringRecord,
+}
+
+impl Row {
+    /// The cell, without the `'` that keeps spreadsheets from running text. It is empty if there is no such column.
+    pub fn text(&self, column: &str) -> &str {
+        let cell = self.columns.get(column).and_then(|&place| self.cells.get(place)).unwrap_or("");
+        cell.strip_prefix('\'').unwrap_or(cell)
+    }
+
+    /// The number in a cell, unless it is undefined.
+    pub fn number(&self, column: &str) -> Option<f64> {
+        self.text(column).parse().ok()
+    }
+
+    /// Whether validation prefers this row's layer.
+    pub fn is_selected(&self) -> bool {
+        self.text("selected") == "true"
+    }
+
+    /// The interval under `{prefix}low` and `{prefix}high`.
+    pub(crate) fn interval(&self, prefix: &str) -> Option<(f64, f64)> {
+        self.number(&format!("{prefix}low")).zip(self.number(&format!("{prefix}high")))
+    }
+}
+
+/// The rows of a table that pass `is_wanted`. A table that a run wrote is never empty.
+pub fn read_table(folder: &Path, name: &str, is_wanted: impl Fn(&Row) -> bool) -> Result<Vec<Row>, ReportError> {
+    let file = folder.join(name);
+    let mut reader = csv::Reader::from_path(&file).map_err(unreadable(&file))?;
+    let header = reader.headers().map_err(unreadable(&file))?.clone();
+    if let Some(column) = ["task", "layer", "probe"].iter().find(|&&column| !header.iter().any(|name| name == column)) {
+        return Err(unreadable(&file)(format!("it has no column {column:?}")));
+    }
+    let columns = Arc::new(header.iter().map(String::from).zip(0..).collect::<HashMap<_, _>>());
+    let (mut rows, mut is_empty) = (Vec::new(), true);
+    for cells in reader.into_records() {
+        let row = Row { columns: columns.clone(), cells: cells.map_err(unreadable(&file))? };
+        is_empty = false;
+        if is_wanted(&row) {
+            let is_damaged = |&(column, cell): &(&str, &str)| {
+                !cell.is_empty() && !cell.parse::<f64>().is_ok_and(f64::is_finite) && !TEXT_COLUMNS.contains(&column)
+            };
+            if let Some((column, cell)) = header.iter().zip(&row.cells).find(is_damaged) {
+                let line = row.cells.position().map_or(0, csv::Position::line);
+                return Err(unreadable(&file)(format!(
+                    "line {line} has {cell:?} in column {column:?}, where a number was expected"
+                )));
+            }
+            rows.push(row);
+        }
+    }
+    if is_empty { Err(unreadable(&file)("it has no rows")) } else { Ok(rows) }
+}
+
+/// A table's rows by task and probe.
+#[derive(Default)]
+pub(crate) struct Indexed(HashMap<(String, String), Vec<Row>>);
+
+impl Indexed {
+    pub fn new(rows: Vec<Row>) -> Self {
+        let mut index = Self::default();
+        rows.into_iter().for_each(|row| index.0.entry(key(&row)).or_default().push(row));
+        index
+    }
+
+    /// Those of the same task and probe as `row`.
+    pub fn beside(&self, row: &Row) -> impl Iterator<Item = &Row> + Clone + use<'_> {
+        self.0.get(&key(row)).into_iter().flatten()
+    }
+
+    /// Those of the same layer too.
+    pub fn at<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = &'a Row> + Clone {
+        self.beside(row).filter(|other| other.text("layer") == row.text("layer"))
+    }
+}
+
+fn key(row: &Row) -> (String, String) {
+    (row.text("task").into(), row.text("probe").into())
+}
+
+/// Rows with the same `key`, in order of first appearance.
+pub(crate) fn grouped<'a, K: PartialEq>(
+    rows: impl Iterator<Item = &'a Row>,
+    key: impl Fn(&'a Row) -> K,
+) -> Vec<(K, Vec<&'a Row>)> {
+    let mut groups: Vec<(K, Vec<&Row>)> = Vec::new();
+    for (own, row) in rows.map(|row| (key(row), row)) {
+        match groups.iter_mut().rev().find(|(key, _)| *key == own) {
+            Some((_, members)) => members.push(row),
+            None => groups.push((own, vec![row])),
+        }
+    }
+    groups
+}
+
+/// The mean of a column, if there are rows and all have it.
+pub(crate) fn mean(rows: &[&Row], column: &str) -> Option<f64> {
+    let total: Option<f64> = rows.iter().map(|row| row.number(column)).sum();
+    Some(total? / rows.len() as f64).filter(|mean| mean.is_finite())
+}

@@ -1,0 +1,143 @@
+//! Which rows train, validate and test, and the subsets of the training rows that effort is measured on.
+
+use data::{Categories, Classes, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
+
+use super::Task;
+use crate::settings::{Curves, Mdl, Settings, SplitSource, TestMode};
+use crate::{Error, Study};
+
+/// The share of the training rows that validates, where the split does not say.
+const VALIDATION_SHARE: f64 = 0.15;
+/// A default curve has up to this many sizes, each a third of the next, and none below the smallest.
+const DEFAULT_SIZES: u32 = 5;
+const SMALLEST_DEFAULT_SIZE: usize = 16;
+
+pub(crate) struct Fold {
+    pub split: Split,
+    pub train: Vec<usize>,
+    pub val: Vec<usize>,
+    pub test: Vec<usize>,
+    /// Those of the curves by size and then repeat; then those of the code, the smallest first.
+    pub subsets: Vec<Subset>,
+    /// The rows that the online code sends without a probe.
+    pub first_block: Vec<usize>,
+}
+
+/// Some training rows to fit everything on again.
+pub(crate) struct Subset {
+    pub rows: Vec<usize>,
+    pub purpose: Purpose,
+}
+
+pub(crate) enum Purpose {
+    Curve {
+        size: usize,
+        repeat: u64,
+    },
+    /// Its probes send the next block of the online code.
+    Code {
+        next: Vec<usize>,
+    },
+}
+
+impl Fold {
+    pub fn rows(&self, part: Part) -> &[usize] {
+        [&self.train, &self.val, &self.test][part as usize]
+    }
+
+    /// Whether `task` is fitted on `subset`. Values have no code, and a curve ends at the fits to all training rows.
+    pub fn refits(&self, subset: &Subset, task: &Task) -> bool {
+        subset.rows.len() < self.train.len() && (task.has_classes() || matches!(subset.purpose, Purpose::Curve { .. }))
+    }
+
+    fn add_curves(&mut self, study: &Study, curves: &Curves, groups: &Categories) -> Result<(), Error> {
+        let rows = self.train.len();
+        let thirds = (0..DEFAULT_SIZES)
+            .map(|power| rows / 3usize.pow(power))
+            .filter(|&size| size >= SMALLEST_DEFAULT_SIZE.min(rows));
+        let mut sizes = curves.sizes.as_ref().map_or_else(|| thirds.collect(), |sizes| sizes.to_vec());
+        sizes.sort_unstable();
+        if let Some(size) = sizes.last().filter(|&&size| size > rows) {
+            return Err(study.error("curves.sizes", format!("has {size}, but there are only {rows} training rows")));
+        }
+        let order =
+            |repeat| GroupOrder::new(&self.train, groups, &mut stream(study.settings.seed, "curve", "", repeat));
+        let orders: Vec<GroupOrder> = (0..curves.repeats).map(order).collect();
+        for size in sizes {
+            self.subsets.extend((0..).zip(&orders).map(|(repeat, order)| Subset {
+                rows: order.between(0, order.cut_near(size as f64)),
+                purpose: Purpose::Curve { size, repeat },
+            }));
+        }
+        Ok(())
+    }
+
+    fn add_code(&mut self, seed: u64, mdl: &Mdl, groups: &Categories) {
+        let order = GroupOrder::new(&self.train, groups, &mut stream(seed, "code", "", 0));
+        let mut cuts: Vec<usize> =
+            mdl.fractions.iter().chain(&[1.0]).map(|share| order.cut_near(share * self.train.len() as f64)).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        self.first_block = order.between(0, cuts[0]);
+        self.subsets.extend(cuts.windows(2).map(|cuts| Subset {
+            rows: order.between(0, cuts[0]),
+            purpose: Purpose::Code { next: order.between(cuts[0], cuts[1]) },
+        }));
+    }
+}
+
+/// `lone_classes` stratify a drawn split unless the study names a column for that.
+pub(super) fn plan(
+    study: &Study,
+    table: &Table,
+    groups: &Categories,
+    lone_classes: Option<&[Label]>,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Fold>, Error> {
+    let settings = &study.settings;
+    let strata = match &settings.data.stratify {
+        Some(column) => Some(Categories::of(Classes::read(table.column(column)?, &settings.data.missing.0)?.labels)),
+        None => lone_classes.map(Categories::of),
+    };
+    let in_table = |fault| table.error(fault);
+    let splits = match &settings.data.split {
+        SplitSource::Drawn(shares) => {
+            vec![Split::draw(groups, strata.as_ref(), *shares, settings.seed).map_err(in_table)?]
+        }
+        SplitSource::Folds { folds } => {
+            Split::folds(groups, strata.as_ref(), *folds, VALIDATION_SHARE, settings.seed).map_err(in_table)?
+        }
+        SplitSource::Column(column) => {
+            let mut split = given_split(settings, table, column, groups)?;
+            if !split.parts.contains(&Part::Val) {
+                let shares = Shares { train: 1.0 - VALIDATION_SHARE, val: VALIDATION_SHARE, test: 0.0 };
+                split
+                    .deal_training_groups(groups, strata.as_ref(), shares, &mut stream(settings.seed, "split", "", 0))
+                    .map_err(in_table)?;
+                let drawn = split.rows(Part::Val).len();
+                notices.push(format!(
+                    "column {column:?} has no validation rows, so {drawn} were drawn from its training groups"
+                ));
+            }
+            vec![split]
+        }
+    };
+    let fold = |split: Split| {
+        let [train, val, test] = Part::ALL.map(|part| split.rows(part));
+        let mut fold = Fold { split, train, val, test, subsets: Vec::new(), first_block: Vec::new() };
+        settings.curves.iter().try_for_each(|curves| fold.add_curves(study, curves, groups))?;
+        settings.mdl.iter().for_each(|mdl| fold.add_code(settings.seed, mdl, groups));
+        Ok(fold)
+    };
+    splits.into_iter().map(fold).collect()
+}
+
+fn given_split(settings: &Settings, table: &Table, column: &str, groups: &Categories) -> Result<Split, InputError> {
+    let group_names = settings.data.group.as_ref().map(|name| table.column(name)).transpose()?;
+    let split = Split::read(table.column(column)?, group_names.map(|names| (names, groups)))?;
+    if settings.evaluate.test != TestMode::None && !split.parts.contains(&Part::Test) {
+        let advice = "; to run without them, set test = \"none\" under [evaluate]";
+        return Err(table.error(Fault::EmptyPart { column: column.into(), part: "test", advice }));
+    }
+    Ok(split)
+}

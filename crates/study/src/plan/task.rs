@@ -1,0 +1,286 @@
+//! One task's labels: the real ones and their controls.
+
+use analysis::{Space, Values};
+use data::{Categories, Classes, Column, Fault, InputError, Label, Numbers, Part, Scheme, Shuffler, Table};
+use data::{control_task, listed, seen_share, stream};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Fold;
+use crate::settings::{self, List, Permute, TargetKind};
+use crate::{Error, Study};
+
+/// A task of more columns than this is named after its first and last.
+const NAMED_COLUMNS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum LabelKind {
+    Real,
+    Control,
+    Permuted,
+}
+
+impl LabelKind {
+    pub fn name(self) -> &'static str {
+        ["real", "control", "permuted"][self as usize]
+    }
+}
+
+pub(crate) struct LabelSet {
+    pub kind: LabelKind,
+    pub seed: u64,
+    /// One for each row.
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Permutation {
+    pub scheme: Scheme,
+    /// The share of labels that a permutation changed, averaged over the permutations.
+    pub share_changed: f64,
+    /// False if rows were shuffled across groups, which makes chance look narrower than it is.
+    pub respects_groups: bool,
+}
+
+pub(crate) struct Task {
+    pub name: String,
+    pub columns: Vec<String>,
+    /// Empty for values.
+    pub classes: Vec<String>,
+    /// The values that labels stand for, row after row; empty for classes.
+    pub table: Vec<f64>,
+    pub space: Space,
+    /// The real labels, then control tasks, then permutations.
+    pub label_sets: Vec<LabelSet>,
+    /// For each fold, the share of test rows whose type occurs in training. Empty without control tasks.
+    pub seen_shares: Vec<f64>,
+    pub permutation: Option<Permutation>,
+}
+
+/// A task's columns, read before there is a split.
+pub(super) struct Draft<'a> {
+    settings: &'a settings::Task,
+    name: String,
+    columns: Vec<String>,
+    classes: Vec<String>,
+    table: Vec<f64>,
+    labels: Vec<Label>,
+}
+
+/// What all tasks share.
+pub(super) struct Shared<'a> {
+    pub table: &'a Table,
+    pub groups: &'a Categories,
+    pub folds: &'a [Fold],
+}
+
+/// Each `[[task]]` makes a task of each column that it names, but a list of values is one task.
+pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String>) -> Result<Vec<Draft<'a>>, Error> {
+    let mut wanted: Vec<(&settings::Task, String, Vec<Column>)> = Vec::new();
+    for task in &study.settings.task {
+        let columns = task.label.iter().map(|pattern| table.matching(pattern)).collect::<Result<Vec<_>, _>>()?.concat();
+        let is_joint = task.target == TargetKind::Values && matches!(task.label, List::Many(_));
+        let parts: Vec<&[Column]> = columns.chunks(if is_joint { columns.len() } else { 1 }).collect();
+        for part in &parts {
+            let names: Vec<&str> = part.iter().map(|column| column.name()).collect();
+            let own = if names.len() > NAMED_COLUMNS {
+                format!("{}..{}", names[0], names[names.len() - 1])
+            } else {
+                names.join("+")
+            };
+            let name = task
+                .name
+                .as_ref()
+                .map_or(own.clone(), |name| if parts.len() > 1 { format!("{name}/{own}") } else { name.clone() });
+            wanted.push((task, name, part.to_vec()));
+        }
+    }
+    study.require_distinct("task", wanted.iter().map(|(_, name, _)| name))?;
+    if study.settings.output.assignments && wanted.iter().any(|(_, name, _)| name == "split") {
+        return Err(
+            study.error("task.name", "\"split\" is taken by a column of assignments.csv; give the task a `name`")
+        );
+    }
+
+    let missing = &study.settings.data.missing.0;
+    let draft = |(settings, name, columns): (&'a settings::Task, String, Vec<Column>)| {
+        let (classes, table, labels, notices) = match settings.target {
+            TargetKind::Classes => {
+                Classes::read(columns[0], missing).map(|read| (read.names, Vec::new(), read.labels, read.notices))?
+            }
+            TargetKind::Values => {
+                Numbers::read(&columns, missing).map(|read| (Vec::new(), read.table, read.labels, read.notices))?
+            }
+        };
+        let columns = columns.iter().map(|column| column.name().into()).collect();
+        Ok((Draft { settings, name, columns, classes, table, labels }, notices))
+    };
+    // Collected whole first, so that the error is the first task's whichever thread is quicker.
+    let drafts: Vec<Result<_, InputError>> = wanted.into_par_iter().map(draft).collect();
+    let (drafts, found): (Vec<_>, Vec<_>) = drafts.into_iter().collect::<Result<_, _>>()?;
+    notices.extend(found.concat());
+    Ok(drafts)
+}
+
+/// The labels of a study that has one task, of classes.
+pub(super) fn lone_classes<'a>(drafts: &'a [Draft]) -> Option<&'a [Label]> {
+    match drafts {
+        [lone] if lone.settings.target == TargetKind::Classes => Some(&lone.labels),
+        _ => None,
+    }
+}
+
+pub(super) fn complete(study: &Study, drafts: Vec<Draft>, shared: &Shared) -> Result<Vec<Task>, Error> {
+    let tasks: Vec<_> = drafts.into_par_iter().map(|draft| Task::new(study, draft, shared)).collect();
+    tasks.into_iter().collect()
+}
+
+impl Task {
+    fn new(study: &Study, draft: Draft, shared: &Shared) -> Result<Self, Error> {
+        let Draft { settings, name, columns, classes, table, labels } = draft;
+        let space = match settings.target {
+            TargetKind::Classes => Space::Classes { count: classes.len(), balance: settings.balance },
+            TargetKind::Values => {
+                let training: Vec<u32> = shared.folds[0].train.iter().filter_map(|&row| labels[row]).collect();
+                Space::Values(Values::new(&table, columns.len(), &training))
+            }
+        };
+        let label_sets = vec![LabelSet { kind: LabelKind::Real, seed: 0, labels }];
+        let mut task =
+            Self { name, columns, classes, table, space, label_sets, seen_shares: Vec::new(), permutation: None };
+        shared.folds.iter().try_for_each(|fold| task.check(fold)).map_err(|fault| shared.table.error(fault))?;
+        if let Some(metric) = study.criterion().filter(|metric| !task.space.metrics().contains(metric)) {
+            let known: Vec<_> = task.space.metrics().iter().map(|metric| metric.name()).collect();
+            let cause = format!(
+                "{:?} is not defined for task {:?}, which has \"loss\" and {}",
+                metric.name(),
+                task.name,
+                listed(&known)
+            );
+            return Err(study.error("evaluate.select", cause));
+        }
+        if let Some(column) = &settings.type_column {
+            task.add_control_tasks(study, &Categories::types(shared.table.column(column)?), shared.folds);
+        }
+        if study.settings.controls.permutations > 0 {
+            task.add_permutations(study, shared)?;
+        }
+        Ok(task)
+    }
+
+    fn check(&self, fold: &Fold) -> Result<(), Fault> {
+        if let Space::Values(values) = &self.space {
+            let training: Vec<usize> =
+                self.labelled(&fold.train).map(|(_, label)| label as usize * self.columns.len()).collect();
+            let varies =
+                |column: usize| training.iter().any(|row| self.table[row + column] != self.table[training[0] + column]);
+            if let Some(column) =
+                (0..self.columns.len()).find(|&column| !(varies(column) && values.scales[column].powi(2).is_normal()))
+            {
+                return Err(Fault::ConstantValues(self.columns[column].clone()));
+            }
+        } else if let trained @ ([] | [_]) = &self.classes_where(&fold.train, |count| count > 0)[..] {
+            let found = if trained.is_empty() { "none".into() } else { format!("only {}", listed(trained)) };
+            return Err(Fault::TooFewClasses { column: self.columns[0].clone(), found });
+        }
+        self.labelled(&fold.val).next().map(drop).ok_or_else(|| Fault::NoValidationLabels(self.columns[0].clone()))
+    }
+
+    pub fn real(&self) -> &[Label] {
+        &self.label_sets[0].labels
+    }
+
+    /// Those of `rows` that have a label, with it.
+    pub fn labelled<'a>(&'a self, rows: &'a [usize]) -> impl Iterator<Item = (usize, u32)> + 'a {
+        rows.iter().filter_map(|&row| Some((row, self.real()[row]?)))
+    }
+
+    pub fn has_classes(&self) -> bool {
+        matches!(self.space, Space::Classes { .. })
+    }
+
+    /// What selectivity is measured against: control tasks if there are any, else permutations.
+    pub fn control_kind(&self) -> Option<LabelKind> {
+        self.label_sets.get(1).map(|set| set.kind)
+    }
+
+    /// The places of the label sets of one kind.
+    pub fn sets_of(&self, kind: Option<LabelKind>) -> impl Iterator<Item = usize> + Clone {
+        (0..self.label_sets.len()).filter(move |&set| Some(self.label_sets[set].kind) == kind)
+    }
+
+    /// How many of `rows` each class has.
+    pub fn class_counts(&self, rows: &[usize]) -> Vec<usize> {
+        let mut counts = vec![0; self.classes.len()];
+        self.labelled(rows).filter(|_| self.has_classes()).for_each(|(_, class)| counts[class as usize] += 1);
+        counts
+    }
+
+    /// The classes whose number of `rows` passes `test`.
+    pub fn classes_where(&self, rows: &[usize], test: impl Fn(usize) -> bool) -> Vec<&String> {
+        self.classes
+            .iter()
+            .zip(self.class_counts(rows))
+            .filter(|&(_, count)| test(count))
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    fn add_control_tasks(&mut self, study: &Study, types: &Categories, folds: &[Fold]) {
+        let draw = |seed| {
+            let mut random = stream(study.settings.seed, "control task", &self.name, seed);
+            LabelSet {
+                kind: LabelKind::Control,
+                seed,
+                labels: control_task(self.real(), types, &folds[0].train, &mut random),
+            }
+        };
+        let sets: Vec<_> = (0..study.settings.controls.tasks).into_par_iter().map(draw).collect();
+        let folds = folds.iter().filter(|_| !sets.is_empty());
+        self.seen_shares = folds.map(|fold| seen_share(self.real(), types, &fold.train, &fold.test)).collect();
+        self.label_sets.extend(sets);
+    }
+
+    fn add_permutations(&mut self, study: &Study, shared: &Shared) -> Result<(), Error> {
+        let (real, Shared { groups, folds, .. }) = (self.real(), shared);
+        let sides = &match folds {
+            [lone] => Categories::of(&lone.split.parts),
+            _ => Categories::of(
+                (0..real.len()).map(|row| folds.iter().position(|fold| fold.split.parts[row] == Part::Test)),
+            ),
+        };
+        let scheme = match study.settings.controls.permute {
+            Permute::Auto => Shuffler::best_scheme(real, groups, sides),
+            Permute::Rows => Scheme::Rows,
+            Permute::Within => Scheme::Within,
+            Permute::Groups => Scheme::Groups,
+        };
+        let refuse = |cause| study.error("controls.permute", format!("in task {:?}, {cause}", self.name));
+        let shuffler = Shuffler::new(scheme, real, groups, sides)
+            .ok_or_else(|| refuse("a group has several labels, so groups cannot exchange theirs; use \"auto\""))?;
+        if shuffler.expected_changes() == 0.0 {
+            return Err(refuse(match scheme {
+                Scheme::Within => {
+                    "no group has several labels, so shuffling within groups changes nothing; use \"auto\""
+                }
+                _ => "no fold has several labels, so shuffling within folds changes nothing; use fewer folds",
+            }));
+        }
+        let draw = |seed| {
+            let labels = shuffler.draw(&mut stream(study.settings.seed, "permutation", &self.name, seed));
+            LabelSet { kind: LabelKind::Permuted, seed, labels }
+        };
+        let sets: Vec<_> = (0..study.settings.controls.permutations).into_par_iter().map(draw).collect();
+        let changed = sets.iter().flat_map(|set| set.labels.iter().zip(real)).filter(|(new, old)| new != old).count();
+        let labelled = real.iter().flatten().count();
+        let labelled_groups =
+            Categories::of(real.iter().zip(&groups.codes).filter_map(|(label, group)| label.map(|_| group)));
+        self.permutation = Some(Permutation {
+            scheme,
+            share_changed: changed as f64 / (sets.len() * labelled) as f64,
+            respects_groups: scheme != Scheme::Rows || labelled_groups.count == labelled,
+        });
+        self.label_sets.extend(sets);
+        Ok(())
+    }
+}

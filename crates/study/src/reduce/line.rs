@@ -1,0 +1,149 @@
+//! One task and probe on one input, with its folds pooled: a row of the summary.
+
+use analysis::{Bin, Estimates, Figures, Predictions};
+use kernels::Status;
+
+use crate::plan::{Input, Pairing, Plan};
+use crate::settings::TestMode;
+use crate::sheet::Record;
+use crate::unit::{Block, Merit, Tested, Unit, choose};
+
+/// The `layer` of the line that takes each fold's own choice, where the folds choose different layers.
+const PER_FOLD: &str = "per-fold";
+
+pub(super) struct Line<'a> {
+    pub pairing: Pairing<'a>,
+    /// `None` for the line of each fold's own choice.
+    pub input: Option<&'a Input>,
+    first_unit: &'a Unit,
+    /// One for each fold.
+    pub blocks: Vec<&'a Block>,
+    pub selected: bool,
+    /// Whether its held-out figures may be looked at.
+    pub is_shown: bool,
+    pub estimates: Option<Estimates>,
+    pub bins: Vec<Bin>,
+    /// One for each transfer set.
+    pub transferred: Vec<Option<Estimates>>,
+}
+
+impl<'a> Line<'a> {
+    /// The layers, the line of the folds' choices if they differ, and the baselines.
+    pub fn all(plan: &'a Plan, units: &'a [Unit], block: usize, pairing: Pairing<'a>) -> Vec<Self> {
+        let line = |input, units: Vec<&'a Unit>| Self {
+            pairing,
+            input,
+            first_unit: units[0],
+            blocks: units.iter().map(|unit| &unit.blocks[block]).collect(),
+            selected: false,
+            is_shown: false,
+            estimates: None,
+            bins: Vec::new(),
+            transferred: Vec::new(),
+        };
+        let by_input: Vec<&[Unit]> = units.chunks(plan.folds.len()).collect();
+        let mut lines: Vec<Self> =
+            plan.inputs.iter().zip(&by_input).map(|(input, units)| line(Some(input), units.iter().collect())).collect();
+
+        // A choice made on all folds together would have seen each fold's test rows as another's validation rows.
+        let layers = plan.inputs.iter().filter(|input| input.is_layer).count();
+        let merit = |block: &Block| block.sets[0].merit(block.chosen());
+        let choices: Vec<usize> = (0..plan.folds.len())
+            .map(|fold| choose(lines[..layers].iter().map(|line| merit(line.blocks[fold]))))
+            .collect();
+        let selected = if choices.iter().all(|&choice| choice == choices[0]) {
+            choices[0]
+        } else {
+            lines.insert(
+                layers,
+                line(None, choices.iter().enumerate().map(|(fold, &choice)| &by_input[choice][fold]).collect()),
+            );
+            layers
+        };
+        lines[selected].selected = true;
+        for line in &mut lines {
+            line.is_shown = plan.settings.evaluate.test != TestMode::Selected || line.selected || line.is_baseline();
+        }
+        lines
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.input.map_or(PER_FOLD, |input| &input.name)
+    }
+
+    pub fn is_layer(&self) -> bool {
+        self.input.is_some_and(|input| input.is_layer)
+    }
+
+    pub fn is_baseline(&self) -> bool {
+        self.input.is_some_and(|input| !input.is_layer)
+    }
+
+    /// The columns that name a label set's line. The id is that of the first fold's chosen fit, at its first seed.
+    pub fn record(&self, plan: &Plan, set: usize) -> Record {
+        let id = self.pairing.id(plan, self.first_unit, set, [self.blocks[0].chosen(), 0]);
+        self.pairing.record(Record::default().text("id", id), self.name())
+    }
+
+    /// A label set's validation figures at the real labels' choice, averaged over the folds.
+    pub fn merit(&self, set: usize) -> Option<Merit> {
+        Merit::mean(self.blocks.iter().map(|block| block.sets[set].merit(block.chosen())))
+    }
+
+    /// A label set's status there: the first fold's, unless another did not finish.
+    pub fn status(&self, set: usize) -> Status {
+        let statuses = || self.blocks.iter().map(|block| block.sets[set].status(block.chosen()));
+        statuses().find(|status| !status.is_finished()).or(statuses().next()).unwrap_or(Status::Converged)
+    }
+
+    /// Each fold that has test rows with a label, and their number.
+    fn tested(&self) -> impl Iterator<Item = (&'a Tested, usize)> + Clone {
+        self.blocks
+            .iter()
+            .filter_map(|block| block.tested.as_ref())
+            .map(|tested| (tested, tested.real[0].labels.len()))
+            .filter(|&(_, rows)| rows > 0)
+    }
+
+    /// Each seed's predictions of all folds' test rows, if there are any to show.
+    pub fn predictions(&self) -> Option<Vec<Predictions>> {
+        self.tested().next().filter(|_| self.is_shown)?;
+        let mut seeds = vec![Predictions::default(); self.pairing.grid.seeds];
+        for (tested, _) in self.tested() {
+            seeds.iter_mut().zip(&tested.real).for_each(|(seed, more)| seed.extend(more));
+        }
+        Some(seeds)
+    }
+
+    pub fn control_credit(&self) -> Option<Vec<f32>> {
+        Some(self.tested().map(|(tested, _)| tested.control_credit.as_deref()).collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    /// The test figures of a label set other than the real one. Folds are averaged by their rows.
+    pub fn figures(&self, set: usize) -> Figures<f64> {
+        analysis::pooled(self.tested().map(|(tested, rows)| (&tested.others[set - 1], rows)))
+    }
+
+    /// Each permutation's test loss at its own choices. An undefined one counts against the real labels.
+    pub fn permuted_losses(&self) -> Vec<f64> {
+        let (total, count) = (
+            self.tested().map(|(_, rows)| rows).sum::<usize>() as f64,
+            self.tested().next().map_or(0, |(tested, _)| tested.permuted_losses.len()),
+        );
+        let loss = |seed: usize| {
+            self.tested()
+                .map(|(tested, rows)| Some(tested.permuted_losses[seed]? * rows as f64 / total))
+                .sum::<Option<f64>>()
+        };
+        (0..count).map(|seed| loss(seed).unwrap_or(0.0)).collect()
+    }
+
+    /// The predictions of a transfer set. Each fold's probes count as further seeds.
+    pub fn transfer_predictions(&self, set: usize) -> Option<Vec<Predictions>> {
+        let folds = self
+            .blocks
+            .iter()
+            .map(|block| block.transferred.get(set).filter(|seeds| self.is_shown && !seeds.is_empty()).cloned());
+        Some(folds.collect::<Option<Vec<_>>>()?.concat())
+    }
+}

@@ -1,0 +1,265 @@
+//! The one check that settings pass, whether they come from a file or from flags.
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use analysis::Metric;
+use data::{Shares, read_text, suggestion};
+
+use super::syntax::syntax_error;
+use super::{Baseline, Conditions, Data, List, Probe, Settings, SplitSource, TargetKind, Task, TestMode};
+use crate::{Error, StudyError};
+
+/// Bounds well above real use, so that a slip of the keyboard is refused before it fills the memory.
+const MAX_CONTROLS: u64 = 100_000;
+const MAX_RESAMPLES: u64 = 100_000;
+const MAX_LIST: usize = 1000;
+const MAX_DIMENSIONS: usize = 16_384;
+
+/// A key, and what is wrong with it.
+pub(super) type Wrong = (String, String);
+
+/// A study whose settings have been checked.
+#[derive(Clone, Debug)]
+pub struct Study {
+    pub(crate) settings: Settings,
+    origin: String,
+}
+
+/// The inputs of a study that leaves everything else at its default.
+#[derive(Debug)]
+pub struct Columns {
+    /// The activations file.
+    pub activations: PathBuf,
+    /// The label table.
+    pub labels: PathBuf,
+    /// A column for each task.
+    pub tasks: Vec<String>,
+    /// The column of groups.
+    pub group: Option<String>,
+    /// The column of types, for control tasks.
+    pub types: Option<String>,
+}
+
+impl Columns {
+    /// The study of these columns.
+    pub fn into_study(self) -> Result<Study, Error> {
+        let task = |label| Task {
+            label: List::One(label),
+            name: None,
+            type_column: self.types.clone(),
+            target: TargetKind::Classes,
+            balance: false,
+        };
+        let settings = Settings {
+            seed: 0,
+            task: self.tasks.into_iter().map(task).collect(),
+            data: Data::new(self.activations, self.labels, self.group),
+            probe: Vec::new(),
+            controls: Default::default(),
+            evaluate: Default::default(),
+            output: Default::default(),
+            curves: None,
+            mdl: None,
+            baseline: Vec::new(),
+            transfer: Vec::new(),
+        };
+        Study { settings, origin: "the command line".into() }.checked()
+    }
+}
+
+impl Study {
+    /// Reads and checks a study file. Paths in it are relative to the file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
+        let (text, _) = read_text(path)?;
+        let mut settings: Settings = toml::from_str(&text).map_err(|error| syntax_error(&origin, &text, &error))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        settings.paths().for_each(|input| *input = folder.join(&input));
+        Self { settings, origin }.checked()
+    }
+
+    pub(crate) fn error(&self, key: impl Into<String>, cause: impl Into<String>) -> Error {
+        StudyError { origin: self.origin.clone(), place: key.into(), cause: cause.into() }.into()
+    }
+
+    /// Refuses two of `names` that are the same.
+    pub(crate) fn require_distinct<'a>(
+        &self,
+        section: &str,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<(), Error> {
+        distinct(section, names).map_err(|(key, cause)| self.error(key, cause))
+    }
+
+    /// The metric that validation chooses by, unless that is the loss.
+    pub(crate) fn criterion(&self) -> Option<Metric> {
+        Metric::all().find(|metric| metric.name() == self.settings.evaluate.select)
+    }
+
+    fn checked(mut self) -> Result<Self, Error> {
+        let settings = &mut self.settings;
+        if settings.probe.is_empty() {
+            settings.probe.push(Probe::default());
+        }
+        let is_unicode = settings.paths().all(|path| path.to_str().is_some());
+        let checked = require(is_unicode, "data", "paths must be valid Unicode")
+            .and_then(|()| settings.probe.iter_mut().try_for_each(Probe::complete))
+            .and_then(|()| {
+                [check_data, check_tasks, check_statistics, check_effort, check_comparisons]
+                    .iter()
+                    .try_for_each(|check| check(settings))
+            });
+        match checked {
+            Ok(()) => Ok(self),
+            Err((key, cause)) => Err(self.error(key, cause)),
+        }
+    }
+}
+
+fn check_data(settings: &Settings) -> Result<(), Wrong> {
+    check_selection("data", &settings.data.layers, &settings.data.conditions)?;
+    match settings.data.split {
+        SplitSource::Drawn(Shares { train, val, test }) => {
+            let may_skip_test = settings.evaluate.test == TestMode::None && test == 0.0;
+            let is_valid =
+                train > 0.0 && val > 0.0 && (test > 0.0 || may_skip_test) && (train + val + test - 1.0).abs() < 1e-6;
+            require(
+                is_valid,
+                "data.split",
+                format!("the shares must be above 0 and sum to 1, but are {train}, {val} and {test}"),
+            )
+        }
+        SplitSource::Folds { folds } => each_in("data.split.folds", &[folds], 2..=MAX_LIST),
+        SplitSource::Column(_) => Ok(()),
+    }
+}
+
+fn check_selection(section: &str, layers: &Option<Vec<String>>, conditions: &Conditions) -> Result<(), Wrong> {
+    if let Some(layers) = layers {
+        require(!layers.is_empty(), &format!("{section}.layers"), "is empty; leave it out to take every layer")?;
+        no_repeats(&format!("{section}.layers"), layers)?;
+    }
+    let key = format!("{section}.where");
+    conditions
+        .iter()
+        .try_for_each(|(column, cells)| require(!cells.0.is_empty(), &key, format!("lists no value for {column:?}")))
+}
+
+fn check_tasks(settings: &Settings) -> Result<(), Wrong> {
+    require(!settings.task.is_empty(), "task", "a study needs at least one [[task]]")?;
+    for task in &settings.task {
+        require(!task.label.is_empty(), "task.label", "lists no column")?;
+        no_repeats("task.label", &task.label)?;
+        require(
+            !(task.balance && task.target == TargetKind::Values),
+            "task.balance",
+            "applies to classes, not to values",
+        )?;
+    }
+    distinct("probe", settings.probe.iter().map(|probe| &probe.name))
+}
+
+fn check_statistics(settings: &Settings) -> Result<(), Wrong> {
+    let Settings { controls, evaluate, output, .. } = settings;
+    for (key, count, most) in [
+        ("controls.tasks", controls.tasks, MAX_CONTROLS),
+        ("controls.permutations", controls.permutations, MAX_CONTROLS),
+        ("evaluate.bootstrap", evaluate.bootstrap, MAX_RESAMPLES),
+    ] {
+        require(count <= most, key, format!("must be at most {most}, but is {count}"))?;
+    }
+    let cause = format!("must be 0 for no intervals, or at least 100, but is {}", evaluate.bootstrap);
+    require(!(1..100).contains(&evaluate.bootstrap), "evaluate.bootstrap", cause)?;
+    let has_held_out = evaluate.test != TestMode::None || !settings.transfer.is_empty();
+    require(
+        has_held_out || !output.predictions,
+        "output.predictions",
+        "are of test rows, and evaluate.test is \"none\"",
+    )?;
+    let (select, known) =
+        (&evaluate.select, Vec::from_iter(["loss"].into_iter().chain(Metric::all().map(Metric::name))));
+    require(
+        known.contains(&select.as_str()),
+        "evaluate.select",
+        format!("unknown value {select:?}; {}", suggestion(select, &known)),
+    )
+}
+
+fn check_effort(settings: &Settings) -> Result<(), Wrong> {
+    if let Some(curves) = &settings.curves {
+        curves.sizes.iter().try_for_each(|sizes| each_in("curves.sizes", sizes, 1..=u32::MAX as usize))?;
+        each_in("curves.repeats", &[curves.repeats], 1..=MAX_LIST as u64)?;
+    }
+    if let Some(mdl) = &settings.mdl {
+        each_in("mdl.fractions", &mdl.fractions, 1e-9..=1.0)?;
+        let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
+        require(has_classes, "mdl", "code length is defined for classes, and every task has values")?;
+    }
+    Ok(())
+}
+
+fn check_comparisons(settings: &Settings) -> Result<(), Wrong> {
+    distinct("baseline", settings.baseline.iter().map(|baseline| &baseline.name))?;
+    for Baseline { name, numbers, categories, words, activations, random_subspace, layers } in &settings.baseline {
+        let key = |key: &str| format!("{key} of baseline {name:?}");
+        let kinds = [
+            numbers.is_some(),
+            categories.is_some(),
+            words.is_some(),
+            activations.is_some(),
+            random_subspace.is_some(),
+        ];
+        let cause = "must have exactly one of numbers, categories, words, activations and random_subspace";
+        require(kinds.iter().filter(|&&is_given| is_given).count() == 1, &format!("baseline {name:?}"), cause)?;
+        for (kind, columns) in [("numbers", numbers), ("categories", categories)] {
+            require(columns.as_ref().is_none_or(|columns| !columns.is_empty()), &key(kind), "lists no column")?;
+        }
+        random_subspace.iter().try_for_each(|sizes| each_in(&key("random_subspace"), sizes, 1..=MAX_DIMENSIONS))?;
+        let has_layers = activations.is_some() || random_subspace.is_some();
+        require(has_layers || layers.is_none(), &key("layers"), "applies to activations and random_subspace")?;
+        check_selection("baseline", layers, &Conditions::new())?;
+    }
+    distinct("transfer", settings.transfer.iter().map(|set| &set.name))?;
+    for set in &settings.transfer {
+        require(!["", "test"].contains(&set.name.as_str()), "transfer.name", "must be neither empty nor \"test\"")?;
+        check_selection("transfer", &set.layers, &set.conditions)?;
+    }
+    Ok(())
+}
+
+pub(super) fn require(holds: bool, key: &str, cause: impl Into<String>) -> Result<(), Wrong> {
+    if holds { Ok(()) } else { Err((key.into(), cause.into())) }
+}
+
+/// Requires a list of different numbers within `range`, which NaN is not.
+pub(super) fn each_in<T: PartialOrd + Debug>(key: &str, list: &[T], range: RangeInclusive<T>) -> Result<(), Wrong> {
+    let cause = format!("must list from 1 to {MAX_LIST} numbers, but lists {}", list.len());
+    require((1..=MAX_LIST).contains(&list.len()), key, cause)?;
+    list.iter().enumerate().try_for_each(|(place, value)| {
+        require(
+            range.contains(value),
+            key,
+            format!("must be from {:?} to {:?}, but has {value:?}", range.start(), range.end()),
+        )?;
+        require(!list[..place].contains(value), key, format!("lists {value:?} twice"))
+    })
+}
+
+fn repeated<T: Hash + Eq + Copy>(items: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut seen = HashSet::new();
+    items.into_iter().find(|&item| !seen.insert(item))
+}
+
+fn no_repeats(key: &str, names: &[String]) -> Result<(), Wrong> {
+    repeated(names).map_or(Ok(()), |name| Err((key.into(), format!("lists {name:?} twice"))))
+}
+
+fn distinct<'a>(section: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Wrong> {
+    repeated(names).map_or(Ok(()), |name| {
+        Err((format!("{section}.name"), format!("two are called {name:?}; give each its own `name`")))
+    })
+}

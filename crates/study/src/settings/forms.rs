@@ -1,0 +1,136 @@
+//! Keys that may be written in more than one way. Derived untagged enums would hide what is wrong with a value.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use data::Shares;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, IntoDeserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// A list, or a lone value that stands for a list of one.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub(crate) enum List<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::One(value) => std::slice::from_ref(value),
+            Self::Many(values) => values,
+        }
+    }
+}
+
+/// The visits of a visitor that makes its value from any scalar by `$make`.
+macro_rules! visit_scalars {
+    ($value:ident => $make:expr) => {
+        visit_scalars!($value => $make; visit_str: &str, visit_i64: i64, visit_f64: f64, visit_bool: bool);
+    };
+    ($value:ident => $make:expr; $($visit:ident: $scalar:ty),*) => {
+        $(fn $visit<E: de::Error>(self, $value: $scalar) -> Result<Self::Value, E> {
+            $make
+        })*
+    };
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+            type Value = List<T>;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("a value, or a list in [brackets]")
+            }
+
+            visit_scalars!(value => T::deserialize(value.into_deserializer()).map(List::One));
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<List<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items)).map(List::Many)
+            }
+        }
+        deserializer.deserialize_any(Visitor(PhantomData))
+    }
+}
+
+/// Cells of a table, which may be written as numbers or flags too.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Cells(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for Cells {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Cells;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("a cell's text, or a list of them")
+            }
+
+            visit_scalars!(value => Ok(Cells(vec![value.to_string()])));
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Cells, A::Error> {
+                let lists = Vec::<Cells>::deserialize(SeqAccessDeserializer::new(items))?;
+                Ok(Cells(lists.into_iter().flat_map(|cells| cells.0).collect()))
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub(crate) enum SplitSource {
+    Column(String),
+    Drawn(Shares),
+    Folds { folds: usize },
+}
+
+impl Default for SplitSource {
+    fn default() -> Self {
+        Self::Drawn(Shares::default())
+    }
+}
+
+impl<'de> Deserialize<'de> for SplitSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const FORMS: &str = "a column name, shares such as { train = 0.7, val = 0.15, test = 0.15 }, or { folds = 5 }";
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Keys {
+            train: Option<f64>,
+            val: Option<f64>,
+            test: Option<f64>,
+            folds: Option<usize>,
+        }
+        struct Visitor;
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = SplitSource;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str(FORMS)
+            }
+
+            fn visit_str<E: de::Error>(self, column: &str) -> Result<SplitSource, E> {
+                Ok(SplitSource::Column(column.into()))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<SplitSource, A::Error> {
+                let Keys { train, val, test, folds } = Keys::deserialize(MapAccessDeserializer::new(map))?;
+                match (train, val, test, folds) {
+                    (Some(train), Some(val), Some(test), None) => Ok(SplitSource::Drawn(Shares { train, val, test })),
+                    (None, None, None, Some(folds)) => Ok(SplitSource::Folds { folds }),
+                    _ => Err(de::Error::custom(format!("expected {FORMS}"))),
+                }
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}

@@ -1,0 +1,126 @@
+//! Scoring what validation chose, on test rows and on transfer sets.
+
+use analysis::{Evaluation, Figures, Predictions, mean};
+use data::Scaling;
+
+use super::scoring::{Candidate, Scorer};
+use super::{Block, Fits};
+use crate::Error;
+use crate::plan::{LabelKind, Pairing};
+
+/// A block's results on the test rows that have a label.
+pub(crate) struct Tested {
+    /// Each seed's, at the chosen setting.
+    pub real: Vec<Predictions>,
+    /// For each label set after the real one, its figures at that setting, averaged over seeds.
+    pub others: Vec<Figures<f64>>,
+    /// Each row's share in the mean headline score of the controls, if that is defined.
+    pub control_credit: Option<Vec<f32>>,
+    /// Each permutation's loss at its own choice of setting.
+    pub permuted_losses: Vec<Option<f64>>,
+}
+
+/// What is wanted of a candidate.
+#[derive(Clone, Copy)]
+struct Wants {
+    block: usize,
+    predictions: bool,
+    figures: bool,
+    credit: bool,
+    loss: bool,
+}
+
+/// One seed's results; the rows of a control are let go as soon as they are measured.
+struct Found {
+    predictions: Option<Predictions>,
+    figures: Figures<f64>,
+    credit: Option<Vec<f32>>,
+    loss: Option<f64>,
+}
+
+/// Controls are scored at the real labels' setting, for selectivity; permutations also at their own, for the p-value.
+pub(super) fn test(scorer: &Scorer, pairings: &[Pairing], fits: &Fits, blocks: &mut [Block]) -> Result<(), Error> {
+    let (mut candidates, mut wants) = (Vec::new(), Vec::new());
+    for (block, (&pairing, fits)) in pairings.iter().zip(fits).enumerate() {
+        let chosen = blocks[block].chosen();
+        for (set, (fitted, labels)) in blocks[block].sets.iter().zip(&pairing.task.label_sets).enumerate() {
+            let own = (labels.kind == LabelKind::Permuted).then_some(fitted.chosen);
+            for setting in [chosen].into_iter().chain(own.filter(|&own| own != chosen)) {
+                let (figures, is_control) =
+                    (set > 0 && setting == chosen, Some(labels.kind) == pairing.task.control_kind());
+                candidates.push(Candidate::new(pairing, fits, set, setting));
+                wants.push(Wants {
+                    block,
+                    predictions: set == 0,
+                    figures,
+                    credit: figures && is_control,
+                    loss: own == Some(setting),
+                });
+            }
+        }
+    }
+    let found = scorer.apply(&candidates, &scorer.fold.test, |index, predictions| {
+        let (wants, space) = (wants[index], candidates[index].space);
+        let evaluation = wants.figures.then(|| Evaluation::new(space, std::slice::from_ref(&predictions))).flatten();
+        Found {
+            figures: evaluation.map(|evaluation| evaluation.figures()).unwrap_or_default(),
+            credit: wants
+                .credit
+                .then(|| predictions.credit(space))
+                .flatten()
+                .map(|credit| credit.iter().map(|&row| row as f32).collect()),
+            loss: wants.loss.then(|| predictions.score(space)).flatten().map(|score| score.loss),
+            predictions: wants.predictions.then_some(predictions),
+        }
+    })?;
+
+    let mut found: Vec<(Wants, Vec<Found>)> = wants.into_iter().zip(found).collect();
+    for (block, found) in blocks.iter_mut().zip(found.chunk_by_mut(|a, b| a.0.block == b.0.block)) {
+        let real = found[0].1.iter_mut().filter_map(|seed| seed.predictions.take()).collect();
+        let with = |is_wanted: fn(&Wants) -> bool| {
+            found.iter().filter(move |(wants, _)| is_wanted(wants)).map(|(_, seeds)| seeds)
+        };
+        let credits: Option<Vec<_>> = with(|wants| wants.credit).flatten().map(|seed| seed.credit.as_deref()).collect();
+        let mean_loss = |seeds: &Vec<Found>| mean(&seeds.iter().map(|seed| seed.loss).collect::<Option<Vec<_>>>()?);
+        block.tested = Some(Tested {
+            real,
+            others: with(|wants| wants.figures)
+                .map(|seeds| analysis::pooled(seeds.iter().map(|seed| (&seed.figures, 1))))
+                .collect(),
+            control_credit: credits.filter(|credits| !credits.is_empty()).map(|credits| {
+                let mean = |row: usize| {
+                    credits.iter().map(|credit| f64::from(credit[row])).sum::<f64>() / credits.len() as f64
+                };
+                (0..credits[0].len()).map(|row| mean(row) as f32).collect()
+            }),
+            permuted_losses: with(|wants| wants.loss).map(mean_loss).collect(),
+        });
+    }
+    Ok(())
+}
+
+/// `scaling` is that of the layer's training rows.
+pub(super) fn transfer(scorer: &Scorer, scaling: &Scaling, fits: &Fits, blocks: &mut [Block]) -> Result<(), Error> {
+    let plan = scorer.plan;
+    for set in &plan.transfers {
+        blocks.iter_mut().for_each(|block| block.transferred.push(Vec::new()));
+        let Some(source) = set.open(scorer.name, scaling)? else { continue };
+        let (mut places, mut candidates) = (Vec::new(), Vec::new());
+        for (block, (pairing, fits)) in plan.pairings().zip(fits).enumerate() {
+            if let Some((labels, space)) = &set.labels[block / plan.grids.len()] {
+                places.push(block);
+                candidates.push(Candidate {
+                    labels,
+                    space,
+                    ..Candidate::new(pairing, fits, 0, blocks[block].chosen())
+                });
+            }
+        }
+        let found =
+            Scorer { source: &source, ..*scorer }.apply(&candidates, &set.rows(), |_, predictions| predictions)?;
+        for (block, seeds) in places.into_iter().zip(found) {
+            blocks[block].transferred.last_mut().into_iter().for_each(|slot| slot.clone_from(&seeds));
+        }
+    }
+    Ok(())
+}

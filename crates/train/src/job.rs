@@ -1,0 +1,233 @@
+//! Fitting every probe of some layers on one set of training rows: each setting goes to its solver's stack.
+
+use std::collections::BTreeMap;
+
+use analysis::Space;
+use kernels::{Device, Rows, Status};
+use probe_core::Architecture;
+use rand_chacha::ChaCha8Rng;
+
+use crate::convex::{self, Path};
+use crate::grid::Solver;
+use crate::network::{self, Member};
+use crate::{Design, Grid, Probe, Projection, Setting, TrainError, mean_difference};
+
+/// Features that can be read a few rows at a time.
+pub trait Source: Sync {
+    /// The number of features.
+    fn width(&self) -> usize;
+
+    /// The sum of their variances, which sets the scale of random weights.
+    fn total_variance(&self) -> f64;
+
+    /// The features of `rows`, in that order.
+    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError>;
+}
+
+impl Source for &dyn Source {
+    fn width(&self) -> usize {
+        (**self).width()
+    }
+
+    fn total_variance(&self) -> f64 {
+        (**self).total_variance()
+    }
+
+    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        (**self).read(rows)
+    }
+}
+
+/// Gives the random stream for a purpose and an index.
+pub type Streams<'a> = &'a (dyn Fn(&str, u64) -> ChaCha8Rng + Sync);
+
+/// One label set, and the settings to fit it at.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    /// The label of every row of the sources, or `None` to leave the row out.
+    pub labels: &'a [Option<u32>],
+    /// What they stand for.
+    pub space: &'a Space,
+    /// The settings.
+    pub grid: &'a Grid,
+}
+
+/// One fitted probe.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    /// For the features as their source gives them, and for standardised values.
+    pub probe: Probe,
+    /// The mean loss, with classes weighted if they are balanced, plus the penalty. Values count in their own units.
+    pub objective: Option<f64>,
+    /// Accuracy or R² on the training rows.
+    pub headline: Option<f64>,
+    /// Iterations from the fit at the previous penalty, or steps of AdamW.
+    pub iterations: u32,
+    /// Why they ended.
+    pub status: Status,
+}
+
+/// What all the fits share.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// Where to compute.
+    pub device: &'a Device,
+    /// At least one layer, all of one width.
+    pub sources: &'a [&'a dyn Source],
+    /// The rows to fit: at least one.
+    pub train: &'a [usize],
+    /// The rows that stop a network's training.
+    pub val: &'a [usize],
+    /// All randomness.
+    pub streams: Streams<'a>,
+}
+
+/// Penalty paths that go to one solver, and where each one's fits belong.
+#[derive(Default)]
+struct Queue<'a> {
+    paths: Vec<Path<'a>>,
+    /// The target, its first setting, and the seed; all seeds if they make no difference.
+    places: Vec<(usize, usize, Option<usize>)>,
+}
+
+/// The fits of every target, by solver.
+#[derive(Default)]
+struct Routes<'a> {
+    mean_difference: Queue<'a>,
+    convex: Queue<'a>,
+    /// By the number of features and the seed.
+    projected: BTreeMap<(usize, usize), Queue<'a>>,
+    members: Vec<Member<'a>>,
+    /// Each member's target and fit.
+    member_places: Vec<(usize, usize)>,
+}
+
+impl<'a> Routes<'a> {
+    fn new(targets: &[Target<'a>]) -> Self {
+        let mut routes = Self::default();
+        for (index, &target) in targets.iter().enumerate() {
+            for (first, settings) in target.grid.paths() {
+                let enqueue = |queue: &mut Queue<'a>, seed| {
+                    queue
+                        .paths
+                        .push(Path { target, l2: settings.iter().map(|setting| setting.l2.unwrap_or(0.0)).collect() });
+                    queue.places.push((index, first, seed));
+                };
+                let seeds = 0..target.grid.seeds;
+                match settings[0].solver(target.space) {
+                    Solver::MeanDifference => enqueue(&mut routes.mean_difference, None),
+                    Solver::Convex => enqueue(&mut routes.convex, None),
+                    Solver::Projected(features) => {
+                        seeds.for_each(|seed| {
+                            enqueue(routes.projected.entry((features, seed)).or_default(), Some(seed))
+                        });
+                    }
+                    Solver::Network(optimizer) => {
+                        for (place, Setting { architecture, l2, .. }) in (first..).zip(settings) {
+                            for seed in seeds.clone() {
+                                routes.members.push(Member {
+                                    target,
+                                    architecture,
+                                    l2: l2.unwrap_or(0.0),
+                                    optimizer,
+                                    seed,
+                                });
+                                routes.member_places.push((index, place * target.grid.seeds + seed));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        routes
+    }
+}
+
+impl Queue<'_> {
+    /// The target and the numbers of the fits that a path's fit at one penalty stands for.
+    fn slots(&self, path: usize, penalty: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let ((target, first, seed), seeds) = (self.places[path], self.paths[path].target.grid.seeds);
+        seed.map_or(0..seeds, |seed| seed..seed + 1).map(move |seed| (target, (first + penalty) * seeds + seed))
+    }
+
+    /// Files linear `fits` under their targets, each as `convert` makes it for its setting.
+    fn file(&self, fits: Vec<Vec<Fit>>, out: &mut [Vec<Option<Fit>>], convert: impl Fn(&Setting, &Probe) -> Probe) {
+        for (path, fits) in fits.into_iter().enumerate() {
+            let settings = &self.paths[path].target.grid.settings[self.places[path].1..];
+            for (penalty, (fit, setting)) in fits.into_iter().zip(settings).enumerate() {
+                let fit = Fit { probe: convert(setting, &fit.probe), ..fit };
+                self.slots(path, penalty).for_each(|(target, slot)| out[target][slot] = Some(fit.clone()));
+            }
+        }
+    }
+}
+
+impl Job<'_> {
+    /// For each source, then each target, the fits as its [`Grid`] numbers them.
+    ///
+    /// `designs` may hold each source's design of the training rows, made ahead. `on_fit(target, fit)` is called as
+    /// each fit ends.
+    pub fn fit(
+        self,
+        targets: &[Target],
+        designs: Vec<Design>,
+        on_fit: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+        let routes = Routes::new(targets);
+        let mut designs = designs.into_iter();
+        let mut layers = Vec::new();
+        for &source in self.sources {
+            let mut fits: Vec<_> = targets.iter().map(|target| vec![None; target.grid.fits()]).collect();
+            self.fit_convex(source, designs.next(), &routes, &mut fits, on_fit)?;
+            layers.push(fits);
+        }
+
+        let on_member = |member: usize| on_fit(routes.member_places[member].0, routes.member_places[member].1);
+        for (fits, trained) in layers.iter_mut().zip(network::fit(self, &routes.members, &on_member)?) {
+            routes.member_places.iter().zip(trained).for_each(|(&(target, slot), fit)| fits[target][slot] = Some(fit));
+        }
+        Ok(layers
+            .into_iter()
+            .map(|fits| fits.into_iter().map(|fits| fits.into_iter().flatten().collect()).collect())
+            .collect())
+    }
+
+    fn fit_convex(
+        self,
+        source: &dyn Source,
+        design: Option<Design>,
+        routes: &Routes,
+        out: &mut [Vec<Option<Fit>>],
+        on_fit: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<(), TrainError> {
+        let report =
+            |queue: &Queue, path, penalty| queue.slots(path, penalty).for_each(|(target, slot)| on_fit(target, slot));
+        let solve = |queue: &Queue, source: &dyn Source, design| {
+            convex::fit(self, source, design, &queue.paths, &|path, penalty| report(queue, path, penalty))
+        };
+
+        routes.convex.file(solve(&routes.convex, source, design)?, out, |setting, linear| match setting.architecture {
+            Architecture::LowRank(rank) => Probe::factored(&linear.layers[0], rank),
+            _ => linear.clone(),
+        });
+        for (&(features, seed), queue) in &routes.projected {
+            let projection = Projection::relu(source, features, &mut (self.streams)("random features", seed as u64));
+            queue.file(solve(queue, &projection, None)?, out, |setting, linear| Probe {
+                architecture: setting.architecture.clone(),
+                layers: vec![projection.layer.clone(), linear.layers[0].clone()],
+            });
+        }
+        let queue = &routes.mean_difference;
+        let fits = mean_difference::fit(source, self.train, &queue.paths)?;
+        (0..fits.len()).for_each(|path| report(queue, path, 0));
+        queue.file(fits.into_iter().map(|fit| vec![fit]).collect(), out, |_, linear| linear.clone());
+        Ok(())
+    }
+}
+
+impl Target<'_> {
+    /// The labels of `rows`.
+    pub(crate) fn on(self, rows: &[usize]) -> impl Iterator<Item = Option<u32>> + Clone {
+        rows.iter().map(move |&row| self.labels[row])
+    }
+}

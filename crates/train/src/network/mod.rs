@@ -1,0 +1,129 @@
+//! Training low-rank, MLP and bilinear probes together, by AdamW on minibatches that they all share.
+//!
+//! The minibatches, the dropout noise and the steps at which validation is checked follow from the rows and the seed
+//! alone. So, rounding aside, a probe ends as it would have if it had been trained by itself.
+
+mod member;
+mod schedule;
+mod stack;
+
+use analysis::Predictions;
+use kernels::network::Inputs;
+use kernels::{Device, Status};
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+use crate::logistic::stacks;
+use crate::predict::training_figures;
+use crate::{Fit, Job, TrainError, predict};
+pub(crate) use member::Member;
+use member::Trainee;
+use schedule::Schedule;
+use stack::{Stack, Trained};
+
+/// On the CPU a stack is one thread's task, and this many units keep its weights and moments near that core.
+const CPU_STACK_UNITS: usize = 128;
+const GPU_STACK_UNITS: usize = 16_384;
+/// The weights that train at once. Each has four more values beside it.
+const WAVE_WEIGHTS: usize = 1 << 24;
+const VALIDATION_TILE: usize = 2048;
+
+/// For each of the job's sources, each member's fit. `on_fit(member)` is called as each one ends.
+pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<Fit>>, TrainError> {
+    if members.is_empty() {
+        return Ok(Vec::new());
+    }
+    let rows = [job.train, job.val].concat();
+    let layers = job.sources.iter().map(|source| source.read(&rows)).collect::<Result<_, _>>()?;
+    let inputs = Inputs::new(job.device, layers)?;
+    let trainees: Vec<Trainee> =
+        members.par_iter().enumerate().map(|(index, member)| Trainee::new(index, member, job)).collect();
+
+    let mut order: Vec<usize> = (0..members.len()).collect();
+    order.sort_by_key(|&index| members[index].shape());
+    let weights = |index: usize| members[index].weights(job.sources[0].width()) * job.sources.len();
+    let mut trained = Vec::new();
+    for wave in stacks(&order, WAVE_WEIGHTS.min(job.device.buffer_len()), weights) {
+        let wave: Vec<&Trainee> = wave.iter().map(|&index| &trainees[index]).collect();
+        trained.extend(train(job, &inputs, form_stacks(job, &wave)?, on_fit)?);
+    }
+    drop(inputs);
+
+    trained.sort_by_key(|each| (each.layer, each.member));
+    let layers = job.sources.iter().zip(trained.chunks(members.len())).map(|(&source, trained)| {
+        let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
+        predict(job.device, source, job.train, &probes, |index, outputs| {
+            let (member, Trained { probe, steps, status, .. }) = (&members[index], &trained[index]);
+            let predictions = Predictions::new(member.target.space, member.target.on(job.train), outputs);
+            let (loss, headline) = training_figures(member.target.space, &predictions);
+            let objective = loss.map(|loss| loss + member.penalty(probe));
+            Fit { probe: probe.clone(), objective, headline, iterations: *steps, status: *status }
+        })
+    });
+    layers.collect()
+}
+
+/// A GPU takes all layers in each launch. On the CPU, they are further tasks for the threads.
+fn form_stacks<'a>(job: Job<'a>, wave: &[&'a Trainee<'a>]) -> Result<Vec<Stack<'a>>, TrainError> {
+    let layers = job.sources.len();
+    let (capacity, span) = if job.device.is_gpu() { (GPU_STACK_UNITS / layers, layers) } else { (CPU_STACK_UNITS, 1) };
+    let mut parts = Vec::new();
+    for alike in wave.chunk_by(|a, b| a.member.shape() == b.member.shape()) {
+        for trainees in alike.chunks((capacity / alike[0].member.widest()).max(1)) {
+            parts.extend((0..layers).step_by(span).map(|first| (trainees, first..first + span)));
+        }
+    }
+    each(job.device, &mut parts, |(trainees, layers)| Stack::new(job, trainees, layers.clone()))
+}
+
+fn train(
+    job: Job,
+    inputs: &Inputs,
+    mut stacks: Vec<Stack>,
+    on_fit: &(dyn Fn(usize) + Sync),
+) -> Result<Vec<Trained>, TrainError> {
+    let schedule = Schedule::new(job.train.len());
+    let val: Vec<usize> = (job.train.len()..job.train.len() + job.val.len()).collect();
+    let (mut order, mut trained, mut next_check): (Vec<usize>, _, _) = ((0..job.train.len()).collect(), Vec::new(), 0);
+    for step in 0.. {
+        let is_check = step == next_check;
+        // A probe that runs out of steps gets a last check of its own, which its neighbours take no notice of.
+        if is_check || stacks.iter().any(|stack| stack.runs_out_at(step)) {
+            for places in val.chunks(VALIDATION_TILE) {
+                let batch = inputs.batch(places, false);
+                each(job.device, &mut stacks, |stack| stack.validate(&batch, places))?;
+            }
+            let ended = each(job.device, &mut stacks, |stack| stack.judge(step, is_check, on_fit))?;
+            trained.extend(ended.into_iter().flatten());
+            stacks.retain(|stack| !stack.is_empty());
+            next_check = if is_check { schedule.check_after(step) } else { next_check };
+        }
+        if stacks.is_empty() {
+            break;
+        }
+        let (epoch, within) = (step / schedule.epoch, (step % schedule.epoch) as usize);
+        if within == 0 {
+            order.shuffle(&mut (job.streams)("minibatches", epoch.into()));
+        }
+        let places = &order[within * schedule.batch..][..schedule.batch];
+        let batch = inputs.batch(places, true);
+        each(job.device, &mut stacks, |stack| stack.step(&batch, places, step + 1))?;
+    }
+    Ok(trained)
+}
+
+/// A GPU queues work in order, and launches from several threads would disturb its autotuning.
+fn each<T: Send, R: Send>(
+    device: &Device,
+    items: &mut [T],
+    work: impl Fn(&mut T) -> Result<R, TrainError> + Sync + Send,
+) -> Result<Vec<R>, TrainError> {
+    if device.is_gpu() {
+        items.iter_mut().map(work).collect()
+    } else {
+        items.par_iter_mut().with_max_len(1).map(work).collect()
+    }
+}
+
+/// Why a probe's training ended, or `None` while it goes on.
+type Verdict = Option<Status>;

@@ -1,0 +1,118 @@
+//! Minibatch sizes, when to look at the validation rows, and when to slow down and stop.
+
+use kernels::Status;
+
+use super::Verdict;
+
+/// Few rows need small batches, to get several steps from an epoch. Above the largest, products are no faster.
+const BATCH_ROWS: (usize, usize) = (32, 512);
+const BATCHES_PER_EPOCH: usize = 32;
+/// On many rows a probe can be done within an epoch or two, so checks do not wait for its end.
+const MOST_STEPS_UNCHECKED: u32 = 250;
+/// Steps without progress before the learning rate is halved, and the halving in a row at which training ends.
+const PATIENCE: u32 = 50;
+const HALVINGS: u32 = 4;
+/// Progress is a fall by this share of the loss, plus a tenth as much of the initial loss, so that it ends near 0.
+const PROGRESS: f32 = 1e-3;
+/// Overfitting does not raise a loss by this factor.
+const EXPLOSION: f32 = 100.0;
+
+pub(super) struct Schedule {
+    pub batch: usize,
+    /// Steps in an epoch. The rows left over sit that epoch out, so that every step has one shape.
+    pub epoch: u32,
+}
+
+impl Schedule {
+    pub fn new(rows: usize) -> Self {
+        let batch = (1 << (rows / BATCHES_PER_EPOCH).max(1).ilog2()).clamp(BATCH_ROWS.0, BATCH_ROWS.1).min(rows);
+        Self { batch, epoch: (rows / batch) as u32 }
+    }
+
+    /// Few rows can be overfitted within a few steps, so early checks are close. Later ones would cost more than the
+    /// steps between them.
+    pub fn check_after(&self, step: u32) -> u32 {
+        step + self.epoch.max(step / 4).min(self.epoch.clamp(PATIENCE, MOST_STEPS_UNCHECKED))
+    }
+}
+
+/// What one probe's validation losses have been.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Watch {
+    initial: f32,
+    best: f32,
+    /// The loss at the last progress, and the step of that or of the last halving.
+    mark: f32,
+    waiting_since: u32,
+    idle_halvings: u32,
+    halvings: i32,
+    pub steps: u32,
+    pub verdict: Verdict,
+}
+
+impl Watch {
+    /// What the initial learning rate is multiplied by.
+    pub fn pace(&self) -> f32 {
+        if self.verdict.is_some() { 0.0 } else { 0.5f32.powi(self.halvings) }
+    }
+
+    /// Takes note of the loss after `step` steps, and says whether it is the best so far.
+    pub fn observe(&mut self, step: u32, loss: f32, max_steps: u32) -> bool {
+        if step == 0 {
+            (self.initial, self.best, self.mark) = (loss, loss, loss);
+        }
+        let is_best = loss < self.best;
+        self.best = self.best.min(loss);
+        self.steps = step;
+        if loss < self.mark - PROGRESS * (self.mark + 0.1 * self.initial) {
+            (self.mark, self.waiting_since, self.idle_halvings) = (loss, step, 0);
+        } else if step - self.waiting_since >= PATIENCE {
+            (self.waiting_since, self.idle_halvings, self.halvings) = (step, self.idle_halvings + 1, self.halvings + 1);
+        }
+        self.verdict = if !loss.is_finite() || loss > EXPLOSION * self.initial.max(1.0) {
+            Some(Status::Diverged)
+        } else if self.idle_halvings >= HALVINGS {
+            Some(Status::EarlyStopped)
+        } else {
+            (step >= max_steps).then_some(Status::MaxIterations)
+        };
+        is_best
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_and_checks_follow_the_rows() {
+        let of = |rows| Schedule::new(rows);
+        assert_eq!(
+            [1, 20, 500, 5000, 500_000].map(|rows| (of(rows).batch, of(rows).epoch)),
+            [(1, 1), (20, 1), (32, 15), (128, 39), (512, 976)]
+        );
+        assert_eq!([0, 100, 1000].map(|step| of(20).check_after(step)), [1, 125, 1050]);
+        assert_eq!(of(500_000).check_after(0), 250);
+    }
+
+    #[test]
+    fn progress_resets_the_wait_and_four_idle_halvings_end_it() {
+        let mut watch = Watch::default();
+        let seen = [1.0, 0.5, 0.6, 0.4, 0.3999, 0.5, 0.5, 0.5]
+            .iter()
+            .zip((0..).step_by(50))
+            .map(|(&loss, step)| (watch.observe(step, loss, 1000), watch.pace()));
+        let expected = [
+            (false, 1.0),
+            (true, 1.0),
+            (false, 0.5),
+            (true, 0.5),
+            (true, 0.25),
+            (false, 0.125),
+            (false, 0.0625),
+            (false, 0.0),
+        ];
+        assert_eq!(seen.collect::<Vec<_>>(), expected);
+        assert_eq!(watch.verdict, Some(Status::EarlyStopped));
+    }
+}

@@ -1,0 +1,94 @@
+//! A fitted probe in host memory.
+
+use std::sync::Arc;
+
+use burn::tensor::{Device, Tensor, TensorData};
+use kernels::Matrix;
+use probe_core::{AnyProbes, Architecture, LinearProbes};
+
+/// One layer: `weight · input + bias`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dense {
+    /// `[outputs, inputs]`
+    pub weight: Matrix,
+    /// `[outputs]`
+    pub bias: Vec<f32>,
+}
+
+/// One probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    /// Its kind and size.
+    pub architecture: Architecture,
+    /// As [`Architecture::shapes`] lists them. Probes on the same random features share their first.
+    pub layers: Vec<Arc<Dense>>,
+}
+
+impl Dense {
+    /// The layer that gives on features what `weight` and `bias` give on those features less their `means`.
+    pub(crate) fn uncentred(weight: Matrix, mut bias: Vec<f32>, means: &[f32]) -> Self {
+        for (bias, weights) in bias.iter_mut().zip(weight.rows()) {
+            *bias -= weights.iter().zip(means).map(|(&weight, &mean)| f64::from(weight) * f64::from(mean)).sum::<f64>()
+                as f32;
+        }
+        Self { weight, bias }
+    }
+
+    /// Some of the outputs, as a layer of their own.
+    pub(crate) fn outputs(&self, first: usize, count: usize) -> Self {
+        let width = self.weight.shape()[1];
+        let weight = Matrix::new(count, width, self.weight.values()[first * width..][..count * width].to_vec());
+        Self { weight, bias: self.bias[first..first + count].to_vec() }
+    }
+
+    /// `‖weight‖²` of each output.
+    pub(crate) fn squares(&self) -> impl Iterator<Item = f64> {
+        self.weight.rows().map(|row| row.iter().map(|&weight| f64::from(weight).powi(2)).sum())
+    }
+
+    /// At least one layer, all of one shape, as a Burn module.
+    pub(crate) fn stack(layers: &[&Self], device: &Device) -> LinearProbes {
+        let [outputs, inputs] = layers[0].weight.shape();
+        let joined = |part: fn(&Self) -> &[f32]| layers.iter().map(|layer| part(layer)).collect::<Vec<_>>().concat();
+        LinearProbes::new(
+            Tensor::from_data(
+                TensorData::new(joined(|layer| layer.weight.values()), [layers.len(), outputs, inputs]),
+                device,
+            ),
+            Tensor::from_data(TensorData::new(joined(|layer| &layer.bias), [layers.len(), outputs]), device),
+        )
+    }
+}
+
+impl Probe {
+    pub(crate) fn linear(layer: Dense) -> Self {
+        Self { architecture: Architecture::Linear, layers: vec![layer.into()] }
+    }
+
+    /// A linear layer as a low-rank probe whose `rank` is enough: the number of outputs, or for logits one less.
+    pub(crate) fn factored(layer: &Dense, rank: usize) -> Self {
+        let [outputs, width] = layer.weight.shape();
+        // One short of the outputs, the last logit is taken for 0, and subtracted from the others.
+        let last = |feature: usize| if rank < outputs { layer.weight.row(outputs - 1)[feature] } else { 0.0 };
+        let row =
+            |unit: usize, feature| if unit < outputs { layer.weight.row(unit)[feature] - last(feature) } else { 0.0 };
+        // The readout centres those logits again, which gives the same weights as the linear probe's.
+        let shift = if rank < outputs { 1.0 / outputs as f32 } else { 0.0 };
+        let down = Dense { weight: Matrix::from_fn(rank, width, row), bias: vec![0.0; rank] };
+        let weight = Matrix::from_fn(outputs, rank, |output, unit| f32::from(output == unit) - shift);
+        Self {
+            architecture: Architecture::LowRank(rank),
+            layers: vec![down.into(), Dense { weight, bias: layer.bias.clone() }.into()],
+        }
+    }
+
+    /// How many numbers it gives for a row.
+    pub fn outputs(&self) -> usize {
+        self.layers.last().map_or(0, |layer| layer.bias.len())
+    }
+
+    /// It as a Burn module: a stack of one.
+    pub fn module(&self, device: &Device) -> AnyProbes {
+        self.architecture.assemble(self.layers.iter().map(|layer| Dense::stack(&[layer], device)).collect())
+    }
+}

@@ -1,0 +1,63 @@
+//! A source seen through a fixed random layer.
+
+use std::sync::Arc;
+
+use kernels::{Matrix, Packed, Rows, product};
+use rand::{Rng, RngExt};
+use rayon::prelude::*;
+
+use crate::{Dense, Source, TrainError};
+
+/// Another source's features, after one layer.
+pub struct Projection<S> {
+    source: S,
+    pub(crate) layer: Arc<Dense>,
+    floor: f32,
+}
+
+impl<S: Source> Projection<S> {
+    /// A ReLU layer whose inputs have unit variance on average, with biases from −1 to 1 so that few units are dead.
+    pub(crate) fn relu(source: S, features: usize, random: &mut impl Rng) -> Self {
+        let weight = random_weights(&source, features, random);
+        let bias = (0..features).map(|_| random.random_range(-1.0..1.0)).collect();
+        Self { source, layer: Dense { weight, bias }.into(), floor: 0.0 }
+    }
+
+    /// The coordinates in a random subspace, each of unit variance on average.
+    pub fn subspace(source: S, dimensions: usize, random: &mut impl Rng) -> Self {
+        let layer = Dense { weight: random_weights(&source, dimensions, random), bias: vec![0.0; dimensions] };
+        Self { source, layer: layer.into(), floor: f32::NEG_INFINITY }
+    }
+}
+
+fn random_weights(source: &dyn Source, units: usize, random: &mut impl Rng) -> Matrix {
+    let scale = source.total_variance().max(1e-30).sqrt().recip();
+    Matrix::from_fn(units, source.width(), |_, _| (scale * normal(random)) as f32)
+}
+
+/// By the Box–Muller transform.
+fn normal(random: &mut impl Rng) -> f64 {
+    let (radius, turn): (f64, f64) = (1.0 - random.random::<f64>(), random.random());
+    (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+}
+
+impl<S: Source> Source for Projection<S> {
+    fn width(&self) -> usize {
+        self.layer.bias.len()
+    }
+
+    fn total_variance(&self) -> f64 {
+        self.width() as f64
+    }
+
+    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        let mut features = match self.source.read(rows)? {
+            Rows::Dense(rows) => product(&rows, &Packed::transposed(&self.layer.weight)),
+            sparse => product(&self.layer.weight, &sparse.to_outputs()).transposed(),
+        };
+        features.par_rows_mut().for_each(|row| {
+            row.iter_mut().zip(&self.layer.bias).for_each(|(value, bias)| *value = (*value + bias).max(self.floor));
+        });
+        Ok(Rows::Dense(features))
+    }
+}

@@ -1,0 +1,111 @@
+//! Ridge regression and mean differences.
+
+use analysis::Space;
+use burnprobe_train::{Architecture, Target};
+use faer::linalg::solvers::Solve;
+use faer::{Mat, Side};
+use kernels::Matrix;
+
+use crate::samples::*;
+
+/// The weights, intercept last, that solve the normal equations of `wanted` in `f64`, and their objective.
+fn normal_equations(x: &Matrix, rows: &[usize], wanted: impl Fn(usize) -> f64, l2: f64) -> (Mat<f64>, f64) {
+    let (count, width) = (rows.len() as f64, x.shape()[1]);
+    let x =
+        Mat::from_fn(rows.len(), width + 1, |row, at| x.row(rows[row]).get(at).map_or(1.0, |&value| f64::from(value)));
+    let y = Mat::from_fn(rows.len(), 1, |row, _| wanted(rows[row]));
+    let penalty = Mat::from_fn(width + 1, width + 1, |a, b| f64::from(a == b && a < width) * l2 * count);
+    let weights = (x.transpose() * &x + penalty).llt(Side::Lower).unwrap().solve(x.transpose() * &y);
+    let objective =
+        (&x * &weights - y).squared_norm_l2() / count / 2.0 + l2 / 2.0 * weights.subrows(0, width).squared_norm_l2();
+    (weights, objective)
+}
+
+#[test]
+fn ridge_solves_the_normal_equations_with_missing_rows_and_few_rows() {
+    for (rows, width) in [(300, 12), (25, 40)] {
+        let (x, jitter) = (sample(rows, width, 0.5).0, noise(rows, 2, 1));
+        // Columns in very different units, one of them far from 0.
+        let value = |row: usize, column: usize| {
+            f64::from(x.row(row)[column] + jitter.row(row)[column]) * [1e4, 1e-2][column] + [1e9, 0.0][column]
+        };
+        let (all, space) = values(&(0..rows).flat_map(|row| [value(row, 0), value(row, 1)]).collect::<Vec<_>>(), 2);
+        let (gappy, grid) = (relabel(&all, |row, label| (row % 3 != 0).then_some(label)), path(&[10.0, 0.1, 1e-3]));
+        let targets = [&all, &gappy].map(|labels| Target { labels, space: &space, grid: &grid });
+        let Space::Values(units) = &space else { unreachable!() };
+        for (target, fits) in targets.iter().zip(fit(&cpu(), &x, &targets)) {
+            let labelled: Vec<usize> = (0..rows).filter(|&row| target.labels[row].is_some()).collect();
+            for (setting, fit) in grid.settings.iter().zip(fits) {
+                let (layer, mut objective) = (&fit.probe.layers[0], 0.0);
+                for (column, (mean, scale)) in units.means.iter().zip(&units.scales).enumerate() {
+                    let (expected, own) =
+                        normal_equations(&x, &labelled, |row| value(row, column) - mean, setting.l2.unwrap());
+                    let expected: Vec<f32> =
+                        expected.col_as_slice(0).iter().map(|weight| (weight / scale) as f32).collect();
+                    assert!(
+                        largest_difference(&[layer.weight.row(column), &[layer.bias[column]]].concat(), &expected)
+                            < 2e-5
+                    );
+                    objective += own;
+                }
+                assert!(
+                    (fit.objective.unwrap() / objective - 1.0).abs() < 1e-3,
+                    "{:?} is not {objective}",
+                    fit.objective
+                );
+                assert!((fit.headline.unwrap() - score(&x, 0..rows, *target, &fit).headline.unwrap()).abs() < 1e-5);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_mean_difference_probe_points_along_the_difference_and_splits_it_by_the_pooled_variance() {
+    let (x, four) = sample(400, 6, 0.8);
+    let (two, grid) =
+        (relabel(&four, |row, class| (row % 7 != 0).then_some(class / 2)), grid([convex(Architecture::Linear, None)]));
+    let rows_of = |class| x.rows().zip(&two).filter(move |(_, label)| **label == Some(class)).map(|(row, _)| row);
+    let [few, many] = [1, 0].map(|class| rows_of(class).count() as f32);
+    let mean = |class, at: usize| rows_of(class).map(|row| row[at]).sum::<f32>() / rows_of(class).count() as f32;
+    let along = |row: &[f32]| (0..6).map(|at| row[at] * (mean(1, at) - mean(0, at))).sum::<f32>();
+    let centres = [0, 1].map(|class| along(&(0..6).map(|at| mean(class, at)).collect::<Vec<_>>()));
+    let squares = |class: u32| rows_of(class).map(|row| (along(row) - centres[class as usize]).powi(2)).sum::<f32>();
+    let slope = (centres[1] - centres[0]) / ((squares(0) + squares(1)) / (few + many));
+    let expected: Vec<f32> =
+        x.rows().map(|row| slope * (along(row) - (centres[0] + centres[1]) / 2.0) + (few / many).ln()).collect();
+
+    let found = &fit(&cpu(), &x, &[Target { labels: &two, space: &classes(2), grid: &grid }])[0][0];
+    // The one added row moves the variance by less than a part in the number of rows.
+    assert!(largest_difference(&outputs(&Held(&x), 0..400, found), &expected) < 0.02);
+}
+
+#[test]
+fn with_many_balanced_classes_it_picks_the_nearest_mean() {
+    let ((x, four), grid) = (sample(300, 6, 1.0), grid([convex(Architecture::Linear, None)]));
+    let found =
+        &fit(&cpu(), &x, &[Target { labels: &four, space: &Space::Classes { count: 4, balance: true }, grid: &grid }])
+            [0][0];
+    let rows_of = |class| x.rows().zip(&four).filter(move |(_, label)| **label == Some(class)).map(|(row, _)| row);
+    let means = Matrix::from_fn(4, 6, |class, at| {
+        rows_of(class as u32).map(|row| row[at]).sum::<f32>() / rows_of(class as u32).count() as f32
+    });
+    for (row, logits) in x.rows().zip(outputs(&Held(&x), 0..300, found).chunks(4)) {
+        let distance = |class: usize| row.iter().zip(means.row(class)).map(|(a, b)| (a - b).powi(2)).sum::<f32>();
+        assert_eq!(
+            (0..4).max_by(|&a, &b| logits[a].total_cmp(&logits[b])),
+            (0..4).min_by(|&a, &b| distance(a).total_cmp(&distance(b)))
+        );
+    }
+}
+
+#[test]
+fn on_one_feature_it_is_least_squares_for_values() {
+    let (x, jitter) = (noise(50, 1, 0), noise(50, 1, 1));
+    let (labels, space) =
+        values(&(0..50).map(|row| f64::from(3.0 - 2.0 * x.row(row)[0] + jitter.row(row)[0])).collect::<Vec<_>>(), 1);
+    let grids = [grid([convex(Architecture::Linear, None)]), path(&[0.0])];
+    let fits = fit(&cpu(), &x, &grids.each_ref().map(|grid| Target { labels: &labels, space: &space, grid }));
+    assert!(
+        largest_difference(&outputs(&Held(&x), 0..50, &fits[0][0]), &outputs(&Held(&x), 0..50, &fits[1][0])) < 1e-5
+    );
+}

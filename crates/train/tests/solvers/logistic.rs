@@ -1,0 +1,143 @@
+//! Logistic regression against an `f64` reference.
+
+use analysis::Space;
+use burnprobe_train::{Fit, Grid, Status, Target};
+use kernels::{Device, Matrix};
+
+use crate::reference::Objective;
+use crate::samples::*;
+
+static SPACES: [[Space; 2]; 7] = {
+    const fn both(count: usize) -> [Space; 2] {
+        [Space::Classes { count, balance: false }, Space::Classes { count, balance: true }]
+    }
+    [both(0), both(1), both(2), both(3), both(4), both(5), both(6)]
+};
+
+fn target<'a>(labels: &'a Labels, classes: usize, grid: &'a Grid) -> Target<'a> {
+    Target { labels, space: &SPACES[classes][0], grid }
+}
+
+/// The true gap to the optimum, over the smaller of the optimum and its gain.
+fn relative_gap(x: &Matrix, target: &Target, l2: f64, fit: &Fit) -> f64 {
+    let objective = Objective::new(x, target, l2);
+    let ((reached, correct), best) = (objective.of_fit(target, fit), objective.minimum());
+    assert!(
+        (fit.objective.unwrap() / reached - 1.0).abs() < 2e-5,
+        "reported {:?} but reached {reached}",
+        fit.objective
+    );
+    assert_eq!(fit.headline, Some(correct as f64 / target.labels.iter().flatten().count() as f64));
+    (reached - best) / best.min(objective.prior() - best)
+}
+
+fn assert_optimal(x: &Matrix, targets: &[Target]) {
+    for device in Device::all_for_tests() {
+        for (index, (target, fits)) in targets.iter().zip(fit(&device, x, targets)).enumerate() {
+            assert_eq!(fits.len(), target.grid.settings.len());
+            for (l2, fit) in target.grid.settings.iter().flat_map(|setting| setting.l2).zip(fits) {
+                let gap = relative_gap(x, target, l2, &fit);
+                let case = format!("{:?}, target {index}, l2 {l2}", device.backend);
+                assert_eq!(fit.status, Status::Converged, "{case}");
+                assert!(gap < 3e-4, "{case}: gap {gap:e}");
+            }
+        }
+    }
+}
+
+#[test]
+fn one_stack_of_unlike_targets_reaches_every_optimum() {
+    let (x, four) = sample(400, 12, 0.5);
+    let two = relabel(&four, |_, class| Some(u32::from(class == 3)));
+    let noise = relabel(&four, |row, _| Some((row * 7 % 3) as u32));
+    let gappy = relabel(&four, |row, class| (row % 3 != 0).then_some(class));
+    let two_of_four = relabel(&four, |_, class| (class % 2 == 1).then_some(class));
+    let (long, short) = (path(&[100.0, 1.0, 1e-2, 1e-4]), path(&[1e-3, 0.0]));
+    assert_optimal(
+        &x,
+        &[
+            target(&four, 4, &long),
+            target(&two, 2, &long),
+            target(&noise, 3, &long),
+            target(&noise, 3, &short),
+            target(&gappy, 4, &long),
+            target(&four, 6, &long),
+            target(&two_of_four, 4, &long),
+            Target { space: &SPACES[4][1], ..target(&gappy, 4, &long) },
+            Target { space: &SPACES[2][1], ..target(&two, 2, &long) },
+        ],
+    );
+}
+
+#[test]
+fn fewer_rows_than_features_reach_the_optimum() {
+    let (x, four) = sample(30, 45, 0.3);
+    let (two, path) = (relabel(&four, |_, class| Some(class % 2)), path(&[10.0, 0.1, 1e-3, 1e-5]));
+    assert_optimal(&x, &[target(&four, 4, &path), target(&two, 2, &path)]);
+}
+
+#[test]
+fn separable_classes_reach_the_optimum_from_a_cold_start() {
+    let (x, four) = sample(400, 12, 8.0);
+    let (two, path) = (relabel(&four, |_, class| Some(class % 2)), path(&[1e-6]));
+    assert_optimal(&x, &[target(&four, 4, &path), target(&two, 2, &path)]);
+}
+
+#[test]
+fn copied_and_badly_scaled_features_reach_the_optimum() {
+    let (x, four) = sample(400, 12, 0.5);
+    let x = Matrix::from_fn(400, 12, |row, feature| x.row(row)[feature % 9] * [1e3, 1.0, 1e-2][feature % 3]);
+    assert_optimal(&x, &[target(&four, 4, &path(&[1.0, 1e-4]))]);
+}
+
+#[test]
+fn an_unfinished_fit_is_marked_and_is_not_at_the_optimum() {
+    let (x, four) = sample(400, 12, 0.5);
+    let (full, cut) = (path(&[1e-4]), Grid { max_iterations: 1, ..path(&[1e-4]) });
+    let targets = [target(&four, 4, &cut), target(&four, 4, &full)];
+    for device in Device::all_for_tests() {
+        let fits = fit(&device, &x, &targets);
+        assert_eq!((fits[0][0].status, fits[0][0].iterations), (Status::MaxIterations, 1));
+        assert!(relative_gap(&x, &targets[0], 1e-4, &fits[0][0]) > 1e-2);
+        assert_eq!(fits[1][0].status, Status::Converged);
+    }
+}
+
+#[test]
+fn constant_features_give_the_class_shares() {
+    let labels: Labels = (0..40).map(|row| Some(u32::from(row < 10))).collect();
+    for width in [3, 50] {
+        let fits = fit(&cpu(), &Matrix::zeros(40, width), &[target(&labels, 2, &path(&[1.0, 0.0]))]);
+        for fit in &fits[0] {
+            assert_eq!((fit.status, &fit.probe.layers[0].weight), (Status::Converged, &Matrix::zeros(1, width)));
+            assert!((fit.probe.layers[0].bias[0] - (1.0f32 / 3.0).ln()).abs() < 1e-6);
+        }
+    }
+}
+
+#[test]
+fn a_single_class_is_always_predicted() {
+    let (x, four) = sample(30, 5, 0.5);
+    let (ones, path) = (relabel(&four, |_, _| Some(1)), path(&[1.0]));
+    for classes in [2, 3] {
+        let target = target(&ones, classes, &path);
+        let fits = fit(&cpu(), &x, std::slice::from_ref(&target));
+        let (objective, correct) = Objective::new(&x, &target, 1.0).of_fit(&target, &fits[0][0]);
+        assert!(objective < 1e-8 && correct == 30);
+    }
+}
+
+#[test]
+fn a_cpu_fit_has_the_same_bits_in_any_stack_and_on_any_threads() {
+    for (rows, width) in [(5000, 70), (150, 300)] {
+        let (x, four) = sample(rows, width, 0.2);
+        let (two, path) = (relabel(&four, |_, class| Some(class % 2)), path(&[0.1, 1e-3]));
+        let last_weights = |threads, targets: &[Target]| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            let fit = pool.install(|| fit(&cpu(), &x, targets)).pop().unwrap().pop().unwrap();
+            (fit.probe, fit.objective)
+        };
+        let alone = last_weights(1, &[target(&four, 4, &path)]);
+        assert!(alone == last_weights(5, &[target(&two, 2, &path), target(&two, 3, &path), target(&four, 4, &path)]));
+    }
+}

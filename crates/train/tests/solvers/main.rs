@@ -1,0 +1,8 @@
+//! Every solver against something independent, on every backend.
+
+mod closed_forms;
+mod contract;
+mod logistic;
+mod networks;
+mod reference;
+mod samples;

@@ -1,0 +1,45 @@
+//! The studies in `configs/`, on the bundled activations.
+
+use crate::harness::*;
+
+fn run(name: &str) -> Output {
+    let sample = Sample::new();
+    let mut command = sample.command("run --out out --backend cpu");
+    command.arg(format!("{}/configs/{name}.toml", env!("CARGO_MANIFEST_DIR")));
+    sample.finish(command, 0)
+}
+
+#[test]
+fn the_subjects_number_is_found_in_context_only() {
+    let output = run("agreement");
+    let (embedding, best) = (&output.table("summary")[0], &output.rows("summary", &[("selected", "true")])[0]);
+    assert!(number(embedding, "accuracy") < 0.6 && number(embedding, "selectivity") < 0.0);
+    assert!(number(best, "accuracy") > 0.9 && number(best, "selectivity_low") > 0.0);
+}
+
+#[test]
+fn the_capacity_example_draws_every_figure() {
+    let page = run("capacity").page();
+    for title in [
+        "Capacity on",
+        "Gap to the linear probe by depth",
+        "Learning curve of",
+        "Compression by depth",
+        "Test R² by depth",
+    ] {
+        assert!(page.contains(&format!("<figcaption>{title}")), "{title}");
+    }
+}
+
+#[test]
+fn the_subjects_number_beats_every_baseline() {
+    let output = run("evidence");
+    let selected = &output.rows("summary", &[("selected", "true")])[0];
+    let lead = &output
+        .rows("comparisons", &[("layer", &selected["layer"]), ("against", "baseline:words"), ("metric", "accuracy")])
+        [0];
+    assert!(number(lead, "low") > 0.1 && !output.stderr.contains("not clearly better"));
+    for phrase in ["The strongest baseline is", "Transfer by depth", "Reliability", "further, classes balanced"] {
+        assert!(output.page().contains(phrase), "{phrase}");
+    }
+}

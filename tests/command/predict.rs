@@ -1,0 +1,54 @@
+//! `burnprobe predict`
+
+use crate::capacity::{KINDS, VALUES};
+use crate::harness::*;
+
+const PREDICT: &str = "predict out --activations x.safetensors --out out/scores.csv";
+
+#[test]
+fn every_kind_gives_what_its_saved_weights_say() {
+    let sample = Sample::new().with_values();
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}{VALUES}{KINDS}{NO_CONTROLS}"));
+    for row in &output.rows("summary", &[("selected", "true")]) {
+        let scores =
+            sample.call(&format!("{PREDICT} --task {} --probe {}", row["task"], row["probe"]), 0).table("scores");
+        assert_eq!(scores.len(), ROWS);
+        if row["task"] == "y" {
+            assert_near(number(&scores[599], "p/c1"), sample.chances(&output, row, 599)[1]);
+        } else {
+            assert_near(number(&scores[599], "predicted/u") / sample.outputs(&output, row, 599)[0], 1.0);
+        }
+    }
+}
+
+#[test]
+fn any_layer_or_saved_fit_can_be_named() {
+    let sample = Sample::new();
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}{EVERYTHING}"));
+    let (layer, fit) = (&output.table("summary")[1], &output.table("probes")[9]);
+    for (flag, probe) in [("--layer layer_2".into(), layer), (format!("--id {}", fit["id"]), fit)] {
+        assert_near(
+            number(&sample.call(&format!("{PREDICT} {flag}"), 0).table("scores")[3], "p/c0"),
+            sample.chances(&output, probe, 3)[0],
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_applied_is_named() {
+    let mut sample = Sample::new().with_values();
+    let unsaved = sample.run(&format!("{GIVEN_SPLIT}{TASK}{VALUES}")).table("probes").remove(9);
+    for (flags, phrase) in [
+        (PREDICT.to_owned(), "needs --task, which is one of \"y\", \"u+v\""),
+        (format!("{PREDICT} --task y --layer layer_3"), "no layer \"layer_3\""),
+        (format!("{PREDICT} --id p0"), "no fit \"p0\""),
+        (format!("{PREDICT} --id {}", unsaved["id"]), "no weights"),
+        ("predict out --task y --activations x.safetensors --out out/summary.csv".into(), "would be replaced"),
+    ] {
+        sample.call(&flags, 2).assert_says(&[phrase]);
+    }
+    sample.width = 5;
+    sample.write("");
+    sample.call(&format!("{PREDICT} --task y"), 2).assert_says(&["10 wide in this run", "5 wide in x.safetensors"]);
+    assert!(!sample.path("out/scores.csv").exists());
+}
