@@ -19,7 +19,19 @@ fn the_same_study_completes_what_a_kill_left() {
     let summary = sample.run(TASK).bytes("summary.csv");
     fs::rename(sample.path("out/summary.csv"), sample.path("out/.burnprobe-a1b2c3")).unwrap();
     assert_eq!(sample.call(RUN, 0).bytes("summary.csv"), summary);
-    assert_eq!(listing(&sample), ["probes.csv", "report.html", "run.json", "summary.csv", "weights.safetensors"]);
+    assert_eq!(
+        listing(&sample),
+        [
+            "comparisons.csv",
+            "metrics.csv",
+            "probes.csv",
+            "reliability.csv",
+            "report.html",
+            "run.json",
+            "summary.csv",
+            "weights.safetensors"
+        ]
+    );
 }
 
 #[test]
@@ -40,7 +52,10 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
     sample.run(&format!("{TASK}[output]\nassignments = true"));
     fs::write(sample.path("out/notes.txt"), "mine").unwrap();
     sample.run(&format!("{TASK}[output]\nweights = 'none'\nreport = false"));
-    assert_eq!(listing(&sample), ["notes.txt", "probes.csv", "run.json", "summary.csv"]);
+    assert_eq!(
+        listing(&sample),
+        ["comparisons.csv", "metrics.csv", "notes.txt", "probes.csv", "reliability.csv", "run.json", "summary.csv"]
+    );
 }
 
 #[test]

@@ -23,9 +23,8 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &
         let (record, prevalences) = (begin(0, dataset), [Prevalence::Natural, Prevalence::Balanced]);
         for &prevalence in &prevalences[..if task.has_classes() { 2 } else { 1 }] {
             for &metric in task.space.metrics() {
-                let is_meaningful =
-                    has_every_class || (!metric.needs_every_class() && prevalence == Prevalence::Natural);
-                let estimate = estimates.figures.get(&(metric, prevalence)).filter(|_| is_meaningful);
+                let key = (metric, prevalence);
+                let estimate = estimates.figures.get(&key).filter(|_| has_every_class || !weighs_classes(key));
                 let note = match estimate {
                     None if has_every_class => "the labels or the outputs are constant",
                     None => "a class has no rows",
@@ -40,14 +39,15 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &
             }
         }
     };
-    line.estimates.iter().for_each(|estimates| add_real(TEST, estimates, has_every_class(plan, task)));
+    let has_every_class = has_every_class(plan, task);
+    line.estimates.iter().for_each(|estimates| add_real(TEST, estimates, has_every_class));
     for (set, estimates) in plan.transfers.iter().zip(&line.transferred) {
         estimates.iter().for_each(|estimates| add_real(&set.name, estimates, set.has_every_class(task_index, task)));
     }
 
     for set in (1..task.label_sets.len()).filter(|_| line.estimates.is_some()) {
         let record = begin(set, TEST);
-        for (key, value) in line.figures(set) {
+        for (key, value) in line.figures(set).into_iter().filter(|&(key, _)| has_every_class || !weighs_classes(key)) {
             sheets.metrics.push(
                 &name(&record, key).number("value", Some(value)).text("low", "").text("high", "").text("note", ""),
             );
@@ -63,6 +63,11 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &
                 .number("accuracy", Some(bin.accuracy)),
         );
     }
+}
+
+/// Whether a figure gives each class an equal say, and so means something else when one has no rows.
+fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
+    metric.needs_every_class() || prevalence == Prevalence::Balanced
 }
 
 /// `line`'s figure less `other`'s.
