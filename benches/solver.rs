@@ -5,7 +5,7 @@ use criterion::{Criterion, Throughput};
 use kernels::{Backend, Device, Matrix, Packed, Rows, product};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use train::{Architecture, Grid, Job, Optimizer, Setting, Source, Target, TrainError};
+use train::{Architecture, Grid, Job, Optimizer, Setting, Source, Target, TrainError, Workspace};
 
 fn noise(rows: usize, columns: usize) -> Matrix {
     let mut random = ChaCha8Rng::seed_from_u64(rows as u64);
@@ -78,7 +78,7 @@ fn layers(criterion: &mut Criterion) {
         {
             let streams = |_: &str, index| ChaCha8Rng::seed_from_u64(index);
             let job = Job {
-                device: &device,
+                workspace: Workspace::ample(&device),
                 sources: &[&source],
                 train: &rows[..4000],
                 val: &rows[4000..],

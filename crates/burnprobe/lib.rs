@@ -24,4 +24,4 @@
 //! ```
 
 pub use probe_core::{AnyProbes, BilinearProbes, LinearProbes, LowRankProbes, MlpProbes, Probes, RandomFeatureProbes};
-pub use study::{Backend, Error, Results, RunOptions, Study, SummaryRow, load_probe};
+pub use study::{Backend, Error, Results, RunOptions, Shard, Study, SummaryRow, load_probe, merge};

@@ -1,9 +1,11 @@
 //! The online code of Voita and Titov (2020): each block of labels is sent with a probe fitted to the blocks before it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Predictions;
 
 /// The length of the code so far.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct OnlineCode {
     /// How often each class has been sent.
     counts: Vec<usize>,

@@ -1,7 +1,9 @@
 //! The names of the metrics.
 
+use serde::{Deserialize, Serialize};
+
 /// A measure of predictions against labels. `docs/methods.md` defines each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[allow(missing_docs, reason = "the manual defines each metric once")]
 pub enum Metric {
     Accuracy,
@@ -66,7 +68,7 @@ impl Metric {
 }
 
 /// How rows are weighted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum Prevalence {
     /// Equally.
     Natural,

@@ -1,9 +1,11 @@
 //! What a label stands for.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Metric;
 
 /// What a task's labels are drawn from. A label is a class, or a row of a table of values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Space {
     /// At least two classes.
     Classes {
@@ -17,7 +19,7 @@ pub enum Space {
 }
 
 /// Rows of values. Probes are fitted to their standardised form, so that any unit suits an `f32` and the optimiser.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Values {
     standardised: Vec<f32>,
     /// Each column's mean.

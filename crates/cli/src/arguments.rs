@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
-use study::{Backend, Columns, Error, Prediction, RunOptions, Study};
+use data::{Axis, Bits, Pool, Reading};
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+use study::bench::Sweep;
+use study::{Backend, Columns, Error, Prediction, RunOptions, Shard, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
 
@@ -22,16 +25,22 @@ pub(crate) enum Command {
     /// Fit every probe of a study and write a results folder
     #[command(override_usage = "burnprobe run <STUDY> [OPTIONS]\n       \
         burnprobe run --activations <FILE> --labels <FILE> --label <COLUMN> [OPTIONS]")]
-    Run(Run),
-    /// Show the tensors of an activations file, or the columns and classes of a label table
+    Run(Box<Run>),
+    /// Show how activations or a label table are read, and a study to start from
     Inspect {
-        /// A safetensors file or a table
+        /// A file, a folder, or a pattern with {layer} and {shard}
         file: PathBuf,
+        #[command(flatten)]
+        reading: ReadingFlags,
     },
     /// List what can run here, and what `--backend auto` picks
     Devices,
     /// Apply a saved probe to new activations
     Predict(Predict),
+    /// Join the shards of a study into one results folder
+    Merge(Merge),
+    /// Time one sweep on every backend that can run here
+    Bench(Bench),
     /// Make report.html again from a results folder
     Report {
         /// The results folder
@@ -43,7 +52,7 @@ pub(crate) enum Command {
 #[derive(Args)]
 pub(crate) struct Run {
     /// The study file (TOML)
-    #[arg(required_unless_present = "Inputs", conflicts_with = "Inputs")]
+    #[arg(required_unless_present = "Inputs", conflicts_with_all = ["Inputs", "ReadingFlags"])]
     study: Option<PathBuf>,
     /// The results folder [default: results/NAME, after the study or activations file]
     #[arg(long, value_name = "DIR")]
@@ -51,12 +60,20 @@ pub(crate) struct Run {
     /// Where to compute; auto takes a hardware GPU, else cpu, which is ndarray
     #[arg(long, default_value = "auto", value_parser = backend_parser())]
     backend: Backend,
-    /// The wgpu adapter, by its number in `burnprobe devices`
-    #[arg(long, value_name = "N")]
-    device: Option<usize>,
-    /// CPU threads, which change no result [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
-    threads: Option<u16>,
+    /// The wgpu adapters to spread the work over, by their numbers in `burnprobe devices`
+    #[arg(long = "device", value_name = "N,…", value_delimiter = ',')]
+    devices: Vec<usize>,
+    #[command(flatten)]
+    threads: Threads,
+    /// The memory to plan for, such as 8GiB [default: 60% of what the machine and its cgroup offer]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Run only part I of N, counting from 0, for `burnprobe merge`
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Check the inputs and show the probes, memory and time of the run, without fitting or writing
+    #[arg(long)]
+    pub dry_run: bool,
     /// Replace another study's results in the folder; files that burnprobe did not write are kept
     #[arg(long)]
     overwrite: bool,
@@ -65,16 +82,119 @@ pub(crate) struct Run {
     pub quiet: bool,
     #[command(flatten)]
     inputs: Inputs,
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct Threads {
+    /// CPU threads, which change no result [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    pub fn get(&self) -> Option<NonZeroUsize> {
+        self.threads.and_then(|threads| NonZeroUsize::new(threads.into()))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading activations")]
+pub(crate) struct ReadingFlags {
+    /// What each axis runs over, such as row,token,feature; the other name is layer
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = named::<Axis>)]
+    axes: Option<Vec<Axis>>,
+    /// How tokens become a row: first, last, mean, max, or none for a row per token
+    #[arg(long, value_name = "HOW", value_parser = named::<Pool>)]
+    pool: Option<Pool>,
+    /// The [row, token] tensor that is 0 under padding
+    #[arg(long, value_name = "TENSOR")]
+    mask: Option<String>,
+    /// The floats that 16-bit integers hold: f16 or bf16
+    #[arg(long, value_name = "TYPE", value_parser = named::<Bits>)]
+    bits: Option<Bits>,
+}
+
+/// A value as the study file spells it.
+fn named<T: DeserializeOwned>(name: &str) -> Result<T, String> {
+    T::deserialize(name.trim().into_deserializer())
+        .map_err(|error: value::Error| error.to_string().replace("variant", "value"))
+}
+
+impl ReadingFlags {
+    pub fn to_reading(&self) -> Reading {
+        Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids: None }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Merge {
+    /// The shards' folders, in any order
+    #[arg(value_name = "DIR", required = true)]
+    pub folders: Vec<PathBuf>,
+    /// The results folder
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Replace another study's results in the folder; files that burnprobe did not write are kept
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Bench {
+    /// A study to time, in place of the synthetic sweep
+    #[arg(conflicts_with = "SweepFlags")]
+    pub study: Option<PathBuf>,
+    /// The backends to time; auto is all that can run here
+    #[arg(long = "backend", value_name = "NAMES", default_value = "auto", value_delimiter = ',', value_parser = backend_parser())]
+    pub backends: Vec<Backend>,
+    #[command(flatten)]
+    pub threads: Threads,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    sweep: SweepFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The synthetic sweep")]
+struct SweepFlags {
+    /// Layers
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(1..=1000))]
+    layers: u32,
+    /// Rows, of which 70% train
+    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = value_parser!(u32).range(100..=1_000_000))]
+    rows: u32,
+    /// Features in each layer
+    #[arg(long, value_name = "N", default_value_t = 255, value_parser = value_parser!(u32).range(1..=16_384))]
+    width: u32,
+    /// Classes
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(2..=1000))]
+    classes: u32,
+    /// Permuted label sets; each is six probes a layer, as the real labels are
+    #[arg(long, value_name = "N", default_value_t = 63, value_parser = value_parser!(u32).range(0..=100_000))]
+    permutations: u32,
+}
+
+impl Bench {
+    pub fn sweep(&self) -> Sweep {
+        let SweepFlags { layers, rows, width, classes, permutations } = self.sweep;
+        let [layers, rows, width, classes, permutations] =
+            [layers, rows, width, classes, permutations].map(|size| size as usize);
+        Sweep { layers, rows, width, classes, permutations }
+    }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Instead of a study file")]
 #[group(requires_all = ["activations", "labels", "label"])]
 struct Inputs {
-    /// A safetensors file with one [rows, width] tensor for each layer
+    /// A safetensors, NumPy or PyTorch file, a folder of them, or a pattern with {layer} and {shard}
     #[arg(long, value_name = "FILE")]
     activations: Option<PathBuf>,
-    /// A CSV table with one row for each row of activations, in the same order
+    /// A table with one row for each row of activations, in the same order
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// The column to decode; repeat it for several tasks
@@ -86,6 +206,9 @@ struct Inputs {
     /// The column of types (words) that control tasks give random labels to
     #[arg(long = "type", value_name = "COLUMN")]
     types: Option<String>,
+    /// The column, and the tensor of the same name, to join on in place of row order
+    #[arg(long, value_name = "COLUMN")]
+    id: Option<String>,
 }
 
 #[derive(Args)]
@@ -93,7 +216,7 @@ pub(crate) struct Predict {
     /// The results folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// A safetensors file that has the probe's layer
+    /// A file, folder or pattern that has the probe's layer; by default it is read as the study's was
     #[arg(long, value_name = "FILE")]
     activations: PathBuf,
     /// The CSV table to write, with a row for each row of activations
@@ -114,11 +237,13 @@ pub(crate) struct Predict {
     /// Where to compute
     #[arg(long, default_value = "cpu", value_parser = backend_parser())]
     backend: Backend,
+    #[command(flatten)]
+    reading: ReadingFlags,
 }
 
 impl From<Predict> for Prediction {
-    fn from(Predict { folder, activations, out, task, probe, layer, id, backend }: Predict) -> Self {
-        Self { folder, activations, out, task, probe, layer, id, backend }
+    fn from(Predict { folder, activations, out, task, probe, layer, id, backend, reading }: Predict) -> Self {
+        Self { folder, activations, reading: reading.to_reading(), out, task, probe, layer, id, backend }
     }
 }
 
@@ -129,7 +254,7 @@ fn backend_parser() -> impl TypedValueParser<Value = Backend> {
 
 impl Run {
     pub fn study(&self) -> Result<Study, Error> {
-        let Inputs { activations, labels, label, group, types } = &self.inputs;
+        let Inputs { activations, labels, label, group, types, id } = &self.inputs;
         match &self.study {
             Some(file) => Study::open(file),
             // Without a study file, the parser has required both paths.
@@ -139,18 +264,24 @@ impl Run {
                 tasks: label.clone(),
                 group: group.clone(),
                 types: types.clone(),
+                id: id.clone(),
+                reading: self.reading.to_reading(),
             }
             .into_study(),
         }
     }
 
     pub fn options(&self) -> RunOptions {
-        let name = self.study.as_ref().or(self.inputs.activations.as_ref()).and_then(|file| file.file_stem());
-        let mut options =
-            RunOptions::new(self.out.clone().unwrap_or_else(|| Path::new("results").join(name.unwrap_or_default())));
+        let stem = self.study.as_ref().or(self.inputs.activations.as_ref()).and_then(|file| file.file_stem());
+        let name = stem.unwrap_or_default().to_string_lossy().replace(['{', '}'], "");
+        // Shards run side by side, so each needs a folder of its own.
+        let name = self.shard.map_or(name.clone(), |shard| format!("{name}-shard-{shard}").replace('/', "-of-"));
+        let mut options = RunOptions::new(self.out.clone().unwrap_or_else(|| Path::new("results").join(name)));
         options.backend = self.backend;
-        options.device = self.device;
-        options.threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
+        options.devices.clone_from(&self.devices);
+        options.threads = self.threads.get();
+        options.memory = self.memory.map(|size| size.0);
+        options.shard = self.shard;
         options.overwrite = self.overwrite;
         options
     }

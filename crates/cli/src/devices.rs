@@ -5,8 +5,9 @@ use kernels::{Backend, Device, adapters};
 use crate::terminal::columns;
 
 /// The backend, its hardware, and why it was taken.
-pub(crate) fn choice(device: &Device) -> String {
-    format!("{} ({}): {}", device.backend.name(), device.name, device.reason)
+pub(crate) fn choice(devices: &[Device]) -> String {
+    let names: Vec<&str> = devices.iter().map(|device| &*device.name).collect();
+    format!("{} ({}): {}", devices[0].backend.name(), names.join("; "), devices[0].reason)
 }
 
 pub(crate) fn describe() -> String {
@@ -17,5 +18,5 @@ pub(crate) fn describe() -> String {
     let cpus = [Backend::NdArray, Backend::Flex].into_iter().flat_map(|backend| Device::open(backend, None));
     let cpus = cpus.map(|device| vec![device.backend.name().into(), String::new(), "CPU".into(), device.name]);
     let table = columns(&["--backend", "--device", "kind", "name"], gpus.chain(cpus));
-    format!("{table}\n\nauto picks {}", choice(&Device::best()))
+    format!("{table}\n\nauto picks {}", choice(&[Device::best()]))
 }

@@ -1,7 +1,9 @@
 //! The `burnprobe` command: it parses arguments, calls the library once, and prints.
 
 mod arguments;
+mod bench;
 mod devices;
+mod forecast;
 mod inspect;
 mod progress;
 mod results_table;
@@ -12,24 +14,26 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use arguments::{Arguments, Command, Run};
+use arguments::{Arguments, Command, Merge, Run};
 use clap::Parser;
 use progress::Progress;
-use study::Error;
+use study::{Error, Forecast};
 
 const BAD_INPUT: u8 = 2;
 const INTERRUPTED: i32 = 130;
 
 /// Runs the command that the process's arguments ask for.
 pub fn main() -> ExitCode {
-    // Results are written by rename, so stopping at once leaves no partial file under a final name.
+    // Units and results are written by rename, so stopping at once loses only the units in progress.
     // Without the handler the signal's default action stops the process too, so a failure here is harmless.
     let always = Arc::new(AtomicBool::new(true));
     let _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGINT, INTERRUPTED, always);
 
     let output = match Arguments::parse().command {
-        Command::Run(arguments) => run(arguments),
-        Command::Inspect { file } => inspect::describe(&file).map_err(Error::from),
+        Command::Run(arguments) => run(*arguments),
+        Command::Merge(arguments) => merge(arguments),
+        Command::Bench(arguments) => bench::run(arguments),
+        Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
         Command::Devices => Ok(devices::describe()),
         Command::Predict(arguments) => study::Prediction::from(arguments).run().map(|line| terminal::printable(&line)),
         Command::Report { folder } => study::write_report(&folder).map(|page| page.display().to_string()),
@@ -49,8 +53,20 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: Run) -> Result<String, Error> {
     let (study, options) = (arguments.study()?, arguments.options());
+    if arguments.dry_run {
+        return Ok(forecast::describe(&Forecast::new(&study, &options)?));
+    }
     let progress = Progress::new(arguments.quiet);
     let results = study::run_observed(&study, &options, &|event| progress.show(event))?;
     progress.finish(&options.out);
+    Ok(match options.shard.filter(|_| results.summary.is_empty()) {
+        Some(shard) => format!("Shard {shard} is finished; `burnprobe merge` joins it to the others"),
+        None => results_table::render(&results.summary),
+    })
+}
+
+fn merge(Merge { folders, out, overwrite }: Merge) -> Result<String, Error> {
+    let results = study::merge(&folders, out, overwrite)?;
+    results.warnings.iter().for_each(|warning| terminal::warn(warning));
     Ok(results_table::render(&results.summary))
 }

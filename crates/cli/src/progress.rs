@@ -8,7 +8,7 @@ use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressFinish, 
 use study::Event;
 
 use crate::devices::choice;
-use crate::terminal::{printable, say};
+use crate::terminal::{printable, say, warn};
 
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
@@ -32,10 +32,13 @@ impl Progress {
 
     pub fn show(&self, event: Event) {
         match event {
-            Event::Warning(warning) => self.bar.suspend(|| say(&format!("warning: {warning}"))),
+            Event::Warning(warning) => self.bar.suspend(|| warn(warning)),
             _ if self.quiet => {}
-            Event::Started { device, probes, work } => {
-                say(&format!("Fitting {probes} probes on {}", choice(device)));
+            Event::Started { devices, probes, work, resumed: [finished, units] } => {
+                if finished > 0 {
+                    say(&format!("Resuming: {finished} of {units} units are finished"));
+                }
+                say(&format!("Fitting {probes} probes on {}", choice(devices)));
                 self.bar.set_length(work);
                 self.bar.reset_elapsed();
                 self.bar.set_draw_target(ProgressDrawTarget::stderr());

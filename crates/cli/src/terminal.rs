@@ -14,6 +14,10 @@ pub(crate) fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
+pub(crate) fn warn(warning: &str) {
+    say(&format!("warning: {warning}"));
+}
+
 /// Aligned columns without rules.
 pub(crate) fn columns(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();

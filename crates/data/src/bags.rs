@@ -87,6 +87,11 @@ impl Bags {
         }
     }
 
+    /// About what it and its [`Counts`] take, with the copies that a fit makes of those.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|bag| 160 + 48 * bag.len()).sum()
+    }
+
     /// One more than the highest term: no fewer than any training rows have.
     pub fn terms(&self) -> usize {
         self.0.iter().flatten().max().map_or(1, |last| last + 1)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::names::listed;
@@ -15,7 +16,7 @@ const MAX_CLASSES: usize = 10_000;
 const FEW_CLASSES: usize = 20;
 
 /// A code for each row, numbered by first appearance.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Categories {
     /// Each row's code.
     pub codes: Vec<usize>,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Categories, Label};
 
@@ -26,7 +26,7 @@ pub fn seen_share(labels: &[Label], types: &Categories, train: &[usize], test: &
 }
 
 /// What a permutation exchanges. Labels never leave their side: their part of the split, or their fold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scheme {
     /// The labels of any two rows.

@@ -23,16 +23,52 @@ pub enum Fault {
     #[error("line {line} is not valid UTF-8, though other parts of the file are; save it again as UTF-8")]
     MixedEncoding { line: usize },
 
-    #[error("is not a safetensors file ({0}); activations are read from safetensors, one tensor a layer")]
-    NotSafetensors(String),
+    #[error("has {found} {what}, and the limit is {most}")]
+    PastLimit { what: &'static str, found: usize, most: usize },
+    #[error("is damaged: {0}")]
+    Damaged(String),
+    #[error("cannot be unpacked to the temporary folder ({0}); set TMPDIR to one with more room")]
+    NoScratch(std::io::Error),
+
+    #[error("is not a safetensors file, a NumPy .npy or .npz, or a file of torch.save{0}")]
+    NotArrays(&'static str),
+    #[error("has or matches no .safetensors, .npy, .npz, .pt or .pth file; in a pattern, {{shard}} stands for digits")]
+    NoFiles,
     #[error("has {0} bytes, which is not the size that its header describes; it was probably cut short")]
     WrongSize(usize),
-    #[error("holds no layer: a layer is a [rows, width] tensor of f16, bf16, f32 or f64; found {0}")]
-    NoLayers(String),
+    #[error("has two tensors called {0:?}; keep one, or pick the files with a pattern such as \"{{layer}}.npy\"")]
+    RepeatedTensor(String),
+    #[error("tensor {tensor:?} is missing from shards that the others have: {shards}")]
+    MissingShards { tensor: String, shards: String },
+    #[error("has a shard that is {found}, which does not go with the first shard of {first}")]
+    UnevenShards { first: String, found: String },
+    #[error("holds no layer: a layer is a tensor of f16, bf16, f32 or f64 with {1} axes; found {0}")]
+    NoLayers(String, usize),
     #[error("has no layer {name:?}; {hint}")]
     UnknownLayer { name: String, hint: String },
-    #[error("tensor {0} is not a layer: a layer is a [rows, width] tensor of f16, bf16, f32 or f64")]
-    NotALayer(String),
+    #[error("tensor {0} is not a layer: a layer is a tensor of f16, bf16, f32 or f64 with {1} axes")]
+    NotALayer(String, usize),
+    #[error(
+        "tensor {0} has more than two axes; name them, as in axes = [\"layer\", \"row\", \"feature\"] or \
+         [\"row\", \"token\", \"feature\"], or leave it out with `layers`"
+    )]
+    NeedsAxes(String),
+    #[error(
+        "tensor {0} has 16-bit integers, in which tools save two kinds of float; set bits = \"f16\" or bits = \"bf16\""
+    )]
+    NeedsBits(String),
+    #[error("holds {0}, which cannot be read; save plain numbers or text, as with array.astype(str)")]
+    UnreadableElement(String),
+    #[error("has no tensor {name:?} for `{key}`; {hint}")]
+    UnknownTensor { key: &'static str, name: String, hint: String },
+    #[error("has a tensor that looks like a mask; set mask = {0:?}, or mask = \"\" if no token is padding")]
+    UnusedMask(String),
+    #[error("mask {mask} {cause}")]
+    BadMask { mask: String, cause: String },
+    #[error("tensors {:?} and {:?} differ, so the rows of its files do not line up", .0[0], .0[1])]
+    CopiesDiffer([String; 2]),
+    #[error("tensor {tensor:?} has {count} ids, but the layers have {rows} rows")]
+    IdCount { tensor: String, count: usize, rows: usize },
     #[error("layer {layer:?} has {rows} rows, but layer {first:?} has {expected}")]
     UnevenLayers { layer: String, rows: usize, first: String, expected: usize },
     #[error("layer {layer:?} has {value} at row {row}, feature {feature} (counting from 0)")]
@@ -44,8 +80,26 @@ pub enum Fault {
     EmptyTable,
     #[error("line {line} has {found} fields, but the header has {expected}; check its separators and quotes")]
     RaggedRow { line: u64, found: usize, expected: usize },
-    #[error("has {rows} rows below its header, but {activations} has {expected}; rows are matched by their order")]
-    RowCount { rows: usize, activations: String, expected: usize },
+    #[error(
+        "line {line} opens a quotation mark that does not close at the end of a field; write a lone one as \"\"\"\""
+    )]
+    StrayQuote { line: u64 },
+    #[error("line {line} is not a JSON object ({cause}); JSON Lines has one on each line")]
+    NotJson { line: u64, cause: String },
+    #[error("has shape {0:?}, where a vector of labels was expected")]
+    NotAVector(Vec<usize>),
+    #[error("has {rows} rows of labels, but {activations} has {expected}; rows are matched by their order{hint}")]
+    RowCount { rows: usize, activations: String, expected: usize, hint: &'static str },
+    #[error("column {column:?} has the id {id:?} on lines {} and {}", lines[0], lines[1])]
+    RepeatedId { column: String, id: String, lines: [u64; 2] },
+    #[error(
+        "column {column:?} lacks the id {id:?} of row {row} (counting from 0) of the activations; {count} lack one in all"
+    )]
+    UnknownId { column: String, id: String, row: usize, count: usize },
+    #[error(
+        "line {line}: column {column:?} has {value:?}, whose comma could mark decimals or thousands; set decimal = \",\" or \".\""
+    )]
+    AmbiguousNumber { column: String, line: u64, value: String },
     #[error("has no column {name:?}; {hint}")]
     UnknownColumn { name: String, hint: String },
     #[error("has {count} columns named {name:?}; rename all but one")]
@@ -86,6 +140,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub(crate) fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+
     /// This fault, as found in `file`.
     pub fn at(self, file: &Path) -> InputError {
         InputError { file: file.to_owned(), fault: Box::new(self) }

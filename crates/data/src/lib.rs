@@ -4,9 +4,8 @@ mod activations;
 mod bags;
 mod categories;
 mod controls;
-mod delimited;
 mod error;
-mod layer;
+mod limits;
 mod names;
 mod numbers;
 mod random;
@@ -16,14 +15,15 @@ mod subsets;
 mod table;
 mod text;
 
-pub use activations::{Activations, TensorEntry};
+pub use activations::{
+    Activations, Axis, Bits, Layer, LayerEntry, Pool, Reading, Role, Selection, Tensor, is_array_file,
+};
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};
 pub use controls::{Scheme, Shuffler, control_task, seen_share};
 pub use error::{Fault, InputError};
-pub use layer::Layer;
 pub use names::{listed, suggestion};
-pub use numbers::Numbers;
+pub use numbers::{Decimal, Numbers};
 pub use random::stream;
 pub use scaling::Scaling;
 pub use split::{Part, Shares, Split};

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::categories::canonical;
 use crate::{Column, Fault, InputError, Label};
 
@@ -42,28 +44,74 @@ impl Numbers {
     }
 }
 
+/// What stands between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Decimal {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl Decimal {
+    /// The other mark may stand between thousands only if the mark `is_stated`.
+    fn read(self, cell: &str, is_stated: bool) -> Option<f64> {
+        let plain = cell.trim().parse().ok().filter(|_| self == Self::Point);
+        let rewritten = || {
+            let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
+            // Word processors and some exports write a minus sign where a hyphen is meant.
+            let text = cell.trim().replace('−', "-");
+            let whole = text.split(mark).next()?;
+            let is_clear = !text.contains(other)
+                || (is_stated && is_grouped(whole, other) && !text[whole.len()..].contains(other));
+            is_clear.then(|| text.replace(other, "").replace(mark, "."))?.parse().ok()
+        };
+        plain.or_else(rewritten).filter(|value: &f64| value.is_finite())
+    }
+}
+
+/// Whether `text` is a whole number with `mark` between its thousands.
+fn is_grouped(text: &str, mark: char) -> bool {
+    let groups: Vec<&str> = text.trim().trim_start_matches(['-', '+', '−']).split(mark).collect();
+    let is_digits = groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
+    let begins_well = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0');
+    groups.len() > 1 && is_digits && begins_well && groups[1..].iter().all(|group| group.len() == 3)
+}
+
 impl Column<'_> {
     /// Each cell's number, or `None` for one of `missing`.
     pub fn numbers(self, missing: &[String]) -> Result<Vec<Option<f64>>, InputError> {
         let missing: Vec<String> = missing.iter().map(|text| canonical(text)).collect();
-        let may_be_number = missing.iter().any(|text| text.parse::<f64>().is_ok());
+        let may_be_number = missing.iter().any(|text| text.contains(|letter: char| letter.is_ascii_digit()));
+        let decimal = self.table.decimal.map_or_else(|| self.decimal(), Ok)?;
         let read = |(row, cell): (usize, &str)| {
-            // Word processors and some exports write a minus sign where a hyphen is meant.
-            let number = cell
-                .trim()
-                .parse()
-                .or_else(|_| cell.trim().replace('−', "-").parse::<f64>())
-                .ok()
-                .filter(|value| value.is_finite());
-            if (number.is_none() || may_be_number) && missing.contains(&canonical(cell)) {
+            let number = decimal.read(cell, self.table.decimal.is_some());
+            let is_missing =
+                |text: &String| *text == canonical(cell) || (number.is_some() && text.parse().ok() == number);
+            if (number.is_none() || may_be_number) && missing.iter().any(is_missing) {
                 return Ok(None);
             }
-            let (column, line, row) = (self.name().into(), self.line(row), self.table.input_rows()[row]);
-            number
-                .map(|value| Some(value + 0.0))
-                .ok_or_else(|| self.table.error(Fault::NotANumber { column, line, row, value: cell.into() }))
+            number.map(|value| Some(value + 0.0)).ok_or_else(|| {
+                let (column, line, row) = (self.name().into(), self.line(row), self.table.input_rows()[row]);
+                self.table.error(Fault::NotANumber { column, line, row, value: cell.into() })
+            })
         };
         self.cells().enumerate().map(read).collect()
+    }
+
+    /// A comma is the decimal mark if some cell can be read in no other way.
+    fn decimal(self) -> Result<Decimal, InputError> {
+        let has_comma = |(_, cell): &(usize, &str)| cell.contains(',') && Decimal::Comma.read(cell, false).is_some();
+        let mut with_comma = self.cells().enumerate().filter(has_comma).peekable();
+        match with_comma.peek().copied() {
+            None => Ok(Decimal::Point),
+            Some(_) if with_comma.any(|(_, cell)| !is_grouped(cell, ',')) => Ok(Decimal::Comma),
+            Some((row, value)) => {
+                let (column, line) = (self.name().into(), self.line(row));
+                Err(self.table.error(Fault::AmbiguousNumber { column, line, value: value.into() }))
+            }
+        }
     }
 }
 
@@ -85,8 +133,27 @@ mod tests {
     }
 
     #[test]
+    fn commas_are_decimal_marks_where_that_is_clear_or_stated() {
+        let read = |cells: [&str; 2], decimal| {
+            let mut table = table(&format!("a;b\n{};x\n{};x\n", cells[0], cells[1]));
+            table.decimal = decimal;
+            table
+                .column("a")
+                .unwrap()
+                .numbers(&[])
+                .map(|numbers| numbers.into_iter().flatten().collect::<Vec<_>>())
+                .map_err(|error| error.to_string())
+        };
+        assert_eq!(read(["1,234", "-0,5e1"], None).unwrap(), [1.234, -5.0]);
+        assert_eq!(read(["1,234", "1,234,567.5"], Some(Decimal::Point)).unwrap(), [1234.0, 1_234_567.5]);
+        assert_eq!(read(["1,234", "1.234,5"], Some(Decimal::Comma)).unwrap(), [1.234, 1234.5]);
+        assert!(read(["7", "1,234"], None).unwrap_err().contains("line 3: column \"a\" has \"1,234\", whose comma"));
+        assert!(read(["1,5", "1.234"], None).is_err() && read(["1", "1,5"], Some(Decimal::Point)).is_err());
+    }
+
+    #[test]
     fn text_is_refused_with_its_place() {
-        for cell in ["NA", "nan", "inf", "1e999", "\"1,5\"", "12%"] {
+        for cell in ["NA", "nan", "inf", "1e999", "\"1,2,5\"", "12%"] {
             let table = table(&format!("a,b\n1,x\n{cell},x\n"));
             let message = table.column("a").unwrap().numbers(&[]).unwrap_err().to_string();
             assert!(message.contains("line 3 (row 1") && message.contains(cell), "{message}");

@@ -37,7 +37,7 @@ impl Scaling {
             let [offset, square] =
                 [0, 1].map(|power| blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64);
             let (mean, deviation) = (origin + offset, (square - offset * offset).max(0.0).sqrt());
-            let is_constant = deviation <= layer.epsilon() * mean.abs();
+            let is_constant = deviation <= layer.epsilon * mean.abs();
             let scale = if standardize && !is_constant { deviation } else { 1.0 };
             if !(square.is_finite() && (mean as f32).is_finite() && (1e-30..1e30).contains(&scale)) {
                 return Err(layer.too_extreme(feature));

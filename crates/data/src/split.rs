@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use rand::Rng;
 use rand::seq::SliceRandom;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Categories, Column, Fault, InputError, stream};
 
 /// One side of a split.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub enum Part {
     /// Rows that everything is fitted on.
     Train,
@@ -33,12 +33,13 @@ impl Part {
         let parse = |(row, cell): (usize, &str)| {
             let fault =
                 || Fault::UnknownPart { column: column.name().into(), line: column.line(row), value: cell.into() };
-            Self::parse(cell).ok_or_else(|| column.table.error(fault()))
+            Self::named(cell).ok_or_else(|| column.table.error(fault()))
         };
         column.cells().enumerate().map(parse).collect()
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    /// The side that `text` is a name of.
+    pub fn named(text: &str) -> Option<Self> {
         match &*text.trim().to_lowercase() {
             "train" | "training" => Some(Self::Train),
             "val" | "dev" | "valid" | "validation" => Some(Self::Val),
@@ -64,7 +65,7 @@ impl Default for Shares {
 }
 
 /// The side of every row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Split {
     /// One for each row.
     pub parts: Vec<Part>,

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::rules::{LOSS, STATE_LEN};
-use crate::{Device, Matrix, Problem, cpu, gpu, outputs};
+use crate::{Device, Features, Matrix, Operator, Problem, Rows, cpu, gpu, outputs};
 
 /// More than one tile on every device, and a multiple of no vector width.
 const ROWS: usize = 1101;
@@ -46,13 +46,14 @@ fn by_autodiff(x: &Matrix, problem: &Problem) -> (f32, Vec<f32>) {
 
 /// Each problem's loss, and all their gradients.
 fn by_kernel(device: &Device, x: &Matrix, problems: Vec<Problem>) -> (Vec<f32>, Vec<f32>) {
+    let features = Features { values: Operator::new(&Rows::Dense(x.clone())), mean_squares: vec![1.0; WIDTH] };
     if let Some(limit) = device.binding_limit {
-        let features = gpu::Features::new(device, x.clone(), vec![1.0; WIDTH], limit).unwrap();
-        let stack = gpu::GpuStack::new(&features, problems).unwrap();
+        let layers = [&features];
+        let resident = gpu::Resident::new(device, limit, &layers, 32, usize::MAX).unwrap();
+        let stack = gpu::GpuStack::new(&resident, &problems).unwrap();
         stack.step().unwrap();
         (stack.states.read().unwrap().chunks(STATE_LEN).map(|state| state[LOSS]).collect(), stack.loss_gradients())
     } else {
-        let features = cpu::Features::new(&crate::Rows::Dense(x.clone()), vec![1.0; WIDTH]);
         let mut stack = cpu::CpuStack::new(&features, problems);
         stack.step();
         let gradients = stack.lanes.iter().flat_map(|lane| lane.lbfgs.new_loss_gradient.clone());
@@ -80,13 +81,5 @@ fn the_fused_step_gives_the_autodiff_loss_and_gradient() {
         for (found, expected) in found_gradients.iter().zip(&gradients) {
             assert!((found - expected).abs() < 1e-6, "{:?}: gradient {found} is not {expected}", device.backend);
         }
-    }
-}
-
-#[test]
-fn features_past_the_binding_limit_are_refused() {
-    for device in Device::all_for_tests().iter().filter(|device| device.binding_limit.is_some()) {
-        let refused = gpu::Features::new(device, Matrix::zeros(64, 32), vec![1.0; 32], 8000);
-        assert!(matches!(refused, Err(crate::DeviceError::TooLarge { needed: 8192, limit: 8000 })));
     }
 }

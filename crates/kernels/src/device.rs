@@ -1,13 +1,14 @@
 //! Finding and opening a device.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::tensor::wgpu::{WgpuBackend, wgpu};
 use burn::tensor::{DeviceKind, Int, Tensor, TensorData};
 use cubecl::config::cache::CacheConfig;
 use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 
-use crate::DeviceError;
+use crate::gpu::buffer::Buffer;
+use crate::{DeviceError, Meter};
 
 /// Where to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,11 +102,17 @@ pub struct Device {
     pub backend: Backend,
     /// What the hardware is.
     pub name: String,
+    /// Whether it only imitates a GPU.
+    pub is_software: bool,
     /// Why this device was taken.
     pub reason: String,
     burn: burn::tensor::Device,
     /// The largest buffer that a GPU can bind, in bytes.
     pub(crate) binding_limit: Option<usize>,
+    /// A GPU's own memory in bytes, if its driver tells.
+    pub memory: Option<usize>,
+    /// What the solver has done on it since it was opened.
+    pub meter: Arc<Meter>,
 }
 
 impl Device {
@@ -140,6 +147,11 @@ impl Device {
         devices
     }
 
+    /// The same GPU as if it could bind only `bytes`, for tests.
+    pub fn with_binding_limit(self, bytes: usize) -> Self {
+        Self { binding_limit: self.binding_limit.map(|_| bytes), ..self }
+    }
+
     /// Burn's handle for it.
     pub fn burn(&self) -> &burn::tensor::Device {
         &self.burn
@@ -158,7 +170,7 @@ impl Device {
     }
 
     /// `len`, if a buffer can hold that many values.
-    pub(crate) fn allow(&self, len: usize) -> Result<usize, DeviceError> {
+    pub fn allow(&self, len: usize) -> Result<usize, DeviceError> {
         DeviceError::check_size(len, self.binding_limit.unwrap_or(usize::MAX)).map(|()| len)
     }
 
@@ -169,7 +181,8 @@ impl Device {
 
     /// This device if it is the CPU, or else the default CPU backend.
     pub fn host(&self) -> Self {
-        if self.is_gpu() { Self::cpu(Backend::Cpu, "the work suits no GPU".into()) } else { self.clone() }
+        let host = || Self { meter: self.meter.clone(), ..Self::cpu(Backend::Cpu, "the work suits no GPU".into()) };
+        if self.is_gpu() { host() } else { self.clone() }
     }
 
     /// Downloads row-major values. A launch that failed earlier shows here.
@@ -204,7 +217,16 @@ impl Device {
             _ => (Backend::NdArray, burn::tensor::Device::ndarray()),
         };
         let name = format!("{} CPU with {}", std::env::consts::ARCH, crate::cpu::simd::instruction_set());
-        Self { backend, name, reason, burn, binding_limit: None }
+        Self {
+            backend,
+            name,
+            is_software: false,
+            reason,
+            burn,
+            binding_limit: None,
+            memory: None,
+            meter: Arc::default(),
+        }
     }
 
     fn wgpu(adapter: &Adapter, reason: &str) -> Result<Self, DeviceError> {
@@ -212,7 +234,7 @@ impl Device {
         static OPEN: Mutex<Vec<(DeviceKind, Device)>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, device)) = open.iter().find(|(kind, _)| *kind == adapter.kind) {
-            return Ok(Self { reason: reason.into(), ..device.clone() });
+            return Ok(Self { reason: reason.into(), meter: Arc::default(), ..device.clone() });
         }
 
         // By default the autotune cache would land in whatever Cargo project the user happens to be in.
@@ -223,13 +245,18 @@ impl Device {
         let options = burn::tensor::Device::wgpu_options().device_kind(adapter.kind.clone()).graphics_api(adapter.api);
         let (burn, setup) = options.init_with_setup().map_err(DeviceError::failed)?;
         let limits = setup.device.limits();
-        let device = Self {
+        let mut device = Self {
             backend: Backend::Wgpu,
             name: format!("{}{}", adapter.name, if adapter.is_hardware() { "" } else { ", a software adapter" }),
+            is_software: !adapter.is_hardware(),
             reason: reason.into(),
             burn,
             binding_limit: Some(limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) as usize),
+            memory: None,
+            meter: Arc::default(),
         };
+        let any = Buffer::of(device.tensor(vec![0.0], [1]))?;
+        device.memory = any.client().properties().memory.max_memory().map(|bytes| bytes as usize);
         open.push((adapter.kind.clone(), device.clone()));
         Ok(device)
     }

@@ -23,6 +23,9 @@ pub enum DeviceError {
         /// Bytes allowed.
         limit: usize,
     },
+    /// The CPU does not confirm what the GPU computed.
+    #[error("the GPU's results do not hold on the CPU ({0}); its driver may be at fault, so use --backend cpu")]
+    Mismatch(String),
     /// The driver or a launch failed.
     #[error("the device failed: {0}; try --backend cpu")]
     Failed(String),

@@ -7,22 +7,28 @@ mod device;
 mod error;
 mod gpu;
 mod matrix;
+mod meter;
 pub mod network;
+mod operator;
 mod rows;
 mod rules;
 mod sparse;
+mod speed;
 mod stack;
 
 #[cfg(test)]
 mod autodiff_tests;
 
-pub use cpu::product::{Packed, product};
+pub use cpu::packed::Packed;
+pub use cpu::product::{lower_gram, product};
 pub use device::{Adapter, Backend, Device, adapters};
 pub use error::DeviceError;
 pub use matrix::Matrix;
+pub use meter::{Meter, Reading};
+pub use operator::Operator;
 pub use rows::Rows;
 pub use sparse::Sparse;
-pub use stack::{Features, Problem, Solution, Stack, Status, VECTORS_PER_OUTPUT, outputs};
+pub use stack::{Features, Problem, Problems, Solution, Status, outputs, problem_bytes, runs};
 
 /// The release of Burn that this is built on.
 pub const BURN_VERSION: &str = "0.22.1";

@@ -83,6 +83,18 @@ impl Matrix {
         (0..self.columns).map(|column| blocks.iter().map(|sums| sums[column]).sum::<f64>() / self.rows as f64).collect()
     }
 
+    /// Gives each column the mean 0, and returns the means that they had.
+    pub fn centre(&mut self) -> Vec<f32> {
+        let means: Vec<f32> = self.column_means(f64::from).into_iter().map(|mean| mean as f32).collect();
+        self.subtract(&means);
+        means
+    }
+
+    /// Takes `origin` from every row.
+    pub fn subtract(&mut self, origin: &[f32]) {
+        self.par_rows_mut().for_each(|row| row.iter_mut().zip(origin).for_each(|(value, origin)| *value -= origin));
+    }
+
     /// [`Self::rows_mut`], shared among threads.
     pub fn par_rows_mut(&mut self) -> impl IndexedParallelIterator<Item = &mut [f32]> {
         self.values.par_chunks_exact_mut(self.columns.max(1))

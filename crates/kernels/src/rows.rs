@@ -38,20 +38,6 @@ impl Rows {
         }
     }
 
-    /// Gives each column the mean 0, and returns the means that they had.
-    pub fn centre(&mut self) -> Vec<f32> {
-        match self {
-            Self::Dense(matrix) => {
-                let means: Vec<f32> = matrix.column_means(f64::from).into_iter().map(|mean| mean as f32).collect();
-                matrix
-                    .par_rows_mut()
-                    .for_each(|row| row.iter_mut().zip(&means).for_each(|(value, mean)| *value -= mean));
-                means
-            }
-            Self::Sparse(sparse) => sparse.centre(),
-        }
-    }
-
     /// The factor that takes `[k, width]` weights to `[k, rows]` outputs.
     pub fn to_outputs(&self) -> Packed {
         match self {
@@ -85,7 +71,8 @@ impl Rows {
         }
     }
 
-    pub(crate) fn for_gpu(self) -> Result<Matrix, DeviceError> {
+    /// The values, which only dense rows have all of.
+    pub fn dense(self) -> Result<Matrix, DeviceError> {
         match self {
             Self::Dense(matrix) => Ok(matrix),
             Self::Sparse(_) => Err(DeviceError::failed("sparse features are multiplied on the CPU only")),
@@ -108,7 +95,10 @@ mod tests {
         };
         let dense = Rows::Dense(Matrix::from_fn(9, 7, |row, column| entry(row, column) - centre[column]));
         let results = [dense, Rows::Sparse(Sparse::new(entries.clone(), centre.clone()))].map(|mut rows| {
-            let means = rows.centre();
+            let means = match &mut rows {
+                Rows::Dense(matrix) => matrix.centre(),
+                Rows::Sparse(sparse) => sparse.centre(),
+            };
             let [outputs, gradients] = &rows.with_ones().pack(&[8, 0, 4], true)[..] else { unreachable!() };
             let wavy = |width| Matrix::from_fn(2, width, |row, column| ((row + 3 * column) as f32).cos());
             [means, product(&wavy(8), outputs).into_values(), product(&wavy(3), gradients).into_values()].concat()

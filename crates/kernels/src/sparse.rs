@@ -38,7 +38,7 @@ impl Sparse {
     }
 
     /// Centres the columns on these rows, and returns the means that they had.
-    pub(crate) fn centre(&mut self) -> Vec<f32> {
+    pub fn centre(&mut self) -> Vec<f32> {
         let means: Vec<f32> = self.column_means(f64::from).into_iter().map(|mean| mean as f32).collect();
         let shifts = means.iter().zip(&self.right).map(|(mean, centre)| mean - centre).collect();
         self.right = means;

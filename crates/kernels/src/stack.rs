@@ -3,10 +3,11 @@
 //! Each problem minimises `Σᵢ row_weightᵢ · cross-entropyᵢ + l2/2 · ‖W‖²`, where the first feature is constant and
 //! its weights are left out of `‖W‖²`.
 
-use crate::{Device, DeviceError, Matrix, Rows, cpu, gpu, rules};
+use std::time::Instant;
 
-/// While it is being solved, each output keeps about this many vectors of the features' width.
-pub const VECTORS_PER_OUTPUT: usize = gpu::PLANES;
+use serde::{Deserialize, Serialize};
+
+use crate::{Device, DeviceError, Matrix, Operator, cpu, gpu, rules};
 
 /// How many logits a model of `classes` classes has: two classes share one.
 pub fn outputs(classes: usize) -> usize {
@@ -14,7 +15,7 @@ pub fn outputs(classes: usize) -> usize {
 }
 
 /// Why a fit stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Status {
     /// The estimated gap to the optimum is within the tolerance.
     Converged,
@@ -79,7 +80,7 @@ pub struct Problem {
 /// The fit of one problem at one penalty.
 #[derive(Clone, Debug)]
 pub struct Solution {
-    /// The problem's place in the stack.
+    /// The problem's number.
     pub problem: usize,
     /// The penalty's place in the problem's list.
     pub penalty: usize,
@@ -110,43 +111,73 @@ impl Solution {
     }
 }
 
-/// Problems that are being solved together. Each keeps its own history, step and stop, and leaves when it is done.
-pub trait Stack {
-    /// Runs one iteration or a few, and returns the `(problem, penalty)` of each fit that ended in them.
-    fn advance(&mut self) -> Result<Vec<(usize, usize)>, DeviceError>;
-
-    /// Whether every fit has ended.
-    fn is_done(&self) -> bool;
-
-    /// Once it is done, every fit. Those of one problem are in the order of its penalties.
-    fn into_solutions(self: Box<Self>) -> Result<Vec<Solution>, DeviceError>;
+/// One layer's features.
+pub struct Features {
+    /// `[rows, width]`, with a first column of ones. The solver is fast when the columns are orthogonal.
+    pub values: Operator,
+    /// Of each column; above 0.
+    pub mean_squares: Vec<f32>,
 }
 
-/// A feature matrix, laid out for a device and resident on it.
-pub struct Features(Resident);
-
-#[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
-enum Resident {
-    Cpu(cpu::Features),
-    Gpu(gpu::Features),
+/// Problems to solve together. Each keeps its own history, step and stop, and is made only when there is room for it.
+pub struct Problems<'a> {
+    /// Each one's number of logits.
+    pub outputs: Vec<usize>,
+    /// The most penalties that any has.
+    pub penalties: usize,
+    /// Makes one from its number.
+    pub make: &'a (dyn Fn(usize) -> Problem + Sync),
+    /// Is told the numbers of the problem and the penalty as each fit ends.
+    pub on_fit: &'a (dyn Fn(usize, usize) + Sync),
+    /// Bytes for those in the stack at one time. One problem is always let in.
+    pub room: usize,
+    /// Bytes of features that a GPU may keep. Others are uploaded again for each product.
+    pub feature_room: usize,
 }
 
-impl Features {
-    /// Takes `[rows, features]` values whose first column is all ones, and the mean square of each column.
-    ///
-    /// The solver is fast when the columns are orthogonal.
-    pub fn new(device: &Device, values: Rows, mean_squares: Vec<f32>) -> Result<Self, DeviceError> {
-        Ok(Self(match device.binding_limit {
-            None => Resident::Cpu(cpu::Features::new(&values, mean_squares)),
-            Some(limit) => Resident::Gpu(gpu::Features::new(device, values.for_gpu()?, mean_squares, limit)?),
-        }))
+/// The bytes that a problem needs while it is being solved on features of this shape.
+pub fn problem_bytes([rows, width]: [usize; 2], outputs: usize) -> usize {
+    size_of::<f32>() * (2 * rows * (outputs + 1) + outputs * width * gpu::PLANES)
+}
+
+impl Problems<'_> {
+    pub(crate) fn bytes(&self, shape: [usize; 2], problem: usize) -> usize {
+        problem_bytes(shape, self.outputs[problem])
     }
 
-    /// Stacks `problems` over these features.
-    pub fn stack(&self, problems: Vec<Problem>) -> Result<Box<dyn Stack + '_>, DeviceError> {
-        Ok(match &self.0 {
-            Resident::Cpu(features) => Box::new(cpu::CpuStack::new(features, problems)),
-            Resident::Gpu(features) => Box::new(gpu::GpuStack::new(features, problems)?),
-        })
+    /// For each of `layers`, which have one shape, every fit. Those of one problem are in the order of its penalties.
+    pub fn solve(&self, device: &Device, layers: &[&Features]) -> Result<Vec<Vec<Solution>>, DeviceError> {
+        let start = Instant::now();
+        let solutions = match device.binding_limit {
+            Some(limit) if !self.outputs.is_empty() => gpu::solve(device, limit, layers, self)?,
+            _ => layers.iter().map(|features| cpu::solve(features, self, &device.meter)).collect(),
+        };
+        device.meter.count_time(start.elapsed());
+        Ok(solutions)
+    }
+}
+
+/// Cuts `items` into runs whose sizes add up to at most `capacity`. An item larger than that runs alone.
+pub fn runs(items: impl IntoIterator<Item = usize>, capacity: usize, size: impl Fn(usize) -> usize) -> Vec<Vec<usize>> {
+    let (mut runs, mut filled) = (Vec::<Vec<usize>>::new(), 0);
+    for item in items {
+        filled += size(item);
+        match runs.last_mut() {
+            Some(run) if filled <= capacity => run.push(item),
+            _ => {
+                runs.push(vec![item]);
+                filled = size(item);
+            }
+        }
+    }
+    runs
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn runs_fill_to_capacity_and_lose_no_item() {
+        let sizes = [3, 3, 1, 9, 2, 5];
+        assert_eq!(super::runs(0..6, 7, |item| sizes[item]), [vec![0, 1, 2], vec![3], vec![4, 5]]);
     }
 }

@@ -16,7 +16,7 @@ use std::path::Path;
 use minijinja::{Environment, UndefinedBehavior, context};
 pub use numbers::p_value;
 use results::Results;
-pub use results::{FORMAT_VERSION, ReportError, SavedTask, check_format};
+pub use results::{FORMAT_VERSION, ReportError, SavedTask, check_format, read_manifest};
 use section::TaskSection;
 pub use section::setting;
 pub use table::{Row, read_table};

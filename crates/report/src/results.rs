@@ -58,7 +58,8 @@ pub fn check_format(folder: &Path) -> Result<(), ReportError> {
     read_manifest::<serde::de::IgnoredAny>(folder).map(drop)
 }
 
-fn read_manifest<T: DeserializeOwned>(folder: &Path) -> Result<T, ReportError> {
+/// What `T` wants of a folder's `run.json`, unless a later release wrote that.
+pub fn read_manifest<T: DeserializeOwned>(folder: &Path) -> Result<T, ReportError> {
     #[derive(Deserialize)]
     struct Versioned {
         format_version: u32,
@@ -113,6 +114,11 @@ impl Results {
 
     pub fn read(folder: &Path) -> Result<Self, ReportError> {
         let manifest: Manifest = read_manifest(folder)?;
+        if manifest.files.is_empty() {
+            return Err(unreadable(&folder.join("run.json"))(
+                "it is a shard's, which `burnprobe merge` joins to the others",
+            ));
+        }
         let table = |name: &str, is_wanted: fn(&Row) -> bool| match manifest.files.iter().any(|file| file == name) {
             true => read_table(folder, name, is_wanted).map(Indexed::new),
             false => Ok(Indexed::default()),

@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 use kernels::DeviceError;
 use train::TrainError;
 
+use crate::Size;
+
 /// Why a study did not run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,6 +21,15 @@ pub enum Error {
     /// A results folder cannot be read.
     #[error(transparent)]
     Report(#[from] report::ReportError),
+    /// The study cannot run within the memory budget.
+    #[error("a memory budget of {} is too small for this study; the least that would do is --memory {}", Size(*allowed), Size(*least))]
+    #[non_exhaustive]
+    Memory {
+        /// The budget, in bytes.
+        allowed: usize,
+        /// The smallest that would do.
+        least: usize,
+    },
     /// The device did not open.
     #[error(transparent)]
     Device(#[from] DeviceError),
@@ -49,9 +60,9 @@ impl Error {
     /// Whether the cause is in the input or the usage, rather than in the machine.
     pub fn is_bad_input(&self) -> bool {
         match self {
-            Self::Study(_) | Self::Input(_) | Self::Folder(_) | Self::Report(_) => true,
+            Self::Study(_) | Self::Input(_) | Self::Folder(_) | Self::Report(_) | Self::Memory { .. } => true,
             Self::Device(cause) | Self::Layer { cause: TrainError::Device(cause), .. } => {
-                !matches!(cause, DeviceError::Failed(_))
+                !matches!(cause, DeviceError::Failed(_) | DeviceError::Mismatch(_))
             }
             Self::Layer { .. } | Self::Threads(_) | Self::Write { .. } => false,
         }
@@ -87,8 +98,8 @@ pub struct StudyError {
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", folder.display())]
 pub struct FolderError {
-    pub(crate) folder: PathBuf,
-    pub(crate) cause: Refusal,
+    folder: PathBuf,
+    cause: Refusal,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -103,6 +114,14 @@ pub(crate) enum Refusal {
     ForeignFile(&'static str),
     #[error("its {0} is an input of this study and would be replaced; choose another --out")]
     HoldsInput(&'static str),
+    #[error("is being written by another burnprobe; wait for it, or choose another --out")]
+    Busy,
     #[error("{0}")]
     Lacks(String),
+}
+
+impl Refusal {
+    pub fn of(self, folder: &Path) -> Error {
+        FolderError { folder: folder.to_owned(), cause: self }.into()
+    }
 }

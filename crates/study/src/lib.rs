@@ -3,8 +3,12 @@
 //! A [`Study`] is checked once. Its inputs become a plan; each layer and fold is a unit of work that needs no other;
 //! and one reduce step, which needs no activations, makes everything that spans layers.
 
+pub mod bench;
+mod budget;
 mod cautions;
 mod error;
+mod forecast;
+mod merge;
 mod output;
 mod plan;
 mod predict;
@@ -12,13 +16,21 @@ mod reduce;
 mod run;
 mod schedule;
 mod settings;
+mod shard;
 mod sheet;
+mod size;
+mod store;
 mod unit;
+mod workers;
 
 pub use error::{Error, FolderError, StudyError};
+pub use forecast::Forecast;
 pub use kernels::Backend;
+pub use merge::merge;
 pub use output::write_report;
 pub use predict::{Prediction, load_probe};
 pub use reduce::SummaryRow;
 pub use run::{Event, Results, RunOptions, run_observed};
-pub use settings::{Columns, Study};
+pub use settings::{Columns, Study, check_flags};
+pub use shard::Shard;
+pub use size::Size;

@@ -3,16 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use analysis::chances;
-use data::{Activations, Scaling, listed, suggestion};
+use data::{Reading, Scaling, listed, suggestion};
 use kernels::{Backend, Device};
 use probe_core::AnyProbes;
 use report::{Row, SavedTask, read_table};
+use serde::Deserialize;
+use train::Workspace;
 
 use crate::error::Refusal;
 use crate::output::{read_probe, write_whole};
-use crate::plan::Scaled;
+use crate::plan::{Scaled, read_like};
 use crate::sheet::{Record, Sheet};
-use crate::{Error, FolderError};
+use crate::{Error, check_flags};
 
 /// Which probe of a results folder to apply, and to what.
 #[derive(Debug)]
@@ -21,6 +23,8 @@ pub struct Prediction {
     pub folder: PathBuf,
     /// A file with the probe's layer.
     pub activations: PathBuf,
+    /// How to read it, where that differs from the study.
+    pub reading: Reading,
     /// The table to write.
     pub out: PathBuf,
     /// Needed if the study has several.
@@ -33,6 +37,24 @@ pub struct Prediction {
     pub id: Option<String>,
     /// Where to compute.
     pub backend: Backend,
+}
+
+/// What `run.json` says of the study's activations.
+#[derive(Deserialize)]
+struct Manifest {
+    study: SavedStudy,
+}
+
+#[derive(Deserialize)]
+struct SavedStudy {
+    data: SavedData,
+}
+
+#[derive(Deserialize)]
+struct SavedData {
+    layers: Vec<String>,
+    #[serde(flatten)]
+    reading: Reading,
 }
 
 /// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
@@ -65,8 +87,10 @@ impl Prediction {
             )));
         }
 
-        let file = Activations::open(&self.activations)?;
-        let entry = file.layers(Some(&[layer.to_owned()]))?.remove(0);
+        let SavedData { layers, reading } = report::read_manifest::<Manifest>(&self.folder)?.study.data;
+        let reading = self.reading.clone().or(Reading { ids: None, ..reading });
+        check_flags(&reading)?;
+        let entry = read_like(&self.activations, &reading, &[layer.to_owned()], layers.len() == 1)?.layers.remove(0);
         let (width, expected) = (entry.shape[1], probe.layers[0].weight.shape()[1]);
         if width != expected {
             let there = self.activations.display();
@@ -75,10 +99,15 @@ impl Prediction {
             );
         }
         let rows: Vec<usize> = (0..entry.shape[0]).collect();
-        let source = Scaled { layer: file.layer(&entry, &rows)?, scaling: Scaling::none(width) };
+        let source = Scaled { layer: entry.open(&rows)?.settled()?, scaling: Scaling::none(width) };
         source.layer.verify()?;
-        let outputs =
-            train::predict(&Device::open(self.backend, None)?, &source, &rows, &[&probe], |_, outputs| outputs);
+        let outputs = train::predict(
+            Workspace::ample(&Device::open(self.backend, None)?),
+            &source,
+            &rows,
+            &[&probe],
+            |_, outputs| outputs,
+        );
         let outputs = outputs.map_err(Error::in_layer(layer))?.concat();
 
         write_whole(&self.out, |out| {
@@ -99,7 +128,7 @@ impl Prediction {
                         .fold(record, |record, (name, score)| record.number(format!("{prefix}{name}"), Some(score))),
                 );
             }
-            sheet.finish().map(drop)
+            sheet.flush()
         })?;
         Ok(format!(
             "Wrote {} rows of task {task:?} to {}, from probe {name:?} ({id}) on {layer:?}",
@@ -109,7 +138,7 @@ impl Prediction {
     }
 
     fn lacks(&self, cause: String) -> Error {
-        FolderError { folder: self.folder.clone(), cause: Refusal::Lacks(cause) }.into()
+        Refusal::Lacks(cause).of(&self.folder)
     }
 
     /// Its row of `probes.csv`, which has its own layer even where the summary pools several.

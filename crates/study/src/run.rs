@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use kernels::{Backend, Device};
-use train::Target;
 
-use crate::output::{self, Folder, Timings};
-use crate::plan::Plan;
-use crate::unit::{Batch, Unit};
-use crate::{Error, Study, SummaryRow, cautions, reduce, schedule};
+use crate::budget::Budget;
+use crate::error::Refusal;
+use crate::output::{self, Folder, Phase, Provenance, Stopwatch};
+use crate::plan::{Plan, Sources};
+use crate::schedule::{self, Load};
+use crate::store::Key;
+use crate::workers::Crew;
+use crate::{Error, Shard, Study, SummaryRow, cautions, reduce};
 
 /// How and where to run a study. None of it changes what is fitted.
 #[derive(Clone, Debug)]
@@ -20,10 +23,14 @@ pub struct RunOptions {
     pub out: PathBuf,
     /// Where to compute.
     pub backend: Backend,
-    /// The wgpu adapter, by its number in `burnprobe devices`.
-    pub device: Option<usize>,
+    /// The wgpu adapters to spread the work over, by their numbers in `burnprobe devices`. By default, the best one.
+    pub devices: Vec<usize>,
     /// CPU threads; by default, one for each core.
     pub threads: Option<NonZeroUsize>,
+    /// Bytes to plan for; by default, a share of what the machine and its cgroup offer.
+    pub memory: Option<usize>,
+    /// The part of the study to run, if not all of it.
+    pub shard: Option<Shard>,
     /// Whether to replace the results of another study.
     pub overwrite: bool,
 }
@@ -31,7 +38,31 @@ pub struct RunOptions {
 impl RunOptions {
     /// The defaults, with results going to `out`.
     pub fn new(out: impl Into<PathBuf>) -> Self {
-        Self { out: out.into(), backend: Backend::Auto, device: None, threads: None, overwrite: false }
+        let (backend, devices) = (Backend::Auto, Vec::new());
+        Self { out: out.into(), backend, devices, threads: None, memory: None, shard: None, overwrite: false }
+    }
+
+    pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+        rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, NonZeroUsize::get)).build()?.install(work)
+    }
+
+    /// At least one.
+    pub(crate) fn open_devices(&self) -> Result<Vec<Device>, Error> {
+        let mut wanted: Vec<Option<usize>> = self.devices.iter().copied().map(Some).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        wanted.resize(wanted.len().max(1), None);
+        Ok(wanted.into_iter().map(|adapter| Device::open(self.backend, adapter)).collect::<Result<_, _>>()?)
+    }
+
+    /// The units that are this run's to fit.
+    pub(crate) fn keys(&self, plan: &Plan) -> Vec<Key> {
+        let Some(Shard { index, count }) = self.shard else { return plan.keys().collect() };
+        plan.keys()
+            .zip(schedule::owners(plan, count))
+            .filter(|&(_, owner)| owner == index)
+            .map(|(key, _)| key)
+            .collect()
     }
 }
 
@@ -39,7 +70,7 @@ impl RunOptions {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Results {
-    /// The rows of `summary.csv`.
+    /// The rows of `summary.csv`. A shard that leaves units to others has none.
     pub summary: Vec<SummaryRow>,
     /// Whatever changes how they should be read.
     pub warnings: Vec<String>,
@@ -51,22 +82,24 @@ pub enum Event<'a> {
     /// The inputs passed their checks and fitting begins.
     Started {
         /// Where it runs.
-        device: &'a Device,
-        /// How many fits there are.
+        devices: &'a [Device],
+        /// How many fits there are to do.
         probes: usize,
         /// Their cost, in the unit of [`Event::Worked`].
         work: u64,
+        /// How many units an earlier run left finished, and how many there are.
+        resumed: [usize; 2],
     },
     /// Fitting of the named layer begins.
     Layer(&'a str),
     /// A fit of this cost has ended.
     Worked(u64),
-    /// One of [`Results::warnings`], as soon as it is known.
+    /// Something to tell the user, such as one of [`Results::warnings`].
     Warning(&'a str),
 }
 
 impl Study {
-    /// Fits every probe and writes the results folder.
+    /// Fits every probe that the results folder lacks, and writes its tables.
     pub fn run(&self, options: &RunOptions) -> Result<Results, Error> {
         run_observed(self, options, &|_| ())
     }
@@ -74,60 +107,101 @@ impl Study {
 
 /// [`Study::run`], telling `observe` how it goes.
 pub fn run_observed(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event) + Sync)) -> Result<Results, Error> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.map_or(0, NonZeroUsize::get)).build()?;
-    pool.install(|| {
-        let start = Instant::now();
-        let plan = Plan::new(study)?;
-        let device = Device::open(options.backend, options.device)?;
-        let folder = Folder::claim(&plan, device.backend, options)?;
-
-        let (probes, work) = schedule::totals(&plan);
-        observe(Event::Started { device: &device, probes, work });
-        let announce = |warnings: Vec<String>| {
-            warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
-            warnings
-        };
-        let input_warnings = announce(cautions::about_inputs(&plan));
-
-        let checked = start.elapsed();
-        let units = solve(&plan, &device, observe)?;
-        let fitted = start.elapsed();
-        let (summary, sheets, remarks) = reduce::tables(&plan, &units);
-        let warnings = [announce([cautions::about_fits(&plan, &units), remarks].concat()), input_warnings].concat();
-        let results = Results { summary, warnings };
-
-        let timings = Timings {
-            inputs: checked.as_secs_f64(),
-            layers: (fitted - checked).as_secs_f64(),
-            statistics: (start.elapsed() - fitted).as_secs_f64(),
-        };
-        output::save(
-            &folder,
-            &output::Run { plan: &plan, device: &device, units: &units, results: &results, timings },
-            sheets,
-        )?;
-        Ok(results)
+    options.install(|| {
+        let stopwatch = Stopwatch::default();
+        let (plan, sources) = stopwatch.time(Phase::Inputs, || Plan::new(study))?;
+        run_planned((&plan, &sources), &options.open_devices()?, options, (observe, &stopwatch))
     })
 }
 
-/// The units by input, then by fold.
-fn solve(plan: &Plan, device: &Device, observe: &(dyn Fn(Event) + Sync)) -> Result<Vec<Unit>, Error> {
-    let mut batches = schedule::batches(plan).into_iter();
-    let mut prepare = || {
-        let next =
-            batches.next().map(|(fold, inputs)| (plan.inputs[inputs[0]].width(), Batch::prepare(plan, fold, inputs)));
-        next.map(|(width, batch)| batch.map(|batch| (width, batch))).transpose()
-    };
-    let mut units = Vec::new();
-    let mut next = prepare()?;
-    while let Some((width, batch)) = next {
-        observe(Event::Layer(batch.name()));
-        let on_fit =
-            |target: Target, setting, rows| observe(Event::Worked(schedule::cost(target, setting, rows, width)));
-        let (solved, following) = rayon::join(|| batch.solve(device, &on_fit), &mut prepare);
-        units.extend(solved?);
-        next = following?;
+fn run_planned(
+    (plan, sources): (&Plan, &Sources),
+    devices: &[Device],
+    options: &RunOptions,
+    (observe, stopwatch): (&(dyn Fn(Event) + Sync), &Stopwatch),
+) -> Result<Results, Error> {
+    let budget = Budget::new(plan, options.memory, devices.len())?;
+    let folder = Folder::claim(plan, output::identify(plan, devices[0].backend), &options.out, options.overwrite)?;
+    let (store, own) = (&folder.store, options.keys(plan));
+    let keys: Vec<Key> = own.iter().copied().filter(|&key| store.load(key).is_none()).collect();
+
+    let Load { fits, fitting, .. } = Load::of_all(plan, &keys);
+    observe(Event::Started { devices, probes: fits, work: fitting, resumed: [own.len() - keys.len(), own.len()] });
+    for &(input, _) in keys.iter().filter(|&&key| store.is_saved(key)) {
+        observe(Event::Warning(&format!(
+            "a saved unit of {:?} is damaged, and is fitted again",
+            plan.inputs[input].name
+        )));
     }
-    units.sort_by_key(|unit| (unit.input, unit.fold));
-    Ok(units)
+    let warnings = cautions::about_inputs(plan);
+    warnings.iter().for_each(|warning| observe(Event::Warning(warning)));
+
+    let assignments = schedule::assignments(plan, &budget, &keys, devices[0].is_gpu(), devices.len());
+    let crew = Crew { plan, sources, store, stopwatch, observe };
+    stopwatch.time(Phase::Layers, || crew.run(devices, assignments))?;
+
+    let provenance = Provenance::new(devices, budget.total, options.shard);
+    if options.shard.is_some() && plan.keys().any(|key| store.load(key).is_none()) {
+        output::save_shard(&folder, plan, &provenance, stopwatch, &warnings)?;
+        return Ok(Results { summary: Vec::new(), warnings });
+    }
+    let told = warnings.len();
+    let results = conclude(plan, &folder, &budget, (provenance, stopwatch), warnings)?;
+    results.warnings[..results.warnings.len() - told].iter().for_each(|warning| observe(Event::Warning(warning)));
+    Ok(results)
+}
+
+/// From a folder that has every unit to its tables and report. What the fits showed comes before `input_warnings`.
+pub(crate) fn conclude(
+    plan: &Plan,
+    folder: &Folder,
+    budget: &Budget,
+    (provenance, stopwatch): (Provenance, &Stopwatch),
+    input_warnings: Vec<String>,
+) -> Result<Results, Error> {
+    let start = Instant::now();
+    let lost = || Refusal::Lacks("a unit was changed or removed during the run; run it again".into()).of(&folder.path);
+    let (units, mut sheets) = (folder.store.load_all(plan).ok_or_else(lost)?, output::Sheets::begin(folder)?);
+    let (summary, remarks) = reduce::tables(plan, &units, budget.lines_at_once(plan), &mut sheets);
+    let results = Results { summary, warnings: [cautions::about_fits(plan, &units), remarks, input_warnings].concat() };
+    stopwatch.add(Phase::Statistics, start.elapsed());
+    output::save(
+        folder,
+        &output::Run { plan, units: &units, results: &results, provenance: &provenance, stopwatch },
+        sheets,
+    )?;
+    Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Barrier, Mutex};
+
+    use super::*;
+
+    #[test]
+    fn several_devices_each_take_units_and_give_the_bytes_of_one() {
+        let study = Study::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../configs/agreement.toml")).unwrap();
+        let ((plan, sources), scratch) = (Plan::new(&study).unwrap(), tempfile::tempdir().unwrap());
+        let [alone, spread] = [1, 3].map(|count| {
+            let devices: Vec<Device> = (0..count).map(|_| Device::open(Backend::Cpu, None).unwrap()).collect();
+            let options = RunOptions::new(scratch.path().join(count.to_string()));
+            // The first units wait for each other, so the workers must really run side by side.
+            let (together, begun) = (Barrier::new(count), Mutex::new(Vec::new()));
+            let observe = |event: Event| {
+                let Event::Layer(name) = event else { return };
+                let mut begun = begun.lock().unwrap();
+                begun.push(name.to_owned());
+                let is_early = begun.len() <= count;
+                drop(begun);
+                is_early.then(|| together.wait());
+            };
+            run_planned((&plan, &sources), &devices, &options, (&observe, &Stopwatch::default())).unwrap();
+            assert!(devices.iter().all(|device| device.meter.read().iterations > 0));
+            assert_eq!(begun.into_inner().unwrap().len(), plan.inputs.len());
+            ["probes.csv", "summary.csv", "weights.safetensors"]
+                .map(|name| std::fs::read(options.out.join(name)).unwrap())
+        });
+        assert!(alone == spread);
+    }
 }

@@ -1,46 +1,68 @@
 //! The order of the work, and how much of it there is.
 
 use analysis::Space;
-use train::{Architecture, Target};
+use train::{Architecture, Design, Target};
 
+use crate::budget::{Allowance, Budget};
 use crate::plan::{Input, Pairing, Plan};
+use crate::store::Key;
 
 /// Networks with fewer first-layer units than this, all together, leave a device idle.
 const FULL_STACK_UNITS: usize = 4096;
-const MAX_BATCH_INPUTS: usize = 8;
-/// The most features of a batch, which are all resident at once. They also fit the smallest GPU's binding limit.
-const MAX_BATCH_VALUES: usize = 30 << 20;
+/// A linear stack with fewer logits than this, over all its rows, leaves a GPU idle.
+const FULL_GPU_LOGITS: usize = 1 << 23;
+const MAX_BATCH_INPUTS: usize = 16;
+/// The most features of a batch. More would only put off the saving of its units.
+const MAX_BATCH_VALUES: [usize; 2] = [30 << 20, 1 << 28];
 
-/// Each batch's fold and inputs. Neighbours of one width go together while their networks make a narrow stack.
-pub(crate) fn batches(plan: &Plan) -> Vec<(usize, Vec<usize>)> {
-    let units = |Pairing { task, grid, .. }| {
-        grid.settings.iter().filter_map(|setting| setting.network_units(&task.space)).sum::<usize>()
-            * grid.seeds
-            * task.label_sets.len()
-    };
-    let wanted = FULL_STACK_UNITS.checked_div(plan.pairings().map(units).sum()).unwrap_or(1).min(MAX_BATCH_INPUTS);
-    let kinds: Vec<_> = plan.inputs.iter().map(|input: &Input| (!input.is_sparse()).then(|| input.width())).collect();
-    let all: Vec<usize> = (0..kinds.len()).collect();
-
-    let mut batches = Vec::new();
-    for (index, fold) in plan.folds.iter().enumerate() {
-        for alike in all.chunk_by(|&a, &b| kinds[a].is_some() && kinds[a] == kinds[b]) {
-            let values = (fold.train.len() + fold.val.len()) * (1 + kinds[alike[0]].unwrap_or(0));
-            batches.extend(
-                alike.chunks(wanted.min(MAX_BATCH_VALUES / values).max(1)).map(|inputs| (index, inputs.to_vec())),
-            );
-        }
-    }
-    batches
+/// Inputs of one width that are fitted together in one fold.
+pub(crate) struct Assignment {
+    pub fold: usize,
+    pub inputs: Vec<usize>,
+    pub allowance: Allowance,
 }
 
-/// A fit's rough cost, in thousands of multiplications.
+/// Neighbours of one width go together while their probes make a narrow stack, and all workers still get some.
+pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[Key], on_gpu: bool, workers: usize) -> Vec<Assignment> {
+    let total = |of: &dyn Fn(Pairing) -> usize| {
+        plan.pairings().map(|pairing| pairing.task.label_sets.len() * of(pairing)).sum::<usize>()
+    };
+    let units = total(&|Pairing { task, grid, .. }| {
+        grid.seeds * grid.settings.iter().filter_map(|setting| setting.network_units(&task.space)).sum::<usize>()
+    });
+    let outputs = total(&|pairing| {
+        if on_gpu && pairing.needs_design() && pairing.task.has_classes() { pairing.task.space.outputs() } else { 0 }
+    });
+    let kind = |input: usize| Some(&plan.inputs[input]).filter(|input| !input.is_sparse).map(|input| input.width);
+
+    let mut assignments = Vec::new();
+    for (index, fold) in plan.folds.iter().enumerate() {
+        let to_fill = [FULL_STACK_UNITS.checked_div(units), FULL_GPU_LOGITS.checked_div(outputs * fold.train.len())];
+        let wanted =
+            to_fill.into_iter().flatten().max().unwrap_or(1).min(MAX_BATCH_INPUTS).min(keys.len().div_ceil(workers));
+        let inputs: Vec<usize> = keys.iter().filter(|key| key.1 == index).map(|key| key.0).collect();
+        for alike in inputs.chunk_by(|&a, &b| kind(a).is_some() && kind(a) == kind(b)) {
+            let input = &plan.inputs[alike[0]];
+            let fitting =
+                MAX_BATCH_VALUES[usize::from(on_gpu)] / ((fold.train.len() + fold.val.len()) * (1 + input.width));
+            let allowance = budget.allow(plan, input, wanted.min(fitting).min(alike.len()));
+            assignments.extend(alike.chunks(allowance.inputs).map(|inputs| Assignment {
+                fold: index,
+                inputs: inputs.to_vec(),
+                allowance,
+            }));
+        }
+    }
+    assignments
+}
+
+/// A fit's rough cost, in thousands of multiplications of its forward products.
 pub(crate) fn cost(target: Target, setting: usize, rows: usize, width: usize) -> u64 {
     let setting = &target.grid.settings[setting];
     // Each tenth of a penalty takes about twice the iterations.
     let iterations = match (setting.l2, target.space) {
         (Some(l2), Space::Classes { .. }) => 3.0 * l2.clamp(1e-6, 1.0).powf(-0.3),
-        _ => 1.0,
+        _ => 0.2,
     };
     let per_row = match (setting.network_units(target.space), &setting.architecture) {
         (Some(units), _) => 15.0 * (units * width) as f64,
@@ -50,22 +72,58 @@ pub(crate) fn cost(target: Target, setting: usize, rows: usize, width: usize) ->
     (per_row * rows as f64 / 1e3).ceil() as u64
 }
 
-/// The number of fits, and the sum of their costs.
-pub(crate) fn totals(plan: &Plan) -> (usize, u64) {
-    let widths: Vec<usize> = plan.inputs.iter().map(Input::width).collect();
-    let (mut fits, mut work) = (0, 0);
-    for (fold, pairing) in plan.folds.iter().flat_map(|fold| plan.pairings().map(move |pairing| (fold, pairing))) {
-        let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, pairing.task));
-        let (Some(target), copies) = (pairing.targets().next(), pairing.task.label_sets.len() * pairing.grid.seeds)
-        else {
-            continue;
-        };
-        for rows in subsets.map(|subset| subset.rows.len()).chain([fold.train.len()]) {
-            for setting in 0..pairing.grid.settings.len() {
-                fits += copies * widths.len();
-                work += copies as u64 * widths.iter().map(|&width| cost(target, setting, rows, width)).sum::<u64>();
+impl Input {
+    /// The multiplications for a row and an output. A sparse row has few entries, each as slow as a vector's worth.
+    pub(crate) fn cost_width(&self) -> usize {
+        if self.is_sparse { self.width.min(1024) } else { self.width }
+    }
+}
+
+/// How much there is to one unit, in the terms of [`cost`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub fits: usize,
+    pub fitting: u64,
+    pub decomposing: u64,
+}
+
+impl Load {
+    pub fn of(plan: &Plan, (input, fold): Key) -> Self {
+        let (input, fold, mut load) = (&plan.inputs[input], &plan.folds[fold], Self::default());
+        for pairing in plan.pairings() {
+            let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, pairing.task));
+            let copies = pairing.task.label_sets.len() * pairing.grid.seeds;
+            for rows in subsets.map(|subset| subset.rows.len()).chain([fold.train.len()]) {
+                let settings = pairing
+                    .targets()
+                    .take(1)
+                    .flat_map(|target| (0..target.grid.settings.len()).map(move |setting| (target, setting)));
+                load.fits += copies * pairing.grid.settings.len();
+                load.fitting += copies as u64
+                    * settings.map(|(target, setting)| cost(target, setting, rows, input.cost_width())).sum::<u64>();
             }
         }
+        if !input.is_sparse && plan.pairings().any(Pairing::needs_design) {
+            let sizes = fold.subsets.iter().map(|subset| subset.rows.len()).chain([fold.train.len()]);
+            let each =
+                sizes.map(|rows| Design::footprint([rows, input.width], plan.needs_exact_basis()).multiplications);
+            load.decomposing = each.sum::<u64>() / 2000;
+        }
+        load
     }
-    (fits, work)
+
+    pub fn of_all(plan: &Plan, keys: &[Key]) -> Self {
+        keys.iter().map(|&key| Self::of(plan, key)).fold(Self::default(), |sum, load| Self {
+            fits: sum.fits + load.fits,
+            fitting: sum.fitting + load.fitting,
+            decomposing: sum.decomposing + load.decomposing,
+        })
+    }
+}
+
+/// The shard of each of [`Plan::keys`].
+pub(crate) fn owners(plan: &Plan, shards: usize) -> Vec<usize> {
+    let costs: Vec<u64> =
+        plan.keys().map(|key| Load::of(plan, key)).map(|load| load.fitting + load.decomposing).collect();
+    crate::shard::deal(&costs, shards)
 }

@@ -72,17 +72,11 @@ fn guarded(text: &str) -> Cow<'_, str> {
 }
 
 /// A CSV table that takes its header from its first row.
-pub(crate) struct Sheet<W: Write = Vec<u8>> {
+pub(crate) struct Sheet<W: Write> {
     writer: csv::Writer<W>,
     is_empty: bool,
-    /// The first failure, kept for [`Sheet::finish`].
+    /// The first failure, kept for [`Sheet::flush`].
     outcome: io::Result<()>,
-}
-
-impl Default for Sheet {
-    fn default() -> Self {
-        Self::new(Vec::new())
-    }
 }
 
 impl<W: Write> Sheet<W> {
@@ -108,8 +102,12 @@ impl<W: Write> Sheet<W> {
         self.is_empty
     }
 
-    pub fn finish(self) -> io::Result<W> {
-        self.outcome?;
+    /// Writes what is left, and says whether every row was written.
+    pub fn flush(&mut self) -> io::Result<()> {
+        std::mem::replace(&mut self.outcome, Ok(())).and_then(|()| self.writer.flush())
+    }
+
+    pub fn into_inner(self) -> io::Result<W> {
         self.writer.into_inner().map_err(|error| error.into_error())
     }
 }

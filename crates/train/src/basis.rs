@@ -1,128 +1,109 @@
-//! Rotating a layer onto its principal axes.
+//! A layer's training rows, rotated for the linear solvers.
 //!
 //! Rotation leaves the objective as it is and makes the features orthogonal, so that a diagonal preconditioner serves
-//! every probe and penalty. With fewer rows than features it also shrinks the problem.
+//! every probe and penalty. With fewer rows than features it also shrinks the problem. Rows are read a tile at a
+//! time, so a layer need not fit in memory.
 
-use faer::{Mat, MatRef, Side};
-use kernels::{Matrix, Packed, Rows, product};
+use kernels::{Features, Matrix, Operator, Rows};
 use rayon::prelude::*;
 
-use crate::TrainError;
+use crate::axes::{Axes, Method, TILE_ROWS};
 use crate::probe::Dense;
+use crate::{Source, TrainError, Workspace};
 
-/// Rows whose products are summed in `f32` before they join an `f64` total.
-const ROW_BLOCK: usize = 2048;
 /// An axis whose variance is below this share of its features' variance holds only rounding error.
 const ROUNDING_VARIANCE: f64 = 1e-11;
-/// Eigenvalues below this share of the largest are zero to an `f64` eigensolver.
-const ZERO_EIGENVALUE: f64 = 1e-13;
 
 /// Training rows, ready for a linear solver.
 pub struct Design {
     /// `[rows, 1 + rank]`: a column of ones, then the centred coordinates on each axis.
-    pub(crate) features: Rows,
-    pub(crate) mean_squares: Vec<f32>,
-    pub(crate) basis: Basis,
+    pub(crate) features: Features,
+    means: Vec<f32>,
+    /// Sparse features keep their own axes, as a rotation would fill them.
+    axes: Option<Axes>,
 }
 
-/// The way back from a [`Design`] to the features that it was made of.
-pub(crate) struct Basis {
-    means: Vec<f32>,
-    /// `[rank, width]`, with orthonormal rows. Sparse features keep their own axes, as a rotation would fill them.
-    axes: Option<Packed>,
+/// What a [`Design`] of dense rows takes, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// While it is being made, apart from its rows.
+    pub working: usize,
+    /// Its axes.
+    pub axes: usize,
+    /// Its rows, unless they are in a scratch file.
+    pub rows: usize,
+    /// Those rows' shape.
+    pub shape: [usize; 2],
+    /// Not bytes: about how many multiplications of a fast product it is worth.
+    pub multiplications: u64,
 }
 
 impl Design {
-    /// Decomposes at least one row. This needs no device.
-    pub fn new(mut rows: Rows) -> Result<Self, TrainError> {
-        let means = rows.centre();
-        let (features, variances, axes) = match rows {
-            Rows::Dense(centred) => rotate(centred)?,
-            Rows::Sparse(sparse) => {
-                let variances =
-                    sparse.variances().into_iter().map(|variance| variance.max(ROUNDING_VARIANCE)).collect();
-                (Rows::Sparse(sparse).with_ones(), variances, None)
-            }
-        };
-        let mean_squares = [1.0].into_iter().chain(variances).map(|square| square as f32).collect();
-        Ok(Self { features, mean_squares, basis: Basis { means, axes } })
-    }
-}
+    /// Decomposes at least one row, on the host. A closed form needs it `exact`; otherwise a wide layer is sketched.
+    pub fn new(workspace: Workspace, source: &dyn Source, rows: &[usize], exact: bool) -> Result<Self, TrainError> {
+        if source.is_sparse()
+            && let Rows::Sparse(mut sparse) = source.read(rows)?
+        {
+            let means = sparse.centre();
+            let variances = sparse.variances().into_iter().map(|variance| variance.max(ROUNDING_VARIANCE) as f32);
+            let mean_squares = [1.0].into_iter().chain(variances).collect();
+            let values = Operator::new(&Rows::Sparse(sparse).with_ones());
+            return Ok(Self { features: Features { values, mean_squares }, means, axes: None });
+        }
 
-impl Basis {
-    pub fn width(&self) -> usize {
+        let method = Method::new([rows.len(), source.width()], exact);
+        let (axes, means, variances) = Axes::find(source, rows, method)?;
+        let rank = axes.rank();
+        let (mut values, mut spreads) = (workspace.blank([rows.len(), 1 + rank])?, vec![0.0; rank]);
+        for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
+            let mut centred = source.read(tile)?.dense()?;
+            centred.subtract(&means);
+            let rotated = axes.rotate(centred);
+            let squares = rotated.column_means(|value| f64::from(value).powi(2));
+            spreads
+                .iter_mut()
+                .zip(squares)
+                .for_each(|(sum, mean)| *sum += mean * tile.len() as f64 / rows.len() as f64);
+            values.fill(index * TILE_ROWS, &Rows::Dense(rotated).with_ones().dense()?);
+        }
+
+        let is_signal =
+            |(&spread, mixed): (&f64, f64)| spread > ROUNDING_VARIANCE * mixed && (spread as f32).is_normal();
+        let signals: Vec<bool> = spreads.par_iter().zip(axes.mixed_variances(&variances)).map(is_signal).collect();
+        // An empty column never has a gradient, so its weight stays 0 whatever its mean square is taken to be.
+        (0..rank).filter(|&axis| !signals[axis]).for_each(|axis| values.clear_column(1 + axis));
+        let squares =
+            spreads.iter().zip(signals).map(|(&spread, is_signal)| if is_signal { spread as f32 } else { 1.0 });
+        let features = Features { values, mean_squares: [1.0].into_iter().chain(squares).collect() };
+        Ok(Self { features, means, axes: Some(axes) })
+    }
+
+    /// Of the design of `[rows, width]` dense features.
+    pub fn footprint(shape: [usize; 2], exact: bool) -> Footprint {
+        let method = Method::new(shape, exact);
+        let ([working, axes], multiplications) = (method.bytes(shape), method.multiplications(shape));
+        let shape = [shape[0], 1 + method.rank(shape)];
+        Footprint { working, axes, rows: Operator::bytes(shape), shape, multiplications }
+    }
+
+    /// Whether the columns are orthogonal.
+    pub(crate) fn is_exact(&self) -> bool {
+        matches!(self.axes, Some(Axes::Whole(_)))
+    }
+
+    pub(crate) fn is_sketched(&self) -> bool {
+        matches!(self.axes, Some(Axes::Sketched { .. }))
+    }
+
+    pub(crate) fn width(&self) -> usize {
         self.means.len()
     }
 
     /// The layer that gives on the features what each of `outputs`, at least one, gives on the design.
-    pub fn restore(&self, outputs: &[&[f32]]) -> Dense {
+    pub(crate) fn restore(&self, outputs: &[&[f32]]) -> Dense {
         let coordinates: Vec<&[f32]> = outputs.iter().map(|output| &output[1..]).collect();
         let coordinates = Matrix::new(outputs.len(), coordinates[0].len(), coordinates.concat());
-        let weight = if let Some(axes) = &self.axes { product(&coordinates, axes) } else { coordinates };
+        let weight = if let Some(axes) = &self.axes { axes.restore(coordinates) } else { coordinates };
         Dense::uncentred(weight, outputs.iter().map(|output| output[0]).collect(), &self.means)
     }
-}
-
-/// A column of ones and the coordinates, their variances, and the axes.
-fn rotate(centred: Matrix) -> Result<(Rows, Vec<f64>, Option<Packed>), TrainError> {
-    let [rows, width] = centred.shape();
-    let axes = if rows < width { axes_from_rows(&centred)? } else { axes_from_columns(&centred)? };
-    let mean_squares = |matrix: &Matrix| matrix.column_means(|value| f64::from(value).powi(2));
-    let variances = mean_squares(&centred);
-    let rotated = product(&centred, &Packed::transposed(&axes));
-    drop(centred);
-
-    let spreads = mean_squares(&rotated);
-    let is_signal = |&axis: &usize| {
-        let terms = axes.row(axis).iter().zip(&variances);
-        let mixed: f64 = terms.map(|(&share, variance)| f64::from(share).powi(2) * variance).sum();
-        spreads[axis] > ROUNDING_VARIANCE * mixed && (spreads[axis] as f32).is_normal()
-    };
-    let kept: Vec<usize> = (0..spreads.len()).filter(is_signal).collect();
-
-    let mut features = Matrix::zeros(rows, 1 + kept.len());
-    features.par_rows_mut().enumerate().for_each(|(row, out)| {
-        let coordinates = rotated.row(row);
-        out[0] = 1.0;
-        out[1..].iter_mut().zip(&kept).for_each(|(out, &axis)| *out = coordinates[axis]);
-    });
-    let axes = Matrix::from_fn(kept.len(), width, |axis, feature| axes.row(kept[axis])[feature]);
-    Ok((Rows::Dense(features), kept.iter().map(|&axis| spreads[axis]).collect(), Some(Packed::new(&axes))))
-}
-
-/// The eigenvectors of XᵀX. Any complete rotation is exact, so `f32` products cost no accuracy here.
-fn axes_from_columns(x: &Matrix) -> Result<Matrix, TrainError> {
-    let width = x.shape()[1];
-    let mut gram = Mat::<f64>::zeros(width, width);
-    for values in x.values().chunks(ROW_BLOCK * width) {
-        let block = Matrix::new(values.len() / width, width, values.to_vec());
-        let part = product(&block.transposed(), &Packed::new(&block));
-        for (column, part) in part.rows().enumerate() {
-            gram.col_as_slice_mut(column).iter_mut().zip(part).for_each(|(sum, &term)| *sum += f64::from(term));
-        }
-    }
-    let eigen = gram.self_adjoint_eigen(Side::Lower).map_err(|_| TrainError::Basis)?;
-    let vectors = eigen.U();
-    Ok(Matrix::from_fn(width, width, |axis, feature| vectors[(feature, axis)] as f32))
-}
-
-/// The axes that the rows span, XᵀU/√λ from the eigenvectors of XXᵀ. They are orthonormal only if that is in `f64`.
-fn axes_from_rows(x: &Matrix) -> Result<Matrix, TrainError> {
-    let [rows, width] = x.shape();
-    let transposed = Mat::from_fn(width, rows, |feature, row| f64::from(x.row(row)[feature]));
-    let gram = parallel_product(transposed.transpose(), transposed.as_ref());
-    let eigen = gram.self_adjoint_eigen(Side::Lower).map_err(|_| TrainError::Basis)?;
-    let (values, vectors) = (eigen.S().column_vector(), eigen.U());
-    let kept: Vec<usize> = (0..rows).filter(|&axis| values[axis] > ZERO_EIGENVALUE * values[rows - 1]).collect();
-    let mixing = Mat::from_fn(rows, kept.len(), |row, axis| vectors[(row, kept[axis])] / values[kept[axis]].sqrt());
-    let axes = parallel_product(transposed.as_ref(), mixing.as_ref());
-    Ok(Matrix::from_fn(kept.len(), width, |axis, feature| axes[(feature, axis)] as f32))
-}
-
-/// Multiplies in blocks of a fixed size, so that the bits do not depend on the thread count.
-fn parallel_product(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
-    const BLOCK: usize = 128;
-    let starts = (0..right.ncols()).into_par_iter().step_by(BLOCK);
-    let blocks: Vec<_> = starts.map(|start| left * right.subcols(start, BLOCK.min(right.ncols() - start))).collect();
-    Mat::from_fn(left.nrows(), right.ncols(), |row, column| blocks[column / BLOCK][(row, column % BLOCK)])
 }

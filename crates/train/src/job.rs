@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use analysis::Space;
-use kernels::{Device, Rows, Status};
+use kernels::{Rows, Status};
 use probe_core::Architecture;
 use rand_chacha::ChaCha8Rng;
 
 use crate::convex::{self, Path};
 use crate::grid::Solver;
 use crate::network::{self, Member};
-use crate::{Design, Grid, Probe, Projection, Setting, TrainError, mean_difference};
+use crate::{Design, Grid, Probe, Projection, Setting, TrainError, Workspace, mean_difference};
 
 /// Features that can be read a few rows at a time.
 pub trait Source: Sync {
@@ -19,6 +19,11 @@ pub trait Source: Sync {
 
     /// The sum of their variances, which sets the scale of random weights.
     fn total_variance(&self) -> f64;
+
+    /// Whether it gives [`Rows::Sparse`].
+    fn is_sparse(&self) -> bool {
+        false
+    }
 
     /// The features of `rows`, in that order.
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError>;
@@ -31,6 +36,10 @@ impl Source for &dyn Source {
 
     fn total_variance(&self) -> f64 {
         (**self).total_variance()
+    }
+
+    fn is_sparse(&self) -> bool {
+        (**self).is_sparse()
     }
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
@@ -71,7 +80,7 @@ pub struct Fit {
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     /// Where to compute.
-    pub device: &'a Device,
+    pub workspace: Workspace<'a>,
     /// At least one layer, all of one width.
     pub sources: &'a [&'a dyn Source],
     /// The rows to fit: at least one.
@@ -174,13 +183,9 @@ impl Job<'_> {
         on_fit: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
         let routes = Routes::new(targets);
-        let mut designs = designs.into_iter();
-        let mut layers = Vec::new();
-        for &source in self.sources {
-            let mut fits: Vec<_> = targets.iter().map(|target| vec![None; target.grid.fits()]).collect();
-            self.fit_convex(source, designs.next(), &routes, &mut fits, on_fit)?;
-            layers.push(fits);
-        }
+        let blank: Vec<_> = targets.iter().map(|target| vec![None; target.grid.fits()]).collect();
+        let mut layers = vec![blank; self.sources.len()];
+        self.fit_convex(designs, &routes, &mut layers, on_fit)?;
 
         let on_member = |member: usize| on_fit(routes.member_places[member].0, routes.member_places[member].1);
         for (fits, trained) in layers.iter_mut().zip(network::fit(self, &routes.members, &on_member)?) {
@@ -194,33 +199,36 @@ impl Job<'_> {
 
     fn fit_convex(
         self,
-        source: &dyn Source,
-        design: Option<Design>,
+        designs: Vec<Design>,
         routes: &Routes,
-        out: &mut [Vec<Option<Fit>>],
+        layers: &mut [Vec<Vec<Option<Fit>>>],
         on_fit: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<(), TrainError> {
         let report =
             |queue: &Queue, path, penalty| queue.slots(path, penalty).for_each(|(target, slot)| on_fit(target, slot));
-        let solve = |queue: &Queue, source: &dyn Source, design| {
-            convex::fit(self, source, design, &queue.paths, &|path, penalty| report(queue, path, penalty))
+        let solve = |queue: &Queue, sources: &[&dyn Source], designs| {
+            convex::fit(Job { sources, ..self }, designs, &queue.paths, &|path, penalty| report(queue, path, penalty))
         };
 
-        routes.convex.file(solve(&routes.convex, source, design)?, out, |setting, linear| match setting.architecture {
-            Architecture::LowRank(rank) => Probe::factored(&linear.layers[0], rank),
-            _ => linear.clone(),
-        });
-        for (&(features, seed), queue) in &routes.projected {
-            let projection = Projection::relu(source, features, &mut (self.streams)("random features", seed as u64));
-            queue.file(solve(queue, &projection, None)?, out, |setting, linear| Probe {
-                architecture: setting.architecture.clone(),
-                layers: vec![projection.layer.clone(), linear.layers[0].clone()],
+        let linear = solve(&routes.convex, self.sources, designs)?;
+        for ((out, &source), linear) in layers.iter_mut().zip(self.sources).zip(linear) {
+            routes.convex.file(linear, out, |setting, linear| match setting.architecture {
+                Architecture::LowRank(rank) => Probe::factored(&linear.layers[0], rank),
+                _ => linear.clone(),
             });
+            for (&(features, seed), queue) in &routes.projected {
+                let mut random = (self.streams)("random features", seed as u64);
+                let projection = Projection::relu(source, features, &mut random);
+                queue.file(solve(queue, &[&projection], Vec::new())?.remove(0), out, |setting, linear| Probe {
+                    architecture: setting.architecture.clone(),
+                    layers: vec![projection.layer.clone(), linear.layers[0].clone()],
+                });
+            }
+            let queue = &routes.mean_difference;
+            let fits = mean_difference::fit(self.workspace, source, self.train, &queue.paths)?;
+            (0..fits.len()).for_each(|path| report(queue, path, 0));
+            queue.file(fits.into_iter().map(|fit| vec![fit]).collect(), out, |_, linear| linear.clone());
         }
-        let queue = &routes.mean_difference;
-        let fits = mean_difference::fit(source, self.train, &queue.paths)?;
-        (0..fits.len()).for_each(|path| report(queue, path, 0));
-        queue.file(fits.into_iter().map(|fit| vec![fit]).collect(), out, |_, linear| linear.clone());
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Batched solvers: label sets in; a fit and the reason it stopped, for each probe, out.
 
+mod axes;
 mod basis;
 mod census;
 mod convex;
@@ -12,8 +13,9 @@ mod predict;
 mod probe;
 mod random_features;
 mod ridge;
+mod workspace;
 
-pub use basis::Design;
+pub use basis::{Design, Footprint};
 pub use grid::{Grid, Optimizer, Setting};
 pub use job::{Fit, Job, Source, Streams, Target};
 pub use kernels::Status;
@@ -21,6 +23,7 @@ pub use predict::predict;
 pub use probe::{Dense, Probe};
 pub use probe_core::Architecture;
 pub use random_features::Projection;
+pub use workspace::Workspace;
 
 /// Why a layer could not be fitted.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +31,14 @@ pub enum TrainError {
     /// The eigensolver gave up.
     #[error("the eigendecomposition of the features did not converge")]
     Basis,
+    /// There was no room for a layer's rows.
+    #[error("cannot set aside {bytes} bytes for its rows, in memory or beside the results: {cause}")]
+    Scratch {
+        /// How many.
+        bytes: usize,
+        /// What the system said.
+        cause: std::io::Error,
+    },
     /// The device failed.
     #[error(transparent)]
     Device(#[from] kernels::DeviceError),

@@ -1,13 +1,16 @@
 //! Fitting every logistic regression of a layer, in as few stacks as the device allows.
 
-use kernels::{Features, Solution, Status, VECTORS_PER_OUTPUT, outputs};
+use kernels::{Problem, Problems, Solution, Status, outputs};
+use rayon::prelude::*;
 
 use crate::census::Census;
 use crate::convex::Path;
 use crate::{Design, Fit, Job, Probe, TrainError};
 
-/// Wider stacks are no faster.
-const MAX_STACK_OUTPUTS: usize = 4096;
+/// Past its leading axes a sketched basis hides flat directions from the estimate of the gap, so that must be smaller.
+const SKETCH_STRICTNESS: f32 = 0.1;
+/// Fits that are turned back from the basis in one product.
+const RESTORED_AT_ONCE: usize = 256;
 
 pub(crate) struct Request<'a> {
     pub path: &'a Path<'a>,
@@ -15,65 +18,55 @@ pub(crate) struct Request<'a> {
     pub balance: bool,
 }
 
-/// Each request's fits, in the order of its penalties. `on_fit(request, penalty)` is called as each one ends.
+/// For each of `designs`, which have one shape, each request's fits in the order of its penalties.
+///
+/// `on_fit(request, penalty)` is called as each one ends.
 pub(crate) fn fit(
     job: Job,
-    design: Design,
+    designs: &[Design],
     requests: &[Request],
-    on_fit: impl Fn(usize, usize),
-) -> Result<Vec<Vec<Fit>>, TrainError> {
-    let Design { features, mean_squares, basis } = design;
-    let ([rows, rotated_width], width) = (features.shape(), basis.width());
-    let features = Features::new(job.device, features, mean_squares)?;
+    on_fit: &(dyn Fn(usize, usize) + Sync),
+) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+    let (width, [_, rotated_width]) = (designs[0].width(), designs[0].features.values.shape());
     let census = |request: &Request| Census::new(request.path.target.on(job.train), request.classes, request.balance);
-    let censuses: Vec<Census> = requests.iter().map(census).collect();
-    let mut fits = vec![Vec::new(); requests.len()];
-
+    let censuses: Vec<Census> = requests.par_iter().map(census).collect();
     let (solvable, trivial): (Vec<_>, Vec<_>) = (0..requests.len()).partition(|&at| censuses[at].present.len() > 1);
-    for request in trivial {
-        fits[request] = vec![trivial_fit(&censuses[request], width); requests[request].path.l2.len()];
-        (0..fits[request].len()).for_each(|penalty| on_fit(request, penalty));
-    }
 
-    let longest_path = requests.iter().map(|request| request.path.l2.len()).max().unwrap_or(0);
-    let values_per_output = rows.max(rotated_width * VECTORS_PER_OUTPUT.max(2 * longest_path));
-    let capacity = (job.device.buffer_len() / values_per_output).min(MAX_STACK_OUTPUTS);
-    for members in stacks(&solvable, capacity, |request| outputs(censuses[request].present.len())) {
-        let problem = |&request: &usize| censuses[request].problem(requests[request].path, job.train, rotated_width);
-        let mut stack = features.stack(members.iter().map(problem).collect())?;
-        while !stack.is_done() {
-            stack.advance()?.into_iter().for_each(|(problem, penalty)| on_fit(members[problem], penalty));
+    let strictness = if designs[0].is_sketched() { SKETCH_STRICTNESS } else { 1.0 };
+    let make = |index: usize| {
+        let problem = censuses[solvable[index]].problem(requests[solvable[index]].path, job.train, rotated_width);
+        Problem { tolerance: strictness * problem.tolerance, ..problem }
+    };
+    let problems = Problems {
+        outputs: solvable.iter().map(|&request| outputs(censuses[request].present.len())).collect(),
+        penalties: requests.iter().map(|request| request.path.l2.len()).max().unwrap_or(0),
+        make: &make,
+        on_fit: &|problem, penalty| on_fit(solvable[problem], penalty),
+        room: job.workspace.stack_bytes,
+        feature_room: job.workspace.device_bytes,
+    };
+    let layers: Vec<_> = designs.iter().map(|design| &design.features).collect();
+
+    let of_layer = |(design, solutions): (&Design, Vec<Solution>)| {
+        let mut fits = vec![Vec::new(); requests.len()];
+        for &request in &trivial {
+            fits[request] = vec![trivial_fit(&censuses[request], width); requests[request].path.l2.len()];
+            (0..fits[request].len()).for_each(|penalty| on_fit(request, penalty));
         }
-        let solutions = stack.into_solutions()?;
-
-        let restored =
-            basis.restore(&solutions.iter().flat_map(|solution| solution.weights.rows()).collect::<Vec<_>>());
-        let mut first = 0;
-        for Solution { problem, weights, objective, iterations, status, correct, .. } in solutions {
-            let (census, count) = (&censuses[members[problem]], weights.shape()[0]);
-            let probe = Probe::linear(census.expand(width, Some(restored.outputs(first, count))));
-            let (objective, headline) = (Some(objective.into()), Some(correct as f64 / census.rows() as f64));
-            fits[members[problem]].push(Fit { probe, objective, headline, iterations, status });
-            first += count;
-        }
-    }
-    Ok(fits)
-}
-
-/// Cuts `targets` into runs of at most `capacity` outputs. A target wider than that runs alone.
-pub(crate) fn stacks(targets: &[usize], capacity: usize, outputs: impl Fn(usize) -> usize) -> Vec<Vec<usize>> {
-    let (mut stacks, mut filled) = (Vec::<Vec<usize>>::new(), 0);
-    for &target in targets {
-        filled += outputs(target);
-        match stacks.last_mut() {
-            Some(stack) if filled <= capacity => stack.push(target),
-            _ => {
-                stacks.push(vec![target]);
-                filled = outputs(target);
+        for solutions in solutions.chunks(RESTORED_AT_ONCE) {
+            let weights: Vec<_> = solutions.iter().flat_map(|solution| solution.weights.rows()).collect();
+            let (restored, mut first) = (design.restore(&weights), 0);
+            for &Solution { problem, ref weights, objective, iterations, status, correct, .. } in solutions {
+                let (census, count) = (&censuses[solvable[problem]], weights.shape()[0]);
+                let probe = Probe::linear(census.expand(width, Some(restored.outputs(first, count))));
+                let (objective, headline) = (Some(objective.into()), Some(correct as f64 / census.rows() as f64));
+                fits[solvable[problem]].push(Fit { probe, objective, headline, iterations, status });
+                first += count;
             }
         }
-    }
-    stacks
+        fits
+    };
+    Ok(designs.iter().zip(problems.solve(job.workspace.device, &layers)?).map(of_layer).collect())
 }
 
 /// A control task with few types, or an early block, can give the training rows one class or none.
@@ -85,15 +78,5 @@ pub(crate) fn trivial_fit(census: &Census, width: usize) -> Fit {
         headline,
         iterations: 0,
         status: Status::Converged,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn stacks_fill_to_capacity_and_lose_no_target() {
-        let outputs = [3, 3, 1, 9, 2, 5];
-        let stacks = super::stacks(&[0, 1, 2, 3, 4, 5], 7, |target| outputs[target]);
-        assert_eq!(stacks, [vec![0, 1, 2], vec![3], vec![4, 5]]);
     }
 }

@@ -1,31 +1,48 @@
 //! Probes whose direction is a difference of means. Only a scale and an intercept are fitted along it.
 
 use analysis::{Predictions, Space};
-use kernels::{Matrix, Packed, Status, outputs, product};
+use kernels::{Matrix, Operator, Status, outputs};
 use rayon::prelude::*;
 
+use crate::axes::TILE_ROWS;
 use crate::census::{Census, intercepts};
 use crate::convex::{Path, untrained};
 use crate::logistic::trivial_fit;
 use crate::predict::training_figures;
-use crate::{Dense, Fit, Probe, Source, Target, TrainError};
+use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};
 
 /// The fit of each path's label set.
-pub(crate) fn fit(source: &dyn Source, rows: &[usize], paths: &[Path]) -> Result<Vec<Fit>, TrainError> {
+pub(crate) fn fit(
+    workspace: Workspace,
+    source: &dyn Source,
+    rows: &[usize],
+    paths: &[Path],
+) -> Result<Vec<Fit>, TrainError> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
-    let features = source.read(rows)?;
-    let layer =
-        Layer { rows, width: source.width(), to_outputs: features.to_outputs(), to_gradients: features.to_gradients() };
-    Ok(paths.par_iter().map(|path| layer.fit(path.target)).collect())
+    let mut features;
+    if source.is_sparse() {
+        features = Operator::new(&source.read(rows)?);
+    } else {
+        features = workspace.blank([rows.len(), source.width()])?;
+        for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
+            features.fill(index * TILE_ROWS, &source.read(tile)?.dense()?);
+        }
+    }
+    let layer = Layer { rows, width: source.width(), features };
+    let widest = paths.iter().map(|path| path.target.space.outputs()).max().unwrap_or(1);
+    let at_once = (workspace.buffer_len(3) / (rows.len() * (widest + 1))).max(1);
+    Ok(paths
+        .chunks(at_once)
+        .flat_map(|paths| paths.par_iter().map(|path| layer.fit(path.target)).collect::<Vec<_>>())
+        .collect())
 }
 
 struct Layer<'a> {
     rows: &'a [usize],
     width: usize,
-    to_outputs: Packed,
-    to_gradients: Packed,
+    features: Operator,
 }
 
 impl Layer<'_> {
@@ -44,7 +61,7 @@ impl Layer<'_> {
                 self.covariance(&labels, values.scales.len(), |label, column| values.of(label)[column].into())
             }
         };
-        let mut outputs = product(&layer.weight, &self.to_outputs).transposed();
+        let mut outputs = self.features.outputs(&layer.weight).transposed();
         outputs.rows_mut().for_each(|row| row.iter_mut().zip(&layer.bias).for_each(|(output, bias)| *output += bias));
         let (objective, headline) =
             training_figures(target.space, &Predictions::new(target.space, labels.into_iter(), outputs.into_values()));
@@ -61,8 +78,8 @@ impl Layer<'_> {
         let contrasts = Matrix::from_fn(count, labels.len(), |output, row| {
             labels[row].map_or(0.0, |label| contrast(output, label) as f32)
         });
-        let directions = product(&contrasts, &self.to_gradients);
-        let projections = product(&directions, &self.to_outputs);
+        let directions = self.features.gradients(&contrasts);
+        let projections = self.features.outputs(&directions);
         (directions, projections)
     }
 

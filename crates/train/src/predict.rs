@@ -3,22 +3,25 @@
 use std::sync::Arc;
 
 use analysis::{Predictions, Space};
-use kernels::{Device, Matrix, Rows, product};
+use kernels::{Device, DeviceError, Rows, product};
 use probe_core::{Architecture, LinearProbes, Probes};
 use rayon::prelude::*;
 
 use crate::census::Census;
-use crate::{Dense, Probe, Source, TrainError};
+use crate::{Dense, Probe, Source, TrainError, Workspace};
 
 /// The most rows of one product, and the most units in any layer of its stack.
 const TILE_ROWS: usize = 1024;
 const STACK_UNITS: usize = 2048;
 /// The most outputs that a stack keeps, over all the rows.
 const STACK_VALUES: usize = 1 << 24;
+/// How much of a GPU's work the CPU does again, and the share of the largest output by which they may differ.
+const RECHECKED_ROWS: usize = 16;
+const RECHECK_TOLERANCE: f32 = 1e-2;
 
 /// `finish(probe, outputs)` for each of `probes`, whose outputs on `rows` come row after row.
 pub fn predict<T: Send>(
-    device: &Device,
+    workspace: Workspace,
     source: &dyn Source,
     rows: &[usize],
     probes: &[&Probe],
@@ -37,26 +40,30 @@ pub fn predict<T: Send>(
         }
     }
 
-    let mut results: Vec<(usize, T)> = Vec::with_capacity(probes.len());
-    for members in kinds.iter().flat_map(|alike| alike.chunks(capacity(probes[alike[0]], rows.len()))) {
-        let stack = Stack::new(device, &members.iter().map(|&index| probes[index]).collect::<Vec<_>>());
-        let apply = |rows| stack.apply(source.read(rows)?);
+    let (device, mut results) = (workspace.device, Vec::<(usize, T)>::with_capacity(probes.len()));
+    let capacity = |alike: &[usize]| capacity(workspace, probes[alike[0]], rows.len());
+    for members in kinds.iter().flat_map(|alike| alike.chunks(capacity(alike))) {
+        let stacked: Vec<&Probe> = members.iter().map(|&index| probes[index]).collect();
+        let (stack, outputs) = (Stack::new(device, &stacked), stacked[0].outputs());
         // A GPU is parallel within a tile, and several at once would disturb its autotuning.
-        let tiles: Result<Vec<Vec<f32>>, _> = match device.is_gpu() {
-            true => rows.chunks(TILE_ROWS).map(apply).collect(),
-            false => rows.par_chunks(TILE_ROWS).map(apply).collect(),
-        };
-        let (tiles, outputs) = (tiles?, probes[members[0]].outputs());
-        results.par_extend(members.par_iter().enumerate().map(|(place, &index)| {
-            let mut values = Vec::with_capacity(rows.len() * outputs);
-            for tile in &tiles {
-                let len = tile.len() / members.len();
-                values.extend(
-                    Matrix::new(outputs, len / outputs, tile[place * len..][..len].to_vec()).transposed().values(),
-                );
-            }
-            (index, finish(index, values))
-        }));
+        let tile_values = TILE_ROWS * (source.width() + members.len() * widest(stacked[0]));
+        let at_once = if device.is_gpu() { 1 } else { workspace.buffer_len(8) / tile_values };
+        let mut values: Vec<Vec<f32>> = members.iter().map(|_| Vec::with_capacity(rows.len() * outputs)).collect();
+        for rows in rows.chunks(TILE_ROWS * at_once.clamp(1, 4 * rayon::current_num_threads())) {
+            let tiles = rows.par_chunks(TILE_ROWS).map(|rows| stack.apply(source.read(rows)?));
+            let tiles = tiles.collect::<Result<Vec<Vec<f32>>, _>>()?;
+            values.par_iter_mut().enumerate().for_each(|(place, values)| {
+                for tile in &tiles {
+                    let rows = tile.len() / members.len() / outputs;
+                    let own = &tile[place * outputs * rows..][..outputs * rows];
+                    (0..rows).for_each(|row| values.extend(own[row..].iter().step_by(rows)));
+                }
+            });
+        }
+        if device.is_gpu() {
+            recheck(Workspace { device: &device.host(), ..workspace }, source, rows, stacked[0], &values[0])?;
+        }
+        results.par_extend(members.par_iter().zip(values).map(|(&index, values)| (index, finish(index, values))));
     }
     results.sort_by_key(|&(index, _)| index);
     Ok(results.into_iter().map(|(_, result)| result).collect())
@@ -66,49 +73,91 @@ fn shares_first(probe: &Probe) -> bool {
     matches!(probe.architecture, Architecture::RandomFeatures(_))
 }
 
+/// Holds the first of a GPU's `outputs` to the CPU's.
+fn recheck(
+    host: Workspace,
+    source: &dyn Source,
+    rows: &[usize],
+    probe: &Probe,
+    outputs: &[f32],
+) -> Result<(), TrainError> {
+    let keep: fn(usize, Vec<f32>) -> Vec<f32> = |_, outputs| outputs;
+    let expected = predict(host, source, &rows[..rows.len().min(RECHECKED_ROWS)], &[probe], keep)?.concat();
+    // Where outputs overflow, as a diverged probe's do, the devices need not agree.
+    let allowed = RECHECK_TOLERANCE * expected.iter().map(|value| value.abs()).fold(1.0, f32::max);
+    let is_tame = expected.iter().all(|value| value.abs() < 1e12);
+    match expected
+        .iter()
+        .zip(outputs)
+        .find(|&(here, there)| is_tame && (there.is_nan() || (here - there).abs() > allowed))
+    {
+        Some((here, there)) => Err(DeviceError::Mismatch(format!("an output is {there} there and {here} here")).into()),
+        None => Ok(()),
+    }
+}
+
+fn own_layers(probe: &Probe) -> impl Iterator<Item = &Dense> {
+    probe.layers[usize::from(shares_first(probe))..].iter().map(|layer| &**layer)
+}
+
+fn widest(probe: &Probe) -> usize {
+    own_layers(probe).map(|layer| layer.bias.len()).fold(1, usize::max)
+}
+
 /// How many probes like this one a stack takes.
-fn capacity(probe: &Probe, rows: usize) -> usize {
-    let own = &probe.layers[usize::from(shares_first(probe))..];
-    let most = |size: fn(&Dense) -> usize| own.iter().map(|layer| size(layer)).max().unwrap_or(1).max(1);
-    let values = most(|layer| layer.weight.values().len()).max(rows * probe.outputs());
-    (STACK_UNITS / most(|layer| layer.bias.len())).min(STACK_VALUES / values).max(1)
+fn capacity(workspace: Workspace, probe: &Probe, rows: usize) -> usize {
+    let weights = own_layers(probe).map(|layer| layer.weight.values().len()).fold(1, usize::max);
+    // What `finish` makes of a probe's outputs can be several times their size.
+    let values = weights.max(rows * (probe.outputs() + 1)).max(TILE_ROWS * widest(probe));
+    (STACK_UNITS / widest(probe)).min(STACK_VALUES.min(workspace.buffer_len(6)) / values).max(1)
 }
 
 struct Stack<'a> {
     device: &'a Device,
     architecture: Architecture,
-    layers: Vec<LinearProbes>,
+    first: First,
+    rest: Vec<LinearProbes>,
+}
+
+/// The first layer has nearly all of the work. The solver's product is faster than the CPU backends', takes sparse
+/// rows, and gives a probe the same bits in any stack.
+#[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
+enum First {
+    Host { probes: usize, layer: Dense },
+    Gpu(LinearProbes),
 }
 
 impl<'a> Stack<'a> {
     fn new(device: &'a Device, probes: &[&Probe]) -> Self {
-        let layer = |depth: usize| {
+        let layers = |depth: usize| {
             let owners = if depth == 0 && shares_first(probes[0]) { &probes[..1] } else { probes };
-            Dense::stack(&owners.iter().map(|probe| &*probe.layers[depth]).collect::<Vec<_>>(), device.burn())
+            owners.iter().map(|probe| &*probe.layers[depth]).collect::<Vec<_>>()
         };
-        Self {
-            device,
-            architecture: probes[0].architecture.clone(),
-            layers: (0..probes[0].layers.len()).map(layer).collect(),
-        }
+        let first = match device.is_gpu() {
+            true => First::Gpu(Dense::stack(&layers(0), device.burn())),
+            false => First::Host { probes: layers(0).len(), layer: Dense::joined(&layers(0)) },
+        };
+        let rest = (1..probes[0].layers.len()).map(|depth| Dense::stack(&layers(depth), device.burn())).collect();
+        Self { device, architecture: probes[0].architecture.clone(), first, rest }
     }
 
     /// `[probes, outputs, rows]`
     fn apply(&self, rows: Rows) -> Result<Vec<f32>, TrainError> {
-        let ([count, width], first) = (rows.shape(), &self.layers[0]);
-        let first = match rows {
-            Rows::Dense(rows) => {
-                first.forward_columns(self.device.tensor(rows.transposed().into_values(), [1, width, count]))
+        let [count, width] = rows.shape();
+        let first = match &self.first {
+            First::Gpu(layer) => {
+                layer.forward_columns(self.device.tensor(rows.dense()?.transposed().into_values(), [1, width, count]))
             }
-            // Burn has no sparse tensors.
-            sparse => {
-                let [probes, units, _] = first.weight.dims();
-                let weight = Matrix::new(probes * units, width, Device::read(first.weight.val())?);
-                let products = product(&weight, &sparse.to_outputs()).into_values();
-                self.device.tensor(products, [probes, units, count]) + first.bias.val().unsqueeze_dim(2)
+            First::Host { probes, layer } => {
+                let mut units = product(&layer.weight, &rows.to_outputs());
+                units.rows_mut().zip(&layer.bias).for_each(|(row, bias)| row.iter_mut().for_each(|unit| *unit += bias));
+                if self.rest.is_empty() {
+                    return Ok(units.into_values());
+                }
+                self.device.tensor(units.into_values(), [*probes, layer.bias.len() / probes, count])
             }
         };
-        Ok(Device::read(self.architecture.finish(first, &self.layers[1..], |hidden| hidden))?)
+        Ok(Device::read(self.architecture.finish(first, &self.rest, |hidden| hidden))?)
     }
 }
 
@@ -127,4 +176,35 @@ pub(crate) fn training_figures(space: &Space, predictions: &Predictions) -> (Opt
         _ => score.loss,
     };
     (Some(loss), score.headline)
+}
+
+#[cfg(test)]
+mod tests {
+    use kernels::{Backend, Matrix};
+
+    use super::*;
+
+    struct Ones;
+
+    impl Source for Ones {
+        fn width(&self) -> usize {
+            2
+        }
+
+        fn total_variance(&self) -> f64 {
+            2.0
+        }
+
+        fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+            Ok(Rows::Dense(Matrix::from_fn(rows.len(), 2, |_, _| 1.0)))
+        }
+    }
+
+    #[test]
+    fn the_recheck_refuses_outputs_that_the_cpu_does_not_give() {
+        let probe = Probe::linear(Dense { weight: Matrix::new(1, 2, vec![1.0, 2.0]), bias: vec![4.0] });
+        let device = Device::open(Backend::Cpu, None).unwrap();
+        let holds = |second| recheck(Workspace::ample(&device), &Ones, &[0, 1], &probe, &[7.0, second]).is_ok();
+        assert_eq!([7.001, 7.5, f32::NAN].map(holds), [true, false, false]);
+    }
 }

@@ -46,16 +46,20 @@ impl Dense {
         self.weight.rows().map(|row| row.iter().map(|&weight| f64::from(weight).powi(2)).sum())
     }
 
-    /// At least one layer, all of one shape, as a Burn module.
-    pub(crate) fn stack(layers: &[&Self], device: &Device) -> LinearProbes {
+    /// At least one layer, all of one shape, as one with all of their outputs.
+    pub(crate) fn joined(layers: &[&Self]) -> Self {
         let [outputs, inputs] = layers[0].weight.shape();
         let joined = |part: fn(&Self) -> &[f32]| layers.iter().map(|layer| part(layer)).collect::<Vec<_>>().concat();
+        let weight = Matrix::new(layers.len() * outputs, inputs, joined(|layer| layer.weight.values()));
+        Self { weight, bias: joined(|layer| &layer.bias) }
+    }
+
+    /// The same layers as a Burn module.
+    pub(crate) fn stack(layers: &[&Self], device: &Device) -> LinearProbes {
+        let ([outputs, inputs], Self { weight, bias }) = (layers[0].weight.shape(), Self::joined(layers));
         LinearProbes::new(
-            Tensor::from_data(
-                TensorData::new(joined(|layer| layer.weight.values()), [layers.len(), outputs, inputs]),
-                device,
-            ),
-            Tensor::from_data(TensorData::new(joined(|layer| &layer.bias), [layers.len(), outputs]), device),
+            Tensor::from_data(TensorData::new(weight.into_values(), [layers.len(), outputs, inputs]), device),
+            Tensor::from_data(TensorData::new(bias, [layers.len(), outputs]), device),
         )
     }
 }

@@ -1,25 +1,49 @@
 //! Ridge regression. In a layer's basis the features are orthogonal, so one product solves every column and penalty.
 
 use analysis::Values;
-use kernels::{Matrix, Packed, Rows, Status, product};
+use kernels::{Features, Matrix, Status, runs};
 use rayon::prelude::*;
 
 use crate::convex::Path;
-use crate::{Design, Fit, Probe};
+use crate::{Design, Fit, Probe, Workspace};
 
 /// Each request's fits, in the order of its penalties. Every one has a label on each of `rows`, the design's rows.
-pub(crate) fn fit(design: &Design, rows: &[usize], requests: &[(&Path, &Values)]) -> Vec<Vec<Fit>> {
-    let to_gradients = design.features.to_gradients();
-    let to_outputs = matches!(design.features, Rows::Sparse(_)).then(|| design.features.to_outputs());
-    let system = System { design, to_gradients, to_outputs, rows: rows.len() as f32 };
-    requests.par_iter().map(|&(path, values)| system.fit_path(rows, path, values)).collect()
+pub(crate) fn fit(
+    workspace: Workspace,
+    design: &Design,
+    rows: &[usize],
+    requests: &[(&Path, &Values)],
+) -> Vec<Vec<Fit>> {
+    let system = System { design, features: &design.features, rows: rows.len() as f32 };
+    let (capacity, mut fits) = (workspace.buffer_len(3) / rows.len(), Vec::new());
+    for members in runs(0..requests.len(), capacity, |request| requests[request].1.scales.len()) {
+        let members = &requests[members[0]..][..members.len()];
+        let by_column = |&(path, values): &(&Path, &Values)| {
+            let wanted: Vec<&[f32]> = path.target.on(rows).flatten().map(|label| values.of(label)).collect();
+            Matrix::new(rows.len(), values.scales.len(), wanted.concat()).transposed().into_values()
+        };
+        let wanted = members.par_iter().map(by_column).collect::<Vec<_>>().concat();
+        let wanted = Matrix::new(wanted.len() / rows.len(), rows.len(), wanted);
+        let pulls = system.mean_gradients(&wanted);
+
+        let firsts =
+            members.iter().scan(0, |next, (_, values)| Some(std::mem::replace(next, *next + values.scales.len())));
+        fits.par_extend(members.par_iter().zip(firsts.collect::<Vec<_>>()).map(|(&(path, values), first)| {
+            let own = first..first + values.scales.len();
+            let pulls = Matrix::from_fn(own.len(), pulls.shape()[1], |column, at| pulls.row(first + column)[at]);
+            let moments = own.map(|column| wanted.row(column)).map(|wanted| {
+                [wanted.iter().copied().map(f64::from).sum(), dot(wanted, wanted)]
+                    .map(|sum: f64| sum / rows.len() as f64)
+            });
+            system.fit_path(path, values, &pulls, &moments.collect::<Vec<_>>())
+        }));
+    }
+    fits
 }
 
 struct System<'a> {
     design: &'a Design,
-    to_gradients: Packed,
-    /// Only for sparse features, which are not orthogonal.
-    to_outputs: Option<Packed>,
+    features: &'a Features,
     rows: f32,
 }
 
@@ -28,31 +52,27 @@ fn dot(a: &[f32], b: &[f32]) -> f64 {
 }
 
 impl System<'_> {
-    fn fit_path(&self, rows: &[usize], path: &Path, values: &Values) -> Vec<Fit> {
-        let columns = values.scales.len();
-        let wanted: Vec<&[f32]> = path.target.on(rows).flatten().map(|label| values.of(label)).collect();
-        let wanted = Matrix::new(rows.len(), columns, wanted.concat());
-        let (means, squares) = (wanted.column_means(f64::from), wanted.column_means(|value| f64::from(value).powi(2)));
-        let pulls = self.mean_gradients(&wanted.transposed());
-
+    /// `pulls` are Xᵀy/n, and `moments` each column's mean and mean square.
+    fn fit_path(&self, path: &Path, values: &Values, pulls: &Matrix, moments: &[[f64; 2]]) -> Vec<Fit> {
+        let columns = moments.len();
         let mut weights = Matrix::zeros(columns, pulls.shape()[1]);
         let fit = |&l2: &f64| {
-            let (iterations, status) = match &self.to_outputs {
-                Some(to_outputs) => self.iterate(to_outputs, &mut weights, &pulls, l2 as f32, path),
-                None => {
-                    weights = self.divided(&pulls, l2 as f32);
-                    (0, Status::Converged)
-                }
+            let (iterations, status) = if self.design.is_exact() {
+                weights = self.divided(pulls, l2 as f32);
+                (0, Status::Converged)
+            } else {
+                self.iterate(&mut weights, pulls, l2 as f32, path)
             };
             // At the optimum the mean squared error and twice the penalty add up to yᵀy/n − wᵀXᵀy/n.
             let (mut objective, mut explained) = (0.0, 0.0);
             for (column, (weights, pulls)) in weights.rows().zip(pulls.rows()).enumerate() {
-                let left = (squares[column] - dot(weights, pulls)).max(0.0);
+                let [mean, square] = moments[column];
+                let left = (square - dot(weights, pulls)).max(0.0);
                 objective += 0.5 * left * values.scales[column].powi(2);
                 let error = (left - l2 * dot(&weights[1..], &weights[1..])).max(0.0);
-                explained += 1.0 - error / (squares[column] - means[column].powi(2));
+                explained += 1.0 - error / (square - mean * mean);
             }
-            let probe = Probe::linear(self.design.basis.restore(&weights.rows().collect::<Vec<_>>()));
+            let probe = Probe::linear(self.design.restore(&weights.rows().collect::<Vec<_>>()));
             let headline = Some(explained / columns as f64).filter(|score| score.is_finite());
             Fit { probe, objective: Some(objective), headline, iterations, status }
         };
@@ -61,7 +81,7 @@ impl System<'_> {
 
     /// `Xᵀ · residuals / n` for each row of `residuals`.
     fn mean_gradients(&self, residuals: &Matrix) -> Matrix {
-        let mut gradients = product(residuals, &self.to_gradients);
+        let mut gradients = self.features.values.gradients(residuals);
         gradients.rows_mut().flatten().for_each(|gradient| *gradient /= self.rows);
         gradients
     }
@@ -70,19 +90,12 @@ impl System<'_> {
     fn divided(&self, pulls: &Matrix, l2: f32) -> Matrix {
         let [columns, width] = pulls.shape();
         Matrix::from_fn(columns, width, |column, at| {
-            pulls.row(column)[at] / (self.design.mean_squares[at] + penalty_at(at, l2))
+            pulls.row(column)[at] / (self.features.mean_squares[at] + penalty_at(at, l2))
         })
     }
 
     /// Conjugate gradients from `weights`, for each column apart, until the gap is within the tolerance of the gain.
-    fn iterate(
-        &self,
-        to_outputs: &Packed,
-        weights: &mut Matrix,
-        pulls: &Matrix,
-        l2: f32,
-        path: &Path,
-    ) -> (u32, Status) {
+    fn iterate(&self, weights: &mut Matrix, pulls: &Matrix, l2: f32, path: &Path) -> (u32, Status) {
         let ([columns, width], grid) = (pulls.shape(), path.target.grid);
         let combine = |a: &Matrix, factors: &[f32], b: &Matrix| {
             Matrix::from_fn(columns, width, |column, at| a.row(column)[at] + factors[column] * b.row(column)[at])
@@ -92,7 +105,7 @@ impl System<'_> {
             a.iter().zip(b).map(|(a, &b)| if b > 0.0 { (sign * a / b) as f32 } else { 0.0 }).collect::<Vec<_>>()
         };
         let curve = |vectors: &Matrix| {
-            let bent = self.mean_gradients(&product(vectors, to_outputs));
+            let bent = self.mean_gradients(&self.features.values.outputs(vectors));
             Matrix::from_fn(columns, width, |column, at| {
                 bent.row(column)[at] + penalty_at(at, l2) * vectors.row(column)[at]
             })

@@ -13,7 +13,7 @@ use crate::{Matrix, Problem, Solution};
 const TILES_PER_TASK: usize = 4;
 
 pub(crate) struct Lane {
-    index: usize,
+    pub(super) index: usize,
     problem: Problem,
     pub(crate) state: [f32; STATE_LEN],
     pub(crate) lbfgs: Lbfgs,

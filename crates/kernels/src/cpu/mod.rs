@@ -6,66 +6,71 @@
 pub(crate) mod fused;
 mod lane;
 mod lbfgs;
+pub(crate) mod packed;
 pub(crate) mod product;
 pub(crate) mod simd;
 
 use rayon::prelude::*;
 
-use crate::{DeviceError, Problem, Rows, Solution, Stack};
+use crate::{Features, Meter, Problem, Problems, Solution};
 use lane::Lane;
-use product::{Packed, multiply};
+use product::multiply;
 
-/// The features packed twice, once for each of an iteration's products.
-pub(crate) struct Features {
-    to_logits: Packed,
-    to_gradient: Packed,
-    mean_squares: Vec<f32>,
-}
+/// Wider stacks are no faster, and their histories leave the cache.
+const MAX_STACK_OUTPUTS: usize = 576;
 
-impl Features {
-    pub(crate) fn new(values: &Rows, mean_squares: Vec<f32>) -> Self {
-        Self { to_logits: values.to_outputs(), to_gradient: values.to_gradients(), mean_squares }
+/// Fits all of `problems`. As one leaves the stack the next takes its place, so the products stay wide.
+pub(crate) fn solve(features: &Features, problems: &Problems, meter: &Meter) -> Vec<Solution> {
+    let mut stack = CpuStack { features, lanes: Vec::new() };
+    let (mut solutions, mut next) = (Vec::new(), 0);
+    let size = |problem: usize| [problems.outputs[problem], problems.bytes(features.values.shape(), problem)];
+    loop {
+        let add = |total: [usize; 2], problem| [0, 1].map(|part| total[part] + size(problem)[part]);
+        let (mut filled, first) = (stack.lanes.iter().map(|lane| lane.index).fold([0; 2], add), next);
+        while next < problems.outputs.len() {
+            let [outputs, bytes] = add(filled, next);
+            if filled[0] > 0 && (outputs > MAX_STACK_OUTPUTS || bytes > problems.room) {
+                break;
+            }
+            (filled, next) = ([outputs, bytes], next + 1);
+        }
+        stack.lanes.par_extend((first..next).into_par_iter().map(|index| Lane::new(index, (problems.make)(index))));
+        if stack.lanes.is_empty() {
+            return solutions;
+        }
+        meter.count_iteration(filled[0], features.values.shape());
+        stack.step();
+        let ended = stack.turn();
+        ended.iter().for_each(|solution| (problems.on_fit)(solution.problem, solution.penalty));
+        solutions.extend(ended);
     }
 }
 
 pub(crate) struct CpuStack<'a> {
     features: &'a Features,
     pub(crate) lanes: Vec<Lane>,
-    solutions: Vec<Solution>,
 }
 
 impl<'a> CpuStack<'a> {
     pub(crate) fn new(features: &'a Features, problems: Vec<Problem>) -> Self {
-        let lanes = problems.into_par_iter().enumerate().map(|(index, problem)| Lane::new(index, problem)).collect();
-        Self { features, lanes, solutions: Vec::new() }
+        let lanes = problems.into_iter().enumerate().map(|(index, problem)| Lane::new(index, problem)).collect();
+        Self { features, lanes }
     }
 
     /// Moves every lane along its direction, and finds the loss and its gradient there.
     pub(crate) fn step(&mut self) {
         let (directions, changes) = self.lanes.iter_mut().flat_map(Lane::forward_rows).unzip();
-        multiply(directions, &self.features.to_logits, changes);
+        multiply(directions, &self.features.values.to_outputs, changes);
         self.lanes.par_iter_mut().for_each(Lane::search_and_step);
         let (residuals, gradients) = self.lanes.iter_mut().flat_map(Lane::backward_rows).unzip();
-        multiply(residuals, &self.features.to_gradient, gradients);
+        multiply(residuals, &self.features.values.to_gradients, gradients);
     }
-}
 
-impl Stack for CpuStack<'_> {
-    fn advance(&mut self) -> Result<Vec<(usize, usize)>, DeviceError> {
-        self.step();
-        let earlier = self.solutions.len();
-        self.solutions
-            .par_extend(self.lanes.par_iter_mut().flat_map_iter(|lane| lane.turn(&self.features.mean_squares)));
+    /// Picks every lane's next direction, and returns the fits that have ended.
+    pub(crate) fn turn(&mut self) -> Vec<Solution> {
+        let ended = self.lanes.par_iter_mut().flat_map_iter(|lane| lane.turn(&self.features.mean_squares)).collect();
         self.lanes.retain(|lane| !lane.is_done());
-        Ok(self.solutions[earlier..].iter().map(|solution| (solution.problem, solution.penalty)).collect())
-    }
-
-    fn into_solutions(self: Box<Self>) -> Result<Vec<Solution>, DeviceError> {
-        Ok(self.solutions)
-    }
-
-    fn is_done(&self) -> bool {
-        self.lanes.is_empty()
+        ended
     }
 }
 

@@ -7,10 +7,9 @@ use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::column_blocks;
-use crate::{Matrix, Sparse};
+use super::packed::{PANEL, Packed, PanelRow};
+use crate::Matrix;
 
-/// Columns of the right factor that the inner loop holds in registers.
-const PANEL: usize = 16;
 /// Rows of the left factor that the inner loop holds in registers.
 const STRIP: usize = 6;
 /// Terms summed in registers at a time: that much of a panel stays in the first-level cache.
@@ -18,64 +17,8 @@ const DEPTH: usize = 256;
 /// The most rows and panels of one thread's task, which then stays in the second-level cache.
 const TASK_ROWS: usize = 24 * STRIP;
 const TASK_PANELS: usize = 16;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct PanelRow([f32; PANEL]);
-
-/// The right factor of a product.
-pub struct Packed {
-    depth: usize,
-    width: usize,
-    /// `[panel][depth]`, with zeros past the last column.
-    panels: Vec<Vec<PanelRow>>,
-    /// In place of the panels, the transpose of a sparse factor.
-    sparse: Option<Sparse>,
-}
-
-impl Packed {
-    /// Packs `matrix`.
-    pub fn new(matrix: &Matrix) -> Self {
-        Self { width: matrix.shape()[1], ..Self::from_rows(&matrix.rows().collect::<Vec<_>>()) }
-    }
-
-    /// Packs the transpose of `matrix`.
-    pub fn transposed(matrix: &Matrix) -> Self {
-        Self { depth: matrix.shape()[1], ..Self::from_columns(&matrix.rows().collect::<Vec<_>>()) }
-    }
-
-    pub(crate) fn from_rows(rows: &[&[f32]]) -> Self {
-        Self::by_panel(rows.len(), rows.first().map_or(0, |row| row.len()), |first, count, panel| {
-            for (packed, row) in panel.iter_mut().zip(rows) {
-                packed.0[..count].copy_from_slice(&row[first..first + count]);
-            }
-        })
-    }
-
-    pub(crate) fn from_columns(columns: &[&[f32]]) -> Self {
-        Self::by_panel(columns.first().map_or(0, |column| column.len()), columns.len(), |first, count, panel| {
-            for offset in 0..count {
-                for (packed, &value) in panel.iter_mut().zip(columns[first + offset]) {
-                    packed.0[offset] = value;
-                }
-            }
-        })
-    }
-
-    pub(crate) fn from_transpose(sparse: Sparse) -> Self {
-        let [width, depth] = sparse.shape();
-        Self { depth, width, panels: Vec::new(), sparse: Some(sparse) }
-    }
-
-    fn by_panel(depth: usize, width: usize, fill: impl Fn(usize, usize, &mut [PanelRow]) + Sync) -> Self {
-        let panels = (0..width).into_par_iter().step_by(PANEL).map(|first| {
-            let mut panel = vec![PanelRow([0.0; PANEL]); depth];
-            fill(first, PANEL.min(width - first), &mut panel);
-            panel
-        });
-        Self { depth, width, panels: panels.collect(), sparse: None }
-    }
-}
+/// With the widest vectors, this many panels together fill the registers.
+const WIDE_PANELS: usize = 4;
 
 /// `left · right`, on all threads of the current pool.
 pub fn product(left: &Matrix, right: &Packed) -> Matrix {
@@ -86,11 +29,25 @@ pub fn product(left: &Matrix, right: &Packed) -> Matrix {
     out
 }
 
-/// Overwrites each row of `out` with that row of `left` times `right`.
+/// `xᵀ · x`, of which only the lower triangle is sure to be filled.
+pub fn lower_gram(x: &Matrix) -> Matrix {
+    const BAND: usize = STRIP * PANEL;
+    let (left, right, width) = (x.transposed(), Packed::new(x), x.shape()[1]);
+    let mut out = Matrix::zeros(width, width);
+    let mut rows: Vec<_> = left.rows().zip(out.rows_mut()).collect();
+    rows.par_chunks_mut(BAND).enumerate().rev().with_max_len(1).for_each(|(band, rows)| {
+        let (left, out) = rows.iter_mut().map(|(left, out)| (*left, &mut out[..width.min((band + 1) * BAND)])).unzip();
+        multiply(left, &right, out);
+    });
+    out
+}
+
+/// Overwrites each row of `out` with that row of `left` times `right`, or times as many of its columns as fit.
 pub(crate) fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32]>) {
+    let width = out.first().map_or(0, |row| row.len());
     assert!(left.len() == out.len() && left.iter().all(|row| row.len() == right.depth));
-    assert!(out.iter().all(|row| row.len() == right.width));
-    if let Some(sparse) = &right.sparse {
+    assert!(width <= right.width && out.iter().all(|row| row.len() == width));
+    if let Some(sparse) = right.sparse() {
         return sparse.apply(left, out);
     }
     if left.is_empty() {
@@ -99,17 +56,19 @@ pub(crate) fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32
     // How the output is shared out changes no entry, so it may follow the thread count.
     let row_tasks = left.len().div_ceil(TASK_ROWS);
     let rows = left.len().div_ceil(row_tasks).next_multiple_of(STRIP);
-    let panels = (right.panels.len() * row_tasks / (6 * rayon::current_num_threads())).clamp(1, TASK_PANELS);
+    let panels = (width.div_ceil(PANEL) * row_tasks / (3 * rayon::current_num_threads())).clamp(1, TASK_PANELS);
+    let panels = if panels > WIDE_PANELS { panels - panels % WIDE_PANELS } else { panels };
     left.par_chunks(rows).zip(out.par_chunks_mut(rows)).for_each(|(left, out)| {
         let blocks = column_blocks(out.iter_mut().map(|row| &mut **row), panels * PANEL);
-        let tasks = blocks.into_par_iter().zip(right.panels.par_chunks(panels)).with_max_len(1);
+        let tasks = blocks.into_par_iter().zip(right.panels().par_chunks(panels * right.depth)).with_max_len(1);
         tasks.for_each(|(out, panels)| Arch::new().dispatch(Task { left, panels, out }));
     });
 }
 
 struct Task<'a> {
     left: &'a [&'a [f32]],
-    panels: &'a [Vec<PanelRow>],
+    /// `[panel][depth]`
+    panels: &'a [PanelRow],
     out: Vec<&'a mut [f32]>,
 }
 
@@ -119,70 +78,105 @@ impl WithSimd for Task<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         match S::F32_LANES {
-            16 => self.run::<S, 1>(simd),
-            8 => self.run::<S, 2>(simd),
-            4 => self.run::<S, 4>(simd),
-            _ => self.run::<S, PANEL>(simd),
+            16 => self.run::<S, 1, WIDE_PANELS>(simd),
+            8 => self.run::<S, 2, 1>(simd),
+            4 => self.run::<S, 4, 1>(simd),
+            _ => self.run::<S, PANEL, 1>(simd),
         }
     }
 }
 
 impl Task<'_> {
-    /// A panel's row is `VECTORS` registers wide.
+    /// A panel's row is `VECTORS` registers wide, and `GROUP` panels are taken together where there are as many.
     #[inline(always)]
-    fn run<S: Simd, const VECTORS: usize>(mut self, simd: S) {
+    fn run<S: Simd, const VECTORS: usize, const GROUP: usize>(mut self, simd: S) {
         self.out.iter_mut().for_each(|row| row.fill(0.0));
-        let depth = self.left[0].len();
+        let (depth, panels) = (self.left[0].len(), self.out[0].len().div_ceil(PANEL));
         // Blocks of equal length, so that none is too short to repay its stores.
         let block = depth.div_ceil((depth / DEPTH).max(1)).max(1);
         for start in (0..depth).step_by(block) {
-            for (index, panel) in self.panels.iter().enumerate() {
-                let panel = &panel[start..depth.min(start + block)];
-                for (left, out) in self.left.chunks(STRIP).zip(self.out.chunks_mut(STRIP)) {
-                    let at = [start, index * PANEL];
-                    match left.len() {
-                        1 => add_strip::<S, VECTORS, 1>(simd, left, panel, out, at),
-                        2 => add_strip::<S, VECTORS, 2>(simd, left, panel, out, at),
-                        3 => add_strip::<S, VECTORS, 3>(simd, left, panel, out, at),
-                        4 => add_strip::<S, VECTORS, 4>(simd, left, panel, out, at),
-                        5 => add_strip::<S, VECTORS, 5>(simd, left, panel, out, at),
-                        _ => add_strip::<S, VECTORS, STRIP>(simd, left, panel, out, at),
-                    }
-                }
+            let terms = start..depth.min(start + block);
+            for first in (0..panels - panels % GROUP).step_by(GROUP) {
+                self.add_panels::<S, VECTORS, GROUP>(simd, first, terms.clone());
+            }
+            for first in panels - panels % GROUP..panels {
+                self.add_panels::<S, VECTORS, 1>(simd, first, terms.clone());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_panels<S: Simd, const VECTORS: usize, const GROUP: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        terms: std::ops::Range<usize>,
+    ) {
+        let (depth, at) = (self.left[0].len(), [terms.start, first * PANEL]);
+        let mut panels: [&[PanelRow]; GROUP] = [&[]; GROUP];
+        for (offset, panel) in panels.iter_mut().enumerate() {
+            *panel = &self.panels[(first + offset) * depth..][terms.clone()];
+        }
+        for (left, out) in self.left.chunks(STRIP).zip(self.out.chunks_mut(STRIP)) {
+            match left.len() {
+                1 => add_strip::<S, VECTORS, GROUP, 1>(simd, left, panels, out, at),
+                2 => add_strip::<S, VECTORS, GROUP, 2>(simd, left, panels, out, at),
+                3 => add_strip::<S, VECTORS, GROUP, 3>(simd, left, panels, out, at),
+                4 => add_strip::<S, VECTORS, GROUP, 4>(simd, left, panels, out, at),
+                5 => add_strip::<S, VECTORS, GROUP, 5>(simd, left, panels, out, at),
+                _ => add_strip::<S, VECTORS, GROUP, STRIP>(simd, left, panels, out, at),
             }
         }
     }
 }
 
-/// `out[.., column..] += left[.., start..] · panel`
+/// `out[.., column..] += left[.., start..] · panels`
 #[inline(always)]
-fn add_strip<S: Simd, const VECTORS: usize, const ROWS: usize>(
+#[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
+fn add_strip<S: Simd, const VECTORS: usize, const GROUP: usize, const ROWS: usize>(
     simd: S,
     left: &[&[f32]],
-    panel: &[PanelRow],
+    panels: [&[PanelRow]; GROUP],
     out: &mut [&mut [f32]],
     [start, column]: [usize; 2],
 ) {
+    let terms = panels[0].len();
+    assert!(panels.iter().all(|panel| panel.len() == terms));
     let mut rows: [&[f32]; ROWS] = [&[]; ROWS];
     for row in 0..ROWS {
-        rows[row] = &left[row][start..][..panel.len()];
+        rows[row] = &left[row][start..][..terms];
     }
-    let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
-    for (term, right) in panel.iter().enumerate() {
-        let right: [S::f32s; VECTORS] = bytemuck::cast(right.0);
+    let zero = [[simd.splat_f32s(0.0); VECTORS]; GROUP];
+    let mut sums = [zero; ROWS];
+    for term in 0..terms {
+        let mut right = zero;
+        for panel in 0..GROUP {
+            // SAFETY: every panel has `terms` rows, as asserted above.
+            right[panel] = bytemuck::cast(unsafe { panels[panel].get_unchecked(term) }.0);
+        }
         for row in 0..ROWS {
-            // SAFETY: each of `rows` was cut to the length of `panel` above.
+            // SAFETY: each of `rows` was cut to `terms` above.
             let factor = simd.splat_f32s(unsafe { *rows[row].get_unchecked(term) });
-            for vector in 0..VECTORS {
-                sums[row][vector] = simd.mul_add_e_f32s(factor, right[vector], sums[row][vector]);
+            for panel in 0..GROUP {
+                for vector in 0..VECTORS {
+                    let sum = &mut sums[row][panel][vector];
+                    *sum = simd.mul_add_e_f32s(factor, right[panel][vector], *sum);
+                }
             }
         }
     }
     for row in 0..ROWS {
-        let sums: [f32; PANEL] = bytemuck::cast(sums[row]);
-        match out[row][column..].first_chunk_mut::<PANEL>() {
-            Some(whole) => *whole = std::array::from_fn(|lane| whole[lane] + sums[lane]),
-            None => out[row][column..].iter_mut().zip(sums).for_each(|(out, sum)| *out += sum),
+        for panel in 0..GROUP {
+            let (sums, out) = (sums[row][panel], &mut out[row][column + panel * PANEL..]);
+            if let Some(whole) = out.first_chunk_mut::<PANEL>() {
+                let mut totals: [S::f32s; VECTORS] = bytemuck::cast(*whole);
+                for vector in 0..VECTORS {
+                    totals[vector] = simd.add_f32s(totals[vector], sums[vector]);
+                }
+                *whole = bytemuck::cast(totals);
+            } else {
+                out.iter_mut().zip(bytemuck::cast::<_, [f32; PANEL]>(sums)).for_each(|(out, sum)| *out += sum);
+            }
         }
     }
 }
@@ -212,11 +206,21 @@ mod tests {
 
     #[test]
     fn the_layouts_for_other_vector_widths_agree() {
-        let (left, right) = (wavy(7, 600), Packed::new(&wavy(600, 20)));
-        let mut scalar = Matrix::zeros(7, 20);
-        let rows: Vec<_> = left.rows().collect();
-        Task { left: &rows, panels: &right.panels, out: scalar.rows_mut().collect() }.with_simd(pulp::Scalar128b);
-        let native = product(&left, &right);
-        assert!(scalar.values().iter().zip(native.values()).all(|(a, b)| (a - b).abs() < 2e-4));
+        let (left, right) = (wavy(7, 600), Packed::new(&wavy(600, 90)));
+        let (rows, native): (Vec<_>, _) = (left.rows().collect(), product(&left, &right));
+        let layouts: [fn(Task); 2] =
+            [|task| task.with_simd(pulp::Scalar128b), |task| task.run::<_, 4, WIDE_PANELS>(pulp::Scalar128b)];
+        for run in layouts {
+            let mut scalar = Matrix::zeros(7, 90);
+            run(Task { left: &rows, panels: right.panels(), out: scalar.rows_mut().collect() });
+            assert!(scalar.values().iter().zip(native.values()).all(|(a, b)| (a - b).abs() < 2e-4));
+        }
+    }
+
+    #[test]
+    fn the_lower_gram_is_that_part_of_the_whole_product() {
+        let x = wavy(40, 230);
+        let (lower, whole) = (lower_gram(&x), product(&x.transposed(), &Packed::new(&x)));
+        assert!((0..230).all(|row| lower.row(row)[..=row] == whole.row(row)[..=row]));
     }
 }

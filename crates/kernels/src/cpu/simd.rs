@@ -13,6 +13,8 @@ pub(crate) fn vectorized<T>(body: impl FnOnce() -> T) -> T {
 pub(crate) fn instruction_set() -> &'static str {
     match Arch::new() {
         Arch::Scalar => "no SIMD",
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(_) => "AVX-512",
         _ if cfg!(target_arch = "aarch64") => "NEON",
         _ => "AVX2",
     }

@@ -1,5 +1,7 @@
 //! Flat device buffers of 32-bit values, and Burn's autotuned matrix product over them.
 
+use std::sync::Arc;
+
 use burn::tensor::{DType, Shape, Tensor};
 use burn_cubecl::CubeBackend;
 use burn_cubecl::kernel::into_contiguous;
@@ -9,22 +11,41 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::layout::CUBE;
-use crate::{Device, DeviceError};
+use crate::{Device, DeviceError, Meter};
 
 pub(super) struct Allocator {
     /// Any buffer on the device, for its client.
     anchor: Buffer,
     limit: usize,
+    pub meter: Arc<Meter>,
 }
 
 impl Allocator {
     /// `limit` is the largest buffer allowed, in bytes.
     pub fn new(device: &Device, limit: usize) -> Result<Self, DeviceError> {
-        Ok(Self { anchor: Buffer::of(device.tensor(vec![0.0], [1]))?, limit })
+        Ok(Self { anchor: Buffer::of(device.tensor(vec![0.0], [1]))?, limit, meter: device.meter.clone() })
     }
 
-    pub fn client(&self) -> &Client {
+    /// The client, for one launch.
+    pub fn launcher(&self) -> &Client {
+        self.meter.count_launch();
         self.anchor.client()
+    }
+
+    /// `out = left · right`, layer by layer.
+    pub fn multiply(&self, left: CubeTensor, right: CubeTensor, out: CubeTensor) -> Result<(), DeviceError> {
+        self.meter.count_launch();
+        matmul(left, right, Some(out), MatmulStrategy::default(), DType::F32).map(drop).map_err(DeviceError::failed)
+    }
+
+    pub fn read(&self, buffer: &Buffer) -> Result<Vec<f32>, DeviceError> {
+        self.meter.count_read_back();
+        buffer.read()
+    }
+
+    /// Waits until the queued launches have run, and so let go of their buffers.
+    pub fn wait(&self) -> Result<(), DeviceError> {
+        self.read(&self.anchor).map(drop)
     }
 
     /// `T` is `f32` or `u32`.
@@ -42,6 +63,7 @@ impl Allocator {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Buffer(CubeTensor);
 
 impl Buffer {
@@ -82,10 +104,10 @@ impl Buffer {
         self.0.clone().into_buffer_arg()
     }
 
-    /// The first `rows × columns` values, sharing this buffer's memory.
-    pub(super) fn matrix(&self, rows: usize, columns: usize) -> CubeTensor {
+    /// The first values as `[layers, rows, columns]`, sharing this buffer's memory.
+    pub(super) fn matrices(&self, shape: [usize; 3]) -> CubeTensor {
         let CubeTensor { client, device, handle, dtype, .. } = self.0.clone();
-        CubeTensor::new_contiguous(client, device, Shape::new([rows, columns]), handle, dtype)
+        CubeTensor::new_contiguous(client, device, Shape::new(shape), handle, dtype)
     }
 
     pub(crate) fn read(&self) -> Result<Vec<f32>, DeviceError> {
@@ -93,10 +115,6 @@ impl Buffer {
     }
 }
 
-pub(super) fn transposed(matrix: CubeTensor) -> CubeTensor {
-    burn_cubecl::ops::permute(matrix, &[1, 0])
-}
-
-pub(super) fn multiply(left: CubeTensor, right: CubeTensor, out: CubeTensor) -> Result<(), DeviceError> {
-    matmul(left, right, Some(out), MatmulStrategy::default(), DType::F32).map(drop).map_err(DeviceError::failed)
+pub(super) fn transposed(matrices: CubeTensor) -> CubeTensor {
+    burn_cubecl::ops::permute(matrices, &[0, 2, 1])
 }

@@ -8,7 +8,7 @@ use crate::rules::{self, CORRECT, LOSS, SEARCHING, STATE_LEN, STEP};
 /// Where the tiles put their shares of a lane's sum number `which`: 0 and 1, then one for each output.
 #[cube]
 fn partials_at(lane: &Lane, which: usize, sizes: &Sizes) -> usize {
-    (2 * lane.index + lane.home + which) * sizes.tiles
+    (2 * lane.index + lane.home + which) * sizes.all_tiles
 }
 
 #[cube]
@@ -22,7 +22,7 @@ fn store_partial(partial_sums: &mut [f32], scratch: &mut [f32], at: usize, value
 #[cube]
 fn add_partials(partial_sums: &[f32], lane: &Lane, which: usize, sizes: &Sizes) -> f32 {
     let mut total = 0.0f32;
-    for tile in 0..sizes.tiles {
+    for tile in 0..sizes.all_tiles {
         total += partial_sums[partials_at(lane, which, sizes) + tile];
     }
     total
@@ -69,8 +69,8 @@ pub(super) fn derivatives(
     let mut slope = 0.0f32;
     let mut curvature = 0.0f32;
     for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
-        let label = labels[lane.index * sizes.rows + row] as usize;
-        let weight = row_weights[lane.index * sizes.rows + row];
+        let label = labels[lane.problem * sizes.rows + row] as usize;
+        let weight = row_weights[lane.problem * sizes.rows + row];
         let logit_at = lane.home * sizes.rows + row;
         let change_at = lane.packed * sizes.row_stride + row;
         if lane.outputs == 1 {
@@ -102,8 +102,8 @@ pub(super) fn derivatives(
             curvature += weight * (second - first * first / total) / total;
         }
     }
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 0, sizes), slope);
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 1, sizes), curvature);
+    store_partial(partial_sums, &mut scratch, partials_at(&lane, 0, sizes) + sizes.first_tile, slope);
+    store_partial(partial_sums, &mut scratch, partials_at(&lane, 1, sizes) + sizes.first_tile, curvature);
 }
 
 /// One trial of each lane's line search, on a single thread.
@@ -141,8 +141,8 @@ pub(super) fn step(
     let mut loss = 0.0f32;
     let mut correct = 0.0f32;
     for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
-        let label = labels[lane.index * sizes.rows + row] as usize;
-        let weight = row_weights[lane.index * sizes.rows + row];
+        let label = labels[lane.problem * sizes.rows + row] as usize;
+        let weight = row_weights[lane.problem * sizes.rows + row];
         let logit_at = lane.home * sizes.rows + row;
         let work_at = lane.packed * sizes.row_stride + row;
         let mut top = logits[logit_at] + step * work[work_at];
@@ -179,20 +179,20 @@ pub(super) fn step(
             correct += 1.0;
         }
     }
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 0, sizes), loss);
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 1, sizes), correct);
+    store_partial(partial_sums, &mut scratch, partials_at(&lane, 0, sizes) + sizes.first_tile, loss);
+    store_partial(partial_sums, &mut scratch, partials_at(&lane, 1, sizes) + sizes.first_tile, correct);
 
     // A residual over its row's weight is p or 1 − p, either of which gives p(1 − p).
     for output in 0..lane.outputs {
         let mut curvature = 0.0f32;
         for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
-            let weight = row_weights[lane.index * sizes.rows + row];
+            let weight = row_weights[lane.problem * sizes.rows + row];
             let residual = f32::abs(work[(lane.packed + output) * sizes.row_stride + row]);
             if weight > 0.0 {
                 curvature += residual * f32::max(1.0 - residual / weight, 0.0);
             }
         }
-        store_partial(partial_sums, &mut scratch, partials_at(&lane, 2 + output, sizes), curvature);
+        store_partial(partial_sums, &mut scratch, partials_at(&lane, 2 + output, sizes) + sizes.first_tile, curvature);
     }
 }
 
@@ -214,5 +214,13 @@ pub(super) fn add_up_step(
         for output in range_stepped(UNIT_POS as usize, lane.outputs, CUBE) {
             curvatures[lane.home + output] = add_partials(partial_sums, &lane, 2 + output, sizes);
         }
+    }
+}
+
+/// `total += term`, for the gradients of a further band of rows.
+#[cube(launch)]
+pub(super) fn accumulate(total: &mut [f32], term: &[f32], len: usize) {
+    if ABSOLUTE_POS < len {
+        total[ABSOLUTE_POS] += term[ABSOLUTE_POS];
     }
 }

@@ -8,33 +8,39 @@ use crate::rules::{RECORD_LEN, SEARCHING, STAGE, STATE_LEN};
 /// Threads in a cube; a power of two.
 pub(super) const CUBE: usize = 256;
 
+/// The sizes of a stack, and of the band of rows that a launch works on.
 #[derive(Clone, Copy, CubeLaunch, CubeType)]
 pub(super) struct Sizes {
     pub rows: usize,
-    /// Rows of the padded feature matrix.
+    /// Rows of the band's padded features.
     pub row_stride: usize,
     pub width: usize,
     pub width_stride: usize,
     /// Outputs of all lanes, finished or not.
     pub columns: usize,
-    /// Cubes that share one lane's rows.
+    /// Cubes that share one lane's rows in this band, in earlier bands, and in all of them.
     pub tiles: usize,
+    pub first_tile: usize,
+    pub all_tiles: usize,
 }
 
 impl Sizes {
     pub fn arg(self) -> SizesLaunch {
-        SizesLaunch::new(self.rows, self.row_stride, self.width, self.width_stride, self.columns, self.tiles)
+        let Self { rows, row_stride, width, width_stride, columns, tiles, first_tile, all_tiles } = self;
+        SizesLaunch::new(rows, row_stride, width, width_stride, columns, tiles, first_tile, all_tiles)
     }
 }
 
-/// One problem's place.
+/// The place of one problem on one layer.
 #[derive(Clone, Copy, CubeType)]
 pub(super) struct Lane {
     pub index: usize,
+    pub layer: usize,
+    pub problem: usize,
     pub outputs: usize,
     /// Its first row in buffers that have one for every output.
     pub home: usize,
-    /// Its first row in the products, where finished lanes leave no gap.
+    /// Its first row in the products, where a layer's finished lanes leave no gap.
     pub packed: usize,
     pub penalties: usize,
     /// Offsets into the buffers of constants and of fits. A fit is a record and then its weights.
@@ -42,30 +48,47 @@ pub(super) struct Lane {
     pub first_fit: usize,
 }
 
-const LANE_LEN: usize = 7;
+const LANE_LEN: usize = 9;
 
 impl Lane {
-    /// The lanes, and the length of the buffer of fits.
-    pub fn lay_out(problems: &[Problem], width: usize) -> (Vec<Self>, usize) {
-        let (mut lanes, mut home, mut first_penalty, mut first_fit) = (Vec::new(), 0, width, 0);
-        for (index, problem) in problems.iter().enumerate() {
-            let (outputs, penalties) = (problem.start.shape()[0], problem.penalties.len());
-            lanes.push(Self { index, outputs, home, packed: home, penalties, first_penalty, first_fit });
-            home += outputs;
-            first_penalty += penalties;
-            first_fit += penalties * (RECORD_LEN + outputs * width);
+    /// The lanes, layer after layer, and the length of the buffer of fits.
+    pub fn lay_out(problems: &[Problem], layers: usize, width: usize) -> (Vec<Self>, usize) {
+        let (mut lanes, mut home, mut first_fit) = (Vec::new(), 0, 0);
+        for layer in 0..layers {
+            let mut first_penalty = layers * width;
+            for (problem, Problem { start, penalties, .. }) in problems.iter().enumerate() {
+                let (index, outputs, penalties) = (lanes.len(), start.shape()[0], penalties.len());
+                lanes.push(Self {
+                    index,
+                    layer,
+                    problem,
+                    outputs,
+                    home,
+                    packed: 0,
+                    penalties,
+                    first_penalty,
+                    first_fit,
+                });
+                home += outputs;
+                first_penalty += penalties;
+                first_fit += penalties * (RECORD_LEN + outputs * width);
+            }
         }
         (lanes, first_fit)
     }
 }
 
-/// The table that [`own_lane`] reads, with `lanes` packed together.
-pub(super) fn lane_table<'a>(lanes: impl Iterator<Item = &'a Lane>) -> Vec<u32> {
-    let (mut table, mut packed) = (Vec::new(), 0);
-    for &Lane { index, outputs, home, penalties, first_penalty, first_fit, .. } in lanes {
-        let entry: [usize; LANE_LEN] = [index, outputs, home, packed, penalties, first_penalty, first_fit];
-        table.extend(entry.map(|value| value as u32));
-        packed += outputs;
+/// The table that [`own_lane`] reads, with each layer's `lanes` packed together in its `product_rows`.
+pub(super) fn lane_table(lanes: &[Lane], product_rows: usize) -> Vec<u32> {
+    let mut table = Vec::new();
+    for of_layer in lanes.chunk_by(|a, b| a.layer == b.layer) {
+        let mut packed = of_layer[0].layer * product_rows;
+        for &Lane { index, layer, problem, outputs, home, penalties, first_penalty, first_fit, .. } in of_layer {
+            let entry: [usize; LANE_LEN] =
+                [index, layer, problem, outputs, home, packed, penalties, first_penalty, first_fit];
+            table.extend(entry.map(|value| value as u32));
+            packed += outputs;
+        }
     }
     table
 }
@@ -76,12 +99,14 @@ pub(super) fn own_lane(table: &[u32]) -> Lane {
     let at = CUBE_POS_X as usize * LANE_LEN;
     Lane {
         index: table[at] as usize,
-        outputs: table[at + 1] as usize,
-        home: table[at + 2] as usize,
-        packed: table[at + 3] as usize,
-        penalties: table[at + 4] as usize,
-        first_penalty: table[at + 5] as usize,
-        first_fit: table[at + 6] as usize,
+        layer: table[at + 1] as usize,
+        problem: table[at + 2] as usize,
+        outputs: table[at + 3] as usize,
+        home: table[at + 4] as usize,
+        packed: table[at + 5] as usize,
+        penalties: table[at + 6] as usize,
+        first_penalty: table[at + 7] as usize,
+        first_fit: table[at + 8] as usize,
     }
 }
 

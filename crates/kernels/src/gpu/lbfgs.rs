@@ -25,12 +25,20 @@ struct Block {
     outputs: usize,
     width: usize,
     columns: usize,
+    /// Where its layer's mean squares begin among the constants.
+    first_square: usize,
 }
 
 #[cube]
 impl Block {
     fn of(lane: &Lane, sizes: &Sizes) -> Block {
-        Block { home: lane.home, outputs: lane.outputs, width: sizes.width, columns: sizes.columns }
+        Block {
+            home: lane.home,
+            outputs: lane.outputs,
+            width: sizes.width,
+            columns: sizes.columns,
+            first_square: lane.layer * sizes.width,
+        }
     }
 
     fn at(&self, plane: usize, output: usize, feature: usize) -> usize {
@@ -130,7 +138,7 @@ pub(super) fn turn(
                 gradient - vectors[block.at(LOSS_GRADIENT, output, feature)];
             vectors[block.at(LOSS_GRADIENT, output, feature)] = gradient;
             vectors[block.at(WEIGHTS, output, feature)] += step;
-            modelled += curvatures[lane.home + output] * constants[feature] * step * step;
+            modelled += curvatures[lane.home + output] * constants[block.first_square + feature] * step * step;
         }
     }
     let curvature = cube_sum(&mut scratch, block.dot(&*vectors, STEPS + slot, CHANGES + slot, 1.0));
@@ -247,7 +255,7 @@ fn precondition(
         for output in 0..block.outputs {
             let curvature = share * rules::output_curvature(state, curvatures[block.home + output], mean);
             vectors[block.at(plane, output, feature)] /=
-                curvature * mean_squares[feature] + select(feature == 0, 0.0f32, l2);
+                curvature * mean_squares[block.first_square + feature] + select(feature == 0, 0.0f32, l2);
         }
         block.centre(vectors, plane, feature);
     }

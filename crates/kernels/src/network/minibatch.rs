@@ -32,7 +32,7 @@ impl Inputs {
             Some(_) => {
                 let mut values = Vec::with_capacity(device.allow(count * rows * (width + 1))?);
                 for layer in layers {
-                    values.extend(layer.for_gpu()?.values());
+                    values.extend(layer.dense()?.values());
                 }
                 Store::Gpu(device.tensor(values, [count, rows, width + 1]))
             }
@@ -41,20 +41,20 @@ impl Inputs {
     }
 
     /// The rows at `places`. Only with `for_training` can it give gradients.
-    pub fn batch(&self, places: &[usize], for_training: bool) -> Minibatch<'_> {
+    pub fn batch(&self, places: &[usize], for_training: bool) -> Minibatch {
         let rows = match &self.store {
             Store::Host(layers) => {
                 Gathered::Host(layers.par_iter().map(|layer| layer.pack(places, for_training)).collect())
             }
             Store::Gpu(layers) => Gathered::Gpu(layers.clone().select(1, self.device.indices(places))),
         };
-        Minibatch { device: &self.device, len: places.len(), rows }
+        Minibatch { device: self.device.clone(), len: places.len(), rows }
     }
 }
 
 /// Some rows of [`Inputs`].
-pub struct Minibatch<'a> {
-    device: &'a Device,
+pub struct Minibatch {
+    device: Device,
     len: usize,
     rows: Gathered,
 }
@@ -66,7 +66,7 @@ enum Gathered {
     Gpu(Tensor<3>),
 }
 
-impl Minibatch<'_> {
+impl Minibatch {
     /// The `[probes, units, rows]` outputs of a first layer whose probes are shared out evenly among `layers`.
     pub fn forward(&self, first: &Parameter, layers: Range<usize>) -> Tensor<3> {
         let [probes, units, columns] = first.shape();

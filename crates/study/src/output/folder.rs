@@ -1,18 +1,18 @@
-//! Which folders may be written to, and writing whole files by rename.
+//! Which folders may be written to, by whom, and what is replaced in them.
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use data::listed;
-use kernels::Backend;
+use report::ReportError;
 use serde::Deserialize;
-use tempfile::TempPath;
 
-use super::manifest::fingerprint;
+use super::staging::{STAGING_PREFIX, Staged};
 use crate::error::Refusal;
 use crate::plan::Plan;
-use crate::{Error, FolderError, RunOptions};
+use crate::store::{Identity, Store};
+use crate::{Error, Shard};
 
 pub(super) const MANIFEST: &str = "run.json";
 pub(super) const WEIGHTS: &str = "weights.safetensors";
@@ -34,67 +34,104 @@ pub(crate) const RESULT_FILES: [&str; 13] = [
     WEIGHTS,
     MANIFEST,
 ];
-const STAGING_PREFIX: &str = ".burnprobe-";
+/// It stays, because a process that had just opened it could not tell that it had been removed.
+const LOCK: &str = ".burnprobe.lock";
 
-/// A folder that this run may write its results to.
+/// A folder that this process alone may write its results to.
 pub(crate) struct Folder {
-    pub(super) path: PathBuf,
-    pub(super) fingerprint: String,
-    /// burnprobe's own files from an earlier run, to be removed once the new ones are ready.
+    pub path: PathBuf,
+    pub store: Store,
+    pub(super) identity: Identity,
+    /// Whether it has the tables of this very study.
+    pub(super) is_finished: bool,
+    /// burnprobe's own files and stores from an earlier run, to be removed once the new results are ready.
     outdated: Vec<PathBuf>,
+    _lock: File,
 }
 
 /// What an earlier run's manifest says of its folder.
 #[derive(Deserialize)]
-struct Earlier {
+pub(crate) struct Earlier {
     fingerprint: String,
     files: Vec<String>,
+    pub device: String,
+    pub shard: Option<Shard>,
+}
+
+impl Earlier {
+    /// `None` if there is no manifest of burnprobe's. One of a newer format is an error.
+    pub fn read(folder: &Path) -> Result<Option<Self>, Error> {
+        match report::read_manifest(folder) {
+            Err(error @ ReportError::NewerFormat { .. }) => Err(error.into()),
+            other => Ok(other.ok()),
+        }
+    }
 }
 
 impl Folder {
-    /// Checks that writing to `options.out` is possible and loses nothing. Earlier results stay until the commit.
-    pub fn claim(plan: &Plan, backend: Backend, options: &RunOptions) -> Result<Self, Error> {
-        let path = options.out.clone();
-        let fingerprint = fingerprint(plan, backend);
-        match outdated_files(plan, &fingerprint, options) {
-            Ok(outdated) => Ok(Self { path, fingerprint, outdated }),
-            Err(cause) => Err(FolderError { folder: path, cause }.into()),
+    /// Checks that writing to `path` would lose nothing, and changes nothing there.
+    pub fn check(plan: &Plan, identity: &Identity, path: &Path, overwrite: bool) -> Result<Store, Error> {
+        if path.exists() {
+            outdated(plan, identity, path, overwrite)?;
         }
+        Ok(Store::of(path, identity))
     }
 
-    pub(super) fn stage(
-        &self,
-        name: &'static str,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<Staged, Error> {
-        Staged::new(self.path.join(name), write)
+    /// Takes the folder and saves the plan in it. Earlier results stay until the commit.
+    pub fn claim(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Self, Error> {
+        // Once so that a folder that is refused gets no lock file, and again so that nothing changes unseen.
+        let store = Self::check(plan, &identity, path, overwrite)?;
+        let lock = lock(path).map_err(|refusal| refusal.of(path))?;
+        let outdated = outdated(plan, &identity, path, overwrite)?;
+        let is_own = |earlier: Earlier| earlier.fingerprint == identity.fingerprint && !earlier.files.is_empty();
+        let is_finished = Earlier::read(path)?.is_some_and(is_own);
+
+        let entries = [path, &store.path].into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let leftovers = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(STAGING_PREFIX));
+        leftovers.map(|entry| entry.path()).try_for_each(|path| remove(&path))?;
+        store.save_plan(plan, &identity)?;
+        Ok(Self { path: path.to_owned(), store, identity, is_finished, outdated, _lock: lock })
     }
 
     /// Replaces the earlier results. The manifest goes first, so that whatever a kill leaves is recognised next time.
     pub(super) fn commit(&self, manifest: Staged, files: Vec<Staged>) -> Result<(), Error> {
-        for path in &self.outdated {
-            match fs::remove_file(path) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(Error::write(path)(cause)),
-                _ => {}
-            }
-        }
+        self.outdated.iter().try_for_each(|path| remove(path))?;
         [manifest].into_iter().chain(files).try_for_each(Staged::publish)
     }
 }
 
-fn outdated_files(plan: &Plan, fingerprint: &str, options: &RunOptions) -> Result<Vec<PathBuf>, Refusal> {
-    let folder = &options.out;
+/// The system lets go of the lock however the process ends. Some cluster file systems have none to give.
+fn lock(folder: &Path) -> Result<File, Refusal> {
     fs::create_dir_all(folder).map_err(Refusal::Unusable)?;
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(Refusal::Unusable)?;
-    let names = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let (leftovers, mut names): (Vec<_>, Vec<_>) = names.partition(|name| name.starts_with(STAGING_PREFIX));
-    names.sort();
+    let file = File::options().append(true).create(true).open(folder.join(LOCK)).map_err(Refusal::Unusable)?;
+    if let Err(TryLockError::WouldBlock) = file.try_lock() { Err(Refusal::Busy) } else { Ok(file) }
+}
 
-    let earlier = fs::read(folder.join(MANIFEST)).ok().and_then(|text| serde_json::from_slice::<Earlier>(&text).ok());
-    match &earlier {
-        Some(earlier) if earlier.fingerprint != fingerprint && !options.overwrite => return Err(Refusal::OtherStudy),
-        None if !names.is_empty() && !options.overwrite => return Err(Refusal::NotEmpty(listed(&names))),
-        _ => {}
+fn remove(path: &Path) -> Result<(), Error> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
+        _ => Ok(()),
+    }
+}
+
+fn outdated(plan: &Plan, identity: &Identity, folder: &Path, overwrite: bool) -> Result<Vec<PathBuf>, Error> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.map_err(|cause| Refusal::Unusable(cause).of(folder))?;
+    let mut names: Vec<String> = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    names.retain(|name| name != LOCK && !name.starts_with(STAGING_PREFIX));
+    names.sort();
+    let (earlier, own) = (Earlier::read(folder)?, Store::of(folder, identity));
+    let mut others: Vec<Store> = names.iter().filter_map(|name| Store::called(folder, name)).collect();
+    names.retain(|name| Store::called(folder, name).is_none());
+    others.retain(|store| !store.is_same_study(&own));
+
+    // A study that failed before its first unit leaves nothing worth keeping.
+    let is_other = earlier.as_ref().is_some_and(|earlier| earlier.fingerprint != identity.fingerprint);
+    if !overwrite && (is_other || others.iter().any(Store::has_units)) {
+        return Err(Refusal::OtherStudy.of(folder));
+    }
+    if !overwrite && earlier.is_none() && !names.is_empty() && !own.path.exists() {
+        return Err(Refusal::NotEmpty(listed(&names)).of(folder));
     }
 
     let inputs: Vec<_> = plan.settings.clone().paths().flat_map(fs::canonicalize).collect();
@@ -103,45 +140,12 @@ fn outdated_files(plan: &Plan, fingerprint: &str, options: &RunOptions) -> Resul
         let is_listed =
             |earlier: &Earlier| [MANIFEST, REPORT].contains(&name) || earlier.files.iter().any(|file| file == name);
         if !earlier.as_ref().is_some_and(is_listed) {
-            return Err(Refusal::ForeignFile(name));
+            return Err(Refusal::ForeignFile(name).of(folder));
         }
         if fs::canonicalize(folder.join(name)).is_ok_and(|path| inputs.contains(&path)) {
-            return Err(Refusal::HoldsInput(name));
+            return Err(Refusal::HoldsInput(name).of(folder));
         }
         outdated.push(folder.join(name));
     }
-    // Better to learn now than after the fits that the folder is read-only.
-    tempfile::Builder::new().prefix(STAGING_PREFIX).tempfile_in(folder).map_err(Refusal::Unusable)?;
-    outdated.extend(leftovers.iter().map(|name| folder.join(name)));
-    Ok(outdated)
-}
-
-/// A whole file under a temporary name. Dropping it removes it.
-pub(super) struct Staged {
-    temporary: TempPath,
-    destination: PathBuf,
-}
-
-impl Staged {
-    pub fn new(destination: PathBuf, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self, Error> {
-        let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let stage = || {
-            // `File::create_new` gives the usual permissions, where a temporary file would be private.
-            let file =
-                tempfile::Builder::new().prefix(STAGING_PREFIX).make_in(folder, |path| fs::File::create_new(path))?;
-            let mut out = BufWriter::new(file.as_file());
-            write(&mut out)?;
-            out.into_inner()?.sync_all()?;
-            Ok(file.into_temp_path())
-        };
-        Ok(Self { temporary: stage().map_err(Error::write(&destination))?, destination })
-    }
-
-    pub fn name(&self) -> String {
-        self.destination.file_name().unwrap_or_default().to_string_lossy().into_owned()
-    }
-
-    pub fn publish(self) -> Result<(), Error> {
-        self.temporary.persist(&self.destination).map_err(|failure| Error::write(&self.destination)(failure.error))
-    }
+    Ok(outdated.into_iter().chain(others.into_iter().map(|store| store.path)).collect())
 }

@@ -4,30 +4,38 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use data::Part;
-use kernels::Backend;
-use serde::Serialize;
+use kernels::{Backend, Device, Reading};
 use serde_json::{Map, Value, json};
 
 use super::Run;
-use crate::plan::{Plan, Stored};
+use crate::Shard;
+use crate::plan::{Plan, Task};
 use crate::settings::Settings;
+use crate::store::Identity;
 
-/// Seconds spent.
-#[derive(Clone, Copy, Serialize)]
-pub(crate) struct Timings {
-    /// Reading and checking the inputs, and opening the device.
-    pub inputs: f64,
-    /// Decomposing, fitting and scoring.
-    pub layers: f64,
-    pub statistics: f64,
+/// Where and how the units were fitted.
+#[derive(Default)]
+pub(crate) struct Provenance {
+    pub device: String,
+    pub memory: Option<usize>,
+    pub shard: Option<Shard>,
+    pub solver: Reading,
+}
+
+impl Provenance {
+    pub fn new(devices: &[Device], memory: usize, shard: Option<Shard>) -> Self {
+        let device = devices.iter().map(|device| &*device.name).collect::<Vec<_>>().join(", ");
+        let solver = devices.iter().fold(Reading::default(), |sum, device| sum + device.meter.read());
+        Self { device, memory: Some(memory), shard, solver }
+    }
 }
 
 /// The same for the same settings, input content and backend, wherever the files lie.
-pub(super) fn fingerprint(plan: &Plan, backend: Backend) -> String {
+pub(crate) fn identify(plan: &Plan, backend: Backend) -> Identity {
     let mut settings = resolved(plan);
     settings.paths().for_each(|path| *path = PathBuf::new());
-    let identity = json!([settings, inputs(plan), backend.name()]);
-    blake3::hash(identity.to_string().as_bytes()).to_string()
+    let described = json!([settings, inputs(plan), backend.name()]);
+    Identity { fingerprint: blake3::hash(described.to_string().as_bytes()).to_string(), backend: backend.name().into() }
 }
 
 fn resolved(plan: &Plan) -> Settings {
@@ -39,28 +47,38 @@ fn resolved(plan: &Plan) -> Settings {
 
 /// What identifies the content of each input.
 fn inputs(plan: &Plan) -> Value {
-    let stored = |name: &str, Stored { entry, digest, .. }: &Stored| json!({ "name": name, "shape": entry.shape, "type": entry.type_name(), "digest": digest });
     let of_kind = |is_layer| {
-        let inputs = plan.inputs.iter().filter(|input| input.is_layer == is_layer);
-        inputs.filter_map(|input| Some(stored(&input.name, input.stored()?))).collect::<Vec<_>>()
+        plan.inputs
+            .iter()
+            .filter(|input| input.is_layer == is_layer)
+            .filter_map(|input| input.content.as_ref())
+            .collect::<Vec<_>>()
     };
+    let labels = |digest: &str| json!({ "digest": digest });
     let transfers = plan.transfers.iter().map(|set| {
-        let layers: Vec<_> = set.layers.iter().map(|layer| stored(&layer.entry.name, layer)).collect();
-        json!({ "name": set.name, "rows": set.table.row_count(), "layers": layers, "labels": { "digest": set.table.digest } })
+        json!({ "name": set.name, "rows": set.rows.len(), "layers": set.layers, "labels": labels(&set.labels_digest) })
     });
-    json!({ "layers": of_kind(true), "labels": { "digest": plan.table.digest }, "baselines": of_kind(false), "transfers": transfers.collect::<Vec<_>>() })
+    json!({
+        "layers": of_kind(true),
+        "labels": labels(&plan.labels_digest),
+        "baselines": of_kind(false),
+        "transfers": transfers.collect::<Vec<_>>(),
+    })
 }
 
-pub(super) fn write(out: &mut dyn Write, run: &Run, fingerprint: &str, files: &[String]) -> io::Result<()> {
-    let (Run { plan, device, .. }, fold) = (run, &run.plan.folds[0]);
+pub(super) fn write(out: &mut dyn Write, run: &Run, identity: &Identity, files: &[String]) -> io::Result<()> {
+    let (Run { plan, provenance, .. }, fold) = (run, &run.plan.folds[0]);
     let tasks = plan.tasks.iter().map(|task| {
         let counts = by_part(|part| json!(task.class_counts(fold.rows(part))));
-        (task.name.clone(), json!({ "columns": task.columns, "classes": task.classes, "class_counts": counts, "permutation": task.permutation }))
+        let Task { name, columns, classes, permutation, .. } = task;
+        let task =
+            json!({ "columns": columns, "classes": classes, "class_counts": counts, "permutation": permutation });
+        (name.clone(), task)
     });
     let probes: usize = run.units.iter().map(|unit| unit.statuses.len()).sum();
     let manifest = json!({
         "format_version": report::FORMAT_VERSION,
-        "fingerprint": fingerprint,
+        "fingerprint": identity.fingerprint,
         "files": files,
         "study": resolved(plan),
         "inputs": inputs(plan),
@@ -68,11 +86,14 @@ pub(super) fn write(out: &mut dyn Write, run: &Run, fingerprint: &str, files: &[
         "rows": by_part(|part| json!(fold.rows(part).len())),
         "tasks": tasks.collect::<Map<_, _>>(),
         "probes": probes,
-        "backend": device.backend.name(),
-        "device": device.name,
+        "backend": identity.backend,
+        "device": provenance.device,
+        "shard": provenance.shard,
+        "memory": provenance.memory,
         "threads": rayon::current_num_threads(),
         "versions": { "burnprobe": env!("CARGO_PKG_VERSION"), "burn": kernels::BURN_VERSION },
-        "timings": run.timings,
+        "timings": run.stopwatch,
+        "solver": provenance.solver,
         "warnings": run.results.warnings,
     });
     serde_json::to_writer_pretty(&mut *out, &manifest)?;

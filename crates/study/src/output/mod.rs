@@ -4,19 +4,22 @@ mod fits;
 mod folder;
 mod manifest;
 mod rows;
+mod staging;
+mod stopwatch;
 mod weights;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub(crate) use folder::{Folder, RESULT_FILES};
-use folder::{MANIFEST, REPORT, Staged, WEIGHTS};
-use kernels::Device;
-pub(crate) use manifest::Timings;
+pub(crate) use folder::{Earlier, Folder, RESULT_FILES};
+use folder::{MANIFEST, REPORT, WEIGHTS};
+pub(crate) use manifest::{Provenance, identify};
+use staging::Staged;
+pub(crate) use staging::Staging;
+pub(crate) use stopwatch::{Phase, Stopwatch};
 pub(crate) use weights::{for_raw_activations, read_probe};
 
 use crate::plan::Plan;
-use crate::reduce::Sheets;
 use crate::settings::Weights;
 use crate::sheet::Sheet;
 use crate::unit::Unit;
@@ -24,55 +27,89 @@ use crate::{Error, Results};
 
 /// Everything that the files are made from.
 pub(crate) struct Run<'a> {
-    pub plan: &'a Plan<'a>,
-    pub device: &'a Device,
+    pub plan: &'a Plan,
     pub units: &'a [Unit],
     pub results: &'a Results,
-    pub timings: Timings,
+    pub provenance: &'a Provenance,
+    pub stopwatch: &'a Stopwatch,
+}
+
+/// The tables that the reduce step fills as it goes, beside the summary.
+pub(crate) struct Sheets {
+    pub metrics: Sheet<Staging>,
+    pub comparisons: Sheet<Staging>,
+    pub reliability: Sheet<Staging>,
+}
+
+const SHEETS: [&str; 3] = ["metrics.csv", "comparisons.csv", "reliability.csv"];
+
+impl Sheets {
+    pub fn begin(folder: &Folder) -> Result<Self, Error> {
+        let [metrics, comparisons, reliability] =
+            SHEETS.map(|name| Staging::new(folder.path.join(name)).map(Sheet::new));
+        Ok(Self { metrics: metrics?, comparisons: comparisons?, reliability: reliability? })
+    }
+}
+
+/// A table without rows makes no file.
+fn close(mut sheet: Sheet<Staging>, path: &Path) -> Result<Option<Staged>, Error> {
+    let (has_rows, outcome) = (!sheet.is_empty(), sheet.flush());
+    let file = sheet.into_inner().map_err(Error::write(path))?;
+    has_rows.then(|| file.finish(outcome)).transpose()
 }
 
 /// Fills a table with its rows.
-type Fill = fn(&Run, &mut Sheet<&mut dyn Write>);
+type Fill = fn(&Run, &mut Sheet<Staging>);
 
 pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Error> {
     let (output, mut files) = (&run.plan.settings.output, Vec::new());
     if output.weights != Weights::None {
-        files.push(folder.stage(WEIGHTS, |out| weights::write(out, run))?);
+        files.push(Staged::new(folder.path.join(WEIGHTS), |out| weights::write(out.path(), run))?);
     }
-    let Sheets { metrics, comparisons, reliability } = sheets;
-    for (name, sheet) in [("metrics.csv", metrics), ("comparisons.csv", comparisons), ("reliability.csv", reliability)]
-    {
-        if !sheet.is_empty() {
-            files.push(folder.stage(name, |out| out.write_all(&sheet.finish()?))?);
-        }
+    for (name, sheet) in SHEETS.into_iter().zip([sheets.metrics, sheets.comparisons, sheets.reliability]) {
+        files.extend(close(sheet, &folder.path.join(name))?);
     }
     let tables: [(_, bool, Fill); 7] = [
-        ("probes.csv", true, |run, sheet| fits::probes(run, sheet)),
-        ("capacity.csv", true, |run, sheet| fits::capacity(run, sheet)),
-        ("curves.csv", true, |run, sheet| fits::curves(run, sheet)),
-        ("mdl.csv", true, |run, sheet| fits::codes(run, sheet)),
+        ("probes.csv", true, fits::probes),
+        ("capacity.csv", true, fits::capacity),
+        ("curves.csv", true, fits::curves),
+        ("mdl.csv", true, fits::codes),
         ("assignments.csv", output.assignments, |run, sheet| rows::assignments(run.plan, sheet)),
-        ("predictions.csv", output.predictions, |run, sheet| rows::predictions(run, sheet)),
+        ("predictions.csv", output.predictions, rows::predictions),
         ("summary.csv", true, |run, sheet| run.results.summary.iter().for_each(|row| sheet.push(&row.0))),
     ];
     for (name, _, fill) in tables.into_iter().filter(|&(_, is_wanted, _)| is_wanted) {
-        let mut has_rows = false;
-        let staged = folder.stage(name, |out| {
-            let mut sheet = Sheet::new(out);
-            fill(run, &mut sheet);
-            has_rows = !sheet.is_empty();
-            sheet.finish().map(drop)
-        })?;
-        files.extend(has_rows.then_some(staged));
+        let mut sheet = Sheet::new(Staging::new(folder.path.join(name))?);
+        fill(run, &mut sheet);
+        files.extend(close(sheet, &folder.path.join(name))?);
     }
-
-    let names: Vec<String> = files.iter().map(Staged::name).collect();
-    let manifest = folder.stage(MANIFEST, |out| manifest::write(out, run, &folder.fingerprint, &names))?;
-    folder.commit(manifest, files)?;
+    commit(folder, run, files)?;
     if output.report {
         write_report(&folder.path)?;
     }
     Ok(())
+}
+
+/// A shard that leaves units to others has only a manifest beside its own. Finished results of its study stay.
+pub(crate) fn save_shard(
+    folder: &Folder,
+    plan: &Plan,
+    provenance: &Provenance,
+    stopwatch: &Stopwatch,
+    warnings: &[String],
+) -> Result<(), Error> {
+    let results = &Results { summary: Vec::new(), warnings: warnings.to_vec() };
+    if folder.is_finished {
+        Ok(())
+    } else {
+        commit(folder, &Run { plan, units: &[], results, provenance, stopwatch }, Vec::new())
+    }
+}
+
+fn commit(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
+    let names: Vec<String> = files.iter().map(Staged::name).collect();
+    let manifest = Staged::new(folder.path.join(MANIFEST), |out| manifest::write(out, run, &folder.identity, &names))?;
+    folder.commit(manifest, files)
 }
 
 /// Makes `report.html` from the results in `folder`, and returns its path.
@@ -83,6 +120,6 @@ pub fn write_report(folder: &Path) -> Result<PathBuf, Error> {
 }
 
 /// Replaces `file` by rename, once all of it is written.
-pub(crate) fn write_whole(file: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+pub(crate) fn write_whole(file: &Path, write: impl FnOnce(&mut Staging) -> io::Result<()>) -> Result<(), Error> {
     Staged::new(file.to_owned(), write)?.publish()
 }

@@ -2,17 +2,18 @@
 
 use std::io::Write;
 
-use analysis::{Predictions, Space, chances};
+use analysis::{Space, chances};
 use data::{Label, Part};
 
 use super::Run;
 use crate::plan::{LabelKind, Plan, Task};
 use crate::settings::TestMode;
 use crate::sheet::{Record, Sheet};
+use crate::store::Shelved;
 
 /// Rows that `where` leaves out have empty cells, so that the table lines up with the input.
 pub(super) fn assignments(plan: &Plan, sheet: &mut Sheet<impl Write>) {
-    let mut kept = plan.table.input_rows().iter().enumerate().peekable();
+    let mut kept = plan.rows.iter().enumerate().peekable();
     for input_row in 0..plan.input_rows {
         let row = kept.next_if(|&(_, &kept)| kept == input_row).map(|(row, _)| row);
         let part = |fold: usize| row.map(|row| plan.folds[fold].split.parts[row]);
@@ -58,8 +59,8 @@ pub(super) fn predictions(run: &Run, sheet: &mut Sheet<impl Write>) {
         if is_hidden && !is_selected(&task.name, &pairing.probe.name, layer) {
             continue;
         }
-        let mut add = |dataset: &str, rows: Vec<usize>, seeds: &[Predictions]| {
-            for (seed, predictions) in seeds.iter().enumerate() {
+        let mut add = |dataset: &str, rows: Vec<usize>, seeds: &[Shelved]| {
+            for (seed, predictions) in seeds.iter().map(|&seed| unit.shelf.predictions(seed)).enumerate() {
                 let id = Record::default().text("id", pairing.id(plan, unit, 0, [block.chosen(), seed]));
                 let record =
                     pairing.record(id, layer).text("fold", unit.fold).text("seed", seed).text("dataset", dataset);
@@ -73,15 +74,11 @@ pub(super) fn predictions(run: &Run, sheet: &mut Sheet<impl Write>) {
                 }
             }
         };
-        let rows = task.labelled(&plan.folds[unit.fold].test).map(|(row, _)| plan.table.input_rows()[row]).collect();
+        let rows = task.labelled(&plan.folds[unit.fold].test).map(|(row, _)| plan.rows[row]).collect();
         add("test", rows, block.tested.as_ref().map_or(&[], |tested| &tested.real));
         for (set, seeds) in plan.transfers.iter().zip(&block.transferred) {
             let labels = set.labels[index / run.units.len() / plan.grids.len()].iter().flat_map(|(labels, _)| labels);
-            add(
-                &set.name,
-                labels.zip(set.table.input_rows()).filter_map(|(label, &row)| label.map(|_| row)).collect(),
-                seeds,
-            );
+            add(&set.name, labels.zip(&set.rows).filter_map(|(label, &row)| label.map(|_| row)).collect(), seeds);
         }
     }
 }

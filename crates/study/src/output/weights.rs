@@ -1,43 +1,20 @@
 //! `weights.safetensors`
 
-use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use analysis::Space;
 use data::{Activations, Scaling};
 use kernels::Matrix;
-use safetensors::{Dtype, View};
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 use train::{Architecture, Dense, Probe};
 
 use super::Run;
 use super::folder::WEIGHTS;
+use crate::Error;
 use crate::error::Refusal;
-use crate::{Error, FolderError};
-
-struct Floats<'a> {
-    shape: Vec<usize>,
-    values: Cow<'a, [f32]>,
-}
-
-impl View for Floats<'_> {
-    fn dtype(&self) -> Dtype {
-        Dtype::F32
-    }
-
-    fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    fn data(&self) -> Cow<'_, [u8]> {
-        self.values.iter().flat_map(|value| value.to_le_bytes()).collect()
-    }
-
-    fn data_len(&self) -> usize {
-        size_of_val(&*self.values)
-    }
-}
 
 /// The probe that takes raw activations and gives values in their own units.
 pub(crate) fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Space) -> Probe {
@@ -57,44 +34,49 @@ pub(crate) fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Spac
     Probe { architecture: probe.architecture.clone(), layers }
 }
 
-pub(super) fn write(out: &mut dyn Write, run: &Run) -> io::Result<()> {
+/// A tensor at a time, straight from the units' files.
+pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     let mut tensors = Vec::new();
-    for (unit, scaling) in run.units.iter().filter_map(|unit| Some((unit, unit.scaling.as_ref()?))) {
+    for (unit, scaling) in run.units.iter().filter_map(|unit| Some((unit, unit.scaling?))) {
         let fold = if unit.fold == 0 { String::new() } else { format!("/{}", unit.fold) };
-        for (name, values) in [("mean", &scaling.mean), ("scale", &scaling.scale)] {
-            let floats =
-                Floats { shape: vec![values.len()], values: values.iter().map(|&value| value as f32).collect() };
-            tensors.push((format!("{}.{name}{fold}", run.plan.inputs[unit.input].name), floats));
+        for (name, span) in ["mean", "scale"].into_iter().zip(scaling) {
+            tensors.push((
+                format!("{}.{name}{fold}", run.plan.inputs[unit.input].name),
+                vec![span.len],
+                unit.shelf.bytes(span),
+            ));
         }
     }
     for (pairing, unit, block, _) in run.blocks() {
         for (set, fitted) in block.sets.iter().enumerate() {
-            let fits = fitted
-                .outcomes
-                .iter()
-                .flatten()
-                .enumerate()
-                .filter_map(|(index, outcome)| Some((index, outcome.saved.as_ref()?)));
-            for (index, probe) in fits {
-                let id = pairing.id(run.plan, unit, set, [index / pairing.grid.seeds, index % pairing.grid.seeds]);
-                for (prefix, layer) in probe.architecture.prefixes().iter().zip(&probe.layers) {
-                    let Dense { weight, bias } = &**layer;
+            for (index, outcome) in
+                fitted.outcomes.iter().flatten().enumerate().filter(|(_, each)| !each.saved.is_empty())
+            {
+                let (setting, seed) = (index / pairing.grid.seeds, index % pairing.grid.seeds);
+                let id = pairing.id(run.plan, unit, set, [setting, seed]);
+                for (prefix, &[weight, bias]) in
+                    pairing.grid.settings[setting].architecture.prefixes().iter().zip(&outcome.saved)
+                {
                     tensors.push((
                         format!("{id}.{prefix}weight"),
-                        Floats { shape: weight.shape().into(), values: weight.values().into() },
+                        vec![bias.len, weight.len / bias.len],
+                        unit.shelf.bytes(weight),
                     ));
-                    tensors
-                        .push((format!("{id}.{prefix}bias"), Floats { shape: vec![bias.len()], values: bias.into() }));
+                    tensors.push((format!("{id}.{prefix}bias"), vec![bias.len], unit.shelf.bytes(bias)));
                 }
             }
         }
     }
-    out.write_all(&safetensors::serialize(tensors, None).map_err(io::Error::other)?)
+    let views = tensors.into_iter().map(|(name, shape, bytes)| Ok((name, TensorView::new(Dtype::F32, shape, bytes)?)));
+    views
+        .collect::<Result<Vec<_>, _>>()
+        .and_then(|views| safetensors::serialize_to_file(views, None, path))
+        .map_err(io::Error::other)
 }
 
 /// The saved probe called `id`.
 pub(crate) fn read_probe(folder: &Path, id: &str) -> Result<Probe, Error> {
-    let lacks = |cause: String| Error::from(FolderError { folder: folder.to_owned(), cause: Refusal::Lacks(cause) });
+    let lacks = |cause: String| Refusal::Lacks(cause).of(folder);
     let unsaved = || {
         lacks(format!(
             "has no weights for {id:?}; a layer's chosen probes are saved, or with weights = \"all\" every fit to a layer"
@@ -104,13 +86,13 @@ pub(crate) fn read_probe(folder: &Path, id: &str) -> Result<Probe, Error> {
     let find =
         |prefix: &str, part: &str| file.tensors().iter().find(|tensor| tensor.name == format!("{id}.{prefix}{part}"));
     let architecture =
-        Architecture::recognise(|prefix| find(prefix, "bias")?.shape.first().copied()).ok_or_else(unsaved)?;
+        Architecture::recognise(|prefix| find(prefix, "bias")?.shape().first().copied()).ok_or_else(unsaved)?;
 
     let layer = |prefix: &String| {
         let (weight, bias) = (find(prefix, "weight")?, find(prefix, "bias")?);
-        let &[units, inputs] = &weight.shape[..] else { return None };
-        (bias.shape == [units] && units * inputs > 0).then_some(())?;
-        Some(Arc::new(Dense { weight: Matrix::new(units, inputs, file.floats(weight)?), bias: file.floats(bias)? }))
+        let &[units, inputs] = weight.shape() else { return None };
+        (bias.shape() == [units] && units * inputs > 0).then_some(())?;
+        Some(Arc::new(Dense { weight: Matrix::new(units, inputs, weight.floats()?), bias: bias.floats()? }))
     };
     let layers = architecture.prefixes().iter().map(layer).collect::<Option<Vec<_>>>().filter(|layers| {
         let shapes: Vec<_> = layers.iter().map(|layer| layer.weight.shape()).collect();

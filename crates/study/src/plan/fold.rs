@@ -1,6 +1,7 @@
 //! Which rows train, validate and test, and the subsets of the training rows that effort is measured on.
 
 use data::{Categories, Classes, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
+use serde::{Deserialize, Serialize};
 
 use super::Task;
 use crate::settings::{Curves, Mdl, Settings, SplitSource, TestMode};
@@ -12,6 +13,7 @@ const VALIDATION_SHARE: f64 = 0.15;
 const DEFAULT_SIZES: u32 = 5;
 const SMALLEST_DEFAULT_SIZE: usize = 16;
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Fold {
     pub split: Split,
     pub train: Vec<usize>,
@@ -24,11 +26,13 @@ pub(crate) struct Fold {
 }
 
 /// Some training rows to fit everything on again.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Subset {
     pub rows: Vec<usize>,
     pub purpose: Purpose,
 }
 
+#[derive(Deserialize, Serialize)]
 pub(crate) enum Purpose {
     Curve {
         size: usize,

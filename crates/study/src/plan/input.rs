@@ -1,42 +1,70 @@
 //! What probes read: a layer, or a baseline that stands in for one.
 
-use std::sync::Arc;
+use std::path::Path;
 
-use data::{Activations, Bags, Column, Counts, InputError, Layer, Scaling, Table, TensorEntry, stream, suggestion};
-use kernels::{Matrix, Rows, Sparse};
-use train::{Projection, Source, TrainError};
+use data::{Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Table, suggestion};
+use serde::{Deserialize, Serialize};
 
-use super::{Fold, Plan};
 use crate::settings::Baseline;
 use crate::{Error, Study};
 
 /// A layer in a file, whose values have been checked.
 #[derive(Clone)]
 pub(crate) struct Stored {
-    pub file: Arc<Activations>,
-    pub entry: TensorEntry,
+    pub entry: LayerEntry,
     pub digest: String,
 }
 
+/// What identifies a stored layer, wherever it lies.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Content {
+    name: String,
+    shape: [usize; 2],
+    #[serde(rename = "type")]
+    type_name: String,
+    digest: String,
+}
+
 impl Stored {
-    pub(super) fn verify(
-        file: &Arc<Activations>,
-        entries: Vec<TensorEntry>,
-        rows: &[usize],
-    ) -> Result<Vec<Self>, InputError> {
-        let stored = |entry: TensorEntry| {
-            let digest = file.layer(&entry, rows)?.verify()?;
-            Ok(Self { file: file.clone(), entry, digest })
-        };
-        entries.into_iter().map(stored).collect()
+    pub(super) fn verify(entries: Vec<LayerEntry>, rows: &[usize]) -> Result<Vec<Self>, InputError> {
+        entries
+            .into_iter()
+            .map(|entry| entry.open(rows)?.verify().map(|digest| Self { entry: entry.clone(), digest }))
+            .collect()
     }
 
     pub fn open<'a>(&'a self, rows: &'a [usize]) -> Result<Layer<'a>, InputError> {
-        self.file.layer(&self.entry, rows)
+        self.entry.open(rows)?.settled()
+    }
+
+    pub(super) fn content(&self, name: &str) -> Content {
+        Content {
+            name: name.into(),
+            shape: self.entry.shape,
+            type_name: self.entry.type_name(),
+            digest: self.digest.clone(),
+        }
     }
 }
 
-enum Origin {
+/// The layers called `names` in other activations. If the study `has_one_layer`, a lone one there needs no name.
+pub(crate) fn read_like(
+    path: &Path,
+    reading: &Reading,
+    names: &[String],
+    has_one_layer: bool,
+) -> Result<Selection, InputError> {
+    let file = Activations::open(path)?;
+    file.layers(reading, Some(names)).or_else(|error| match (&*error.fault, file.layers(reading, None)) {
+        (Fault::UnknownLayer { name, .. }, Ok(mut lone)) if has_one_layer && lone.layers.len() == 1 => {
+            lone.layers[0].name.clone_from(name);
+            Ok(lone)
+        }
+        _ => Err(error),
+    })
+}
+
+pub(crate) enum Origin {
     Stored(Stored),
     /// With this many dimensions.
     Subspace(Stored, usize),
@@ -45,102 +73,61 @@ enum Origin {
     Bags(Bags),
 }
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Input {
     /// The `layer` of result tables.
     pub name: String,
     pub is_layer: bool,
     /// The one layer that a baseline is compared with, unless it is compared with all.
     pub counterpart: Option<String>,
-    origin: Origin,
-}
-
-/// An input, scaled by one fold's training rows.
-pub(crate) struct Opened<'a> {
-    pub source: Box<dyn Source + Send + 'a>,
-    /// Only a layer's.
-    pub scaling: Option<Scaling>,
-}
-
-impl Input {
-    pub fn stored(&self) -> Option<&Stored> {
-        match &self.origin {
-            Origin::Stored(stored) | Origin::Subspace(stored, _) => Some(stored),
-            Origin::Numbers(..) | Origin::Bags(_) => None,
-        }
-    }
-
     /// For a vocabulary, at most.
-    pub fn width(&self) -> usize {
-        match &self.origin {
-            Origin::Stored(stored) => stored.entry.shape[1],
-            Origin::Subspace(_, width) | Origin::Numbers(_, width) => *width,
-            Origin::Bags(bags) => bags.terms(),
-        }
-    }
+    pub width: usize,
+    pub is_sparse: bool,
+    /// The memory that it takes throughout a run.
+    pub bytes: usize,
+    /// Unless it is made from the label table.
+    pub content: Option<Content>,
+}
 
-    pub fn is_sparse(&self) -> bool {
-        matches!(self.origin, Origin::Bags(_))
-    }
-
-    pub fn open<'a>(&'a self, plan: &'a Plan, fold: &Fold) -> Result<Opened<'a>, InputError> {
-        let data = &plan.settings.data;
-        let scaled = |layer: Layer<'a>| {
-            Scaling::fit(&layer, &fold.train, data.standardize).map(|scaling| Scaled { layer, scaling })
+impl Origin {
+    fn into_input(self, name: String, is_layer: bool, counterpart: Option<String>) -> (Input, Self) {
+        let (width, bytes, stored) = match &self {
+            Self::Stored(stored) => (stored.entry.shape[1], 0, Some(stored)),
+            Self::Subspace(stored, width) => (*width, 0, Some(stored)),
+            Self::Numbers(values, width) => (*width, size_of_val(&**values), None),
+            Self::Bags(bags) => (bags.terms(), bags.bytes(), None),
         };
-        let (source, scaling): (Box<dyn Source + Send>, _) = match &self.origin {
-            Origin::Stored(stored) => {
-                let scaled = scaled(stored.open(plan.table.input_rows())?)?;
-                let scaling = self.is_layer.then(|| scaled.scaling.clone());
-                (Box::new(scaled), scaling)
-            }
-            Origin::Subspace(stored, dimensions) => {
-                let mut random = stream(plan.settings.seed, "random subspace", "", 0);
-                (
-                    Box::new(Projection::subspace(
-                        scaled(stored.open(plan.table.input_rows())?)?,
-                        *dimensions,
-                        &mut random,
-                    )),
-                    None,
-                )
-            }
-            Origin::Numbers(values, width) => {
-                (Box::new(scaled(Layer::of_values(&data.labels, &self.name, values, *width))?), None)
-            }
-            Origin::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardize))), None),
-        };
-        Ok(Opened { source, scaling })
+        let (is_sparse, content) = (matches!(self, Self::Bags(_)), stored.map(|stored| stored.content(&name)));
+        (Input { name, is_layer, counterpart, width, is_sparse, bytes, content }, self)
     }
 }
 
-/// The study's `layers`, then its baselines.
-pub(super) fn plan(study: &Study, table: &Table, layers: Vec<Stored>) -> Result<Vec<Input>, Error> {
-    let layer = |stored: &Stored| Input {
-        name: stored.entry.name.clone(),
-        is_layer: true,
-        counterpart: None,
-        origin: Origin::Stored(stored.clone()),
-    };
-    let mut inputs: Vec<Input> = layers.iter().map(layer).collect();
+/// The study's layers, and the ids of their rows if it joins on those.
+type Own<'a> = (&'a [Stored], Option<&'a [String]>);
+
+/// The study's layers, then its baselines.
+pub(super) fn plan(study: &Study, table: &Table, own: Own) -> Result<Vec<(Input, Origin)>, Error> {
+    let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), true, None);
+    let mut inputs: Vec<_> = own.0.iter().map(layer).collect();
     for baseline in &study.settings.baseline {
-        inputs.extend(baseline_inputs(study, table, &layers, baseline)?);
+        inputs.extend(baseline_inputs(study, table, own, baseline)?);
     }
-    study.require_distinct("baseline", inputs.iter().map(|input| &input.name))?;
+    study.require_distinct("baseline", inputs.iter().map(|(input, _)| &input.name))?;
     Ok(inputs)
 }
 
-fn baseline_inputs(study: &Study, table: &Table, layers: &[Stored], baseline: &Baseline) -> Result<Vec<Input>, Error> {
+fn baseline_inputs(
+    study: &Study,
+    table: &Table,
+    (layers, ids): Own,
+    baseline: &Baseline,
+) -> Result<Vec<(Input, Origin)>, Error> {
     let refuse = |key: &str, cause: String| study.error(format!("{key} of baseline {:?}", baseline.name), cause);
     // The name has only those parts that tell a baseline's inputs apart.
-    let input = |parts: &[(&dyn std::fmt::Display, usize)], counterpart: Option<&String>, origin| {
+    let input = |parts: &[(&dyn std::fmt::Display, usize)], counterpart: Option<&String>, origin: Origin| {
         let parts: String =
             parts.iter().filter(|(_, choices)| *choices > 1).map(|(part, _)| format!("/{part}")).collect();
-        Input {
-            name: format!("baseline:{}{parts}", baseline.name),
-            is_layer: false,
-            counterpart: counterpart.cloned(),
-            origin,
-        }
+        origin.into_input(format!("baseline:{}{parts}", baseline.name), false, counterpart.cloned())
     };
     let columns = |patterns: &[String]| {
         patterns
@@ -151,14 +138,19 @@ fn baseline_inputs(study: &Study, table: &Table, layers: &[Stored], baseline: &B
     };
 
     if let Some(path) = &baseline.activations {
-        let file = Arc::new(Activations::open(path)?);
-        let entries = file.layers(baseline.layers.as_deref())?;
-        let (rows, expected) = (entries[0].shape[0], layers[0].entry.shape[0]);
+        let data = &study.settings.data;
+        let reading = Reading { ids: data.reading().ids, ..baseline.reading(data) };
+        let selection = Activations::open(path)?.layers(&reading, baseline.layers.as_deref())?;
+        let ([there, here], expected) =
+            ([path, &data.activations].map(|path| path.display()), layers[0].entry.shape[0]);
+        let rows = selection.layers[0].shape[0];
         if rows != expected {
-            let own = layers[0].file.path().display();
-            return Err(refuse("activations", format!("{} has {rows} rows, but {own} has {expected}", path.display())));
+            return Err(refuse("activations", format!("{there} has {rows} rows, but {here} has {expected}")));
         }
-        let stored = Stored::verify(&file, entries, table.input_rows())?;
+        if selection.ids.as_deref() != ids {
+            return Err(refuse("activations", format!("{there} must have the ids of {here}, in the same order")));
+        }
+        let stored = Stored::verify(selection.layers, table.input_rows())?;
         let counterpart =
             |name| layers.iter().map(|layer| &layer.entry.name).find(|&own| stored.len() > 1 && own == name);
         let each = stored.iter().map(|each| {
@@ -203,44 +195,4 @@ fn numbers(columns: &[Column]) -> Result<Origin, InputError> {
     let cells: Vec<_> = columns.iter().map(|column| column.numbers(&[])).collect::<Result<_, _>>()?;
     let values = (0..cells[0].len()).flat_map(|row| cells.iter().filter_map(move |column| column[row]));
     Ok(Origin::Numbers(values.collect(), columns.len()))
-}
-
-/// A layer, read through a scaling.
-pub(crate) struct Scaled<'a> {
-    pub layer: Layer<'a>,
-    pub scaling: Scaling,
-}
-
-impl Source for Scaled<'_> {
-    fn width(&self) -> usize {
-        self.layer.width()
-    }
-
-    fn total_variance(&self) -> f64 {
-        self.scaling.total_variance
-    }
-
-    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        let values = self.scaling.apply(&self.layer, rows).map_err(|cause| TrainError::Source(cause.into()))?;
-        Ok(Rows::Dense(Matrix::new(rows.len(), self.width(), values)))
-    }
-}
-
-struct Counted(Counts);
-
-impl Source for Counted {
-    fn width(&self) -> usize {
-        self.0.centre.len()
-    }
-
-    fn total_variance(&self) -> f64 {
-        self.0.total_variance
-    }
-
-    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        Ok(Rows::Sparse(Sparse::new(
-            rows.iter().map(|&row| self.0.entries[row].clone()).collect(),
-            self.0.centre.clone(),
-        )))
-    }
 }

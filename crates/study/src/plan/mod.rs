@@ -2,42 +2,52 @@
 
 mod fold;
 mod input;
+mod source;
 mod task;
 mod transfer;
 
-use std::path::Path;
-use std::sync::Arc;
-
-use analysis::Metric;
-use data::{Activations, Categories, InputError, Table, listed};
+use data::{Activations, Categories, InputError, Selection, Table};
+use serde::{Deserialize, Serialize};
 use train::{Grid, Target};
 
-use crate::settings::{Conditions, Probe, Settings};
+use crate::settings::{Data, Probe, Settings};
+use crate::store::Key;
 use crate::{Error, Study};
 pub(crate) use fold::{Fold, Purpose, Subset};
-pub(crate) use input::{Input, Opened, Scaled, Stored};
+pub(crate) use input::{Content, Input, Origin, Stored, read_like};
+pub(crate) use source::{Opened, Scaled};
 pub(crate) use task::{LabelKind, LabelSet, Task};
 pub(crate) use transfer::Transfer;
 
-/// Rows are numbered among those that `where` keeps.
-pub(crate) struct Plan<'a> {
-    pub settings: &'a Settings,
-    /// What validation chooses by, unless that is the loss.
-    pub criterion: Option<Metric>,
+/// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Plan {
+    pub settings: Settings,
     /// The layers in order of depth, then the baselines.
     pub inputs: Vec<Input>,
-    pub table: Table,
+    /// Each row's place in the files.
+    pub rows: Vec<usize>,
     /// How many rows the files have.
     pub input_rows: usize,
+    pub labels_digest: String,
     pub groups: Categories,
     /// A single one without cross-validation.
     pub folds: Vec<Fold>,
     pub tasks: Vec<Task>,
     /// One for each `[[probe]]`.
+    #[serde(skip)]
     pub grids: Vec<Grid>,
     pub transfers: Vec<Transfer>,
     /// What was assumed or left out in reading the inputs.
     pub notices: Vec<String>,
+}
+
+/// What only the fits need.
+pub(crate) struct Sources {
+    /// One for each of [`Plan::inputs`].
+    pub inputs: Vec<Origin>,
+    /// The layers of each of [`Plan::transfers`].
+    pub transfers: Vec<Vec<Stored>>,
 }
 
 /// One task under one `[[probe]]`.
@@ -57,41 +67,60 @@ impl<'a> Pairing<'a> {
             grid: self.grid,
         })
     }
+
+    /// Whether some setting is fitted in the basis of the layer's training rows.
+    pub fn needs_design(self) -> bool {
+        self.grid.settings.iter().any(|setting| setting.needs_design(&self.task.space))
+    }
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(study: &'a Study) -> Result<Self, Error> {
-        let settings = &study.settings;
-        let data = &settings.data;
-        let file = Arc::new(Activations::open(&data.activations)?);
-        let entries = file.layers(data.layers.as_deref())?;
-        let input_rows = entries[0].shape[0];
-        let table = read_table(&data.labels, input_rows, &data.activations, &data.conditions)?;
-
-        let mut notices = table.notices.clone();
-        let skipped: Vec<_> =
-            file.tensors().iter().filter(|tensor| !tensor.is_layer()).map(|tensor| &tensor.name).collect();
-        if data.layers.is_none() && !skipped.is_empty() {
-            notices.push(format!("tensors that are not [rows, width] floats were left out: {}", listed(&skipped)));
-        }
+impl Plan {
+    pub fn new(study: &Study) -> Result<(Self, Sources), Error> {
+        let (settings, data) = (&study.settings, &study.settings.data);
+        let selection = Activations::open(&data.activations)?.layers(&data.reading(), data.layers.as_deref())?;
+        let (input_rows, table) = (selection.layers[0].shape[0], read_table(settings, data, &selection)?);
+        let mut notices = [table.notices.clone(), selection.notices].concat();
 
         let drafts = task::read(study, &table, &mut notices)?;
         let groups = read_groups(&table, data.group.as_deref())?;
         let folds = fold::plan(study, &table, &groups, task::lone_classes(&drafts), &mut notices)?;
         let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
-        let layers = Stored::verify(&file, entries, table.input_rows())?;
-        let inputs = input::plan(study, &table, layers)?;
-        let grids = settings.probe.iter().map(Probe::grid).collect();
+        let layers = Stored::verify(selection.layers, table.input_rows())?;
+        let (inputs, origins) = input::plan(study, &table, (&layers, selection.ids.as_deref()))?.into_iter().unzip();
 
-        let (criterion, transfers) = (study.criterion(), Vec::new());
-        let mut plan =
-            Self { settings, criterion, inputs, table, input_rows, groups, folds, tasks, grids, transfers, notices };
+        let mut plan = Self {
+            settings: settings.clone(),
+            inputs,
+            rows: table.input_rows().to_vec(),
+            input_rows,
+            labels_digest: table.digest(),
+            groups,
+            folds,
+            tasks,
+            grids: settings.probe.iter().map(Probe::grid).collect(),
+            transfers: Vec::new(),
+            notices,
+        };
+        drop(table);
+        let mut sources = Sources { inputs: origins, transfers: Vec::new() };
         for set in &settings.transfer {
-            let (transfer, notices) = Transfer::new(study, set, &plan)?;
+            let (transfer, layers, notices) = Transfer::new(study, set, &plan, &layers)?;
             plan.transfers.push(transfer);
             plan.notices.extend(notices);
+            sources.transfers.push(layers);
         }
-        Ok(plan)
+        Ok((plan, sources))
+    }
+
+    /// Every unit, by input and then fold.
+    pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+        let folds = self.folds.len();
+        (0..self.inputs.len()).flat_map(move |input| (0..folds).map(move |fold| (input, fold)))
+    }
+
+    /// Ridge regression's closed form does.
+    pub fn needs_exact_basis(&self) -> bool {
+        self.tasks.iter().any(|task| !task.has_classes())
     }
 
     /// For each task, each `[[probe]]`.
@@ -101,10 +130,15 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn read_table(labels: &Path, rows: usize, activations: &Path, conditions: &Conditions) -> Result<Table, InputError> {
-    let mut table = Table::open(labels)?;
-    table.align(rows, activations)?;
-    table.keep_where(conditions.iter().map(|(column, cells)| (column.as_str(), &cells.0[..])))?;
+/// The table of `data`, with a row for each row of `selection` that `where` keeps.
+fn read_table(settings: &Settings, data: &Data, selection: &Selection) -> Result<Table, InputError> {
+    let mut table = Table::open(&data.labels, Some(&settings.task[0].label[0]))?;
+    table.decimal = data.decimal;
+    match data.id.as_ref().zip(selection.ids.as_ref()) {
+        Some((column, ids)) => table.join(column, ids)?,
+        None => table.align(selection.layers[0].shape[0], &data.activations)?,
+    }
+    table.keep_where(data.conditions.iter().map(|(column, cells)| (column.as_str(), &cells.0[..])))?;
     Ok(table)
 }
 

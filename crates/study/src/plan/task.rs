@@ -4,7 +4,7 @@ use analysis::{Space, Values};
 use data::{Categories, Classes, Column, Fault, InputError, Label, Numbers, Part, Scheme, Shuffler, Table};
 use data::{control_task, listed, seen_share, stream};
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Fold;
 use crate::settings::{self, List, Permute, TargetKind};
@@ -13,7 +13,7 @@ use crate::{Error, Study};
 /// A task of more columns than this is named after its first and last.
 const NAMED_COLUMNS: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) enum LabelKind {
     Real,
     Control,
@@ -26,14 +26,16 @@ impl LabelKind {
     }
 }
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct LabelSet {
     pub kind: LabelKind,
     pub seed: u64,
-    /// One for each row.
+    /// One for each row. A store keeps them apart, as it does `Task::table`.
+    #[serde(skip)]
     pub labels: Vec<Label>,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub(crate) struct Permutation {
     pub scheme: Scheme,
     /// The share of labels that a permutation changed, averaged over the permutations.
@@ -42,12 +44,14 @@ pub(crate) struct Permutation {
     pub respects_groups: bool,
 }
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Task {
     pub name: String,
     pub columns: Vec<String>,
     /// Empty for values.
     pub classes: Vec<String>,
     /// The values that labels stand for, row after row; empty for classes.
+    #[serde(skip)]
     pub table: Vec<f64>,
     pub space: Space,
     /// The real labels, then control tasks, then permutations.
@@ -149,7 +153,7 @@ impl Task {
         let mut task =
             Self { name, columns, classes, table, space, label_sets, seen_shares: Vec::new(), permutation: None };
         shared.folds.iter().try_for_each(|fold| task.check(fold)).map_err(|fault| shared.table.error(fault))?;
-        if let Some(metric) = study.criterion().filter(|metric| !task.space.metrics().contains(metric)) {
+        if let Some(metric) = study.settings.criterion().filter(|metric| !task.space.metrics().contains(metric)) {
             let known: Vec<_> = task.space.metrics().iter().map(|metric| metric.name()).collect();
             let cause = format!(
                 "{:?} is not defined for task {:?}, which has \"loss\" and {}",

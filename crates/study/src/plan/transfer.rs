@@ -1,28 +1,36 @@
 //! Another set of rows to score the chosen probes on.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use analysis::Space;
-use data::{Activations, Categories, Classes, InputError, Label, Numbers, Part, Scaling, Table, listed, suggestion};
+use data::{Categories, Classes, InputError, Label, Numbers, Part, Scaling, Table, listed, suggestion};
+use serde::{Deserialize, Serialize};
 
-use super::{Input, Plan, Scaled, Stored, Task, read_groups, read_table};
-use crate::settings;
+use super::{Content, Plan, Scaled, Stored, Task, read_groups, read_like, read_table};
+use crate::settings::{self, Data};
 use crate::{Error, Study};
 
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Transfer {
     pub name: String,
-    pub table: Table,
+    /// Each row's place in the set's files.
+    pub rows: Vec<usize>,
+    pub labels_digest: String,
     pub groups: Categories,
-    pub layers: Vec<Stored>,
+    pub layers: Vec<Content>,
     /// For each task whose columns the table has: each row's label, and what those stand for.
     pub labels: Vec<Option<(Vec<Label>, Space)>>,
     recenter: bool,
 }
 
 impl Transfer {
-    /// With what was left out in reading it.
-    pub(super) fn new(study: &Study, settings: &settings::Transfer, plan: &Plan) -> Result<(Self, Vec<String>), Error> {
+    /// With its layers, and what was left out in reading it. `own` are the study's layers.
+    pub(super) fn new(
+        study: &Study,
+        settings: &settings::Transfer,
+        plan: &Plan,
+        own: &[Stored],
+    ) -> Result<(Self, Vec<Stored>, Vec<String>), Error> {
         let (data, name) = (&plan.settings.data, &settings.name);
         let refuse = |cause: String| study.error(format!("transfer {name:?}"), cause);
         let (activations, labels) = (
@@ -30,11 +38,10 @@ impl Transfer {
             settings.labels.as_ref().unwrap_or(&data.labels),
         );
 
-        let own: Vec<&Stored> = plan.inputs.iter().filter(|input| input.is_layer).filter_map(Input::stored).collect();
         let own_names: Vec<String> = own.iter().map(|layer| layer.entry.name.clone()).collect();
-        let file = Arc::new(Activations::open(activations)?);
-        let entries = file.layers(Some(settings.layers.as_ref().unwrap_or(&own_names)))?;
-        for entry in &entries {
+        let names = settings.layers.as_ref().unwrap_or(&own_names);
+        let selection = read_like(activations, &settings.reading(data), names, own.len() == 1)?;
+        for entry in &selection.layers {
             let (layer, width) = (&entry.name, entry.shape[1]);
             let counterpart = own.iter().find(|own| own.entry.name == *layer);
             let expected = counterpart
@@ -49,13 +56,21 @@ impl Transfer {
             }
         }
 
-        let mut table = read_table(labels, entries[0].shape[0], activations, &settings.conditions)?;
+        let files = Data {
+            activations: activations.clone(),
+            labels: labels.clone(),
+            conditions: settings.conditions.clone(),
+            id: settings.id(data).cloned(),
+            decimal: settings.decimal.or(data.decimal),
+            ..data.clone()
+        };
+        let mut table = read_table(&plan.settings, &files, &selection)?;
         let mut notices = if *labels == data.labels { Vec::new() } else { table.notices.clone() };
         if let Some(column) = &settings.split {
             table
                 .retain(&Part::read(table.column(column)?)?.iter().map(|&part| part == Part::Test).collect::<Vec<_>>());
         }
-        let layers = Stored::verify(&file, entries, table.input_rows())?;
+        let layers = Stored::verify(selection.layers, table.input_rows())?;
         if layers.iter().all(|layer| own.iter().any(|own| own.digest == layer.digest)) {
             let left_out = leave_out_seen(&mut table, plan);
             notices.extend((left_out > 0).then(|| {
@@ -95,7 +110,16 @@ impl Transfer {
             (!absent.is_empty())
                 .then(|| format!("transfer {name:?} has no column for some tasks: {}", listed(&absent))),
         );
-        Ok((Self { name: name.clone(), table, groups, layers, labels: read, recenter: settings.recenter }, notices))
+        let transfer = Self {
+            name: name.clone(),
+            rows: table.input_rows().to_vec(),
+            labels_digest: table.digest(),
+            groups,
+            layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),
+            labels: read,
+            recenter: settings.recenter,
+        };
+        Ok((transfer, layers, notices))
     }
 
     /// For the study's task at `index`.
@@ -105,25 +129,24 @@ impl Transfer {
         !task.has_classes() || present.len() == task.classes.len()
     }
 
-    pub fn rows(&self) -> Vec<usize> {
-        (0..self.table.row_count()).collect()
+    pub fn all_rows(&self) -> Vec<usize> {
+        (0..self.rows.len()).collect()
     }
 
-    /// The layer of this name, if the set has it, scaled as the probes' training rows were.
-    pub fn open(&self, layer: &str, scaling: &Scaling) -> Result<Option<Scaled<'_>>, InputError> {
-        let Some(stored) = self.layers.iter().find(|stored| stored.entry.name == layer) else { return Ok(None) };
-        let (layer, mut scaling) = (stored.open(self.table.input_rows())?, scaling.clone());
+    /// One of the set's layers, scaled as the probes' training rows were.
+    pub fn open<'a>(&'a self, stored: &'a Stored, scaling: &Scaling) -> Result<Scaled<'a>, InputError> {
+        let (layer, mut scaling) = (stored.open(&self.rows)?, scaling.clone());
         if self.recenter {
-            scaling.mean = Scaling::fit(&layer, &self.rows(), false)?.mean;
+            scaling.mean = Scaling::fit(&layer, &self.all_rows(), false)?.mean;
         }
-        Ok(Some(Scaled { layer, scaling }))
+        Ok(Scaled { layer, scaling })
     }
 }
 
 /// For a table of the study's own activations: drops the rows that any fold trains or validates on, and counts them.
 fn leave_out_seen(table: &mut Table, plan: &Plan) -> usize {
     let seen = plan.folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.val));
-    let seen: HashSet<usize> = seen.map(|&row| plan.table.input_rows()[row]).collect();
+    let seen: HashSet<usize> = seen.map(|&row| plan.rows[row]).collect();
     let is_kept: Vec<bool> = table.input_rows().iter().map(|row| !seen.contains(row)).collect();
     table.retain(&is_kept);
     is_kept.len() - table.row_count()

@@ -3,9 +3,9 @@
 use analysis::{Estimate, Estimates, Metric, Prevalence};
 use data::listed;
 
-use super::Sheets;
 use super::line::Line;
 use super::summary::has_every_class;
+use crate::output::{Sheets, Staging};
 use crate::plan::Plan;
 use crate::settings::Kind;
 use crate::sheet::{Record, Sheet};
@@ -87,7 +87,7 @@ fn baselines<'a>(line: &Line, lines: &'a [Line<'a>]) -> impl Iterator<Item = &'a
 }
 
 /// Each layer against its neighbours, its baselines, and the first linear probe among all of the task's `probes`.
-pub(super) fn add_comparisons(plan: &Plan, lines: &[Line], probes: &[Vec<Line>], sheet: &mut Sheet) {
+pub(super) fn add_comparisons(plan: &Plan, lines: &[Line], probes: &[Vec<Line>], sheet: &mut Sheet<Staging>) {
     let pairing = lines[0].pairing;
     let linear = probes
         .iter()

@@ -6,6 +6,7 @@ use kernels::Status;
 use crate::plan::{Input, Pairing, Plan};
 use crate::settings::TestMode;
 use crate::sheet::Record;
+use crate::store::Shelf;
 use crate::unit::{Block, Merit, Tested, Unit, choose};
 
 /// The `layer` of the line that takes each fold's own choice, where the folds choose different layers.
@@ -15,8 +16,8 @@ pub(super) struct Line<'a> {
     pub pairing: Pairing<'a>,
     /// `None` for the line of each fold's own choice.
     pub input: Option<&'a Input>,
-    first_unit: &'a Unit,
-    /// One for each fold.
+    /// One for each fold, like `blocks`.
+    units: Vec<&'a Unit>,
     pub blocks: Vec<&'a Block>,
     pub selected: bool,
     /// Whether its held-out figures may be looked at.
@@ -33,8 +34,8 @@ impl<'a> Line<'a> {
         let line = |input, units: Vec<&'a Unit>| Self {
             pairing,
             input,
-            first_unit: units[0],
             blocks: units.iter().map(|unit| &unit.blocks[block]).collect(),
+            units,
             selected: false,
             is_shown: false,
             estimates: None,
@@ -81,7 +82,7 @@ impl<'a> Line<'a> {
 
     /// The columns that name a label set's line. The id is that of the first fold's chosen fit, at its first seed.
     pub fn record(&self, plan: &Plan, set: usize) -> Record {
-        let id = self.pairing.id(plan, self.first_unit, set, [self.blocks[0].chosen(), 0]);
+        let id = self.pairing.id(plan, self.units[0], set, [self.blocks[0].chosen(), 0]);
         self.pairing.record(Record::default().text("id", id), self.name())
     }
 
@@ -96,27 +97,31 @@ impl<'a> Line<'a> {
         statuses().find(|status| !status.is_finished()).or(statuses().next()).unwrap_or(Status::Converged)
     }
 
-    /// Each fold that has test rows with a label, and their number.
-    fn tested(&self) -> impl Iterator<Item = (&'a Tested, usize)> + Clone {
-        self.blocks
-            .iter()
-            .filter_map(|block| block.tested.as_ref())
-            .map(|tested| (tested, tested.real[0].labels.len()))
-            .filter(|&(_, rows)| rows > 0)
-    }
-
     /// Each seed's predictions of all folds' test rows, if there are any to show.
     pub fn predictions(&self) -> Option<Vec<Predictions>> {
         self.tested().next().filter(|_| self.is_shown)?;
         let mut seeds = vec![Predictions::default(); self.pairing.grid.seeds];
-        for (tested, _) in self.tested() {
-            seeds.iter_mut().zip(&tested.real).for_each(|(seed, more)| seed.extend(more));
+        for (tested, shelf) in self.shelved() {
+            seeds.iter_mut().zip(&tested.real).for_each(|(seed, &more)| seed.extend(&shelf.predictions(more)));
         }
         Some(seeds)
     }
 
+    /// Each fold that has test rows with a label, and its unit's shelf.
+    fn shelved(&self) -> impl Iterator<Item = (&'a Tested, &'a Shelf)> + Clone {
+        let folds =
+            self.blocks.iter().zip(&self.units).filter_map(|(block, unit)| Some((block.tested.as_ref()?, &unit.shelf)));
+        folds.filter(|(tested, _)| tested.real[0].labels.len > 0)
+    }
+
+    /// Those folds, with their numbers of such rows.
+    fn tested(&self) -> impl Iterator<Item = (&'a Tested, usize)> + Clone {
+        self.shelved().map(|(tested, _)| (tested, tested.real[0].labels.len))
+    }
+
     pub fn control_credit(&self) -> Option<Vec<f32>> {
-        Some(self.tested().map(|(tested, _)| tested.control_credit.as_deref()).collect::<Option<Vec<_>>>()?.concat())
+        let folds = self.shelved().map(|(tested, shelf)| Some(shelf.floats(tested.control_credit?)));
+        Some(folds.collect::<Option<Vec<_>>>()?.concat())
     }
 
     /// The test figures of a label set other than the real one. Folds are averaged by their rows.
@@ -140,10 +145,10 @@ impl<'a> Line<'a> {
 
     /// The predictions of a transfer set. Each fold's probes count as further seeds.
     pub fn transfer_predictions(&self, set: usize) -> Option<Vec<Predictions>> {
-        let folds = self
-            .blocks
-            .iter()
-            .map(|block| block.transferred.get(set).filter(|seeds| self.is_shown && !seeds.is_empty()).cloned());
+        let folds = self.blocks.iter().zip(&self.units).map(|(block, unit)| {
+            let seeds = block.transferred.get(set).filter(|seeds| self.is_shown && !seeds.is_empty())?;
+            Some(seeds.iter().map(|&seed| unit.shelf.predictions(seed)).collect::<Vec<_>>())
+        });
         Some(folds.collect::<Option<Vec<_>>>()?.concat())
     }
 }

@@ -9,38 +9,37 @@ use data::{Categories, stream};
 use rayon::prelude::*;
 
 use crate::cautions::by_cause;
+use crate::output::Sheets;
 use crate::plan::{Plan, Task};
-use crate::sheet::Sheet;
 use crate::unit::Unit;
 use line::Line;
 pub use summary::SummaryRow;
 
-/// The tables that come from the bootstrap, beside the summary.
-#[derive(Default)]
-pub(crate) struct Sheets {
-    pub metrics: Sheet,
-    pub comparisons: Sheet,
-    pub reliability: Sheet,
-}
+/// Enough tasks at once to fill the threads, and few enough that their resamples take little memory.
+const TASKS_AT_ONCE: usize = 16;
 
-/// The summary by task, then probe, then layer; the other tables; and warnings that follow from them.
-pub(crate) fn tables(plan: &Plan, units: &[Unit]) -> (Vec<SummaryRow>, Sheets, Vec<String>) {
-    let (mut summary, mut sheets, mut causes) = (Vec::new(), Sheets::default(), Vec::new());
-    // Enough tasks at once to fill the threads, and few enough that their resamples take little memory.
-    const TASKS_AT_ONCE: usize = 16;
-    for tasks in Vec::from_iter(0..plan.tasks.len()).chunks(TASKS_AT_ONCE) {
-        for (task, probes) in
-            tasks.par_iter().map(|&task| (task, measured_lines(plan, units, task))).collect::<Vec<_>>()
-        {
+/// Fills `sheets`, and returns the summary by task, then probe, then layer, and the warnings that follow from it.
+///
+/// At most `lines_at_once` of the summary's lines have their predictions in memory.
+pub(crate) fn tables(
+    plan: &Plan,
+    units: &[Unit],
+    lines_at_once: usize,
+    sheets: &mut Sheets,
+) -> (Vec<SummaryRow>, Vec<String>) {
+    let (mut summary, mut causes) = (Vec::new(), Vec::new());
+    for tasks in Vec::from_iter(0..plan.tasks.len()).chunks(TASKS_AT_ONCE.min(lines_at_once)) {
+        let measure = |&task: &usize| (task, measured_lines(plan, units, task, lines_at_once / tasks.len()));
+        for (task, probes) in tasks.par_iter().map(measure).collect::<Vec<_>>() {
             for lines in &probes {
                 summary.extend(lines.iter().map(|line| summary::row(plan, line, lines)));
-                lines.iter().for_each(|line| evidence::add_metrics(plan, task, line, &mut sheets));
+                lines.iter().for_each(|line| evidence::add_metrics(plan, task, line, sheets));
                 evidence::add_comparisons(plan, lines, &probes, &mut sheets.comparisons);
                 causes.extend(evidence::rival_baselines(lines).map(|cause| (&lines[0].pairing.task.name, cause)));
             }
         }
     }
-    (summary, sheets, by_cause(causes))
+    (summary, by_cause(causes))
 }
 
 /// The group of each test row that has a label in `task`, fold after fold.
@@ -49,12 +48,16 @@ pub(crate) fn test_groups(plan: &Plan, task: &Task) -> Categories {
 }
 
 /// For each `[[probe]]`, the lines of one task. They all see the same resamples, so their differences are paired.
-fn measured_lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize) -> Vec<Vec<Line<'a>>> {
+fn measured_lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize, at_once: usize) -> Vec<Vec<Line<'a>>> {
     let blocks = plan.pairings().enumerate().skip(task * plan.grids.len()).take(plan.grids.len());
     let mut probes: Vec<Vec<Line>> = blocks.map(|(block, pairing)| Line::all(plan, units, block, pairing)).collect();
     let mut lines: Vec<&mut Line> = probes.iter_mut().flatten().collect();
-    let space = &plan.tasks[task].space;
+    lines.chunks_mut(at_once).for_each(|lines| measure(plan, task, lines));
+    probes
+}
 
+fn measure(plan: &Plan, task: usize, lines: &mut [&mut Line]) {
+    let space = &plan.tasks[task].space;
     let tested: Vec<_> = lines
         .par_iter()
         .map(|line| Some((Evaluation::new(space, &line.predictions()?)?, line.control_credit())))
@@ -81,7 +84,6 @@ fn measured_lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize) -> Vec<Vec
             .zip(bootstrap(plan, &groups, &scored))
             .for_each(|(line, estimates)| line.transferred.push(estimates));
     }
-    probes
 }
 
 /// A line's predictions, and its controls' credit if it has any.

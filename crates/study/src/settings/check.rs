@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use analysis::Metric;
-use data::{Shares, read_text, suggestion};
+use data::{Reading, Shares, read_text, suggestion};
 
 use super::syntax::syntax_error;
 use super::{Baseline, Conditions, Data, List, Probe, Settings, SplitSource, TargetKind, Task, TestMode};
@@ -18,6 +18,8 @@ const MAX_CONTROLS: u64 = 100_000;
 const MAX_RESAMPLES: u64 = 100_000;
 const MAX_LIST: usize = 1000;
 const MAX_DIMENSIONS: usize = 16_384;
+
+const FLAGS: &str = "the command line";
 
 /// A key, and what is wrong with it.
 pub(super) type Wrong = (String, String);
@@ -42,6 +44,10 @@ pub struct Columns {
     pub group: Option<String>,
     /// The column of types, for control tasks.
     pub types: Option<String>,
+    /// The column to join on, in place of row order.
+    pub id: Option<String>,
+    /// How to read the activations.
+    pub reading: Reading,
 }
 
 impl Columns {
@@ -57,7 +63,7 @@ impl Columns {
         let settings = Settings {
             seed: 0,
             task: self.tasks.into_iter().map(task).collect(),
-            data: Data::new(self.activations, self.labels, self.group),
+            data: Data { id: self.id, ..Data::new(self.activations, self.labels, self.group, self.reading) },
             probe: Vec::new(),
             controls: Default::default(),
             evaluate: Default::default(),
@@ -67,7 +73,7 @@ impl Columns {
             baseline: Vec::new(),
             transfer: Vec::new(),
         };
-        Study { settings, origin: "the command line".into() }.checked()
+        Study { settings, origin: FLAGS.into() }.checked()
     }
 }
 
@@ -95,11 +101,6 @@ impl Study {
         distinct(section, names).map_err(|(key, cause)| self.error(key, cause))
     }
 
-    /// The metric that validation chooses by, unless that is the loss.
-    pub(crate) fn criterion(&self) -> Option<Metric> {
-        Metric::all().find(|metric| metric.name() == self.settings.evaluate.select)
-    }
-
     fn checked(mut self) -> Result<Self, Error> {
         let settings = &mut self.settings;
         if settings.probe.is_empty() {
@@ -120,7 +121,24 @@ impl Study {
     }
 }
 
+/// Checks the reading keys of a command that has no study.
+pub fn check_flags(reading: &Reading) -> Result<(), Error> {
+    let error =
+        |(key, cause): (_, &str)| StudyError { origin: FLAGS.into(), place: format!("--{key}"), cause: cause.into() };
+    Ok(reading.check().map_err(error)?)
+}
+
+fn check_reading(section: &str, reading: &Reading) -> Result<(), Wrong> {
+    reading.check().map_err(|(key, cause)| (format!("{section}.{key}"), cause.into()))
+}
+
 fn check_data(settings: &Settings) -> Result<(), Wrong> {
+    check_reading("data", &settings.data.reading())?;
+    require(
+        settings.data.id.is_some() || settings.data.ids.is_none(),
+        "data.ids",
+        "needs `id`, the column to join on",
+    )?;
     check_selection("data", &settings.data.layers, &settings.data.conditions)?;
     match settings.data.split {
         SplitSource::Drawn(Shares { train, val, test }) => {
@@ -204,7 +222,9 @@ fn check_effort(settings: &Settings) -> Result<(), Wrong> {
 
 fn check_comparisons(settings: &Settings) -> Result<(), Wrong> {
     distinct("baseline", settings.baseline.iter().map(|baseline| &baseline.name))?;
-    for Baseline { name, numbers, categories, words, activations, random_subspace, layers } in &settings.baseline {
+    for baseline in &settings.baseline {
+        let Baseline { name, numbers, categories, words, activations, random_subspace, layers, axes, pool, mask, bits } =
+            baseline;
         let key = |key: &str| format!("{key} of baseline {name:?}");
         let kinds = [
             numbers.is_some(),
@@ -221,11 +241,15 @@ fn check_comparisons(settings: &Settings) -> Result<(), Wrong> {
         random_subspace.iter().try_for_each(|sizes| each_in(&key("random_subspace"), sizes, 1..=MAX_DIMENSIONS))?;
         let has_layers = activations.is_some() || random_subspace.is_some();
         require(has_layers || layers.is_none(), &key("layers"), "applies to activations and random_subspace")?;
+        let has_reading = axes.is_some() || pool.is_some() || mask.is_some() || bits.is_some();
+        require(activations.is_some() || !has_reading, &key("axes, pool, mask and bits"), "apply to activations")?;
+        check_reading("baseline", &baseline.reading(&settings.data))?;
         check_selection("baseline", layers, &Conditions::new())?;
     }
     distinct("transfer", settings.transfer.iter().map(|set| &set.name))?;
     for set in &settings.transfer {
         require(!["", "test"].contains(&set.name.as_str()), "transfer.name", "must be neither empty nor \"test\"")?;
+        check_reading("transfer", &set.reading(&settings.data))?;
         check_selection("transfer", &set.layers, &set.conditions)?;
     }
     Ok(())

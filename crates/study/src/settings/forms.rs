@@ -31,7 +31,7 @@ impl<T> Deref for List<T> {
 /// The visits of a visitor that makes its value from any scalar by `$make`.
 macro_rules! visit_scalars {
     ($value:ident => $make:expr) => {
-        visit_scalars!($value => $make; visit_str: &str, visit_i64: i64, visit_f64: f64, visit_bool: bool);
+        visit_scalars!($value => $make; visit_str: &str, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_bool: bool);
     };
     ($value:ident => $make:expr; $($visit:ident: $scalar:ty),*) => {
         $(fn $visit<E: de::Error>(self, $value: $scalar) -> Result<Self::Value, E> {

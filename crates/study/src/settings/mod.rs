@@ -8,7 +8,8 @@ mod syntax;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use check::{Columns, Study};
+pub use check::{Columns, Study, check_flags};
+use data::{Axis, Bits, Decimal, Pool, Reading};
 pub(crate) use forms::{Cells, List, SplitSource};
 pub(crate) use probe::{Kind, Probe};
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// The metric that validation chooses by, unless that is the loss.
+    pub fn criterion(&self) -> Option<analysis::Metric> {
+        analysis::Metric::all().find(|metric| metric.name() == self.evaluate.select)
+    }
+
     /// Every input file that the study names.
     pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let baselines = self.baseline.iter_mut().map(|baseline| &mut baseline.activations);
@@ -64,10 +70,19 @@ pub(crate) struct Data {
     pub missing: Cells,
     #[serde(default = "yes")]
     pub standardize: bool,
+    pub axes: Option<Vec<Axis>>,
+    pub pool: Option<Pool>,
+    pub mask: Option<String>,
+    pub bits: Option<Bits>,
+    /// The column to join on, and the tensor that it meets if that has another name.
+    pub id: Option<String>,
+    pub ids: Option<String>,
+    pub decimal: Option<Decimal>,
 }
 
 impl Data {
-    pub fn new(activations: PathBuf, labels: PathBuf, group: Option<String>) -> Self {
+    pub fn new(activations: PathBuf, labels: PathBuf, group: Option<String>, reading: Reading) -> Self {
+        let Reading { axes, pool, mask, bits, ids } = reading;
         let (split, conditions, missing) = (SplitSource::default(), Conditions::new(), empty_cell());
         Self {
             activations,
@@ -79,7 +94,41 @@ impl Data {
             conditions,
             missing,
             standardize: yes(),
+            axes,
+            pool,
+            mask,
+            bits,
+            id: None,
+            ids,
+            decimal: None,
         }
+    }
+
+    pub fn reading(&self) -> Reading {
+        let ids = self.id.as_ref().map(|id| self.ids.as_ref().unwrap_or(id).clone());
+        Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids }
+    }
+}
+
+impl Baseline {
+    pub fn reading(&self, data: &Data) -> Reading {
+        let own =
+            Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids: None };
+        own.or(Reading { ids: None, ..data.reading() })
+    }
+}
+
+impl Transfer {
+    /// The column to join on. An empty one turns off that of `[data]`.
+    pub fn id<'a>(&'a self, data: &'a Data) -> Option<&'a String> {
+        self.id.as_ref().or(data.id.as_ref()).filter(|id| !id.is_empty())
+    }
+
+    pub fn reading(&self, data: &Data) -> Reading {
+        let inherited = data.ids.as_ref().filter(|_| self.id.is_none());
+        let ids = self.id(data).map(|id| self.ids.as_ref().or(inherited).unwrap_or(id).clone());
+        let own = Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids };
+        own.or(Reading { ids: None, ..data.reading() })
     }
 }
 
@@ -218,9 +267,13 @@ pub(crate) struct Baseline {
     pub activations: Option<PathBuf>,
     pub random_subspace: Option<List<usize>>,
     pub layers: Option<Vec<String>>,
+    pub axes: Option<Vec<Axis>>,
+    pub pool: Option<Pool>,
+    pub mask: Option<String>,
+    pub bits: Option<Bits>,
 }
 
-/// Files, `group` and `missing` default to those of `[data]`.
+/// Files, `group`, `missing` and the keys that say how to read them default to those of `[data]`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Transfer {
@@ -235,4 +288,11 @@ pub(crate) struct Transfer {
     pub missing: Option<Cells>,
     #[serde(default)]
     pub recenter: bool,
+    pub axes: Option<Vec<Axis>>,
+    pub pool: Option<Pool>,
+    pub mask: Option<String>,
+    pub bits: Option<Bits>,
+    pub id: Option<String>,
+    pub ids: Option<String>,
+    pub decimal: Option<Decimal>,
 }

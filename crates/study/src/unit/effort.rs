@@ -1,7 +1,9 @@
 //! How hard a property is to read: every probe again on subsets of the training rows, each subset a stack of its own.
 
 use analysis::OnlineCode;
-use kernels::{Device, Status};
+use kernels::Status;
+use serde::{Deserialize, Serialize};
+use train::Workspace;
 
 use super::outcome::{Fitted, Merit, choose};
 use super::scoring::{Candidate, Scorer};
@@ -10,6 +12,7 @@ use crate::Error;
 use crate::plan::{Fold, Pairing, Purpose, Subset};
 
 /// One size and repeat of a learning curve, at the setting that validation prefers for the real labels.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct CurvePoint {
     pub size: usize,
     pub repeat: u64,
@@ -21,6 +24,7 @@ pub(crate) struct CurvePoint {
 }
 
 /// One label set's online code.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Code {
     /// One for each seed.
     pub seeds: Vec<OnlineCode>,
@@ -29,8 +33,8 @@ pub(crate) struct Code {
     pub is_finished: bool,
 }
 
-pub(super) fn measure(batch: &Batch, device: &Device, units: &mut [Unit], on_fit: OnFit) -> Result<(), Error> {
-    let (plan, fold) = (batch.plan, &batch.plan.folds[batch.fold]);
+pub(super) fn measure(batch: &Batch, workspace: Workspace, units: &mut [Unit], on_fit: OnFit) -> Result<(), Error> {
+    let (plan, fold) = (batch.crew.plan, &batch.crew.plan.folds[batch.fold]);
     if plan.settings.mdl.is_some() {
         for unit in units.iter_mut() {
             unit.blocks
@@ -51,9 +55,9 @@ pub(super) fn measure(batch: &Batch, device: &Device, units: &mut [Unit], on_fit
             continue;
         }
         for (place, (unit, fits)) in
-            units.iter_mut().zip(batch.fit(device, &pairings, &subset.rows, Vec::new(), on_fit)?).enumerate()
+            units.iter_mut().zip(batch.fit(workspace, &pairings, &subset.rows, Vec::new(), on_fit)?).enumerate()
         {
-            let scorer = batch.scorer(device, place);
+            let scorer = batch.scorer(workspace, place);
             let validated = scorer.validate(&pairings, &fits)?;
             unit.statuses.extend(statuses(&fits));
             for ((&block, &pairing), sets) in places.iter().zip(&pairings).zip(&validated) {

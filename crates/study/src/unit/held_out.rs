@@ -1,21 +1,23 @@
 //! Scoring what validation chose, on test rows and on transfer sets.
 
 use analysis::{Evaluation, Figures, Predictions, mean};
-use data::Scaling;
+use serde::{Deserialize, Serialize};
 
 use super::scoring::{Candidate, Scorer};
 use super::{Block, Fits};
 use crate::Error;
-use crate::plan::{LabelKind, Pairing};
+use crate::plan::{LabelKind, Scaled, Transfer};
+use crate::store::{Shelf, Shelved, Span};
 
 /// A block's results on the test rows that have a label.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Tested {
     /// Each seed's, at the chosen setting.
-    pub real: Vec<Predictions>,
+    pub real: Vec<Shelved>,
     /// For each label set after the real one, its figures at that setting, averaged over seeds.
     pub others: Vec<Figures<f64>>,
     /// Each row's share in the mean headline score of the controls, if that is defined.
-    pub control_credit: Option<Vec<f32>>,
+    pub control_credit: Option<Span>,
     /// Each permutation's loss at its own choice of setting.
     pub permuted_losses: Vec<Option<f64>>,
 }
@@ -39,9 +41,9 @@ struct Found {
 }
 
 /// Controls are scored at the real labels' setting, for selectivity; permutations also at their own, for the p-value.
-pub(super) fn test(scorer: &Scorer, pairings: &[Pairing], fits: &Fits, blocks: &mut [Block]) -> Result<(), Error> {
+pub(super) fn test(scorer: &Scorer, fits: &Fits, blocks: &mut [Block], shelf: &mut Shelf) -> Result<(), Error> {
     let (mut candidates, mut wants) = (Vec::new(), Vec::new());
-    for (block, (&pairing, fits)) in pairings.iter().zip(fits).enumerate() {
+    for (block, (pairing, fits)) in scorer.plan.pairings().zip(fits).enumerate() {
         let chosen = blocks[block].chosen();
         for (set, (fitted, labels)) in blocks[block].sets.iter().zip(&pairing.task.label_sets).enumerate() {
             let own = (labels.kind == LabelKind::Permuted).then_some(fitted.chosen);
@@ -76,7 +78,12 @@ pub(super) fn test(scorer: &Scorer, pairings: &[Pairing], fits: &Fits, blocks: &
 
     let mut found: Vec<(Wants, Vec<Found>)> = wants.into_iter().zip(found).collect();
     for (block, found) in blocks.iter_mut().zip(found.chunk_by_mut(|a, b| a.0.block == b.0.block)) {
-        let real = found[0].1.iter_mut().filter_map(|seed| seed.predictions.take()).collect();
+        let real = found[0]
+            .1
+            .iter_mut()
+            .filter_map(|seed| seed.predictions.take())
+            .map(|seed| shelf.put_predictions(&seed))
+            .collect();
         let with = |is_wanted: fn(&Wants) -> bool| {
             found.iter().filter(move |(wants, _)| is_wanted(wants)).map(|(_, seeds)| seeds)
         };
@@ -91,7 +98,7 @@ pub(super) fn test(scorer: &Scorer, pairings: &[Pairing], fits: &Fits, blocks: &
                 let mean = |row: usize| {
                     credits.iter().map(|credit| f64::from(credit[row])).sum::<f64>() / credits.len() as f64
                 };
-                (0..credits[0].len()).map(|row| mean(row) as f32).collect()
+                shelf.put(&(0..credits[0].len()).map(|row| mean(row) as f32).collect::<Vec<_>>())
             }),
             permuted_losses: with(|wants| wants.loss).map(mean_loss).collect(),
         });
@@ -99,12 +106,17 @@ pub(super) fn test(scorer: &Scorer, pairings: &[Pairing], fits: &Fits, blocks: &
     Ok(())
 }
 
-/// `scaling` is that of the layer's training rows.
-pub(super) fn transfer(scorer: &Scorer, scaling: &Scaling, fits: &Fits, blocks: &mut [Block]) -> Result<(), Error> {
+/// Adds one set's predictions to every block: none if the set has no `source` for this layer, or lacks the task.
+pub(super) fn transfer(
+    scorer: &Scorer,
+    (set, source): (&Transfer, Option<Scaled>),
+    fits: &Fits,
+    blocks: &mut [Block],
+    shelf: &mut Shelf,
+) -> Result<(), Error> {
     let plan = scorer.plan;
-    for set in &plan.transfers {
-        blocks.iter_mut().for_each(|block| block.transferred.push(Vec::new()));
-        let Some(source) = set.open(scorer.name, scaling)? else { continue };
+    let mut found = vec![Vec::new(); blocks.len()];
+    if let Some(source) = &source {
         let (mut places, mut candidates) = (Vec::new(), Vec::new());
         for (block, (pairing, fits)) in plan.pairings().zip(fits).enumerate() {
             if let Some((labels, space)) = &set.labels[block / plan.grids.len()] {
@@ -116,11 +128,12 @@ pub(super) fn transfer(scorer: &Scorer, scaling: &Scaling, fits: &Fits, blocks: 
                 });
             }
         }
-        let found =
-            Scorer { source: &source, ..*scorer }.apply(&candidates, &set.rows(), |_, predictions| predictions)?;
-        for (block, seeds) in places.into_iter().zip(found) {
-            blocks[block].transferred.last_mut().into_iter().for_each(|slot| slot.clone_from(&seeds));
+        let predicted =
+            Scorer { source, ..*scorer }.apply(&candidates, &set.all_rows(), |_, predictions| predictions)?;
+        for (block, seeds) in places.into_iter().zip(predicted) {
+            found[block] = seeds.iter().map(|seed| shelf.put_predictions(seed)).collect();
         }
     }
+    blocks.iter_mut().zip(found).for_each(|(block, seeds)| block.transferred.push(seeds));
     Ok(())
 }

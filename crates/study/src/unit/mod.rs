@@ -5,40 +5,46 @@ mod held_out;
 mod outcome;
 mod scoring;
 
-use analysis::Predictions;
 use data::{Scaling, stream};
 use kernels::{Device, Status};
-use train::{Design, Fit, Job, Source, Target};
+use serde::{Deserialize, Serialize};
+use train::{Design, Fit, Job, Source, Target, Workspace};
 
 use crate::Error;
-use crate::output::for_raw_activations;
-use crate::plan::{Opened, Pairing, Plan};
+use crate::output::{Phase, for_raw_activations};
+use crate::plan::{Input, Opened, Pairing, Plan};
+use crate::schedule::Assignment;
 use crate::settings::{TestMode, Weights};
+use crate::store::{Shelf, Shelved, Span};
+use crate::workers::Crew;
 pub(crate) use effort::{Code, CurvePoint};
 pub(crate) use held_out::Tested;
 pub(crate) use outcome::{Fitted, Merit, choose};
 use scoring::Scorer;
 
 /// All that is kept of one input in one fold.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Unit {
     pub input: usize,
     pub fold: usize,
-    /// Only a layer's.
-    pub scaling: Option<Scaling>,
+    /// A layer's mean and scale.
+    pub scaling: Option<[Span; 2]>,
     /// One for each of [`Plan::pairings`].
     pub blocks: Vec<Block>,
     /// Of every fit, those on subsets included.
     pub statuses: Vec<Status>,
+    #[serde(skip)]
+    pub shelf: Shelf,
 }
 
 /// One task under one `[[probe]]`.
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Block {
     /// One for each label set, the real labels first.
     pub sets: Vec<Fitted>,
     pub tested: Option<Tested>,
     /// For each transfer set, each seed's predictions; none if the set lacks the layer or the task.
-    pub transferred: Vec<Vec<Predictions>>,
+    pub transferred: Vec<Vec<Shelved>>,
     pub curve: Vec<CurvePoint>,
     /// One for each label set, or none.
     pub codes: Vec<Code>,
@@ -54,7 +60,9 @@ impl Block {
 /// Inputs of one width that are fitted together, read and decomposed. That needs no device, so it overlaps with
 /// solving the batch before.
 pub(crate) struct Batch<'a> {
-    plan: &'a Plan<'a>,
+    crew: &'a Crew<'a>,
+    workspace: Workspace<'a>,
+    pub looks_ahead: bool,
     fold: usize,
     inputs: Vec<usize>,
     opened: Vec<Opened<'a>>,
@@ -65,88 +73,96 @@ pub(crate) struct Batch<'a> {
 pub(crate) type OnFit<'a> = &'a (dyn Fn(Target, usize, usize) + Sync);
 
 impl<'a> Batch<'a> {
-    pub fn prepare(plan: &'a Plan, fold: usize, inputs: Vec<usize>) -> Result<Self, Error> {
-        let needs_design =
-            |Pairing { task, grid, .. }| grid.settings.iter().any(|setting| setting.needs_design(&task.space));
+    pub fn prepare(crew: &'a Crew, device: &'a Device, assignment: Assignment) -> Result<Self, Error> {
+        let (plan, Assignment { fold, inputs, allowance }) = (crew.plan, assignment);
+        let workspace = allowance.workspace(device, &crew.store.path);
         let (mut opened, mut designs) = (Vec::new(), Vec::new());
-        for input in inputs.iter().map(|&input| &plan.inputs[input]) {
-            let open = input.open(plan, &plan.folds[fold])?;
-            if plan.pairings().any(needs_design) {
-                designs.push(
-                    open.source
-                        .read(&plan.folds[fold].train)
-                        .and_then(Design::new)
-                        .map_err(Error::in_layer(&input.name))?,
-                );
+        crew.stopwatch.time(Phase::Basis, || {
+            for (input, origin) in inputs.iter().map(|&input| (&plan.inputs[input], &crew.sources.inputs[input])) {
+                let open = origin.open(plan, input, &plan.folds[fold])?;
+                if plan.pairings().any(Pairing::needs_design) {
+                    let design =
+                        Design::new(workspace, &*open.source, &plan.folds[fold].train, plan.needs_exact_basis());
+                    designs.push(design.map_err(Error::in_layer(&input.name))?);
+                }
+                opened.push(open);
             }
-            opened.push(open);
-        }
-        Ok(Self { plan, fold, inputs, opened, designs })
+            Ok::<_, Error>(())
+        })?;
+        Ok(Self { crew, workspace, looks_ahead: allowance.looks_ahead, fold, inputs, opened, designs })
     }
 
-    pub fn name(&self) -> &str {
-        &self.plan.inputs[self.inputs[0]].name
+    pub fn first_input(&self) -> &'a Input {
+        &self.crew.plan.inputs[self.inputs[0]]
     }
 
-    pub fn solve(mut self, device: &Device, on_fit: OnFit) -> Result<Vec<Unit>, Error> {
-        let (plan, fold) = (self.plan, &self.plan.folds[self.fold]);
-        let device = &if plan.inputs[self.inputs[0]].is_sparse() { device.host() } else { device.clone() };
-        let pairings: Vec<Pairing> = plan.pairings().collect();
-        let designs = std::mem::take(&mut self.designs);
+    pub fn solve(mut self, on_fit: OnFit) -> Result<Vec<Unit>, Error> {
+        let (Crew { plan, sources, stopwatch, .. }, host) = (self.crew, self.workspace.device.host());
+        let workspace =
+            if self.first_input().is_sparse { Workspace { device: &host, ..self.workspace } } else { self.workspace };
+        let (pairings, designs): (Vec<Pairing>, _) = (plan.pairings().collect(), std::mem::take(&mut self.designs));
 
-        let mut units = Vec::new();
-        for (place, fits) in self.fit(device, &pairings, &fold.train, designs, on_fit)?.into_iter().enumerate() {
-            let (scorer, scaling) = (self.scorer(device, place), self.opened[place].scaling.clone());
+        let score = |(place, fits): (usize, Fits)| {
+            let (scorer, mut shelf, mut scaling) = (self.scorer(workspace, place), Shelf::default(), None);
             let mut blocks: Vec<Block> =
                 scorer.validate(&pairings, &fits)?.into_iter().map(|sets| Block { sets, ..Block::default() }).collect();
             if plan.settings.evaluate.test != TestMode::None {
-                held_out::test(&scorer, &pairings, &fits, &mut blocks)?;
+                held_out::test(&scorer, &fits, &mut blocks, &mut shelf)?;
             }
-            if let Some(scaling) = &scaling {
-                held_out::transfer(&scorer, scaling, &fits, &mut blocks)?;
-                keep_weights(plan, scaling, &fits, &mut blocks);
+            if let Some(own) = &self.opened[place].scaling {
+                for (set, layers) in plan.transfers.iter().zip(&sources.transfers) {
+                    let stored = layers.iter().find(|stored| stored.entry.name == scorer.name);
+                    let source = stored.map(|stored| set.open(stored, own)).transpose()?;
+                    held_out::transfer(&scorer, (set, source), &fits, &mut blocks, &mut shelf)?;
+                }
+                keep_weights(plan, own, &fits, &mut blocks, &mut shelf);
+                scaling = Some(
+                    [&own.mean, &own.scale]
+                        .map(|values| shelf.put(&values.iter().map(|&value| value as f32).collect::<Vec<_>>())),
+                );
             }
-            units.push(Unit {
+            Ok(Unit {
                 input: self.inputs[place],
                 fold: self.fold,
                 scaling,
                 blocks,
                 statuses: statuses(&fits).collect(),
-            });
-        }
-        effort::measure(&self, device, &mut units, on_fit)?;
+                shelf,
+            })
+        };
+        let fits = self.fit(workspace, &pairings, &plan.folds[self.fold].train, designs, on_fit)?;
+        let mut units = stopwatch
+            .time(Phase::Scoring, || fits.into_iter().enumerate().map(score).collect::<Result<Vec<_>, Error>>())?;
+        effort::measure(&self, workspace, &mut units, on_fit)?;
         Ok(units)
     }
 
-    fn scorer<'b>(&'b self, device: &'b Device, place: usize) -> Scorer<'b> {
-        let (plan, name) = (self.plan, &self.plan.inputs[self.inputs[place]].name);
-        Scorer { plan, fold: &plan.folds[self.fold], device, name, source: &*self.opened[place].source }
+    fn scorer<'b>(&'b self, workspace: Workspace<'b>, place: usize) -> Scorer<'b> {
+        let (plan, name) = (self.crew.plan, &self.crew.plan.inputs[self.inputs[place]].name);
+        Scorer { plan, fold: &plan.folds[self.fold], workspace, name, source: &*self.opened[place].source }
     }
 
     /// For each input, the fits to `train`.
     fn fit(
         &self,
-        device: &Device,
+        workspace: Workspace,
         pairings: &[Pairing],
         train: &[usize],
         designs: Vec<Design>,
         on_fit: OnFit,
     ) -> Result<Vec<Fits>, Error> {
+        let Crew { plan, stopwatch, .. } = self.crew;
         let targets: Vec<Target> = pairings.iter().flat_map(|pairing| pairing.targets()).collect();
         let sources: Vec<&dyn Source> = self.opened.iter().map(|opened| &*opened.source as &dyn Source).collect();
-        let streams = |purpose: &str, index| stream(self.plan.settings.seed, purpose, "", index);
-        let job = Job { device, sources: &sources, train, val: &self.plan.folds[self.fold].val, streams: &streams };
+        let streams = |purpose: &str, index| stream(plan.settings.seed, purpose, "", index);
+        let job = Job { workspace, sources: &sources, train, val: &plan.folds[self.fold].val, streams: &streams };
         let report = |target: usize, fit: usize| on_fit(targets[target], fit / targets[target].grid.seeds, train.len());
         let by_pairing = |fits: Vec<Vec<Fit>>| {
             let mut fits = fits.into_iter();
             pairings.iter().map(|pairing| fits.by_ref().take(pairing.task.label_sets.len()).collect()).collect()
         };
-        Ok(job
-            .fit(&targets, designs, &report)
-            .map_err(Error::in_layer(self.name()))?
-            .into_iter()
-            .map(by_pairing)
-            .collect())
+        let fits = stopwatch.time(Phase::Fitting, || job.fit(&targets, designs, &report));
+        Ok(fits.map_err(Error::in_layer(&self.first_input().name))?.into_iter().map(by_pairing).collect())
     }
 }
 
@@ -157,15 +173,20 @@ fn statuses(fits: &Fits) -> impl Iterator<Item = Status> {
     fits.iter().flatten().flatten().map(|fit| fit.status)
 }
 
-fn keep_weights(plan: &Plan, scaling: &Scaling, fits: &Fits, blocks: &mut [Block]) {
+fn keep_weights(plan: &Plan, scaling: &Scaling, fits: &Fits, blocks: &mut [Block], shelf: &mut Shelf) {
     let which = plan.settings.output.weights;
     for ((pairing, block), fits) in plan.pairings().zip(blocks).zip(fits) {
         for (set, (fitted, fits)) in block.sets.iter_mut().zip(fits).enumerate() {
             for (index, (outcome, fit)) in fitted.outcomes.iter_mut().flatten().zip(fits).enumerate() {
                 let is_chosen = set == 0 && index / pairing.grid.seeds == fitted.chosen;
                 let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
-                outcome.saved = (is_wanted && fit.status != Status::Diverged)
-                    .then(|| for_raw_activations(&fit.probe, scaling, &pairing.task.space));
+                if is_wanted && fit.status != Status::Diverged {
+                    let layers = for_raw_activations(&fit.probe, scaling, &pairing.task.space).layers;
+                    outcome.saved = layers
+                        .iter()
+                        .map(|layer| [layer.weight.values(), &layer.bias].map(|part| shelf.put(part)))
+                        .collect();
+                }
             }
         }
     }

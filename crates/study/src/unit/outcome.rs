@@ -2,9 +2,12 @@
 
 use analysis::{Evaluation, Metric, Predictions, Prevalence, Space, mean};
 use kernels::Status;
-use train::{Fit, Probe};
+use serde::{Deserialize, Serialize};
+use train::Fit;
 
-#[derive(Clone)]
+use crate::store::Span;
+
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Outcome {
     pub objective: Option<f64>,
     pub train_headline: Option<f64>,
@@ -12,8 +15,8 @@ pub(crate) struct Outcome {
     pub status: Status,
     /// `None` if the fit diverged or its outputs are not finite.
     pub val: Option<Merit>,
-    /// For raw activations, if it is to be saved.
-    pub saved: Option<Probe>,
+    /// Each layer's weight and bias for raw activations, if they are to be saved.
+    pub saved: Vec<[Span; 2]>,
 }
 
 impl Outcome {
@@ -25,13 +28,13 @@ impl Outcome {
             iterations: fit.iterations,
             status: fit.status,
             val: val.filter(|_| is_sound),
-            saved: None,
+            saved: Vec::new(),
         }
     }
 }
 
 /// A probe's figures on validation rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub(crate) struct Merit {
     pub loss: f64,
     /// Accuracy or R².
@@ -78,6 +81,7 @@ pub(crate) fn choose(merits: impl IntoIterator<Item = Option<Merit>>) -> usize {
 }
 
 /// The fits of one label set under one `[[probe]]`.
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Fitted {
     /// By setting, then by seed.
     pub outcomes: Vec<Vec<Outcome>>,

@@ -2,8 +2,8 @@
 
 use analysis::{Predictions, Space};
 use data::Label;
-use kernels::{Device, Status};
-use train::{Fit, Source, predict};
+use kernels::Status;
+use train::{Fit, Source, Workspace, predict};
 
 use super::Fits;
 use super::outcome::{Fitted, Merit, Outcome};
@@ -28,9 +28,9 @@ impl<'a> Candidate<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Scorer<'a> {
-    pub plan: &'a Plan<'a>,
+    pub plan: &'a Plan,
     pub fold: &'a Fold,
-    pub device: &'a Device,
+    pub workspace: Workspace<'a>,
     pub name: &'a str,
     pub source: &'a dyn Source,
 }
@@ -49,7 +49,7 @@ impl Scorer<'_> {
             .flat_map(|(index, each)| each.seeds.iter().map(move |fit| (index, fit)))
             .collect();
         let probes: Vec<_> = fits.iter().map(|(_, fit)| &fit.probe).collect();
-        let results = predict(self.device, self.source, rows, &probes, |place, mut outputs| {
+        let results = predict(self.workspace, self.source, rows, &probes, |place, mut outputs| {
             let (index, fit) = fits[place];
             if fit.status == Status::Diverged {
                 outputs.fill(f32::NAN);
@@ -71,7 +71,8 @@ impl Scorer<'_> {
                 );
             }
         }
-        let merit = |index: usize, predictions| Merit::new(candidates[index].space, predictions, self.plan.criterion);
+        let criterion = self.plan.settings.criterion();
+        let merit = |index: usize, predictions| Merit::new(candidates[index].space, predictions, criterion);
         let merits = self.apply(&candidates, &self.fold.val, merit)?;
         let mut settings = candidates.iter().zip(merits).map(|(candidate, merits)| {
             candidate.seeds.iter().zip(merits).map(|(fit, merit)| Outcome::new(fit, merit)).collect()

@@ -3,19 +3,19 @@
 //! The minibatches, the dropout noise and the steps at which validation is checked follow from the rows and the seed
 //! alone. So, rounding aside, a probe ends as it would have if it had been trained by itself.
 
+mod feed;
 mod member;
 mod schedule;
 mod stack;
 
 use analysis::Predictions;
-use kernels::network::Inputs;
-use kernels::{Device, Status};
+use kernels::{Device, Status, runs};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use crate::logistic::stacks;
 use crate::predict::training_figures;
 use crate::{Fit, Job, TrainError, predict};
+use feed::Feed;
 pub(crate) use member::Member;
 use member::Trainee;
 use schedule::Schedule;
@@ -26,16 +26,14 @@ const CPU_STACK_UNITS: usize = 128;
 const GPU_STACK_UNITS: usize = 16_384;
 /// The weights that train at once. Each has four more values beside it.
 const WAVE_WEIGHTS: usize = 1 << 24;
-const VALIDATION_TILE: usize = 2048;
+const VALIDATION_TILE: usize = 1024;
 
 /// For each of the job's sources, each member's fit. `on_fit(member)` is called as each one ends.
 pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<Fit>>, TrainError> {
     if members.is_empty() {
         return Ok(Vec::new());
     }
-    let rows = [job.train, job.val].concat();
-    let layers = job.sources.iter().map(|source| source.read(&rows)).collect::<Result<_, _>>()?;
-    let inputs = Inputs::new(job.device, layers)?;
+    let feed = Feed::new(job)?;
     let trainees: Vec<Trainee> =
         members.par_iter().enumerate().map(|(index, member)| Trainee::new(index, member, job)).collect();
 
@@ -43,16 +41,16 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
     order.sort_by_key(|&index| members[index].shape());
     let weights = |index: usize| members[index].weights(job.sources[0].width()) * job.sources.len();
     let mut trained = Vec::new();
-    for wave in stacks(&order, WAVE_WEIGHTS.min(job.device.buffer_len()), weights) {
+    for wave in runs(order, WAVE_WEIGHTS.min(job.workspace.buffer_len(8)), weights) {
         let wave: Vec<&Trainee> = wave.iter().map(|&index| &trainees[index]).collect();
-        trained.extend(train(job, &inputs, form_stacks(job, &wave)?, on_fit)?);
+        trained.extend(train(job, &feed, form_stacks(job, &wave)?, on_fit)?);
     }
-    drop(inputs);
+    drop(feed);
 
     trained.sort_by_key(|each| (each.layer, each.member));
     let layers = job.sources.iter().zip(trained.chunks(members.len())).map(|(&source, trained)| {
         let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
-        predict(job.device, source, job.train, &probes, |index, outputs| {
+        predict(job.workspace, source, job.train, &probes, |index, outputs| {
             let (member, Trained { probe, steps, status, .. }) = (&members[index], &trained[index]);
             let predictions = Predictions::new(member.target.space, member.target.on(job.train), outputs);
             let (loss, headline) = training_figures(member.target.space, &predictions);
@@ -66,19 +64,23 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
 /// A GPU takes all layers in each launch. On the CPU, they are further tasks for the threads.
 fn form_stacks<'a>(job: Job<'a>, wave: &[&'a Trainee<'a>]) -> Result<Vec<Stack<'a>>, TrainError> {
     let layers = job.sources.len();
-    let (capacity, span) = if job.device.is_gpu() { (GPU_STACK_UNITS / layers, layers) } else { (CPU_STACK_UNITS, 1) };
+    let (capacity, span) = if job.workspace.device.is_gpu() {
+        (GPU_STACK_UNITS.min(job.workspace.buffer_len(8) / VALIDATION_TILE) / layers, layers)
+    } else {
+        (CPU_STACK_UNITS, 1)
+    };
     let mut parts = Vec::new();
     for alike in wave.chunk_by(|a, b| a.member.shape() == b.member.shape()) {
         for trainees in alike.chunks((capacity / alike[0].member.widest()).max(1)) {
             parts.extend((0..layers).step_by(span).map(|first| (trainees, first..first + span)));
         }
     }
-    each(job.device, &mut parts, |(trainees, layers)| Stack::new(job, trainees, layers.clone()))
+    each(job.workspace.device, &mut parts, |(trainees, layers)| Stack::new(job, trainees, layers.clone()))
 }
 
 fn train(
     job: Job,
-    inputs: &Inputs,
+    feed: &Feed,
     mut stacks: Vec<Stack>,
     on_fit: &(dyn Fn(usize) + Sync),
 ) -> Result<Vec<Trained>, TrainError> {
@@ -90,10 +92,10 @@ fn train(
         // A probe that runs out of steps gets a last check of its own, which its neighbours take no notice of.
         if is_check || stacks.iter().any(|stack| stack.runs_out_at(step)) {
             for places in val.chunks(VALIDATION_TILE) {
-                let batch = inputs.batch(places, false);
-                each(job.device, &mut stacks, |stack| stack.validate(&batch, places))?;
+                let batch = feed.batch(places, false)?;
+                each(job.workspace.device, &mut stacks, |stack| stack.validate(&batch, places))?;
             }
-            let ended = each(job.device, &mut stacks, |stack| stack.judge(step, is_check, on_fit))?;
+            let ended = each(job.workspace.device, &mut stacks, |stack| stack.judge(step, is_check, on_fit))?;
             trained.extend(ended.into_iter().flatten());
             stacks.retain(|stack| !stack.is_empty());
             next_check = if is_check { schedule.check_after(step) } else { next_check };
@@ -106,8 +108,8 @@ fn train(
             order.shuffle(&mut (job.streams)("minibatches", epoch.into()));
         }
         let places = &order[within * schedule.batch..][..schedule.batch];
-        let batch = inputs.batch(places, true);
-        each(job.device, &mut stacks, |stack| stack.step(&batch, places, step + 1))?;
+        let batch = feed.batch(places, true)?;
+        each(job.workspace.device, &mut stacks, |stack| stack.step(&batch, places, step + 1))?;
     }
     Ok(trained)
 }

@@ -46,7 +46,7 @@ impl<'a> Stack<'a> {
             let units = initial.iter().flat_map(|layers| layers[depth].weight.rows().zip(&layers[depth].bias));
             let rows: Vec<Vec<f32>> = units.map(|(weights, &bias)| row(weights, bias)).collect();
             Parameter::new(
-                job.device,
+                job.workspace.device,
                 rows.concat(),
                 [initial.len(), rows.len() / initial.len(), rows[0].len()],
                 biases,
@@ -81,7 +81,10 @@ impl<'a> Stack<'a> {
     }
 
     fn per_probe(&self, value: impl Fn(&Trainee) -> f64) -> Tensor<3> {
-        self.job.device.tensor(self.probes().map(|trainee| value(trainee) as f32).collect(), [self.watches.len(), 1, 1])
+        self.job
+            .workspace
+            .device
+            .tensor(self.probes().map(|trainee| value(trainee) as f32).collect(), [self.watches.len(), 1, 1])
     }
 
     fn later_layers(&self, with_autodiff: bool) -> Vec<LinearProbes> {
@@ -110,7 +113,7 @@ impl<'a> Stack<'a> {
                 }),
             }
         }
-        let device = self.job.device;
+        let device = self.job.workspace.device;
         if wanted.is_empty() {
             cross_entropy(device, outputs, &labels, &weights)
         } else {
@@ -152,7 +155,7 @@ impl<'a> Stack<'a> {
             decay: member.optimizer.weight_decay as f32,
             l2: if is_low_rank { 0.0 } else { member.l2 as f32 },
         });
-        let rates = Rates::new(self.job.device, rates, count)?;
+        let rates = Rates::new(self.job.workspace.device, rates, count)?;
         let gradients = [first].into_iter().chain(rest.into_iter().flatten());
         Ok(self.parameters().zip(gradients).try_for_each(|(parameter, gradient)| parameter.step(gradient, &rates))?)
     }
@@ -168,7 +171,8 @@ impl<'a> Stack<'a> {
         }
         let ([_, units, rows], mut random) =
             (hidden.dims(), (self.job.streams)("dropout", u64::from(depth) << 32 | u64::from(count)));
-        let noise = self.job.device.tensor((0..units * rows).map(|_| random.random()).collect(), [1, units, rows]);
+        let noise =
+            self.job.workspace.device.tensor((0..units * rows).map(|_| random.random()).collect(), [1, units, rows]);
         let shares = self.per_probe(|trainee| trainee.member.optimizer.dropout);
         hidden * ((noise - shares.clone()).greater_equal_elem(0.0).float() / (1.0 - shares))
     }
@@ -204,7 +208,7 @@ impl<'a> Stack<'a> {
             |probe: &usize| self.watches[probe % count..].iter().step_by(count).any(|watch| watch.verdict.is_none());
         let (live, ended): (Vec<usize>, Vec<usize>) = (0..self.watches.len()).partition(is_live);
         // Each new shape is autotuned on a GPU, so there a stack shrinks only by halves.
-        if ended.is_empty() || (self.job.device.is_gpu() && ended.len() < live.len()) {
+        if ended.is_empty() || (self.job.workspace.device.is_gpu() && ended.len() < live.len()) {
             return Ok(Vec::new());
         }
         let trained = self.best_of(&ended)?;

@@ -107,6 +107,10 @@ impl Source for Thinned<'_> {
         Held(self.0).total_variance()
     }
 
+    fn is_sparse(&self) -> bool {
+        true
+    }
+
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
         let entries = |&row: &usize| {
             (0..).zip(self.0.row(row)).map(|(at, value)| (at, value + 0.5)).filter(|&(_, value)| value != 0.0).collect()

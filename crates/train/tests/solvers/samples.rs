@@ -3,7 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use analysis::{Predictions, Score, Space, Values};
-use burnprobe_train::{Architecture, Fit, Grid, Job, Optimizer, Setting, Source, Target, TrainError, predict};
+use burnprobe_train::{
+    Architecture, Fit, Grid, Job, Optimizer, Setting, Source, Target, TrainError, Workspace, predict,
+};
 use kernels::{Backend, Device, Matrix, Rows};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -84,13 +86,17 @@ impl Source for Held<'_> {
 
 /// Trains on the first `train` rows, and validates on the others.
 pub fn fit_sources(device: &Device, sources: &[&dyn Source], train: usize, targets: &[Target]) -> Vec<Vec<Vec<Fit>>> {
+    fit_in(Workspace::ample(device), sources, train, targets)
+}
+
+pub fn fit_in(workspace: Workspace, sources: &[&dyn Source], train: usize, targets: &[Target]) -> Vec<Vec<Vec<Fit>>> {
     let streams = |purpose: &str, index: u64| {
         let mut key = DefaultHasher::new();
         (purpose, index).hash(&mut key);
         ChaCha8Rng::seed_from_u64(key.finish())
     };
     let rows: Vec<usize> = (0..targets[0].labels.len()).collect();
-    Job { device, sources, train: &rows[..train], val: &rows[train..], streams: &streams }
+    Job { workspace, sources, train: &rows[..train], val: &rows[train..], streams: &streams }
         .fit(targets, Vec::new(), &|_, _| ())
         .unwrap()
 }
@@ -102,7 +108,9 @@ pub fn fit(device: &Device, x: &Matrix, targets: &[Target]) -> Vec<Vec<Fit>> {
 
 /// Row after row.
 pub fn outputs(source: &dyn Source, rows: std::ops::Range<usize>, fit: &Fit) -> Vec<f32> {
-    predict(&cpu(), source, &rows.collect::<Vec<_>>(), &[&fit.probe], |_, outputs| outputs).unwrap().remove(0)
+    predict(Workspace::ample(&cpu()), source, &rows.collect::<Vec<_>>(), &[&fit.probe], |_, outputs| outputs)
+        .unwrap()
+        .remove(0)
 }
 
 pub fn score(x: &Matrix, rows: std::ops::Range<usize>, target: Target, fit: &Fit) -> Score {

@@ -1,12 +1,17 @@
-//! A table of labels. Its rows meet the activations by order alone, so none is ever dropped unannounced.
+//! A table of labels. Its rows meet the activations by order or by id, and none is ever dropped unannounced.
 
-use std::collections::BTreeSet;
+mod binary;
+mod delimited;
+mod json;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::categories::is_same_value;
-use crate::delimited::{Layout, is_blank};
+use crate::activations::npy;
+use crate::categories::{canonical, is_same_value};
 use crate::names::{matches_pattern, suggestion};
-use crate::{Fault, InputError, read_text};
+use crate::{Decimal, Fault, InputError, limits, read_text};
 
 /// A table of text.
 #[derive(Debug)]
@@ -19,67 +24,115 @@ pub struct Table {
     rows: Vec<Row>,
     /// The row of the activations that each row describes.
     input_rows: Vec<usize>,
-    /// A digest of the file's text.
-    pub digest: String,
+    /// The decimal mark of its numbers, if the study says.
+    pub decimal: Option<Decimal>,
     /// What was assumed or left out in reading.
     pub notices: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Row {
-    first_cell: usize,
+    /// `None` for a row of empty cells.
+    first_cell: Option<usize>,
     line: u64,
-    is_blank: bool,
 }
 
 impl Table {
-    /// Reads a CSV file, or one with tabs, semicolons or bars between its fields.
-    pub fn open(path: &Path) -> Result<Self, InputError> {
+    /// Reads delimited text, JSON Lines, Parquet, `.npy`, or one label a line.
+    ///
+    /// A lone column without a header is called `label`, which is the column that a task wants.
+    pub fn open(path: &Path, label: Option<&str>) -> Result<Self, InputError> {
+        let mut start = Vec::new();
+        // Whatever keeps it from being read is reported below.
+        let _ = std::fs::File::open(path).and_then(|file| file.take(8).read_to_end(&mut start));
+        if start.starts_with(npy::MAGIC) {
+            return binary::npy(path, label);
+        }
+        // A CSV header can begin with these letters, but not with a control character after them.
+        if start.starts_with(b"PAR1") && start.get(4).is_some_and(|&byte| byte < b' ' && !byte.is_ascii_whitespace()) {
+            return binary::parquet(path).map_err(|fault| fault.at(path));
+        }
         let (text, notice) = read_text(path)?;
-        let mut table = Self::parse(path, &text)?;
+        let parsed = if json::is_json_lines(path, &text) {
+            json::parse(path, &text)
+        } else {
+            delimited::parse(path, &text, label)
+        };
+        let mut table = parsed.map_err(|fault| fault.at(path))?;
         table.notices.extend(notice);
         Ok(table)
     }
 
-    pub(crate) fn parse(path: &Path, text: &str) -> Result<Self, InputError> {
-        let layout = Layout::detect(text);
-        let mut records = layout.records(text);
-        let mut notices = Vec::new();
-        let header: Vec<String> = loop {
-            let (line, record) = records.next().ok_or_else(|| Fault::EmptyTable.at(path))?;
-            if is_blank(&record) {
-                continue;
-            }
-            if !layout.is_preamble(&record) {
-                break record.iter().map(|name| name.trim().to_owned()).collect();
-            }
-            notices.push(format!("{}: line {line} was taken for a title above the header", path.display()));
-        };
+    fn with_header(path: &Path, header: Vec<String>) -> Result<Self, Fault> {
+        limits::COLUMNS.check(header.len())?;
+        let header: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
+        let (text, ends, rows, input_rows, notices) = (String::new(), vec![0], Vec::new(), Vec::new(), Vec::new());
+        let table = Self { path: path.to_owned(), header, text, ends, rows, input_rows, decimal: None, notices };
+        if table.header.is_empty() { Err(Fault::EmptyTable) } else { Ok(table) }
+    }
 
-        let (mut cells, mut ends, mut rows) = (String::new(), vec![0], Vec::new());
-        for (line, record) in records {
-            let is_blank = is_blank(&record);
-            let spills = record.iter().skip(header.len()).any(|field| !field.is_empty());
-            if !is_blank && (spills || record.len() < header.len()) {
-                return Err(Fault::RaggedRow { line, found: record.len(), expected: header.len() }.at(path));
+    /// Takes a cell for each column, or any number of empty ones.
+    fn push<'a>(&mut self, line: u64, cells: impl IntoIterator<Item = &'a str>) -> Result<(), Fault> {
+        let (first_cell, start) = (self.ends.len() - 1, self.text.len());
+        for cell in cells {
+            self.text.push_str(cell);
+            self.ends.push(self.text.len());
+        }
+        let is_blank = self.text[start..].trim().is_empty();
+        if is_blank {
+            self.text.truncate(start);
+            self.ends.truncate(first_cell + 1);
+        }
+        self.input_rows.push(self.rows.len());
+        self.rows.push(Row { first_cell: (!is_blank).then_some(first_cell), line });
+        limits::TABLE_BYTES.check(self.text.len())
+    }
+
+    /// A digest of the header and of the rows that are kept, the same in any format.
+    pub fn digest(&self) -> String {
+        let mut digest = blake3::Hasher::new();
+        let mut pending = Vec::new();
+        let mut add = |text: &str| {
+            pending.extend((text.len() as u32).to_le_bytes().iter().chain(text.as_bytes()));
+            if pending.len() >= 1 << 16 {
+                digest.update(&pending);
+                pending.clear();
             }
-            rows.push(Row { first_cell: ends.len() - 1, line, is_blank });
-            for column in 0..header.len() {
-                cells.push_str(record.get(column).unwrap_or(""));
-                ends.push(cells.len());
+        };
+        self.header.iter().for_each(|name| add(name));
+        for (row, input_row) in self.rows.iter().zip(&self.input_rows) {
+            add(&input_row.to_string());
+            row.first_cell
+                .iter()
+                .for_each(|first| (*first..first + self.header.len()).for_each(|cell| add(self.cell(cell))));
+        }
+        digest.update(&pending).finalize().to_string()
+    }
+
+    fn cell(&self, index: usize) -> &str {
+        &self.text[self.ends[index]..self.ends[index + 1]]
+    }
+
+    /// Gives each of the activations' `ids` the row that has it in `column`, in place of [`Self::align`].
+    pub fn join(&mut self, column: &str, ids: &[String]) -> Result<(), InputError> {
+        let (own, mut places) = (self.column(column)?, HashMap::new());
+        for (row, id) in own.cells().enumerate().filter(|&(row, _)| self.rows[row].first_cell.is_some()) {
+            if let Some(earlier) = places.insert(canonical(id), row) {
+                let lines = [earlier, row].map(|row| own.line(row));
+                return Err(self.error(Fault::RepeatedId { column: column.into(), id: id.into(), lines }));
             }
         }
-        let digest = blake3::hash(text.as_bytes()).to_string();
-        Ok(Self {
-            path: path.to_owned(),
-            header,
-            text: cells,
-            ends,
-            input_rows: (0..rows.len()).collect(),
-            rows,
-            digest,
-            notices,
-        })
+        let found: Vec<Option<usize>> = ids.iter().map(|id| places.get(&canonical(id)).copied()).collect();
+        if let Some(row) = found.iter().position(Option::is_none) {
+            let count = found.iter().filter(|place| place.is_none()).count();
+            return Err(self.error(Fault::UnknownId { column: column.into(), id: ids[row].clone(), row, count }));
+        }
+        let unused = places.len() - found.iter().collect::<BTreeSet<_>>().len();
+        let notice = format!("{}: rows whose id the activations lack were left out: {unused}", self.path.display());
+        self.notices.extend((unused > 0).then_some(notice));
+        self.rows = found.into_iter().flatten().map(|place| self.rows[place]).collect();
+        self.input_rows = (0..ids.len()).collect();
+        Ok(())
     }
 
     /// Requires one row for each of the `expected` rows of `activations`.
@@ -87,14 +140,19 @@ impl Table {
     /// A row of empty cells may be a spreadsheet's spacer or a row without labels; only the count can tell.
     pub fn align(&mut self, expected: usize, activations: &Path) -> Result<(), InputError> {
         let before = self.rows.len();
-        if self.rows.iter().filter(|row| !row.is_blank).count() == expected {
-            self.rows.retain(|row| !row.is_blank);
-        } else if self.rows.iter().skip(expected).all(|row| row.is_blank) {
+        if self.rows.iter().filter(|row| row.first_cell.is_some()).count() == expected {
+            self.rows.retain(|row| row.first_cell.is_some());
+        } else if self.rows.iter().skip(expected).all(|row| row.first_cell.is_none()) {
             self.rows.truncate(expected);
         }
         if self.rows.len() != expected {
+            let hint = if activations.is_dir() {
+                ". Each file of a folder is a layer; shards need a pattern with {shard}"
+            } else {
+                ""
+            };
             let activations = activations.display().to_string();
-            return Err(self.error(Fault::RowCount { rows: before, activations, expected }));
+            return Err(self.error(Fault::RowCount { rows: before, activations, expected, hint }));
         }
         self.input_rows.truncate(expected);
         if before > expected {
@@ -152,8 +210,8 @@ impl Table {
     pub fn column(&self, name: &str) -> Result<Column<'_>, InputError> {
         let mut found: Vec<_> = self.columns().filter(|column| column.name() == name.trim()).collect();
         if found.is_empty() {
-            found =
-                self.columns().filter(|column| column.name().to_lowercase() == name.trim().to_lowercase()).collect();
+            let folded = folded(name);
+            found = self.columns().filter(|column| self::folded(column.name()) == folded).collect();
         }
         match found[..] {
             [column] => Ok(column),
@@ -164,7 +222,12 @@ impl Table {
 
     /// The column called `pattern`, or else those that it matches, where `*` stands for any text. There is one at least.
     pub fn matching(&self, pattern: &str) -> Result<Vec<Column<'_>>, InputError> {
-        let matches: Vec<_> = self.columns().filter(|column| matches_pattern(pattern.trim(), column.name())).collect();
+        let mut matches: Vec<_> =
+            self.columns().filter(|column| matches_pattern(pattern.trim(), column.name())).collect();
+        if matches.is_empty() {
+            matches =
+                self.columns().filter(|column| matches_pattern(&folded(pattern), &folded(column.name()))).collect();
+        }
         match self.column(pattern) {
             Err(error) if matches!(*error.fault, Fault::UnknownColumn { .. }) && !matches.is_empty() => {
                 matches.iter().map(|column| self.column(column.name())).collect()
@@ -177,6 +240,11 @@ impl Table {
     pub fn error(&self, fault: Fault) -> InputError {
         fault.at(&self.path)
     }
+}
+
+/// The same for names that differ in letter case or Unicode form.
+fn folded(name: &str) -> String {
+    canonical(name).to_lowercase()
 }
 
 /// One column of a [`Table`].
@@ -194,8 +262,7 @@ impl<'a> Column<'a> {
 
     /// The cells, exactly as written.
     pub fn cells(self) -> impl Iterator<Item = &'a str> {
-        let Table { text, ends, rows, .. } = self.table;
-        rows.iter().map(move |row| &text[ends[row.first_cell + self.index]..ends[row.first_cell + self.index + 1]])
+        self.table.rows.iter().map(move |row| row.first_cell.map_or("", |first| self.table.cell(first + self.index)))
     }
 
     /// The line of the file that `row` starts on.
@@ -209,7 +276,7 @@ pub(crate) mod tests {
     use super::*;
 
     pub(crate) fn table(text: &str) -> Table {
-        Table::parse(Path::new("t.csv"), text).unwrap()
+        delimited::parse(Path::new("t.csv"), text, None).unwrap()
     }
 
     fn cells(table: &Table, name: &str) -> Vec<String> {
@@ -252,8 +319,8 @@ pub(crate) mod tests {
     fn a_ragged_row_is_refused_with_its_line() {
         for newline in ["\n", "\r\n", "\r"] {
             let text = ["a,b", "1,2", "", "\"3", "3\",4", "5,6,7", "8,9"].join(newline);
-            let message = Table::parse(Path::new("t.csv"), &text).unwrap_err().to_string();
-            assert!(message.starts_with("t.csv: line 6 has 3 fields, but the header has 2"), "{message}");
+            let message = delimited::parse(Path::new("t.csv"), &text, None).unwrap_err().to_string();
+            assert!(message.starts_with("line 6 has 3 fields, but the header has 2"), "{message}");
         }
     }
 

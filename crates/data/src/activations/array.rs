@@ -1,0 +1,259 @@
+//! A strided array in a file, whichever format described it.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use flate2::CrcReader;
+use flate2::bufread::DeflateDecoder;
+use half::{bf16, f16};
+use memmap2::{Mmap, MmapOptions};
+
+use crate::{Fault, InputError, limits};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Element {
+    F16,
+    BF16,
+    F32,
+    F64,
+    Bool,
+    Integer {
+        size: usize,
+        is_signed: bool,
+    },
+    /// Padded with zeros to `size` bytes; `is_wide` is UTF-32.
+    Text {
+        size: usize,
+        is_wide: bool,
+    },
+    /// The items of a Python list.
+    Listed(Arc<[String]>),
+    /// Anything that cannot be read, by name.
+    Other(String),
+}
+
+impl Element {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::F16 | Self::BF16 => 2,
+            Self::F32 => 4,
+            Self::F64 => 8,
+            Self::Integer { size, .. } | Self::Text { size, .. } => *size,
+            Self::Listed(_) | Self::Other(_) => 0,
+        }
+    }
+
+    pub fn is_float(&self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Integer { size, is_signed } => write!(out, "{}{}", if *is_signed { 'i' } else { 'u' }, 8 * size),
+            Self::Text { .. } => out.write_str("text"),
+            Self::Listed(_) => out.write_str("list"),
+            Self::Other(name) => out.write_str(name),
+            plain => out.write_str(&format!("{plain:?}").to_lowercase()),
+        }
+    }
+}
+
+/// A stretch of a file, perhaps compressed.
+#[derive(Debug)]
+pub(crate) struct Region {
+    pub file: Arc<Path>,
+    pub range: Range<usize>,
+    /// The size and the checksum of what the stretch inflates to.
+    pub deflated: Option<(usize, u32)>,
+    inflated: OnceLock<Arc<Mmap>>,
+}
+
+impl Region {
+    pub fn new(file: &Arc<Path>, range: Range<usize>, deflated: Option<(usize, u32)>) -> Arc<Self> {
+        Arc::new(Self { file: file.clone(), range, deflated, inflated: OnceLock::new() })
+    }
+
+    fn len(&self) -> usize {
+        self.deflated.map_or(self.range.len(), |(len, _)| len)
+    }
+
+    /// Up to `len` bytes from its start, given the `whole` file.
+    pub fn head(&self, whole: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
+        let stored = &whole[self.range.clone()];
+        let reader: Box<dyn Read> =
+            if self.deflated.is_some() { Box::new(DeflateDecoder::new(stored)) } else { Box::new(stored) };
+        let mut head = Vec::new();
+        reader.take(len as u64).read_to_end(&mut head).map_err(Fault::damaged)?;
+        Ok(head)
+    }
+
+    /// A compressed one is inflated once, into a temporary file, so that it costs no memory either.
+    fn map(&self) -> Result<Arc<Mmap>, Fault> {
+        if let Some(inflated) = self.inflated.get() {
+            return Ok(inflated.clone());
+        }
+        let file = File::open(&self.file).map_err(Fault::Unreadable)?;
+        let size = file.metadata().map_err(Fault::Unreadable)?.len() as usize;
+        if size < self.range.end {
+            return Err(Fault::WrongSize(size));
+        }
+        let stored = map(&file, MmapOptions::new().offset(self.range.start as u64).len(self.range.len()));
+        let stored = stored.map_err(Fault::Unreadable)?;
+        let Some((len, checksum)) = self.deflated else { return Ok(stored.into()) };
+        let mut reader = CrcReader::new(DeflateDecoder::new(&stored[..]).take(len as u64));
+        let inflated = spooled(|out| io::copy(&mut reader, out).map(drop)).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => Fault::damaged(cause),
+            _ => Fault::NoScratch(cause),
+        })?;
+        if (inflated.len(), reader.crc().sum()) != (len, checksum) {
+            return Err(Fault::damaged("a compressed array fails its checksum"));
+        }
+        Ok(self.inflated.get_or_init(|| inflated.into()).clone())
+    }
+}
+
+pub(super) fn map(file: &File, options: &MmapOptions) -> io::Result<Mmap> {
+    // SAFETY: the map is only read, and the manual says that inputs must not change during a run.
+    unsafe { options.map(file) }
+}
+
+/// What `write` writes, in a nameless temporary file.
+pub(super) fn spooled(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Mmap> {
+    let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
+    write(&mut out)?;
+    map(&out.into_inner()?, &MmapOptions::new())
+}
+
+/// Every element lies within the region.
+#[derive(Clone, Debug)]
+pub(crate) struct Array {
+    pub element: Element,
+    pub is_big_endian: bool,
+    pub shape: Vec<usize>,
+    /// In bytes, like `start`.
+    pub strides: Vec<usize>,
+    pub start: usize,
+    pub region: Arc<Region>,
+}
+
+/// In elements, for the last axis fastest. They saturate, so that a wild shape fails its check.
+pub(super) fn row_major_strides(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).map(|axis| count(&shape[axis + 1..])).collect()
+}
+
+pub(super) fn count(shape: &[usize]) -> usize {
+    shape.iter().copied().fold(1, usize::saturating_mul)
+}
+
+/// The offset of the element at a row-major `index` into `(length, stride)` axes.
+pub(super) fn offset(axes: &[(usize, usize)], index: usize) -> usize {
+    axes.iter().rev().fold((0, index), |(offset, rest), &(len, stride)| (offset + rest % len * stride, rest / len)).0
+}
+
+impl Array {
+    /// Takes `strides` in elements and `start` in bytes.
+    pub(super) fn new(
+        element: Element,
+        (shape, strides): (Vec<usize>, Vec<usize>),
+        (region, start): (Arc<Region>, usize),
+    ) -> Result<Self, Fault> {
+        limits::AXES.check(shape.len())?;
+        limits::ELEMENTS.check(shape.iter().map(|&len| len.max(1)).fold(1, usize::saturating_mul))?;
+        let strides: Vec<usize> = strides.iter().map(|stride| stride.saturating_mul(element.size())).collect();
+        let reach = shape.iter().zip(&strides).map(|(len, stride)| len.saturating_sub(1).saturating_mul(*stride));
+        let end = reach.chain([element.size()]).fold(start, usize::saturating_add);
+        if shape.len() != strides.len() || (count(&shape) > 0 && end > region.len()) {
+            return Err(Fault::damaged(format!(
+                "an array of shape {shape:?} runs past its data; it was probably cut short"
+            )));
+        }
+        if element.size() > 0 && count(&shape) > region.len() {
+            limits::REPEATED_ELEMENTS.check(count(&shape))?;
+        }
+        Ok(Self { element, is_big_endian: false, shape, strides, start, region })
+    }
+
+    /// One that has no bytes in `file`.
+    pub(super) fn without_bytes(element: Element, shape: Vec<usize>, file: &Arc<Path>) -> Result<Self, Fault> {
+        let strides = vec![0; shape.len()];
+        Self::new(element, (shape, strides), (Region::new(file, 0..0, None), 0))
+    }
+
+    /// The region's bytes. They leave the process when the result is dropped.
+    pub fn map(&self) -> Result<Arc<Mmap>, InputError> {
+        self.region.map().map_err(|fault| fault.at(&self.region.file))
+    }
+
+    /// Where each element begins, in row-major order.
+    pub(super) fn places(&self) -> impl Iterator<Item = usize> {
+        let axes: Vec<_> = self.shape.iter().copied().zip(self.strides.iter().copied()).collect();
+        (0..count(&self.shape)).map(move |index| self.start + offset(&axes, index))
+    }
+
+    /// An element of at most 8 bytes.
+    fn bits(&self, bytes: &[u8], place: usize, size: usize) -> u64 {
+        let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
+        let own = bytes[place..place + size].iter();
+        if self.is_big_endian { own.fold(0, push) } else { own.rev().fold(0, push) }
+    }
+
+    fn integer(&self, bytes: &[u8], place: usize) -> i128 {
+        let (size, bits) = (self.element.size(), self.bits(bytes, place, self.element.size()));
+        let is_negative =
+            matches!(self.element, Element::Integer { is_signed: true, .. }) && bits >> (8 * size - 1) == 1;
+        i128::from(bits) - (i128::from(is_negative) << (8 * size))
+    }
+
+    /// NaN for what is not a number.
+    pub(super) fn number(&self, bytes: &[u8], place: usize) -> f64 {
+        match self.element {
+            Element::F16 => f16::from_bits(self.bits(bytes, place, 2) as u16).into(),
+            Element::BF16 => bf16::from_bits(self.bits(bytes, place, 2) as u16).into(),
+            Element::F32 => f32::from_bits(self.bits(bytes, place, 4) as u32).into(),
+            Element::F64 => f64::from_bits(self.bits(bytes, place, 8)),
+            Element::Bool | Element::Integer { .. } => self.integer(bytes, place) as f64,
+            _ => f64::NAN,
+        }
+    }
+
+    /// Every element as a table would show it, in row-major order. NaN is an empty cell.
+    pub fn cells(&self) -> Result<Vec<String>, InputError> {
+        let at_fault = |fault: Fault| fault.at(&self.region.file);
+        match &self.element {
+            Element::Listed(items) => return Ok(items.to_vec()),
+            Element::Other(name) => return Err(at_fault(Fault::UnreadableElement(name.clone()))),
+            _ => limits::CELLS.check(count(&self.shape)).map_err(at_fault)?,
+        }
+        let bytes = self.map()?;
+        let cell = |place: usize| {
+            let text = match self.element {
+                Element::Text { size, is_wide: true } => {
+                    let codes = (place..place + size).step_by(4).map(|at| self.bits(&bytes, at, 4) as u32);
+                    codes.map(char::from_u32).collect::<Option<String>>()?
+                }
+                Element::Text { size, .. } => str::from_utf8(&bytes[place..place + size]).ok()?.to_owned(),
+                Element::Bool => (bytes[place] != 0).to_string(),
+                Element::Integer { .. } => self.integer(&bytes, place).to_string(),
+                Element::F64 => float_cell(self.number(&bytes, place)),
+                _ => float_cell(self.number(&bytes, place) as f32),
+            };
+            Some(text.trim_end_matches('\0').to_owned())
+        };
+        self.places()
+            .map(cell)
+            .collect::<Option<_>>()
+            .ok_or_else(|| at_fault(Fault::damaged("its text is not Unicode")))
+    }
+}
+
+/// In a typed file, NaN is how a missing value is written.
+pub(crate) fn float_cell<T: Into<f64> + Copy + fmt::Display>(value: T) -> String {
+    if value.into().is_nan() { String::new() } else { value.to_string() }
+}

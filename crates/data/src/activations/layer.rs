@@ -1,0 +1,190 @@
+//! The rows of one layer, in whichever type and layout they are stored.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use memmap2::Mmap;
+use rayon::prelude::*;
+
+use super::array::{offset, spooled};
+use super::view::Shard;
+use super::{Element, LayerEntry, Pool};
+use crate::{Fault, InputError};
+
+/// Rows that a thread checks at a time, and that are pooled between writes.
+const BLOCK_ROWS: usize = 256;
+
+/// A `[rows, width]` layer.
+pub struct Layer<'a> {
+    path: &'a Path,
+    name: &'a str,
+    shape: [usize; 2],
+    /// The stored row that each row stands for, unless they are the same.
+    rows: Option<&'a [usize]>,
+    values: Values<'a>,
+    /// The relative rounding of the arithmetic that made the values. Half-precision outputs come from `f32` sums.
+    pub(crate) epsilon: f64,
+}
+
+enum Values<'a> {
+    /// With each shard's bytes.
+    Stored(&'a LayerEntry, Vec<Arc<Mmap>>),
+    /// Row after row of `f64`, in a temporary file, so that the tokens are read once.
+    Pooled(Mmap),
+    Given(&'a [f64]),
+}
+
+impl LayerEntry {
+    /// Maps it, to be read at `rows`. Its pages leave the process when the result is dropped.
+    pub fn open<'a>(&'a self, rows: &'a [usize]) -> Result<Layer<'a>, InputError> {
+        let maps = self.shards.iter().map(|shard| shard.array.map()).collect::<Result<_, _>>()?;
+        let epsilon = if self.shards[0].array.element == Element::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+        let (path, name, values) = (&*self.path, &*self.name, Values::Stored(self, maps));
+        Ok(Layer { path, name, shape: self.shape, rows: Some(rows), values, epsilon })
+    }
+}
+
+impl<'a> Layer<'a> {
+    /// A layer of row-major `values` that came from the file at `path`.
+    pub fn of_values(path: &'a Path, name: &'a str, values: &'a [f64], width: usize) -> Self {
+        Self {
+            path,
+            name,
+            shape: [values.len() / width, width],
+            rows: None,
+            values: Values::Given(values),
+            epsilon: f64::EPSILON,
+        }
+    }
+
+    /// The same layer, made cheap to read many times if its rows are each pooled from many tokens.
+    pub fn settled(self) -> Result<Self, InputError> {
+        let is_costly =
+            matches!(self.values, Values::Stored(entry, _) if matches!(entry.tokens.pool, Pool::Mean | Pool::Max));
+        if !is_costly {
+            return Ok(self);
+        }
+        let [rows, width] = self.shape;
+        let pooled = spooled(|out| {
+            (0..rows).step_by(BLOCK_ROWS).try_for_each(|first| {
+                let mut block = vec![0.0; BLOCK_ROWS.min(rows - first) * width];
+                block.par_chunks_mut(width).enumerate().for_each(|(row, out)| self.read_stored(first + row, out));
+                out.write_all(bytemuck::cast_slice(&block))
+            })
+        });
+        Ok(Self { values: Values::Pooled(pooled.map_err(|cause| Fault::NoScratch(cause).at(self.path))?), ..self })
+    }
+
+    /// The number of features.
+    pub fn width(&self) -> usize {
+        self.shape[1]
+    }
+
+    /// Checks that every value of its rows is finite, and returns a digest of the width and all values.
+    pub fn verify(&self) -> Result<String, InputError> {
+        let check = |first: usize| {
+            let (mut values, mut digest, mut is_finite) = (vec![0.0; self.width()], blake3::Hasher::new(), true);
+            // Long inputs are hashed with wider vectors.
+            let mut pending: Vec<f64> = Vec::new();
+            for row in first..self.shape[0].min(first + BLOCK_ROWS) {
+                self.read_stored(row, &mut values);
+                // No early exit, so that the loop vectorises.
+                is_finite = values.iter().fold(is_finite, |so_far, value| so_far & value.is_finite());
+                pending.extend(&values);
+                let whole = pending.len() - pending.len() % 4096;
+                digest.update(bytemuck::cast_slice(&pending[..whole]));
+                pending.drain(..whole);
+            }
+            (is_finite, digest.update(bytemuck::cast_slice(&pending)).finalize())
+        };
+        let checked: Vec<_> = (0..self.shape[0]).into_par_iter().step_by(BLOCK_ROWS).map(check).collect();
+        let mut values = vec![0.0; self.width()];
+        for &row in self.rows.unwrap_or_default().iter().filter(|&row| !checked[row / BLOCK_ROWS].0) {
+            self.read_stored(row, &mut values);
+            if let Some(feature) = values.iter().position(|value| !value.is_finite()) {
+                return Err(
+                    Fault::NotFinite { layer: self.name.into(), row, feature, value: values[feature] }.at(self.path)
+                );
+            }
+        }
+        let mut digest = blake3::Hasher::new();
+        digest.update(format!("{:e} {}", self.epsilon, self.width()).as_bytes());
+        checked.iter().for_each(|(_, hash)| _ = digest.update(hash.as_bytes()));
+        Ok(digest.finalize().to_string())
+    }
+
+    /// Fills `out` with one row.
+    pub fn read_row(&self, row: usize, out: &mut [f64]) {
+        self.read_stored(self.rows.map_or(row, |rows| rows[row]), out);
+    }
+
+    fn read_stored(&self, row: usize, out: &mut [f64]) {
+        let (entry, maps) = match &self.values {
+            Values::Stored(entry, maps) => (entry, maps),
+            Values::Pooled(map) => {
+                return out.copy_from_slice(&bytemuck::cast_slice(map)[row * out.len()..][..out.len()]);
+            }
+            Values::Given(values) => return out.copy_from_slice(&values[row * out.len()..][..out.len()]),
+        };
+        let ((index, mut starts), pool) = (entry.locate(row), entry.tokens.pool);
+        let read = |start, out: &mut [f64]| entry.shards[index].read(&maps[index], start, out);
+        if pool == Pool::Last { starts.next_back() } else { starts.next() }
+            .into_iter()
+            .for_each(|start| read(start, out));
+        if matches!(pool, Pool::Mean | Pool::Max) {
+            let (mut next, mut count) = (vec![0.0; out.len()], 1.0);
+            for start in starts {
+                read(start, &mut next);
+                count += 1.0;
+                for (total, &value) in out.iter_mut().zip(&next) {
+                    // A sum keeps NaN and infinity, which a maximum would hide from the check.
+                    let sum = *total + value;
+                    *total = if pool == Pool::Max && sum.is_finite() { total.max(value) } else { sum };
+                }
+            }
+            out.iter_mut().filter(|_| pool == Pool::Mean).for_each(|total| *total /= count);
+        }
+    }
+
+    pub(crate) fn too_extreme(&self, feature: usize) -> InputError {
+        Fault::Extreme { layer: self.name.into(), feature }.at(self.path)
+    }
+}
+
+impl Shard {
+    /// The features of the token that begins at `start`.
+    fn read(&self, bytes: &[u8], start: usize, out: &mut [f64]) {
+        let size = self.array.element.size();
+        let is_packed =
+            self.features.iter().rev().try_fold(size, |step, &(len, stride)| (stride == step).then_some(step * len));
+        if is_packed.is_none() || self.array.is_big_endian {
+            let place = |feature| {
+                if let [(_, stride)] = self.features[..] { feature * stride } else { offset(&self.features, feature) }
+            };
+            return out
+                .iter_mut()
+                .enumerate()
+                .for_each(|(feature, out)| *out = self.array.number(bytes, start + place(feature)));
+        }
+        let bytes = &bytes[start..][..out.len() * size];
+        match self.array.element {
+            Element::F16 => {
+                // Slices convert with vector instructions, but they must be aligned and the file need not be.
+                let mut aligned = [f16::ZERO; 256];
+                for (bytes, out) in bytes.chunks(size_of_val(&aligned)).zip(out.chunks_mut(aligned.len())) {
+                    decode(bytes, &mut aligned, f16::from_le_bytes);
+                    aligned[..out.len()].convert_to_f64_slice(out);
+                }
+            }
+            Element::BF16 => decode(bytes, out, |value| bf16::from_le_bytes(value).to_f32().into()),
+            Element::F32 => decode(bytes, out, |value| f32::from_le_bytes(value).into()),
+            _ => decode(bytes, out, f64::from_le_bytes),
+        }
+    }
+}
+
+fn decode<const N: usize, T>(bytes: &[u8], out: &mut [T], convert: impl Fn([u8; N]) -> T) {
+    out.iter_mut().zip(bytes.as_chunks().0).for_each(|(out, &value)| *out = convert(value));
+}

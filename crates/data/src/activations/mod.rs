@@ -1,0 +1,89 @@
+//! Activations: the tensors of a file, a folder or a pattern, and the layers that they make.
+
+mod archive;
+mod array;
+mod companions;
+mod files;
+mod layer;
+pub(crate) mod npy;
+mod pickle;
+mod reading;
+mod safe;
+mod selection;
+mod torch;
+mod view;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub(crate) use array::{Array, Element, float_cell};
+pub(crate) use files::arrays;
+pub use files::is_array_file;
+pub use layer::Layer;
+pub use reading::{Axis, Bits, Pool, Reading};
+pub use selection::{Role, Selection};
+pub use view::LayerEntry;
+
+use crate::InputError;
+
+/// A named array, in one piece or in a shard for each stretch of rows.
+#[derive(Clone, Debug)]
+pub struct Tensor {
+    /// Its name.
+    pub name: String,
+    /// At least one.
+    shards: Vec<Array>,
+}
+
+impl Tensor {
+    /// Its first shard's.
+    pub fn shape(&self) -> &[usize] {
+        &self.shards[0].shape
+    }
+
+    /// How many pieces it is in.
+    pub fn shard_count(&self) -> usize {
+        self.shards.len()
+    }
+
+    /// The element type, such as `bf16`.
+    pub fn type_name(&self) -> String {
+        self.shards[0].element.to_string()
+    }
+
+    /// Its values in row-major order, if it is one piece of `f32` that can be read.
+    pub fn floats(&self) -> Option<Vec<f32>> {
+        let [array @ Array { element: Element::F32, .. }] = &self.shards[..] else { return None };
+        let bytes = array.map().ok()?;
+        Some(array.places().map(|place| array.number(&bytes, place) as f32).collect())
+    }
+}
+
+impl fmt::Display for Tensor {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:?} ({} {:?})", self.name, self.type_name(), self.shape())
+    }
+}
+
+/// Tensors whose headers have been read and verified. No file stays open.
+pub struct Activations {
+    path: PathBuf,
+    tensors: Vec<Tensor>,
+}
+
+impl Activations {
+    /// Opens a file, every array file of a folder, or those that fit a pattern with `{layer}` and `{shard}`.
+    pub fn open(path: &Path) -> Result<Self, InputError> {
+        Ok(Self { path: path.to_owned(), tensors: files::read(path)? })
+    }
+
+    /// Every tensor, in natural order.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
+    }
+
+    /// Every file that has some of them.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.tensors.iter().flat_map(|tensor| &tensor.shards).map(|array| &*array.region.file)
+    }
+}

@@ -1,0 +1,35 @@
+//! safetensors, whose own library reads and verifies the header.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
+
+use super::array::{Array, Element, Region, row_major_strides};
+use crate::Fault;
+
+pub(super) fn arrays(file: &Arc<Path>, whole: &[u8]) -> Result<Vec<(String, Array)>, Fault> {
+    let (header_len, header) = SafeTensors::read_metadata(whole).map_err(|error| match error {
+        SafeTensorError::MetadataIncompleteBuffer | SafeTensorError::InvalidHeaderLength => {
+            Fault::WrongSize(whole.len())
+        }
+        other => Fault::damaged(other),
+    })?;
+    let first = size_of::<u64>() + header_len;
+    let array = |(name, info): (String, &safetensors::tensor::TensorInfo)| {
+        let (size, (start, end)) = (info.dtype.bitsize() / 8, info.data_offsets);
+        let element = match info.dtype {
+            Dtype::F16 => Element::F16,
+            Dtype::BF16 => Element::BF16,
+            Dtype::F32 => Element::F32,
+            Dtype::F64 => Element::F64,
+            Dtype::BOOL => Element::Bool,
+            Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => Element::Integer { size, is_signed: true },
+            Dtype::U8 | Dtype::U16 | Dtype::U32 | Dtype::U64 => Element::Integer { size, is_signed: false },
+            other => Element::Other(format!("{other:?}").to_lowercase()),
+        };
+        let region = Region::new(file, first + start..first + end, None);
+        Ok((name, Array::new(element, (info.shape.clone(), row_major_strides(&info.shape)), (region, 0))?))
+    };
+    header.tensors().into_iter().map(array).collect()
+}

@@ -1,0 +1,155 @@
+//! Deciding which tensors are layers.
+
+use std::sync::Arc;
+
+use super::array::count;
+use super::view::Tokens;
+use super::{Activations, Axis, Element, LayerEntry, Pool, Reading, Tensor};
+use crate::names::{listed, suggestion};
+use crate::{Fault, InputError, limits};
+
+/// The last words of names that are plainly not a layer's.
+const NOT_LAYERS: [&str; 9] = ["mask", "masks", "id", "ids", "label", "labels", "target", "targets", "y"];
+
+/// What a tensor is taken for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// One layer, or a stack of them.
+    Layer,
+    /// Floats with more than two axes, which have not been named.
+    NeedsAxes,
+    /// 16-bit integers that may be floats.
+    NeedsBits,
+    /// Shaped like a layer but named like a mask, ids or labels. It is read if `layers` asks for it.
+    NamedOtherwise,
+    /// Anything else.
+    Other,
+}
+
+/// The layers to probe.
+pub struct Selection {
+    /// At least one, and all of the same rows.
+    pub layers: Vec<LayerEntry>,
+    /// Each row's id, if they were asked for.
+    pub ids: Option<Vec<String>>,
+    /// What was left out.
+    pub notices: Vec<String>,
+}
+
+impl Tensor {
+    fn last_word(&self) -> String {
+        self.name.rsplit(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default().to_lowercase()
+    }
+
+    /// Whether its name and its shape are those of a mask.
+    pub fn looks_like_mask(&self) -> bool {
+        self.last_word().starts_with("mask") && self.shape().len() == 2
+    }
+
+    /// Under `reading`.
+    pub fn role(&self, reading: &Reading) -> Role {
+        let (element, axes) = (&self.shards[0].element, self.shape().len());
+        let is_bits = matches!(element, Element::Integer { size: 2, .. });
+        let is_companion = [&reading.mask, &reading.ids].into_iter().flatten().any(|name| self.is_called(name));
+        let has_values = self.shards.iter().any(|array| count(&array.shape) > 0);
+        let fits = axes == reading.axes().len();
+        match () {
+            () if is_companion || !has_values || axes < 2 || !(element.is_float() || is_bits) => Role::Other,
+            () if NOT_LAYERS.contains(&&*self.last_word()) => {
+                if fits && element.is_float() {
+                    Role::NamedOtherwise
+                } else {
+                    Role::Other
+                }
+            }
+            () if !fits => {
+                if reading.axes.is_none() {
+                    Role::NeedsAxes
+                } else {
+                    Role::Other
+                }
+            }
+            () if is_bits && reading.bits.is_none() => Role::NeedsBits,
+            () => Role::Layer,
+        }
+    }
+}
+
+impl Activations {
+    /// The layers named in `wanted`, or else all. `reading` has passed its check.
+    pub fn layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
+        let at_fault = |fault: Fault| fault.at(&self.path);
+        let is_wanted = |tensor: &Tensor| wanted.is_some_and(|names| names.contains(&tensor.name));
+        let is_taken = |tensor: &&Tensor| match tensor.role(reading) {
+            Role::NamedOtherwise => is_wanted(tensor),
+            role => role == Role::Layer,
+        };
+        let (taken, left): (Vec<&Tensor>, Vec<_>) = self.tensors.iter().partition(is_taken);
+        // Token ids can be 16-bit integers too, so beside floats those raise no question.
+        let doubt =
+            left.iter().filter(|tensor| wanted.is_none() || taken.is_empty() || is_wanted(tensor)).find_map(|tensor| {
+                match tensor.role(reading) {
+                    Role::NeedsAxes => Some(Fault::NeedsAxes(tensor.to_string())),
+                    Role::NeedsBits if taken.is_empty() || is_wanted(tensor) => {
+                        Some(Fault::NeedsBits(tensor.to_string()))
+                    }
+                    _ => is_wanted(tensor).then(|| Fault::NotALayer(tensor.to_string(), reading.axes().len())),
+                }
+            });
+        if let Some(fault) = doubt {
+            return Err(at_fault(fault));
+        }
+        if taken.is_empty() {
+            let found = left.first().map_or("no tensors".into(), |tensor| format!("tensors such as {tensor}"));
+            return Err(at_fault(Fault::NoLayers(found, reading.axes().len())));
+        }
+
+        let (tokens, mut layers) = (Arc::new(self.tokens(reading)?), Vec::new());
+        for tensor in &taken {
+            layers.extend(LayerEntry::all(&self.path, tensor, reading, &tokens, taken.len() == 1)?);
+            limits::TENSORS.check(layers.len()).map_err(at_fault)?;
+        }
+        if let Some(names) = wanted {
+            let find = |name: &String| {
+                layers.iter().find(|layer| layer.name == *name).cloned().ok_or_else(|| {
+                    let known: Vec<_> = layers.iter().map(|layer| &layer.name).collect();
+                    at_fault(Fault::UnknownLayer { name: name.clone(), hint: suggestion(name, &known) })
+                })
+            };
+            layers = names.iter().map(find).collect::<Result<_, _>>()?;
+        }
+        let first = &layers[0];
+        if let Some(odd) = layers.iter().find(|layer| layer.shape[0] != first.shape[0]) {
+            let (layer, rows) = (odd.name.clone(), odd.shape[0]);
+            return Err(at_fault(Fault::UnevenLayers {
+                layer,
+                rows,
+                first: first.name.clone(),
+                expected: first.shape[0],
+            }));
+        }
+
+        let is_used =
+            |tensor: &Tensor| [&reading.mask, &reading.ids].into_iter().flatten().any(|name| tensor.is_called(name));
+        let unused: Vec<_> =
+            left.iter().filter(|tensor| wanted.is_none() && !is_used(tensor)).map(|tensor| &tensor.name).collect();
+        let notice = format!("{}: tensors that are not layers were left out: {}", self.path.display(), listed(&unused));
+        let ids =
+            reading.ids.as_deref().map(|name| self.ids(name).and_then(|ids| first.spread(name, ids))).transpose()?;
+        Ok(Selection { layers, ids, notices: (!unused.is_empty()).then_some(notice).into_iter().collect() })
+    }
+
+    fn tokens(&self, reading: &Reading) -> Result<Tokens, InputError> {
+        let row_axes = reading.axes().iter().filter(|&&axis| axis == Axis::Row).count();
+        let unused = self.tensors.iter().find(|tensor| reading.pool.is_some() && tensor.looks_like_mask());
+        let mask = match (reading.mask.as_deref(), unused) {
+            (None, Some(mask)) => return Err(Fault::UnusedMask(mask.name.clone()).at(&self.path)),
+            (None | Some(""), _) => None,
+            (Some(name), _) => Some(self.mask(name, row_axes)?),
+        };
+        let tokens = Tokens::new(reading.pool.unwrap_or(Pool::First), mask);
+        tokens.map_err(|cause| {
+            Fault::BadMask { mask: format!("{:?}", reading.mask.as_deref().unwrap_or_default()), cause }.at(&self.path)
+        })
+    }
+}

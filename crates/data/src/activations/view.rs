@@ -1,0 +1,211 @@
+//! Where each row of a layer lies in its tensor's shards.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::array::offset;
+use super::companions::Mask;
+use super::{Array, Axis, Bits, Element, Pool, Reading, Tensor};
+use crate::{Fault, InputError, limits};
+
+/// `(length, stride)` of the axes that have one name.
+pub(super) type Dimensions = Vec<(usize, usize)>;
+
+pub(super) fn len(dimensions: &Dimensions) -> usize {
+    dimensions.iter().map(|(len, _)| len).product()
+}
+
+/// Which tokens make each row.
+#[derive(Debug)]
+pub(super) struct Tokens {
+    pub pool: Pool,
+    mask: Option<Mask>,
+    /// The stored row and token of each unmasked token, if each is a row.
+    unpooled: Option<Vec<(u32, u32)>>,
+}
+
+impl Tokens {
+    /// Fails with what is wrong with the mask.
+    pub fn new(pool: Pool, mask: Option<Mask>) -> Result<Self, String> {
+        let rows = || mask.iter().flat_map(|mask| (0..mask.rows()).map(|row| mask.of_row(row)));
+        if pool != Pool::None
+            && let Some(row) = rows().position(|flags| !flags.contains(&true))
+        {
+            return Err(format!("keeps no token of row {row} (counting from 0), so there is nothing to pool"));
+        }
+        let kept = (0..).zip(rows()).flat_map(|(row, flags)| {
+            (0..).zip(flags).filter_map(move |(token, &is_kept)| is_kept.then_some((row, token)))
+        });
+        let unpooled: Option<Vec<_>> = (pool == Pool::None && mask.is_some()).then(|| kept.collect());
+        if unpooled.as_ref().is_some_and(Vec::is_empty) {
+            return Err("keeps no token".into());
+        }
+        Ok(Self { pool, mask, unpooled })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Shard {
+    pub array: Array,
+    /// How many stored rows, and how many of their tokens, earlier shards have.
+    before: [usize; 2],
+    rows: Dimensions,
+    tokens: Dimensions,
+    pub features: Dimensions,
+}
+
+/// A layer, of which no value has been read yet.
+#[derive(Clone, Debug)]
+pub struct LayerEntry {
+    /// Its name.
+    pub name: String,
+    /// `[rows, width]`, after pooling.
+    pub shape: [usize; 2],
+    pub(super) path: Arc<Path>,
+    /// At least one, and none without rows.
+    pub(super) shards: Arc<[Shard]>,
+    /// Its place on the layer axis, and that axis's stride in each shard.
+    depth: (usize, Arc<[usize]>),
+    pub(super) tokens: Arc<Tokens>,
+}
+
+impl LayerEntry {
+    /// The layers of `tensor`. Those of a stack are named after it, unless it `is_alone`.
+    pub(super) fn all(
+        path: &Path,
+        tensor: &Tensor,
+        reading: &Reading,
+        tokens: &Arc<Tokens>,
+        is_alone: bool,
+    ) -> Result<Vec<Self>, InputError> {
+        let named = |array: &Array, axis| -> Dimensions {
+            let all = array.shape.iter().copied().zip(array.strides.iter().copied()).zip(reading.axes());
+            all.filter(|&(_, &own)| own == axis).map(|(dimension, _)| dimension).collect()
+        };
+        let kind = |array: &Array| {
+            (
+                array.shape.len(),
+                array.element.clone(),
+                [Axis::Feature, Axis::Layer].map(|axis| len(&named(array, axis))),
+            )
+        };
+        let (mut shards, mut before, mut strides) = (Vec::new(), [0, 0], Vec::new());
+        for array in &tensor.shards {
+            let [rows, own_tokens, features] = [Axis::Row, Axis::Token, Axis::Feature].map(|axis| named(array, axis));
+            if kind(array) != kind(&tensor.shards[0]) || len(&own_tokens) == 0 {
+                let found = format!("{} {:?}", array.element, array.shape);
+                return Err(Fault::UnevenShards { first: tensor.to_string(), found }.at(&array.region.file));
+            }
+            let element = match (&array.element, reading.bits) {
+                (Element::Integer { .. }, Some(Bits::F16)) => Element::F16,
+                (Element::Integer { .. }, _) => Element::BF16,
+                (float, _) => float.clone(),
+            };
+            let after = [before[0] + len(&rows), before[1] + len(&rows) * len(&own_tokens)];
+            if len(&rows) > 0 {
+                strides.push(named(array, Axis::Layer).first().map_or(0, |&(_, stride)| stride));
+                shards.push(Shard {
+                    array: Array { element, ..array.clone() },
+                    before,
+                    rows,
+                    tokens: own_tokens,
+                    features,
+                });
+            }
+            before = after;
+        }
+        if let Some(mask) = &tokens.mask {
+            let has_own_length = |shard: &Shard| {
+                (0..len(&shard.rows)).all(|row| mask.of_row(shard.before[0] + row).len() == len(&shard.tokens))
+            };
+            if mask.rows() != before[0] || !shards.iter().all(has_own_length) {
+                let cause = format!(
+                    "has {} rows, the first of {} tokens, which does not fit {tensor}",
+                    mask.rows(),
+                    mask.of_row(0).len()
+                );
+                return Err(Fault::BadMask {
+                    mask: format!("{:?}", reading.mask.as_deref().unwrap_or_default()),
+                    cause,
+                }
+                .at(path));
+            }
+        }
+
+        let rows = tokens.unpooled.as_ref().map_or(before[usize::from(tokens.pool == Pool::None)], Vec::len);
+        let (_, _, [width, depths]) = kind(&tensor.shards[0]);
+        [(limits::ROWS, rows), (limits::WIDTH, width), (limits::LAYERS, depths)]
+            .iter()
+            .try_for_each(|(limit, found)| limit.check(*found))
+            .map_err(|fault| fault.at(path))?;
+        let (path, shards, strides): (Arc<Path>, Arc<[Shard]>, Arc<[usize]>) =
+            (path.into(), shards.into(), strides.into());
+        let layer = |depth| Self {
+            name: match reading.axes().contains(&Axis::Layer) {
+                false => tensor.name.clone(),
+                true if is_alone => format!("layer_{depth}"),
+                true => format!("{}/layer_{depth}", tensor.name),
+            },
+            shape: [rows, width],
+            path: path.clone(),
+            shards: shards.clone(),
+            depth: (depth, strides.clone()),
+            tokens: tokens.clone(),
+        };
+        Ok((0..depths).map(layer).collect())
+    }
+
+    /// The type of its values, such as `bf16`.
+    pub fn type_name(&self) -> String {
+        self.shards[0].array.element.to_string()
+    }
+
+    /// The stored row that `row` comes from, and its token if each is a row.
+    fn origin(&self, row: usize) -> (usize, Option<usize>) {
+        match (&self.tokens.unpooled, self.tokens.pool) {
+            (Some(places), _) => (places[row].0 as usize, Some(places[row].1 as usize)),
+            (None, Pool::None) => {
+                let shard = &self.shards[self.shards.partition_point(|shard| shard.before[1] <= row) - 1];
+                let (within, tokens) = (row - shard.before[1], len(&shard.tokens));
+                (shard.before[0] + within / tokens, Some(within % tokens))
+            }
+            (None, _) => (row, None),
+        }
+    }
+
+    /// The shard of `row`, and where in it each of the row's unmasked tokens begins. There is at least one.
+    pub(super) fn locate(&self, row: usize) -> (usize, impl DoubleEndedIterator<Item = usize>) {
+        let (stored, token) = self.origin(row);
+        let index = self.shards.partition_point(|shard| shard.before[0] <= stored) - 1;
+        let (shard, flags) = (&self.shards[index], self.tokens.mask.as_ref().map(|mask| mask.of_row(stored)));
+        let start =
+            shard.array.start + self.depth.0 * self.depth.1[index] + offset(&shard.rows, stored - shard.before[0]);
+        let tokens = token.map_or(0..len(&shard.tokens), |token| token..token + 1);
+        (
+            index,
+            tokens
+                .filter(move |&token| flags.is_none_or(|flags| flags[token]))
+                .map(move |token| start + offset(&shard.tokens, token)),
+        )
+    }
+
+    /// An id for each row, from one for each row, each stored row, or each stored token.
+    pub(super) fn spread(&self, name: &str, ids: Vec<String>) -> Result<Vec<String>, InputError> {
+        let last = &self.shards[self.shards.len() - 1];
+        let [stored_rows, stored_tokens] =
+            [last.before[0] + len(&last.rows), last.before[1] + len(&last.rows) * len(&last.tokens)];
+        let of_token = |(stored, token): (usize, Option<usize>)| {
+            let shard = &self.shards[self.shards.partition_point(|shard| shard.before[0] <= stored) - 1];
+            shard.before[1] + (stored - shard.before[0]) * len(&shard.tokens) + token.unwrap_or(0)
+        };
+        let origins = (0..self.shape[0]).map(|row| self.origin(row));
+        match ids.len() {
+            count if count == stored_rows => Ok(origins.map(|(stored, _)| ids[stored].clone()).collect()),
+            count if count == self.shape[0] => Ok(ids),
+            count if count == stored_tokens && self.tokens.pool == Pool::None => {
+                Ok(origins.map(|origin| ids[of_token(origin)].clone()).collect())
+            }
+            count => Err(Fault::IdCount { tensor: name.into(), count, rows: self.shape[0] }.at(&self.path)),
+        }
+    }
+}

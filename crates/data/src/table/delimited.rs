@@ -1,0 +1,195 @@
+//! CSV-like text: its separator, whether its quotes are quotes, and its header.
+
+use std::path::Path;
+
+use csv::StringRecord;
+
+use super::Table;
+use crate::Fault;
+
+const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
+/// Records looked at to tell the separator and the table's width.
+const SAMPLE: usize = 200;
+
+/// How a text's table is laid out.
+#[derive(Clone, Copy)]
+struct Layout {
+    separator: u8,
+    /// If not, a quotation mark is a character like any other, as in a treebank.
+    has_quoting: bool,
+    /// The number of fields that most records have.
+    width: usize,
+}
+
+/// `label` is the column that a task wants, which tells whether a lone column has a header.
+pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
+    let Some(layout) = Layout::detect(text) else { return lone_column(path, text, label) };
+    let layout = layout.with_quoting_settled(text)?;
+    let mut records = layout.records(text);
+    let (mut titles, mut header) = (Vec::new(), None);
+    for (line, record) in records.by_ref().filter(|(_, record)| !is_blank(record)) {
+        if !layout.is_preamble(&record) {
+            header = Some(record);
+            break;
+        }
+        titles.push(line.to_string());
+    }
+    let header = header.ok_or(Fault::EmptyTable)?;
+    let mut table = Table::with_header(path, header.iter().map(String::from).collect())?;
+    if !titles.is_empty() {
+        titles.truncate(5);
+        table.notices.push(format!(
+            "{}: line {} was taken for a title above the header",
+            path.display(),
+            titles.join(", ")
+        ));
+    }
+    for (line, record) in records {
+        let spills = record.iter().skip(header.len()).any(|field| !field.trim().is_empty());
+        if !is_blank(&record) && (spills || record.len() < header.len()) {
+            return Err(Fault::RaggedRow { line, found: record.len(), expected: header.len() });
+        }
+        table.push(line, record.iter().take(header.len()))?;
+    }
+    Ok(table)
+}
+
+/// Any of the three line endings.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = (u64, &str)> + Clone {
+    (1..).zip(text.lines().flat_map(|line| line.split('\r')))
+}
+
+/// One label a line. Commas and lone quotation marks are labels here, and an empty line may be a missing one.
+fn lone_column(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
+    let cells = lines(text).map(|(number, line)| {
+        let inner = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        (
+            number,
+            inner
+                .filter(|inner| !inner.replace("\"\"", "").contains('"'))
+                .map_or(line.to_owned(), |inner| inner.replace("\"\"", "\"")),
+        )
+    });
+    let mut filled = cells.clone().filter(|(_, cell)| !cell.trim().is_empty());
+    let (first_line, first) = filled.clone().next().ok_or(Fault::EmptyTable)?;
+    let header = match label {
+        // A title may stand above it, but a class that happens to have the column's name recurs.
+        Some(label) => {
+            let is_label = |(_, cell): &(u64, String)| cell.trim().to_lowercase() == label.trim().to_lowercase();
+            filled.clone().take(5).find(is_label).filter(|_| filled.filter(is_label).count() == 1)
+        }
+        None => (first.trim().parse::<f64>().is_err() && filled.by_ref().skip(1).all(|(_, cell)| cell != first))
+            .then_some((first_line, first)),
+    };
+    let mut table =
+        Table::with_header(path, vec![header.as_ref().map_or(label.unwrap_or("label"), |(_, name)| name).to_owned()])?;
+    match header {
+        None => table.notices.push(format!("{} was read as one label a line, without a header", path.display())),
+        Some((line, _)) if line > first_line => {
+            table.notices.push(format!("{}: line {first_line} was taken for a title above the header", path.display()))
+        }
+        Some(_) => {}
+    }
+    for (line, cell) in cells.skip(header.map_or(0, |(line, _)| line as usize)) {
+        table.push(line, [cell.as_str()])?;
+    }
+    Ok(table)
+}
+
+impl Layout {
+    /// Takes the separator that cuts the most records into the same number of fields, if that is more than one.
+    fn detect(text: &str) -> Option<Self> {
+        let layouts = SEPARATORS
+            .into_iter()
+            .rev()
+            .flat_map(|separator| [false, true].map(|has_quoting| Self { separator, has_quoting, width: 1 }));
+        let candidates = layouts.filter_map(|layout| {
+            let sample = layout.records(text).filter(|(_, record)| !is_blank(record)).take(SAMPLE);
+            let widths: Vec<usize> = sample.map(|(_, record)| record.len()).collect();
+            let tally = widths.iter().map(|&width| (widths.iter().filter(|&&other| other == width).count(), width));
+            let (agreeing, width) = tally.max()?;
+            let is_quoted_whole =
+                || Self { has_quoting: true, ..layout }.records(text).take(SAMPLE).all(|(_, record)| record.len() == 1);
+            let is_table = width > 1
+                && (layout.has_quoting || stray_quote(text, layout.separator).is_some() || !is_quoted_whole());
+            // Splitting inside quotes gives more fields, which is no merit.
+            is_table.then_some(((agreeing * 1000 / widths.len(), layout.has_quoting, width), Self { width, ..layout }))
+        });
+        candidates.max_by_key(|(merit, _)| *merit).map(|(_, layout)| layout)
+    }
+
+    /// Quotes are text if every line is then a whole row, and taking them for quotes breaks rows or joins them.
+    fn with_quoting_settled(self, text: &str) -> Result<Self, Fault> {
+        let [quoted, literal] = [true, false].map(|has_quoting| Self { has_quoting, ..self });
+        if !text.contains('"') {
+            return Ok(quoted);
+        }
+        // The number of rows, if all have the header's width.
+        let even_rows = |layout: Self| {
+            let rows = layout.records(text).map(|(_, record)| record).filter(|record| !is_blank(record));
+            rows.skip_while(|record| layout.is_preamble(record))
+                .try_fold(0, |count, record| (record.len() == self.width).then_some(count + 1))
+        };
+        let stray = stray_quote(text, self.separator);
+        let has_lone_quote = || literal.records(text).any(|(_, record)| record.iter().any(|field| field == "\""));
+        match (even_rows(literal), stray) {
+            (Some(_), Some(_)) => Ok(literal),
+            (None, Some(at)) => Err(Fault::StrayQuote { line: lines(&text[..=at]).count() as u64 }),
+            (Some(rows), None) if even_rows(quoted) != Some(rows) && has_lone_quote() => Ok(literal),
+            (_, None) => Ok(quoted),
+        }
+    }
+
+    /// Each record with the line it starts on. Lines with nothing at all on them are not records.
+    fn records(self, text: &str) -> impl Iterator<Item = (u64, StringRecord)> {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(self.separator).quoting(self.has_quoting).has_headers(false).flexible(true);
+        let (mut counted, mut line) = (0, 1);
+        // A flexible reader of valid UTF-8 in memory has no way to fail.
+        builder.from_reader(text.as_bytes()).into_records().flatten().map(move |record| {
+            // The reader's position is where the record before ended, and its line count misses bare CRs.
+            let bytes = text.as_bytes();
+            let mut start = record.position().map_or(counted, |position| position.byte() as usize);
+            start += bytes[start..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+            let ends_line =
+                |&at: &usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
+            line += (counted..start).filter(ends_line).count() as u64;
+            counted = start;
+            (line, record)
+        })
+    }
+
+    /// Whether `record`, met before any header, is a title or Excel's `sep=` line.
+    fn is_preamble(self, record: &StringRecord) -> bool {
+        let fills_one_cell = record.iter().skip(1).all(|field| field.trim().is_empty());
+        // A record just one field short is more likely a header that lacks a name, which must not be skipped.
+        fills_one_cell || record.len() + 1 < self.width
+    }
+}
+
+/// Where the first field opens whose quotation mark does not close at a field's end. The CSV reader would carry on.
+fn stray_quote(text: &str, separator: u8) -> Option<usize> {
+    let bytes = text.as_bytes();
+    let is_boundary = |byte: &u8| [separator, b'\n', b'\r'].contains(byte);
+    let mut quotes = text.match_indices('"').map(|(at, _)| at).peekable();
+    while let Some(opening) = quotes.next() {
+        if opening > 0 && !is_boundary(&bytes[opening - 1]) {
+            continue;
+        }
+        let closing = loop {
+            match quotes.next() {
+                Some(at) if quotes.next_if_eq(&(at + 1)).is_some() => {}
+                Some(at) => break at,
+                None => return Some(opening),
+            }
+        };
+        if !bytes[closing + 1..].iter().find(|&&byte| byte != b' ').is_none_or(is_boundary) {
+            return Some(opening);
+        }
+    }
+    None
+}
+
+fn is_blank(record: &StringRecord) -> bool {
+    record.iter().all(|field| field.trim().is_empty())
+}

@@ -1,0 +1,68 @@
+//! Synthetic activations for the benchmark, shaped like a transformer's: correlated, with a few strong directions.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use data::stream;
+use kernels::{Matrix, Packed, product};
+use rand::RngExt;
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
+
+use crate::output::write_whole;
+use crate::{Error, Study};
+
+const FACTORS: usize = 64;
+
+/// The size of a synthetic sweep. Each label set is fitted at the six default penalties.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Sweep {
+    pub layers: usize,
+    pub rows: usize,
+    pub width: usize,
+    pub classes: usize,
+    pub permutations: usize,
+}
+
+impl Sweep {
+    /// Writes its inputs to `folder`.
+    pub fn study(self, folder: &Path) -> Result<Study, Error> {
+        for layer in 0..self.layers {
+            let bytes: Vec<u8> =
+                self.layer(layer as u64).values().iter().flat_map(|value| value.to_le_bytes()).collect();
+            write_whole(&folder.join(format!("layer_{layer}.safetensors")), |out| {
+                let tensor = TensorView::new(Dtype::F32, vec![self.rows, self.width], &bytes);
+                out.write_all(
+                    &tensor
+                        .and_then(|tensor| safetensors::serialize([("x", tensor)], None))
+                        .map_err(io::Error::other)?,
+                )
+            })?;
+        }
+        write_whole(&folder.join("labels.csv"), |out| {
+            writeln!(out, "label,group")?;
+            (0..self.rows).try_for_each(|row| writeln!(out, "{},{row}", row % self.classes))
+        })?;
+        write_whole(&folder.join("study.toml"), |out| {
+            writeln!(
+                out,
+                "[data]\nactivations = '.'\nlabels = 'labels.csv'\ngroup = 'group'\n[[task]]\nlabel = 'label'"
+            )?;
+            writeln!(out, "[controls]\npermutations = {}\n[output]\nreport = false", self.permutations)
+        })?;
+        Study::open(folder.join("study.toml"))
+    }
+
+    fn layer(self, layer: u64) -> Matrix {
+        let mut random = stream(0, "benchmark", "", layer);
+        let mut noise = || random.random_range(-1.0f32..1.0);
+        let loadings = Matrix::from_fn(FACTORS, self.width, |factor, _| 4.0 * noise() / (1.0 + factor as f32).sqrt());
+        let centres = Matrix::from_fn(self.classes, FACTORS, |_, _| 0.25 * noise());
+        let factors =
+            Matrix::from_fn(self.rows, FACTORS, |row, factor| centres.row(row % self.classes)[factor] + noise());
+        let mut values = product(&factors, &Packed::new(&loadings));
+        values.rows_mut().flatten().for_each(|value| *value += 4.0 * noise());
+        values
+    }
+}

@@ -1,0 +1,252 @@
+//! Sharing out a memory budget. The figures are estimates from shapes; `docs/scaling.md` says what they leave out.
+
+use std::path::Path;
+
+use analysis::Space;
+use kernels::{Device, problem_bytes};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use train::{Architecture, Design, Footprint, Workspace};
+
+use crate::Error;
+use crate::plan::{Input, Pairing, Plan};
+use crate::settings::Weights;
+
+/// Of what the machine, its cgroup or a GPU has in all. What is free just now would make a run depend on its day.
+const DEFAULT_SHARE: f64 = 0.6;
+/// What a fit leaves in memory until the tables are written, and what a row of the summary takes.
+const OUTCOME_BYTES: usize = 256;
+const LINE_BYTES: usize = 6 << 10;
+/// Rows that are scored, or validate a network, at a time.
+const TILE_ROWS: usize = 1024;
+/// Stacks gain nothing from more.
+const AMPLE_STACK: usize = 8 << 30;
+
+pub(crate) struct Budget {
+    pub total: usize,
+    /// The smallest that would do.
+    pub least: usize,
+    /// What the plan, and the outcomes of all units, take throughout.
+    held: usize,
+    workers: usize,
+}
+
+/// What the work on one input needs.
+struct Needs {
+    /// From its first fit until it is saved.
+    kept: usize,
+    /// Its training rows, if they are in memory.
+    rows: usize,
+    /// To decompose it.
+    basis: usize,
+    /// To fit or score one probe.
+    stack: usize,
+}
+
+impl Needs {
+    fn least(&self) -> usize {
+        self.kept + self.basis.max(self.stack)
+    }
+}
+
+/// How a worker goes about inputs of one kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    /// How many are fitted together.
+    pub inputs: usize,
+    /// Whether the next ones are decomposed meanwhile.
+    pub looks_ahead: bool,
+    /// The scratch space that one takes, if its rows do not fit in memory.
+    pub spilled: Option<usize>,
+    /// The most that the whole run takes while every worker is on such inputs.
+    pub peak: usize,
+    layer_bytes: usize,
+    stack_bytes: usize,
+}
+
+impl Allowance {
+    pub fn workspace<'a>(&self, device: &'a Device, scratch: &'a Path) -> Workspace<'a> {
+        // Half of a GPU's share is for features and half for stacks. One that tells no size is taken to match the host.
+        let half = device.memory.map_or(self.peak.max(1 << 30), |bytes| (DEFAULT_SHARE * bytes as f64) as usize) / 2;
+        let stack_bytes = if device.is_gpu() { self.stack_bytes.min(half) } else { self.stack_bytes };
+        Workspace { device, layer_bytes: self.layer_bytes, stack_bytes, device_bytes: half, scratch }
+    }
+}
+
+/// The budget of a run that states none.
+fn default_total() -> usize {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let limits = [Some(system.total_memory()), own_cgroup_limit()].into_iter().flatten().filter(|&bytes| bytes > 0);
+    (DEFAULT_SHARE * limits.min().unwrap_or(4 << 30) as f64) as usize
+}
+
+/// The lowest limit on this process's cgroup or any above it, which is where Slurm and containers put theirs.
+fn own_cgroup_limit() -> Option<u64> {
+    cgroup_limit(Path::new("/sys/fs/cgroup"), &std::fs::read_to_string("/proc/self/cgroup").ok()?)
+}
+
+fn cgroup_limit(root: &Path, memberships: &str) -> Option<u64> {
+    let files = memberships.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", group] => Some((root.to_owned(), group, "memory.max")),
+        [_, "memory", group] => Some((root.join("memory"), group, "memory.limit_in_bytes")),
+        _ => None,
+    });
+    let files = files.flat_map(|(base, group, name)| {
+        Path::new(group.trim_start_matches('/')).ancestors().map(move |group| base.join(group).join(name))
+    });
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
+}
+
+impl Budget {
+    /// Refuses a `total` in which the study cannot run at all.
+    pub fn new(plan: &Plan, total: Option<usize>, workers: usize) -> Result<Self, Error> {
+        let held = held(plan);
+        let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
+        let least = held + (workers * work).max(line_bytes(plan) + resampling_bytes(plan));
+        let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers };
+        if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
+    }
+
+    /// For a merge, which fits nothing.
+    pub fn for_statistics(plan: &Plan) -> Self {
+        let held = held(plan);
+        Self { total: default_total().max(held), least: held, held, workers: 1 }
+    }
+
+    /// For up to `wanted` inputs like `input`.
+    pub fn allow(&self, plan: &Plan, input: &Input, wanted: usize) -> Allowance {
+        let needs = needs(plan, input);
+        let spare = (self.total - self.held) / self.workers - needs.least();
+        // A narrow stack costs more time than reading rows through the page cache does, so stacks keep a third.
+        let places = spare / 3 * 2 / (needs.rows + needs.kept).max(1);
+        let inputs = wanted.min(places / 2).max(1);
+        let looks_ahead = 2 * inputs * (needs.rows + needs.kept) + needs.basis <= spare / 3 * 2;
+        let (layer_bytes, taken) = match (places, looks_ahead) {
+            // Small subsets of the rows still stay in memory.
+            (0, _) => (spare / 16, spare / 16),
+            (_, true) => (needs.rows, inputs * (2 * needs.rows + needs.kept) + needs.basis),
+            (_, false) => (needs.rows, inputs * (needs.rows + needs.kept)),
+        };
+        let stack_bytes = needs.stack + (spare - taken).min(AMPLE_STACK);
+        let all_probes: usize =
+            plan.pairings().map(|pairing| pairing.task.label_sets.len() * pairing.grid.fits()).sum();
+        let used = needs.kept + taken + needs.basis.max(stack_bytes.min(needs.stack * all_probes.min(64)));
+        let spilled = (needs.rows > layer_bytes).then_some(needs.rows);
+        Allowance {
+            inputs,
+            looks_ahead,
+            spilled,
+            peak: self.least.max(self.held + self.workers * used),
+            layer_bytes,
+            stack_bytes,
+        }
+    }
+
+    /// How many lines of the summary are measured together. More would only make memory follow the layers.
+    pub fn lines_at_once(&self, plan: &Plan) -> usize {
+        let spare = (self.total - self.held).saturating_sub(resampling_bytes(plan)).min(128 << 20);
+        (spare / line_bytes(plan).max(1)).max(1)
+    }
+}
+
+fn held(plan: &Plan) -> usize {
+    let (rows, units) = (plan.rows.len(), plan.inputs.len() * plan.folds.len());
+    let of_folds: usize = plan
+        .folds
+        .iter()
+        .map(|fold| 9 * rows + fold.subsets.iter().map(|subset| 16 * subset.rows.len()).sum::<usize>())
+        .sum();
+    let of_tasks: usize = plan.tasks.iter().map(|task| 8 * rows * task.label_sets.len() + 12 * task.table.len()).sum();
+    let of_unit = |Pairing { task, grid, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (grid.fits() + 2);
+    let of_inputs: usize = plan.inputs.iter().map(|input| input.bytes).sum();
+    16 * rows + of_folds + of_tasks + of_inputs + units * plan.pairings().map(of_unit).sum::<usize>()
+}
+
+/// The most rows that one probe is scored on, all folds together.
+fn held_out_rows(plan: &Plan) -> usize {
+    let transferred = plan.transfers.iter().map(|set| set.rows.len() * plan.folds.len());
+    transferred.chain([plan.folds.iter().map(|fold| fold.test.len()).sum()]).max().unwrap_or(0)
+}
+
+/// One line's predictions, sorted for every metric.
+fn line_bytes(plan: &Plan) -> usize {
+    let per_row = |Pairing { task, grid, .. }| {
+        grid.seeds * (48 + if task.has_classes() { 20 } else { 40 } * task.space.outputs())
+    };
+    held_out_rows(plan) * plan.pairings().map(per_row).max().unwrap_or(0)
+}
+
+/// The row weights of the resamples that the threads are on.
+fn resampling_bytes(plan: &Plan) -> usize {
+    if plan.settings.evaluate.bootstrap == 0 { 0 } else { 192 * held_out_rows(plan) * rayon::current_num_threads() }
+}
+
+fn needs(plan: &Plan, input: &Input) -> Needs {
+    let most = |len: fn(&crate::plan::Fold) -> usize| plan.folds.iter().map(len).max().unwrap_or(0);
+    let (train, val, test) = (most(|fold| fold.train.len()), most(|fold| fold.val.len()), most(|fold| fold.test.len()));
+    let transferred: usize = plan.transfers.iter().map(|set| set.rows.len()).sum();
+    let (exact, dense_width) = (plan.needs_exact_basis(), if input.is_sparse { 0 } else { input.width });
+    let copies = if plan.settings.output.weights == Weights::All { 4 } else { 2 };
+
+    let (mut needs, mut axes) = (Needs { kept: 0, rows: 0, basis: 0, stack: 0 }, 0);
+    for Pairing { task, grid, .. } in plan.pairings() {
+        let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
+        let controls = task.sets_of(task.control_kind()).count();
+        needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);
+        for setting in &grid.settings {
+            let shapes = setting.architecture.shapes(input.width, outputs);
+            let is_shared = matches!(setting.architecture, Architecture::RandomFeatures(_));
+            let weights =
+                |shapes: &[[usize; 2]]| shapes.iter().map(|[units, inputs]| 4 * units * (inputs + 1)).sum::<usize>();
+            let (shared, own) = shapes.split_at(usize::from(is_shared));
+            needs.kept += grid.seeds * (weights(shared) + sets * (OUTCOME_BYTES + copies * weights(own)));
+
+            let (width, mut scored) =
+                (if is_shared { shapes[0][0] } else { input.width }, val.max(test).max(transferred));
+            let units: usize = shapes.iter().map(|[units, _]| units).sum();
+            let fitting = if setting.network_units(&task.space).is_some() {
+                scored = scored.max(train);
+                needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
+                8 * weights(own)
+            } else {
+                let Footprint { working, axes: own_axes, rows, shape, .. } = Design::footprint([train, width], exact);
+                let is_dense = is_shared || !input.is_sparse;
+                if is_dense && setting.l2.is_some() {
+                    (needs.basis, axes) = (needs.basis.max(working), axes.max(own_axes));
+                }
+                // Features that are not rotated keep their whole width.
+                let rows = if setting.l2.is_some() { rows } else { kernels::Operator::bytes([train, width]) };
+                needs.rows = needs.rows.max(if is_dense { rows } else { 0 });
+                match task.space {
+                    Space::Classes { .. } => problem_bytes(if is_dense { shape } else { [train, width] }, outputs),
+                    Space::Values(_) => 12 * train * outputs,
+                }
+            };
+            let tiles = 12 * TILE_ROWS.min(train + val) * (dense_width + units);
+            needs.stack = needs.stack.max(tiles + fitting.max(24 * scored * (outputs + 2)));
+        }
+    }
+    Needs { kept: needs.kept + axes, ..needs }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    #[test]
+    fn the_lowest_limit_above_the_own_cgroup_counts() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, text) in [
+            ("job/step/memory.max", "max\n"),
+            ("job/memory.max", "4096\n"),
+            ("other/memory.max", "1\n"),
+            ("memory/memory.limit_in_bytes", "512"),
+        ] {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), text).unwrap();
+        }
+        let found = ["0::/job/step", "3:cpu:/other\n2:memory:/docker/1", "0::/"]
+            .map(|own| super::cgroup_limit(root.path(), own));
+        assert_eq!(found, [Some(4096), Some(512), None]);
+    }
+}

@@ -1,0 +1,66 @@
+//! What a run would take, found with every input check and no fit.
+
+use kernels::Device;
+
+use crate::budget::Budget;
+use crate::output::{self, Folder};
+use crate::plan::Plan;
+use crate::schedule::{self, Load};
+use crate::{Error, RunOptions, Size, Study, cautions};
+
+/// The share of a plain product's speed that a whole run reaches, about.
+const EFFICIENCY: f64 = 0.7;
+
+/// The outcome of a dry run.
+#[derive(Debug)]
+pub struct Forecast {
+    /// Where it would run.
+    pub devices: Vec<Device>,
+    /// Fits that are still to do.
+    pub probes: usize,
+    /// Units that are still to do, and all that are the run's.
+    pub units: [usize; 2],
+    /// About the most that it would take, its budget, and the least budget that would do.
+    pub memory: [Size; 3],
+    /// The disk that a layer would pass through, if one does not fit the budget.
+    pub scratch: Option<Size>,
+    /// A rough figure, since iterations depend on the data.
+    pub seconds: f64,
+    /// About the inputs.
+    pub warnings: Vec<String>,
+}
+
+impl Forecast {
+    /// Writes nothing.
+    pub fn new(study: &Study, options: &RunOptions) -> Result<Self, Error> {
+        options.install(|| {
+            let ((plan, _), devices) = (Plan::new(study)?, options.open_devices()?);
+            let budget = Budget::new(&plan, options.memory, devices.len())?;
+            let store =
+                Folder::check(&plan, &output::identify(&plan, devices[0].backend), &options.out, options.overwrite)?;
+            let own = options.keys(&plan);
+            let keys: Vec<_> = own.iter().copied().filter(|&key| store.load(key).is_none()).collect();
+
+            let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu(), devices.len());
+            let allowances = || assignments.iter().map(|assignment| assignment.allowance);
+            let (load, host) = (Load::of_all(&plan, &keys), devices[0].host().product_speed()?);
+            let speed = if devices[0].is_gpu() {
+                devices.iter().map(Device::product_speed).sum::<Result<f64, _>>()?
+            } else {
+                host
+            };
+            // A thousand multiplications of the forward product come with as many backward, and an addition each.
+            let seconds = 4e3 * (load.fitting as f64 / speed + load.decomposing as f64 / host) / EFFICIENCY;
+            Ok(Self {
+                probes: load.fits,
+                units: [keys.len(), own.len()],
+                memory: [allowances().map(|each| each.peak).max().unwrap_or(budget.least), budget.total, budget.least]
+                    .map(Size),
+                scratch: allowances().filter_map(|each| each.spilled).max().map(|bytes| Size(bytes * devices.len())),
+                warnings: cautions::about_inputs(&plan),
+                seconds,
+                devices,
+            })
+        })
+    }
+}

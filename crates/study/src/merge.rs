@@ -1,0 +1,78 @@
+//! Making one results folder of the units in several, without the study's inputs.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use data::listed;
+
+use crate::budget::Budget;
+use crate::error::Refusal;
+use crate::output::{Earlier, Folder, Provenance, Stopwatch};
+use crate::plan::Plan;
+use crate::store::{Key, Store};
+use crate::{Error, Results, Shard, cautions, run, schedule};
+
+/// Joins the shards in `folders` into the results that one run would have given, and writes them to `out`.
+///
+/// With `overwrite`, they replace another study's results there.
+pub fn merge(folders: &[impl AsRef<Path>], out: impl AsRef<Path>, overwrite: bool) -> Result<Results, Error> {
+    let (out, folders): (_, Vec<PathBuf>) =
+        (out.as_ref(), folders.iter().map(|folder| folder.as_ref().into()).collect());
+    let manifests = folders.iter().map(|folder| Earlier::read(folder)).collect::<Result<Vec<_>, _>>()?;
+    let stores = stores(&folders, out)?;
+    let (plan, identity) = stores[0].load_plan()?;
+
+    let holders: Vec<(Key, Option<&Store>)> =
+        plan.keys().map(|key| (key, stores.iter().find(|store| store.load(key).is_some()))).collect();
+    if holders.iter().any(|(_, holder)| holder.is_none()) {
+        let shards: Vec<Shard> = manifests.iter().flatten().filter_map(|manifest| manifest.shard).collect();
+        return Err(Refusal::Lacks(describe_missing(&plan, &holders, &shards)).of(out));
+    }
+
+    let budget = Budget::for_statistics(&plan);
+    let folder = Folder::claim(&plan, identity, out, overwrite)?;
+    for (key, holder) in holders.into_iter().filter(|&(key, _)| folder.store.load(key).is_none()) {
+        holder.into_iter().try_for_each(|holder| folder.store.copy_from(holder, key))?;
+    }
+    let devices: BTreeSet<String> = manifests.into_iter().flatten().map(|manifest| manifest.device).collect();
+    let provenance = Provenance { device: Vec::from_iter(devices).join(", "), ..Provenance::default() };
+    run::conclude(&plan, &folder, &budget, (provenance, &Stopwatch::default()), cautions::about_inputs(&plan))
+}
+
+/// Each folder's store of the study that most of them have.
+fn stores(folders: &[PathBuf], out: &Path) -> Result<Vec<Store>, Error> {
+    let list = |folder: &PathBuf| match Store::all(folder) {
+        Ok(stores) if !stores.is_empty() => Ok(stores),
+        Ok(_) => Err(Refusal::Lacks("has no units to merge; it is not the --out of a run".into()).of(folder)),
+        Err(cause) => Err(Refusal::Lacks(format!("cannot be read: {cause}")).of(folder)),
+    };
+    let found: Vec<Vec<Store>> = folders.iter().map(list).collect::<Result<_, _>>()?;
+    let votes = |store: &&Store| found.iter().flatten().filter(|other| other.is_same_study(store)).count();
+    let common = found.iter().flatten().rev().max_by_key(votes);
+    let common = common.ok_or_else(|| Refusal::Lacks("there are no folders to merge into it".into()).of(out))?;
+    let own = |(folder, stores): (&PathBuf, &Vec<Store>)| {
+        stores.iter().find(|store| store.is_same_study(common)).cloned().ok_or_else(|| {
+            let other = common.path.parent().unwrap_or(out).display();
+            Refusal::Lacks(format!("is of another study, input or backend than {other}")).of(folder)
+        })
+    };
+    folders.iter().zip(&found).map(own).collect()
+}
+
+fn describe_missing(plan: &Plan, holders: &[(Key, Option<&Store>)], shards: &[Shard]) -> String {
+    let name = |&((input, fold), _): &(Key, _)| match plan.folds.len() {
+        1 => plan.inputs[input].name.clone(),
+        _ => format!("{} in fold {fold}", plan.inputs[input].name),
+    };
+    let units = listed(&holders.iter().filter(|(_, holder)| holder.is_none()).map(name).collect::<Vec<_>>());
+    let advice = shards.first().filter(|first| shards.iter().all(|shard| shard.count == first.count)).map(
+        |&Shard { count, .. }| {
+            let owners = schedule::owners(plan, count).into_iter().zip(holders);
+            let lacking: BTreeSet<usize> =
+                owners.filter(|(_, (_, holder))| holder.is_none()).map(|(owner, _)| owner).collect();
+            let lacking: Vec<String> = lacking.into_iter().map(|index| Shard { index, count }.to_string()).collect();
+            format!("; add or finish shard {}", lacking.join(", "))
+        },
+    );
+    format!("cannot be made, because the units of {units} are missing or damaged{}", advice.unwrap_or_default())
+}

@@ -1,0 +1,67 @@
+//! Spreading units over devices. Each device has a worker, which takes the next assignment when it is free.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+
+use kernels::Device;
+use train::Target;
+
+use crate::output::Stopwatch;
+use crate::plan::{Plan, Sources};
+use crate::schedule::{self, Assignment};
+use crate::store::Store;
+use crate::unit::Batch;
+use crate::{Error, Event};
+
+pub(crate) struct Crew<'a> {
+    pub plan: &'a Plan,
+    pub sources: &'a Sources,
+    pub store: &'a Store,
+    pub stopwatch: &'a Stopwatch,
+    pub observe: &'a (dyn Fn(Event) + Sync),
+}
+
+impl Crew<'_> {
+    /// Fits and saves the units of every assignment. After a failure the others finish what they have begun.
+    pub fn run(&self, devices: &[Device], assignments: Vec<Assignment>) -> Result<(), Error> {
+        let queue = Mutex::new(VecDeque::from(assignments));
+        let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let work = |device| self.work(device, &|| waiting().pop_front()).inspect_err(|_| waiting().clear());
+        if let [device] = devices {
+            return work(device);
+        }
+        // A worker that waits for its GPU holds a thread, so each has threads of its own.
+        let threads = rayon::current_num_threads().div_ceil(devices.len());
+        std::thread::scope(|scope| {
+            let start = |device| {
+                scope.spawn(move || {
+                    rayon::ThreadPoolBuilder::new().num_threads(threads).build()?.install(|| work(device))
+                })
+            };
+            let workers: Vec<_> = devices.iter().map(start).collect();
+            workers
+                .into_iter()
+                .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    fn work(&self, device: &Device, take: &(dyn Fn() -> Option<Assignment> + Sync)) -> Result<(), Error> {
+        let prepare = || take().map(|assignment| Batch::prepare(self, device, assignment)).transpose();
+        let mut next = prepare()?;
+        while let Some(batch) = next {
+            let (input, looks_ahead) = (batch.first_input(), batch.looks_ahead);
+            (self.observe)(Event::Layer(&input.name));
+            let on_fit = |target: Target, setting, rows| {
+                (self.observe)(Event::Worked(schedule::cost(target, setting, rows, input.cost_width())))
+            };
+            let solve = || batch.solve(&on_fit)?.iter().try_for_each(|unit| self.store.save(unit));
+            next = if looks_ahead {
+                let (solved, following) = rayon::join(solve, prepare);
+                solved.and(following)?
+            } else {
+                solve().and_then(|()| prepare())?
+            };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! Where work runs, and how much memory it may take there.
+
+use std::path::Path;
+
+use kernels::{Device, Operator};
+
+use crate::TrainError;
+
+/// A device, with limits in bytes. On the CPU they change how long a fit takes, and not its bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Workspace<'a> {
+    /// Where to compute.
+    pub device: &'a Device,
+    /// For one layer's training rows. A larger layer goes through `scratch`, or is read again for each minibatch.
+    pub layer_bytes: usize,
+    /// For the probes that are fitted or scored at one time. One probe is always let in.
+    pub stack_bytes: usize,
+    /// For the rows that a GPU keeps. Others are uploaded again each time that they are needed.
+    pub device_bytes: usize,
+    /// A folder for files that vanish when the work ends.
+    pub scratch: &'a Path,
+}
+
+impl<'a> Workspace<'a> {
+    /// Every layer in memory, and stacks as wide as is useful.
+    pub fn ample(device: &'a Device) -> Self {
+        Self {
+            device,
+            layer_bytes: usize::MAX,
+            stack_bytes: 1 << 30,
+            device_bytes: usize::MAX,
+            scratch: Path::new("."),
+        }
+    }
+
+    /// Room for a layer's rows.
+    pub(crate) fn blank(&self, shape: [usize; 2]) -> Result<Operator, TrainError> {
+        let scratch = (Operator::bytes(shape) > self.layer_bytes).then_some(self.scratch);
+        Operator::blank(shape, scratch).map_err(|cause| TrainError::Scratch { bytes: Operator::bytes(shape), cause })
+    }
+
+    /// How many `f32` values a working buffer may hold, if `copies` of it exist at once.
+    pub(crate) fn buffer_len(&self, copies: usize) -> usize {
+        self.device.buffer_len().min(self.stack_bytes / size_of::<f32>() / copies)
+    }
+}
