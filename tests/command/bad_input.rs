@@ -60,6 +60,10 @@ fn wrong_settings_are_named() {
         ("", "type = 'lemma'", &["no column \"lemma\""]),
         ("layers = ['layer_15']", "", &["x.safetensors", "layer_15", "layer_10"]),
         ("layers = ['layer_0', 'layer_0']", "", &["twice"]),
+        ("axes = ['row', 'tokens']", "", &["did you mean \"token\""]),
+        ("axes = ['row', 'token', 'feature']", "", &["data.pool", "\"mean\""]),
+        ("pool = 'mean'", "", &["data.axes"]),
+        ("id = 'doc'", "", &["no tensor \"doc\""]),
         ("layers = []", "", &["data.layers"]),
         ("split = { train = 0.7, val = 0.2, test = 0.2 }", "", &["data.split", "sum to 1"]),
         ("split = { train = 0.7, vla = 0.2, test = 0.1 }", "", &["did you mean \"val\""]),
@@ -163,6 +167,9 @@ fn wrong_usage_is_refused() {
         ("run study.toml --threads 0", "--threads"),
         ("run study.toml --backend flex --device 0", "--device"),
         ("run study.toml --out y.csv", "results folder"),
+        ("run study.toml --memory 8", "unit"),
+        ("run study.toml --shard 3/3", "from 0"),
+        ("run study.toml --pool last", "cannot be used with"),
         ("report .", "run.json"),
     ] {
         sample.call(arguments, 2).assert_says(&[phrase]);

@@ -162,17 +162,24 @@ fn noise(tasks: usize) -> Sample {
 
 #[test]
 fn on_noise_the_selected_layer_is_at_chance_and_adjusted_p_values_keep_their_level() {
-    let light = "[[probe]]\nl2 = [1, 0.01]\n[evaluate]\nbootstrap = 0\ntest = 'selected'\n[output]\nweights = 'none'\nreport = false";
-    let selected = noise(120)
-        .run(&format!("{GIVEN_SPLIT}[[task]]\nlabel = 'task_*'\n{light}"))
-        .rows("summary", &[("selected", "true")]);
-    let mean = |figure: &dyn Fn(&Row) -> f64| selected.iter().map(figure).sum::<f64>() / 120.0;
+    let light = "[[probe]]\nl2 = [1, 0.01]\n[evaluate]\nbootstrap = 0\n[output]\nweights = 'none'\nreport = false";
+    let summary = noise(120).run(&format!("{GIVEN_SPLIT}[[task]]\nlabel = 'task_*'\n{light}")).table("summary");
+    let selected: Vec<&Row> = summary.iter().filter(|row| row["selected"] == "true").collect();
+    let mean = |figure: &dyn Fn(&Row) -> f64| selected.iter().map(|row| figure(row)).sum::<f64>() / 120.0;
     // One task's accuracy has a deviation of about 0.07, so their mean's is 0.006.
     assert!(
         (mean(&|row| number(row, "accuracy")) - 0.5).abs() < 0.02 && mean(&|row| number(row, "val_accuracy")) > 0.55
     );
     assert!(mean(&|row| f64::from(number(row, "p_adjusted") <= 0.05)) <= 0.05);
-    assert!((0.4..0.65).contains(&mean(&|row| number(row, "p_value"))));
+
+    // Over all layers a p-value is uniform on its 20 steps. The selected layer's errs high, as its lucky validation
+    // rows favour the weak penalty, which test rows then punish.
+    let p_values = || summary.iter().map(|row| number(row, "p_value"));
+    assert!((p_values().sum::<f64>() / 6000.0 - 0.525).abs() < 0.03);
+    assert!((0.035..0.065).contains(&(p_values().filter(|&p| p <= 0.05).count() as f64 / 6000.0)));
+    // 6 tasks are expected to have a layer that passes, with a deviation of 2.4. Unadjusted, most have one.
+    let passing = |column| summary.chunks(50).filter(|task| task.iter().any(|row| number(row, column) <= 0.05)).count();
+    assert!(passing("p_adjusted") <= 11 && passing("p_value") > 60);
 }
 
 #[test]

@@ -6,9 +6,12 @@ use crate::harness::*;
 
 const RUN: &str = "run study.toml --out out --backend cpu";
 
+/// Apart from the lock, and with the digits of a store's name left out.
 fn listing(sample: &Sample) -> Vec<String> {
     let entries = fs::read_dir(sample.path("out")).unwrap();
     let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.retain(|name| name != ".burnprobe.lock");
+    names.iter_mut().filter(|name| name.starts_with("units-")).for_each(|name| name.truncate(5));
     names.sort();
     names
 }
@@ -29,6 +32,7 @@ fn the_same_study_completes_what_a_kill_left() {
             "report.html",
             "run.json",
             "summary.csv",
+            "units",
             "weights.safetensors"
         ]
     );
@@ -54,7 +58,16 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
     sample.run(&format!("{TASK}[output]\nweights = 'none'\nreport = false"));
     assert_eq!(
         listing(&sample),
-        ["comparisons.csv", "metrics.csv", "notes.txt", "probes.csv", "reliability.csv", "run.json", "summary.csv"]
+        [
+            "comparisons.csv",
+            "metrics.csv",
+            "notes.txt",
+            "probes.csv",
+            "reliability.csv",
+            "run.json",
+            "summary.csv",
+            "units"
+        ]
     );
 }
 
@@ -88,5 +101,5 @@ fn an_interrupted_run_exits_with_130_and_leaves_no_results() {
     let first_line = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
     assert!(first_line.starts_with("Fitting"), "{first_line}");
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
-    assert_eq!((child.wait().unwrap().code(), listing(&sample)), (Some(130), Vec::new()));
+    assert_eq!((child.wait().unwrap().code(), listing(&sample)), (Some(130), vec!["units".into()]));
 }

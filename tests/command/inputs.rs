@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use safetensors::Dtype;
+use safetensors::tensor::TensorView;
 
 use crate::harness::*;
 
@@ -106,4 +107,63 @@ fn inspect_shows_tensors_and_columns() {
     };
     assert_eq!(lines("x.safetensors")[3], "layer_10 [600, 10] f32 layer");
     assert!(lines("y.csv").contains(&"split 3 0 train (360), test (120), val (120)".into()));
+}
+
+#[test]
+fn the_starter_study_of_a_table_runs() {
+    let sample = Sample::new();
+    sample.write("");
+    let stdout = sample.call("inspect y.csv", 0).stdout;
+    let starter = stdout.split_once("# A study to start from:").unwrap().1;
+    std::fs::write(sample.path("study.toml"), starter.replace("activations.safetensors", "x.safetensors")).unwrap();
+    let output = sample.call("run study.toml --out out --backend cpu", 0);
+    assert_eq!([&output.table("summary")[0]["task"], &output.table("summary")[0]["n_test"]], ["y", "120"]);
+}
+
+/// The clear layer as the middle of three tokens, of which the last is padding, with its rows reversed and their ids.
+fn write_tokens(sample: &Sample) {
+    let token = |row: usize, token| {
+        sample.layers["layer_10"][row * WIDTH..][..WIDTH].iter().map(move |value| [0.0, *value, f64::NAN][token])
+    };
+    let tensors: [(&str, Vec<usize>, Vec<f64>); 3] = [
+        (
+            "layer_10",
+            vec![ROWS, 3, WIDTH],
+            (0..ROWS).rev().flat_map(|row| (0..3).flat_map(move |at| token(row, at))).collect(),
+        ),
+        ("attention_mask", vec![ROWS, 3], [1.0, 1.0, 0.0].repeat(ROWS)),
+        ("row", vec![ROWS], (0..ROWS).rev().map(|row| row as f64).collect()),
+    ];
+    let bytes =
+        tensors.each_ref().map(|(.., values)| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
+    let views = tensors
+        .iter()
+        .zip(&bytes)
+        .map(|((name, shape, _), bytes)| (name, TensorView::new(Dtype::F64, shape.clone(), bytes).unwrap()));
+    std::fs::write(sample.path("x.safetensors"), safetensors::serialize(views, None).unwrap()).unwrap();
+}
+
+#[test]
+fn pooling_and_a_join_reach_every_command() {
+    let mut sample = Sample::new();
+    sample.set_column("row", |row| row.to_string());
+    let expected = number(&sample.run(&format!("{GIVEN_SPLIT}{TASK}{QUICK}")).table("summary")[2], "val_loss");
+
+    let keys = "axes = ['row', 'token', 'feature']\npool = 'last'\nmask = 'attention_mask'\nid = 'row'\n";
+    sample.write(&format!(
+        "{GIVEN_SPLIT}{keys}{TASK}{QUICK}[[baseline]]\nname = 'start'\nactivations = 'x.safetensors'\npool = 'first'"
+    ));
+    write_tokens(&sample);
+    let summary = sample.call("run study.toml --out out --overwrite --backend cpu", 0).table("summary");
+    assert!((number(&summary[0], "val_loss") - expected).abs() < 1e-3 && number(&summary[1], "accuracy") < 0.45);
+
+    let flags = "--axes row,token,feature --pool last --mask attention_mask";
+    sample.call(
+        &format!("run --activations x.safetensors --labels y.csv --label y --id row {flags} --out flags --backend cpu"),
+        0,
+    );
+    assert!(sample.call("predict flags --activations x.safetensors --out scores.csv", 0).stdout.contains("600 rows"));
+    assert!(sample.call("inspect x.safetensors", 0).stdout.contains("# mask = \"attention_mask\""));
+    assert!(sample.call(&format!("inspect x.safetensors {flags}"), 0).stdout.contains("Layers: 1 of 600 rows"));
+    sample.call("inspect x.safetensors --pool last", 2).assert_says(&["--axes", "token"]);
 }

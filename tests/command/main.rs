@@ -1,6 +1,7 @@
 //! The `burnprobe` command, driven from outside as a user would.
 
 mod bad_input;
+mod bench;
 mod capacity;
 mod controls;
 mod effort;
@@ -9,7 +10,9 @@ mod examples;
 mod folder;
 mod harness;
 mod inputs;
+mod long_runs;
 mod predict;
 mod report;
+mod stored;
 mod sweep;
 mod transfer;

@@ -23,7 +23,7 @@ const WIDE_PANELS: usize = 4;
 /// `left · right`, on all threads of the current pool.
 pub fn product(left: &Matrix, right: &Packed) -> Matrix {
     let mut out = Matrix::zeros(left.shape()[0], right.width);
-    if right.width > 0 && right.depth > 0 {
+    if right.width > 0 {
         multiply(left.rows().collect(), right, out.rows_mut().collect());
     }
     out
@@ -50,8 +50,8 @@ pub(crate) fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32
     if let Some(sparse) = right.sparse() {
         return sparse.apply(left, out);
     }
-    if left.is_empty() {
-        return;
+    if left.is_empty() || width == 0 || right.depth == 0 {
+        return out.iter_mut().for_each(|row| row.fill(0.0));
     }
     // How the output is shared out changes no entry, so it may follow the thread count.
     let row_tasks = left.len().div_ceil(TASK_ROWS);
@@ -90,7 +90,6 @@ impl Task<'_> {
     /// A panel's row is `VECTORS` registers wide, and `GROUP` panels are taken together where there are as many.
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize, const GROUP: usize>(mut self, simd: S) {
-        self.out.iter_mut().for_each(|row| row.fill(0.0));
         let (depth, panels) = (self.left[0].len(), self.out[0].len().div_ceil(PANEL));
         // Blocks of equal length, so that none is too short to repay its stores.
         let block = depth.div_ceil((depth / DEPTH).max(1)).max(1);
@@ -130,7 +129,7 @@ impl Task<'_> {
     }
 }
 
-/// `out[.., column..] += left[.., start..] · panels`
+/// `out[.., column..] += left[.., start..] · panels`, where the first block of terms overwrites.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 fn add_strip<S: Simd, const VECTORS: usize, const GROUP: usize, const ROWS: usize>(
@@ -169,12 +168,15 @@ fn add_strip<S: Simd, const VECTORS: usize, const GROUP: usize, const ROWS: usiz
         for panel in 0..GROUP {
             let (sums, out) = (sums[row][panel], &mut out[row][column + panel * PANEL..]);
             if let Some(whole) = out.first_chunk_mut::<PANEL>() {
-                let mut totals: [S::f32s; VECTORS] = bytemuck::cast(*whole);
+                let mut totals = if start == 0 { zero[0] } else { bytemuck::cast(*whole) };
                 for vector in 0..VECTORS {
                     totals[vector] = simd.add_f32s(totals[vector], sums[vector]);
                 }
                 *whole = bytemuck::cast(totals);
             } else {
+                if start == 0 {
+                    out.fill(0.0);
+                }
                 out.iter_mut().zip(bytemuck::cast::<_, [f32; PANEL]>(sums)).for_each(|(out, sum)| *out += sum);
             }
         }

@@ -30,11 +30,11 @@ pub(crate) fn exp(x: f32) -> f32 {
     // Adding 1.5 · 2²³ rounds to an integer and leaves it in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     let x = if x < -50.0 { -50.0 } else { x };
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
+    let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let power = shifted - ROUNDER;
-    let r = x - power * LN_2_HIGH - power * LN_2_LOW;
-    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0)));
-    let series = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
+    let r = power.mul_add(-LN_2_LOW, power.mul_add(-LN_2_HIGH, x));
+    let terms = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let series = terms.into_iter().fold(1.0f32 / 5040.0, |sum, term| sum.mul_add(r, term));
     series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }
 

@@ -1,7 +1,7 @@
 //! What every kind of probe must do, for classes and for values.
 
 use analysis::Space;
-use burnprobe_train::{Architecture, Fit, Grid, Optimizer, Setting, Source, Target, TrainError};
+use burnprobe_train::{Architecture, Fit, Grid, Optimizer, Setting, Source, Target, TrainError, Workspace};
 use kernels::{Device, Matrix, Rows, Sparse};
 
 use crate::samples::*;
@@ -131,5 +131,28 @@ fn sparse_features_give_the_fits_of_their_dense_form() {
             largest_difference(&outputs(&Thinned(&x), 0..ROWS, &dense[0]), &outputs(&Held(&x), 0..ROWS, &dense[0]))
                 < 1e-4
         );
+    }
+}
+
+#[test]
+fn the_least_memory_changes_no_bit_on_the_cpu() {
+    let ((x, tasks), grids, device) = (tasks(), kinds(), cpu());
+    let (targets, scratch) = (targets(&tasks, &grids), std::env::temp_dir());
+    let ample = Workspace::ample(&device);
+    let [ample, tight] = [ample, Workspace { layer_bytes: 0, stack_bytes: 0, scratch: &scratch, ..ample }]
+        .map(|workspace| fit_in(workspace, &[&Held(&x)], TRAIN, &targets).concat().concat());
+    assert_eq!(ample.len(), 24);
+    assert!(ample.iter().zip(&tight).all(|(a, b)| (&a.probe, a.objective) == (&b.probe, b.objective)));
+}
+
+#[test]
+fn networks_on_a_layer_past_a_gpus_limit_are_fed_from_the_host() {
+    let (x, four) = sample(6000, 6, 1.5);
+    let (grid, space) = (Grid { max_iterations: 10, ..grid([network(Architecture::Mlp(vec![4]), 0.01)]) }, classes(4));
+    let fit = |device: &Device| {
+        fit_sources(device, &[&Held(&x)], 5800, &[Target { labels: &four, space: &space, grid: &grid }])
+    };
+    for device in Device::all_for_tests().into_iter().filter(Device::is_gpu) {
+        assert_alike(&Held(&x), &fit(&device.with_binding_limit(1 << 16))[0][0], &fit(&cpu())[0][0], "streamed");
     }
 }

@@ -1,0 +1,76 @@
+//! Results that a release wrote must open in every later one. `tests/stored/README.md` says how they were made.
+
+use std::fs;
+use std::path::Path;
+
+use crate::harness::*;
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+fn stored() -> Sample {
+    let sample = Sample::new();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored"), &sample.path(""));
+    sample
+}
+
+/// Later releases may add columns, and another processor may round a last digit otherwise.
+#[track_caller]
+fn assert_keeps(sample: &Sample, old: &str, new: &str) {
+    let [old, new] = [old, new].map(|file| {
+        csv::Reader::from_path(sample.path(file)).unwrap().deserialize().map(Result::unwrap).collect::<Vec<Row>>()
+    });
+    assert!(!old.is_empty() && old.len() == new.len());
+    for (column, old, new) in
+        old.iter().zip(&new).flat_map(|(old, new)| old.iter().map(move |(column, cell)| (column, cell, &new[column])))
+    {
+        let is_near =
+            old.parse::<f64>().ok().zip(new.parse::<f64>().ok()).is_some_and(|(old, new)| (old - new).abs() < 1e-5);
+        assert!(old == new || is_near, "{column}: {old} became {new}");
+    }
+}
+
+#[test]
+fn format_1_is_reported_applied_and_merged() {
+    let sample = stored();
+    sample.call("report format-1", 0);
+    assert!(fs::read_to_string(sample.path("format-1/report.html")).unwrap().contains("Learning curve of"));
+
+    sample.call("predict format-1 --activations inputs --task y --probe mlp --out scores.csv", 0);
+    assert_keeps(&sample, "format-1-scores.csv", "scores.csv");
+
+    let merged = sample.call("merge format-1 --out out", 0);
+    for file in merged.manifest()["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|file| file.as_str())
+        .filter(|file| file.ends_with(".csv"))
+    {
+        assert_keeps(&sample, &format!("format-1/{file}"), &format!("out/{file}"));
+    }
+    assert!(merged.bytes("weights.safetensors") == fs::read(sample.path("format-1/weights.safetensors")).unwrap());
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let sample = stored();
+    let manifest = fs::read_to_string(sample.path("format-1/run.json")).unwrap();
+    fs::write(sample.path("format-1/run.json"), manifest.replace("\"format_version\": 1", "\"format_version\": 99"))
+        .unwrap();
+    for command in [
+        "report format-1",
+        "predict format-1 --activations inputs --out scores.csv",
+        "merge format-1 --out out",
+        "run study.toml --backend cpu --out format-1 --overwrite",
+    ] {
+        sample.call(command, 2).assert_says(&["run.json", "format_version is 99"]);
+    }
+}
