@@ -152,29 +152,18 @@ def train_mlps(count: int, train: Labelled, val: Labelled, batch: int, epochs: i
 
 
 def himalaya_ridge(train: Labelled, val: Labelled, penalties: list[float]) -> tuple[float, float]:
-    """Its fastest way to the penalty with the lowest validation loss. Gives the seconds and that loss."""
+    """Its search over penalties, which ends with a refit, on its faster backend. Gives the seconds and best loss."""
     from himalaya.backend import set_backend
-    from himalaya.ridge import solve_ridge_cv_svd, solve_ridge_svd
+    from himalaya.ridge import solve_ridge_cv_svd
 
     x, y = torch.cat([train[0], val[0]]), torch.cat([train[1], val[1]]) - train[1].mean(0)
     rows, alphas = len(train[0]), np.array(penalties, "f4") * len(train[0])
 
-    def searched(x: Array, y: Array) -> float:
-        split = [(np.arange(rows), np.arange(rows, len(x)))]
-        return -float(solve_ridge_cv_svd(x, y, alphas=alphas, cv=split, local_alpha=False)[2].sum())
-
-    def repeated(x: Array, y: Array) -> float:
-        """A copy of the targets for each penalty, which spares the search's refit."""
-        copies = y[:, np.tile(np.arange(y.shape[1]), len(alphas))]
-        weights = solve_ridge_svd(x[:rows], copies[:rows], alpha=alphas.repeat(y.shape[1]))
-        errors = (x[rows:] @ (weights.to(x.device) if torch.is_tensor(x) else weights) - copies[rows:]) ** 2
-        return float(errors.sum(0).reshape(len(alphas), -1).sum(1).min())
-
+    split = [(np.arange(rows), np.arange(rows, len(x)))]
     outcomes = []
     for backend in ["torch_cuda"] if x.is_cuda else ["numpy", "torch"]:
         set_backend(backend)
-        for solve in (searched, repeated):
-            start = time.perf_counter()
-            error = solve(x.numpy(), y.numpy()) if backend == "numpy" else solve(x, y)
-            outcomes.append((time.perf_counter() - start, error / 2 / len(val[0])))
+        inputs, start = (x.numpy(), y.numpy()) if backend == "numpy" else (x, y), time.perf_counter()
+        scores = solve_ridge_cv_svd(*inputs, alphas=alphas, cv=split, local_alpha=False)[2]
+        outcomes.append((time.perf_counter() - start, -float(scores.sum()) / 2 / len(val[0])))
     return min(outcomes)

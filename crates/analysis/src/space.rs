@@ -31,16 +31,19 @@ pub struct Values {
 impl Values {
     /// Standardises the row-major `table` by the rows that `training` lists, repeats included.
     pub fn new(table: &[f64], columns: usize, training: &[u32]) -> Self {
-        let average = |term: &dyn Fn(usize, f64) -> f64| {
+        let average = |centres: &[f64], is_squared: bool| {
             let mut sums = vec![0.0; columns];
             for &label in training {
                 let row = &table[label as usize * columns..][..columns];
-                (0..columns).for_each(|column| sums[column] += term(column, row[column]));
+                let offsets = row.iter().zip(centres).map(|(value, centre)| value - centre);
+                sums.iter_mut()
+                    .zip(offsets)
+                    .for_each(|(sum, offset)| *sum += if is_squared { offset * offset } else { offset });
             }
             sums.into_iter().map(|sum| sum / training.len() as f64)
         };
-        let means: Vec<f64> = average(&|_, value| value).collect();
-        let scales: Vec<f64> = average(&|column, value| (value - means[column]).powi(2)).map(f64::sqrt).collect();
+        let means: Vec<f64> = average(&vec![0.0; columns], false).collect();
+        let scales: Vec<f64> = average(&means, true).map(f64::sqrt).collect();
         Self { standardised: Vec::new(), means, scales }.with_table(table)
     }
 

@@ -28,4 +28,4 @@ pub(crate) const WIDTH: Limit = Limit { most: 1 << 22, what: "features in a laye
 pub(crate) const COLUMNS: Limit = Limit { most: 100_000, what: "columns" };
 pub(crate) const CELLS: Limit = Limit { most: 1_000_000_000, what: "cells in a table or a mask" };
 pub(crate) const ABSENT_CELLS: Limit = Limit { most: 50_000_000, what: "keys absent from its records" };
-pub(crate) const TABLE_BYTES: Limit = Limit { most: 1 << 34, what: "bytes of text in a table" };
+pub(crate) const TABLE_BYTES: Limit = Limit { most: 1 << 34, what: "bytes once it is decompressed" };

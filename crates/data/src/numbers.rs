@@ -2,10 +2,14 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::categories::canonical;
 use crate::{Column, Fault, InputError, Label};
+
+/// Rows that are gathered from the columns at a time, so that both sides stay in cache.
+const TRANSPOSED_ROWS: usize = 32;
 
 /// The different rows of values that some columns hold. A label is one of them, so controls treat it like a class.
 #[derive(Clone, Debug)]
@@ -21,21 +25,39 @@ pub struct Numbers {
 impl Numbers {
     /// Reads at least one column, in which any of `missing` stands for no value.
     pub fn read(columns: &[Column], missing: &[String]) -> Result<Self, InputError> {
-        let cells: Vec<_> = columns.iter().map(|column| column.numbers(missing)).collect::<Result<_, _>>()?;
-        let (mut table, mut codes, mut partial) = (Vec::new(), HashMap::<Vec<u64>, u32>::new(), 0);
-        let label = |row: usize| {
-            let values: Vec<f64> = cells.iter().filter_map(|column| column[row]).collect();
-            if values.len() < columns.len() {
-                partial += usize::from(!values.is_empty());
-                return None;
+        // Collected whole first, so that the error is the first column's whichever thread is quicker.
+        let read = |column: &Column| Ok(column.numbers(missing)?.iter().map(|cell| cell.unwrap_or(f64::NAN)).collect());
+        let cells: Vec<Result<Vec<f64>, InputError>> = columns.par_iter().map(read).collect();
+        let (cells, width) = (cells.into_iter().collect::<Result<Vec<_>, _>>()?, columns.len());
+        let mut table = vec![0.0; cells[0].len() * width];
+        table.par_chunks_mut(TRANSPOSED_ROWS * width).enumerate().for_each(|(block, rows)| {
+            for (place, column) in cells.iter().enumerate() {
+                rows[place..]
+                    .iter_mut()
+                    .step_by(width)
+                    .zip(&column[block * TRANSPOSED_ROWS..])
+                    .for_each(|(out, &value)| *out = value);
             }
-            let next = codes.len() as u32;
-            Some(*codes.entry(values.iter().map(|value| value.to_bits()).collect()).or_insert_with(|| {
-                table.extend(values);
-                next
+        });
+        drop(cells);
+
+        let absent = |row: &[f64]| row.iter().filter(|value| value.is_nan()).count();
+        let partial = table.par_chunks(width).filter(|row| (1..width).contains(&absent(row))).count();
+        let keys: Vec<_> = table
+            .par_chunks(width)
+            .map(|row| (absent(row) == 0).then(|| blake3::hash(bytemuck::cast_slice(row))))
+            .collect();
+        let mut codes = HashMap::new();
+        let label = |(row, key): (usize, Option<_>)| {
+            let next = codes.len();
+            Some(*codes.entry(key?).or_insert_with(|| {
+                table.copy_within(row * width..(row + 1) * width, next * width);
+                next as u32
             }))
         };
-        let labels = (0..cells[0].len()).map(label).collect();
+        let labels = keys.into_iter().enumerate().map(label).collect();
+        table.truncate(codes.len() * width);
+        table.shrink_to_fit();
         let notice = format!(
             "rows that have only some of the values that begin with column {:?} were left out: {partial}",
             columns[0].name()
@@ -83,21 +105,30 @@ impl Column<'_> {
     /// Each cell's number, or `None` for one of `missing`.
     pub fn numbers(self, missing: &[String]) -> Result<Vec<Option<f64>>, InputError> {
         let missing: Vec<String> = missing.iter().map(|text| canonical(text)).collect();
+        let sentinels: Vec<f64> = missing.iter().filter_map(|text| Decimal::Point.read(text, false)).collect();
         let may_be_number = missing.iter().any(|text| text.contains(|letter: char| letter.is_ascii_digit()));
-        let decimal = self.table.decimal.map_or_else(|| self.decimal(), Ok)?;
-        let read = |(row, cell): (usize, &str)| {
-            let number = decimal.read(cell, self.table.decimal.is_some());
-            let is_missing =
-                |text: &String| *text == canonical(cell) || (number.is_some() && text.parse().ok() == number);
-            if (number.is_none() || may_be_number) && missing.iter().any(is_missing) {
+        let settle = |row: usize, number: Option<f64>, cell: &dyn Fn() -> String| {
+            let is_sentinel = number.is_some_and(|number| sentinels.contains(&number));
+            if is_sentinel || ((number.is_none() || may_be_number) && missing.contains(&canonical(&cell()))) {
                 return Ok(None);
             }
             number.map(|value| Some(value + 0.0)).ok_or_else(|| {
                 let (column, line, row) = (self.name().into(), self.line(row), self.table.input_rows()[row]);
-                self.table.error(Fault::NotANumber { column, line, row, value: cell.into() })
+                self.table.error(Fault::NotANumber { column, line, row, value: cell() })
             })
         };
-        self.cells().enumerate().map(read).collect()
+        if let Some(floats) = self.floats() {
+            return floats
+                .enumerate()
+                .map(|(row, (value, cell))| settle(row, value.is_finite().then_some(value), &cell))
+                .collect();
+        }
+        let (decimal, is_stated) =
+            (self.table.decimal.map_or_else(|| self.decimal(), Ok)?, self.table.decimal.is_some());
+        self.cells()
+            .enumerate()
+            .map(|(row, cell)| settle(row, decimal.read(cell, is_stated), &|| cell.into()))
+            .collect()
     }
 
     /// A comma is the decimal mark if some cell can be read in no other way.

@@ -144,7 +144,7 @@ impl Budget {
 
     /// How many lines of the summary are measured together. More would only make memory follow the layers.
     pub fn lines_at_once(&self, plan: &Plan) -> usize {
-        let spare = (self.total - self.held).saturating_sub(resampling_bytes(plan)).min(128 << 20);
+        let spare = (self.total - self.held).saturating_sub(resampling_bytes(plan)).min(16 << 20);
         (spare / line_bytes(plan).max(1)).max(1)
     }
 }

@@ -223,6 +223,13 @@ impl Array {
         }
     }
 
+    /// Every element, in row-major order.
+    pub fn numbers(&self) -> Result<Vec<f64>, InputError> {
+        limits::CELLS.check(count(&self.shape)).map_err(|fault| fault.at(&self.region.file))?;
+        let bytes = self.map()?;
+        Ok(self.places().map(|place| self.number(&bytes, place)).collect())
+    }
+
     /// Every element as a table would show it, in row-major order. NaN is an empty cell.
     pub fn cells(&self) -> Result<Vec<String>, InputError> {
         let at_fault = |fault: Fault| fault.at(&self.region.file);

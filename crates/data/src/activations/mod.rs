@@ -54,8 +54,7 @@ impl Tensor {
     /// Its values in row-major order, if it is one piece of `f32` that can be read.
     pub fn floats(&self) -> Option<Vec<f32>> {
         let [array @ Array { element: Element::F32, .. }] = &self.shards[..] else { return None };
-        let bytes = array.map().ok()?;
-        Some(array.places().map(|place| array.number(&bytes, place) as f32).collect())
+        Some(array.numbers().ok()?.into_iter().map(|value| value as f32).collect())
     }
 }
 

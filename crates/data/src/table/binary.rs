@@ -1,4 +1,4 @@
-//! Typed tables, Parquet and `.npy`, as the text that a CSV of them would hold. Their rows count as lines, from 1.
+//! Typed tables, Parquet and `.npy`, read a column at a time.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -6,13 +6,17 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, Once};
 
-use parquet::basic::Repetition;
+use parquet::basic::{Repetition, Type as Physical};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::Type;
+use rayon::prelude::*;
 
 use super::Table;
-use crate::activations::{arrays, float_cell};
+use super::cells::{Cells, Text};
+use crate::activations::{Element, arrays, float_cell};
 use crate::names::listed;
 use crate::{Fault, InputError, limits};
 
@@ -24,11 +28,19 @@ pub(super) fn npy(path: &Path, label: Option<&str>) -> Result<Table, InputError>
         [_, columns] => (0..columns.min(limits::COLUMNS.most + 1)).map(|column| format!("label_{column}")).collect(),
         _ => return Err(Fault::NotAVector(array.shape).at(path)),
     };
-    let mut table = Table::with_header(path, header).map_err(|fault| fault.at(path))?;
-    for (line, row) in (1..).zip(array.cells()?.chunks(table.header.len())) {
-        table.push(line, row.iter().map(String::as_str)).map_err(|fault| fault.at(path))?;
-    }
-    Ok(table)
+    let table = Table::with_header(path, header).map_err(|fault| fault.at(path))?;
+    let width = table.header.len();
+    let columns = if array.element.is_float() {
+        let values = array.numbers()?;
+        let column = |first| {
+            Cells::floats(values.iter().skip(first).step_by(width).copied().collect(), array.element != Element::F64)
+        };
+        (0..width).into_par_iter().map(column).collect()
+    } else {
+        let cells = array.cells()?;
+        (0..width).map(|first| Cells::Text(cells.iter().skip(first).step_by(width).collect())).collect()
+    };
+    table.with_columns(columns).map_err(|fault| fault.at(path))
 }
 
 pub(super) fn parquet(path: &Path) -> Result<Table, Fault> {
@@ -53,15 +65,53 @@ fn read_parquet(path: &Path, file: File) -> Result<Table, Fault> {
     limits::TABLE_BYTES
         .check(groups.iter().map(|group| group.total_byte_size() as usize).fold(0, usize::saturating_add))?;
 
-    let projection = Type::group_type_builder(schema.name()).with_fields(plain.into_iter().cloned().collect()).build();
-    for (line, row) in
-        (1..).zip(reader.get_row_iter(Some(projection.map_err(Fault::damaged)?)).map_err(Fault::damaged)?)
-    {
-        let cells: Vec<String> =
-            row.map_err(Fault::damaged)?.into_columns().into_iter().map(|(_, field)| cell(field)).collect();
-        table.push(line, cells.iter().map(String::as_str))?;
+    let is_float = |field: &&Arc<Type>| matches!(field.get_physical_type(), Physical::FLOAT | Physical::DOUBLE);
+    let others: Vec<Arc<Type>> = plain.iter().copied().filter(|field| !is_float(field)).cloned().collect();
+    let mut texts: Vec<Text> = others.iter().map(|_| Text::default()).collect();
+    if !others.is_empty() {
+        let projection = Type::group_type_builder(schema.name()).with_fields(others).build().map_err(Fault::damaged)?;
+        for row in reader.get_row_iter(Some(projection)).map_err(Fault::damaged)?.take(rows) {
+            let fields = row.map_err(Fault::damaged)?.into_columns();
+            texts.iter_mut().zip(fields).for_each(|(text, (_, field))| text.push(&cell(field)));
+        }
     }
-    Ok(table)
+
+    let (leaves, mut texts) = (reader.metadata().file_metadata().schema_descr(), texts.into_iter());
+    let plain_leaves = (0..leaves.num_columns()).filter(|&leaf| is_plain(&&leaves.get_column_root_ptr(leaf)));
+    let mut columns: Vec<Cells> = plain
+        .iter()
+        .map(|field| match is_float(field) {
+            true => Cells::floats(Vec::new(), field.get_physical_type() == Physical::FLOAT),
+            false => Cells::Text(texts.next().unwrap_or_default()),
+        })
+        .collect();
+    for (index, described) in groups.iter().enumerate() {
+        let (group, rows) = (reader.get_row_group(index).map_err(Fault::damaged)?, described.num_rows() as usize);
+        for (column, leaf) in columns.iter_mut().zip(plain_leaves.clone()) {
+            let Cells::Floats(floats) = column else { continue };
+            match group.get_column_reader(leaf).map_err(Fault::damaged)? {
+                ColumnReader::FloatColumnReader(reader) => append(reader, rows, &mut floats.values)?,
+                ColumnReader::DoubleColumnReader(reader) => append(reader, rows, &mut floats.values)?,
+                _ => return Err(Fault::damaged("a column is not of the type in its schema")),
+            }
+        }
+    }
+    table.with_columns(columns)
+}
+
+/// With NaN for each null.
+fn append<T: DataType<T: Into<f64>>>(
+    mut reader: ColumnReaderImpl<T>,
+    rows: usize,
+    out: &mut Vec<f64>,
+) -> Result<(), Fault> {
+    let (mut levels, mut values) = (Vec::new(), Vec::new());
+    let (found, ..) = reader.read_records(rows, Some(&mut levels), None, &mut values).map_err(Fault::damaged)?;
+    // A column that cannot have nulls has no levels.
+    levels.resize(found, 1);
+    let mut values = values.into_iter().map(Into::into);
+    out.extend(levels.iter().map(|&level| if level > 0 { values.next() } else { None }.unwrap_or(f64::NAN)));
+    Ok(())
 }
 
 fn cell(field: Field) -> String {
@@ -70,8 +120,6 @@ fn cell(field: Field) -> String {
         Field::Str(text) => text,
         Field::Bytes(bytes) => bytes.as_utf8().map_or_else(|_| format!("{:02x?}", bytes.data()), String::from),
         Field::Float16(value) => float_cell(value.to_f32()),
-        Field::Float(value) => float_cell(value),
-        Field::Double(value) => float_cell(value),
         other => other.to_string(),
     }
 }

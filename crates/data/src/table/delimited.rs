@@ -49,7 +49,7 @@ pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Tabl
         if !is_blank(&record) && (spills || record.len() < header.len()) {
             return Err(Fault::RaggedRow { line, found: record.len(), expected: header.len() });
         }
-        table.push(line, record.iter().take(header.len()))?;
+        table.push(line, (0..record.len()).map(|column| &record[column]))?;
     }
     Ok(table)
 }
@@ -91,7 +91,7 @@ fn lone_column(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fa
         Some(_) => {}
     }
     for (line, cell) in cells.skip(header.map_or(0, |(line, _)| line as usize)) {
-        table.push(line, [cell.as_str()])?;
+        table.push(line, [cell.as_str()].into_iter())?;
     }
     Ok(table)
 }

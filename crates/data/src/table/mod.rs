@@ -1,6 +1,7 @@
 //! A table of labels. Its rows meet the activations by order or by id, and none is ever dropped unannounced.
 
 mod binary;
+mod cells;
 mod delimited;
 mod json;
 
@@ -8,19 +9,20 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use crate::activations::npy;
 use crate::categories::{canonical, is_same_value};
 use crate::names::{matches_pattern, suggestion};
 use crate::{Decimal, Fault, InputError, limits, read_text};
+use cells::{Cells, Text};
 
-/// A table of text.
+/// A table of labels.
 #[derive(Debug)]
 pub struct Table {
     path: PathBuf,
     header: Vec<String>,
-    /// Every cell, row after row, and where each one ends.
-    text: String,
-    ends: Vec<usize>,
+    cells: Vec<Cells>,
     rows: Vec<Row>,
     /// The row of the activations that each row describes.
     input_rows: Vec<usize>,
@@ -32,8 +34,8 @@ pub struct Table {
 
 #[derive(Clone, Copy, Debug)]
 struct Row {
-    /// `None` for a row of empty cells.
-    first_cell: Option<usize>,
+    /// Its place in each column, or `None` for a row of empty cells.
+    stored: Option<usize>,
     line: u64,
 }
 
@@ -66,57 +68,53 @@ impl Table {
     fn with_header(path: &Path, header: Vec<String>) -> Result<Self, Fault> {
         limits::COLUMNS.check(header.len())?;
         let header: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
-        let (text, ends, rows, input_rows, notices) = (String::new(), vec![0], Vec::new(), Vec::new(), Vec::new());
-        let table = Self { path: path.to_owned(), header, text, ends, rows, input_rows, decimal: None, notices };
+        let cells = header.iter().map(|_| Cells::Text(Text::default())).collect();
+        let (rows, input_rows, notices) = (Vec::new(), Vec::new(), Vec::new());
+        let table = Self { path: path.to_owned(), header, cells, rows, input_rows, decimal: None, notices };
         if table.header.is_empty() { Err(Fault::EmptyTable) } else { Ok(table) }
     }
 
     /// Takes a cell for each column, or any number of empty ones.
-    fn push<'a>(&mut self, line: u64, cells: impl IntoIterator<Item = &'a str>) -> Result<(), Fault> {
-        let (first_cell, start) = (self.ends.len() - 1, self.text.len());
-        for cell in cells {
-            self.text.push_str(cell);
-            self.ends.push(self.text.len());
-        }
-        let is_blank = self.text[start..].trim().is_empty();
-        if is_blank {
-            self.text.truncate(start);
-            self.ends.truncate(first_cell + 1);
+    fn push<'a>(&mut self, line: u64, cells: impl Iterator<Item = &'a str> + Clone) -> Result<(), Fault> {
+        let stored = cells.clone().any(|cell| !cell.trim().is_empty()).then(|| self.cells[0].len());
+        for (column, cell) in self.cells.iter_mut().zip(cells.filter(|_| stored.is_some())) {
+            if let Cells::Text(text) = column {
+                text.push(cell);
+            }
         }
         self.input_rows.push(self.rows.len());
-        self.rows.push(Row { first_cell: (!is_blank).then_some(first_cell), line });
-        limits::TABLE_BYTES.check(self.text.len())
+        self.rows.push(Row { stored, line });
+        limits::CELLS.check(self.cells[0].len() * self.header.len())
     }
 
-    /// A digest of the header and of the rows that are kept, the same in any format.
+    /// Takes whole columns, one for each name, whose rows count as lines from 1.
+    fn with_columns(self, cells: Vec<Cells>) -> Result<Self, Fault> {
+        let count = cells[0].len();
+        if cells.iter().any(|column| column.len() != count) {
+            return Err(Fault::damaged("its columns differ in length"));
+        }
+        let rows = (0..count).map(|row| Row { stored: Some(row), line: row as u64 + 1 }).collect();
+        Ok(Self { cells, rows, input_rows: (0..count).collect(), ..self })
+    }
+
+    /// A digest of its names and cells, and of which rows are kept. Separators and encodings play no part.
     pub fn digest(&self) -> String {
         let mut digest = blake3::Hasher::new();
-        let mut pending = Vec::new();
-        let mut add = |text: &str| {
-            pending.extend((text.len() as u32).to_le_bytes().iter().chain(text.as_bytes()));
-            if pending.len() >= 1 << 16 {
-                digest.update(&pending);
-                pending.clear();
-            }
-        };
-        self.header.iter().for_each(|name| add(name));
-        for (row, input_row) in self.rows.iter().zip(&self.input_rows) {
-            add(&input_row.to_string());
-            row.first_cell
-                .iter()
-                .for_each(|first| (*first..first + self.header.len()).for_each(|cell| add(self.cell(cell))));
+        for (name, cells) in self.header.iter().zip(self.cells.par_iter().map(Cells::digest).collect::<Vec<_>>()) {
+            digest.update(name.as_bytes()).update(cells.as_bytes());
         }
-        digest.update(&pending).finalize().to_string()
-    }
-
-    fn cell(&self, index: usize) -> &str {
-        &self.text[self.ends[index]..self.ends[index + 1]]
+        let stored: Vec<usize> = self.rows.iter().map(|row| row.stored.unwrap_or(usize::MAX)).collect();
+        digest
+            .update(bytemuck::cast_slice(&stored))
+            .update(bytemuck::cast_slice(&self.input_rows))
+            .finalize()
+            .to_string()
     }
 
     /// Gives each of the activations' `ids` the row that has it in `column`, in place of [`Self::align`].
     pub fn join(&mut self, column: &str, ids: &[String]) -> Result<(), InputError> {
         let (own, mut places) = (self.column(column)?, HashMap::new());
-        for (row, id) in own.cells().enumerate().filter(|&(row, _)| self.rows[row].first_cell.is_some()) {
+        for (row, id) in own.cells().enumerate().filter(|&(row, _)| self.rows[row].stored.is_some()) {
             if let Some(earlier) = places.insert(canonical(id), row) {
                 let lines = [earlier, row].map(|row| own.line(row));
                 return Err(self.error(Fault::RepeatedId { column: column.into(), id: id.into(), lines }));
@@ -140,9 +138,9 @@ impl Table {
     /// A row of empty cells may be a spreadsheet's spacer or a row without labels; only the count can tell.
     pub fn align(&mut self, expected: usize, activations: &Path) -> Result<(), InputError> {
         let before = self.rows.len();
-        if self.rows.iter().filter(|row| row.first_cell.is_some()).count() == expected {
-            self.rows.retain(|row| row.first_cell.is_some());
-        } else if self.rows.iter().skip(expected).all(|row| row.first_cell.is_none()) {
+        if self.rows.iter().filter(|row| row.stored.is_some()).count() == expected {
+            self.rows.retain(|row| row.stored.is_some());
+        } else if self.rows.iter().skip(expected).all(|row| row.stored.is_none()) {
             self.rows.truncate(expected);
         }
         if self.rows.len() != expected {
@@ -262,7 +260,20 @@ impl<'a> Column<'a> {
 
     /// The cells, exactly as written.
     pub fn cells(self) -> impl Iterator<Item = &'a str> {
-        self.table.rows.iter().map(move |row| row.first_cell.map_or("", |first| self.table.cell(first + self.index)))
+        let text = self.table.cells[self.index].text();
+        self.table.rows.iter().map(move |row| row.stored.map_or("", |row| text.get(row)))
+    }
+
+    /// If the file stores floats: each row's, with a way to its text.
+    pub(crate) fn floats(self) -> Option<impl Iterator<Item = (f64, impl Fn() -> String)>> {
+        let Cells::Floats(floats) = &self.table.cells[self.index] else { return None };
+        Some(
+            self.table
+                .rows
+                .iter()
+                .filter_map(|row| row.stored)
+                .map(move |row| (floats.values[row], move || floats.cell(row))),
+        )
     }
 
     /// The line of the file that `row` starts on.

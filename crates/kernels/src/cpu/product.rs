@@ -111,12 +111,20 @@ impl Task<'_> {
         first: usize,
         terms: std::ops::Range<usize>,
     ) {
-        let (depth, at) = (self.left[0].len(), [terms.start, first * PANEL]);
+        let depth = self.left[0].len();
         let mut panels: [&[PanelRow]; GROUP] = [&[]; GROUP];
         for (offset, panel) in panels.iter_mut().enumerate() {
             *panel = &self.panels[(first + offset) * depth..][terms.clone()];
         }
-        for (left, out) in self.left.chunks(STRIP).zip(self.out.chunks_mut(STRIP)) {
+        // A narrow product waits on memory. So each strip fetches one panel of the next group while it works on this.
+        let is_last = (first + 2 * GROUP) * depth > self.panels.len();
+        let next = if is_last { terms.end } else { (first + GROUP) * depth + terms.start };
+        for (strip, (left, out)) in self.left.chunks(STRIP).zip(self.out.chunks_mut(STRIP)).enumerate() {
+            let at = Place {
+                start: terms.start,
+                column: first * PANEL,
+                ahead: self.panels.as_ptr().wrapping_add(next + strip % GROUP * depth),
+            };
             match left.len() {
                 1 => add_strip::<S, VECTORS, GROUP, 1>(simd, left, panels, out, at),
                 2 => add_strip::<S, VECTORS, GROUP, 2>(simd, left, panels, out, at),
@@ -129,6 +137,23 @@ impl Task<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Place {
+    start: usize,
+    column: usize,
+    /// What will be needed next. It need not be a valid address.
+    ahead: *const PanelRow,
+}
+
+#[inline(always)]
+fn prefetch(_line: *const PanelRow) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
+    }
+}
+
 /// `out[.., column..] += left[.., start..] · panels`, where the first block of terms overwrites.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
@@ -137,7 +162,7 @@ fn add_strip<S: Simd, const VECTORS: usize, const GROUP: usize, const ROWS: usiz
     left: &[&[f32]],
     panels: [&[PanelRow]; GROUP],
     out: &mut [&mut [f32]],
-    [start, column]: [usize; 2],
+    Place { start, column, ahead }: Place,
 ) {
     let terms = panels[0].len();
     assert!(panels.iter().all(|panel| panel.len() == terms));
@@ -148,6 +173,7 @@ fn add_strip<S: Simd, const VECTORS: usize, const GROUP: usize, const ROWS: usiz
     let zero = [[simd.splat_f32s(0.0); VECTORS]; GROUP];
     let mut sums = [zero; ROWS];
     for term in 0..terms {
+        prefetch(ahead.wrapping_add(term));
         let mut right = zero;
         for panel in 0..GROUP {
             // SAFETY: every panel has `terms` rows, as asserted above.

@@ -59,7 +59,8 @@ pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights
         });
     }
 
-    let mut logits = Device::read(logits)?;
+    // ndarray reads a shared tensor an element at a time, and copies one much faster.
+    let mut logits = Device::read(logits * 1.0)?;
     let (mut residuals, mut losses) = (vec![0.0; logits.len()], Vec::new());
     let of_probe = logits.chunks_mut(outputs * rows).zip(residuals.chunks_mut(outputs * rows));
     for ((logits, work), (labels, weights)) in of_probe.zip(labels.chunks(rows).zip(weights.chunks(rows))) {

@@ -134,13 +134,14 @@ impl<'a> Stack<'a> {
         let loss = self.loss(outputs.clone().inner(), places, |_| 1.0 / places.len() as f32)?;
         let gradients = (outputs * loss.residuals).sum().backward();
         let lost = || DeviceError::failed("autodiff gave no gradient");
-        let mut first =
-            batch.backward(first_outputs.grad(&gradients).ok_or_else(lost)?, &self.first, self.layers.clone())?;
+        let upstream = first_outputs.grad(&gradients).ok_or_else(lost)?;
         let of_layer = |layer: &LinearProbes| {
             Some([layer.weight.grad(&gradients)?, layer.bias.grad(&gradients)?.unsqueeze_dim(2)])
         };
         let mut rest: Vec<[Tensor<3>; 2]> = later.iter().map(of_layer).collect::<Option<_>>().ok_or_else(lost)?;
+        // A tensor that is still shared is slow to read on one CPU backend.
         drop((gradients, later));
+        let mut first = batch.backward(upstream, &self.first, self.layers.clone())?;
 
         let is_low_rank = matches!(self.architecture, Architecture::LowRank(_));
         if is_low_rank {
