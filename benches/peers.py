@@ -165,5 +165,5 @@ def himalaya_ridge(train: Labelled, val: Labelled, penalties: list[float]) -> tu
         set_backend(backend)
         inputs, start = (x.numpy(), y.numpy()) if backend == "numpy" else (x, y), time.perf_counter()
         scores = solve_ridge_cv_svd(*inputs, alphas=alphas, cv=split, local_alpha=False)[2]
-        outcomes.append((time.perf_counter() - start, -float(scores.sum()) / 2 / len(val[0])))
+        outcomes.append((time.perf_counter() - start, -float(scores.sum()) / 2))
     return min(outcomes)

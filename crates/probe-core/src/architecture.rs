@@ -71,17 +71,19 @@ impl Architecture {
         }
     }
 
-    /// The forward pass after the first layer, for a trainer that computes that layer and draws dropout itself.
+    /// The forward pass after the first layer, for a trainer that computes that layer itself.
+    ///
+    /// `activate` is an MLP's ReLU, with any dropout.
     pub fn finish(
         &self,
         first: Tensor<3>,
         rest: &[LinearProbes],
-        drop: impl FnMut(Tensor<3>) -> Tensor<3>,
+        activate: impl FnMut(Tensor<3>) -> Tensor<3>,
     ) -> Tensor<3> {
         match self {
             Self::Linear => first,
             Self::LowRank(_) => rest[0].forward_columns(first),
-            Self::Mlp(_) => mlp::finish(first, rest, drop),
+            Self::Mlp(_) => mlp::finish(first, rest, activate),
             Self::Bilinear(_) => rest[0].forward_columns(bilinear::products(first)),
             Self::RandomFeatures(_) => rest[0].forward_columns(relu(first)),
         }

@@ -18,14 +18,16 @@ pub struct MlpProbes {
 pub(crate) fn finish(
     first: Tensor<3>,
     rest: &[LinearProbes],
-    mut drop: impl FnMut(Tensor<3>) -> Tensor<3>,
+    mut activate: impl FnMut(Tensor<3>) -> Tensor<3>,
 ) -> Tensor<3> {
-    rest.iter().fold(first, |hidden, layer| layer.forward_columns(drop(relu(hidden))))
+    rest.iter().fold(first, |hidden, layer| layer.forward_columns(activate(hidden)))
 }
 
 impl Probes for MlpProbes {
     fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
-        finish(self.layers[0].forward_columns(activations), &self.layers[1..], |hidden| self.dropout.forward(hidden))
+        finish(self.layers[0].forward_columns(activations), &self.layers[1..], |hidden| {
+            self.dropout.forward(relu(hidden))
+        })
     }
 
     fn take(&self, index: usize) -> Self {

@@ -74,7 +74,11 @@ fn a_stack_computes_each_probes_definition() {
         assert_close(&values(kind.assemble(layers.clone()).forward(x.clone())), &expected, &kind);
 
         let first = layers[0].forward_columns(x.clone().transpose().unsqueeze());
-        assert_close(&values(kind.finish(first, &layers[1..], |hidden| hidden).permute([2, 0, 1])), &expected, &kind);
+        assert_close(
+            &values(kind.finish(first, &layers[1..], burn::tensor::activation::relu).permute([2, 0, 1])),
+            &expected,
+            &kind,
+        );
     }
 }
 

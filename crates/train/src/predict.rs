@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use analysis::{Predictions, Space};
+use burn::tensor::activation::relu;
 use kernels::{Device, DeviceError, Rows, product};
 use probe_core::{Architecture, LinearProbes, Probes};
 use rayon::prelude::*;
@@ -157,7 +158,7 @@ impl<'a> Stack<'a> {
                 self.device.tensor(units.into_values(), [*probes, layer.bias.len() / probes, count])
             }
         };
-        Ok(Device::read(self.architecture.finish(first, &self.rest, |hidden| hidden))?)
+        Ok(Device::read(self.architecture.finish(first, &self.rest, relu))?)
     }
 }
 

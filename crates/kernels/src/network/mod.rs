@@ -7,6 +7,7 @@ mod adamw;
 mod loss;
 mod minibatch;
 mod parameter;
+mod relu;
 
 #[cfg(test)]
 mod tests;
@@ -15,3 +16,4 @@ pub use adamw::{Rate, Rates};
 pub use loss::{Loss, cross_entropy, squared_error};
 pub use minibatch::{Inputs, Minibatch};
 pub use parameter::Parameter;
+pub use relu::rectified;

@@ -34,7 +34,8 @@ impl Parameter {
         Ok(Self { device: device.clone(), shape, biases, store })
     }
 
-    pub(super) fn shape(&self) -> [usize; 3] {
+    /// `[probes, rows, columns]`
+    pub fn shape(&self) -> [usize; 3] {
         self.shape
     }
 

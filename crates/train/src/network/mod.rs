@@ -93,7 +93,7 @@ fn train(
         if is_check || stacks.iter().any(|stack| stack.runs_out_at(step)) {
             for places in val.chunks(VALIDATION_TILE) {
                 let batch = feed.batch(places, false)?;
-                each(job.workspace.device, &mut stacks, |stack| stack.validate(&batch, places))?;
+                each(job.workspace.device, &mut stacks, |stack| stack.validate(&batch, places, step))?;
             }
             let ended = each(job.workspace.device, &mut stacks, |stack| stack.judge(step, is_check, on_fit))?;
             trained.extend(ended.into_iter().flatten());

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use analysis::Space;
 use burn::tensor::Tensor;
-use kernels::network::{Loss, Minibatch, Parameter, Rate, Rates, cross_entropy, squared_error};
+use burn::tensor::activation::relu;
+use kernels::network::{Loss, Minibatch, Parameter, Rate, Rates, cross_entropy, rectified, squared_error};
 use kernels::{Device, DeviceError, Matrix, Status};
 use probe_core::{Architecture, LinearProbes};
 use rand::RngExt;
@@ -128,7 +129,7 @@ impl<'a> Stack<'a> {
         let mut depth = 0;
         let outputs = self.architecture.finish(first_outputs.clone(), &later, |hidden| {
             depth += 1;
-            self.drop_out(hidden, count, depth)
+            self.drop_out(rectified(self.job.workspace.device, hidden), count, depth)
         });
         // The fused loss gives its own derivative, and autodiff carries that back through the module.
         let loss = self.loss(outputs.clone().inner(), places, |_| 1.0 / places.len() as f32)?;
@@ -178,10 +179,17 @@ impl<'a> Stack<'a> {
         hidden * ((noise - shares.clone()).greater_equal_elem(0.0).float() / (1.0 - shares))
     }
 
-    /// Adds the validation rows at `places` to the current check.
-    pub fn validate(&mut self, batch: &Minibatch, places: &[usize]) -> Result<(), TrainError> {
-        let first_outputs = batch.forward(&self.first, self.layers.clone());
-        let outputs = self.architecture.finish(first_outputs, &self.later_layers(false), |hidden| hidden);
+    /// Adds the validation rows at `places` to the check after `step` steps.
+    pub fn validate(&mut self, batch: &Minibatch, places: &[usize], step: u32) -> Result<(), TrainError> {
+        // The readout starts at zero, so at first the layers before it make no difference.
+        let first_outputs = match step {
+            0 => Tensor::zeros(
+                [self.watches.len(), self.first.shape()[1], places.len()],
+                self.job.workspace.device.burn(),
+            ),
+            _ => batch.forward(&self.first, self.layers.clone()),
+        };
+        let outputs = self.architecture.finish(first_outputs, &self.later_layers(false), relu);
         let losses = self.loss(outputs, places, |trainee| trainee.val_weight.recip())?.totals();
         self.val_losses = self.val_losses.take().into_iter().chain([losses]).reduce(|sum, losses| sum + losses);
         Ok(())
