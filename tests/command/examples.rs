@@ -43,3 +43,17 @@ fn the_subjects_number_beats_every_baseline() {
         assert!(output.page().contains(phrase), "{phrase}");
     }
 }
+
+#[test]
+fn the_geometry_example_draws_every_figure() {
+    let page = run("geometry").page();
+    for title in [
+        "Mean angle between methods",
+        "Mean angle between layers",
+        "Held-out accuracy",
+        "Two principal",
+        "Erasure beside",
+    ] {
+        assert!(page.contains(&format!("<figcaption>{title}")), "{title}");
+    }
+}

@@ -103,3 +103,17 @@ fn an_interrupted_run_exits_with_130_and_leaves_no_results() {
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
     assert_eq!((child.wait().unwrap().code(), listing(&sample)), (Some(130), vec!["units".into()]));
 }
+
+#[test]
+fn no_command_replaces_a_users_page_or_table() {
+    let sample = Sample::new();
+    sample.run(&format!("{TASK}{NO_CONTROLS}"));
+    (0..2).for_each(|_| drop(sample.call("predict out --activations x.safetensors --out scores.csv", 0)));
+    sample
+        .call("predict out --activations x.safetensors --out y.csv", 2)
+        .assert_says(&["y.csv", "will not be replaced"]);
+    fs::write(sample.path("out/report.html"), "mine").unwrap();
+    for command in [RUN, "report out", "compare x.safetensors --out out"] {
+        assert_eq!(sample.call(command, 2).page(), "mine");
+    }
+}

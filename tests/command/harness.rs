@@ -212,16 +212,17 @@ impl Output {
     }
 
     pub fn weights(&self) -> &BTreeMap<String, Vec<f64>> {
-        self.weights.get_or_init(|| {
-            let floats =
-                |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value).into()).collect();
-            let bytes = self.bytes("weights.safetensors");
-            SafeTensors::deserialize(&bytes)
-                .unwrap()
-                .iter()
-                .map(|(name, tensor)| (name.into(), floats(tensor.data())))
-                .collect()
-        })
+        self.weights.get_or_init(|| self.tensors("weights"))
+    }
+
+    pub fn tensors(&self, name: &str) -> BTreeMap<String, Vec<f64>> {
+        let floats = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&value| f32::from_le_bytes(value).into()).collect();
+        let bytes = self.bytes(&format!("{name}.safetensors"));
+        SafeTensors::deserialize(&bytes)
+            .unwrap()
+            .iter()
+            .map(|(name, tensor)| (name.into(), floats(tensor.data())))
+            .collect()
     }
 
     pub fn tensor(&self, name: &str) -> Vec<f64> {

@@ -167,3 +167,18 @@ fn pooling_and_a_join_reach_every_command() {
     assert!(sample.call(&format!("inspect x.safetensors {flags}"), 0).stdout.contains("Layers: 1 of 600 rows"));
     sample.call("inspect x.safetensors --pool last", 2).assert_says(&["--axes", "token"]);
 }
+
+#[test]
+fn empty_classes_and_offsets_that_cost_digits_are_warned_of() {
+    let mut sample = Sample::new();
+    sample.dtype = Dtype::F64;
+    sample.layers.get_mut("layer_2").unwrap().iter_mut().for_each(|value| *value += 1e8);
+    sample.set_column("y", |row| ["a", "", "NA"][row % 3].into());
+    sample.set_column("time", |row| (1_700_000_000 + row % 7).to_string());
+    let output = sample.run(&format!("missing = 'NA'\n{TASK}[[task]]\nlabel = 'time'\ntarget = 'values'\n{QUICK}"));
+    output.assert_says(&[
+        "empty cells are a class",
+        "task \"time\": the values lie so far",
+        "features of \"layer_2\" lie",
+    ]);
+}

@@ -8,6 +8,7 @@ mod effort;
 mod evidence;
 mod examples;
 mod folder;
+mod geometry;
 mod harness;
 mod inputs;
 mod long_runs;

@@ -75,3 +75,15 @@ fn a_set_that_does_not_fit_is_refused_with_both_sides() {
     lend(&other, &sample);
     sample.assert_refused(&["is 5 wide in other.safetensors", "10 wide in x.safetensors"]);
 }
+
+#[test]
+fn rows_of_a_training_group_are_not_transfer_rows() {
+    let mut sample = Sample::new();
+    sample.set_column("half", |row| (row % 2).to_string());
+    let study = format!(
+        "{GIVEN_SPLIT}where = {{ half = 0 }}\n{TASK}{NO_CONTROLS}[[transfer]]\nname = 'twins'\nwhere = {{ half = 1 }}"
+    );
+    let output = sample.run(&study);
+    output.assert_says(&["were left out: 240"]);
+    assert_eq!(output.manifest()["inputs"]["transfers"][0]["rows"], 60);
+}

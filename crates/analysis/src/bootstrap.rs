@@ -112,6 +112,29 @@ impl Bootstrap<'_> {
     }
 }
 
+impl Bootstrap<'_> {
+    /// The mean of each of `columns`, which have a value for every row.
+    pub fn means<R: Rng>(&self, columns: &[&[f64]], random: impl Fn(u64) -> R + Sync) -> Vec<Estimate> {
+        let groups = self.groups.iter().max().map_or(0, |last| last + 1);
+        let resample = |index: u64| {
+            let (mut copies, mut random) = (vec![0.0; groups], random(index));
+            (0..groups).for_each(|_| copies[random.random_range(0..groups as u32) as usize] += 1.0);
+            let total: f64 = self.groups.iter().map(|&group| copies[group]).sum();
+            let mean = |column: &&[f64]| {
+                self.groups.iter().zip(*column).map(|(&group, value)| copies[group] * value).sum::<f64>() / total
+            };
+            columns.iter().map(mean).collect::<Vec<_>>()
+        };
+        let resamples: Vec<_> =
+            (0..if groups < MIN_GROUPS { 0 } else { self.resamples }).into_par_iter().map(resample).collect();
+        let estimate = |(place, column): (usize, &&[f64])| Estimate {
+            value: crate::mean(column).unwrap_or(f64::NAN),
+            resamples: resamples.iter().map(|means| means[place]).collect(),
+        };
+        columns.iter().enumerate().map(estimate).collect()
+    }
+}
+
 impl Subject<'_> {
     fn control_score<const N: usize>(&self, weights: &[Lanes<N>]) -> Lanes<N> {
         let terms = weights.iter().zip(self.control_credit.unwrap_or_default());

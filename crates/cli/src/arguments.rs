@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
 use data::{Axis, Bits, Pool, Reading};
+use geometry::Measure;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use study::bench::Sweep;
-use study::{Backend, Columns, Error, Prediction, RunOptions, Shard, Size, Study};
+use study::{Backend, Columns, Erasing, Error, Prediction, RunOptions, Shard, Similarity, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
 
@@ -37,6 +38,10 @@ pub(crate) enum Command {
     Devices,
     /// Apply a saved probe to new activations
     Predict(Predict),
+    /// Apply saved erasers to activations
+    Erase(Erase),
+    /// Measure how alike all layers of one model, or of two, are; this needs no labels
+    Compare(Compare),
     /// Join the shards of a study into one results folder
     Merge(Merge),
     /// Time one sweep on every backend that can run here
@@ -244,6 +249,90 @@ pub(crate) struct Predict {
 impl From<Predict> for Prediction {
     fn from(Predict { folder, activations, out, task, probe, layer, id, backend, reading }: Predict) -> Self {
         Self { folder, activations, reading: reading.to_reading(), out, task, probe, layer, id, backend }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Erase {
+    /// The results folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// A file, folder or pattern that has the erasers' layers; by default it is read as the study's was
+    #[arg(long, value_name = "FILE")]
+    activations: PathBuf,
+    /// The safetensors file to write, with each erased layer as f32
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The task, if the study has several
+    #[arg(long, value_name = "NAME")]
+    task: Option<String>,
+    /// leace, inlp or probe, if the study has several
+    #[arg(long, value_name = "NAME")]
+    method: Option<String>,
+    /// A layer to erase; repeat it for several [default: all]
+    #[arg(long = "layer", value_name = "NAME")]
+    layers: Vec<String>,
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+impl From<Erase> for Erasing {
+    fn from(Erase { folder, activations, out, task, method, layers, reading }: Erase) -> Self {
+        Self { folder, activations, reading: reading.to_reading(), out, task, method, layers }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Compare {
+    /// Activations; with a second set of the same rows, each layer of one meets each layer of the other
+    #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
+    activations: Vec<PathBuf>,
+    /// The folder for similarity.csv and report.html; a study's results folder will do
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Some of cka, cka_unbiased, cca, procrustes and rsa [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = named::<Measure>)]
+    metrics: Vec<Measure>,
+    /// The layers [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    layers: Option<Vec<String>>,
+    /// A table with one row for each row of activations, for --by
+    #[arg(long, value_name = "FILE", requires = "by")]
+    labels: Option<PathBuf>,
+    /// Compare again on the rows of each value of this column
+    #[arg(long, value_name = "COLUMN", requires = "labels")]
+    by: Option<String>,
+    /// Keep this many principal components of each layer for CCA
+    #[arg(long, value_name = "N")]
+    components: Option<NonZeroUsize>,
+    /// Where the products run
+    #[arg(long, default_value = "auto", value_parser = backend_parser())]
+    backend: Backend,
+    #[command(flatten)]
+    threads: Threads,
+    /// Replace the folder's similarity.csv
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+impl Compare {
+    pub fn split(self) -> (Similarity, RunOptions) {
+        let mut options = RunOptions::new(self.out);
+        (options.backend, options.threads, options.overwrite) = (self.backend, self.threads.get(), self.overwrite);
+        let similarity = Similarity {
+            activations: self.activations,
+            reading: self.reading.to_reading(),
+            layers: self.layers,
+            stimuli: self.labels.zip(self.by),
+            measures: Measure::ALL
+                .into_iter()
+                .filter(|measure| self.metrics.is_empty() || self.metrics.contains(measure))
+                .collect(),
+            components: self.components.map(NonZeroUsize::get),
+        };
+        (similarity, options)
     }
 }
 

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use arguments::{Arguments, Command, Merge, Run};
+use arguments::{Arguments, Command, Compare, Merge, Run};
 use clap::Parser;
 use progress::Progress;
 use study::{Error, Forecast};
@@ -31,11 +31,13 @@ pub fn main() -> ExitCode {
 
     let output = match Arguments::parse().command {
         Command::Run(arguments) => run(*arguments),
+        Command::Erase(arguments) => study::Erasing::from(arguments).run().map(applied),
+        Command::Compare(arguments) => compare(arguments),
         Command::Merge(arguments) => merge(arguments),
         Command::Bench(arguments) => bench::run(arguments),
         Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
         Command::Devices => Ok(devices::describe()),
-        Command::Predict(arguments) => study::Prediction::from(arguments).run().map(|line| terminal::printable(&line)),
+        Command::Predict(arguments) => study::Prediction::from(arguments).run().map(applied),
         Command::Report { folder } => study::write_report(&folder).map(|page| page.display().to_string()),
     };
     match output.map(|text| writeln!(io::stdout(), "{text}")) {
@@ -69,4 +71,15 @@ fn merge(Merge { folders, out, overwrite }: Merge) -> Result<String, Error> {
     let results = study::merge(&folders, out, overwrite)?;
     results.warnings.iter().for_each(|warning| terminal::warn(warning));
     Ok(results_table::render(&results.summary))
+}
+
+fn compare(arguments: Compare) -> Result<String, Error> {
+    let (similarity, options) = arguments.split();
+    similarity.run(&options)?.iter().for_each(|notice| terminal::warn(notice));
+    Ok(terminal::printable(&format!("Wrote similarity.csv and report.html in {}", options.out.display())))
+}
+
+fn applied((line, warnings): (String, Vec<String>)) -> String {
+    warnings.iter().for_each(|warning| terminal::warn(warning));
+    terminal::printable(&line)
 }

@@ -132,10 +132,12 @@ fn spelling_notices(column: &str, classes: &[(String, Vec<&str>)]) -> Vec<String
     classes.iter().for_each(|(name, _)| by_lowercase.entry(name.to_lowercase()).or_default().push(name));
     let merged: Vec<&str> =
         classes.iter().filter(|(_, class)| class.len() > 1).flat_map(|(_, class)| class.clone()).collect();
+    let empty: Vec<&str> = classes.iter().map(|(name, _)| name.as_str()).filter(|name| name.is_empty()).collect();
     let apart: Vec<&str> = by_lowercase.into_values().filter(|names| names.len() > 1).flatten().collect();
     [
         ("different spellings of a class were merged", merged),
         ("classes that differ only in case were kept apart", apart),
+        ("empty cells are a class, since `missing` does not list them", empty),
     ]
     .into_iter()
     .filter(|(_, names)| !names.is_empty())
@@ -152,7 +154,7 @@ fn tidy(text: &str) -> String {
 }
 
 /// The same for all spellings of a value. Only whole numbers lose their zeros, since "1.10" may be no "1.1".
-pub(crate) fn canonical(text: &str) -> String {
+pub fn canonical(text: &str) -> String {
     let mut text = tidy(text);
     if let Some((whole, fraction)) = text.split_once('.')
         && whole.parse::<i128>().is_ok()

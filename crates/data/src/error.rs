@@ -18,13 +18,17 @@ pub enum Fault {
     Unreadable(std::io::Error),
     #[error("is a folder, where a file was expected")]
     Folder,
-    #[error("is not text in UTF-8, UTF-16 or Windows-1252")]
+    #[error("is not text in UTF-8, UTF-16 or Windows-1252; if it is compressed, unpack it")]
     NotText,
     #[error("line {line} is not valid UTF-8, though other parts of the file are; save it again as UTF-8")]
     MixedEncoding { line: usize },
 
     #[error("has {found} {what}, and the limit is {most}")]
     PastLimit { what: &'static str, found: usize, most: usize },
+    #[error("cannot be read as Parquet: {0}")]
+    NotParquet(String),
+    #[error("has {0} bytes after its array; np.save writes one array to a file, and np.savez several")]
+    TrailingBytes(usize),
     #[error("is damaged: {0}")]
     Damaged(String),
     #[error("cannot be unpacked to the temporary folder ({0}); set TMPDIR to one with more room")]
@@ -32,7 +36,9 @@ pub enum Fault {
 
     #[error("is not a safetensors file, a NumPy .npy or .npz, or a file of torch.save{0}")]
     NotArrays(&'static str),
-    #[error("has or matches no .safetensors, .npy, .npz, .pt or .pth file; in a pattern, {{shard}} stands for digits")]
+    #[error(
+        "has or matches no .safetensors, .npy, .npz, .pt or .pth file; a pattern has {{layer}} for text and {{shard}} for digits"
+    )]
     NoFiles,
     #[error("has {0} bytes, which is not the size that its header describes; it was probably cut short")]
     WrongSize(usize),
@@ -71,6 +77,8 @@ pub enum Fault {
     IdCount { tensor: String, count: usize, rows: usize },
     #[error("layer {layer:?} has {rows} rows, but layer {first:?} has {expected}")]
     UnevenLayers { layer: String, rows: usize, first: String, expected: usize },
+    #[error("has {rows} rows, but {other} has {expected}; layers are compared on the same rows")]
+    OtherRows { rows: usize, other: String, expected: usize },
     #[error("layer {layer:?} has {value} at row {row}, feature {feature} (counting from 0)")]
     NotFinite { layer: String, row: usize, feature: usize, value: f64 },
     #[error("layer {layer:?}, feature {feature} (counting from 0) has values too extreme to fit in 32-bit floats")]
@@ -97,7 +105,7 @@ pub enum Fault {
     )]
     UnknownId { column: String, id: String, row: usize, count: usize },
     #[error(
-        "line {line}: column {column:?} has {value:?}, whose comma could mark decimals or thousands; set decimal = \",\" or \".\""
+        "line {line}: column {column:?} has {value:?}, whose mark could stand before decimals or thousands; set decimal = \",\" or \".\""
     )]
     AmbiguousNumber { column: String, line: u64, value: String },
     #[error("has no column {name:?}; {hint}")]

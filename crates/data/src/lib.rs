@@ -19,7 +19,7 @@ pub use activations::{
     Activations, Axis, Bits, Layer, LayerEntry, Pool, Reading, Role, Selection, Tensor, is_array_file,
 };
 pub use bags::{Bags, Counts};
-pub use categories::{Categories, Classes, Label};
+pub use categories::{Categories, Classes, Label, canonical};
 pub use controls::{Scheme, Shuffler, control_task, seen_share};
 pub use error::{Fault, InputError};
 pub use names::{listed, suggestion};

@@ -131,18 +131,21 @@ impl Column<'_> {
             .collect()
     }
 
-    /// A comma is the decimal mark if some cell can be read in no other way.
+    /// A comma is the decimal mark if some cell can be read in no other way. Between semicolons, a point needs that too.
     fn decimal(self) -> Result<Decimal, InputError> {
-        let has_comma = |(_, cell): &(usize, &str)| cell.contains(',') && Decimal::Comma.read(cell, false).is_some();
-        let mut with_comma = self.cells().enumerate().filter(has_comma).peekable();
-        match with_comma.peek().copied() {
-            None => Ok(Decimal::Point),
-            Some(_) if with_comma.any(|(_, cell)| !is_grouped(cell, ',')) => Ok(Decimal::Comma),
-            Some((row, value)) => {
-                let (column, line) = (self.name().into(), self.line(row));
-                Err(self.table.error(Fault::AmbiguousNumber { column, line, value: value.into() }))
+        let doubtful =
+            [(Decimal::Comma, ',')].into_iter().chain(self.table.has_semicolons.then_some((Decimal::Point, '.')));
+        for (decimal, mark) in doubtful {
+            let has_mark = |(_, cell): &(usize, &str)| cell.contains(mark) && decimal.read(cell, false).is_some();
+            let mut marked = self.cells().enumerate().filter(has_mark).peekable();
+            let Some((row, value)) = marked.peek().copied() else { continue };
+            if marked.any(|(_, cell)| !is_grouped(cell, mark)) {
+                return Ok(decimal);
             }
+            let (column, line) = (self.name().into(), self.line(row));
+            return Err(self.table.error(Fault::AmbiguousNumber { column, line, value: value.into() }));
         }
+        Ok(Decimal::Point)
     }
 }
 
@@ -178,7 +181,8 @@ mod tests {
         assert_eq!(read(["1,234", "-0,5e1"], None).unwrap(), [1.234, -5.0]);
         assert_eq!(read(["1,234", "1,234,567.5"], Some(Decimal::Point)).unwrap(), [1234.0, 1_234_567.5]);
         assert_eq!(read(["1,234", "1.234,5"], Some(Decimal::Comma)).unwrap(), [1.234, 1234.5]);
-        assert!(read(["7", "1,234"], None).unwrap_err().contains("line 3: column \"a\" has \"1,234\", whose comma"));
+        assert!(read(["7", "1,234"], None).unwrap_err().contains("line 3: column \"a\" has \"1,234\", whose mark"));
+        assert!(read(["2.796", "13"], None).is_err() && read(["2.796", "0.5"], None).unwrap() == [2.796, 0.5]);
         assert!(read(["1,5", "1.234"], None).is_err() && read(["1", "1,5"], Some(Decimal::Point)).is_err());
     }
 

@@ -50,6 +50,16 @@ impl Scaling {
         Ok(scaling)
     }
 
+    /// The same, with all features shrunk alike until their variances add up to 1.
+    pub fn with_unit_variance(mut self) -> Self {
+        let spread = if self.total_variance > 0.0 { self.total_variance.sqrt() } else { 1.0 };
+        self.scale
+            .iter_mut()
+            .zip(&mut self.factor)
+            .for_each(|(scale, factor)| (*scale, *factor) = (*scale * spread, *factor / spread));
+        Self { total_variance: self.total_variance / (spread * spread), ..self }
+    }
+
     /// Leaves `width` features as they are.
     pub fn none(width: usize) -> Self {
         Self { mean: vec![0.0; width], scale: vec![1.0; width], factor: vec![1.0; width], total_variance: 0.0 }

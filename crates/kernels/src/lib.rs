@@ -5,6 +5,7 @@
 mod cpu;
 mod device;
 mod error;
+mod factor;
 mod gpu;
 mod matrix;
 mod meter;
@@ -23,6 +24,7 @@ pub use cpu::packed::Packed;
 pub use cpu::product::{lower_gram, product};
 pub use device::{Adapter, Backend, Device, adapters};
 pub use error::DeviceError;
+pub use factor::Factor;
 pub use matrix::Matrix;
 pub use meter::{Meter, Reading};
 pub use operator::Operator;

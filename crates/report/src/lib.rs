@@ -6,9 +6,12 @@ mod chart;
 mod depth;
 mod effort;
 mod evidence;
+mod geometry;
+mod heat_map;
 mod numbers;
 mod results;
 mod section;
+mod similarity;
 mod table;
 
 use std::path::Path;
@@ -23,9 +26,17 @@ pub use table::{Row, read_table};
 
 /// The page for the results in `folder`.
 pub fn render(folder: &Path) -> Result<String, ReportError> {
-    let results = Results::read(folder)?;
-    let by_task = results.summary.chunk_by(|a, b| a.text("task") == b.text("task"));
-    let tasks: Vec<TaskSection> = by_task.map(|rows| TaskSection::new(&results, rows)).collect();
+    let similarity = similarity::sections(folder)?;
+    // A folder that only `compare` wrote has no study.
+    let results =
+        (similarity.is_empty() || folder.join("run.json").exists()).then(|| Results::read(folder)).transpose()?;
+    let by_task = results.iter().flat_map(|results| {
+        results
+            .summary
+            .chunk_by(|a, b| a.text("task") == b.text("task"))
+            .map(move |rows| TaskSection::new(results, rows))
+    });
+    let (tasks, run): (Vec<_>, _) = (by_task.collect(), results.as_ref().map(|results| &results.manifest));
 
     // Templates named `.html` escape every value, so names from users' files stay text.
     let mut templates = Environment::new();
@@ -34,6 +45,7 @@ pub fn render(folder: &Path) -> Result<String, ReportError> {
     templates.set_lstrip_blocks(true);
     templates.add_template("page.html", include_str!("../templates/page.html"))?;
     templates.add_template("chart.html", include_str!("../templates/chart.html"))?;
+    templates.add_template("heat_map.html", include_str!("../templates/heat_map.html"))?;
     templates.add_template("style.css", include_str!("../templates/style.css"))?;
-    Ok(templates.get_template("page.html")?.render(context! { run => results.manifest, tasks })?)
+    Ok(templates.get_template("page.html")?.render(context! { run, tasks, similarity })?)
 }

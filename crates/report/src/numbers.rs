@@ -10,6 +10,8 @@ pub(crate) enum Unit {
     Plain,
     /// A difference of plain numbers.
     Signed,
+    Degrees,
+    Whole,
 }
 
 impl Unit {
@@ -25,6 +27,8 @@ impl Unit {
             Self::Points => format!("{:+.1}", 100.0 * value),
             Self::Plain if is_extreme => format!("{value:.2e}"),
             Self::Plain => format!("{value:.3}"),
+            Self::Degrees => format!("{value:.0}°"),
+            Self::Whole => format!("{value:.0}"),
             Self::Signed => format!("{value:+.3}"),
         }
         .replace('-', "−")

@@ -105,6 +105,10 @@ pub(crate) struct Results {
     pub capacity: Indexed,
     pub curves: Indexed,
     pub codes: Indexed,
+    pub angles: Vec<Row>,
+    pub stability: Vec<Row>,
+    pub view: Vec<Row>,
+    pub erasure: Vec<Row>,
 }
 
 impl Results {
@@ -119,10 +123,11 @@ impl Results {
                 "it is a shard's, which `burnprobe merge` joins to the others",
             ));
         }
-        let table = |name: &str, is_wanted: fn(&Row) -> bool| match manifest.files.iter().any(|file| file == name) {
-            true => read_table(folder, name, is_wanted).map(Indexed::new),
-            false => Ok(Indexed::default()),
+        let rows = |name: &str, is_wanted: fn(&Row) -> bool| match manifest.files.iter().any(|file| file == name) {
+            true => read_table(folder, name, is_wanted),
+            false => Ok(Vec::new()),
         };
+        let table = |name: &str, is_wanted: fn(&Row) -> bool| rows(name, is_wanted).map(Indexed::new);
         Ok(Self {
             summary: read_table(folder, "summary.csv", |_| true)?,
             metrics: table("metrics.csv", |row| row.text("labels") == "real")?,
@@ -131,6 +136,10 @@ impl Results {
             capacity: table("capacity.csv", |_| true)?,
             curves: table("curves.csv", |_| true)?,
             codes: table("mdl.csv", |_| true)?,
+            angles: rows("angles.csv", |_| true)?,
+            stability: rows("stability.csv", |_| true)?,
+            view: rows("view.csv", |_| true)?,
+            erasure: rows("erasure.csv", |_| true)?,
             manifest,
         })
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::chart::Chart;
 use crate::depth::Depth;
 use crate::evidence::{self, Details};
+use crate::geometry::Geometry;
 use crate::numbers::{Headline, Shown, p_value};
 use crate::table::Row;
 use crate::{Results, across_probes, effort};
@@ -35,6 +36,7 @@ pub(crate) struct TaskSection<'a> {
     overview: Option<Table>,
     charts: Vec<Chart>,
     probes: Vec<ProbeSection<'a>>,
+    geometry: Geometry<'a>,
 }
 
 #[derive(Serialize)]
@@ -83,6 +85,7 @@ impl<'a> TaskSection<'a> {
                 .flatten()
                 .collect(),
             probes: probes.iter().map(|&depth| ProbeSection::new(results, depth)).collect(),
+            geometry: Geometry::new(results, probes[0]),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::results::{ReportError, unreadable};
 
 /// Every other column holds numbers.
-const TEXT_COLUMNS: [&str; 17] = [
+const TEXT_COLUMNS: [&str; 28] = [
     "id",
     "task",
     "layer",
@@ -25,6 +25,17 @@ const TEXT_COLUMNS: [&str; 17] = [
     "against",
     "settings",
     "note",
+    "method",
+    "matched_to",
+    "measure",
+    "variation",
+    "variant",
+    "other_layer",
+    "other_method",
+    "label",
+    "layer_a",
+    "layer_b",
+    "stimuli",
 ];
 
 /// A row of a result table.
@@ -62,7 +73,12 @@ pub fn read_table(folder: &Path, name: &str, is_wanted: impl Fn(&Row) -> bool) -
     let file = folder.join(name);
     let mut reader = csv::Reader::from_path(&file).map_err(unreadable(&file))?;
     let header = reader.headers().map_err(unreadable(&file))?.clone();
-    if let Some(column) = ["task", "layer", "probe"].iter().find(|&&column| !header.iter().any(|name| name == column)) {
+    let keys: &[&str] = match name {
+        "similarity.csv" => &["layer_a", "layer_b", "metric"],
+        "angles.csv" | "stability.csv" | "view.csv" | "erasure.csv" => &["task", "layer"],
+        _ => &["task", "layer", "probe"],
+    };
+    if let Some(column) = keys.iter().find(|&&column| !header.iter().any(|name| name == column)) {
         return Err(unreadable(&file)(format!("it has no column {column:?}")));
     }
     let columns = Arc::new(header.iter().map(String::from).zip(0..).collect::<HashMap<_, _>>());

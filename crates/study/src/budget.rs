@@ -73,7 +73,7 @@ impl Allowance {
 }
 
 /// The budget of a run that states none.
-fn default_total() -> usize {
+pub(crate) fn default_total() -> usize {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     let limits = [Some(system.total_memory()), own_cgroup_limit()].into_iter().flatten().filter(|&bytes| bytes > 0);
@@ -225,6 +225,12 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
             let tiles = 12 * TILE_ROWS.min(train + val) * (dense_width + units);
             needs.stack = needs.stack.max(tiles + fitting.max(24 * scored * (outputs + 2)));
         }
+    }
+    if plan.settings.has_geometry() && input.is_layer {
+        // Covariances and their axes in `f64`, a sample of rows, and the layer again for each refit.
+        let Footprint { working, axes, rows, .. } = Design::footprint([train, input.width], exact);
+        needs.kept += working + axes + 96 * input.width.pow(2) + 32 * TILE_ROWS.min(train) * (input.width + 512);
+        needs.rows = needs.rows.max(rows).max(8 * (train + val) * (input.width + 1));
     }
     Needs { kept: needs.kept + axes, ..needs }
 }

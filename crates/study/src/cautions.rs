@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use analysis::MIN_GROUPS;
+use analysis::{MIN_GROUPS, Space};
 use data::{Part, listed};
 use kernels::Status;
 
@@ -10,6 +10,10 @@ use crate::plan::{Plan, Task};
 use crate::reduce::test_groups;
 use crate::settings::TestMode;
 use crate::unit::Unit;
+
+/// Saved weights fold the mean into an `f32` bias. Past this many deviations, its rounding is 1% of one.
+const FAR_FROM_ZERO: f64 = 1e5;
+const COARSE: &str = "lie so far from 0 that saved weights and `predict` lose digits; subtract their mean";
 
 /// One warning for each different cause, naming all the tasks that it is about.
 pub(crate) fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a String, String)>) -> Vec<String> {
@@ -63,6 +67,11 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<String> {
     if plan.settings.mdl.is_some() && !task.has_classes() {
         warnings.push("values have no code length".into());
     }
+    if let Space::Values(values) = &task.space
+        && values.means.iter().zip(&values.scales).any(|(mean, scale)| mean.abs() > FAR_FROM_ZERO * scale)
+    {
+        warnings.push(format!("the values {COARSE}"));
+    }
     let groups = test_groups(plan, task).count;
     if is_tested && groups < MIN_GROUPS {
         warnings.push(format!("intervals need {MIN_GROUPS} test groups, and there are {groups}"));
@@ -102,5 +111,11 @@ pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<String> {
         (!layers.is_empty()).then_some((&pairing.task.name, cause))
     });
     warnings.extend(by_cause(at_weakest));
+    let is_far = |unit: &&Unit| {
+        let [means, scales] = unit.scaling.map(|spans| spans.map(|span| unit.shelf.floats(span))).unwrap_or_default();
+        unit.fold == 0 && means.iter().zip(scales).any(|(mean, scale)| f64::from(mean.abs() / scale) > FAR_FROM_ZERO)
+    };
+    let far: Vec<_> = units.iter().filter(is_far).map(|unit| &plan.inputs[unit.input].name).collect();
+    warnings.extend((!far.is_empty()).then(|| format!("some features of {} {COARSE}", listed(&far))));
     warnings
 }

@@ -1,9 +1,13 @@
 use std::path::{Path, PathBuf};
 
+use geometry::MethodError;
 use kernels::DeviceError;
 use train::TrainError;
 
 use crate::Size;
+
+/// The origin of settings that come from no file.
+pub(crate) const FLAGS: &str = "the command line";
 
 /// Why a study did not run.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +49,15 @@ pub enum Error {
         /// What went wrong.
         cause: TrainError,
     },
+    /// A method found nothing in a layer.
+    #[error("layer {layer:?}: {cause}")]
+    #[non_exhaustive]
+    Method {
+        /// Its name.
+        layer: String,
+        /// Why.
+        cause: MethodError,
+    },
     /// A result could not be saved.
     #[error("cannot write {}: {cause}", file.display())]
     #[non_exhaustive]
@@ -64,6 +77,7 @@ impl Error {
             Self::Device(cause) | Self::Layer { cause: TrainError::Device(cause), .. } => {
                 !matches!(cause, DeviceError::Failed(_) | DeviceError::Mismatch(_))
             }
+            Self::Method { cause, .. } => matches!(cause, MethodError::Undefined(_)),
             Self::Layer { .. } | Self::Threads(_) | Self::Write { .. } => false,
         }
     }
@@ -75,6 +89,16 @@ impl Error {
                 Err(cause) => Self::Layer { layer: layer.into(), cause: TrainError::Source(cause) },
             },
             cause => Self::Layer { layer: layer.into(), cause },
+        }
+    }
+
+    pub(crate) fn in_method(layer: &str) -> impl FnOnce(MethodError) -> Self {
+        |cause| match cause {
+            MethodError::Failed(cause) => match cause.downcast() {
+                Ok(cause) => Self::in_layer(layer)(*cause),
+                Err(cause) => Self::Method { layer: layer.into(), cause: MethodError::Failed(cause) },
+            },
+            cause => Self::Method { layer: layer.into(), cause },
         }
     }
 
@@ -92,6 +116,12 @@ pub struct StudyError {
     /// A line or a key.
     pub(crate) place: String,
     pub(crate) cause: String,
+}
+
+impl StudyError {
+    pub(crate) fn of_flag(flag: &str, cause: impl Into<String>) -> Self {
+        Self { origin: FLAGS.into(), place: format!("--{flag}"), cause: cause.into() }
+    }
 }
 
 /// A results folder that does not suit what was asked.

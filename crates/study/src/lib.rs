@@ -6,8 +6,11 @@
 pub mod bench;
 mod budget;
 mod cautions;
+mod compare;
+mod erase;
 mod error;
 mod forecast;
+mod latent_space;
 mod merge;
 mod output;
 mod plan;
@@ -23,9 +26,12 @@ mod store;
 mod unit;
 mod workers;
 
+pub use compare::Similarity;
+pub use erase::Erasing;
 pub use error::{Error, FolderError, StudyError};
 pub use forecast::Forecast;
 pub use kernels::Backend;
+pub use latent_space::{Labels, LatentSpace, ProbeResult};
 pub use merge::merge;
 pub use output::write_report;
 pub use predict::{Prediction, load_probe};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use analysis::chances;
-use data::{Reading, Scaling, listed, suggestion};
+use data::{Activations, Reading, Scaling, Selection, listed, suggestion};
 use kernels::{Backend, Device};
 use probe_core::AnyProbes;
 use report::{Row, SavedTask, read_table};
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use train::Workspace;
 
 use crate::error::Refusal;
-use crate::output::{read_probe, write_whole};
+use crate::output::{begins_with, read_probe, write_whole};
 use crate::plan::{Scaled, read_like};
 use crate::sheet::{Record, Sheet};
 use crate::{Error, check_flags};
@@ -41,20 +41,47 @@ pub struct Prediction {
 
 /// What `run.json` says of the study's activations.
 #[derive(Deserialize)]
-struct Manifest {
-    study: SavedStudy,
-}
-
-#[derive(Deserialize)]
-struct SavedStudy {
-    data: SavedData,
-}
-
-#[derive(Deserialize)]
-struct SavedData {
-    layers: Vec<String>,
+pub(crate) struct SavedData {
+    pub layers: Vec<String>,
     #[serde(flatten)]
     reading: Reading,
+}
+
+impl SavedData {
+    /// With the names of the study's tasks.
+    pub fn read(folder: &Path) -> Result<(Self, Vec<String>), Error> {
+        #[derive(Deserialize)]
+        struct Study {
+            data: SavedData,
+        }
+        #[derive(Deserialize)]
+        struct Manifest {
+            study: Study,
+            tasks: std::collections::BTreeMap<String, serde::de::IgnoredAny>,
+        }
+        let Manifest { study, tasks } = report::read_manifest(folder)?;
+        Ok((study.data, tasks.into_keys().collect()))
+    }
+
+    /// Some of those layers in other activations, read as the study's were except where `flags` differ.
+    pub fn open(self, path: &Path, flags: &Reading, names: &[String]) -> Result<Selection, Error> {
+        let reading = flags.clone().or(Reading { ids: None, ..self.reading });
+        check_flags(&reading)?;
+        Ok(read_like(path, &reading, names, self.layers.len() == 1)?)
+    }
+}
+
+/// Refuses an `out` that is a file of the `activations`, or any other file without this command's `signature`.
+pub(crate) fn refuse_to_replace(out: &Path, activations: &Path, signature: &str) -> Result<(), Error> {
+    let Ok(own) = out.canonicalize() else { return Ok(()) };
+    let is_input =
+        Activations::open(activations)?.files().any(|input| input.canonicalize().is_ok_and(|input| input == own));
+    let cause = match (is_input, begins_with(out, signature)) {
+        (true, _) => "is an input of this command and would be replaced; choose another --out",
+        (false, false) => "is not an earlier output of this command, and will not be replaced; choose another --out",
+        (false, true) => return Ok(()),
+    };
+    Err(Refusal::Lacks(cause.into()).of(out))
 }
 
 /// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
@@ -64,8 +91,8 @@ pub fn load_probe(folder: impl AsRef<Path>, id: &str, device: &burn::tensor::Dev
 }
 
 impl Prediction {
-    /// Writes the table, and says what was applied.
-    pub fn run(&self) -> Result<String, Error> {
+    /// Writes the table, and returns a line that says what was applied, and any warnings.
+    pub fn run(&self) -> Result<(String, Vec<String>), Error> {
         let fit = self.find()?;
         let [id, task, layer, name] = ["id", "task", "layer", "probe"].map(|column| fit.text(column));
         let (SavedTask { classes, columns }, probe) =
@@ -76,21 +103,9 @@ impl Prediction {
                 self.lacks(format!("the weights of {id} do not fit task {task:?}; its files are from different runs"))
             );
         }
-        let is_same = |other: &Path| {
-            self.out.canonicalize().is_ok_and(|out| other.canonicalize().is_ok_and(|other| out == other))
-        };
-        if is_same(&self.activations) || crate::output::RESULT_FILES.iter().any(|name| is_same(&self.folder.join(name)))
-        {
-            return Err(self.lacks(format!(
-                "{} is an input of this command and would be replaced; choose another --out",
-                self.out.display()
-            )));
-        }
-
-        let SavedData { layers, reading } = report::read_manifest::<Manifest>(&self.folder)?.study.data;
-        let reading = self.reading.clone().or(Reading { ids: None, ..reading });
-        check_flags(&reading)?;
-        let entry = read_like(&self.activations, &reading, &[layer.to_owned()], layers.len() == 1)?.layers.remove(0);
+        refuse_to_replace(&self.out, &self.activations, "row,predicted")?;
+        let found = SavedData::read(&self.folder)?.0.open(&self.activations, &self.reading, &[layer.to_owned()])?;
+        let entry = &found.layers[0];
         let (width, expected) = (entry.shape[1], probe.layers[0].weight.shape()[1]);
         if width != expected {
             let there = self.activations.display();
@@ -130,11 +145,12 @@ impl Prediction {
             }
             sheet.flush()
         })?;
-        Ok(format!(
+        let line = format!(
             "Wrote {} rows of task {task:?} to {}, from probe {name:?} ({id}) on {layer:?}",
             rows.len(),
             self.out.display()
-        ))
+        );
+        Ok((line, found.notices.clone()))
     }
 
     fn lacks(&self, cause: String) -> Error {

@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
+use crate::algebra::{columns_of, matrix_of, parallel_product};
 use crate::{Source, TrainError};
 
 /// Rows that are read at a time. Their products are summed in `f32` before they join an `f64` total.
@@ -167,14 +168,6 @@ fn operator_of(columns: MatRef<f64>) -> Operator {
     Operator::new(&Rows::Dense(matrix_of(columns)))
 }
 
-fn matrix_of(columns: MatRef<f64>) -> Matrix {
-    Matrix::from_fn(columns.ncols(), columns.nrows(), |column, row| columns[(row, column)] as f32)
-}
-
-fn columns_of(rows: &Matrix) -> Mat<f64> {
-    Mat::from_fn(rows.shape()[1], rows.shape()[0], |column, row| rows.row(row)[column].into())
-}
-
 /// Any complete rotation is exact, so `f32` products in `gram` cost no accuracy.
 fn eigenvectors(gram: &Mat<f64>) -> Result<Operator, TrainError> {
     Ok(operator_of(gram.self_adjoint_eigen(Side::Upper).map_err(|_| TrainError::Basis)?.U()))
@@ -236,14 +229,6 @@ fn with_head(mut rows: Matrix, turn: impl Fn(&Matrix) -> Matrix) -> Matrix {
     let head = turn(&head_of(&rows));
     rows.rows_mut().zip(head.rows()).for_each(|(row, head)| row[..SKETCHED_AXES].copy_from_slice(head));
     rows
-}
-
-/// Multiplies in blocks of a fixed size, so that the bits do not depend on the thread count.
-fn parallel_product(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
-    const BLOCK: usize = 128;
-    let starts = (0..right.ncols()).into_par_iter().step_by(BLOCK);
-    let blocks: Vec<_> = starts.map(|start| left * right.subcols(start, BLOCK.min(right.ncols() - start))).collect();
-    Mat::from_fn(left.nrows(), right.ncols(), |row, column| blocks[column / BLOCK][(row, column % BLOCK)])
 }
 
 #[cfg(test)]

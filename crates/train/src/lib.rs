@@ -1,5 +1,6 @@
 //! Batched solvers: label sets in; a fit and the reason it stopped, for each probe, out.
 
+pub mod algebra;
 mod axes;
 mod basis;
 mod census;

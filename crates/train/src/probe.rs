@@ -65,7 +65,8 @@ impl Dense {
 }
 
 impl Probe {
-    pub(crate) fn linear(layer: Dense) -> Self {
+    /// The linear probe that is `layer`.
+    pub fn linear(layer: Dense) -> Self {
         Self { architecture: Architecture::Linear, layers: vec![layer.into()] }
     }
 

@@ -6,6 +6,7 @@ use kernels::{Matrix, Packed, Rows, product};
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
+use crate::algebra::normal;
 use crate::{Dense, Source, TrainError};
 
 /// Another source's features, after one layer.
@@ -26,6 +27,11 @@ impl<S: Source> Projection<S> {
     /// The coordinates in a random subspace, each of unit variance on average.
     pub fn subspace(source: S, dimensions: usize, random: &mut impl Rng) -> Self {
         let layer = Dense { weight: random_weights(&source, dimensions, random), bias: vec![0.0; dimensions] };
+        Self::linear(source, layer)
+    }
+
+    /// The outputs of `layer`, which should each have about unit variance.
+    pub fn linear(source: S, layer: Dense) -> Self {
         Self { source, layer: layer.into(), floor: f32::NEG_INFINITY }
     }
 }
@@ -33,12 +39,6 @@ impl<S: Source> Projection<S> {
 fn random_weights(source: &dyn Source, units: usize, random: &mut impl Rng) -> Matrix {
     let scale = source.total_variance().max(1e-30).sqrt().recip();
     Matrix::from_fn(units, source.width(), |_, _| (scale * normal(random)) as f32)
-}
-
-/// By the Box–Muller transform.
-fn normal(random: &mut impl Rng) -> f64 {
-    let (radius, turn): (f64, f64) = (1.0 - random.random::<f64>(), random.random());
-    (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
 }
 
 impl<S: Source> Source for Projection<S> {

@@ -65,6 +65,7 @@ fn open_questions(all: &[Tensor], reading: &Reading) -> Vec<String> {
         lines.extend(choices.iter().map(|axes| format!("# {}", key("axes", axes))));
         lines.push("# pool = \"last\"  # with tokens: first, last, mean, max, or none for a row per token".into());
     }
+    let ids = all.iter().find(|tensor| tensor.looks_like_ids());
     let has_tokens = !lines.is_empty() || reading.pool.is_some();
     let mask = all.iter().find(|tensor| has_tokens && reading.mask.is_none() && tensor.looks_like_mask());
     lines.extend(mask.map(|mask| format!("# {}", key("mask", &mask.name))));
@@ -72,5 +73,6 @@ fn open_questions(all: &[Tensor], reading: &Reading) -> Vec<String> {
         first_with(Role::NeedsBits)
             .map(|_| "# bits = \"bf16\"  # or \"f16\": the floats that the 16-bit integers hold".into()),
     );
+    lines.extend(ids.map(|ids| format!("# {}  # to join on this column of the labels", key("id", &ids.name))));
     lines
 }

@@ -80,7 +80,7 @@ impl Region {
         Arc::new(Self { file: file.clone(), range, deflated, inflated: OnceLock::new() })
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.deflated.map_or(self.range.len(), |(len, _)| len)
     }
 

@@ -52,7 +52,8 @@ pub fn is_array_file(path: &Path) -> bool {
 }
 
 fn is_pattern(path: &Path) -> bool {
-    PLACEHOLDERS.iter().any(|placeholder| path.to_string_lossy().contains(placeholder)) && !path.exists()
+    // A shell's star matches nothing here, and the message for that says what does.
+    PLACEHOLDERS.iter().chain(&["*"]).any(|placeholder| path.to_string_lossy().contains(placeholder)) && !path.exists()
 }
 
 /// An array that the file gives no name has an empty one.

@@ -101,7 +101,9 @@ impl<'a> Layer<'a> {
         };
         let checked: Vec<_> = (0..self.shape[0]).into_par_iter().step_by(BLOCK_ROWS).map(check).collect();
         let mut values = vec![0.0; self.width()];
-        for &row in self.rows.unwrap_or_default().iter().filter(|&row| !checked[row / BLOCK_ROWS].0) {
+        let rows =
+            (0..self.rows.map_or(self.shape[0], <[usize]>::len)).map(|row| self.rows.map_or(row, |rows| rows[row]));
+        for row in rows.filter(|row| !checked[row / BLOCK_ROWS].0) {
             self.read_stored(row, &mut values);
             if let Some(feature) = values.iter().position(|value| !value.is_finite()) {
                 return Err(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::archive::Members;
-use super::array::{Array, Element, Region, row_major_strides};
+use super::array::{Array, Element, Region, count, row_major_strides};
 use crate::{Fault, limits};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -36,7 +36,10 @@ pub(super) fn array(region: Arc<Region>, whole: &[u8]) -> Result<Array, Fault> {
     let reversed = |values: &[usize]| values.iter().rev().copied().collect::<Vec<_>>();
     let strides = if is_fortran { reversed(&row_major_strides(&reversed(&shape))) } else { row_major_strides(&shape) };
     let array = Array::new(element, (shape, strides), (region, first + len))?;
-    Ok(Array { is_big_endian: descriptor.starts_with('>'), ..array })
+    match array.region.len().saturating_sub(first + len + count(&array.shape) * array.element.size()) {
+        0 => Ok(Array { is_big_endian: descriptor.starts_with('>'), ..array }),
+        trailing => Err(Fault::TrailingBytes(trailing)),
+    }
 }
 
 /// A structured type's descriptor comes back empty.

@@ -46,6 +46,11 @@ impl Tensor {
         self.last_word().starts_with("mask") && self.shape().len() == 2
     }
 
+    /// Whether its name and its shape are those of an id for each row.
+    pub fn looks_like_ids(&self) -> bool {
+        ["id", "ids"].contains(&&*self.last_word()) && self.shape().len() == 1
+    }
+
     /// Under `reading`.
     pub fn role(&self, reading: &Reading) -> Role {
         let (element, axes) = (&self.shards[0].element, self.shape().len());

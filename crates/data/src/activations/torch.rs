@@ -79,8 +79,20 @@ impl Pickle {
         match &self.values[id] {
             Value::Integer(value) => Some(value.to_string()),
             Value::Text(text) if text.len() <= limits::NAME_BYTES.most => Some(text.clone()),
-            _ => None,
+            _ => self.numpy_integer(id).map(|value| value.to_string()),
         }
+    }
+
+    /// What a loop over `np.arange` leaves as a key: `scalar(dtype("i8"), encode(bytes, "latin1"))`.
+    fn numpy_integer(&self, id: Id) -> Option<u64> {
+        let arguments = |id: Id, maker: &str| match self.values[id] {
+            Value::Call { callee, arguments } if self.text(callee)?.ends_with(maker) => self.items(arguments),
+            _ => None,
+        };
+        let &[dtype, bytes] = arguments(id, "multiarray.scalar")? else { return None };
+        self.text(*arguments(dtype, "numpy.dtype")?.first()?).filter(|code| code.starts_with(['i', 'u']))?;
+        let bytes = self.text(*arguments(bytes, "_codecs.encode")?.first()?).filter(|bytes| bytes.len() <= 16)?;
+        Some(bytes.chars().rev().fold(0, |value, byte| value << 8 | u64::from(byte)))
     }
 }
 

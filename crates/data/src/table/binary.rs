@@ -50,7 +50,7 @@ pub(super) fn parquet(path: &Path) -> Result<Table, Fault> {
 }
 
 fn read_parquet(path: &Path, file: File) -> Result<Table, Fault> {
-    let reader = SerializedFileReader::new(file).map_err(Fault::damaged)?;
+    let reader = SerializedFileReader::new(file).map_err(unreadable)?;
     let (schema, groups) = (reader.metadata().file_metadata().schema(), reader.metadata().row_groups());
     let is_plain =
         |field: &&Arc<Type>| field.is_primitive() && field.get_basic_info().repetition() != Repetition::REPEATED;
@@ -69,9 +69,9 @@ fn read_parquet(path: &Path, file: File) -> Result<Table, Fault> {
     let others: Vec<Arc<Type>> = plain.iter().copied().filter(|field| !is_float(field)).cloned().collect();
     let mut texts: Vec<Text> = others.iter().map(|_| Text::default()).collect();
     if !others.is_empty() {
-        let projection = Type::group_type_builder(schema.name()).with_fields(others).build().map_err(Fault::damaged)?;
-        for row in reader.get_row_iter(Some(projection)).map_err(Fault::damaged)?.take(rows) {
-            let fields = row.map_err(Fault::damaged)?.into_columns();
+        let projection = Type::group_type_builder(schema.name()).with_fields(others).build().map_err(unreadable)?;
+        for row in reader.get_row_iter(Some(projection)).map_err(unreadable)?.take(rows) {
+            let fields = row.map_err(unreadable)?.into_columns();
             texts.iter_mut().zip(fields).for_each(|(text, (_, field))| text.push(&cell(field)));
         }
     }
@@ -86,10 +86,10 @@ fn read_parquet(path: &Path, file: File) -> Result<Table, Fault> {
         })
         .collect();
     for (index, described) in groups.iter().enumerate() {
-        let (group, rows) = (reader.get_row_group(index).map_err(Fault::damaged)?, described.num_rows() as usize);
+        let (group, rows) = (reader.get_row_group(index).map_err(unreadable)?, described.num_rows() as usize);
         for (column, leaf) in columns.iter_mut().zip(plain_leaves.clone()) {
             let Cells::Floats(floats) = column else { continue };
-            match group.get_column_reader(leaf).map_err(Fault::damaged)? {
+            match group.get_column_reader(leaf).map_err(unreadable)? {
                 ColumnReader::FloatColumnReader(reader) => append(reader, rows, &mut floats.values)?,
                 ColumnReader::DoubleColumnReader(reader) => append(reader, rows, &mut floats.values)?,
                 _ => return Err(Fault::damaged("a column is not of the type in its schema")),
@@ -106,12 +106,16 @@ fn append<T: DataType<T: Into<f64>>>(
     out: &mut Vec<f64>,
 ) -> Result<(), Fault> {
     let (mut levels, mut values) = (Vec::new(), Vec::new());
-    let (found, ..) = reader.read_records(rows, Some(&mut levels), None, &mut values).map_err(Fault::damaged)?;
+    let (found, ..) = reader.read_records(rows, Some(&mut levels), None, &mut values).map_err(unreadable)?;
     // A column that cannot have nulls has no levels.
     levels.resize(found, 1);
     let mut values = values.into_iter().map(Into::into);
     out.extend(levels.iter().map(|&level| if level > 0 { values.next() } else { None }.unwrap_or(f64::NAN)));
     Ok(())
+}
+
+fn unreadable(cause: parquet::errors::ParquetError) -> Fault {
+    Fault::NotParquet(cause.to_string())
 }
 
 fn cell(field: Field) -> String {

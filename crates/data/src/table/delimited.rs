@@ -23,7 +23,9 @@ struct Layout {
 
 /// `label` is the column that a task wants, which tells whether a lone column has a header.
 pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
-    let Some(layout) = Layout::detect(text) else { return lone_column(path, text, label) };
+    let Some(layout) = Layout::detect(text).filter(|layout| !layout.is_lone_column(text, label)) else {
+        return lone_column(path, text, label);
+    };
     let layout = layout.with_quoting_settled(text)?;
     let mut records = layout.records(text);
     let (mut titles, mut header) = (Vec::new(), None);
@@ -34,8 +36,19 @@ pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Tabl
         }
         titles.push(line.to_string());
     }
-    let header = header.ok_or(Fault::EmptyTable)?;
-    let mut table = Table::with_header(path, header.iter().map(String::from).collect())?;
+    let (mut header, mut records): (Vec<String>, _) =
+        (header.ok_or(Fault::EmptyTable)?.iter().map(String::from).collect(), records.peekable());
+    // NumPy writes its header as a comment, and R gives its column of row names no name.
+    header[0] = header[0].trim_start_matches("# ").into();
+    let first_line = records.peek().map_or(0, |(line, _)| *line);
+    let has_row_names = header.len() + 1 == layout.width && layout.has_row_names(text, first_line);
+    header.splice(..0, has_row_names.then(String::new));
+    let mut table = Table::with_header(path, header.clone())?;
+    table.has_semicolons = layout.separator == b';';
+    table.notices.extend(
+        has_row_names
+            .then(|| format!("{}: the first column has no header, and was taken for row names", path.display())),
+    );
     if !titles.is_empty() {
         titles.truncate(5);
         table.notices.push(format!(
@@ -75,14 +88,16 @@ fn lone_column(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fa
     let header = match label {
         // A title may stand above it, but a class that happens to have the column's name recurs.
         Some(label) => {
-            let is_label = |(_, cell): &(u64, String)| cell.trim().to_lowercase() == label.trim().to_lowercase();
+            let is_label = |(_, cell): &(u64, String)| is_name(cell, label);
             filled.clone().take(5).find(is_label).filter(|_| filled.filter(is_label).count() == 1)
         }
         None => (first.trim().parse::<f64>().is_err() && filled.by_ref().skip(1).all(|(_, cell)| cell != first))
             .then_some((first_line, first)),
     };
-    let mut table =
-        Table::with_header(path, vec![header.as_ref().map_or(label.unwrap_or("label"), |(_, name)| name).to_owned()])?;
+    let mut table = Table::with_header(
+        path,
+        vec![label.or(header.as_ref().map(|(_, name)| name.as_str())).unwrap_or("label").to_owned()],
+    )?;
     match header {
         None => table.notices.push(format!("{} was read as one label a line, without a header", path.display())),
         Some((line, _)) if line > first_line => {
@@ -116,6 +131,26 @@ impl Layout {
             is_table.then_some(((agreeing * 1000 / widths.len(), layout.has_quoting, width), Self { width, ..layout }))
         });
         candidates.max_by_key(|(merit, _)| *merit).map(|(_, layout)| layout)
+    }
+
+    /// Whether the text is the `label` column alone, with cells such as `Case=Nom|Number=Sing` or `0,5`.
+    fn is_lone_column(self, text: &str, label: Option<&str>) -> bool {
+        let is_label = |cell: &str| label.is_some_and(|label| is_name(cell, label));
+        let mut records = self.records(text).take(SAMPLE).map(|(_, record)| record);
+        // The label's name could also be the title of a table that has it in its header.
+        records.next().is_some_and(|first| first.len() == 1 && is_label(&first[0]))
+            && records.all(|record| !record.iter().any(is_label))
+    }
+
+    /// Whether the records from `line` on each begin with a different value, and not all end with an empty one.
+    fn has_row_names(self, text: &str, line: u64) -> bool {
+        let (mut names, mut is_last_filled) = (std::collections::HashSet::new(), false);
+        let are_distinct =
+            self.records(text).filter(|(own, record)| *own >= line && !is_blank(record)).all(|(_, record)| {
+                is_last_filled |= record.get(self.width - 1).is_some_and(|cell| !cell.trim().is_empty());
+                names.insert(record[0].to_owned())
+            });
+        are_distinct && is_last_filled
     }
 
     /// Quotes are text if every line is then a whole row, and taking them for quotes breaks rows or joins them.
@@ -163,7 +198,7 @@ impl Layout {
     fn is_preamble(self, record: &StringRecord) -> bool {
         let fills_one_cell = record.iter().skip(1).all(|field| field.trim().is_empty());
         // A record just one field short is more likely a header that lacks a name, which must not be skipped.
-        fills_one_cell || record.len() + 1 < self.width
+        fills_one_cell || record.len() + 1 < self.width || (record[0].starts_with('#') && record.len() != self.width)
     }
 }
 
@@ -188,6 +223,10 @@ fn stray_quote(text: &str, separator: u8) -> Option<usize> {
         }
     }
     None
+}
+
+fn is_name(cell: &str, name: &str) -> bool {
+    super::folded(cell.trim_start_matches("# ")) == super::folded(name)
 }
 
 fn is_blank(record: &StringRecord) -> bool {

@@ -19,13 +19,27 @@ pub(super) fn is_json_lines(path: &Path, text: &str) -> bool {
 
 fn objects(text: &str) -> impl Iterator<Item = Result<(u64, Map<String, Value>), Fault>> {
     lines(text).filter(|(_, line)| !line.trim().is_empty()).map(|(line, text)| {
-        serde_json::from_str(text).map(|object| (line, object)).map_err(|cause| {
-            let message = cause.to_string();
-            let cause =
-                message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(120).collect();
-            Fault::NotJson { line, cause }
-        })
+        serde_json::from_str(text)
+            .or_else(|_| serde_json::from_str(&with_null_for_nan(text)))
+            .map(|object| (line, object))
+            .map_err(|cause| {
+                let message = cause.to_string();
+                let cause =
+                    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(120).collect();
+                Fault::NotJson { line, cause }
+            })
     })
+}
+
+/// Python writes a missing float as a bare `NaN`, which JSON does not have.
+fn with_null_for_nan(line: &str) -> String {
+    let (mut is_in_string, mut rewritten) = (false, String::new());
+    for part in line.split_inclusive('"') {
+        rewritten.push_str(&if is_in_string { part.into() } else { part.replace("NaN", "null") });
+        let backslashes = part.trim_end_matches('"').chars().rev().take_while(|&letter| letter == '\\').count();
+        is_in_string ^= backslashes % 2 == 0;
+    }
+    rewritten
 }
 
 /// `null` and an absent key are empty cells. A list or an object is its JSON text.

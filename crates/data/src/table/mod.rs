@@ -28,6 +28,8 @@ pub struct Table {
     input_rows: Vec<usize>,
     /// The decimal mark of its numbers, if the study says.
     pub decimal: Option<Decimal>,
+    /// Spreadsheets put semicolons between fields where a comma is the decimal mark.
+    pub(crate) has_semicolons: bool,
     /// What was assumed or left out in reading.
     pub notices: Vec<String>,
 }
@@ -70,7 +72,16 @@ impl Table {
         let header: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
         let cells = header.iter().map(|_| Cells::Text(Text::default())).collect();
         let (rows, input_rows, notices) = (Vec::new(), Vec::new(), Vec::new());
-        let table = Self { path: path.to_owned(), header, cells, rows, input_rows, decimal: None, notices };
+        let table = Self {
+            path: path.to_owned(),
+            header,
+            cells,
+            rows,
+            input_rows,
+            decimal: None,
+            has_semicolons: false,
+            notices,
+        };
         if table.header.is_empty() { Err(Fault::EmptyTable) } else { Ok(table) }
     }
 

@@ -127,6 +127,7 @@ fn files_past_a_limit_or_of_another_kind_are_refused_with_the_cause() {
         (npy("<f4", false, &[1 << 40, 1 << 40], []), "values in a tensor"),
         (npy("<f4", false, &[1; 17], [0; 4]), "axes in a tensor"),
         (npy("<f4", false, &[3, 2], [0; 23]), "cut short"),
+        (npy("<f4", false, &[3, 2], [0; 48]), "24 bytes after its array"),
         (legacy(&[b"]".as_slice(), &[0x85; 17], b"."].concat()), "levels of nested"),
         (legacy(&doubling), "entries of lists and dicts"),
         (b"\x80\x04cos\nsystem\n.".to_vec(), "never run"),

@@ -25,7 +25,9 @@ fn typed_files_give_the_cells_of_their_csv() {
     let lines =
         read("t.jsonl", "{\"y\": 1.0, \"w\": null}\r\n\n{\"y\": true, \"w\": \"null\"}\n{\"w\": [1]}", 3).unwrap();
     assert_eq!([cells(&lines, "y"), cells(&lines, "w")], [["1.0", "true", ""], ["", "null", "[1]"]]);
-    assert_refused(read("t.jsonl", "{\"y\": 1}\n{\"y\": NaN}", 2), &["line 2 is not a JSON object"]);
+    assert_refused(read("t.jsonl", "{\"y\": 1}\n{\"y\": yes}", 2), &["line 2 is not a JSON object"]);
+    let python = read("t.jsonl", r#"{"w": "a \" NaN", "y": NaN, "z": "NaN"}"#, 1).unwrap();
+    assert_eq!(["w", "y", "z"].map(|column| cells(&python, column).concat()), ["a \" NaN", "", "NaN"]);
 }
 
 #[test]
@@ -41,6 +43,22 @@ fn one_label_a_line_needs_no_header_and_keeps_its_marks() {
     );
     // A table that is a row short must not pass for a list whose first label is its header.
     assert_refused(read("t.txt", "y\na\nb\n", 3), &["has 2 rows"]);
+}
+
+#[test]
+fn headers_as_r_and_numpy_write_them_and_lone_columns_with_separators_keep_their_cells() {
+    for (text, expected) in [
+        ("y\tw\n1\ta\tu\n2\tb\tv\n3\ta\tv\n", "a b a"),
+        ("y,w\na,u,\nb,v,\nc,v,\n", "a b c"),
+        ("# made by x, on y\n# y,w,n\na,u,1\nb,v,2\na,v,3\n", "a b a"),
+        ("# y\na\nb\na\n", "a b a"),
+        ("y\nA=1|B=2\nA=2|B=2\n_\n", "A=1|B=2 A=2|B=2 _"),
+        ("y\n0,5\n1,5\n2,5\n", "0,5 1,5 2,5"),
+        ("y\nw,y\nu,a\nv,b\nv,a\n", "a b a"),
+    ] {
+        assert_eq!(cells(&read("t.csv", text, 3).unwrap(), "y").join(" "), expected, "{text:?}");
+    }
+    assert_refused(read("t.csv", "y,w\na,u,1\nb,v,2\na,v,3\n", 3), &["line 2 has 3 fields"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Which folders may be written to, by whom, and what is replaced in them.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use data::listed;
@@ -19,7 +19,7 @@ pub(super) const WEIGHTS: &str = "weights.safetensors";
 pub(super) const REPORT: &str = "report.html";
 
 /// In the order of removal: first the files that make a folder look finished.
-pub(crate) const RESULT_FILES: [&str; 13] = [
+const RESULT_FILES: [&str; 19] = [
     REPORT,
     "summary.csv",
     "probes.csv",
@@ -31,6 +31,12 @@ pub(crate) const RESULT_FILES: [&str; 13] = [
     "mdl.csv",
     "assignments.csv",
     "predictions.csv",
+    "angles.csv",
+    "stability.csv",
+    "view.csv",
+    "erasure.csv",
+    super::geometry::DIRECTIONS,
+    super::ERASERS,
     WEIGHTS,
     MANIFEST,
 ];
@@ -107,6 +113,18 @@ fn lock(folder: &Path) -> Result<File, Refusal> {
     if let Err(TryLockError::WouldBlock) = file.try_lock() { Err(Refusal::Busy) } else { Ok(file) }
 }
 
+/// Whether `signature` stands near the start of `file`.
+pub(crate) fn begins_with(file: &Path, signature: &str) -> bool {
+    let mut start = Vec::new();
+    let is_read = File::open(file).and_then(|file| file.take(400).read_to_end(&mut start)).is_ok();
+    is_read && String::from_utf8_lossy(&start).contains(signature)
+}
+
+/// The manifest does not list the report, which can be made at any time.
+pub(super) fn is_own_report(folder: &Path) -> bool {
+    begins_with(&folder.join(REPORT), "<title>burnprobe report</title>")
+}
+
 fn remove(path: &Path) -> Result<(), Error> {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
@@ -137,9 +155,9 @@ fn outdated(plan: &Plan, identity: &Identity, folder: &Path, overwrite: bool) ->
     let inputs: Vec<_> = plan.settings.clone().paths().flat_map(fs::canonicalize).collect();
     let mut outdated = Vec::new();
     for name in RESULT_FILES.into_iter().filter(|name| names.iter().any(|present| present == name)) {
-        let is_listed =
-            |earlier: &Earlier| [MANIFEST, REPORT].contains(&name) || earlier.files.iter().any(|file| file == name);
-        if !earlier.as_ref().is_some_and(is_listed) {
+        let is_listed = |earlier: &Earlier| name == MANIFEST || earlier.files.iter().any(|file| file == name);
+        let is_own = if name == REPORT { is_own_report(folder) } else { earlier.as_ref().is_some_and(is_listed) };
+        if !is_own {
             return Err(Refusal::ForeignFile(name).of(folder));
         }
         if fs::canonicalize(folder.join(name)).is_ok_and(|path| inputs.contains(&path)) {

@@ -2,6 +2,7 @@
 
 mod fits;
 mod folder;
+mod geometry;
 mod manifest;
 mod rows;
 mod staging;
@@ -11,7 +12,8 @@ mod weights;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-pub(crate) use folder::{Earlier, Folder, RESULT_FILES};
+pub(crate) use self::geometry::ERASERS;
+pub(crate) use folder::{Earlier, Folder, begins_with};
 use folder::{MANIFEST, REPORT, WEIGHTS};
 pub(crate) use manifest::{Provenance, identify};
 use staging::Staged;
@@ -19,6 +21,7 @@ pub(crate) use staging::Staging;
 pub(crate) use stopwatch::{Phase, Stopwatch};
 pub(crate) use weights::{for_raw_activations, read_probe};
 
+use crate::error::Refusal;
 use crate::plan::Plan;
 use crate::settings::Weights;
 use crate::sheet::Sheet;
@@ -58,22 +61,33 @@ fn close(mut sheet: Sheet<Staging>, path: &Path) -> Result<Option<Staged>, Error
     has_rows.then(|| file.finish(outcome)).transpose()
 }
 
+/// Writes a file of tensors.
+type Save = fn(&Path, &Run) -> io::Result<()>;
 /// Fills a table with its rows.
 type Fill = fn(&Run, &mut Sheet<Staging>);
 
 pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Error> {
     let (output, mut files) = (&run.plan.settings.output, Vec::new());
-    if output.weights != Weights::None {
-        files.push(Staged::new(folder.path.join(WEIGHTS), |out| weights::write(out.path(), run))?);
+    let tensors: [(_, bool, Save); 3] = [
+        (WEIGHTS, output.weights != Weights::None, weights::write),
+        (geometry::DIRECTIONS, run.plan.settings.directions.is_some(), geometry::directions),
+        (ERASERS, run.plan.settings.erasure.is_some(), geometry::erasers),
+    ];
+    for (name, _, write) in tensors.into_iter().filter(|&(_, is_wanted, _)| is_wanted) {
+        files.push(Staged::new(folder.path.join(name), |out| write(out.path(), run))?);
     }
     for (name, sheet) in SHEETS.into_iter().zip([sheets.metrics, sheets.comparisons, sheets.reliability]) {
         files.extend(close(sheet, &folder.path.join(name))?);
     }
-    let tables: [(_, bool, Fill); 7] = [
+    let tables: [(_, bool, Fill); 11] = [
         ("probes.csv", true, fits::probes),
         ("capacity.csv", true, fits::capacity),
         ("curves.csv", true, fits::curves),
         ("mdl.csv", true, fits::codes),
+        ("angles.csv", true, geometry::angles),
+        ("stability.csv", true, geometry::stability),
+        ("view.csv", true, geometry::view),
+        ("erasure.csv", true, geometry::erasure),
         ("assignments.csv", output.assignments, |run, sheet| rows::assignments(run.plan, sheet)),
         ("predictions.csv", output.predictions, rows::predictions),
         ("summary.csv", true, |run, sheet| run.results.summary.iter().for_each(|row| sheet.push(&row.0))),
@@ -115,8 +129,14 @@ fn commit(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
 /// Makes `report.html` from the results in `folder`, and returns its path.
 pub fn write_report(folder: &Path) -> Result<PathBuf, Error> {
     let page = report::render(folder)?;
+    refuse_foreign_report(folder)?;
     write_whole(&folder.join(REPORT), |out| out.write_all(page.as_bytes()))?;
     Ok(folder.join(REPORT))
+}
+
+pub(crate) fn refuse_foreign_report(folder: &Path) -> Result<(), Error> {
+    let is_foreign = folder.join(REPORT).exists() && !folder::is_own_report(folder);
+    if is_foreign { Err(Refusal::ForeignFile(REPORT).of(folder)) } else { Ok(()) }
 }
 
 /// Replaces `file` by rename, once all of it is written.

@@ -67,7 +67,15 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
             }
         }
     }
-    let views = tensors.into_iter().map(|(name, shape, bytes)| Ok((name, TensorView::new(Dtype::F32, shape, bytes)?)));
+    save_tensors(path, tensors.into_iter())
+}
+
+/// Each with its name, its shape and the bytes of its `f32` values.
+pub(super) fn save_tensors<'a>(
+    path: &Path,
+    tensors: impl Iterator<Item = (String, Vec<usize>, &'a [u8])>,
+) -> io::Result<()> {
+    let views = tensors.map(|(name, shape, bytes)| Ok((name, TensorView::new(Dtype::F32, shape, bytes)?)));
     views
         .collect::<Result<Vec<_>, _>>()
         .and_then(|views| safetensors::serialize_to_file(views, None, path))
@@ -79,7 +87,8 @@ pub(crate) fn read_probe(folder: &Path, id: &str) -> Result<Probe, Error> {
     let lacks = |cause: String| Refusal::Lacks(cause).of(folder);
     let unsaved = || {
         lacks(format!(
-            "has no weights for {id:?}; a layer's chosen probes are saved, or with weights = \"all\" every fit to a layer"
+            "has no weights for {id:?}; a layer's chosen probes are saved, or with weights = \"all\" every fit to a layer, \
+             but never a baseline's"
         ))
     };
     let file = Activations::open(&Some(folder.join(WEIGHTS)).filter(|path| path.exists()).ok_or_else(unsaved)?)?;

@@ -47,7 +47,7 @@ impl Stored {
     }
 }
 
-/// The layers called `names` in other activations. If the study `has_one_layer`, a lone one there needs no name.
+/// The layers called `names` in other activations. If the study `has_one_layer`, an unnamed array there will do.
 pub(crate) fn read_like(
     path: &Path,
     reading: &Reading,
@@ -55,8 +55,12 @@ pub(crate) fn read_like(
     has_one_layer: bool,
 ) -> Result<Selection, InputError> {
     let file = Activations::open(path)?;
+    let is_named_by_file =
+        |found: &Selection| matches!(&found.layers[..], [lone] if path.file_stem() == Some(lone.name.as_ref()));
     file.layers(reading, Some(names)).or_else(|error| match (&*error.fault, file.layers(reading, None)) {
-        (Fault::UnknownLayer { name, .. }, Ok(mut lone)) if has_one_layer && lone.layers.len() == 1 => {
+        (Fault::UnknownLayer { name, .. }, Ok(mut lone)) if has_one_layer && is_named_by_file(&lone) => {
+            let own = &lone.layers[0].name;
+            lone.notices.push(format!("the lone array {own:?} of {} was taken for layer {name:?}", path.display()));
             lone.layers[0].name.clone_from(name);
             Ok(lone)
         }

@@ -1,5 +1,6 @@
 //! A study's inputs, read and checked: everything that can be refused is refused here, before any fit.
 
+mod covariates;
 mod fold;
 mod input;
 mod source;
@@ -13,6 +14,7 @@ use train::{Grid, Target};
 use crate::settings::{Data, Probe, Settings};
 use crate::store::Key;
 use crate::{Error, Study};
+pub(crate) use covariates::Covariate;
 pub(crate) use fold::{Fold, Purpose, Subset};
 pub(crate) use input::{Content, Input, Origin, Stored, read_like};
 pub(crate) use source::{Opened, Scaled};
@@ -48,6 +50,7 @@ pub(crate) struct Sources {
     pub inputs: Vec<Origin>,
     /// The layers of each of [`Plan::transfers`].
     pub transfers: Vec<Vec<Stored>>,
+    pub covariates: covariates::Covariates,
 }
 
 /// One task under one `[[probe]]`.
@@ -77,14 +80,17 @@ impl<'a> Pairing<'a> {
 impl Plan {
     pub fn new(study: &Study) -> Result<(Self, Sources), Error> {
         let (settings, data) = (&study.settings, &study.settings.data);
-        let selection = Activations::open(&data.activations)?.layers(&data.reading(), data.layers.as_deref())?;
+        let file = Activations::open(&data.activations)?;
+        let selection = file.layers(&data.reading(), data.layers.as_deref())?;
         let (input_rows, table) = (selection.layers[0].shape[0], read_table(settings, data, &selection)?);
         let mut notices = [table.notices.clone(), selection.notices].concat();
+        notices.extend(data.id.is_none().then(|| unused_ids(&file, &table)).flatten());
 
         let drafts = task::read(study, &table, &mut notices)?;
         let groups = read_groups(&table, data.group.as_deref())?;
         let folds = fold::plan(study, &table, &groups, task::lone_classes(&drafts), &mut notices)?;
         let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
+        let covariates = covariates::read(study, &table, &folds[0])?;
         let layers = Stored::verify(selection.layers, table.input_rows())?;
         let (inputs, origins) = input::plan(study, &table, (&layers, selection.ids.as_deref()))?.into_iter().unzip();
 
@@ -101,10 +107,11 @@ impl Plan {
             transfers: Vec::new(),
             notices,
         };
+        let seen_groups = transfer::seen_groups(&plan, &table)?;
         drop(table);
-        let mut sources = Sources { inputs: origins, transfers: Vec::new() };
+        let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates };
         for set in &settings.transfer {
-            let (transfer, layers, notices) = Transfer::new(study, set, &plan, &layers)?;
+            let (transfer, layers, notices) = Transfer::new(study, set, &plan, (&layers, &seen_groups))?;
             plan.transfers.push(transfer);
             plan.notices.extend(notices);
             sources.transfers.push(layers);
@@ -140,6 +147,13 @@ fn read_table(settings: &Settings, data: &Data, selection: &Selection) -> Result
     }
     table.keep_where(data.conditions.iter().map(|(column, cells)| (column.as_str(), &cells.0[..])))?;
     Ok(table)
+}
+
+/// A warning if both sides seem to have ids, since a table in another order would get the wrong labels unnoticed.
+fn unused_ids(file: &Activations, table: &Table) -> Option<String> {
+    let name =
+        &file.tensors().iter().find(|tensor| tensor.looks_like_ids() && table.column(&tensor.name).is_ok())?.name;
+    Some(format!("rows are matched by their order, though both files have {name:?}; to join on it, set id = {name:?}"))
 }
 
 fn read_groups(table: &Table, column: Option<&str>) -> Result<Categories, InputError> {

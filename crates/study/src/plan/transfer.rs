@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use analysis::Space;
-use data::{Categories, Classes, InputError, Label, Numbers, Part, Scaling, Table, listed, suggestion};
+use data::{Categories, Classes, InputError, Label, Numbers, Part, Scaling, Table, canonical, listed, suggestion};
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Plan, Scaled, Stored, Task, read_groups, read_like, read_table};
@@ -24,12 +24,12 @@ pub(crate) struct Transfer {
 }
 
 impl Transfer {
-    /// With its layers, and what was left out in reading it. `own` are the study's layers.
+    /// With its layers, and what was left out in reading it. `own` are the study's layers, beside its [`seen_groups`].
     pub(super) fn new(
         study: &Study,
         settings: &settings::Transfer,
         plan: &Plan,
-        own: &[Stored],
+        (own, seen_groups): (&[Stored], &HashSet<String>),
     ) -> Result<(Self, Vec<Stored>, Vec<String>), Error> {
         let (data, name) = (&plan.settings.data, &settings.name);
         let refuse = |cause: String| study.error(format!("transfer {name:?}"), cause);
@@ -71,12 +71,21 @@ impl Transfer {
                 .retain(&Part::read(table.column(column)?)?.iter().map(|&part| part == Part::Test).collect::<Vec<_>>());
         }
         let layers = Stored::verify(selection.layers, table.input_rows())?;
-        if layers.iter().all(|layer| own.iter().any(|own| own.digest == layer.digest)) {
-            let left_out = leave_out_seen(&mut table, plan);
-            notices.extend((left_out > 0).then(|| {
-                format!("transfer {name:?}: rows that the probes were fitted or chosen on were left out: {left_out}")
-            }));
-        }
+        notices.extend(selection.notices.into_iter().filter(|_| *activations != data.activations));
+        let column = data.group.as_ref().filter(|&group| settings.group.as_ref().is_none_or(|own| own == group));
+        let in_seen_group: Vec<bool> = match column.and_then(|group| table.column(group).ok()) {
+            Some(column) => column.cells().map(|cell| seen_groups.contains(&canonical(cell))).collect(),
+            None => vec![false; table.row_count()],
+        };
+        // In another file, a group of the same name may well be another group.
+        let (count, consequence) = if layers.iter().all(|layer| own.iter().any(|own| own.digest == layer.digest)) {
+            (leave_out_seen(&mut table, plan, &in_seen_group), "were left out")
+        } else {
+            (in_seen_group.iter().filter(|&&is_seen| is_seen).count(), "may flatter its scores")
+        };
+        notices.extend((count > 0).then(|| {
+            format!("transfer {name:?}: rows of groups that the probes were fitted or chosen on {consequence}: {count}")
+        }));
         if table.row_count() == 0 {
             return Err(refuse("has no held-out rows; name other `activations`, or other rows with `where`".into()));
         }
@@ -85,7 +94,7 @@ impl Transfer {
             &table,
             settings.group.as_deref().or(data.group.as_deref().filter(|group| table.column(group).is_ok())),
         )?;
-        if data.group.is_some() && settings.group.is_none() && groups.count == table.row_count() {
+        if settings.group.is_none() && data.group.as_ref().is_some_and(|group| table.column(group).is_err()) {
             notices.push(format!(
                 "transfer {name:?} has no groups, so its intervals take rows to be independent; name its `group`"
             ));
@@ -143,11 +152,30 @@ impl Transfer {
     }
 }
 
-/// For a table of the study's own activations: drops the rows that any fold trains or validates on, and counts them.
-fn leave_out_seen(table: &mut Table, plan: &Plan) -> usize {
-    let seen = plan.folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.val));
-    let seen: HashSet<usize> = seen.map(|&row| plan.rows[row]).collect();
-    let is_kept: Vec<bool> = table.input_rows().iter().map(|row| !seen.contains(row)).collect();
+fn seen_rows(plan: &Plan) -> HashSet<usize> {
+    plan.folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.val)).copied().collect()
+}
+
+/// The names of the groups that any fold trains or validates on, if a transfer set will ask. `table` is the study's.
+pub(super) fn seen_groups(plan: &Plan, table: &Table) -> Result<HashSet<String>, InputError> {
+    let Some(group) = plan.settings.data.group.as_ref().filter(|_| !plan.settings.transfer.is_empty()) else {
+        return Ok(HashSet::new());
+    };
+    let seen = seen_rows(plan);
+    Ok(table
+        .column(group)?
+        .cells()
+        .enumerate()
+        .filter(|(row, _)| seen.contains(row))
+        .map(|(_, cell)| canonical(cell))
+        .collect())
+}
+
+/// For a table of the study's own activations: drops the rows that were seen or whose group was, and counts them.
+fn leave_out_seen(table: &mut Table, plan: &Plan, in_seen_group: &[bool]) -> usize {
+    let seen: HashSet<usize> = seen_rows(plan).into_iter().map(|row| plan.rows[row]).collect();
+    let is_kept: Vec<bool> =
+        table.input_rows().iter().zip(in_seen_group).map(|(row, is_seen)| !is_seen && !seen.contains(row)).collect();
     table.retain(&is_kept);
     is_kept.len() - table.row_count()
 }

@@ -11,6 +11,7 @@ use data::{Reading, Shares, read_text, suggestion};
 
 use super::syntax::syntax_error;
 use super::{Baseline, Conditions, Data, List, Probe, Settings, SplitSource, TargetKind, Task, TestMode};
+use crate::error::FLAGS;
 use crate::{Error, StudyError};
 
 /// Bounds well above real use, so that a slip of the keyboard is refused before it fills the memory.
@@ -18,8 +19,6 @@ const MAX_CONTROLS: u64 = 100_000;
 const MAX_RESAMPLES: u64 = 100_000;
 const MAX_LIST: usize = 1000;
 const MAX_DIMENSIONS: usize = 16_384;
-
-const FLAGS: &str = "the command line";
 
 /// A key, and what is wrong with it.
 pub(super) type Wrong = (String, String);
@@ -70,6 +69,8 @@ impl Columns {
             output: Default::default(),
             curves: None,
             mdl: None,
+            directions: None,
+            erasure: None,
             baseline: Vec::new(),
             transfer: Vec::new(),
         };
@@ -110,7 +111,7 @@ impl Study {
         let checked = require(is_unicode, "data", "paths must be valid Unicode")
             .and_then(|()| settings.probe.iter_mut().try_for_each(Probe::complete))
             .and_then(|()| {
-                [check_data, check_tasks, check_statistics, check_effort, check_comparisons]
+                [check_data, check_tasks, check_statistics, check_effort, check_geometry, check_comparisons]
                     .iter()
                     .try_for_each(|check| check(settings))
             });
@@ -123,9 +124,7 @@ impl Study {
 
 /// Checks the reading keys of a command that has no study.
 pub fn check_flags(reading: &Reading) -> Result<(), Error> {
-    let error =
-        |(key, cause): (_, &str)| StudyError { origin: FLAGS.into(), place: format!("--{key}"), cause: cause.into() };
-    Ok(reading.check().map_err(error)?)
+    Ok(reading.check().map_err(|(key, cause)| StudyError::of_flag(key, cause))?)
 }
 
 fn check_reading(section: &str, reading: &Reading) -> Result<(), Wrong> {
@@ -216,6 +215,24 @@ fn check_effort(settings: &Settings) -> Result<(), Wrong> {
         each_in("mdl.fractions", &mdl.fractions, 1e-9..=1.0)?;
         let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
         require(has_classes, "mdl", "code length is defined for classes, and every task has values")?;
+    }
+    Ok(())
+}
+
+fn check_geometry(settings: &Settings) -> Result<(), Wrong> {
+    let methods = |key: &str, names: Vec<&str>| {
+        require(!names.is_empty(), key, "is empty; leave it out to take every method")?;
+        no_repeats(key, &names.into_iter().map(String::from).collect::<Vec<_>>())
+    };
+    if let Some(own) = &settings.directions {
+        methods("directions.methods", own.methods.iter().map(|method| method.name()).collect())?;
+        no_repeats("directions.by", &own.by).and(no_repeats("directions.confounds", &own.confounds))?;
+        each_in("directions.resamples", &[own.resamples], 0..=MAX_LIST as u64)?;
+    }
+    if let Some(own) = &settings.erasure {
+        methods("erasure.methods", own.methods.iter().map(|method| method.name()).collect())?;
+        no_repeats("erasure.keep", &own.keep).and(no_repeats("erasure.confounds", &own.confounds))?;
+        each_in("erasure.repeats", &[own.repeats], 1..=MAX_LIST as u64)?;
     }
     Ok(())
 }

@@ -2,12 +2,14 @@
 
 mod check;
 mod forms;
+mod geometry;
 mod probe;
 mod syntax;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub(crate) use self::geometry::{Directions, Erasure};
 pub use check::{Columns, Study, check_flags};
 use data::{Axis, Bits, Decimal, Pool, Reading};
 pub(crate) use forms::{Cells, List, SplitSource};
@@ -31,6 +33,11 @@ pub(crate) struct Settings {
     pub output: Output,
     pub curves: Option<Curves>,
     pub mdl: Option<Mdl>,
+    // Left out when absent, so that the fingerprint of a study without them is the same in every release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directions: Option<Directions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erasure: Option<Erasure>,
     #[serde(default)]
     pub baseline: Vec<Baseline>,
     #[serde(default)]
@@ -41,6 +48,10 @@ impl Settings {
     /// The metric that validation chooses by, unless that is the loss.
     pub fn criterion(&self) -> Option<analysis::Metric> {
         analysis::Metric::all().find(|metric| metric.name() == self.evaluate.select)
+    }
+
+    pub fn has_geometry(&self) -> bool {
+        self.directions.is_some() || self.erasure.is_some()
     }
 
     /// Every input file that the study names.

@@ -109,14 +109,14 @@ pub(super) fn test(scorer: &Scorer, fits: &Fits, blocks: &mut [Block], shelf: &m
 /// Adds one set's predictions to every block: none if the set has no `source` for this layer, or lacks the task.
 pub(super) fn transfer(
     scorer: &Scorer,
-    (set, source): (&Transfer, Option<Scaled>),
+    (set, source): (&Transfer, &Option<Scaled>),
     fits: &Fits,
     blocks: &mut [Block],
     shelf: &mut Shelf,
 ) -> Result<(), Error> {
     let plan = scorer.plan;
     let mut found = vec![Vec::new(); blocks.len()];
-    if let Some(source) = &source {
+    if let Some(source) = source {
         let (mut places, mut candidates) = (Vec::new(), Vec::new());
         for (block, (pairing, fits)) in plan.pairings().zip(fits).enumerate() {
             if let Some((labels, space)) = &set.labels[block / plan.grids.len()] {

@@ -1,6 +1,7 @@
 //! The work on one input and fold: fit the whole grid, choose on validation rows, and score the choices.
 
 mod effort;
+mod geometry;
 mod held_out;
 mod outcome;
 mod scoring;
@@ -10,6 +11,8 @@ use kernels::{Device, Status};
 use serde::{Deserialize, Serialize};
 use train::{Design, Fit, Job, Source, Target, Workspace};
 
+pub(crate) use self::geometry::Geometry;
+use self::geometry::Surveyor;
 use crate::Error;
 use crate::output::{Phase, for_raw_activations};
 use crate::plan::{Input, Opened, Pairing, Plan};
@@ -33,6 +36,9 @@ pub(crate) struct Unit {
     pub blocks: Vec<Block>,
     /// Of every fit, those on subsets included.
     pub statuses: Vec<Status>,
+    /// One for each task, or none.
+    #[serde(default)]
+    pub geometry: Vec<Geometry>,
     #[serde(skip)]
     pub shelf: Shelf,
 }
@@ -109,11 +115,25 @@ impl<'a> Batch<'a> {
             if plan.settings.evaluate.test != TestMode::None {
                 held_out::test(&scorer, &fits, &mut blocks, &mut shelf)?;
             }
+            let mut geometry = Vec::new();
             if let Some(own) = &self.opened[place].scaling {
+                let mut transferred = Vec::new();
                 for (set, layers) in plan.transfers.iter().zip(&sources.transfers) {
                     let stored = layers.iter().find(|stored| stored.entry.name == scorer.name);
                     let source = stored.map(|stored| set.open(stored, own)).transpose()?;
-                    held_out::transfer(&scorer, (set, source), &fits, &mut blocks, &mut shelf)?;
+                    held_out::transfer(&scorer, (set, &source), &fits, &mut blocks, &mut shelf)?;
+                    transferred.push(source);
+                }
+                if self.fold == 0 {
+                    let surveyor = Surveyor {
+                        scorer,
+                        sources,
+                        scaling: own,
+                        transferred: &transferred,
+                        fits: &fits,
+                        blocks: &blocks,
+                    };
+                    geometry = surveyor.survey(&mut shelf)?;
                 }
                 keep_weights(plan, own, &fits, &mut blocks, &mut shelf);
                 scaling = Some(
@@ -127,6 +147,7 @@ impl<'a> Batch<'a> {
                 scaling,
                 blocks,
                 statuses: statuses(&fits).collect(),
+                geometry,
                 shelf,
             })
         };

@@ -1,0 +1,211 @@
+//! Removing a property from a layer by an affine map.
+
+use analysis::Space;
+use faer::Mat;
+use kernels::{Matrix, Operator, Rows};
+use rand::{Rng, RngExt};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use train::algebra::matrix_of;
+use train::{Source, Streams, TrainError};
+
+use crate::algebra::{scale_rows, side_by_side, span};
+use crate::latent::headline;
+use crate::method::undefined;
+use crate::moments::Moments;
+use crate::{Audit, Finder, Finding, Frame, Latent, Method, MethodError, Subspace};
+
+const MAX_INLP_ROUNDS: usize = 100;
+
+/// A way to erase a property. As a [`Method`] it gives the directions along which activations are changed, and the
+/// measures of its audit as metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Erasure {
+    /// The least change that leaves no covariance with the labels (Belrose et al. 2023).
+    Leace,
+    /// Projection off one linear probe after another (Ravfogel et al. 2020).
+    Inlp,
+    /// Projection off the linear probe's own subspace.
+    Probe,
+}
+
+/// For standardised features: `z − write · readᵀ · (z − centre)`.
+pub struct Eraser {
+    centre: Vec<f64>,
+    read: Mat<f64>,
+    write: Mat<f64>,
+    /// If it fell short of what its method promises.
+    pub(crate) note: &'static str,
+}
+
+impl Erasure {
+    /// Its name in a study.
+    pub fn name(self) -> &'static str {
+        ["leace", "inlp", "probe"][self as usize]
+    }
+
+    pub(crate) fn eraser(self, latent: &Latent) -> Result<Eraser, MethodError> {
+        match self {
+            Self::Leace => Eraser::least(latent.moments()?, latent.rank()),
+            Self::Inlp => nullspace_projection(latent),
+            Self::Probe => Eraser::orthogonal(latent, &Finder::Probe.find(latent)?),
+        }
+    }
+}
+
+/// Each round projects the original data off the span of all directions so far.
+fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
+    let (Latent { frame, property, .. }, mut removed) = (latent, Finder::Probe.find(latent)?);
+    let val = property.labelled(frame.val);
+    let chance = match *property.space {
+        Space::Classes { count, .. } => {
+            let share = |class| {
+                val.iter().filter(|&&row| property.labels[row] == Some(class)).count() as f64 / val.len() as f64
+            };
+            let majority = (0..count as u32).map(share).fold(0.0, f64::max);
+            majority + (majority * (1.0 - majority) / val.len() as f64).sqrt()
+        }
+        Space::Values(_) => 1.0 / val.len() as f64,
+    };
+    for _ in 0..MAX_INLP_ROUNDS {
+        let eraser = Eraser::orthogonal(latent, &removed)?;
+        let erased = Erased::new(frame, &eraser, None);
+        let next = latent.refitted(Frame { source: &erased, ..*frame })?;
+        let probe = &next.probe()?.1;
+        let score = headline(&frame.predict(next.frame.dataset(&val, *property), &[probe])?[0], *property);
+        // What the new probe reads of the original data is its weights less their part in the removed span.
+        let weights = next.raw_weights(probe);
+        let fresh = span((&weights - &removed.0 * (removed.0.transpose() * &weights)).as_ref(), latent.rank())?;
+        if score <= chance || score.is_nan() || removed.rank() >= latent.width() {
+            return Ok(eraser);
+        }
+        removed = Subspace::spanning(side_by_side(removed.0.as_ref(), fresh.as_ref()).as_ref(), usize::MAX)?;
+    }
+    Ok(Eraser {
+        note: "validation accuracy was still above the majority rate after 100 rounds",
+        ..Eraser::orthogonal(latent, &removed)?
+    })
+}
+
+impl Eraser {
+    /// LEACE, of at most `rank`. It is the same for any scaling of the features.
+    pub(crate) fn least(moments: &Moments, rank: usize) -> Result<Self, MethodError> {
+        let spectrum = moments.spectrum()?;
+        let whitening = spectrum.scaled(-0.5);
+        let whitened = whitening.transpose() * &moments.cross;
+        // Every code at unit length, so that a rare class is not taken for rounding.
+        let lengths: Vec<f64> = whitened.col_iter().map(|code| code.norm_l2().max(1e-12)).collect();
+        let basis = span(scale_rows(whitened.transpose(), |code| lengths[code].recip()).transpose(), rank)?;
+        if basis.ncols() == 0 {
+            return Err(undefined("the layer does not vary with the labels"));
+        }
+        Ok(Self {
+            centre: moments.mean.clone(),
+            read: whitening * &basis,
+            write: spectrum.scaled(0.5) * &basis,
+            note: "",
+        })
+    }
+
+    /// The projection that is orthogonal in raw activation space.
+    fn orthogonal(latent: &Latent, subspace: &Subspace) -> Result<Self, MethodError> {
+        let write = scale_rows(subspace.0.as_ref(), |at| latent.frame.scale[at].recip());
+        Ok(Self { centre: latent.moments()?.mean.clone(), read: latent.as_weights(subspace), write, note: "" })
+    }
+
+    pub(crate) fn random(latent: &Latent, rank: usize, random: &mut impl Rng) -> Result<Self, MethodError> {
+        let vectors = Mat::from_fn(latent.width(), rank, |_, _| train::algebra::normal(random));
+        Self::orthogonal(latent, &Subspace::spanning(vectors.as_ref(), rank)?)
+    }
+
+    /// How many dimensions it removes.
+    pub fn rank(&self) -> usize {
+        self.read.ncols()
+    }
+
+    /// Row-major `mean`, `read` `[width, rank]` and `write` `[rank, width]`, for `h − (h − mean) · read · write`.
+    pub fn for_raw_activations(&self, Frame { mean, scale, .. }: &Frame) -> [Vec<f32>; 3] {
+        let centre = (0..mean.len()).map(|at| (mean[at] + scale[at] * self.centre[at]) as f32).collect();
+        let (read, write) =
+            (scale_rows(self.read.as_ref(), |at| scale[at].recip()), scale_rows(self.write.as_ref(), |at| scale[at]));
+        [centre, matrix_of(read.transpose()).into_values(), matrix_of(write.as_ref()).into_values()]
+    }
+}
+
+/// A layer after an eraser, or after random edits that move each row as far as the eraser would.
+pub(crate) struct Erased<'a> {
+    source: &'a dyn Source,
+    scale: &'a [f64],
+    centre: Vec<f32>,
+    read: Operator,
+    write: Operator,
+    /// With the purpose of its streams, of which each row has one.
+    random_edits: Option<(Streams<'a>, String)>,
+}
+
+impl<'a> Erased<'a> {
+    pub fn new(frame: &Frame<'a>, eraser: &Eraser, random_edit: Option<u64>) -> Self {
+        let [read, write] =
+            [&eraser.read, &eraser.write].map(|columns| Operator::new(&Rows::Dense(matrix_of(columns.as_ref()))));
+        let random_edits = random_edit.map(|repeat| (frame.streams, format!("random edit {repeat}")));
+        Self {
+            source: frame.source,
+            scale: frame.scale,
+            centre: eraser.centre.iter().map(|&at| at as f32).collect(),
+            read,
+            write,
+            random_edits,
+        }
+    }
+}
+
+impl Source for Erased<'_> {
+    fn width(&self) -> usize {
+        self.source.width()
+    }
+
+    fn total_variance(&self) -> f64 {
+        self.source.total_variance()
+    }
+
+    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        let mut values = self.source.read(rows)?.dense()?;
+        let mut centred = values.clone();
+        centred.subtract(&self.centre);
+        let removed: Matrix = self.write.gradients(&self.read.outputs(&centred));
+        values.par_rows_mut().zip(rows).enumerate().for_each(|(place, (values, &row))| {
+            let Some((streams, purpose)) = &self.random_edits else {
+                return values.iter_mut().zip(removed.row(place)).for_each(|(value, removed)| *value -= removed);
+            };
+            let (step, mut random) = (
+                (raw_square(removed.row(place), self.scale) / values.len() as f64).sqrt(),
+                streams(purpose, row as u64),
+            );
+            values
+                .iter_mut()
+                .zip(self.scale)
+                .for_each(|(value, scale)| *value += (if random.random() { step } else { -step } / scale) as f32);
+        });
+        Ok(Rows::Dense(values))
+    }
+}
+
+/// The squared length in raw activation space of a change to standardised features.
+pub(crate) fn raw_square(change: &[f32], scale: &[f64]) -> f64 {
+    change.iter().zip(scale).map(|(&change, scale)| (f64::from(change) * scale).powi(2)).sum()
+}
+
+impl Method for Erasure {
+    fn fit(&self, latent: &Latent) -> Result<Finding, MethodError> {
+        let audited = Audit { latent, keep: Vec::new(), confounds: Vec::new(), repeats: 0 }.run(&[*self])?;
+        let own: Vec<_> = audited.figures.into_iter().filter(|figure| figure.keys[0] == self.name()).collect();
+        let (_, eraser) =
+            audited.erasers.first().ok_or_else(|| undefined(own.first().map_or("", |figure| &figure.note)))?;
+        let written = scale_rows(eraser.write.as_ref(), |at| latent.frame.scale[at]);
+        let mut finding = Finding::new(Subspace::spanning(written.as_ref(), usize::MAX)?.directions());
+        finding.metrics.extend(own.into_iter().filter_map(|figure| Some((figure.measure, figure.value?))));
+        Ok(finding)
+    }
+}

@@ -1,0 +1,161 @@
+//! Ways to find the directions of a property. They answer different questions, so they are shown side by side.
+
+use analysis::Space;
+use faer::Mat;
+use faer::linalg::solvers::Solve;
+use serde::{Deserialize, Serialize};
+use train::algebra::{columns_of, matrix_of};
+use train::{Dense, Probe, Projection};
+
+use crate::algebra::{scale_rows, span};
+use crate::latent::{headline, linear_grid};
+use crate::method::undefined;
+use crate::{Finding, Frame, Latent, Method, MethodError, Subspace};
+
+/// How far LDA's covariance is moved towards a sphere, which keeps it invertible with few rows.
+const SHRINKAGE: f64 = 0.1;
+/// Data barely vary along an axis whose variance is below this share of the mean.
+const BARELY: f64 = 1e-3;
+const READOUT_PENALTY: f64 = 1e-4;
+
+/// A way to find directions. Its metrics are the held-out `accuracy` of a linear readout of them alone,
+/// `variance_share` and `null_share`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Finder {
+    /// The weights of the linear probe that validation prefers.
+    Probe,
+    /// The differences of the class means.
+    MeanDifference,
+    /// Linear discriminants, with shrinkage.
+    Lda,
+    /// The leading principal components, which know nothing of the labels.
+    Pca,
+    /// Partial least squares.
+    Pls,
+}
+
+impl Finder {
+    /// Its name in a study.
+    pub fn name(self) -> &'static str {
+        ["probe", "mean-difference", "lda", "pca", "pls"][self as usize]
+    }
+
+    /// As many directions as the labels span, if the data have that many. Each points towards the last class or column.
+    pub(crate) fn find(self, latent: &Latent) -> Result<Subspace, MethodError> {
+        let (moments, scale, rank) = (latent.moments()?, latent.frame.scale, latent.rank());
+        let covariances = scale_rows(moments.cross.as_ref(), |at| scale[at]);
+        let as_readout =
+            |vectors: Mat<f64>| Subspace::spanning(scale_rows(vectors.as_ref(), |at| scale[at].recip()).as_ref(), rank);
+        let mut found = match self {
+            Self::Probe => latent.read_by(&latent.probe()?.1)?,
+            Self::MeanDifference => Subspace::spanning(covariances.as_ref(), rank)?,
+            Self::Lda => as_readout(discriminants(latent)?)?,
+            Self::Pca => latent.leading(rank)?,
+            Self::Pls => as_readout(partial_least_squares(latent)?)?,
+        };
+        let towards = found.0.transpose() * covariances.col(covariances.ncols() - 1);
+        for column in (0..found.rank()).filter(|&column| towards[column] < 0.0) {
+            found.0.col_as_slice_mut(column).iter_mut().for_each(|value| *value = -*value);
+        }
+        Ok(found)
+    }
+}
+
+fn discriminants(latent: &Latent) -> Result<Mat<f64>, MethodError> {
+    if let Space::Values(_) = latent.property.space {
+        return Err(undefined("LDA needs classes"));
+    }
+    let (moments, width) = (latent.moments()?, latent.width());
+    // A class's covariance with the features is its share times its mean's offset.
+    let offsets =
+        scale_rows(moments.cross.transpose(), |class| moments.code_means[class].max(f64::MIN_POSITIVE).recip());
+    let mut within = (&moments.covariance - &moments.cross * &offsets) * (1.0 - SHRINKAGE);
+    let total = moments.covariance.diagonal().column_vector().sum();
+    let sphere = within.diagonal().column_vector().sum() / (1.0 - SHRINKAGE);
+    if sphere <= 1e-10 * total {
+        return Err(undefined("nothing varies within the classes"));
+    }
+    (0..width).for_each(|at| within[(at, at)] += SHRINKAGE * sphere / width as f64);
+    Ok(within
+        .llt(faer::Side::Lower)
+        .map_err(|_| undefined("nothing varies within the classes"))?
+        .solve(offsets.transpose()))
+}
+
+/// NIPALS, on covariances in place of rows.
+fn partial_least_squares(latent: &Latent) -> Result<Mat<f64>, MethodError> {
+    let moments = latent.moments()?;
+    let (mut covariance, mut cross) = (moments.covariance.clone(), moments.cross.clone());
+    let mut weights = Mat::zeros(latent.width(), latent.rank());
+    for component in 0..latent.rank() {
+        if cross.norm_l2() <= 1e-8 * moments.cross.norm_l2() {
+            break;
+        }
+        let weight = span(cross.as_ref(), 1)?;
+        let spread = &covariance * &weight;
+        let loading = &spread * (weight.transpose() * &spread)[(0, 0)].recip();
+        cross -= &loading * (weight.transpose() * &cross);
+        covariance -= &loading * spread.transpose();
+        weights.col_mut(component).copy_from(weight.col(0));
+    }
+    Ok(weights)
+}
+
+impl Latent<'_> {
+    /// The first principal components.
+    pub(crate) fn leading(&self, count: usize) -> Result<Subspace, MethodError> {
+        let axes = &self.principal()?.axes;
+        let leading = axes.subcols(0, count.min(axes.ncols())).to_owned();
+        if leading.ncols() == 0 { Err(undefined("the layer is constant")) } else { Ok(Subspace(leading)) }
+    }
+
+    /// The same directions, as weights on standardised features.
+    pub(crate) fn as_weights(&self, subspace: &Subspace) -> Mat<f64> {
+        scale_rows(subspace.0.as_ref(), |at| self.frame.scale[at])
+    }
+
+    /// The best linear probe that sees only `subspace`.
+    pub(crate) fn readout(&self, subspace: &Subspace) -> Result<Probe, MethodError> {
+        let weights = self.as_weights(subspace);
+        let spread = weights.transpose() * (&self.moments()?.covariance * &weights);
+        let whitened = weights * crate::algebra::Spectrum::of(spread.as_ref())?.scaled(-0.5);
+        let down = Dense { weight: matrix_of(whitened.as_ref()), bias: vec![0.0; whitened.ncols()] };
+        if down.bias.is_empty() {
+            return Err(undefined("the layer is constant along these directions"));
+        }
+        let frame = Frame { source: &Projection::linear(self.frame.source, down), ..self.frame };
+        let probe = frame.fit(&self.train, &[self.property.at(&linear_grid(&[READOUT_PENALTY]))])?.remove(0);
+        let Dense { weight, bias } = &*probe.layers[0];
+        Ok(Probe::linear(Dense { weight: matrix_of((whitened * columns_of(weight)).as_ref()), bias: bias.clone() }))
+    }
+
+    /// The share of the raw variance that lies in `subspace`, and the share of `subspace` that lies where the
+    /// standardised features barely vary. That part is set by the penalty or by noise, not by the data.
+    pub(crate) fn shares(&self, subspace: &Subspace) -> Result<[(&'static str, f64); 2], MethodError> {
+        let (moments, weights) = (self.moments()?, self.as_weights(subspace));
+        let (spectrum, spread) = (moments.spectrum()?, weights.transpose() * (&moments.covariance * &weights));
+        let least = BARELY * spectrum.variances.iter().sum::<f64>() / self.width() as f64;
+        let varying = spectrum.axes.subcols(0, spectrum.variances.partition_point(|&variance| variance >= least));
+        let basis = span(weights.as_ref(), usize::MAX)?;
+        Ok([
+            ("variance_share", spread.diagonal().column_vector().sum() / moments.raw_variance(self.frame.scale)),
+            ("null_share", (1.0 - (varying.transpose() * &basis).squared_norm_l2() / basis.ncols() as f64).max(0.0)),
+        ])
+    }
+}
+
+impl Method for Finder {
+    fn fit(&self, latent: &Latent) -> Result<Finding, MethodError> {
+        let (subspace, Latent { frame, property, .. }) = (self.find(latent)?, latent);
+        let scored = frame.predict(frame.dataset(frame.held_out, *property), &[&latent.readout(&subspace)?])?;
+        let mut finding = Finding::new(subspace.directions());
+        let metrics =
+            latent.shares(&subspace)?.into_iter().chain([(property.headline(), headline(&scored[0], *property))]);
+        finding
+            .metrics
+            .extend(metrics.filter(|(_, value)| value.is_finite()).map(|(name, value)| (name.into(), value)));
+        Ok(finding)
+    }
+}

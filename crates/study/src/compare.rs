@@ -1,0 +1,142 @@
+//! Similarity between all the layers of one set of activations, or of two.
+
+use std::path::PathBuf;
+
+use data::{Activations, Classes, Fault, LayerEntry, Reading, Scaling, Table};
+use geometry::{Comparison, Measure};
+use kernels::{Device, Matrix};
+
+use crate::error::Refusal;
+use crate::output::{refuse_foreign_report, write_report, write_whole};
+use crate::sheet::{Record, Sheet};
+use crate::{Error, RunOptions, Size, StudyError, budget, check_flags};
+
+const FILE: &str = "similarity.csv";
+const ALL_ROWS: &str = "all";
+
+/// What to compare.
+#[derive(Debug)]
+pub struct Similarity {
+    /// One or two.
+    pub activations: Vec<PathBuf>,
+    /// How to read both.
+    pub reading: Reading,
+    /// By default, all.
+    pub layers: Option<Vec<String>>,
+    /// A table and its column, each of whose values is a set of stimuli.
+    pub stimuli: Option<(PathBuf, String)>,
+    /// At least one.
+    pub measures: Vec<Measure>,
+    /// The principal components that CCA keeps, if not all.
+    pub components: Option<usize>,
+}
+
+impl Similarity {
+    /// Writes `similarity.csv` and the report in `options.out`, and returns what was left out in reading.
+    pub fn run(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
+        check_flags(&self.reading)?;
+        let (mut models, mut notices) = (Vec::new(), Vec::new());
+        for path in &self.activations {
+            let selection = Activations::open(path)?.layers(&self.reading, self.layers.as_deref())?;
+            models.push(selection.layers);
+            notices.extend(selection.notices);
+        }
+        let (entries, first, rows) = (models.concat(), models[0].len(), models[0][0].shape[0]);
+        if let Some(found) = entries.iter().map(|entry| entry.shape[0]).find(|&found| found != rows) {
+            let other = self.activations[0].display().to_string();
+            return Err(Fault::OtherRows { rows: found, other, expected: rows }.at(&self.activations[1]).into());
+        }
+        let sets = self.sets(rows, &mut notices)?;
+        // Each layer is held twice: as it is, and laid out for its products.
+        let needed = 9 * rows * entries.iter().map(|entry| entry.shape[1]).sum::<usize>();
+        if needed > budget::default_total() {
+            let cause = format!(
+                "comparing these takes {}, which is more than this machine has to spare; name fewer",
+                Size(needed)
+            );
+            return Err(StudyError::of_flag("layers", cause).into());
+        }
+        let pairs: Vec<_> = (0..first)
+            .flat_map(|a| (if models.len() == 1 { a } else { first }..entries.len()).map(move |b| (a, b)))
+            .collect();
+
+        options.install(|| {
+            entries.iter().try_for_each(|entry| entry.open(&sets[0].1)?.verify().map(drop))?;
+            let device = options.open_devices()?.remove(0);
+            claim(options)?;
+            let mut records = Vec::new();
+            for (name, rows) in &sets {
+                records.extend(self.measure(&device, (&entries, &pairs), name, rows)?);
+            }
+            write_whole(&options.out.join(FILE), |out| {
+                let mut sheet = Sheet::new(out);
+                records.iter().for_each(|record| sheet.push(record));
+                sheet.flush()
+            })?;
+            write_report(&options.out).map(|_| notices)
+        })
+    }
+
+    /// All rows, and then those of each value.
+    fn sets(&self, rows: usize, notices: &mut Vec<String>) -> Result<Vec<(String, Vec<usize>)>, Error> {
+        let mut sets = vec![(ALL_ROWS.to_owned(), Vec::from_iter(0..rows))];
+        if let Some((path, column)) = &self.stimuli {
+            let mut table = Table::open(path, Some(column))?;
+            table.align(rows, &self.activations[0])?;
+            let Classes { names, labels, notices: spellings } = Classes::read(table.column(column)?, &[String::new()])?;
+            notices.extend(table.notices.into_iter().chain(spellings));
+            sets.extend((0..).zip(names).map(|(class, name)| {
+                (format!("{column}={name}"), (0..rows).filter(|&row| labels[row] == Some(class)).collect())
+            }));
+        }
+        Ok(sets)
+    }
+
+    fn measure(
+        &self,
+        device: &Device,
+        (entries, pairs): (&[LayerEntry], &[(usize, usize)]),
+        set: &str,
+        rows: &[usize],
+    ) -> Result<Vec<Record>, Error> {
+        let layers: Vec<Matrix> = entries.iter().map(|entry| centred(entry, rows)).collect::<Result<_, _>>()?;
+        let comparison = Comparison { device, layers: &layers, pairs, components: self.components };
+        let found = comparison.measure(&self.measures).map_err(Error::in_method(&entries[0].name))?;
+        let of_pair = |(&(a, b), likenesses): (&(usize, usize), Vec<geometry::Likeness>)| {
+            let record = Record::default()
+                .text("layer_a", &entries[a].name)
+                .text("layer_b", &entries[b].name)
+                .text("stimuli", set);
+            let each = self.measures.iter().zip(likenesses);
+            each.map(move |(measure, likeness)| {
+                record
+                    .clone()
+                    .text("metric", measure.name())
+                    .number("value", likeness.value)
+                    .text("note", likeness.note)
+            })
+        };
+        Ok(pairs.iter().zip(found).flat_map(of_pair).collect())
+    }
+}
+
+/// With rows of about unit length, which no measure notices and every product can hold.
+fn centred(entry: &LayerEntry, rows: &[usize]) -> Result<Matrix, Error> {
+    let (layer, all) = (entry.open(rows)?.settled()?, Vec::from_iter(0..rows.len()));
+    let scaling = Scaling::fit(&layer, &all, false)?.with_unit_variance();
+    Ok(Matrix::new(rows.len(), layer.width(), scaling.apply(&layer, &all)?))
+}
+
+/// The table may join a study's results, whose report then shows it.
+fn claim(options: &RunOptions) -> Result<(), Error> {
+    let out = &options.out;
+    std::fs::create_dir_all(out).map_err(|cause| Refusal::Unusable(cause).of(out))?;
+    let is_study = crate::output::Earlier::read(out)?.is_some();
+    match [FILE, "run.json"].map(|name| out.join(name).exists()) {
+        [true, ..] if !options.overwrite => {
+            Err(Refusal::Lacks(format!("has a {FILE} already; choose another --out, or pass --overwrite")).of(out))
+        }
+        [.., true] if !is_study => Err(Refusal::ForeignFile("run.json").of(out)),
+        _ => refuse_foreign_report(out),
+    }
+}

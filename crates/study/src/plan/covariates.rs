@@ -1,0 +1,71 @@
+//! The columns that directions and erasure look at beside the task's.
+
+use std::collections::BTreeMap;
+
+use analysis::{Space, Values};
+use data::{Classes, Label, Numbers, Table};
+use geometry::Property;
+
+use super::Fold;
+use crate::{Error, Study};
+
+/// A column of numbers with more different values than this is regressed on, and any other is classes.
+const FEW_VALUES: usize = 20;
+const MAX_BY_VALUES: usize = 50;
+const MAX_CLASSES: usize = 1000;
+
+pub(crate) struct Covariate {
+    pub name: String,
+    /// Empty for numbers.
+    pub classes: Vec<String>,
+    pub labels: Vec<Label>,
+    space: Space,
+}
+
+impl Covariate {
+    pub fn property(&self) -> Property<'_> {
+        Property { name: &self.name, labels: &self.labels, space: &self.space }
+    }
+}
+
+/// By the key that lists them, such as `erasure.keep`.
+pub(crate) type Covariates = BTreeMap<&'static str, Vec<Covariate>>;
+
+pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariates, Error> {
+    let (settings, missing) = (&study.settings, &study.settings.data.missing.0);
+    let of_directions = settings
+        .directions
+        .iter()
+        .flat_map(|own| [("directions.by", &own.by), ("directions.confounds", &own.confounds)]);
+    let of_erasure =
+        settings.erasure.iter().flat_map(|own| [("erasure.keep", &own.keep), ("erasure.confounds", &own.confounds)]);
+    let covariate = |key: &str, name: &String| {
+        let (column, name, is_by) = (table.column(name)?, name.clone(), key == "directions.by");
+        if let Some(numbers) =
+            Numbers::read(&[column], missing).ok().filter(|numbers| !is_by && numbers.table.len() > FEW_VALUES)
+        {
+            let values = Values::new(
+                &numbers.table,
+                1,
+                &fold.train.iter().filter_map(|&row| numbers.labels[row]).collect::<Vec<_>>(),
+            );
+            if !values.scales[0].powi(2).is_normal() {
+                return Err(study.error(key, format!("column {name:?} does not vary among the training rows")));
+            }
+            return Ok(Covariate { name, classes: Vec::new(), labels: numbers.labels, space: Space::Values(values) });
+        }
+        let (Classes { names, labels, .. }, most) =
+            (Classes::read(column, missing)?, if is_by { MAX_BY_VALUES } else { MAX_CLASSES });
+        if !(2..=most).contains(&names.len()) {
+            return Err(study.error(
+                key,
+                format!("column {name:?} has {} different values, where from 2 to {most} are allowed", names.len()),
+            ));
+        }
+        Ok(Covariate { name, space: Space::Classes { count: names.len(), balance: false }, classes: names, labels })
+    };
+    let lists = of_directions.chain(of_erasure);
+    lists
+        .map(|(key, names)| Ok((key, names.iter().map(|name| covariate(key, name)).collect::<Result<_, Error>>()?)))
+        .collect()
+}
