@@ -112,17 +112,19 @@ def torch_linear(paths: Paths, at_once: int) -> tuple[float, torch.Tensor]:
     return seconds, torch.cat(reached)
 
 
-class Mlps(torch.nn.Module):
+class Mlps:
     """Several one-layer MLPs, with one product for all their first layers."""
 
-    def __init__(self, count: int, width: int, units: int, classes: int) -> None:
-        super().__init__()
-        self.first = torch.nn.Linear(width, count * units)
-        self.weight = torch.nn.Parameter((2 * torch.rand(count, classes, units) - 1) / units**0.5)
-        self.bias = torch.nn.Parameter(torch.zeros(count, classes, 1))
+    def __init__(self, count: int, x: torch.Tensor, units: int, classes: int) -> None:
+        def drawn(inputs: int, *shape: int) -> Any:
+            return ((2 * torch.rand(*shape, device=x.device) - 1) / inputs**0.5).requires_grad_()
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        hidden = relu(torch.addmm(self.first.bias[:, None], self.first.weight, x.T), inplace=True)
+        width = x.shape[1]
+        self.first = [drawn(width, count * units, 1), drawn(width, count * units, width)]
+        self.bias, self.weight = drawn(units, count, classes, 1), drawn(units, count, classes, units)
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        hidden = relu(torch.addmm(self.first[0], self.first[1], x.T), inplace=True)
         return torch.baddbmm(self.bias, self.weight, hidden.unflatten(0, (len(self.weight), -1)))
 
     def loss(self, x: torch.Tensor, labels: torch.Tensor) -> Any:
@@ -132,8 +134,8 @@ class Mlps(torch.nn.Module):
 def train_mlps(count: int, train: Labelled, val: Labelled, batch: int, epochs: int) -> Mlps:
     """AdamW at burnprobe's defaults. Keeps the best epoch, halves the rate after a worse one, and stops after four."""
     x, labels = train
-    model = Mlps(count, x.shape[1], 64, int(labels.max()) + 1).to(x.device)
-    optimiser = torch.optim.AdamW(model.parameters(), lr=0.003, weight_decay=0.01, fused=True)
+    model = Mlps(count, x, 64, int(labels.max()) + 1)
+    optimiser = torch.optim.AdamW([*model.first, model.bias, model.weight], lr=0.003, weight_decay=0.01, fused=True)
     best, lowest, idle = model, float("inf"), 0
     for _ in range(epochs):
         for rows in torch.randperm(len(x), device=x.device)[: len(x) // batch * batch].split(batch):
