@@ -188,6 +188,69 @@ fn leace_erases_a_rare_class_in_any_unit_and_with_copied_features() {
 }
 
 #[test]
+fn inlp_goes_on_while_a_rare_class_can_still_be_ranked() {
+    let mut sample = Sample::new();
+    sample.set_column("y", |row| (row % 9 == 0).to_string());
+    // Two noisy copies of the label in very different units, so that one projection leaves one of them.
+    let layer = sample.layers.get_mut("layer_0").unwrap();
+    for row in layer.chunks_mut(WIDTH).step_by(9) {
+        [0, 9].into_iter().for_each(|at| row[at] += 1.2 * 2f64.powi(at as i32 - 4));
+    }
+    let output = sample.run(&format!("{GIVEN_SPLIT}layers = ['layer_0']\n{TASK}{NO_CONTROLS}[erasure]\nrepeats = 1"));
+    let area = |method| value(&output, "erasure", &[("method", method), ("measure", "linear_auroc")]);
+    assert!(area("none") > 0.75, "{}", area("none"));
+    assert!(output.tensors("erasers")["y/layer_0/inlp.read"].len() > WIDTH);
+}
+
+#[test]
+fn a_huge_feature_hides_no_other_from_leace_or_cca_and_equal_distances_tie() {
+    let mut sample = Sample::new();
+    let mut huge = sample.layers["layer_10"].clone();
+    huge.iter_mut().step_by(WIDTH).for_each(|x| *x *= 2f64.powi(26));
+    sample.layers.insert("layer_2".into(), huge);
+    let output = sample.run(&format!(
+        "{GIVEN_SPLIT}standardize = false\nlayers = ['layer_2']\n{TASK}{NO_CONTROLS}[erasure]\nmethods = 'leace'\nrepeats = 1"
+    ));
+    sample.call("erase out --activations x.safetensors --out out/erased.safetensors", 0);
+    let means = class_means(&sample, &output.tensors("erased")["layer_2"]);
+    (1..WIDTH).for_each(|at| assert_near(means[0][at], means[2][at]));
+
+    // Corners of a simplex, and the same corners in another order of features: two distances in all.
+    for (name, turn) in [("layer_3", 0), ("layer_4", 3)] {
+        let corner = |at: usize| 0.3 * f64::from((at / WIDTH % 7 + turn) % WIDTH == at % WIDTH);
+        sample.layers.insert(name.into(), (0..ROWS * WIDTH).map(corner).collect());
+    }
+    sample.write("");
+    let output = sample.call("compare x.safetensors --out out --backend cpu", 0);
+    let of = |a, b, metric| value(&output, "similarity", &[("layer_a", a), ("layer_b", b), ("metric", metric)]);
+    assert_near(of("layer_0", "layer_2", "cca"), of("layer_0", "layer_10", "cca"));
+    assert_near(of("layer_3", "layer_4", "rsa"), 1.0);
+}
+
+#[test]
+fn figures_without_evidence_are_empty_and_names_that_collide_are_refused() {
+    let mut sample = Sample::new();
+    let split = sample.columns["split"].clone();
+    sample.set_column("late", |row| if split[row] == "train" { String::new() } else { (row % 2).to_string() });
+    let output = sample.run(&format!(
+        "{GIVEN_SPLIT}{CLEAR}{TASK}{NO_CONTROLS}[[probe]]\nkind = 'mlp'\nseeds = 2\n[directions]\nby = 'late'\n[erasure]\nkeep = 'late'\nrepeats = 1"
+    ));
+    for (table, keys, phrase) in [
+        ("stability", [("variation", "by:late"), ("measure", "angle")], "no training row"),
+        ("stability", [("variation", "seed:mlp"), ("measure", "angle")], "whole layer"),
+        ("erasure", [("method", "none"), ("measure", "keep:late")], "has a value"),
+    ] {
+        let row = &output.rows(table, &keys)[0];
+        assert!(row["value"].is_empty() && row["note"].contains(phrase), "{row:?}");
+    }
+
+    let layer = sample.layers["layer_10"].clone();
+    sample.layers.insert("b/layer_10".into(), layer);
+    sample.write("[[task]]\nlabel = 'y'\nname = 'a'\n[[task]]\nlabel = 'y'\nname = 'a/b'\n[directions]");
+    sample.call("run study.toml --out other", 2).assert_says(&["a/b/layer_10"]);
+}
+
+#[test]
 fn constant_layers_and_values_give_reasons_and_shards_give_the_same_bytes() {
     let mut sample = Sample::new().with_values();
     sample.layers.get_mut("layer_0").unwrap().fill(2.0);

@@ -43,7 +43,7 @@ fn what_cannot_be_applied_is_named() {
         (format!("{PREDICT} --task y --layer layer_3"), "no layer \"layer_3\""),
         (format!("{PREDICT} --id p0"), "no fit \"p0\""),
         (format!("{PREDICT} --id {}", unsaved["id"]), "no weights"),
-        ("predict out --task y --activations x.safetensors --out out/summary.csv".into(), "would be replaced"),
+        ("predict out --task y --activations x.safetensors --out out/summary.csv".into(), "will not be replaced"),
     ] {
         sample.call(&flags, 2).assert_says(&[phrase]);
     }

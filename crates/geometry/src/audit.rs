@@ -6,7 +6,7 @@ use train::{Architecture, Grid, Optimizer, Setting, Source};
 
 use crate::algebra::{distances, square, thinned};
 use crate::eraser::{Erased, raw_square};
-use crate::latent::linear_grid;
+use crate::latent::{auroc, linear_grid};
 use crate::method::defined;
 use crate::moments::{Moments, TILE_ROWS};
 use crate::{Eraser, Erasure, Figure, Frame, Latent, MethodError, Property};
@@ -65,26 +65,32 @@ impl Audit<'_> {
         let lacking = |method: &str, reason: &str| {
             Figure::new(&[method, "", "0", ""], &format!("linear_{}", latent.property.headline()), Err(reason))
         };
+        let on_half = |reason: &str| format!("on half of the training groups, {reason}");
+        let mut audited = Audited::default();
+        for &method in methods {
+            match defined(method.eraser(latent))? {
+                Ok(eraser) => audited.erasers.push((method, eraser)),
+                Err(reason) => audited.figures.push(lacking(method.name(), &reason)),
+            }
+        }
+        let methods: Vec<Erasure> = audited.erasers.iter().map(|(method, _)| *method).collect();
         let (half, figures, judge) = match defined(prepare())? {
             Ok(prepared) => prepared,
             Err(reason) => {
-                return Ok(Audited {
-                    figures: methods.iter().map(|method| lacking(method.name(), &reason)).collect(),
-                    erasers: Vec::new(),
-                });
+                audited.figures.extend(methods.iter().map(|method| lacking(method.name(), &on_half(&reason))));
+                return Ok(audited);
             }
         };
 
-        let mut audited = Audited { erasers: Vec::new(), figures };
-        for &method in methods {
-            let (whole, eraser) =
-                match defined(method.eraser(latent).and_then(|whole| Ok((whole, method.eraser(&half)?))))? {
-                    Ok(erasers) => erasers,
-                    Err(reason) => {
-                        audited.figures.push(lacking(method.name(), &reason));
-                        continue;
-                    }
-                };
+        audited.figures.splice(..0, figures);
+        for method in methods {
+            let eraser = match defined(method.eraser(&half))? {
+                Ok(eraser) => eraser,
+                Err(reason) => {
+                    audited.figures.push(lacking(method.name(), &on_half(&reason)));
+                    continue;
+                }
+            };
             audited.figures.extend(judge.erased([method.name(), ""], 0, &eraser, false)?);
             for repeat in 0..self.repeats {
                 let random =
@@ -92,7 +98,6 @@ impl Audit<'_> {
                 audited.figures.extend(judge.erased(["random", method.name()], repeat, &random, false)?);
                 audited.figures.extend(judge.erased(["random-edit", method.name()], repeat, &eraser, true)?);
             }
-            audited.erasers.push((method, whole));
         }
         if !self.confounds.is_empty() {
             match defined(
@@ -139,8 +144,17 @@ impl Judge<'_> {
             .fit(self.rows, &adversaries.iter().map(|(_, property, grid)| property.at(grid)).collect::<Vec<_>>())?;
         let mut figures = Vec::new();
         for ((measure, property, _), probe) in adversaries.iter().zip(&probes) {
+            if property.labelled(self.rows).is_empty() {
+                figures.push(Figure::new(&keys, measure, Err("none of the audit's training rows has a value")));
+                continue;
+            }
             let rows = property.labelled(frame.held_out);
-            let credit = frame.predict(frame.dataset(&rows, *property), &[probe])?[0].credit(property.space);
+            let predictions = frame.predict(frame.dataset(&rows, *property), &[probe])?.remove(0);
+            if measure == "linear_accuracy" {
+                let area = auroc(&predictions, *property).map(|(area, _)| area);
+                figures.push(Figure::new(&keys, "linear_auroc", area.ok_or("the held-out rows have one class")));
+            }
+            let credit = predictions.credit(property.space);
             figures.push(match credit {
                 Some(credit) => Figure::estimated(&keys, measure, &frame.means(&rows, &[&credit])[0]),
                 None => Figure::new(&keys, measure, Ok(f64::NAN)),

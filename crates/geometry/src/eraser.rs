@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use train::algebra::matrix_of;
 use train::{Source, Streams, TrainError};
 
-use crate::algebra::{scale_rows, side_by_side, span};
-use crate::latent::headline;
+use crate::algebra::{Spectrum, scale_rows, side_by_side, span};
+use crate::latent::{auroc, headline};
 use crate::method::undefined;
 use crate::moments::Moments;
 use crate::{Audit, Finder, Finding, Frame, Latent, Method, MethodError, Subspace};
@@ -74,17 +74,20 @@ fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
         let erased = Erased::new(frame, &eraser, None);
         let next = latent.refitted(Frame { source: &erased, ..*frame })?;
         let probe = &next.probe()?.1;
-        let score = headline(&frame.predict(next.frame.dataset(&val, *property), &[probe])?[0], *property);
+        let predictions = frame.predict(next.frame.dataset(&val, *property), &[probe])?.remove(0);
+        // With a rare class, a probe can rank rows well and still never beat the majority rate.
+        let is_readable = headline(&predictions, *property) > chance
+            || auroc(&predictions, *property).is_some_and(|(area, error)| area > 0.5 + 2.0 * error);
         // What the new probe reads of the original data is its weights less their part in the removed span.
         let weights = next.raw_weights(probe);
         let fresh = span((&weights - &removed.0 * (removed.0.transpose() * &weights)).as_ref(), latent.rank())?;
-        if score <= chance || score.is_nan() || removed.rank() >= latent.width() {
+        if !is_readable || removed.rank() >= latent.width() {
             return Ok(eraser);
         }
         removed = Subspace::spanning(side_by_side(removed.0.as_ref(), fresh.as_ref()).as_ref(), usize::MAX)?;
     }
     Ok(Eraser {
-        note: "validation accuracy was still above the majority rate after 100 rounds",
+        note: "a probe was still above chance on validation rows after 100 rounds",
         ..Eraser::orthogonal(latent, &removed)?
     })
 }
@@ -92,8 +95,17 @@ fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
 impl Eraser {
     /// LEACE, of at most `rank`. It is the same for any scaling of the features.
     pub(crate) fn least(moments: &Moments, rank: usize) -> Result<Self, MethodError> {
-        let spectrum = moments.spectrum()?;
-        let whitening = spectrum.scaled(-0.5);
+        // On correlations, so that the cut-off does not drop every other feature beside a huge one.
+        let Moments { mean, covariance, .. } = moments;
+        let varies = |at: usize| covariance[(at, at)] > 1e-12 * mean[at] * mean[at];
+        let spread = |at: usize, power: f64| if varies(at) { covariance[(at, at)].powf(power / 2.0) } else { 0.0 };
+        let inverse: Vec<f64> = (0..mean.len()).map(|at| spread(at, -1.0)).collect();
+        let correlations = Mat::from_fn(mean.len(), mean.len(), |a, b| inverse[a] * covariance[(a, b)] * inverse[b]);
+        let spectrum = Spectrum::of(correlations.as_ref())?;
+        if spectrum.variances.is_empty() {
+            return Err(undefined("the layer is constant"));
+        }
+        let whitening = scale_rows(spectrum.scaled(-0.5).as_ref(), |at| inverse[at]);
         let whitened = whitening.transpose() * &moments.cross;
         // Every code at unit length, so that a rare class is not taken for rounding.
         let lengths: Vec<f64> = whitened.col_iter().map(|code| code.norm_l2().max(1e-12)).collect();
@@ -104,7 +116,7 @@ impl Eraser {
         Ok(Self {
             centre: moments.mean.clone(),
             read: whitening * &basis,
-            write: spectrum.scaled(0.5) * &basis,
+            write: scale_rows((spectrum.scaled(0.5) * &basis).as_ref(), |at| spread(at, 1.0)),
             note: "",
         })
     }

@@ -55,7 +55,9 @@ impl Finder {
             Self::Pca => latent.leading(rank)?,
             Self::Pls => as_readout(partial_least_squares(latent)?)?,
         };
-        let towards = found.0.transpose() * covariances.col(covariances.ncols() - 1);
+        // A class without training rows covaries with nothing.
+        let last = (0..covariances.ncols()).rfind(|&code| covariances.col(code).norm_max() > 0.0).unwrap_or(0);
+        let towards = found.0.transpose() * covariances.col(last);
         for column in (0..found.rank()).filter(|&column| towards[column] < 0.0) {
             found.0.col_as_slice_mut(column).iter_mut().for_each(|value| *value = -*value);
         }

@@ -7,12 +7,12 @@ use faer::Mat;
 use kernels::Matrix;
 use train::{Architecture, Grid, Job, Probe, Setting, Source, Streams, Target, Workspace, predict};
 
-use crate::algebra::{Spectrum, scale_rows};
+use crate::algebra::{Spectrum, ranks, scale_rows};
 use crate::method::undefined;
 use crate::moments::Moments;
 use crate::{MethodError, Subspace};
 
-const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
+pub(crate) const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
 
 /// A layer, its split, and where to compute.
 #[derive(Clone, Copy)]
@@ -125,6 +125,15 @@ impl<'a> Frame<'a> {
         })?)
     }
 
+    /// The place of the first probe with the least validation loss.
+    pub(crate) fn preferred(&self, property: Property, probes: &[Probe]) -> Result<usize, MethodError> {
+        let data = Dataset { source: self.source, rows: self.val, property };
+        let validated = self.predict(data, &probes.iter().collect::<Vec<_>>())?;
+        let losses = validated.iter().map(|each| each.score(property.space).map_or(f64::INFINITY, |score| score.loss));
+        let best = losses.enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        best.map(|(place, _)| place).ok_or_else(|| undefined("no probe was fitted"))
+    }
+
     pub(crate) fn dataset(&self, rows: &'a [usize], property: Property<'a>) -> Dataset<'a> {
         Dataset { source: self.source, rows, property }
     }
@@ -197,13 +206,8 @@ impl<'a> Latent<'a> {
     pub(crate) fn probe(&self) -> Result<&(f64, Probe), MethodError> {
         cached(&self.probe, || {
             let probes = self.frame.fit(&self.train, &[self.property.at(&linear_grid(&PENALTIES))])?;
-            let validated = self
-                .frame
-                .predict(self.frame.dataset(self.frame.val, self.property), &probes.iter().collect::<Vec<_>>())?;
-            let losses =
-                validated.iter().map(|each| each.score(self.property.space).map_or(f64::INFINITY, |score| score.loss));
-            let best = losses.zip(PENALTIES.into_iter().zip(probes)).min_by(|a, b| a.0.total_cmp(&b.0));
-            best.map(|(_, best)| best).ok_or_else(|| undefined("no probe was fitted"))
+            let best = self.frame.preferred(self.property, &probes)?;
+            Ok((PENALTIES[best], probes[best].clone()))
         })
     }
 
@@ -254,4 +258,20 @@ impl<'a> Latent<'a> {
 /// Accuracy or R²; NaN if it is undefined.
 pub(crate) fn headline(predictions: &Predictions, property: Property) -> f64 {
     predictions.score(property.space).and_then(|score| score.headline).unwrap_or(f64::NAN)
+}
+
+/// The mean AUROC of each class against the rest, and a bound on its standard error if the probe knows nothing.
+pub(crate) fn auroc(predictions: &Predictions, property: Property) -> Option<(f64, f64)> {
+    let Space::Classes { count, .. } = *property.space else { return None };
+    let (labels, chances): (Vec<u32>, Vec<_>) =
+        predictions.rows().map(|(label, logits)| (label, analysis::chances(logits).1)).unzip();
+    let of_class = |class: usize| {
+        let ranked = ranks(chances.iter().map(|row| row[class] as f32), 0.0);
+        let own = || ranked.iter().zip(&labels).filter(|&(_, &label)| label as usize == class);
+        let (members, rows) = (own().count() as f64, labels.len() as f64);
+        let (pairs, sum) = (members * (rows - members), own().map(|(&rank, _)| f64::from(rank)).sum::<f64>());
+        (pairs > 0.0).then(|| ((sum - members * members / 2.0) / pairs, ((rows + 1.0) / (12.0 * pairs)).sqrt()))
+    };
+    let (areas, errors): (Vec<f64>, Vec<f64>) = (0..count).filter_map(of_class).unzip();
+    analysis::mean(&areas).zip(analysis::mean(&errors))
 }

@@ -4,7 +4,7 @@ use analysis::{Predictions, Space, chances};
 use train::Probe;
 
 use crate::algebra::correlation;
-use crate::latent::{headline, linear_grid};
+use crate::latent::{PENALTIES, headline, linear_grid};
 use crate::method::defined;
 use crate::{Dataset, Figure, Finder, Latent, MethodError, Property, Subspace};
 
@@ -63,45 +63,63 @@ impl Stability<'_> {
         Ok((found, figures))
     }
 
-    /// Refits of the linear probe, all in one stack. A convex probe has one optimum, so the sample is what varies.
+    /// Refits of the linear probe. A convex probe has one optimum, so the sample is what varies.
     pub fn refits(&self) -> Result<Vec<Figure>, MethodError> {
         let (Latent { frame, property, train, .. }, (l2, chosen)) = (self.latent, self.latent.probe()?);
-        let masked = |rows: &[usize]| {
-            let mut labels = vec![None; property.labels.len()];
-            rows.iter().for_each(|&row| labels[row] = property.labels[row]);
-            labels
-        };
-        let halves = (0..self.resamples)
-            .map(|index| ("resample".to_owned(), index.to_string(), masked(&self.latent.halves("resample", index)[0])));
-        let subsets = self.by.iter().flat_map(|column| {
-            let rows =
-                |value: u32| train.iter().copied().filter(|&row| column.labels[row] == Some(value)).collect::<Vec<_>>();
-            let each = (0..)
-                .zip(column.values)
-                .map(move |(value, name)| (name, rows(value)))
-                .filter(|(_, rows)| !rows.is_empty());
-            each.map(|(name, rows)| (format!("by:{}", column.name), name.clone(), masked(&rows)))
-        });
-        let samples: Vec<(String, String, Vec<Option<u32>>)> = halves.chain(subsets).collect();
-
-        let penalties = [100.0, 10.0, 0.1, 0.01].map(|factor| factor * l2);
+        let halves = (0..self.resamples).map(|index| self.latent.halves("resample", index));
+        let samples: Vec<_> =
+            halves.filter(|[_, rest]| !rest.is_empty()).map(|[half, _]| self.labels_of(half.into_iter())).collect();
+        let middle = if *l2 > 0.0 { *l2 } else { PENALTIES[PENALTIES.len() - 1] };
+        let penalties = [100.0, 10.0, 0.1, 0.01].map(|factor| factor * middle);
         let [own, others] = [&[*l2][..], &penalties].map(linear_grid);
-        let targets =
-            samples.iter().map(|(.., labels)| Property { labels, ..*property }.at(&own)).chain([property.at(&others)]);
-        let names = samples.iter().map(|(variation, name, _)| (variation.clone(), name.clone()));
-        let names = names.chain(penalties.map(|l2| ("penalty".into(), format!("{l2:.1e}"))));
-        let mut fitted: Vec<_> = names.zip(frame.fit(train, &targets.collect::<Vec<_>>())?).collect();
+        let targets = samples.iter().map(|labels| Property { labels, ..*property }.at(&own));
+        let mut resampled = frame.fit(train, &targets.chain([property.at(&others)]).collect::<Vec<_>>())?;
+        let penalised = resampled.split_off(samples.len());
 
-        let mut figures = Vec::new();
-        while let Some(((variation, _), _)) = fitted.first().cloned() {
-            let alike =
-                fitted.extract_if(.., |((own, _), _)| *own == variation).map(|((_, name), probe)| (name, probe));
-            figures.extend(match self.by.iter().find(|column| variation.strip_prefix("by:") == Some(column.name)) {
-                Some(column) => self.across(&variation, column, &self.variants(alike)?)?,
-                None => self.against_first(&variation, [("probe".into(), chosen.clone())].into_iter().chain(alike))?,
-            });
+        let first = || [("probe".to_owned(), chosen.clone())].into_iter();
+        let mut figures = match (self.resamples, samples.len()) {
+            (0, _) => Vec::new(),
+            (_, 0) => vec![Figure::new(&["resample", "", "", ""], "angle", Err("there is only one training group"))],
+            _ => self.against_first("resample", first().chain((0..).map(|at: u64| at.to_string()).zip(resampled)))?,
+        };
+        for column in &self.by {
+            figures.extend(self.across(column)?);
         }
+        let names = penalties.iter().map(|l2| format!("{l2:.1e}"));
+        figures.extend(self.against_first("penalty", first().chain(names.zip(penalised)))?);
         Ok(figures)
+    }
+
+    /// The task's labels, on these rows alone.
+    fn labels_of(&self, rows: impl Iterator<Item = usize>) -> Vec<Option<u32>> {
+        let all = self.latent.property.labels;
+        let mut labels = vec![None; all.len()];
+        rows.for_each(|row| labels[row] = all[row]);
+        labels
+    }
+
+    /// Each value chooses its own penalty: where the values' signals cancel, the pooled one lets no probe learn.
+    fn fit_by(&self, column: &Column) -> Result<Vec<Variant>, MethodError> {
+        let Latent { frame, property, train, .. } = self.latent;
+        let has = |value: u32| move |row: &usize| column.labels[*row] == Some(value);
+        let subsets: Vec<_> = (0..)
+            .zip(column.values)
+            .filter(|&(value, _)| train.iter().any(has(value)))
+            .map(|(value, name)| (name, self.labels_of((0..column.labels.len()).filter(has(value)))))
+            .collect();
+        if subsets.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The pooled penalty is first, for a value that has no validation rows.
+        let pooled = self.latent.probe()?.0;
+        let penalties: Vec<f64> =
+            [pooled].into_iter().chain(PENALTIES.into_iter().filter(|&l2| l2 != pooled)).collect();
+        let (grid, own) = (linear_grid(&penalties), |labels| Property { labels, ..*property });
+        let probes = frame.fit(train, &subsets.iter().map(|(_, labels)| own(labels).at(&grid)).collect::<Vec<_>>())?;
+        let chosen = subsets.iter().zip(probes.chunks(penalties.len())).map(|((name, labels), probes)| {
+            Ok(((*name).clone(), probes[frame.preferred(own(labels), probes)?].clone()))
+        });
+        self.variants(chosen.collect::<Result<Vec<_>, MethodError>>()?.into_iter())
     }
 
     /// Each of some named probes against the first, such as the seeds of a network.
@@ -144,7 +162,11 @@ impl Stability<'_> {
     }
 
     /// Each value's probe on each value's held-out rows.
-    fn across(&self, variation: &str, column: &Column, variants: &[Variant]) -> Result<Vec<Figure>, MethodError> {
+    fn across(&self, column: &Column) -> Result<Vec<Figure>, MethodError> {
+        let (variation, variants) = (&format!("by:{}", column.name), &self.fit_by(column)?);
+        if variants.is_empty() {
+            return Ok(vec![Figure::new(&[variation, "", "", ""], "angle", Err("no training row has a value"))]);
+        }
         let (data, probes) = (self.datasets[0], variants.iter().map(|each| &each.probe).collect::<Vec<_>>());
         let mut figures = angles(variation, variants, variants.len());
         for (value, name) in (0..).zip(column.values) {
@@ -168,8 +190,13 @@ fn angles(variation: &str, variants: &[Variant], references: usize) -> Vec<Figur
         .enumerate()
         .flat_map(|(place, own)| variants[..place.min(references)].iter().map(move |other| (own, other)));
     let angle = |(own, other): (&Variant, &Variant)| {
-        let angle = own.subspace.as_ref().and_then(|own| Ok(own.mean_angle(other.subspace.as_ref()?)));
-        Figure::new(&[variation, &own.name, &other.name, ""], "angle", angle.map_err(String::as_str))
+        let angle = || {
+            let (own, other) =
+                (own.subspace.as_ref().map_err(String::as_str)?, other.subspace.as_ref().map_err(String::as_str)?);
+            let is_whole = own.rank().max(other.rank()) == own.width();
+            if is_whole { Err("one of them spans the whole layer") } else { Ok(own.mean_angle(other)) }
+        };
+        Figure::new(&[variation, &own.name, &other.name, ""], "angle", angle())
     };
     pairs.map(angle).collect()
 }

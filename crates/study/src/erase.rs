@@ -95,6 +95,7 @@ impl Erasing {
                 (Some(name), _) => {
                     Err(lacks(format!("has no eraser of {flag} {name:?}; {}", suggestion(name, &names))))
                 }
+                (None, []) => Err(lacks("has no erasers; erasure.csv says why".into())),
                 (None, [lone]) => Ok(lone.clone()),
                 (None, _) => Err(lacks(format!("needs --{flag}, which is one of {}", listed(&names)))),
             }

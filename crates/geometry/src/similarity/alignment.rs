@@ -37,7 +37,37 @@ fn nuclear_norm(matrix: &Mat<f64>) -> f64 {
     values.map_or(f64::NAN, |values| values.iter().map(|value| value.max(0.0).sqrt()).sum())
 }
 
+/// Features whose lengths differ by more than this factor lose the short ones to the cut-off or to rounding.
+const LOPSIDED: f64 = 1e3;
+
+/// Each feature's length, or 1 for a constant one, and whether they are lopsided.
+fn feature_lengths(layer: &Matrix) -> (Vec<f64>, bool) {
+    let mut squares = vec![0.0; layer.shape()[1]];
+    layer.rows().for_each(|row| squares.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value).powi(2)));
+    let most = squares.iter().copied().fold(0.0, f64::max);
+    let is_lopsided = squares.iter().any(|&square| square > 0.0 && square * LOPSIDED.powi(2) < most);
+    (squares.iter().map(|&square| if square > 0.0 { square.sqrt() } else { 1.0 }).collect(), is_lopsided)
+}
+
+/// CCA of whole layers is blind to each feature's unit, so lopsided layers are measured again with even features.
 pub(super) fn measure(comparison: &Comparison, wants_cca: bool) -> Result<Vec<[Likeness; 2]>, MethodError> {
+    let mut found = as_given(comparison, wants_cca)?;
+    let lengths: Vec<_> = comparison.layers.par_iter().map(feature_lengths).collect();
+    let has_whole_cca = comparison.components.is_none() && found.iter().any(|[cca, _]| cca.value.is_some());
+    if has_whole_cca && lengths.iter().any(|&(_, is_lopsided)| is_lopsided) {
+        let even = |(layer, (lengths, _)): (&Matrix, &(Vec<f64>, bool))| {
+            Matrix::from_fn(layer.shape()[0], lengths.len(), |row, at| {
+                (f64::from(layer.row(row)[at]) / lengths[at]) as f32
+            })
+        };
+        let layers: Vec<Matrix> = comparison.layers.iter().zip(&lengths).map(even).collect();
+        let again = as_given(&Comparison { layers: &layers, ..*comparison }, true)?;
+        found.iter_mut().zip(again).for_each(|(own, [cca, _])| own[0] = cca);
+    }
+    Ok(found)
+}
+
+fn as_given(comparison: &Comparison, wants_cca: bool) -> Result<Vec<[Likeness; 2]>, MethodError> {
     let found: Vec<_> = comparison.layers.par_iter().map(coordinates).collect();
     let (columns, lengths): (Vec<Matrix>, Vec<Vec<f64>>) = found.into_iter().collect::<Result<_, _>>()?;
     let (rows, cut) = (comparison.rows(), comparison.components.unwrap_or(usize::MAX));

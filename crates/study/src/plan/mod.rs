@@ -107,6 +107,13 @@ impl Plan {
             transfers: Vec::new(),
             notices,
         };
+        if settings.has_geometry() {
+            // Directions and erasers are saved as TASK/LAYER/METHOD, and both names may hold a slash.
+            let names = plan.tasks.iter().flat_map(|task| {
+                plan.inputs.iter().filter(|input| input.is_layer).map(|input| format!("{}/{}", task.name, input.name))
+            });
+            study.require_distinct("task", &names.collect::<Vec<_>>())?;
+        }
         let seen_groups = transfer::seen_groups(&plan, &table)?;
         drop(table);
         let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates };
