@@ -83,6 +83,13 @@ fn every_backend_gives_the_definitions_through_features_and_through_rows() {
 }
 
 #[test]
+fn cka_sums_every_tile_of_a_long_layer() {
+    let [x, y] = related(2300, 5, 3);
+    let plain = |a, b| (centred(a).transpose() * centred(b)).squared_norm_l2();
+    assert_near(&measured(&x, &y)[..1], &[plain(&x, &y) / (plain(&x, &x) * plain(&y, &y)).sqrt()], 1e-5);
+}
+
+#[test]
 fn what_is_undefined_is_not_zero() {
     let (device, x) = (Device::open(Backend::Cpu, None).unwrap(), noise(30, 20, 0));
     let is_defined = |found: Vec<f64>| found.iter().map(|value| u8::from(value.is_finite())).collect::<Vec<_>>();

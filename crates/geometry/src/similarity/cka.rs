@@ -1,6 +1,7 @@
 //! Linear CKA, plain and unbiased. Both follow from ‖XᵀY‖² = ⟨XXᵀ, YYᵀ⟩ and the rows' lengths.
 
 use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 
 use kernels::{Matrix, lower_gram};
 use rayon::prelude::*;
@@ -11,6 +12,8 @@ use crate::algebra::square;
 
 /// Rows of the Gram matrices that exist at a time.
 const BAND: usize = 96;
+/// Rows whose features are multiplied at a time. Not a power of two, whose strides would share cache sets.
+const TILE: usize = 1040;
 
 type Overlaps = HashMap<(usize, usize), f64>;
 
@@ -42,22 +45,40 @@ pub(super) fn measure(comparison: &Comparison) -> Result<Vec<[Likeness; 2]>, Met
     Ok(pairs.par_iter().map(both).collect())
 }
 
+/// Sums each XᵀY over tiles of rows, so that no layer is copied whole. This way is taken only where those sums are
+/// smaller than the layers.
 fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
     let Comparison { device, layers, .. } = comparison;
-    let own = (0..layers.len()).map(|layer| (layer, layer));
+    let (own, width) = ((0..layers.len()).map(|layer| (layer, layer)), |layer: usize| layers[layer].shape()[1]);
     let mut pairs: Vec<_> = comparison.pairs.iter().copied().filter(|(a, b)| a != b).collect();
-    let mut overlaps = Overlaps::new();
+    let zeros = |(a, b)| ((a, b), Mutex::new(Matrix::zeros(width(b), width(a))));
+    let sums: HashMap<_, _> = pairs.iter().copied().chain(own.clone()).map(zeros).collect();
+    let add = |b: usize, a: usize, product: Matrix| {
+        let mut sum = sums[&(a, b)].lock().unwrap_or_else(PoisonError::into_inner);
+        sum.rows_mut().zip(product.rows()).for_each(|(sum, row)| sum.iter_mut().zip(row).for_each(|(a, b)| *a += b));
+    };
     if device.is_gpu() {
         pairs.extend(own);
-    } else {
-        let row = |(place, row): (usize, &[f32])| 2.0 * square(&row[..place]) + square(&row[place..=place]);
-        overlaps.extend(own.map(|pair| (pair, lower_gram(&layers[pair.0]).rows().enumerate().map(row).sum::<f64>())));
     }
-    let columns: Vec<Matrix> = layers.iter().map(Matrix::transposed).collect();
-    overlaps.extend(
-        pairs.iter().copied().zip(comparison.crossed(&columns, &pairs, |_, _, product| square(product.values()))?),
-    );
-    Ok(overlaps)
+    for first in (0..comparison.rows()).step_by(TILE) {
+        let rows = TILE.min(comparison.rows() - first);
+        let columns_of = |layer: usize| {
+            let values = &layers[layer].values()[first * width(layer)..][..rows * width(layer)];
+            let tile = Matrix::new(rows, width(layer), values.to_vec());
+            if !device.is_gpu() {
+                add(layer, layer, lower_gram(&tile));
+            }
+            tile.transposed()
+        };
+        let columns: Vec<Matrix> = (0..layers.len()).into_par_iter().map(columns_of).collect();
+        comparison.crossed(&columns, &pairs, add)?;
+    }
+    let lower = |(place, row): (usize, &[f32])| 2.0 * square(&row[..place]) + square(&row[place..=place]);
+    let overlap = |((a, b), sum): ((usize, usize), Mutex<Matrix>)| {
+        let sum = sum.into_inner().unwrap_or_else(PoisonError::into_inner);
+        ((a, b), if a == b { sum.rows().enumerate().map(lower).sum() } else { square(sum.values()) })
+    };
+    Ok(sums.into_par_iter().map(overlap).collect())
 }
 
 /// A band of each Gram matrix's lower triangle is one long vector, and one product gives all their overlaps.
