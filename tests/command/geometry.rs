@@ -251,6 +251,35 @@ fn figures_without_evidence_are_empty_and_names_that_collide_are_refused() {
 }
 
 #[test]
+fn one_training_group_keeps_its_eraser_and_an_absent_class_turns_no_direction() {
+    let mut sample = Sample::new();
+    let (split, y) = (sample.columns["split"].clone(), sample.columns["y"].clone());
+    sample.set_column("doc", |row| split[row].clone());
+    sample.set_column("y", |row| if y[row] == "c2" && split[row] == "train" { String::new() } else { y[row].clone() });
+    for sign in [1.0, -1.0] {
+        sample.layers.get_mut("layer_10").unwrap().iter_mut().for_each(|x| *x *= sign);
+        drop(std::fs::remove_dir_all(sample.path("out")));
+        let output = sample.run(&format!(
+            "{GIVEN_SPLIT}{CLEAR}{TASK}{NO_CONTROLS}[[probe]]\nl2 = 0.0\n[directions]\n[erasure]\nmethods = 'leace'"
+        ));
+        // The first of these is of the rows without a label.
+        let means = class_means(&sample, &sample.layers["layer_10"]);
+        let difference: Vec<f64> = (0..WIDTH).map(|at| means[2][at] - means[1][at]).collect();
+        assert_near(cosine(&output.tensors("directions")["y/layer_10/mean-difference"], &difference), 1.0);
+        assert!(output.rows("stability", &[("variation", "resample")])[0]["note"].contains("one training group"));
+        let penalties = output.rows("stability", &[("variation", "penalty"), ("measure", "angle")]);
+        assert!(penalties.windows(2).all(|pair| pair[0]["variant"] != pair[1]["variant"]) && penalties.len() == 4);
+        assert!(output.rows("erasure", &[("method", "leace")])[0]["note"].contains("on half"));
+        assert_eq!(output.tensors("erasers")["y/layer_10/leace.read"].len(), WIDTH);
+    }
+
+    std::fs::remove_dir_all(sample.path("out")).unwrap();
+    sample.layers.get_mut("layer_10").unwrap().fill(1.0);
+    sample.run(&format!("{GIVEN_SPLIT}{CLEAR}{TASK}{NO_CONTROLS}[erasure]"));
+    sample.call("erase out --activations x.safetensors --out e.safetensors", 2).assert_says(&["has no erasers"]);
+}
+
+#[test]
 fn constant_layers_and_values_give_reasons_and_shards_give_the_same_bytes() {
     let mut sample = Sample::new().with_values();
     sample.layers.get_mut("layer_0").unwrap().fill(2.0);
