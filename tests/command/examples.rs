@@ -9,6 +9,13 @@ fn run(name: &str) -> Output {
     sample.finish(command, 0)
 }
 
+fn assert_draws(example: &str, titles: &[&str]) {
+    let page = run(example).page();
+    for title in titles {
+        assert!(page.contains(&format!("<figcaption>{title}")), "{title}");
+    }
+}
+
 #[test]
 fn the_subjects_number_is_found_in_context_only() {
     let output = run("agreement");
@@ -19,16 +26,16 @@ fn the_subjects_number_is_found_in_context_only() {
 
 #[test]
 fn the_capacity_example_draws_every_figure() {
-    let page = run("capacity").page();
-    for title in [
-        "Capacity on",
-        "Gap to the linear probe by depth",
-        "Learning curve of",
-        "Compression by depth",
-        "Test R² by depth",
-    ] {
-        assert!(page.contains(&format!("<figcaption>{title}")), "{title}");
-    }
+    assert_draws(
+        "capacity",
+        &[
+            "Capacity on",
+            "Gap to the linear probe by depth",
+            "Learning curve of",
+            "Compression by depth",
+            "Test R² by depth",
+        ],
+    );
 }
 
 #[test]
@@ -46,14 +53,14 @@ fn the_subjects_number_beats_every_baseline() {
 
 #[test]
 fn the_geometry_example_draws_every_figure() {
-    let page = run("geometry").page();
-    for title in [
-        "Mean angle between methods",
-        "Mean angle between layers",
-        "Held-out accuracy",
-        "Two principal",
-        "Erasure beside",
-    ] {
-        assert!(page.contains(&format!("<figcaption>{title}")), "{title}");
-    }
+    assert_draws(
+        "geometry",
+        &[
+            "Mean angle between methods",
+            "Mean angle between layers",
+            "Held-out accuracy",
+            "Two principal",
+            "Erasure beside",
+        ],
+    );
 }

@@ -87,8 +87,7 @@ impl Bootstrap<'_> {
         let measure = |first: usize| {
             let mut copies = vec![Lanes::<LANES>::ZERO; groups];
             for lane in 0..LANES {
-                let mut random = random((first + lane) as u64);
-                (0..groups).for_each(|_| copies[random.random_range(0..groups as u32) as usize].0[lane] += 1.0);
+                drawn(groups, random((first + lane) as u64)).for_each(|group| copies[group].0[lane] += 1.0);
             }
             let weights: Vec<_> = self.groups.iter().map(|&group| copies[group]).collect();
             let both = |subject: &Subject| (subject.evaluation.measure(&weights), subject.control_score(&weights));
@@ -117,8 +116,8 @@ impl Bootstrap<'_> {
     pub fn means<R: Rng>(&self, columns: &[&[f64]], random: impl Fn(u64) -> R + Sync) -> Vec<Estimate> {
         let groups = self.groups.iter().max().map_or(0, |last| last + 1);
         let resample = |index: u64| {
-            let (mut copies, mut random) = (vec![0.0; groups], random(index));
-            (0..groups).for_each(|_| copies[random.random_range(0..groups as u32) as usize] += 1.0);
+            let mut copies = vec![0.0; groups];
+            drawn(groups, random(index)).for_each(|group| copies[group] += 1.0);
             let total: f64 = self.groups.iter().map(|&group| copies[group]).sum();
             let mean = |column: &&[f64]| {
                 self.groups.iter().zip(*column).map(|(&group, value)| copies[group] * value).sum::<f64>() / total
@@ -133,6 +132,11 @@ impl Bootstrap<'_> {
         };
         columns.iter().enumerate().map(estimate).collect()
     }
+}
+
+/// The groups of one resample: as many as there are, with replacement.
+fn drawn(groups: usize, mut random: impl Rng) -> impl Iterator<Item = usize> {
+    (0..groups).map(move |_| random.random_range(0..groups as u32) as usize)
 }
 
 impl Subject<'_> {

@@ -89,16 +89,3 @@ pub(crate) fn correlation(pairs: impl Iterator<Item = (f64, f64)> + Clone) -> f6
     let (both, a, b) = centred.fold((0.0, 0.0, 0.0), |(both, a, b), (x, y)| (both + x * y, a + x * x, b + y * y));
     both / f64::sqrt(a * b)
 }
-
-/// From 0.5 up. Values within `tolerance` of the least of a run share their ranks.
-pub(crate) fn ranks(values: impl Iterator<Item = f32>, tolerance: f32) -> Vec<f32> {
-    let mut order: Vec<(f32, usize)> = values.zip(0..).collect();
-    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut ranks, mut before) = (vec![0.0; order.len()], 0);
-    while let Some(((least, _), rest)) = order[before..].split_first() {
-        let run = 1 + rest.iter().take_while(|(value, _)| value - least <= tolerance).count();
-        order[before..][..run].iter().for_each(|&(_, place)| ranks[place] = before as f32 + run as f32 / 2.0);
-        before += run;
-    }
-    ranks
-}

@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
-use analysis::{Bootstrap, Estimate, Predictions, Space};
+use analysis::{Bootstrap, Estimate, Evaluation, Metric, Predictions, Prevalence, Space};
 use faer::Mat;
 use kernels::Matrix;
 use train::{Architecture, Grid, Job, Probe, Setting, Source, Streams, Target, Workspace, predict};
 
-use crate::algebra::{Spectrum, ranks, scale_rows};
+use crate::algebra::{Spectrum, scale_rows};
 use crate::method::undefined;
 use crate::moments::Moments;
 use crate::{MethodError, Subspace};
@@ -263,15 +263,13 @@ pub(crate) fn headline(predictions: &Predictions, property: Property) -> f64 {
 /// The mean AUROC of each class against the rest, and a bound on its standard error if the probe knows nothing.
 pub(crate) fn auroc(predictions: &Predictions, property: Property) -> Option<(f64, f64)> {
     let Space::Classes { count, .. } = *property.space else { return None };
-    let (labels, chances): (Vec<u32>, Vec<_>) =
-        predictions.rows().map(|(label, logits)| (label, analysis::chances(logits).1)).unzip();
-    let of_class = |class: usize| {
-        let ranked = ranks(chances.iter().map(|row| row[class] as f32), 0.0);
-        let own = || ranked.iter().zip(&labels).filter(|&(_, &label)| label as usize == class);
-        let (members, rows) = (own().count() as f64, labels.len() as f64);
-        let (pairs, sum) = (members * (rows - members), own().map(|(&rank, _)| f64::from(rank)).sum::<f64>());
-        (pairs > 0.0).then(|| ((sum - members * members / 2.0) / pairs, ((rows + 1.0) / (12.0 * pairs)).sqrt()))
+    let figures = Evaluation::new(property.space, std::slice::from_ref(predictions))?.figures();
+    let rows = predictions.labels.len() as f64;
+    let error = |class: u32| {
+        let members = predictions.labels.iter().filter(|&&label| label == class).count() as f64;
+        let pairs = members * (rows - members);
+        (pairs > 0.0).then(|| ((rows + 1.0) / (12.0 * pairs)).sqrt())
     };
-    let (areas, errors): (Vec<f64>, Vec<f64>) = (0..count).filter_map(of_class).unzip();
-    analysis::mean(&areas).zip(analysis::mean(&errors))
+    let errors: Vec<f64> = (0..count as u32).filter_map(error).collect();
+    figures.get(&(Metric::Auroc, Prevalence::Natural)).copied().zip(analysis::mean(&errors))
 }

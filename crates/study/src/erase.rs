@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 
-use data::{Activations, Layer, Reading, Selection, listed, suggestion};
+use data::{Activations, Layer, Reading, Selection, listed};
 use kernels::{Matrix, Packed, product};
 use safetensors::{Dtype, View};
 
 use crate::Error;
+use crate::applying::{SavedData, choose, refuse_to_replace};
 use crate::error::Refusal;
 use crate::output::{ERASERS, write_whole};
-use crate::predict::{SavedData, refuse_to_replace};
 
 /// In the metadata of the file.
 const SIGNATURE: &str = "burnprobe erase";
@@ -87,25 +87,20 @@ impl Erasing {
         let file = Activations::open(
             &file.ok_or_else(|| lacks("has no erasers; a study makes them under [erasure]".into()))?,
         )?;
-        let choose = |flag: &str, wanted: &Option<String>, mut names: Vec<String>| {
+        let pick = |flag: &str, wanted: &Option<String>, mut names: Vec<String>| {
             names.sort();
             names.dedup();
-            match (wanted, &names[..]) {
-                (Some(name), _) if names.contains(name) => Ok(name.clone()),
-                (Some(name), _) => {
-                    Err(lacks(format!("has no eraser of {flag} {name:?}; {}", suggestion(name, &names))))
-                }
-                (None, []) => Err(lacks("has no erasers; erasure.csv says why".into())),
-                (None, [lone]) => Ok(lone.clone()),
-                (None, _) => Err(lacks(format!("needs --{flag}, which is one of {}", listed(&names)))),
+            if wanted.is_none() && names.is_empty() {
+                return Err(lacks("has no erasers; erasure.csv says why".into()));
             }
+            choose(flag, &format!("eraser of {flag}"), wanted.as_ref(), &names).map_err(lacks)
         };
-        let task = choose("task", &self.task, tasks)?;
+        let task = pick("task", &self.task, tasks)?;
         let methods = file
             .tensors()
             .iter()
             .filter_map(|tensor| Some(tensor.name.strip_suffix(".mean")?.rsplit_once('/')?.1.to_owned()));
-        let method = choose("method", &self.method, methods.collect())?;
+        let method = pick("method", &self.method, methods.collect())?;
         let find = |layer: &str, part: &str| {
             file.tensors().iter().find(|tensor| tensor.name == format!("{task}/{layer}/{method}.{part}"))
         };
@@ -113,7 +108,7 @@ impl Erasing {
         let mut names: Vec<String> = self
             .layers
             .iter()
-            .map(|layer| choose("layer", &Some(layer.clone()), known.clone()))
+            .map(|layer| pick("layer", &Some(layer.clone()), known.clone()))
             .collect::<Result<_, _>>()?;
         names = known.into_iter().filter(|layer| names.is_empty() || names.contains(layer)).collect();
         if names.is_empty() {

@@ -3,6 +3,7 @@
 //! A [`Study`] is checked once. Its inputs become a plan; each layer and fold is a unit of work that needs no other;
 //! and one reduce step, which needs no activations, makes everything that spans layers.
 
+mod applying;
 pub mod bench;
 mod budget;
 mod cautions;

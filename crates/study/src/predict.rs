@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use analysis::chances;
-use data::{Activations, Reading, Scaling, Selection, listed, suggestion};
+use data::{Reading, Scaling};
 use kernels::{Backend, Device};
 use probe_core::AnyProbes;
 use report::{Row, SavedTask, read_table};
-use serde::Deserialize;
 use train::Workspace;
 
+use crate::Error;
+use crate::applying::{SavedData, choose, refuse_to_replace};
 use crate::error::Refusal;
-use crate::output::{begins_with, read_probe, write_whole};
-use crate::plan::{Scaled, read_like};
+use crate::output::{read_probe, write_whole};
+use crate::plan::Scaled;
 use crate::sheet::{Record, Sheet};
-use crate::{Error, check_flags};
 
 /// Which probe of a results folder to apply, and to what.
 #[derive(Debug)]
@@ -37,51 +37,6 @@ pub struct Prediction {
     pub id: Option<String>,
     /// Where to compute.
     pub backend: Backend,
-}
-
-/// What `run.json` says of the study's activations.
-#[derive(Deserialize)]
-pub(crate) struct SavedData {
-    pub layers: Vec<String>,
-    #[serde(flatten)]
-    reading: Reading,
-}
-
-impl SavedData {
-    /// With the names of the study's tasks.
-    pub fn read(folder: &Path) -> Result<(Self, Vec<String>), Error> {
-        #[derive(Deserialize)]
-        struct Study {
-            data: SavedData,
-        }
-        #[derive(Deserialize)]
-        struct Manifest {
-            study: Study,
-            tasks: std::collections::BTreeMap<String, serde::de::IgnoredAny>,
-        }
-        let Manifest { study, tasks } = report::read_manifest(folder)?;
-        Ok((study.data, tasks.into_keys().collect()))
-    }
-
-    /// Some of those layers in other activations, read as the study's were except where `flags` differ.
-    pub fn open(self, path: &Path, flags: &Reading, names: &[String]) -> Result<Selection, Error> {
-        let reading = flags.clone().or(Reading { ids: None, ..self.reading });
-        check_flags(&reading)?;
-        Ok(read_like(path, &reading, names, self.layers.len() == 1)?)
-    }
-}
-
-/// Refuses an `out` that is a file of the `activations`, or any other file without this command's `signature`.
-pub(crate) fn refuse_to_replace(out: &Path, activations: &Path, signature: &str) -> Result<(), Error> {
-    let Ok(own) = out.canonicalize() else { return Ok(()) };
-    let is_input =
-        Activations::open(activations)?.files().any(|input| input.canonicalize().is_ok_and(|input| input == own));
-    let cause = match (is_input, begins_with(out, signature)) {
-        (true, _) => "is an input of this command and would be replaced; choose another --out",
-        (false, false) => "is not an earlier output of this command, and will not be replaced; choose another --out",
-        (false, true) => return Ok(()),
-    };
-    Err(Refusal::Lacks(cause.into()).of(out))
 }
 
 /// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
@@ -170,12 +125,8 @@ impl Prediction {
         for (column, wanted) in [("task", &self.task), ("probe", &self.probe), ("layer", &self.layer)] {
             let mut names: Vec<String> = rows.iter().map(|row| row.text(column).to_owned()).collect();
             names.dedup();
-            match wanted {
-                Some(name) if names.contains(name) => rows.retain(|row| row.text(column) == name),
-                Some(name) => return Err(self.lacks(format!("has no {column} {name:?}; {}", suggestion(name, &names)))),
-                None if names.len() == 1 => {}
-                None => return Err(self.lacks(format!("needs --{column}, which is one of {}", listed(&names)))),
-            }
+            let name = choose(column, column, wanted.as_ref(), &names).map_err(|cause| self.lacks(cause))?;
+            rows.retain(|row| row.text(column) == name);
         }
         Ok(rows[0].text("id").into())
     }

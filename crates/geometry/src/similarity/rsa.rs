@@ -4,12 +4,25 @@ use kernels::Matrix;
 use rayon::prelude::*;
 
 use super::{Comparison, Likeness};
-use crate::algebra::{correlation, distances, ranks, square, thinned};
+use crate::algebra::{correlation, distances, square, thinned};
 
 const MOST_ROWS: usize = 1000;
 
 /// Squared distances that differ by this share of a typical row's squared length differ only by rounding.
 const TIE: f64 = 4e-6;
+
+/// From 0.5 up. Values within `tolerance` of the least of a run share their ranks.
+fn ranks(values: impl Iterator<Item = f32>, tolerance: f32) -> Vec<f32> {
+    let mut order: Vec<(f32, usize)> = values.zip(0..).collect();
+    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut ranks, mut before) = (vec![0.0; order.len()], 0);
+    while let Some(((least, _), rest)) = order[before..].split_first() {
+        let run = 1 + rest.iter().take_while(|(value, _)| value - least <= tolerance).count();
+        order[before..][..run].iter().for_each(|&(_, place)| ranks[place] = before as f32 + run as f32 / 2.0);
+        before += run;
+    }
+    ranks
+}
 
 fn distance_ranks(layer: &Matrix, rows: &[usize]) -> Vec<f32> {
     let sample =

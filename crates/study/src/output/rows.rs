@@ -88,7 +88,8 @@ fn scores(space: &Space, outputs: &[f32]) -> (Option<usize>, Vec<f64>) {
     match space {
         _ if outputs.iter().any(|output| !output.is_finite()) => (None, Vec::new()),
         Space::Classes { .. } => {
-            Some(chances(outputs)).map(|(best, chances)| (Some(best), chances)).unwrap_or_default()
+            let (best, chances) = chances(outputs);
+            (Some(best), chances)
         }
         Space::Values(values) => (
             None,

@@ -5,7 +5,7 @@ use geometry::{Audit, Column, Dataset, Figure, Frame, Latent, MethodError, Prope
 use serde::{Deserialize, Serialize};
 use train::Architecture;
 
-use super::scoring::Scorer;
+use super::scoring::{Candidate, Scorer};
 use super::{Block, Fits};
 use crate::Error;
 use crate::plan::{Covariate, Pairing, Scaled, Sources};
@@ -47,7 +47,7 @@ impl Surveyor<'_> {
         let (plan, probes) = (self.scorer.plan, self.scorer.plan.grids.len());
         let all = plan.pairings().zip(self.blocks.iter().zip(self.fits)).skip(task * probes).take(probes);
         all.map(|(pairing, (block, fits))| {
-            (pairing, block.chosen(), &fits[0][block.chosen() * pairing.grid.seeds..][..pairing.grid.seeds])
+            (pairing, block.chosen(), Candidate::new(pairing, fits, 0, block.chosen()).seeds)
         })
     }
 
