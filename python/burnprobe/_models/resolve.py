@@ -1,0 +1,27 @@
+"""Makes an adapter of whatever was given as the model."""
+
+import inspect
+import os
+import sys
+from typing import Any
+
+from torch import nn
+
+from burnprobe._errors import StudyError
+from burnprobe._models.protocol import ModelAdapter
+from burnprobe._models.transformers_adapter import TransformersAdapter
+
+
+def as_adapter(model: Any) -> ModelAdapter:
+    """Takes a hub name, a folder, a loaded transformers model or an adapter."""
+    transformers = sys.modules.get("transformers")
+    if isinstance(model, str | os.PathLike) or (transformers and isinstance(model, transformers.PreTrainedModel)):
+        return TransformersAdapter(model)
+    # An autoencoder has `encode` and `forward` too, but takes no visitor.
+    if isinstance(model, nn.Module) and "visit" not in inspect.signature(model.forward).parameters:
+        raise StudyError(f"{type(model).__name__} is a torch module; name its layers: ModuleAdapter(model, layers)")
+    if isinstance(model, ModelAdapter):
+        return model
+    raise StudyError(
+        f"model is a {type(model).__name__}; expected a hub name, a folder, a transformers model or a ModelAdapter"
+    )

@@ -1,0 +1,110 @@
+"""Finds where a transformers model makes each of its `hidden_states`, by watching one pass.
+
+Architectures name their parts freely, and differ in whether the last state is normalised, so nothing is assumed.
+"""
+
+import copy
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from burnprobe._errors import InputError, StudyError
+from burnprobe._models.hooks import Site, evaluating, visiting
+from burnprobe._models.support import first_line
+
+ELSEWHERE = "name its layers with burnprobe.ModuleAdapter"
+
+
+def find_sites(model: nn.Module, inputs: Mapping[str, Any]) -> dict[str, Site]:
+    name = type(model).__name__
+    # Asked for its states, transformers leaves hooks on a model for good. So a twin that shares the weights is asked.
+    twin = copy.deepcopy(model, {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}).eval()
+    watcher = _Watcher(twin)
+    with torch.no_grad():
+        try:
+            states = getattr(twin(**inputs, output_hidden_states=True), "hidden_states", None)
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise StudyError(f"{name} does not run on this input: {first_line(error)}") from error
+    if not states:
+        raise StudyError(f"{name} gives no hidden_states; {ELSEWHERE}")
+    for depth, state in enumerate(states):
+        if isinstance(state, Tensor) and state.isnan().any():
+            raise InputError(f"the model gives NaN in layer 'layer_{depth}', which is {state.dtype}")
+    seen = [watcher.sites_of(state) if isinstance(state, Tensor) and len(state) == 1 else [] for state in states]
+    sites = {}
+    for depth, (passed, following) in enumerate(zip(seen, [*seen[1:], []], strict=True)):
+        site = _source(twin, passed, following)
+        if site is None:
+            raise StudyError(f"{name} does not pass hidden state {depth} between modules as it reports it; {ELSEWHERE}")
+        sites[f"layer_{depth}"] = site
+    return sites
+
+
+def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, options: Mapping[str, Any]) -> bool:
+    """Whether a text's states depend on what lies under its mask, as they do in ConvBERT, MobileBERT and FNet."""
+    start = ids[:1, : min(2, ids.shape[1] - 1)]
+    pair = torch.cat([start.expand(2, -1), torch.tensor([[0], [1]], device=ids.device)], 1)
+    mask = torch.ones_like(pair)
+    mask[:, -1] = 0
+    differs = []
+
+    def compare(_: str, state: Tensor) -> Tensor:
+        one, other = state[:, : start.shape[1]].float()
+        rounding = max(1e-3, 8 * torch.finfo(state.dtype).eps)
+        differs.append(bool((one - other).norm() > rounding * one.norm()))
+        return state
+
+    with torch.no_grad(), evaluating(model), visiting(model, sites, compare):
+        try:
+            model(input_ids=pair, attention_mask=mask, **options)
+        except ValueError as error:
+            raise StudyError(f"{type(model).__name__} does not run on a padded batch: {first_line(error)}") from error
+    return any(differs)
+
+
+def _source(model: nn.Module, passed: list[Site], following: list[Site]) -> Site | None:
+    """The site from which an edit reaches everything that uses the state."""
+    if not passed or passed[0].argument is None:
+        return next(iter(passed), None)
+    # No module made it, as with a sum of embeddings. So it is edited on its way into the block that makes the next.
+    makers = [f"{site.module}." for site in following if site.argument is None]
+    takers = [
+        site
+        for site in passed
+        if site.argument is not None and (not following or any(name.startswith(f"{site.module}.") for name in makers))
+    ]
+    return max(takers, key=lambda site: len(list(model.get_submodule(site.module).parameters())), default=None)
+
+
+class _Watcher:
+    """Notes, in order, the sites at which each tensor passes."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._calls: Counter[str] = Counter()
+        # The tensor is kept so that no other gets its address, and a copy because it may yet change in place.
+        self._seen: list[tuple[Site, Tensor, Tensor]] = []
+        for name, module in model.named_modules():
+            module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
+            module.register_forward_hook(partial(self._after, name))
+
+    def sites_of(self, state: Tensor) -> list[Site]:
+        return [
+            site for site, seen, then in self._seen if seen.data_ptr() == state.data_ptr() and torch.equal(then, state)
+        ]
+
+    def _before(self, name: str, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        arguments: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+        for argument, value in arguments:
+            self._note(value, Site(name, self._calls[name], argument))
+
+    def _after(self, name: str, _: nn.Module, _args: Any, output: Any) -> None:
+        self._note(output[0] if isinstance(output, tuple | list) and output else output, Site(name, self._calls[name]))
+        self._calls[name] += 1
+
+    def _note(self, value: Any, site: Site) -> None:
+        if isinstance(value, Tensor) and value.ndim >= 2:
+            self._seen.append((site, value, value.clone()))
