@@ -1,0 +1,148 @@
+"""`burnprobe extract`. Whatever is slow to import waits until the arguments are known to be right."""
+
+import argparse
+import os
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import Any, NoReturn
+
+from burnprobe._errors import Error, StudyError, StudyWarning, WriteError
+
+EXAMPLES = """examples:
+  burnprobe extract distilbert/distilgpt2 sentences.csv --out states
+  burnprobe extract google-bert/bert-base-cased treebank.conllu --out words --pool mean --untrained
+  burnprobe extract elmo.hdf5 treebank.conllu --out words"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise StudyError(f"{message}; see burnprobe extract --help")
+
+
+def main(arguments: list[str]) -> int:
+    """Takes the arguments after `extract`, and returns the exit code."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", StudyWarning)
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            _run(arguments)
+    except SystemExit as done:
+        return int(done.code or 0)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, WriteError) else 2
+    return 0
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[argparse.Action]]:
+    """The parser, and those of its flags that only a model has use for."""
+    parser = _Parser(
+        prog="burnprobe extract",
+        usage="%(prog)s MODEL INPUT --out DIR [flags]\n       %(prog)s FILE.hdf5 [INPUT] --out DIR",
+        description="Run a model over texts and save each layer's activations, or convert an HDF5 file of them.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a transformers model's hub name or folder; or an HDF5 file")
+    add("input", metavar="INPUT", nargs="?", help="a .txt, .csv, .tsv, .jsonl, .parquet or .conllu file")
+    add("--out", metavar="DIR", type=Path, required=True, help="the folder to write")
+    add("--column", metavar="NAME", help="the table's column of texts, or of images' paths (default: text)")
+    add("--overwrite", action="store_true", help="replace an earlier extraction in DIR")
+    add("--quiet", action="store_true", help="show no progress")
+    add = parser.add_argument_group("for a model").add_argument
+    return parser, [
+        add("--unit", choices=["text", "word"], help="what a row stands for (default: word for CoNLL-U, else text)"),
+        add("--pool", choices=["first", "last", "mean", "max"], help="how a row's tokens become one (default: last)"),
+        add("--layers", metavar="A,B", help="the layers to keep; layer_0 is the embedding (default: all)"),
+        add("--untrained", action="store_true", default=None, help="also run the architecture with fresh weights"),
+        add("--seed", metavar="N", type=int, help="the seed of those weights (default: 0)"),
+        add("--batch-size", metavar="N", type=int, help="texts in one pass (default: 32)"),
+        add("--max-length", metavar="N", type=int, help="tokens to keep of a text (default: the model's limit)"),
+        add("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps, ... (default: cuda if there is one)"),
+        add("--dtype", metavar="NAME", help="float32, bfloat16, ... (default: float32 on cpu, else the checkpoint's)"),
+    ]
+
+
+def _run(arguments: list[str]) -> None:
+    parser, model_flags = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    source = Path(options.model)
+    if source.suffix.lower() in (".h5", ".hdf5", ".hdf") and not source.is_dir():
+        if given := [flag.option_strings[0] for flag in model_flags if getattr(options, flag.dest) is not None]:
+            parser.error(f"{given[0]} is for a model, not for an HDF5 file")
+        from burnprobe._extraction.hdf5 import convert
+
+        table = convert(source, options.input, options.out, column=options.column, overwrite=options.overwrite)
+    elif options.input is None:
+        parser.error("a model needs INPUT, the file of texts")
+    else:
+        table = _extract(options)
+    _report(options.out, table)
+
+
+def _extract(options: argparse.Namespace) -> dict[str, list[Any]]:
+    from burnprobe._extraction.corpus import read_corpus
+    from burnprobe._extraction.extract import write_folder
+    from burnprobe._models.support import require
+
+    corpus = read_corpus(options.input, options.column, options.unit)
+    require("torch", "burnprobe[transformers]")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if options.quiet or not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    from burnprobe._extraction.streaming import Streamer
+    from burnprobe._models.transformers_adapter import TransformersAdapter
+
+    streamer = Streamer(
+        corpus=corpus,
+        pool=options.pool or "last",
+        layers=None if options.layers is None else [name.strip() for name in options.layers.split(",")],
+        batch_size=32 if options.batch_size is None else options.batch_size,
+        progress=not options.quiet,
+    )
+    return write_folder(
+        lambda: TransformersAdapter(
+            options.model, device=options.device, dtype=options.dtype, max_length=options.max_length
+        ),
+        streamer,
+        options.out,
+        untrained_seed=(options.seed or 0) if options.untrained else None,
+        overwrite=options.overwrite,
+    )
+
+
+def _report(out: Path, table: dict[str, list[Any]]) -> None:
+    from safetensors import safe_open
+
+    from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
+
+    for path in filter(Path.exists, (out / ACTIVATIONS, out / UNTRAINED)):
+        with safe_open(path, "numpy") as file:
+            layers, unit = len(file.keys()), file.metadata()["unit"]
+        size = path.stat().st_size / 2**20
+        print(f"{path}: {len(table['has_token']):,} {unit}s, {layers} layer{'s' * (layers > 1)}, {size:,.1f} MiB")
+    print(f"{out / ROWS}: {', '.join(table)}\n")
+    flags = ["--activations", str(out / ACTIVATIONS), "--labels", str(out / ROWS)]
+    flags += ["--label", next((name for name in ("upos", "label") if name in table), "COLUMN")]
+    if unit == "word":
+        flags += ["--group", "document" if "document" in table else "sentence", *["--type", "word"] * ("word" in table)]
+    if all(table["has_token"]):
+        print(f"Next: {shlex.join(['burnprobe', 'run', *flags])}")
+    else:
+        print("Next: burnprobe run study.toml, with this there to leave out the rows without a token:\n")
+        print(_study(dict(zip(flags[::2], flags[1::2], strict=True))))
+
+
+def _study(flags: dict[str, str]) -> str:
+    import tomli_w
+
+    keys = {flag.removeprefix("--"): value for flag, value in flags.items()}
+    task: dict[str, str] = {key: keys.pop(key) for key in ("label", "type") if key in keys}
+    return f"[data]\n{tomli_w.dumps(keys)}where = {{ has_token = true }}\n\n[[task]]\n{tomli_w.dumps(task)}".rstrip()

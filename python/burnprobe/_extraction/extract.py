@@ -1,0 +1,95 @@
+"""From a model and texts to a folder of activations."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from burnprobe._errors import StudyError, StudyWarning
+from burnprobe._extraction import rows
+from burnprobe._extraction.corpus import read_corpus
+from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED, as_space, check_free, staged, writing
+from burnprobe._extraction.tables import Columns
+from burnprobe._models.support import require
+
+if TYPE_CHECKING:
+    from burnprobe._extraction.streaming import Streamer
+    from burnprobe._models.protocol import ModelAdapter
+    from burnprobe._space import LatentSpace
+
+
+def extract(
+    model: Any,
+    texts: Any,
+    *,
+    pool: Literal["first", "last", "mean", "max"] = "last",
+    unit: Literal["text", "word"] | None = None,
+    layers: Sequence[str] | None = None,
+    column: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    untrained: bool = False,
+    batch_size: int = 32,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> "LatentSpace":
+    """Runs a model over texts, and keeps a row of each layer for each text or word, in the order given.
+
+    Args:
+        model: A hub name, a folder, a loaded transformers model, or any `ModelAdapter`.
+        texts: Strings, lists of words or whatever else the model takes; a pandas column or table; or the path of
+            a .txt, .csv, .tsv, .jsonl, .parquet or .conllu file.
+        pool: How the tokens of a text, or of a word, become one row.
+        unit: What a row stands for. By default a word for CoNLL-U, and a text otherwise.
+        layers: The names of the layers to keep. By default, all.
+        column: The table's column of texts. By default, `text`.
+        out: The folder to write. By default a temporary one, which lasts as long as the space.
+        untrained: Whether to run the same architecture with fresh weights too, for `space.untrained`.
+        batch_size: Texts in one pass.
+        seed: The seed of the fresh weights.
+        overwrite: Whether to replace an earlier extraction in `out`.
+        progress: Whether to show a bar in a terminal or a notebook.
+
+    Returns:
+        The activations. Its `rows` has the input's columns, and each row's length, position and token.
+    """
+    require("torch", "burnprobe[transformers]")
+    from burnprobe._extraction.streaming import Streamer
+    from burnprobe._models.resolve import as_adapter
+
+    corpus = read_corpus(texts, column, unit)
+    streamer = Streamer(corpus=corpus, pool=pool, layers=layers, batch_size=batch_size, progress=progress)
+    untrained_seed = seed if untrained else None
+    return as_space(
+        out,
+        lambda folder: write_folder(
+            lambda: as_adapter(model), streamer, folder, untrained_seed=untrained_seed, overwrite=overwrite
+        ),
+    )
+
+
+def write_folder(
+    load: Callable[[], "ModelAdapter"], streamer: "Streamer", out: Path, *, untrained_seed: int | None, overwrite: bool
+) -> Columns:
+    """Returns the table of rows. The model, which is slow to load, is asked for once all else is in order."""
+    if untrained_seed is not None and not (isinstance(untrained_seed, Integral) and 0 <= untrained_seed < 2**64):
+        raise StudyError(f"seed is {untrained_seed!r}; expected a whole number from 0 up")
+    check_free(out, overwrite)
+    with staged(out, overwrite) as stage:
+        adapter: Any = load()
+        name = str(getattr(adapter, "name", type(adapter).__name__))
+        if untrained_seed is not None and not hasattr(adapter, "untrained"):
+            raise StudyError(f"untrained needs a method untrained(seed) that returns an adapter, and {name} has none")
+        metadata = {"model": name, "pool": streamer.pool, "unit": streamer.corpus.unit}
+        found = streamer.write(adapter, stage / ACTIVATIONS, metadata)
+        if untrained_seed is not None:
+            fresh = adapter.untrained(int(untrained_seed))
+            streamer.write(fresh, stage / UNTRAINED, metadata | {"seed": str(untrained_seed)})
+        table = rows.joined(streamer.corpus, found)
+        with writing(out):
+            rows.write_rows(stage / ROWS, table)
+    for caution in rows.cautions(streamer.corpus, found):
+        warnings.warn(caution, StudyWarning, stacklevel=5)
+    return table
