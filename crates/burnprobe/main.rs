@@ -9,5 +9,5 @@ fn main() -> std::process::ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var(name, "1") };
     }
-    cli::main()
+    cli::main(std::env::args_os()).into()
 }

@@ -41,6 +41,12 @@ impl Estimate {
         is_enough.then(|| Interval { low: quantile(&sorted, TAIL), high: quantile(&sorted, 1.0 - TAIL) })
     }
 
+    /// Turned so that its value is not below 0. Its resamples may still be.
+    pub(crate) fn magnitude(&self) -> Self {
+        let sign = self.value.signum();
+        Self { value: sign * self.value, resamples: self.resamples.iter().map(|value| sign * value).collect() }
+    }
+
     /// The paired difference from an estimate of the same bootstrap.
     pub fn minus(&self, other: &Self) -> Self {
         let resamples = self.resamples.iter().zip(&other.resamples).map(|(own, other)| own - other).collect();
@@ -109,9 +115,7 @@ impl Bootstrap<'_> {
         };
         subjects.par_iter().enumerate().map(estimates).collect()
     }
-}
 
-impl Bootstrap<'_> {
     /// The mean of each of `columns`, which have a value for every row.
     pub fn means<R: Rng>(&self, columns: &[&[f64]], random: impl Fn(u64) -> R + Sync) -> Vec<Estimate> {
         let groups = self.groups.iter().max().map_or(0, |last| last + 1);

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod classification;
 mod code;
+mod effect;
 mod evaluation;
 mod lanes;
 mod metric;
@@ -15,6 +16,7 @@ mod statistics;
 pub use bootstrap::{Bootstrap, Estimate, Estimates, Interval, MIN_GROUPS, Subject};
 pub use classification::Bin;
 pub use code::OnlineCode;
+pub use effect::{Edited, Effect, Trials};
 pub use evaluation::{Evaluation, Figures, pooled};
 pub use metric::{Metric, Prevalence};
 pub use score::{Predictions, Score, chances};

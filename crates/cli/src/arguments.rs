@@ -1,15 +1,17 @@
 //! The command line's grammar.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
-use data::{Axis, Bits, Pool, Reading};
+use clap_complete::Shell;
+use data::{Axis, Bits, Lent, Pool, Reading};
 use geometry::Measure;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use study::bench::Sweep;
-use study::{Backend, Columns, Erasing, Error, Prediction, RunOptions, Shard, Similarity, Size, Study};
+use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Shard, Similarity, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
 
@@ -46,12 +48,31 @@ pub(crate) enum Command {
     Merge(Merge),
     /// Time one sweep on every backend that can run here
     Bench(Bench),
-    /// Make report.html again from a results folder
+    /// Make report.html and audit.json again from a results folder
     Report {
         /// The results folder
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Save a model's activations on some texts; this needs the Python package
+    #[command(disable_help_flag = true)]
+    Extract {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true, hide = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Print the script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  burnprobe completions bash > ~/.local/share/bash-completion/completions/burnprobe"
+    )]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+    /// Print the JSON Schema of the study file, for an editor
+    #[command(
+        after_help = "Save it as study.schema.json, and begin a study with the line\n  #:schema study.schema.json"
+    )]
+    Schema,
 }
 
 #[derive(Args)]
@@ -248,7 +269,8 @@ pub(crate) struct Predict {
 
 impl From<Predict> for Prediction {
     fn from(Predict { folder, activations, out, task, probe, layer, id, backend, reading }: Predict) -> Self {
-        Self { folder, activations, reading: reading.to_reading(), out, task, probe, layer, id, backend }
+        let choice = Choice { task, probe, layer, id };
+        Self { folder, activations, reading: reading.to_reading(), lent: Lent::default(), out, choice, backend }
     }
 }
 
@@ -278,7 +300,7 @@ pub(crate) struct Erase {
 
 impl From<Erase> for Erasing {
     fn from(Erase { folder, activations, out, task, method, layers, reading }: Erase) -> Self {
-        Self { folder, activations, reading: reading.to_reading(), out, task, method, layers }
+        Self { folder, activations, reading: reading.to_reading(), lent: Lent::default(), out, task, method, layers }
     }
 }
 
@@ -322,15 +344,12 @@ impl Compare {
         let mut options = RunOptions::new(self.out);
         (options.backend, options.threads, options.overwrite) = (self.backend, self.threads.get(), self.overwrite);
         let similarity = Similarity {
-            activations: self.activations,
-            reading: self.reading.to_reading(),
+            activations: self.activations.into_iter().map(|path| (path, self.reading.to_reading())).collect(),
+            lent: Lent::default(),
             layers: self.layers,
             stimuli: self.labels.zip(self.by),
-            measures: Measure::ALL
-                .into_iter()
-                .filter(|measure| self.metrics.is_empty() || self.metrics.contains(measure))
-                .collect(),
-            components: self.components.map(NonZeroUsize::get),
+            measures: self.metrics,
+            components: self.components,
         };
         (similarity, options)
     }

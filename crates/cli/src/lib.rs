@@ -9,27 +9,28 @@ mod progress;
 mod results_table;
 mod terminal;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use arguments::{Arguments, Command, Compare, Merge, Run};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use progress::Progress;
 use study::{Error, Forecast};
 
+const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const INTERRUPTED: i32 = 130;
 
-/// Runs the command that the process's arguments ask for.
-pub fn main() -> ExitCode {
+/// Runs the command that `arguments` ask for, and returns its exit code. The first is the program's name.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // Units and results are written by rename, so stopping at once loses only the units in progress.
     // Without the handler the signal's default action stops the process too, so a failure here is harmless.
     let always = Arc::new(AtomicBool::new(true));
     let _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGINT, INTERRUPTED, always);
 
-    let output = match Arguments::parse().command {
+    let output = match Arguments::parse_from(arguments).command {
         Command::Run(arguments) => run(*arguments),
         Command::Erase(arguments) => study::Erasing::from(arguments).run().map(applied),
         Command::Compare(arguments) => compare(arguments),
@@ -39,16 +40,25 @@ pub fn main() -> ExitCode {
         Command::Devices => Ok(devices::describe()),
         Command::Predict(arguments) => study::Prediction::from(arguments).run().map(applied),
         Command::Report { folder } => study::write_report(&folder).map(|page| page.display().to_string()),
+        Command::Completions { shell } => Ok(completions(shell)),
+        Command::Schema => Ok(study::SCHEMA.trim_end().into()),
+        // The Python package's command never gets here.
+        Command::Extract { .. } => {
+            terminal::say(
+                "error: extract runs a model, so it is in the Python package: in a clone, pip install '.[transformers]'",
+            );
+            return BAD_INPUT;
+        }
     };
     match output.map(|text| writeln!(io::stdout(), "{text}")) {
         Ok(Err(cause)) if cause.kind() != io::ErrorKind::BrokenPipe => {
             terminal::say(&format!("error: cannot write to standard output: {cause}"));
-            ExitCode::FAILURE
+            FAILED
         }
-        Ok(_) => ExitCode::SUCCESS,
+        Ok(_) => 0,
         Err(error) => {
             terminal::say(&format!("error: {error}"));
-            if error.is_bad_input() { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
+            if error.is_bad_input() { BAD_INPUT } else { FAILED }
         }
     }
 }
@@ -77,6 +87,12 @@ fn compare(arguments: Compare) -> Result<String, Error> {
     let (similarity, options) = arguments.split();
     similarity.run(&options)?.iter().for_each(|notice| terminal::warn(notice));
     Ok(terminal::printable(&format!("Wrote similarity.csv and report.html in {}", options.out.display())))
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "burnprobe", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 fn applied((line, warnings): (String, Vec<String>)) -> String {

@@ -5,6 +5,7 @@ mod bags;
 mod categories;
 mod controls;
 mod error;
+mod lent;
 mod limits;
 mod names;
 mod numbers;
@@ -16,12 +17,13 @@ mod table;
 mod text;
 
 pub use activations::{
-    Activations, Axis, Bits, Layer, LayerEntry, Pool, Reading, Role, Selection, Tensor, is_array_file,
+    Activations, Axis, Bits, Bytes, Layer, LayerEntry, Pool, Reading, Role, Selection, Tensor, is_array_file,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label, canonical};
 pub use controls::{Scheme, Shuffler, control_task, seen_share};
 pub use error::{Fault, InputError};
+pub use lent::{Lent, LentArray, LentColumn};
 pub use names::{listed, suggestion};
 pub use numbers::{Decimal, Numbers};
 pub use random::stream;

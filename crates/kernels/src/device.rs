@@ -8,7 +8,7 @@ use cubecl::config::cache::CacheConfig;
 use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 
 use crate::gpu::buffer::Buffer;
-use crate::{DeviceError, Meter};
+use crate::{DeviceError, Meter, Stop};
 
 /// Where to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -113,6 +113,8 @@ pub struct Device {
     pub memory: Option<usize>,
     /// What the solver has done on it since it was opened.
     pub meter: Arc<Meter>,
+    /// Ends its work early.
+    pub stop: Stop,
 }
 
 impl Device {
@@ -181,7 +183,8 @@ impl Device {
 
     /// This device if it is the CPU, or else the default CPU backend.
     pub fn host(&self) -> Self {
-        let host = || Self { meter: self.meter.clone(), ..Self::cpu(Backend::Cpu, "the work suits no GPU".into()) };
+        let (meter, stop) = (self.meter.clone(), self.stop.clone());
+        let host = || Self { meter, stop, ..Self::cpu(Backend::Cpu, "the work suits no GPU".into()) };
         if self.is_gpu() { host() } else { self.clone() }
     }
 
@@ -226,6 +229,7 @@ impl Device {
             binding_limit: None,
             memory: None,
             meter: Arc::default(),
+            stop: Stop::default(),
         }
     }
 
@@ -254,6 +258,7 @@ impl Device {
             binding_limit: Some(limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) as usize),
             memory: None,
             meter: Arc::default(),
+            stop: Stop::default(),
         };
         let any = Buffer::of(device.tensor(vec![0.0], [1]))?;
         device.memory = any.client().properties().memory.max_memory().map(|bytes| bytes as usize);

@@ -26,6 +26,9 @@ pub enum DeviceError {
     /// The CPU does not confirm what the GPU computed.
     #[error("the GPU's results do not hold on the CPU ({0}); its driver may be at fault, so use --backend cpu")]
     Mismatch(String),
+    /// A [`crate::Stop`] was requested.
+    #[error("stopped as asked")]
+    Stopped,
     /// The driver or a launch failed.
     #[error("the device failed: {0}; try --backend cpu")]
     Failed(String),

@@ -16,6 +16,7 @@ mod rules;
 mod sparse;
 mod speed;
 mod stack;
+mod stop;
 
 #[cfg(test)]
 mod autodiff_tests;
@@ -31,6 +32,7 @@ pub use operator::Operator;
 pub use rows::Rows;
 pub use sparse::Sparse;
 pub use stack::{Features, Problem, Problems, Solution, Status, outputs, problem_bytes, runs};
+pub use stop::Stop;
 
 /// The release of Burn that this is built on.
 pub const BURN_VERSION: &str = "0.22.1";

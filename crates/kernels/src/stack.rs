@@ -150,7 +150,7 @@ impl Problems<'_> {
         let start = Instant::now();
         let solutions = match device.binding_limit {
             Some(limit) if !self.outputs.is_empty() => gpu::solve(device, limit, layers, self)?,
-            _ => layers.iter().map(|features| cpu::solve(features, self, &device.meter)).collect(),
+            _ => layers.iter().map(|features| cpu::solve(features, self, device)).collect::<Result<_, _>>()?,
         };
         device.meter.count_time(start.elapsed());
         Ok(solutions)

@@ -22,10 +22,18 @@ use results::Results;
 pub use results::{FORMAT_VERSION, ReportError, SavedTask, check_format, read_manifest};
 use section::TaskSection;
 pub use section::setting;
-pub use table::{Row, read_table};
+pub use table::{Row, TEXT_COLUMNS, read_table};
 
-/// The page for the results in `folder`.
-pub fn render(folder: &Path) -> Result<String, ReportError> {
+/// What is made of a results folder.
+pub struct Report {
+    /// In HTML.
+    pub page: String,
+    /// In JSON, unless the folder has no study.
+    pub audit: Option<String>,
+}
+
+/// The report of the results in `folder`.
+pub fn render(folder: &Path) -> Result<Report, ReportError> {
     let similarity = similarity::sections(folder)?;
     // A folder that only `compare` wrote has no study.
     let results =
@@ -47,5 +55,5 @@ pub fn render(folder: &Path) -> Result<String, ReportError> {
     templates.add_template("chart.html", include_str!("../templates/chart.html"))?;
     templates.add_template("heat_map.html", include_str!("../templates/heat_map.html"))?;
     templates.add_template("style.css", include_str!("../templates/style.css"))?;
-    Ok(templates.get_template("page.html")?.render(context! { run, tasks, similarity })?)
+    Ok(Report { page: templates.get_template("page.html")?.render(context! { run, tasks, similarity })?, audit: None })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::results::{ReportError, unreadable};
 
 /// Every other column holds numbers.
-const TEXT_COLUMNS: [&str; 28] = [
+pub const TEXT_COLUMNS: [&str; 39] = [
     "id",
     "task",
     "layer",
@@ -36,6 +36,17 @@ const TEXT_COLUMNS: [&str; 28] = [
     "layer_a",
     "layer_b",
     "stimuli",
+    "predicted",
+    "group",
+    "split",
+    "behaviour",
+    "towards",
+    "prediction",
+    "foreseen",
+    "held_out",
+    "sample",
+    "test",
+    "edit",
 ];
 
 /// A row of a result table.
@@ -75,6 +86,7 @@ pub fn read_table(folder: &Path, name: &str, is_wanted: impl Fn(&Row) -> bool) -
     let header = reader.headers().map_err(unreadable(&file))?.clone();
     let keys: &[&str] = match name {
         "similarity.csv" => &["layer_a", "layer_b", "metric"],
+        "group_splits.csv" => &["group", "fold", "split"],
         "angles.csv" | "stability.csv" | "view.csv" | "erasure.csv" => &["task", "layer"],
         _ => &["task", "layer", "probe"],
     };

@@ -35,18 +35,17 @@ impl SavedData {
     }
 
     /// Some of those layers in other activations, read as the study's were except where `flags` differ.
-    pub fn open(self, path: &Path, flags: &Reading, names: &[String]) -> Result<Selection, Error> {
+    pub fn open(self, file: &Activations, flags: &Reading, names: &[String]) -> Result<Selection, Error> {
         let reading = flags.clone().or(Reading { ids: None, ..self.reading });
         check_flags(&reading)?;
-        Ok(read_like(path, &reading, names, self.layers.len() == 1)?)
+        Ok(read_like(file, &reading, names, self.layers.len() == 1)?)
     }
 }
 
 /// Refuses an `out` that is a file of the `activations`, or any other file without this command's `signature`.
-pub(crate) fn refuse_to_replace(out: &Path, activations: &Path, signature: &str) -> Result<(), Error> {
+pub(crate) fn refuse_to_replace(out: &Path, activations: &Activations, signature: &str) -> Result<(), Error> {
     let Ok(own) = out.canonicalize() else { return Ok(()) };
-    let is_input =
-        Activations::open(activations)?.files().any(|input| input.canonicalize().is_ok_and(|input| input == own));
+    let is_input = activations.files().any(|input| input.canonicalize().is_ok_and(|input| input == own));
     let cause = match (is_input, begins_with(out, signature)) {
         (true, _) => "is an input of this command and would be replaced; choose another --out",
         (false, false) => "is not an earlier output of this command, and will not be replaced; choose another --out",

@@ -1,8 +1,9 @@
 //! Similarity between all the layers of one set of activations, or of two.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use data::{Activations, Classes, Fault, LayerEntry, Reading, Scaling, Table};
+use data::{Classes, Fault, LayerEntry, Lent, Reading, Scaling};
 use geometry::{Comparison, Measure};
 use kernels::{Device, Matrix};
 
@@ -17,34 +18,34 @@ const ALL_ROWS: &str = "all";
 /// What to compare.
 #[derive(Debug)]
 pub struct Similarity {
-    /// One or two.
-    pub activations: Vec<PathBuf>,
-    /// How to read both.
-    pub reading: Reading,
+    /// One or two, each with how to read it.
+    pub activations: Vec<(PathBuf, Reading)>,
+    /// Opens the inputs.
+    pub lent: Lent,
     /// By default, all.
     pub layers: Option<Vec<String>>,
     /// A table and its column, each of whose values is a set of stimuli.
     pub stimuli: Option<(PathBuf, String)>,
-    /// At least one.
+    /// If there are none, all.
     pub measures: Vec<Measure>,
     /// The principal components that CCA keeps, if not all.
-    pub components: Option<usize>,
+    pub components: Option<NonZeroUsize>,
 }
 
 impl Similarity {
     /// Writes `similarity.csv` and the report in `options.out`, and returns what was left out in reading.
     pub fn run(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
-        check_flags(&self.reading)?;
         let (mut models, mut notices) = (Vec::new(), Vec::new());
-        for path in &self.activations {
-            let selection = Activations::open(path)?.layers(&self.reading, self.layers.as_deref())?;
+        for (path, reading) in &self.activations {
+            check_flags(reading)?;
+            let selection = self.lent.activations(path)?.layers(reading, self.layers.as_deref())?;
             models.push(selection.layers);
             notices.extend(selection.notices);
         }
         let (entries, first, rows) = (models.concat(), models[0].len(), models[0][0].shape[0]);
         if let Some(found) = entries.iter().map(|entry| entry.shape[0]).find(|&found| found != rows) {
-            let other = self.activations[0].display().to_string();
-            return Err(Fault::OtherRows { rows: found, other, expected: rows }.at(&self.activations[1]).into());
+            let other = self.activations[0].0.display().to_string();
+            return Err(Fault::OtherRows { rows: found, other, expected: rows }.at(&self.activations[1].0).into());
         }
         let sets = self.sets(rows, &mut notices)?;
         // Each layer is held twice: as it is, and laid out for its products.
@@ -81,8 +82,8 @@ impl Similarity {
     fn sets(&self, rows: usize, notices: &mut Vec<String>) -> Result<Vec<(String, Vec<usize>)>, Error> {
         let mut sets = vec![(ALL_ROWS.to_owned(), Vec::from_iter(0..rows))];
         if let Some((path, column)) = &self.stimuli {
-            let mut table = Table::open(path, Some(column))?;
-            table.align(rows, &self.activations[0])?;
+            let mut table = self.lent.table(path, Some(column))?;
+            table.align(rows, &self.activations[0].0)?;
             let Classes { names, labels, notices: spellings } = Classes::read(table.column(column)?, &[String::new()])?;
             notices.extend(table.notices.into_iter().chain(spellings));
             sets.extend((0..).zip(names).map(|(class, name)| {
@@ -100,14 +101,17 @@ impl Similarity {
         rows: &[usize],
     ) -> Result<Vec<Record>, Error> {
         let layers: Vec<Matrix> = entries.iter().map(|entry| centred(entry, rows)).collect::<Result<_, _>>()?;
-        let comparison = Comparison { device, layers: &layers, pairs, components: self.components };
-        let found = comparison.measure(&self.measures).map_err(Error::in_method(&entries[0].name))?;
+        let comparison =
+            Comparison { device, layers: &layers, pairs, components: self.components.map(NonZeroUsize::get) };
+        let is_wanted = |measure: &Measure| self.measures.is_empty() || self.measures.contains(measure);
+        let measures: Vec<Measure> = Measure::ALL.into_iter().filter(is_wanted).collect();
+        let found = comparison.measure(&measures).map_err(Error::in_method(&entries[0].name))?;
         let of_pair = |(&(a, b), likenesses): (&(usize, usize), Vec<geometry::Likeness>)| {
             let record = Record::default()
                 .text("layer_a", &entries[a].name)
                 .text("layer_b", &entries[b].name)
                 .text("stimuli", set);
-            let each = self.measures.iter().zip(likenesses);
+            let each = measures.iter().zip(likenesses);
             each.map(move |(measure, likeness)| {
                 record
                     .clone()

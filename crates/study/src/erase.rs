@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 
-use data::{Activations, Layer, Reading, Selection, listed};
+use data::{Activations, Layer, Lent, Reading, Selection, listed};
 use kernels::{Matrix, Packed, product};
 use safetensors::{Dtype, View};
 
@@ -26,6 +26,8 @@ pub struct Erasing {
     pub activations: PathBuf,
     /// How to read them, where that differs from the study.
     pub reading: Reading,
+    /// Opens them.
+    pub lent: Lent,
     /// The safetensors file to write.
     pub out: PathBuf,
     /// Needed if the study has several.
@@ -115,8 +117,9 @@ impl Erasing {
             return Err(lacks(format!("has no {method} eraser of task {task:?}; erasure.csv says why")));
         }
 
-        refuse_to_replace(&self.out, &self.activations, SIGNATURE)?;
-        let Selection { layers: entries, notices, .. } = data.open(&self.activations, &self.reading, &names)?;
+        let activations = self.lent.activations(&self.activations)?;
+        refuse_to_replace(&self.out, &activations, SIGNATURE)?;
+        let Selection { layers: entries, notices, .. } = data.open(&activations, &self.reading, &names)?;
         let (rows, mut layers) = (Vec::from_iter(0..entries[0].shape[0]), Vec::new());
         for entry in &entries {
             let [mean, read, write] = ["mean", "read", "write"]

@@ -1,6 +1,7 @@
 //! Making one results folder of the units in several, without the study's inputs.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use data::listed;
@@ -32,10 +33,9 @@ pub fn merge(folders: &[impl AsRef<Path>], out: impl AsRef<Path>, overwrite: boo
     let budget = Budget::for_statistics(&plan);
     let folder = Folder::claim(&plan, identity, out, overwrite)?;
     for (key, holder) in holders.into_iter().filter(|&(key, _)| folder.store.load(key).is_none()) {
-        holder.into_iter().try_for_each(|holder| folder.store.copy_from(holder, key))?;
+        holder.into_iter().try_for_each(|holder| folder.store.copy_in(key, File::open(holder.file(key))))?;
     }
-    let devices: BTreeSet<String> = manifests.into_iter().flatten().map(|manifest| manifest.device).collect();
-    let provenance = Provenance { device: Vec::from_iter(devices).join(", "), ..Provenance::default() };
+    let provenance = Provenance::elsewhere(manifests.into_iter().flatten().map(|manifest| manifest.device).collect());
     run::conclude(&plan, &folder, &budget, (provenance, &Stopwatch::default()), cautions::about_inputs(&plan))
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use kernels::{Backend, Device};
+use kernels::{Backend, Device, Stop};
 
 use crate::budget::Budget;
 use crate::error::Refusal;
@@ -33,13 +33,19 @@ pub struct RunOptions {
     pub shard: Option<Shard>,
     /// Whether to replace the results of another study.
     pub overwrite: bool,
+    pub(crate) stop: Stop,
+}
+
+/// What ends work with these options early. Finished units stay.
+pub fn stop_of(options: &RunOptions) -> Stop {
+    options.stop.clone()
 }
 
 impl RunOptions {
     /// The defaults, with results going to `out`.
     pub fn new(out: impl Into<PathBuf>) -> Self {
-        let (backend, devices) = (Backend::Auto, Vec::new());
-        Self { out: out.into(), backend, devices, threads: None, memory: None, shard: None, overwrite: false }
+        let (out, backend, devices, stop) = (out.into(), Backend::Auto, Vec::new(), Stop::default());
+        Self { out, backend, devices, threads: None, memory: None, shard: None, overwrite: false, stop }
     }
 
     pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
@@ -52,7 +58,12 @@ impl RunOptions {
         wanted.sort_unstable();
         wanted.dedup();
         wanted.resize(wanted.len().max(1), None);
-        Ok(wanted.into_iter().map(|adapter| Device::open(self.backend, adapter)).collect::<Result<_, _>>()?)
+        let open = |adapter| {
+            let mut device = Device::open(self.backend, adapter)?;
+            device.stop = self.stop.clone();
+            Ok(device)
+        };
+        wanted.into_iter().map(open).collect()
     }
 
     /// The units that are this run's to fit.

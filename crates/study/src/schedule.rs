@@ -112,6 +112,10 @@ impl Load {
         load
     }
 
+    pub fn total(self) -> u64 {
+        self.fitting + self.decomposing
+    }
+
     pub fn of_all(plan: &Plan, keys: &[Key]) -> Self {
         keys.iter().map(|&key| Self::of(plan, key)).fold(Self::default(), |sum, load| Self {
             fits: sum.fits + load.fits,
@@ -123,7 +127,6 @@ impl Load {
 
 /// The shard of each of [`Plan::keys`].
 pub(crate) fn owners(plan: &Plan, shards: usize) -> Vec<usize> {
-    let costs: Vec<u64> =
-        plan.keys().map(|key| Load::of(plan, key)).map(|load| load.fitting + load.decomposing).collect();
+    let costs: Vec<u64> = plan.keys().map(|key| Load::of(plan, key).total()).collect();
     crate::shard::deal(&costs, shards)
 }

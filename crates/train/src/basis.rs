@@ -56,6 +56,7 @@ impl Design {
         let rank = axes.rank();
         let (mut values, mut spreads) = (workspace.blank([rows.len(), 1 + rank])?, vec![0.0; rank]);
         for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
+            workspace.device.stop.check()?;
             let mut centred = source.read(tile)?.dense()?;
             centred.subtract(&means);
             let rotated = axes.rotate(centred);

@@ -51,6 +51,7 @@ pub fn predict<T: Send>(
         let at_once = if device.is_gpu() { 1 } else { workspace.buffer_len(8) / tile_values };
         let mut values: Vec<Vec<f32>> = members.iter().map(|_| Vec::with_capacity(rows.len() * outputs)).collect();
         for rows in rows.chunks(TILE_ROWS * at_once.clamp(1, 4 * rayon::current_num_threads())) {
+            device.stop.check()?;
             let tiles = rows.par_chunks(TILE_ROWS).map(|rows| stack.apply(source.read(rows)?));
             let tiles = tiles.collect::<Result<Vec<Vec<f32>>, _>>()?;
             values.par_iter_mut().enumerate().for_each(|(place, values)| {

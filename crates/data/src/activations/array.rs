@@ -12,6 +12,7 @@ use flate2::bufread::DeflateDecoder;
 use half::{bf16, f16};
 use memmap2::{Mmap, MmapOptions};
 
+use super::Bytes;
 use crate::{Fault, InputError, limits};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +38,14 @@ pub(crate) enum Element {
 }
 
 impl Element {
+    /// The number or flag that is shown as `name`.
+    pub fn named(name: &str) -> Self {
+        let integers =
+            [1, 2, 4, 8].into_iter().flat_map(|size| [true, false].map(|is_signed| Self::Integer { size, is_signed }));
+        let mut known = [Self::F16, Self::BF16, Self::F32, Self::F64, Self::Bool].into_iter().chain(integers);
+        known.find(|element| element.to_string() == name).unwrap_or_else(|| Self::Other(name.into()))
+    }
+
     pub fn size(&self) -> usize {
         match self {
             Self::Bool => 1,
@@ -72,12 +81,18 @@ pub(crate) struct Region {
     pub range: Range<usize>,
     /// The size and the checksum of what the stretch inflates to.
     pub deflated: Option<(usize, u32)>,
-    inflated: OnceLock<Arc<Mmap>>,
+    /// Its bytes, once they are inflated or if they were lent.
+    held: OnceLock<Bytes>,
 }
 
 impl Region {
     pub fn new(file: &Arc<Path>, range: Range<usize>, deflated: Option<(usize, u32)>) -> Arc<Self> {
-        Arc::new(Self { file: file.clone(), range, deflated, inflated: OnceLock::new() })
+        Arc::new(Self { file: file.clone(), range, deflated, held: OnceLock::new() })
+    }
+
+    /// `file` only names it in messages.
+    pub fn lent(file: &Arc<Path>, bytes: Bytes) -> Arc<Self> {
+        Arc::new(Self { file: file.clone(), range: 0..bytes.len(), deflated: None, held: bytes.into() })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -95,9 +110,9 @@ impl Region {
     }
 
     /// A compressed one is inflated once, into a temporary file, so that it costs no memory either.
-    fn map(&self) -> Result<Arc<Mmap>, Fault> {
-        if let Some(inflated) = self.inflated.get() {
-            return Ok(inflated.clone());
+    fn map(&self) -> Result<Bytes, Fault> {
+        if let Some(held) = self.held.get() {
+            return Ok(held.clone());
         }
         let file = File::open(&self.file).map_err(Fault::Unreadable)?;
         let size = file.metadata().map_err(Fault::Unreadable)?.len() as usize;
@@ -106,7 +121,7 @@ impl Region {
         }
         let stored = map(&file, MmapOptions::new().offset(self.range.start as u64).len(self.range.len()));
         let stored = stored.map_err(Fault::Unreadable)?;
-        let Some((len, checksum)) = self.deflated else { return Ok(stored.into()) };
+        let Some((len, checksum)) = self.deflated else { return Ok(Bytes::new(stored)) };
         let mut reader = CrcReader::new(DeflateDecoder::new(&stored[..]).take(len as u64));
         let inflated = spooled(|out| io::copy(&mut reader, out).map(drop)).map_err(|cause| match cause.kind() {
             io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => Fault::damaged(cause),
@@ -115,7 +130,7 @@ impl Region {
         if (inflated.len(), reader.crc().sum()) != (len, checksum) {
             return Err(Fault::damaged("a compressed array fails its checksum"));
         }
-        Ok(self.inflated.get_or_init(|| inflated.into()).clone())
+        Ok(self.held.get_or_init(|| Bytes::new(inflated)).clone())
     }
 }
 
@@ -159,7 +174,7 @@ pub(super) fn offset(axes: &[(usize, usize)], index: usize) -> usize {
 
 impl Array {
     /// Takes `strides` in elements and `start` in bytes.
-    pub(super) fn new(
+    pub(crate) fn new(
         element: Element,
         (shape, strides): (Vec<usize>, Vec<usize>),
         (region, start): (Arc<Region>, usize),
@@ -187,7 +202,7 @@ impl Array {
     }
 
     /// The region's bytes. They leave the process when the result is dropped.
-    pub fn map(&self) -> Result<Arc<Mmap>, InputError> {
+    pub fn map(&self) -> Result<Bytes, InputError> {
         self.region.map().map_err(|fault| fault.at(&self.region.file))
     }
 

@@ -1,7 +1,6 @@
 //! The rows of one layer, in whichever type and layout they are stored.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -10,7 +9,7 @@ use rayon::prelude::*;
 
 use super::array::{offset, spooled};
 use super::view::Shard;
-use super::{Element, LayerEntry, Pool};
+use super::{Bytes, Element, LayerEntry, Pool};
 use crate::{Fault, InputError};
 
 /// Rows that a thread checks at a time, and that are pooled between writes.
@@ -30,7 +29,7 @@ pub struct Layer<'a> {
 
 enum Values<'a> {
     /// With each shard's bytes.
-    Stored(&'a LayerEntry, Vec<Arc<Mmap>>),
+    Stored(&'a LayerEntry, Vec<Bytes>),
     /// Row after row of `f64`, in a temporary file, so that the tokens are read once.
     Pooled(Mmap),
     Given(&'a [f64]),

@@ -2,6 +2,7 @@
 
 mod archive;
 mod array;
+mod bytes;
 mod companions;
 mod files;
 mod layer;
@@ -16,7 +17,8 @@ mod view;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use array::{Array, Element, float_cell};
+pub(crate) use array::{Array, Element, Region, float_cell};
+pub use bytes::Bytes;
 pub(crate) use files::arrays;
 pub use files::is_array_file;
 pub use layer::Layer;
@@ -65,6 +67,7 @@ impl fmt::Display for Tensor {
 }
 
 /// Tensors whose headers have been read and verified. No file stays open.
+#[derive(Clone, Debug)]
 pub struct Activations {
     path: PathBuf,
     tensors: Vec<Tensor>,
@@ -76,7 +79,17 @@ impl Activations {
         Ok(Self { path: path.to_owned(), tensors: files::read(path)? })
     }
 
-    /// Every tensor, in natural order.
+    pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Self {
+        let tensors = arrays.into_iter().map(|(name, array)| Tensor { name, shards: vec![array] });
+        Self { path: path.to_owned(), tensors: tensors.collect() }
+    }
+
+    /// What it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Every tensor; those of files are in natural order.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
     }

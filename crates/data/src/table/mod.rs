@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::activations::npy;
 use crate::categories::{canonical, is_same_value};
 use crate::names::{matches_pattern, suggestion};
-use crate::{Decimal, Fault, InputError, limits, read_text};
+use crate::{Decimal, Fault, InputError, LentColumn, limits, read_text};
 use cells::{Cells, Text};
 
 /// A table of labels.
@@ -65,6 +65,15 @@ impl Table {
         let mut table = parsed.map_err(|fault| fault.at(path))?;
         table.notices.extend(notice);
         Ok(table)
+    }
+
+    /// Its rows count as lines from 1.
+    pub(crate) fn of_columns(path: &Path, columns: &[(String, LentColumn)]) -> Result<Self, Fault> {
+        let cells = columns.iter().map(|(_, column)| match column {
+            LentColumn::Text(cells) => Cells::Text(cells.iter().collect()),
+            LentColumn::Floats(values, is_single) => Cells::floats(values.clone(), *is_single),
+        });
+        Self::with_header(path, columns.iter().map(|(name, _)| name.clone()).collect())?.with_columns(cells.collect())
     }
 
     fn with_header(path: &Path, header: Vec<String>) -> Result<Self, Fault> {

@@ -12,7 +12,7 @@ pub(crate) mod simd;
 
 use rayon::prelude::*;
 
-use crate::{Features, Meter, Problem, Problems, Solution};
+use crate::{Device, DeviceError, Features, Problem, Problems, Solution};
 use lane::Lane;
 use product::multiply;
 
@@ -20,7 +20,7 @@ use product::multiply;
 const MAX_STACK_OUTPUTS: usize = 576;
 
 /// Fits all of `problems`. As one leaves the stack the next takes its place, so the products stay wide.
-pub(crate) fn solve(features: &Features, problems: &Problems, meter: &Meter) -> Vec<Solution> {
+pub(crate) fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Vec<Solution>, DeviceError> {
     let mut stack = CpuStack { features, lanes: Vec::new() };
     let (mut solutions, mut next) = (Vec::new(), 0);
     let size = |problem: usize| [problems.outputs[problem], problems.bytes(features.values.shape(), problem)];
@@ -36,9 +36,10 @@ pub(crate) fn solve(features: &Features, problems: &Problems, meter: &Meter) -> 
         }
         stack.lanes.par_extend((first..next).into_par_iter().map(|index| Lane::new(index, (problems.make)(index))));
         if stack.lanes.is_empty() {
-            return solutions;
+            return Ok(solutions);
         }
-        meter.count_iteration(filled[0], features.values.shape());
+        device.stop.check()?;
+        device.meter.count_iteration(filled[0], features.values.shape());
         stack.step();
         let ended = stack.turn();
         ended.iter().for_each(|solution| (problems.on_fit)(solution.problem, solution.penalty));

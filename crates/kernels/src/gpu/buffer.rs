@@ -11,19 +11,25 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::layout::CUBE;
-use crate::{Device, DeviceError, Meter};
+use crate::{Device, DeviceError, Meter, Stop};
 
 pub(super) struct Allocator {
     /// Any buffer on the device, for its client.
     anchor: Buffer,
     limit: usize,
     pub meter: Arc<Meter>,
+    pub stop: Stop,
 }
 
 impl Allocator {
     /// `limit` is the largest buffer allowed, in bytes.
     pub fn new(device: &Device, limit: usize) -> Result<Self, DeviceError> {
-        Ok(Self { anchor: Buffer::of(device.tensor(vec![0.0], [1]))?, limit, meter: device.meter.clone() })
+        Ok(Self {
+            anchor: Buffer::of(device.tensor(vec![0.0], [1]))?,
+            limit,
+            meter: device.meter.clone(),
+            stop: device.stop.clone(),
+        })
     }
 
     /// The client, for one launch.

@@ -119,6 +119,7 @@ impl<'a> GpuStack<'a> {
         let Resident { allocator, layers, .. } = self.resident;
         let mut stages = vec![0; self.lanes.len()];
         while !self.active.is_empty() {
+            allocator.stop.check()?;
             for _ in 0..ITERATIONS_PER_READ {
                 let outputs = self.active.iter().map(|lane| lane.outputs).sum();
                 allocator.meter.count_iteration(outputs, layers[0].values.shape());

@@ -17,10 +17,22 @@ use crate::{Error, Shard};
 pub(super) const MANIFEST: &str = "run.json";
 pub(super) const WEIGHTS: &str = "weights.safetensors";
 pub(super) const REPORT: &str = "report.html";
+pub(super) const AUDIT: &str = "audit.json";
+pub(crate) const INTERVENTIONS: &str = "interventions.csv";
+pub(crate) const GROUP_SPLITS: &str = "group_splits.csv";
+
+/// Files that can be written at any time after a run, so the manifest does not list them, and how each begins.
+const SIGNATURES: [(&str, &str); 3] = [
+    (REPORT, "<title>burnprobe report</title>"),
+    (AUDIT, "\"made_by\": \"burnprobe\""),
+    (INTERVENTIONS, "id,task,layer,probe,behaviour,"),
+];
 
 /// In the order of removal: first the files that make a folder look finished.
-const RESULT_FILES: [&str; 19] = [
+const RESULT_FILES: [&str; 22] = [
     REPORT,
+    AUDIT,
+    INTERVENTIONS,
     "summary.csv",
     "probes.csv",
     "metrics.csv",
@@ -29,6 +41,7 @@ const RESULT_FILES: [&str; 19] = [
     "capacity.csv",
     "curves.csv",
     "mdl.csv",
+    GROUP_SPLITS,
     "assignments.csv",
     "predictions.csv",
     "angles.csv",
@@ -107,7 +120,7 @@ impl Folder {
 }
 
 /// The system lets go of the lock however the process ends. Some cluster file systems have none to give.
-fn lock(folder: &Path) -> Result<File, Refusal> {
+pub(crate) fn lock(folder: &Path) -> Result<File, Refusal> {
     fs::create_dir_all(folder).map_err(Refusal::Unusable)?;
     let file = File::options().append(true).create(true).open(folder.join(LOCK)).map_err(Refusal::Unusable)?;
     if let Err(TryLockError::WouldBlock) = file.try_lock() { Err(Refusal::Busy) } else { Ok(file) }
@@ -120,9 +133,18 @@ pub(crate) fn begins_with(file: &Path, signature: &str) -> bool {
     is_read && String::from_utf8_lossy(&start).contains(signature)
 }
 
-/// The manifest does not list the report, which can be made at any time.
-pub(super) fn is_own_report(folder: &Path) -> bool {
-    begins_with(&folder.join(REPORT), "<title>burnprobe report</title>")
+/// Whether burnprobe wrote the file, if it is one that has a signature.
+fn is_signed(folder: &Path, name: &str) -> Option<bool> {
+    SIGNATURES.iter().find(|(own, _)| *own == name).map(|(_, signature)| begins_with(&folder.join(name), signature))
+}
+
+pub(crate) fn refuse_foreign(folder: &Path, name: &'static str) -> Result<(), Error> {
+    let is_foreign = folder.join(name).exists() && is_signed(folder, name) == Some(false);
+    if is_foreign { Err(Refusal::ForeignFile(name).of(folder)) } else { Ok(()) }
+}
+
+pub(crate) fn refuse_foreign_report(folder: &Path) -> Result<(), Error> {
+    [REPORT, AUDIT].into_iter().try_for_each(|name| refuse_foreign(folder, name))
 }
 
 fn remove(path: &Path) -> Result<(), Error> {
@@ -156,7 +178,11 @@ fn outdated(plan: &Plan, identity: &Identity, folder: &Path, overwrite: bool) ->
     let mut outdated = Vec::new();
     for name in RESULT_FILES.into_iter().filter(|name| names.iter().any(|present| present == name)) {
         let is_listed = |earlier: &Earlier| name == MANIFEST || earlier.files.iter().any(|file| file == name);
-        let is_own = if name == REPORT { is_own_report(folder) } else { earlier.as_ref().is_some_and(is_listed) };
+        let is_own = is_signed(folder, name).unwrap_or_else(|| earlier.as_ref().is_some_and(is_listed));
+        // No run writes interventions, so they stay for as long as their probes do.
+        if name == INTERVENTIONS && !(is_own && is_other) {
+            continue;
+        }
         if !is_own {
             return Err(Refusal::ForeignFile(name).of(folder));
         }

@@ -1,5 +1,6 @@
 //! `run.json`: what was run, on what, and where. Times and machine details appear in no other data file.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -27,6 +28,11 @@ impl Provenance {
         let device = devices.iter().map(|device| &*device.name).collect::<Vec<_>>().join(", ");
         let solver = devices.iter().fold(Reading::default(), |sum, device| sum + device.meter.read());
         Self { device, memory: Some(memory), shard, solver }
+    }
+
+    /// For units that other processes fitted, on these devices.
+    pub fn elsewhere(devices: BTreeSet<String>) -> Self {
+        Self { device: Vec::from_iter(devices).join(", "), ..Self::default() }
     }
 }
 

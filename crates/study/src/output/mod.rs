@@ -13,15 +13,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::geometry::ERASERS;
-pub(crate) use folder::{Earlier, Folder, begins_with};
-use folder::{MANIFEST, REPORT, WEIGHTS};
+use folder::{AUDIT, MANIFEST, REPORT, WEIGHTS};
+pub(crate) use folder::{
+    Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, begins_with, lock, refuse_foreign, refuse_foreign_report,
+};
 pub(crate) use manifest::{Provenance, identify};
 use staging::Staged;
 pub(crate) use staging::Staging;
 pub(crate) use stopwatch::{Phase, Stopwatch};
-pub(crate) use weights::{for_raw_activations, read_probe};
+pub(crate) use weights::{for_raw_activations, read_mean, read_probe};
 
-use crate::error::Refusal;
 use crate::plan::Plan;
 use crate::settings::Weights;
 use crate::sheet::Sheet;
@@ -79,7 +80,7 @@ pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Err
     for (name, sheet) in SHEETS.into_iter().zip([sheets.metrics, sheets.comparisons, sheets.reliability]) {
         files.extend(close(sheet, &folder.path.join(name))?);
     }
-    let tables: [(_, bool, Fill); 11] = [
+    let tables: [(_, bool, Fill); 12] = [
         ("probes.csv", true, fits::probes),
         ("capacity.csv", true, fits::capacity),
         ("curves.csv", true, fits::curves),
@@ -88,6 +89,7 @@ pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Err
         ("stability.csv", true, geometry::stability),
         ("view.csv", true, geometry::view),
         ("erasure.csv", true, geometry::erasure),
+        (GROUP_SPLITS, true, |run, sheet| rows::group_splits(run.plan, sheet)),
         ("assignments.csv", output.assignments, |run, sheet| rows::assignments(run.plan, sheet)),
         ("predictions.csv", output.predictions, rows::predictions),
         ("summary.csv", true, |run, sheet| run.results.summary.iter().for_each(|row| sheet.push(&row.0))),
@@ -126,17 +128,14 @@ fn commit(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
     folder.commit(manifest, files)
 }
 
-/// Makes `report.html` from the results in `folder`, and returns its path.
+/// Makes `report.html` and `audit.json` from the results in `folder`, and returns the path of the first.
 pub fn write_report(folder: &Path) -> Result<PathBuf, Error> {
-    let page = report::render(folder)?;
+    let report::Report { page, audit } = report::render(folder)?;
     refuse_foreign_report(folder)?;
-    write_whole(&folder.join(REPORT), |out| out.write_all(page.as_bytes()))?;
+    for (name, text) in audit.map(|audit| (AUDIT, audit)).into_iter().chain([(REPORT, page)]) {
+        write_whole(&folder.join(name), |out| out.write_all(text.as_bytes()))?;
+    }
     Ok(folder.join(REPORT))
-}
-
-pub(crate) fn refuse_foreign_report(folder: &Path) -> Result<(), Error> {
-    let is_foreign = folder.join(REPORT).exists() && !folder::is_own_report(folder);
-    if is_foreign { Err(Refusal::ForeignFile(REPORT).of(folder)) } else { Ok(()) }
 }
 
 /// Replaces `file` by rename, once all of it is written.

@@ -1,4 +1,4 @@
-//! The tables with a row for each row of the input: `assignments.csv` and `predictions.csv`.
+//! The tables that follow the input's rows: `assignments.csv`, `predictions.csv` and `group_splits.csv`.
 
 use std::io::Write;
 
@@ -99,5 +99,16 @@ fn scores(space: &Space, outputs: &[f32]) -> (Option<usize>, Vec<f64>) {
                 .map(|(&output, (mean, scale))| mean + scale * f64::from(output))
                 .collect(),
         ),
+    }
+}
+
+/// The side of the split that each group is on, in each fold.
+pub(super) fn group_splits(plan: &Plan, sheet: &mut Sheet<impl Write>) {
+    for (index, fold) in plan.folds.iter().enumerate() {
+        let mut parts = vec![None; plan.groups.count];
+        plan.groups.codes.iter().zip(&fold.split.parts).for_each(|(&group, part)| parts[group] = Some(part.name()));
+        for (name, part) in plan.group_names.iter().zip(parts) {
+            sheet.push(&Record::default().text("group", name).text("fold", index).optional("split", part));
+        }
     }
 }

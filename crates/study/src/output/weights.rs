@@ -38,10 +38,9 @@ pub(crate) fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Spac
 pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     let mut tensors = Vec::new();
     for (unit, scaling) in run.units.iter().filter_map(|unit| Some((unit, unit.scaling?))) {
-        let fold = if unit.fold == 0 { String::new() } else { format!("/{}", unit.fold) };
         for (name, span) in ["mean", "scale"].into_iter().zip(scaling) {
             tensors.push((
-                format!("{}.{name}{fold}", run.plan.inputs[unit.input].name),
+                scaling_name(&run.plan.inputs[unit.input].name, name, &unit.fold.to_string()),
                 vec![span.len],
                 unit.shelf.bytes(span),
             ));
@@ -80,6 +79,17 @@ pub(super) fn save_tensors<'a>(
         .collect::<Result<Vec<_>, _>>()
         .and_then(|views| safetensors::serialize_to_file(views, None, path))
         .map_err(io::Error::other)
+}
+
+fn scaling_name(layer: &str, part: &str, fold: &str) -> String {
+    if fold == "0" { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
+}
+
+/// That of a layer's training rows in a fold.
+pub(crate) fn read_mean(folder: &Path, layer: &str, fold: &str) -> Result<Vec<f32>, Error> {
+    let (file, name) = (Activations::open(&folder.join(WEIGHTS))?, scaling_name(layer, "mean", fold));
+    let mean = file.tensors().iter().find(|tensor| tensor.name == name).and_then(data::Tensor::floats);
+    mean.ok_or_else(|| Refusal::Lacks(format!("{WEIGHTS} has no tensor {name:?}")).of(folder))
 }
 
 /// The saved probe called `id`.

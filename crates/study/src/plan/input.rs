@@ -1,7 +1,5 @@
 //! What probes read: a layer, or a baseline that stands in for one.
 
-use std::path::Path;
-
 use data::{Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Table, suggestion};
 use serde::{Deserialize, Serialize};
 
@@ -49,12 +47,12 @@ impl Stored {
 
 /// The layers called `names` in other activations. If the study `has_one_layer`, an unnamed array there will do.
 pub(crate) fn read_like(
-    path: &Path,
+    file: &Activations,
     reading: &Reading,
     names: &[String],
     has_one_layer: bool,
 ) -> Result<Selection, InputError> {
-    let file = Activations::open(path)?;
+    let path = file.path();
     let is_named_by_file =
         |found: &Selection| matches!(&found.layers[..], [lone] if path.file_stem() == Some(lone.name.as_ref()));
     file.layers(reading, Some(names)).or_else(|error| match (&*error.fault, file.layers(reading, None)) {
@@ -144,7 +142,7 @@ fn baseline_inputs(
     if let Some(path) = &baseline.activations {
         let data = &study.settings.data;
         let reading = Reading { ids: data.reading().ids, ..baseline.reading(data) };
-        let selection = Activations::open(path)?.layers(&reading, baseline.layers.as_deref())?;
+        let selection = study.lent.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
         let ([there, here], expected) =
             ([path, &data.activations].map(|path| path.display()), layers[0].entry.shape[0]);
         let rows = selection.layers[0].shape[0];

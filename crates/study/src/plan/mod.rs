@@ -33,6 +33,9 @@ pub(crate) struct Plan {
     pub input_rows: usize,
     pub labels_digest: String,
     pub groups: Categories,
+    /// As each is first spelled; none without a group column.
+    #[serde(default)]
+    pub group_names: Vec<String>,
     /// A single one without cross-validation.
     pub folds: Vec<Fold>,
     pub tasks: Vec<Task>,
@@ -80,9 +83,9 @@ impl<'a> Pairing<'a> {
 impl Plan {
     pub fn new(study: &Study) -> Result<(Self, Sources), Error> {
         let (settings, data) = (&study.settings, &study.settings.data);
-        let file = Activations::open(&data.activations)?;
+        let file = study.lent.activations(&data.activations)?;
         let selection = file.layers(&data.reading(), data.layers.as_deref())?;
-        let (input_rows, table) = (selection.layers[0].shape[0], read_table(settings, data, &selection)?);
+        let (input_rows, table) = (selection.layers[0].shape[0], read_table(study, data, &selection)?);
         let mut notices = [table.notices.clone(), selection.notices].concat();
         notices.extend(data.id.is_none().then(|| unused_ids(&file, &table)).flatten());
 
@@ -100,6 +103,7 @@ impl Plan {
             rows: table.input_rows().to_vec(),
             input_rows,
             labels_digest: table.digest(),
+            group_names: group_names(&table, data.group.as_deref(), &groups)?,
             groups,
             folds,
             tasks,
@@ -114,7 +118,7 @@ impl Plan {
             });
             study.require_distinct("task", &names.collect::<Vec<_>>())?;
         }
-        let seen_groups = transfer::seen_groups(&plan, &table)?;
+        let seen_groups = transfer::seen_groups(&plan);
         drop(table);
         let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates };
         for set in &settings.transfer {
@@ -145,8 +149,8 @@ impl Plan {
 }
 
 /// The table of `data`, with a row for each row of `selection` that `where` keeps.
-fn read_table(settings: &Settings, data: &Data, selection: &Selection) -> Result<Table, InputError> {
-    let mut table = Table::open(&data.labels, Some(&settings.task[0].label[0]))?;
+fn read_table(study: &Study, data: &Data, selection: &Selection) -> Result<Table, InputError> {
+    let mut table = study.lent.table(&data.labels, Some(&study.settings.task[0].label[0]))?;
     table.decimal = data.decimal;
     match data.id.as_ref().zip(selection.ids.as_ref()) {
         Some((column, ids)) => table.join(column, ids)?,
@@ -165,4 +169,14 @@ fn unused_ids(file: &Activations, table: &Table) -> Option<String> {
 
 fn read_groups(table: &Table, column: Option<&str>) -> Result<Categories, InputError> {
     column.map_or(Ok(Categories::singletons(table.row_count())), |column| Categories::groups(table.column(column)?))
+}
+
+fn group_names(table: &Table, column: Option<&str>, groups: &Categories) -> Result<Vec<String>, InputError> {
+    let mut names = Vec::new();
+    for (cell, &code) in
+        column.map(|name| table.column(name)).transpose()?.iter().flat_map(|own| own.cells()).zip(&groups.codes)
+    {
+        names.extend((code == names.len()).then(|| cell.to_owned()));
+    }
+    Ok(names)
 }

@@ -40,7 +40,8 @@ impl Transfer {
 
         let own_names: Vec<String> = own.iter().map(|layer| layer.entry.name.clone()).collect();
         let names = settings.layers.as_ref().unwrap_or(&own_names);
-        let selection = read_like(activations, &settings.reading(data), names, own.len() == 1)?;
+        let selection =
+            read_like(&study.lent.activations(activations)?, &settings.reading(data), names, own.len() == 1)?;
         for entry in &selection.layers {
             let (layer, width) = (&entry.name, entry.shape[1]);
             let counterpart = own.iter().find(|own| own.entry.name == *layer);
@@ -64,7 +65,7 @@ impl Transfer {
             decimal: settings.decimal.or(data.decimal),
             ..data.clone()
         };
-        let mut table = read_table(&plan.settings, &files, &selection)?;
+        let mut table = read_table(study, &files, &selection)?;
         let mut notices = if *labels == data.labels { Vec::new() } else { table.notices.clone() };
         if let Some(column) = &settings.split {
             table
@@ -156,19 +157,13 @@ fn seen_rows(plan: &Plan) -> HashSet<usize> {
     plan.folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.val)).copied().collect()
 }
 
-/// The names of the groups that any fold trains or validates on, if a transfer set will ask. `table` is the study's.
-pub(super) fn seen_groups(plan: &Plan, table: &Table) -> Result<HashSet<String>, InputError> {
-    let Some(group) = plan.settings.data.group.as_ref().filter(|_| !plan.settings.transfer.is_empty()) else {
-        return Ok(HashSet::new());
-    };
-    let seen = seen_rows(plan);
-    Ok(table
-        .column(group)?
-        .cells()
-        .enumerate()
-        .filter(|(row, _)| seen.contains(row))
-        .map(|(_, cell)| canonical(cell))
-        .collect())
+/// The names of the groups that any fold trains or validates on, if a transfer set will ask.
+pub(super) fn seen_groups(plan: &Plan) -> HashSet<String> {
+    if plan.settings.transfer.is_empty() {
+        return HashSet::new();
+    }
+    let names = seen_rows(plan).into_iter().filter_map(|row| plan.group_names.get(plan.groups.codes[row]));
+    names.map(|name| canonical(name)).collect()
 }
 
 /// For a table of the study's own activations: drops the rows that were seen or whose group was, and counts them.

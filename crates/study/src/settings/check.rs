@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use analysis::Metric;
-use data::{Reading, Shares, read_text, suggestion};
+use data::{Lent, Reading, Shares, read_text, suggestion};
 
 use super::syntax::syntax_error;
 use super::{Baseline, Conditions, Data, List, Probe, Settings, SplitSource, TargetKind, Task, TestMode};
@@ -27,6 +27,8 @@ pub(super) type Wrong = (String, String);
 #[derive(Clone, Debug)]
 pub struct Study {
     pub(crate) settings: Settings,
+    /// Opens its inputs.
+    pub(crate) lent: Lent,
     origin: String,
 }
 
@@ -74,7 +76,7 @@ impl Columns {
             baseline: Vec::new(),
             transfer: Vec::new(),
         };
-        Study { settings, origin: FLAGS.into() }.checked()
+        Study { settings, lent: Lent::default(), origin: FLAGS.into() }.checked()
     }
 }
 
@@ -83,10 +85,13 @@ impl Study {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
         let (text, _) = read_text(path)?;
-        let mut settings: Settings = toml::from_str(&text).map_err(|error| syntax_error(&origin, &text, &error))?;
-        let folder = path.parent().unwrap_or(Path::new(""));
-        settings.paths().for_each(|input| *input = folder.join(&input));
-        Self { settings, origin }.checked()
+        let settings = toml::from_str(&text).map_err(|error| syntax_error(&origin, &text, &error))?;
+        Self { settings, lent: Lent::default(), origin }.within(path.parent().unwrap_or(Path::new(""))).checked()
+    }
+
+    fn within(mut self, folder: &Path) -> Self {
+        self.settings.paths().filter(|input| !self.lent.has(input)).for_each(|input| *input = folder.join(&input));
+        self
     }
 
     pub(crate) fn error(&self, key: impl Into<String>, cause: impl Into<String>) -> Error {
@@ -120,6 +125,14 @@ impl Study {
             Err((key, cause)) => Err(self.error(key, cause)),
         }
     }
+}
+
+/// A study that a program wrote, so a fault is placed by its key. Paths that are not `lent` are relative to `folder`.
+pub fn composed_study(toml: &str, folder: &Path, lent: Lent) -> Result<Study, Error> {
+    let origin = String::from("the study");
+    let settings = toml.parse::<toml::Table>().and_then(toml::Table::try_into);
+    let settings = settings.map_err(|error| syntax_error(&origin, toml, &error))?;
+    Study { settings, lent, origin }.within(folder).checked()
 }
 
 /// Checks the reading keys of a command that has no study.

@@ -10,11 +10,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub(crate) use self::geometry::{Directions, Erasure};
-pub use check::{Columns, Study, check_flags};
+pub use check::{Columns, Study, check_flags, composed_study};
 use data::{Axis, Bits, Decimal, Pool, Reading};
 pub(crate) use forms::{Cells, List, SplitSource};
 pub(crate) use probe::{Kind, Probe};
 use serde::{Deserialize, Serialize};
+
+/// The JSON Schema of these keys. A test keeps the two alike.
+pub const SCHEMA: &str = include_str!("study.schema.json");
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]

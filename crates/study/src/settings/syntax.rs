@@ -35,7 +35,11 @@ pub(super) fn syntax_error(origin: &str, text: &str, error: &toml::de::Error) ->
             let line: String = text.lines().nth(number).unwrap_or("").trim().chars().take(80).collect();
             format!("line {} (`{line}`)", number + 1)
         }
-        None => "the top level".into(),
+        // Without a place in the text, the parser ends its message with the key between backticks.
+        None => match error.to_string().trim_end().rsplit_once("\nin `") {
+            Some((_, key)) => key.trim_end_matches('`').into(),
+            None => "the top level".into(),
+        },
     };
     StudyError { origin: origin.into(), place, cause }
 }

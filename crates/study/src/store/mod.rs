@@ -100,7 +100,7 @@ impl Store {
     }
 
     pub fn is_saved(&self, key: Key) -> bool {
-        self.path.join(Self::unit_name(key)).exists()
+        self.file(key).exists()
     }
 
     /// Every unit by input and then fold, if all are sound.
@@ -108,11 +108,14 @@ impl Store {
         plan.keys().map(|key| self.load(key)).collect()
     }
 
-    pub fn copy_from(&self, other: &Self, key: Key) -> Result<(), Error> {
-        let name = Self::unit_name(key);
-        let mut file = Staging::new(self.path.join(&name))?;
-        let outcome =
-            fs::File::open(other.path.join(name)).and_then(|mut source| std::io::copy(&mut source, &mut file));
+    pub fn file(&self, key: Key) -> PathBuf {
+        self.path.join(Self::unit_name(key))
+    }
+
+    /// Saves what another store's [`Self::file`] holds.
+    pub fn copy_in(&self, key: Key, source: std::io::Result<impl std::io::Read>) -> Result<(), Error> {
+        let mut file = Staging::new(self.file(key))?;
+        let outcome = source.and_then(|mut source| std::io::copy(&mut source, &mut file));
         file.close(outcome.map(drop))?.publish()
     }
 

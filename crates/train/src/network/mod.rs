@@ -88,6 +88,7 @@ fn train(
     let val: Vec<usize> = (job.train.len()..job.train.len() + job.val.len()).collect();
     let (mut order, mut trained, mut next_check): (Vec<usize>, _, _) = ((0..job.train.len()).collect(), Vec::new(), 0);
     for step in 0.. {
+        job.workspace.device.stop.check()?;
         let is_check = step == next_check;
         // A probe that runs out of steps gets a last check of its own, which its neighbours take no notice of.
         if is_check || stacks.iter().any(|stack| stack.runs_out_at(step)) {

@@ -1,0 +1,107 @@
+//! What starts from results or activations, and not from a study. A list of text that comes back is the warnings.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use geometry::Measure;
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+use study::{Choice, Erasing, Intervention, Prediction, SavedProbe, Similarity};
+
+use crate::convert::{Options, exception, from_json};
+use crate::lent::Lent;
+use crate::watch::watched;
+
+/// A path, which may be lent, and how to read it.
+type Activations = (PathBuf, String);
+
+#[pyfunction]
+pub(crate) fn merge(py: Python, folders: Vec<PathBuf>, out: PathBuf, overwrite: bool) -> PyResult<Vec<String>> {
+    Ok(py.detach(|| study::merge(&folders, out, overwrite)).map_err(exception)?.warnings)
+}
+
+#[pyfunction]
+pub(crate) fn write_report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
+    py.detach(|| study::write_report(&folder)).map_err(exception)
+}
+
+#[pyfunction]
+pub(crate) fn predict(
+    py: Python,
+    folder: PathBuf,
+    choice: &str,
+    lent: &Lent,
+    activations: Activations,
+    options: Options,
+) -> PyResult<Vec<String>> {
+    let (activations, reading) = activations;
+    let (options, lent, choice, reading) =
+        (options.checked()?, lent.0.clone(), from_json(choice)?, from_json(&reading)?);
+    let prediction =
+        Prediction { folder, activations, reading, lent, out: options.out, choice, backend: options.backend };
+    Ok(py.detach(|| prediction.run()).map_err(exception)?.1)
+}
+
+#[pyfunction]
+pub(crate) fn erase(
+    py: Python,
+    folder: PathBuf,
+    choice: (Option<String>, Option<String>, Vec<String>),
+    lent: &Lent,
+    activations: Activations,
+    out: PathBuf,
+) -> PyResult<Vec<String>> {
+    let ((task, method, layers), (activations, reading)) = (choice, activations);
+    let (lent, reading) = (lent.0.clone(), from_json(&reading)?);
+    let erasing = Erasing { folder, activations, reading, lent, out, task, method, layers };
+    Ok(py.detach(|| erasing.run()).map_err(exception)?.1)
+}
+
+#[derive(Deserialize)]
+struct Comparing {
+    layers: Option<Vec<String>>,
+    stimuli: Option<(PathBuf, String)>,
+    metrics: Vec<Measure>,
+    components: Option<NonZeroUsize>,
+}
+
+#[pyfunction]
+pub(crate) fn compare(
+    py: Python,
+    lent: &Lent,
+    activations: Vec<Activations>,
+    settings: &str,
+    options: Options,
+) -> PyResult<Vec<String>> {
+    let (options, Comparing { layers, stimuli, metrics, components }) = (options.checked()?, from_json(settings)?);
+    let activations = activations.into_iter().map(|(path, reading)| Ok((path, from_json(&reading)?)));
+    let activations = activations.collect::<PyResult<_>>()?;
+    let similarity = Similarity { activations, lent: lent.0.clone(), layers, stimuli, measures: metrics, components };
+    watched(py, &options, || similarity.run(&options), || Ok(()))
+}
+
+/// The task, the probe and the layer of the summary's row that `choice` means.
+#[pyfunction]
+pub(crate) fn chosen_row(py: Python, folder: PathBuf, choice: &str) -> PyResult<[String; 3]> {
+    let choice: Choice = from_json(choice)?;
+    let row = py.detach(|| choice.summary_row(&folder)).map_err(exception)?;
+    Ok(["task", "probe", "layer"].map(|column| row.text(column).into()))
+}
+
+#[pyfunction]
+pub(crate) fn readout(py: Python, folder: PathBuf, id: String) -> PyResult<String> {
+    let choice = Choice { id: Some(id), ..Choice::default() };
+    Ok(json!(py.detach(|| SavedProbe::open(&folder, &choice)?.readout(&folder)).map_err(exception)?).to_string())
+}
+
+#[pyfunction]
+pub(crate) fn seen_groups(py: Python, folder: PathBuf, id: &str, groups: Vec<String>) -> PyResult<Option<Vec<bool>>> {
+    py.detach(|| study::seen_groups(&folder, id, &groups)).map_err(exception)
+}
+
+#[pyfunction]
+pub(crate) fn record_intervention(py: Python, folder: PathBuf, intervention: &str) -> PyResult<Vec<String>> {
+    let intervention: Intervention = from_json(intervention)?;
+    py.detach(|| intervention.record(&folder)).map_err(exception)
+}

@@ -1,0 +1,73 @@
+//! Errors and options, between Python's forms and the library's.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use data::suggestion;
+use pyo3::prelude::*;
+use serde::de::DeserializeOwned;
+use study::{Backend, Error, RunOptions, Size};
+
+pyo3::import_exception!(burnprobe._errors, StudyError);
+pyo3::import_exception!(burnprobe._errors, InputError);
+pyo3::import_exception!(burnprobe._errors, FolderError);
+pyo3::import_exception!(burnprobe._errors, BudgetError);
+pyo3::import_exception!(burnprobe._errors, DeviceError);
+pyo3::import_exception!(burnprobe._errors, WriteError);
+
+pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
+    let error = error.into();
+    let message = error.to_string();
+    match error {
+        Error::Study(_) => StudyError::new_err(message),
+        Error::Folder(_) | Error::Report(_) => FolderError::new_err(message),
+        Error::Memory { .. } => BudgetError::new_err(message),
+        Error::Write { .. } => WriteError::new_err(message),
+        Error::Input(_) | Error::Method { .. } if error.is_bad_input() => InputError::new_err(message),
+        _ => DeviceError::new_err(message),
+    }
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
+    serde_json::from_str(text).map_err(|error| {
+        // The place is in a text that the user never saw.
+        let place = format!(" at line {} column {}", error.line(), error.column());
+        StudyError::new_err(error.to_string().replace(&place, "").replace("variant", "value"))
+    })
+}
+
+pub(crate) fn backend(name: &str) -> PyResult<Backend> {
+    Backend::ALL.iter().copied().find(|backend| backend.name() == name).ok_or_else(|| {
+        let known: Vec<_> = Backend::ALL.iter().map(|backend| backend.name()).collect();
+        StudyError::new_err(format!("backend: unknown value {name:?}; {}", suggestion(name, &known)))
+    })
+}
+
+/// The attributes of `_options.Options`.
+#[derive(FromPyObject)]
+pub(crate) struct Options {
+    out: PathBuf,
+    backend: String,
+    devices: Vec<usize>,
+    threads: Option<NonZeroUsize>,
+    memory: Option<String>,
+    shard: Option<String>,
+    overwrite: bool,
+}
+
+impl Options {
+    pub fn checked(self) -> PyResult<RunOptions> {
+        let wrong = |key: &str, cause: &str| StudyError::new_err(format!("{key}: {cause}"));
+        let mut options = RunOptions::new(self.out);
+        options.backend = backend(&self.backend)?;
+        options.memory = self
+            .memory
+            .map(|size| size.parse().map(|Size(bytes)| bytes))
+            .transpose()
+            .map_err(|cause| wrong("memory", cause))?;
+        options.shard =
+            self.shard.map(|shard| shard.parse()).transpose().map_err(|cause: String| wrong("shard", &cause))?;
+        (options.devices, options.threads, options.overwrite) = (self.devices, self.threads, self.overwrite);
+        Ok(options)
+    }
+}

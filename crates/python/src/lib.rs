@@ -1,0 +1,35 @@
+//! `burnprobe._engine`. Each function converts, releases the interpreter, calls the library once, and converts back.
+//!
+//! Settings arrive, and small results leave, as JSON. `python/burnprobe/_engine.pyi` has the types.
+
+mod analyses;
+mod convert;
+mod layers;
+mod lent;
+mod remote;
+mod running;
+mod watch;
+
+#[pyo3::pymodule]
+mod _engine {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::analyses::{
+        chosen_row, compare, erase, merge, predict, readout, record_intervention, seen_groups, write_report,
+    };
+    #[pymodule_export]
+    use crate::layers::{layer_shapes, read_layer};
+    #[pymodule_export]
+    use crate::lent::Lent;
+    #[pymodule_export]
+    use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
+    #[pymodule_export]
+    use crate::running::{Study, check_results, main};
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+        module.add("TEXT_COLUMNS", report::TEXT_COLUMNS)
+    }
+}

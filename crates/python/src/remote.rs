@@ -1,0 +1,85 @@
+//! Devices, and the two ends of a run on a cluster.
+
+use kernels::Device;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use study::RunOptions;
+
+use crate::convert::{FolderError, Options, backend, exception};
+use crate::running::Study;
+use crate::watch::watched;
+
+/// An input and a fold.
+type Key = (usize, usize);
+
+/// Each wgpu adapter's name, and whether it is a real GPU.
+#[pyfunction]
+pub(crate) fn devices(py: Python) -> Vec<(String, bool)> {
+    py.detach(|| kernels::adapters().iter().map(|adapter| (adapter.name.clone(), adapter.is_hardware())).collect())
+}
+
+/// The backend that `name` stands for on this machine.
+#[pyfunction]
+pub(crate) fn resolve_backend(py: Python, name: &str) -> PyResult<&'static str> {
+    let wanted = backend(name)?;
+    py.detach(|| Device::open(wanted, None)).map(|device| device.backend.name()).map_err(exception)
+}
+
+#[pyclass(frozen)]
+pub(crate) struct UnitFitter(study::UnitFitter, RunOptions);
+
+#[pymethods]
+impl UnitFitter {
+    #[new]
+    fn new(py: Python, study: &Study, options: Options) -> PyResult<Self> {
+        let options = options.checked()?;
+        Ok(Self(py.detach(|| study::UnitFitter::new(&study.0, options.clone())).map_err(exception)?, options))
+    }
+
+    fn fit<'py>(&self, py: Python<'py>, key: Key) -> PyResult<(String, Bound<'py, PyBytes>)> {
+        let (device, unit) = py.detach(|| self.0.fit(key)).map_err(exception)?;
+        Ok((device, PyBytes::new(py, &unit)))
+    }
+
+    fn stop(&self) {
+        study::stop_of(&self.1).request();
+    }
+}
+
+/// It holds the folder's lock until it is closed.
+#[pyclass]
+pub(crate) struct Collector(Option<study::Collector>);
+
+impl Collector {
+    fn open(&mut self) -> PyResult<&mut study::Collector> {
+        self.0.as_mut().ok_or_else(|| FolderError::new_err("the run has ended"))
+    }
+}
+
+#[pymethods]
+impl Collector {
+    #[new]
+    fn new(py: Python, study: &Study, options: Options) -> PyResult<Self> {
+        let options = options.checked()?;
+        Ok(Self(Some(watched(py, &options, || study::Collector::new(&study.0, options.clone()), || Ok(()))?)))
+    }
+
+    fn missing(&mut self, py: Python) -> PyResult<Vec<(Key, u64)>> {
+        self.open().map(|collector| py.detach(|| collector.missing()))
+    }
+
+    fn accept(&mut self, py: Python, key: Key, device: String, unit: &[u8]) -> PyResult<()> {
+        let collector = self.open()?;
+        py.detach(|| collector.accept(key, device, unit)).map_err(exception)
+    }
+
+    /// Returns the warnings.
+    fn finish(&mut self, py: Python) -> PyResult<Vec<String>> {
+        let collector = self.open()?;
+        Ok(py.detach(|| collector.finish()).map_err(exception)?.warnings)
+    }
+
+    fn close(&mut self) {
+        self.0 = None;
+    }
+}

@@ -1,0 +1,73 @@
+//! Running a study in this process, and the command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use serde_json::json;
+use study::{Event, Forecast};
+
+use crate::convert::{Options, exception};
+use crate::lent::Lent;
+use crate::watch::watched;
+
+/// One whose settings have been checked.
+#[pyclass(frozen)]
+pub(crate) struct Study(pub study::Study);
+
+/// What is being fitted, the work that is done, and all of it.
+type Progress = (String, u64, u64);
+
+#[pymethods]
+impl Study {
+    #[staticmethod]
+    fn open(path: PathBuf) -> PyResult<Self> {
+        study::Study::open(path).map(Self).map_err(exception)
+    }
+
+    #[staticmethod]
+    fn compose(toml: &str, folder: PathBuf, lent: &Lent) -> PyResult<Self> {
+        study::composed_study(toml, &folder, lent.0.clone()).map(Self).map_err(exception)
+    }
+
+    /// Returns the warnings.
+    fn run(&self, py: Python, options: Options, show: &Bound<PyAny>) -> PyResult<Vec<String>> {
+        let (options, state) = (options.checked()?, Mutex::new((Progress::default(), Vec::new())));
+        let state = || state.lock().unwrap_or_else(PoisonError::into_inner);
+        let observe = |event: Event| {
+            let ((layer, done, total), warnings) = &mut *state();
+            match event {
+                Event::Started { work, .. } => *total = work,
+                Event::Layer(name) => name.clone_into(layer),
+                Event::Worked(work) => *done += work,
+                Event::Warning(warning) => warnings.push(warning.to_owned()),
+            }
+        };
+        let tick = || {
+            let progress = state().0.clone();
+            show.call1(progress).map(drop)
+        };
+        watched(py, &options, || study::run_observed(&self.0, &options, &observe), tick)?;
+        Ok(std::mem::take(&mut state().1))
+    }
+
+    fn forecast(&self, py: Python, options: Options) -> PyResult<String> {
+        let options = options.checked()?;
+        let Forecast { devices, probes, units, memory, seconds, warnings, .. } =
+            watched(py, &options, || Forecast::new(&self.0, &options), || Ok(()))?;
+        let (units, memory, device) = (units[0], memory[0].0, &devices[0].name);
+        let forecast = json!({ "probes": probes, "units": units, "device": device, "memory": memory, "seconds": seconds, "warnings": warnings });
+        Ok(forecast.to_string())
+    }
+}
+
+#[pyfunction]
+pub(crate) fn check_results(folder: PathBuf) -> PyResult<()> {
+    report::check_format(&folder).map_err(exception)
+}
+
+#[pyfunction]
+pub(crate) fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| cli::main(arguments))
+}

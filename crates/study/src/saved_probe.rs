@@ -1,0 +1,130 @@
+//! Finding a probe in a results folder, and reading it.
+
+use std::path::Path;
+
+use geometry::Subspace;
+use kernels::{Matrix, Packed, product};
+use probe_core::{AnyProbes, Architecture};
+use report::{Row, SavedTask, read_table};
+use serde::{Deserialize, Serialize};
+use train::Probe;
+
+use crate::Error;
+use crate::applying::choose;
+use crate::error::Refusal;
+use crate::output::{read_mean, read_probe};
+
+/// Which probe of a results folder is meant.
+#[derive(Debug, Default, Deserialize)]
+pub struct Choice {
+    /// Needed if the study has several.
+    pub task: Option<String>,
+    /// Needed if the study has several.
+    pub probe: Option<String>,
+    /// By default, the selected one.
+    pub layer: Option<String>,
+    /// Any saved fit, in place of the three above.
+    pub id: Option<String>,
+}
+
+/// A probe whose weights were saved.
+pub struct SavedProbe {
+    /// Its row of `probes.csv`, which has its own layer even where the summary pools several.
+    pub(crate) fit: Row,
+    pub(crate) task: SavedTask,
+    pub(crate) probe: Probe,
+}
+
+/// What a linear or low-rank probe reads, in raw activation space.
+#[derive(Debug, Serialize)]
+pub struct Readout {
+    layer: String,
+    /// The classes, or the columns of values.
+    outputs: Vec<String>,
+    has_classes: bool,
+    /// A row for each output, or for two classes one that points to the second.
+    weight: Vec<Vec<f32>>,
+    /// Orthonormal rows that span what changes the prediction.
+    basis: Vec<Vec<f64>>,
+    /// Of the layer's training rows.
+    mean: Vec<f32>,
+}
+
+/// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
+pub fn load_probe(folder: impl AsRef<Path>, id: &str, device: &burn::tensor::Device) -> Result<AnyProbes, Error> {
+    report::check_format(folder.as_ref())?;
+    Ok(read_probe(folder.as_ref(), id)?.module(device))
+}
+
+impl Choice {
+    /// The fit's row of `probes.csv`.
+    pub(crate) fn fit(&self, folder: &Path) -> Result<Row, Error> {
+        let id = self.id(folder)?;
+        let fit = read_table(folder, "probes.csv", |row| row.text("id") == id)?.pop();
+        fit.ok_or_else(|| Refusal::Lacks(format!("has no fit {id:?} in probes.csv")).of(folder))
+    }
+
+    fn id(&self, folder: &Path) -> Result<String, Error> {
+        report::check_format(folder)?;
+        self.id.clone().map_or_else(|| Ok(self.summary_row(folder)?.text("id").into()), Ok)
+    }
+
+    /// The row of `summary.csv` that the task, the probe and the layer name.
+    pub fn summary_row(&self, folder: &Path) -> Result<Row, Error> {
+        let mut rows = read_table(folder, "summary.csv", |row| self.layer.is_some() || row.is_selected())?;
+        for (column, wanted) in [("task", &self.task), ("probe", &self.probe), ("layer", &self.layer)] {
+            let mut names: Vec<String> = rows.iter().map(|row| row.text(column).to_owned()).collect();
+            names.dedup();
+            let name =
+                choose(column, column, wanted.as_ref(), &names).map_err(|cause| Refusal::Lacks(cause).of(folder))?;
+            rows.retain(|row| row.text(column) == name);
+        }
+        Ok(rows.swap_remove(0))
+    }
+}
+
+impl SavedProbe {
+    /// Checks that its weights fit its task.
+    pub fn open(folder: &Path, choice: &Choice) -> Result<Self, Error> {
+        let fit = choice.fit(folder)?;
+        let [id, name] = ["id", "task"].map(|column| fit.text(column));
+        let saved = Self { task: SavedTask::read(folder, name)?, probe: read_probe(folder, id)?, fit: fit.clone() };
+        if saved.probe.outputs() != if saved.task.classes.len() == 2 { 1 } else { saved.outputs().len() } {
+            let cause = format!("the weights of {id} do not fit task {name:?}; its files are from different runs");
+            return Err(Refusal::Lacks(cause).of(folder));
+        }
+        Ok(saved)
+    }
+
+    /// The classes, or the columns of values.
+    pub(crate) fn outputs(&self) -> &[String] {
+        if self.task.classes.is_empty() { &self.task.columns } else { &self.task.classes }
+    }
+
+    /// Refuses a probe that is not linear. `folder` is the one that it was opened from.
+    pub fn readout(&self, folder: &Path) -> Result<Readout, Error> {
+        let (layers, layer) = (&self.probe.layers, self.fit.text("layer"));
+        let weight = match self.probe.architecture {
+            Architecture::Linear => layers[0].weight.clone(),
+            Architecture::LowRank(_) => product(&layers[1].weight, &Packed::new(&layers[0].weight)),
+            _ => {
+                let cause = format!("probe {:?} is not linear, so it has no direction", self.fit.text("probe"));
+                return Err(Refusal::Lacks(cause).of(folder));
+            }
+        };
+        let ([outputs, width], has_classes) = (weight.shape(), !self.task.classes.is_empty());
+        // Adding one vector to every class's weights changes no prediction.
+        let common = if has_classes && outputs > 1 { weight.column_means(f64::from) } else { vec![0.0; width] };
+        let contrasts = Matrix::from_fn(outputs, width, |row, at| weight.row(row)[at] - common[at] as f32);
+        let mut basis = Subspace::of_rows(contrasts.values(), width).map_err(Error::in_method(layer))?.directions();
+        basis.truncate(self.outputs().len() - usize::from(has_classes));
+        Ok(Readout {
+            layer: layer.into(),
+            outputs: self.outputs().to_vec(),
+            has_classes,
+            weight: weight.rows().map(<[f32]>::to_vec).collect(),
+            basis,
+            mean: read_mean(folder, layer, self.fit.text("fold"))?,
+        })
+    }
+}

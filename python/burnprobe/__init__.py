@@ -1,0 +1,101 @@
+"""Fit thousands of probes on a frozen model's activations, with controls, and test whether the model uses them."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from burnprobe._errors import (
+    BudgetError,
+    DeviceError,
+    Error,
+    FolderError,
+    InputError,
+    StudyError,
+    StudyWarning,
+    WriteError,
+)
+
+if TYPE_CHECKING:
+    from burnprobe._comparing import compare as compare
+    from burnprobe._extraction.extract import extract as extract
+    from burnprobe._extraction.hdf5 import read_hdf5 as read_hdf5
+    from burnprobe._intervention.effects import Effects as Effects
+    from burnprobe._intervention.intervene import intervene as intervene
+    from burnprobe._models.module_adapter import ModuleAdapter as ModuleAdapter
+    from burnprobe._models.protocol import Batch as Batch
+    from burnprobe._models.protocol import ModelAdapter as ModelAdapter
+    from burnprobe._models.protocol import Output as Output
+    from burnprobe._models.transformers_adapter import TransformersAdapter as TransformersAdapter
+    from burnprobe._probe_result import ProbeResult as ProbeResult
+    from burnprobe._results import Results as Results
+    from burnprobe._results import load as load
+    from burnprobe._running import devices as devices
+    from burnprobe._running import dry_run as dry_run
+    from burnprobe._running import merge as merge
+    from burnprobe._running import run as run
+    from burnprobe._space import LatentSpace as LatentSpace
+
+    __version__: str
+
+# One CPU backend multiplies on a thread pool of its own, which would ignore `threads`.
+os.environ.setdefault("MATMUL_NUM_THREADS", "1")
+# Outside a desktop, Mesa's GPU-choosing layer prints errors about a display that nothing here needs.
+if "XDG_RUNTIME_DIR" not in os.environ:
+    os.environ.setdefault("NODEVICE_SELECT", "1")
+
+# Each is imported at first use, so that the command starts without pandas and the package without torch.
+_HOMES = {
+    "LatentSpace": "_space",
+    "ProbeResult": "_probe_result",
+    "Results": "_results",
+    "load": "_results",
+    "run": "_running",
+    "dry_run": "_running",
+    "merge": "_running",
+    "devices": "_running",
+    "compare": "_comparing",
+    "extract": "_extraction.extract",
+    "read_hdf5": "_extraction.hdf5",
+    "intervene": "_intervention.intervene",
+    "Effects": "_intervention.effects",
+    "ModelAdapter": "_models.protocol",
+    "Batch": "_models.protocol",
+    "Output": "_models.protocol",
+    "ModuleAdapter": "_models.module_adapter",
+    "TransformersAdapter": "_models.transformers_adapter",
+}
+
+__all__ = [
+    "BudgetError",
+    "DeviceError",
+    "Error",
+    "FolderError",
+    "InputError",
+    "StudyError",
+    "StudyWarning",
+    "WriteError",
+]
+# A star imports all that works without torch.
+__all__ += [name for name, home in _HOMES.items() if not home.startswith(("_models", "_intervention"))]
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_HOMES, "__version__"})
+
+
+def _find(name: str) -> Any:
+    if name == "__version__":
+        return import_module("burnprobe._engine").VERSION
+    if name not in _HOMES:
+        raise AttributeError(f"module 'burnprobe' has no attribute {name!r}")
+    try:
+        return getattr(import_module(f"burnprobe.{_HOMES[name]}"), name)
+    except ModuleNotFoundError as error:
+        if error.name == "torch":
+            error.add_note(f"burnprobe.{name} runs a model: pip install 'burnprobe[transformers]'")
+        raise
+
+
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+    __getattr__ = _find

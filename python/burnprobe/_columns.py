@@ -1,0 +1,92 @@
+"""Labels, groups and types as the columns of one table. They meet activations by order, never by index."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from burnprobe._arrays import as_floats, borrowed
+from burnprobe._errors import InputError
+
+Cells = list[str] | NDArray[np.floating[Any]]
+
+
+def _series(name: str, given: Any) -> "pd.Series[Any]":
+    given = _plain(name, given)
+    if (
+        isinstance(given, str | bytes | Mapping | set)
+        or not hasattr(given, "__len__")
+        or getattr(given, "ndim", 1) != 1
+    ):
+        shape = f" of shape {given.shape}" if hasattr(given, "shape") else ""
+        raise InputError(f"{name} is a {type(given).__name__}{shape}; expected one value for each row")
+    # Through floats, a list of large ids with a gap in it would lose digits.
+    return pd.Series(given, dtype=object if isinstance(given, list | tuple) else None)
+
+
+def _plain(name: str, given: Any) -> Any:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(given, torch.Tensor):
+        return given
+    return as_floats(name, given) if given.dtype == torch.bfloat16 else borrowed(name, given).values
+
+
+def texts(name: str, given: Any) -> list[str]:
+    """Each value's text, which is empty where it is missing."""
+    column = _series(name, given)
+    values = column.astype(object).where(column.notna(), "")
+    return [value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value) for value in values]
+
+
+def cells(name: str, given: Any) -> Cells:
+    column = _series(name, given)
+    if column.dtype.kind == "f":
+        return column.to_numpy(np.float32 if column.dtype.name.endswith(("16", "32")) else np.float64, na_value=np.nan)
+    return texts(name, column)
+
+
+def columns_of(table: Any) -> dict[str, Cells]:
+    """From a DataFrame or a mapping of names to columns."""
+    if not isinstance(table, pd.DataFrame | Mapping):
+        raise InputError(f"a table is a DataFrame or a dict of columns, but this is a {type(table).__name__}")
+    columns = Columns()
+    for name, column in table.items():
+        if str(name) in columns.cells:
+            raise InputError(f"the table has two columns named {str(name)!r}; rename one")
+        columns.put(str(name), cells(f"column {str(name)!r}", column))
+    return columns.cells
+
+
+class Columns:
+    """A table that grows by the columns that arguments bring."""
+
+    def __init__(self, table: Any = None) -> None:
+        self.cells: dict[str, Cells] = {} if table is None else columns_of(table)
+
+    def put(self, name: str, column: Cells) -> str:
+        """Returns its name, which gives way to another column's."""
+        if self.cells and len(first := next(iter(self.cells.items()))[1]) != len(column):
+            raise InputError(f"{name!r} has {len(column)} rows, but {next(iter(self.cells))!r} has {len(first)}")
+        while name in self.cells and not pd.Series(self.cells[name]).equals(pd.Series(column)):
+            name += "_"
+        self.cells[name] = column
+        return name
+
+    def add(self, argument: str, given: Any) -> str:
+        """Takes a column's name or its values, and returns its name."""
+        if isinstance(given, str):
+            return given
+        name = given.name if isinstance(given, pd.Series) and isinstance(given.name, str) and given.name else argument
+        return self.put(name, cells(argument, given))
+
+    def add_labels(self, given: Any) -> str | list[str]:
+        """As `add`, but a table or a matrix brings several."""
+        given = _plain("labels", given)
+        if isinstance(given, np.ndarray) and given.ndim == 2:
+            given = {f"label_{place}": column for place, column in enumerate(given.T)}
+        if isinstance(given, pd.DataFrame | Mapping):
+            return [self.put(name, column) for name, column in columns_of(given).items()]
+        return self.add("label", given)

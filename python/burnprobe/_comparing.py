@@ -1,0 +1,50 @@
+"""Similarity between layers."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from burnprobe import _engine
+from burnprobe._columns import Columns
+from burnprobe._feedback import warn
+from burnprobe._inputs import Inputs, Stored
+from burnprobe._options import Options, StrPath, folder_for, whole
+from burnprobe._results import Results
+
+
+def compare(
+    a: Any,
+    b: Any = None,
+    *,
+    metrics: Sequence[str] = (),
+    layers: Sequence[str] | None = None,
+    by: Any = None,
+    components: int | None = None,
+    out: StrPath | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """How alike all layers of `a` are, or each of `a` to each of `b`. The figures are in `table("similarity")`.
+
+    Args:
+        a, b: Arrays, a `LatentSpace` or a path, of the same rows.
+        metrics: Some of cka, cka_unbiased, cca, procrustes and rsa. By default, all.
+        by: A value for each row. The rows of each value are compared again.
+        components: The principal components that CCA keeps.
+        out: A folder to keep, which may be a study's.
+    """
+    inputs, columns = Inputs(), Columns()
+    sets = {name: Stored.of(given) for name, given in (("a", a), ("b", b)) if given is not None}
+    activations = [(inputs.add_activations(name, stored), stored.reading) for name, stored in sets.items()]
+    column = None if by is None else columns.add("by", by)
+    settings = {
+        "metrics": metrics,
+        "layers": layers,
+        "stimuli": column and (inputs.add_table("by", columns.cells), column),
+        "components": None if components is None else whole("components", components, 1),
+    }
+    folder, keep = folder_for(out)
+    options = Options.of(folder, {"backend": backend, "threads": threads, "overwrite": overwrite})
+    warn(_engine.compare(inputs.lend(), activations, json.dumps(settings, default=list), options))
+    return Results(folder, keep)

@@ -1,0 +1,69 @@
+"""Where and how work runs. None of it changes what is fitted."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypedDict
+
+from burnprobe._errors import StudyError
+
+StrPath = str | os.PathLike[str]
+MAX_THREADS = 4096
+
+
+class Placement(TypedDict, total=False):
+    """The flags of `burnprobe run` that say where to compute."""
+
+    backend: str
+    device: int | Sequence[int] | None
+    threads: int | None
+    memory: int | str | None
+    shard: str | None
+    overwrite: bool
+
+
+@dataclass(frozen=True)
+class Options:
+    """As the engine reads them."""
+
+    out: Path
+    backend: str
+    devices: list[int]
+    threads: int | None
+    memory: str | None
+    shard: str | None
+    overwrite: bool
+
+    @classmethod
+    def of(cls, out: Path, placement: Placement) -> "Options":
+        if unknown := sorted(placement.keys() - Placement.__annotations__.keys()):
+            raise StudyError(f"unknown option {unknown[0]!r}; the choices are {', '.join(Placement.__annotations__)}")
+        device, threads, memory, shard = (placement.get(key) for key in ("device", "threads", "memory", "shard"))
+        devices = [] if device is None else device if isinstance(device, list | tuple | range) else [device]
+        return cls(
+            out=out,
+            backend=str(placement.get("backend", "auto")),
+            devices=[whole("device", number, 0) for number in devices],
+            threads=None if threads is None else whole("threads", threads, 1, MAX_THREADS),
+            memory=None if memory is None else memory if isinstance(memory, str) else f"{whole('memory', memory, 1)}B",
+            shard=None if shard is None else str(shard),
+            overwrite=bool(placement.get("overwrite")),
+        )
+
+
+def whole(key: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        limit = f" to {most}" if most < 2**63 - 1 else ""
+        raise StudyError(f"{key}: must be a whole number from {least}{limit}, but is {value!r}")
+    return int(value)
+
+
+def folder_for(out: StrPath | None) -> tuple[Path, object]:
+    """`out`; or else a temporary folder, and what keeps that from being removed."""
+    if out is not None:
+        return Path(out).absolute(), None
+    temporary = TemporaryDirectory(prefix="burnprobe-", ignore_cleanup_errors=True)
+    return Path(temporary.name), temporary

@@ -1,0 +1,92 @@
+"""One chosen probe."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from burnprobe import _engine
+from burnprobe._arrays import as_floats
+from burnprobe._errors import InputError
+from burnprobe._feedback import warn
+from burnprobe._inputs import lent_alone
+from burnprobe._options import Options
+from burnprobe._tables import read_table
+
+if TYPE_CHECKING:
+    from burnprobe._results import Results
+
+
+@dataclass(frozen=True)
+class Readout:
+    """`Readout` in `crates/study` says what each holds."""
+
+    layer: str
+    outputs: list[str]
+    has_classes: bool
+    weight: NDArray[np.float64]
+    basis: NDArray[np.float64]
+    mean: NDArray[np.float64]
+
+
+class ProbeResult:
+    """What `linear_probe` and `Results.probe` give. A figure that is undefined is NaN."""
+
+    def __init__(self, results: "Results", summary: "pd.Series[Any]") -> None:
+        self.results = results
+        self.summary = summary
+        """Its row of the summary, with every metric and interval."""
+
+    @property
+    def layer(self) -> str:
+        return str(self.summary["layer"])
+
+    @property
+    def accuracy(self) -> float:
+        """On test rows, at the setting that validation chose. For values, see `summary["r2"]`."""
+        return float(self.summary["accuracy"])
+
+    @property
+    def selectivity(self) -> float:
+        """The test score less that on the controls."""
+        return float(self.summary["selectivity"])
+
+    @property
+    def direction(self) -> NDArray[np.float64]:
+        """W, for raw activations: a row for each class or column, or for two classes one that points to the second."""
+        return self._readout.weight.copy()
+
+    def decompose(self, activations: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The part of each [..., width] activation that the probe reads, and the rest. They are orthogonal."""
+        whole, basis = as_floats("activations", activations), self._readout.basis
+        if whole.shape[-1] != basis.shape[1]:
+            raise InputError(f"activations have shape {whole.shape}, but {self.layer} is {basis.shape[1]} wide")
+        concept = whole @ basis.T @ basis
+        return concept, whole - concept
+
+    def predict(self, activations: Any, *, backend: str = "cpu") -> pd.DataFrame:
+        """A row of predictions for each row of an array of its layer, or of a `LatentSpace` or a file that has that."""
+        choice = json.dumps({"id": self.summary["id"]})
+        if hasattr(activations, "shape"):
+            # With folds, the summary may pool several layers, and the fit has its own.
+            activations = {self.results.probes.set_index("id").at[self.summary["id"], "layer"]: activations}
+        with TemporaryDirectory() as folder:
+            options = Options.of(Path(folder, "scores.csv"), {"backend": backend})
+            warn(_engine.predict(self.results.folder, choice, *lent_alone(activations), options))
+            return read_table(options.out).set_index("row")
+
+    @cached_property
+    def _readout(self) -> Readout:
+        found = json.loads(_engine.readout(self.results.folder, self.summary["id"]))
+        return Readout(**found | {key: np.array(found[key], np.float64) for key in ("weight", "basis", "mean")})
+
+    def __repr__(self) -> str:
+        task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"
+        figures = f"{score} {self.summary[score]:.3f}, selectivity {self.selectivity:.3f}"
+        return f"<burnprobe.ProbeResult of {task!r} in {self.layer}: {figures}>"

@@ -1,0 +1,147 @@
+"""A results folder."""
+
+import html
+import json
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
+
+from burnprobe import _engine
+from burnprobe._errors import FolderError, WriteError
+from burnprobe._feedback import warn
+from burnprobe._inputs import lent_alone
+from burnprobe._options import StrPath, folder_for
+from burnprobe._probe_result import ProbeResult
+from burnprobe._tables import read_table
+
+if TYPE_CHECKING:
+    from burnprobe._space import LatentSpace
+
+
+def load(folder: StrPath) -> "Results":
+    """Opens the folder of a run, or of `compare`."""
+    return Results(Path(folder).absolute(), None)
+
+
+class Results:
+    """What `run`, `sweep`, `merge`, `compare` and `load` give. In a notebook it shows as its report."""
+
+    def __init__(self, folder: Path, _keep: object) -> None:
+        self._folder, self._keep = folder, _keep
+        self._pooling: dict[str, str] = {}
+        if (folder / "run.json").exists() or not (folder / "similarity.csv").exists():
+            _engine.check_results(folder)
+            # Now, since the activations may be in a temporary folder.
+            self._pooling = _pooling(self.manifest["study"]["data"])
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """For each task, probe and layer: the setting that validation chose, scored on test rows."""
+        return self.table("summary")
+
+    @property
+    def probes(self) -> pd.DataFrame:
+        """Every fit of the grid."""
+        return self.table("probes")
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """`run.json`."""
+        manifest: dict[str, Any] = json.loads(self._file("run", ".json").read_bytes())
+        return manifest
+
+    @property
+    def audit(self) -> pd.DataFrame:
+        """The seven steps from decodable to used: a row for each, with its mark, figure and rule."""
+        self.report()
+        audits = json.loads(self._file("audit", ".json").read_bytes())["audits"]
+        keys = ("task", "probe", "layer", "behaviour", "towards")
+        return pd.DataFrame([{key: own[key] for key in keys} | step for own in audits for step in own["steps"]])
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any CSV table of the folder, such as `"metrics"` or `"curves"`."""
+        return read_table(self._file(name, ".csv"))
+
+    def tensors(self, name: str) -> dict[str, NDArray[Any]]:
+        """Those of `"weights"`, `"directions"` or `"erasers"`."""
+        file = self._file(name, ".safetensors")
+        try:
+            return load_file(file)
+        except (OSError, SafetensorError) as error:
+            raise FolderError(f"{file}: {error}") from error
+
+    def probe(self, task: str | None = None, *, probe: str | None = None, layer: str | None = None) -> ProbeResult:
+        """A chosen probe: by default, that of the selected layer. A lone task or probe needs no name."""
+        names = _engine.chosen_row(self._folder, json.dumps({"task": task, "probe": probe, "layer": layer}))
+        summary = self.summary
+        return ProbeResult(self, summary[(summary[["task", "probe", "layer"]] == names).all(axis=1)].iloc[0])
+
+    def erase(
+        self,
+        activations: Any,
+        task: str | None = None,
+        *,
+        method: str | None = None,
+        layers: list[str] | None = None,
+        out: StrPath | None = None,
+    ) -> "LatentSpace":
+        """Applies the study's erasers to arrays, a `LatentSpace` or a file. `out` is a safetensors file to keep."""
+        from burnprobe._space import LatentSpace
+
+        path, keep = folder_for(out)
+        file = path if keep is None else path / "erased.safetensors"
+        warn(_engine.erase(self._folder, (task, method, layers or []), *lent_alone(activations), file))
+        space = LatentSpace.open(file)
+        space._keep = keep
+        return space
+
+    def report(self) -> Path:
+        """Makes `report.html` and `audit.json` again, and gives the path of the first."""
+        return _engine.write_report(self._folder)
+
+    def save(self, folder: StrPath) -> None:
+        """Copies the results to a new folder, which they then stand for."""
+        target = Path(folder).absolute()
+        if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+            raise FolderError(f"{target}: is not empty; choose another folder")
+        try:
+            shutil.copytree(self._folder, target, dirs_exist_ok=True)
+        except OSError as error:
+            raise WriteError(f"cannot write {target}: {error}") from error
+        self._folder, self._keep = target, None
+
+    def _file(self, name: str, suffix: str) -> Path:
+        file = self._folder / f"{name.removesuffix(suffix)}{suffix}"
+        if not file.is_file():
+            known = ", ".join(sorted(own.stem for own in self._folder.glob(f"*{suffix}"))) or "none"
+            raise FolderError(f"{self._folder}: has no {file.name}; its {suffix} files are: {known}")
+        return file
+
+    def __repr__(self) -> str:
+        return f"<burnprobe.Results in {self._folder}>"
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.report().read_text(encoding="utf-8"))
+        frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:45rem;border:0"'
+        return f'<iframe title="burnprobe report" {frame} srcdoc="{page}"></iframe>'
+
+
+def _pooling(data: dict[str, Any]) -> dict[str, str]:
+    """The `pool` and `unit` that made the study's rows, as far as they are known."""
+    try:
+        with safe_open(data["activations"], "numpy") as file:
+            metadata = file.metadata() or {}
+    except (OSError, SafetensorError):
+        metadata = {}
+    if metadata.get("made_by") == "burnprobe extract":
+        return {key: metadata[key] for key in ("pool", "unit") if key in metadata}
+    return {} if data.get("pool") in (None, "none") else {"pool": data["pool"]}

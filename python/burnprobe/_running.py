@@ -1,0 +1,75 @@
+"""Running a whole study."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+import pandas as pd
+
+from burnprobe import _engine
+from burnprobe._errors import StudyError
+from burnprobe._feedback import progress_bar, warn
+from burnprobe._options import Options, Placement, StrPath, folder_for
+from burnprobe._results import Results
+from burnprobe._study import Study
+
+
+def run(
+    study: StrPath | Mapping[str, Any],
+    out: StrPath | None = None,
+    *,
+    client: Any = None,
+    progress: bool = True,
+    **placement: Unpack[Placement],
+) -> Results:
+    """Fits every probe that `out` lacks, and writes its tables and report. Ctrl-C keeps the units that are finished.
+
+    Args:
+        study: A study file, or a dict of its keys. There, `activations` may be arrays or a `LatentSpace`, and
+            `labels` a DataFrame.
+        out: The results folder. By default a temporary one, which lasts as long as the results.
+        client: A Dask client, whose workers then fit the units.
+        progress: Whether to show a bar in a terminal or a notebook.
+        placement: `backend`, `device`, `threads`, `memory`, `shard` and `overwrite`, as for the command.
+    """
+    folder, keep = folder_for(out)
+    composed, options = Study.of(study), Options.of(folder, placement)
+    if options.shard is not None and out is None:
+        raise StudyError("shard: needs `out`, a folder for `merge` to read")
+    with progress_bar(progress) as bar:
+
+        def show(layer: str, done: int, total: int) -> None:
+            bar.total, bar.desc = total or None, layer
+            bar.update(done - bar.n)
+
+        if client is None:
+            warnings = composed.checked().run(options, show)
+        else:
+            from burnprobe._cluster import run_on
+
+            warnings = run_on(client, composed, options, show)
+    warn(warnings)
+    return Results(folder, keep)
+
+
+def dry_run(
+    study: StrPath | Mapping[str, Any], out: StrPath | None = None, **placement: Unpack[Placement]
+) -> dict[str, Any]:
+    """Checks every input, and gives the `probes` and `units` left, the `device`, and rough `memory` and `seconds`."""
+    folder, _keep = folder_for(out)
+    forecast: dict[str, Any] = json.loads(Study.of(study).checked().forecast(Options.of(folder, placement)))
+    warn(forecast.pop("warnings"))
+    return forecast
+
+
+def merge(folders: Iterable[StrPath], out: StrPath | None = None, *, overwrite: bool = False) -> Results:
+    """Joins the shards of a study into the results that one run would have given."""
+    folder, keep = folder_for(out)
+    warn(_engine.merge([Path(folders)] if isinstance(folders, str) else list(folders), folder, overwrite))
+    return Results(folder, keep)
+
+
+def devices() -> pd.DataFrame:
+    """The wgpu adapters, by the number that `device` takes. `auto` takes the first that `is_gpu`, or the CPU."""
+    return pd.DataFrame(_engine.devices(), columns=["name", "is_gpu"]).rename_axis("device")

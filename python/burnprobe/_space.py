@@ -1,0 +1,169 @@
+"""The frozen activations of some rows."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+from burnprobe import _engine
+from burnprobe._arrays import borrowed
+from burnprobe._columns import Columns
+from burnprobe._errors import InputError, StudyError
+from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
+from burnprobe._extraction.layer_file import is_extracted
+from burnprobe._feedback import warn
+from burnprobe._inputs import Stored, lent_alone
+from burnprobe._options import Placement, StrPath
+from burnprobe._probe_result import ProbeResult
+from burnprobe._results import Results
+from burnprobe._running import run
+
+RUN_KEYS = {"out", "client", "progress", *Placement.__annotations__}
+
+
+class LatentSpace:
+    """Layers that have the same rows.
+
+    Args:
+        layers: NumPy arrays or torch tensors by name, a list of them, or a lone one. They are not copied, so they
+            must not change during a call.
+        axes, pool, mask, bits: As in a study's `[data]`. `mask` may be an array too.
+    """
+
+    rows: pd.DataFrame | None = None
+    """What `extract` found out about each row, beside the input's own columns."""
+    untrained: "LatentSpace | None" = None
+    """The same rows in an untrained model, if `extract` was asked for that."""
+    _keep: object = None
+
+    def __init__(
+        self,
+        layers: Any,
+        *,
+        axes: Sequence[str] | None = None,
+        pool: str | None = None,
+        mask: Any = None,
+        bits: str | None = None,
+    ) -> None:
+        source = Stored.of(layers).source
+        if not isinstance(mask, str | None):
+            if isinstance(source, Path):
+                raise StudyError("mask: for a file, it is the name of one of its tensors")
+            source, mask = source | {"mask": borrowed("mask", mask)}, "mask"
+        keys = {"axes": axes and list(axes), "pool": pool, "mask": mask, "bits": bits}
+        given = Stored(source, {key: value for key, value in keys.items() if value is not None})
+        lent, (path, reading) = lent_alone(given)
+        self._shapes = dict(_engine.layer_shapes(lent, path, reading))
+        # Named axes keep it from being read as the study's other activations are.
+        self._stored = Stored(source, {"axes": ["row", "feature"]} | given.keys)
+
+    @classmethod
+    def open(
+        cls,
+        path: StrPath,
+        *,
+        axes: Sequence[str] | None = None,
+        pool: str | None = None,
+        mask: str | None = None,
+        bits: str | None = None,
+    ) -> "LatentSpace":
+        """A file, a folder or a pattern, as a study takes them; or the folder that `extract` wrote."""
+        if is_extracted(Path(path, ACTIVATIONS)) and Path(path, ROWS).exists():
+            return cls._extracted(Path(path), None)
+        return cls(Path(path).absolute(), axes=axes, pool=pool, mask=mask, bits=bits)
+
+    @classmethod
+    def _extracted(cls, folder: Path, keep: object) -> "LatentSpace":
+        try:
+            with (folder / ROWS).open(encoding="utf-8") as lines:
+                rows = pd.DataFrame(map(json.loads, lines))
+        except ValueError as error:
+            raise InputError(f"{folder / ROWS}: is damaged: {error}") from error
+
+        def opened(name: str) -> "LatentSpace":
+            space = cls((folder / name).absolute())
+            with safe_open(folder / name, "numpy") as file:
+                # The order of depth, which names of a module's own need not show.
+                space._stored.keys["layers"] = order = [own for own in file.offset_keys() if own in space._shapes]
+            space._shapes, space.rows, space._keep = {own: space._shapes[own] for own in order}, rows, keep
+            return space
+
+        space = opened(ACTIVATIONS)
+        space.untrained = opened(UNTRAINED) if (folder / UNTRAINED).exists() else None
+        return space
+
+    @property
+    def layers(self) -> list[str]:
+        return list(self._shapes)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shapes)
+
+    def __getitem__(self, layer: str) -> NDArray[np.floating[Any]]:
+        """[rows, width]: the array itself where that will do, or else a copy in f32 or f64."""
+        source, is_plain = self._stored.source, self._stored.keys["axes"] == ["row", "feature"]
+        if isinstance(source, dict) and is_plain and layer in self._shapes and source[layer].values.dtype.kind == "f":
+            return source[layer].values
+        lent, (path, reading) = lent_alone(self)
+        values = _engine.read_layer(lent, path, reading, str(layer))
+        rows, width = self._shapes[layer]
+        return np.frombuffer(values, f"f{len(values) // (rows * width)}").reshape(rows, width)
+
+    def sweep(
+        self,
+        labels: Any,
+        *,
+        groups: Any = None,
+        types: Any = None,
+        split: Any = None,
+        layers: Sequence[str] | None = None,
+        target: Literal["classes", "values"] = "classes",
+        table: Any = None,
+        **study: Any,
+    ) -> Results:
+        """Probes every layer, with controls. Columns meet the rows by order.
+
+        Args:
+            labels: A value for each row, or a column's name. A DataFrame or a matrix makes a task of each column,
+                or for values one task with several outputs. `None` and NaN are missing.
+            groups: Rows of one group, such as a document or a template, stay on one side of the split.
+            types: Control tasks give each type, such as a word, a random label.
+            split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`.
+            layers: By default, all.
+            target: "values" for regression.
+            table: A DataFrame with the columns that are named here or in `study`. By default, `rows`.
+            study: Any section of a study, such as `probe={"kind": "mlp"}` or `curves={}`, and any argument of `run`.
+        """
+        columns = Columns(self.rows if table is None else table)
+        task = {"label": columns.add_labels(labels), "target": target}
+        data: dict[str, Any] = {"layers": layers}
+        data["group"] = None if groups is None else columns.add("group", groups)
+        data["split"] = split if isinstance(split, dict | None) else columns.add("split", split)
+        if types is not None:
+            task["type"] = columns.add("type", types)
+        data |= _section(study, "data")
+        if self.rows is not None and "has_token" in self.rows and not (has_token := self.rows["has_token"]).all():
+            data["where"] = {columns.add("has_token", has_token): True} | data.get("where", {})
+            warn([f"rows without a token were left out: {(~has_token).sum()}"])
+        task |= _section(study, "task")
+        arguments = {key: study.pop(key) for key in RUN_KEYS & study.keys()}
+        return run(study | {"data": data | {"activations": self, "labels": columns.cells}, "task": task}, **arguments)
+
+    def linear_probe(self, labels: Any, layer: str | None = None, **sweep: Any) -> ProbeResult:
+        """The linear probe of one layer, or of the one that validation selects. It takes the arguments of `sweep`."""
+        return self.sweep(labels, **sweep if layer is None else sweep | {"layers": [layer]}).probe()
+
+    def __repr__(self) -> str:
+        rows = next(iter(self._shapes.values()))[0]
+        return f"<burnprobe.LatentSpace of {rows} rows in {len(self._shapes)} layers>"
+
+
+def _section(study: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(section := study.pop(name, {}), dict):
+        raise StudyError(f"{name}: expected a dict of further keys, but got {section!r}; `run` takes a whole study")
+    return section

@@ -1,0 +1,72 @@
+"""A study, from a file or from a dict with the file's keys. The engine checks both alike."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from burnprobe import _engine
+from burnprobe._errors import StudyError
+from burnprobe._inputs import Inputs, Stored
+from burnprobe._options import StrPath
+
+REPEATED_SECTIONS = ("task", "probe", "baseline", "transfer")
+
+
+@dataclass(frozen=True)
+class Study:
+    """It can be pickled, to reach a cluster's workers."""
+
+    path: Path
+    """The file; or with `toml`, the folder that paths are relative to."""
+    toml: str | None
+    inputs: Inputs
+
+    @classmethod
+    def of(cls, study: StrPath | Mapping[str, Any]) -> "Study":
+        if isinstance(study, str | os.PathLike):
+            return cls(Path(study).absolute(), None, Inputs())
+        if not isinstance(study, Mapping):
+            raise StudyError(f"a study is a path or a dict, but this is a {type(study).__name__}")
+        inputs, settings = Inputs(), dict(study)
+        settings["data"] = _with_paths(settings.get("data"), "", inputs)
+        for key in REPEATED_SECTIONS:
+            sections = [settings[key]] if isinstance(settings.get(key), Mapping) else settings.get(key)
+            if isinstance(sections, list | tuple):
+                settings[key] = [_with_paths(own, f" of {key} {place}", inputs) for place, own in enumerate(sections)]
+        return cls(Path.cwd(), tomli_w.dumps(_plain(settings, "the study")), inputs)
+
+    def checked(self) -> _engine.Study:
+        if self.toml is None:
+            return _engine.Study.open(self.path)
+        return _engine.Study.compose(self.toml, self.path, self.inputs.lend())
+
+
+def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
+    """With a name from `inputs` in place of whatever is in memory."""
+    if not isinstance(section, Mapping):
+        return section
+    section = {key: value for key, value in section.items() if value is not None}
+    if "activations" in section:
+        stored = Stored.of(section["activations"])
+        # A transfer set takes the study's layers, whichever it has.
+        keys = {key: value for key, value in stored.keys.items() if key != "layers" or "transfer" not in owner}
+        section = keys | section | {"activations": inputs.add_activations(f"activations{owner}", stored)}
+    if "labels" in section:
+        section["labels"] = inputs.add_table(f"labels{owner}", section["labels"])
+    return section
+
+
+def _plain(value: Any, key: str) -> Any:
+    """In TOML's types, and without the keys that are `None`."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(name): _plain(own, str(name)) for name, own in value.items() if own is not None}
+    if isinstance(value, list | tuple | range):
+        return [_plain(own, key) for own in value]
+    if not isinstance(value, str | int | float):
+        raise StudyError(f"the study: {key}: expected text, a number, a flag, a list or a dict, but got {value!r}")
+    return value
