@@ -1,0 +1,51 @@
+"""What extraction and intervention need of a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from torch import Tensor
+
+Visit = Callable[[str, Tensor], Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """Some texts or images, ready for a model."""
+
+    inputs: Any
+    """Whatever the adapter's `forward` needs."""
+    mask: Tensor | None = None
+    """[item, token], false under padding. `None` if nothing is padded."""
+    words: Sequence[Sequence[Sequence[int]]] | None = None
+    """For items that are lists of words: the places of each word's tokens, which may be none."""
+    tokens: Sequence[Sequence[str]] | None = None
+    """The text of the token at each place."""
+    truncated: Sequence[bool] | None = None
+    """Whether each item was cut to fit the model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """What a model made of a batch. A `behaviour` turns it into a number for each item."""
+
+    raw: Any
+    """What the model returned."""
+    logits: Tensor | None = None
+    """[item, class]. A language model's are for the next token, or for the first masked one."""
+    rows: Sequence[int] = ()
+    """Each item's place among all the texts. `intervene` fills it in."""
+
+
+@runtime_checkable
+class ModelAdapter(Protocol):
+    """A frozen model whose layers can be read and edited."""
+
+    def encode(self, items: Sequence[Any]) -> Batch:
+        """Prepares texts, lists of words, or whatever else the model takes."""
+
+    def forward(self, batch: Batch, visit: Visit) -> Output:
+        """Runs the model, and goes on from `visit(name, state)` in place of each layer's state.
+
+        A state is [item, token, width] or [item, width]. Gradients must be left as the caller has set them.
+        """
