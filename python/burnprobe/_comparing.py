@@ -7,8 +7,9 @@ from typing import Any
 from burnprobe import _engine
 from burnprobe._columns import Columns
 from burnprobe._feedback import warn
+from burnprobe._folders import folder_for
 from burnprobe._inputs import Inputs, Stored
-from burnprobe._options import Options, StrPath, folder_for, whole
+from burnprobe._options import Options, StrPath, whole
 from burnprobe._results import Results
 
 

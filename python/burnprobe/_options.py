@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypedDict
 
 from burnprobe._errors import StudyError
@@ -59,11 +58,3 @@ def whole(key: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
         limit = f" to {most}" if most < 2**63 - 1 else ""
         raise StudyError(f"{key}: must be a whole number from {least}{limit}, but is {value!r}")
     return int(value)
-
-
-def folder_for(out: StrPath | None) -> tuple[Path, object]:
-    """`out`; or else a temporary folder, and what keeps that from being removed."""
-    if out is not None:
-        return Path(out).absolute(), None
-    temporary = TemporaryDirectory(prefix="burnprobe-", ignore_cleanup_errors=True)
-    return Path(temporary.name), temporary

@@ -14,8 +14,9 @@ from safetensors.numpy import load_file
 from burnprobe import _engine
 from burnprobe._errors import FolderError, WriteError
 from burnprobe._feedback import warn
+from burnprobe._folders import folder_for
 from burnprobe._inputs import lent_alone
-from burnprobe._options import StrPath, folder_for
+from burnprobe._options import StrPath
 from burnprobe._probe_result import ProbeResult
 from burnprobe._tables import read_table
 

@@ -10,7 +10,8 @@ import pandas as pd
 from burnprobe import _engine
 from burnprobe._errors import StudyError
 from burnprobe._feedback import progress_bar, warn
-from burnprobe._options import Options, Placement, StrPath, folder_for
+from burnprobe._folders import folder_for
+from burnprobe._options import Options, Placement, StrPath
 from burnprobe._results import Results
 from burnprobe._study import Study
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,6 +10,10 @@ from burnprobe._engine import TEXT_COLUMNS
 from burnprobe._errors import FolderError
 
 FLAG_COLUMNS = ("selected", "foreseen", "held_out")
+# Later releases of pandas read floats exactly, and warn of this option.
+EXACT: dict[str, Any] = (
+    {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
+)
 
 
 def read_table(file: Path) -> pd.DataFrame:
@@ -21,7 +26,7 @@ def read_table(file: Path) -> pd.DataFrame:
             keep_default_na=False,
             na_values=[""],
             skip_blank_lines=False,
-            float_precision="round_trip",
+            **EXACT,
         )
     except (OSError, ValueError) as error:
         raise FolderError(f"{file}: {error}") from error

@@ -1,5 +1,6 @@
 //! The `burnprobe` command, driven from outside as a user would.
 
+mod audit;
 mod bad_input;
 mod bench;
 mod capacity;
@@ -10,6 +11,7 @@ mod examples;
 mod folder;
 mod geometry;
 mod harness;
+mod help;
 mod inputs;
 mod long_runs;
 mod predict;

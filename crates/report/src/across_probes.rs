@@ -1,9 +1,8 @@
 //! What one task's probes show together. There is at least one.
 
 use crate::Results;
-use crate::axis::Axis;
-use crate::chart::{Chart, Plot, Point, Series};
 use crate::depth::Depth;
+use crate::figure::{Axis, Chart, Plot, Point, Series, Style};
 use crate::table::{Row, grouped, mean};
 
 /// Every size of every probe, on the layer that the first probe selects.
@@ -23,11 +22,13 @@ pub(crate) fn capacity(results: &Results, probes: &[Depth]) -> Option<Chart> {
             let size = size.map_or(String::new(), |size| format!("{size}, "));
             Some(Point { x, y, band: None, label: format!("{size}selectivity {}", headline.difference.show(x)) })
         };
-        Series::new(probe.rows[0].text("probe"), Series::nth_style(place), sizes.into_iter().filter_map(point))
+        Series::new(probe.rows[0].text("probe"), Style::nth(place), sizes.into_iter().filter_map(point))
     };
     let (title, y_title) =
         (format!("Capacity on {layer}: a point for each size"), format!("Validation {}", headline.name));
     let plot = Plot::new(title, y_title, headline.unit, probes.iter().enumerate().map(series).collect());
+    // One point compares nothing.
+    plot.points().nth(1)?;
     let axis = Axis::linear("Validation selectivity", headline.difference, plot.points().map(|point| point.x));
     plot.draw(axis, None)
 }
@@ -48,9 +49,8 @@ pub(crate) fn gap(results: &Results, probes: &[Depth]) -> Option<Chart> {
         }
     };
     let others = probes.iter().enumerate().filter(|(_, probe)| probe.rows[0].text("probe") != name);
-    let series = others
-        .map(|(place, probe)| probe.series(probe.rows[0].text("probe"), Series::nth_style(place), lead))
-        .collect();
+    let series =
+        others.map(|(place, probe)| probe.series(probe.rows[0].text("probe"), Style::nth(place), lead)).collect();
     let y_title =
         format!("{} {} less the linear probe's", if linear.is_tested() { "Test" } else { "Validation" }, headline.name);
     linear.draw(Plot::new("Gap to the linear probe by depth".into(), y_title, headline.difference, series))

@@ -1,8 +1,7 @@
 //! One task and probe along the layers.
 
 use crate::Results;
-use crate::axis::Axis;
-use crate::chart::{Chart, Plot, Point, Series};
+use crate::figure::{Axis, Chart, Plot, Point, Series, Stroke, Style};
 use crate::numbers::Headline;
 use crate::table::{Row, grouped};
 
@@ -24,7 +23,11 @@ pub(crate) struct Depth<'a> {
 
 impl<'a> Depth<'a> {
     pub fn new(results: &Results, rows: &'a [Row]) -> Self {
-        Self { rows, layers: &rows[..results.layer_count().clamp(1, rows.len())], headline: Headline::of(&rows[0]) }
+        Self {
+            rows,
+            layers: &rows[..results.manifest.layer_count().clamp(1, rows.len())],
+            headline: Headline::of(&rows[0]),
+        }
     }
 
     pub fn selected(self) -> Option<&'a Row> {
@@ -37,6 +40,11 @@ impl<'a> Depth<'a> {
         self.layers.iter().min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(&self.rows[0])
     }
 
+    /// Whether `row` is one of [`Self::layers`].
+    pub fn is_layer(self, row: &Row) -> bool {
+        self.layers.iter().any(|layer| layer.text("layer") == row.text("layer"))
+    }
+
     pub fn baselines(self) -> impl Iterator<Item = &'a Row> {
         self.rows[self.layers.len()..].iter().filter(|row| !row.is_selected())
     }
@@ -47,12 +55,7 @@ impl<'a> Depth<'a> {
         (kind, if kind == "control" { "control tasks" } else { "permuted labels" })
     }
 
-    pub fn series(
-        self,
-        name: impl Into<String>,
-        style: impl Into<String>,
-        read: impl Fn(&'a Row) -> Reading,
-    ) -> Series {
+    pub fn series(self, name: impl Into<String>, style: Style, read: impl Fn(&'a Row) -> Reading) -> Series {
         let point = |(place, row): (usize, &'a Row)| {
             read(row).map(|(y, band)| Point { x: place as f64, y, band, label: row.text("layer").into() })
         };
@@ -77,12 +80,12 @@ impl<'a> Depth<'a> {
         let interval = |row: &Row, column: &str| row.interval(&format!("{column}_")).filter(|_| prefix.is_empty());
         let plain = |value: Option<f64>| value.map(|value| (value, None));
         let mut scores = vec![
-            self.series("real labels", "real", |row| Some((real(row)?, interval(row, headline.column)))),
-            self.series(self.controls().1, "control", |row| plain(control(row))),
-            self.series("control ceiling", "ceiling", |row| {
+            self.series("real labels", Style::REAL, |row| Some((real(row)?, interval(row, headline.column)))),
+            self.series(self.controls().1, Style::CONTROL, |row| plain(control(row))),
+            self.series("control ceiling", Style::CONTROL.with(Stroke::Dotted), |row| {
                 plain(row.number("control_ceiling").filter(|_| prefix.is_empty()))
             }),
-            self.series("majority class", "majority", |row| {
+            self.series("majority class", Style::REFERENCE, |row| {
                 plain(row.number("majority_accuracy").filter(|_| prefix.is_empty()))
             }),
         ];
@@ -92,9 +95,10 @@ impl<'a> Depth<'a> {
                     rows.len() == 1 || self.counterpart(row).is_some_and(|(_, own)| own == layer.text("layer"))
                 })
             };
-            scores.push(self.series(name, format!("baseline{place} majority"), |layer| plain(real(own(layer)?))));
+            scores
+                .push(self.series(name, Style::nth(3 + place).with(Stroke::Dotted), |layer| plain(real(own(layer)?))));
         }
-        let selectivity = self.series("real minus control", "selectivity", |row| {
+        let selectivity = self.series("real minus control", Style::DIFFERENCE, |row| {
             Some((real(row)? - control(row)?, interval(row, "selectivity")))
         });
         [(headline.name, headline.unit, scores), ("selectivity", headline.difference, vec![selectivity])]

@@ -1,11 +1,10 @@
 //! Learning curves and compression.
 
 use crate::Results;
-use crate::axis::Axis;
-use crate::chart::{Chart, Plot, Point, Series};
 use crate::depth::Depth;
+use crate::figure::{Axis, Chart, Plot, Point, Series, Style};
 use crate::numbers::Unit;
-use crate::table::{Row, grouped, mean};
+use crate::table::{Row, grouped, mean, range};
 
 /// The selected layer's, with its controls.
 pub(crate) fn learning_curve(results: &Results, depth: Depth) -> Option<Chart> {
@@ -13,11 +12,7 @@ pub(crate) fn learning_curve(results: &Results, depth: Depth) -> Option<Chart> {
     let series = |name, style, kind: &str| {
         let sizes = grouped(results.curves.at(layer).filter(|row| row.text("labels") == kind), |row| row.text("size"));
         let point = |(_, rows): (_, Vec<&Row>)| {
-            let (x, scores) = (mean(&rows, "n_train")?, rows.iter().filter_map(|row| row.number(headline.column)));
-            let band = scores
-                .map(|score| (score, score))
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-                .filter(|_| rows.len() > 1);
+            let (x, band) = (mean(&rows, "n_train")?, range(&rows, headline.column));
             Some(Point { x, y: mean(&rows, headline.column)?, band, label: format!("{x:.0} rows") })
         };
         Series::new(name, style, sizes.into_iter().filter_map(point))
@@ -28,7 +23,7 @@ pub(crate) fn learning_curve(results: &Results, depth: Depth) -> Option<Chart> {
         title,
         y_title,
         headline.unit,
-        vec![series("real labels", "real", "real"), series(controls, "control", kind)],
+        vec![series("real labels", Style::REAL, "real"), series(controls, Style::CONTROL, kind)],
     );
     let axis = Axis::counts("Training rows", plot.points().map(|point| point.x));
     Plot { band_meaning: "Bands: the range over repeats", ..plot }.draw(axis, None)
@@ -43,9 +38,9 @@ pub(crate) fn compression(results: &Results, depth: Depth) -> Option<Chart> {
     };
     let (kind, controls) = depth.controls();
     let series = vec![
-        series("real labels", "real", "real", "bits"),
-        series(controls, "control", kind, "bits"),
-        series("class frequencies alone", "majority", "real", "prior_bits"),
+        series("real labels", Style::REAL, "real", "bits"),
+        series(controls, Style::CONTROL, kind, "bits"),
+        series("class frequencies alone", Style::REFERENCE, "real", "prior_bits"),
     ];
     depth.draw(Plot::new("Compression by depth".into(), "Uniform bits / online code", Unit::Plain, series))
 }

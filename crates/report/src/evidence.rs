@@ -3,11 +3,10 @@
 use serde::Serialize;
 
 use crate::Results;
-use crate::axis::Axis;
-use crate::chart::{Chart, Plot, Point, Series};
 use crate::depth::Depth;
+use crate::figure::{Axis, Chart, Plot, Point, Series, Style};
+use crate::grid::{Line, Table};
 use crate::numbers::{Shown, Unit};
-use crate::section::{Line, Table};
 use crate::table::{Row, grouped};
 
 #[derive(Default, Serialize)]
@@ -58,16 +57,24 @@ fn comparisons(results: &Results, depth: Depth, selected: &Row) -> Table {
     Table { header: vec!["Against".into(), format!("Lead in test {}", depth.headline.name)], rows: rows.collect() }
 }
 
-/// The baseline that the selected layer leads by least, and that lead.
-pub(crate) fn strongest_baseline<'a>(results: &'a Results, depth: Depth<'a>) -> Option<(&'a str, Shown)> {
-    let is_baseline = |row: &&Row| depth.baselines().any(|baseline| baseline.text("layer") == row.text("against"));
+/// The comparisons of `layer` with each baseline.
+pub(crate) fn against_baselines<'a>(
+    results: &'a Results,
+    depth: Depth<'a>,
+    layer: &'a Row,
+) -> impl Iterator<Item = &'a Row> {
+    let is_baseline = move |row: &&Row| depth.baselines().any(|baseline| baseline.text("layer") == row.text("against"));
+    results.comparisons.at(layer).filter(is_baseline)
+}
+
+/// The baseline that the selected layer leads by least, its score, and that lead.
+pub(crate) fn strongest_baseline<'a>(results: &'a Results, depth: Depth<'a>) -> Option<(&'a str, Shown, Shown)> {
     let difference = |row: &Row| row.number("difference").unwrap_or(f64::MAX);
-    let closest = results
-        .comparisons
-        .at(depth.selected()?)
-        .filter(is_baseline)
-        .min_by(|a, b| difference(a).total_cmp(&difference(b)))?;
-    Some((closest.text("against").trim_start_matches("baseline:"), lead(depth, closest)))
+    let closest =
+        against_baselines(results, depth, depth.selected()?).min_by(|a, b| difference(a).total_cmp(&difference(b)))?;
+    let own = depth.baselines().find(|baseline| baseline.text("layer") == closest.text("against"))?;
+    let score = Shown::new(depth.headline.unit, depth.headline.read(own, ""), None);
+    Some((own.text("layer").trim_start_matches("baseline:"), score, lead(depth, closest)))
 }
 
 fn reliability(results: &Results, selected: &Row) -> Option<Chart> {
@@ -80,11 +87,12 @@ fn reliability(results: &Results, selected: &Row) -> Option<Chart> {
             label: format!("{} rows at {}", row.text("n"), Unit::Percent.show(x)),
         })
     };
-    let bins = Some(Series::new("test rows, by confidence", "real", results.reliability.at(selected).filter_map(bin)))
-        .filter(|bins| !bins.points.is_empty())?;
+    let bins =
+        Some(Series::new("test rows, by confidence", Style::REAL, results.reliability.at(selected).filter_map(bin)))
+            .filter(|bins| !bins.points.is_empty())?;
     let diagonal = Series::new(
         "calibrated",
-        "majority",
+        Style::REFERENCE,
         [0.0, 1.0].map(|x| Point { x, y: x, band: None, label: Unit::Percent.show(x) }),
     );
     Plot::new("Reliability".into(), "Accuracy", Unit::Percent, vec![bins, diagonal])
@@ -101,7 +109,7 @@ pub(crate) fn transfer(results: &Results, depth: Depth) -> Option<Chart> {
     let sets =
         Some(grouped(scores, |row| row.text("dataset"))).filter(|sets| sets.iter().any(|(name, _)| *name != "test"))?;
     let series = |(place, (name, rows)): (usize, &(&str, Vec<&Row>))| {
-        depth.series(*name, Series::nth_style(place), |layer| {
+        depth.series(*name, Style::nth(place), |layer| {
             let row = rows.iter().find(|row| row.text("layer") == layer.text("layer"))?;
             Some((row.number("value")?, row.interval("")))
         })

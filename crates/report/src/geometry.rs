@@ -3,12 +3,11 @@
 use serde::Serialize;
 
 use crate::Results;
-use crate::axis::Axis;
-use crate::chart::{Chart, Plot, Point, Series};
 use crate::depth::Depth;
-use crate::heat_map::{HeatMap, Shading};
+use crate::figure::{Axis, Chart, Plot, Point, Series, Stroke, Style};
+use crate::figure::{HeatMap, Shading};
+use crate::grid::{Line, Table};
 use crate::numbers::{Headline, Shown, Unit};
-use crate::section::{Line, Table};
 use crate::table::{Row, grouped, mean};
 
 /// More classes than colours would make the view unreadable.
@@ -26,19 +25,11 @@ pub(crate) struct Geometry<'a> {
     notes: Vec<String>,
 }
 
-/// The rows of `table` for the task of `row`.
-fn of_task<'a>(table: &'a [Row], row: &'a Row) -> impl Iterator<Item = &'a Row> + Clone {
-    table.iter().filter(|own| own.text("task") == row.text("task"))
-}
-
-fn at<'a>(table: &'a [Row], row: &'a Row) -> Vec<&'a Row> {
-    of_task(table, row).filter(|own| own.text("layer") == row.text("layer")).collect()
-}
-
 impl<'a> Geometry<'a> {
     pub fn new(results: &'a Results, depth: Depth<'a>) -> Self {
         let focus = depth.focus();
-        let (stability, erasure) = (at(&results.stability, focus), at(&results.erasure, focus));
+        let [stability, erasure, points] =
+            [&results.stability, &results.erasure, &results.view].map(|table| table.at(focus).collect::<Vec<_>>());
         let of =
             |is_wanted: fn(&str) -> bool| stability.iter().copied().filter(move |row| is_wanted(row.text("variation")));
         let alone = of(|variation| variation == "method").filter(|row| row.text("against").is_empty());
@@ -58,7 +49,7 @@ impl<'a> Geometry<'a> {
             .flatten()
             .collect(),
             maps: maps(results, depth, &stability),
-            view: view(&at(&results.view, focus)),
+            view: view(&points),
             view_checks: figures("Space", of(|variation| variation == "view"), |row| row.text("variant").into()),
             erasure: figures("Eraser", erasure.iter().copied(), |row| match row.text("matched_to") {
                 "" if row.text("method") == "none" => "none".into(),
@@ -116,17 +107,17 @@ fn maps(results: &Results, depth: Depth, stability: &[&Row]) -> Vec<HeatMap> {
         let rows = stability.iter().filter(|row| (row.text("variation"), row.text("measure")) == (variation, measure));
         rows.map(|row| (row.text("variant"), row.text("against"), row.number("value"))).collect::<Vec<_>>()
     };
-    let angles = |title: String, variation| {
+    let angles = |title: String, side: &str, variation| {
         HeatMap::new(
-            title,
+            (title, [side; 2]),
             Shading::ANGLE,
             true,
             of(variation, "angle").into_iter().map(|(own, earlier, value)| (earlier, own, value)),
         )
     };
-    let mut maps = vec![angles("Mean angle between methods".into(), "method")];
+    let mut maps = vec![angles("Mean angle between methods".into(), "Method", "method")];
 
-    let between = of_task(&results.angles, depth.focus()).filter(|row| row.text("layer") != row.text("other_layer"));
+    let between = results.angles.beside(depth.focus()).filter(|row| row.text("layer") != row.text("other_layer"));
     let between: Vec<&Row> = between
         .clone()
         .filter(|row| between.clone().next().is_some_and(|first| first.text("method") == row.text("method")))
@@ -135,15 +126,25 @@ fn maps(results: &Results, depth: Depth, stability: &[&Row]) -> Vec<HeatMap> {
         .chunk_by(|_, next| next.text("index") != "0")
         .map(|rows| (rows[0].text("layer"), rows[0].text("other_layer"), mean(rows, "degrees")));
     maps.push(between.first().and_then(|first| {
-        HeatMap::new(format!("Mean angle between layers, by {}", first.text("method")), Shading::ANGLE, true, pairs)
+        HeatMap::new(
+            (format!("Mean angle between layers, by {}", first.text("method")), ["Layer"; 2]),
+            Shading::ANGLE,
+            true,
+            pairs,
+        )
     }));
 
     let Headline { column: measure, name, unit, .. } = depth.headline;
     for (variation, _) in grouped(stability.iter().copied(), |row| row.text("variation")) {
         let Some(column) = variation.strip_prefix("by:") else { continue };
-        let title = format!("Held-out {name}, fitted on one {column} (down) and scored on one (across)");
-        maps.push(HeatMap::new(title, Shading { unit, ..Shading::SHARE }, false, of(variation, measure).into_iter()));
-        maps.push(angles(format!("Mean angle between the probes of each {column}"), variation));
+        let title = format!("Held-out {name}, fitted on one {column} and scored on another");
+        maps.push(HeatMap::new(
+            (title, ["Fitted on", "Scored on"]),
+            Shading { unit, ..Shading::SHARE },
+            false,
+            of(variation, measure).into_iter(),
+        ));
+        maps.push(angles(format!("Mean angle between the probes of each {column}"), column, variation));
     }
     maps.into_iter().flatten().collect()
 }
@@ -170,10 +171,10 @@ fn view(rows: &[&Row]) -> Option<Chart> {
     let named = classes
         .into_iter()
         .enumerate()
-        .map(|(place, (name, rows))| (if name.is_empty() { "rows" } else { name }, Series::nth_style(place), rows));
+        .map(|(place, (name, rows))| (if name.is_empty() { "rows" } else { name }, Style::nth(place), rows));
     let series = named
-        .chain([("others", String::new(), others)])
-        .map(|(name, style, rows)| Series::new(name, style + " scatter", rows.iter().filter_map(point)));
+        .chain([("others", Style::REFERENCE, others)])
+        .map(|(name, style, rows)| Series::new(name, style.with(Stroke::Scatter), rows.iter().filter_map(point)));
     let plot = Plot::new(
         "Two principal components (exploratory)".into(),
         "Second component, rescaled",
@@ -186,17 +187,19 @@ fn view(rows: &[&Row]) -> Option<Chart> {
 
 fn erasure_by_depth(results: &Results, depth: Depth) -> Option<Chart> {
     let measure = format!("linear_{}", depth.headline.column);
-    let rows = of_task(&results.erasure, depth.focus())
+    let rows = results
+        .erasure
+        .beside(depth.focus())
         .filter(|row| row.text("measure") == measure && row.text("method") != "random-edit");
     let methods = grouped(rows, |row| (row.text("method"), row.text("matched_to")));
     let erasers: Vec<&str> =
         methods.iter().filter(|((_, matched), _)| matched.is_empty()).map(|((method, _), _)| *method).collect();
     let series = methods.iter().map(|&((method, matched), ref rows)| {
-        let colour = Series::nth_style(erasers.iter().position(|&own| own == method || own == matched).unwrap_or(0));
+        let colour = Style::nth(erasers.iter().position(|&own| own == method || own == matched).unwrap_or(0));
         let (name, style) = if matched.is_empty() {
             (method.into(), colour)
         } else {
-            (format!("random, as {matched}"), colour + " dashed")
+            (format!("random, as {matched}"), colour.with(Stroke::Dashed))
         };
         depth.series(name, style, |layer| {
             let own: Vec<&Row> = rows.iter().copied().filter(|row| row.text("layer") == layer.text("layer")).collect();

@@ -10,6 +10,8 @@ pub(crate) enum Unit {
     Plain,
     /// A difference of plain numbers.
     Signed,
+    /// In the units of a behaviour, which may have any size.
+    Amount,
     Degrees,
     Whole,
 }
@@ -25,7 +27,9 @@ impl Unit {
         match self {
             Self::Percent => format!("{:.1}%", 100.0 * value),
             Self::Points => format!("{:+.1}", 100.0 * value),
-            Self::Plain if is_extreme => format!("{value:.2e}"),
+            Self::Plain | Self::Amount if is_extreme => format!("{value:.2e}"),
+            Self::Amount if value == 0.0 => "0".into(),
+            Self::Amount => format!("{value:.*}", (2.0 - value.abs().log10().floor()).max(0.0) as usize),
             Self::Plain => format!("{value:.3}"),
             Self::Degrees => format!("{value:.0}°"),
             Self::Whole => format!("{value:.0}"),
@@ -36,6 +40,11 @@ impl Unit {
 
     pub fn span(self, (low, high): (f64, f64)) -> String {
         format!("({} to {})", self.show(low), self.show(high))
+    }
+
+    /// A value, and its interval if it has one.
+    pub fn with(self, value: f64, interval: Option<(f64, f64)>) -> String {
+        self.show(value) + &interval.map_or(String::new(), |ends| format!(" {}", self.span(ends)))
     }
 }
 
@@ -77,10 +86,20 @@ impl Headline {
         }
     }
 
+    /// A difference of two such scores, in a sentence.
+    pub fn lead(self, value: f64, interval: Option<(f64, f64)>) -> String {
+        self.difference.with(value, interval) + if self.difference == Unit::Points { " points" } else { "" }
+    }
+
     /// The figure whose column is this one's with a prefix.
     pub fn read(self, row: &crate::Row, prefix: &str) -> Option<f64> {
         row.number(&format!("{prefix}{}", self.column))
     }
+}
+
+/// Such as "1 layer" or "7 layers".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Three decimals, rounded up so that a result never looks stronger than it is.

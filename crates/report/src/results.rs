@@ -1,15 +1,21 @@
 //! Reading what the page needs from a results folder.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use crate::study::Manifest;
 use crate::table::{Indexed, Row, read_table};
 
 /// The layout of results folders that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The table that is added after a run, so that the manifest does not list it, and how it begins.
+pub const INTERVENTIONS: (&str, &str) = ("interventions.csv", "id,task,layer,probe,behaviour,");
 
 /// Why there is no page.
 #[derive(Debug, thiserror::Error)]
@@ -39,18 +45,11 @@ pub(crate) fn unreadable<E: Display>(file: &Path) -> impl Fn(E) -> ReportError {
     |cause| ReportError::Unreadable { file: file.to_owned(), cause: cause.to_string() }
 }
 
-#[derive(Deserialize, Serialize)]
-pub(crate) struct Manifest {
-    study: serde_json::Value,
-    rows: serde_json::Value,
-    versions: serde_json::Value,
-    timings: serde_json::Value,
-    files: Vec<String>,
-    folds: usize,
-    probes: usize,
-    backend: String,
-    device: String,
-    warnings: Vec<String>,
+/// Whether `signature` stands near the start of `file`.
+pub fn begins_with(file: &Path, signature: &str) -> bool {
+    let mut start = Vec::new();
+    let is_read = File::open(file).and_then(|file| file.take(400).read_to_end(&mut start)).is_ok();
+    is_read && String::from_utf8_lossy(&start).contains(signature)
 }
 
 /// Refuses a folder without a manifest, or one that a later release wrote.
@@ -105,17 +104,14 @@ pub(crate) struct Results {
     pub capacity: Indexed,
     pub curves: Indexed,
     pub codes: Indexed,
-    pub angles: Vec<Row>,
-    pub stability: Vec<Row>,
-    pub view: Vec<Row>,
-    pub erasure: Vec<Row>,
+    pub angles: Indexed,
+    pub stability: Indexed,
+    pub view: Indexed,
+    pub erasure: Indexed,
+    pub interventions: Indexed,
 }
 
 impl Results {
-    pub fn layer_count(&self) -> usize {
-        self.manifest.study["data"]["layers"].as_array().map_or(0, Vec::len)
-    }
-
     pub fn read(folder: &Path) -> Result<Self, ReportError> {
         let manifest: Manifest = read_manifest(folder)?;
         if manifest.files.is_empty() {
@@ -123,11 +119,11 @@ impl Results {
                 "it is a shard's, which `burnprobe merge` joins to the others",
             ));
         }
-        let rows = |name: &str, is_wanted: fn(&Row) -> bool| match manifest.files.iter().any(|file| file == name) {
-            true => read_table(folder, name, is_wanted),
-            false => Ok(Vec::new()),
+        let table = |name: &str, is_wanted: fn(&Row) -> bool| {
+            let is_there = manifest.files.iter().any(|file| file == name)
+                || (name == INTERVENTIONS.0 && begins_with(&folder.join(name), INTERVENTIONS.1));
+            if is_there { read_table(folder, name, is_wanted) } else { Ok(Vec::new()) }.map(Indexed::new)
         };
-        let table = |name: &str, is_wanted: fn(&Row) -> bool| rows(name, is_wanted).map(Indexed::new);
         Ok(Self {
             summary: read_table(folder, "summary.csv", |_| true)?,
             metrics: table("metrics.csv", |row| row.text("labels") == "real")?,
@@ -136,10 +132,11 @@ impl Results {
             capacity: table("capacity.csv", |_| true)?,
             curves: table("curves.csv", |_| true)?,
             codes: table("mdl.csv", |_| true)?,
-            angles: rows("angles.csv", |_| true)?,
-            stability: rows("stability.csv", |_| true)?,
-            view: rows("view.csv", |_| true)?,
-            erasure: rows("erasure.csv", |_| true)?,
+            angles: table("angles.csv", |_| true)?,
+            stability: table("stability.csv", |_| true)?,
+            view: table("view.csv", |_| true)?,
+            erasure: table("erasure.csv", |_| true)?,
+            interventions: table(INTERVENTIONS.0, |_| true)?,
             manifest,
         })
     }

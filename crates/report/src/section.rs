@@ -2,38 +2,26 @@
 
 use serde::Serialize;
 
-use crate::chart::Chart;
+use crate::audit::Audit;
 use crate::depth::Depth;
 use crate::evidence::{self, Details};
+use crate::figure::Chart;
 use crate::geometry::Geometry;
+use crate::grid::{Line, Table};
+use crate::intervention::{self, Intervention};
 use crate::numbers::{Headline, Shown, p_value};
 use crate::table::Row;
 use crate::{Results, across_probes, effort};
 
 #[derive(Serialize)]
-pub(crate) struct Table {
-    pub header: Vec<String>,
-    pub rows: Vec<Line>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Line {
-    name: String,
-    cells: Vec<Shown>,
-    is_selected: bool,
-}
-
-impl Line {
-    pub fn new(name: &str, cells: impl IntoIterator<Item = Shown>) -> Self {
-        Self { name: name.into(), cells: cells.into_iter().collect(), is_selected: false }
-    }
-}
-
-#[derive(Serialize)]
 pub(crate) struct TaskSection<'a> {
+    /// For links, which a name might not suit.
+    number: usize,
     name: &'a str,
     /// Each probe's selected layer, if there are several probes.
     overview: Option<Table>,
+    /// The probe that does best on validation rows, unless that is the first.
+    strongest: Option<usize>,
     charts: Vec<Chart>,
     probes: Vec<ProbeSection<'a>>,
     geometry: Geometry<'a>,
@@ -43,6 +31,8 @@ pub(crate) struct TaskSection<'a> {
 struct ProbeSection<'a> {
     name: &'a str,
     verdict: Option<Verdict<'a>>,
+    audits: Vec<Audit<'a>>,
+    interventions: Vec<intervention::Section<'a>>,
     charts: Vec<Chart>,
     layers: Table,
     /// Each different note, with the layers it is about unless that is all of them.
@@ -64,12 +54,12 @@ struct Verdict<'a> {
     control: Shown,
     selectivity: Shown,
     p: Option<String>,
-    baseline: Option<(&'a str, Shown)>,
+    baseline: Option<(&'a str, Shown, Shown)>,
 }
 
 impl<'a> TaskSection<'a> {
     /// `rows` are the task's in the summary; there is at least one.
-    pub fn new(results: &'a Results, rows: &'a [Row]) -> Self {
+    pub fn new(results: &'a Results, number: usize, rows: &'a [Row]) -> Self {
         let probes: Vec<Depth> =
             rows.chunk_by(|a, b| a.text("probe") == b.text("probe")).map(|rows| Depth::new(results, rows)).collect();
         let overview = || {
@@ -77,8 +67,13 @@ impl<'a> TaskSection<'a> {
                 (format!("{}, {}", row.text("probe"), row.text("layer")), false)
             })
         };
+        let score = |place: &usize| {
+            probes[*place].selected().and_then(|row| probes[0].headline.read(row, "val_")).unwrap_or(f64::MIN)
+        };
         Self {
+            number,
             name: rows[0].text("task"),
+            strongest: (0..probes.len()).rev().max_by(|a, b| score(a).total_cmp(&score(b))).filter(|&place| place > 0),
             overview: (probes.len() > 1).then(overview),
             charts: [across_probes::capacity(results, &probes), across_probes::gap(results, &probes)]
                 .into_iter()
@@ -87,6 +82,10 @@ impl<'a> TaskSection<'a> {
             probes: probes.iter().map(|&depth| ProbeSection::new(results, depth)).collect(),
             geometry: Geometry::new(results, probes[0]),
         }
+    }
+
+    pub fn audits(&self) -> impl Iterator<Item = &Audit<'a>> {
+        self.probes.iter().flat_map(|probe| &probe.audits)
     }
 }
 
@@ -97,7 +96,10 @@ impl<'a> ProbeSection<'a> {
             effort::compression(results, depth),
             evidence::transfer(results, depth),
         ];
+        let interventions = Intervention::all(results, depth);
         Self {
+            audits: Audit::all(results, depth, &interventions),
+            interventions: interventions.iter().map(Intervention::section).collect(),
             name: depth.rows[0].text("probe"),
             verdict: depth.selected().map(|row| Verdict::new(results, depth, row)),
             charts: depth.charts().chain(further.into_iter().flatten()).collect(),
@@ -112,7 +114,7 @@ impl<'a> Verdict<'a> {
     fn new(results: &'a Results, depth: Depth<'a>, row: &'a Row) -> Self {
         let [validation, _, score, control, selectivity] = figures(row);
         Self {
-            layer: depth.layers.iter().any(Row::is_selected).then(|| row.text("layer")),
+            layer: depth.is_layer(row).then(|| row.text("layer")),
             metric: depth.headline.name,
             rows: row.text("n_test"),
             groups: row.text("n_test_groups"),
@@ -147,7 +149,9 @@ fn scores<'a>(heading: &str, rows: impl Iterator<Item = &'a Row>, name: impl Fn(
         let (name, is_selected) = name(row);
         let [setting, p] =
             [setting(|key| row.text(key)), row.number("p_adjusted").map(p_value).unwrap_or_default()].map(Shown::text);
-        Line { name, cells: [setting].into_iter().chain(figures(row)).chain([p]).collect(), is_selected }
+        let mut line = Line::new(&name, [setting].into_iter().chain(figures(row)).chain([p]));
+        line.is_selected = is_selected;
+        line
     };
     let header = [heading, "Setting", "Validation", "Its control", "Test", "Its control", "Selectivity", "Adjusted p"];
     Table { header: header.map(String::from).into(), rows: rows.map(line).collect() }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::ReportError;
-use crate::heat_map::{HeatMap, Shading};
+use crate::figure::{HeatMap, Shading};
 use crate::table::{Row, grouped, read_table};
 
 const FILE: &str = "similarity.csv";
@@ -42,5 +42,5 @@ fn map((metric, rows): (&str, Vec<&Row>)) -> Option<HeatMap> {
     // One model's table has each pair once, so fewer rows than a full grid.
     let [height, width] = ["layer_a", "layer_b"].map(|side| grouped(rows.iter().copied(), |row| row.text(side)).len());
     let entries = rows.iter().map(|row| (row.text("layer_a"), row.text("layer_b"), row.number("value")));
-    HeatMap::new(title.into(), shading, rows.len() < height * width, entries)
+    HeatMap::new((title.into(), ["Layer"; 2]), shading, rows.len() < height * width, entries)
 }

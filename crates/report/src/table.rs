@@ -1,6 +1,6 @@
 //! Reading the CSV tables of a results folder.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -114,30 +114,37 @@ pub fn read_table(folder: &Path, name: &str, is_wanted: impl Fn(&Row) -> bool) -
     if is_empty { Err(unreadable(&file)("it has no rows")) } else { Ok(rows) }
 }
 
-/// A table's rows by task and probe.
-#[derive(Default)]
-pub(crate) struct Indexed(HashMap<(String, String), Vec<Row>>);
+/// A table's rows by task, and by probe if it has that column.
+pub(crate) struct Indexed {
+    rows: BTreeMap<[String; 2], Vec<Row>>,
+    has_probes: bool,
+}
 
 impl Indexed {
     pub fn new(rows: Vec<Row>) -> Self {
-        let mut index = Self::default();
-        rows.into_iter().for_each(|row| index.0.entry(key(&row)).or_default().push(row));
+        let has_probes = rows.first().is_some_and(|row| row.columns.contains_key("probe"));
+        let mut index = Self { rows: BTreeMap::new(), has_probes };
+        rows.into_iter().for_each(|row| index.rows.entry(index.key(&row)).or_default().push(row));
         index
+    }
+
+    fn key(&self, row: &Row) -> [String; 2] {
+        [row.text("task"), if self.has_probes { row.text("probe") } else { "" }].map(String::from)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Row> {
+        self.rows.values().flatten()
     }
 
     /// Those of the same task and probe as `row`.
     pub fn beside(&self, row: &Row) -> impl Iterator<Item = &Row> + Clone + use<'_> {
-        self.0.get(&key(row)).into_iter().flatten()
+        self.rows.get(&self.key(row)).into_iter().flatten()
     }
 
     /// Those of the same layer too.
     pub fn at<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = &'a Row> + Clone {
         self.beside(row).filter(|other| other.text("layer") == row.text("layer"))
     }
-}
-
-fn key(row: &Row) -> (String, String) {
-    (row.text("task").into(), row.text("probe").into())
 }
 
 /// Rows with the same `key`, in order of first appearance.
@@ -159,4 +166,10 @@ pub(crate) fn grouped<'a, K: PartialEq>(
 pub(crate) fn mean(rows: &[&Row], column: &str) -> Option<f64> {
     let total: Option<f64> = rows.iter().map(|row| row.number(column)).sum();
     Some(total? / rows.len() as f64).filter(|mean| mean.is_finite())
+}
+
+/// The least and the greatest number of a column, if there are several rows.
+pub(crate) fn range(rows: &[&Row], column: &str) -> Option<(f64, f64)> {
+    let values = rows.iter().filter_map(|row| row.number(column)).map(|value| (value, value));
+    values.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).filter(|_| rows.len() > 1)
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use data::{Activations, Reading, Selection, listed, suggestion};
+use report::begins_with;
 use serde::Deserialize;
 
 use crate::error::Refusal;
-use crate::output::begins_with;
 use crate::plan::read_like;
 use crate::{Error, check_flags};
 

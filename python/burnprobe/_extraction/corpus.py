@@ -1,7 +1,6 @@
 """The items to extract from, with the columns that came with them."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from burnprobe._errors import InputError, StudyError, StudyWarning
+from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.conllu import read_conllu
 from burnprobe._extraction.tables import READERS, Columns
+from burnprobe._feedback import warn
 from burnprobe._models.support import is_words, unknown
 
 UNITS = ("text", "word")
@@ -124,9 +124,7 @@ def _by_word(corpus: Corpus, source: str) -> Corpus:
         uneven = next((row for row, found in enumerate(spread) if len(found) != len(sentences[row])), None)
         if uneven is not None:
             counts = f"{len(spread[uneven])} values for {len(sentences[uneven])} words"
-            warnings.warn(
-                f"{source}: column {name!r} is left out: row {uneven} has {counts}", StudyWarning, stacklevel=4
-            )
+            warn([f"{source}: column {name!r} is left out: row {uneven} has {counts}"])
         elif spread != sentences or name not in ("text", "word"):
             word_columns[name] = spread
     return replace(corpus, items=sentences, columns=columns, word_columns=word_columns, unit="word")

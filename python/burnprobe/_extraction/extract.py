@@ -1,17 +1,17 @@
 """From a model and texts to a folder of activations."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from burnprobe._errors import StudyError, StudyWarning
+from burnprobe._errors import StudyError
 from burnprobe._extraction import rows
 from burnprobe._extraction.corpus import read_corpus
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED, as_space, check_free, staged, writing
 from burnprobe._extraction.tables import Columns
+from burnprobe._feedback import warn
 from burnprobe._models.support import require
 
 if TYPE_CHECKING:
@@ -90,6 +90,5 @@ def write_folder(
         table = rows.joined(streamer.corpus, found)
         with writing(out):
             rows.write_rows(stage / ROWS, table)
-    for caution in rows.cautions(streamer.corpus, found):
-        warnings.warn(caution, StudyWarning, stacklevel=5)
+    warn(rows.cautions(streamer.corpus, found))
     return table

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from burnprobe._errors import FolderError, WriteError
 from burnprobe._extraction.layer_file import is_extracted
+from burnprobe._folders import folder_for
 
 if TYPE_CHECKING:
     from burnprobe._space import LatentSpace
@@ -20,16 +21,9 @@ def as_space(out: str | os.PathLike[str] | None, write: Callable[[Path], object]
     """Opens what `write` puts in `out`, or in a temporary folder that lasts as long as the space."""
     from burnprobe._space import LatentSpace
 
-    if out is not None:
-        write(Path(out))
-        return LatentSpace._extracted(Path(out), None)
-    temporary = TemporaryDirectory(prefix="burnprobe-", ignore_cleanup_errors=True)
-    try:
-        write(Path(temporary.name))
-        return LatentSpace._extracted(Path(temporary.name), temporary)
-    except BaseException:
-        temporary.cleanup()
-        raise
+    folder, keep = folder_for(out)
+    write(folder)
+    return LatentSpace._extracted(folder, keep)
 
 
 def check_free(out: Path, overwrite: bool) -> None:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from burnprobe._errors import InputError, StudyError, StudyWarning
+from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction import rows
 from burnprobe._extraction.corpus import Corpus, read_corpus
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, as_space, check_free, staged, writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.tables import Columns
+from burnprobe._feedback import warn
 from burnprobe._models.support import first_line, listed, require
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _sentences(path: Path, corpus: Corpus | None, stored: dict[int, list[str]], 
         unfit = [number for number, length in enumerate(lengths) if len(stored.get(number, ())) != length]
         if stored and unfit:
             message = f"{path}: rows have no `word`, as {INDEX} lacks or does not fit sentences {listed(unfit)}"
-            warnings.warn(message, StudyWarning, stacklevel=6)
+            warn([message])
         return None if unfit else Corpus([stored.get(number, []) for number in range(len(lengths))], {}, unit="word")
     for number, (words, length) in enumerate(zip(corpus.items, lengths, strict=False)):
         if len(words) != length:
@@ -134,7 +134,7 @@ def _sentences(path: Path, corpus: Corpus | None, stored: dict[int, list[str]], 
     other = [number for number, words in enumerate(corpus.items) if _bare(stored.get(number, words)) != _bare(words)]
     if other:
         message = f"{path}: {INDEX} has other words than the texts in sentences {listed(other)}; check their order"
-        warnings.warn(message, StudyWarning, stacklevel=6)
+        warn([message])
     return corpus
 
 

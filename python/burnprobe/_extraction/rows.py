@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from burnprobe._errors import StudyWarning
 from burnprobe._extraction.corpus import Corpus
 from burnprobe._extraction.tables import Columns
+from burnprobe._feedback import warn
 from burnprobe._models.support import listed
 
 
@@ -72,7 +71,7 @@ def _free_name(name: str, prefix: str, taken: Columns, whose: str) -> str:
     free = prefix + name
     while free in taken:
         free = prefix + free
-    warnings.warn(f"the input has a column {name!r}, so {whose} is named {free!r}", StudyWarning, stacklevel=7)
+    warn([f"the input has a column {name!r}, so {whose} is named {free!r}"])
     return free
 
 

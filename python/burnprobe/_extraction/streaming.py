@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus
@@ -17,9 +16,10 @@ from burnprobe._extraction.folder import writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.reading import TextRows, WordRows
 from burnprobe._extraction.tables import Columns
+from burnprobe._feedback import progress_bar
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.protocol import ModelAdapter
-from burnprobe._models.support import is_words, listed, unknown
+from burnprobe._models.support import listed, rough_length, unknown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +41,10 @@ class Streamer:
         """Returns what was found out about each row."""
         items, starts = self.corpus.items, self.corpus.first_rows()
         # Texts of like length waste little on padding, and if memory is short the longest show it at once.
-        order = sorted(range(len(items)), key=lambda item: -_size(items[item]))
+        order = sorted(range(len(items)), key=lambda item: -rough_length(items[item]))
         found: Columns = {}
         file, out = None, path.parent.parent
-        bar = tqdm(total=len(items), desc=path.stem, unit="text", leave=False, disable=None if self.progress else True)
+        bar = progress_bar(self.progress, path.stem, len(items))
         # Not a `with` block: only this file's faults, and not the adapter's, are faults of writing.
         with writing(out):
             stream = path.open("wb")
@@ -104,10 +104,6 @@ class Streamer:
                 row = rows[int(faulty.nonzero()[0])]
                 raise InputError(f"the model gives NaN or infinity in layer {layer!r}, row {row}{hint}")
         return {layer: _bits(state) for layer, state in states.items()}, facts
-
-
-def _size(item: Any) -> int:
-    return len(item) if isinstance(item, str) else len(" ".join(item)) if is_words(item) else 0
 
 
 def _bits(state: Tensor) -> NDArray[Any]:

@@ -15,6 +15,7 @@ from burnprobe._intervention.site import Behaviour, Site, Texts
 from burnprobe._intervention.trials import Subspaces, passes, run_trials
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.resolve import as_adapter
+from burnprobe._models.support import rough_length
 from burnprobe._options import whole
 from burnprobe._probe_result import ProbeResult
 
@@ -34,7 +35,7 @@ def intervene(
     pool: Pool | None = None,
     words: Any = None,
     name: str | None = None,
-    batch_size: int = 64,
+    batch_size: int = 32,
     seed: int = 0,
     progress: bool = True,
 ) -> Effects:
@@ -73,7 +74,7 @@ def intervene(
     places = None if words is None else [whole("words", at, -(2**31)) for at in _items("words", words, len(items))]
     twins = None if counterfactuals is None else _items("counterfactuals", counterfactuals, len(items))
     names = None if groups is None else _items("groups", _columns.texts("groups", groups), len(items))
-    rows = _held_out(result, names, len(items))
+    rows = sorted(_held_out(result, names, len(items)), key=lambda row: rough_length(items[row]))
 
     site = Site(
         batch_size=whole("batch_size", batch_size, 1),

@@ -1,6 +1,5 @@
 """Loads a transformers model, and its tokenizer or image processor, by hub name or from a folder."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Any
 import torch
 import transformers
 
-from burnprobe._errors import DeviceError, InputError, StudyError, StudyWarning
+from burnprobe._errors import DeviceError, InputError, StudyError
+from burnprobe._feedback import warn
 from burnprobe._models.support import first_line, listed
 
 
@@ -30,7 +30,7 @@ def load_model(name: str, device: torch.device | None, dtype: torch.dtype | None
         )
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         message = f"{name} lacks these weights, which are therefore random: {listed(missing)}"
-        warnings.warn(message, StudyWarning, stacklevel=3)
+        warn([message])
     return model.to(device)
 
 

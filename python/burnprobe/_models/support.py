@@ -35,3 +35,8 @@ def first_line(error: Exception) -> str:
 def is_words(item: Any) -> bool:
     is_list = isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim == 1)
     return is_list and all(isinstance(word, str) for word in item)
+
+
+def rough_length(item: Any) -> int:
+    """Batches of like lengths waste little on padding."""
+    return len(item) if isinstance(item, str) else len(" ".join(item)) if is_words(item) else 0

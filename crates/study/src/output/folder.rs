@@ -1,11 +1,11 @@
 //! Which folders may be written to, by whom, and what is replaced in them.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use data::listed;
-use report::ReportError;
+use report::{ReportError, begins_with};
 use serde::Deserialize;
 
 use super::staging::{STAGING_PREFIX, Staged};
@@ -18,15 +18,12 @@ pub(super) const MANIFEST: &str = "run.json";
 pub(super) const WEIGHTS: &str = "weights.safetensors";
 pub(super) const REPORT: &str = "report.html";
 pub(super) const AUDIT: &str = "audit.json";
-pub(crate) const INTERVENTIONS: &str = "interventions.csv";
+pub(crate) const INTERVENTIONS: &str = report::INTERVENTIONS.0;
 pub(crate) const GROUP_SPLITS: &str = "group_splits.csv";
 
 /// Files that can be written at any time after a run, so the manifest does not list them, and how each begins.
-const SIGNATURES: [(&str, &str); 3] = [
-    (REPORT, "<title>burnprobe report</title>"),
-    (AUDIT, "\"made_by\": \"burnprobe\""),
-    (INTERVENTIONS, "id,task,layer,probe,behaviour,"),
-];
+const SIGNATURES: [(&str, &str); 3] =
+    [(REPORT, "<title>burnprobe report</title>"), (AUDIT, "\"made_by\": \"burnprobe\""), report::INTERVENTIONS];
 
 /// In the order of removal: first the files that make a folder look finished.
 const RESULT_FILES: [&str; 22] = [
@@ -124,13 +121,6 @@ pub(crate) fn lock(folder: &Path) -> Result<File, Refusal> {
     fs::create_dir_all(folder).map_err(Refusal::Unusable)?;
     let file = File::options().append(true).create(true).open(folder.join(LOCK)).map_err(Refusal::Unusable)?;
     if let Err(TryLockError::WouldBlock) = file.try_lock() { Err(Refusal::Busy) } else { Ok(file) }
-}
-
-/// Whether `signature` stands near the start of `file`.
-pub(crate) fn begins_with(file: &Path, signature: &str) -> bool {
-    let mut start = Vec::new();
-    let is_read = File::open(file).and_then(|file| file.take(400).read_to_end(&mut start)).is_ok();
-    is_read && String::from_utf8_lossy(&start).contains(signature)
 }
 
 /// Whether burnprobe wrote the file, if it is one that has a signature.

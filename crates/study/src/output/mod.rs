@@ -14,9 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::geometry::ERASERS;
 use folder::{AUDIT, MANIFEST, REPORT, WEIGHTS};
-pub(crate) use folder::{
-    Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, begins_with, lock, refuse_foreign, refuse_foreign_report,
-};
+pub(crate) use folder::{Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, lock, refuse_foreign, refuse_foreign_report};
 pub(crate) use manifest::{Provenance, identify};
 use staging::Staged;
 pub(crate) use staging::Staging;

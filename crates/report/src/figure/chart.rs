@@ -2,20 +2,16 @@
 
 use serde::Serialize;
 
-use crate::axis::Axis;
+use super::legend::{self, Key};
+use super::{Axis, Stroke, Style, WIDTH, shortened, tenths, text_width};
 use crate::numbers::Unit;
 
-const FRAME: Frame = Frame { width: 520.0, height: 330.0, left: 58.0, right: 500.0, top: 22.0, bottom: 250.0 };
-/// The room that level labels do not need.
-const SLANT_ROOM: f64 = 36.0;
+const FRAME: Frame = Frame { width: WIDTH, left: 58.0, right: WIDTH - 22.0, top: 22.0, bottom: 240.0 };
 const MANY_DOTS: usize = 32;
-/// How many of `series0`, `series1`, … the style sheet has.
-const COLOURS: usize = 7;
 
 #[derive(Clone, Copy, Serialize)]
 struct Frame {
     width: f64,
-    height: f64,
     left: f64,
     right: f64,
     top: f64,
@@ -32,19 +28,13 @@ pub(crate) struct Point {
 
 pub(crate) struct Series {
     pub name: String,
-    /// CSS classes.
-    pub style: String,
+    pub style: Style,
     pub points: Vec<Point>,
 }
 
 impl Series {
-    pub fn new(name: impl Into<String>, style: impl Into<String>, points: impl IntoIterator<Item = Point>) -> Self {
-        Self { name: name.into(), style: style.into(), points: points.into_iter().collect() }
-    }
-
-    /// The style of the series at `place` among several of a kind.
-    pub fn nth_style(place: usize) -> String {
-        format!("series{}{}", place % COLOURS, if place / COLOURS % 2 == 1 { " dashed" } else { "" })
+    pub fn new(name: impl Into<String>, style: Style, points: impl IntoIterator<Item = Point>) -> Self {
+        Self { name: name.into(), style, points: points.into_iter().collect() }
     }
 }
 
@@ -67,10 +57,11 @@ pub(crate) struct Chart {
     is_slanted: bool,
     x_ticks: Vec<Tick>,
     y_ticks: Vec<Tick>,
+    x_title_y: f64,
+    height: f64,
     selected_x: Option<f64>,
-    dot_radius: f64,
     lines: Vec<Line>,
-    band_meaning: Option<&'static str>,
+    legend: Vec<Key>,
 }
 
 #[derive(Serialize)]
@@ -82,9 +73,9 @@ struct Tick {
 
 #[derive(Serialize)]
 struct Line {
-    name: String,
-    style: String,
+    style: Style,
     dots: Vec<Dot>,
+    dot_radius: f64,
     /// The band's edge: along the top, then back along the bottom.
     band: Vec<[f64; 2]>,
 }
@@ -113,7 +104,7 @@ impl Plot {
             .points()
             .flat_map(|point| [point.y].into_iter().chain(point.band.into_iter().flat_map(<[f64; 2]>::from)));
         let y_axis = Axis::linear(&self.y_title, self.unit, heights);
-        let frame = Frame { bottom: FRAME.bottom + if x_axis.is_slanted { 0.0 } else { SLANT_ROOM }, ..FRAME };
+        let frame = FRAME;
         let x = |value| tenths(frame.left + x_axis.share(value) * (frame.right - frame.left));
         let y = |value| tenths(frame.bottom - y_axis.share(value) * (frame.bottom - frame.top));
         let ticks = |axis: &Axis, place: &dyn Fn(f64) -> f64| {
@@ -124,42 +115,45 @@ impl Plot {
         };
 
         let line = |Series { name, style, points }: &Series| {
-            let dot = |point: &Point| {
-                let interval = point.band.map_or(String::new(), |ends| format!(" {}", self.unit.span(ends)));
-                Dot {
-                    x: x(point.x),
-                    y: y(point.y),
-                    hover: format!("{}, {name}: {}{interval}", point.label, self.unit.show(point.y)),
-                }
+            let dot = |point: &Point| Dot {
+                x: x(point.x),
+                y: y(point.y),
+                hover: format!("{}, {name}: {}", point.label, self.unit.with(point.y, point.band)),
             };
             let spans = || points.iter().filter_map(|point| Some((x(point.x), point.band?)));
             let edge = spans().map(|(x, (_, high))| [x, y(high)]).chain(spans().rev().map(|(x, (low, _))| [x, y(low)]));
+            // A level reference needs only its ends.
+            let is_level =
+                style.stroke == Stroke::Dotted && points.len() > 2 && points.iter().all(|point| point.y == points[0].y);
             Line {
-                name: name.clone(),
-                style: style.clone(),
-                dots: points.iter().map(dot).collect(),
+                style: *style,
+                dots: points.iter().step_by(if is_level { points.len() - 1 } else { 1 }).map(dot).collect(),
+                dot_radius: if points.len() > MANY_DOTS { 2.0 } else { 3.2 },
                 band: edge.collect(),
             }
         };
-        let lines: Vec<Line> = self.series.iter().filter(|series| !series.points.is_empty()).map(line).collect();
+        let drawn = || self.series.iter().filter(|series| !series.points.is_empty());
+        let lines: Vec<Line> = drawn().map(line).collect();
+        let longest = x_axis.ticks.iter().map(|(_, label)| text_width(label)).fold(0.0, f64::max);
+        let x_title_y = tenths(frame.bottom + if x_axis.is_slanted { 30.0 + 0.65 * longest } else { 36.0 });
+        let remark = lines.iter().any(|line| !line.band.is_empty()).then_some((self.band_meaning, None));
+        let legend =
+            legend::keys(drawn().map(|series| (&*series.name, Some(series.style))).chain(remark), x_title_y + 4.0);
         Some(Chart {
             x_ticks: ticks(&x_axis, &x),
             y_ticks: ticks(&y_axis, &y),
             selected_x: selected.map(x),
-            dot_radius: if lines.iter().any(|line| line.dots.len() > MANY_DOTS) { 2.0 } else { 3.5 },
-            band_meaning: lines.iter().any(|line| !line.band.is_empty()).then_some(self.band_meaning),
+            height: legend.last().map_or(x_title_y, |key| key.y) + 6.0,
             is_slanted: x_axis.is_slanted,
             title: self.title,
-            x_title: x_axis.title,
-            y_title: y_axis.title,
+            x_title: shortened(&x_axis.title, 60),
+            y_title: shortened(&y_axis.title, 40),
+            x_title_y,
             frame,
             lines,
+            legend,
         })
     }
-}
-
-fn tenths(value: f64) -> f64 {
-    (value * 10.0).round() / 10.0
 }
 
 #[cfg(test)]
@@ -169,7 +163,7 @@ mod tests {
     #[test]
     fn values_land_where_the_axes_say() {
         let points = [(0.0, 0.0), (2.0, 0.6)].map(|(x, y)| Point { x, y, band: None, label: String::new() });
-        let plot = Plot::new(String::new(), "", Unit::Percent, vec![Series::new("", "", points)]);
+        let plot = Plot::new(String::new(), "", Unit::Percent, vec![Series::new("", Style::REAL, points)]);
         let chart = plot.draw(Axis::layers(&["a", "b", "c"]), None).unwrap();
         let dots: Vec<_> = chart.lines[0].dots.iter().map(|dot| (dot.x, dot.y)).collect();
         assert_eq!(dots, [(chart.x_ticks[0].at, chart.y_ticks[0].at), (chart.x_ticks[2].at, chart.y_ticks[3].at)]);

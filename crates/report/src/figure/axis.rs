@@ -1,8 +1,9 @@
 //! The scale and the ticks of one side of a chart.
 
+use super::shortened;
 use crate::numbers::Unit;
 
-const MAX_LAYER_LABELS: usize = 16;
+const MAX_LAYER_LABELS: usize = 14;
 const MAX_LABEL_CHARS: usize = 12;
 const MAX_STEPS: f64 = 6.0;
 
@@ -19,17 +20,22 @@ impl Axis {
     /// A layer's value is its place among `names`.
     pub fn layers(names: &[&str]) -> Self {
         let labelled = names.iter().enumerate().step_by(names.len().div_ceil(MAX_LAYER_LABELS).max(1));
-        let (last, ticks) =
-            (names.len() as f64 - 1.0, labelled.map(|(place, name)| (place as f64, shortened(name))).collect());
+        let (last, ticks) = (
+            names.len() as f64 - 1.0,
+            labelled.map(|(place, name)| (place as f64, shortened(name, MAX_LABEL_CHARS))).collect(),
+        );
         let margin = (0.04 * last).max(0.1);
         Self { title: "Layer".into(), ticks, is_slanted: true, range: (-margin, last + margin), is_logarithmic: false }
     }
 
     /// Round ticks that span 0 and `values`. Shares run to 100%, and no score is shown below −1.
     pub fn linear(title: &str, unit: Unit, values: impl Iterator<Item = f64>) -> Self {
-        let (low, high) =
-            values.fold((0.0f64, 0.01f64), |(low, high), value| (low.min(value).max(-1.0), high.max(value)));
-        let high = if unit == Unit::Percent { 1.0 } else { high };
+        let (low, high) = values.fold((0.0f64, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
+        let (low, high) = match unit {
+            Unit::Amount if high - low > 1e-12 => (low, high),
+            Unit::Percent => (low.max(-1.0), 1.0),
+            _ => (low.max(-1.0), high.max(0.01)),
+        };
         let power = ((high - low) / MAX_STEPS).log10().floor();
         let steps = [1.0, 2.0, 5.0, 10.0].map(|step| step * 10f64.powf(power));
         let step = steps.into_iter().find(|step| high - low <= MAX_STEPS * step).unwrap_or(steps[3]);
@@ -70,16 +76,6 @@ impl Axis {
     }
 }
 
-/// Keeps the part of a long name that has the layer's number in it.
-fn shortened(name: &str) -> String {
-    let letters: Vec<char> = name.chars().collect();
-    let number_end = letters.iter().rposition(char::is_ascii_digit).map_or(letters.len(), |last| last + 1);
-    let end = number_end.max(MAX_LABEL_CHARS).min(letters.len());
-    let start = end.saturating_sub(MAX_LABEL_CHARS);
-    let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{}{}", mark(start > 0), String::from_iter(&letters[start..end]), mark(end < letters.len()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -94,13 +90,8 @@ mod tests {
         assert_eq!(of(Unit::Percent, [0.3, 0.4]), "0 20 40 60 80 100");
         assert_eq!(of(Unit::Points, [-0.12, 0.31]), "−20 −10 0 10 20 30 40");
         assert_eq!(of(Unit::Plain, [-80.0, 0.9]), "−1.0 −0.5 0.0 0.5 1.0");
+        assert_eq!(of(Unit::Amount, [-80.0, 9.0]), "−80 −60 −40 −20 0 20");
         assert_eq!(of(Unit::Plain, [1.0, 13.0]), "0 5 10 15");
         assert_eq!(labels(Axis::counts("", [40.0, 700.0].into_iter())), "30 100 300 1000");
-    }
-
-    #[test]
-    fn a_long_name_keeps_its_number() {
-        assert_eq!(shortened("layer_10"), "layer_10");
-        assert_eq!(shortened("model.decoder.layers.17.mlp.output"), "…er.layers.17…");
     }
 }

@@ -1,0 +1,128 @@
+//! Steps 1 to 3, which need only activations.
+
+use super::{Part, Step};
+use crate::depth::Depth;
+use crate::numbers::{Unit, p_value};
+use crate::table::{Row, mean};
+use crate::{Results, evidence};
+
+/// With a majority this large, accuracy says little.
+const RARE: f64 = 0.9;
+const LEVEL: f64 = 0.05;
+const MAX_ANGLE: f64 = 45.0;
+const MIN_AGREEMENT: f64 = 0.9;
+
+const DECODED: [&str; 2] = [
+    "It can be decoded on held-out groups",
+    "The test accuracy's interval lies above the majority class's share. If that share is 90% or more, AUROC's lies \
+     above 0.5; for values, R²'s lies above 0.",
+];
+const CONTROLLED: [&str; 2] = [
+    "Memorising and surface shortcuts do not explain it",
+    "The intervals of selectivity, and of the lead over every baseline, lie above 0. The adjusted p, if there is one, \
+     is at most 0.05.",
+];
+const STABLE: [&str; 2] = [
+    "The direction is stable",
+    "Refits on half of the training groups lie within 45° of the probe, and agree with 90% of its predictions, on \
+     average.",
+];
+
+pub(super) fn steps(results: &Results, depth: Depth, row: &Row) -> [Step; 3] {
+    let grouping = results.manifest.group().is_none().then(|| {
+        Part::untested("The study has no groups", "[data]\ngroup = \"COLUMN\"  # documents, templates or speakers")
+    });
+    [
+        Step::new(1, DECODED, [decoded(results, depth, row)].into_iter().chain(grouping).collect()),
+        Step::new(2, CONTROLLED, controlled(results, depth, row)),
+        Step::new(3, STABLE, vec![stable(results, depth, row)]),
+    ]
+}
+
+/// Whether the interval under `prefix` lies above `floor`.
+fn above(results: &Results, (row, prefix): (&Row, &str), floor: f64, figure: String) -> Part {
+    match row.interval(prefix) {
+        Some((low, _)) => Part::Measured(low > floor, figure),
+        None => Part::untested(format!("{figure}, without an interval"), results.manifest.lines_for_intervals()),
+    }
+}
+
+fn untested_layer() -> Part {
+    Part::untested("This layer has no test figures", "[evaluate]\ntest = \"layers\"")
+}
+
+fn decoded(results: &Results, depth: Depth, row: &Row) -> Part {
+    let (column, name, unit, floor, against) = match row.number("majority_accuracy") {
+        Some(share) if share >= RARE && row.number("auroc").is_some() => {
+            ("auroc", "AUROC", Unit::Plain, 0.5, "by chance")
+        }
+        Some(share) => ("accuracy", "accuracy", Unit::Percent, share, "for the majority class"),
+        None => (depth.headline.column, depth.headline.name, depth.headline.unit, 0.0, "for the mean"),
+    };
+    let prefix = format!("{column}_");
+    row.number(column).map_or_else(untested_layer, |score| {
+        let figure =
+            format!("Test {name} {}, against {} {against}", unit.with(score, row.interval(&prefix)), unit.show(floor));
+        above(results, (row, &prefix), floor, figure)
+    })
+}
+
+fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
+    if depth.headline.read(row, "").is_none() {
+        return vec![untested_layer()];
+    }
+    let difference = |row: &Row, column: &str, prefix: &str| {
+        row.number(column).map(|value| depth.headline.lead(value, row.interval(prefix)))
+    };
+    let selectivity = match difference(row, "selectivity", "selectivity_") {
+        Some(figure) => {
+            above(results, (row, "selectivity_"), 0.0, format!("Selectivity {figure} against {}", depth.controls().1))
+        }
+        None => Part::untested(
+            "No controls were run",
+            "[controls]\npermutations = 19\ntasks = 5  # for a task that has a `type`",
+        ),
+    };
+    let p = row.number("p_adjusted").map(|p| Part::Measured(p <= LEVEL, format!("Adjusted p {}", p_value(p))));
+    let least = |row: &Row| row.number("low").or(row.number("difference")).unwrap_or(f64::MIN);
+    let closest = evidence::against_baselines(results, depth, row).min_by(|a, b| least(a).total_cmp(&least(b)));
+    let baseline = closest.and_then(|closest| {
+        let (name, lead) =
+            (closest.text("against").trim_start_matches("baseline:"), difference(closest, "difference", "")?);
+        Some(above(results, (closest, ""), 0.0, format!("Lead {lead} over the closest baseline, {name}")))
+    });
+    let lines = "[[baseline]]\nname = \"words\"\nwords = \"TEXT_COLUMN\"  # or categories, numbers, activations";
+    let baseline = baseline.unwrap_or_else(|| Part::untested("No baseline was run", lines));
+    [selectivity].into_iter().chain(p).chain([baseline]).collect()
+}
+
+fn stable(results: &Results, depth: Depth, row: &Row) -> Part {
+    if results.manifest.first_linear_probe() != Some(row.text("probe")) {
+        return Part::untested("Only a study's first linear probe is refitted", "");
+    }
+    let layer = if depth.is_layer(row) { row } else { depth.focus() };
+    let refits = |measure: &str| {
+        let is_own = |own: &&Row| {
+            [("variation", "resample"), ("measure", measure)].iter().all(|&(column, cell)| own.text(column) == cell)
+                && !results.manifest.transfer_names().contains(&own.text("dataset"))
+        };
+        results.stability.at(layer).filter(is_own).collect::<Vec<_>>()
+    };
+    let angles = refits("angle");
+    match (mean(&angles, "value"), mean(&refits("agreement"), "value")) {
+        (Some(angle), Some(agreement)) => Part::Measured(
+            angle <= MAX_ANGLE && agreement >= MIN_AGREEMENT,
+            format!(
+                "Mean angle {} and agreement {} over {} refits in {}",
+                Unit::Degrees.show(angle),
+                Unit::Percent.show(agreement),
+                angles.len(),
+                layer.text("layer")
+            ),
+        ),
+        _ => match angles.iter().map(|angle| angle.text("note")).find(|note| !note.is_empty()) {
+            Some(note) => Part::untested(format!("The angle is undefined: {note}"), ""),
+            None => Part::untested("The probe was not refitted", "[directions]\nresamples = 10"),
+        },
+    }
+}

@@ -1,0 +1,37 @@
+//! The keys under a chart, set in rows.
+
+use serde::Serialize;
+
+use super::{Style, WIDTH, shortened, tenths, text_width};
+
+const MARGIN: f64 = 4.0;
+const ROW_HEIGHT: f64 = 17.0;
+/// For a sample of the line, and between keys.
+const SAMPLE_ROOM: f64 = 28.0;
+const GAP: f64 = 14.0;
+const MAX_LETTERS: usize = 56;
+
+#[derive(Serialize)]
+pub(super) struct Key {
+    x: f64,
+    pub y: f64,
+    name: String,
+    /// A remark has none.
+    style: Option<Style>,
+}
+
+/// The first row lies one row below `top`.
+pub(super) fn keys<'a>(entries: impl Iterator<Item = (&'a str, Option<Style>)>, top: f64) -> Vec<Key> {
+    let (mut x, mut y) = (MARGIN, top + ROW_HEIGHT);
+    let key = |(name, style): (&str, Option<Style>)| {
+        let name = shortened(name, MAX_LETTERS);
+        let width = text_width(&name) + style.map_or(0.0, |_| SAMPLE_ROOM);
+        if x > MARGIN && x + width > WIDTH {
+            (x, y) = (MARGIN, y + ROW_HEIGHT);
+        }
+        let key = Key { x: tenths(x), y, name, style };
+        x += width + GAP;
+        key
+    };
+    entries.map(key).collect()
+}

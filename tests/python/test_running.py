@@ -1,0 +1,116 @@
+"""Whole studies: folders, shards, progress, Ctrl-C and the command."""
+
+import gc
+import json
+import signal
+import subprocess
+import sys
+import threading
+import tomllib
+
+import burnprobe
+import jsonschema
+import numpy as np
+import pytest
+from burnprobe._options import Options
+from burnprobe._study import Study
+
+
+@pytest.fixture
+def study(layers, table):
+    return {"data": {"activations": layers, "labels": table, "group": "doc"}, "task": {"label": "y"}}
+
+
+def test_shards_merge_into_the_whole_run(study, tmp_path):
+    for index in range(2):
+        burnprobe.run(study, tmp_path / str(index), shard=f"{index}/2", backend="cpu")
+    merged, whole = burnprobe.merge([tmp_path / "0", tmp_path / "1"]), burnprobe.run(study, backend="cpu")
+    assert merged.summary.equals(whole.summary) and len(whole.probes) == burnprobe.dry_run(study)["probes"] == 240
+
+
+def test_temporary_results_last_until_they_are_dropped_or_saved(study, tmp_path):
+    results = burnprobe.run(study)
+    temporary, probe = results.folder, results.probe()
+    del results
+    gc.collect()
+    probe.results.save(tmp_path / "kept")
+    gc.collect()
+    assert not temporary.exists() and burnprobe.load(tmp_path / "kept").probe().accuracy == probe.accuracy
+    with pytest.raises(burnprobe.FolderError, match="not empty"):
+        probe.results.save(tmp_path / "kept")
+
+
+def test_warnings_point_at_the_callers_line(layers, table):
+    with pytest.warns(burnprobe.StudyWarning, match="no group column") as caught:
+        burnprobe.LatentSpace(layers).linear_probe(table.y)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_progress_reaches_its_total(study, tmp_path):
+    shown = []
+    Study.of(study).checked().run(Options.of(tmp_path, {}), lambda *news: shown.append(news))
+    assert shown[-1][0] == "clear" and shown[-1][1] == shown[-1][2] > 0
+
+
+def test_ctrl_c_from_another_thread_stops_a_unit_and_frees_the_folder(tmp_path):
+    """The unit would take hours, and the thread can act only while the interpreter is released."""
+    random, has_ended = np.random.default_rng(0), threading.Event()
+    space, labels = burnprobe.LatentSpace(random.normal(size=(4000, 256))), random.integers(0, 20, 4000)
+
+    def interrupt():
+        while not has_ended.wait(0.3):
+            if any(tmp_path.glob("units-*/plan.bin")):
+                return signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    endless = {"probe": {"l2": np.logspace(-9, -3, 200), "tolerance": 1e-12}, "controls": {"permutations": 300}}
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            space.sweep(labels, out=tmp_path, backend="cpu", **endless)
+    finally:
+        has_ended.set()
+    assert not any(tmp_path.glob("units-*/unit-*"))
+    assert len(space.sweep(labels % 2, out=tmp_path, controls={"permutations": 0}).probes) == 6
+
+
+def test_the_engine_needs_neither_torch_nor_dask():
+    code = "import sys; from burnprobe import *; assert not {'torch', 'transformers', 'distributed'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_command_passes_on_exit_codes(command):
+    assert command("--version").stdout.split() == ["burnprobe", burnprobe.__version__]
+    assert "cannot be read" in command("run", "missing.toml", code=2).stderr
+    assert "--pool" in command("help", "extract").stdout
+
+
+@pytest.fixture
+def schema(command):
+    return json.loads(command("schema").stdout)
+
+
+def test_the_schema_takes_the_examples_and_refuses_slips(schema, configs):
+    validator = jsonschema.Draft7Validator(schema)
+    studies = [tomllib.loads(file.read_text()) for file in configs.glob("*.toml")]
+    assert len(studies) >= 4 and all(map(validator.is_valid, studies))
+    for slip in [
+        {"sead": 1},
+        {"controls": {"tasks": -1}},
+        {"probe": [{"kind": "tree"}]},
+        {"baseline": [{"name": "b"}]},
+    ]:
+        assert not validator.is_valid(studies[0] | slip)
+
+
+def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
+    further = {"baseline": {"name": "b", "numbers": "size"}, "transfer": {"name": "t"}}
+    resolved = burnprobe.run(study | further | {name: {} for name in ("curves", "mdl", "directions", "erasure")})
+    resolved = resolved.manifest["study"]
+    assert resolved.keys() == schema["properties"].keys()
+    for name in resolved.keys() - {"seed"}:
+        own, described = resolved[name], schema["properties"][name]
+        own, keys = (
+            (own[0], described["items"]["properties"]) if "items" in described else (own, described["properties"])
+        )
+        assert own.keys() == keys.keys(), name
+        assert all(own[key] == keys[key].get("default", own[key]) for key in keys), name
