@@ -25,6 +25,7 @@ fn the_same_study_completes_what_a_kill_left() {
     assert_eq!(
         listing(&sample),
         [
+            "audit.json",
             "comparisons.csv",
             "metrics.csv",
             "probes.csv",
@@ -59,6 +60,7 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
     assert_eq!(
         listing(&sample),
         [
+            "audit.json",
             "comparisons.csv",
             "metrics.csv",
             "notes.txt",

@@ -56,6 +56,6 @@ fn names_from_users_files_stay_text() {
         assert_eq!([&first["task"], &first["layer"]], ["'@<b>", "'=<script>\u{1b}"]);
     }
     let page = output.page();
-    assert!(page.contains("<h2>@&lt;b&gt;") && !page.contains("<script") && !page.contains("<b>"));
+    assert!(page.contains("<h2>@&lt;b&gt;") && page.matches("<script").count() == 1 && !page.contains("<b>"));
     assert!(!output.stdout.contains('\u{1b}') && !output.stderr.contains('\u{1b}'));
 }

@@ -2,9 +2,10 @@
 
 from collections import OrderedDict
 
-import burnprobe
 import numpy as np
 import torch
+
+import burnprobe
 
 ROWS, WIDTH = 800, 32
 

@@ -4,10 +4,11 @@ import pytest
 import tiny_models
 import torch
 import transformers
+from torch import nn
+
 from burnprobe import Batch, ModuleAdapter, TransformersAdapter
 from burnprobe._errors import DeviceError, InputError, StudyError, StudyWarning
 from burnprobe._models.resolve import as_adapter
-from torch import nn
 
 TEXTS = ["the cats near a dog [MASK] on the mat", "a [MASK]", "Unheard-of [MASK], twice [MASK]!"]
 PIXELS = list(torch.randn(3, 3, 16, 16, generator=torch.Generator().manual_seed(0)))

@@ -3,10 +3,11 @@
 import os
 import signal
 
-import burnprobe
 import pytest
-from burnprobe._cluster import claim_gpu
 from distributed import Client, LocalCluster, WorkerPlugin
+
+import burnprobe
+from burnprobe._cluster import claim_gpu
 
 FILES = ("summary.csv", "probes.csv", "metrics.csv", "comparisons.csv", "weights.safetensors", "audit.json")
 

@@ -8,12 +8,13 @@ import pytest
 import tiny_models
 import torch
 import transformers
-from burnprobe import Batch, ModuleAdapter, Output, TransformersAdapter, extract
-from burnprobe._errors import FolderError, InputError, StudyError, StudyWarning
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import nn
+
+from burnprobe import Batch, ModuleAdapter, Output, TransformersAdapter, extract
+from burnprobe._errors import FolderError, InputError, StudyError, StudyWarning
 
 pytestmark = pytest.mark.filterwarnings("error::burnprobe._errors.StudyWarning")
 

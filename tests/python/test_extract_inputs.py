@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny_models
+
 from burnprobe import TransformersAdapter, extract, read_hdf5
 from burnprobe._errors import InputError, StudyWarning
 from burnprobe._extraction.command import main

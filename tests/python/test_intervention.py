@@ -1,12 +1,13 @@
 """Edits to models whose answers are known in closed form, and to tiny transformers."""
 
-import burnprobe
 import numpy as np
 import pytest
 import tiny_models
 import torch
-from burnprobe import InputError, StudyError
 from planted import Planted, score
+
+import burnprobe
+from burnprobe import InputError, StudyError
 
 SUPPORTED, NOT_SUPPORTED, NOT_TESTED = "supported", "not supported", "not tested"
 

@@ -8,10 +8,11 @@ import sys
 import threading
 import tomllib
 
-import burnprobe
 import jsonschema
 import numpy as np
 import pytest
+
+import burnprobe
 from burnprobe._options import Options
 from burnprobe._study import Study
 

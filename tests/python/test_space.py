@@ -2,13 +2,14 @@
 
 import csv
 
-import burnprobe
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from burnprobe import InputError, LatentSpace, StudyError
 from safetensors.numpy import save_file
+
+import burnprobe
+from burnprobe import InputError, LatentSpace, StudyError
 
 QUICK = {"controls": {"permutations": 2, "tasks": 2}, "backend": "cpu"}
 

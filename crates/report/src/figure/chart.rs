@@ -104,7 +104,10 @@ impl Plot {
             .points()
             .flat_map(|point| [point.y].into_iter().chain(point.band.into_iter().flat_map(<[f64; 2]>::from)));
         let y_axis = Axis::linear(&self.y_title, self.unit, heights);
-        let frame = FRAME;
+        let longest = x_axis.ticks.iter().map(|(_, label)| text_width(label)).fold(0.0, f64::max);
+        // A slanted name reaches to the left of its tick.
+        let frame =
+            Frame { left: tenths(FRAME.left.max(if x_axis.is_slanted { 0.75 * longest } else { 0.0 })), ..FRAME };
         let x = |value| tenths(frame.left + x_axis.share(value) * (frame.right - frame.left));
         let y = |value| tenths(frame.bottom - y_axis.share(value) * (frame.bottom - frame.top));
         let ticks = |axis: &Axis, place: &dyn Fn(f64) -> f64| {
@@ -134,7 +137,6 @@ impl Plot {
         };
         let drawn = || self.series.iter().filter(|series| !series.points.is_empty());
         let lines: Vec<Line> = drawn().map(line).collect();
-        let longest = x_axis.ticks.iter().map(|(_, label)| text_width(label)).fold(0.0, f64::max);
         let x_title_y = tenths(frame.bottom + if x_axis.is_slanted { 30.0 + 0.65 * longest } else { 36.0 });
         let remark = lines.iter().any(|line| !line.band.is_empty()).then_some((self.band_meaning, None));
         let legend =
