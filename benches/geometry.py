@@ -65,7 +65,7 @@ def directions_and_leace(folder: Path, arguments: argparse.Namespace, layer: str
     for method, rows in expected.items():
         check(f"{method}, degrees from scikit-learn", np.degrees(subspace_angles(ours[method], rows.T).max()), DEGREES)
     pairs = done.table("angles").groupby(["method", "other_method"]).degrees
-    errors = [abs(own - np.degrees(subspace_angles(ours[a], ours[b]))[::-1]).max() for (a, b), own in pairs]
+    errors = [abs(own - np.degrees(subspace_angles(ours[str(a)], ours[str(b)]))[::-1]).max() for (a, b), own in pairs]
     check("angles, degrees from SciPy", max(errors), DEGREES)
 
     out = folder / "erased.safetensors"
@@ -77,7 +77,7 @@ def directions_and_leace(folder: Path, arguments: argparse.Namespace, layer: str
     options = {"shrinkage": False, "constrain_cov_trace": False, "svd_tol": 1e-9}
     theirs = LeaceFitter.fit(torch.tensor(x), torch.tensor(y), **options).eraser(torch.tensor(whole)).numpy()
     error = np.linalg.norm(load_file(out)[layer] - theirs) / np.linalg.norm(whole - theirs)
-    check("LEACE against concept-erasure, over the size of the edit", error, SHARE)
+    check("LEACE against concept-erasure, over the size of the edit", float(error), SHARE)
 
 
 def similarity(folder: Path, arguments: argparse.Namespace, layers: dict[str, Array]) -> None:

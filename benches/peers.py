@@ -94,7 +94,12 @@ def torch_path(paths: Paths, sets: slice) -> torch.Tensor:
             each.sum().backward()
             return each.sum()
 
-        limits = {"max_iter": MOST_EVALUATIONS, "tolerance_grad": 0, "tolerance_change": 0, "history_size": 20}
+        limits: dict[str, Any] = {
+            "max_iter": MOST_EVALUATIONS,
+            "tolerance_grad": 0,
+            "tolerance_change": 0,
+            "history_size": 20,
+        }
         optimiser: Any = torch.optim.LBFGS([weight, bias], line_search_fn="strong_wolfe", **limits)
         try:
             optimiser.step(evaluate)

@@ -9,6 +9,30 @@ from numpy.typing import NDArray
 
 from burnprobe._options import Options
 
+__all__ = [
+    "TEXT_COLUMNS",
+    "VERSION",
+    "Collector",
+    "Lent",
+    "Study",
+    "UnitFitter",
+    "check_results",
+    "chosen_row",
+    "compare",
+    "devices",
+    "erase",
+    "layer_shapes",
+    "main",
+    "merge",
+    "predict",
+    "read_layer",
+    "readout",
+    "record_intervention",
+    "resolve_backend",
+    "seen_groups",
+    "write_report",
+]
+
 _Path: TypeAlias = str | PathLike[str]
 _Key: TypeAlias = tuple[int, int]
 

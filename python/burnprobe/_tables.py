@@ -20,7 +20,7 @@ def read_table(file: Path) -> pd.DataFrame:
     """Names stay text, less the `'` that guards them from spreadsheets, and numbers keep every digit."""
     is_all_text = file.name == "assignments.csv"
     try:
-        table = pd.read_csv(
+        table: pd.DataFrame = pd.read_csv(
             file,
             dtype=defaultdict(lambda: "str") if is_all_text else dict.fromkeys(TEXT_COLUMNS, "str"),
             keep_default_na=False,

@@ -55,6 +55,20 @@ fn a_rare_class_is_judged_by_its_ranking() {
 }
 
 #[test]
+fn beating_a_majority_that_the_test_rows_lack_is_not_decoding() {
+    let mut sample = Sample::new();
+    let (classes, parts) = (sample.columns["y"].clone(), sample.columns["split"].clone());
+    // Training rows are mostly "a". Every test row but a few is "b", whatever its features.
+    sample.set_column("y", |row| {
+        if (parts[row] == "test" && row % 3 > 0) || classes[row] == "c0" { "b" } else { "a" }.into()
+    });
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}"));
+    let selected = &output.rows("summary", &[("selected", "true")])[0];
+    assert!(number(selected, "accuracy_low") > number(selected, "majority_accuracy"));
+    assert!(marks(&output).starts_with('-'));
+}
+
+#[test]
 fn the_lines_that_it_offers_make_every_step_testable() {
     let sample = Sample::new();
     let first = audit(&sample.run(&format!("{TASK}{NO_CONTROLS}")));

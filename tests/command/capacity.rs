@@ -2,12 +2,6 @@
 
 use crate::harness::*;
 
-pub const KINDS: &str = "[[probe]]\nl2 = [1, 0.01]\n[[probe]]\nkind = 'mean-difference'\n\
-    [[probe]]\nkind = 'low-rank'\nrank = [1, 2]\nl2 = 0.01\n[[probe]]\nkind = 'mlp'\nhidden = [[8, 4]]\ndropout = 0.1\n\
-    [[probe]]\nkind = 'bilinear'\nrank = 3\n[[probe]]\nkind = 'random-features'\nfeatures = 24\nl2 = 0.01\n";
-pub const VALUES: &str = "[[task]]\nlabel = ['u', 'v']\ntarget = 'values'\n";
-const CLEAR: &str = "layers = ['layer_10']\n";
-
 #[test]
 fn saved_weights_of_every_kind_reproduce_its_figures() {
     let sample = Sample::new();

@@ -1,6 +1,5 @@
 //! Learning curves and code length.
 
-use crate::capacity::{KINDS, VALUES};
 use crate::harness::*;
 
 #[test]

@@ -3,7 +3,6 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::capacity::{KINDS, VALUES};
 use crate::harness::*;
 
 #[test]
@@ -189,6 +188,16 @@ fn folds_that_choose_different_layers_are_scored_on_their_own_choices() {
     assert_eq!(cells(&selected, "layer"), ["per-fold"; 40]);
     assert!((selected.iter().map(|row| number(row, "auroc")).sum::<f64>() / 40.0 - 0.5).abs() < 0.03);
     assert!(output.page().contains("different layers") && output.stderr.lines().count() < 6);
+}
+
+#[test]
+fn each_fold_keeps_the_predictions_of_its_own_choice() {
+    let hidden = "[evaluate]\ntest = 'selected'\n[output]\npredictions = true";
+    let output = noise(1).run(&format!("group = 'doc'\nsplit = {{ folds = 4 }}\n[[task]]\nlabel = 'task_*'\n[[probe]]\nl2 = 0.01\n{NO_CONTROLS}{hidden}"));
+    let (selected, predictions) = (&output.rows("summary", &[("selected", "true")])[0], output.table("predictions"));
+    let right = predictions.iter().filter(|row| row["label"] == row["predicted"]).count() as f64;
+    assert_eq!((&*selected["layer"], predictions.len() as f64), ("per-fold", number(selected, "n_test")));
+    assert!((right / predictions.len() as f64 - number(selected, "accuracy")).abs() < 1e-9);
 }
 
 #[test]

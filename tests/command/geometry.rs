@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use burnprobe::{Erasure, Finder, Labels, LatentSpace};
 
-use crate::capacity::VALUES;
 use crate::harness::*;
-
-const CLEAR: &str = "layers = ['layer_10']\n";
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()

@@ -20,6 +20,11 @@ pub const GIVEN_SPLIT: &str = "group = 'doc'\nsplit = 'split'\n";
 pub const TASK: &str = "[[task]]\nlabel = 'y'\n";
 pub const NO_CONTROLS: &str = "[controls]\npermutations = 0\n";
 pub const EVERYTHING: &str = "[output]\nweights = 'all'\nassignments = true\n";
+pub const KINDS: &str = "[[probe]]\nl2 = [1, 0.01]\n[[probe]]\nkind = 'mean-difference'\n\
+    [[probe]]\nkind = 'low-rank'\nrank = [1, 2]\nl2 = 0.01\n[[probe]]\nkind = 'mlp'\nhidden = [[8, 4]]\ndropout = 0.1\n\
+    [[probe]]\nkind = 'bilinear'\nrank = 3\n[[probe]]\nkind = 'random-features'\nfeatures = 24\nl2 = 0.01\n";
+pub const VALUES: &str = "[[task]]\nlabel = ['u', 'v']\ntarget = 'values'\n";
+pub const CLEAR: &str = "layers = ['layer_10']\n";
 
 pub type Row = BTreeMap<String, String>;
 

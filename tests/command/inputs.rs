@@ -182,3 +182,35 @@ fn empty_classes_and_offsets_that_cost_digits_are_warned_of() {
         "features of \"layer_2\" lie",
     ]);
 }
+
+#[test]
+fn only_a_feature_that_varies_can_be_too_far_from_zero() {
+    let warns = |feature: fn(usize) -> f64, standardize: bool| {
+        let mut sample = Sample::new();
+        sample.dtype = safetensors::Dtype::F64;
+        sample.layers.values_mut().for_each(|layer| (0..ROWS).for_each(|row| layer[row * WIDTH] = feature(row)));
+        sample.run(&format!("standardize = {standardize}\n{TASK}{NO_CONTROLS}")).stderr.contains("far from 0")
+    };
+    for standardize in [true, false] {
+        assert!(!warns(|_| 5e5, standardize) && !warns(|row| 4e5 * (row % 2) as f64, standardize));
+        assert!(warns(|row| 1e3 + 1e-3 * (row % 2) as f64, standardize));
+    }
+}
+
+#[test]
+fn what_a_baseline_leaves_out_is_told() {
+    let mut sample = Sample::new();
+    sample.layers.insert("labels".into(), sample.layers["layer_0"].clone());
+    sample.write("");
+    std::fs::rename(sample.path("x.safetensors"), sample.path("other.safetensors")).unwrap();
+    let output = sample.run(&format!("{TASK}{NO_CONTROLS}[[baseline]]\nname = 'b'\nactivations = 'other.safetensors'"));
+    output.assert_says(&["other.safetensors: tensors that are not layers were left out"]);
+}
+
+#[test]
+fn a_covariate_of_doubtful_numbers_asks_for_their_mark() {
+    let mut sample = Sample::new();
+    sample.set_column("n", |row| format!("1,{}", 100 + row % 50));
+    sample.write(&format!("{TASK}[erasure]\nkeep = 'n'"));
+    sample.assert_refused(&["\"n\"", "set decimal"]);
+}

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::capacity::{KINDS, VALUES};
 use crate::harness::*;
 
 const RUN: &str = "run study.toml --backend cpu --out";

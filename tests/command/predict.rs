@@ -1,6 +1,5 @@
 //! `burnprobe predict`
 
-use crate::capacity::{KINDS, VALUES};
 use crate::harness::*;
 
 const PREDICT: &str = "predict out --activations x.safetensors --out out/scores.csv";

@@ -28,14 +28,6 @@ fn without_test_figures_the_report_says_that_it_shows_validation() {
 }
 
 #[test]
-fn a_newer_format_is_refused_by_name() {
-    let sample = Sample::new();
-    sample.run(TASK);
-    fs::write(sample.path("out/run.json"), r#"{"format_version": 999}"#).unwrap();
-    sample.call("report out", 2).assert_says(&["format_version is 999"]);
-}
-
-#[test]
 fn a_damaged_table_is_refused_with_its_place() {
     let sample = Sample::new();
     let summary = String::from_utf8(sample.run(TASK).bytes("summary.csv")).unwrap();

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use crate::capacity::VALUES;
 use crate::harness::*;
 
 const OTHER: &str = "[[transfer]]\nname = 'other'\nactivations = 'other.safetensors'\nlabels = 'other.csv'\n";

@@ -86,10 +86,15 @@ pub struct Bootstrap<'a> {
 }
 
 impl Bootstrap<'_> {
+    /// Of the groups, and of the resamples to draw.
+    fn counts(&self) -> [usize; 2] {
+        let groups = self.groups.iter().max().map_or(0, |last| last + 1);
+        [groups, if groups < MIN_GROUPS { 0 } else { self.resamples as usize }]
+    }
+
     /// All subjects see the same resamples, the `n`th drawn from `random(n)`, so their differences are paired.
     pub fn estimate<R: Rng>(&self, subjects: &[Subject], random: impl Fn(u64) -> R + Sync) -> Vec<Estimates> {
-        let groups = self.groups.iter().max().map_or(0, |last| last + 1);
-        let resamples = if groups < MIN_GROUPS { 0 } else { self.resamples as usize };
+        let [groups, resamples] = self.counts();
         let measure = |first: usize| {
             let mut copies = vec![Lanes::<LANES>::ZERO; groups];
             for lane in 0..LANES {
@@ -118,7 +123,7 @@ impl Bootstrap<'_> {
 
     /// The mean of each of `columns`, which have a value for every row.
     pub fn means<R: Rng>(&self, columns: &[&[f64]], random: impl Fn(u64) -> R + Sync) -> Vec<Estimate> {
-        let groups = self.groups.iter().max().map_or(0, |last| last + 1);
+        let [groups, resamples] = self.counts();
         let resample = |index: u64| {
             let mut copies = vec![0.0; groups];
             drawn(groups, random(index)).for_each(|group| copies[group] += 1.0);
@@ -128,8 +133,7 @@ impl Bootstrap<'_> {
             };
             columns.iter().map(mean).collect::<Vec<_>>()
         };
-        let resamples: Vec<_> =
-            (0..if groups < MIN_GROUPS { 0 } else { self.resamples }).into_par_iter().map(resample).collect();
+        let resamples: Vec<_> = (0..resamples as u64).into_par_iter().map(resample).collect();
         let estimate = |(place, column): (usize, &&[f64])| Estimate {
             value: crate::mean(column).unwrap_or(f64::NAN),
             resamples: resamples.iter().map(|means| means[place]).collect(),

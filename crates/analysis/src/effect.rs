@@ -10,11 +10,11 @@ type Arms = Vec<Vec<f64>>;
 
 /// The behaviour after an edit whose direction differs between texts.
 #[derive(Debug, Deserialize)]
-pub struct Edited {
+struct Edited {
     /// For each text: 1 if the edit moves it along the probe's direction, −1 if against it, or else 0.
-    pub sides: Vec<f64>,
+    sides: Vec<f64>,
     /// The behaviour.
-    pub arms: Arms,
+    arms: Arms,
 }
 
 /// A model's behaviour on some texts, as it is and under each edit.
@@ -23,15 +23,15 @@ pub struct Trials {
     /// Without an edit.
     pub natural: Vec<f64>,
     /// The share of the squared gradient that lies in the subspace, unless the behaviour has no gradient.
-    pub gradient: Option<Arms>,
-    /// Each dose, and the behaviour at it. None is 0.
-    pub steered: Vec<(f64, Arms)>,
+    gradient: Option<Arms>,
+    /// Each dose, and the behaviour at it. No dose is 0.
+    steered: Vec<(f64, Arms)>,
     /// Without the subspace's part.
-    pub erased: Edited,
+    erased: Edited,
     /// After erasure, with that part put back.
-    pub restored: Arms,
+    restored: Arms,
     /// With a counterfactual's part in its place.
-    pub inserted: Edited,
+    inserted: Edited,
 }
 
 /// One measure of one test, as a mean over the texts.

@@ -16,7 +16,7 @@ mod statistics;
 pub use bootstrap::{Bootstrap, Estimate, Estimates, Interval, MIN_GROUPS, Subject};
 pub use classification::Bin;
 pub use code::OnlineCode;
-pub use effect::{Edited, Effect, Trials};
+pub use effect::{Effect, Trials};
 pub use evaluation::{Evaluation, Figures, pooled};
 pub use metric::{Metric, Prevalence};
 pub use score::{Predictions, Score, chances};

@@ -21,7 +21,7 @@ pub enum Metric {
 
 impl Metric {
     /// Those of classes. The last needs two.
-    pub const OF_CLASSES: [Self; 8] = [
+    pub(crate) const OF_CLASSES: [Self; 8] = [
         Self::Accuracy,
         Self::BalancedAccuracy,
         Self::Auroc,
@@ -32,7 +32,7 @@ impl Metric {
         Self::RecallAtLowFpr,
     ];
     /// Those of values.
-    pub const OF_VALUES: [Self; 3] = [Self::R2, Self::Rmse, Self::Spearman];
+    pub(crate) const OF_VALUES: [Self; 3] = [Self::R2, Self::Rmse, Self::Spearman];
 
     /// Every metric.
     pub fn all() -> impl Iterator<Item = Self> {

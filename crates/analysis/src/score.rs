@@ -37,7 +37,7 @@ impl Predictions {
     }
 
     /// Whether there are rows, and all outputs are finite.
-    pub fn is_usable(&self) -> bool {
+    pub(crate) fn is_usable(&self) -> bool {
         !self.labels.is_empty() && self.outputs.iter().fold(true, |so_far, output| so_far & output.is_finite())
     }
 
@@ -47,7 +47,7 @@ impl Predictions {
         self.labels.iter().copied().zip(self.outputs.chunks_exact(width))
     }
 
-    /// `None` unless [`Self::is_usable`].
+    /// `None` without rows, or if an output is not finite.
     pub fn score(&self, space: &Space) -> Option<Score> {
         let rows = self.is_usable().then_some(self.labels.len() as f64)?;
         Some(match space {

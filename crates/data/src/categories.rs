@@ -55,6 +55,11 @@ impl Categories {
         Self::of(column.cells().map(|cell| cell.nfc().collect::<String>()))
     }
 
+    /// Those of the rows that have a label, numbered anew.
+    pub fn of_labelled(&self, labels: &[Label]) -> Self {
+        Self::of(labels.iter().zip(&self.codes).filter_map(|(label, code)| label.map(|_| code)))
+    }
+
     /// The rows of each category.
     pub(crate) fn members(&self) -> Vec<Vec<usize>> {
         let mut members = vec![Vec::new(); self.count];

@@ -20,6 +20,8 @@ pub struct Scaling {
     factor: Vec<f64>,
     /// The sum of the scaled features' variances over the training rows.
     pub total_variance: f64,
+    /// The most deviations that the mean of a feature that varies lies from 0.
+    pub farthest: f64,
 }
 
 impl Scaling {
@@ -42,6 +44,7 @@ impl Scaling {
             if !(square.is_finite() && (mean as f32).is_finite() && (1e-30..1e30).contains(&scale)) {
                 return Err(layer.too_extreme(feature));
             }
+            scaling.farthest = scaling.farthest.max(if is_constant { 0.0 } else { mean.abs() / deviation });
             scaling.mean.push(mean);
             scaling.scale.push(scale);
             scaling.factor.push(if is_constant { 0.0 } else { 1.0 / scale });
@@ -62,7 +65,13 @@ impl Scaling {
 
     /// Leaves `width` features as they are.
     pub fn none(width: usize) -> Self {
-        Self { mean: vec![0.0; width], scale: vec![1.0; width], factor: vec![1.0; width], total_variance: 0.0 }
+        Self {
+            mean: vec![0.0; width],
+            scale: vec![1.0; width],
+            factor: vec![1.0; width],
+            total_variance: 0.0,
+            farthest: 0.0,
+        }
     }
 
     /// The scaled `rows` of `layer`, row after row.

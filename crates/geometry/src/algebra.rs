@@ -75,12 +75,6 @@ pub(crate) fn square(values: &[f32]) -> f64 {
     values.iter().map(|&value| f64::from(value).powi(2)).sum()
 }
 
-/// At most `most` of `rows`, evenly spaced.
-pub(crate) fn thinned(rows: &[usize], most: usize) -> Vec<usize> {
-    let count = rows.len().min(most);
-    (0..count).map(|place| rows[place * rows.len() / count]).collect()
-}
-
 /// Pearson's; NaN if either is constant.
 pub(crate) fn correlation(pairs: impl Iterator<Item = (f64, f64)> + Clone) -> f64 {
     let (count, a, b) =

@@ -1,11 +1,12 @@
 //! What an eraser leaves of the property, what else it takes, and how far from natural activations it goes.
 
-use kernels::{Matrix, Operator, Rows};
-use train::algebra::matrix_of;
+use kernels::{Matrix, Operator};
+use train::algebra::{operator_of, thinned};
+use train::defaults::{HIDDEN_UNITS, LEARNING_RATE, MAX_STEPS, WEIGHT_DECAY};
 use train::{Architecture, Grid, Optimizer, Setting, Source};
 
-use crate::algebra::{distances, square, thinned};
-use crate::eraser::{Erased, raw_square};
+use crate::algebra::{distances, square};
+use crate::erased::{Erased, raw_square};
 use crate::latent::{auroc, linear_grid};
 use crate::method::defined;
 use crate::moments::{Moments, TILE_ROWS};
@@ -49,7 +50,7 @@ impl Audit<'_> {
     pub fn run(&self, methods: &[Erasure]) -> Result<Audited, MethodError> {
         let (latent, [own, others]) = (self.latent, self.latent.halves("erasure", 0));
         let prepare = || {
-            let whitening = Operator::new(&Rows::Dense(matrix_of(latent.moments()?.spectrum()?.scaled(-0.5).as_ref())));
+            let whitening = operator_of(latent.moments()?.spectrum()?.scaled(-0.5).as_ref());
             let judge = Judge {
                 audit: self,
                 rows: &others,
@@ -132,9 +133,9 @@ impl Judge<'_> {
     fn measure(&self, keys: [&str; 4], source: &dyn Source) -> Result<Vec<Figure>, MethodError> {
         let (Audit { latent, keep, .. }, headline) = (self.audit, self.audit.latent.property.headline());
         let (frame, linear) = (Frame { source, ..latent.frame }, linear_grid(&[latent.probe()?.0]));
-        let optimizer = Some(Optimizer { learning_rate: 0.003, weight_decay: 0.01, dropout: 0.0 });
-        let settings = vec![Setting { architecture: Architecture::Mlp(vec![64]), l2: None, optimizer }];
-        let mlp = Grid { settings, max_iterations: 50_000, ..linear.clone() };
+        let optimizer = Some(Optimizer { learning_rate: LEARNING_RATE, weight_decay: WEIGHT_DECAY, dropout: 0.0 });
+        let settings = vec![Setting { architecture: Architecture::Mlp(vec![HIDDEN_UNITS]), l2: None, optimizer }];
+        let mlp = Grid { settings, max_iterations: MAX_STEPS, ..linear.clone() };
 
         let own = [("linear", &linear), ("mlp", &mlp)]
             .map(|(kind, grid)| (format!("{kind}_{headline}"), latent.property, grid));

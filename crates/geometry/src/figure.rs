@@ -4,7 +4,7 @@ use analysis::Estimate;
 use serde::{Deserialize, Serialize};
 
 /// A measure's value, or the reason that it has none.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Figure {
     /// What was measured, in the terms of its table's first columns.
     pub keys: Vec<String>,

@@ -3,24 +3,29 @@
 
 mod algebra;
 mod audit;
+mod erased;
 mod eraser;
 mod figure;
 mod finders;
+mod frame;
 mod latent;
 mod method;
 mod moments;
+mod readout;
 mod similarity;
 mod stability;
 mod subspace;
 mod view;
 
-pub use audit::{Audit, Audited};
-pub use eraser::{Eraser, Erasure};
+pub use audit::Audit;
+use eraser::Eraser;
+pub use eraser::Erasure;
 pub use figure::Figure;
 pub use finders::Finder;
-pub use latent::{Dataset, Frame, Latent, Property};
+pub use frame::{Dataset, Frame, Property};
+pub use latent::Latent;
 pub use method::{Finding, Method, MethodError};
 pub use similarity::{Comparison, Likeness, Measure};
 pub use stability::{Column, Stability};
 pub use subspace::Subspace;
-pub use view::{View, view};
+pub use view::view;

@@ -2,9 +2,10 @@
 
 use analysis::{Predictions, Space, chances};
 use train::Probe;
+use train::defaults::PENALTIES;
 
 use crate::algebra::correlation;
-use crate::latent::{PENALTIES, headline, linear_grid};
+use crate::latent::{headline, linear_grid};
 use crate::method::defined;
 use crate::{Dataset, Figure, Finder, Latent, MethodError, Property, Subspace};
 

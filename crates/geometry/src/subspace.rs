@@ -29,12 +29,12 @@ impl Subspace {
     }
 
     /// Its dimensions.
-    pub fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         self.0.ncols()
     }
 
     /// The width of its layer.
-    pub fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.0.nrows()
     }
 

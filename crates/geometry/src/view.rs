@@ -3,8 +3,9 @@
 use analysis::Space;
 use kernels::{Matrix, Packed, product};
 use train::algebra::matrix_of;
+use train::algebra::thinned;
 
-use crate::algebra::{Spectrum, distances, scale_rows, thinned};
+use crate::algebra::{Spectrum, distances, scale_rows};
 use crate::latent::headline;
 use crate::method::undefined;
 use crate::moments::{Moments, centred_codes};
@@ -14,7 +15,6 @@ const SHOWN_ROWS: usize = 500;
 const NEIGHBOURS: usize = 10;
 
 /// Some held-out rows on the first two principal components of the training rows.
-#[derive(Default)]
 pub struct View {
     /// Each row, and its place.
     pub points: Vec<(usize, [f32; 2])>,

@@ -40,6 +40,10 @@ impl DeviceError {
         Self::Failed(cause.to_string())
     }
 
+    pub(crate) fn sparse() -> Self {
+        Self::failed("sparse features are multiplied on the CPU only")
+    }
+
     /// Past the binding limit the driver would panic.
     pub(crate) fn check_size(values: usize, limit: usize) -> Result<(), Self> {
         let needed = values * size_of::<f32>();

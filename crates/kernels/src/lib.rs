@@ -2,6 +2,7 @@
 //!
 //! This is the only crate with SIMD or CubeCL code, and the only one that names a Burn backend.
 
+mod adapter;
 mod cpu;
 mod device;
 mod error;
@@ -21,13 +22,14 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
+pub use adapter::adapters;
 pub use cpu::packed::Packed;
 pub use cpu::product::{lower_gram, product};
-pub use device::{Adapter, Backend, Device, adapters};
+pub use device::{Backend, Device};
 pub use error::DeviceError;
-pub use factor::Factor;
 pub use matrix::Matrix;
-pub use meter::{Meter, Reading};
+use meter::Meter;
+pub use meter::Reading;
 pub use operator::Operator;
 pub use rows::Rows;
 pub use sparse::Sparse;

@@ -64,6 +64,12 @@ impl Matrix {
         &self.values[row * self.columns..][..self.columns]
     }
 
+    /// A copy of some rows.
+    pub fn slice_rows(&self, rows: std::ops::Range<usize>) -> Self {
+        let width = self.shape()[1];
+        Self::new(rows.len(), width, self.values[rows.start * width..rows.end * width].to_vec())
+    }
+
     /// Every row.
     pub fn rows(&self) -> impl Iterator<Item = &[f32]> {
         (0..self.rows).map(|row| self.row(row))

@@ -11,15 +11,15 @@ pub struct Reading {
     /// Of whole stacks.
     pub iterations: u64,
     /// Floating-point operations of the two products, for unfinished problems and without padding.
-    pub flops: u64,
+    pub(crate) flops: u64,
     /// Spent in the solver, products or not.
-    pub seconds: f64,
+    pub(crate) seconds: f64,
     /// GPU kernels and products.
-    pub launches: u64,
+    pub(crate) launches: u64,
     /// Times that the host waited for a GPU buffer.
-    pub read_backs: u64,
+    pub(crate) read_backs: u64,
     /// Bytes of features sent to a GPU.
-    pub uploaded_bytes: u64,
+    pub(crate) uploaded_bytes: u64,
 }
 
 impl std::ops::Add for Reading {

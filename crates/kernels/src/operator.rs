@@ -56,7 +56,7 @@ impl Operator {
     }
 
     /// Whether it was made of sparse rows.
-    pub fn is_sparse(&self) -> bool {
+    pub(crate) fn is_sparse(&self) -> bool {
         self.to_outputs.sparse().is_some()
     }
 

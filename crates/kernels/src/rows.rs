@@ -47,7 +47,7 @@ impl Rows {
     }
 
     /// The factor that takes `[k, rows]` residuals to `[k, width]` gradients.
-    pub fn to_gradients(&self) -> Packed {
+    pub(crate) fn to_gradients(&self) -> Packed {
         match self {
             Self::Dense(matrix) => Packed::new(matrix),
             Self::Sparse(sparse) => Packed::from_transpose(sparse.transposed()),
@@ -75,7 +75,7 @@ impl Rows {
     pub fn dense(self) -> Result<Matrix, DeviceError> {
         match self {
             Self::Dense(matrix) => Ok(matrix),
-            Self::Sparse(_) => Err(DeviceError::failed("sparse features are multiplied on the CPU only")),
+            Self::Sparse(_) => Err(DeviceError::sparse()),
         }
     }
 }

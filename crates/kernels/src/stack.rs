@@ -83,7 +83,7 @@ pub struct Solution {
     /// The problem's number.
     pub problem: usize,
     /// The penalty's place in the problem's list.
-    pub penalty: usize,
+    pub(crate) penalty: usize,
     /// `[outputs, features]`
     pub weights: Matrix,
     /// The objective at `weights`.

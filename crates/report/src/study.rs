@@ -64,6 +64,15 @@ impl Manifest {
             .map(|(key, is_run)| self.study["controls"][key].as_u64().filter(|_| is_run).unwrap_or(0) as usize)
     }
 
+    /// The share of a task's test rows that have its commonest class there. With folds, every row is a test row.
+    pub fn commonest_share(&self, task: &str) -> Option<f64> {
+        let (counts, parts) = (&self.tasks[task]["class_counts"], ["test", "train", "val"]);
+        let parts = &parts[..if self.folds > 1 { 3 } else { 1 }];
+        let of_class = |class: usize| parts.iter().filter_map(|part| counts[part][class].as_f64()).sum::<f64>();
+        let classes = || counts["test"].as_array().into_iter().flat_map(|all| 0..all.len()).map(of_class);
+        Some(classes().reduce(f64::max)? / classes().sum::<f64>())
+    }
+
     /// What to add to the study if a figure has no interval.
     pub fn lines_for_intervals(&self) -> &'static str {
         match self.study["evaluate"]["bootstrap"].as_u64() {

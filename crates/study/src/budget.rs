@@ -4,15 +4,13 @@ use std::path::Path;
 
 use analysis::Space;
 use kernels::{Device, problem_bytes};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use train::{Architecture, Design, Footprint, Workspace};
 
 use crate::Error;
+use crate::machine::{DEFAULT_SHARE, default_total};
 use crate::plan::{Input, Pairing, Plan};
 use crate::settings::Weights;
 
-/// Of what the machine, its cgroup or a GPU has in all. What is free just now would make a run depend on its day.
-const DEFAULT_SHARE: f64 = 0.6;
 /// What a fit leaves in memory until the tables are written, and what a row of the summary takes.
 const OUTCOME_BYTES: usize = 256;
 const LINE_BYTES: usize = 6 << 10;
@@ -70,31 +68,6 @@ impl Allowance {
         let stack_bytes = if device.is_gpu() { self.stack_bytes.min(half) } else { self.stack_bytes };
         Workspace { device, layer_bytes: self.layer_bytes, stack_bytes, device_bytes: half, scratch }
     }
-}
-
-/// The budget of a run that states none.
-pub(crate) fn default_total() -> usize {
-    let system =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    let limits = [Some(system.total_memory()), own_cgroup_limit()].into_iter().flatten().filter(|&bytes| bytes > 0);
-    (DEFAULT_SHARE * limits.min().unwrap_or(4 << 30) as f64) as usize
-}
-
-/// The lowest limit on this process's cgroup or any above it, which is where Slurm and containers put theirs.
-fn own_cgroup_limit() -> Option<u64> {
-    cgroup_limit(Path::new("/sys/fs/cgroup"), &std::fs::read_to_string("/proc/self/cgroup").ok()?)
-}
-
-fn cgroup_limit(root: &Path, memberships: &str) -> Option<u64> {
-    let files = memberships.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-        [_, "", group] => Some((root.to_owned(), group, "memory.max")),
-        [_, "memory", group] => Some((root.join("memory"), group, "memory.limit_in_bytes")),
-        _ => None,
-    });
-    let files = files.flat_map(|(base, group, name)| {
-        Path::new(group.trim_start_matches('/')).ancestors().map(move |group| base.join(group).join(name))
-    });
-    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 impl Budget {
@@ -233,26 +206,4 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
         needs.rows = needs.rows.max(rows).max(8 * (train + val) * (input.width + 1));
     }
     Needs { kept: needs.kept + axes, ..needs }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    #[test]
-    fn the_lowest_limit_above_the_own_cgroup_counts() {
-        let root = tempfile::tempdir().unwrap();
-        for (file, text) in [
-            ("job/step/memory.max", "max\n"),
-            ("job/memory.max", "4096\n"),
-            ("other/memory.max", "1\n"),
-            ("memory/memory.limit_in_bytes", "512"),
-        ] {
-            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
-            fs::write(root.path().join(file), text).unwrap();
-        }
-        let found = ["0::/job/step", "3:cpu:/other\n2:memory:/docker/1", "0::/"]
-            .map(|own| super::cgroup_limit(root.path(), own));
-        assert_eq!(found, [Some(4096), Some(512), None]);
-    }
 }

@@ -113,7 +113,8 @@ pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<String> {
     warnings.extend(by_cause(at_weakest));
     let is_far = |unit: &&Unit| {
         let [means, scales] = unit.scaling.map(|spans| spans.map(|span| unit.shelf.floats(span))).unwrap_or_default();
-        unit.fold == 0 && means.iter().zip(scales).any(|(mean, scale)| f64::from(mean.abs() / scale) > FAR_FROM_ZERO)
+        let rough = || means.iter().zip(scales).map(|(mean, scale)| f64::from(mean.abs() / scale)).fold(0.0, f64::max);
+        unit.fold == 0 && unit.farthest.unwrap_or_else(rough) > FAR_FROM_ZERO
     };
     let far: Vec<_> = units.iter().filter(is_far).map(|unit| &plan.inputs[unit.input].name).collect();
     warnings.extend((!far.is_empty()).then(|| format!("some features of {} {COARSE}", listed(&far))));

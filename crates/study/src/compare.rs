@@ -8,9 +8,9 @@ use geometry::{Comparison, Measure};
 use kernels::{Device, Matrix};
 
 use crate::error::Refusal;
-use crate::output::{refuse_foreign_report, write_report, write_whole};
-use crate::sheet::{Record, Sheet};
-use crate::{Error, RunOptions, Size, StudyError, budget, check_flags};
+use crate::output::{MANIFEST, refuse_foreign_report, write_report, write_table};
+use crate::sheet::Record;
+use crate::{Error, RunOptions, Size, StudyError, check_flags, machine};
 
 const FILE: &str = "similarity.csv";
 const ALL_ROWS: &str = "all";
@@ -50,7 +50,7 @@ impl Similarity {
         let sets = self.sets(rows, &mut notices)?;
         // Each layer is held twice: as it is, and laid out for its products.
         let needed = 9 * rows * entries.iter().map(|entry| entry.shape[1]).sum::<usize>();
-        if needed > budget::default_total() {
+        if needed > machine::default_total() {
             let cause = format!(
                 "comparing these takes {}, which is more than this machine has to spare; name fewer",
                 Size(needed)
@@ -69,11 +69,8 @@ impl Similarity {
             for (name, rows) in &sets {
                 records.extend(self.measure(&device, (&entries, &pairs), name, rows)?);
             }
-            write_whole(&options.out.join(FILE), |out| {
-                let mut sheet = Sheet::new(out);
-                records.iter().for_each(|record| sheet.push(record));
-                sheet.flush()
-            })?;
+            device.stop.check()?;
+            write_table(&options.out.join(FILE), records)?;
             write_report(&options.out).map(|_| notices)
         })
     }
@@ -136,11 +133,11 @@ fn claim(options: &RunOptions) -> Result<(), Error> {
     let out = &options.out;
     std::fs::create_dir_all(out).map_err(|cause| Refusal::Unusable(cause).of(out))?;
     let is_study = crate::output::Earlier::read(out)?.is_some();
-    match [FILE, "run.json"].map(|name| out.join(name).exists()) {
+    match [FILE, MANIFEST].map(|name| out.join(name).exists()) {
         [true, ..] if !options.overwrite => {
             Err(Refusal::Lacks(format!("has a {FILE} already; choose another --out, or pass --overwrite")).of(out))
         }
-        [.., true] if !is_study => Err(Refusal::ForeignFile("run.json").of(out)),
+        [.., true] if !is_study => Err(Refusal::ForeignFile(MANIFEST).of(out)),
         _ => refuse_foreign_report(out),
     }
 }

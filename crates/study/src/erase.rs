@@ -103,9 +103,7 @@ impl Erasing {
             .iter()
             .filter_map(|tensor| Some(tensor.name.strip_suffix(".mean")?.rsplit_once('/')?.1.to_owned()));
         let method = pick("method", &self.method, methods.collect())?;
-        let find = |layer: &str, part: &str| {
-            file.tensors().iter().find(|tensor| tensor.name == format!("{task}/{layer}/{method}.{part}"))
-        };
+        let find = |layer: &str, part: &str| file.tensor(&format!("{task}/{layer}/{method}.{part}"));
         let known: Vec<String> = data.layers.iter().filter(|layer| find(layer, "mean").is_some()).cloned().collect();
         let mut names: Vec<String> = self
             .layers

@@ -8,9 +8,9 @@ use data::{Categories, canonical, stream};
 use report::{Row, read_table};
 use serde::Deserialize;
 
-use crate::output::{GROUP_SPLITS, INTERVENTIONS, lock, refuse_foreign, write_report, write_whole};
+use crate::output::{GROUP_SPLITS, INTERVENTIONS, lock, refuse_foreign, write_report, write_table};
 use crate::settings::{Evaluate, Output};
-use crate::sheet::{Record, Sheet};
+use crate::sheet::Record;
 use crate::{Choice, Error};
 
 const COLUMNS: [&str; 20] = [
@@ -118,14 +118,9 @@ impl Intervention {
         let random = |index| stream(study.seed, "intervention", "", index);
         let effects =
             self.trials.effects(&Bootstrap { groups: &groups.codes, resamples: study.evaluate.bootstrap }, random);
-        write_whole(&file, |out| {
-            let mut sheet = Sheet::new(out);
-            for row in &others {
-                sheet.push(&COLUMNS.iter().fold(Record::default(), |record, &name| record.text(name, row.text(name))));
-            }
-            effects.iter().flat_map(|effect| records(&head, effect)).for_each(|record| sheet.push(&record));
-            sheet.flush()
-        })?;
+        let kept =
+            |row: &Row| COLUMNS.iter().fold(Record::default(), |record, &name| record.text(name, row.text(name)));
+        write_table(&file, others.iter().map(kept).chain(effects.iter().flat_map(|effect| records(&head, effect))))?;
         if study.output.report {
             write_report(folder)?;
         }

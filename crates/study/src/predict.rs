@@ -10,9 +10,9 @@ use train::Workspace;
 
 use crate::applying::{SavedData, refuse_to_replace};
 use crate::error::Refusal;
-use crate::output::write_whole;
+use crate::output::write_table;
 use crate::plan::Scaled;
-use crate::sheet::{Record, Sheet};
+use crate::sheet::Record;
 use crate::{Choice, Error, SavedProbe};
 
 /// Which probe of a results folder to apply, and to what.
@@ -62,26 +62,21 @@ impl Prediction {
         );
         let outputs = outputs.map_err(Error::in_layer(layer))?.concat();
 
-        write_whole(&self.out, |out| {
-            let mut sheet = Sheet::new(out);
-            for (row, outputs) in outputs.chunks(probe.outputs()).enumerate() {
-                let (record, is_finite) =
-                    (Record::default().text("row", row), outputs.iter().all(|output| output.is_finite()));
-                let (record, scores, prefix) = if classes.is_empty() {
-                    (record, outputs.iter().map(|&output| output.into()).collect(), "predicted/")
-                } else {
-                    let (best, chances) = chances(outputs);
-                    (record.optional("predicted", is_finite.then(|| &classes[best])), chances, "p/")
-                };
-                sheet.push(
-                    &names
-                        .iter()
-                        .zip(scores)
-                        .fold(record, |record, (name, score)| record.number(format!("{prefix}{name}"), Some(score))),
-                );
-            }
-            sheet.flush()
-        })?;
+        let record = |(row, outputs): (usize, &[f32])| {
+            let (record, is_finite) =
+                (Record::default().text("row", row), outputs.iter().all(|output| output.is_finite()));
+            let (record, scores, prefix) = if classes.is_empty() {
+                (record, outputs.iter().map(|&output| output.into()).collect(), "predicted/")
+            } else {
+                let (best, chances) = chances(outputs);
+                (record.optional("predicted", is_finite.then(|| &classes[best])), chances, "p/")
+            };
+            names
+                .iter()
+                .zip(scores)
+                .fold(record, |record, (name, score)| record.number(format!("{prefix}{name}"), Some(score)))
+        };
+        write_table(&self.out, outputs.chunks(probe.outputs()).enumerate().map(record))?;
         let line = format!(
             "Wrote {} rows of task {task:?} to {}, from probe {name:?} ({id}) on {layer:?}",
             rows.len(),

@@ -71,7 +71,7 @@ impl Collector {
 
     /// The units that the folder lacks, each with its rough cost.
     pub fn missing(&self) -> Vec<(Key, u64)> {
-        let keys = self.plan.keys().filter(|&key| self.folder.store.load(key).is_none());
+        let keys = self.folder.store.missing(self.plan.keys()).into_iter();
         keys.map(|key| (key, Load::of(&self.plan, key).total())).collect()
     }
 

@@ -134,7 +134,7 @@ fn run_planned(
     let budget = Budget::new(plan, options.memory, devices.len())?;
     let folder = Folder::claim(plan, output::identify(plan, devices[0].backend), &options.out, options.overwrite)?;
     let (store, own) = (&folder.store, options.keys(plan));
-    let keys: Vec<Key> = own.iter().copied().filter(|&key| store.load(key).is_none()).collect();
+    let keys = store.missing(own.clone());
 
     let Load { fits, fitting, .. } = Load::of_all(plan, &keys);
     observe(Event::Started { devices, probes: fits, work: fitting, resumed: [own.len() - keys.len(), own.len()] });

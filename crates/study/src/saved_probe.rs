@@ -1,18 +1,20 @@
 //! Finding a probe in a results folder, and reading it.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use data::Activations;
 use geometry::Subspace;
 use kernels::{Matrix, Packed, product};
 use probe_core::{AnyProbes, Architecture};
 use report::{Row, SavedTask, read_table};
 use serde::{Deserialize, Serialize};
-use train::Probe;
+use train::{Dense, Probe};
 
 use crate::Error;
 use crate::applying::choose;
 use crate::error::Refusal;
-use crate::output::{read_mean, read_probe};
+use crate::output::{WEIGHTS, scaling_name};
 
 /// Which probe of a results folder is meant.
 #[derive(Debug, Default, Deserialize)]
@@ -127,4 +129,41 @@ impl SavedProbe {
             mean: read_mean(folder, layer, self.fit.text("fold"))?,
         })
     }
+}
+
+/// That of a layer's training rows in a fold.
+fn read_mean(folder: &Path, layer: &str, fold: &str) -> Result<Vec<f32>, Error> {
+    let (file, name) = (Activations::open(&folder.join(WEIGHTS))?, scaling_name(layer, "mean", fold));
+    let mean = file.tensor(&name).and_then(data::Tensor::floats);
+    mean.ok_or_else(|| Refusal::Lacks(format!("{WEIGHTS} has no tensor {name:?}")).of(folder))
+}
+
+/// The saved probe called `id`.
+fn read_probe(folder: &Path, id: &str) -> Result<Probe, Error> {
+    let lacks = |cause: String| Refusal::Lacks(cause).of(folder);
+    let unsaved = || {
+        lacks(format!(
+            "has no weights for {id:?}; a layer's chosen probes are saved, or with weights = \"all\" every fit to a layer, \
+             but never a baseline's"
+        ))
+    };
+    let file = Activations::open(&Some(folder.join(WEIGHTS)).filter(|path| path.exists()).ok_or_else(unsaved)?)?;
+    let find = |prefix: &str, part: &str| file.tensor(&format!("{id}.{prefix}{part}"));
+    let architecture =
+        Architecture::recognise(|prefix| find(prefix, "bias")?.shape().first().copied()).ok_or_else(unsaved)?;
+
+    let layer = |prefix: &String| {
+        let (weight, bias) = (find(prefix, "weight")?, find(prefix, "bias")?);
+        let &[units, inputs] = weight.shape() else { return None };
+        (bias.shape() == [units] && units * inputs > 0).then_some(())?;
+        Some(Arc::new(Dense { weight: Matrix::new(units, inputs, weight.floats()?), bias: bias.floats()? }))
+    };
+    let layers = architecture.prefixes().iter().map(layer).collect::<Option<Vec<_>>>().filter(|layers| {
+        let shapes: Vec<_> = layers.iter().map(|layer| layer.weight.shape()).collect();
+        shapes == architecture.shapes(shapes[0][1], shapes[shapes.len() - 1][0])
+    });
+    Ok(Probe {
+        layers: layers.ok_or_else(|| lacks(format!("the tensors of {id:?} in {WEIGHTS} are damaged")))?,
+        architecture,
+    })
 }

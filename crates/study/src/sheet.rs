@@ -7,6 +7,8 @@ use std::io::{self, Write};
 use analysis::{Estimate, Interval};
 use train::{Architecture, Setting};
 
+use crate::plan::{LabelSet, Task};
+
 /// A row's cells, each with its column's name. An undefined cell is empty.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Record(Vec<(Cow<'static, str>, String)>);
@@ -52,6 +54,16 @@ impl Record {
             .optional("features", features)
             .number("learning_rate", optimizer.map(|optimizer| optimizer.learning_rate))
             .number("weight_decay", optimizer.map(|optimizer| optimizer.weight_decay))
+    }
+
+    /// `{prefix}accuracy` and `{prefix}r2`, of which the task has one.
+    pub fn headline(self, task: &Task, prefix: &str, value: Option<f64>) -> Self {
+        self.number(format!("{prefix}accuracy"), value.filter(|_| task.has_classes()))
+            .number(format!("{prefix}r2"), value.filter(|_| !task.has_classes()))
+    }
+
+    pub fn labels(self, set: &LabelSet) -> Self {
+        self.text("labels", set.kind.name()).text("labels_seed", set.seed)
     }
 
     pub fn get(&self, column: &str) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! Between the solvers' `f32` matrices and faer's `f64` ones, which hold each vector as a column.
 
 use faer::{Mat, MatRef};
-use kernels::Matrix;
+use kernels::{Matrix, Operator, Rows};
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
@@ -27,4 +27,15 @@ pub fn parallel_product(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
 pub fn normal(random: &mut impl Rng) -> f64 {
     let (radius, turn): (f64, f64) = (1.0 - random.random::<f64>(), random.random());
     (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos()
+}
+
+/// A row for each column.
+pub fn operator_of(columns: MatRef<f64>) -> Operator {
+    Operator::new(&Rows::Dense(matrix_of(columns)))
+}
+
+/// At most `most` of `rows`, evenly spaced.
+pub fn thinned(rows: &[usize], most: usize) -> Vec<usize> {
+    let count = rows.len().min(most);
+    (0..count).map(|place| rows[place * rows.len() / count]).collect()
 }

@@ -1,12 +1,12 @@
 //! Finding a layer's principal axes: all of them, or for a wide layer only the leading ones.
 
-use faer::{Mat, MatRef, Side};
+use faer::{Mat, Side};
 use kernels::{Matrix, Operator, Rows, lower_gram};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use crate::algebra::{columns_of, matrix_of, parallel_product};
+use crate::algebra::{columns_of, matrix_of, operator_of, parallel_product, thinned};
 use crate::{Source, TrainError};
 
 /// Rows that are read at a time. Their products are summed in `f32` before they join an `f64` total.
@@ -111,10 +111,7 @@ impl Axes {
                 Self::Whole(eigenvectors(&gram)?)
             }
             None if method == Method::Rows => Self::Whole(span_of(centred(rows)?)?),
-            None => {
-                let sampled = rows.len().min(SKETCHED_ROWS);
-                sketch(centred(&(0..sampled).map(|place| rows[place * rows.len() / sampled]).collect::<Vec<_>>())?)?
-            }
+            None => sketch(centred(&thinned(rows, SKETCHED_ROWS))?)?,
         };
         Ok((axes, means, variances))
     }
@@ -161,11 +158,6 @@ fn add_gram(gram: &mut Mat<f64>, x: &Matrix) {
             .zip(&terms[..=column])
             .for_each(|(sum, &term)| *sum += f64::from(term));
     }
-}
-
-/// A row for each column.
-fn operator_of(columns: MatRef<f64>) -> Operator {
-    Operator::new(&Rows::Dense(matrix_of(columns)))
 }
 
 /// Any complete rotation is exact, so `f32` products in `gram` cost no accuracy.

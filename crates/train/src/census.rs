@@ -1,5 +1,6 @@
 //! The classes that a label set's training rows have, and the translation to and from the task's own.
 
+use analysis::{Predictions, Space};
 use kernels::{Matrix, Problem, outputs};
 
 use crate::Dense;
@@ -98,4 +99,21 @@ pub(crate) fn intercepts(shares: &[f64]) -> Vec<f32> {
         [first, second] => vec![(second / first).ln() as f32],
         _ => shares.iter().map(|share| (share.ln() - mean_log) as f32).collect(),
     }
+}
+
+/// The loss as training weights it, and the headline score, from predictions of the training rows.
+pub(crate) fn training_figures(space: &Space, predictions: &Predictions) -> (Option<f64>, Option<f64>) {
+    let Some(score) = predictions.score(space) else { return (None, None) };
+    let loss = match space {
+        &Space::Classes { count, balance: true } => {
+            let census = Census::new(predictions.labels.iter().copied().map(Some), count, true);
+            predictions
+                .losses()
+                .zip(&predictions.labels)
+                .map(|(loss, &label)| loss * census.row_weights[label as usize])
+                .sum()
+        }
+        _ => score.loss,
+    };
+    (Some(loss), score.headline)
 }

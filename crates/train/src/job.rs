@@ -3,49 +3,14 @@
 use std::collections::BTreeMap;
 
 use analysis::Space;
-use kernels::{Rows, Status};
+use kernels::Status;
 use probe_core::Architecture;
 use rand_chacha::ChaCha8Rng;
 
 use crate::convex::{self, Path};
 use crate::grid::Solver;
 use crate::network::{self, Member};
-use crate::{Design, Grid, Probe, Projection, Setting, TrainError, Workspace, mean_difference};
-
-/// Features that can be read a few rows at a time.
-pub trait Source: Sync {
-    /// The number of features.
-    fn width(&self) -> usize;
-
-    /// The sum of their variances, which sets the scale of random weights.
-    fn total_variance(&self) -> f64;
-
-    /// Whether it gives [`Rows::Sparse`].
-    fn is_sparse(&self) -> bool {
-        false
-    }
-
-    /// The features of `rows`, in that order.
-    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError>;
-}
-
-impl Source for &dyn Source {
-    fn width(&self) -> usize {
-        (**self).width()
-    }
-
-    fn total_variance(&self) -> f64 {
-        (**self).total_variance()
-    }
-
-    fn is_sparse(&self) -> bool {
-        (**self).is_sparse()
-    }
-
-    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        (**self).read(rows)
-    }
-}
+use crate::{Design, Grid, Probe, Projection, Setting, Source, TrainError, Workspace, mean_difference};
 
 /// Gives the random stream for a purpose and an index.
 pub type Streams<'a> = &'a (dyn Fn(&str, u64) -> ChaCha8Rng + Sync);

@@ -5,6 +5,7 @@ mod axes;
 mod basis;
 mod census;
 mod convex;
+pub mod defaults;
 mod grid;
 mod job;
 mod logistic;
@@ -12,18 +13,20 @@ mod mean_difference;
 mod network;
 mod predict;
 mod probe;
-mod random_features;
+mod projection;
 mod ridge;
+mod source;
 mod workspace;
 
 pub use basis::{Design, Footprint};
 pub use grid::{Grid, Optimizer, Setting};
-pub use job::{Fit, Job, Source, Streams, Target};
+pub use job::{Fit, Job, Streams, Target};
 pub use kernels::Status;
 pub use predict::predict;
 pub use probe::{Dense, Probe};
 pub use probe_core::Architecture;
-pub use random_features::Projection;
+pub use projection::Projection;
+pub use source::Source;
 pub use workspace::Workspace;
 
 /// Why a layer could not be fitted.

@@ -5,10 +5,10 @@ use kernels::{Matrix, Operator, Status, outputs};
 use rayon::prelude::*;
 
 use crate::axes::TILE_ROWS;
+use crate::census::training_figures;
 use crate::census::{Census, intercepts};
 use crate::convex::{Path, untrained};
 use crate::logistic::trivial_fit;
-use crate::predict::training_figures;
 use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};
 
 /// The fit of each path's label set.

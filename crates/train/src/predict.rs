@@ -1,14 +1,12 @@
-//! Applying fitted probes to rows, in stacks, through their Burn modules.
+//! Applying fitted probes to rows, in stacks.
 
 use std::sync::Arc;
 
-use analysis::{Predictions, Space};
 use burn::tensor::activation::relu;
 use kernels::{Device, DeviceError, Rows, product};
 use probe_core::{Architecture, LinearProbes, Probes};
 use rayon::prelude::*;
 
-use crate::census::Census;
 use crate::{Dense, Probe, Source, TrainError, Workspace};
 
 /// The most rows of one product, and the most units in any layer of its stack.
@@ -161,23 +159,6 @@ impl<'a> Stack<'a> {
         };
         Ok(Device::read(self.architecture.finish(first, &self.rest, relu))?)
     }
-}
-
-/// The loss as training weights it, and the headline score, from predictions of the training rows.
-pub(crate) fn training_figures(space: &Space, predictions: &Predictions) -> (Option<f64>, Option<f64>) {
-    let Some(score) = predictions.score(space) else { return (None, None) };
-    let loss = match space {
-        &Space::Classes { count, balance: true } => {
-            let census = Census::new(predictions.labels.iter().copied().map(Some), count, true);
-            predictions
-                .losses()
-                .zip(&predictions.labels)
-                .map(|(loss, &label)| loss * census.row_weights[label as usize])
-                .sum()
-        }
-        _ => score.loss,
-    };
-    (Some(loss), score.headline)
 }
 
 #[cfg(test)]

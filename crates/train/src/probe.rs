@@ -36,9 +36,7 @@ impl Dense {
 
     /// Some of the outputs, as a layer of their own.
     pub(crate) fn outputs(&self, first: usize, count: usize) -> Self {
-        let width = self.weight.shape()[1];
-        let weight = Matrix::new(count, width, self.weight.values()[first * width..][..count * width].to_vec());
-        Self { weight, bias: self.bias[first..first + count].to_vec() }
+        Self { weight: self.weight.slice_rows(first..first + count), bias: self.bias[first..first + count].to_vec() }
     }
 
     /// `‖weight‖²` of each output.

@@ -30,7 +30,7 @@ pub(crate) fn fit(
             members.iter().scan(0, |next, (_, values)| Some(std::mem::replace(next, *next + values.scales.len())));
         fits.par_extend(members.par_iter().zip(firsts.collect::<Vec<_>>()).map(|(&(path, values), first)| {
             let own = first..first + values.scales.len();
-            let pulls = Matrix::from_fn(own.len(), pulls.shape()[1], |column, at| pulls.row(first + column)[at]);
+            let pulls = pulls.slice_rows(own.clone());
             let moments = own.map(|column| wanted.row(column)).map(|wanted| {
                 [wanted.iter().copied().map(f64::from).sum(), dot(wanted, wanted)]
                     .map(|sum: f64| sum / rows.len() as f64)

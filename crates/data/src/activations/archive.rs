@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use zip::{CompressionMethod, ZipArchive};
 
-use super::array::Region;
+use super::region::Region;
 use crate::{Fault, limits};
 
 /// Deflate cannot shrink anything by more than this.

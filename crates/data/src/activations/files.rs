@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use memmap2::MmapOptions;
 
-use super::array::{Array, Region, map};
+use super::array::Array;
+use super::region::{Region, map};
 use super::{Tensor, archive, npy, safe, torch};
 use crate::names::{listed, natural_key};
 use crate::{Fault, InputError, limits};

@@ -7,7 +7,8 @@ use half::{bf16, f16};
 use memmap2::Mmap;
 use rayon::prelude::*;
 
-use super::array::{offset, spooled};
+use super::array::offset;
+use super::region::spooled;
 use super::view::Shard;
 use super::{Bytes, Element, LayerEntry, Pool};
 use crate::{Fault, InputError};

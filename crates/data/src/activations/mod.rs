@@ -4,11 +4,13 @@ mod archive;
 mod array;
 mod bytes;
 mod companions;
+mod element;
 mod files;
 mod layer;
 pub(crate) mod npy;
 mod pickle;
 mod reading;
+mod region;
 mod safe;
 mod selection;
 mod torch;
@@ -17,12 +19,14 @@ mod view;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use array::{Array, Element, Region, float_cell};
+pub(crate) use array::{Array, float_cell};
 pub use bytes::Bytes;
+pub(crate) use element::Element;
 pub(crate) use files::arrays;
 pub use files::is_array_file;
 pub use layer::Layer;
 pub use reading::{Axis, Bits, Pool, Reading};
+pub(crate) use region::Region;
 pub use selection::{Role, Selection};
 pub use view::LayerEntry;
 
@@ -92,6 +96,11 @@ impl Activations {
     /// Every tensor; those of files are in natural order.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
+    }
+
+    /// The one called `name`.
+    pub fn tensor(&self, name: &str) -> Option<&Tensor> {
+        self.tensors.iter().find(|tensor| tensor.name == name)
     }
 
     /// Every file that has some of them.

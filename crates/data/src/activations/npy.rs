@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::archive::Members;
-use super::array::{Array, Element, Region, count, row_major_strides};
+use super::array::{Array, count, row_major_strides};
+use super::element::Element;
+use super::region::Region;
 use crate::{Fault, limits};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::array::{Array, Element, Region, row_major_strides};
+use super::array::{Array, row_major_strides};
+use super::element::Element;
+use super::region::Region;
 use crate::Fault;
 
 pub(super) fn arrays(file: &Arc<Path>, whole: &[u8]) -> Result<Vec<(String, Array)>, Fault> {

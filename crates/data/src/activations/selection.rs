@@ -51,15 +51,20 @@ impl Tensor {
         ["id", "ids"].contains(&&*self.last_word()) && self.shape().len() == 1
     }
 
+    fn is_companion(&self, reading: &Reading) -> bool {
+        [&reading.mask, &reading.ids].into_iter().flatten().any(|name| self.is_called(name))
+    }
+
     /// Under `reading`.
     pub fn role(&self, reading: &Reading) -> Role {
         let (element, axes) = (&self.shards[0].element, self.shape().len());
         let is_bits = matches!(element, Element::Integer { size: 2, .. });
-        let is_companion = [&reading.mask, &reading.ids].into_iter().flatten().any(|name| self.is_called(name));
         let has_values = self.shards.iter().any(|array| count(&array.shape) > 0);
         let fits = axes == reading.axes().len();
         match () {
-            () if is_companion || !has_values || axes < 2 || !(element.is_float() || is_bits) => Role::Other,
+            () if self.is_companion(reading) || !has_values || axes < 2 || !(element.is_float() || is_bits) => {
+                Role::Other
+            }
             () if NOT_LAYERS.contains(&&*self.last_word()) => {
                 if fits && element.is_float() {
                     Role::NamedOtherwise
@@ -134,10 +139,11 @@ impl Activations {
             }));
         }
 
-        let is_used =
-            |tensor: &Tensor| [&reading.mask, &reading.ids].into_iter().flatten().any(|name| tensor.is_called(name));
-        let unused: Vec<_> =
-            left.iter().filter(|tensor| wanted.is_none() && !is_used(tensor)).map(|tensor| &tensor.name).collect();
+        let unused: Vec<_> = left
+            .iter()
+            .filter(|tensor| wanted.is_none() && !tensor.is_companion(reading))
+            .map(|tensor| &tensor.name)
+            .collect();
         let notice = format!("{}: tensors that are not layers were left out: {}", self.path.display(), listed(&unused));
         let ids =
             reading.ids.as_deref().map(|name| self.ids(name).and_then(|ids| first.spread(name, ids))).transpose()?;

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::archive::Members;
-use super::array::{Array, Element, Region};
+use super::array::Array;
+use super::element::Element;
 use super::pickle::{Id, Pickle, Value};
+use super::region::Region;
 use crate::{Fault, limits};
 
 /// Files from before PyTorch 1.6 have this integer in their first pickle.

@@ -226,7 +226,7 @@ fn stray_quote(text: &str, separator: u8) -> Option<usize> {
 }
 
 fn is_name(cell: &str, name: &str) -> bool {
-    super::folded(cell.trim_start_matches("# ")) == super::folded(name)
+    super::column::folded(cell.trim_start_matches("# ")) == super::column::folded(name)
 }
 
 fn is_blank(record: &StringRecord) -> bool {

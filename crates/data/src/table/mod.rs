@@ -2,20 +2,20 @@
 
 mod binary;
 mod cells;
+mod column;
 mod delimited;
 mod json;
+mod rows;
 
-use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use crate::activations::npy;
-use crate::categories::{canonical, is_same_value};
-use crate::names::{matches_pattern, suggestion};
 use crate::{Decimal, Fault, InputError, LentColumn, limits, read_text};
 use cells::{Cells, Text};
+pub use column::Column;
 
 /// A table of labels.
 #[derive(Debug)]
@@ -131,84 +131,6 @@ impl Table {
             .to_string()
     }
 
-    /// Gives each of the activations' `ids` the row that has it in `column`, in place of [`Self::align`].
-    pub fn join(&mut self, column: &str, ids: &[String]) -> Result<(), InputError> {
-        let (own, mut places) = (self.column(column)?, HashMap::new());
-        for (row, id) in own.cells().enumerate().filter(|&(row, _)| self.rows[row].stored.is_some()) {
-            if let Some(earlier) = places.insert(canonical(id), row) {
-                let lines = [earlier, row].map(|row| own.line(row));
-                return Err(self.error(Fault::RepeatedId { column: column.into(), id: id.into(), lines }));
-            }
-        }
-        let found: Vec<Option<usize>> = ids.iter().map(|id| places.get(&canonical(id)).copied()).collect();
-        if let Some(row) = found.iter().position(Option::is_none) {
-            let count = found.iter().filter(|place| place.is_none()).count();
-            return Err(self.error(Fault::UnknownId { column: column.into(), id: ids[row].clone(), row, count }));
-        }
-        let unused = places.len() - found.iter().collect::<BTreeSet<_>>().len();
-        let notice = format!("{}: rows whose id the activations lack were left out: {unused}", self.path.display());
-        self.notices.extend((unused > 0).then_some(notice));
-        self.rows = found.into_iter().flatten().map(|place| self.rows[place]).collect();
-        self.input_rows = (0..ids.len()).collect();
-        Ok(())
-    }
-
-    /// Requires one row for each of the `expected` rows of `activations`.
-    ///
-    /// A row of empty cells may be a spreadsheet's spacer or a row without labels; only the count can tell.
-    pub fn align(&mut self, expected: usize, activations: &Path) -> Result<(), InputError> {
-        let before = self.rows.len();
-        if self.rows.iter().filter(|row| row.stored.is_some()).count() == expected {
-            self.rows.retain(|row| row.stored.is_some());
-        } else if self.rows.iter().skip(expected).all(|row| row.stored.is_none()) {
-            self.rows.truncate(expected);
-        }
-        if self.rows.len() != expected {
-            let hint = if activations.is_dir() {
-                ". Each file of a folder is a layer; shards need a pattern with {shard}"
-            } else {
-                ""
-            };
-            let activations = activations.display().to_string();
-            return Err(self.error(Fault::RowCount { rows: before, activations, expected, hint }));
-        }
-        self.input_rows.truncate(expected);
-        if before > expected {
-            self.notices.push(format!(
-                "{}: rows with only empty cells were left out: {}",
-                self.path.display(),
-                before - expected
-            ));
-        }
-        Ok(())
-    }
-
-    /// Keeps the rows that have, in each named column, one of its values. Call it after [`Self::align`].
-    pub fn keep_where<'a>(
-        &mut self,
-        conditions: impl Iterator<Item = (&'a str, &'a [String])>,
-    ) -> Result<(), InputError> {
-        let mut is_kept = vec![true; self.rows.len()];
-        for (name, values) in conditions {
-            let column = self.column(name)?;
-            let mut cells: BTreeSet<&str> = column.cells().collect();
-            if let Some(value) = values.iter().find(|value| !cells.iter().any(|cell| is_same_value(cell, value))) {
-                let hint = suggestion(value, &Vec::from_iter(cells));
-                return Err(self.error(Fault::UnknownValue { column: name.into(), value: value.clone(), hint }));
-            }
-            cells.retain(|cell| values.iter().any(|value| is_same_value(cell, value)));
-            is_kept.iter_mut().zip(column.cells()).for_each(|(is_kept, cell)| *is_kept &= cells.contains(cell));
-        }
-        self.retain(&is_kept);
-        if self.rows.is_empty() { Err(self.error(Fault::NoRowsKept)) } else { Ok(()) }
-    }
-
-    /// Keeps each row whose flag is set.
-    pub fn retain(&mut self, is_kept: &[bool]) {
-        let rows = self.rows.drain(..).zip(self.input_rows.drain(..)).zip(is_kept);
-        (self.rows, self.input_rows) = rows.filter(|(_, is_kept)| **is_kept).map(|(row, _)| row).unzip();
-    }
-
     /// For each row that is kept, its row in the activations.
     pub fn input_rows(&self) -> &[usize] {
         &self.input_rows
@@ -219,86 +141,9 @@ impl Table {
         self.rows.len()
     }
 
-    /// Every column.
-    pub fn columns(&self) -> impl Iterator<Item = Column<'_>> {
-        (0..self.header.len()).map(|index| Column { table: self, index })
-    }
-
-    /// The column called `name`, or else the one whose name differs only in letter case.
-    pub fn column(&self, name: &str) -> Result<Column<'_>, InputError> {
-        let mut found: Vec<_> = self.columns().filter(|column| column.name() == name.trim()).collect();
-        if found.is_empty() {
-            let folded = folded(name);
-            found = self.columns().filter(|column| self::folded(column.name()) == folded).collect();
-        }
-        match found[..] {
-            [column] => Ok(column),
-            [] => Err(self.error(Fault::UnknownColumn { name: name.into(), hint: suggestion(name, &self.header) })),
-            _ => Err(self.error(Fault::RepeatedColumn { name: name.into(), count: found.len() })),
-        }
-    }
-
-    /// The column called `pattern`, or else those that it matches, where `*` stands for any text. There is one at least.
-    pub fn matching(&self, pattern: &str) -> Result<Vec<Column<'_>>, InputError> {
-        let mut matches: Vec<_> =
-            self.columns().filter(|column| matches_pattern(pattern.trim(), column.name())).collect();
-        if matches.is_empty() {
-            matches =
-                self.columns().filter(|column| matches_pattern(&folded(pattern), &folded(column.name()))).collect();
-        }
-        match self.column(pattern) {
-            Err(error) if matches!(*error.fault, Fault::UnknownColumn { .. }) && !matches.is_empty() => {
-                matches.iter().map(|column| self.column(column.name())).collect()
-            }
-            named => Ok(vec![named?]),
-        }
-    }
-
     /// `fault`, as found in this table's file.
     pub fn error(&self, fault: Fault) -> InputError {
         fault.at(&self.path)
-    }
-}
-
-/// The same for names that differ in letter case or Unicode form.
-fn folded(name: &str) -> String {
-    canonical(name).to_lowercase()
-}
-
-/// One column of a [`Table`].
-#[derive(Clone, Copy)]
-pub struct Column<'a> {
-    pub(crate) table: &'a Table,
-    index: usize,
-}
-
-impl<'a> Column<'a> {
-    /// The name in the header.
-    pub fn name(self) -> &'a str {
-        &self.table.header[self.index]
-    }
-
-    /// The cells, exactly as written.
-    pub fn cells(self) -> impl Iterator<Item = &'a str> {
-        let text = self.table.cells[self.index].text();
-        self.table.rows.iter().map(move |row| row.stored.map_or("", |row| text.get(row)))
-    }
-
-    /// If the file stores floats: each row's, with a way to its text.
-    pub(crate) fn floats(self) -> Option<impl Iterator<Item = (f64, impl Fn() -> String)>> {
-        let Cells::Floats(floats) = &self.table.cells[self.index] else { return None };
-        Some(
-            self.table
-                .rows
-                .iter()
-                .filter_map(|row| row.stored)
-                .map(move |row| (floats.values[row], move || floats.cell(row))),
-        )
-    }
-
-    /// The line of the file that `row` starts on.
-    pub(crate) fn line(self, row: usize) -> u64 {
-        self.table.rows[row].line
     }
 }
 

@@ -63,8 +63,7 @@ fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
     for first in (0..comparison.rows()).step_by(TILE) {
         let rows = TILE.min(comparison.rows() - first);
         let columns_of = |layer: usize| {
-            let values = &layers[layer].values()[first * width(layer)..][..rows * width(layer)];
-            let tile = Matrix::new(rows, width(layer), values.to_vec());
+            let tile = layers[layer].slice_rows(first..first + rows);
             if !device.is_gpu() {
                 add(layer, layer, lower_gram(&tile));
             }
@@ -87,13 +86,10 @@ fn through_rows(comparison: &Comparison) -> Result<Overlaps, MethodError> {
     let (factors, mut totals): (Vec<_>, _) =
         (layers.iter().map(|layer| device.factor(layer)).collect(), vec![0.0; layers.len().pow(2)]);
     for first in (0..rows).step_by(BAND) {
+        device.stop.check()?;
         let (end, mut bands) = (rows.min(first + BAND), Vec::new());
         for (layer, factor) in layers.iter().zip(&factors) {
-            let width = layer.shape()[1];
-            let band = factor.apply_first(
-                &Matrix::new(end - first, width, layer.values()[first * width..end * width].to_vec()),
-                end,
-            )?;
+            let band = factor.apply_first(&layer.slice_rows(first..end), end)?;
             // An entry left of the band's own square stands for its mirror image too.
             for row in band.rows() {
                 bands.extend(row[..first].iter().map(|entry| entry * std::f32::consts::SQRT_2));

@@ -99,6 +99,7 @@ impl Comparison<'_> {
         for alike in pairs.chunk_by(|one, next| one.0 == next.0) {
             let factor = self.device.factor(&columns[alike[0].0]);
             for pairs in alike.chunks(rayon::current_num_threads()) {
+                self.device.stop.check()?;
                 let products = pairs.iter().map(|&(_, b)| factor.apply(&columns[b])).collect::<Result<Vec<_>, _>>()?;
                 results.par_extend(products.into_par_iter().zip(pairs).map(|(product, &(a, b))| finish(b, a, product)));
             }

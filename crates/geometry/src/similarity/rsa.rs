@@ -2,9 +2,10 @@
 
 use kernels::Matrix;
 use rayon::prelude::*;
+use train::algebra::thinned;
 
 use super::{Comparison, Likeness};
-use crate::algebra::{correlation, distances, square, thinned};
+use crate::algebra::{correlation, distances, square};
 
 const MOST_ROWS: usize = 1000;
 

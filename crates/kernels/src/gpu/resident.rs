@@ -28,7 +28,7 @@ impl<'a> Resident<'a> {
     ) -> Result<Self, DeviceError> {
         let [rows, width] = layers[0].values.shape();
         if layers[0].values.is_sparse() {
-            return Err(DeviceError::failed("sparse features are multiplied on the CPU only"));
+            return Err(DeviceError::sparse());
         }
         let row_bytes = size_of::<f32>() * layers.len() * width.max(widest).next_multiple_of(ALIGNMENT);
         let most_rows = (limit.min(room) / row_bytes / ALIGNMENT).max(1) * ALIGNMENT;

@@ -35,7 +35,7 @@ pub fn squared_error(device: &Device, outputs: Tensor<3>, wanted: Vec<f32>, weig
 /// `Σ weight · cross-entropy`, for `[probes, rows]` labels and weights.
 pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights: &[f32]) -> Result<Loss, DeviceError> {
     let shape @ [probes, outputs, rows] = logits.dims();
-    if device.binding_limit.is_some() {
+    if device.is_gpu() {
         let logits = Buffer::of(logits.flatten(0, 2))?;
         let (residuals, losses) = (logits.unwritten(probes * outputs * rows), logits.unwritten(probes * rows));
         let (count, cube) = logits.threads(probes * rows);

@@ -27,9 +27,9 @@ impl Inputs {
     pub fn new(device: &Device, layers: Vec<Rows>) -> Result<Self, DeviceError> {
         let (count, [rows, width]) = (layers.len(), layers[0].shape());
         let layers = layers.into_iter().map(Rows::with_ones);
-        let store = match device.binding_limit {
-            None => Store::Host(layers.collect()),
-            Some(_) => {
+        let store = match device.is_gpu() {
+            false => Store::Host(layers.collect()),
+            true => {
                 let mut values = Vec::with_capacity(device.allow(count * rows * (width + 1))?);
                 for layer in layers {
                     values.extend(layer.dense()?.values());

@@ -27,9 +27,9 @@ impl Parameter {
     pub fn new(device: &Device, values: Vec<f32>, shape: [usize; 3], biases: usize) -> Result<Self, DeviceError> {
         let len = device.allow(values.len())?;
         let parts = [values.clone(), vec![0.0; len], vec![0.0; len], values];
-        let store = match device.binding_limit {
-            None => Store::Host(parts),
-            Some(_) => Store::Gpu(parts.map(|part| device.tensor(part, [len]))),
+        let store = match device.is_gpu() {
+            false => Store::Host(parts),
+            true => Store::Gpu(parts.map(|part| device.tensor(part, [len]))),
         };
         Ok(Self { device: device.clone(), shape, biases, store })
     }

@@ -14,7 +14,7 @@ const MIN_AGREEMENT: f64 = 0.9;
 
 const DECODED: [&str; 2] = [
     "It can be decoded on held-out groups",
-    "The test accuracy's interval lies above the majority class's share. If that share is 90% or more, AUROC's lies \
+    "The test accuracy's interval lies above the best constant guess. If that is 90% or more, AUROC's lies \
      above 0.5; for values, R²'s lies above 0.",
 ];
 const CONTROLLED: [&str; 2] = [
@@ -52,11 +52,12 @@ fn untested_layer() -> Part {
 }
 
 fn decoded(results: &Results, depth: Depth, row: &Row) -> Part {
-    let (column, name, unit, floor, against) = match row.number("majority_accuracy") {
+    // The training rows' majority may be the test rows' minority, which noise would beat.
+    let (column, name, unit, floor, against) = match results.manifest.commonest_share(row.text("task")) {
         Some(share) if share >= RARE && row.number("auroc").is_some() => {
             ("auroc", "AUROC", Unit::Plain, 0.5, "by chance")
         }
-        Some(share) => ("accuracy", "accuracy", Unit::Percent, share, "for the majority class"),
+        Some(share) => ("accuracy", "accuracy", Unit::Percent, share, "for the best constant guess"),
         None => (depth.headline.column, depth.headline.name, depth.headline.unit, 0.0, "for the mean"),
     };
     let prefix = format!("{column}_");

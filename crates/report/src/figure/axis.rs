@@ -1,6 +1,6 @@
 //! The scale and the ticks of one side of a chart.
 
-use super::shortened;
+use super::{labels, need_slant};
 use crate::numbers::Unit;
 
 const MAX_LAYER_LABELS: usize = 14;
@@ -19,13 +19,12 @@ pub(crate) struct Axis {
 impl Axis {
     /// A layer's value is its place among `names`.
     pub fn layers(names: &[&str]) -> Self {
-        let labelled = names.iter().enumerate().step_by(names.len().div_ceil(MAX_LAYER_LABELS).max(1));
-        let (last, ticks) = (
-            names.len() as f64 - 1.0,
-            labelled.map(|(place, name)| (place as f64, shortened(name, MAX_LABEL_CHARS))).collect(),
-        );
+        let (labels, title) = labels(names, "Layer", MAX_LABEL_CHARS);
+        let (last, is_slanted) = (names.len() as f64 - 1.0, need_slant(&labels));
+        let labelled = labels.into_iter().enumerate().step_by(names.len().div_ceil(MAX_LAYER_LABELS).max(1));
+        let ticks = labelled.map(|(place, label)| (place as f64, label)).collect();
         let margin = (0.04 * last).max(0.1);
-        Self { title: "Layer".into(), ticks, is_slanted: true, range: (-margin, last + margin), is_logarithmic: false }
+        Self { title, ticks, is_slanted, range: (-margin, last + margin), is_logarithmic: false }
     }
 
     /// Round ticks that span 0 and `values`. Shares run to 100%, and no score is shown below −1.
@@ -78,7 +77,7 @@ impl Axis {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Axis, Unit};
 
     fn labels(axis: Axis) -> String {
         axis.ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ")

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{WIDTH, shortened, tenths, text_width};
+use super::{WIDTH, labels, need_slant, shortened, tenths, text_width};
 use crate::numbers::Unit;
 
 const MAX_CELL: [f64; 2] = [56.0, 30.0];
@@ -25,6 +25,7 @@ pub(crate) struct HeatMap {
     bottom: f64,
     /// Where the slanted names of the columns end.
     names_end: f64,
+    is_slanted: bool,
     cell_size: [f64; 2],
     row_names: Vec<(f64, String)>,
     column_names: Vec<(f64, String)>,
@@ -75,17 +76,17 @@ impl HeatMap {
             }
         }
         let (rows, columns) = (&names[0], &names[usize::from(!is_symmetric)]);
-        let room =
-            |names: &[&str]| names.iter().map(|name| text_width(&shortened(name, MAX_LETTERS))).fold(0.0, f64::max);
-        let left = tenths(TITLE_ROOM + room(rows).max(0.75 * room(columns) - TITLE_ROOM));
+        let [(row_labels, row_title), (column_labels, column_title)] =
+            [(rows, axis_titles[0]), (columns, axis_titles[1])].map(|(names, title)| labels(names, title, MAX_LETTERS));
+        let room = |labels: &[String]| labels.iter().map(|label| text_width(label)).fold(0.0, f64::max);
+        let is_slanted = need_slant(&column_labels);
+        let left = tenths(TITLE_ROOM + room(&row_labels).max(0.75 * room(&column_labels) - TITLE_ROOM));
         let span = WIDTH - left - 8.0;
         let size =
             [(columns, MAX_CELL[0]), (rows, MAX_CELL[1])].map(|(names, most)| (span / names.len() as f64).min(most));
-        let labels = |names: &[&str], start: f64, pitch: f64| {
-            let labelled = names.iter().enumerate().step_by((LABEL_PITCH / pitch).ceil().max(1.0) as usize);
-            labelled
-                .map(|(at, name)| (tenths(start + (at as f64 + 0.5) * pitch), shortened(name, MAX_LETTERS)))
-                .collect()
+        let placed = |labels: &[String], start: f64, pitch: f64, least: f64| {
+            let labelled = labels.iter().enumerate().step_by((least / pitch).ceil().max(1.0) as usize);
+            labelled.map(|(at, label)| (tenths(start + (at as f64 + 0.5) * pitch), label.clone())).collect()
         };
 
         let (Shading { unit, range: [pale, dark] }, mut cells) = (shading, Vec::new());
@@ -104,13 +105,22 @@ impl HeatMap {
         let bottom = tenths(rows.len() as f64 * size[1]);
         (!cells.is_empty()).then(|| Self {
             title,
-            axis_titles: axis_titles.map(|title| shortened(title, 2 * MAX_LETTERS)),
+            axis_titles: [
+                if text_width(&row_title) <= bottom { row_title } else { shortened(axis_titles[0], MAX_LETTERS) },
+                shortened(&column_title, 44),
+            ],
             width: WIDTH,
             right: tenths(left + columns.len() as f64 * size[0]),
-            names_end: tenths(bottom + 16.0 + 0.65 * room(columns)),
+            names_end: tenths(bottom + 16.0 + if is_slanted { 0.65 * room(&column_labels) } else { 4.0 }),
+            is_slanted,
             cell_size: size.map(tenths),
-            row_names: labels(rows, 0.0, size[1]),
-            column_names: labels(columns, left, size[0]),
+            row_names: placed(&row_labels, 0.0, size[1], LABEL_PITCH),
+            column_names: placed(
+                &column_labels,
+                left,
+                size[0],
+                if is_slanted { LABEL_PITCH } else { room(&column_labels) + 8.0 },
+            ),
             is_written: size[0] >= WRITTEN_WIDTH && size[1] >= LABEL_PITCH,
             scale: [pale, dark].map(|end| unit.show(end)),
             left,

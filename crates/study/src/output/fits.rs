@@ -6,7 +6,7 @@ use analysis::{OnlineCode, mean};
 use train::Setting;
 
 use super::Run;
-use crate::plan::{LabelSet, Pairing, Plan};
+use crate::plan::{Pairing, Plan};
 use crate::sheet::{Record, Sheet};
 use crate::unit::{Block, Code, Merit, Unit, choose};
 
@@ -24,12 +24,6 @@ impl Pairing<'_> {
     /// Adds the columns that name it on `layer`.
     pub(crate) fn record(self, record: Record, layer: &str) -> Record {
         record.text("task", &self.task.name).text("layer", layer).text("probe", &self.probe.name)
-    }
-}
-
-impl Record {
-    pub(crate) fn labels(self, set: &LabelSet) -> Self {
-        self.text("labels", set.kind.name()).text("labels_seed", set.seed)
     }
 }
 

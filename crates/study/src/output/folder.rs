@@ -14,8 +14,8 @@ use crate::plan::Plan;
 use crate::store::{Identity, Store};
 use crate::{Error, Shard};
 
-pub(super) const MANIFEST: &str = "run.json";
-pub(super) const WEIGHTS: &str = "weights.safetensors";
+pub(crate) const MANIFEST: &str = "run.json";
+pub(crate) const WEIGHTS: &str = "weights.safetensors";
 pub(super) const REPORT: &str = "report.html";
 pub(super) const AUDIT: &str = "audit.json";
 pub(crate) const INTERVENTIONS: &str = report::INTERVENTIONS.0;
@@ -111,6 +111,8 @@ impl Folder {
 
     /// Replaces the earlier results. The manifest goes first, so that whatever a kill leaves is recognised next time.
     pub(super) fn commit(&self, manifest: Staged, files: Vec<Staged>) -> Result<(), Error> {
+        // One that is not listed would outlive its study, and could replace a user's file.
+        assert!(files.iter().all(|file| RESULT_FILES.contains(&&*file.name())), "a result file is not listed");
         self.outdated.iter().try_for_each(|path| remove(path))?;
         [manifest].into_iter().chain(files).try_for_each(Staged::publish)
     }
@@ -151,7 +153,7 @@ fn outdated(plan: &Plan, identity: &Identity, folder: &Path, overwrite: bool) ->
     names.retain(|name| name != LOCK && !name.starts_with(STAGING_PREFIX));
     names.sort();
     let (earlier, own) = (Earlier::read(folder)?, Store::of(folder, identity));
-    let mut others: Vec<Store> = names.iter().filter_map(|name| Store::called(folder, name)).collect();
+    let mut others = Store::all(folder).map_err(|cause| Refusal::Unusable(cause).of(folder))?;
     names.retain(|name| Store::called(folder, name).is_none());
     others.retain(|store| !store.is_same_study(&own));
 

@@ -46,8 +46,7 @@ pub(crate) fn identify(plan: &Plan, backend: Backend) -> Identity {
 
 fn resolved(plan: &Plan) -> Settings {
     let mut settings = plan.settings.clone();
-    settings.data.layers =
-        Some(plan.inputs.iter().filter(|input| input.is_layer).map(|layer| layer.name.clone()).collect());
+    settings.data.layers = Some(plan.layers().map(|layer| layer.name.clone()).collect());
     settings
 }
 

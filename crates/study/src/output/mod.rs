@@ -13,17 +13,18 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::geometry::ERASERS;
-use folder::{AUDIT, MANIFEST, REPORT, WEIGHTS};
+use folder::{AUDIT, REPORT};
 pub(crate) use folder::{Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, lock, refuse_foreign, refuse_foreign_report};
+pub(crate) use folder::{MANIFEST, WEIGHTS};
 pub(crate) use manifest::{Provenance, identify};
 use staging::Staged;
 pub(crate) use staging::Staging;
 pub(crate) use stopwatch::{Phase, Stopwatch};
-pub(crate) use weights::{for_raw_activations, read_mean, read_probe};
+pub(crate) use weights::scaling_name;
 
 use crate::plan::Plan;
 use crate::settings::Weights;
-use crate::sheet::Sheet;
+use crate::sheet::{Record, Sheet};
 use crate::unit::Unit;
 use crate::{Error, Results};
 
@@ -139,4 +140,13 @@ pub fn write_report(folder: &Path) -> Result<PathBuf, Error> {
 /// Replaces `file` by rename, once all of it is written.
 pub(crate) fn write_whole(file: &Path, write: impl FnOnce(&mut Staging) -> io::Result<()>) -> Result<(), Error> {
     Staged::new(file.to_owned(), write)?.publish()
+}
+
+/// As [`write_whole`].
+pub(crate) fn write_table(file: &Path, records: impl IntoIterator<Item = Record>) -> Result<(), Error> {
+    write_whole(file, |out| {
+        let mut sheet = Sheet::new(out);
+        records.into_iter().for_each(|record| sheet.push(&record));
+        sheet.flush()
+    })
 }

@@ -10,6 +10,7 @@ use crate::plan::{LabelKind, Plan, Task};
 use crate::settings::TestMode;
 use crate::sheet::{Record, Sheet};
 use crate::store::Shelved;
+use crate::unit::chosen_layer;
 
 /// Rows that `where` leaves out have empty cells, so that the table lines up with the input.
 pub(super) fn assignments(plan: &Plan, sheet: &mut Sheet<impl Write>) {
@@ -46,17 +47,10 @@ fn add_label(record: Record, task: &Task, name: String, label: Label) -> Record 
 pub(super) fn predictions(run: &Run, sheet: &mut Sheet<impl Write>) {
     let plan = run.plan;
     let most = plan.tasks.iter().map(|task| task.classes.len().max(task.columns.len())).max().unwrap_or(0);
-    let is_selected = |task: &str, probe: &str, layer: &str| {
-        let names = [("task", task), ("probe", probe), ("layer", layer)];
-        run.results
-            .summary
-            .iter()
-            .any(|row| row.is_selected() && names.iter().all(|&(column, name)| row.text(column) == Some(name)))
-    };
     for (index, (pairing, unit, block, layer)) in run.blocks().enumerate() {
         let task = pairing.task;
         let is_hidden = plan.settings.evaluate.test == TestMode::Selected && plan.inputs[unit.input].is_layer;
-        if is_hidden && !is_selected(&task.name, &pairing.probe.name, layer) {
+        if is_hidden && chosen_layer(plan, run.units, index / run.units.len(), unit.fold) != unit.input {
             continue;
         }
         let mut add = |dataset: &str, rows: Vec<usize>, seeds: &[Shelved]| {

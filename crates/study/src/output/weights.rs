@@ -2,37 +2,11 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 
-use analysis::Space;
-use data::{Activations, Scaling};
-use kernels::Matrix;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use train::{Architecture, Dense, Probe};
 
 use super::Run;
-use super::folder::WEIGHTS;
-use crate::Error;
-use crate::error::Refusal;
-
-/// The probe that takes raw activations and gives values in their own units.
-pub(crate) fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Space) -> Probe {
-    let mut layers = probe.layers.clone();
-    let ([units, width], first) = (layers[0].weight.shape(), &layers[0]);
-    let (weights, bias): (Vec<_>, _) =
-        first.weight.rows().zip(&first.bias).map(|(weights, &bias)| scaling.unscale(weights, bias)).unzip();
-    layers[0] = Dense { weight: Matrix::new(units, width, weights.concat()), bias }.into();
-    if let (Space::Values(values), Some(last)) = (space, layers.last_mut()) {
-        let Dense { weight, bias } = Arc::make_mut(last);
-        for ((weights, bias), (mean, scale)) in weight.rows_mut().zip(bias).zip(values.means.iter().zip(&values.scales))
-        {
-            weights.iter_mut().for_each(|weight| *weight = (f64::from(*weight) * scale) as f32);
-            *bias = (f64::from(*bias) * scale + mean) as f32;
-        }
-    }
-    Probe { architecture: probe.architecture.clone(), layers }
-}
 
 /// A tensor at a time, straight from the units' files.
 pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
@@ -81,44 +55,6 @@ pub(super) fn save_tensors<'a>(
         .map_err(io::Error::other)
 }
 
-fn scaling_name(layer: &str, part: &str, fold: &str) -> String {
+pub(crate) fn scaling_name(layer: &str, part: &str, fold: &str) -> String {
     if fold == "0" { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
-}
-
-/// That of a layer's training rows in a fold.
-pub(crate) fn read_mean(folder: &Path, layer: &str, fold: &str) -> Result<Vec<f32>, Error> {
-    let (file, name) = (Activations::open(&folder.join(WEIGHTS))?, scaling_name(layer, "mean", fold));
-    let mean = file.tensors().iter().find(|tensor| tensor.name == name).and_then(data::Tensor::floats);
-    mean.ok_or_else(|| Refusal::Lacks(format!("{WEIGHTS} has no tensor {name:?}")).of(folder))
-}
-
-/// The saved probe called `id`.
-pub(crate) fn read_probe(folder: &Path, id: &str) -> Result<Probe, Error> {
-    let lacks = |cause: String| Refusal::Lacks(cause).of(folder);
-    let unsaved = || {
-        lacks(format!(
-            "has no weights for {id:?}; a layer's chosen probes are saved, or with weights = \"all\" every fit to a layer, \
-             but never a baseline's"
-        ))
-    };
-    let file = Activations::open(&Some(folder.join(WEIGHTS)).filter(|path| path.exists()).ok_or_else(unsaved)?)?;
-    let find =
-        |prefix: &str, part: &str| file.tensors().iter().find(|tensor| tensor.name == format!("{id}.{prefix}{part}"));
-    let architecture =
-        Architecture::recognise(|prefix| find(prefix, "bias")?.shape().first().copied()).ok_or_else(unsaved)?;
-
-    let layer = |prefix: &String| {
-        let (weight, bias) = (find(prefix, "weight")?, find(prefix, "bias")?);
-        let &[units, inputs] = weight.shape() else { return None };
-        (bias.shape() == [units] && units * inputs > 0).then_some(())?;
-        Some(Arc::new(Dense { weight: Matrix::new(units, inputs, weight.floats()?), bias: bias.floats()? }))
-    };
-    let layers = architecture.prefixes().iter().map(layer).collect::<Option<Vec<_>>>().filter(|layers| {
-        let shapes: Vec<_> = layers.iter().map(|layer| layer.weight.shape()).collect();
-        shapes == architecture.shapes(shapes[0][1], shapes[shapes.len() - 1][0])
-    });
-    Ok(Probe {
-        layers: layers.ok_or_else(|| lacks(format!("the tensors of {id:?} in {WEIGHTS} are damaged")))?,
-        architecture,
-    })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use analysis::{Space, Values};
-use data::{Classes, Label, Numbers, Table};
+use data::{Classes, Fault, Label, Numbers, Table};
 use geometry::Property;
 
 use super::Fold;
@@ -41,9 +41,15 @@ pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariat
         settings.erasure.iter().flat_map(|own| [("erasure.keep", &own.keep), ("erasure.confounds", &own.confounds)]);
     let covariate = |key: &str, name: &String| {
         let (column, name, is_by) = (table.column(name)?, name.clone(), key == "directions.by");
-        if let Some(numbers) =
-            Numbers::read(&[column], missing).ok().filter(|numbers| !is_by && numbers.table.len() > FEW_VALUES)
-        {
+        let numbers = match Numbers::read(&[column], missing) {
+            // So many different cells are numbers, whichever mark they have.
+            Err(error) if !is_by && matches!(*error.fault, Fault::AmbiguousNumber { .. }) => {
+                let is_few = Classes::read(column, missing).is_ok_and(|classes| classes.names.len() <= FEW_VALUES);
+                if is_few { None } else { return Err(error.into()) }
+            }
+            numbers => numbers.ok(),
+        };
+        if let Some(numbers) = numbers.filter(|numbers| !is_by && numbers.table.len() > FEW_VALUES) {
             let values = Values::new(
                 &numbers.table,
                 1,

@@ -31,6 +31,14 @@ impl Stored {
             .collect()
     }
 
+    /// The one of the study's `layers` that is called `name`, or else the cause.
+    pub(super) fn find<'a>(layers: &'a [Self], name: &str) -> Result<&'a Self, String> {
+        layers.iter().find(|layer| layer.entry.name == name).ok_or_else(|| {
+            let known: Vec<_> = layers.iter().map(|layer| &layer.entry.name).collect();
+            format!("the study has no layer {name:?}; {}", suggestion(name, &known))
+        })
+    }
+
     pub fn open<'a>(&'a self, rows: &'a [usize]) -> Result<Layer<'a>, InputError> {
         self.entry.open(rows)?.settled()
     }
@@ -108,11 +116,16 @@ impl Origin {
 type Own<'a> = (&'a [Stored], Option<&'a [String]>);
 
 /// The study's layers, then its baselines.
-pub(super) fn plan(study: &Study, table: &Table, own: Own) -> Result<Vec<(Input, Origin)>, Error> {
+pub(super) fn plan(
+    study: &Study,
+    table: &Table,
+    own: Own,
+    notices: &mut Vec<String>,
+) -> Result<Vec<(Input, Origin)>, Error> {
     let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), true, None);
     let mut inputs: Vec<_> = own.0.iter().map(layer).collect();
     for baseline in &study.settings.baseline {
-        inputs.extend(baseline_inputs(study, table, own, baseline)?);
+        inputs.extend(baseline_inputs(study, table, own, baseline, notices)?);
     }
     study.require_distinct("baseline", inputs.iter().map(|(input, _)| &input.name))?;
     Ok(inputs)
@@ -123,6 +136,7 @@ fn baseline_inputs(
     table: &Table,
     (layers, ids): Own,
     baseline: &Baseline,
+    notices: &mut Vec<String>,
 ) -> Result<Vec<(Input, Origin)>, Error> {
     let refuse = |key: &str, cause: String| study.error(format!("{key} of baseline {:?}", baseline.name), cause);
     // The name has only those parts that tell a baseline's inputs apart.
@@ -152,6 +166,7 @@ fn baseline_inputs(
         if selection.ids.as_deref() != ids {
             return Err(refuse("activations", format!("{there} must have the ids of {here}, in the same order")));
         }
+        notices.extend(selection.notices.into_iter().filter(|_| *path != data.activations));
         let stored = Stored::verify(selection.layers, table.input_rows())?;
         let counterpart =
             |name| layers.iter().map(|layer| &layer.entry.name).find(|&own| stored.len() > 1 && own == name);
@@ -164,10 +179,7 @@ fn baseline_inputs(
         let names: Vec<String> = layers.iter().map(|layer| layer.entry.name.clone()).collect();
         let (chosen, mut inputs) = (baseline.layers.as_ref().unwrap_or(&names), Vec::new());
         for name in chosen {
-            let layer = layers.iter().find(|layer| layer.entry.name == *name);
-            let layer = layer.ok_or_else(|| {
-                refuse("layers", format!("the study has no layer {name:?}; {}", suggestion(name, &names)))
-            })?;
+            let layer = Stored::find(layers, name).map_err(|cause| refuse("layers", cause))?;
             for &size in sizes.iter() {
                 if size > layer.entry.shape[1] {
                     return Err(refuse(

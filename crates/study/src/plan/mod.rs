@@ -95,7 +95,8 @@ impl Plan {
         let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
         let covariates = covariates::read(study, &table, &folds[0])?;
         let layers = Stored::verify(selection.layers, table.input_rows())?;
-        let (inputs, origins) = input::plan(study, &table, (&layers, selection.ids.as_deref()))?.into_iter().unzip();
+        let (inputs, origins) =
+            input::plan(study, &table, (&layers, selection.ids.as_deref()), &mut notices)?.into_iter().unzip();
 
         let mut plan = Self {
             settings: settings.clone(),
@@ -113,9 +114,8 @@ impl Plan {
         };
         if settings.has_geometry() {
             // Directions and erasers are saved as TASK/LAYER/METHOD, and both names may hold a slash.
-            let names = plan.tasks.iter().flat_map(|task| {
-                plan.inputs.iter().filter(|input| input.is_layer).map(|input| format!("{}/{}", task.name, input.name))
-            });
+            let names =
+                plan.tasks.iter().flat_map(|task| plan.layers().map(|input| format!("{}/{}", task.name, input.name)));
             study.require_distinct("task", &names.collect::<Vec<_>>())?;
         }
         let seen_groups = transfer::seen_groups(&plan);
@@ -128,6 +128,11 @@ impl Plan {
             sources.transfers.push(layers);
         }
         Ok((plan, sources))
+    }
+
+    /// In order of depth. They are the first inputs.
+    pub fn layers(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().filter(|input| input.is_layer)
     }
 
     /// Every unit, by input and then fold.

@@ -277,8 +277,7 @@ impl Task {
         let sets: Vec<_> = (0..study.settings.controls.permutations).into_par_iter().map(draw).collect();
         let changed = sets.iter().flat_map(|set| set.labels.iter().zip(real)).filter(|(new, old)| new != old).count();
         let labelled = real.iter().flatten().count();
-        let labelled_groups =
-            Categories::of(real.iter().zip(&groups.codes).filter_map(|(label, group)| label.map(|_| group)));
+        let labelled_groups = groups.of_labelled(real);
         self.permutation = Some(Permutation {
             scheme,
             share_changed: changed as f64 / (sets.len() * labelled) as f64,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use analysis::Space;
-use data::{Categories, Classes, InputError, Label, Numbers, Part, Scaling, Table, canonical, listed, suggestion};
+use data::{Categories, Classes, InputError, Label, Numbers, Part, Scaling, Table, canonical, listed};
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Plan, Scaled, Stored, Task, read_groups, read_like, read_table};
@@ -44,11 +44,7 @@ impl Transfer {
             read_like(&study.lent.activations(activations)?, &settings.reading(data), names, own.len() == 1)?;
         for entry in &selection.layers {
             let (layer, width) = (&entry.name, entry.shape[1]);
-            let counterpart = own.iter().find(|own| own.entry.name == *layer);
-            let expected = counterpart
-                .ok_or_else(|| refuse(format!("the study has no layer {layer:?}; {}", suggestion(layer, &own_names))))?
-                .entry
-                .shape[1];
+            let expected = Stored::find(own, layer).map_err(refuse)?.entry.shape[1];
             if width != expected {
                 let (there, here) = (activations.display(), data.activations.display());
                 return Err(refuse(format!(

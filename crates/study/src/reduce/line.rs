@@ -7,7 +7,7 @@ use crate::plan::{Input, Pairing, Plan};
 use crate::settings::TestMode;
 use crate::sheet::Record;
 use crate::store::Shelf;
-use crate::unit::{Block, Merit, Tested, Unit, choose};
+use crate::unit::{Block, Merit, Tested, Unit, chosen_layer, overall};
 
 /// The `layer` of the line that takes each fold's own choice, where the folds choose different layers.
 const PER_FOLD: &str = "per-fold";
@@ -47,11 +47,8 @@ impl<'a> Line<'a> {
             plan.inputs.iter().zip(&by_input).map(|(input, units)| line(Some(input), units.iter().collect())).collect();
 
         // A choice made on all folds together would have seen each fold's test rows as another's validation rows.
-        let layers = plan.inputs.iter().filter(|input| input.is_layer).count();
-        let merit = |block: &Block| block.sets[0].merit(block.chosen());
-        let choices: Vec<usize> = (0..plan.folds.len())
-            .map(|fold| choose(lines[..layers].iter().map(|line| merit(line.blocks[fold]))))
-            .collect();
+        let layers = plan.layers().count();
+        let choices: Vec<usize> = (0..plan.folds.len()).map(|fold| chosen_layer(plan, units, block, fold)).collect();
         let selected = if choices.iter().all(|&choice| choice == choices[0]) {
             choices[0]
         } else {
@@ -91,10 +88,9 @@ impl<'a> Line<'a> {
         Merit::mean(self.blocks.iter().map(|block| block.sets[set].merit(block.chosen())))
     }
 
-    /// A label set's status there: the first fold's, unless another did not finish.
+    /// A label set's status there.
     pub fn status(&self, set: usize) -> Status {
-        let statuses = || self.blocks.iter().map(|block| block.sets[set].status(block.chosen()));
-        statuses().find(|status| !status.is_finished()).or(statuses().next()).unwrap_or(Status::Converged)
+        overall(self.blocks.iter().map(|block| block.sets[set].status(block.chosen())))
     }
 
     /// Each seed's predictions of all folds' test rows, if there are any to show.

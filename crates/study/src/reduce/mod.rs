@@ -73,8 +73,7 @@ fn measure(plan: &Plan, task: usize, lines: &mut [&mut Line]) {
             lines.iter_mut().for_each(|line| line.transferred.push(None));
             continue;
         };
-        let groups =
-            Categories::of(labels.iter().zip(&set.groups.codes).filter_map(|(label, group)| label.map(|_| group)));
+        let groups = set.groups.of_labelled(labels);
         let scored: Vec<_> = lines
             .par_iter()
             .map(|line| Some((Evaluation::new(space, &line.transfer_predictions(index)?)?, None)))

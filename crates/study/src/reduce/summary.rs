@@ -61,14 +61,6 @@ pub(super) fn row(plan: &Plan, line: &Line, lines: &[Line]) -> SummaryRow {
     SummaryRow(record.number("p_value", p).number("p_adjusted", adjusted).text("note", notes.join("; ")))
 }
 
-impl Record {
-    /// `{prefix}accuracy` and `{prefix}r2`, of which the task has one.
-    pub(crate) fn headline(self, task: &Task, prefix: &str, value: Option<f64>) -> Self {
-        self.number(format!("{prefix}accuracy"), value.filter(|_| task.has_classes()))
-            .number(format!("{prefix}r2"), value.filter(|_| !task.has_classes()))
-    }
-}
-
 fn add_test_figures(plan: &Plan, line: &Line, record: Record, notes: &mut Vec<String>) -> Record {
     let (task, estimates) = (line.pairing.task, line.estimates.as_ref());
     let (headline, groups) = (task.space.metrics()[0], test_groups(plan, task));

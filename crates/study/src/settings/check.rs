@@ -1,18 +1,14 @@
-//! The one check that settings pass, whether they come from a file or from flags.
+//! The one check that settings pass, whether they come from a file, from flags or from Python.
 
 use std::collections::HashSet;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
 
 use analysis::Metric;
-use data::{Lent, Reading, Shares, read_text, suggestion};
+use data::{Reading, Shares, suggestion};
 
-use super::syntax::syntax_error;
-use super::{Baseline, Conditions, Data, List, Probe, Settings, SplitSource, TargetKind, Task, TestMode};
-use crate::error::FLAGS;
-use crate::{Error, StudyError};
+use super::{Baseline, Conditions, Probe, Settings, SplitSource, TargetKind, TestMode};
 
 /// Bounds well above real use, so that a slip of the keyboard is refused before it fills the memory.
 const MAX_CONTROLS: u64 = 100_000;
@@ -23,121 +19,19 @@ const MAX_DIMENSIONS: usize = 16_384;
 /// A key, and what is wrong with it.
 pub(super) type Wrong = (String, String);
 
-/// A study whose settings have been checked.
-#[derive(Clone, Debug)]
-pub struct Study {
-    pub(crate) settings: Settings,
-    /// Opens its inputs.
-    pub(crate) lent: Lent,
-    origin: String,
-}
-
-/// The inputs of a study that leaves everything else at its default.
-#[derive(Debug)]
-pub struct Columns {
-    /// The activations file.
-    pub activations: PathBuf,
-    /// The label table.
-    pub labels: PathBuf,
-    /// A column for each task.
-    pub tasks: Vec<String>,
-    /// The column of groups.
-    pub group: Option<String>,
-    /// The column of types, for control tasks.
-    pub types: Option<String>,
-    /// The column to join on, in place of row order.
-    pub id: Option<String>,
-    /// How to read the activations.
-    pub reading: Reading,
-}
-
-impl Columns {
-    /// The study of these columns.
-    pub fn into_study(self) -> Result<Study, Error> {
-        let task = |label| Task {
-            label: List::One(label),
-            name: None,
-            type_column: self.types.clone(),
-            target: TargetKind::Classes,
-            balance: false,
-        };
-        let settings = Settings {
-            seed: 0,
-            task: self.tasks.into_iter().map(task).collect(),
-            data: Data { id: self.id, ..Data::new(self.activations, self.labels, self.group, self.reading) },
-            probe: Vec::new(),
-            controls: Default::default(),
-            evaluate: Default::default(),
-            output: Default::default(),
-            curves: None,
-            mdl: None,
-            directions: None,
-            erasure: None,
-            baseline: Vec::new(),
-            transfer: Vec::new(),
-        };
-        Study { settings, lent: Lent::default(), origin: FLAGS.into() }.checked()
+/// Fills in the defaults too.
+pub(super) fn check(settings: &mut Settings) -> Result<(), Wrong> {
+    if settings.probe.is_empty() {
+        settings.probe.push(Probe::default());
     }
-}
-
-impl Study {
-    /// Reads and checks a study file. Paths in it are relative to the file.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
-        let (text, _) = read_text(path)?;
-        let settings = toml::from_str(&text).map_err(|error| syntax_error(&origin, &text, &error))?;
-        Self { settings, lent: Lent::default(), origin }.within(path.parent().unwrap_or(Path::new(""))).checked()
-    }
-
-    fn within(mut self, folder: &Path) -> Self {
-        self.settings.paths().filter(|input| !self.lent.has(input)).for_each(|input| *input = folder.join(&input));
-        self
-    }
-
-    pub(crate) fn error(&self, key: impl Into<String>, cause: impl Into<String>) -> Error {
-        StudyError { origin: self.origin.clone(), place: key.into(), cause: cause.into() }.into()
-    }
-
-    /// Refuses two of `names` that are the same.
-    pub(crate) fn require_distinct<'a>(
-        &self,
-        section: &str,
-        names: impl IntoIterator<Item = &'a String>,
-    ) -> Result<(), Error> {
-        distinct(section, names).map_err(|(key, cause)| self.error(key, cause))
-    }
-
-    fn checked(mut self) -> Result<Self, Error> {
-        let settings = &mut self.settings;
-        if settings.probe.is_empty() {
-            settings.probe.push(Probe::default());
-        }
-        let is_unicode = settings.paths().all(|path| path.to_str().is_some());
-        let checked = require(is_unicode, "data", "paths must be valid Unicode")
-            .and_then(|()| settings.probe.iter_mut().try_for_each(Probe::complete))
-            .and_then(|()| {
-                [check_data, check_tasks, check_statistics, check_effort, check_geometry, check_comparisons]
-                    .iter()
-                    .try_for_each(|check| check(settings))
-            });
-        match checked {
-            Ok(()) => Ok(self),
-            Err((key, cause)) => Err(self.error(key, cause)),
-        }
-    }
-}
-
-/// A study that a program wrote, so a fault is placed by its key. Paths that are not `lent` are relative to `folder`.
-pub fn composed_study(toml: &str, folder: &Path, lent: Lent) -> Result<Study, Error> {
-    let origin = String::from("the study");
-    let settings = toml.parse::<toml::Table>().and_then(toml::Table::try_into);
-    let settings = settings.map_err(|error| syntax_error(&origin, toml, &error))?;
-    Study { settings, lent, origin }.within(folder).checked()
-}
-
-/// Checks the reading keys of a command that has no study.
-pub fn check_flags(reading: &Reading) -> Result<(), Error> {
-    Ok(reading.check().map_err(|(key, cause)| StudyError::of_flag(key, cause))?)
+    let is_unicode = settings.paths().all(|path| path.to_str().is_some());
+    require(is_unicode, "data", "paths must be valid Unicode")
+        .and_then(|()| settings.probe.iter_mut().try_for_each(Probe::complete))
+        .and_then(|()| {
+            [check_data, check_tasks, check_statistics, check_effort, check_geometry, check_comparisons]
+                .iter()
+                .try_for_each(|check| check(settings))
+        })
 }
 
 fn check_reading(section: &str, reading: &Reading) -> Result<(), Wrong> {
@@ -312,7 +206,7 @@ fn no_repeats(key: &str, names: &[String]) -> Result<(), Wrong> {
     repeated(names).map_or(Ok(()), |name| Err((key.into(), format!("lists {name:?} twice"))))
 }
 
-fn distinct<'a>(section: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Wrong> {
+pub(super) fn distinct<'a>(section: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Wrong> {
     repeated(names).map_or(Ok(()), |name| {
         Err((format!("{section}.name"), format!("two are called {name:?}; give each its own `name`")))
     })

@@ -4,17 +4,18 @@ mod check;
 mod forms;
 mod geometry;
 mod probe;
+mod study;
 mod syntax;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub(crate) use self::geometry::{Directions, Erasure};
-pub use check::{Columns, Study, check_flags, composed_study};
 use data::{Axis, Bits, Decimal, Pool, Reading};
 pub(crate) use forms::{Cells, List, SplitSource};
 pub(crate) use probe::{Kind, Probe};
 use serde::{Deserialize, Serialize};
+pub use study::{Columns, Study, check_flags, composed_study};
 
 /// The JSON Schema of these keys. A test keeps the two alike.
 pub const SCHEMA: &str = include_str!("study.schema.json");

@@ -1,7 +1,7 @@
 //! A `[[probe]]` block: its keys, their check, and the grid that they span.
 
 use serde::{Deserialize, Serialize};
-use train::{Architecture, Grid, Optimizer, Setting};
+use train::{Architecture, Grid, Optimizer, Setting, defaults};
 
 use super::List;
 use super::check::{Wrong, each_in, require};
@@ -75,19 +75,19 @@ impl Probe {
         let kind = self.kind;
         let is_network = matches!(kind, LowRank | Mlp | Bilinear);
         let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures);
-        let l2 = if is_penalised { vec![10.0, 1.0, 0.1, 0.01, 0.001, 0.0001] } else { vec![0.0] };
+        let l2 = if is_penalised { defaults::PENALTIES.into() } else { vec![0.0] };
         fill(&mut self.l2, (kind != MeanDifference).then_some(List::Many(l2)), "l2", kind)?;
         let rank = [(LowRank, 4), (Bilinear, 32)].into_iter().find(|&(owner, _)| owner == kind);
         fill(&mut self.rank, rank.map(|(_, rank)| List::One(rank)), "rank", kind)?;
-        fill(&mut self.hidden, (kind == Mlp).then(|| vec![List::Many(vec![64])]), "hidden", kind)?;
+        fill(&mut self.hidden, (kind == Mlp).then(|| vec![List::Many(vec![defaults::HIDDEN_UNITS])]), "hidden", kind)?;
         fill(&mut self.features, (kind == RandomFeatures).then_some(List::One(1024)), "features", kind)?;
         fill(&mut self.dropout, (kind == Mlp).then_some(List::One(0.0)), "dropout", kind)?;
-        fill(&mut self.learning_rate, is_network.then_some(List::One(0.003)), "learning_rate", kind)?;
-        let decay = if is_penalised { 0.0 } else { 0.01 };
+        fill(&mut self.learning_rate, is_network.then_some(List::One(defaults::LEARNING_RATE)), "learning_rate", kind)?;
+        let decay = if is_penalised { 0.0 } else { defaults::WEIGHT_DECAY };
         fill(&mut self.weight_decay, is_network.then_some(List::One(decay)), "weight_decay", kind)?;
         fill(&mut self.seeds, Some(1), "seeds", kind)?;
-        fill(&mut self.tolerance, is_penalised.then_some(1e-4), "tolerance", kind)?;
-        let iterations = if is_network { 50_000 } else { 1000 };
+        fill(&mut self.tolerance, is_penalised.then_some(defaults::TOLERANCE), "tolerance", kind)?;
+        let iterations = if is_network { defaults::MAX_STEPS } else { defaults::MAX_ITERATIONS };
         fill(&mut self.max_iterations, (kind != MeanDifference).then_some(iterations), "max_iterations", kind)
     }
 

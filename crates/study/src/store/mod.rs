@@ -99,6 +99,11 @@ impl Store {
         sealed::read(&self.path.join(&name), &self.seal_key(&name)).ok().map(|(unit, shelf)| Unit { shelf, ..unit })
     }
 
+    /// Those of `keys` that are missing or damaged.
+    pub fn missing(&self, keys: impl IntoIterator<Item = Key>) -> Vec<Key> {
+        keys.into_iter().filter(|&key| self.load(key).is_none()).collect()
+    }
+
     pub fn is_saved(&self, key: Key) -> bool {
         self.file(key).exists()
     }

@@ -5,8 +5,9 @@ mod geometry;
 mod held_out;
 mod outcome;
 mod scoring;
+mod weights;
 
-use data::{Scaling, stream};
+use data::stream;
 use kernels::{Device, Status};
 use serde::{Deserialize, Serialize};
 use train::{Design, Fit, Job, Source, Target, Workspace};
@@ -14,15 +15,15 @@ use train::{Design, Fit, Job, Source, Target, Workspace};
 pub(crate) use self::geometry::Geometry;
 use self::geometry::Surveyor;
 use crate::Error;
-use crate::output::{Phase, for_raw_activations};
+use crate::output::Phase;
 use crate::plan::{Input, Opened, Pairing, Plan};
 use crate::schedule::Assignment;
-use crate::settings::{TestMode, Weights};
+use crate::settings::TestMode;
 use crate::store::{Shelf, Shelved, Span};
 use crate::workers::Crew;
 pub(crate) use effort::{Code, CurvePoint};
 pub(crate) use held_out::Tested;
-pub(crate) use outcome::{Fitted, Merit, choose};
+pub(crate) use outcome::{Fitted, Merit, choose, overall};
 use scoring::Scorer;
 
 /// All that is kept of one input in one fold.
@@ -32,6 +33,9 @@ pub(crate) struct Unit {
     pub fold: usize,
     /// A layer's mean and scale.
     pub scaling: Option<[Span; 2]>,
+    /// [`Scaling::farthest`], which the earliest units lack.
+    #[serde(default)]
+    pub farthest: Option<f64>,
     /// One for each of [`Plan::pairings`].
     pub blocks: Vec<Block>,
     /// Of every fit, those on subsets included.
@@ -61,6 +65,12 @@ impl Block {
     pub fn chosen(&self) -> usize {
         self.sets[0].chosen
     }
+}
+
+/// The input that one fold's validation rows prefer for a pairing. `units` are all, by input and then fold.
+pub(crate) fn chosen_layer(plan: &Plan, units: &[Unit], block: usize, fold: usize) -> usize {
+    let blocks = (0..plan.layers().count()).map(|layer| &units[layer * plan.folds.len() + fold].blocks[block]);
+    choose(blocks.map(|block| block.sets[0].merit(block.chosen())))
 }
 
 /// Inputs of one width that are fitted together, read and decomposed. That needs no device, so it overlaps with
@@ -135,7 +145,7 @@ impl<'a> Batch<'a> {
                     };
                     geometry = surveyor.survey(&mut shelf)?;
                 }
-                keep_weights(plan, own, &fits, &mut blocks, &mut shelf);
+                weights::keep(plan, own, &fits, &mut blocks, &mut shelf);
                 scaling = Some(
                     [&own.mean, &own.scale]
                         .map(|values| shelf.put(&values.iter().map(|&value| value as f32).collect::<Vec<_>>())),
@@ -145,6 +155,7 @@ impl<'a> Batch<'a> {
                 input: self.inputs[place],
                 fold: self.fold,
                 scaling,
+                farthest: self.opened[place].scaling.as_ref().map(|own| own.farthest),
                 blocks,
                 statuses: statuses(&fits).collect(),
                 geometry,
@@ -192,23 +203,4 @@ type Fits = Vec<Vec<Vec<Fit>>>;
 
 fn statuses(fits: &Fits) -> impl Iterator<Item = Status> {
     fits.iter().flatten().flatten().map(|fit| fit.status)
-}
-
-fn keep_weights(plan: &Plan, scaling: &Scaling, fits: &Fits, blocks: &mut [Block], shelf: &mut Shelf) {
-    let which = plan.settings.output.weights;
-    for ((pairing, block), fits) in plan.pairings().zip(blocks).zip(fits) {
-        for (set, (fitted, fits)) in block.sets.iter_mut().zip(fits).enumerate() {
-            for (index, (outcome, fit)) in fitted.outcomes.iter_mut().flatten().zip(fits).enumerate() {
-                let is_chosen = set == 0 && index / pairing.grid.seeds == fitted.chosen;
-                let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
-                if is_wanted && fit.status != Status::Diverged {
-                    let layers = for_raw_activations(&fit.probe, scaling, &pairing.task.space).layers;
-                    outcome.saved = layers
-                        .iter()
-                        .map(|layer| [layer.weight.values(), &layer.bias].map(|part| shelf.put(part)))
-                        .collect();
-                }
-            }
-        }
-    }
 }

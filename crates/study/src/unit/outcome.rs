@@ -105,9 +105,12 @@ impl Fitted {
         (0..self.outcomes.len()).map(|setting| self.merit(setting))
     }
 
-    /// The first seed's status, unless another did not finish.
     pub fn status(&self, setting: usize) -> Status {
-        let mut statuses = self.outcomes[setting].iter().map(|outcome| outcome.status);
-        statuses.find(|status| !status.is_finished()).unwrap_or(self.outcomes[setting][0].status)
+        overall(self.outcomes[setting].iter().map(|outcome| outcome.status))
     }
+}
+
+/// The first fit's status, unless another did not finish.
+pub(crate) fn overall(mut statuses: impl Iterator<Item = Status> + Clone) -> Status {
+    statuses.clone().find(|status| !status.is_finished()).or(statuses.next()).unwrap_or(Status::Converged)
 }

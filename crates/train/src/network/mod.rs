@@ -13,7 +13,7 @@ use kernels::{Device, Status, runs};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use crate::predict::training_figures;
+use crate::census::training_figures;
 use crate::{Fit, Job, TrainError, predict};
 use feed::Feed;
 pub(crate) use member::Member;

@@ -1,4 +1,4 @@
-//! A source seen through a fixed random layer.
+//! Features seen through one fixed layer.
 
 use std::sync::Arc;
 

@@ -1,0 +1,124 @@
+//! A layer with its split, and the fits and predictions that every method is built on.
+
+use analysis::{Bootstrap, Estimate, Predictions, Space};
+use kernels::Matrix;
+use train::{Grid, Job, Probe, Source, Streams, Target, Workspace, predict};
+
+use crate::MethodError;
+use crate::method::undefined;
+
+/// A layer, its split, and where to compute.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    /// The device and its limits.
+    pub workspace: Workspace<'a>,
+    /// The features, as `(raw − mean) / scale`.
+    pub source: &'a dyn Source,
+    /// Of each feature.
+    pub mean: &'a [f64],
+    /// Of each feature.
+    pub scale: &'a [f64],
+    /// Each row's group.
+    pub groups: &'a [usize],
+    /// The rows that fit.
+    pub train: &'a [usize],
+    /// The rows that choose and stop.
+    pub val: &'a [usize],
+    /// The rows that figures are of.
+    pub held_out: &'a [usize],
+    /// All randomness.
+    pub streams: Streams<'a>,
+    /// For intervals.
+    pub resamples: u64,
+}
+
+/// A label for each row, or none.
+#[derive(Clone, Copy)]
+pub struct Property<'a> {
+    /// Its column.
+    pub name: &'a str,
+    /// One for each row.
+    pub labels: &'a [Option<u32>],
+    /// What they stand for.
+    pub space: &'a Space,
+}
+
+/// Rows to score probes on.
+#[derive(Clone, Copy)]
+pub struct Dataset<'a> {
+    /// Scaled as the training rows are.
+    pub source: &'a dyn Source,
+    /// Which of its rows.
+    pub rows: &'a [usize],
+    /// Their labels. Its name is the dataset's.
+    pub property: Property<'a>,
+}
+
+impl<'a> Property<'a> {
+    pub(crate) fn at(self, grid: &'a Grid) -> Target<'a> {
+        Target { labels: self.labels, space: self.space, grid }
+    }
+
+    pub(crate) fn labelled(&self, rows: &[usize]) -> Vec<usize> {
+        rows.iter().copied().filter(|&row| self.labels[row].is_some()).collect()
+    }
+
+    /// `accuracy` or `r2`
+    pub(crate) fn headline(&self) -> &'static str {
+        self.space.metrics()[0].name()
+    }
+}
+
+impl<'a> Frame<'a> {
+    pub(crate) fn read(&self, rows: &[usize]) -> Result<Matrix, MethodError> {
+        Ok(self.source.read(rows)?.dense()?)
+    }
+
+    /// Every fit of every target, in one stack.
+    pub(crate) fn fit(&self, rows: &[usize], targets: &[Target]) -> Result<Vec<Probe>, MethodError> {
+        if rows.is_empty() {
+            return Err(undefined("there are too few training groups"));
+        }
+        let job = Job {
+            workspace: self.workspace,
+            sources: &[self.source],
+            train: rows,
+            val: self.val,
+            streams: self.streams,
+        };
+        Ok(job.fit(targets, Vec::new(), &|_, _| ())?.concat().concat().into_iter().map(|fit| fit.probe).collect())
+    }
+
+    /// Each probe's, on those rows of `data` that have a label.
+    pub(crate) fn predict(&self, data: Dataset, probes: &[&Probe]) -> Result<Vec<Predictions>, MethodError> {
+        let labels = || data.rows.iter().map(|&row| data.property.labels[row]);
+        Ok(predict(self.workspace, data.source, data.rows, probes, |_, outputs| {
+            Predictions::new(data.property.space, labels(), outputs)
+        })?)
+    }
+
+    /// The place of the first probe with the least validation loss.
+    pub(crate) fn preferred(&self, property: Property, probes: &[Probe]) -> Result<usize, MethodError> {
+        let data = Dataset { source: self.source, rows: self.val, property };
+        let validated = self.predict(data, &probes.iter().collect::<Vec<_>>())?;
+        let losses = validated.iter().map(|each| each.score(property.space).map_or(f64::INFINITY, |score| score.loss));
+        let best = losses.enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        best.map(|(place, _)| place).ok_or_else(|| undefined("no probe was fitted"))
+    }
+
+    pub(crate) fn dataset(&self, rows: &'a [usize], property: Property<'a>) -> Dataset<'a> {
+        Dataset { source: self.source, rows, property }
+    }
+
+    /// The mean of each of `columns`, which have a value for each of `rows`, with intervals over their groups.
+    pub(crate) fn means(&self, rows: &[usize], columns: &[&[f64]]) -> Vec<Estimate> {
+        let mut codes = std::collections::HashMap::new();
+        let mut code = |&row: &usize| {
+            let next = codes.len();
+            *codes.entry(self.groups[row]).or_insert(next)
+        };
+        let groups: Vec<usize> = rows.iter().map(&mut code).collect();
+        Bootstrap { groups: &groups, resamples: self.resamples }
+            .means(columns, |index| (self.streams)("bootstrap", index))
+    }
+}

@@ -1,0 +1,50 @@
+//! Keeping a unit's probes, in the form in which they are saved.
+
+use std::sync::Arc;
+
+use analysis::Space;
+use data::Scaling;
+use kernels::{Matrix, Status};
+use train::{Dense, Probe};
+
+use super::{Block, Fits};
+use crate::plan::Plan;
+use crate::settings::Weights;
+use crate::store::Shelf;
+
+pub(super) fn keep(plan: &Plan, scaling: &Scaling, fits: &Fits, blocks: &mut [Block], shelf: &mut Shelf) {
+    let which = plan.settings.output.weights;
+    for ((pairing, block), fits) in plan.pairings().zip(blocks).zip(fits) {
+        for (set, (fitted, fits)) in block.sets.iter_mut().zip(fits).enumerate() {
+            for (index, (outcome, fit)) in fitted.outcomes.iter_mut().flatten().zip(fits).enumerate() {
+                let is_chosen = set == 0 && index / pairing.grid.seeds == fitted.chosen;
+                let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
+                if is_wanted && fit.status != Status::Diverged {
+                    let layers = for_raw_activations(&fit.probe, scaling, &pairing.task.space).layers;
+                    outcome.saved = layers
+                        .iter()
+                        .map(|layer| [layer.weight.values(), &layer.bias].map(|part| shelf.put(part)))
+                        .collect();
+                }
+            }
+        }
+    }
+}
+
+/// The probe that takes raw activations and gives values in their own units.
+fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Space) -> Probe {
+    let mut layers = probe.layers.clone();
+    let ([units, width], first) = (layers[0].weight.shape(), &layers[0]);
+    let (weights, bias): (Vec<_>, _) =
+        first.weight.rows().zip(&first.bias).map(|(weights, &bias)| scaling.unscale(weights, bias)).unzip();
+    layers[0] = Dense { weight: Matrix::new(units, width, weights.concat()), bias }.into();
+    if let (Space::Values(values), Some(last)) = (space, layers.last_mut()) {
+        let Dense { weight, bias } = Arc::make_mut(last);
+        for ((weights, bias), (mean, scale)) in weight.rows_mut().zip(bias).zip(values.means.iter().zip(&values.scales))
+        {
+            weights.iter_mut().for_each(|weight| *weight = (f64::from(*weight) * scale) as f32);
+            *bias = (f64::from(*bias) * scale + mean) as f32;
+        }
+    }
+    Probe { architecture: probe.architecture.clone(), layers }
+}
