@@ -47,7 +47,7 @@ fn each_mark_follows_its_evidence() {
 fn a_rare_class_is_judged_by_its_ranking() {
     let mut sample = Sample::new();
     let classes = sample.columns["y"].clone();
-    sample.set_column("y", |row| (classes[row] == "c0" && row % 5 == 0).to_string());
+    sample.set_column("y", |row| (classes[row] == "c0" && row % 6 == 0).to_string());
     let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}"));
     let selected = &output.rows("summary", &[("selected", "true")])[0];
     assert!(number(selected, "accuracy_low") <= number(selected, "majority_accuracy"));

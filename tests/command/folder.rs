@@ -60,7 +60,6 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
     assert_eq!(
         listing(&sample),
         [
-            "audit.json",
             "comparisons.csv",
             "metrics.csv",
             "notes.txt",

@@ -318,7 +318,9 @@ fn compare_takes_one_model_or_two_by_stimuli_and_joins_a_report() {
         value(&output, "similarity", &[("layer_a", "layer_2"), ("layer_b", "layer_2"), ("metric", "cka")]),
         1.0,
     );
-    assert!(["Probes by depth", "Unbiased CKA", "on split=val"].iter().all(|phrase| output.page().contains(phrase)));
+    assert!(
+        ["Test accuracy by depth", "Unbiased CKA", "on split=val"].iter().all(|phrase| output.page().contains(phrase))
+    );
 
     let two = "compare x.safetensors x.safetensors --out out --backend cpu --metrics rsa,cka";
     sample.call(two, 2).assert_says(&["--overwrite"]);
