@@ -63,8 +63,8 @@ class Results:
     @property
     def audit(self) -> pd.DataFrame:
         """The seven steps from decodable to used: a row for each, with its mark, figure and rule."""
-        self.report()
-        audits = json.loads(self._file("audit", ".json").read_bytes())["audits"]
+        _, audit = _engine.render(self._folder)
+        audits = json.loads(audit)["audits"] if audit else []
         keys = ("task", "probe", "layer", "behaviour", "towards")
         return pd.DataFrame([{key: own[key] for key in keys} | step for own in audits for step in own["steps"]])
 
@@ -131,7 +131,7 @@ class Results:
         return f"<burnprobe.Results in {self._folder}>"
 
     def _repr_html_(self) -> str:
-        page = html.escape(self.report().read_text(encoding="utf-8"))
+        page = html.escape(_engine.render(self._folder)[0])
         frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:45rem;border:0"'
         return f'<iframe title="burnprobe report" {frame} srcdoc="{page}"></iframe>'
 

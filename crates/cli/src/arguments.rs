@@ -14,10 +14,23 @@ use study::bench::Sweep;
 use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Shard, Similarity, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
+const FIRST_STEPS: &str = "\
+First steps:
+  burnprobe inspect words.safetensors
+  burnprobe run --activations words.safetensors --labels words.csv --label tag
+
+Exit codes: 0 done, 2 bad input or usage, 130 interrupted, 1 anything else.";
+const RUN_EXAMPLES: &str = "\
+Examples:
+  burnprobe run study.toml --dry-run
+  burnprobe run --activations words.safetensors --labels words.csv --label tag --group document --type word
+
+A study file adds regression, other probes, baselines and further analyses. `burnprobe inspect` drafts one, and \
+`burnprobe schema` has its keys. The same command resumes a run that was stopped.";
 
 /// Fit probes on every layer of a frozen model, with controls, on a GPU or the CPU
 #[derive(Parser)]
-#[command(name = "burnprobe", version)]
+#[command(name = "burnprobe", version, after_help = FIRST_STEPS)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -27,7 +40,7 @@ pub(crate) struct Arguments {
 pub(crate) enum Command {
     /// Fit every probe of a study and write a results folder
     #[command(override_usage = "burnprobe run <STUDY> [OPTIONS]\n       \
-        burnprobe run --activations <FILE> --labels <FILE> --label <COLUMN> [OPTIONS]")]
+        burnprobe run --activations <FILE> --labels <FILE> --label <COLUMN> [OPTIONS]", after_help = RUN_EXAMPLES)]
     Run(Box<Run>),
     /// Show how activations or a label table are read, and a study to start from
     Inspect {

@@ -26,6 +26,12 @@ pub(crate) fn write_report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
     py.detach(|| study::write_report(&folder)).map_err(exception)
 }
 
+/// The page and the audit, without writing either.
+#[pyfunction]
+pub(crate) fn render(py: Python, folder: PathBuf) -> PyResult<(String, Option<String>)> {
+    py.detach(|| report::render(&folder)).map(|report| (report.page, report.audit)).map_err(exception)
+}
+
 #[pyfunction]
 pub(crate) fn predict(
     py: Python,

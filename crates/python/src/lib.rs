@@ -16,7 +16,7 @@ mod _engine {
 
     #[pymodule_export]
     use crate::analyses::{
-        chosen_row, compare, erase, merge, predict, readout, record_intervention, seen_groups, write_report,
+        chosen_row, compare, erase, merge, predict, readout, record_intervention, render, seen_groups, write_report,
     };
     #[pymodule_export]
     use crate::layers::{layer_shapes, read_layer};

@@ -119,7 +119,7 @@ impl<'a> Audit<'a> {
 /// The only place where a model is said to use anything.
 fn conclusion(marks: &[Mark], place: &str, behaviour: Option<&str>) -> String {
     let decoding = match marks[..2] {
-        [Mark::NotSupported, _] => format!("This probe does not show that it can be decoded from {place}."),
+        [Mark::NotSupported, _] => format!("The evidence does not show that it can be decoded from {place}."),
         [Mark::NotTested, _] => format!("Whether it can be decoded from {place} on new groups has not been tested."),
         [_, Mark::NotSupported] => {
             format!("It can be decoded from {place}, but a control or a baseline may explain that.")

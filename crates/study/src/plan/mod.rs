@@ -181,7 +181,7 @@ fn group_names(table: &Table, column: Option<&str>, groups: &Categories) -> Resu
     for (cell, &code) in
         column.map(|name| table.column(name)).transpose()?.iter().flat_map(|own| own.cells()).zip(&groups.codes)
     {
-        names.extend((code == names.len()).then(|| cell.to_owned()));
+        names.extend((code == names.len()).then(|| cell.trim().to_owned()));
     }
     Ok(names)
 }
