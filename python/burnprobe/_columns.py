@@ -37,15 +37,20 @@ def _plain(name: str, given: Any) -> Any:
 def texts(name: str, given: Any) -> list[str]:
     """Each value's text, which is empty where it is missing."""
     column = _series(name, given)
+    if column.dtype.kind == "f":
+        # As the engine spells a column of floats: the fewest digits that their own type needs.
+        return ["" if np.isnan(value) else np.format_float_positional(value, trim="-") for value in _floats(column)]
     values = column.astype(object).where(column.notna(), "")
     return [value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value) for value in values]
 
 
+def _floats(column: "pd.Series[Any]") -> NDArray[np.floating[Any]]:
+    return column.to_numpy(np.float32 if column.dtype.name.endswith(("16", "32")) else np.float64, na_value=np.nan)
+
+
 def cells(name: str, given: Any) -> Cells:
     column = _series(name, given)
-    if column.dtype.kind == "f":
-        return column.to_numpy(np.float32 if column.dtype.name.endswith(("16", "32")) else np.float64, na_value=np.nan)
-    return texts(name, column)
+    return _floats(column) if column.dtype.kind == "f" else texts(name, column)
 
 
 def columns_of(table: Any) -> dict[str, Cells]:
@@ -83,8 +88,15 @@ class Columns:
         return self.put(name, cells(argument, given))
 
     def add_labels(self, given: Any) -> str | list[str]:
-        """As `add`, but a table or a matrix brings several."""
+        """As `add`, but a table, a matrix or a list of names brings several."""
         given = _plain("labels", given)
+        rows = len(next(iter(self.cells.values()), ()))
+        if (
+            isinstance(given, list)
+            and len(given) != rows
+            and all(isinstance(own, str) and own in self.cells for own in given)
+        ):
+            return given
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = {f"label_{place}": column for place, column in enumerate(given.T)}
         if isinstance(given, pd.DataFrame | Mapping):

@@ -40,8 +40,8 @@ def compare(
     activations = [(inputs.add_activations(name, stored), stored.reading) for name, stored in sets.items()]
     column = None if by is None else columns.add("by", by)
     settings = {
-        "metrics": metrics,
-        "layers": layers,
+        "metrics": [metrics] if isinstance(metrics, str) else metrics,
+        "layers": [layers] if isinstance(layers, str) else layers,
         "stimuli": column and (inputs.add_table("by", columns.cells), column),
         "components": None if components is None else whole("components", components, 1),
     }

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from burnprobe import _engine
 from burnprobe._arrays import as_floats
-from burnprobe._errors import InputError
+from burnprobe._errors import FolderError, InputError
 from burnprobe._feedback import warn
 from burnprobe._inputs import lent_alone
 from burnprobe._options import Options
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 class Readout:
     """`Readout` in `crates/study` says what each holds."""
 
-    layer: str
     outputs: list[str]
     has_classes: bool
     weight: NDArray[np.float64]
@@ -42,10 +41,13 @@ class ProbeResult:
         self.results = results
         self.summary = summary
         """Its row of the summary, with every metric and interval."""
+        self._fingerprint = results.manifest["fingerprint"]
 
-    @property
+    @cached_property
     def layer(self) -> str:
-        return str(self.summary["layer"])
+        """That of its weights. Where folds choose different layers, the summary pools them and this is the first's."""
+        fits = read_table(self._folder / "probes.csv")
+        return str(fits["layer"][fits["id"] == self.summary["id"]].iloc[0])
 
     @property
     def accuracy(self) -> float:
@@ -74,19 +76,25 @@ class ProbeResult:
         """A row of predictions for each row of an array of its layer, or of a `LatentSpace` or a file that has that."""
         choice = json.dumps({"id": self.summary["id"]})
         if hasattr(activations, "shape"):
-            # With folds, the summary may pool several layers, and the fit has its own.
-            activations = {self.results.probes.set_index("id").at[self.summary["id"], "layer"]: activations}
+            activations = {self.layer: activations}
         with TemporaryDirectory() as folder:
             options = Options.of(Path(folder, "scores.csv"), {"backend": backend})
-            warn(_engine.predict(self.results.folder, choice, *lent_alone(activations), options))
+            warn(_engine.predict(self._folder, choice, *lent_alone(activations), options))
             return read_table(options.out).set_index("row")
+
+    @property
+    def _folder(self) -> Path:
+        # Another study's probes may have the same ids.
+        if self.results.manifest["fingerprint"] != self._fingerprint:
+            raise FolderError(f"{self.results.folder}: another study has replaced the one that this probe is from")
+        return self.results.folder
 
     @cached_property
     def _readout(self) -> Readout:
-        found = json.loads(_engine.readout(self.results.folder, self.summary["id"]))
+        found = json.loads(_engine.readout(self._folder, self.summary["id"]))
         return Readout(**found | {key: np.array(found[key], np.float64) for key in ("weight", "basis", "mean")})
 
     def __repr__(self) -> str:
         task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"
         figures = f"{score} {self.summary[score]:.3f}, selectivity {self.selectivity:.3f}"
-        return f"<burnprobe.ProbeResult of {task!r} in {self.layer}: {figures}>"
+        return f"<burnprobe.ProbeResult of {task!r} in {self.summary['layer']}: {figures}>"

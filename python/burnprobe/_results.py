@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from burnprobe import _engine
@@ -34,11 +34,8 @@ class Results:
 
     def __init__(self, folder: Path, _keep: object) -> None:
         self._folder, self._keep = folder, _keep
-        self._pooling: dict[str, str] = {}
         if (folder / "run.json").exists() or not (folder / "similarity.csv").exists():
             _engine.check_results(folder)
-            # Now, since the activations may be in a temporary folder.
-            self._pooling = _pooling(self.manifest["study"]["data"])
 
     @property
     def folder(self) -> Path:
@@ -98,11 +95,14 @@ class Results:
         """Applies the study's erasers to arrays, a `LatentSpace` or a file. `out` is a safetensors file to keep."""
         from burnprobe._space import LatentSpace
 
+        rows, names = getattr(activations, "rows", None), [layers] if isinstance(layers, str) else layers or []
+        if hasattr(activations, "shape") and len(lone := names or self.manifest["study"]["data"]["layers"]) == 1:
+            activations = {lone[0]: activations}
         path, keep = folder_for(out)
         file = path if keep is None else path / "erased.safetensors"
-        warn(_engine.erase(self._folder, (task, method, layers or []), *lent_alone(activations), file))
+        warn(_engine.erase(self._folder, (task, method, names), *lent_alone(activations), file))
         space = LatentSpace.open(file)
-        space._keep = keep
+        space.rows, space._keep = rows, keep
         return space
 
     def report(self) -> Path:
@@ -134,15 +134,3 @@ class Results:
         page = html.escape(_engine.render(self._folder)[0])
         frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:45rem;border:0"'
         return f'<iframe title="burnprobe report" {frame} srcdoc="{page}"></iframe>'
-
-
-def _pooling(data: dict[str, Any]) -> dict[str, str]:
-    """The `pool` and `unit` that made the study's rows, as far as they are known."""
-    try:
-        with safe_open(data["activations"], "numpy") as file:
-            metadata = file.metadata() or {}
-    except (OSError, SafetensorError):
-        metadata = {}
-    if metadata.get("made_by") == "burnprobe extract":
-        return {key: metadata[key] for key in ("pool", "unit") if key in metadata}
-    return {} if data.get("pool") in (None, "none") else {"pool": data["pool"]}

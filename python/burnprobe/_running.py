@@ -38,6 +38,8 @@ def run(
     composed, options = Study.of(study), Options.of(folder, placement)
     if options.shard is not None and out is None:
         raise StudyError("shard: needs `out`, a folder for `merge` to read")
+    if client is not None and not hasattr(client, "submit"):
+        raise StudyError(f"client is a {type(client).__name__}; expected a Dask Client, such as Client(cluster)")
     with progress_bar(progress) as bar:
 
         def show(layer: str, done: int, total: int) -> None:

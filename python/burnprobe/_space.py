@@ -141,7 +141,7 @@ class LatentSpace:
         """
         columns = Columns(self.rows if table is None else table)
         task = {"label": columns.add_labels(labels), "target": target}
-        data: dict[str, Any] = {"layers": layers}
+        data: dict[str, Any] = {"layers": [layers] if isinstance(layers, str) else layers}
         data["group"] = None if groups is None else columns.add("group", groups)
         data["split"] = split if isinstance(split, dict | None) else columns.add("split", split)
         if types is not None:

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::harness::*;
 
+const TYPED: &str = "[[task]]\nlabel = 'y'\ntype = 'word'\n";
 const BASELINE: &str = "[[baseline]]\nname = 'word'\ncategories = 'word'\n";
 const DIRECTIONS: &str = "[directions]\nmethods = 'probe'\n";
 
@@ -29,15 +30,25 @@ fn marks(output: &Output) -> String {
 fn each_mark_follows_its_evidence() {
     let copy = "[[baseline]]\nname = 'copy'\ncategories = 'y'\n";
     for (study, expected) in [
-        (format!("{GIVEN_SPLIT}{TASK}{BASELINE}{DIRECTIONS}"), "+++"),
-        (format!("{GIVEN_SPLIT}{TASK}"), "+??"),
-        (format!("{TASK}{BASELINE}"), "?+?"),
+        (format!("{GIVEN_SPLIT}{TYPED}{BASELINE}{DIRECTIONS}"), "+++"),
+        (format!("{GIVEN_SPLIT}{TYPED}"), "+??"),
+        (format!("{TYPED}{BASELINE}"), "?+?"),
         (format!("{GIVEN_SPLIT}{TASK}{NO_CONTROLS}{BASELINE}"), "+??"),
-        (format!("{GIVEN_SPLIT}{TASK}{BASELINE}{copy}"), "+-?"),
-        (format!("{GIVEN_SPLIT}layers = ['layer_0']\n{TASK}{BASELINE}{DIRECTIONS}"), "---"),
-        (format!("{GIVEN_SPLIT}{TASK}{BASELINE}[evaluate]\nbootstrap = 0"), "???"),
-        (format!("{GIVEN_SPLIT}{TASK}{BASELINE}{DIRECTIONS}[evaluate]\ntest = 'none'"), "??+"),
-        (format!("{GIVEN_SPLIT}[[task]]\nlabel = 'u'\ntarget = 'values'\n{BASELINE}{DIRECTIONS}"), "+++"),
+        (format!("{GIVEN_SPLIT}{TYPED}{BASELINE}{copy}"), "+-?"),
+        (format!("{GIVEN_SPLIT}layers = ['layer_0']\n{TYPED}{BASELINE}{DIRECTIONS}"), "---"),
+        (format!("{GIVEN_SPLIT}{TYPED}{BASELINE}[evaluate]\nbootstrap = 0"), "???"),
+        (format!("{GIVEN_SPLIT}{TYPED}{BASELINE}{DIRECTIONS}[evaluate]\ntest = 'none'"), "??+"),
+        (
+            format!("{GIVEN_SPLIT}[[task]]\nlabel = 'u'\ntarget = 'values'\ntype = 'word'\n{BASELINE}{DIRECTIONS}"),
+            "+++",
+        ),
+        (format!("{GIVEN_SPLIT}{TASK}{BASELINE}"), "+??"),
+        (
+            format!(
+                "{GIVEN_SPLIT}{TYPED}{BASELINE}[[baseline]]\nname = 'r'\nrandom_subspace = 1\nlayers = ['layer_0']"
+            ),
+            "+??",
+        ),
     ] {
         assert_eq!(marks(&Sample::new().with_values().run(&study)), expected, "{study}");
     }
@@ -74,7 +85,11 @@ fn the_lines_that_it_offers_make_every_step_testable() {
     let first = audit(&sample.run(&format!("{TASK}{NO_CONTROLS}")));
     let lines = |step: usize| first["audits"][0]["steps"][step]["to_test"].as_str().unwrap().to_owned();
     let group = lines(0).replace("[data]", "").replace("COLUMN", "doc");
-    let study = format!("{group}\n{TASK}{}\n{}", lines(1).replace("TEXT_COLUMN", "word"), lines(2));
+    let study = format!(
+        "{group}\n{TASK}{}\n{}",
+        lines(1).replace("TEXT_COLUMN", "word").replace("TYPE_COLUMN", "word"),
+        lines(2)
+    );
     assert_eq!(marks(&Sample::new().run(&study)), "+++");
 }
 
@@ -103,14 +118,20 @@ fn the_methods_paragraph_says_what_was_run() {
         "3 layers of a frozen model for y",
         "given split of 360 training, 120 validation and 120 test rows; no doc was on two sides",
         "linear probes (L2 penalty 1, 0.01)",
-        "3 control tasks that give each word a random label",
-        "19 permutations of the labels and 1 baseline (word)",
+        "3 control tasks giving each word a random label",
+        "19 permutations of the labels (within groups) and 1 baseline (word)",
         "1000 resamples of the test groups",
     ] {
         assert!(paragraph.contains(phrase), "{phrase}: {paragraph}");
     }
     let bare = audit(&Sample::new().run(&format!("{TASK}{NO_CONTROLS}[evaluate]\ntest = 'none'")));
     assert!(["control", "permutation", "Intervals"].iter().all(|word| !bare["paragraph"].to_string().contains(word)));
+    let few = "group = 'few'\nwhere = { split = 'train' }\n[[task]]\nlabel = 'u'\ntarget = 'values'\n[directions]";
+    let mut sample = Sample::new().with_values();
+    sample.set_column("few", |row| (row / 30).to_string());
+    let paragraph = audit(&sample.run(few))["paragraph"].to_string();
+    assert!(paragraph.contains("where split is train") && paragraph.contains("by squared error"), "{paragraph}");
+    assert!(!paragraph.contains("LDA") && !paragraph.contains("Intervals"), "{paragraph}");
     assert_eq!(bare["methods"][0]["controls"], "None");
 }
 

@@ -153,6 +153,16 @@ fn balancing_makes_a_probe_without_signal_predict_evenly() {
 }
 
 #[test]
+fn flags_give_the_bytes_of_the_same_study_file() {
+    let sample = Sample::new().with_values();
+    let expected =
+        sample.run(&format!("{GIVEN_SPLIT}{CLEAR}[[task]]\nlabel = 'u'\ntarget = 'values'")).bytes("summary.csv");
+    let run = "run --activations x.safetensors --labels y.csv --label u --group doc --backend cpu --out flags";
+    sample.call(&format!("{run} --target values --split split --layers layer_10"), 0);
+    assert!(std::fs::read(sample.path("flags/summary.csv")).unwrap() == expected);
+}
+
+#[test]
 fn flags_alone_run_a_study_and_fall_back_to_the_cpu() {
     let sample = Sample::new();
     sample.write("");

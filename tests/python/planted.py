@@ -13,9 +13,9 @@ ROWS, WIDTH = 800, 32
 class Planted:
     """Feature 0 of the layer `h` holds the label. The output is linear in `h`, with the weights given."""
 
-    def __init__(self, weights, out=None, **study):
+    def __init__(self, weights, out=None, groups=None, **study):
         random = np.random.default_rng(0)
-        self.labels, self.groups = random.integers(0, 2, ROWS), np.arange(ROWS) // 8
+        self.labels, self.groups = random.integers(0, 2, ROWS), np.arange(ROWS) // 8 if groups is None else groups
         self.items = random.normal(size=(ROWS, WIDTH)) + 5
         self.items[:, 0] += 4 * self.labels
         self.weights = np.array([*weights, *[0.0] * (WIDTH - len(weights))])
@@ -25,7 +25,7 @@ class Planted:
         self.model = burnprobe.ModuleAdapter(self.module, ["h"])
         complete = {"directions": {"methods": "probe"}, "baseline": {"name": "random", "random_subspace": 1}}
         space = burnprobe.extract(self.model, self.items)
-        self.probe = space.linear_probe(self.labels, groups=self.groups, out=out, **complete | study)
+        self.probe = space.linear_probe(self.labels, groups=self.groups, types=range(ROWS), out=out, **complete | study)
 
     def intervene(self, **arguments):
         defaults = {"behaviour": score, "groups": self.groups, "prediction": "increase"}

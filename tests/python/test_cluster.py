@@ -43,6 +43,8 @@ def test_a_run_survives_a_killed_worker_and_equals_a_local_one(client, configs, 
     results = burnprobe.run(configs / "agreement.toml", tmp_path / "out", client=client, backend="cpu")
     client.unregister_worker_plugin("saboteur")
     assert witness.exists()
+    again = burnprobe.run(configs / "agreement.toml", tmp_path / "out", client=client, backend="cpu")
+    assert "CPU" in again.manifest["device"]
     assert_same(results, burnprobe.run(configs / "agreement.toml", backend="cpu"))
 
 

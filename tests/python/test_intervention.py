@@ -84,8 +84,10 @@ def test_a_decodable_but_unused_subspace_does_not():
         ({"prediction": None}, {7: NOT_TESTED}),
         ({"groups": None}, {7: NOT_TESTED}),
         ({"controls": 5}, {4: NOT_TESTED, 6: NOT_TESTED}),
+        ({"towards": torch.tensor(1.0), "doses": np.arange(-0.3, 0.31, 0.1)}, {}),
+        ({"doses": [-1e4, 1e4]}, {5: NOT_TESTED}),
         ({"doses": [1]}, {5: NOT_TESTED}),
-        ({"behaviour": lambda output: score(output).detach().numpy()}, {4: NOT_TESTED}),
+        ({"behaviour": lambda output: score(output).numpy()}, {4: NOT_TESTED}),
         ({"groups": np.arange(800) % 9 + 1000}, dict.fromkeys(range(4, 8), NOT_TESTED)),
     ],
 )
@@ -105,23 +107,55 @@ def test_restoring_fails_in_a_model_that_does_not_repeat_itself(used):
     assert marks(used.intervene())[4:6] == [SUPPORTED, NOT_SUPPORTED]
 
 
-def test_a_prediction_made_after_looking_does_not_count(used):
-    used.intervene(prediction="decrease")
+@pytest.mark.parametrize("first", [{"prediction": "decrease"}, {"prediction": None, "groups": None}, {"towards": 0}])
+def test_a_prediction_made_after_looking_does_not_count(used, first):
+    used.intervene(**first)
     for _ in range(2):
         with pytest.warns(burnprobe.StudyWarning, match="before this prediction"):
             assert marks(used.intervene())[6] == NOT_TESTED
-    assert marks(used.intervene(groups=used.groups + 1000))[6] == SUPPORTED
 
 
-def test_interventions_stay_with_their_study_and_go_with_it(tmp_path):
+def test_groups_are_matched_however_their_type_spells_them():
+    planted = Planted([3.0], groups=(np.arange(800) // 8 / 10 + 0.01).astype("f4"))
+    assert planted.intervene().table[["n", "n_known_groups"]].iloc[0].tolist() == [120, 15]
+    with pytest.warns(burnprobe.StudyWarning, match="the study has none of these groups"):
+        planted.intervene(groups=np.arange(800) // 8)
+
+
+def test_half_precision_does_not_keep_a_part_from_being_restored(used):
+    used.module.bfloat16()
+    assert marks(used.intervene()) == [SUPPORTED] * 7
+
+
+def test_a_value_in_small_units_keeps_its_dimension(used):
+    values = used.items[:, 1:3] * [1e8, 1]
+    probe = burnprobe.LatentSpace(used.items).linear_probe(values, target="values")
+    assert np.abs(probe.decompose(used.items - used.items.mean(0))[1][:, 1:3]).max() < 0.01
+
+
+def test_interventions_stay_for_as_long_as_their_probe_does(tmp_path):
     planted = Planted([3.0], tmp_path)
     first = planted.intervene(name="=first").table
-    planted.intervene(name="second")
-    table = Planted([3.0], tmp_path).probe.results.table("interventions")
-    assert table[: len(first)].equals(first) and table.behaviour.unique().tolist() == ["=first", "second"]
+    planted.intervene(behaviour=lambda output: score(output))
+    planted.intervene(behaviour=lambda output: -score(output))
+    for changes in [{}, {"directions": {"resamples": 3}, "overwrite": True}]:
+        table = Planted([3.0], tmp_path, **changes).probe.results.table("interventions")
+        assert table[: len(first)].equals(first) and table.behaviour.nunique() == 3
     assert ",'=first," in (tmp_path / "interventions.csv").read_text()
-    Planted([3.0], tmp_path, seed=1, overwrite=True)
-    assert not (tmp_path / "interventions.csv").exists()
+
+    other = Planted([3.0], tmp_path, groups=np.arange(800) // 4, overwrite=True)
+    assert other.probe.summary["id"] == first.id[0] and not (tmp_path / "interventions.csv").exists()
+    for stale in (planted.intervene, lambda: planted.probe.predict(planted.items)):
+        with pytest.raises(burnprobe.FolderError, match="another study has replaced"):
+            stale()
+
+
+def test_results_remember_how_their_rows_were_pooled(tmp_path):
+    model, texts = burnprobe.TransformersAdapter(*tiny_models.gpt2()), [["the", word] for word in tiny_models.WORDS * 3]
+    burnprobe.extract(model, texts, pool="mean", unit="word").sweep("position", out=tmp_path)
+    for arguments, phrase in [({}, "rows are words"), ({"words": [0] * 36, "pool": "last"}, "pooled by 'mean'")]:
+        with pytest.raises(StudyError, match=phrase):
+            burnprobe.intervene(model, texts, burnprobe.load(tmp_path).probe(), behaviour=score, **arguments)
 
 
 def test_a_users_own_file_is_not_replaced(used):

@@ -107,6 +107,11 @@ def test_a_probe_predicts_and_decomposes_as_its_weights_say(layers, table):
     assert np.allclose(np.ptp(residual @ result.direction.T, axis=1), 0, atol=1e-4)
 
 
+def test_columns_and_a_lone_layer_may_be_named(layers, table):
+    summary = LatentSpace(layers).sweep(["y", "tag"], table=table, layers="clear", **QUICK).summary
+    assert summary[["task", "layer"]].values.tolist() == [["y", "clear"], ["tag", "clear"]]
+
+
 def test_a_matrix_of_values_is_one_task(layers, table):
     values = np.column_stack([table["size"], -table["size"]])
     result = LatentSpace(layers).linear_probe(values, target="values", **QUICK)
@@ -161,6 +166,8 @@ def test_compare_gives_the_closed_form(layers, table):
         (lambda space, y: space.sweep(y, backend="cuda"), StudyError, "backend: unknown value"),
         (lambda space, y: space.sweep(y, memory="1KiB"), burnprobe.BudgetError, "too small"),
         (lambda space, y: space.sweep(y, backend="wgpu", device=99), burnprobe.DeviceError, "device 99|no Vulkan"),
+        (lambda space, y: space.sweep({"a": y, "b": y}).probe(), burnprobe.FolderError, "needs the argument task"),
+        (lambda space, y: space.sweep(y, client=object()), StudyError, "expected a Dask Client"),
         (lambda space, y: space.linear_probe(y, "claer"), InputError, 'did you mean "clear"'),
         (lambda space, y: space["claer"], InputError, 'did you mean "clear"'),
         (lambda space, y: LatentSpace({"h": np.zeros((2, 3, 4))}), InputError, "more than two axes"),

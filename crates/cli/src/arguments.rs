@@ -25,7 +25,7 @@ Examples:
   burnprobe run study.toml --dry-run
   burnprobe run --activations words.safetensors --labels words.csv --label tag --group document --type word
 
-A study file adds regression, other probes, baselines and further analyses. `burnprobe inspect` drafts one, and \
+A study file adds other probes, baselines and further analyses. `burnprobe inspect` drafts one, and \
 `burnprobe schema` has its keys. The same command resumes a run that was stopped.";
 
 /// Fit probes on every layer of a frozen model, with controls, on a GPU or the CPU
@@ -245,6 +245,15 @@ struct Inputs {
     /// The column of types (words) that control tasks give random labels to
     #[arg(long = "type", value_name = "COLUMN")]
     types: Option<String>,
+    /// What the labels are; values makes it regression [default: classes]
+    #[arg(long, value_name = "KIND", value_parser = ["classes", "values"])]
+    target: Option<String>,
+    /// A column of train, val and test [default: drawn by group, 70/15/15]
+    #[arg(long, value_name = "COLUMN")]
+    split: Option<String>,
+    /// The layers [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    layers: Option<Vec<String>>,
     /// The column, and the tensor of the same name, to join on in place of row order
     #[arg(long, value_name = "COLUMN")]
     id: Option<String>,
@@ -375,7 +384,7 @@ fn backend_parser() -> impl TypedValueParser<Value = Backend> {
 
 impl Run {
     pub fn study(&self) -> Result<Study, Error> {
-        let Inputs { activations, labels, label, group, types, id } = &self.inputs;
+        let Inputs { activations, labels, label, group, types, target, split, layers, id } = &self.inputs;
         match &self.study {
             Some(file) => Study::open(file),
             // Without a study file, the parser has required both paths.
@@ -385,6 +394,9 @@ impl Run {
                 tasks: label.clone(),
                 group: group.clone(),
                 types: types.clone(),
+                has_values: target.as_deref() == Some("values"),
+                split: split.clone(),
+                layers: layers.clone(),
                 id: id.clone(),
                 reading: self.reading.to_reading(),
             }

@@ -115,7 +115,7 @@ pub enum Fault {
     #[error("line {line}: column {column:?} is empty, but every row needs a group")]
     NoGroup { column: String, line: u64 },
     #[error(
-        "column {column:?} has {classes} different values in {rows} rows, too many for classes; is it the right column?"
+        "column {column:?} has {classes} different values in {rows} rows, too many for classes; is it the right column? For regression, set target to values"
     )]
     TooManyClasses { column: String, classes: usize, rows: usize },
     #[error("column {column:?} needs at least two classes among the training rows, but has {found}")]

@@ -15,9 +15,19 @@ pyo3::import_exception!(burnprobe._errors, BudgetError);
 pyo3::import_exception!(burnprobe._errors, DeviceError);
 pyo3::import_exception!(burnprobe._errors, WriteError);
 
+/// The library's advice names the command's flags.
+const FLAGS: [(&str, &str); 6] = [
+    ("pass --overwrite", "pass overwrite=True"),
+    ("another --out", "another `out`"),
+    ("needs --", "needs the argument "),
+    ("is --memory ", "is memory="),
+    ("use --backend cpu", "use backend=\"cpu\""),
+    ("the command line: --", "the argument "),
+];
+
 pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
     let error = error.into();
-    let message = error.to_string();
+    let message = FLAGS.iter().fold(error.to_string(), |message, (flag, argument)| message.replace(flag, argument));
     match error {
         Error::Study(_) => StudyError::new_err(message),
         Error::Folder(_) | Error::Report(_) => FolderError::new_err(message),

@@ -51,7 +51,6 @@ pub(crate) fn gap(results: &Results, probes: &[Depth]) -> Option<Chart> {
     let others = probes.iter().enumerate().filter(|(_, probe)| probe.rows[0].text("probe") != name);
     let series =
         others.map(|(place, probe)| probe.series(probe.rows[0].text("probe"), Style::nth(place), lead)).collect();
-    let y_title =
-        format!("{} {} − linear", if linear.is_tested() { "Test" } else { "Validation" }, headline.name);
+    let y_title = format!("{} {} − linear", if linear.is_tested() { "Test" } else { "Validation" }, headline.name);
     linear.draw(Plot::new("Gap to the linear probe by depth".into(), y_title, headline.difference, series))
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::Results;
 use crate::numbers::counted;
 use crate::study::{Manifest, names};
+use crate::{Results, Row};
 
 /// More names than this are counted.
 const MAX_NAMES: usize = 8;
@@ -12,12 +12,7 @@ const MAX_NAMES: usize = 8;
 pub(crate) fn methods(results: &Results) -> String {
     let manifest = &results.manifest;
     let sentences = [Some(subject(manifest)), Some(split(manifest)), Some(fitting(manifest)), controls(manifest)];
-    let edits = results.interventions.all().next().map(|_| {
-        "In the live model we measured the behaviour's gradient in the probe's subspace, steered along it by dose, erased \
-         and restored it, and inserted a counterfactual's part, each beside random edits of the same rank and norm"
-            .into()
-    });
-    let sentences = sentences.into_iter().chain(further(manifest)).chain([edits, intervals(manifest)]);
+    let sentences = sentences.into_iter().chain(further(manifest)).chain([edits(results), intervals(results)]);
     sentences.flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
 }
 
@@ -46,10 +41,15 @@ fn subject(manifest: &Manifest) -> String {
     let tasks = if tasks.len() > MAX_NAMES { format!("{} properties", tasks.len()) } else { and(&tasks) };
     let (layers, version) =
         (counted(manifest.layer_count(), "layer"), values(&manifest.versions["burnprobe"]).concat());
-    format!(
-        "We probed {layers} of a frozen model for {tasks} with burnprobe {version} (seed {})",
-        manifest.study["seed"]
-    )
+    let [model, pool, unit] = ["model", "pool", "unit"].map(|key| manifest.extraction[key].as_str());
+    let pooling =
+        pool.zip(unit).map_or(String::new(), |(pool, unit)| format!(" ({pool} pooling over each {unit}'s tokens)"));
+    let conditions = manifest.study["data"]["where"].as_object().into_iter().flatten();
+    let kept: Vec<String> =
+        conditions.map(|(column, cells)| format!("{column} is {}", values(cells).join(" or "))).collect();
+    let kept = if kept.is_empty() { String::new() } else { format!(", on the rows where {}", and(&kept)) };
+    let (model, seed) = (model.unwrap_or("a frozen model"), &manifest.study["seed"]);
+    format!("We probed {layers} of {model}{pooling} for {tasks} with burnprobe {version} (seed {seed}){kept}")
 }
 
 fn split(manifest: &Manifest) -> String {
@@ -57,6 +57,9 @@ fn split(manifest: &Manifest) -> String {
         (["train", "val", "test"].map(|part| &manifest.rows[part]), &manifest.study["data"]);
     let sizes = format!("{train} training, {val} validation and {test} test rows");
     let how = match manifest.folds {
+        1 if manifest.warnings.iter().any(|warning| warning.contains("were drawn from its training groups")) => {
+            format!("We drew validation rows from the training side of a given split, leaving {sizes}")
+        }
         1 if data["split"].is_string() => format!("We used a given split of {sizes}"),
         1 => format!("We drew a split of {sizes}"),
         folds => format!(
@@ -99,9 +102,19 @@ fn fitting(manifest: &Manifest) -> String {
     } else {
         "test rows only scored that choice"
     };
+    let classes = if manifest.has_task("balance", true) {
+        "cross-entropy (with classes weighted equally where asked)"
+    } else {
+        "cross-entropy"
+    };
+    let losses = [("classes", classes), ("values", "squared error")].into_iter();
+    let losses = and(&losses
+        .filter(|(target, _)| manifest.has_task("target", *target))
+        .map(|(_, loss)| loss)
+        .collect::<Vec<_>>());
     let criterion = values(&study["evaluate"]["select"]).concat().replace('_', " ");
     format!(
-        "We fitted {} to {scaling}. The setting and the layer were chosen by validation {criterion}, and {scoring}",
+        "We fitted {} to {scaling}, by {losses}. The setting and the layer were chosen by validation {criterion}, and {scoring}",
         and(&probes.collect::<Vec<_>>())
     )
 }
@@ -109,11 +122,17 @@ fn fitting(manifest: &Manifest) -> String {
 fn controls(manifest: &Manifest) -> Option<String> {
     let ([tasks, permutations], baselines) = (manifest.control_counts(), names(&manifest.study["baseline"]));
     let types = manifest.type_columns().join(" or ");
+    let is_used = |scheme: &str| {
+        manifest.tasks.as_object().into_iter().flatten().any(|(_, task)| task["permutation"]["scheme"] == scheme)
+    };
+    let schemes = [("groups", "between whole groups"), ("within", "within groups"), ("rows", "over rows")].into_iter();
+    let schemes =
+        schemes.filter(|(scheme, _)| is_used(scheme)).map(|(_, words)| words).collect::<Vec<_>>().join(" or ");
     let parts: Vec<String> = [
         (tasks > 0).then(|| {
-            format!("{} that give each {types} a random label (Hewitt and Liang 2019)", counted(tasks, "control task"))
+            format!("{} giving each {types} a random label (Hewitt and Liang 2019)", counted(tasks, "control task"))
         }),
-        (permutations > 0).then(|| format!("{} of the labels", counted(permutations, "permutation"))),
+        (permutations > 0).then(|| format!("{} of the labels ({schemes})", counted(permutations, "permutation"))),
         (!baselines.is_empty()).then(|| format!("{} ({})", counted(baselines.len(), "baseline"), baselines.join(", "))),
     ]
     .into_iter()
@@ -134,24 +153,46 @@ fn further(manifest: &Manifest) -> [Option<String>; 5] {
         let cased = |name: String| {
             if ["lda", "pca", "pls", "leace", "inlp"].contains(&&*name) { name.to_uppercase() } else { name }
         };
-        and(&values(&own["methods"]).into_iter().map(cased).collect::<Vec<_>>())
+        let is_defined = |name: &String| name != "lda" || manifest.has_task("target", "classes");
+        and(&values(&own["methods"]).into_iter().filter(is_defined).map(cased).collect::<Vec<_>>())
     };
+    let (units, count) = (units(manifest), |own: &Value, noun| counted(own.as_u64().unwrap_or(0) as usize, noun));
     [
         (!transfers.is_empty()).then(|| format!("The chosen probes were also scored on the transfer data ({})", transfers.join(", "))),
-        section("curves").map(|own| format!("Learning curves used nested subsets of whole training groups, in {} orders", own["repeats"])),
+        section("curves").map(|own| format!("Learning curves used nested subsets of the training {units}, in {}", count(&own["repeats"], "order"))),
         section("mdl").map(|_| "We measured online code length (Voita and Titov 2020)".into()),
         section("directions").map(|own| {
-            format!("We compared directions ({}), and refitted the probe on {} random halves of the training groups", methods(own), own["resamples"])
+            let refits = format!(", and made {} on a random half of the training {units}", count(&own["resamples"], "refit"));
+            format!("We found directions ({}){}", methods(own), if own["resamples"] == 0 { "" } else { &refits })
         }),
         section("erasure").map(|own| {
-            format!("After erasure ({}) we fitted new probes on groups that the eraser had not seen, beside random subspaces of the same rank", methods(own))
+            format!("After erasure ({}) we fitted new probes on {units} that the eraser had not seen, beside random subspaces of the same rank", methods(own))
         }),
     ]
 }
 
-fn intervals(manifest: &Manifest) -> Option<String> {
-    let evaluate = &manifest.study["evaluate"];
-    let resamples = evaluate["bootstrap"].as_u64().filter(|&count| count > 0 && evaluate["test"] != "none")?;
-    let unit = if manifest.group().is_some() { "groups" } else { "rows" };
-    Some(format!("Intervals are 95% percentile bootstraps from {resamples} resamples of the test {unit}"))
+/// What is drawn, dealt and resampled.
+fn units(manifest: &Manifest) -> &'static str {
+    if manifest.group().is_some() { "groups" } else { "rows" }
+}
+
+fn edits(results: &Results) -> Option<String> {
+    let numbers = |column: &'static str| results.interventions.all().filter_map(move |row| row.number(column));
+    let (least, most) = numbers("dose").reduce(f64::min).zip(numbers("dose").reduce(f64::max))?;
+    Some(format!(
+        "In the live model we steered along the probe's direction by {least} to {most} standard deviations, erased and \
+         restored its subspace, and inserted a counterfactual's part, each beside up to {} of the same rank and norm",
+        counted(results.most_controls()?, "random edit")
+    ))
+}
+
+fn intervals(results: &Results) -> Option<String> {
+    let (manifest, has_interval) =
+        (&results.manifest, |row: &Row| row.number("accuracy_low").or(row.number("r2_low")).is_some());
+    let (resamples, units) = (&manifest.study["evaluate"]["bootstrap"], units(manifest));
+    results
+        .summary
+        .iter()
+        .any(has_interval)
+        .then(|| format!("Intervals are 95% percentile bootstraps from {resamples} resamples of the test {units}"))
 }

@@ -112,6 +112,11 @@ pub(crate) struct Results {
 }
 
 impl Results {
+    /// The most random edits of any intervention.
+    pub fn most_controls(&self) -> Option<usize> {
+        self.interventions.all().filter_map(|row| row.number("repeat")).map(|repeat| repeat as usize + 1).max()
+    }
+
     pub fn read(folder: &Path) -> Result<Self, ReportError> {
         let manifest: Manifest = read_manifest(folder)?;
         if manifest.files.is_empty() {

@@ -17,6 +17,8 @@ const GRAVE: [&str; 7] = [
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Manifest {
     pub study: Value,
+    #[serde(default)]
+    pub extraction: Value,
     pub rows: Value,
     pub tasks: Value,
     pub versions: Value,
@@ -26,7 +28,7 @@ pub(crate) struct Manifest {
     probes: usize,
     backend: String,
     device: String,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// The `name` of each of a study's repeated sections.
@@ -49,6 +51,12 @@ impl Manifest {
 
     pub fn first_linear_probe(&self) -> Option<&str> {
         self.study["probe"].as_array()?.iter().find(|probe| probe["kind"] == "linear")?["name"].as_str()
+    }
+
+    /// Whether some `[[task]]` has this value of a key.
+    pub fn has_task(&self, key: &str, value: impl Into<Value>) -> bool {
+        let value = value.into();
+        self.study["task"].as_array().into_iter().flatten().any(|task| task[key] == value)
     }
 
     /// The columns that control tasks give labels to.

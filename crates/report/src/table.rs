@@ -44,7 +44,7 @@ pub const TEXT_COLUMNS: [&str; 39] = [
     "prediction",
     "foreseen",
     "held_out",
-    "sample",
+    "weights",
     "test",
     "edit",
 ];

@@ -136,8 +136,10 @@ pub struct FolderError {
 pub(crate) enum Refusal {
     #[error("cannot be used as the results folder: {0}")]
     Unusable(std::io::Error),
-    #[error("holds the results of another study, input or backend; choose another --out, or pass --overwrite")]
-    OtherStudy,
+    #[error("holds the results of another study, input or backend; choose another --out, or pass --overwrite{}",
+        if *.0 { ", which keeps an intervention only if its probe stays the same" } else { "" })]
+    /// With whether they include interventions.
+    OtherStudy(bool),
     #[error("is not empty (it has {0}); choose another --out, or pass --overwrite to put the results beside those")]
     NotEmpty(String),
     #[error("has a {0} that burnprobe did not write, and will not replace; move it, or choose another --out")]

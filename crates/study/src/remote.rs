@@ -8,7 +8,7 @@ use kernels::Device;
 
 use crate::budget::Budget;
 use crate::error::Refusal;
-use crate::output::{self, Folder, Phase, Provenance, Stopwatch};
+use crate::output::{self, Earlier, Folder, Phase, Provenance, Stopwatch};
 use crate::plan::{Plan, Sources};
 use crate::schedule::{self, Load};
 use crate::store::{Key, Store};
@@ -66,7 +66,12 @@ impl Collector {
     pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
         let (plan, _) = options.install(|| Plan::new(study))?;
         let folder = Folder::claim(&plan, output::identify(&plan, options.backend), &options.out, options.overwrite)?;
-        Ok(Self { plan, folder, options, devices: BTreeSet::new(), start: Instant::now() })
+        let devices = Earlier::read(&options.out)?
+            .filter(|_| folder.is_finished)
+            .into_iter()
+            .map(|earlier| earlier.device)
+            .collect();
+        Ok(Self { plan, folder, options, devices, start: Instant::now() })
     }
 
     /// The units that the folder lacks, each with its rough cost.

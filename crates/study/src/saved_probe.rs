@@ -40,7 +40,6 @@ pub struct SavedProbe {
 /// What a linear or low-rank probe reads, in raw activation space.
 #[derive(Debug, Serialize)]
 pub struct Readout {
-    layer: String,
     /// The classes, or the columns of values.
     outputs: Vec<String>,
     has_classes: bool,
@@ -103,6 +102,12 @@ impl SavedProbe {
         if self.task.classes.is_empty() { &self.task.columns } else { &self.task.classes }
     }
 
+    /// Tells it from a probe of the same id in another study.
+    pub(crate) fn digest(&self) -> String {
+        let values = self.probe.layers.iter().flat_map(|layer| layer.weight.values().iter().chain(&layer.bias));
+        format!("w{}", &blake3::hash(&values.flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>()).to_hex()[..15])
+    }
+
     /// Refuses a probe that is not linear. `folder` is the one that it was opened from.
     pub fn readout(&self, folder: &Path) -> Result<Readout, Error> {
         let (layers, layer) = (&self.probe.layers, self.fit.text("layer"));
@@ -117,11 +122,15 @@ impl SavedProbe {
         let ([outputs, width], has_classes) = (weight.shape(), !self.task.classes.is_empty());
         // Adding one vector to every class's weights changes no prediction.
         let common = if has_classes && outputs > 1 { weight.column_means(f64::from) } else { vec![0.0; width] };
-        let contrasts = Matrix::from_fn(outputs, width, |row, at| weight.row(row)[at] - common[at] as f32);
+        // Columns of values may be in any units, and a small one still has its own dimension.
+        let sizes: Vec<f32> =
+            weight.rows().map(|row| row.iter().fold(f32::MIN_POSITIVE, |most, own| own.abs().max(most))).collect();
+        let size = |row: usize| if has_classes { 1.0 } else { sizes[row] };
+        let contrasts =
+            Matrix::from_fn(outputs, width, |row, at| (weight.row(row)[at] - common[at] as f32) / size(row));
         let mut basis = Subspace::of_rows(contrasts.values(), width).map_err(Error::in_method(layer))?.directions();
         basis.truncate(self.outputs().len() - usize::from(has_classes));
         Ok(Readout {
-            layer: layer.into(),
             outputs: self.outputs().to_vec(),
             has_classes,
             weight: weight.rows().map(<[f32]>::to_vec).collect(),

@@ -3,9 +3,12 @@
 import json
 import math
 import os
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any, Literal, cast
+from typing import Any, Literal
+
+import pandas as pd
 
 from burnprobe import _columns, _engine
 from burnprobe._errors import InputError, StudyError
@@ -15,7 +18,7 @@ from burnprobe._intervention.site import Behaviour, Site, Texts
 from burnprobe._intervention.trials import Subspaces, passes, run_trials
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.resolve import as_adapter
-from burnprobe._models.support import rough_length
+from burnprobe._models.support import rough_length, unknown
 from burnprobe._options import whole
 from burnprobe._probe_result import ProbeResult
 
@@ -45,7 +48,7 @@ def intervene(
 
     Args:
         model: Whatever `extract` takes. It must be the model that the probe's activations came from.
-        texts: A list or a column of what the model takes.
+        texts: A list or a column of what the model takes, or a DataFrame with a column `text`.
         result: A linear probe.
         behaviour: Gives a number for each text of an `Output`, such as the difference of two logits.
         doses: In standard deviations of these texts along the direction.
@@ -64,13 +67,11 @@ def intervene(
         raise StudyError("behaviour: expected a function from an Output to a number for each text")
     if prediction not in (None, "increase", "decrease"):
         raise StudyError(f"prediction: expected 'increase' or 'decrease', but got {prediction!r}")
+    if isinstance(texts, pd.DataFrame):
+        texts, groups = _column(texts, "text"), _column(texts, groups) if isinstance(groups, str) else groups
     items, steps, readout = _items("texts", texts, None), _doses(doses), result._readout
     subspaces = Subspaces.of(readout, towards, whole("controls", controls, 1, 1000), whole("seed", seed, 0))
-    known = result.results._pooling
-    if (pool := pool or cast(Pool | None, known.get("pool"))) is not None:
-        check_pool(pool)
-    if known.get("unit") == "word" and words is None:
-        raise StudyError("words: the probe's rows are words, so say which one to edit in each text")
+    pool = _pool(result, pool, words)
     places = None if words is None else [whole("words", at, -(2**31)) for at in _items("words", words, len(items))]
     twins = None if counterfactuals is None else _items("counterfactuals", counterfactuals, len(items))
     names = None if groups is None else _items("groups", _columns.texts("groups", groups), len(items))
@@ -79,7 +80,7 @@ def intervene(
     site = Site(
         batch_size=whole("batch_size", batch_size, 1),
         adapter=as_adapter(model),
-        layer=readout.layer,
+        layer=result.layer,
         width=readout.basis.shape[1],
         pool=pool,
         words=places,
@@ -93,11 +94,39 @@ def intervene(
             doses=steps,
             on_pass=bar.update,
         )
-    name = name or getattr(behaviour, "__name__", "<lambda>").replace("<lambda>", "behaviour")
-    keys = {"id": str(result.summary["id"]), "behaviour": str(name), "towards": subspaces.towards}
+    keys = {"id": str(result.summary["id"]), "behaviour": str(name or _name(behaviour)), "towards": subspaces.towards}
     record = keys | {"prediction": prediction, "groups": names and [names[row] for row in rows], "trials": trials}
-    warn(_engine.record_intervention(result.results.folder, json.dumps(record)))
+    warn(_engine.record_intervention(result._folder, json.dumps(record)))
     return Effects(result.results, **keys)
+
+
+def _column(table: pd.DataFrame, name: str) -> Any:
+    if name not in table:
+        raise InputError(f"texts has {unknown('column', name, map(str, table.columns))}")
+    return table[name]
+
+
+def _name(behaviour: Behaviour) -> str:
+    """A lambda is named after its code, so that another does not replace its results."""
+    if (name := getattr(behaviour, "__name__", type(behaviour).__name__)) != "<lambda>":
+        return name
+    code = behaviour.__code__
+    constants = [own for own in code.co_consts if not isinstance(own, type(code))]
+    return f"behaviour {zlib.crc32(repr((code.co_code, constants, code.co_names, code.co_freevars)).encode()):08x}"
+
+
+def _pool(result: ProbeResult, given: Pool | None, words: Any) -> Pool | None:
+    """That which made the probe's rows, as far as the results or the caller say."""
+    manifest = result.results.manifest
+    made = manifest.get("extraction") or manifest["study"]["data"]
+    known = None if made.get("pool") == "none" else made.get("pool")
+    if given is not None:
+        check_pool(given)
+    if given and known and given != known:
+        raise StudyError(f"pool: the probe's rows were pooled by {known!r}, and not by {given!r}")
+    if words is None and (made.get("unit") == "word" or made.get("pool") == "none"):
+        raise StudyError("words: the probe's rows are words or tokens, so say which one to edit in each text")
+    return given or known
 
 
 def _items(key: str, given: Any, count: int | None) -> list[Any]:
@@ -111,16 +140,18 @@ def _items(key: str, given: Any, count: int | None) -> list[Any]:
 
 def _doses(doses: Sequence[float]) -> list[float]:
     """Those but 0, which is the model as it is."""
-    given = list(doses)
-    if not all(isinstance(dose, Real) and math.isfinite(dose) for dose in given) or not any(given):
+    given = list(doses) if isinstance(doses, Iterable) else [doses]
+    are_numbers = all(isinstance(dose, Real) and math.isfinite(dose) for dose in given)
+    # A range of floats passes through 0 only to rounding.
+    if not are_numbers or not (steps := {round(float(dose), 9) for dose in given} - {0.0}):
         raise StudyError(f"doses: expected finite numbers, of which some are not 0, but got {given}")
-    return sorted({float(dose) for dose in given} - {0.0})
+    return sorted(steps)
 
 
 def _held_out(result: ProbeResult, groups: list[str] | None, count: int) -> list[int]:
     if groups is not None and (blank := [row for row, group in enumerate(groups) if not group.strip()]):
         raise InputError(f"groups: text {blank[0]} (counting from 0) has none, but every text needs one")
-    seen = None if groups is None else _engine.seen_groups(result.results.folder, result.summary["id"], groups)
+    seen = None if groups is None else _engine.seen_groups(result._folder, result.summary["id"], groups)
     rows = [row for row in range(count) if seen is None or not seen[row]]
     if len(rows) < 2:
         raise InputError(f"{len(rows)} of {count} texts are of groups that the probe has not seen, and two are needed")

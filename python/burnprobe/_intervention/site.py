@@ -1,6 +1,7 @@
 """One layer of a live model, where each text's row can be read and moved."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,13 +65,12 @@ class Texts:
         """[text, width]: of each text's behaviour by its row. `None` if the behaviour has none."""
         rest = torch.zeros(sum(len(chunk) for chunk, _ in self._batches), self._site.width, requires_grad=True)
         gradients = []
-        with torch.enable_grad():
+        # The passes before this one worked, so what fails here is the gradient: `Tensor.numpy` refuses one, say.
+        with torch.enable_grad(), suppress(RuntimeError):
             for values, steps in self._moved(behaviour, [rest]):
-                found = torch.autograd.grad(values.sum(), steps, allow_unused=True)[0] if values.requires_grad else None
-                if found is None:
-                    return None
-                gradients.append(found.double())
-        return torch.cat(gradients)
+                gradients.append(torch.autograd.grad(values.sum(), steps)[0].double())
+            return torch.cat(gradients)
+        return None
 
     def _moved(self, behaviour: Behaviour, steps: Sequence[Tensor]) -> Iterator[tuple[Tensor, list[Tensor]]]:
         for index, (chunk, batch) in enumerate(self._batches):
@@ -79,10 +79,11 @@ class Texts:
             def move(state: Tensor, among: Tensor, own: list[Tensor] = own) -> Tensor:
                 # Moving every token that is pooled by a step moves their mean and their maximum by that step too.
                 moved = narrowed(among, self._site.pool or "last")[..., None]
-                wide = torch.promote_types(state.dtype, torch.float32)
+                # Rounded once, or half precision alone would keep an erased part from being restored.
+                wide = state.to(torch.promote_types(state.dtype, torch.float32))
                 for step in own:
-                    state = (state + moved * step.to(wide).to(state.device)[:, None]).to(state.dtype)
-                return state
+                    wide = wide + moved * step.to(wide.dtype).to(state.device)[:, None]
+                return wide.to(state.dtype)
 
             output = self._forward(chunk, batch, move)
             yield _numbers(behaviour(replace(output, rows=list(chunk))), chunk), own

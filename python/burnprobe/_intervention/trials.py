@@ -31,7 +31,7 @@ class Subspaces:
         names, weight = readout.outputs, readout.weight
         if towards is None and len(weight) > 1:
             raise StudyError(f"towards: name the one of {listed(names, 20)} that a positive dose moves towards")
-        name = names[-1] if towards is None else str(towards)
+        name = names[-1] if towards is None else _spelled_as(names, towards)
         if name not in names:
             raise StudyError(f"towards: the task has {unknown('class or column', name, names)}")
         if readout.has_classes:
@@ -47,6 +47,19 @@ class Subspaces:
 
     def coordinates(self, rows: Tensor) -> Tensor:
         return (rows - self.mean) @ self.bases[0].T
+
+
+def _spelled_as(names: list[str], label: Any) -> str:
+    """1, 1.0 and `tensor(1)` are one class, as are True and "true"."""
+    text = str(label.item() if hasattr(label, "item") and not isinstance(label, np.floating) else label)
+
+    def value(own: str) -> object:
+        try:
+            return float(own)
+        except ValueError:
+            return own.lower() if own.lower() in ("true", "false") else own
+
+    return text if text in names else next((name for name in names if value(name) == value(text)), text)
 
 
 def _random_basis(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
@@ -106,7 +119,7 @@ def _opposites(along: Tensor) -> Tensor:
 
 def _shares(gradient: Tensor | None, bases: Sequence[Tensor]) -> list[list[float]] | None:
     if gradient is None or not gradient.isfinite().all():
-        warn(["the behaviour has no finite gradient by this layer, so that test is left out"])
+        warn(["the behaviour has no finite gradient by this layer, or no room for one, so that test is left out"])
         return None
     whole = gradient.square().sum(1).clamp_min(torch.finfo(gradient.dtype).tiny)
     return [((gradient @ basis.T).square().sum(1) / whole).tolist() for basis in bases]

@@ -16,6 +16,7 @@ mod selection;
 mod torch;
 mod view;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -96,6 +97,11 @@ impl Activations {
     /// Every tensor; those of files are in natural order.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
+    }
+
+    /// The metadata of the file, if `burnprobe extract` wrote it.
+    pub fn extraction(&self) -> Option<BTreeMap<String, String>> {
+        safe::metadata(&self.path).filter(|own| own.get("made_by").is_some_and(|maker| maker == "burnprobe extract"))
     }
 
     /// The one called `name`.

@@ -1,13 +1,16 @@
 //! safetensors, whose own library reads and verifies the header.
 
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use memmap2::MmapOptions;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::array::{Array, row_major_strides};
 use super::element::Element;
-use super::region::Region;
+use super::region::{Region, map};
 use crate::Fault;
 
 pub(super) fn arrays(file: &Arc<Path>, whole: &[u8]) -> Result<Vec<(String, Array)>, Fault> {
@@ -34,4 +37,10 @@ pub(super) fn arrays(file: &Arc<Path>, whole: &[u8]) -> Result<Vec<(String, Arra
         Ok((name, Array::new(element, (info.shape.clone(), row_major_strides(&info.shape)), (region, 0))?))
     };
     header.tensors().into_iter().map(array).collect()
+}
+
+/// `None` for anything but a safetensors file that has some.
+pub(super) fn metadata(path: &Path) -> Option<BTreeMap<String, String>> {
+    let whole = map(&File::open(path).ok()?, &MmapOptions::new()).ok()?;
+    Some(SafeTensors::read_metadata(&whole).ok()?.1.metadata().clone()?.into_iter().collect())
 }

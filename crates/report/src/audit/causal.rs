@@ -10,6 +10,9 @@ const MIN_CONTROLS: usize = 19;
 /// Of erasure's change, the share that may remain after restoring.
 const MAX_REMAINDER: f64 = 0.05;
 
+/// In standard deviations. A larger edit leaves the activations that the model meets.
+const MAX_DOSE: f64 = 4.0;
+
 const SENSITIVE: [&str; 2] = [
     "The output is sensitive to the subspace",
     "It holds over twice as much of the behaviour's gradient as any of 19 or more random subspaces, even at the low end \
@@ -17,7 +20,8 @@ const SENSITIVE: [&str; 2] = [
 ];
 const DOSED: [&str; 2] = [
     "Small edits move the behaviour by dose",
-    "The slope's interval leaves out 0, and each further dose moves the mean further the same way.",
+    "The slope's interval leaves out 0, and each further dose moves the mean further the same way. No dose is over 4 \
+     standard deviations.",
 ];
 const SPECIFIC: [&str; 2] = [
     "Matched random edits do not",
@@ -30,7 +34,7 @@ const PREDICTED: [&str; 2] = [
      the side that was stated beforehand.",
 ];
 
-const CALL: &str = "burnprobe.intervene(model, texts, results.probe(), behaviour=score,\n    groups=templates, prediction=\"increase\")";
+const CALL: &str = "burnprobe.intervene(model, texts, results.probe(task), behaviour=score,\n    groups=templates, prediction=\"increase\")";
 
 type Test = fn(&Intervention) -> Vec<Part>;
 
@@ -88,11 +92,16 @@ fn dosed(own: &Intervention) -> Vec<Part> {
     let slope = own.row("steer", "slope", "probe");
     let (sign, response) = (slope.and_then(|row| row.number("value")).map_or(0.0, f64::signum), own.response("probe"));
     let is_ordered = response.windows(2).all(|pair| sign * (pair[1].y - pair[0].y) > 0.0);
+    let [least, most] = [0, response.len() - 1].map(|end| response[end].x);
     let ordering = match response.len() {
+        _ if most.max(-least) > MAX_DOSE => Part::untested("Some doses are not small", "doses=[-2, -1, 0, 1, 2]"),
         ..3 => Part::untested("There is only one dose", "doses=[-2, -1, 0, 1, 2]"),
         doses => Part::Measured(
             is_ordered,
-            format!("The means at {doses} doses are {}in order", if is_ordered { "" } else { "not " }),
+            format!(
+                "The means at {doses} doses from {least} to {most} are {}in order",
+                if is_ordered { "" } else { "not " }
+            ),
         ),
     };
     let figure = |row: &Row| format!("Slope {} for each standard deviation", shown(row));
@@ -113,14 +122,20 @@ fn specific(own: &Intervention) -> Vec<Part> {
 
 fn predicted(own: &Intervention) -> Vec<Part> {
     let held_out = match own.text("held_out") {
-        "true" => Part::Measured(true, format!("{} texts in {} new groups", own.text("n"), own.text("n_groups"))),
+        "true" => {
+            let [texts, groups, known] = ["n", "n_groups", "n_known_groups"].map(|column| own.text(column));
+            Part::Measured(
+                true,
+                format!("{texts} texts in {groups} new groups, {known} of them the study's test groups"),
+            )
+        }
         _ => Part::untested(
             "The texts are not known to be of new groups",
             "groups=templates  # and `group` in the study",
         ),
     };
     let (prediction, again) =
-        (own.text("prediction"), "prediction=\"increase\"  # or \"decrease\", on further templates");
+        (own.text("prediction"), "prediction=\"increase\"  # or \"decrease\"; on further templates, under a new name");
     let on_its_side = |test, measure, name: &'static str| {
         let holds = |low, high| if prediction == "increase" { low > 0.0 } else { high < 0.0 };
         judged(own.row(test, measure, "probe"), holds, |row| format!("{name} {}", shown(row)))
@@ -133,7 +148,7 @@ fn predicted(own: &Intervention) -> Vec<Part> {
             on_its_side("counterfactual", "aligned_change", "Counterfactual"),
         ],
         "false" => {
-            vec![held_out, Part::untested("The prediction was stated after these groups had been tested", again)]
+            vec![held_out, Part::untested("The prediction was stated after this behaviour had been tested", again)]
         }
         _ => vec![held_out, Part::untested("No prediction was stated", again)],
     }

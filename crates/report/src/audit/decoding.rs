@@ -3,6 +3,7 @@
 use super::{Part, Step};
 use crate::depth::Depth;
 use crate::numbers::{Unit, p_value};
+use crate::study::names;
 use crate::table::{Row, mean};
 use crate::{Results, evidence};
 
@@ -19,13 +20,13 @@ const DECODED: [&str; 2] = [
 ];
 const CONTROLLED: [&str; 2] = [
     "Memorising and surface shortcuts do not explain it",
-    "The intervals of selectivity, and of the lead over every baseline, lie above 0. The adjusted p, if there is one, \
+    "The intervals of selectivity against control tasks, and of the lead over every baseline, lie above 0. The adjusted p, if there is one, \
      is at most 0.05.",
 ];
 const STABLE: [&str; 2] = [
     "The direction is stable",
-    "Refits on half of the training groups lie within 45° of the probe, and agree with 90% of its predictions, on \
-     average.",
+    "Refits on half of the training groups lie within 45° of the probe, and agree with 90% of its predictions (for values, \
+     correlate by 0.9), on average.",
 ];
 
 pub(super) fn steps(results: &Results, depth: Depth, row: &Row) -> [Step; 3] {
@@ -92,9 +93,24 @@ fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
             (closest.text("against").trim_start_matches("baseline:"), difference(closest, "difference", "")?);
         Some(above(results, (closest, ""), 0.0, format!("Lead {lead} over the closest baseline, {name}")))
     });
+    let compared: Vec<&str> = evidence::against_baselines(results, depth, row).map(|own| own.text("against")).collect();
+    let is_compared = |name: &&str| {
+        let ends = compared.iter().filter_map(|own| own.strip_prefix("baseline:")?.strip_prefix(name));
+        ends.into_iter().any(|end| end.is_empty() || end.starts_with('/'))
+    };
+    let baselines = names(&results.manifest.study["baseline"]);
+    let lacking = baselines.iter().copied().filter(|name| !is_compared(name));
+    let lacking = lacking.map(|name| Part::untested(format!("Baseline {name} has no counterpart of this layer"), ""));
     let lines = "[[baseline]]\nname = \"words\"\nwords = \"TEXT_COLUMN\"  # or categories, numbers, activations";
-    let baseline = baseline.unwrap_or_else(|| Part::untested("No baseline was run", lines));
-    [selectivity].into_iter().chain(p).chain([baseline]).collect()
+    let baseline = baseline.or_else(|| baselines.is_empty().then(|| Part::untested("No baseline was run", lines)));
+    // A table of types and their labels beats every permutation.
+    let memorising = (depth.controls().0 != "control").then(|| {
+        Part::untested(
+            "No control task tested memorising",
+            "type = \"TYPE_COLUMN\"  # under [[task]]: words, say, or row ids if no type recurs",
+        )
+    });
+    memorising.into_iter().chain([selectivity]).chain(p).chain(baseline).chain(lacking).collect()
 }
 
 fn stable(results: &Results, depth: Depth, row: &Row) -> Part {
@@ -116,7 +132,7 @@ fn stable(results: &Results, depth: Depth, row: &Row) -> Part {
             format!(
                 "Mean angle {} and agreement {} over {} refits in {}",
                 Unit::Degrees.show(angle),
-                Unit::Percent.show(agreement),
+                depth.headline.unit.show(agreement),
                 angles.len(),
                 layer.text("layer")
             ),

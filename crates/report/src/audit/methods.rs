@@ -72,8 +72,7 @@ pub(crate) fn methods(results: &Results, has_similarity: bool) -> Vec<MethodRow>
     let count = |section: &str, key: &str, noun| counted(study[section][key].as_u64().unwrap_or(0) as usize, noun);
     let has = |section: &str| !study[section].is_null();
     let transfers = results.manifest.transfer_names();
-    let edits =
-        results.interventions.all().filter_map(|row| row.number("repeat")).map(|repeat| repeat as usize + 1).max();
+    let edits = results.most_controls();
     let others = [
         (!transfers.is_empty(), "Transfer", TRANSFER, format!("The test rows, beside {}", transfers.join(", "))),
         (

@@ -120,7 +120,9 @@ impl<'a> Audit<'a> {
 fn conclusion(marks: &[Mark], place: &str, behaviour: Option<&str>) -> String {
     let decoding = match marks[..2] {
         [Mark::NotSupported, _] => format!("The evidence does not show that it can be decoded from {place}."),
-        [Mark::NotTested, _] => format!("Whether it can be decoded from {place} on new groups has not been tested."),
+        [Mark::NotTested, _] => {
+            format!("Decoding from {place} is not established, since the test lacks groups, test rows or an interval.")
+        }
         [_, Mark::NotSupported] => {
             format!("It can be decoded from {place}, but a control or a baseline may explain that.")
         }
@@ -133,7 +135,7 @@ fn conclusion(marks: &[Mark], place: &str, behaviour: Option<&str>) -> String {
         .map(|(step, _): (u8, _)| step.to_string())
         .collect();
     match (behaviour, &open[..]) {
-        (None, _) => format!("{decoding} Its effect on the model's behaviour has not been tested."),
+        (None, _) => format!("{decoding} Its effect there on the model's behaviour has not been tested."),
         (Some(name), []) => format!(
             "{decoding} The model uses this subspace for “{name}”: all seven steps are supported. That shows a subspace, not a circuit."
         ),

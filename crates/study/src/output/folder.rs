@@ -59,7 +59,7 @@ pub(crate) struct Folder {
     pub store: Store,
     pub(super) identity: Identity,
     /// Whether it has the tables of this very study.
-    pub(super) is_finished: bool,
+    pub is_finished: bool,
     /// burnprobe's own files and stores from an earlier run, to be removed once the new results are ready.
     outdated: Vec<PathBuf>,
     _lock: File,
@@ -160,7 +160,7 @@ fn outdated(plan: &Plan, identity: &Identity, folder: &Path, overwrite: bool) ->
     // A study that failed before its first unit leaves nothing worth keeping.
     let is_other = earlier.as_ref().is_some_and(|earlier| earlier.fingerprint != identity.fingerprint);
     if !overwrite && (is_other || others.iter().any(Store::has_units)) {
-        return Err(Refusal::OtherStudy.of(folder));
+        return Err(Refusal::OtherStudy(is_signed(folder, INTERVENTIONS) == Some(true)).of(folder));
     }
     if !overwrite && earlier.is_none() && !names.is_empty() && !own.path.exists() {
         return Err(Refusal::NotEmpty(listed(&names)).of(folder));
@@ -171,7 +171,7 @@ fn outdated(plan: &Plan, identity: &Identity, folder: &Path, overwrite: bool) ->
     for name in RESULT_FILES.into_iter().filter(|name| names.iter().any(|present| present == name)) {
         let is_listed = |earlier: &Earlier| name == MANIFEST || earlier.files.iter().any(|file| file == name);
         let is_own = is_signed(folder, name).unwrap_or_else(|| earlier.as_ref().is_some_and(is_listed));
-        // No run writes interventions, so they stay for as long as their probes do.
+        // No run writes interventions, so only another study removes them, and it puts back those that still hold.
         if name == INTERVENTIONS && !(is_own && is_other) {
             continue;
         }

@@ -87,6 +87,7 @@ pub(super) fn write(out: &mut dyn Write, run: &Run, identity: &Identity, files: 
         "files": files,
         "study": resolved(plan),
         "inputs": inputs(plan),
+        "extraction": plan.extraction,
         "folds": plan.folds.len(),
         "rows": by_part(|part| json!(fold.rows(part).len())),
         "tasks": tasks.collect::<Map<_, _>>(),

@@ -26,7 +26,7 @@ use crate::plan::Plan;
 use crate::settings::Weights;
 use crate::sheet::{Record, Sheet};
 use crate::unit::Unit;
-use crate::{Error, Results};
+use crate::{Error, Results, intervention};
 
 /// Everything that the files are made from.
 pub(crate) struct Run<'a> {
@@ -98,7 +98,9 @@ pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Err
         fill(run, &mut sheet);
         files.extend(close(sheet, &folder.path.join(name))?);
     }
+    let interventions = if folder.is_finished { Vec::new() } else { intervention::saved(&folder.path)? };
     commit(folder, run, files)?;
+    intervention::carry_over(&folder.path, &interventions)?;
     if output.report {
         write_report(&folder.path)?;
     }

@@ -7,6 +7,8 @@ mod source;
 mod task;
 mod transfer;
 
+use std::collections::BTreeMap;
+
 use data::{Activations, Categories, InputError, Selection, Table};
 use serde::{Deserialize, Serialize};
 use train::{Grid, Target};
@@ -32,6 +34,9 @@ pub(crate) struct Plan {
     /// How many rows the files have.
     pub input_rows: usize,
     pub labels_digest: String,
+    /// The model and the pooling, if the activations tell.
+    #[serde(default)]
+    pub extraction: Option<BTreeMap<String, String>>,
     pub groups: Categories,
     /// As each is first spelled; none without a group column.
     #[serde(default)]
@@ -104,6 +109,7 @@ impl Plan {
             rows: table.input_rows().to_vec(),
             input_rows,
             labels_digest: table.digest(),
+            extraction: file.extraction(),
             group_names: group_names(&table, data.group.as_deref(), &groups)?,
             groups,
             folds,

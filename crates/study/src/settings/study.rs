@@ -6,7 +6,7 @@ use data::{Lent, Reading, read_text};
 
 use super::check::{check, distinct};
 use super::syntax::syntax_error;
-use super::{Data, List, Settings, TargetKind, Task};
+use super::{Data, List, Settings, SplitSource, TargetKind, Task};
 use crate::error::FLAGS;
 use crate::{Error, StudyError};
 
@@ -32,6 +32,12 @@ pub struct Columns {
     pub group: Option<String>,
     /// The column of types, for control tasks.
     pub types: Option<String>,
+    /// Whether the tasks have values, and not classes.
+    pub has_values: bool,
+    /// The column of train, val and test.
+    pub split: Option<String>,
+    /// By default, all.
+    pub layers: Option<Vec<String>>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,
     /// How to read the activations.
@@ -45,13 +51,18 @@ impl Columns {
             label: List::One(label),
             name: None,
             type_column: self.types.clone(),
-            target: TargetKind::Classes,
+            target: if self.has_values { TargetKind::Values } else { TargetKind::Classes },
             balance: false,
         };
         let settings = Settings {
             seed: 0,
             task: self.tasks.into_iter().map(task).collect(),
-            data: Data { id: self.id, ..Data::new(self.activations, self.labels, self.group, self.reading) },
+            data: Data {
+                id: self.id,
+                layers: self.layers,
+                split: self.split.map(SplitSource::Column).unwrap_or_default(),
+                ..Data::new(self.activations, self.labels, self.group, self.reading)
+            },
             probe: Vec::new(),
             controls: Default::default(),
             evaluate: Default::default(),
