@@ -141,3 +141,29 @@ fn claim(options: &RunOptions) -> Result<(), Error> {
         _ => refuse_foreign_report(out),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stopped_comparison_writes_no_table() {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../configs/agreement/activations.safetensors");
+        for measure in Measure::ALL {
+            let similarity = Similarity {
+                activations: vec![(file.into(), Reading::default())],
+                lent: Lent::default(),
+                layers: Some(vec!["layer_2".into(), "layer_4".into()]),
+                stimuli: None,
+                measures: vec![measure],
+                components: None,
+            };
+            let scratch = tempfile::tempdir().unwrap();
+            let options = RunOptions { backend: kernels::Backend::Cpu, ..RunOptions::new(scratch.path()) };
+            options.stop.request();
+            let message = similarity.run(&options).unwrap_err().to_string();
+            assert!(message.contains(&kernels::DeviceError::Stopped.to_string()), "{message}");
+            assert!(!scratch.path().join(FILE).exists());
+        }
+    }
+}
