@@ -8,14 +8,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from safetensors import safe_open
 
 from burnprobe import _engine
 from burnprobe._arrays import borrowed
 from burnprobe._columns import Columns
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
-from burnprobe._extraction.layer_file import is_extracted
+from burnprobe._extraction.layer_file import is_extracted, layer_order
 from burnprobe._feedback import warn
 from burnprobe._inputs import Stored, lent_alone
 from burnprobe._options import Placement, StrPath
@@ -87,9 +86,7 @@ class LatentSpace:
 
         def opened(name: str) -> "LatentSpace":
             space = cls((folder / name).absolute())
-            with safe_open(folder / name, "numpy") as file:
-                # The order of depth, which names of a module's own need not show.
-                space._stored.keys["layers"] = order = [own for own in file.offset_keys() if own in space._shapes]
+            space._stored.keys["layers"] = order = [own for own in layer_order(folder / name) if own in space._shapes]
             space._shapes, space.rows, space._keep = {own: space._shapes[own] for own in order}, rows, keep
             return space
 

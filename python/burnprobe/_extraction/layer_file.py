@@ -13,7 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from burnprobe._errors import InputError
+
 MADE_BY = "burnprobe extract"
+FORMAT_VERSION = "1"
 # NumPy has no bf16, so its bits travel as integers.
 BFLOAT16 = np.dtype("int16")
 TYPE_NAMES = {BFLOAT16: "BF16", np.dtype("float16"): "F16", np.dtype("float32"): "F32", np.dtype("float64"): "F64"}
@@ -36,7 +39,7 @@ class LayerFile:
     def __init__(self, file: BinaryIO, layers: Mapping[str, Layer], rows: int, metadata: Mapping[str, str]) -> None:
         self.layers = layers
         self._file = file
-        header: dict[str, Any] = {"__metadata__": {"made_by": MADE_BY, "format_version": "1", **metadata}}
+        header: dict[str, Any] = {"__metadata__": {"made_by": MADE_BY, "format_version": FORMAT_VERSION, **metadata}}
         end = 0
         # The widest type first, so that every tensor is aligned.
         for name, layer in sorted(layers.items(), key=lambda named: -named[1].dtype.itemsize):
@@ -59,3 +62,12 @@ def is_extracted(path: Path) -> bool:
             return bool((file.metadata() or {}).get("made_by") == MADE_BY)
     except (OSError, SafetensorError):
         return False
+
+
+def layer_order(path: Path) -> list[str]:
+    """That of depth, which names of a module's own need not show."""
+    with safe_open(path, "numpy") as file:
+        if (found := (file.metadata() or {}).get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            cause = f"format_version is {found}, and this burnprobe reads up to {FORMAT_VERSION}; upgrade it"
+            raise InputError(f"{path}: {cause}")
+        return list(file.offset_keys())
