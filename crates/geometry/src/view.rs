@@ -2,8 +2,7 @@
 
 use analysis::Space;
 use kernels::{Matrix, Packed, product};
-use train::algebra::matrix_of;
-use train::algebra::thinned;
+use train::algebra::{matrix_of, thinned};
 
 use crate::algebra::{Spectrum, distances, scale_rows};
 use crate::latent::headline;

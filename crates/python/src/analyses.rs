@@ -96,8 +96,8 @@ pub(crate) fn chosen_row(py: Python, folder: PathBuf, choice: &str) -> PyResult<
 }
 
 #[pyfunction]
-pub(crate) fn readout(py: Python, folder: PathBuf, id: String) -> PyResult<String> {
-    let choice = Choice { id: Some(id), ..Choice::default() };
+pub(crate) fn readout(py: Python, folder: PathBuf, id: &str) -> PyResult<String> {
+    let choice = Choice::of_id(id);
     Ok(json!(py.detach(|| SavedProbe::open(&folder, &choice)?.readout(&folder)).map_err(exception)?).to_string())
 }
 

@@ -1,9 +1,8 @@
 //! Devices, and the two ends of a run on a cluster.
 
-use kernels::Device;
+use kernels::{Device, Stop};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use study::RunOptions;
 
 use crate::convert::{FolderError, Options, backend, exception};
 use crate::running::Study;
@@ -26,14 +25,15 @@ pub(crate) fn resolve_backend(py: Python, name: &str) -> PyResult<&'static str> 
 }
 
 #[pyclass(frozen)]
-pub(crate) struct UnitFitter(study::UnitFitter, RunOptions);
+pub(crate) struct UnitFitter(study::UnitFitter, Stop);
 
 #[pymethods]
 impl UnitFitter {
     #[new]
     fn new(py: Python, study: &Study, options: Options) -> PyResult<Self> {
         let options = options.checked()?;
-        Ok(Self(py.detach(|| study::UnitFitter::new(&study.0, options.clone())).map_err(exception)?, options))
+        let stop = study::stop_of(&options);
+        Ok(Self(py.detach(|| study::UnitFitter::new(&study.0, options)).map_err(exception)?, stop))
     }
 
     fn fit<'py>(&self, py: Python<'py>, key: Key) -> PyResult<(String, Bound<'py, PyBytes>)> {
@@ -42,7 +42,7 @@ impl UnitFitter {
     }
 
     fn stop(&self) {
-        study::stop_of(&self.1).request();
+        self.1.request();
     }
 }
 

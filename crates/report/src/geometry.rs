@@ -4,8 +4,7 @@ use serde::Serialize;
 
 use crate::Results;
 use crate::depth::Depth;
-use crate::figure::{Axis, Chart, Plot, Point, Series, Stroke, Style};
-use crate::figure::{HeatMap, Shading};
+use crate::figure::{Axis, Chart, HeatMap, Plot, Point, Series, Shading, Stroke, Style};
 use crate::grid::{Line, Table};
 use crate::numbers::{Headline, Shown, Unit};
 use crate::table::{Row, grouped, mean};

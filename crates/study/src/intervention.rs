@@ -66,12 +66,8 @@ struct SavedStudy {
 
 /// Whether the probe called `id` was fitted or chosen on each of `groups`. `None` if the folder names no groups.
 pub fn seen_groups(folder: &Path, id: &str, groups: &[String]) -> Result<Option<Vec<bool>>, Error> {
-    let sides = sides(folder, &choice(id).fit(folder)?, groups)?;
+    let sides = sides(folder, &Choice::of_id(id).fit(folder)?, groups)?;
     Ok(sides.map(|sides| sides.into_iter().map(|is_seen| is_seen == Some(true)).collect()))
-}
-
-fn choice(id: &str) -> Choice {
-    Choice { id: Some(id.into()), ..Choice::default() }
 }
 
 /// As [`seen_groups`], with `None` for a group that the study does not have.
@@ -94,7 +90,7 @@ pub(crate) fn saved(folder: &Path) -> Result<Vec<Row>, Error> {
 /// Writes back those of an earlier study's `rows` whose probe the folder still has.
 pub(crate) fn carry_over(folder: &Path, rows: &[Row]) -> Result<(), Error> {
     let is_current = |rows: &&[Row]| {
-        SavedProbe::open(folder, &choice(rows[0].text("id")))
+        SavedProbe::open(folder, &Choice::of_id(rows[0].text("id")))
             .is_ok_and(|probe| probe.digest() == rows[0].text("weights"))
     };
     let kept: Vec<Record> =
@@ -111,7 +107,7 @@ impl Intervention {
     pub fn record(&self, folder: &Path) -> Result<Vec<String>, Error> {
         let _lock = lock(folder).map_err(|refusal| refusal.of(folder))?;
         let (probe, Manifest { study }) =
-            (SavedProbe::open(folder, &choice(&self.id))?, report::read_manifest(folder)?);
+            (SavedProbe::open(folder, &Choice::of_id(&self.id))?, report::read_manifest(folder)?);
         refuse_foreign(folder, INTERVENTIONS)?;
         // Towards the other of two classes is the same test, mirrored.
         let is_same = |row: &Row| {

@@ -58,6 +58,11 @@ pub fn load_probe(folder: impl AsRef<Path>, id: &str, device: &burn::tensor::Dev
 }
 
 impl Choice {
+    /// The fit called `id`.
+    pub fn of_id(id: &str) -> Self {
+        Self { id: Some(id.into()), ..Self::default() }
+    }
+
     /// The fit's row of `probes.csv`.
     pub(crate) fn fit(&self, folder: &Path) -> Result<Row, Error> {
         let id = self.id(folder)?;

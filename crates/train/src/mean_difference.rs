@@ -5,8 +5,7 @@ use kernels::{Matrix, Operator, Status, outputs};
 use rayon::prelude::*;
 
 use crate::axes::TILE_ROWS;
-use crate::census::training_figures;
-use crate::census::{Census, intercepts};
+use crate::census::{Census, intercepts, training_figures};
 use crate::convex::{Path, untrained};
 use crate::logistic::trivial_fit;
 use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};

@@ -87,16 +87,17 @@ fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
     };
     let p = row.number("p_adjusted").map(|p| Part::Measured(p <= LEVEL, format!("Adjusted p {}", p_value(p))));
     let least = |row: &Row| row.number("low").or(row.number("difference")).unwrap_or(f64::MIN);
-    let closest = evidence::against_baselines(results, depth, row).min_by(|a, b| least(a).total_cmp(&least(b)));
+    let compared: Vec<&Row> = evidence::against_baselines(results, depth, row).collect();
+    let closest = compared.iter().copied().min_by(|a, b| least(a).total_cmp(&least(b)));
     let baseline = closest.and_then(|closest| {
         let (name, lead) =
             (closest.text("against").trim_start_matches("baseline:"), difference(closest, "difference", "")?);
         Some(above(results, (closest, ""), 0.0, format!("Lead {lead} over the closest baseline, {name}")))
     });
-    let compared: Vec<&str> = evidence::against_baselines(results, depth, row).map(|own| own.text("against")).collect();
     let is_compared = |name: &&str| {
-        let ends = compared.iter().filter_map(|own| own.strip_prefix("baseline:")?.strip_prefix(name));
-        ends.into_iter().any(|end| end.is_empty() || end.starts_with('/'))
+        let mut ends =
+            compared.iter().filter_map(|own| own.text("against").strip_prefix("baseline:")?.strip_prefix(name));
+        ends.any(|end| end.is_empty() || end.starts_with('/'))
     };
     let baselines = names(&results.manifest.study["baseline"]);
     let lacking = baselines.iter().copied().filter(|name| !is_compared(name));

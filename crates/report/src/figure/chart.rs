@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::legend::{self, Key};
-use super::{Axis, Stroke, Style, WIDTH, shortened, tenths, text_width};
+use super::{Axis, Stroke, Style, WIDTH, shortened, tenths, widest};
 use crate::numbers::Unit;
 
 const FRAME: Frame = Frame { width: WIDTH, left: 58.0, right: WIDTH - 22.0, top: 22.0, bottom: 240.0 };
@@ -104,7 +104,7 @@ impl Plot {
             .points()
             .flat_map(|point| [point.y].into_iter().chain(point.band.into_iter().flat_map(<[f64; 2]>::from)));
         let y_axis = Axis::linear(&self.y_title, self.unit, heights);
-        let longest = x_axis.ticks.iter().map(|(_, label)| text_width(label)).fold(0.0, f64::max);
+        let longest = widest(x_axis.ticks.iter().map(|(_, label)| label));
         // A slanted name reaches to the left of its tick.
         let frame =
             Frame { left: tenths(FRAME.left.max(if x_axis.is_slanted { 0.75 * longest } else { 0.0 })), ..FRAME };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{WIDTH, labels, need_slant, shortened, tenths, text_width};
+use super::{WIDTH, labels, need_slant, shortened, tenths, text_width, widest};
 use crate::numbers::Unit;
 
 const MAX_CELL: [f64; 2] = [56.0, 30.0];
@@ -78,9 +78,9 @@ impl HeatMap {
         let (rows, columns) = (&names[0], &names[usize::from(!is_symmetric)]);
         let [(row_labels, row_title), (column_labels, column_title)] =
             [(rows, axis_titles[0]), (columns, axis_titles[1])].map(|(names, title)| labels(names, title, MAX_LETTERS));
-        let room = |labels: &[String]| labels.iter().map(|label| text_width(label)).fold(0.0, f64::max);
+        let (row_room, column_room) = (widest(&row_labels), widest(&column_labels));
         let is_slanted = need_slant(&column_labels);
-        let left = tenths(TITLE_ROOM + room(&row_labels).max(0.75 * room(&column_labels) - TITLE_ROOM));
+        let left = tenths(TITLE_ROOM + row_room.max(0.75 * column_room - TITLE_ROOM));
         let span = WIDTH - left - 8.0;
         let size =
             [(columns, MAX_CELL[0]), (rows, MAX_CELL[1])].map(|(names, most)| (span / names.len() as f64).min(most));
@@ -111,7 +111,7 @@ impl HeatMap {
             ],
             width: WIDTH,
             right: tenths(left + columns.len() as f64 * size[0]),
-            names_end: tenths(bottom + 16.0 + if is_slanted { 0.65 * room(&column_labels) } else { 4.0 }),
+            names_end: tenths(bottom + 16.0 + if is_slanted { 0.65 * column_room } else { 4.0 }),
             is_slanted,
             cell_size: size.map(tenths),
             row_names: placed(&row_labels, 0.0, size[1], LABEL_PITCH),
@@ -119,7 +119,7 @@ impl HeatMap {
                 &column_labels,
                 left,
                 size[0],
-                if is_slanted { LABEL_PITCH } else { room(&column_labels) + 8.0 },
+                if is_slanted { LABEL_PITCH } else { column_room + 8.0 },
             ),
             is_written: size[0] >= WRITTEN_WIDTH && size[1] >= LABEL_PITCH,
             scale: [pale, dark].map(|end| unit.show(end)),

@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::geometry::ERASERS;
 use folder::{AUDIT, REPORT};
-pub(crate) use folder::{Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, lock, refuse_foreign, refuse_foreign_report};
-pub(crate) use folder::{MANIFEST, WEIGHTS};
+pub(crate) use folder::{
+    Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, MANIFEST, WEIGHTS, lock, refuse_foreign, refuse_foreign_report,
+};
 pub(crate) use manifest::{Provenance, identify};
 use staging::Staged;
 pub(crate) use staging::Staging;
