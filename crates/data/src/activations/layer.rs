@@ -28,6 +28,15 @@ pub struct Layer<'a> {
     pub(crate) epsilon: f64,
 }
 
+/// A type of stored values that a GPU takes as it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum StoredType {
+    F16,
+    BF16,
+    F32,
+}
+
 enum Values<'a> {
     /// With each shard's bytes.
     Stored(&'a LayerEntry, Vec<Bytes>),
@@ -122,6 +131,29 @@ impl<'a> Layer<'a> {
         self.read_stored(self.rows.map_or(row, |rows| rows[row]), out);
     }
 
+    /// The type of the bytes that [`Self::copy_row`] gives, if each row lies in its file as one little-endian vector.
+    pub fn stored_type(&self) -> Option<StoredType> {
+        let Values::Stored(entry, _) = &self.values else { return None };
+        if matches!(entry.tokens.pool, Pool::Mean | Pool::Max) || !entry.shards.iter().all(Shard::is_plain) {
+            return None;
+        }
+        match entry.shards[0].array.element {
+            Element::F16 => Some(StoredType::F16),
+            Element::BF16 => Some(StoredType::BF16),
+            Element::F32 => Some(StoredType::F32),
+            _ => None,
+        }
+    }
+
+    /// Fills `out` with the bytes of one row of a layer that has a [`Self::stored_type`].
+    pub fn copy_row(&self, row: usize, out: &mut [u8]) {
+        let Values::Stored(entry, maps) = &self.values else { return };
+        let (index, mut starts) = entry.locate(self.rows.map_or(row, |rows| rows[row]));
+        if let Some(start) = if entry.tokens.pool == Pool::Last { starts.next_back() } else { starts.next() } {
+            out.copy_from_slice(&maps[index][start..][..out.len()]);
+        }
+    }
+
     fn read_stored(&self, row: usize, out: &mut [f64]) {
         let (entry, maps) = match &self.values {
             Values::Stored(entry, maps) => (entry, maps),
@@ -156,12 +188,17 @@ impl<'a> Layer<'a> {
 }
 
 impl Shard {
+    /// Whether a token's features follow one another, little-endian.
+    fn is_plain(&self) -> bool {
+        let next_stride = |step, &(len, stride): &(usize, usize)| (stride == step).then_some(step * len);
+        self.features.iter().rev().try_fold(self.array.element.size(), next_stride).is_some()
+            && !self.array.is_big_endian
+    }
+
     /// The features of the token that begins at `start`.
     fn read(&self, bytes: &[u8], start: usize, out: &mut [f64]) {
         let size = self.array.element.size();
-        let is_packed =
-            self.features.iter().rev().try_fold(size, |step, &(len, stride)| (stride == step).then_some(step * len));
-        if is_packed.is_none() || self.array.is_big_endian {
+        if !self.is_plain() {
             let place = |feature| {
                 if let [(_, stride)] = self.features[..] { feature * stride } else { offset(&self.features, feature) }
             };

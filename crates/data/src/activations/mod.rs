@@ -25,7 +25,7 @@ pub use bytes::Bytes;
 pub(crate) use element::Element;
 pub(crate) use files::arrays;
 pub use files::is_array_file;
-pub use layer::Layer;
+pub use layer::{Layer, StoredType};
 pub use reading::{Axis, Bits, Pool, Reading};
 pub(crate) use region::Region;
 pub use selection::{Role, Selection};
