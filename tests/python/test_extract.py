@@ -175,7 +175,7 @@ def test_any_adapter_will_do_and_rows_are_written_as_they_come(tmp_path):
     space = extract(adapter, ["abcd", "bcd", "cd", "d"], pool="first", batch_size=2, out=tmp_path)
     assert space["codes"][:, 0].tolist() == [97, 98, 99, 100]
     assert space.rows["position"].tolist() == [0, 0, 0, 0]
-    assert adapter.sizes[1] >= 20_000
+    assert adapter.sizes[-1] >= 20_000
 
 
 def test_the_folder_describes_itself(gpt2, tmp_path):
@@ -239,7 +239,7 @@ def test_an_interruption_leaves_things_as_they_were(tmp_path):
     ("options", "message"),
     [
         ({"pool": "cls"}, "pool: unknown value 'cls'"),
-        ({"unit": "token"}, "unit: unknown value 'token'"),
+        ({"unit": "line"}, "unit: unknown value 'line'"),
         ({"layers": ["code"]}, "did you mean 'codes'"),
         ({"layers": "codes"}, "expected a list"),
         ({"batch_size": 0}, "batch_size is 0"),

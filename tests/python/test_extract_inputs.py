@@ -124,7 +124,8 @@ def test_lists_as_long_as_the_words_are_spread_over_them(gpt2):
 def test_a_treebank_gives_a_row_for_each_syntactic_word(gpt2, tmp_path):
     path = saved(tmp_path / "a.conllu", TREEBANK)
     space = extract(gpt2, path)
-    np.testing.assert_array_equal(space["layer_2"], extract(gpt2, WORDS, unit="word")["layer_2"])
+    written = extract(gpt2, [["cats", "don't"], WORDS[1]], unit="word")
+    np.testing.assert_array_equal(space["layer_2"][[0, 2, 3, 4, 5]], written["layer_2"])
     assert space.rows["word"].tolist() == WORDS[0] + WORDS[1]
     assert space.rows["lemma"].tolist() == ["cat", "do", "not", "10 000", "_", "#"]
     assert space.rows["head"].tolist() == [2, 0, 2, 0, 1, 1]

@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import re
 import shlex
 import sys
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +15,7 @@ from burnprobe._errors import Error, StudyError, StudyWarning, WriteError
 EXAMPLES = """examples:
   burnprobe extract distilbert/distilgpt2 sentences.csv --out states
   burnprobe extract google-bert/bert-base-cased treebank.conllu --out words --pool mean --untrained
+  burnprobe extract HuggingFaceTB/SmolLM2-135M-Instruct chats.jsonl --out replies --roles assistant --pool mean,last
   burnprobe extract elmo.hdf5 treebank.conllu --out words"""
 
 
@@ -51,27 +54,35 @@ def _parser() -> tuple[argparse.ArgumentParser, list[argparse.Action]]:
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="a transformers model's hub name or folder; or an HDF5 file")
-    add("input", metavar="INPUT", nargs="?", help="a .txt, .csv, .tsv, .jsonl, .parquet or .conllu file")
+    add("input", metavar="INPUT", nargs="?", help="a .txt, .csv, .tsv, .json, .jsonl, .parquet or .conllu file")
     add("--out", metavar="DIR", type=Path, required=True, help="the folder to write")
-    add("--column", metavar="NAME", help="the table's column of texts, or of images' paths (default: text)")
+    column = "the table's column of texts, chats or images' paths; twice for pairs (default: text, else messages)"
+    add("--column", metavar="NAME", action="append", help=column)
     add("--overwrite", action="store_true", help="replace an earlier extraction in DIR")
     add("--quiet", action="store_true", help="show no progress")
     add = parser.add_argument_group("for a model").add_argument
     return parser, [
-        add("--unit", choices=["text", "word"], help="what a row stands for (default: word for CoNLL-U, else text)"),
-        add("--pool", choices=["first", "last", "mean", "max"], help="how a row's tokens become one (default: last)"),
-        add("--layers", metavar="A,B", help="the layers to keep; layer_0 is the embedding (default: all)"),
+        add("--unit", choices=["text", "word", "token"], help="what a row is (default: word for CoNLL-U, else text)"),
+        add("--pool", metavar="A,B", help="how a row's tokens become one: first, last, mean, max (default: last)"),
+        add("--layers", metavar="A,B", help="the layers to keep, as layer_3, 3, or -1 for the last (default: all)"),
+        add("--roles", metavar="A,B", help="of chats, read only the messages of these roles"),
+        add("--span", metavar="NAME", help="read only the substring, or the [start, end), that this column has"),
         add("--untrained", action="store_true", default=None, help="also run the architecture with fresh weights"),
         add("--seed", metavar="N", type=int, help="the seed of those weights (default: 0)"),
         add("--batch-size", metavar="N", type=int, help="texts in one pass (default: 32)"),
         add("--max-length", metavar="N", type=int, help="tokens to keep of a text (default: the model's limit)"),
-        add("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps, ... (default: cuda if there is one)"),
+        add("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps, ... (default: cuda, else mps, else cpu)"),
         add("--dtype", metavar="NAME", help="float32, bfloat16, ... (default: float32 on cpu, else the checkpoint's)"),
+        add("--channel-axis", type=int, choices=[1, -1], help="-1 if a vision model's maps have their channels last"),
     ]
 
 
 def _run(arguments: list[str]) -> None:
     parser, model_flags = _parser()
+    # argparse would take a value such as -2,-1 for a flag.
+    for place, (flag, value) in reversed(list(enumerate(pairwise(arguments)))):
+        if flag == "--layers" and re.match("-[0-9]", value):
+            arguments = [*arguments[:place], f"{flag}={value}", *arguments[place + 2 :]]
     options = parser.parse_intermixed_args(arguments)
     source = Path(options.model)
     if source.suffix.lower() in (".h5", ".hdf5", ".hdf") and not source.is_dir():
@@ -100,22 +111,33 @@ def _extract(options: argparse.Namespace) -> dict[str, list[Any]]:
     from burnprobe._extraction.streaming import Streamer
     from burnprobe._models.transformers_adapter import TransformersAdapter
 
+    layers = _names(options.layers)
     streamer = Streamer(
-        corpus=corpus,
-        pool=options.pool or "last",
-        layers=None if options.layers is None else [name.strip() for name in options.layers.split(",")],
+        corpus,
+        pool=_names(options.pool) or "last",
+        layers=layers and [int(name) if re.fullmatch("-?[0-9]+", name) else name for name in layers],
+        roles=_names(options.roles),
+        span=options.span,
         batch_size=32 if options.batch_size is None else options.batch_size,
         progress=not options.quiet,
     )
     return write_folder(
         lambda: TransformersAdapter(
-            options.model, device=options.device, dtype=options.dtype, max_length=options.max_length
+            options.model,
+            device=options.device,
+            dtype=options.dtype,
+            max_length=options.max_length,
+            channel_axis=options.channel_axis,
         ),
         streamer,
         options.out,
         untrained_seed=(options.seed or 0) if options.untrained else None,
         overwrite=options.overwrite,
     )
+
+
+def _names(given: str | None) -> list[str] | None:
+    return None if given is None else [name.strip() for name in given.split(",")]
 
 
 def _report(out: Path, table: dict[str, list[Any]]) -> None:
@@ -133,6 +155,8 @@ def _report(out: Path, table: dict[str, list[Any]]) -> None:
     flags += ["--label", next((name for name in ("upos", "label") if name in table), "COLUMN")]
     if unit == "word":
         flags += ["--group", "document" if "document" in table else "sentence", *["--type", "word"] * ("word" in table)]
+    elif unit == "token":
+        flags += ["--group", "sequence"]
     if all(table["has_token"]):
         print(f"Next: {shlex.join(['burnprobe', 'run', *flags])}")
     else:

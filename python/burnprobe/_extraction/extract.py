@@ -12,10 +12,12 @@ from burnprobe._extraction.corpus import read_corpus
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED, as_space, check_free, staged, writing
 from burnprobe._extraction.tables import Columns
 from burnprobe._feedback import warn
+from burnprobe._models.faults import explained
 from burnprobe._models.support import require
 
 if TYPE_CHECKING:
     from burnprobe._extraction.streaming import Streamer
+    from burnprobe._models.pooling import Pool
     from burnprobe._models.protocol import ModelAdapter
     from burnprobe._space import LatentSpace
 
@@ -24,10 +26,12 @@ def extract(
     model: Any,
     texts: Any,
     *,
-    pool: Literal["first", "last", "mean", "max"] = "last",
-    unit: Literal["text", "word"] | None = None,
-    layers: Sequence[str] | None = None,
-    column: str | None = None,
+    pool: "Pool | Sequence[Pool]" = "last",
+    unit: Literal["text", "word", "token"] | None = None,
+    layers: Sequence[str | int] | None = None,
+    column: str | Sequence[str] | None = None,
+    roles: Sequence[str] | None = None,
+    span: Any = None,
     out: str | os.PathLike[str] | None = None,
     untrained: bool = False,
     batch_size: int = 32,
@@ -35,16 +39,19 @@ def extract(
     overwrite: bool = False,
     progress: bool = True,
 ) -> "LatentSpace":
-    """Runs a model over texts, and keeps a row of each layer for each text or word, in the order given.
+    """Runs a model over texts, and keeps a row of each layer for each text, word or token, in the order given.
 
     Args:
         model: A hub name, a folder, a loaded transformers model, or any `ModelAdapter`.
-        texts: Strings, lists of words or whatever else the model takes; a pandas column or table; or the path of
-            a .txt, .csv, .tsv, .jsonl, .parquet or .conllu file.
-        pool: How the tokens of a text, or of a word, become one row.
+        texts: Strings, lists of words, pairs of texts, chats or whatever else the model takes; a pandas column or
+            table; or the path of a .txt, .csv, .tsv, .json, .jsonl, .parquet or .conllu file. A chat is a list of
+            `{"role": …, "content": …}`, or that as JSON.
+        pool: How the tokens of a text, or of a word, become one row. A list gives layers such as `mean/layer_3`.
         unit: What a row stands for. By default a word for CoNLL-U, and a text otherwise.
-        layers: The names of the layers to keep. By default, all.
-        column: The table's column of texts. By default, `text`.
+        layers: The layers to keep, by name or number: 3 is `layer_3`, and -1 the last. By default, all.
+        column: The table's column of texts, or its two for pairs. By default, `text` or else `messages`.
+        roles: Of chats, read only the content of these roles' messages.
+        span: Read only a part of each text: a substring or its [start, end), in the column of this name or in a list.
         out: The folder to write. By default a temporary one, which lasts as long as the space.
         untrained: Whether to run the same architecture with fresh weights too, for `space.untrained`.
         batch_size: Texts in one pass.
@@ -60,7 +67,9 @@ def extract(
     from burnprobe._models.resolve import as_adapter
 
     corpus = read_corpus(texts, column, unit)
-    streamer = Streamer(corpus=corpus, pool=pool, layers=layers, batch_size=batch_size, progress=progress)
+    streamer = Streamer(
+        corpus, pool=pool, layers=layers, roles=roles, span=span, batch_size=batch_size, progress=progress
+    )
     untrained_seed = seed if untrained else None
     return as_space(
         out,
@@ -82,13 +91,15 @@ def write_folder(
         name = str(getattr(adapter, "name", type(adapter).__name__))
         if untrained_seed is not None and not hasattr(adapter, "untrained"):
             raise StudyError(f"untrained needs a method untrained(seed) that returns an adapter, and {name} has none")
-        metadata = {"model": name, "pool": streamer.pool, "unit": streamer.corpus.unit}
+        metadata = {"model": name} | streamer.metadata
+        streamer.prepare(adapter)
         found = streamer.write(adapter, stage / ACTIVATIONS, metadata)
         if untrained_seed is not None:
-            fresh = adapter.untrained(int(untrained_seed))
+            with explained("making the untrained model"):
+                fresh = adapter.untrained(int(untrained_seed))
             streamer.write(fresh, stage / UNTRAINED, metadata | {"seed": str(untrained_seed)})
-        table = rows.joined(streamer.corpus, found)
+        table = rows.joined(streamer.corpus, streamer.sizes, found)
         with writing(out):
             rows.write_rows(stage / ROWS, table)
-    warn(rows.cautions(streamer.corpus, found))
+    warn(rows.cautions(streamer.corpus, streamer.sizes, found))
     return table

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from burnprobe._errors import InputError, StudyError
+from burnprobe._errors import Error, InputError, StudyError
 from burnprobe._extraction import rows
-from burnprobe._extraction.corpus import Corpus, read_corpus
+from burnprobe._extraction.corpus import Column, Corpus, read_corpus
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, as_space, check_free, staged, writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.tables import Columns
@@ -47,7 +47,7 @@ def read_hdf5(
     return as_space(out, lambda folder: convert(Path(path), texts, folder, column=column, overwrite=overwrite))
 
 
-def convert(path: Path, texts: Any, out: Path, *, column: str | None, overwrite: bool) -> Columns:
+def convert(path: Path, texts: Any, out: Path, *, column: Column, overwrite: bool) -> Columns:
     """Writes the folder, and returns the table of rows."""
     require("h5py", "burnprobe[hdf5]")
     import h5py
@@ -72,7 +72,7 @@ def convert(path: Path, texts: Any, out: Path, *, column: str | None, overwrite:
                     file.write(name, row, layer)
                 row += length
         found: Columns = {"truncated": [False] * row, "has_token": [True] * row}
-        table = rows.word_places(lengths) | found if corpus is None else rows.joined(corpus, found)
+        table = rows.word_places(lengths) | found if corpus is None else rows.joined(corpus, lengths, found)
         with writing(out):
             rows.write_rows(stage / ROWS, table)
     return table
@@ -81,16 +81,18 @@ def convert(path: Path, texts: Any, out: Path, *, column: str | None, overwrite:
 def _survey(path: Path, source: Any) -> tuple[list[int], dict[str, Layer]]:
     """Each sentence's number of words, and the layers that all have."""
     names = set(source) - {INDEX}
-    if strays := sorted(names - {str(sentence) for sentence in range(len(names))}):
+    if strays := sorted(names - {str(sentence) for sentence in range(len(names))}, key=str):
         absent = next(sentence for sentence in range(len(names)) if str(sentence) not in names)
-        raise InputError(f'{path} has no dataset "{absent}", but has {listed(strays)}; expected "0", "1", "2", …')
+        hint = ", one for each sentence; if these are layers, give them to LatentSpace as a dict of arrays"
+        raise InputError(f'{path} has no dataset "{absent}", but has {listed(strays)}; expected "0", "1", "2", …{hint}')
     shapes: list[tuple[int, ...]] = []
     types = set()
     for sentence in range(len(names)):
         dataset = source[str(sentence)]
         shape: tuple[int, ...] = tuple(getattr(dataset, "shape", None) or ())
         if len(shape) not in (2, 3) or dataset.dtype.kind != "f" or dataset.dtype.itemsize > 8:
-            found = f"{dataset.dtype} {list(shape)}" if shape else "not an array"
+            group = f"a group of {listed(list(dataset))}" if hasattr(dataset, "keys") else "not an array"
+            found = f"{dataset.dtype} {list(shape)}" if shape else group
             raise InputError(f"{path}: sentence {sentence} is {found}; expected floats, [layers, words, width]")
         shapes.append(shape)
         types.add(dataset.dtype.itemsize)
@@ -146,6 +148,8 @@ def _bare(words: list[str]) -> str:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, KeyError, RuntimeError) as error:
+    except (Error, Warning):
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else first_line(error)
         raise InputError(f"{path}: cannot read it as HDF5: {cause}") from error

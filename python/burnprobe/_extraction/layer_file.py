@@ -40,9 +40,12 @@ class LayerFile:
         self.layers = layers
         self._file = file
         header: dict[str, Any] = {"__metadata__": {"made_by": MADE_BY, "format_version": FORMAT_VERSION, **metadata}}
-        end = 0
         # The widest type first, so that every tensor is aligned.
-        for name, layer in sorted(layers.items(), key=lambda named: -named[1].dtype.itemsize):
+        stored = dict(sorted(layers.items(), key=lambda named: -named[1].dtype.itemsize))
+        if list(stored) != list(layers):
+            header["__metadata__"]["layers"] = json.dumps(list(layers))
+        end = 0
+        for name, layer in stored.items():
             offsets = [end, end := end + rows * layer.row_bytes]
             header[name] = {"dtype": TYPE_NAMES[layer.dtype], "shape": [rows, layer.width], "data_offsets": offsets}
         text = json.dumps(header).encode()
@@ -67,7 +70,8 @@ def is_extracted(path: Path) -> bool:
 def layer_order(path: Path) -> list[str]:
     """That of depth, which names of a module's own need not show."""
     with safe_open(path, "numpy") as file:
-        if (found := (file.metadata() or {}).get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        metadata = file.metadata() or {}
+        if (found := metadata.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
             cause = f"format_version is {found}, and this burnprobe reads up to {FORMAT_VERSION}; upgrade it"
             raise InputError(f"{path}: {cause}")
-        return list(file.offset_keys())
+        return list(json.loads(metadata["layers"]) if "layers" in metadata else file.offset_keys())

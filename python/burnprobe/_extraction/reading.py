@@ -9,48 +9,53 @@ from torch import Tensor
 
 from burnprobe._errors import StudyError
 from burnprobe._extraction.tables import Columns
-from burnprobe._models.pooling import Pool, pooled
+from burnprobe._models.pooling import Pool, fitting, pooled
 from burnprobe._models.protocol import Batch
+from burnprobe._models.selection import overlapping
+
+# A row's item in the batch, and the places of its tokens.
+Row = tuple[int, Sequence[int]]
 
 
 class TextRows:
-    """A row for each item."""
+    """A row for each item, from the tokens that are `chosen`."""
 
-    def __init__(self, batch: Batch, items: Sequence[Any], pool: Pool) -> None:
-        self._batch, self._count, self._pool = batch, len(items), pool
-        self._mask = None if batch.mask is None else batch.mask.bool()
+    def __init__(self, batch: Batch, count: int, chosen: Tensor | None) -> None:
+        self._batch, self._count, self._chosen = batch, count, chosen
         self._tokens: int | None = None
 
-    def read(self, layer: str, state: Tensor) -> Tensor:
-        _check(layer, state, self._count, self._mask)
+    def read(self, layer: str, state: Tensor, pool: Pool) -> Tensor:
+        _check(layer, state, self._count, needs_tokens=self._is_narrowed())
         if state.ndim == 2:
-            return (
-                state if self._mask is None else state.masked_fill(~self._mask.any(1, True).to(state.device), torch.nan)
-            )
+            if self._chosen is None:
+                return state
+            return state.masked_fill(~self._chosen.any(1, True).to(state.device), torch.nan)
         self._tokens = self._tokens or state.shape[1]
-        among = torch.ones(state.shape[:2], dtype=torch.bool) if self._mask is None else self._mask
-        return pooled(state, among.to(state.device), self._pool).to(state.dtype)
+        return pooled(state, fitting(layer, state, self._chosen), pool).to(state.dtype)
 
-    def found(self) -> Columns:
+    def found(self, pool: Pool) -> Columns:
+        places = _places(self._chosen, self._count, self._tokens or 1)
         found: Columns = {}
-        if self._mask is not None:
-            places = [flags.nonzero().flatten().tolist() for flags in self._mask.cpu()]
-        else:
-            places = [list(range(self._tokens or 1))] * self._count
-        if self._mask is not None or self._tokens is not None:
-            found["length"] = [len(own) for own in places]
+        if self._chosen is not None or self._tokens is not None:
+            unpadded = _places(self._batch.mask, self._count, self._tokens or 1)
+            found["length"] = [len(own) for own in unpadded]
             # Among the text's own tokens, whichever side an adapter pads.
-            found["position"] = [_read(range(len(own)), self._pool) for own in places]
-        return found | _tokens(self._batch, list(enumerate(places)), self._pool)
+            read = [_read(own, pool) for own in places]
+            found["position"] = [None if at is None else own.index(at) for own, at in zip(unpadded, read, strict=True)]
+        return found | _tokens(self._batch, list(enumerate(places)), pool)
+
+    def _is_narrowed(self) -> bool:
+        mask = self._batch.mask
+        return mask is not None and self._chosen is not None and int(self._chosen.sum()) < int(mask.bool().sum())
 
 
 class WordRows:
     """A row for each word."""
 
-    def __init__(self, batch: Batch, items: Sequence[Any], pool: Pool) -> None:
+    def __init__(self, batch: Batch, items: Sequence[Any]) -> None:
         if batch.words is None or [len(words) for words in batch.words] != [len(item) for item in items]:
             raise StudyError("a row per word needs an adapter whose Batch.words has the tokens of every word")
-        self._batch, self._count, self._pool = batch, len(items), pool
+        self._batch, self._count = batch, len(items)
         self._words = [(item, places) for item, words in enumerate(batch.words) for places in words]
         # Words of one length are gathered together, so that a long address does not pad all the others.
         by_length = defaultdict(list)
@@ -59,20 +64,65 @@ class WordRows:
                 by_length[len(places)].append([row, item, *places])
         self._groups = [torch.tensor(group) for group in by_length.values()]
 
-    def read(self, layer: str, state: Tensor) -> Tensor:
-        _check(layer, state, self._count, self._batch.mask)
-        if state.ndim == 2:
-            raise StudyError(f"layer {layer!r} has no tokens, so it has no row for a word; leave it out of `layers`")
+    def read(self, layer: str, state: Tensor, pool: Pool) -> Tensor:
+        _check(layer, state, self._count, needs_tokens=True)
+        _check_places(layer, state, self._batch.mask)
         rows = state.new_full((len(self._words), state.shape[2]), torch.nan)
         for group in self._groups:
             group = group.to(state.device)
             pieces = state[group[:, 1:2], group[:, 2:]]
             among = torch.ones(pieces.shape[:2], dtype=torch.bool, device=state.device)
-            rows[group[:, 0]] = pooled(pieces, among, self._pool).to(state.dtype)
+            rows[group[:, 0]] = pooled(pieces, among, pool).to(state.dtype)
         return rows
 
-    def found(self) -> Columns:
-        return {"subwords": [len(places) for _, places in self._words]} | _tokens(self._batch, self._words, self._pool)
+    def found(self, pool: Pool) -> Columns:
+        return {"subwords": [len(places) for _, places in self._words]} | _tokens(self._batch, self._words, pool)
+
+
+class TokenRows:
+    """A row for each token that is `chosen`. An item with none keeps one row, of NaN."""
+
+    def __init__(self, batch: Batch, count: int, chosen: Tensor | None) -> None:
+        self._batch, self._count, self._chosen = batch, count, chosen
+
+    def read(self, layer: str, state: Tensor, pool: Pool) -> Tensor:
+        _check(layer, state, self._count, needs_tokens=True)
+        if self._chosen is None:
+            self._chosen = torch.ones(state.shape[:2], dtype=torch.bool)
+        _check_places(layer, state, self._chosen)
+        chosen = self._chosen.to(state.device)
+        kept = chosen.clone()
+        kept[:, 0] |= ~chosen.any(1)
+        return state[kept].masked_fill(~chosen[kept][:, None], torch.nan)
+
+    def sizes(self) -> list[int] | None:
+        """Each item's number of rows. Without a mask, it is known only once a state has been read."""
+        return None if self._chosen is None else self._chosen.sum(1).clamp(min=1).tolist()
+
+    def found(self, pool: Pool) -> Columns:
+        places = _places(self._chosen, self._count, 1)
+        rows: list[Row] = [(item, row) for item, own in enumerate(places) for row in [[at] for at in own] or [[]]]
+        unpadded = places if self._batch.mask is None else _places(self._batch.mask, self._count, 1)
+        positions = [{at: position for position, at in enumerate(own)} for own in unpadded]
+        found: Columns = {
+            "length": [len(unpadded[item]) for item, _ in rows],
+            "position": [positions[item][own[0]] if own else None for item, own in rows],
+        }
+        roles: dict[tuple[int, int], str] = {}
+        for item, alignment in enumerate(self._batch.alignments or ()):
+            for role, start, end in alignment.parts:
+                if role is not None:
+                    within = overlapping(alignment.offsets, [(start, end)]).nonzero().flatten().tolist()
+                    roles |= {(item, at): role for at in within}
+        if roles:
+            found["role"] = [roles.get((item, own[0])) if own else None for item, own in rows]
+        return found | _tokens(self._batch, rows, pool)
+
+
+def _places(flags: Tensor | None, items: int, tokens: int) -> list[list[int]]:
+    if flags is None:
+        return [list(range(tokens))] * items
+    return [own.nonzero().flatten().tolist() for own in flags.cpu()]
 
 
 def _read(places: Sequence[int], pool: Pool) -> int | None:
@@ -80,7 +130,7 @@ def _read(places: Sequence[int], pool: Pool) -> int | None:
     return places[0 if pool == "first" else -1] if places else None
 
 
-def _tokens(batch: Batch, rows: Sequence[tuple[int, Sequence[int]]], pool: Pool) -> Columns:
+def _tokens(batch: Batch, rows: Sequence[Row], pool: Pool) -> Columns:
     found: Columns = {}
     if batch.tokens is not None:
         read = [(item, _read(places, pool)) for item, places in rows]
@@ -89,9 +139,19 @@ def _tokens(batch: Batch, rows: Sequence[tuple[int, Sequence[int]]], pool: Pool)
     return found | {"has_token": [bool(places) for _, places in rows]}
 
 
-def _check(layer: str, state: Tensor, items: int, mask: Tensor | None) -> None:
-    has = f"layer {layer!r} has shape {list(state.shape)}"
+def _check(layer: str, state: Tensor, items: int, *, needs_tokens: bool) -> None:
     if state.ndim not in (2, 3) or len(state) != items or not state.is_floating_point():
-        raise StudyError(f"{has} of {state.dtype}; expected floats, [{items}, token, width] or [{items}, width]")
-    if state.ndim == 3 and mask is not None and mask.shape != state.shape[:2]:
-        raise StudyError(f"{has}, which does not fit the mask, {list(mask.shape)}")
+        raise StudyError(
+            f"layer {layer!r} has shape {list(state.shape)} of {state.dtype}; "
+            f"expected floats, [{items}, token, width] or [{items}, width]"
+        )
+    if needs_tokens and state.ndim == 2:
+        raise StudyError(f"layer {layer!r} has no tokens, so it has no row for some of them; leave it out of `layers`")
+
+
+def _check_places(layer: str, state: Tensor, flags: Tensor | None) -> None:
+    if flags is not None and flags.shape != state.shape[:2]:
+        raise StudyError(
+            f"layer {layer!r} has shape {list(state.shape)}, which does not fit the tokens, {list(flags.shape)}; "
+            "leave it out of `layers`"
+        )

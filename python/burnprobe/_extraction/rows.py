@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +25,16 @@ def word_places(lengths: Sequence[int]) -> Columns:
     }
 
 
-def joined(corpus: Corpus, found: Columns) -> Columns:
-    """A cell for each row, in the input's columns and then in those found."""
-    own = dict(corpus.columns)
+def joined(corpus: Corpus, sizes: Sequence[int], found: Columns) -> Columns:
+    """A cell for each row, in the input's columns and then in those found. `sizes` has each item's number of rows."""
+    # A text beside each of its tokens would take room that grows with the square of its length.
+    dropped = corpus.text_columns if corpus.unit == "token" else ()
+    own = {name: _repeated(cells, sizes) for name, cells in corpus.columns.items() if name not in dropped}
     if corpus.unit == "word":
-        own = {
-            name: [cell for cell, words in zip(cells, corpus.items, strict=True) for _ in words]
-            for name, cells in own.items()
-        }
         own |= {name: [cell for cells in lists for cell in cells] for name, lists in corpus.word_columns.items()}
-        words = [word for words in corpus.items for word in words]
-        found = {"word": words} | word_places([len(words) for words in corpus.items]) | found
+        found = {"word": [word for words in corpus.items for word in words]} | word_places(sizes) | found
+    elif corpus.unit == "token":
+        found = {"sequence": _repeated(range(len(sizes)), sizes)} | found
     # Sweeps choose their rows by this column, so here it is the input's that yields.
     if "has_token" in own:
         own[_free_name("has_token", "input_", own, "the input's")] = own.pop("has_token")
@@ -49,9 +49,9 @@ def write_rows(path: Path, columns: Columns) -> None:
             print(json.dumps(dict(zip(columns, map(_plain, cells), strict=True)), ensure_ascii=False), file=file)
 
 
-def cautions(corpus: Corpus, found: Columns) -> Iterator[str]:
+def cautions(corpus: Corpus, sizes: Sequence[int], found: Columns) -> Iterator[str]:
     """What the reader must know about rows that were cut or have no token."""
-    starts = corpus.first_rows()
+    starts = [0, *accumulate(sizes)]
     cut = [item for item, start in enumerate(starts[:-1]) if start < starts[item + 1] and found["truncated"][start]]
     if cut:
         yield (
@@ -59,12 +59,17 @@ def cautions(corpus: Corpus, found: Columns) -> Iterator[str]:
             f"{listed(cut)} (counting from 0)"
         )
     names = [word for words in corpus.items for word in words] if corpus.unit == "word" else corpus.items
-    empty = [f"{row} ({str(names[row])[:30]!r})" for row, has_token in enumerate(found["has_token"]) if not has_token]
+    has_token = [found["has_token"][start] for start in starts[:-1]] if corpus.unit == "token" else found["has_token"]
+    empty = [f"{place} ({str(names[place])[:30]!r})" for place, flag in enumerate(has_token) if not flag]
     if empty:
         yield (
-            f"{len(empty):,} of {starts[-1]:,} rows have no token, and stay in place as NaN with `has_token` false: "
-            f"{listed(empty)} (counting from 0)"
+            f"{len(empty):,} of {len(names):,} {'texts' if corpus.unit == 'token' else 'rows'} have no token, "
+            f"and stay in place as NaN with `has_token` false: {listed(empty)} (counting from 0)"
         )
+
+
+def _repeated(cells: Iterable[Any], sizes: Sequence[int]) -> list[Any]:
+    return [cell for cell, size in zip(cells, sizes, strict=True) for _ in range(size)]
 
 
 def _free_name(name: str, prefix: str, taken: Columns, whose: str) -> str:

@@ -1,7 +1,7 @@
 """Runs a model over a corpus, and writes each batch's rows to their places in the file."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -14,96 +14,128 @@ from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus
 from burnprobe._extraction.folder import writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
-from burnprobe._extraction.reading import TextRows, WordRows
+from burnprobe._extraction.passes import Passes
 from burnprobe._extraction.tables import Columns
-from burnprobe._feedback import progress_bar
+from burnprobe._feedback import progress_bar, warn
+from burnprobe._models.batching import safe_batch_size
+from burnprobe._models.items import is_chat, rough_length
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.protocol import ModelAdapter
-from burnprobe._models.support import listed, rough_length, unknown
+from burnprobe._models.selection import Selection
+from burnprobe._models.support import listed
 
 
-@dataclass(frozen=True, kw_only=True)
 class Streamer:
-    corpus: Corpus
-    pool: Pool
-    layers: Sequence[str] | None
-    batch_size: int
-    progress: bool
+    """Its options are checked before any model is loaded. `prepare` comes before `write`."""
 
-    def __post_init__(self) -> None:
-        check_pool(self.pool)
-        if not isinstance(self.batch_size, Integral) or self.batch_size < 1:
-            raise StudyError(f"batch_size is {self.batch_size!r}; expected a whole number from 1 up")
-        if self.layers is not None and (isinstance(self.layers, str) or len(self.layers) == 0):
-            raise StudyError(f"layers is {self.layers!r}; expected a list of names, such as ['layer_1']")
+    def __init__(
+        self, corpus: Corpus, *, pool: Any, layers: Any, roles: Any, span: Any, batch_size: int, progress: bool
+    ) -> None:
+        if not isinstance(batch_size, Integral) or batch_size < 1:
+            raise StudyError(f"batch_size is {batch_size!r}; expected a whole number from 1 up")
+        self.corpus, self._batch_size, self._progress = corpus, int(batch_size), progress
+        self._pools, self._layers = _pools(pool, corpus.unit), _layers(layers)
+        self._selection = Selection(roles, corpus.spans(span))
+        if corpus.unit == "word" and not self._selection.is_all:
+            raise StudyError("roles and span choose tokens for a unit of 'text' or 'token', and not of 'word'")
+        self.metadata = {"unit": corpus.unit} | self._selection.metadata(span)
+        if corpus.unit != "token":
+            self.metadata["pool"] = ",".join(self._pools)
+        self.sizes = corpus.sizes()
+        """Each item's number of rows."""
+        self._visited: list[str] = []
+
+    def prepare(self, adapter: ModelAdapter) -> None:
+        """Finds what can be found before the long run: faulty items, and rows that batches or chance would change."""
+        passes, items = self._passes(adapter), self.corpus.items
+        self._batch_size = safe_batch_size(
+            adapter, lambda numbers: passes.read(numbers)[0], dict(enumerate(items)), self._batch_size
+        )
+        if self.corpus.unit == "token" or not self._selection.is_all or any(map(is_chat, items)):
+            for numbers in self._batches():
+                for number, size in zip(numbers, passes.sizes(numbers), strict=True):
+                    self.sizes[number] = size
+            warn(self._selection.cautions())
+        self._visited = passes.visited
 
     def write(self, adapter: ModelAdapter, path: Path, metadata: Mapping[str, str]) -> Columns:
         """Returns what was found out about each row."""
-        items, starts = self.corpus.items, self.corpus.first_rows()
-        # Texts of like length waste little on padding, and if memory is short the longest show it at once.
-        order = sorted(range(len(items)), key=lambda item: -rough_length(items[item]))
+        passes, starts = self._passes(adapter), [0, *accumulate(self.sizes)]
         found: Columns = {}
         file, out = None, path.parent.parent
-        bar = progress_bar(self.progress, path.stem, len(items))
+        bar = progress_bar(self._progress, path.stem, len(self.sizes))
         # Not a `with` block: only this file's faults, and not the adapter's, are faults of writing.
         with writing(out):
             stream = path.open("wb")
         try:
-            for first in range(0, len(order), self.batch_size):
-                chosen = order[first : first + self.batch_size]
-                rows = [row for item in chosen for row in range(starts[item], starts[item + 1])]
-                states, facts = self._read(adapter, [items[item] for item in chosen], rows)
+            for numbers in self._batches():
+                rows = [row for number in numbers for row in range(starts[number], starts[number + 1])]
+                tensors, facts = passes.read(numbers)
+                _check_rows(tensors, facts["has_token"], rows)
+                states = {name: _bits(values) for name, values in tensors.items()}
                 layers = {name: Layer(values.shape[1], values.dtype) for name, values in states.items()}
                 with writing(out):
                     file = file or LayerFile(stream, layers, starts[-1], metadata)
                     _check_same(file.layers, layers)
                     done = 0
-                    for item in chosen:
-                        start, done = done, done + starts[item + 1] - starts[item]
+                    for number in numbers:
+                        start, done = done, done + self.sizes[number]
                         for name, values in states.items():
-                            file.write(name, starts[item], values[start:done])
+                            file.write(name, starts[number], values[start:done])
                 for name, cells in facts.items():
                     column = found[name] = found.get(name) or [None] * starts[-1]
                     for row, cell in zip(rows, cells, strict=True):
                         column[row] = cell
-                bar.update(len(chosen))
+                bar.update(len(numbers))
         finally:
             bar.close()
             with writing(out):
                 stream.close()
         return found
 
-    def _read(
-        self, adapter: ModelAdapter, items: list[Any], rows: list[int]
-    ) -> tuple[dict[str, NDArray[Any]], Columns]:
-        states: dict[str, Tensor] = {}
-        seen: list[str] = []
+    def _passes(self, adapter: ModelAdapter) -> Passes:
+        return Passes(
+            adapter=adapter,
+            corpus=self.corpus,
+            selection=self._selection,
+            pools=self._pools,
+            layers=self._layers,
+            visited=self._visited,
+        )
 
-        def visit(layer: str, state: Tensor) -> Tensor:
-            if layer in seen:
-                raise StudyError(f"the adapter visits layer {layer!r} twice in one pass")
-            seen.append(layer)
-            if self.layers is None or layer in self.layers:
-                states[layer] = reader.read(layer, state).detach().to("cpu", copy=True)
-            return state
+    def _batches(self) -> Iterator[list[int]]:
+        # Texts of like length waste little on padding, and if memory is short the longest show it at once.
+        order = sorted(range(len(self.sizes)), key=lambda number: -rough_length(self.corpus.items[number]))
+        return (order[first : first + self._batch_size] for first in range(0, len(order), self._batch_size))
 
-        with torch.no_grad():
-            batch = adapter.encode(items)
-            reader = (WordRows if self.corpus.unit == "word" else TextRows)(batch, items, self.pool)
-            adapter.forward(batch, visit)
-        for layer in self.layers or ():
-            if layer not in seen:
-                raise StudyError(f"layers: {unknown('layer', layer, seen)}")
-        if not states:
-            raise StudyError("the adapter's forward pass visits no layer")
-        facts = reader.found()
-        for layer, state in states.items():
-            faulty = ~state.isfinite().all(1) & torch.tensor(facts["has_token"], dtype=torch.bool)
-            if faulty.any():
-                hint = "; float16 may have overflowed, so try bfloat16 or float32" * (state.dtype == torch.float16)
-                row = rows[int(faulty.nonzero()[0])]
-                raise InputError(f"the model gives NaN or infinity in layer {layer!r}, row {row}{hint}")
-        return {layer: _bits(state) for layer, state in states.items()}, facts
+
+def _pools(given: Any, unit: str) -> list[Pool]:
+    pools = list(given) if isinstance(given, list | tuple) and given else [given]
+    if unit == "token" and pools not in (["last"], ["none"]):
+        raise StudyError(f"pool is {given!r}, but a row for each token pools nothing; pool them in the study instead")
+    for pool in pools if unit != "token" else ():
+        check_pool(pool)
+    return list(dict.fromkeys(pools))
+
+
+def _layers(given: Any) -> list[str | int] | None:
+    if given is None:
+        return None
+    layers = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+    if not layers or any(isinstance(layer, bool) or not isinstance(layer, str | Integral) for layer in layers):
+        raise StudyError(f"layers is {given!r}; expected a list of names or numbers, such as ['layer_1'] or [1, -1]")
+    return [layer if isinstance(layer, str) else int(layer) for layer in layers]
+
+
+def _check_rows(states: Mapping[str, Tensor], has_token: Sequence[bool], rows: Sequence[int]) -> None:
+    if len(has_token) != len(rows):
+        raise StudyError(f"a batch had {len(rows)} tokens, and then {len(has_token)}; `encode` must repeat itself")
+    for layer, state in states.items():
+        faulty = ~state.isfinite().all(1) & torch.tensor(has_token, dtype=torch.bool)
+        if faulty.any():
+            hint = "; float16 may have overflowed, so try bfloat16 or float32" * (state.dtype == torch.float16)
+            row = rows[int(faulty.nonzero()[0])]
+            raise InputError(f"the model gives NaN or infinity in layer {layer!r}, row {row}{hint}")
 
 
 def _bits(state: Tensor) -> NDArray[Any]:

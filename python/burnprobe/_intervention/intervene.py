@@ -4,7 +4,8 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -12,13 +13,16 @@ import pandas as pd
 
 from burnprobe import _columns, _engine
 from burnprobe._errors import InputError, StudyError
+from burnprobe._extraction.corpus import Corpus, listed_items, read_corpus
 from burnprobe._feedback import progress_bar, warn
 from burnprobe._intervention.effects import Effects
-from burnprobe._intervention.site import Behaviour, Site, Texts
+from burnprobe._intervention.site import Behaviour, Site, Texts, batched_safely
 from burnprobe._intervention.trials import Subspaces, passes, run_trials
+from burnprobe._models.items import rough_length, with_pairs
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.resolve import as_adapter
-from burnprobe._models.support import rough_length, unknown
+from burnprobe._models.selection import Selection
+from burnprobe._models.support import unknown
 from burnprobe._options import whole
 from burnprobe._probe_result import ProbeResult
 
@@ -37,6 +41,7 @@ def intervene(
     controls: int = 19,
     pool: Pool | None = None,
     words: Any = None,
+    span: Any = None,
     name: str | None = None,
     batch_size: int = 32,
     seed: int = 0,
@@ -48,17 +53,19 @@ def intervene(
 
     Args:
         model: Whatever `extract` takes. It must be the model that the probe's activations came from.
-        texts: A list or a column of what the model takes, or a DataFrame with a column `text`.
+        texts: A list or a column of what the model takes; or a DataFrame or a file, as for `extract`.
         result: A linear probe.
         behaviour: Gives a number for each text of an `Output`, such as the difference of two logits.
         doses: In standard deviations of these texts along the direction.
         groups: Each text's template or document. Those that the probe was fitted or chosen on are left out.
         prediction: What the behaviour will do as the dose rises. State it before you look.
         towards: The class, or the column of values, that a positive dose moves towards. Of two, the second.
-        counterfactuals: A twin for each text. By default, the text that lies opposite it along the direction.
+        counterfactuals: A twin for each text, in any form that `texts` has. By default, the text that lies opposite
+            it along the direction.
         controls: Random subspaces that each edit is repeated in. The audit needs 19.
         pool: The tokens that made a row, where the results do not say.
         words: For a probe of words: which one to edit in each text, which is then a list of words.
+        span: The part of each text to edit, as for `extract`. By default, the column that the probe's rows came from.
         name: The behaviour's, in results. By default, the function's.
     """
     if not isinstance(result, ProbeResult):
@@ -67,28 +74,46 @@ def intervene(
         raise StudyError("behaviour: expected a function from an Output to a number for each text")
     if prediction not in (None, "increase", "decrease"):
         raise StudyError(f"prediction: expected 'increase' or 'decrease', but got {prediction!r}")
-    if isinstance(texts, pd.DataFrame):
-        texts, groups = _column(texts, "text"), _column(texts, groups) if isinstance(groups, str) else groups
-    items, steps, readout = _items("texts", texts, None), _doses(doses), result._readout
+    manifest = result.results.manifest
+    made = manifest.get("extraction") or manifest["study"]["data"]
+    corpus = _corpus("texts", texts, words)
+    if isinstance(groups, str):
+        if groups not in corpus.columns:
+            raise InputError(f"texts has {unknown('column', groups, corpus.columns)}")
+        groups = texts[groups] if isinstance(texts, pd.DataFrame) else corpus.columns[groups]
+    items, steps, readout = corpus.items, _doses(doses), result._readout
     subspaces = Subspaces.of(readout, towards, whole("controls", controls, 1, 1000), whole("seed", seed, 0))
-    pool = _pool(result, pool, words)
+    layer, pool = _layer_and_pool(result.layer, made, pool)
+    span = _span(made, span, words)
+    roles = json.loads(made["roles"]) if "roles" in made else None
     places = None if words is None else [whole("words", at, -(2**31)) for at in _items("words", words, len(items))]
-    twins = None if counterfactuals is None else _items("counterfactuals", counterfactuals, len(items))
+    twins = None if counterfactuals is None else _corpus("counterfactuals", counterfactuals, words)
+    if twins is not None:
+        _items("counterfactuals", twins.items, len(items))
     names = None if groups is None else _items("groups", _columns.texts("groups", groups), len(items))
     rows = sorted(_held_out(result, names, len(items)), key=lambda row: rough_length(items[row]))
 
     site = Site(
         batch_size=whole("batch_size", batch_size, 1),
         adapter=as_adapter(model),
-        layer=result.layer,
+        layer=layer,
         width=readout.basis.shape[1],
         pool=pool,
         words=places,
+        selection=Selection(roles, corpus.spans(span)),
     )
+    site = batched_safely(site, items, rows)
+    encoded, encoded_twins = Texts(site, items, rows), None
+    warn(encoded.cautions())
+    if twins is not None:
+        # A twin usually differs in the very span, so a table of twins may have its own.
+        spans = (twins if isinstance(span, str) and span in twins.columns else corpus).spans(span)
+        encoded_twins = Texts(replace(site, selection=Selection(roles, spans)), twins.items, rows)
+        warn(encoded_twins.cautions())
     with progress_bar(progress, "edits", passes(steps, subspaces)) as bar:
         trials = run_trials(
-            Texts(site, items, rows),
-            None if twins is None else Texts(site, twins, rows),
+            encoded,
+            encoded_twins,
             behaviour=behaviour,
             subspaces=subspaces,
             doses=steps,
@@ -100,10 +125,11 @@ def intervene(
     return Effects(result.results, **keys)
 
 
-def _column(table: pd.DataFrame, name: str) -> Any:
-    if name not in table:
-        raise InputError(f"texts has {unknown('column', name, map(str, table.columns))}")
-    return table[name]
+def _corpus(key: str, given: Any, words: Any) -> Corpus:
+    if isinstance(given, str | os.PathLike | pd.DataFrame):
+        return read_corpus(given, None, "text" if words is None else "word")
+    items = listed_items(key, given)
+    return Corpus(with_pairs(items) if words is None else items, {})
 
 
 def _name(behaviour: Behaviour) -> str:
@@ -115,25 +141,36 @@ def _name(behaviour: Behaviour) -> str:
     return f"behaviour {zlib.crc32(repr((code.co_code, constants, code.co_names, code.co_freevars)).encode()):08x}"
 
 
-def _pool(result: ProbeResult, given: Pool | None, words: Any) -> Pool | None:
-    """That which made the probe's rows, as far as the results or the caller say."""
-    manifest = result.results.manifest
-    made = manifest.get("extraction") or manifest["study"]["data"]
-    known = None if made.get("pool") == "none" else made.get("pool")
+def _layer_and_pool(layer: str, made: Mapping[str, Any], given: Pool | None) -> tuple[str, Pool | None]:
+    """Those which made the probe's rows, as far as the results or the caller say."""
+    known: Any = None if made.get("pool") == "none" else made.get("pool")
+    if known and "," in known:
+        known, _, layer = layer.partition("/")
     if given is not None:
         check_pool(given)
     if given and known and given != known:
         raise StudyError(f"pool: the probe's rows were pooled by {known!r}, and not by {given!r}")
-    if words is None and (made.get("unit") == "word" or made.get("pool") == "none"):
+    return layer, given or known
+
+
+def _span(made: Mapping[str, Any], span: Any, words: Any) -> Any:
+    """The one given, or the column that made the probe's rows. It checks that the tokens to edit are known."""
+    if words is not None and span is not None:
+        raise StudyError("words and span both choose the tokens to edit; give one of them")
+    if words is not None or span is not None:
+        return span
+    if made.get("span") == "":
+        raise StudyError("span: the probe's rows are of spans, so say which to edit in each text")
+    if made.get("unit") == "word" or made.get("pool") == "none":
         raise StudyError("words: the probe's rows are words or tokens, so say which one to edit in each text")
-    return given or known
+    return made.get("span")
 
 
-def _items(key: str, given: Any, count: int | None) -> list[Any]:
+def _items(key: str, given: Any, count: int) -> list[Any]:
     if isinstance(given, str | os.PathLike) or hasattr(given, "keys") and getattr(given, "ndim", 2) != 1:
         raise InputError(f"{key} is a {type(given).__name__}; expected a list or a column, with an item for each text")
-    items = list(given)
-    if count not in (None, len(items)):
+    items = listed_items(key, given)
+    if len(items) != count:
         raise InputError(f"{key} has {len(items)} items, but there are {count} texts")
     return items
 

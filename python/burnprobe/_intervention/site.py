@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from burnprobe._errors import InputError, StudyError
-from burnprobe._feedback import warn
-from burnprobe._models.pooling import Pool, narrowed, pooled
+from burnprobe._errors import Error, InputError, StudyError
+from burnprobe._models.batching import safe_batch_size
+from burnprobe._models.faults import explained
+from burnprobe._models.pooling import Pool, fitting, narrowed, pooled
 from burnprobe._models.protocol import Batch, ModelAdapter, Output
+from burnprobe._models.selection import Selection
 from burnprobe._models.support import listed, unknown
 
 Behaviour = Callable[[Output], Any]
@@ -25,7 +27,15 @@ class Site:
     pool: Pool | None
     words: Sequence[int] | None
     """For each text, the word whose tokens make its row."""
+    selection: Selection
     batch_size: int
+
+
+class Chunk(NamedTuple):
+    rows: Sequence[int]
+    batch: Batch
+    chosen: Tensor | None
+    """[text, token]: all but the padding, or those of the roles or the span."""
 
 
 class Texts:
@@ -34,27 +44,17 @@ class Texts:
     def __init__(self, site: Site, items: Sequence[Any], rows: Sequence[int]) -> None:
         self._site = site
         chunks = [rows[first : first + site.batch_size] for first in range(0, len(rows), site.batch_size)]
-        self._batches = [(chunk, site.adapter.encode([items[row] for row in chunk])) for chunk in chunks]
-        cut = [
-            row
-            for chunk, batch in self._batches
-            for row, is_cut in zip(chunk, batch.truncated or (), strict=False)
-            if is_cut
-        ]
-        warn([f"{len(cut)} texts were cut to fit the model: {listed(cut)} (counting from 0)"] if cut else [])
+        self._batches = [_encoded(site, items, chunk) for chunk in chunks]
+
+    def cautions(self) -> Iterator[str]:
+        flags = [zip(chunk.rows, chunk.batch.truncated or (), strict=False) for chunk in self._batches]
+        if cut := [row for own in flags for row, is_cut in own if is_cut]:
+            yield f"{len(cut)} texts were cut to fit the model: {listed(cut)} (counting from 0)"
+        yield from self._site.selection.cautions()
 
     def read(self) -> Tensor:
         """[text, width] in f64, as extraction would give them."""
-        rows: list[Tensor] = []
-        with torch.no_grad():
-            for chunk, batch in self._batches:
-
-                def keep(state: Tensor, among: Tensor) -> Tensor:
-                    rows.append(pooled(state, among, self._site.pool or "last").cpu().double())
-                    return state
-
-                self._forward(chunk, batch, keep)
-        return torch.cat(rows)
+        return torch.cat([_unedited(self._site, chunk)[0].cpu().double() for chunk in self._batches])
 
     def measure(self, behaviour: Behaviour, *steps: Tensor) -> Tensor:
         """Each text's behaviour after its row has been moved by each [text, width] step in turn."""
@@ -63,18 +63,18 @@ class Texts:
 
     def gradient(self, behaviour: Behaviour) -> Tensor | None:
         """[text, width]: of each text's behaviour by its row. `None` if the behaviour has none."""
-        rest = torch.zeros(sum(len(chunk) for chunk, _ in self._batches), self._site.width, requires_grad=True)
+        rest = torch.zeros(sum(len(chunk.rows) for chunk in self._batches), self._site.width, requires_grad=True)
         gradients = []
         # The passes before this one worked, so what fails here is the gradient: `Tensor.numpy` refuses one, say.
-        with torch.enable_grad(), suppress(RuntimeError):
+        with torch.enable_grad(), suppress(RuntimeError, Error):
             for values, steps in self._moved(behaviour, [rest]):
                 gradients.append(torch.autograd.grad(values.sum(), steps)[0].double())
             return torch.cat(gradients)
         return None
 
     def _moved(self, behaviour: Behaviour, steps: Sequence[Tensor]) -> Iterator[tuple[Tensor, list[Tensor]]]:
-        for index, (chunk, batch) in enumerate(self._batches):
-            own = [step[index * self._site.batch_size :][: len(chunk)] for step in steps]
+        for index, chunk in enumerate(self._batches):
+            own = [step[index * self._site.batch_size :][: len(chunk.rows)] for step in steps]
 
             def move(state: Tensor, among: Tensor, own: list[Tensor] = own) -> Tensor:
                 # Moving every token that is pooled by a step moves their mean and their maximum by that step too.
@@ -85,48 +85,82 @@ class Texts:
                     wide = wide + moved * step.to(wide.dtype).to(state.device)[:, None]
                 return wide.to(state.dtype)
 
-            output = self._forward(chunk, batch, move)
-            yield _numbers(behaviour(replace(output, rows=list(chunk))), chunk), own
+            output = _forward(self._site, chunk, move)
+            lacking = ", on an Output that has `raw` but no `logits`," * (output.logits is None)
+            with explained(f"behaviour{lacking}", chunk.rows):
+                given = behaviour(replace(output, rows=list(chunk.rows)))
+            yield _numbers(given, chunk.rows), own
 
-    def _forward(self, chunk: Sequence[int], batch: Batch, edit: Callable[[Tensor, Tensor], Tensor]) -> Output:
-        site, seen = self._site, list[str]()
 
-        def visit(name: str, state: Tensor) -> Tensor:
-            seen.append(name)
-            if name != site.layer:
-                return state
-            if state.ndim not in (2, 3) or state.shape[-1] != site.width:
-                raise StudyError(
-                    f"the probe is {site.width} wide, but the model's {name} has shape {list(state.shape)}"
-                )
-            if state.ndim == 2:
-                return edit(state[:, None], state.new_ones(len(state), 1, dtype=torch.bool))[:, 0]
-            return edit(state, self._tokens(chunk, batch, state))
+def batched_safely(site: Site, items: Sequence[Any], rows: Sequence[int]) -> Site:
+    """The site, with batches of one if a text's row or logits depend on its batch."""
 
-        output = site.adapter.forward(batch, visit)
-        if site.layer not in seen:
-            raise StudyError(f"the model has {unknown('layer', site.layer, seen)}")
-        if seen.count(site.layer) > 1:
-            raise StudyError(f"the adapter visits layer {site.layer!r} twice in one pass")
-        return output
+    def read(some: Sequence[int]) -> dict[str, Tensor]:
+        found, output = _unedited(site, _encoded(site, items, some))
+        return {site.layer: found} | ({} if output.logits is None else {"logits": output.logits})
 
-    def _tokens(self, chunk: Sequence[int], batch: Batch, state: Tensor) -> Tensor:
-        """[text, token]: those that each text's row is made from."""
-        site = self._site
-        if site.pool is None:
-            raise StudyError("pool: the results do not say which tokens made a row; pass first, last, mean or max")
-        among = torch.ones(state.shape[:2], dtype=torch.bool) if batch.mask is None else batch.mask.bool()
-        if site.words is not None:
-            if batch.words is None:
-                raise StudyError("words: each text must be a list of words, and the adapter must find their tokens")
-            among = torch.zeros_like(among)
-            for flags, row, words in zip(among, chunk, batch.words, strict=True):
-                if not -len(words) <= site.words[row] < len(words):
-                    raise InputError(f"words: text {row} has {len(words)} words, so none is at {site.words[row]}")
-                flags[list(words[site.words[row]])] = True
-        if empty := [row for row, flags in zip(chunk, among, strict=True) if not flags.any()]:
-            raise InputError(f"there is no token to edit in texts {listed(empty)} (counting from 0)")
-        return among.to(state.device)
+    size = safe_batch_size(site.adapter, read, {row: items[row] for row in rows}, site.batch_size)
+    return replace(site, batch_size=size)
+
+
+def _encoded(site: Site, items: Sequence[Any], rows: Sequence[int]) -> Chunk:
+    with explained("encoding", rows):
+        batch = site.adapter.encode([items[row] for row in rows])
+        return Chunk(rows, batch, site.selection.tokens(batch, rows))
+
+
+def _unedited(site: Site, chunk: Chunk) -> tuple[Tensor, Output]:
+    rows: list[Tensor] = []
+
+    def keep(state: Tensor, among: Tensor) -> Tensor:
+        rows.append(pooled(state, among, site.pool or "last"))
+        return state
+
+    with torch.no_grad():
+        output = _forward(site, chunk, keep)
+    return rows[0], output
+
+
+def _forward(site: Site, chunk: Chunk, edit: Callable[[Tensor, Tensor], Tensor]) -> Output:
+    seen: list[str] = []
+
+    def visit(name: str, state: Tensor) -> Tensor:
+        seen.append(name)
+        if name != site.layer:
+            return state
+        if state.ndim not in (2, 3) or state.shape[-1] != site.width:
+            raise StudyError(f"the probe is {site.width} wide, but the model's {name} has shape {list(state.shape)}")
+        if state.ndim == 2:
+            return edit(state[:, None], state.new_ones(len(state), 1, dtype=torch.bool))[:, 0]
+        return edit(state, _tokens(site, chunk, state))
+
+    with explained("the model", chunk.rows):
+        output = site.adapter.forward(chunk.batch, visit)
+    if site.layer not in seen:
+        raise StudyError(f"the model has {unknown('layer', site.layer, seen)}")
+    if seen.count(site.layer) > 1:
+        raise StudyError(f"the adapter visits layer {site.layer!r} twice in one pass")
+    if not isinstance(output, Output):
+        raise StudyError(f"the adapter's forward gives a {type(output).__name__}; expected an Output")
+    return output
+
+
+def _tokens(site: Site, chunk: Chunk, state: Tensor) -> Tensor:
+    """[text, token]: those that each text's row is made from."""
+    if site.pool is None:
+        raise StudyError("pool: the results do not say which tokens made a row; pass first, last, mean or max")
+    among = fitting(site.layer, state, chunk.chosen)
+    if site.words is not None:
+        if chunk.batch.words is None:
+            raise StudyError("words: each text must be a list of words, and the adapter must find their tokens")
+        among = torch.zeros_like(among)
+        for flags, row, words in zip(among, chunk.rows, chunk.batch.words, strict=True):
+            if not -len(words) <= site.words[row] < len(words):
+                raise InputError(f"words: text {row} has {len(words)} words, so none is at {site.words[row]}")
+            flags[list(words[site.words[row]])] = True
+    if empty := [row for row, has_token in zip(chunk.rows, among.any(1).tolist(), strict=True) if not has_token]:
+        raise InputError(f"there is no token to edit in texts {listed(empty)} (counting from 0)")
+    return among
 
 
 def _numbers(given: Any, chunk: Sequence[int]) -> Tensor:

@@ -4,12 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from burnprobe._errors import StudyError
+from burnprobe._models.channels import Channels
 from burnprobe._models.protocol import Visit
+
+
+class Enough(Exception):
+    """Raised by a visitor that has all it wants, to spare the rest of the pass."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +30,16 @@ class Site:
 
 
 @contextmanager
-def visiting(model: nn.Module, sites: Mapping[str, Site], visit: Visit) -> Iterator[Counter[str]]:
+def visiting(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels: Channels) -> Iterator[Counter[str]]:
     """Hooks `visit` in for one pass, and counts the calls of each layer's module."""
     calls: Counter[str] = Counter()
 
     def hook_for(layer: str, site: Site) -> Callable[..., Any]:
         def edit(value: Any) -> Any:
             calls[layer] += 1
-            return _edited(layer, value, visit) if calls[layer] == site.call + 1 else value
+            if calls[layer] != site.call + 1:
+                return value
+            return _edited(layer, value, visit, partial(channels.axis, layer, model.get_submodule(site.module)))
 
         def before(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if isinstance(site.argument, int):
@@ -65,9 +73,9 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = True
 
 
-def _edited(layer: str, value: Any, visit: Visit) -> Any:
+def _edited(layer: str, value: Any, visit: Visit, channel_axis: Callable[[Tensor], int]) -> Any:
     if isinstance(value, tuple | list) and value and isinstance(value[0], Tensor):
-        parts = [_edited(layer, value[0], visit), *value[1:]]
+        parts = [_edited(layer, value[0], visit, channel_axis), *value[1:]]
         return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
     if not isinstance(value, Tensor):
         raise StudyError(f"layer {layer!r} gives a {type(value).__name__}; expected a tensor, or a tuple led by one")
@@ -75,7 +83,9 @@ def _edited(layer: str, value: Any, visit: Visit) -> Any:
         raise StudyError(f"layer {layer!r} gives a nested tensor; build the encoder with enable_nested_tensor=False")
     if not value.is_floating_point() or value.ndim < 2:
         raise StudyError(f"layer {layer!r} gives {value.dtype} {list(value.shape)}; expected floats, [item, …, width]")
-    if value.ndim <= 3:
+    if value.ndim == 2:
         return visit(layer, value).to(value)
-    # A feature map, [item, channel, height, width], has a token at each place.
-    return visit(layer, value.flatten(2).transpose(1, 2)).transpose(1, 2).reshape(value.shape).to(value)
+    # A feature map has a token at each place.
+    axis = channel_axis(value)
+    channels_last = value.movedim(axis, -1)
+    return visit(layer, channels_last.flatten(1, -2)).reshape(channels_last.shape).movedim(-1, axis).to(value)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from burnprobe._errors import InputError
+from burnprobe._models.faults import item_at
 from burnprobe._models.loading import load_image_processor
 from burnprobe._models.protocol import Batch
 from burnprobe._models.support import first_line, require
@@ -21,7 +22,10 @@ class ImageEncoder:
 
     def encode(self, items: Sequence[Any], device: torch.device) -> Batch:
         # One at a time, because a processor may pad an image to the largest of its batch.
-        pixels = [self._pixels(item) for item in items]
+        pixels = []
+        for place, item in enumerate(items):
+            with item_at(place):
+                pixels.append(self._pixels(item))
         if len(shapes := sorted({tuple(image.shape) for image in pixels})) > 1:
             raise InputError(f"images of shapes {shapes[0]} and {shapes[1]} cannot share a batch; set batch_size to 1")
         return Batch(inputs={"pixel_values": torch.stack(pixels).to(device, self._dtype)})

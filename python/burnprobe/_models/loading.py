@@ -1,5 +1,6 @@
 """Loads a transformers model, and its tokenizer or image processor, by hub name or from a folder."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,19 +8,21 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
 
-from burnprobe._errors import DeviceError, InputError, StudyError
+from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
-from burnprobe._models.support import first_line, listed
+from burnprobe._models.placement import default_device
+from burnprobe._models.support import ELSEWHERE, first_line, listed, require
 
 
 def load_model(name: str, device: torch.device | None, dtype: torch.dtype | None) -> Any:
     """The model with the head that its config names."""
-    device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = device or default_device()
     if Path(name).is_file() or (name.startswith((".", "/")) and not Path(name).is_dir()):
         raise InputError(f"{name}: not a folder; a model is a hub name, or a folder that save_pretrained wrote")
     with _loading(name, "model"):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(_base_of(name), trust_remote_code=False)
         model_class = getattr(transformers, (config.architectures or ["AutoModel"])[0], transformers.AutoModel)
         model, report = model_class.from_pretrained(
             name,
@@ -48,18 +51,27 @@ def load_image_processor(name: str) -> Any:
         return transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
 
 
-def checked_device(device: str | torch.device) -> torch.device:
-    try:
-        return torch.empty(0, device=device).device
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise DeviceError(f"device {str(device)!r} does not open: {first_line(error)}") from error
+def unwrapped(model: Any) -> Any:
+    """The model inside the wrappers of torch.compile, DataParallel and PEFT. LoRA's weights are part of it."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    if hasattr(model, "_orig_mod"):
+        return unwrapped(model._orig_mod)
+    if isinstance(model, transformers.PreTrainedModel) or not hasattr(model, "get_base_model"):
+        return model
+    config = model.active_peft_config
+    needs_wrapper = config.peft_type in ("XLORA", "POLY") or getattr(config, "alora_invocation_tokens", None)
+    if config.is_prompt_learning or needs_wrapper:
+        raise StudyError(f"{type(config).__name__} acts from outside the model that it tunes; {ELSEWHERE}")
+    return unwrapped(model.get_base_model())
 
 
-def checked_dtype(dtype: str | torch.dtype) -> torch.dtype:
-    found = getattr(torch, dtype, None) if isinstance(dtype, str) else dtype
-    if not isinstance(found, torch.dtype) or not found.is_floating_point or found.itemsize < 2:
-        raise StudyError(f"dtype: unknown value {dtype!r}; expected one of float16, bfloat16, float32, float64")
-    return found
+def _base_of(name: str) -> str:
+    """A PEFT checkpoint has only its own weights, and names the model that they tune."""
+    if (file := transformers.utils.find_adapter_config_file(name)) is None:
+        return name
+    require("peft", "peft")
+    return str(json.loads(Path(file).read_bytes())["base_model_name_or_path"])
 
 
 def _named(name: str, part: str) -> str:

@@ -2,11 +2,33 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
+from burnprobe._models.items import Span
+
 Visit = Callable[[str, Tensor], Tensor]
+
+
+class Part(NamedTuple):
+    """Characters that the user wrote: a text, one text of a pair, or the content of a message."""
+
+    role: str | None
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alignment:
+    """An item as the model reads it, and where its tokens stand."""
+
+    text: str
+    parts: Sequence[Part]
+    offsets: Sequence[Span]
+    """The characters of the token at each place. One that the tokenizer adds has none."""
+    cut: Sequence[Span]
+    """Those of the tokens that did not fit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +45,8 @@ class Batch:
     """The text of the token at each place."""
     truncated: Sequence[bool] | None = None
     """Whether each item was cut to fit the model."""
+    alignments: Sequence[Alignment] | None = None
+    """What `roles` and `span` choose tokens by. `TransformersAdapter` fills it in."""
 
 
 @dataclass(frozen=True, kw_only=True)

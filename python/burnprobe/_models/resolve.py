@@ -14,8 +14,7 @@ from burnprobe._models.transformers_adapter import TransformersAdapter
 
 def as_adapter(model: Any) -> ModelAdapter:
     """Takes a hub name, a folder, a loaded transformers model or an adapter."""
-    transformers = sys.modules.get("transformers")
-    if isinstance(model, str | os.PathLike) or (transformers and isinstance(model, transformers.PreTrainedModel)):
+    if isinstance(model, str | os.PathLike) or _is_transformers(model):
         return TransformersAdapter(model)
     # An autoencoder has `encode` and `forward` too, but takes no visitor.
     if isinstance(model, nn.Module) and "visit" not in inspect.signature(model.forward).parameters:
@@ -25,3 +24,11 @@ def as_adapter(model: Any) -> ModelAdapter:
     raise StudyError(
         f"model is a {type(model).__name__}; expected a hub name, a folder, a transformers model or a ModelAdapter"
     )
+
+
+def _is_transformers(model: Any) -> bool:
+    if "transformers" not in sys.modules or not isinstance(model, nn.Module):
+        return False
+    from burnprobe._models.loading import unwrapped
+
+    return isinstance(unwrapped(model), sys.modules["transformers"].PreTrainedModel)

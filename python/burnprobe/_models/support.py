@@ -3,11 +3,10 @@
 import difflib
 import importlib.util
 from collections.abc import Iterable, Sequence
-from typing import Any
-
-import numpy as np
 
 from burnprobe._errors import StudyError
+
+ELSEWHERE = "name its layers with burnprobe.ModuleAdapter"
 
 
 def require(package: str, install: str) -> None:
@@ -30,13 +29,3 @@ def listed(names: Sequence[object], most: int = 5) -> str:
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
-
-
-def is_words(item: Any) -> bool:
-    is_list = isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim == 1)
-    return is_list and all(isinstance(word, str) for word in item)
-
-
-def rough_length(item: Any) -> int:
-    """Batches of like lengths waste little on padding."""
-    return len(item) if isinstance(item, str) else len(" ".join(item)) if is_words(item) else 0

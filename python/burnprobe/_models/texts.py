@@ -1,26 +1,43 @@
-"""Tokenizes texts and lists of words, and finds each word's tokens."""
+"""Tokenizes texts, lists of words, pairs and chats, and finds each word's tokens."""
 
+import inspect
 import reprlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import torch
 
 from burnprobe._errors import InputError, StudyError
-from burnprobe._models.protocol import Batch
-from burnprobe._models.support import is_words
+from burnprobe._feedback import warn
+from burnprobe._models.chats import rendered
+from burnprobe._models.faults import item_at
+from burnprobe._models.items import Pair, Sentence, Span, is_chat, is_words
+from burnprobe._models.protocol import Alignment, Batch, Part
 
-Span = tuple[int, int]
 # A tokenizer that knows of no limit reports a huge one.
 NO_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
+class _Written:
+    """An item as one text."""
+
+    text: str
+    parts: list[Part]
+    words: Sequence[Span] | None = None
+    is_pair: bool = False
+    adds_special_tokens: bool = True
+
+
+@dataclass(frozen=True)
 class _Tokenized:
     ids: list[int]
-    words: list[list[int]]
+    segments: list[int]
+    words: list[list[int]] | None
+    alignment: Alignment
     truncated: bool
     is_empty: bool
 
@@ -33,17 +50,23 @@ class TextEncoder:
         config = model.config.get_text_config()
         positions = _positions(model, config)
         least = tokenizer.num_special_tokens_to_add() + 1
-        if max_length is not None and not (isinstance(max_length, int) and least <= max_length <= positions):
+        if max_length is not None and not (isinstance(max_length, Integral) and least <= max_length <= positions):
             most = f"to {positions:,}" if positions < NO_LIMIT else "up"
             raise StudyError(f"max_length is {max_length!r}; this model takes a whole number from {least} {most}")
-        self._max_length = max_length or int(min(positions, tokenizer.model_max_length))
+        self._max_length = int(max_length or min(positions, tokenizer.model_max_length))
         self._vocabulary = getattr(config, "vocab_size", None) or NO_LIMIT
         # A decoder that classifies finds a text's end by the config's padding token.
         padding = getattr(config, "pad_token_id", None)
         self._padding = padding if padding is not None and 0 <= padding < self._vocabulary else 0
+        self._has_offsets = bool(getattr(tokenizer, "is_fast", False))
+        self._takes_segments = "token_type_ids" in inspect.signature(model.forward).parameters
+        self._has_joined_pair = False
 
     def encode(self, items: Sequence[Any], device: torch.device) -> Batch:
-        texts = [self._tokenized(item) for item in items]
+        texts = []
+        for place, item in enumerate(items):
+            with item_at(place):
+                texts.append(self._tokenized(self._written(item)))
         lengths = torch.tensor([len(text.ids) for text in texts])
         width = max(1, int(lengths.max()))
         ids = torch.tensor([text.ids + [self._padding] * (width - len(text.ids)) for text in texts])
@@ -51,47 +74,114 @@ class TextEncoder:
             raise StudyError(f"the tokenizer gives token {int(ids.max())}, but the model has only {self._vocabulary}")
         # Attention to nothing at all is NaN, so an empty text attends to one token of padding.
         attended = torch.arange(width) < lengths.clamp(min=1)[:, None]
+        inputs = {"input_ids": ids, "attention_mask": attended.long()}
+        if self._takes_segments and any(any(text.segments) for text in texts):
+            inputs["token_type_ids"] = torch.tensor([text.segments + [0] * (width - len(text.ids)) for text in texts])
+        words = [text.words for text in texts if text.words is not None]
         return Batch(
-            inputs={"input_ids": ids.to(device), "attention_mask": attended.long().to(device)},
+            inputs={name: values.to(device) for name, values in inputs.items()},
             mask=(attended & torch.tensor([[not text.is_empty] for text in texts])).to(device),
-            words=[text.words for text in texts] if all(map(is_words, items)) else None,
+            words=words if len(words) == len(texts) else None,
             tokens=[self.tokenizer.convert_ids_to_tokens(text.ids) for text in texts],
             truncated=[text.truncated for text in texts],
+            alignments=[text.alignment for text in texts] if self._has_offsets else None,
         )
 
-    def _tokenized(self, item: Any) -> _Tokenized:
-        if not isinstance(item, str) and not is_words(item):
-            raise InputError(f"this model takes texts or lists of words, not {reprlib.repr(item)}")
-        text, spans = (item, []) if isinstance(item, str) else _joined(item)
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise InputError(f"the text {reprlib.repr(text)} is not valid Unicode: {error.reason}") from error
-        if spans and not getattr(self.tokenizer, "is_fast", False):
+    def _written(self, item: Any) -> _Written:
+        if is_chat(item):
+            return _Written(*rendered(self.tokenizer, item), adds_special_tokens=False)
+        if isinstance(item, str):
+            return _Written(item, [Part(None, 0, len(item))])
+        if isinstance(item, Pair):
+            text = f"{item.first} {item.second}"
+            parts = [Part(None, 0, len(item.first)), Part(None, len(item.first) + 1, len(text))]
+            return _Written(text, parts, is_pair=self._separates_pairs())
+        if not is_words(item):
+            raise InputError(f"this model takes texts, lists of words, pairs or chats, not {reprlib.repr(item)}")
+        if len(item) and not self._has_offsets:
             raise StudyError(f"{type(self.tokenizer).__name__} gives no character offsets, so words cannot be aligned")
-        found = self.tokenizer(text, return_special_tokens_mask=True, return_offsets_mapping=bool(spans), verbose=False)
+        sentence = Sentence.of(item)
+        return _Written(sentence.text, [Part(None, 0, len(sentence.text))], sentence.spans)
+
+    def _separates_pairs(self) -> bool:
+        if self.tokenizer.num_special_tokens_to_add(pair=True) > self.tokenizer.num_special_tokens_to_add():
+            return True
+        if not self._has_joined_pair:
+            warn(["this model's tokenizer has no separator for a pair, so the two texts are joined by a space"])
+        self._has_joined_pair = True
+        return False
+
+    def _tokenized(self, written: _Written) -> _Tokenized:
+        try:
+            written.text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(f"the text {reprlib.repr(written.text)} is not valid Unicode: {error.reason}") from error
+        texts = [written.text[part.start : part.end] for part in written.parts] if written.is_pair else [written.text]
+        found = self.tokenizer(
+            *texts,
+            add_special_tokens=written.adds_special_tokens,
+            return_special_tokens_mask=True,
+            return_offsets_mapping=self._has_offsets,
+            verbose=False,
+        )
         ids = found["input_ids"]
-        content = [place for place, is_special in enumerate(found["special_tokens_mask"]) if not is_special]
-        room = self._max_length - (len(ids) - len(content))
-        cut = set(content[room:])
-        words = _aligned(spans, {place: found["offset_mapping"][place] for place in content}) if spans else []
-        return _Tokenized(
-            ids=[token for place, token in enumerate(ids) if place not in cut],
+        offsets: list[Span] = list(found.get("offset_mapping") or [(0, 0)] * len(ids))
+        content = [place for place, is_added in enumerate(found["special_tokens_mask"]) if not is_added]
+        doubled, body = _doubled(ids, content)
+        second: list[int] = []
+        if written.is_pair:
+            count = len(self.tokenizer(texts[0], add_special_tokens=False, verbose=False)["input_ids"])
+            second, shift = content[count:], written.parts[1].start
+            for place in second:
+                offsets[place] = (offsets[place][0] + shift, offsets[place][1] + shift)
+        room = max(0, self._max_length - (len(ids) - len(doubled) - len(body)))
+        cut = _cut([place for place in body if not second or place < second[0]], sorted({*body} & {*second}), room)
+        kept = [place for place in range(len(ids)) if place not in cut and place not in doubled]
+        words = None
+        if written.words is not None:
+            renumbered = {place: new for new, place in enumerate(kept)}
             # What is left of a word that was cut in two would pass for the whole.
-            words=[places if cut.isdisjoint(places) else [] for places in words],
+            words = [
+                [renumbered[place] for place in places] if cut.isdisjoint(places) else []
+                for places in _aligned(written.words, {place: offsets[place] for place in content})
+            ]
+        segments = found.get("token_type_ids") or [0] * len(ids)
+        return _Tokenized(
+            ids=[ids[place] for place in kept],
+            segments=[segments[place] for place in kept],
+            words=words,
+            alignment=Alignment(
+                text=written.text,
+                parts=written.parts,
+                offsets=[offsets[place] for place in kept],
+                cut=[offsets[place] for place in sorted(cut)],
+            ),
             truncated=bool(cut),
             is_empty=not content,
         )
 
 
-def _joined(words: Sequence[str]) -> tuple[str, list[Span]]:
-    """The sentence with one space between words, and each word's characters in it."""
-    text, spans = "", []
-    for word in map(str.strip, words):
-        text += " " if text and word else ""
-        spans.append((len(text), len(text) + len(word)))
-        text += word
-    return text, spans
+def _doubled(ids: list[int], content: list[int]) -> tuple[set[int], list[int]]:
+    """The places of added tokens that the text spells out itself, as a rendered chat does its BOS; and the places
+    of the content that is not such a token."""
+    if not content:
+        return set(), []
+    doubled: set[int] = set()
+    lead, trail = ids[: content[0]], ids[content[-1] + 1 :]
+    if lead and [ids[place] for place in content[: len(lead)]] == lead:
+        doubled.update(range(len(lead)))
+        content = content[len(lead) :]
+    if trail and [ids[place] for place in content[-len(trail) :]] == trail:
+        doubled.update(range(len(ids) - len(trail), len(ids)))
+        content = content[: -len(trail)]
+    return doubled, content
+
+
+def _cut(first: list[int], second: list[int], room: int) -> set[int]:
+    """The places that do not fit. Of a pair the longer text yields first, as in transformers."""
+    shorter, longer = sorted([first, second], key=len)
+    kept = min(len(shorter), room // 2)
+    return {*shorter[kept:], *longer[room - kept :]}
 
 
 def _aligned(words: Sequence[Span], tokens: dict[int, Span]) -> list[list[int]]:

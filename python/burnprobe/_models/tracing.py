@@ -3,9 +3,9 @@
 Architectures name their parts freely, and differ in whether the last state is normalised, so nothing is assumed.
 """
 
-import copy
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,16 +13,16 @@ import torch
 from torch import Tensor, nn
 
 from burnprobe._errors import InputError, StudyError
-from burnprobe._models.hooks import Site, evaluating, visiting
-from burnprobe._models.support import first_line
-
-ELSEWHERE = "name its layers with burnprobe.ModuleAdapter"
+from burnprobe._models.channels import Channels
+from burnprobe._models.hooks import Enough, Site, evaluating, visiting
+from burnprobe._models.placement import sharing_weights
+from burnprobe._models.support import ELSEWHERE, first_line
 
 
 def find_sites(model: nn.Module, inputs: Mapping[str, Any]) -> dict[str, Site]:
     name = type(model).__name__
     # Asked for its states, transformers leaves hooks on a model for good. So a twin that shares the weights is asked.
-    twin = copy.deepcopy(model, {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}).eval()
+    twin = sharing_weights(model).eval()
     watcher = _Watcher(twin)
     with torch.no_grad():
         try:
@@ -58,12 +58,29 @@ def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, optio
         differs.append(bool((one - other).norm() > rounding * one.norm()))
         return state
 
-    with torch.no_grad(), evaluating(model), visiting(model, sites, compare):
+    with torch.no_grad(), evaluating(model), visiting(model, sites, compare, Channels(-1)):
         try:
             model(input_ids=pair, attention_mask=mask, **options)
         except ValueError as error:
             raise StudyError(f"{type(model).__name__} does not run on a padded batch: {first_line(error)}") from error
     return any(differs)
+
+
+def sees_context(model: nn.Module, site: Site, ids: Tensor, options: Mapping[str, Any]) -> bool:
+    """Whether the state at a site depends on an earlier token, which an embedding does not."""
+    # Some models count positions by the tokens that are not padding.
+    one, other = [token for token in range(3) if token != getattr(model.config, "pad_token_id", None)][:2]
+    states = []
+
+    def keep(_: str, state: Tensor) -> Tensor:
+        states.append(state[:, 1:].clone())
+        raise Enough
+
+    for first in (one, other):
+        text = torch.cat([ids.new_tensor([[first]]), ids], 1)
+        with torch.no_grad(), evaluating(model), suppress(Enough), visiting(model, {"": site}, keep, Channels(-1)):
+            model(input_ids=text, attention_mask=torch.ones_like(text), **options)
+    return not torch.equal(*states)
 
 
 def _source(model: nn.Module, passed: list[Site], following: list[Site]) -> Site | None:

@@ -11,26 +11,33 @@ import torch
 from torch import Tensor, nn
 
 from burnprobe._errors import StudyError
+from burnprobe._feedback import warn
+from burnprobe._models import placement
+from burnprobe._models.channels import ChannelAxis, Channels
+from burnprobe._models.faults import NeedsOneItem, explained
 from burnprobe._models.hooks import Site, evaluating, visiting
 from burnprobe._models.protocol import Batch, Output, Visit
-from burnprobe._models.support import require
+from burnprobe._models.support import ELSEWHERE, require, unknown
 from burnprobe._models.texts import TextEncoder
-from burnprobe._models.tracing import ELSEWHERE, find_sites, sees_padding
+from burnprobe._models.tracing import find_sites, sees_context, sees_padding
 
 # The pass that finds the layers keeps every intermediate tensor, so it is short.
 TRACED_TOKENS = 8
 
 
 class TransformersAdapter:
-    """A transformers model, whose layers `layer_0` (the embedding) to `layer_n` are its `hidden_states`.
+    """A transformers model, whose layers `layer_0` (as a rule, the embedding) to `layer_n` are its `hidden_states`.
 
     Args:
-        model: A hub name, a folder, or a loaded model. Of an encoder-decoder, the encoder is used.
+        model: A hub name, a folder, or a loaded model, which may be offloaded, quantised or tuned by LoRA. Of an
+            encoder-decoder, the encoder is used.
         tokenizer: The tokenizer, or a vision model's image processor. By default, the one saved with the model.
-        device: By default, where a loaded model is; else CUDA if there is one. A loaded model is moved.
-        dtype: By default, a loaded model's; else float32 on the CPU and the checkpoint's elsewhere.
+        device: By default, where a loaded model is; else CUDA, MPS or the CPU, in that order. A loaded model is moved.
+        dtype: By default, a loaded model's; else float32 on the CPU and the checkpoint's elsewhere. A loaded model
+            of another type is copied.
         max_length: Tokens to keep of a text, the special ones included. By default, as many as the model takes.
         all_logits: Whether `Output.raw` has a language model's logits at every token, which takes longer.
+        channel_axis: -1 for a vision model whose maps are [item, height, width, channel], or a dict by layer.
     """
 
     def __init__(
@@ -42,6 +49,7 @@ class TransformersAdapter:
         dtype: str | torch.dtype | None = None,
         max_length: int | None = None,
         all_logits: bool = False,
+        channel_axis: ChannelAxis = None,
     ) -> None:
         require("transformers", "burnprobe[transformers]")
         from transformers import PreTrainedModel
@@ -49,35 +57,40 @@ class TransformersAdapter:
         from burnprobe._models import loading
         from burnprobe._models.images import ImageEncoder
 
-        device = None if device is None else loading.checked_device(device)
-        dtype = None if dtype is None else loading.checked_dtype(dtype)
+        device = None if device is None else placement.checked_device(device)
+        dtype = None if dtype is None else placement.checked_dtype(dtype)
+        self._channels = Channels(channel_axis)
         self.model: Any
-        if isinstance(model, str | os.PathLike):
-            self.model = loading.load_model(os.fspath(model), device, dtype)
-        elif isinstance(model, PreTrainedModel):
-            self.model = model if device is None and dtype is None else nn.Module.to(model, device, dtype)
-        else:
-            raise StudyError(f"{type(model).__name__} is not a transformers model; {ELSEWHERE}")
+        with explained("setting the model up"):
+            if isinstance(model, str | os.PathLike):
+                self.model = loading.load_model(os.fspath(model), device, dtype)
+            elif isinstance(inner := loading.unwrapped(model), PreTrainedModel):
+                self.model = placement.placed(inner, device, dtype)
+            else:
+                raise StudyError(f"{type(model).__name__} is not a transformers model; {ELSEWHERE}")
+            takes = self._network.main_input_name
         self.name: str = self.model.name_or_path or type(self.model).__name__
         self.tokenizer = tokenizer
         self._all_logits = all_logits
         self._sites: dict[str, Site] = {}
-        self._ignores_padding = False
+        self._ignores_padding = self._is_twin = False
         self._encoder: TextEncoder | ImageEncoder
-        takes = self._network.main_input_name
         if hasattr(self.model, "text_model") and hasattr(self.model, "vision_model"):
             raise StudyError(f"{self.name} has two towers; load it, and pass its text_model or its vision_model")
         if takes == "input_ids":
             self.tokenizer = loading.load_tokenizer(self.model.name_or_path) if tokenizer is None else tokenizer
-            self._encoder = TextEncoder(self._network, self.tokenizer, max_length)
+            if not hasattr(self.tokenizer, "num_special_tokens_to_add"):
+                raise StudyError(f"tokenizer is a {type(tokenizer).__name__}; expected one from AutoTokenizer")
+            with explained("setting the tokenizer up"):
+                self._encoder = TextEncoder(self._network, self.tokenizer, max_length)
         elif takes == "pixel_values":
             self._encoder = ImageEncoder(self.model, tokenizer)
         else:
             raise StudyError(f"{self.name} takes {takes}, not texts or images; {ELSEWHERE}")
 
     def encode(self, items: Sequence[Any]) -> Batch:
-        """Prepares texts or lists of words; for a vision model, PIL images, their paths or pixel tensors."""
-        return self._encoder.encode(items, self.model.device)
+        """Prepares texts, lists of words or chats; for a vision model, PIL images, their paths or pixel tensors."""
+        return self._encoder.encode(items, placement.input_device(self._network) or torch.device("cpu"))
 
     def forward(self, batch: Batch, visit: Visit) -> Output:
         """Runs the model, and goes on from `visit(name, state)` in place of each layer's state."""
@@ -86,8 +99,10 @@ class TransformersAdapter:
         if "use_cache" in inspect.signature(network.forward).parameters:
             options["use_cache"] = False
         self._examine(batch.inputs, options)
+        if "attention_mask" in batch.inputs:
+            self._check_rotation(batch.inputs["attention_mask"].sum(1))
         head = network.get_output_embeddings() if "input_ids" in batch.inputs else None
-        with evaluating(network), visiting(network, self._sites, visit):
+        with evaluating(network), visiting(network, self._sites, visit, self._channels):
             if head is not None:
                 return self._predicted(batch, head, options)
             raw = network(**batch.inputs, **options)
@@ -101,7 +116,9 @@ class TransformersAdapter:
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.default_generator.manual_seed(seed)
             fresh = type(self.model)._from_config(copy.deepcopy(self.model.config), dtype=self.model.dtype)
-        twin.model, twin._sites = fresh.to(self.model.device).eval(), {}
+        # A model that had to be offloaded would not fit on its device.
+        twin.model = (fresh if placement.is_spread(self.model) else fresh.to(self.model.device)).eval()
+        twin._sites, twin._is_twin = {}, True
         return twin
 
     @property
@@ -118,13 +135,29 @@ class TransformersAdapter:
             else:
                 start = ids[:1, :TRACED_TOKENS]
                 sample = {"input_ids": start, "attention_mask": torch.ones_like(start)}
-            self._sites = find_sites(self._network, sample | options)
+            sites = find_sites(self._network, sample | options)
+            if strays := [layer for layer in self._channels.named_layers if layer not in sites]:
+                raise StudyError(f"channel_axis: {unknown('layer', strays[0], sites)}")
+            self._sites = sites
+            if ids is not None and not self._is_twin and sees_context(self._network, sites["layer_0"], start, options):
+                message = (
+                    f"layer_0 of {self.name} is no embedding: it has already seen other tokens, so it is no "
+                    f"baseline without context. It is the first of transformers' hidden_states, at "
+                    f"{sites['layer_0'].module!r}; ModuleAdapter can read the embedding"
+                )
+                warn([message])
         if ids is not None and not self._ignores_padding and not inputs["attention_mask"].all():
             if sees_padding(self._network, self._sites, ids, options):
-                raise StudyError(
-                    f"{self.name} does not mask padding, which would change its states; set batch_size to 1"
-                )
+                raise NeedsOneItem(f"{self.name} does not mask padding, which would change its states")
             self._ignores_padding = True
+
+    def _check_rotation(self, lengths: Tensor) -> None:
+        """LongRoPE rotates all of a batch by other frequencies once one text passes a length."""
+        config = self._network.config.get_text_config()
+        rope = getattr(config, "rope_parameters", None) or {}
+        limit = rope.get("original_max_position_embeddings")
+        if rope.get("rope_type") == "longrope" and limit and lengths.min() <= limit < lengths.max():
+            raise NeedsOneItem(f"{self.name} encodes positions in another way beside a text of over {limit:,} tokens")
 
     def _predicted(self, batch: Batch, head: nn.Module, options: dict[str, bool]) -> Output:
         """Runs a language model, with its head on one token of each text."""

@@ -1,0 +1,109 @@
+"""One pass of a model over some of a corpus's items, as far as the last layer that is wanted."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from burnprobe._errors import StudyError
+from burnprobe._extraction.corpus import Corpus
+from burnprobe._extraction.reading import TextRows, TokenRows, WordRows
+from burnprobe._extraction.tables import Columns
+from burnprobe._models.faults import explained
+from burnprobe._models.hooks import Enough
+from burnprobe._models.module_adapter import ModuleAdapter
+from burnprobe._models.pooling import Pool
+from burnprobe._models.protocol import Batch, ModelAdapter
+from burnprobe._models.selection import Selection
+from burnprobe._models.support import unknown
+from burnprobe._models.transformers_adapter import TransformersAdapter
+
+Reader = TextRows | WordRows | TokenRows
+
+
+@dataclass(kw_only=True)
+class Passes:
+    adapter: ModelAdapter
+    corpus: Corpus
+    selection: Selection
+    pools: Sequence[Pool]
+    layers: Sequence[str | int] | None
+    visited: list[str] = field(default_factory=list)
+    """The layers of the first pass, which runs to the end."""
+
+    def read(self, numbers: Sequence[int]) -> tuple[dict[str, Tensor], Columns]:
+        """The rows of the items of these numbers in each layer, and what was found out about them."""
+        batch, reader = self._prepare(numbers)
+        with explained("the model", numbers):
+            return self._run(batch, reader), reader.found(self.pools[0])
+
+    def sizes(self, numbers: Sequence[int]) -> list[int]:
+        """Each item's number of rows. It finds the faults of the items, and seldom needs the model."""
+        batch, reader = self._prepare(numbers)
+        if not isinstance(reader, TokenRows):
+            return [len(self.corpus.items[number]) if self.corpus.unit == "word" else 1 for number in numbers]
+        if reader.sizes() is None:
+            with explained("the model", numbers):
+                self._run(batch, reader)
+        return reader.sizes() or []
+
+    def _prepare(self, numbers: Sequence[int]) -> tuple[Batch, Reader]:
+        items = [self.corpus.items[number] for number in numbers]
+        with torch.no_grad(), explained("encoding", numbers):
+            batch = self.adapter.encode(items)
+            if self.corpus.unit == "word":
+                return batch, WordRows(batch, items)
+            kind = TokenRows if self.corpus.unit == "token" else TextRows
+            return batch, kind(batch, len(items), self.selection.tokens(batch, numbers))
+
+    def _run(self, batch: Batch, reader: Reader) -> dict[str, Tensor]:
+        wanted = self._wanted(self.visited) if self.visited and self.layers is not None else None
+        # Another adapter may not take its hooks off again if its pass is cut short.
+        may_stop = self.visited and isinstance(self.adapter, TransformersAdapter | ModuleAdapter)
+        last = (wanted or self.visited)[-1] if may_stop else None
+        rows: dict[tuple[Pool, str], Tensor] = {}
+        seen: list[str] = []
+
+        def visit(layer: str, state: Tensor) -> Tensor:
+            if layer in seen:
+                raise StudyError(f"the adapter visits layer {layer!r} twice in one pass")
+            seen.append(layer)
+            if layer in wanted if wanted else self._may_want(layer):
+                for pool in self.pools:
+                    rows[pool, layer] = reader.read(layer, state, pool).detach().to("cpu", copy=True)
+            if layer == last and set(wanted or self.visited) <= set(seen):
+                raise Enough
+            return state
+
+        with torch.no_grad(), suppress(Enough):
+            self.adapter.forward(batch, visit)
+        if not seen:
+            raise StudyError("the adapter's forward pass visits no layer")
+        layers = wanted or self._wanted(seen)
+        if missed := [layer for layer in layers if layer not in seen]:
+            raise StudyError(f"layers differ between batches: this one lacks {missed[0]!r}")
+        self.visited = self.visited or seen
+        return {
+            layer if len(self.pools) == 1 else f"{pool}/{layer}": rows[pool, layer]
+            for pool in self.pools
+            for layer in layers
+        }
+
+    def _may_want(self, layer: str) -> bool:
+        """Before the end of the model is known, a negative number may stand for any layer."""
+        return self.layers is None or any(
+            (isinstance(own, int) and own < 0) or layer in (own, f"layer_{own}") for own in self.layers
+        )
+
+    def _wanted(self, visited: Sequence[str]) -> list[str]:
+        """In order of depth, whatever order they were asked for in."""
+        names = set()
+        for layer in visited if self.layers is None else self.layers:
+            if isinstance(layer, int) and layer not in visited:
+                layer = visited[layer] if -len(visited) <= layer < 0 else f"layer_{layer}"
+            if layer not in visited:
+                raise StudyError(f"layers: {unknown('layer', layer, visited)}")
+            names.add(layer)
+        return [layer for layer in visited if layer in names]
