@@ -120,7 +120,7 @@ fn the_methods_paragraph_says_what_was_run() {
         "linear probes (L2 penalty 1, 0.01)",
         "3 control tasks giving each word a random label",
         "19 permutations of the labels (within groups) and 1 baseline (word)",
-        "1000 resamples of the test groups",
+        "a jackknife over the test groups",
     ] {
         assert!(paragraph.contains(phrase), "{phrase}: {paragraph}");
     }

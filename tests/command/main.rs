@@ -16,6 +16,7 @@ mod inputs;
 mod long_runs;
 mod predict;
 mod report;
+mod soundness;
 mod stored;
 mod sweep;
 mod transfer;

@@ -21,6 +21,11 @@ fn stored() -> Sample {
     sample
 }
 
+/// Format 1 began with intervals that were too narrow, and a selectivity that could exceed R². Notes are for reading.
+fn is_corrected(column: &str) -> bool {
+    ["low", "high", "selectivity", "note"].iter().any(|end| column.ends_with(end))
+}
+
 /// Later releases may add columns, and another processor may round a last digit otherwise.
 #[track_caller]
 fn assert_keeps(sample: &Sample, old: &str, new: &str) {
@@ -31,6 +36,9 @@ fn assert_keeps(sample: &Sample, old: &str, new: &str) {
     for (column, old, new) in
         old.iter().zip(&new).flat_map(|(old, new)| old.iter().map(move |(column, cell)| (column, cell, &new[column])))
     {
+        if is_corrected(column) {
+            continue;
+        }
         let is_near =
             old.parse::<f64>().ok().zip(new.parse::<f64>().ok()).is_some_and(|(old, new)| (old - new).abs() < 1e-5);
         assert!(old == new || is_near, "{column}: {old} became {new}");
@@ -55,6 +63,12 @@ fn format_1_is_reported_applied_and_merged() {
         .filter(|file| file.ends_with(".csv"))
     {
         assert_keeps(&sample, &format!("format-1/{file}"), &format!("out/{file}"));
+    }
+    for row in merged.table("summary") {
+        let score = if row["target"] == "values" { "r2" } else { "accuracy" };
+        let [low, value, high] = ["_low", "", "_high"].map(|end| number(&row, &format!("{score}{end}")));
+        assert!(low < high && (low..=high).contains(&value), "{row:?}");
+        assert_near(number(&row, "selectivity"), value - number(&row, &format!("control_{score}")).max(0.0));
     }
     assert!(merged.bytes("weights.safetensors") == fs::read(sample.path("format-1/weights.safetensors")).unwrap());
 }

@@ -34,8 +34,8 @@ impl Row {
 }
 
 pub(crate) struct Classification {
-    classes: usize,
-    labels: Vec<u32>,
+    pub classes: usize,
+    pub labels: Vec<u32>,
     rows: Vec<Row>,
     /// For the second of two classes, or for each of many.
     rankings: Vec<(u32, Ranking)>,

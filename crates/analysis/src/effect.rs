@@ -1,9 +1,8 @@
 //! What edits to a layer did to a model's behaviour, beside matched random edits.
 
-use rand::Rng;
 use serde::Deserialize;
 
-use crate::{Bootstrap, Estimate};
+use crate::{Estimate, Jackknife, Measurement, Scale};
 
 /// For the probe's subspace and then for each random one: a number for each text.
 type Arms = Vec<Vec<f64>>;
@@ -44,19 +43,19 @@ pub struct Effect {
     /// Its name.
     pub measure: &'static str,
     /// For the probe's subspace and then for each random one.
-    pub arms: Vec<Estimate>,
+    pub arms: Vec<Measurement>,
     /// The size of the first less that of the strongest of the others, paired, where larger is stronger.
-    pub lead: Option<Estimate>,
+    pub lead: Option<Measurement>,
 }
 
 impl Trials {
-    /// Every measure of every test, on the same resamples.
-    pub fn effects<R: Rng>(&self, bootstrap: &Bootstrap, random: impl Fn(u64) -> R + Sync) -> Vec<Effect> {
+    /// Every measure of every test, on the same replicates.
+    pub fn effects(&self, jackknife: &Jackknife) -> Vec<Effect> {
         let effect = |test, dose, measure, arms: &Arms| {
-            let arms = bootstrap.means(&arms.iter().map(Vec::as_slice).collect::<Vec<_>>(), &random);
+            let arms: Vec<Estimate> = arms.iter().map(|arm| jackknife.mean(arm, Scale::Linear)).collect();
             let strongest = arms[1..].iter().map(Estimate::magnitude).max_by(|a, b| a.value.total_cmp(&b.value));
             let lead = strongest.filter(|_| test != "restore").map(|strongest| arms[0].magnitude().minus(&strongest));
-            Effect { test, dose, measure, arms, lead }
+            Effect { test, dose, measure, arms: arms.iter().map(Estimate::measurement).collect(), lead }
         };
         let absolute = |arms| self.changes(arms, |change, _| change.abs());
         let aligned = |edited: &Edited| self.changes(&edited.arms, |change, text| change * edited.sides[text]);

@@ -63,6 +63,18 @@ impl Evaluation {
         }
     }
 
+    /// The row weights that give each class the same total; `None` for values.
+    pub(crate) fn balanced_weights(&self) -> Option<Vec<f64>> {
+        let Seeds::Classes(seeds) = &self.seeds else { return None };
+        Some(seeds[0].balanced(&vec![Lanes([1.0]); self.rows]).into_iter().map(|Lanes([weight])| weight).collect())
+    }
+
+    /// Each row's label, if there are two classes.
+    pub(crate) fn two_classes(&self) -> Option<&[u32]> {
+        let Seeds::Classes(seeds) = &self.seeds else { return None };
+        (seeds[0].classes == 2).then_some(&seeds[0].labels)
+    }
+
     pub(crate) fn measure<const N: usize>(&self, weights: &[Lanes<N>]) -> Figures<Lanes<N>> {
         let mut figures = Figures::new();
         let mut add = |prevalence, seeds: Vec<Vec<Lanes<N>>>| {

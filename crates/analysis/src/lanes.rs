@@ -1,4 +1,4 @@
-//! Arithmetic on several resamples at once, so that one walk over the rows serves them all.
+//! Arithmetic on several replicates at once, so that one walk over the rows serves them all.
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};

@@ -1,10 +1,11 @@
 //! Scores of fitted probes, and how sure they are.
 
-mod bootstrap;
 mod classification;
 mod code;
 mod effect;
+mod estimate;
 mod evaluation;
+mod jackknife;
 mod lanes;
 mod metric;
 mod ranking;
@@ -13,12 +14,14 @@ mod score;
 mod space;
 mod statistics;
 
-pub use bootstrap::{Bootstrap, Estimate, Estimates, Interval, MIN_GROUPS, Subject};
 pub use classification::Bin;
 pub use code::OnlineCode;
 pub use effect::{Effect, Trials};
+pub use estimate::{Estimate, Interval, Measurement, Scale};
 pub use evaluation::{Evaluation, Figures, pooled};
+pub use jackknife::{Bootstrap, Jackknife, MIN_CLASS_GROUPS, MIN_GROUPS};
 pub use metric::{Metric, Prevalence};
+pub use ranking::MIN_NEGATIVES;
 pub use score::{Predictions, Score, chances};
 pub use space::{Space, Values};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Scale;
+
 /// A measure of predictions against labels. `docs/methods.md` defines each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[allow(missing_docs, reason = "the manual defines each metric once")]
@@ -53,6 +55,17 @@ impl Metric {
             Self::R2 => "r2",
             Self::Rmse => "rmse",
             Self::Spearman => "spearman",
+        }
+    }
+
+    /// The range of its values.
+    pub fn scale(self) -> Scale {
+        match self {
+            Self::Accuracy | Self::BalancedAccuracy | Self::Auroc | Self::Auprc | Self::RecallAtLowFpr => Scale::Share,
+            Self::CrossEntropy | Self::Brier | Self::Rmse => Scale::Positive,
+            Self::Ece => Scale::NonNegative,
+            Self::R2 => Scale::Explained,
+            Self::Spearman => Scale::Correlation,
         }
     }
 

@@ -3,6 +3,8 @@
 use crate::lanes::Lanes;
 
 const LOW_FPR: f64 = 0.01;
+/// With fewer negatives, a single false positive is over 1% of them.
+pub const MIN_NEGATIVES: usize = 100;
 
 pub(crate) struct Ranking {
     /// Rows, the highest score first.

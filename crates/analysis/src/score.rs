@@ -77,7 +77,7 @@ impl Predictions {
         })
     }
 
-    /// A term for each row, whose mean is the headline score. `None` where that is undefined.
+    /// A term for each row, whose mean is the headline score and varies as that does. `None` where that is undefined.
     pub fn credit(&self, space: &Space) -> Option<Vec<f64>> {
         let rows = self.is_usable().then(|| self.rows())?;
         Some(match space {
@@ -85,11 +85,20 @@ impl Predictions {
                 rows.map(|(label, logits)| f64::from(best(&all_logits(logits)) == label as usize)).collect()
             }
             Space::Values(values) => {
-                let variances = self.variances(values)?;
-                let shares = |(label, outputs)| {
-                    squared_errors(outputs, values.of(label)).zip(&variances).map(|(error, variance)| error / variance)
-                };
-                rows.map(|row| 1.0 - shares(row).sum::<f64>() / variances.len() as f64).collect()
+                let (count, columns) = (self.labels.len() as f64, values.scales.len() as f64);
+                let mut credit = vec![1.0; self.labels.len()];
+                for (column, variance) in self.variances(values)?.into_iter().enumerate() {
+                    let label = |label: u32| f64::from(values.of(label)[column]);
+                    let error = |(own, outputs): (u32, &[f32])| (f64::from(outputs[column]) - label(own)).powi(2);
+                    let centre = self.labels.iter().map(|&own| label(own)).sum::<f64>() / count;
+                    let unexplained = self.rows().map(error).sum::<f64>() / count / variance;
+                    // A row moves R² through the labels' variance too, which cancels most of a poor probe's error.
+                    for (credit, row) in credit.iter_mut().zip(self.rows()) {
+                        let excess = error(row) - unexplained * (label(row.0) - centre).powi(2);
+                        *credit -= (unexplained + excess / variance) / columns;
+                    }
+                }
+                credit
             }
         })
     }
@@ -182,6 +191,13 @@ mod tests {
         let space = Space::Classes { count: 2, balance: false };
         assert!(Predictions::new(&space, [None].into_iter(), vec![1.0]).score(&space).is_none());
         assert!(Predictions::new(&space, [Some(0)].into_iter(), vec![f32::NAN]).score(&space).is_none());
+    }
+
+    #[test]
+    fn guessing_the_mean_earns_every_row_the_same_credit() {
+        let space = Space::Values(Values::new(&[-3.0, 0.0, 1.0, 2.0], 1, &[0, 1, 2, 3]));
+        let credit = Predictions { labels: vec![0, 1, 2, 3], outputs: vec![0.0; 4] }.credit(&space).unwrap();
+        assert!(credit.iter().all(|credit| credit.abs() < 1e-6), "{credit:?}");
     }
 
     #[test]

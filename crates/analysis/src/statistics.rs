@@ -1,4 +1,4 @@
-//! Summaries over control seeds.
+//! Summaries over control seeds, and Student's t.
 
 /// With fewer permutations, no result could reach p = 0.05.
 pub const MIN_PERMUTATIONS: usize = 19;
@@ -21,9 +21,23 @@ pub fn p_value(loss: f64, permuted_losses: &[f64]) -> Option<f64> {
     (permuted_losses.len() >= MIN_PERMUTATIONS).then(|| (1 + as_low) as f64 / (1 + permuted_losses.len()) as f64)
 }
 
+/// The 97.5th percentile of Student's t, to 0.5%, for degrees of freedom that need not be whole. Fewer than 1 count as 1.
+pub(crate) fn t_quantile(freedom: f64) -> f64 {
+    // The series in 1 / freedom of Abramowitz and Stegun, 26.7.5. The last term makes it exact at 1.
+    const TERMS: [f64; 7] = [1.959_964, 2.372_271, 2.822_499, 2.555_850, 1.589_534, 0.732_898, 0.673_189];
+    TERMS.iter().rev().fold(0.0, |sum, term| sum / freedom.max(1.0) + term)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn t_matches_its_tables() {
+        for (freedom, expected) in [(1.0, 12.706), (1.5, 6.017), (2.0, 4.303), (5.0, 2.571), (30.0, 2.042)] {
+            assert!((t_quantile(freedom) / expected - 1.0).abs() < 0.005, "{freedom}");
+        }
+    }
 
     #[test]
     fn spread_needs_two_values() {

@@ -21,7 +21,7 @@ const COLUMNS: [Column; 10] = [
     ("test", |row| score(row, headline(row))),
     ("test control", |row| score(row, &format!("control_{}", headline(row)))),
     ("selectivity", |row| score(row, "selectivity")),
-    ("adjusted p", |row| row.number("p_adjusted").map(report::p_value)),
+    ("adjusted p", |row| Some(report::p_value(row.number("p_adjusted")?, row.number("p_floor")?))),
 ];
 
 pub(crate) fn render(summary: &[SummaryRow]) -> String {
@@ -37,6 +37,7 @@ pub(crate) fn render(summary: &[SummaryRow]) -> String {
         (any(|row| headline(row) == "r2"), "R² for values."),
         (true, "* The layer that validation prefers."),
         (any(|row| row.number(&format!("{}_low", headline(row))).is_some()), "[95% interval]"),
+        (any(is_at_floor), "≤ No permutation did as well."),
         (any(|row| !is_finished(row)), "! Did not converge."),
     ];
     let legend: Vec<&str> = legend.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text).collect();
@@ -65,6 +66,10 @@ fn table(wanted: &[Column], rows: &[&SummaryRow]) -> String {
 
 fn is_finished(row: &SummaryRow) -> bool {
     matches!(row.text("status"), Some("converged" | "early_stopped"))
+}
+
+fn is_at_floor(row: &SummaryRow) -> bool {
+    row.number("p_adjusted").is_some_and(|p| Some(p) == row.number("p_floor"))
 }
 
 fn headline(row: &SummaryRow) -> &'static str {

@@ -110,15 +110,24 @@ impl Classes {
         }
         let code_of: HashMap<&str, u32> =
             (0..).zip(&classes).flat_map(|(code, (_, class))| class.iter().map(move |&text| (text, code))).collect();
-        Ok(Self {
-            labels: column.cells().map(|cell| code_of.get(cell).copied()).collect(),
-            notices: spelling_notices(column.name(), &classes),
-            names: classes.into_iter().map(|(name, _)| name).collect(),
-        })
+        let labels = column.cells().map(|cell| code_of.get(cell).copied()).collect();
+        let mut notices = spelling_notices(column.name(), &classes);
+        let names: Vec<String> = classes.into_iter().map(|(name, _)| name).collect();
+        notices.extend(placeholder(&names).map(|name| placeholder_notice(column.name(), name, "a class")));
+        Ok(Self { names, labels, notices })
     }
-}
 
-impl Classes {
+    /// Makes `name` the second of two classes, and says whether it is one of them.
+    pub fn put_second(&mut self, name: &str) -> bool {
+        let [first, second] = &self.names[..] else { return false };
+        let (is_first, is_second) = (is_same_value(first, name), is_same_value(second, name));
+        if is_first {
+            self.names.swap(0, 1);
+            self.labels.iter_mut().flatten().for_each(|label| *label = 1 - *label);
+        }
+        is_first || is_second
+    }
+
     /// The place among `names` of each of these classes, or else the first that has none.
     pub fn places_in(&self, names: &[String]) -> Result<Vec<u32>, &str> {
         let place = |own: &String| names.iter().position(|name| is_same_value(name, own)).map(|place| place as u32);
@@ -148,6 +157,22 @@ fn spelling_notices(column: &str, classes: &[(String, Vec<&str>)]) -> Vec<String
     .filter(|(_, names)| !names.is_empty())
     .map(|(what, names)| format!("in column {column:?}, {what}: {}", listed(&names)))
     .collect()
+}
+
+/// The class that seems to stand for no label, as −1 does in hub tables and −100 in PyTorch: the only negative number.
+/// Classes of −1 and 1 alone are a convention of their own.
+fn placeholder(names: &[String]) -> Option<&String> {
+    let is_negative = |name: &&String| number(name).is_some_and(|value| value < 0.0 && value.fract() == 0.0);
+    let values: Vec<_> = names.iter().map(|name| number(name)).collect();
+    let negatives = values.iter().flatten().filter(|&&value| value < 0.0).count();
+    names.iter().find(is_negative).filter(|_| negatives == 1 && values != [Some(-1.0), Some(1.0)])
+}
+
+pub(crate) fn placeholder_notice(column: &str, cell: &str, role: &str) -> String {
+    format!(
+        "in column {column:?}, {cell} is taken as {role}. If it marks rows without a label, as it does in tables from \
+         the Hugging Face Hub, set missing = [\"\", \"{cell}\"] under [data]"
+    )
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -201,6 +226,20 @@ mod tests {
         let classes = classes(&["Noun", "noun", "verb"]).unwrap();
         assert_eq!(classes.names.len(), 3);
         assert!(classes.notices[0].ends_with("kept apart: \"Noun\", \"noun\""));
+    }
+
+    #[test]
+    fn a_lone_negative_class_gets_a_notice_unless_it_is_the_opposite_of_one() {
+        for (cells, is_noticed) in [
+            (&["0", "1", "-1"][..], true),
+            (&["0", "-1.0"], true),
+            (&["3", "-100", "7"], true),
+            (&["yes", "no", "-1"], true),
+            (&["1", "-1"], false),
+            (&["-2", "-1", "0"], false),
+        ] {
+            assert_eq!(classes(cells).unwrap().notices.concat().contains("set missing"), is_noticed, "{cells:?}");
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod activations;
 mod bags;
 mod categories;
 mod controls;
+mod deal;
 mod error;
 mod lent;
 mod limits;
@@ -23,6 +24,7 @@ pub use activations::{
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label, canonical};
 pub use controls::{Scheme, Shuffler, control_task, seen_share};
+pub use deal::Dealer;
 pub use error::{Fault, InputError};
 pub use lent::{Lent, LentArray, LentColumn};
 pub use names::{listed, suggestion};

@@ -5,11 +5,13 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::categories::canonical;
+use crate::categories::{canonical, placeholder_notice};
 use crate::{Column, Fault, InputError, Label};
 
 /// Rows that are gathered from the columns at a time, so that both sides stay in cache.
 const TRANSPOSED_ROWS: usize = 32;
+/// A task may have thousands of columns.
+const MAX_NOTICES: usize = 3;
 
 /// The different rows of values that some columns hold. A label is one of them, so controls treat it like a class.
 #[derive(Clone, Debug)]
@@ -39,6 +41,10 @@ impl Numbers {
                     .for_each(|(out, &value)| *out = value);
             }
         });
+        let placeholders = columns.iter().zip(&cells).filter_map(|(column, values)| {
+            placeholder(values).map(|value| placeholder_notice(column.name(), &value.to_string(), "a value"))
+        });
+        let mut notices: Vec<String> = placeholders.take(MAX_NOTICES).collect();
         drop(cells);
 
         let absent = |row: &[f64]| row.iter().filter(|value| value.is_nan()).count();
@@ -62,8 +68,18 @@ impl Numbers {
             "rows that have only some of the values that begin with column {:?} were left out: {partial}",
             columns[0].name()
         );
-        Ok(Self { table, labels, notices: (partial > 0).then_some(notice).into_iter().collect() })
+        notices.extend((partial > 0).then_some(notice));
+        Ok(Self { table, labels, notices })
     }
+}
+
+/// The value that seems to stand for no label: a whole number that recurs, and is the only one below 0.
+fn placeholder(values: &[f64]) -> Option<f64> {
+    let mut negatives = values.iter().copied().filter(|&value| value < 0.0).peekable();
+    let first = negatives.next().filter(|first| first.fract() == 0.0)?;
+    let is_lone = negatives.peek().is_some() && negatives.all(|value| value == first);
+    let is_signs = first == -1.0 && !values.iter().any(|&value| value >= 0.0 && value != 1.0);
+    (is_lone && !is_signs).then_some(first)
 }
 
 /// What stands between a number's whole part and its fraction.
@@ -164,6 +180,14 @@ mod tests {
             (vec![1.0, -2.5, 0.0, 0.0], vec![Some(0), Some(0), None, None, Some(1)])
         );
         assert!(numbers.notices[0].ends_with("left out: 2"));
+    }
+
+    #[test]
+    fn a_recurring_lone_negative_value_is_taken_for_a_placeholder() {
+        assert_eq!(placeholder(&[2.5, -1.0, 0.0, -1.0]), Some(-1.0));
+        for values in [[2.5, -1.0, 0.0, 3.0], [-1.0, -1.0, -2.0, 3.0], [1.0, -1.0, -1.0, f64::NAN]] {
+            assert_eq!(placeholder(&values), None, "{values:?}");
+        }
     }
 
     #[test]

@@ -1,12 +1,9 @@
 //! Sharing rows out between training, validation and test, always in whole groups.
 
-use std::collections::BTreeMap;
-
 use rand::Rng;
-use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use crate::{Categories, Column, Fault, InputError, stream};
+use crate::{Categories, Column, Dealer, Fault, InputError, stream};
 
 /// One side of a split.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -69,6 +66,9 @@ impl Default for Shares {
 pub struct Split {
     /// One for each row.
     pub parts: Vec<Part>,
+    /// Whether the seed's first deal was unsound, so that this is another.
+    #[serde(default)]
+    pub is_revised: bool,
 }
 
 impl Split {
@@ -96,38 +96,29 @@ impl Split {
                 advice: "",
             }));
         }
-        Ok(Self { parts })
+        Ok(Self { parts, is_revised: false })
     }
 
     /// Draws a split, giving each stratum its shares as nearly as whole groups allow.
-    pub fn draw(groups: &Categories, strata: Option<&Categories>, shares: Shares, seed: u64) -> Result<Self, Fault> {
-        let mut split = Self { parts: vec![Part::Train; groups.codes.len()] };
-        split.deal_training_groups(groups, strata, shares, &mut stream(seed, "split", "", 0))?;
+    pub fn draw(dealer: &Dealer, shares: Shares, seed: u64) -> Result<Self, Fault> {
+        let mut split = Self::all_training(dealer);
+        split.deal_training_groups(dealer, shares, &mut stream(seed, "split", "", 0))?;
         Ok(split)
     }
 
     /// Deals the groups into `count` folds. Each split tests on one fold, and validates on `val` of the other rows.
-    pub fn folds(
-        groups: &Categories,
-        strata: Option<&Categories>,
-        count: usize,
-        val: f64,
-        seed: u64,
-    ) -> Result<Vec<Self>, Fault> {
+    pub fn folds(dealer: &Dealer, count: usize, val: f64, seed: u64) -> Result<Vec<Self>, Fault> {
         // Beside the fold under test there must be a group to train on and one to validate on.
         let needed = count.max(4);
-        if groups.count < needed {
-            return Err(Fault::TooFewGroups { found: groups.count, needed });
+        if dealer.members.len() < needed {
+            return Err(Fault::TooFewGroups { found: dealer.members.len(), needed });
         }
-        let hands =
-            deal(groups.members(), strata, &vec![1.0 / count as f64; count], &mut stream(seed, "folds", "", 0))?;
+        let (hands, is_revised) = dealer.folds(count, &mut stream(seed, "folds", "", 0))?;
         let split = |(fold, hand): (u64, Vec<usize>)| {
-            let mut split = Self { parts: vec![Part::Train; groups.codes.len()] };
-            hand.into_iter().for_each(|row| split.parts[row] = Part::Test);
+            let mut split = Self { is_revised, ..Self::all_training(dealer) };
+            split.assign(dealer, &hand, Part::Test);
             let shares = Shares { train: 1.0 - val, val, test: 0.0 };
-            split
-                .deal_training_groups(groups, strata, shares, &mut stream(seed, "inner split", "", fold))
-                .map(|()| split)
+            split.deal_training_groups(dealer, shares, &mut stream(seed, "inner split", "", fold)).map(|()| split)
         };
         (0..).zip(hands).map(split).collect()
     }
@@ -135,68 +126,34 @@ impl Split {
     /// Moves whole training groups to the other sides, until the former training rows stand in `shares`.
     pub fn deal_training_groups(
         &mut self,
-        groups: &Categories,
-        strata: Option<&Categories>,
+        dealer: &Dealer,
         shares: Shares,
         random: &mut impl Rng,
     ) -> Result<(), Fault> {
-        let mut deck = groups.members();
-        deck.retain(|rows| self.parts[rows[0]] == Part::Train);
-        for (part, hand) in
-            Part::ALL.into_iter().zip(deal(deck, strata, &[shares.train, shares.val, shares.test], random)?)
-        {
-            hand.into_iter().for_each(|row| self.parts[row] = part);
+        let deck: Vec<usize> =
+            (0..dealer.members.len()).filter(|&group| self.parts[dealer.members[group][0]] == Part::Train).collect();
+        let (hands, is_revised) = dealer.sides(&deck, [shares.train, shares.val, shares.test], random)?;
+        self.is_revised |= is_revised;
+        for (part, hand) in Part::ALL.into_iter().zip(hands) {
+            self.assign(dealer, &hand, part);
         }
         Ok(())
+    }
+
+    fn all_training(dealer: &Dealer) -> Self {
+        Self { parts: vec![Part::Train; dealer.members.iter().map(Vec::len).sum()], is_revised: false }
+    }
+
+    fn assign(&mut self, dealer: &Dealer, groups: &[usize], part: Part) {
+        for &row in groups.iter().flat_map(|&group| &dealer.members[group]) {
+            self.parts[row] = part;
+        }
     }
 
     /// The rows on one side, in order.
     pub fn rows(&self, part: Part) -> Vec<usize> {
         (0..self.parts.len()).filter(|&row| self.parts[row] == part).collect()
     }
-}
-
-/// The rows that each side gets of a `deck` of groups. A side with a share gets one group at least.
-fn deal(
-    mut deck: Vec<Vec<usize>>,
-    strata: Option<&Categories>,
-    shares: &[f64],
-    random: &mut impl Rng,
-) -> Result<Vec<Vec<usize>>, Fault> {
-    let sides: Vec<usize> = (0..shares.len()).filter(|&side| shares[side] > 0.0).collect();
-    if deck.len() < sides.len() {
-        return Err(Fault::TooFewGroups { found: deck.len(), needed: sides.len() });
-    }
-    deck.shuffle(random);
-    if let Some(strata) = strata {
-        deck.sort_by_cached_key(|rows| commonest(rows.iter().map(|&row| strata.codes[row])));
-    }
-
-    // Each group goes to the side furthest behind its share, so every stretch of the deck is shared out evenly.
-    // The group's own size has no say, or the largest groups would never be tested.
-    let mean_rows = deck.iter().map(Vec::len).sum::<usize>() as f64 / deck.len() as f64;
-    let (mut hands, mut owed) = (vec![Vec::new(); shares.len()], vec![0.0; shares.len()]);
-    for rows in deck {
-        let claim = |side: usize| owed[side] + shares[side] * mean_rows;
-        let side =
-            sides.iter().copied().fold(sides[0], |best, side| if claim(side) > claim(best) { side } else { best });
-        sides.iter().for_each(|&side| owed[side] += shares[side] * rows.len() as f64);
-        owed[side] -= rows.len() as f64;
-        hands[side].push(rows);
-    }
-    for &side in &sides {
-        if hands[side].is_empty() {
-            let spare = hands.iter_mut().max_by_key(|hand| hand.len()).and_then(Vec::pop);
-            hands[side].extend(spare);
-        }
-    }
-    Ok(hands.iter().map(|hand| hand.concat()).collect())
-}
-
-fn commonest(codes: impl Iterator<Item = usize>) -> Option<usize> {
-    let mut counts = BTreeMap::<usize, usize>::new();
-    codes.for_each(|code| *counts.entry(code).or_default() += 1);
-    counts.into_iter().max_by_key(|&(_, count)| count).map(|(code, _)| code)
 }
 
 #[cfg(test)]
@@ -206,19 +163,21 @@ mod tests {
     #[test]
     fn a_drawn_split_keeps_groups_whole_and_meets_its_shares() {
         let groups = Categories::of((0..3000usize).map(|row| (row * row / 9000, row % 2)));
-        let split = Split::draw(&groups, None, Shares::default(), 0).unwrap();
+        let split = Split::draw(&Dealer::new(&groups, None, &[]), Shares::default(), 0).unwrap();
         assert!(groups.members().iter().all(|rows| rows.iter().all(|&row| split.parts[row] == split.parts[rows[0]])));
         for (part, rows) in Part::ALL.into_iter().zip([2100, 450, 450]) {
             assert!(split.rows(part).len().abs_diff(rows) < 50, "{part:?}");
         }
-        assert_ne!(split.parts, Split::draw(&groups, None, Shares::default(), 1).unwrap().parts);
+        assert_ne!(split.parts, Split::draw(&Dealer::new(&groups, None, &[]), Shares::default(), 1).unwrap().parts);
     }
 
     #[test]
     fn a_rare_stratum_reaches_every_side() {
         let strata = Categories::of((0..1000).map(|row| row % 100 == 0));
         for seed in 0..20 {
-            let split = Split::draw(&Categories::singletons(1000), Some(&strata), Shares::default(), seed).unwrap();
+            let split =
+                Split::draw(&Dealer::new(&Categories::singletons(1000), Some(&strata), &[]), Shares::default(), seed)
+                    .unwrap();
             let rare = Part::ALL.map(|part| split.rows(part).iter().filter(|&row| row % 100 == 0).count());
             assert!(matches!(rare, [6..=8, 1..=2, 1..=2]), "{rare:?}");
         }
@@ -228,7 +187,7 @@ mod tests {
     fn large_groups_are_tested_as_often_as_small_ones() {
         let groups = Categories::of((0..4000usize).map(|row| if row < 400 { row / 40 } else { row }));
         let tested = |seed| {
-            let split = Split::draw(&groups, None, Shares::default(), seed).unwrap();
+            let split = Split::draw(&Dealer::new(&groups, None, &[]), Shares::default(), seed).unwrap();
             split.rows(Part::Test).iter().filter(|&&row| row < 400).count() / 40
         };
         assert!((110..190).contains(&(0..100).map(tested).sum::<usize>()));
@@ -237,7 +196,7 @@ mod tests {
     #[test]
     fn folds_test_each_group_once_and_keep_it_whole() {
         let groups = Categories::of((0..600).map(|row| row / 3));
-        let splits = Split::folds(&groups, None, 4, 0.2, 0).unwrap();
+        let splits = Split::folds(&Dealer::new(&groups, None, &[]), 4, 0.2, 0).unwrap();
         assert!((0..600).all(|row| splits.iter().filter(|split| split.parts[row] == Part::Test).count() == 1));
         for split in splits {
             assert_eq!(Part::ALL.map(|part| split.rows(part).len()), [360, 90, 150]);
@@ -247,9 +206,58 @@ mod tests {
 
     #[test]
     fn three_groups_fill_three_sides_and_two_are_refused() {
-        let split = Split::draw(&Categories::singletons(3), None, Shares::default(), 0).unwrap();
+        let split = Split::draw(&Dealer::new(&Categories::singletons(3), None, &[]), Shares::default(), 0).unwrap();
         assert_eq!(Part::ALL.map(|part| split.rows(part).len()), [1, 1, 1]);
-        let refused = Split::draw(&Categories::singletons(2), None, Shares::default(), 0);
+        let refused = Split::draw(&Dealer::new(&Categories::singletons(2), None, &[]), Shares::default(), 0);
         assert!(matches!(refused, Err(Fault::TooFewGroups { found: 2, needed: 3 })));
+    }
+
+    fn groups_in(split: &Split, groups: &Categories, part: Part) -> usize {
+        Categories::of(split.rows(part).iter().map(|&row| groups.codes[row])).count
+    }
+
+    #[test]
+    fn a_few_huge_groups_leave_no_side_short_of_groups() {
+        let sizes = (1..=200).map(|rank| (1200.0 / f64::from(rank).powf(1.3)).max(1.0) as usize);
+        let groups = Categories::of(sizes.enumerate().flat_map(|(group, size)| vec![group; size]));
+        let splits: Vec<Split> = (0..40)
+            .map(|seed| Split::draw(&Dealer::new(&groups, None, &[]), Shares::default(), seed).unwrap())
+            .collect();
+        for split in &splits {
+            assert!(Part::ALL.iter().all(|&part| groups_in(split, &groups, part) >= 15));
+        }
+        assert!(splits.iter().any(|split| split.is_revised) && splits.iter().any(|split| !split.is_revised));
+    }
+
+    #[test]
+    fn every_class_of_every_task_is_trained_on() {
+        // Two tasks of 15 classes, each class in two groups, beside a class that has all the other rows.
+        let groups = Categories::of((0..300).map(|row| row / 3));
+        let labels =
+            |first: u32| (0..300u32).map(|row| Some((row / 6).wrapping_sub(first).min(15))).collect::<Vec<_>>();
+        let tasks = [labels(0), labels(20)];
+        let tasks = tasks.each_ref().map(Vec::as_slice);
+        let (dealer, plain) = (Dealer::new(&groups, None, &tasks), Dealer::new(&groups, None, &[]));
+        let is_sound = |split: &Split| {
+            tasks
+                .iter()
+                .all(|labels| Categories::of(split.rows(Part::Train).iter().map(|&row| labels[row])).count == 16)
+        };
+        for seed in 0..30 {
+            let [split, first] = [&dealer, &plain].map(|dealer| Split::draw(dealer, Shares::default(), seed).unwrap());
+            assert!(is_sound(&split) && groups_in(&split, &groups, Part::Test) == 15);
+            assert_eq!([split.is_revised, split.parts != first.parts], [!is_sound(&first); 2]);
+
+            let folds = Split::folds(&dealer, 3, 0.15, seed).unwrap();
+            assert!(folds.iter().all(is_sound), "{seed}");
+            assert!((0..300).all(|row| folds.iter().filter(|split| split.parts[row] == Part::Test).count() == 1));
+        }
+    }
+
+    #[test]
+    fn a_class_for_each_group_keeps_its_first_deal() {
+        let groups = Categories::of((0..200).map(|row| row / 5));
+        let labels: Vec<_> = groups.codes.iter().map(|&group| Some(group as u32)).collect();
+        assert!(!Split::draw(&Dealer::new(&groups, None, &[&labels]), Shares::default(), 0).unwrap().is_revised);
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Depth<'a> {
     }
 
     /// Score and selectivity: on test rows if every layer has those, else on validation rows.
-    pub fn charts(self) -> impl Iterator<Item = Chart> {
+    pub fn charts(self, results: &Results) -> impl Iterator<Item = Chart> + use<'a> {
         let (headline, (part, prefix)) =
             (self.headline, if self.is_tested() { ("Test", "") } else { ("Validation", "val_") });
         let [real, control] =
@@ -89,17 +89,18 @@ impl<'a> Depth<'a> {
                 plain(row.number("majority_accuracy").filter(|_| prefix.is_empty()))
             }),
         ];
-        for (place, (name, rows)) in self.strongest_baselines(&real).into_iter().enumerate() {
+        for (place, (name, rows)) in self.strongest_baselines(results, &real).into_iter().enumerate() {
             let own = |layer: &Row| {
-                rows.iter().find(|row| {
-                    rows.len() == 1 || self.counterpart(row).is_some_and(|(_, own)| own == layer.text("layer"))
-                })
+                let counterpart = |row: &Row| results.baselines.get(row.text("layer"))?.layer.as_deref();
+                rows.iter().find(|row| counterpart(row).is_none_or(|own| own == layer.text("layer")))
             };
             scores
                 .push(self.series(name, Style::nth(3 + place).with(Stroke::Dotted), |layer| plain(real(own(layer)?))));
         }
         let selectivity = self.series("real minus control", Style::DIFFERENCE, |row| {
-            Some((real(row)? - control(row)?, interval(row, "selectivity")))
+            // A control's R² counts as 0 at least.
+            let value = row.number("selectivity").filter(|_| prefix.is_empty());
+            Some((value.or_else(|| Some(real(row)? - control(row)?.max(0.0)))?, interval(row, "selectivity")))
         });
         [(headline.name, headline.unit, scores), ("selectivity", headline.difference, vec![selectivity])]
             .into_iter()
@@ -108,19 +109,16 @@ impl<'a> Depth<'a> {
             })
     }
 
-    /// For a baseline with a row for each layer: its name without the layer's, and the layer's.
-    fn counterpart(self, baseline: &Row) -> Option<(String, &'a str)> {
-        let name = format!("{}/", baseline.text("layer"));
-        let without = |layer: &'a str| {
-            name.split_once(&format!("/{layer}/"))
-                .map(|(start, end)| (format!("{start}/{end}").trim_end_matches('/').into(), layer))
+    fn strongest_baselines(
+        self,
+        results: &Results,
+        score: &dyn Fn(&Row) -> Option<f64>,
+    ) -> Vec<(String, Vec<&'a Row>)> {
+        let series = |row: &Row| {
+            let name = row.text("layer");
+            results.baselines.get(name).map_or(name, |baseline| &baseline.series).to_owned()
         };
-        self.layers.iter().find_map(|layer| without(layer.text("layer")))
-    }
-
-    fn strongest_baselines(self, score: &dyn Fn(&Row) -> Option<f64>) -> Vec<(String, Vec<&'a Row>)> {
-        let mut baselines =
-            grouped(self.baselines(), |row| self.counterpart(row).map_or(row.text("layer").into(), |(name, _)| name));
+        let mut baselines = grouped(self.baselines(), series);
         let best = |rows: &[&Row]| rows.iter().filter_map(|row| score(row)).fold(f64::MIN, f64::max);
         baselines.sort_by(|a, b| best(&b.1).total_cmp(&best(&a.1)));
         baselines.truncate(DRAWN_BASELINES);

@@ -100,12 +100,29 @@ fn reliability(results: &Results, selected: &Row) -> Option<Chart> {
 }
 
 /// The headline score on each transfer set beside that on the test rows, if there are any such sets.
-pub(crate) fn transfer(results: &Results, depth: Depth) -> Option<Chart> {
+///
+/// A probe that has turned over may have the accuracy of chance, so its ranking has a chart too.
+pub(crate) fn transfer(results: &Results, depth: Depth) -> impl Iterator<Item = Chart> {
     let headline = depth.headline;
+    let ranking = if headline.column == "r2" { ("spearman", "Spearman") } else { ("auroc", "AUROC") };
+    let charts = [
+        transfer_chart(results, depth, "Transfer by depth", (headline.column, headline.name), headline.unit),
+        transfer_chart(results, depth, "Transfer of the ranking by depth", ranking, Unit::Plain),
+    ];
+    charts.into_iter().flatten()
+}
+
+fn transfer_chart(
+    results: &Results,
+    depth: Depth,
+    title: &str,
+    (metric, name): (&str, &str),
+    unit: Unit,
+) -> Option<Chart> {
     let scores = results
         .metrics
         .beside(&depth.rows[0])
-        .filter(|row| row.text("metric") == headline.column && row.text("prevalence") == "natural");
+        .filter(|row| row.text("metric") == metric && row.text("prevalence") == "natural");
     let sets =
         Some(grouped(scores, |row| row.text("dataset"))).filter(|sets| sets.iter().any(|(name, _)| *name != "test"))?;
     let series = |(place, (name, rows)): (usize, &(&str, Vec<&Row>))| {
@@ -114,10 +131,5 @@ pub(crate) fn transfer(results: &Results, depth: Depth) -> Option<Chart> {
             Some((row.number("value")?, row.interval("")))
         })
     };
-    depth.draw(Plot::new(
-        "Transfer by depth".into(),
-        format!("Held-out {}", headline.name),
-        headline.unit,
-        sets.iter().enumerate().map(series).collect(),
-    ))
+    depth.draw(Plot::new(title.into(), format!("Held-out {name}"), unit, sets.iter().enumerate().map(series).collect()))
 }

@@ -2,6 +2,7 @@
 
 mod across_probes;
 mod audit;
+mod baselines;
 mod depth;
 mod effort;
 mod evidence;
@@ -17,10 +18,13 @@ mod section;
 mod similarity;
 mod study;
 mod table;
+mod transfer;
 
+pub use audit::{UNCONVERGED_CONTROL, UNCONVERGED_PERMUTATION};
 pub use numbers::p_value;
 pub use page::{Report, render};
 use results::Results;
 pub use results::{FORMAT_VERSION, INTERVENTIONS, ReportError, SavedTask, begins_with, check_format, read_manifest};
 pub use section::setting;
 pub use table::{Row, TEXT_COLUMNS, read_table};
+pub use transfer::{TransferFailure, TransferOutcome};

@@ -103,14 +103,17 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 }
 
 /// Three decimals, rounded up so that a result never looks stronger than it is.
-pub fn p_value(p: f64) -> String {
-    format!("{:.3}", (p * 1e3 - 1e-9).ceil() / 1e3)
+///
+/// At the `floor`, no permutation did as well, and more of them might have given any lower value.
+pub fn p_value(p: f64, floor: f64) -> String {
+    format!("{}{:.3}", if p <= floor { "≤ " } else { "" }, (p * 1e3 - 1e-9).ceil() / 1e3)
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn p_values_round_up() {
-        assert_eq!([0.05, 0.0501, 0.0001, 1.0].map(super::p_value), ["0.050", "0.051", "0.001", "1.000"]);
+    fn p_values_round_up_and_mark_their_floor() {
+        let shown = [0.05, 0.0501, 0.0001, 1.0].map(|p| super::p_value(p, 0.0001));
+        assert_eq!(shown, ["0.050", "0.051", "≤ 0.001", "1.000"]);
     }
 }

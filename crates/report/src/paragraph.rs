@@ -11,7 +11,7 @@ const MAX_NAMES: usize = 8;
 
 pub(crate) fn methods(results: &Results) -> String {
     let manifest = &results.manifest;
-    let sentences = [Some(subject(manifest)), Some(split(manifest)), Some(fitting(manifest)), controls(manifest)];
+    let sentences = [Some(subject(manifest)), Some(split(manifest)), Some(fitting(manifest)), controls(results)];
     let sentences = sentences.into_iter().chain(further(manifest)).chain([edits(results), intervals(results)]);
     sentences.flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
 }
@@ -119,7 +119,8 @@ fn fitting(manifest: &Manifest) -> String {
     )
 }
 
-fn controls(manifest: &Manifest) -> Option<String> {
+fn controls(results: &Results) -> Option<String> {
+    let manifest = &results.manifest;
     let ([tasks, permutations], baselines) = (manifest.control_counts(), names(&manifest.study["baseline"]));
     let types = manifest.type_columns().join(" or ");
     let is_used = |scheme: &str| {
@@ -143,7 +144,9 @@ fn controls(manifest: &Manifest) -> Option<String> {
         (0, _) => ". Selectivity is the score less the permutations' mean score at the same setting",
         _ => ". Selectivity is the score less the controls' mean score at the same setting",
     };
-    (!parts.is_empty()).then(|| format!("The same procedure was run on {}{selectivity}", and(&parts)))
+    let is_floored = !selectivity.is_empty() && manifest.has_task("target", "values") && results.is_jackknifed();
+    let floor = if is_floored { ", with an R² below 0 taken as 0" } else { "" };
+    (!parts.is_empty()).then(|| format!("The same procedure was run on {}{selectivity}{floor}", and(&parts)))
 }
 
 fn further(manifest: &Manifest) -> [Option<String>; 5] {
@@ -171,7 +174,7 @@ fn further(manifest: &Manifest) -> [Option<String>; 5] {
     ]
 }
 
-/// What is drawn, dealt and resampled.
+/// What is drawn, dealt and left out.
 fn units(manifest: &Manifest) -> &'static str {
     if manifest.group().is_some() { "groups" } else { "rows" }
 }
@@ -189,10 +192,11 @@ fn edits(results: &Results) -> Option<String> {
 fn intervals(results: &Results) -> Option<String> {
     let (manifest, has_interval) =
         (&results.manifest, |row: &Row| row.number("accuracy_low").or(row.number("r2_low")).is_some());
-    let (resamples, units) = (&manifest.study["evaluate"]["bootstrap"], units(manifest));
-    results
-        .summary
-        .iter()
-        .any(has_interval)
-        .then(|| format!("Intervals are 95% percentile bootstraps from {resamples} resamples of the test {units}"))
+    let method = if results.is_jackknifed() {
+        format!("Intervals are 95% t intervals from a jackknife over the test {}", units(manifest))
+    } else {
+        let resamples = &manifest.study["evaluate"]["bootstrap"];
+        format!("Intervals are 95% percentile bootstraps from {resamples} resamples of the test {}", units(manifest))
+    };
+    results.summary.iter().any(has_interval).then_some(method)
 }

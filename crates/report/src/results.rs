@@ -1,5 +1,6 @@
 //! Reading what the page needs from a results folder.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::baselines::{self, BaselineRow};
 use crate::study::Manifest;
 use crate::table::{Indexed, Row, read_table};
 
@@ -86,7 +88,7 @@ impl SavedTask {
     pub fn read(folder: &Path, name: &str) -> Result<Self, ReportError> {
         #[derive(Deserialize)]
         struct Tasks {
-            tasks: std::collections::HashMap<String, SavedTask>,
+            tasks: HashMap<String, SavedTask>,
         }
         let task = read_manifest::<Tasks>(folder)?.tasks.remove(name);
         task.ok_or_else(|| unreadable(&folder.join("run.json"))(format!("it has no task {name:?}")))
@@ -97,6 +99,8 @@ impl SavedTask {
 pub(crate) struct Results {
     pub manifest: Manifest,
     pub summary: Vec<Row>,
+    /// By their `layer` in the summary.
+    pub baselines: HashMap<String, BaselineRow>,
     /// Those of the real labels.
     pub metrics: Indexed,
     pub comparisons: Indexed,
@@ -115,6 +119,11 @@ impl Results {
     /// The most random edits of any intervention.
     pub fn most_controls(&self) -> Option<usize> {
         self.interventions.all().filter_map(|row| row.number("repeat")).map(|repeat| repeat as usize + 1).max()
+    }
+
+    /// Results from before the summary had `p_floor` have percentile bootstraps, and let a control's R² fall below 0.
+    pub fn is_jackknifed(&self) -> bool {
+        self.summary[0].has_column("p_floor")
     }
 
     pub fn read(folder: &Path) -> Result<Self, ReportError> {
@@ -142,6 +151,7 @@ impl Results {
             view: table("view.csv", |_| true)?,
             erasure: table("erasure.csv", |_| true)?,
             interventions: table(INTERVENTIONS.0, |_| true)?,
+            baselines: baselines::rows(&manifest),
             manifest,
         })
     }

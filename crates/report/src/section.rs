@@ -11,6 +11,7 @@ use crate::grid::{Line, Table};
 use crate::intervention::{self, Intervention};
 use crate::numbers::{Headline, Shown, p_value};
 use crate::table::Row;
+use crate::transfer::TransferOutcome;
 use crate::{Results, across_probes, effort};
 
 #[derive(Serialize)]
@@ -52,8 +53,13 @@ struct Verdict<'a> {
     majority: Shown,
     has_control_tasks: bool,
     control: Shown,
+    is_control_floored: bool,
     selectivity: Shown,
     p: Option<String>,
+    /// How many permutations there were, if none did as well.
+    p_floor_of: Option<usize>,
+    /// Each transfer set's name, and the scores on it.
+    transfers: Vec<(&'a str, String)>,
     baseline: Option<(&'a str, Shown, Shown)>,
 }
 
@@ -63,7 +69,7 @@ impl<'a> TaskSection<'a> {
         let probes: Vec<Depth> =
             rows.chunk_by(|a, b| a.text("probe") == b.text("probe")).map(|rows| Depth::new(results, rows)).collect();
         let overview = || {
-            scores("Probe and layer", probes.iter().filter_map(|probe| probe.selected()), |row| {
+            scores(results, "Probe and layer", probes.iter().filter_map(|probe| probe.selected()), |row| {
                 (format!("{}, {}", row.text("probe"), row.text("layer")), false)
             })
         };
@@ -91,19 +97,16 @@ impl<'a> TaskSection<'a> {
 
 impl<'a> ProbeSection<'a> {
     fn new(results: &'a Results, depth: Depth<'a>) -> Self {
-        let further = [
-            effort::learning_curve(results, depth),
-            effort::compression(results, depth),
-            evidence::transfer(results, depth),
-        ];
+        let effort = [effort::learning_curve(results, depth), effort::compression(results, depth)];
+        let further = effort.into_iter().flatten().chain(evidence::transfer(results, depth));
         let interventions = Intervention::all(results, depth);
         Self {
             audits: Audit::all(results, depth, &interventions),
             interventions: interventions.iter().map(Intervention::section).collect(),
             name: depth.rows[0].text("probe"),
             verdict: depth.selected().map(|row| Verdict::new(results, depth, row)),
-            charts: depth.charts().chain(further.into_iter().flatten()).collect(),
-            layers: scores("Layer", depth.rows.iter(), |row| (row.text("layer").into(), row.is_selected())),
+            charts: depth.charts(results).chain(further).collect(),
+            layers: scores(results, "Layer", depth.rows.iter(), |row| (row.text("layer").into(), row.is_selected())),
             notes: notes(depth.rows),
             details: Details::new(results, depth),
         }
@@ -113,6 +116,7 @@ impl<'a> ProbeSection<'a> {
 impl<'a> Verdict<'a> {
     fn new(results: &'a Results, depth: Depth<'a>, row: &'a Row) -> Self {
         let [validation, _, score, control, selectivity] = figures(row);
+        let (p, floor) = (row.number("p_adjusted"), results.manifest.p_floor());
         Self {
             layer: depth.is_layer(row).then(|| row.text("layer")),
             metric: depth.headline.name,
@@ -120,7 +124,10 @@ impl<'a> Verdict<'a> {
             groups: row.text("n_test_groups"),
             majority: Shown::new(depth.headline.unit, row.number("majority_accuracy"), None),
             has_control_tasks: depth.controls().0 == "control",
-            p: row.number("p_adjusted").map(p_value),
+            is_control_floored: results.is_jackknifed() && row.number("control_r2").is_some_and(|r2| r2 < 0.0),
+            p: p.map(|p| p_value(p, floor)),
+            p_floor_of: p.filter(|&p| p <= floor).map(|_| results.manifest.control_counts()[1]),
+            transfers: TransferOutcome::all(results, row).into_iter().map(|(name, own)| (name, own.figures)).collect(),
             baseline: evidence::strongest_baseline(results, depth),
             score,
             validation,
@@ -144,11 +151,16 @@ fn figures(row: &Row) -> [Shown; 5] {
 }
 
 /// A table of summary rows. `name` also says whether a row stands out.
-fn scores<'a>(heading: &str, rows: impl Iterator<Item = &'a Row>, name: impl Fn(&Row) -> (String, bool)) -> Table {
+fn scores<'a>(
+    results: &Results,
+    heading: &str,
+    rows: impl Iterator<Item = &'a Row>,
+    name: impl Fn(&Row) -> (String, bool),
+) -> Table {
     let line = |row: &Row| {
         let (name, is_selected) = name(row);
-        let [setting, p] =
-            [setting(|key| row.text(key)), row.number("p_adjusted").map(p_value).unwrap_or_default()].map(Shown::text);
+        let p = row.number("p_adjusted").map(|p| p_value(p, results.manifest.p_floor()));
+        let [setting, p] = [setting(|key| row.text(key)), p.unwrap_or_default()].map(Shown::text);
         let mut line = Line::new(&name, [setting].into_iter().chain(figures(row)).chain([p]));
         line.is_selected = is_selected;
         line

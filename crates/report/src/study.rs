@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Phrases of the warnings that can reverse a reading, the gravest first.
-const GRAVE: [&str; 7] = [
+const GRAVE: [&str; 8] = [
     "did not converge",
+    "on transfer set",
     "no group column",
     "intervals need",
     "not clearly better",
@@ -19,6 +20,8 @@ pub(crate) struct Manifest {
     pub study: Value,
     #[serde(default)]
     pub extraction: Value,
+    #[serde(default, skip_serializing)]
+    pub inputs: Value,
     pub rows: Value,
     pub tasks: Value,
     pub versions: Value,
@@ -70,6 +73,11 @@ impl Manifest {
         let is_permuted = self.tasks.as_object().into_iter().flatten().any(|(_, task)| !task["permutation"].is_null());
         [("tasks", !self.type_columns().is_empty()), ("permutations", is_permuted)]
             .map(|(key, is_run)| self.study["controls"][key].as_u64().filter(|_| is_run).unwrap_or(0) as usize)
+    }
+
+    /// The least p-value that the permutations can give.
+    pub fn p_floor(&self) -> f64 {
+        1.0 / (1.0 + self.study["controls"]["permutations"].as_f64().unwrap_or(0.0))
     }
 
     /// The share of a task's test rows that have its commonest class there. With folds, every row is a test row.

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use crate::results::{ReportError, unreadable};
 
 /// Every other column holds numbers.
-pub const TEXT_COLUMNS: [&str; 39] = [
+pub const TEXT_COLUMNS: [&str; 40] = [
     "id",
     "task",
     "layer",
     "probe",
     "kind",
     "target",
+    "positive",
     "hidden",
     "selected",
     "status",
@@ -71,6 +72,15 @@ impl Row {
     /// Whether validation prefers this row's layer.
     pub fn is_selected(&self) -> bool {
         self.text("selected") == "true"
+    }
+
+    pub(crate) fn has_column(&self, column: &str) -> bool {
+        self.columns.contains_key(column)
+    }
+
+    /// Whether this row's fit ended as it should, rather than at a limit or in a failure.
+    pub(crate) fn is_converged(&self) -> bool {
+        matches!(self.text("status"), "converged" | "early_stopped")
     }
 
     /// The interval under `{prefix}low` and `{prefix}high`.

@@ -9,11 +9,15 @@ use train::{Architecture, Design, Footprint, Workspace};
 use crate::Error;
 use crate::machine::{DEFAULT_SHARE, default_total};
 use crate::plan::{Input, Pairing, Plan};
+use crate::reduce::TASKS_AT_ONCE;
 use crate::settings::Weights;
 
 /// What a fit leaves in memory until the tables are written, and what a row of the summary takes.
 const OUTCOME_BYTES: usize = 256;
 const LINE_BYTES: usize = 6 << 10;
+/// Every metric of a line on one set of rows, with intervals; and their differences from another line's.
+const FIGURES_BYTES: usize = 1280;
+const COMPARISON_BYTES: usize = 448;
 /// Rows that are scored, or validate a network, at a time.
 const TILE_ROWS: usize = 1024;
 /// Stacks gain nothing from more.
@@ -75,7 +79,7 @@ impl Budget {
     pub fn new(plan: &Plan, total: Option<usize>, workers: usize) -> Result<Self, Error> {
         let held = held(plan);
         let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
-        let least = held + (workers * work).max(line_bytes(plan) + resampling_bytes(plan));
+        let least = held + (workers * work).max(task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan));
         let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers };
         if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
     }
@@ -118,7 +122,11 @@ impl Budget {
     /// How many lines of the summary are measured together. More would only make memory follow the layers.
     pub fn lines_at_once(&self, plan: &Plan) -> usize {
         let spare = (self.total - self.held).saturating_sub(resampling_bytes(plan)).min(16 << 20);
-        (spare / line_bytes(plan).max(1)).max(1)
+        // Each of the first lines may be of another task.
+        let (task, line) = (task_bytes(plan), line_bytes(plan).max(1));
+        let tasks = plan.tasks.len().min(TASKS_AT_ONCE);
+        let lines = if spare >= tasks * (task + line) { (spare - tasks * task) / line } else { spare / (task + line) };
+        lines.max(1)
     }
 }
 
@@ -141,15 +149,31 @@ fn held_out_rows(plan: &Plan) -> usize {
     transferred.chain([plan.folds.iter().map(|fold| fold.test.len()).sum()]).max().unwrap_or(0)
 }
 
-/// One line's predictions, sorted for every metric.
+/// One line's predictions, sorted for every metric, and its replicates.
 fn line_bytes(plan: &Plan) -> usize {
     let per_row = |Pairing { task, grid, .. }| {
         grid.seeds * (48 + if task.has_classes() { 20 } else { 40 } * task.space.outputs())
     };
-    held_out_rows(plan) * plan.pairings().map(per_row).max().unwrap_or(0)
+    held_out_rows(plan) * plan.pairings().map(per_row).max().unwrap_or(0) + 4 * replicate_bytes(plan)
 }
 
-/// The row weights of the resamples that the threads are on.
+/// What a line keeps until its last comparison: an `f32` for each metric and replicate.
+fn replicate_bytes(plan: &Plan) -> usize {
+    32 * held_out_rows(plan).min(plan.settings.evaluate.bootstrap as usize)
+}
+
+/// The figures and comparisons of one task's lines, and the replicates that wait for a comparison.
+fn task_bytes(plan: &Plan) -> usize {
+    let layers = plan.layers().count();
+    let of_all_layers = plan.inputs.iter().filter(|input| !input.is_layer && input.counterpart.is_none()).count();
+    let of_one_layer = plan.inputs.len() - layers - of_all_layers;
+    let figures = plan.inputs.len() * FIGURES_BYTES * (2 + plan.transfers.len());
+    let comparisons = COMPARISON_BYTES * (layers * (3 + of_all_layers) + of_one_layer);
+    let waiting = replicate_bytes(plan) * (of_all_layers + 3 + of_one_layer.div_ceil(layers.max(1)));
+    plan.grids.len() * (figures + comparisons + waiting)
+}
+
+/// The row weights of the replicates that the threads are on.
 fn resampling_bytes(plan: &Plan) -> usize {
     if plan.settings.evaluate.bootstrap == 0 { 0 } else { 192 * held_out_rows(plan) * rayon::current_num_threads() }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use analysis::{MIN_GROUPS, Space};
+use analysis::{MIN_GROUPS, MIN_NEGATIVES, Metric, Space};
 use data::{Part, listed};
 use kernels::Status;
 
@@ -74,7 +74,18 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<String> {
     }
     let groups = test_groups(plan, task).count;
     if is_tested && groups < MIN_GROUPS {
-        warnings.push(format!("intervals need {MIN_GROUPS} test groups, and there are {groups}"));
+        let would_folds_do = plan.folds.len() == 1 && plan.groups.of_labelled(task.real()).count >= MIN_GROUPS;
+        let advice = if would_folds_do { "; split = { folds = 5 } would test on every group" } else { "" };
+        warnings.push(format!("intervals need {MIN_GROUPS} test groups, and there are {groups}{advice}"));
+    }
+    if plan.settings.criterion() == Some(Metric::RecallAtLowFpr) {
+        let negatives = plan.folds.iter().map(|fold| task.class_counts(&fold.val)[0]).min().unwrap_or(0);
+        if negatives < MIN_NEGATIVES {
+            warnings.push(format!(
+                "choosing by the recall at 1% needs {MIN_NEGATIVES} negatives among the validation rows, and there are \
+                 {negatives}"
+            ));
+        }
     }
     if task.control_kind().is_none() {
         warnings.push("no controls were run, so a score may reflect the probe rather than the layer".into());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use analysis::{Bootstrap, Effect, Estimate, MIN_GROUPS, Trials};
+use analysis::{Effect, Jackknife, MIN_GROUPS, Measurement, Trials};
 use data::{Categories, canonical, stream};
 use report::{Row, begins_with, read_table};
 use serde::Deserialize;
@@ -138,9 +138,8 @@ impl Intervention {
             .text("n_groups", groups.count)
             .optional("n_known_groups", known);
 
-        let random = |index| stream(study.seed, "intervention", "", index);
-        let effects =
-            self.trials.effects(&Bootstrap { groups: &groups.codes, resamples: study.evaluate.bootstrap }, random);
+        let random = stream(study.seed, "intervention", "", 0);
+        let effects = self.trials.effects(&Jackknife::new(&groups.codes, study.evaluate.bootstrap, random));
         let own = effects.iter().flat_map(|effect| records(&head, effect));
         write_table(&folder.join(INTERVENTIONS), others.iter().map(copied).chain(own))?;
         if study.output.report {
@@ -158,11 +157,11 @@ impl Intervention {
 }
 
 fn records(head: &Record, Effect { test, dose, measure, arms, lead }: &Effect) -> Vec<Record> {
-    let record = |edit: &str, repeat: Option<usize>, estimate: &Estimate| {
+    let record = |edit: &str, repeat: Option<usize>, figure: &Measurement| {
         let record = head.clone().text("test", test).number("dose", *dose).text("measure", measure);
-        record.text("edit", edit).optional("repeat", repeat).estimate("value", "", Some(estimate))
+        record.text("edit", edit).optional("repeat", repeat).measurement("value", "", Some(*figure))
     };
-    let controls = arms[1..].iter().enumerate().map(|(repeat, estimate)| record("random", Some(repeat), estimate));
+    let controls = arms[1..].iter().enumerate().map(|(repeat, figure)| record("random", Some(repeat), figure));
     let lead = lead.iter().map(|lead| record("lead", None, lead));
     [record("probe", None, &arms[0])].into_iter().chain(lead).chain(controls).collect()
 }

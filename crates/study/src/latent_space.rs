@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use analysis::Space;
-use data::{Activations, Categories, Label, Layer, LayerEntry, Part, Reading, Scaling, Shares, Shuffler, Split};
+use data::{
+    Activations, Categories, Dealer, Label, Layer, LayerEntry, Part, Reading, Scaling, Shares, Shuffler, Split,
+};
 use data::{control_task, stream, suggestion};
 use geometry::{Finding, Frame, Latent, Method, Property, Subspace};
 use kernels::{Backend, Device};
@@ -181,7 +183,8 @@ impl LatentSpace {
         layer.verify()?;
 
         let groups = labels.groups.clone().unwrap_or_else(|| Categories::singletons(count));
-        let split = Split::draw(&groups, Some(&Categories::of(&labels.classes)), Shares::default(), 0)
+        let strata = Categories::of(&labels.classes);
+        let split = Split::draw(&Dealer::new(&groups, Some(&strata), &[&labels.classes]), Shares::default(), 0)
             .map_err(|fault| fault.at(Path::new(ORIGIN)))?;
         let [train, val, test] = Part::ALL.map(|part| split.rows(part));
         let (device, source) =

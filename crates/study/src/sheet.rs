@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use analysis::{Estimate, Interval};
+use analysis::{Interval, Measurement};
 use train::{Architecture, Setting};
 
 use crate::plan::{LabelSet, Task};
@@ -29,9 +29,9 @@ impl Record {
     }
 
     /// The value under `column`, and the interval under `{prefix}low` and `{prefix}high`.
-    pub fn estimate(self, column: &'static str, prefix: &str, estimate: Option<&Estimate>) -> Self {
-        let (low, high) = estimate.and_then(Estimate::interval).map(|Interval { low, high }| (low, high)).unzip();
-        self.number(column, estimate.map(|estimate| estimate.value))
+    pub fn measurement(self, column: &'static str, prefix: &str, figure: Option<Measurement>) -> Self {
+        let (low, high) = figure.and_then(|figure| figure.interval).map(|Interval { low, high }| (low, high)).unzip();
+        self.number(column, figure.map(|figure| figure.value))
             .number(format!("{prefix}low"), low)
             .number(format!("{prefix}high"), high)
     }

@@ -25,8 +25,7 @@ const DOSED: [&str; 2] = [
 ];
 const SPECIFIC: [&str; 2] = [
     "Matched random edits do not",
-    "The slope is over twice that of any of 19 or more random edits, even at the low end of its lead's interval. \
-     Putting the erased part back undoes 95% of erasure's change.",
+    "The slope is over twice that of any of 19 or more random edits, even at the low end of its lead's interval.",
 ];
 const PREDICTED: [&str; 2] = [
     "The effect holds on new templates, as predicted",
@@ -38,13 +37,14 @@ const CALL: &str = "burnprobe.intervene(model, texts, results.probe(task), behav
 
 type Test = fn(&Intervention) -> Vec<Part>;
 
-pub(super) fn steps(intervention: Option<&Intervention>) -> [Step; 4] {
+pub(super) fn steps(probe: &Row, intervention: Option<&Intervention>) -> [Step; 4] {
     let tests: [(_, _, Test); 4] =
         [(4, SENSITIVE, sensitive), (5, DOSED, dosed), (6, SPECIFIC, specific), (7, PREDICTED, predicted)];
     tests.map(|(step, words, test)| {
         Step::new(
             step,
             words,
+            probe,
             intervention.map_or_else(|| vec![Part::untested("The model was not edited", CALL)], test),
         )
     })
@@ -108,16 +108,20 @@ fn dosed(own: &Intervention) -> Vec<Part> {
     vec![judged(slope, |low, high| low > 0.0 || high < 0.0, figure), ordering]
 }
 
+/// Restoring undoes erasure by arithmetic, whatever the subspace, so it is no support. It can only show a model that
+/// does not repeat itself, whose effects cannot be trusted.
 fn specific(own: &Intervention) -> Vec<Part> {
     let [erased, restored] =
         ["erase", "restore"].map(|test| own.row(test, "absolute_change", "probe")?.number("value"));
-    let restoring =
-        erased.zip(restored).map_or(Part::untested("Restoring was not measured", CALL), |(erased, restored)| {
-            let [before, after] = [erased, restored].map(|change| Unit::Amount.show(change));
-            let figure = format!("Erasing changes the behaviour by {before}, and restoring leaves {after}");
-            Part::Measured(erased > 0.0 && restored <= MAX_REMAINDER * erased, figure)
-        });
-    lead(own, ("steer", "slope"), "Slope").into_iter().chain([restoring]).collect()
+    let unrepeatable = erased.zip(restored).filter(|&(erased, restored)| restored > MAX_REMAINDER * erased);
+    let objection = unrepeatable.map(|(erased, restored)| {
+        let [before, after] = [erased, restored].map(|change| Unit::Amount.show(change));
+        let figure = format!(
+            "The model does not repeat itself: erasing changes the behaviour by {before}, and undoing that leaves {after}"
+        );
+        Part::Measured(false, figure)
+    });
+    lead(own, ("steer", "slope"), "Slope").into_iter().chain(objection).collect()
 }
 
 fn predicted(own: &Intervention) -> Vec<Part> {

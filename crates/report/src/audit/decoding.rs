@@ -1,6 +1,6 @@
 //! Steps 1 to 3, which need only activations.
 
-use super::{Part, Step};
+use super::{Part, Step, UNCONVERGED_CONTROL, UNCONVERGED_PERMUTATION};
 use crate::depth::Depth;
 use crate::numbers::{Unit, p_value};
 use crate::study::names;
@@ -34,9 +34,9 @@ pub(super) fn steps(results: &Results, depth: Depth, row: &Row) -> [Step; 3] {
         Part::untested("The study has no groups", "[data]\ngroup = \"COLUMN\"  # documents, templates or speakers")
     });
     [
-        Step::new(1, DECODED, [decoded(results, depth, row)].into_iter().chain(grouping).collect()),
-        Step::new(2, CONTROLLED, controlled(results, depth, row)),
-        Step::new(3, STABLE, vec![stable(results, depth, row)]),
+        Step::new(1, DECODED, row, [decoded(results, depth, row)].into_iter().chain(grouping).collect()),
+        Step::new(2, CONTROLLED, row, controlled(results, depth, row)),
+        Step::new(3, STABLE, row, vec![stable(results, depth, row)]),
     ]
 }
 
@@ -77,6 +77,10 @@ fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
         row.number(column).map(|value| depth.headline.lead(value, row.interval(prefix)))
     };
     let selectivity = match difference(row, "selectivity", "selectivity_") {
+        Some(figure) if row.number("control_sd").is_none() => Part::untested(
+            format!("Selectivity {figure} against a single control, without an interval"),
+            "[controls]\npermutations = 19\ntasks = 5  # for a task that has a `type`",
+        ),
         Some(figure) => {
             above(results, (row, "selectivity_"), 0.0, format!("Selectivity {figure} against {}", depth.controls().1))
         }
@@ -85,7 +89,11 @@ fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
             "[controls]\npermutations = 19\ntasks = 5  # for a task that has a `type`",
         ),
     };
-    let p = row.number("p_adjusted").map(|p| Part::Measured(p <= LEVEL, format!("Adjusted p {}", p_value(p))));
+    let floor = results.manifest.p_floor();
+    let p = row.number("p_adjusted").map(|p| {
+        let remark = if p <= floor { ": no permutation did as well" } else { "" };
+        Part::Measured(p <= LEVEL, format!("Adjusted p {}{remark}", p_value(p, floor)))
+    });
     let least = |row: &Row| row.number("low").or(row.number("difference")).unwrap_or(f64::MIN);
     let compared: Vec<&Row> = evidence::against_baselines(results, depth, row).collect();
     let closest = compared.iter().copied().min_by(|a, b| least(a).total_cmp(&least(b)));
@@ -95,9 +103,7 @@ fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
         Some(above(results, (closest, ""), 0.0, format!("Lead {lead} over the closest baseline, {name}")))
     });
     let is_compared = |name: &&str| {
-        let mut ends =
-            compared.iter().filter_map(|own| own.text("against").strip_prefix("baseline:")?.strip_prefix(name));
-        ends.any(|end| end.is_empty() || end.starts_with('/'))
+        compared.iter().filter_map(|own| results.baselines.get(own.text("against"))).any(|own| own.baseline == *name)
     };
     let baselines = names(&results.manifest.study["baseline"]);
     let lacking = baselines.iter().copied().filter(|name| !is_compared(name));
@@ -111,7 +117,23 @@ fn controlled(results: &Results, depth: Depth, row: &Row) -> Vec<Part> {
             "type = \"TYPE_COLUMN\"  # under [[task]]: words, say, or row ids if no type recurs",
         )
     });
-    memorising.into_iter().chain([selectivity]).chain(p).chain(baseline).chain(lacking).collect()
+    let unconverged = unconverged_rivals(depth, row, &compared);
+    memorising.into_iter().chain([selectivity]).chain(p).chain(baseline).chain(lacking).chain(unconverged).collect()
+}
+
+/// A control, permutation or baseline that stopped early is too easy to beat.
+fn unconverged_rivals(depth: Depth, row: &Row, compared: &[&Row]) -> Vec<Part> {
+    let has_note = |row: &Row, note: &str| row.text("note").split("; ").any(|own| own == note);
+    // The adjusted p rests on the permutations of every layer.
+    let is_p_unsure =
+        row.number("p_adjusted").is_some() && depth.layers.iter().any(|layer| has_note(layer, UNCONVERGED_PERMUTATION));
+    let is_compared = |baseline: &Row| compared.iter().any(|own| own.text("against") == baseline.text("layer"));
+    let is_lead_unsure = depth.baselines().any(|baseline| !baseline.is_converged() && is_compared(baseline));
+    [(has_note(row, UNCONVERGED_CONTROL), "A control"), (is_p_unsure, "A permutation"), (is_lead_unsure, "A baseline")]
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, what)| Part::unconverged(what))
+        .collect()
 }
 
 fn stable(results: &Results, depth: Depth, row: &Row) -> Part {

@@ -10,7 +10,13 @@ use crate::Results;
 use crate::depth::Depth;
 use crate::intervention::Intervention;
 use crate::table::Row;
+use crate::transfer::TransferOutcome;
 pub(crate) use methods::{MethodRow, methods};
+
+/// The summary's note on controls that did not converge at the chosen setting. Stored results have these words too.
+pub const UNCONVERGED_CONTROL: &str = "a control did not converge";
+/// Its note on permutations that did not at their own.
+pub const UNCONVERGED_PERMUTATION: &str = "a permutation did not converge";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 enum Mark {
@@ -45,12 +51,22 @@ impl Part {
     fn untested(lack: impl Into<String>, lines: impl Into<String>) -> Self {
         Self::Untested(lack.into(), lines.into())
     }
+
+    /// A fit that stopped early may score better or worse than it would have, so no step can rest on it.
+    fn unconverged(what: &str) -> Self {
+        let lines = "max_iterations = 100000  # under [[probe]]; the run's warnings have advice for each status";
+        Self::untested(format!("{what} did not converge"), lines)
+    }
 }
 
 impl Step {
-    /// One part that fails is enough against it, and every part is needed for it.
-    fn new(step: usize, [claim, rule]: [&'static str; 2], parts: Vec<Part>) -> Self {
-        let mark = if parts.iter().any(|part| matches!(part, Part::Measured(false, _))) {
+    /// One part that fails is enough against it, and every part is needed for it. `probe` is a row of the summary.
+    fn new(step: usize, [claim, rule]: [&'static str; 2], probe: &Row, mut parts: Vec<Part>) -> Self {
+        let is_measured = parts.iter().any(|part| matches!(part, Part::Measured(..)));
+        let mark = if is_measured && !probe.is_converged() {
+            parts.insert(0, Part::unconverged("The probe"));
+            Mark::NotTested
+        } else if parts.iter().any(|part| matches!(part, Part::Measured(false, _))) {
             Mark::NotSupported
         } else if parts.iter().any(|part| matches!(part, Part::Untested(..))) {
             Mark::NotTested
@@ -81,6 +97,8 @@ pub(crate) struct Audit<'a> {
     behaviour: Option<&'a str>,
     towards: Option<&'a str>,
     conclusion: String,
+    /// The transfer sets on which the probe does not hold.
+    failed_transfers: Vec<&'a str>,
     steps: Vec<Step>,
 }
 
@@ -100,15 +118,24 @@ impl<'a> Audit<'a> {
 
     fn new(results: &'a Results, depth: Depth<'a>, row: &'a Row, intervention: Option<&Intervention<'a>>) -> Self {
         let steps: Vec<Step> =
-            decoding::steps(results, depth, row).into_iter().chain(causal::steps(intervention)).collect();
+            decoding::steps(results, depth, row).into_iter().chain(causal::steps(row, intervention)).collect();
         let [behaviour, towards] = ["behaviour", "towards"].map(|column| intervention.map(|each| each.text(column)));
         let place = if depth.is_layer(row) { row.text("layer") } else { "each fold's own layer" };
+        let mut conclusion = conclusion(&steps.iter().map(|step| step.mark).collect::<Vec<_>>(), place, behaviour);
+        let mut failed_transfers = Vec::new();
+        for (name, outcome) in TransferOutcome::all(results, row) {
+            if let Some(failure) = outcome.failure {
+                conclusion += &format!(" On the transfer set “{name}” the probe {failure}.");
+                failed_transfers.push(name);
+            }
+        }
         Self {
             task: row.text("task"),
             probe: row.text("probe"),
             layer: row.text("layer"),
             selected: row.is_selected(),
-            conclusion: conclusion(&steps.iter().map(|step| step.mark).collect::<Vec<_>>(), place, behaviour),
+            conclusion,
+            failed_transfers,
             behaviour,
             towards,
             steps,
@@ -121,7 +148,9 @@ fn conclusion(marks: &[Mark], place: &str, behaviour: Option<&str>) -> String {
     let decoding = match marks[..2] {
         [Mark::NotSupported, _] => format!("The evidence does not show that it can be decoded from {place}."),
         [Mark::NotTested, _] => {
-            format!("Decoding from {place} is not established, since the test lacks groups, test rows or an interval.")
+            format!(
+                "Decoding from {place} is not established, since the test lacks groups, test rows, an interval or a converged fit."
+            )
         }
         [_, Mark::NotSupported] => {
             format!("It can be decoded from {place}, but a control or a baseline may explain that.")

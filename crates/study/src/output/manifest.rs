@@ -40,7 +40,8 @@ impl Provenance {
 pub(crate) fn identify(plan: &Plan, backend: Backend) -> Identity {
     let mut settings = resolved(plan);
     settings.paths().for_each(|path| *path = PathBuf::new());
-    let described = json!([settings, inputs(plan), backend.name()]);
+    let parts = [json!(settings), inputs(plan), json!(backend.name())];
+    let described = Value::from_iter(parts.into_iter().chain(plan.revised_split().map(Value::from)));
     Identity { fingerprint: blake3::hash(described.to_string().as_bytes()).to_string(), backend: backend.name().into() }
 }
 

@@ -1,6 +1,6 @@
 //! Which rows train, validate and test, and the subsets of the training rows that effort is measured on.
 
-use data::{Categories, Classes, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
+use data::{Categories, Classes, Dealer, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
 use serde::{Deserialize, Serialize};
 
 use super::Task;
@@ -90,33 +90,35 @@ impl Fold {
     }
 }
 
-/// `lone_classes` stratify a drawn split unless the study names a column for that.
+/// `classes` are the labels of each task that has them. A lone task's stratify a drawn split, unless the study names a
+/// column for that.
 pub(super) fn plan(
     study: &Study,
     table: &Table,
     groups: &Categories,
-    lone_classes: Option<&[Label]>,
+    (classes, is_lone): (&[&[Label]], bool),
     notices: &mut Vec<String>,
 ) -> Result<Vec<Fold>, Error> {
     let settings = &study.settings;
     let strata = match &settings.data.stratify {
         Some(column) => Some(Categories::of(Classes::read(table.column(column)?, &settings.data.missing.0)?.labels)),
-        None => lone_classes.map(Categories::of),
+        None => classes.first().filter(|_| is_lone).map(|&labels| Categories::of(labels)),
     };
+    let dealer = || Dealer::new(groups, strata.as_ref(), classes);
     let in_table = |fault| table.error(fault);
     let splits = match &settings.data.split {
         SplitSource::Drawn(shares) => {
-            vec![Split::draw(groups, strata.as_ref(), *shares, settings.seed).map_err(in_table)?]
+            vec![Split::draw(&dealer(), *shares, settings.seed).map_err(in_table)?]
         }
         SplitSource::Folds { folds } => {
-            Split::folds(groups, strata.as_ref(), *folds, VALIDATION_SHARE, settings.seed).map_err(in_table)?
+            Split::folds(&dealer(), *folds, VALIDATION_SHARE, settings.seed).map_err(in_table)?
         }
         SplitSource::Column(column) => {
             let mut split = given_split(settings, table, column, groups)?;
             if !split.parts.contains(&Part::Val) {
                 let shares = Shares { train: 1.0 - VALIDATION_SHARE, val: VALIDATION_SHARE, test: 0.0 };
                 split
-                    .deal_training_groups(groups, strata.as_ref(), shares, &mut stream(settings.seed, "split", "", 0))
+                    .deal_training_groups(&dealer(), shares, &mut stream(settings.seed, "split", "", 0))
                     .map_err(in_table)?;
                 let drawn = split.rows(Part::Val).len();
                 notices.push(format!(

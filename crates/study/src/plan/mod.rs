@@ -9,7 +9,7 @@ mod transfer;
 
 use std::collections::BTreeMap;
 
-use data::{Activations, Categories, InputError, Selection, Table};
+use data::{Activations, Categories, InputError, Selection, Table, canonical};
 use serde::{Deserialize, Serialize};
 use train::{Grid, Target};
 
@@ -95,8 +95,15 @@ impl Plan {
         notices.extend(data.id.is_none().then(|| unused_ids(&file, &table)).flatten());
 
         let drafts = task::read(study, &table, &mut notices)?;
-        let groups = read_groups(&table, data.group.as_deref())?;
-        let folds = fold::plan(study, &table, &groups, task::lone_classes(&drafts), &mut notices)?;
+        let groups = read_groups(&table, data.group.as_deref(), data.id.as_deref())?;
+        let repeats = table.row_count() - groups.count;
+        if data.group.is_none() && repeats > 0 {
+            notices.push(format!(
+                "rows of the activations that repeat an id were kept on one side of the split, as one group: {repeats}"
+            ));
+        }
+        let classes = task::class_labels(&drafts);
+        let folds = fold::plan(study, &table, &groups, (&classes, drafts.len() == 1), &mut notices)?;
         let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
         let covariates = covariates::read(study, &table, &folds[0])?;
         let layers = Stored::verify(selection.layers, table.input_rows())?;
@@ -152,6 +159,28 @@ impl Plan {
         self.tasks.iter().any(|task| !task.has_classes())
     }
 
+    /// A digest of the groups and their sides, if they differ from the seed's first deal of the study's own groups.
+    ///
+    /// Earlier releases always took that deal. So this joins the fingerprint, to keep their units apart from these.
+    pub fn revised_split(&self) -> Option<String> {
+        let is_grouped_by_id = self.settings.data.group.is_none() && self.groups.count < self.rows.len();
+        (is_grouped_by_id || self.folds.iter().any(|fold| fold.split.is_revised)).then(|| {
+            let mut digest = blake3::Hasher::new();
+            for &group in &self.groups.codes {
+                digest.update(&(group as u64).to_le_bytes());
+            }
+            for fold in &self.folds {
+                digest.update(&fold.split.parts.iter().map(|&part| part as u8).collect::<Vec<_>>());
+            }
+            digest.finalize().to_string()
+        })
+    }
+
+    /// How many test rows of all folds have the first of a task's two classes.
+    pub fn test_negatives(&self, task: &Task) -> usize {
+        self.folds.iter().flat_map(|fold| task.labelled(&fold.test)).filter(|&(_, label)| label == 0).count()
+    }
+
     /// For each task, each `[[probe]]`.
     pub fn pairings(&self) -> impl Iterator<Item = Pairing<'_>> {
         let probes = self.settings.probe.iter().zip(&self.grids);
@@ -178,8 +207,13 @@ fn unused_ids(file: &Activations, table: &Table) -> Option<String> {
     Some(format!("rows are matched by their order, though both files have {name:?}; to join on it, set id = {name:?}"))
 }
 
-fn read_groups(table: &Table, column: Option<&str>) -> Result<Categories, InputError> {
-    column.map_or(Ok(Categories::singletons(table.row_count())), |column| Categories::groups(table.column(column)?))
+/// Rows with the same `id` have the same row of the table, and so the same group. Without groups, they form one.
+fn read_groups(table: &Table, group: Option<&str>, id: Option<&str>) -> Result<Categories, InputError> {
+    match (group, id) {
+        (Some(group), _) => Categories::groups(table.column(group)?),
+        (None, Some(id)) => Ok(Categories::of(table.column(id)?.cells().map(canonical))),
+        (None, None) => Ok(Categories::singletons(table.row_count())),
+    }
 }
 
 fn group_names(table: &Table, column: Option<&str>, groups: &Categories) -> Result<Vec<String>, InputError> {

@@ -1,13 +1,13 @@
 //! One task's labels: the real ones and their controls.
 
 use analysis::{Space, Values};
-use data::{Categories, Classes, Column, Fault, InputError, Label, Numbers, Part, Scheme, Shuffler, Table};
-use data::{control_task, listed, seen_share, stream};
+use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table};
+use data::{control_task, listed, seen_share, stream, suggestion};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Fold;
-use crate::settings::{self, List, Permute, TargetKind};
+use crate::settings::{self, Cell, List, Permute, TargetKind};
 use crate::{Error, Study};
 
 /// A task of more columns than this is named after its first and last.
@@ -110,7 +110,8 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
     let draft = |(settings, name, columns): (&'a settings::Task, String, Vec<Column>)| {
         let (classes, table, labels, notices) = match settings.target {
             TargetKind::Classes => {
-                Classes::read(columns[0], missing).map(|read| (read.names, Vec::new(), read.labels, read.notices))?
+                let read = read_classes(study, settings, columns[0])?;
+                (read.names, Vec::new(), read.labels, read.notices)
             }
             TargetKind::Values => {
                 Numbers::read(&columns, missing).map(|read| (Vec::new(), read.table, read.labels, read.notices))?
@@ -120,18 +121,31 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
         Ok((Draft { settings, name, columns, classes, table, labels }, notices))
     };
     // Collected whole first, so that the error is the first task's whichever thread is quicker.
-    let drafts: Vec<Result<_, InputError>> = wanted.into_par_iter().map(draft).collect();
+    let drafts: Vec<Result<_, Error>> = wanted.into_par_iter().map(draft).collect();
     let (drafts, found): (Vec<_>, Vec<_>) = drafts.into_iter().collect::<Result<_, _>>()?;
     notices.extend(found.concat());
     Ok(drafts)
 }
 
-/// The labels of a study that has one task, of classes.
-pub(super) fn lone_classes<'a>(drafts: &'a [Draft]) -> Option<&'a [Label]> {
-    match drafts {
-        [lone] if lone.settings.target == TargetKind::Classes => Some(&lone.labels),
-        _ => None,
+/// With the `positive` one second, which is the class that a lone logit stands for everywhere.
+fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Result<Classes, Error> {
+    let mut classes = Classes::read(column, &study.settings.data.missing.0)?;
+    if let Some(Cell(positive)) = &settings.positive
+        && !classes.put_second(positive)
+    {
+        let (name, known) = (column.name(), &classes.names);
+        let cause = match known.len() {
+            2 => format!("column {name:?} has no class {positive:?}; {}", suggestion(positive, known)),
+            count => format!("applies to two classes, but column {name:?} has {count}: {}", listed(known)),
+        };
+        return Err(study.error("task.positive", cause));
     }
+    Ok(classes)
+}
+
+/// The labels of each task that has classes.
+pub(super) fn class_labels<'a>(drafts: &'a [Draft]) -> Vec<&'a [Label]> {
+    drafts.iter().filter(|draft| draft.settings.target == TargetKind::Classes).map(|draft| &draft.labels[..]).collect()
 }
 
 pub(super) fn complete(study: &Study, drafts: Vec<Draft>, shared: &Shared) -> Result<Vec<Task>, Error> {
@@ -201,6 +215,11 @@ impl Task {
 
     pub fn has_classes(&self) -> bool {
         matches!(self.space, Space::Classes { .. })
+    }
+
+    /// The class that two-class metrics and directions are about. It is the second.
+    pub fn positive(&self) -> Option<&String> {
+        if let [_, positive] = &self.classes[..] { Some(positive) } else { None }
     }
 
     /// What selectivity is measured against: control tasks if there are any, else permutations.

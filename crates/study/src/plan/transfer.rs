@@ -90,6 +90,7 @@ impl Transfer {
         let groups = read_groups(
             &table,
             settings.group.as_deref().or(data.group.as_deref().filter(|group| table.column(group).is_ok())),
+            files.id.as_deref(),
         )?;
         if settings.group.is_none() && data.group.as_ref().is_some_and(|group| table.column(group).is_err()) {
             notices.push(format!(
@@ -133,6 +134,11 @@ impl Transfer {
         let present: HashSet<u32> =
             self.labels[index].iter().flat_map(|(labels, _)| labels).flatten().copied().collect();
         !task.has_classes() || present.len() == task.classes.len()
+    }
+
+    /// How many rows have the first of the two classes of the task at `index`.
+    pub fn negatives(&self, index: usize) -> usize {
+        self.labels[index].iter().flat_map(|(labels, _)| labels).filter(|&&label| label == Some(0)).count()
     }
 
     pub fn all_rows(&self) -> Vec<usize> {

@@ -1,14 +1,13 @@
-//! `metrics.csv`, `reliability.csv` and `comparisons.csv`.
+//! `metrics.csv` and `reliability.csv`, and what the transfer sets showed.
 
-use analysis::{Estimate, Estimates, Metric, Prevalence};
-use data::listed;
+use analysis::{Figures, Measurement, Metric, Prevalence};
+use report::TransferOutcome;
 
 use super::line::Line;
-use super::summary::has_every_class;
-use crate::output::{Sheets, Staging};
+use super::summary::{few_negatives, has_every_class};
+use crate::output::Sheets;
 use crate::plan::Plan;
-use crate::settings::Kind;
-use crate::sheet::{Record, Sheet};
+use crate::sheet::Record;
 
 const TEST: &str = "test";
 
@@ -19,33 +18,39 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &
     let name = |record: &Record, (metric, prevalence): (Metric, Prevalence)| {
         record.clone().text("prevalence", prevalence.name()).text("metric", metric.name())
     };
-    let mut add_real = |dataset: &str, estimates: &Estimates, has_every_class: bool| {
+    let mut add_real = |dataset: &str, figures: &Figures<Measurement>, has_every_class: bool, negatives: usize| {
         let (record, prevalences) = (begin(0, dataset), [Prevalence::Natural, Prevalence::Balanced]);
         for &prevalence in &prevalences[..if task.has_classes() { 2 } else { 1 }] {
             for &metric in task.space.metrics() {
                 let key = (metric, prevalence);
-                let estimate = estimates.figures.get(&key).filter(|_| has_every_class || !weighs_classes(key));
-                let note = match estimate {
-                    None if has_every_class => "the labels or the outputs are constant",
-                    None => "a class has no rows",
-                    Some(estimate) if estimate.interval().is_none() && plan.settings.evaluate.bootstrap > 0 => {
-                        "too few groups for an interval"
+                let figure = figures.get(&key).copied().filter(|_| has_every_class || !weighs_classes(key));
+                let gap = match figure {
+                    None if has_every_class => Some("the labels or the outputs are constant"),
+                    None => Some("a class has no rows"),
+                    Some(figure) if figure.interval.is_none() && plan.settings.evaluate.bootstrap > 0 => {
+                        Some("too few groups for an interval")
                     }
-                    Some(_) => "",
+                    Some(_) => None,
                 };
+                let caveat = figure.filter(|_| metric == Metric::RecallAtLowFpr).and_then(|_| few_negatives(negatives));
+                let notes: Vec<String> = gap.map(String::from).into_iter().chain(caveat).collect();
                 sheets
                     .metrics
-                    .push(&name(&record, (metric, prevalence)).estimate("value", "", estimate).text("note", note));
+                    .push(&name(&record, key).measurement("value", "", figure).text("note", notes.join("; ")));
             }
         }
     };
     let has_every_class = has_every_class(plan, task);
-    line.estimates.iter().for_each(|estimates| add_real(TEST, estimates, has_every_class));
-    for (set, estimates) in plan.transfers.iter().zip(&line.transferred) {
-        estimates.iter().for_each(|estimates| add_real(&set.name, estimates, set.has_every_class(task_index, task)));
+    if let Some(tested) = &line.tested {
+        add_real(TEST, &tested.figures, has_every_class, plan.test_negatives(task));
+    }
+    for (set, figures) in plan.transfers.iter().zip(&line.transferred) {
+        if let Some(figures) = figures {
+            add_real(&set.name, figures, set.has_every_class(task_index, task), set.negatives(task_index));
+        }
     }
 
-    for set in (1..task.label_sets.len()).filter(|_| line.estimates.is_some()) {
+    for set in (1..task.label_sets.len()).filter(|_| line.tested.is_some()) {
         let record = begin(set, TEST);
         for (key, value) in line.figures(set).into_iter().filter(|&(key, _)| has_every_class || !weighs_classes(key)) {
             sheets.metrics.push(
@@ -70,70 +75,26 @@ fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
     metric.needs_every_class() || prevalence == Prevalence::Balanced
 }
 
-/// `line`'s figure less `other`'s.
-fn difference(line: &Line, other: &Line, metric: Metric) -> Option<Estimate> {
-    let [own, other] = [line, other].map(|line| {
-        line.estimates.as_ref().and_then(|estimates| estimates.figures.get(&(metric, Prevalence::Natural)))
-    });
-    Some(own?.minus(other?))
-}
-
-/// The baselines that a layer is held against.
-fn baselines<'a>(line: &Line, lines: &'a [Line<'a>]) -> impl Iterator<Item = &'a Line<'a>> {
-    let applies = |baseline: &&Line| {
-        baseline.input.and_then(|input| input.counterpart.as_ref()).is_none_or(|layer| layer == line.name())
+/// A warning for each transfer set on which the selected layer's probe does not hold.
+pub(super) fn transfer_failures(plan: &Plan, task_index: usize, lines: &[Line]) -> Vec<String> {
+    let Some(selected) = lines.iter().find(|line| line.selected) else { return Vec::new() };
+    let (task, probe) = (selected.pairing.task, &selected.pairing.probe.name);
+    let read = |figures: Option<&Figures<Measurement>>, has_every_class: bool, name: &str| {
+        let metric = Metric::all().find(|metric| metric.name() == name)?;
+        let figure = figures?.get(&(metric, Prevalence::Natural))?;
+        let ends = figure.interval.map(|interval| (interval.low, interval.high));
+        (has_every_class || !metric.needs_every_class()).then_some((figure.value, ends))
     };
-    lines.iter().filter(|line| line.is_baseline()).filter(applies)
-}
-
-/// Each layer against its neighbours, its baselines, and the first linear probe among all of the task's `probes`.
-pub(super) fn add_comparisons(plan: &Plan, lines: &[Line], probes: &[Vec<Line>], sheet: &mut Sheet<Staging>) {
-    let pairing = lines[0].pairing;
-    let linear = probes
-        .iter()
-        .find(|lines| lines[0].pairing.probe.kind == Kind::Linear)
-        .filter(|linear| linear[0].pairing.probe.name != pairing.probe.name);
-    let has_every_class = has_every_class(plan, pairing.task);
-    for (depth, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_baseline()) {
-        let neighbours = [depth.wrapping_sub(1), depth + 1]
-            .into_iter()
-            .filter_map(|depth| lines.get(depth))
-            .filter(|other| line.is_layer() && other.is_layer());
-        let others = neighbours.chain(baselines(line, lines)).map(|other| (other.name().to_owned(), other));
-        let same_layer = linear.and_then(|linear| linear.iter().find(|other| other.name() == line.name()));
-        for (against, other) in
-            others.chain(same_layer.map(|other| (format!("probe:{}", other.pairing.probe.name), other)))
+    let tested = selected.tested.as_ref().map(|tested| &tested.figures);
+    let on_test = |name: &str| read(tested, has_every_class(plan, task), name);
+    let mut warnings = Vec::new();
+    for (set, figures) in plan.transfers.iter().zip(&selected.transferred) {
+        let there = |name: &str| read(figures.as_ref(), set.has_every_class(task_index, task), name);
+        if let Some(TransferOutcome { failure: Some(failure), .. }) =
+            TransferOutcome::new(task.classes.len(), there, on_test)
         {
-            let record = Record::default()
-                .text("task", &pairing.task.name)
-                .text("probe", &pairing.probe.name)
-                .text("layer", line.name())
-                .text("against", against);
-            for &metric in
-                pairing.task.space.metrics().iter().filter(|metric| has_every_class || !metric.needs_every_class())
-            {
-                if let Some(difference) = difference(line, other, metric) {
-                    sheet.push(&record.clone().text("metric", metric.name()).estimate(
-                        "difference",
-                        "",
-                        Some(&difference),
-                    ));
-                }
-            }
+            warnings.push(format!("on transfer set {:?}, probe {probe:?} of the selected layer {failure}", set.name));
         }
     }
-}
-
-/// A warning, if the selected layer is not clearly better than all of its baselines.
-pub(super) fn rival_baselines(lines: &[Line]) -> Option<String> {
-    let selected = lines.iter().find(|line| line.selected)?;
-    let headline = selected.pairing.task.space.metrics()[0];
-    let is_rival = |baseline: &&Line| {
-        difference(selected, baseline, headline)
-            .is_some_and(|lead| lead.interval().map_or(lead.value, |interval| interval.low) <= 0.0)
-    };
-    let rivals: Vec<&str> = baselines(selected, lines).filter(is_rival).map(Line::name).collect();
-    let probe = &selected.pairing.probe.name;
-    (!rivals.is_empty())
-        .then(|| format!("for probe {probe:?}, the selected layer is not clearly better than {}", listed(&rivals)))
+    warnings
 }

@@ -1,9 +1,10 @@
 //! One task and probe on one input, with its folds pooled: a row of the summary.
 
-use analysis::{Bin, Estimates, Figures, Predictions};
+use analysis::{Bin, Figures, Measurement, Predictions, Prevalence};
 use kernels::Status;
 
-use crate::plan::{Input, Pairing, Plan};
+use super::comparisons::Comparison;
+use crate::plan::{Input, LabelKind, Pairing, Plan};
 use crate::settings::TestMode;
 use crate::sheet::Record;
 use crate::store::Shelf;
@@ -11,6 +12,12 @@ use crate::unit::{Block, Merit, Tested, Unit, chosen_layer, overall};
 
 /// The `layer` of the line that takes each fold's own choice, where the folds choose different layers.
 const PER_FOLD: &str = "per-fold";
+
+/// What a line scored on test rows.
+pub(super) struct TestFigures {
+    pub figures: Figures<Measurement>,
+    pub selectivity: Option<Measurement>,
+}
 
 pub(super) struct Line<'a> {
     pub pairing: Pairing<'a>,
@@ -22,10 +29,11 @@ pub(super) struct Line<'a> {
     pub selected: bool,
     /// Whether its held-out figures may be looked at.
     pub is_shown: bool,
-    pub estimates: Option<Estimates>,
+    pub tested: Option<TestFigures>,
+    pub comparisons: Vec<Comparison>,
     pub bins: Vec<Bin>,
     /// One for each transfer set.
-    pub transferred: Vec<Option<Estimates>>,
+    pub transferred: Vec<Option<Figures<Measurement>>>,
 }
 
 impl<'a> Line<'a> {
@@ -38,7 +46,8 @@ impl<'a> Line<'a> {
             units,
             selected: false,
             is_shown: false,
-            estimates: None,
+            tested: None,
+            comparisons: Vec::new(),
             bins: Vec::new(),
             transferred: Vec::new(),
         };
@@ -77,6 +86,11 @@ impl<'a> Line<'a> {
         self.input.is_some_and(|input| !input.is_layer)
     }
 
+    /// The one layer that a baseline is compared with, unless it is compared with all.
+    pub fn counterpart(&self) -> Option<&'a str> {
+        self.input?.counterpart.as_deref()
+    }
+
     /// The columns that name a label set's line. The id is that of the first fold's chosen fit, at its first seed.
     pub fn record(&self, plan: &Plan, set: usize) -> Record {
         let id = self.pairing.id(plan, self.units[0], set, [self.blocks[0].chosen(), 0]);
@@ -93,9 +107,16 @@ impl<'a> Line<'a> {
         overall(self.blocks.iter().map(|block| block.sets[set].status(block.chosen())))
     }
 
+    /// Whether every permutation converged at its own choice of setting.
+    pub fn permutations_finished(&self) -> bool {
+        let sets = self.pairing.task.sets_of(Some(LabelKind::Permuted));
+        let mut fits = sets.flat_map(|set| self.blocks.iter().map(move |block| &block.sets[set]));
+        fits.all(|fitted| fitted.status(fitted.chosen).is_finished())
+    }
+
     /// Each seed's predictions of all folds' test rows, if there are any to show.
     pub fn predictions(&self) -> Option<Vec<Predictions>> {
-        self.tested().next().filter(|_| self.is_shown)?;
+        self.tested_folds().next().filter(|_| self.is_shown)?;
         let mut seeds = vec![Predictions::default(); self.pairing.grid.seeds];
         for (tested, shelf) in self.shelved() {
             seeds.iter_mut().zip(&tested.real).for_each(|(seed, &more)| seed.extend(&shelf.predictions(more)));
@@ -111,7 +132,7 @@ impl<'a> Line<'a> {
     }
 
     /// Those folds, with their numbers of such rows.
-    fn tested(&self) -> impl Iterator<Item = (&'a Tested, usize)> + Clone {
+    fn tested_folds(&self) -> impl Iterator<Item = (&'a Tested, usize)> + Clone {
         self.shelved().map(|(tested, _)| (tested, tested.real[0].labels.len))
     }
 
@@ -122,17 +143,24 @@ impl<'a> Line<'a> {
 
     /// The test figures of a label set other than the real one. Folds are averaged by their rows.
     pub fn figures(&self, set: usize) -> Figures<f64> {
-        analysis::pooled(self.tested().map(|(tested, rows)| (&tested.others[set - 1], rows)))
+        analysis::pooled(self.tested_folds().map(|(tested, rows)| (&tested.others[set - 1], rows)))
+    }
+
+    /// The test accuracy or R² of each label set of one kind, or none if any is undefined.
+    pub fn scores(&self, kind: Option<LabelKind>) -> Vec<f64> {
+        let task = self.pairing.task;
+        let key = (task.space.metrics()[0], Prevalence::Natural);
+        task.sets_of(kind).map(|set| self.figures(set).get(&key).copied()).collect::<Option<_>>().unwrap_or_default()
     }
 
     /// Each permutation's test loss at its own choices. An undefined one counts against the real labels.
     pub fn permuted_losses(&self) -> Vec<f64> {
         let (total, count) = (
-            self.tested().map(|(_, rows)| rows).sum::<usize>() as f64,
-            self.tested().next().map_or(0, |(tested, _)| tested.permuted_losses.len()),
+            self.tested_folds().map(|(_, rows)| rows).sum::<usize>() as f64,
+            self.tested_folds().next().map_or(0, |(tested, _)| tested.permuted_losses.len()),
         );
         let loss = |seed: usize| {
-            self.tested()
+            self.tested_folds()
                 .map(|(tested, rows)| Some(tested.permuted_losses[seed]? * rows as f64 / total))
                 .sum::<Option<f64>>()
         };

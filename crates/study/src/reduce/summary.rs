@@ -1,6 +1,8 @@
 //! The rows of `summary.csv`.
 
-use analysis::{Estimate, MIN_GROUPS, MIN_PERMUTATIONS, Metric, Prevalence, mean, p_value, standard_deviation};
+use analysis::{MIN_CLASS_GROUPS, MIN_GROUPS, MIN_NEGATIVES, MIN_PERMUTATIONS, Measurement, Metric, Prevalence};
+use analysis::{mean, p_value, standard_deviation};
+use report::{UNCONVERGED_CONTROL, UNCONVERGED_PERMUTATION};
 
 use super::line::Line;
 use super::test_groups;
@@ -31,15 +33,24 @@ impl SummaryRow {
     }
 }
 
-/// `lines` are all those of the same task and probe.
-pub(super) fn row(plan: &Plan, line: &Line, lines: &[Line]) -> SummaryRow {
+/// `lines` are all those of one task and probe.
+pub(super) fn rows(plan: &Plan, lines: &[Line]) -> Vec<SummaryRow> {
+    let lowest = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a.min(b)).collect();
+    let layers = lines.iter().filter(|line| !line.is_baseline());
+    let best_permuted = layers.map(Line::permuted_losses).reduce(lowest).unwrap_or_default();
+    lines.iter().map(|line| row(plan, line, &best_permuted)).collect()
+}
+
+/// `best_permuted` has each permutation's lowest test loss over the layers.
+fn row(plan: &Plan, line: &Line, best_permuted: &[f64]) -> SummaryRow {
     let (task, mut notes) = (line.pairing.task, Vec::new());
     let controls = task.sets_of(task.control_kind());
     let chosen = line.blocks[0].chosen();
     let is_unanimous = line.blocks.iter().all(|block| block.chosen() == chosen);
     for (applies, note) in [
         (!line.status(0).is_finished(), "the probe did not converge"),
-        (controls.clone().any(|set| !line.status(set).is_finished()), "a control did not converge"),
+        (controls.clone().any(|set| !line.status(set).is_finished()), UNCONVERGED_CONTROL),
+        (!line.permutations_finished(), UNCONVERGED_PERMUTATION),
         (task.control_kind().is_none(), "no controls were run"),
         (!is_unanimous, "the folds chose different settings"),
         (line.input.is_none(), "the folds chose different layers, and this row pools each one's own choice"),
@@ -57,29 +68,28 @@ pub(super) fn row(plan: &Plan, line: &Line, lines: &[Line]) -> SummaryRow {
         .number("val_loss", line.merit(0).map(|merit| merit.loss))
         .headline(task, "val_control_", val_controls.and_then(|scores| mean(&scores)));
     let record = add_test_figures(plan, line, record, &mut notes);
-    let [p, adjusted] = p_values(line, lines, &mut notes);
-    SummaryRow(record.number("p_value", p).number("p_adjusted", adjusted).text("note", notes.join("; ")))
+    let [p, adjusted] = p_values(line, best_permuted, &mut notes);
+    let floor = p.map(|_| 1.0 / (1 + best_permuted.len()) as f64);
+    if p.is_some() && p == floor {
+        notes.push(format!("p is at its floor: none of the {} permutations did as well", best_permuted.len()));
+    }
+    let record = record.number("p_value", p).number("p_adjusted", adjusted).text("note", notes.join("; "));
+    SummaryRow(record.optional("positive", task.positive()).number("p_floor", floor))
 }
 
 fn add_test_figures(plan: &Plan, line: &Line, record: Record, notes: &mut Vec<String>) -> Record {
-    let (task, estimates) = (line.pairing.task, line.estimates.as_ref());
-    let (headline, groups) = (task.space.metrics()[0], test_groups(plan, task));
-    let scores = |kind| {
-        let each = task.sets_of(kind).map(|set| line.figures(set).get(&(headline, Prevalence::Natural)).copied());
-        estimates.and_then(|_| each.collect::<Option<Vec<f64>>>()).unwrap_or_default()
-    };
+    let (task, tested) = (line.pairing.task, line.tested.as_ref());
+    let groups = test_groups(plan, task);
+    let scores = |kind| tested.map(|_| line.scores(kind)).unwrap_or_default();
     let controls = scores(task.control_kind());
     let has_every_class = has_every_class(plan, task);
-    let estimate = |metric: Metric| {
-        estimates?
-            .figures
-            .get(&(metric, Prevalence::Natural))
-            .filter(|_| has_every_class || !metric.needs_every_class())
+    let figure = |metric: Metric| {
+        let figure = tested?.figures.get(&(metric, Prevalence::Natural)).copied();
+        figure.filter(|_| has_every_class || !metric.needs_every_class())
     };
-    let selectivity = estimates.and_then(|estimates| estimates.selectivity(headline));
-    let [ceiling, majority] = trivial_scores(plan, task).map(|score| estimates.and(score));
+    let [ceiling, majority] = trivial_scores(plan, task).map(|score| tested.and(score));
 
-    if estimates.is_none() {
+    if tested.is_none() {
         notes.push(String::from(match plan.settings.evaluate.test {
             TestMode::None => "test rows were not scored",
             _ if !line.is_shown => "only the selected layer is scored on test rows",
@@ -87,20 +97,30 @@ fn add_test_figures(plan: &Plan, line: &Line, record: Record, notes: &mut Vec<St
             _ => "the outputs on test rows are not finite",
         }));
     } else {
-        notes.extend((controls.len() == 1).then(|| "one control has no spread".into()));
-        notes.extend(explain_gaps(plan, task, groups.count, has_every_class, &estimate));
+        notes.extend((controls.len() == 1).then(|| "one control has no spread, so selectivity has no interval".into()));
+        notes.extend(explain_gaps(plan, task, groups.count, has_every_class, &figure));
+        notes.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
     }
-    let record = (record.optional("n_test", estimates.map(|_| groups.codes.len())))
-        .optional("n_test_groups", estimates.map(|_| groups.count))
+    let record = (record.optional("n_test", tested.map(|_| groups.codes.len())))
+        .optional("n_test_groups", tested.map(|_| groups.count))
         .optional("control_kind", task.control_kind().map(LabelKind::name))
         .headline(task, "control_", mean(&controls))
         .number("control_sd", standard_deviation(&controls))
         .number("control_ceiling", ceiling)
-        .estimate("selectivity", "selectivity_", selectivity.as_ref())
+        .measurement("selectivity", "selectivity_", tested.and_then(|tested| tested.selectivity))
         .headline(task, "permuted_", mean(&scores(Some(LabelKind::Permuted))))
         .number("majority_accuracy", majority);
-    Metric::all()
-        .fold(record, |record, metric| record.estimate(metric.name(), &format!("{}_", metric.name()), estimate(metric)))
+    Metric::all().fold(record, |record, metric| {
+        record.measurement(metric.name(), &format!("{}_", metric.name()), figure(metric))
+    })
+}
+
+/// A note, if the recall at 1% cannot be had from so few `negatives`.
+pub(super) fn few_negatives(negatives: usize) -> Option<String> {
+    (negatives < MIN_NEGATIVES).then(|| {
+        let name = Metric::RecallAtLowFpr.name();
+        format!("{name} needs {MIN_NEGATIVES} negatives and has {negatives}, so it is the recall above the highest one")
+    })
 }
 
 pub(super) fn has_every_class(plan: &Plan, task: &Task) -> bool {
@@ -109,33 +129,32 @@ pub(super) fn has_every_class(plan: &Plan, task: &Task) -> bool {
 }
 
 /// Why figures or intervals are missing from a row that was tested.
-fn explain_gaps<'a>(
+fn explain_gaps(
     plan: &Plan,
     task: &Task,
     groups: usize,
     has_every_class: bool,
-    estimate: &dyn Fn(Metric) -> Option<&'a Estimate>,
+    figure: &dyn Fn(Metric) -> Option<Measurement>,
 ) -> Vec<String> {
-    let names = |test: &dyn Fn(Option<&Estimate>) -> bool| {
-        let metrics = task.space.metrics().iter().filter(|&&metric| test(estimate(metric)));
+    let names = |test: &dyn Fn(Option<Measurement>) -> bool| {
+        let metrics = task.space.metrics().iter().filter(|&&metric| test(figure(metric)));
         Some(metrics.map(|metric| metric.name()).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
     };
     let cause =
         if has_every_class { "the test labels or the outputs are constant" } else { "a class has no test rows" };
-    let mut notes = Vec::from_iter(names(&|estimate| estimate.is_none()).map(|names| format!("no {names}: {cause}")));
+    let mut notes = Vec::from_iter(names(&|figure| figure.is_none()).map(|names| format!("no {names}: {cause}")));
     if plan.settings.evaluate.bootstrap == 0 {
         notes.push("no intervals: bootstrap is 0".into());
     } else if groups < MIN_GROUPS {
         notes.push(format!("no intervals: they need {MIN_GROUPS} test groups"));
     } else {
-        let unsure = names(&|estimate| estimate.is_some_and(|estimate| estimate.interval().is_none()));
-        notes.extend(unsure.map(|names| format!("no interval for {names}: too many resamples have one label only")));
-        if estimate(task.space.metrics()[0])
-            .and_then(Estimate::interval)
-            .is_some_and(|interval| interval.low == interval.high)
-        {
-            notes.push("every resample has the same score, so its interval understates the uncertainty".into());
-        }
+        let cause = if task.has_classes() {
+            format!("a class is in fewer than {MIN_CLASS_GROUPS} test groups")
+        } else {
+            "the labels or the outputs vary in one test group only".into()
+        };
+        let unsure = names(&|figure| figure.is_some_and(|figure| figure.interval.is_none()));
+        notes.extend(unsure.map(|names| format!("no interval for {names}: {cause}")));
     }
     notes
 }
@@ -156,7 +175,7 @@ fn trivial_scores(plan: &Plan, task: &Task) -> [Option<f64>; 2] {
 }
 
 /// For the line by itself, and allowing for the search over layers, of which a baseline is no part.
-fn p_values(line: &Line, lines: &[Line], notes: &mut Vec<String>) -> [Option<f64>; 2] {
+fn p_values(line: &Line, best_permuted: &[f64], notes: &mut Vec<String>) -> [Option<f64>; 2] {
     let task = line.pairing.task;
     let losses = line
         .predictions()
@@ -170,9 +189,6 @@ fn p_values(line: &Line, lines: &[Line], notes: &mut Vec<String>) -> [Option<f64
         notes.push("no p-value: the permutations ignore the groups".into());
         return [None; 2];
     }
-    let lowest = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a.min(b)).collect();
-    let best =
-        lines.iter().filter(|line| !line.is_baseline()).map(Line::permuted_losses).reduce(lowest).unwrap_or_default();
-    let adjusted = p_value(loss, &best).filter(|_| !line.is_baseline());
+    let adjusted = p_value(loss, best_permuted).filter(|_| !line.is_baseline());
     [if line.input.is_some() { p_value(loss, &own) } else { adjusted }, adjusted]
 }

@@ -78,11 +78,9 @@ fn check_tasks(settings: &Settings) -> Result<(), Wrong> {
     for task in &settings.task {
         require(!task.label.is_empty(), "task.label", "lists no column")?;
         no_repeats("task.label", &task.label)?;
-        require(
-            !(task.balance && task.target == TargetKind::Values),
-            "task.balance",
-            "applies to classes, not to values",
-        )?;
+        for (key, is_set) in [("task.balance", task.balance), ("task.positive", task.positive.is_some())] {
+            require(!(is_set && task.target == TargetKind::Values), key, "applies to classes, not to values")?;
+        }
     }
     distinct("probe", settings.probe.iter().map(|probe| &probe.name))
 }

@@ -60,6 +60,26 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     }
 }
 
+/// A cell of a table, which may be written as a number or a flag too.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Cell(pub String);
+
+impl<'de> Deserialize<'de> for Cell {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl de::Visitor<'_> for Visitor {
+            type Value = Cell;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("a cell's text")
+            }
+
+            visit_scalars!(value => Ok(Cell(value.to_string())));
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
 /// Cells of a table, which may be written as numbers or flags too.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Cells(pub Vec<String>);

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 pub(crate) use self::geometry::{Directions, Erasure};
 use data::{Axis, Bits, Decimal, Pool, Reading};
-pub(crate) use forms::{Cells, List, SplitSource};
+pub(crate) use forms::{Cell, Cells, List, SplitSource};
 pub(crate) use probe::{Kind, Probe};
 use serde::{Deserialize, Serialize};
 pub use study::{Columns, Study, check_flags, composed_study};
@@ -166,6 +166,8 @@ pub(crate) struct Task {
     pub target: TargetKind,
     #[serde(default)]
     pub balance: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positive: Option<Cell>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -53,6 +53,7 @@ impl Columns {
             type_column: self.types.clone(),
             target: if self.has_values { TargetKind::Values } else { TargetKind::Classes },
             balance: false,
+            positive: None,
         };
         let settings = Settings {
             seed: 0,

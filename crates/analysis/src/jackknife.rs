@@ -1,0 +1,117 @@
+//! The cluster jackknife: each figure again without each group in turn.
+//!
+//! Unlike the bootstrap, it does not understate the spread when a few large groups carry the figure (MacKinnon, Nielsen
+//! and Webb 2023, "Fast and reliable jackknife and bootstrap methods for cluster-robust inference").
+
+use rand::Rng;
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+use crate::estimate::SampleSize;
+use crate::lanes::Lanes;
+use crate::{Estimate, Evaluation, Figures, Metric, Prevalence, Scale};
+
+/// With fewer groups, their spread says too little to give an interval.
+pub const MIN_GROUPS: usize = 10;
+/// Each of two classes must be in this many groups for an interval of a figure that weighs them equally.
+pub const MIN_CLASS_GROUPS: usize = 3;
+const LANES: usize = 8;
+
+/// Which rows each replicate leaves out. All that one jackknife estimates is paired.
+pub struct Jackknife<'a> {
+    groups: &'a [usize],
+    group_count: usize,
+    /// For each row, the replicate that leaves it out.
+    left_out_by: Vec<usize>,
+    replicates: usize,
+}
+
+impl<'a> Jackknife<'a> {
+    /// `groups` has the group of each row, numbered from 0 without gaps.
+    ///
+    /// More groups than `max_replicates` are left out in as many random sets. With 0, or with fewer than
+    /// [`MIN_GROUPS`] groups, nothing gets an interval.
+    pub fn new(groups: &'a [usize], max_replicates: u64, mut random: impl Rng) -> Self {
+        let group_count = groups.iter().max().map_or(0, |last| last + 1);
+        let replicates = if group_count < MIN_GROUPS { 0 } else { group_count.min(max_replicates as usize) };
+        let mut of_group: Vec<usize> = (0..replicates).cycle().take(group_count).collect();
+        if replicates < group_count {
+            of_group.shuffle(&mut random);
+        }
+        let left_out_by = groups.iter().filter_map(|&group| of_group.get(group).copied()).collect();
+        Self { groups, group_count, left_out_by, replicates }
+    }
+
+    /// Every metric that is defined.
+    pub fn estimate(&self, evaluation: &Evaluation) -> Figures<Estimate> {
+        let values = evaluation.figures();
+        let shifts_from = |first: usize| {
+            let kept = |&replicate: &usize| Lanes(std::array::from_fn(|lane| f64::from(replicate != first + lane)));
+            let weights: Vec<Lanes<LANES>> = self.left_out_by.iter().map(kept).collect();
+            let measured = evaluation.measure(&weights);
+            values.iter().map(|(key, &value)| (measured[key] - value).0.map(|shift| shift as f32)).collect()
+        };
+        let blocks: Vec<Vec<_>> = (0..self.replicates).into_par_iter().step_by(LANES).map(shifts_from).collect();
+
+        let natural = self.size(self.groups.iter().map(|_| 1.0));
+        let balanced = evaluation.balanced_weights().map_or(natural, |weights| self.size(weights.into_iter()));
+        let is_rare = evaluation.two_classes().is_some_and(|labels| self.has_rare_class(labels));
+        let estimate = |(place, (&(metric, prevalence), &value)): (usize, (&(Metric, Prevalence), &f64))| {
+            let weighs_classes = metric.needs_every_class() || prevalence == Prevalence::Balanced;
+            let count = if weighs_classes && is_rare { 0 } else { self.replicates };
+            let mut shifts = Vec::with_capacity(count);
+            shifts.extend(blocks.iter().flat_map(|block| block[place]).take(count));
+            let size = if weighs_classes { balanced } else { natural };
+            ((metric, prevalence), Estimate::new(value, metric.scale(), size, shifts))
+        };
+        values.iter().enumerate().map(estimate).collect()
+    }
+
+    /// The mean of `column`, which has a value for every row.
+    pub fn mean(&self, column: &[f64], scale: Scale) -> Estimate {
+        let value = crate::mean(column).unwrap_or(f64::NAN);
+        let mut left_out = vec![(0.0, 0); self.replicates];
+        for (&replicate, term) in self.left_out_by.iter().zip(column) {
+            let (excess, rows) = &mut left_out[replicate];
+            *excess += term - value;
+            *rows += 1;
+        }
+        let shifts = left_out.iter().map(|(excess, rows)| (-excess / (column.len() - rows) as f64) as f32);
+        Estimate::new(value, scale, self.size(column.iter().map(|_| 1.0)), shifts.collect())
+    }
+
+    fn size(&self, weights: impl Iterator<Item = f64>) -> SampleSize {
+        let (mut of_group, mut total, mut squares) = (vec![0.0; self.group_count], 0.0, 0.0);
+        for (&group, weight) in self.groups.iter().zip(weights) {
+            of_group[group] += weight;
+            total += weight;
+            squares += weight * weight;
+        }
+        let group_squares: f64 = of_group.iter().map(|weight| weight * weight).sum();
+        SampleSize { rows: total * total / squares, groups: total * total / group_squares }
+    }
+
+    fn has_rare_class(&self, labels: &[u32]) -> bool {
+        let mut has_class = vec![[false; 2]; self.group_count];
+        for (&group, &label) in self.groups.iter().zip(labels) {
+            has_class[group][label as usize] = true;
+        }
+        (0..2).any(|class| has_class.iter().filter(|has| has[class]).count() < MIN_CLASS_GROUPS)
+    }
+}
+
+/// Means of any numbers, for `geometry`.
+pub struct Bootstrap<'a> {
+    /// As for [`Jackknife::new`].
+    pub groups: &'a [usize],
+    /// The most replicates.
+    pub resamples: u64,
+}
+
+impl Bootstrap<'_> {
+    /// The mean of each of `columns`.
+    pub fn means<R: Rng>(&self, columns: &[&[f64]], random: impl Fn(u64) -> R) -> Vec<Estimate> {
+        let jackknife = Jackknife::new(self.groups, self.resamples, random(0));
+        columns.iter().map(|column| jackknife.mean(column, Scale::Linear)).collect()
+    }
+}

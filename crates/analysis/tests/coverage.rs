@@ -1,0 +1,142 @@
+//! How often intervals hold the truth, on few groups of unequal size. `benches/coverage.py` has the full simulation.
+
+use std::collections::BTreeMap;
+
+use burnprobe_analysis::{Evaluation, Interval, Jackknife, Metric, Predictions, Prevalence, Space, Values};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+/// A coverage of 95% is then measured to within half a point.
+const TRIALS: u64 = 2000;
+/// The share of the noise's variance that the rows of a group have in common.
+const GROUP_SHARE: f64 = 0.3;
+
+fn normal(random: &mut ChaCha8Rng) -> f64 {
+    (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt() * (std::f64::consts::TAU * random.random::<f64>()).cos()
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Labels {
+    ByRow,
+    ByGroup,
+    Values,
+}
+
+/// A probe whose outputs are `signal` times the label plus noise, and a weaker one with related noise.
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    groups: usize,
+    labels: Labels,
+    signal: f64,
+}
+
+impl Case {
+    /// Each row's group, and the two probes. Group sizes are log-normal, with a mean of 12 and a sigma of 1.
+    fn draw(self, seed: u64) -> (Vec<usize>, [Evaluation; 2]) {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let (mut groups, mut targets, mut outputs) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+        for group in 0..self.groups {
+            let shared = [(); 4].map(|()| normal(&mut random));
+            for _ in 0..(12.0 * (normal(&mut random) - 0.5).exp()).ceil() as usize {
+                let mut noise =
+                    |shared: f64| GROUP_SHARE.sqrt() * shared + (1.0 - GROUP_SHARE).sqrt() * normal(&mut random);
+                let [own, other, feature] = [0, 1, 2].map(|which| noise(shared[which]));
+                let other = 0.8 * own + 0.6 * other;
+                let target = match self.labels {
+                    Labels::ByRow => normal(&mut random).signum(),
+                    Labels::ByGroup => shared[3].signum(),
+                    Labels::Values => self.signal * feature - own,
+                };
+                let centre = if let Labels::Values = self.labels { target } else { self.signal * target };
+                groups.push(group);
+                targets.push(target);
+                outputs[0].push(centre + own);
+                outputs[1].push(centre + 1.15 * other);
+            }
+        }
+        let rows: Vec<u32> = (0..targets.len() as u32).collect();
+        let (space, labels, [mean, scale]) = if let Labels::Values = self.labels {
+            let values = Values::new(&targets, 1, &rows);
+            let unit = [values.means[0], values.scales[0]];
+            (Space::Values(values), rows, unit)
+        } else {
+            let labels = targets.iter().map(|&target| u32::from(target > 0.0)).collect();
+            (Space::Classes { count: 2, balance: false }, labels, [0.0, 1.0])
+        };
+        let evaluation = |outputs: Vec<f64>| {
+            let outputs = outputs.iter().map(|output| ((output - mean) / scale) as f32).collect();
+            Evaluation::new(&space, &[Predictions { labels: labels.clone(), outputs }]).unwrap()
+        };
+        (groups, outputs.map(evaluation))
+    }
+
+    /// In percent, for each of `metrics`: of the first probe, and of its lead over the second.
+    fn coverage(self, metrics: &[Metric]) -> BTreeMap<(Metric, &'static str), f64> {
+        let truth = Self { groups: 40_000, ..self }.draw(u64::MAX).1.map(|probe| probe.figures());
+        let trial = |seed| {
+            let (groups, probes) = self.draw(seed);
+            let jackknife = Jackknife::new(&groups, 1000, ChaCha8Rng::seed_from_u64(seed));
+            let [first, second] = probes.map(|probe| jackknife.estimate(&probe));
+            let mut outcomes = Vec::new();
+            for key in metrics.iter().map(|&metric| (metric, Prevalence::Natural)) {
+                let Some(own) = first.get(&key) else { continue };
+                for (name, interval, truth) in [
+                    ("score", own.interval(), truth[0][&key]),
+                    ("lead", own.minus(&second[&key]).interval, truth[0][&key] - truth[1][&key]),
+                ] {
+                    let holds = interval.map(|Interval { low, high }| (low..=high).contains(&truth));
+                    outcomes.extend(holds.map(|holds| ((key.0, name), holds)));
+                }
+            }
+            outcomes
+        };
+        let mut counts = BTreeMap::<_, (f64, f64)>::new();
+        for (key, holds) in (0..TRIALS).into_par_iter().flat_map_iter(trial).collect::<Vec<_>>() {
+            let (held, total) = counts.entry(key).or_default();
+            *held += f64::from(holds);
+            *total += 1.0;
+        }
+        assert!(counts.len() == 2 * metrics.len() && counts.values().all(|&(_, total)| total > 0.8 * TRIALS as f64));
+        counts.into_iter().map(|(key, (held, total))| (key, 100.0 * held / total)).collect()
+    }
+
+    #[track_caller]
+    fn assert_covers(self, metrics: &[Metric], most: f64) {
+        let coverage = self.coverage(metrics);
+        assert!(coverage.values().all(|percent| (93.0..=most).contains(percent)), "{self:?}: {coverage:.1?}");
+    }
+}
+
+const OF_CLASSES: [Metric; 2] = [Metric::Accuracy, Metric::Auroc];
+
+#[test]
+fn classes_at_an_accuracy_of_60_and_79_percent() {
+    for (groups, labels, signal) in
+        [(10, Labels::ByRow, 0.25), (12, Labels::ByGroup, 0.25), (15, Labels::ByRow, 0.8), (30, Labels::ByGroup, 0.8)]
+    {
+        Case { groups, labels, signal }.assert_covers(&OF_CLASSES, 98.0);
+    }
+}
+
+#[test]
+fn classes_at_an_accuracy_of_96_and_99_5_percent() {
+    for (groups, labels, signal) in [(12, Labels::ByRow, 2.58), (12, Labels::ByGroup, 1.75)] {
+        Case { groups, labels, signal }.assert_covers(&OF_CLASSES, 100.0);
+    }
+}
+
+#[test]
+fn values_at_an_r2_of_a_third_and_nine_tenths() {
+    for (groups, signal) in [(10, 0.7), (20, 3.0)] {
+        Case { groups, labels: Labels::Values, signal }.assert_covers(&[Metric::R2], 98.0);
+    }
+}
+
+#[test]
+fn every_metric_that_is_not_called_rough() {
+    use Metric::{Auprc, BalancedAccuracy, Brier, CrossEntropy, Rmse, Spearman};
+    Case { groups: 20, labels: Labels::Values, signal: 1.0 }.assert_covers(&[Rmse, Spearman], 98.0);
+    let of_classes = [BalancedAccuracy, Auprc, CrossEntropy, Brier];
+    Case { groups: 20, labels: Labels::ByRow, signal: 0.6 }.assert_covers(&of_classes, 98.0);
+}

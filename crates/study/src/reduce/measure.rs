@@ -1,0 +1,125 @@
+//! The intervals of one task's lines, and their paired differences.
+//!
+//! A difference needs both lines' replicates. So lines are measured in order of depth, and replicates are let go after
+//! their last comparison: memory does not follow the number of layers.
+
+use std::collections::HashMap;
+
+use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Prevalence};
+use data::{Categories, stream};
+use rayon::prelude::*;
+
+use super::comparisons::{self, Place};
+use super::line::{Line, TestFigures};
+use super::test_groups;
+use crate::plan::Plan;
+use crate::unit::Unit;
+
+/// For each `[[probe]]`, the lines of one task. At most `at_once` have their predictions in memory.
+pub(super) fn lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize, at_once: usize) -> Vec<Vec<Line<'a>>> {
+    let blocks = plan.pairings().enumerate().skip(task * plan.grids.len()).take(plan.grids.len());
+    let mut probes: Vec<Vec<Line>> = blocks.map(|(block, pairing)| Line::all(plan, units, block, pairing)).collect();
+    comparisons::plan(&mut probes);
+    measure_test_rows(plan, task, &mut probes, at_once);
+    measure_transfer_sets(plan, task, &mut probes, at_once);
+    probes
+}
+
+fn jackknife<'a>(plan: &Plan, groups: &'a Categories) -> Jackknife<'a> {
+    Jackknife::new(&groups.codes, plan.settings.evaluate.bootstrap, stream(plan.settings.seed, "jackknife", "", 0))
+}
+
+fn measurements(estimates: &Figures<Estimate>) -> Figures<Measurement> {
+    estimates.iter().map(|(&key, estimate)| (key, estimate.measurement())).collect()
+}
+
+/// The baselines of all layers first, and then each layer's lines with those of its own baselines.
+fn by_depth(plan: &Plan, probes: &[Vec<Line>]) -> Vec<Place> {
+    let depths: HashMap<&str, usize> = plan.layers().map(|layer| layer.name.as_str()).zip(0..).collect();
+    let mut places: Vec<Place> = Place::all(probes).collect();
+    places.sort_by_cached_key(|place| {
+        let line = &probes[place.probe][place.line];
+        depths.get(line.counterpart().unwrap_or(line.name())).copied()
+    });
+    places
+}
+
+fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<Line>], at_once: usize) {
+    let groups = test_groups(plan, &plan.tasks[task]);
+    let jackknife = jackknife(plan, &groups);
+    let order = by_depth(plan, probes);
+    let batches: Vec<&[Place]> = order.chunks(at_once).collect();
+    let batch_of: HashMap<Place, usize> = batches
+        .iter()
+        .enumerate()
+        .flat_map(|(batch, places)| places.iter().map(move |&place| (place, batch)))
+        .collect();
+
+    // A comparison is made in the batch that measures the later of its lines.
+    let mut due = vec![Vec::new(); batches.len()];
+    let mut last_use = batch_of.clone();
+    for &place in &order {
+        for (index, comparison) in probes[place.probe][place.line].comparisons.iter().enumerate() {
+            let batch = batch_of[&place].max(batch_of[&comparison.other]);
+            due[batch].push((place, index));
+            for used in [place, comparison.other] {
+                last_use.entry(used).and_modify(|last| *last = batch.max(*last));
+            }
+        }
+    }
+
+    let mut kept = HashMap::<Place, Figures<Estimate>>::new();
+    for (batch, (places, due)) in batches.into_iter().zip(due).enumerate() {
+        let measured: Vec<_> = places.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
+        for (&place, measured) in places.iter().zip(measured) {
+            let Some((tested, bins, estimates)) = measured else { continue };
+            let line = &mut probes[place.probe][place.line];
+            line.tested = Some(tested);
+            line.bins = bins;
+            kept.insert(place, estimates);
+        }
+        for (place, index) in due {
+            let comparison = &mut probes[place.probe][place.line].comparisons[index];
+            if let Some((own, other)) = kept.get(&place).zip(kept.get(&comparison.other)) {
+                let difference = |(key, own): (&(_, _), &Estimate)| Some((key.0, own.minus(other.get(key)?)));
+                comparison.differences = own.iter().filter_map(difference).collect();
+            }
+        }
+        kept.retain(|place, _| last_use[place] > batch);
+    }
+}
+
+/// With the estimates that comparisons need. `None` if the line has no usable predictions to show.
+fn measure(line: &Line, jackknife: &Jackknife) -> Option<(TestFigures, Vec<Bin>, Figures<Estimate>)> {
+    let task = line.pairing.task;
+    let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;
+    let mut estimates = jackknife.estimate(&evaluation);
+    let headline = task.space.metrics()[0];
+    let selectivity = line.control_credit().and_then(|credit| {
+        let credit: Vec<f64> = credit.into_iter().map(f64::from).collect();
+        let controls = jackknife.mean(&credit, headline.scale());
+        let scores = line.scores(task.control_kind());
+        Some(estimates.get(&(headline, Prevalence::Natural))?.selectivity(&controls, &scores))
+    });
+    let tested = TestFigures { figures: measurements(&estimates), selectivity };
+    estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
+    Some((tested, evaluation.bins(), estimates))
+}
+
+fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<Line>], at_once: usize) {
+    let mut lines: Vec<&mut Line> = probes.iter_mut().flatten().collect();
+    for (index, set) in plan.transfers.iter().enumerate() {
+        let Some((labels, space)) = &set.labels[task] else {
+            lines.iter_mut().for_each(|line| line.transferred.push(None));
+            continue;
+        };
+        let groups = set.groups.of_labelled(labels);
+        let jackknife = jackknife(plan, &groups);
+        for lines in lines.chunks_mut(at_once) {
+            lines.par_iter_mut().for_each(|line| {
+                let evaluation = line.transfer_predictions(index).and_then(|seeds| Evaluation::new(space, &seeds));
+                line.transferred.push(evaluation.map(|evaluation| measurements(&jackknife.estimate(&evaluation))));
+            });
+        }
+    }
+}
