@@ -20,13 +20,24 @@ pub enum Fault {
     Folder,
     #[error("is not text in UTF-8, UTF-16 or Windows-1252; if it is compressed, unpack it")]
     NotText,
-    #[error("line {line} is not valid UTF-8, though other parts of the file are; save it again as UTF-8")]
-    MixedEncoding { line: usize },
+    #[error(
+        "was changed, replaced or removed while it was being read, so nothing made from it since was kept; run again \
+         once it stays as it is"
+    )]
+    Changed,
+    #[error("is a pipe or a device; activations are read many times, so save them to a file")]
+    Stream,
 
     #[error("has {found} {what}, and the limit is {most}")]
     PastLimit { what: &'static str, found: usize, most: usize },
     #[error("cannot be read as Parquet: {0}")]
     NotParquet(String),
+    #[error("is Parquet compressed with {0}, which cannot be read; save it with compression=\"zstd\" or \"snappy\"")]
+    ParquetCodec(String),
+    #[error("column {column:?} has a null, or another length than the first row's, in row {row} (counting from 0)")]
+    UnevenList { column: String, row: usize },
+    #[error("column {0:?} has lists or records, where each row needs one value")]
+    NestedColumn(String),
     #[error("has {0} bytes after its array; np.save writes one array to a file, and np.savez several")]
     TrailingBytes(usize),
     #[error("is damaged: {0}")]
@@ -34,7 +45,7 @@ pub enum Fault {
     #[error("cannot be unpacked to the temporary folder ({0}); set TMPDIR to one with more room")]
     NoScratch(std::io::Error),
 
-    #[error("is not a safetensors file, a NumPy .npy or .npz, or a file of torch.save{0}")]
+    #[error("is not a safetensors file, a NumPy .npy or .npz, a file of torch.save, or Parquet{0}")]
     NotArrays(&'static str),
     #[error(
         "has or matches no .safetensors, .npy, .npz, .pt or .pth file; a pattern has {{layer}} for text and {{shard}} for digits"
@@ -42,7 +53,9 @@ pub enum Fault {
     NoFiles,
     #[error("has {0} bytes, which is not the size that its header describes; it was probably cut short")]
     WrongSize(usize),
-    #[error("has two tensors called {0:?}; keep one, or pick the files with a pattern such as \"{{layer}}.npy\"")]
+    #[error(
+        "has two tensors called {0:?}; rename one, or in a folder pick the files with a pattern such as \"{{layer}}.npy\""
+    )]
     RepeatedTensor(String),
     #[error("tensor {tensor:?} is missing from shards that the others have: {shards}")]
     MissingShards { tensor: String, shards: String },
@@ -50,6 +63,11 @@ pub enum Fault {
     UnevenShards { first: String, found: String },
     #[error("holds no layer: a layer is a tensor of f16, bf16, f32 or f64 with {1} axes; found {0}")]
     NoLayers(String, usize),
+    #[error(
+        "layer {layer:?} is the labels of column {column:?} as a matrix, so it would be the best layer; name the \
+         layers to probe with `layers`"
+    )]
+    LabelsAsLayer { layer: String, column: String },
     #[error("has no layer {name:?}; {hint}")]
     UnknownLayer { name: String, hint: String },
     #[error("tensor {0} is not a layer: a layer is a tensor of f16, bf16, f32 or f64 with {1} axes")]
@@ -69,6 +87,16 @@ pub enum Fault {
     UnknownTensor { key: &'static str, name: String, hint: String },
     #[error("has a tensor that looks like a mask; set mask = {0:?}, or mask = \"\" if no token is padding")]
     UnusedMask(String),
+    #[error(
+        "tensor {0} looks like a mask, but is not a [row, token] tensor of 1 for a token and 0 for padding; save it as \
+         one, or set mask = \"\" if no token is padding"
+    )]
+    UnusableMask(String),
+    #[error(
+        "has a tensor of lengths, by which some tokens are padding; set mask = {0:?} if it follows each row's tokens, \
+         name a [row, token] mask if it comes before them, or set mask = \"\" if there is none"
+    )]
+    UnusedLengths(String),
     #[error("mask {mask} {cause}")]
     BadMask { mask: String, cause: String },
     #[error("tensors {:?} and {:?} differ, so the rows of its files do not line up", .0[0], .0[1])]
@@ -94,6 +122,13 @@ pub enum Fault {
     StrayQuote { line: u64 },
     #[error("line {line} is not a JSON object ({cause}); JSON Lines has one on each line")]
     NotJson { line: u64, cause: String },
+    #[error("line {line} does not fit a JSON array of objects ({cause})")]
+    NotJsonArray { line: usize, cause: String },
+    #[error(
+        "is one JSON object, where a table has one for each row; save a list of records, as with \
+         to_json(orient=\"records\")"
+    )]
+    LoneJsonObject,
     #[error("has shape {0:?}, where a vector of labels was expected")]
     NotAVector(Vec<usize>),
     #[error("has {rows} rows of labels, but {activations} has {expected}; rows are matched by their order{hint}")]

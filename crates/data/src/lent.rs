@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::activations::{Array, Element, Region};
+use crate::file::{InputFile, is_stream};
+use crate::table::Content;
 use crate::{Activations, Bytes, Fault, InputError, Table};
 
 /// A strided array in little-endian bytes.
@@ -26,6 +28,8 @@ pub struct LentArray {
 pub enum LentColumn {
     /// Empty where a label is missing.
     Text(Vec<String>),
+    /// Integers or flags, as their text; empty where a label is missing.
+    Spelled(Vec<String>),
     /// NaN where a label is missing; and whether they were `f32`.
     Floats(Vec<f64>, bool),
 }
@@ -35,14 +39,16 @@ pub enum LentColumn {
 pub struct Lent {
     activations: HashMap<PathBuf, Activations>,
     tables: HashMap<PathBuf, Arc<[(String, LentColumn)]>>,
+    /// What pipes gave, since a study can name one table twice and a pipe can be read only once.
+    piped: Arc<Mutex<HashMap<PathBuf, Content>>>,
 }
 
 impl Lent {
-    /// They keep their order, and are not copied.
+    /// They are not copied, and keep their order except that numbered ones go by their numbers.
     pub fn add_arrays(&mut self, path: &Path, arrays: Vec<LentArray>) -> Result<(), InputError> {
-        let file: Arc<Path> = path.into();
+        let file = InputFile::named(path);
         let described = |LentArray { name, type_name, shape, strides, bytes }| {
-            let array = Array::new(Element::named(&type_name), (shape, strides), (Region::lent(&file, bytes), 0));
+            let array = Array::new(Element::named(&type_name), (shape, strides), (Region::in_memory(&file, bytes), 0));
             Ok((name, array?))
         };
         let arrays = arrays.into_iter().map(described).collect::<Result<_, Fault>>().map_err(|fault| fault.at(path))?;
@@ -69,6 +75,13 @@ impl Lent {
     pub fn table(&self, path: &Path, label: Option<&str>) -> Result<Table, InputError> {
         match self.tables.get(path) {
             Some(columns) => Table::of_columns(path, columns).map_err(|fault| fault.at(path)),
+            None if is_stream(path) => {
+                let mut piped = self.piped.lock().unwrap_or_else(PoisonError::into_inner);
+                let content = piped.get(path).cloned().map_or_else(|| Content::open(path), Ok)?;
+                piped.insert(path.into(), content.clone());
+                drop(piped);
+                Table::of_content(&content, label)
+            }
             None => Table::open(path, label),
         }
     }

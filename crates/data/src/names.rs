@@ -1,16 +1,59 @@
 //! Ordering names, and helping with one that was mistyped.
 
-/// Orders runs of digits by their value, so that `layer_2` comes before `layer_10`.
+use std::collections::HashMap;
+
+/// A stretch of a name. Numbers come before text.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Run {
+    /// The number of its digits without leading zeros, and those digits.
+    Number(usize, String),
+    /// As an index does in Python, it counts from the end, so it comes after the others.
+    Negative(i64),
+    Text(String),
+}
+
+/// A dash is a minus sign only where it joins no words: `layer_-2` has one, and `layer-2` has none.
+fn runs(name: &str) -> Vec<Run> {
+    let (mut runs, mut rest) = (Vec::new(), name);
+    while let Some(start) = rest.find(|letter: char| letter.is_ascii_digit()) {
+        let len = rest[start..].bytes().take_while(u8::is_ascii_digit).count();
+        let (text, digits) = (&rest[..start], rest[start..start + len].trim_start_matches('0'));
+        let before_sign = text.strip_suffix('-').filter(|before| match before.chars().next_back() {
+            Some(letter) => !letter.is_alphanumeric() && letter != '-',
+            None => runs.is_empty(),
+        });
+        let (text, number) = match before_sign.zip(digits.parse::<i64>().ok()) {
+            Some((before, size)) => (before, Run::Negative(-size)),
+            None => (text, Run::Number(digits.len(), digits.into())),
+        };
+        runs.extend((!text.is_empty()).then(|| Run::Text(text.into())).into_iter().chain([number]));
+        rest = &rest[start + len..];
+    }
+    runs.extend((!rest.is_empty()).then(|| Run::Text(rest.into())));
+    runs
+}
+
+/// Orders runs of digits by their value, so that `layer_2` comes before `layer_10`, and `layer_-10` before `layer_-2`.
 pub(crate) fn natural_key(name: &str) -> impl Ord + use<> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let key = runs.map(|run| match run[0].is_ascii_digit() {
-        true => {
-            let digits: Vec<u8> = run.iter().copied().skip_while(|&digit| digit == b'0').collect();
-            (Vec::new(), digits.len(), digits)
-        }
-        false => (run.to_vec(), 0, Vec::new()),
-    });
-    (key.collect::<Vec<_>>(), name.to_owned())
+    (runs(name), name.to_owned())
+}
+
+/// Items whose names differ only in their numbers take each other's places, in natural order. The others stay.
+///
+/// A dict is often in alphabetical order, as safetensors loads it, but names without numbers say nothing of depth.
+pub(crate) fn in_order_of_depth<T: Clone>(items: Vec<T>, name: impl Fn(&T) -> &String) -> Vec<T> {
+    let mut families = HashMap::<Vec<Run>, Vec<usize>>::new();
+    for (place, item) in items.iter().enumerate() {
+        let words = runs(name(item)).into_iter().filter(|run| matches!(run, Run::Text(_)));
+        families.entry(words.collect()).or_default().push(place);
+    }
+    let mut ordered = items.clone();
+    for places in families.into_values() {
+        let mut sorted = places.clone();
+        sorted.sort_by_cached_key(|&place| natural_key(name(&items[place])));
+        places.into_iter().zip(sorted).for_each(|(place, from)| ordered[place] = items[from].clone());
+    }
+    ordered
 }
 
 /// Whether `name` is `pattern` with some text, or none, for each `*`.
@@ -58,6 +101,23 @@ mod tests {
         let mut names = ["h.10.mlp", "h.2.mlp", "embed", "h.2.attn", "h.002.z", "10", "9"];
         names.sort_by_key(|name| natural_key(name));
         assert_eq!(names, ["9", "10", "embed", "h.2.attn", "h.2.mlp", "h.002.z", "h.10.mlp"]);
+    }
+
+    #[test]
+    fn negative_numbers_count_from_the_end_and_a_hyphen_is_no_sign() {
+        for expected in [["h_0", "h_6", "h_-10", "h_-1"], ["0", "-12", "-2", "-1"], ["h-1", "h-2", "h-2-1", "h-10"]] {
+            let mut names = expected;
+            names.reverse();
+            names.sort_by_key(|name| natural_key(name));
+            assert_eq!(names, expected);
+        }
+    }
+
+    #[test]
+    fn only_numbered_names_leave_their_places() {
+        let names = ["stem", "h.1.mlp", "h.1.attn", "h.10.mlp", "h.10.attn", "h.2.mlp", "h.2.attn", "final"];
+        let ordered = in_order_of_depth(names.map(String::from).to_vec(), |name| name);
+        assert_eq!(ordered, ["stem", "h.1.mlp", "h.1.attn", "h.2.mlp", "h.2.attn", "h.10.mlp", "h.10.attn", "final"]);
     }
 
     #[test]

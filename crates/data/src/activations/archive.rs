@@ -1,12 +1,12 @@
 //! The members of a zip file, which is what `.npz` and `.pt` files are.
 
 use std::io::Cursor;
-use std::path::Path;
 use std::sync::Arc;
 
 use zip::{CompressionMethod, ZipArchive};
 
-use super::region::Region;
+use super::region::{Packing, Region};
+use crate::file::InputFile;
 use crate::{Fault, limits};
 
 /// Deflate cannot shrink anything by more than this.
@@ -14,7 +14,7 @@ const MAX_RATIO: usize = 1032;
 
 pub(super) type Members = Vec<(String, Arc<Region>)>;
 
-pub(super) fn members(file: &Arc<Path>, whole: &[u8]) -> Result<Members, Fault> {
+pub(super) fn members(file: &Arc<InputFile>, whole: &[u8]) -> Result<Members, Fault> {
     let cut_short = |cause| Fault::damaged(format!("{cause}; it was probably cut short"));
     let mut archive = ZipArchive::new(Cursor::new(whole)).map_err(cut_short)?;
     let count = archive.len();
@@ -30,17 +30,19 @@ pub(super) fn members(file: &Arc<Path>, whole: &[u8]) -> Result<Members, Fault> 
         if start.saturating_add(stored) > whole.len() || size / MAX_RATIO > stored {
             return Err(Fault::damaged(format!("member {name:?} is not the size that it claims")));
         }
-        let deflated = match member.compression() {
-            CompressionMethod::STORE if !member.encrypted() => None,
-            CompressionMethod::DEFLATE if !member.encrypted() => Some((size, member.crc32())),
+        let packing = match member.compression() {
+            CompressionMethod::STORE if !member.encrypted() => Packing::Plain,
+            CompressionMethod::DEFLATE if !member.encrypted() => {
+                limits::INFLATED_BYTES.check(size)?;
+                Packing::Deflated { len: size, checksum: member.crc32() }
+            }
             _ => {
                 return Err(Fault::damaged(format!(
                     "member {name:?} is encrypted, or compressed other than by deflate"
                 )));
             }
         };
-        deflated.iter().try_for_each(|_| limits::INFLATED_BYTES.check(size))?;
-        Ok((name, Region::new(file, start..start + stored, deflated)))
+        Ok((name, Region::new(file, start..start + stored, packing)))
     };
     (0..count).map(member).collect()
 }

@@ -1,12 +1,12 @@
 //! A strided array in a file, whichever format described it.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use half::{bf16, f16};
 
 use super::{Bytes, Element, Region};
+use crate::file::InputFile;
 use crate::{Fault, InputError, limits};
 
 /// Every element lies within the region.
@@ -19,6 +19,8 @@ pub(crate) struct Array {
     pub strides: Vec<usize>,
     pub start: usize,
     pub region: Arc<Region>,
+    /// Whether a PyTorch file has it as a list, a NumPy array or part of an object. Beside tensors, those are no layers.
+    pub is_incidental: bool,
 }
 
 /// In elements, for the last axis fastest. They saturate, so that a wild shape fails its check.
@@ -55,18 +57,44 @@ impl Array {
         if element.size() > 0 && count(&shape) > region.len() {
             limits::REPEATED_ELEMENTS.check(count(&shape))?;
         }
-        Ok(Self { element, is_big_endian: false, shape, strides, start, region })
+        Ok(Self { element, is_big_endian: false, shape, strides, start, region, is_incidental: false })
     }
 
     /// One that has no bytes in `file`.
-    pub(super) fn without_bytes(element: Element, shape: Vec<usize>, file: &Arc<Path>) -> Result<Self, Fault> {
+    pub(super) fn without_bytes(element: Element, shape: Vec<usize>, file: &Arc<InputFile>) -> Result<Self, Fault> {
         let strides = vec![0; shape.len()];
-        Self::new(element, (shape, strides), (Region::new(file, 0..0, None), 0))
+        Self::new(element, (shape, strides), (Region::in_memory(file, Bytes::new([])), 0))
+    }
+
+    /// A stand-in that only says `what` the file has in its place.
+    pub(super) fn unreadable(what: &str, file: &Arc<InputFile>) -> Result<Self, Fault> {
+        Self::without_bytes(Element::Other(what.into()), Vec::new(), file)
+    }
+
+    pub(super) fn of_integers(values: &[i64], shape: Vec<usize>, file: &Arc<InputFile>) -> Result<Self, Fault> {
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let (element, strides) = (Element::Integer { size: 8, is_signed: true }, row_major_strides(&shape));
+        Self::new(element, (shape, strides), (Region::in_memory(file, Bytes::new(bytes)), 0))
+    }
+
+    /// A vector of integers if all cells are, so that it can be a list of lengths as well as of ids.
+    pub(super) fn of_cells(cells: Vec<String>, file: &Arc<InputFile>) -> Result<Self, Fault> {
+        let integer = |cell: &String| cell.parse::<i64>().ok().filter(|value| value.to_string() == *cell);
+        let shape = vec![cells.len()];
+        match cells.iter().map(integer).collect::<Option<Vec<_>>>() {
+            Some(values) => Self::of_integers(&values, shape, file),
+            None => Self::without_bytes(Element::Listed(cells.into()), shape, file),
+        }
     }
 
     /// The region's bytes. They leave the process when the result is dropped.
     pub fn map(&self) -> Result<Bytes, InputError> {
         self.region.map().map_err(|fault| fault.at(&self.region.file))
+    }
+
+    /// Fails if what [`Self::map`] gave may since have changed.
+    pub fn check_unchanged(&self) -> Result<(), InputError> {
+        self.region.check_unchanged().map_err(|fault| fault.at(&self.region.file))
     }
 
     /// Where each element begins, in row-major order.
@@ -105,7 +133,8 @@ impl Array {
     pub fn numbers(&self) -> Result<Vec<f64>, InputError> {
         limits::CELLS.check(count(&self.shape)).map_err(|fault| fault.at(&self.region.file))?;
         let bytes = self.map()?;
-        Ok(self.places().map(|place| self.number(&bytes, place)).collect())
+        let numbers = self.places().map(|place| self.number(&bytes, place)).collect();
+        self.check_unchanged().map(|()| numbers)
     }
 
     /// Every element as a table would show it, in row-major order. NaN is an empty cell.
@@ -131,10 +160,9 @@ impl Array {
             };
             Some(text.trim_end_matches('\0').to_owned())
         };
-        self.places()
-            .map(cell)
-            .collect::<Option<_>>()
-            .ok_or_else(|| at_fault(Fault::damaged("its text is not Unicode")))
+        let cells: Option<_> = self.places().map(cell).collect();
+        self.check_unchanged()?;
+        cells.ok_or_else(|| at_fault(Fault::damaged("its text is not Unicode")))
     }
 }
 

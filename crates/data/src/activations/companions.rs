@@ -1,7 +1,7 @@
 //! The tensors that describe a layer's rows: its mask and its ids.
 
 use super::array::count;
-use super::{Activations, Tensor};
+use super::{Activations, Element, Tensor};
 use crate::names::suggestion;
 use crate::{Fault, InputError, limits};
 
@@ -22,13 +22,41 @@ impl Mask {
         &self.flags[row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]]
     }
 
+    pub fn all_rows(&self) -> impl Iterator<Item = &[bool]> {
+        (0..self.rows()).map(|row| self.of_row(row))
+    }
+
+    /// Whether it is for rows that have these numbers of tokens.
+    pub fn fits(&self, token_counts: &[usize]) -> bool {
+        self.all_rows().map(<[bool]>::len).eq(token_counts.iter().copied())
+    }
+
+    /// From each row's length, where padding follows the tokens.
+    fn of_lengths(tensor: &Tensor, token_counts: &[usize]) -> Result<Self, InputError> {
+        let at_fault = |fault: Fault| fault.at(&tensor.shards[0].region.file);
+        let refuse = |cause: String| at_fault(Fault::BadMask { mask: tensor.to_string(), cause });
+        let (lengths, mut mask) = (tensor.numbers()?, Self::default());
+        if lengths.len() != token_counts.len() {
+            return Err(refuse(format!("has {} lengths, but there are {} rows", lengths.len(), token_counts.len())));
+        }
+        limits::CELLS.check(token_counts.iter().sum()).map_err(at_fault)?;
+        for (row, (&length, &tokens)) in lengths.iter().zip(token_counts).enumerate() {
+            if length.fract() != 0.0 || !(0.0..=tokens as f64).contains(&length) {
+                return Err(refuse(format!("has the length {length} in row {row}, which has {tokens} tokens")));
+            }
+            mask.flags.extend((0..tokens).map(|token| token < length as usize));
+            mask.ends.push(mask.flags.len());
+        }
+        Ok(mask)
+    }
+
     /// The first `row_axes` of its axes run over rows.
-    fn read(tensor: &Tensor, row_axes: usize) -> Result<Self, InputError> {
+    pub fn read(tensor: &Tensor, row_axes: usize) -> Result<Self, InputError> {
         let mut mask = Self::default();
         for array in &tensor.shards {
             let refuse = |cause: String| Fault::BadMask { mask: tensor.to_string(), cause }.at(&array.region.file);
             if array.shape.len() <= row_axes || count(&array.shape) == 0 || array.element.size() == 0 {
-                return Err(refuse("is not a [row, token] tensor of numbers".into()));
+                return Err(refuse("is not a [row, token] tensor of numbers, nor a length for each row".into()));
             }
             limits::CELLS
                 .check(mask.flags.len() + count(&array.shape))
@@ -36,6 +64,7 @@ impl Mask {
             let (tokens, bytes) = (count(&array.shape[row_axes..]), array.map()?);
             for (index, value) in array.places().map(|place| array.number(&bytes, place)).enumerate() {
                 if value != 0.0 && value != 1.0 {
+                    array.check_unchanged()?;
                     return Err(refuse(format!(
                         "has {value} in row {}, where 1 keeps a token and 0 is padding",
                         mask.rows()
@@ -44,6 +73,7 @@ impl Mask {
                 mask.flags.push(value == 1.0);
                 mask.ends.extend((index % tokens == tokens - 1).then_some(mask.flags.len()));
             }
+            array.check_unchanged()?;
         }
         Ok(mask)
     }
@@ -57,8 +87,16 @@ impl Tensor {
 }
 
 impl Activations {
-    pub(super) fn mask(&self, name: &str, row_axes: usize) -> Result<Mask, InputError> {
-        self.companion("mask", name, |tensor| Mask::read(tensor, row_axes))
+    /// For rows that have these numbers of tokens.
+    pub(super) fn mask(&self, name: &str, row_axes: usize, token_counts: &[usize]) -> Result<Mask, InputError> {
+        self.companion("mask", name, |tensor| {
+            let element = &tensor.shards[0].element;
+            let is_number = element.is_float() || matches!(element, Element::Integer { .. });
+            match is_number && tensor.shape().len() == row_axes {
+                true => Mask::of_lengths(tensor, token_counts),
+                false => Mask::read(tensor, row_axes),
+            }
+        })
     }
 
     pub(super) fn ids(&self, name: &str) -> Result<Vec<String>, InputError> {

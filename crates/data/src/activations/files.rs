@@ -6,12 +6,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::MmapOptions;
-
 use super::array::Array;
-use super::region::{Region, map};
-use super::{Tensor, archive, npy, safe, torch};
+use super::region::{Packing, Region};
+use super::{Bytes, Tensor, archive, embeddings, npy, safe, torch};
+use crate::file::{InputFile, is_stream};
 use crate::names::{listed, natural_key};
+use crate::parquet_file::is_parquet;
 use crate::{Fault, InputError, limits};
 
 const EXTENSIONS: [&str; 5] = ["safetensors", "npy", "npz", "pt", "pth"];
@@ -48,7 +48,8 @@ fn has_array_extension(path: &Path) -> bool {
 /// Whether `path` is meant as activations rather than as a table.
 pub fn is_array_file(path: &Path) -> bool {
     let mut start = Vec::new();
-    let is_read = File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).is_ok();
+    // What is read from a pipe would be missing from its table.
+    let is_read = !is_stream(path) && File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).is_ok();
     has_array_extension(path) || path.is_dir() || is_pattern(path) || (is_read && format(&start).is_some())
 }
 
@@ -58,24 +59,32 @@ fn is_pattern(path: &Path) -> bool {
 }
 
 /// An array that the file gives no name has an empty one.
-pub(crate) fn arrays(path: &Path) -> Result<Vec<(String, Array)>, InputError> {
-    let read = || {
-        let whole = File::open(path).and_then(|file| map(&file, &MmapOptions::new())).map_err(Fault::Unreadable)?;
-        let file: Arc<Path> = path.into();
-        match format(&whole).ok_or_else(|| Fault::NotArrays(lookalike(&whole)))? {
-            Format::Safetensors => safe::arrays(&file, &whole),
-            Format::Npy => Ok(vec![(String::new(), npy::array(Region::new(&file, 0..whole.len(), None), &whole)?)]),
-            Format::LegacyTorch => torch::legacy(&file, &whole),
-            Format::Zip => {
-                let members = archive::members(&file, &whole)?;
-                match torch::folder(&members) {
-                    Some(folder) => torch::archived(&file, &whole, &members, folder),
-                    None => npy::archived(members, &whole),
-                }
+fn arrays(path: &Path) -> Result<Vec<(String, Array)>, Fault> {
+    if is_stream(path) {
+        return Err(Fault::Stream);
+    }
+    let (file, whole) = InputFile::open(path)?;
+    let arrays = arrays_of(&file, &whole);
+    file.check_unchanged().and(arrays)
+}
+
+fn arrays_of(file: &Arc<InputFile>, whole: &Bytes) -> Result<Vec<(String, Array)>, Fault> {
+    match format(whole) {
+        Some(Format::Safetensors) => safe::arrays(file, whole),
+        Some(Format::Npy) => {
+            Ok(vec![(String::new(), npy::array(Region::new(file, 0..whole.len(), Packing::Plain), whole)?)])
+        }
+        Some(Format::LegacyTorch) => torch::legacy(file, whole),
+        Some(Format::Zip) => {
+            let members = archive::members(file, whole)?;
+            match torch::folder(&members) {
+                Some(folder) => torch::archived(file, whole, &members, folder),
+                None => npy::archived(members, whole),
             }
         }
-    };
-    read().map_err(|fault| fault.at(path))
+        None if is_parquet(whole) => embeddings::arrays(file, whole),
+        None => Err(Fault::NotArrays(lookalike(whole))),
+    }
 }
 
 fn lookalike(whole: &[u8]) -> &'static str {
@@ -110,7 +119,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
     let (mut found, mut shards, mut count) = (BTreeMap::<String, Vec<(&Option<String>, Array)>>::new(), Vec::new(), 0);
     for (file, [layer, shard]) in &files {
         shards.extend((shards.last() != Some(&shard)).then_some(shard));
-        let arrays = arrays(file)?;
+        let arrays = arrays(file).map_err(|fault| fault.at(file))?;
         count += arrays.len();
         limits::TENSORS.check(count).map_err(|fault| fault.at(path))?;
         let layer = layer

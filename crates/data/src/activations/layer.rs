@@ -15,6 +15,7 @@ use crate::{Fault, InputError};
 
 /// Rows that a thread checks at a time, and that are pooled between writes.
 const BLOCK_ROWS: usize = 256;
+const SAMPLED_ROWS: usize = 32;
 
 /// A `[rows, width]` layer.
 pub struct Layer<'a> {
@@ -53,6 +54,27 @@ impl LayerEntry {
         let (path, name, values) = (&*self.path, &*self.name, Values::Stored(self, maps));
         Ok(Layer { path, name, shape: self.shape, rows: Some(rows), values, epsilon })
     }
+
+    /// Fails if one of its files has changed since it was listed. Whatever was made from its values counts only after this.
+    pub fn check_unchanged(&self) -> Result<(), InputError> {
+        self.shards.iter().try_for_each(|shard| shard.array.check_unchanged())
+    }
+
+    /// A digest of a few evenly spaced rows. It shows a change that leaves no trace in a file system, as in an array.
+    pub fn sample_digest(&self) -> Result<[u8; 32], InputError> {
+        let rows = Vec::from_iter((0..self.shape[0]).step_by(self.shape[0].div_ceil(SAMPLED_ROWS)));
+        let (layer, mut values, mut digest) = (self.open(&rows)?, vec![0.0; self.shape[1]], blake3::Hasher::new());
+        for row in 0..rows.len() {
+            layer.read_row(row, &mut values);
+            digest.update(bytemuck::cast_slice(&values));
+        }
+        Ok(digest.finalize().into())
+    }
+
+    /// `fault`, as found in its activations.
+    pub fn error(&self, fault: Fault) -> InputError {
+        fault.at(&self.path)
+    }
 }
 
 impl<'a> Layer<'a> {
@@ -80,10 +102,10 @@ impl<'a> Layer<'a> {
             (0..rows).step_by(BLOCK_ROWS).try_for_each(|first| {
                 let mut block = vec![0.0; BLOCK_ROWS.min(rows - first) * width];
                 block.par_chunks_mut(width).enumerate().for_each(|(row, out)| self.read_stored(first + row, out));
-                out.write_all(bytemuck::cast_slice(&block))
+                out.write_all(bytemuck::cast_slice(&block)).map_err(Fault::NoScratch)
             })
         });
-        Ok(Self { values: Values::Pooled(pooled.map_err(|cause| Fault::NoScratch(cause).at(self.path))?), ..self })
+        Ok(Self { values: Values::Pooled(pooled.map_err(|fault| fault.at(self.path))?), ..self })
     }
 
     /// The number of features.
@@ -109,6 +131,9 @@ impl<'a> Layer<'a> {
             (is_finite, digest.update(bytemuck::cast_slice(&pending)).finalize())
         };
         let checked: Vec<_> = (0..self.shape[0]).into_par_iter().step_by(BLOCK_ROWS).map(check).collect();
+        if let Values::Stored(entry, _) = &self.values {
+            entry.check_unchanged()?;
+        }
         let mut values = vec![0.0; self.width()];
         let rows =
             (0..self.rows.map_or(self.shape[0], <[usize]>::len)).map(|row| self.rows.map_or(row, |rows| rows[row]));

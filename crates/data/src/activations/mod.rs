@@ -5,13 +5,17 @@ mod array;
 mod bytes;
 mod companions;
 mod element;
+mod embeddings;
 mod files;
 mod layer;
 pub(crate) mod npy;
+mod padding;
 mod pickle;
+mod pickled;
 mod reading;
 mod region;
 mod safe;
+mod saved_object;
 mod selection;
 mod torch;
 mod view;
@@ -23,7 +27,6 @@ use std::path::{Path, PathBuf};
 pub(crate) use array::{Array, float_cell};
 pub use bytes::Bytes;
 pub(crate) use element::Element;
-pub(crate) use files::arrays;
 pub use files::is_array_file;
 pub use layer::{Layer, StoredType};
 pub use reading::{Axis, Bits, Pool, Reading};
@@ -32,6 +35,7 @@ pub use selection::{Role, Selection};
 pub use view::LayerEntry;
 
 use crate::InputError;
+use crate::names::in_order_of_depth;
 
 /// A named array, in one piece or in a shard for each stretch of rows.
 #[derive(Clone, Debug)]
@@ -56,6 +60,11 @@ impl Tensor {
     /// The element type, such as `bf16`.
     pub fn type_name(&self) -> String {
         self.shards[0].element.to_string()
+    }
+
+    /// Its values in row-major order, shard after shard.
+    fn numbers(&self) -> Result<Vec<f64>, InputError> {
+        Ok(self.shards.iter().map(Array::numbers).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// Its values in row-major order, if it is one piece of `f32` that can be read.
@@ -86,7 +95,7 @@ impl Activations {
 
     pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Self {
         let tensors = arrays.into_iter().map(|(name, array)| Tensor { name, shards: vec![array] });
-        Self { path: path.to_owned(), tensors: tensors.collect() }
+        Self { path: path.to_owned(), tensors: in_order_of_depth(tensors.collect(), |tensor| &tensor.name) }
     }
 
     /// What it was opened by.
@@ -111,6 +120,6 @@ impl Activations {
 
     /// Every file that has some of them.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.tensors.iter().flat_map(|tensor| &tensor.shards).map(|array| &*array.region.file)
+        self.tensors.iter().flat_map(|tensor| &tensor.shards).map(|array| &**array.region.file)
     }
 }

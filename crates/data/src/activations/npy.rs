@@ -17,7 +17,7 @@ pub(super) fn archived(members: Members, whole: &[u8]) -> Result<Vec<(String, Ar
 }
 
 /// The array that fills `region` of the `whole` file.
-pub(super) fn array(region: Arc<Region>, whole: &[u8]) -> Result<Array, Fault> {
+pub(crate) fn array(region: Arc<Region>, whole: &[u8]) -> Result<Array, Fault> {
     let cut_short = || Fault::damaged("a NumPy header is cut short");
     let (first, len) = match region.head(whole, 12)?.strip_prefix(MAGIC) {
         Some(&[1, _, a, b, ..]) => (10, u16::from_le_bytes([a, b]).into()),
@@ -31,14 +31,24 @@ pub(super) fn array(region: Arc<Region>, whole: &[u8]) -> Result<Array, Fault> {
     let (descriptor, is_fortran, shape) =
         parse(&header).ok_or_else(|| Fault::damaged("a NumPy header lacks its descr, fortran_order or shape"))?;
 
+    laid_out(descriptor, is_fortran, shape, (region, first + len))
+}
+
+/// The array that fills a region from a byte on, as NumPy describes it.
+pub(super) fn laid_out(
+    descriptor: &str,
+    is_fortran: bool,
+    shape: Vec<usize>,
+    (region, start): (Arc<Region>, usize),
+) -> Result<Array, Fault> {
     let element = element(descriptor);
     if let Element::Other(_) = element {
         return Array::without_bytes(element, shape, &region.file);
     }
     let reversed = |values: &[usize]| values.iter().rev().copied().collect::<Vec<_>>();
     let strides = if is_fortran { reversed(&row_major_strides(&reversed(&shape))) } else { row_major_strides(&shape) };
-    let array = Array::new(element, (shape, strides), (region, first + len))?;
-    match array.region.len().saturating_sub(first + len + count(&array.shape) * array.element.size()) {
+    let array = Array::new(element, (shape, strides), (region, start))?;
+    match array.region.len().saturating_sub(start + count(&array.shape) * array.element.size()) {
         0 => Ok(Array { is_big_endian: descriptor.starts_with('>'), ..array }),
         trailing => Err(Fault::TrailingBytes(trailing)),
     }
@@ -72,6 +82,12 @@ fn element(descriptor: &str) -> Element {
         (Some('V'), Ok(2)) => Element::Integer { size: 2, is_signed: false },
         (Some('U'), Ok(len @ 1..)) => Element::Text { size: 4 * len, is_wide: true },
         (Some('S'), Ok(size @ 1..)) => Element::Text { size, is_wide: false },
+        // NumPy counts bytes, so its "f16" is no half-precision float.
+        (Some('f'), Ok(size @ (12 | 16))) => Element::Other(format!("long double (float{})", 8 * size)),
+        (Some('c'), Ok(size)) => Element::Other(format!("complex{}", 8 * size)),
+        (Some('V'), Ok(size)) => Element::Other(format!("untyped values of {} bits", 8 * size)),
+        (Some('M'), _) => Element::Other("datetime64".into()),
+        (Some('m'), _) => Element::Other("timedelta64".into()),
         (Some('O'), _) => Element::Other("pickled objects".into()),
         (None, _) => Element::Other("structured records".into()),
         _ => Element::Other(descriptor.chars().take(16).collect()),

@@ -11,21 +11,28 @@ pub(super) type Id = usize;
 pub(super) enum Value {
     None,
     Integer(i64),
+    Float(f64),
     Text(String),
+    Bytes(Vec<u8>),
     /// `module.name`
     Global(String),
     /// A list or a tuple.
     Sequence(Vec<Id>),
     /// Keys and values in turn.
     Mapping(Vec<Id>),
-    Call {
-        callee: Id,
-        arguments: Id,
-    },
+    Call(Call),
     /// What stands for data kept outside the pickle.
     Persistent(Id),
-    /// Floats, bytes, sets and huge integers, none of which a tensor's description needs.
+    /// Sets and huge integers, neither of which a tensor's description needs.
     Ignored,
+}
+
+/// What Python would get by calling `callee`, and then giving the result its `state`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub callee: Id,
+    pub arguments: Id,
+    pub state: Option<Id>,
 }
 
 pub(super) struct Pickle {
@@ -106,10 +113,10 @@ impl<'a> Machine<'a> {
             0x8c | b'U' => self.text(1)?,
             b'X' | b'T' => self.text(4)?,
             0x8d => self.text(8)?,
-            b'G' => self.take(8).map(|_| Value::Ignored)?,
-            b'C' => self.counted(1).map(|_| Value::Ignored)?,
-            b'B' => self.counted(4).map(|_| Value::Ignored)?,
-            0x8e | 0x96 => self.counted(8).map(|_| Value::Ignored)?,
+            b'G' => Value::Float(f64::from_bits(self.unsigned(8)?.swap_bytes())),
+            b'C' => Value::Bytes(self.counted(1)?.to_vec()),
+            b'B' => Value::Bytes(self.counted(4)?.to_vec()),
+            0x8e | 0x96 => Value::Bytes(self.counted(8)?.to_vec()),
             0x8f => Value::Ignored,
             0x91 => self.since_mark().map(|_| Value::Ignored)?,
             b']' | b')' => Value::Sequence(Vec::new()),
@@ -126,7 +133,7 @@ impl<'a> Machine<'a> {
             }
             b'R' | 0x81 | 0x92 => {
                 let parts = self.top(if code == 0x92 { 3 } else { 2 })?;
-                Value::Call { callee: parts[0], arguments: parts[1] }
+                Value::Call(Call { callee: parts[0], arguments: parts[1], state: None })
             }
             b'Q' => Value::Persistent(self.stack.pop()?),
             _ => return self.rearrange(code),
@@ -142,7 +149,13 @@ impl<'a> Machine<'a> {
             0x80 => _ = self.take(1)?,
             0x95 => _ = self.take(8)?,
             b'(' => self.marks.push(self.stack.len()),
-            b'0' | b'b' => drop(self.top(1)?),
+            b'0' => drop(self.top(1)?),
+            b'b' => {
+                let state = self.stack.pop()?;
+                if let Value::Call(call) = &mut self.values[*self.stack.last()?] {
+                    call.state = Some(state);
+                }
+            }
             b'1' | 0x90 => drop(self.since_mark()?),
             b'q' | b'r' | 0x94 => {
                 let key = if code == 0x94 {
@@ -165,8 +178,8 @@ impl<'a> Machine<'a> {
                 match (&mut self.values[*self.stack.last()?], matches!(code, b's' | b'u')) {
                     (Value::Sequence(items), false) | (Value::Mapping(items), true) => items.extend(added),
                     // An `OrderedDict`, or another subclass, is made empty and then filled.
-                    (made @ Value::Call { .. }, true) => *made = Value::Mapping(added),
-                    (made @ Value::Call { .. }, false) => *made = Value::Sequence(added),
+                    (made @ Value::Call(_), true) => *made = Value::Mapping(added),
+                    (made @ Value::Call(_), false) => *made = Value::Sequence(added),
                     _ => return None,
                 }
             }

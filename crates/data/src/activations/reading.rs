@@ -47,7 +47,7 @@ pub struct Reading {
     pub axes: Option<Vec<Axis>>,
     /// Needed if and only if there is a token axis.
     pub pool: Option<Pool>,
-    /// The `[row, token]` tensor that is 0 under padding; empty to say that there is no padding.
+    /// The `[row, token]` tensor that is 0 under padding, or each row's length; empty to say that there is no padding.
     pub mask: Option<String>,
     /// Needed for 16-bit integers.
     pub bits: Option<Bits>,
@@ -58,6 +58,10 @@ pub struct Reading {
 impl Reading {
     pub(super) fn axes(&self) -> &[Axis] {
         self.axes.as_deref().unwrap_or(&[Axis::Row, Axis::Feature])
+    }
+
+    pub(super) fn row_axes(&self) -> usize {
+        self.axes().iter().filter(|&&axis| axis == Axis::Row).count()
     }
 
     /// With `other`'s keys where it has none. One that names its own axes takes no pooling or mask.

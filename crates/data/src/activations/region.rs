@@ -1,86 +1,112 @@
 //! Where an array's bytes lie, and mapping them.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
-use memmap2::{Mmap, MmapOptions};
+use memmap2::Mmap;
 
 use super::Bytes;
+use super::embeddings::ListColumn;
 use crate::Fault;
+use crate::file::InputFile;
 
 /// A stretch of a file, perhaps compressed.
 #[derive(Debug)]
 pub(crate) struct Region {
-    pub file: Arc<Path>,
-    pub range: Range<usize>,
-    /// The size and the checksum of what the stretch inflates to.
-    pub deflated: Option<(usize, u32)>,
-    /// Its bytes, once they are inflated or if they were lent.
+    pub file: Arc<InputFile>,
+    range: Range<usize>,
+    packing: Packing,
+    /// Its bytes, once they are unpacked or if they were lent.
     held: OnceLock<Bytes>,
 }
 
+/// How a stretch holds its array.
+#[derive(Debug)]
+pub(super) enum Packing {
+    Plain,
+    /// With the size and the checksum of what it inflates to.
+    Deflated {
+        len: usize,
+        checksum: u32,
+    },
+    /// The stretch is a whole Parquet file.
+    Parquet(ListColumn),
+}
+
 impl Region {
-    pub fn new(file: &Arc<Path>, range: Range<usize>, deflated: Option<(usize, u32)>) -> Arc<Self> {
-        Arc::new(Self { file: file.clone(), range, deflated, held: OnceLock::new() })
+    pub(super) fn new(file: &Arc<InputFile>, range: Range<usize>, packing: Packing) -> Arc<Self> {
+        Arc::new(Self { file: file.clone(), range, packing, held: OnceLock::new() })
     }
 
     /// `file` only names it in messages.
-    pub fn lent(file: &Arc<Path>, bytes: Bytes) -> Arc<Self> {
-        Arc::new(Self { file: file.clone(), range: 0..bytes.len(), deflated: None, held: bytes.into() })
+    pub fn in_memory(file: &Arc<InputFile>, bytes: Bytes) -> Arc<Self> {
+        Arc::new(Self { file: file.clone(), range: 0..bytes.len(), packing: Packing::Plain, held: bytes.into() })
     }
 
     pub(super) fn len(&self) -> usize {
-        self.deflated.map_or(self.range.len(), |(len, _)| len)
+        match &self.packing {
+            Packing::Plain => self.range.len(),
+            Packing::Deflated { len, .. } => *len,
+            Packing::Parquet(column) => column.byte_count(),
+        }
     }
 
     /// Up to `len` bytes from its start, given the `whole` file.
     pub fn head(&self, whole: &[u8], len: usize) -> Result<Vec<u8>, Fault> {
         let stored = &whole[self.range.clone()];
-        let reader: Box<dyn Read> =
-            if self.deflated.is_some() { Box::new(DeflateDecoder::new(stored)) } else { Box::new(stored) };
+        let reader: Box<dyn Read> = match self.packing {
+            Packing::Deflated { .. } => Box::new(DeflateDecoder::new(stored)),
+            _ => Box::new(stored),
+        };
         let mut head = Vec::new();
         reader.take(len as u64).read_to_end(&mut head).map_err(Fault::damaged)?;
         Ok(head)
     }
 
-    /// A compressed one is inflated once, into a temporary file, so that it costs no memory either.
+    /// A packed one is unpacked once, into a temporary file, so that it costs no memory either.
     pub(super) fn map(&self) -> Result<Bytes, Fault> {
         if let Some(held) = self.held.get() {
             return Ok(held.clone());
         }
-        let file = File::open(&self.file).map_err(Fault::Unreadable)?;
-        let size = file.metadata().map_err(Fault::Unreadable)?.len() as usize;
-        if size < self.range.end {
-            return Err(Fault::WrongSize(size));
-        }
-        let stored = map(&file, MmapOptions::new().offset(self.range.start as u64).len(self.range.len()));
-        let stored = stored.map_err(Fault::Unreadable)?;
-        let Some((len, checksum)) = self.deflated else { return Ok(Bytes::new(stored)) };
-        let mut reader = CrcReader::new(DeflateDecoder::new(&stored[..]).take(len as u64));
-        let inflated = spooled(|out| io::copy(&mut reader, out).map(drop)).map_err(|cause| match cause.kind() {
-            io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => Fault::damaged(cause),
-            _ => Fault::NoScratch(cause),
-        })?;
-        if (inflated.len(), reader.crc().sum()) != (len, checksum) {
-            return Err(Fault::damaged("a compressed array fails its checksum"));
-        }
-        Ok(self.held.get_or_init(|| Bytes::new(inflated)).clone())
+        let stored = self.file.map(self.range.clone())?;
+        let unpacked = match &self.packing {
+            Packing::Plain => return Ok(stored),
+            &Packing::Deflated { len, checksum } => inflate(&stored, len, checksum),
+            Packing::Parquet(column) => column.decode(stored),
+        };
+        self.file.check_unchanged()?;
+        let unpacked = Bytes::new(unpacked?);
+        Ok(self.held.get_or_init(|| unpacked).clone())
+    }
+
+    /// Fails if what [`Self::map`] gave may since have changed.
+    pub(super) fn check_unchanged(&self) -> Result<(), Fault> {
+        if self.held.get().is_some() { Ok(()) } else { self.file.check_unchanged() }
     }
 }
 
-pub(super) fn map(file: &File, options: &MmapOptions) -> io::Result<Mmap> {
-    // SAFETY: the map is only read, and the manual says that inputs must not change during a run.
-    unsafe { options.map(file) }
+fn inflate(stored: &[u8], len: usize, checksum: u32) -> Result<Mmap, Fault> {
+    let mut reader = CrcReader::new(DeflateDecoder::new(stored).take(len as u64));
+    let inflated = spooled(|out| {
+        io::copy(&mut reader, out).map(drop).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => Fault::damaged(cause),
+            _ => Fault::NoScratch(cause),
+        })
+    })?;
+    if (inflated.len(), reader.crc().sum()) != (len, checksum) {
+        return Err(Fault::damaged("a compressed array fails its checksum"));
+    }
+    Ok(inflated)
 }
 
 /// What `write` writes, in a nameless temporary file.
-pub(super) fn spooled(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Mmap> {
-    let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
+pub(super) fn spooled(write: impl FnOnce(&mut dyn Write) -> Result<(), Fault>) -> Result<Mmap, Fault> {
+    let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(Fault::NoScratch)?);
     write(&mut out)?;
-    map(&out.into_inner()?, &MmapOptions::new())
+    let file = out.into_inner().map_err(|failure| Fault::NoScratch(failure.into_error()))?;
+    // SAFETY: the file has no name, so nothing else can change it.
+    unsafe { Mmap::map(&file) }.map_err(Fault::NoScratch)
 }

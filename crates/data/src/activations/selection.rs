@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use super::array::count;
 use super::view::Tokens;
-use super::{Activations, Axis, Element, LayerEntry, Pool, Reading, Tensor};
+use super::{Activations, Element, LayerEntry, Pool, Reading, Tensor};
 use crate::names::{listed, suggestion};
 use crate::{Fault, InputError, limits};
 
 /// The last words of names that are plainly not a layer's.
-const NOT_LAYERS: [&str; 9] = ["mask", "masks", "id", "ids", "label", "labels", "target", "targets", "y"];
+const COMPANION_WORDS: [&str; 4] = ["mask", "masks", "id", "ids"];
+const LABEL_WORDS: [&str; 5] = ["label", "labels", "target", "targets", "y"];
+/// Words that may follow the latter, as in `labels_onehot` or `y_train`.
+const QUALIFIERS: [&str; 11] =
+    ["onehot", "multihot", "one", "multi", "hot", "matrix", "true", "train", "val", "test", "all"];
 
 /// What a tensor is taken for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +26,9 @@ pub enum Role {
     NeedsBits,
     /// Shaped like a layer but named like a mask, ids or labels. It is read if `layers` asks for it.
     NamedOtherwise,
+    /// Shaped like a layer, but a NumPy array or part of an object in a PyTorch file. It is read if `layers` asks
+    /// for it, or if the file has no other layer.
+    Incidental,
     /// Anything else.
     Other,
 }
@@ -32,18 +39,26 @@ pub struct Selection {
     pub layers: Vec<LayerEntry>,
     /// Each row's id, if they were asked for.
     pub ids: Option<Vec<String>>,
-    /// What was left out.
+    /// What was left out, and [`Self::padding`].
     pub notices: Vec<String>,
+    /// A warning if padding may be read as tokens.
+    pub padding: Option<String>,
 }
 
 impl Tensor {
-    fn last_word(&self) -> String {
-        self.name.rsplit(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default().to_lowercase()
+    /// Those of its name, in lower case.
+    pub(super) fn words(&self) -> Vec<String> {
+        self.name.split(|letter: char| !letter.is_alphanumeric()).map(str::to_lowercase).collect()
     }
 
-    /// Whether its name and its shape are those of a mask.
-    pub fn looks_like_mask(&self) -> bool {
-        self.last_word().starts_with("mask") && self.shape().len() == 2
+    pub(super) fn last_word(&self) -> String {
+        self.words().pop().unwrap_or_default()
+    }
+
+    fn is_named_otherwise(&self) -> bool {
+        let words = self.words();
+        let head = words.iter().rfind(|word| !QUALIFIERS.contains(&word.as_str()));
+        COMPANION_WORDS.contains(&&*self.last_word()) || head.is_some_and(|word| LABEL_WORDS.contains(&word.as_str()))
     }
 
     /// Whether its name and its shape are those of an id for each row.
@@ -60,12 +75,13 @@ impl Tensor {
         let (element, axes) = (&self.shards[0].element, self.shape().len());
         let is_bits = matches!(element, Element::Integer { size: 2, .. });
         let has_values = self.shards.iter().any(|array| count(&array.shape) > 0);
+        let is_incidental = self.shards[0].is_incidental;
         let fits = axes == reading.axes().len();
         match () {
             () if self.is_companion(reading) || !has_values || axes < 2 || !(element.is_float() || is_bits) => {
                 Role::Other
             }
-            () if NOT_LAYERS.contains(&&*self.last_word()) => {
+            () if self.is_named_otherwise() => {
                 if fits && element.is_float() {
                     Role::NamedOtherwise
                 } else {
@@ -73,13 +89,14 @@ impl Tensor {
                 }
             }
             () if !fits => {
-                if reading.axes.is_none() {
+                if reading.axes.is_none() && !is_incidental {
                     Role::NeedsAxes
                 } else {
                     Role::Other
                 }
             }
             () if is_bits && reading.bits.is_none() => Role::NeedsBits,
+            () if is_incidental => Role::Incidental,
             () => Role::Layer,
         }
     }
@@ -90,7 +107,9 @@ impl Activations {
     pub fn layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
         let at_fault = |fault: Fault| fault.at(&self.path);
         let is_wanted = |tensor: &Tensor| wanted.is_some_and(|names| names.contains(&tensor.name));
+        let has_plain_layer = self.tensors.iter().any(|tensor| tensor.role(reading) == Role::Layer);
         let is_taken = |tensor: &&Tensor| match tensor.role(reading) {
+            Role::Incidental => is_wanted(tensor) || !has_plain_layer,
             Role::NamedOtherwise => is_wanted(tensor),
             role => role == Role::Layer,
         };
@@ -110,11 +129,11 @@ impl Activations {
             return Err(at_fault(fault));
         }
         if taken.is_empty() {
-            let found = left.first().map_or("no tensors".into(), |tensor| format!("tensors such as {tensor}"));
+            let found = likeliest(&left).map_or("no tensors".into(), |tensor| format!("tensors such as {tensor}"));
             return Err(at_fault(Fault::NoLayers(found, reading.axes().len())));
         }
 
-        let (tokens, mut layers) = (Arc::new(self.tokens(reading)?), Vec::new());
+        let (tokens, mut layers) = (Arc::new(self.tokens(reading, taken[0])?), Vec::new());
         for tensor in &taken {
             layers.extend(LayerEntry::all(&self.path, tensor, reading, &tokens, taken.len() == 1)?);
             limits::TENSORS.check(layers.len()).map_err(at_fault)?;
@@ -147,20 +166,26 @@ impl Activations {
         let notice = format!("{}: tensors that are not layers were left out: {}", self.path.display(), listed(&unused));
         let ids =
             reading.ids.as_deref().map(|name| self.ids(name).and_then(|ids| first.spread(name, ids))).transpose()?;
-        Ok(Selection { layers, ids, notices: (!unused.is_empty()).then_some(notice).into_iter().collect() })
+        let padding = match (reading.pool, &reading.mask) {
+            (Some(_), None) => self.check_unpadded(first, &left, reading.row_axes())?,
+            _ => None,
+        };
+        let notices = (!unused.is_empty()).then_some(notice).into_iter().chain(padding.clone()).collect();
+        Ok(Selection { layers, ids, notices, padding })
     }
 
-    fn tokens(&self, reading: &Reading) -> Result<Tokens, InputError> {
-        let row_axes = reading.axes().iter().filter(|&&axis| axis == Axis::Row).count();
-        let unused = self.tensors.iter().find(|tensor| reading.pool.is_some() && tensor.looks_like_mask());
-        let mask = match (reading.mask.as_deref(), unused) {
-            (None, Some(mask)) => return Err(Fault::UnusedMask(mask.name.clone()).at(&self.path)),
-            (None | Some(""), _) => None,
-            (Some(name), _) => Some(self.mask(name, row_axes)?),
-        };
-        let tokens = Tokens::new(reading.pool.unwrap_or(Pool::First), mask);
-        tokens.map_err(|cause| {
-            Fault::BadMask { mask: format!("{:?}", reading.mask.as_deref().unwrap_or_default()), cause }.at(&self.path)
-        })
+    /// Those of the layers, of which `first` is one.
+    fn tokens(&self, reading: &Reading, first: &Tensor) -> Result<Tokens, InputError> {
+        let unmasked = || Tokens::unmasked(reading.pool.unwrap_or(Pool::First));
+        let Some(name) = reading.mask.as_deref().filter(|name| !name.is_empty()) else { return Ok(unmasked()) };
+        let counts = LayerEntry::all(&self.path, first, reading, &unmasked().into(), true)?[0].token_counts();
+        Tokens::new(unmasked().pool, Some(self.mask(name, reading.row_axes(), &counts)?))
+            .map_err(|cause| Fault::BadMask { mask: format!("{name:?}"), cause }.at(&self.path))
     }
+}
+
+/// The tensor that says most about why there is no layer: an unreadable one, or else the largest.
+fn likeliest<'a>(tensors: &[&'a Tensor]) -> Option<&'a Tensor> {
+    let merit = |tensor: &&Tensor| (matches!(tensor.shards[0].element, Element::Other(_)), count(tensor.shape()));
+    tensors.iter().copied().rev().max_by_key(merit)
 }

@@ -25,9 +25,13 @@ pub(super) struct Tokens {
 }
 
 impl Tokens {
+    pub fn unmasked(pool: Pool) -> Self {
+        Self { pool, mask: None, unpooled: None }
+    }
+
     /// Fails with what is wrong with the mask.
     pub fn new(pool: Pool, mask: Option<Mask>) -> Result<Self, String> {
-        let rows = || mask.iter().flat_map(|mask| (0..mask.rows()).map(|row| mask.of_row(row)));
+        let rows = || mask.iter().flat_map(Mask::all_rows);
         if pool != Pool::None
             && let Some(row) = rows().position(|flags| !flags.contains(&true))
         {
@@ -65,7 +69,7 @@ pub struct LayerEntry {
     /// At least one, and none without rows.
     pub(super) shards: Arc<[Shard]>,
     /// Its place on the layer axis, and that axis's stride in each shard.
-    depth: (usize, Arc<[usize]>),
+    pub(super) depth: (usize, Arc<[usize]>),
     pub(super) tokens: Arc<Tokens>,
 }
 
@@ -158,6 +162,11 @@ impl LayerEntry {
     /// The type of its values, such as `bf16`.
     pub fn type_name(&self) -> String {
         self.shards[0].array.element.to_string()
+    }
+
+    /// How many tokens each stored row has, padding included.
+    pub(super) fn token_counts(&self) -> Vec<usize> {
+        self.shards.iter().flat_map(|shard| std::iter::repeat_n(len(&shard.tokens), len(&shard.rows))).collect()
     }
 
     /// The stored row that `row` comes from, and its token if each is a row.

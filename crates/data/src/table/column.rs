@@ -21,6 +21,9 @@ impl Table {
         }
         match found[..] {
             [column] => Ok(column),
+            [] if self.nested_columns.iter().any(|nested| nested == name) => {
+                Err(self.error(Fault::NestedColumn(name.into())))
+            }
             [] => Err(self.error(Fault::UnknownColumn { name: name.into(), hint: suggestion(name, &self.header) })),
             _ => Err(self.error(Fault::RepeatedColumn { name: name.into(), count: found.len() })),
         }
@@ -59,6 +62,11 @@ impl<'a> Column<'a> {
     /// The name in the header.
     pub fn name(self) -> &'a str {
         &self.table.header[self.index]
+    }
+
+    /// Whether its source has types and calls it text, so that a cell such as `1` is no number there.
+    pub fn is_typed_text(self) -> bool {
+        self.table.is_typed_text[self.index]
     }
 
     /// The cells, exactly as written.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
-use super::Table;
+use super::{Table, lone_column};
 use crate::Fault;
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
@@ -24,9 +24,29 @@ struct Layout {
 /// `label` is the column that a task wants, which tells whether a lone column has a header.
 pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
     let Some(layout) = Layout::detect(text).filter(|layout| !layout.is_lone_column(text, label)) else {
-        return lone_column(path, text, label);
+        return lone_column::labels(path, text, label);
     };
-    let layout = layout.with_quoting_settled(text)?;
+    parse_as(path, text, layout.with_quoting_settled(text)?)
+}
+
+/// As [`parse`], for texts that a model will read. They span lines and quote speech, and a stray space changes their tokens.
+pub(super) fn parse_texts(path: &Path, text: &str, column: &str) -> Result<Table, Fault> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let Some(layout) = Layout::detect(&text).filter(|layout| !layout.is_lone_column(&text, Some(column))) else {
+        return lone_column::texts(path, &text, column);
+    };
+    let text = layout.without_padding(text);
+    let layout = Layout::detect(&text).unwrap_or(layout);
+    let literal = Layout { has_quoting: false, ..layout };
+    // Corpora in TSV seldom escape their quotation marks, and CSV quoting would then join rows.
+    let joins_rows = layout.separator == b'\t'
+        && literal
+            .even_rows(&text)
+            .is_some_and(|rows| Layout { has_quoting: true, ..layout }.even_rows(&text) != Some(rows));
+    parse_as(path, &text, if joins_rows { literal } else { layout.with_quoting_settled(&text)? })
+}
+
+fn parse_as(path: &Path, text: &str, layout: Layout) -> Result<Table, Fault> {
     let mut records = layout.records(text);
     let (mut titles, mut header) = (Vec::new(), None);
     for (line, record) in records.by_ref().filter(|(_, record)| !is_blank(record)) {
@@ -70,45 +90,6 @@ pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Tabl
 /// Any of the three line endings.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = (u64, &str)> + Clone {
     (1..).zip(text.lines().flat_map(|line| line.split('\r')))
-}
-
-/// One label a line. Commas and lone quotation marks are labels here, and an empty line may be a missing one.
-fn lone_column(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
-    let cells = lines(text).map(|(number, line)| {
-        let inner = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        (
-            number,
-            inner
-                .filter(|inner| !inner.replace("\"\"", "").contains('"'))
-                .map_or(line.to_owned(), |inner| inner.replace("\"\"", "\"")),
-        )
-    });
-    let mut filled = cells.clone().filter(|(_, cell)| !cell.trim().is_empty());
-    let (first_line, first) = filled.clone().next().ok_or(Fault::EmptyTable)?;
-    let header = match label {
-        // A title may stand above it, but a class that happens to have the column's name recurs.
-        Some(label) => {
-            let is_label = |(_, cell): &(u64, String)| is_name(cell, label);
-            filled.clone().take(5).find(is_label).filter(|_| filled.filter(is_label).count() == 1)
-        }
-        None => (first.trim().parse::<f64>().is_err() && filled.by_ref().skip(1).all(|(_, cell)| cell != first))
-            .then_some((first_line, first)),
-    };
-    let mut table = Table::with_header(
-        path,
-        vec![label.or(header.as_ref().map(|(_, name)| name.as_str())).unwrap_or("label").to_owned()],
-    )?;
-    match header {
-        None => table.notices.push(format!("{} was read as one label a line, without a header", path.display())),
-        Some((line, _)) if line > first_line => {
-            table.notices.push(format!("{}: line {first_line} was taken for a title above the header", path.display()))
-        }
-        Some(_) => {}
-    }
-    for (line, cell) in cells.skip(header.map_or(0, |(line, _)| line as usize)) {
-        table.push(line, [cell.as_str()].into_iter())?;
-    }
-    Ok(table)
 }
 
 impl Layout {
@@ -159,20 +140,43 @@ impl Layout {
         if !text.contains('"') {
             return Ok(quoted);
         }
-        // The number of rows, if all have the header's width.
-        let even_rows = |layout: Self| {
-            let rows = layout.records(text).map(|(_, record)| record).filter(|record| !is_blank(record));
-            rows.skip_while(|record| layout.is_preamble(record))
-                .try_fold(0, |count, record| (record.len() == self.width).then_some(count + 1))
-        };
         let stray = stray_quote(text, self.separator);
         let has_lone_quote = || literal.records(text).any(|(_, record)| record.iter().any(|field| field == "\""));
-        match (even_rows(literal), stray) {
+        match (literal.even_rows(text), stray) {
             (Some(_), Some(_)) => Ok(literal),
             (None, Some(at)) => Err(Fault::StrayQuote { line: lines(&text[..=at]).count() as u64 }),
-            (Some(rows), None) if even_rows(quoted) != Some(rows) && has_lone_quote() => Ok(literal),
+            (Some(rows), None) if quoted.even_rows(text) != Some(rows) && has_lone_quote() => Ok(literal),
             (_, None) => Ok(quoted),
         }
+    }
+
+    /// The number of rows, if all have the header's width.
+    fn even_rows(self, text: &str) -> Option<usize> {
+        let rows = self.records(text).map(|(_, record)| record).filter(|record| !is_blank(record));
+        rows.skip_while(|record| self.is_preamble(record))
+            .try_fold(0, |count, record| (record.len() == self.width).then_some(count + 1))
+    }
+
+    /// Without the spaces after each separator, if the header shows them to be part of it.
+    fn without_padding(self, text: String) -> String {
+        let is_header = |record: &StringRecord| record.len() > 1 && !self.is_preamble(record);
+        let header = self.records(&text).map(|(_, record)| record).find(is_header);
+        if self.separator == b'\t' || !header.is_some_and(|header| header[1].starts_with(' ')) {
+            return text;
+        }
+        let (mut is_field_start, mut is_after_separator, mut is_quoted_field, mut is_open) =
+            (true, false, false, false);
+        let is_kept = |&letter: &char| {
+            if is_after_separator && letter == ' ' {
+                return false;
+            }
+            is_quoted_field = if is_field_start { letter == '"' } else { is_quoted_field };
+            is_open ^= is_quoted_field && letter == '"';
+            is_after_separator = !is_open && letter == char::from(self.separator);
+            is_field_start = is_after_separator || (!is_open && letter == '\n');
+            true
+        };
+        text.chars().filter(is_kept).collect()
     }
 
     /// Each record with the line it starts on. Lines with nothing at all on them are not records.
@@ -203,7 +207,7 @@ impl Layout {
 }
 
 /// Where the first field opens whose quotation mark does not close at a field's end. The CSV reader would carry on.
-fn stray_quote(text: &str, separator: u8) -> Option<usize> {
+pub(super) fn stray_quote(text: &str, separator: u8) -> Option<usize> {
     let bytes = text.as_bytes();
     let is_boundary = |byte: &u8| [separator, b'\n', b'\r'].contains(byte);
     let mut quotes = text.match_indices('"').map(|(at, _)| at).peekable();
@@ -225,7 +229,7 @@ fn stray_quote(text: &str, separator: u8) -> Option<usize> {
     None
 }
 
-fn is_name(cell: &str, name: &str) -> bool {
+pub(super) fn is_name(cell: &str, name: &str) -> bool {
     super::column::folded(cell.trim_start_matches("# ")) == super::column::folded(name)
 }
 

@@ -1,65 +1,116 @@
-//! JSON Lines: an object a line, whose keys are the columns.
+//! JSON: an object a line, or an array of objects, whose keys are the columns.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
 
 use super::Table;
 use super::delimited::lines;
+use super::python_json::to_standard;
 use crate::{Fault, limits};
 
-/// By its first line, since a CSV header or a label could begin with a brace too.
-pub(super) fn is_json_lines(path: &Path, text: &str) -> bool {
+/// An object's keys and values, in the order of the file.
+pub(super) struct Record(pub Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Record {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Record {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+fn parse_as<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(&to_standard(text))
+}
+
+/// Without the place, which the fault has.
+fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(120).collect()
+}
+
+/// By its name or else its start, since a CSV header or a label could begin with a brace too.
+pub(super) fn is_json(path: &Path, text: &str) -> bool {
     let is_named = path
         .extension()
         .is_some_and(|own| ["jsonl", "ndjson", "json"].iter().any(|known| own.eq_ignore_ascii_case(known)));
-    is_named || objects(text).next().is_some_and(|first| first.is_ok())
+    let opens_records = text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
+    is_named || opens_records || records_of_lines(text).next().is_some_and(|first| first.is_ok())
 }
 
-fn objects(text: &str) -> impl Iterator<Item = Result<(u64, Map<String, Value>), Fault>> {
+fn records_of_lines(text: &str) -> impl Iterator<Item = Result<(u64, Record), Fault>> {
     lines(text).filter(|(_, line)| !line.trim().is_empty()).map(|(line, text)| {
-        serde_json::from_str(text)
-            .or_else(|_| serde_json::from_str(&with_null_for_nan(text)))
-            .map(|object| (line, object))
-            .map_err(|cause| {
-                let message = cause.to_string();
-                let cause =
-                    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).chars().take(120).collect();
-                Fault::NotJson { line, cause }
-            })
+        parse_as(text).map(|record| (line, record)).map_err(|error| Fault::NotJson { line, cause: cause(&error) })
     })
 }
 
-/// Python writes a missing float as a bare `NaN`, which JSON does not have.
-fn with_null_for_nan(line: &str) -> String {
-    let (mut is_in_string, mut rewritten) = (false, String::new());
-    for part in line.split_inclusive('"') {
-        rewritten.push_str(&if is_in_string { part.into() } else { part.replace("NaN", "null") });
-        let backslashes = part.trim_end_matches('"').chars().rev().take_while(|&letter| letter == '\\').count();
-        is_in_string ^= backslashes % 2 == 0;
-    }
-    rewritten
+type Records<'a> = Box<dyn Iterator<Item = Result<(u64, Record), Fault>> + 'a>;
+
+/// Each with its line, or in an array with its place from 1. An array of plain values is one column, `lone_name`.
+pub(super) fn records<'a>(text: &'a str, lone_name: &'a str) -> Result<Records<'a>, Fault> {
+    let Some(items) = text.trim_start().strip_prefix('[') else {
+        let is_broken = records_of_lines(text).next().is_some_and(|first| first.is_err());
+        return match is_broken && parse_as::<Record>(text).is_ok() {
+            true => Err(Fault::LoneJsonObject),
+            false => Ok(Box::new(records_of_lines(text))),
+        };
+    };
+    let records = match items.trim_start().starts_with(['{', '[']) {
+        true => parse_as::<Vec<Record>>(text),
+        false => parse_as::<Vec<Value>>(text)
+            .map(|values| values.into_iter().map(|value| Record(vec![(lone_name.into(), value)])).collect()),
+    };
+    let records = records.map_err(|error| Fault::NotJsonArray { line: error.line(), cause: cause(&error) })?;
+    Ok(Box::new((1..).zip(records).map(Ok)))
 }
 
 /// `null` and an absent key are empty cells. A list or an object is its JSON text.
-pub(super) fn parse(path: &Path, text: &str) -> Result<Table, Fault> {
-    let (mut keys, mut rows, mut given) = (BTreeSet::new(), 0, 0);
-    for object in objects(text) {
-        let (_, object) = object?;
-        (rows, given) = (rows + 1, given + object.len());
-        keys.extend(object.into_iter().map(|(key, _)| key));
+pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
+    let lone_name = label.filter(|label| !label.contains('*')).unwrap_or("label");
+    let (mut keys, mut rows, mut given, mut are_all_nested) = (BTreeSet::new(), 0, 0, true);
+    for record in records(text, lone_name)? {
+        let (_, Record(entries)) = record?;
+        (rows, given) = (rows + 1, given + entries.len());
+        are_all_nested &= entries.iter().all(|(_, value)| value.is_array() || value.is_object());
+        keys.extend(entries.into_iter().map(|(key, _)| key));
     }
-    limits::ABSENT_CELLS.check(keys.len() * rows - given)?;
-    let mut table = Table::with_header(path, keys.iter().cloned().collect())?;
-    for object in objects(text) {
-        let (line, mut object) = object?;
-        let cell = |key| match object.remove(key) {
-            None | Some(Value::Null) => String::new(),
-            Some(Value::String(text)) => text,
-            Some(other) => other.to_string(),
-        };
-        table.push(line, keys.iter().map(cell).collect::<Vec<_>>().iter().map(String::as_str))?;
+    if rows == 1 && given > 0 && are_all_nested {
+        return Err(Fault::LoneJsonObject);
     }
-    Ok(table)
+    limits::ABSENT_CELLS.check((keys.len() * rows).saturating_sub(given))?;
+    let header = Vec::from_iter(keys);
+    let mut table = Table::with_header(path, header.clone())?;
+    let mut has_string = vec![false; header.len()];
+    for record in records(text, lone_name)? {
+        let ((line, Record(entries)), mut cells) = (record?, vec![String::new(); header.len()]);
+        for (key, value) in entries {
+            let column = header.partition_point(|name| *name < key);
+            has_string[column] |= value.is_string();
+            cells[column] = match value {
+                Value::Null => String::new(),
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+        }
+        table.push(line, cells.iter().map(String::as_str))?;
+    }
+    Ok(Table { is_typed_text: has_string, ..table })
 }

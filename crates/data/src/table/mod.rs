@@ -3,19 +3,25 @@
 mod binary;
 mod cells;
 mod column;
+mod content;
 mod delimited;
 mod json;
+mod lone_column;
+mod python_json;
 mod rows;
+mod texts;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::activations::npy;
-use crate::{Decimal, Fault, InputError, LentColumn, limits, read_text};
+use crate::parquet_file::ParquetFile;
+use crate::{Decimal, Fault, InputError, LentColumn, limits};
 use cells::{Cells, Text};
 pub use column::Column;
+pub(crate) use content::Content;
+use content::Format;
+pub use texts::TextTable;
 
 /// A table of labels.
 #[derive(Debug)]
@@ -23,6 +29,10 @@ pub struct Table {
     path: PathBuf,
     header: Vec<String>,
     cells: Vec<Cells>,
+    /// For each column, whether its source has types and calls it text.
+    is_typed_text: Vec<bool>,
+    /// The columns of lists or records, which were left out.
+    nested_columns: Vec<String>,
     rows: Vec<Row>,
     /// The row of the activations that each row describes.
     input_rows: Vec<usize>,
@@ -42,27 +52,21 @@ struct Row {
 }
 
 impl Table {
-    /// Reads delimited text, JSON Lines, Parquet, `.npy`, or one label a line.
+    /// Reads delimited text, JSON, Parquet, `.npy`, or one label a line.
     ///
     /// A lone column without a header is called `label`, which is the column that a task wants.
     pub fn open(path: &Path, label: Option<&str>) -> Result<Self, InputError> {
-        let mut start = Vec::new();
-        // Whatever keeps it from being read is reported below.
-        let _ = std::fs::File::open(path).and_then(|file| file.take(8).read_to_end(&mut start));
-        if start.starts_with(npy::MAGIC) {
-            return binary::npy(path, label);
-        }
-        // A CSV header can begin with these letters, but not with a control character after them.
-        if start.starts_with(b"PAR1") && start.get(4).is_some_and(|&byte| byte < b' ' && !byte.is_ascii_whitespace()) {
-            return binary::parquet(path).map_err(|fault| fault.at(path));
-        }
-        let (text, notice) = read_text(path)?;
-        let parsed = if json::is_json_lines(path, &text) {
-            json::parse(path, &text)
-        } else {
-            delimited::parse(path, &text, label)
-        };
-        let mut table = parsed.map_err(|fault| fault.at(path))?;
+        Self::of_content(&Content::open(path)?, label)
+    }
+
+    pub(crate) fn of_content(content: &Content, label: Option<&str>) -> Result<Self, InputError> {
+        let file = &content.file;
+        let (mut table, notice) = content.read(|format| match format {
+            Format::Npy(whole) => binary::npy(file, whole, label),
+            Format::Parquet(whole) => ParquetFile::with(whole, |parquet| binary::parquet(file, parquet)),
+            Format::Json(text) => json::parse(file, &text, label),
+            Format::Delimited(text) => delimited::parse(file, &text, label),
+        })?;
         table.notices.extend(notice);
         Ok(table)
     }
@@ -70,10 +74,12 @@ impl Table {
     /// Its rows count as lines from 1.
     pub(crate) fn of_columns(path: &Path, columns: &[(String, LentColumn)]) -> Result<Self, Fault> {
         let cells = columns.iter().map(|(_, column)| match column {
-            LentColumn::Text(cells) => Cells::Text(cells.iter().collect()),
+            LentColumn::Text(cells) | LentColumn::Spelled(cells) => Cells::Text(cells.iter().collect()),
             LentColumn::Floats(values, is_single) => Cells::floats(values.clone(), *is_single),
         });
-        Self::with_header(path, columns.iter().map(|(name, _)| name.clone()).collect())?.with_columns(cells.collect())
+        let table = Self::with_header(path, columns.iter().map(|(name, _)| name.clone()).collect())?;
+        let is_typed_text = columns.iter().map(|(_, column)| matches!(column, LentColumn::Text(_))).collect();
+        Self { is_typed_text, ..table }.with_columns(cells.collect())
     }
 
     fn with_header(path: &Path, header: Vec<String>) -> Result<Self, Fault> {
@@ -83,6 +89,8 @@ impl Table {
         let (rows, input_rows, notices) = (Vec::new(), Vec::new(), Vec::new());
         let table = Self {
             path: path.to_owned(),
+            is_typed_text: vec![false; header.len()],
+            nested_columns: Vec::new(),
             header,
             cells,
             rows,

@@ -31,6 +31,21 @@ fn typed_files_give_the_cells_of_their_csv() {
 }
 
 #[test]
+fn json_is_read_as_python_writes_it() {
+    let record = r#"{"y": -Infinity, "id": 123456789012345678901234567890, "w": "\ud83d\ude00 \\ud83d cut \ud83d"}"#;
+    for text in [format!("{record}\n{record}\n"), format!("[\n {record},\n {record}\n]")] {
+        let table = read("t.txt", text, 2).unwrap();
+        let found = ["y", "id", "w"].map(|column| cells(&table, column).remove(1));
+        assert_eq!(found, ["-inf", "123456789012345678901234567890", "😀 \\ud83d cut \u{fffd}"]);
+    }
+    assert_eq!(cells(&read("t.json", "[1, null, \"a\"]", 3).unwrap(), "y"), ["1", "", "a"]);
+    assert_refused(read("t.json", "[\n{\"y\": 1},\n2]", 2), &["line 3 does not fit a JSON array of objects"]);
+    for columns in ["{\"y\": [0, 1]}", "{\n\"y\": {\"0\": 0, \"1\": 1}\n}"] {
+        assert_refused(read("t.json", columns, 2), &["is one JSON object", "records"]);
+    }
+}
+
+#[test]
 fn one_label_a_line_needs_no_header_and_keeps_its_marks() {
     let labels = ["NN", ",", "\"", "", "NN", "\"", "NA"];
     for above in ["", "y\n", "Tags\n\n Y \n"] {
