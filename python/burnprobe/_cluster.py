@@ -43,7 +43,7 @@ def run_on(client: Client, study: Study, options: Options, show: Callable[[str, 
             done, total = 0, sum(cost for _, cost in futures.values())
             for task in as_completed(list(futures), loop=client.loop):
                 key, cost = futures.pop(task)
-                collector.accept(key, *task.result())
+                collector.accept(key, task.result())
                 task.release()
                 show("units", done := done + cost, total)
         finally:
@@ -52,9 +52,9 @@ def run_on(client: Client, study: Study, options: Options, show: Callable[[str, 
         return collector.finish()
 
 
-def _fit(name: str, key: tuple[int, int]) -> tuple[str, bytes]:
+def _fit(name: str, key: tuple[int, int]) -> bytes:
     plugin: Any = get_worker().plugins[name]
-    unit: tuple[str, bytes] = plugin.fitter().fit(key)
+    unit: bytes = plugin.fitter().fit(key)
     return unit
 
 

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from burnprobe._arrays import as_floats, borrowed
 from burnprobe._errors import InputError
 
+
+class Spelled(list[str]):
+    """The text of values that were not text, such as integers or flags. The engine notes which columns were."""
+
+
 Cells = list[str] | NDArray[np.floating[Any]]
+
+
+NATIVE = (np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 def _series(name: str, given: Any) -> "pd.Series[Any]":
@@ -24,13 +32,22 @@ def _series(name: str, given: Any) -> "pd.Series[Any]":
         shape = f" of shape {given.shape}" if hasattr(given, "shape") else ""
         raise InputError(f"{name} is a {type(given).__name__}{shape}; expected one value for each row")
     # Through floats, a list of large ids with a gap in it would lose digits.
-    return pd.Series(given, dtype=object if isinstance(given, list | tuple) else None)
+    try:
+        return pd.Series(given, dtype=object if isinstance(given, list | tuple) else None)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be read as one value for each row: {error}") from error
 
 
 def _plain(name: str, given: Any) -> Any:
     torch = sys.modules.get("torch")
+    if hasattr(given, "to_pylist") and not hasattr(given, "column_names"):
+        return given.to_pylist()
     if torch is None or not isinstance(given, torch.Tensor):
-        return given
+        # Arrays of other libraries, such as Dask's or JAX's, may be lazy or on a device.
+        is_foreign = hasattr(given, "__array__") and not isinstance(given, NATIVE) and not _is_table(given)
+        given = np.asarray(given) if is_foreign else given
+        is_swapped = isinstance(given, np.ndarray) and not given.dtype.isnative
+        return given.astype(given.dtype.newbyteorder("=")) if is_swapped else given
     return as_floats(name, given) if given.dtype == torch.bfloat16 else borrowed(name, given).values
 
 
@@ -41,7 +58,28 @@ def texts(name: str, given: Any) -> list[str]:
         # As the engine spells a column of floats: the fewest digits that their own type needs.
         return ["" if np.isnan(value) else np.format_float_positional(value, trim="-") for value in _floats(column)]
     values = column.astype(object).where(column.notna(), "")
-    return [value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value) for value in values]
+    cells = [_text(value) for value in values]
+    is_text = any(isinstance(value, str | bytes) and value for value in values)
+    return cells if is_text else Spelled(cells)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str | bytes):
+        return valid_text(value)
+    if getattr(value, "shape", None) in ((), (1,)):
+        # Iterating over a tensor gives tensors, which would be spelled "tensor(1)".
+        value = value if isinstance(value, np.generic) else value.item()
+    return "" if isinstance(value, float) and np.isnan(value) else valid_text(str(value))
+
+
+def valid_text(text: str | bytes) -> str:
+    """With an escape for what UTF-8 cannot hold, such as half of an emoji."""
+    encoded = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
+    return encoded.decode(errors="backslashreplace")
+
+
+def _is_table(given: Any) -> bool:
+    return hasattr(given, "columns")
 
 
 def _floats(column: "pd.Series[Any]") -> NDArray[np.floating[Any]]:
@@ -49,19 +87,22 @@ def _floats(column: "pd.Series[Any]") -> NDArray[np.floating[Any]]:
 
 
 def cells(name: str, given: Any) -> Cells:
+    if isinstance(given, Spelled):
+        return given
     column = _series(name, given)
     return _floats(column) if column.dtype.kind == "f" else texts(name, column)
 
 
 def columns_of(table: Any) -> dict[str, Cells]:
     """From a DataFrame or a mapping of names to columns."""
+    table = table.to_pydict() if hasattr(table, "to_pydict") else table
     if not isinstance(table, pd.DataFrame | Mapping):
         raise InputError(f"a table is a DataFrame or a dict of columns, but this is a {type(table).__name__}")
     columns = Columns()
     for name, column in table.items():
-        if str(name) in columns.cells:
-            raise InputError(f"the table has two columns named {str(name)!r}; rename one")
-        columns.put(str(name), cells(f"column {str(name)!r}", column))
+        if (text := valid_text(str(name))) in columns.cells:
+            raise InputError(f"the table has two columns named {text!r}; rename one")
+        columns.put(text, cells(f"column {text!r}", column))
     return columns.cells
 
 
@@ -85,7 +126,7 @@ class Columns:
         if isinstance(given, str):
             return given
         name = given.name if isinstance(given, pd.Series) and isinstance(given.name, str) and given.name else argument
-        return self.put(name, cells(argument, given))
+        return self.put(valid_text(name), cells(argument, given))
 
     def add_labels(self, given: Any) -> str | list[str]:
         """As `add`, but a table, a matrix or a list of names brings several."""
@@ -99,6 +140,6 @@ class Columns:
             return given
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = {f"label_{place}": column for place, column in enumerate(given.T)}
-        if isinstance(given, pd.DataFrame | Mapping):
+        if isinstance(given, Mapping) or _is_table(given):
             return [self.put(name, column) for name, column in columns_of(given).items()]
         return self.add("label", given)

@@ -1,6 +1,5 @@
 """Similarity between layers."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from burnprobe._columns import Columns
 from burnprobe._feedback import warn
 from burnprobe._folders import folder_for
 from burnprobe._inputs import Inputs, Stored
-from burnprobe._options import Options, StrPath, whole
+from burnprobe._options import Options, StrPath, as_json, whole
 from burnprobe._results import Results
 
 
@@ -24,6 +23,7 @@ def compare(
     out: StrPath | None = None,
     backend: str = "auto",
     threads: int | None = None,
+    memory: int | str | None = None,
     overwrite: bool = False,
 ) -> Results:
     """How alike all layers of `a` are, or each of `a` to each of `b`. The figures are in `table("similarity")`.
@@ -34,6 +34,7 @@ def compare(
         by: A value for each row. The rows of each value are compared again.
         components: The principal components that CCA keeps.
         out: A folder to keep, which may be a study's.
+        memory: The budget to plan for, in bytes or such as "8GiB".
     """
     inputs, columns = Inputs(), Columns()
     sets = {name: Stored.of(given) for name, given in (("a", a), ("b", b)) if given is not None}
@@ -46,6 +47,6 @@ def compare(
         "components": None if components is None else whole("components", components, 1),
     }
     folder, keep = folder_for(out)
-    options = Options.of(folder, {"backend": backend, "threads": threads, "overwrite": overwrite})
-    warn(_engine.compare(inputs.lend(), activations, json.dumps(settings, default=list), options))
+    options = Options.of(folder, {"backend": backend, "threads": threads, "memory": memory, "overwrite": overwrite})
+    warn(_engine.compare(inputs.lend(), activations, as_json(settings), options))
     return Results(folder, keep)

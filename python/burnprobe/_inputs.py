@@ -1,15 +1,16 @@
 """What stands in for a study's files: arrays and tables in memory."""
 
-import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from burnprobe import _engine
 from burnprobe._arrays import Array, borrowed
-from burnprobe._columns import Cells, columns_of
+from burnprobe._columns import Cells, Spelled, columns_of, valid_text
+from burnprobe._errors import InputError
+from burnprobe._options import as_json
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,23 @@ class Stored:
             return cls(Path(given))
         if isinstance(given, list | tuple) and all(getattr(layer, "ndim", 0) >= 2 for layer in given):
             given = dict(enumerate(given))
-        layers = given if isinstance(given, Mapping) else {"layer": given}
-        named = {f"layer_{name}" if isinstance(name, int) else str(name): layer for name, layer in layers.items()}
-        return cls({name: borrowed(name, layer) for name, layer in named.items()})
+        arrays: dict[str, Array] = {}
+        for name, layer in _flattened(given if isinstance(given, Mapping) else {"layer": given}, ""):
+            if name in arrays:
+                raise InputError(f"two arrays would both be called {name!r}; rename one")
+            arrays[name] = borrowed(name, layer)
+        return cls(arrays)
 
     @property
     def reading(self) -> str:
-        return json.dumps({key: value for key, value in self.keys.items() if key != "layers"})
+        return as_json({key: value for key, value in self.keys.items() if key != "layers"})
+
+
+def _flattened(arrays: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Nested dicts, such as a tokenizer's output, have their keys joined with dots, as in a file."""
+    for key, value in arrays.items():
+        name = f"layer_{key}" if isinstance(key, int) and not prefix else prefix + valid_text(str(key))
+        yield from _flattened(value, f"{name}.") if isinstance(value, Mapping) else [(name, value)]
 
 
 @dataclass
@@ -61,7 +72,7 @@ class Inputs:
         for path, arrays in self.arrays.items():
             lent.add_arrays(path, [(name, *array) for name, array in arrays.items()])
         for path, columns in self.tables.items():
-            lent.add_table(path, list(columns.items()))
+            lent.add_table(path, [(name, cells, not isinstance(cells, Spelled)) for name, cells in columns.items()])
         return lent
 
 

@@ -1,7 +1,8 @@
 """Where and how work runs. None of it changes what is fitted."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -22,6 +23,7 @@ class Placement(TypedDict, total=False):
     memory: int | str | None
     shard: str | None
     overwrite: bool
+    refit: bool
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Options:
     memory: str | None
     shard: str | None
     overwrite: bool
+    refit: bool
 
     @classmethod
     def of(cls, out: Path, placement: Placement) -> "Options":
@@ -50,7 +53,28 @@ class Options:
             memory=None if memory is None else memory if isinstance(memory, str) else f"{whole('memory', memory, 1)}B",
             shard=None if shard is None else str(shard),
             overwrite=bool(placement.get("overwrite")),
+            refit=bool(placement.get("refit")),
         )
+
+
+def path_of(key: str, value: Any) -> Path:
+    """It is absolute, so that it outlasts a change of directory."""
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
+        raise StudyError(f"{key}: must be a path, but is {value!r:.80}")
+    return Path(value).absolute()
+
+
+def as_json(settings: Any) -> str:
+    """For the engine, which checks what it says."""
+
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, Iterable) and not isinstance(value, bytes):
+            return list(value)
+        raise StudyError(f"expected text, a number or a list of those, but got {value!r:.80}")
+
+    return json.dumps(settings, default=plain)
 
 
 def whole(key: str, value: Any, least: int, most: int = 2**63 - 1) -> int:

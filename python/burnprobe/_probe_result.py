@@ -15,9 +15,10 @@ from burnprobe import _engine
 from burnprobe._arrays import as_floats
 from burnprobe._errors import FolderError, InputError
 from burnprobe._feedback import warn
+from burnprobe._folders import read_files, temporary_copy
 from burnprobe._inputs import lent_alone
 from burnprobe._options import Options
-from burnprobe._tables import read_table
+from burnprobe._tables import read_table, typed_classes
 
 if TYPE_CHECKING:
     from burnprobe._results import Results
@@ -73,14 +74,21 @@ class ProbeResult:
         return concept, whole - concept
 
     def predict(self, activations: Any, *, backend: str = "cpu") -> pd.DataFrame:
-        """A row of predictions for each row of an array of its layer, or of a `LatentSpace` or a file that has that."""
+        """A row of predictions for each row of an array of its layer, or of a `LatentSpace` or a file that has that.
+
+        `predicted` has integers, flags or floats if the labels did.
+        """
         choice = json.dumps({"id": self.summary["id"]})
         if hasattr(activations, "shape"):
             activations = {self.layer: activations}
         with TemporaryDirectory() as folder:
             options = Options.of(Path(folder, "scores.csv"), {"backend": backend})
             warn(_engine.predict(self._folder, choice, *lent_alone(activations), options))
-            return read_table(options.out).set_index("row")
+            predictions = read_table(options.out).set_index("row")
+        task = self.results.manifest["tasks"][self.summary["task"]]
+        if "predicted" in predictions and not task.get("typed_text"):
+            predictions["predicted"] = typed_classes(predictions["predicted"], task["classes"])
+        return predictions
 
     @property
     def _folder(self) -> Path:
@@ -94,7 +102,35 @@ class ProbeResult:
         found = json.loads(_engine.readout(self._folder, self.summary["id"]))
         return Readout(**found | {key: np.array(found[key], np.float64) for key in ("weight", "basis", "mean")})
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With the files of its results, since their folder may be gone or hold another study when it is loaded."""
+        folder, is_temporary = self._folder, self.results._keep is not None
+        state = {"summary": self.summary, "_fingerprint": self._fingerprint, "files": self.results._contents()}
+        return state | {"folder": None if is_temporary else folder}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from burnprobe._results import Results
+
+        self.summary, self._fingerprint = state["summary"], state["_fingerprint"]
+        if "files" not in state:
+            self.results = state["results"]
+        elif state["folder"] is not None and _has_files(state["folder"], state["files"]):
+            self.results = Results(state["folder"], None)
+        else:
+            self.results = Results(*temporary_copy(state["files"]))
+
     def __repr__(self) -> str:
         task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"
         figures = f"{score} {self.summary[score]:.3f}, selectivity {self.selectivity:.3f}"
         return f"<burnprobe.ProbeResult of {task!r} in {self.summary['layer']}: {figures}>"
+
+
+def _has_files(folder: Path, files: dict[str, bytes]) -> bool:
+    """Whether `folder` still has the probes that are in `files`."""
+    names = ["probes.csv", "weights.safetensors"]
+    try:
+        found = read_files(folder, [*names, "run.json"])
+        fingerprints = {json.loads(own["run.json"])["fingerprint"] for own in (found, files)}
+    except (FolderError, KeyError, ValueError):
+        return False
+    return len(fingerprints) == 1 and all(found.get(name) == files.get(name) for name in names)

@@ -3,6 +3,7 @@
 import html
 import json
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,19 +15,22 @@ from safetensors.numpy import load_file
 from burnprobe import _engine
 from burnprobe._errors import FolderError, WriteError
 from burnprobe._feedback import warn
-from burnprobe._folders import folder_for
+from burnprobe._folders import folder_for, read_files, temporary_copy
 from burnprobe._inputs import lent_alone
-from burnprobe._options import StrPath
+from burnprobe._options import StrPath, as_json, path_of
 from burnprobe._probe_result import ProbeResult
 from burnprobe._tables import read_table
 
 if TYPE_CHECKING:
     from burnprobe._space import LatentSpace
 
+# What a results folder can have beside the files that its manifest lists.
+UNLISTED_FILES = ["run.json", "report.html", "audit.json", "interventions.csv", "similarity.csv"]
+
 
 def load(folder: StrPath) -> "Results":
     """Opens the folder of a run, or of `compare`."""
-    return Results(Path(folder).absolute(), None)
+    return Results(path_of("folder", folder), None)
 
 
 class Results:
@@ -54,7 +58,11 @@ class Results:
     @property
     def manifest(self) -> dict[str, Any]:
         """`run.json`."""
-        manifest: dict[str, Any] = json.loads(self._file("run", ".json").read_bytes())
+        file = self._file("run", ".json")
+        try:
+            manifest: dict[str, Any] = json.loads(file.read_bytes())
+        except (OSError, ValueError) as error:
+            raise FolderError(f"{file}: {error}") from error
         return manifest
 
     @property
@@ -79,7 +87,7 @@ class Results:
 
     def probe(self, task: str | None = None, *, probe: str | None = None, layer: str | None = None) -> ProbeResult:
         """A chosen probe: by default, that of the selected layer. A lone task or probe needs no name."""
-        names = _engine.chosen_row(self._folder, json.dumps({"task": task, "probe": probe, "layer": layer}))
+        names = _engine.chosen_row(self._folder, as_json({"task": task, "probe": probe, "layer": layer}))
         summary = self.summary
         return ProbeResult(self, summary[(summary[["task", "probe", "layer"]] == names).all(axis=1)].iloc[0])
 
@@ -95,12 +103,12 @@ class Results:
         """Applies the study's erasers to arrays, a `LatentSpace` or a file. `out` is a safetensors file to keep."""
         from burnprobe._space import LatentSpace
 
-        rows, names = getattr(activations, "rows", None), [layers] if isinstance(layers, str) else layers or []
+        rows, names = getattr(activations, "rows", None), _names(layers)
         if hasattr(activations, "shape") and len(lone := names or self.manifest["study"]["data"]["layers"]) == 1:
             activations = {lone[0]: activations}
         path, keep = folder_for(out)
         file = path if keep is None else path / "erased.safetensors"
-        warn(_engine.erase(self._folder, (task, method, names), *lent_alone(activations), file))
+        warn(_engine.erase(self._folder, (_name(task), _name(method), names), *lent_alone(activations), file))
         space = LatentSpace.open(file)
         space.rows, space._keep = rows, keep
         return space
@@ -111,7 +119,7 @@ class Results:
 
     def save(self, folder: StrPath) -> None:
         """Copies the results to a new folder, which they then stand for."""
-        target = Path(folder).absolute()
+        target = path_of("folder", folder)
         if target.exists() and not (target.is_dir() and not any(target.iterdir())):
             raise FolderError(f"{target}: is not empty; choose another folder")
         try:
@@ -121,11 +129,23 @@ class Results:
         self._folder, self._keep = target, None
 
     def _file(self, name: str, suffix: str) -> Path:
-        file = self._folder / f"{name.removesuffix(suffix)}{suffix}"
+        file = self._folder / f"{str(name).removesuffix(suffix)}{suffix}"
         if not file.is_file():
             known = ", ".join(sorted(own.stem for own in self._folder.glob(f"*{suffix}"))) or "none"
             raise FolderError(f"{self._folder}: has no {file.name}; its {suffix} files are: {known}")
         return file
+
+    def _contents(self) -> dict[str, bytes]:
+        """Its files, without the units, which only a run needs."""
+        listed = self.manifest["files"] if (self._folder / "run.json").exists() else []
+        return read_files(self._folder, listed + UNLISTED_FILES)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A temporary folder ends with its process, so its files go into the pickle.
+        return vars(self) if self._keep is None else {"files": self._contents()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._folder, self._keep = temporary_copy(state["files"]) if "files" in state else (state["_folder"], None)
 
     def __repr__(self) -> str:
         return f"<burnprobe.Results in {self._folder}>"
@@ -134,3 +154,13 @@ class Results:
         page = html.escape(_engine.render(self._folder)[0])
         frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:45rem;border:0"'
         return f'<iframe title="burnprobe report" {frame} srcdoc="{page}"></iframe>'
+
+
+def _name(given: object) -> str | None:
+    return None if given is None else str(given)
+
+
+def _names(given: Any) -> list[str]:
+    if given is None:
+        return []
+    return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]

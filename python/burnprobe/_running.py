@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
@@ -11,7 +10,7 @@ from burnprobe import _engine
 from burnprobe._errors import StudyError
 from burnprobe._feedback import progress_bar, warn
 from burnprobe._folders import folder_for
-from burnprobe._options import Options, Placement, StrPath
+from burnprobe._options import Options, Placement, StrPath, path_of
 from burnprobe._results import Results
 from burnprobe._study import Study
 
@@ -32,7 +31,7 @@ def run(
         out: The results folder. By default a temporary one, which lasts as long as the results.
         client: A Dask client, whose workers then fit the units.
         progress: Whether to show a bar in a terminal or a notebook.
-        placement: `backend`, `device`, `threads`, `memory`, `shard` and `overwrite`, as for the command.
+        placement: `backend`, `device`, `threads`, `memory`, `shard`, `overwrite` and `refit`, as for the command.
     """
     folder, keep = folder_for(out)
     composed, options = Study.of(study), Options.of(folder, placement)
@@ -69,7 +68,8 @@ def dry_run(
 def merge(folders: Iterable[StrPath], out: StrPath | None = None, *, overwrite: bool = False) -> Results:
     """Joins the shards of a study into the results that one run would have given."""
     folder, keep = folder_for(out)
-    warn(_engine.merge([Path(folders)] if isinstance(folders, str) else list(folders), folder, overwrite))
+    given = folders if isinstance(folders, Iterable) and not isinstance(folders, str) else [folders]
+    warn(_engine.merge([path_of("folders", shard) for shard in given], folder, bool(overwrite)))
     return Results(folder, keep)
 
 

@@ -1,7 +1,7 @@
 """The frozen activations of some rows."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from burnprobe import _engine
 from burnprobe._arrays import borrowed
-from burnprobe._columns import Columns
+from burnprobe._columns import Columns, valid_text
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
 from burnprobe._extraction.layer_file import is_extracted, layer_order
 from burnprobe._feedback import warn
 from burnprobe._inputs import Stored, lent_alone
-from burnprobe._options import Placement, StrPath
+from burnprobe._options import Placement, StrPath, as_json, path_of
 from burnprobe._probe_result import ProbeResult
 from burnprobe._results import Results
 from burnprobe._running import run
@@ -31,7 +31,7 @@ class LatentSpace:
     Args:
         layers: NumPy arrays or torch tensors by name, a list of them, or a lone one. They are not copied, so they
             must not change during a call.
-        axes, pool, mask, bits: As in a study's `[data]`. `mask` may be an array too.
+        axes, pool, mask, bits: As in a study's `[data]`. `mask` may be an array too, or a tokenizer's output.
     """
 
     rows: pd.DataFrame | None = None
@@ -53,11 +53,14 @@ class LatentSpace:
         if not isinstance(mask, str | None):
             if isinstance(source, Path):
                 raise StudyError("mask: for a file, it is the name of one of its tensors")
+            mask = mask.get("attention_mask", mask) if isinstance(mask, Mapping) else mask
             source, mask = source | {"mask": borrowed("mask", mask)}, "mask"
-        keys = {"axes": axes and list(axes), "pool": pool, "mask": mask, "bits": bits}
+        keys = {"axes": json.loads(as_json(axes)) or None, "pool": pool, "mask": mask, "bits": bits}
         given = Stored(source, {key: value for key, value in keys.items() if value is not None})
         lent, (path, reading) = lent_alone(given)
-        self._shapes = dict(_engine.layer_shapes(lent, path, reading))
+        shapes, padding = _engine.layer_shapes(lent, path, reading)
+        self._shapes = dict(shapes)
+        warn([padding] if padding else [])
         # Named axes keep it from being read as the study's other activations are.
         self._stored = Stored(source, {"axes": ["row", "feature"]} | given.keys)
 
@@ -72,16 +75,17 @@ class LatentSpace:
         bits: str | None = None,
     ) -> "LatentSpace":
         """A file, a folder or a pattern, as a study takes them; or the folder that `extract` wrote."""
-        if is_extracted(Path(path, ACTIVATIONS)) and Path(path, ROWS).exists():
-            return cls._extracted(Path(path), None)
-        return cls(Path(path).absolute(), axes=axes, pool=pool, mask=mask, bits=bits)
+        path = path_of("path", path)
+        if is_extracted(path / ACTIVATIONS) and (path / ROWS).exists():
+            return cls._extracted(path, None)
+        return cls(path, axes=axes, pool=pool, mask=mask, bits=bits)
 
     @classmethod
     def _extracted(cls, folder: Path, keep: object) -> "LatentSpace":
         try:
             with (folder / ROWS).open(encoding="utf-8") as lines:
                 rows = pd.DataFrame(map(json.loads, lines))
-        except ValueError as error:
+        except (OSError, ValueError) as error:
             raise InputError(f"{folder / ROWS}: is damaged: {error}") from error
 
         def opened(name: str) -> "LatentSpace":
@@ -104,11 +108,11 @@ class LatentSpace:
     def __getitem__(self, layer: str) -> NDArray[np.floating[Any]]:
         """[rows, width]: the array itself where that will do, or else a copy in f32 or f64."""
         source, is_plain = self._stored.source, self._stored.keys["axes"] == ["row", "feature"]
-        if isinstance(source, dict) and is_plain and layer in self._shapes and source[layer].values.dtype.kind == "f":
-            return source[layer].values
+        name = valid_text(str(layer))
+        if isinstance(source, dict) and is_plain and name in self._shapes and source[name].values.dtype.kind == "f":
+            return source[name].values
         lent, (path, reading) = lent_alone(self)
-        values = _engine.read_layer(lent, path, reading, str(layer))
-        rows, width = self._shapes[layer]
+        values, (rows, width) = _engine.read_layer(lent, path, reading, name)
         return np.frombuffer(values, f"f{len(values) // (rows * width)}").reshape(rows, width)
 
     def sweep(
@@ -154,6 +158,13 @@ class LatentSpace:
     def linear_probe(self, labels: Any, layer: str | None = None, **sweep: Any) -> ProbeResult:
         """The linear probe of one layer, or of the one that validation selects. It takes the arguments of `sweep`."""
         return self.sweep(labels, **sweep if layer is None else sweep | {"layers": [layer]}).probe()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A temporary folder ends with its process, so its layers go into the pickle.
+        if self._keep is None:
+            return vars(self)
+        stored = Stored({name: borrowed(name, self[name]) for name in self}, self._stored.keys)
+        return vars(self) | {"_stored": stored, "_keep": None}
 
     def __repr__(self) -> str:
         rows = next(iter(self._shapes.values()))[0]

@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 
 from burnprobe import _engine
+from burnprobe._columns import valid_text
 from burnprobe._errors import StudyError
 from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import StrPath
@@ -64,9 +65,9 @@ def _plain(value: Any, key: str) -> Any:
     """In TOML's types, and without the keys that are `None`."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {str(name): _plain(own, str(name)) for name, own in value.items() if own is not None}
+        return {valid_text(str(name)): _plain(own, str(name)) for name, own in value.items() if own is not None}
     if isinstance(value, list | tuple | range):
         return [_plain(own, key) for own in value]
     if not isinstance(value, str | int | float):
         raise StudyError(f"the study: {key}: expected text, a number, a flag, a list or a dict, but got {value!r}")
-    return value
+    return valid_text(value) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """Reading burnprobe's CSV tables into DataFrames."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -36,3 +37,19 @@ def read_table(file: Path) -> pd.DataFrame:
             flags = table[column].map({"true": True, "false": False})
             table[column] = flags.astype("boolean" if flags.isna().any() else "bool")
     return table.rename(columns=lambda name: name.removeprefix("'"))
+
+
+def typed_classes(cells: "pd.Series[Any]", classes: list[str]) -> "pd.Series[Any]":
+    """`cells` as flags, integers or floats, if every one of `classes` is written as one."""
+    values: list[Any]
+    if all(name.lower() in ("true", "false") for name in classes):
+        values = [name.lower() == "true" for name in classes]
+    elif all(re.fullmatch(r"0|-?[1-9][0-9]{0,99}", name) for name in classes):
+        values = [int(name) for name in classes]
+    elif all(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.0|\.[0-9]*[1-9])?", name) for name in classes):
+        values = [float(name) for name in classes]
+    else:
+        return cells
+    # A row without a prediction must not turn the others into floats.
+    typed = pd.Series(values, index=classes, dtype=object if cells.isna().any() else None)
+    return typed.reindex(cells).set_axis(cells.index)

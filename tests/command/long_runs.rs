@@ -90,6 +90,66 @@ fn only_missing_and_damaged_units_are_fitted_again() {
 }
 
 #[test]
+fn a_rerun_keeps_where_each_unit_was_fitted_until_it_refits() {
+    let sample = Sample::new();
+    let first = sample.run(TASK).manifest();
+    assert_eq!(first["fitted_on"][0]["units"], serde_json::json!(["layer_0", "layer_2", "layer_10"]));
+    let mut edited = first.clone();
+    (edited["device"], edited["versions"]["burnprobe"]) = ("another machine".into(), "0.0.1".into());
+    fs::write(sample.path("out/run.json"), edited.to_string()).unwrap();
+    let again = sample.call(&format!("{RUN} out"), 0).manifest();
+    assert_eq!([&again["device"], &again["versions"]], [&edited["device"], &edited["versions"]]);
+
+    assert!(sample.call(&format!("{RUN} out --refit --dry-run"), 0).stdout.contains("360"));
+    let refitted = sample.call(&format!("{RUN} out --refit"), 0);
+    refitted.assert_says(&["Fitting 360 probes"]);
+    assert_eq!(refitted.manifest()["device"], first["device"]);
+}
+
+#[test]
+fn units_of_the_first_release_keep_the_device_of_their_manifest() {
+    let sample = Sample::new();
+    let stored = format!("{}/tests/stored/format-1", env!("CARGO_MANIFEST_DIR"));
+    let old: serde_json::Value = serde_json::from_slice(&fs::read(format!("{stored}/run.json")).unwrap()).unwrap();
+    for (from, to) in [(&*stored, "first"), ("first", "out")] {
+        let mut command = sample.command(&format!("merge --out {to}"));
+        command.arg(from);
+        sample.finish(command, 0);
+    }
+    let merged: serde_json::Value = serde_json::from_slice(&fs::read(sample.path("out/run.json")).unwrap()).unwrap();
+    assert_eq!([&merged["fitted_on"][0]["device"], &merged["versions"]], [&old["device"], &old["versions"]]);
+}
+
+#[cfg(unix)]
+#[test]
+fn labels_from_a_pipe_are_whole_and_serve_a_transfer_set_too() {
+    let sample = Sample::new();
+    let rest = format!(
+        "where = {{ split = ['train', 'val'] }}\n{TASK}{NO_CONTROLS}[[transfer]]\nname = 'rest'\nwhere = {{ split = 'test' }}"
+    );
+    let expected = sample.run(&rest).bytes("metrics.csv");
+    let study = fs::read_to_string(sample.path("study.toml")).unwrap();
+    fs::write(sample.path("study.toml"), study.replace("y.csv", "/dev/stdin")).unwrap();
+    let mut command = std::process::Command::new("sh");
+    let script = format!("cat y.csv | \"$0\" {RUN} out --refit");
+    command.args(["-c", &script, env!("CARGO_BIN_EXE_burnprobe")]).current_dir(sample.path(""));
+    assert!(sample.finish(command, 0).bytes("metrics.csv") == expected);
+}
+
+#[test]
+fn a_comparison_in_the_least_memory_gives_the_same_figures() {
+    let sample = Sample::new();
+    sample.write(TASK);
+    let compare = "compare x.safetensors --backend cpu --labels y.csv --by y --overwrite --out out";
+    let whole = sample.call(compare, 0).table("similarity");
+    let refusal = sample.call(&format!("{compare} --memory 1KiB"), 2);
+    let least = refusal.stderr.trim().rsplit_once("the least that would do is ").unwrap().1;
+    let in_blocks = sample.call(&format!("{compare} {least}"), 0).table("similarity");
+    assert_eq!((whole.len(), cells(&in_blocks, "layer_b")), (120, cells(&whole, "layer_b")));
+    whole.iter().zip(&in_blocks).for_each(|(a, b)| assert_near(number(b, "value"), number(a, "value")));
+}
+
+#[test]
 fn an_unfinished_folder_is_kept_from_other_studies_and_other_processes() {
     let sample = Sample::new();
     sample.write(TASK);

@@ -80,13 +80,13 @@ def test_texts_are_neither_split_nor_joined(name, content, texts, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "text,label\na,1\nb,c,2\n", "line 3: 3 cells, but the header, line 1, has 2"),
-        ("a.csv", 'text,label\n"a,1\nb,2\n', "line 2: a quotation mark"),
-        ("a.csv", "text,text\na,b\n", "two columns are named 'text'"),
+        ("a.csv", "text,label\na,1\nb,c,2\n", "line 3 has 3 fields, but the header has 2"),
+        ("a.csv", 'text,label\n"a, b",0\n"a,1\nb,2\n', "line 3 opens a quotation mark"),
+        ("a.csv", "text,text\na,b\n", 'has 2 columns named "text"'),
         ("a.csv", "texts,label\na,b\n", "did you mean 'texts'"),
         ("a.csv", "text,label\n", "has no texts"),
-        ("a.txt", "a\ncafé\n".encode("cp1252"), "line 2: not UTF-8"),
-        ("a.jsonl", '{"text": "a"}\n{"text"\n', "line 2: not JSON"),
+        ("a.txt", "a\nb\n".encode("utf-16-le"), "is not text"),
+        ("a.jsonl", '{"text": "a"}\n{"text"\n', "line 2 is not a JSON object"),
         ("a.jsonl", '{"text": 7}\n', "row 0 of 'text' is 7"),
         ("a.xlsx", "", "ends in one of"),
         ("a.conllu", TREEBANK.replace("\n\n", "\n"), "line 10: .*a blank line"),
@@ -199,7 +199,7 @@ def test_the_command_writes_a_folder_and_says_what_to_do_next(gpt2, tmp_path, ca
     [
         ("model --out out", "needs INPUT"),
         ("model a.txt", "--out"),
-        ("model a.txt --out out", "a.txt: No such file"),
+        ("model a.txt --out out", "a.txt: cannot be read: No such file"),
         ("a.h5 --out out", "a.h5: cannot read it as HDF5: No such file"),
         ("a.h5 --out out --pool mean", "--pool is for a model"),
     ],

@@ -116,6 +116,9 @@ pub(crate) struct Run {
     /// Replace another study's results in the folder; files that burnprobe did not write are kept
     #[arg(long)]
     overwrite: bool,
+    /// Fit again the units that the folder already has, as after an upgrade or on another device
+    #[arg(long)]
+    refit: bool,
     /// Print only warnings, errors and the result table
     #[arg(long, short)]
     pub quiet: bool,
@@ -147,7 +150,7 @@ pub(crate) struct ReadingFlags {
     /// How tokens become a row: first, last, mean, max, or none for a row per token
     #[arg(long, value_name = "HOW", value_parser = named::<Pool>)]
     pool: Option<Pool>,
-    /// The [row, token] tensor that is 0 under padding
+    /// The [row, token] tensor that is 0 under padding, or that of each row's length
     #[arg(long, value_name = "TENSOR")]
     mask: Option<String>,
     /// The floats that 16-bit integers hold: f16 or bf16
@@ -230,7 +233,7 @@ impl Bench {
 #[command(next_help_heading = "Instead of a study file")]
 #[group(requires_all = ["activations", "labels", "label"])]
 struct Inputs {
-    /// A safetensors, NumPy or PyTorch file, a folder of them, or a pattern with {layer} and {shard}
+    /// A safetensors, NumPy, PyTorch or Parquet file, a folder of them, or a pattern with {layer} and {shard}
     #[arg(long, value_name = "FILE")]
     activations: Option<PathBuf>,
     /// A table with one row for each row of activations, in the same order
@@ -354,6 +357,9 @@ pub(crate) struct Compare {
     backend: Backend,
     #[command(flatten)]
     threads: Threads,
+    /// The memory to plan for, such as 8GiB [default: 60% of what the machine and its cgroup offer]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
     /// Replace the folder's similarity.csv
     #[arg(long)]
     overwrite: bool,
@@ -365,6 +371,7 @@ impl Compare {
     pub fn split(self) -> (Similarity, RunOptions) {
         let mut options = RunOptions::new(self.out);
         (options.backend, options.threads, options.overwrite) = (self.backend, self.threads.get(), self.overwrite);
+        options.memory = self.memory.map(|size| size.0);
         let similarity = Similarity {
             activations: self.activations.into_iter().map(|path| (path, self.reading.to_reading())).collect(),
             lent: Lent::default(),
@@ -416,6 +423,7 @@ impl Run {
         options.memory = self.memory.map(|size| size.0);
         options.shard = self.shard;
         options.overwrite = self.overwrite;
+        options.refit = self.refit;
         options
     }
 }

@@ -11,7 +11,7 @@ use study::{Choice, Erasing, Intervention, Prediction, SavedProbe, Similarity};
 
 use crate::convert::{Options, exception, from_json};
 use crate::lent::Lent;
-use crate::watch::watched;
+use crate::watch::{detached, watched};
 
 /// A path, which may be lent, and how to read it.
 type Activations = (PathBuf, String);
@@ -23,13 +23,13 @@ pub(crate) fn merge(py: Python, folders: Vec<PathBuf>, out: PathBuf, overwrite: 
 
 #[pyfunction]
 pub(crate) fn write_report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
-    py.detach(|| study::write_report(&folder)).map_err(exception)
+    detached(py, || study::write_report(&folder))
 }
 
 /// The page and the audit, without writing either.
 #[pyfunction]
 pub(crate) fn render(py: Python, folder: PathBuf) -> PyResult<(String, Option<String>)> {
-    py.detach(|| report::render(&folder)).map(|report| (report.page, report.audit)).map_err(exception)
+    detached(py, || report::render(&folder)).map(|report| (report.page, report.audit))
 }
 
 #[pyfunction]
@@ -98,7 +98,7 @@ pub(crate) fn chosen_row(py: Python, folder: PathBuf, choice: &str) -> PyResult<
 #[pyfunction]
 pub(crate) fn readout(py: Python, folder: PathBuf, id: &str) -> PyResult<String> {
     let choice = Choice::of_id(id);
-    Ok(json!(py.detach(|| SavedProbe::open(&folder, &choice)?.readout(&folder)).map_err(exception)?).to_string())
+    Ok(json!(detached(py, || SavedProbe::open(&folder, &choice)?.readout(&folder))?).to_string())
 }
 
 #[pyfunction]
@@ -109,5 +109,5 @@ pub(crate) fn seen_groups(py: Python, folder: PathBuf, id: &str, groups: Vec<Str
 #[pyfunction]
 pub(crate) fn record_intervention(py: Python, folder: PathBuf, intervention: &str) -> PyResult<Vec<String>> {
     let intervention: Intervention = from_json(intervention)?;
-    py.detach(|| intervention.record(&folder)).map_err(exception)
+    detached(py, || intervention.record(&folder))
 }

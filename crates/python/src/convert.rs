@@ -63,6 +63,7 @@ pub(crate) struct Options {
     memory: Option<String>,
     shard: Option<String>,
     overwrite: bool,
+    refit: bool,
 }
 
 impl Options {
@@ -78,6 +79,7 @@ impl Options {
         options.shard =
             self.shard.map(|shard| shard.parse()).transpose().map_err(|cause: String| wrong("shard", &cause))?;
         (options.devices, options.threads, options.overwrite) = (self.devices, self.threads, self.overwrite);
+        options.refit = self.refit;
         Ok(options)
     }
 }

@@ -2,25 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
-use data::{LayerEntry, Reading};
+use data::{Reading, Selection};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
 use crate::convert::{exception, from_json};
 use crate::lent::Lent;
 
-fn entries(lent: &Lent, path: &Path, reading: &str, wanted: Option<&[String]>) -> PyResult<Vec<LayerEntry>> {
+fn select(lent: &Lent, path: &Path, reading: &str, wanted: Option<&[String]>) -> PyResult<Selection> {
     let reading: Reading = from_json(reading)?;
     study::check_flags(&reading).map_err(exception)?;
-    Ok(lent.0.activations(path).and_then(|file| file.layers(&reading, wanted)).map_err(exception)?.layers)
+    lent.0.activations(path).and_then(|file| file.layers(&reading, wanted)).map_err(exception)
 }
 
+type Shapes = Vec<(String, [usize; 2])>;
+
+/// With a warning if padding may be read as tokens.
 #[pyfunction]
-pub(crate) fn layer_shapes(lent: &Lent, path: PathBuf, reading: &str) -> PyResult<Vec<(String, [usize; 2])>> {
-    Ok(entries(lent, &path, reading, None)?.into_iter().map(|entry| (entry.name, entry.shape)).collect())
+pub(crate) fn layer_shapes(lent: &Lent, path: PathBuf, reading: &str) -> PyResult<(Shapes, Option<String>)> {
+    let Selection { layers, padding, .. } = select(lent, &path, reading, None)?;
+    Ok((layers.into_iter().map(|entry| (entry.name, entry.shape)).collect(), padding))
 }
 
-/// Row after row of `f32`, or of `f64` if it is stored so.
+/// Row after row of `f32`, or of `f64` if it is stored so, and its shape.
 #[pyfunction]
 pub(crate) fn read_layer<'py>(
     py: Python<'py>,
@@ -28,12 +32,12 @@ pub(crate) fn read_layer<'py>(
     path: PathBuf,
     reading: &str,
     name: String,
-) -> PyResult<Bound<'py, PyByteArray>> {
-    let entry = entries(lent, &path, reading, Some(&[name]))?.remove(0);
+) -> PyResult<(Bound<'py, PyByteArray>, [usize; 2])> {
+    let entry = select(lent, &path, reading, Some(&[name]))?.layers.remove(0);
     let ([count, width], size) = (entry.shape, if entry.type_name() == "f64" { 8 } else { 4 });
     let rows = Vec::from_iter(0..count);
     let layer = py.detach(|| entry.open(&rows)).map_err(exception)?;
-    PyByteArray::new_with(py, count * width * size, |bytes| {
+    let bytes = PyByteArray::new_with(py, count * width * size, |bytes| {
         py.detach(|| {
             let mut values = vec![0.0; width];
             for (row, out) in bytes.chunks_mut(width * size).enumerate() {
@@ -44,6 +48,7 @@ pub(crate) fn read_layer<'py>(
                 });
             }
         });
-        Ok(())
-    })
+        entry.check_unchanged().map_err(exception)
+    })?;
+    Ok((bytes, entry.shape))
 }

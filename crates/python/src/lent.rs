@@ -44,11 +44,12 @@ fn lend(name: String, type_name: String, array: &Bound<PyAny>) -> PyResult<LentA
     Ok(LentArray { name, type_name, shape, strides, bytes: Bytes::new(Span { buffer, len }) })
 }
 
-fn column(cells: &Bound<PyAny>) -> PyResult<LentColumn> {
+fn column(cells: &Bound<PyAny>, is_text: bool) -> PyResult<LentColumn> {
     Ok(match (PyBuffer::<f32>::get(cells), PyBuffer::<f64>::get(cells)) {
         (Ok(values), _) => LentColumn::Floats(values.to_vec(cells.py())?.into_iter().map(f64::from).collect(), true),
         (_, Ok(values)) => LentColumn::Floats(values.to_vec(cells.py())?, false),
-        _ => LentColumn::Text(cells.extract()?),
+        _ if is_text => LentColumn::Text(cells.extract()?),
+        _ => LentColumn::Spelled(cells.extract()?),
     })
 }
 
@@ -64,8 +65,9 @@ impl Lent {
         self.0.add_arrays(&path, arrays.collect::<PyResult<_>>()?).map_err(exception)
     }
 
-    fn add_table(&mut self, path: PathBuf, columns: Vec<(String, Bound<PyAny>)>) -> PyResult<()> {
-        let columns = columns.into_iter().map(|(name, cells)| Ok((name, column(&cells)?)));
+    /// Each column has its name, its cells, and whether they were given as text.
+    fn add_table(&mut self, path: PathBuf, columns: Vec<(String, Bound<PyAny>, bool)>) -> PyResult<()> {
+        let columns = columns.into_iter().map(|(name, cells, is_text)| Ok((name, column(&cells, is_text)?)));
         self.0.add_table(&path, columns.collect::<PyResult<_>>()?);
         Ok(())
     }

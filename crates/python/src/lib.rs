@@ -8,6 +8,7 @@ mod layers;
 mod lent;
 mod remote;
 mod running;
+mod tables;
 mod watch;
 
 #[pyo3::pymodule]
@@ -26,6 +27,8 @@ mod _engine {
     use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
     #[pymodule_export]
     use crate::running::{Study, check_results, main};
+    #[pymodule_export]
+    use crate::tables::{read_table, read_text};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

@@ -36,9 +36,9 @@ impl UnitFitter {
         Ok(Self(py.detach(|| study::UnitFitter::new(&study.0, options)).map_err(exception)?, stop))
     }
 
-    fn fit<'py>(&self, py: Python<'py>, key: Key) -> PyResult<(String, Bound<'py, PyBytes>)> {
-        let (device, unit) = py.detach(|| self.0.fit(key)).map_err(exception)?;
-        Ok((device, PyBytes::new(py, &unit)))
+    fn fit<'py>(&self, py: Python<'py>, key: Key) -> PyResult<Bound<'py, PyBytes>> {
+        let unit = py.detach(|| self.0.fit(key)).map_err(exception)?;
+        Ok(PyBytes::new(py, &unit))
     }
 
     fn stop(&self) {
@@ -68,9 +68,9 @@ impl Collector {
         self.open().map(|collector| py.detach(|| collector.missing()))
     }
 
-    fn accept(&mut self, py: Python, key: Key, device: String, unit: &[u8]) -> PyResult<()> {
+    fn accept(&mut self, py: Python, key: Key, unit: &[u8]) -> PyResult<()> {
         let collector = self.open()?;
-        py.detach(|| collector.accept(key, device, unit)).map_err(exception)
+        py.detach(|| collector.accept(key, unit)).map_err(exception)
     }
 
     /// Returns the warnings.

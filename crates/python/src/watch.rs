@@ -10,6 +10,11 @@ use crate::convert::exception;
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// Short work, with the interpreter released and on threads of its own.
+pub(crate) fn detached<T: Send, E: Into<Error>>(py: Python, work: impl FnOnce() -> Result<T, E> + Send) -> PyResult<T> {
+    py.detach(|| study::with_threads(None, || work().map_err(Into::into))).map_err(exception)
+}
+
 /// Calls `tick` now and then, and at the end. If that or a signal handler raises, the work of `options` is stopped.
 pub(crate) fn watched<T: Send>(
     py: Python,

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 
-use data::{Activations, Layer, Lent, Reading, Selection, listed};
+use data::{Activations, Layer, LayerEntry, Lent, Reading, Selection, listed};
 use kernels::{Matrix, Packed, product};
 use safetensors::{Dtype, View};
 
-use crate::Error;
 use crate::applying::{SavedData, choose, refuse_to_replace};
 use crate::error::Refusal;
-use crate::output::{ERASERS, write_whole};
+use crate::output::{ERASERS, Staging};
+use crate::{Error, with_threads};
 
 /// In the metadata of the file.
 const SIGNATURE: &str = "burnprobe erase";
@@ -83,6 +83,10 @@ impl View for Erased<'_> {
 impl Erasing {
     /// Writes the file, and returns a line that says what was applied, and any warnings.
     pub fn run(&self) -> Result<(String, Vec<String>), Error> {
+        with_threads(None, || self.apply())
+    }
+
+    fn apply(&self) -> Result<(String, Vec<String>), Error> {
         let lacks = |cause: String| Refusal::Lacks(cause).of(&self.folder);
         let (data, tasks) = SavedData::read(&self.folder)?;
         let file = Some(self.folder.join(ERASERS)).filter(|file| file.exists());
@@ -137,9 +141,10 @@ impl Erasing {
             layers.push((&entry.name, Erased { layer, shape: entry.shape, mean, read, write }));
         }
         let metadata = Some([("made_by".into(), SIGNATURE.into())].into());
-        write_whole(&self.out, |out| {
-            safetensors::serialize_to_file(layers, metadata, out.path()).map_err(io::Error::other)
-        })?;
+        let out = Staging::new(self.out.clone())?;
+        let outcome = safetensors::serialize_to_file(layers, metadata, out.path()).map_err(io::Error::other);
+        entries.iter().try_for_each(LayerEntry::check_unchanged)?;
+        out.finish(outcome)?.publish()?;
         Ok((
             format!("Wrote {} to {}, with task {task:?} erased by {method}", listed(&names), self.out.display()),
             notices,

@@ -39,7 +39,7 @@ impl Forecast {
             let store =
                 Folder::check(&plan, &output::identify(&plan, devices[0].backend), &options.out, options.overwrite)?;
             let own = options.keys(&plan);
-            let keys = store.missing(own.clone());
+            let keys = if options.refit { own.clone() } else { store.missing(own.clone()) };
 
             let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu(), devices.len());
             let allowances = || assignments.iter().map(|assignment| assignment.allowance);

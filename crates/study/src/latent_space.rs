@@ -206,6 +206,10 @@ impl LatentSpace {
             labels: &labels.classes,
             space: &Space::Classes { count: labels.count, balance: false },
         };
-        work(&Latent::new(frame, property, None), (&split, &groups)).map_err(Error::in_method(name))
+        let found = work(&Latent::new(frame, property, None), (&split, &groups));
+        if let Values::Stored(entry) = values {
+            entry.check_unchanged()?;
+        }
+        found.map_err(Error::in_method(name))
     }
 }

@@ -28,6 +28,7 @@ mod shard;
 mod sheet;
 mod size;
 mod store;
+mod threads;
 mod unit;
 mod workers;
 
@@ -49,3 +50,4 @@ pub use saved_probe::{Choice, SavedProbe, load_probe};
 pub use settings::{Columns, SCHEMA, Study, check_flags, composed_study};
 pub use shard::Shard;
 pub use size::Size;
+pub use threads::with_threads;

@@ -10,8 +10,8 @@ use crate::budget::Budget;
 use crate::error::Refusal;
 use crate::output::{Earlier, Folder, Provenance, Stopwatch};
 use crate::plan::Plan;
-use crate::store::{Key, Store};
-use crate::{Error, Results, Shard, cautions, run, schedule};
+use crate::store::{Key, Store, unit_label};
+use crate::{Error, Results, Shard, cautions, run, schedule, with_threads};
 
 /// Joins the shards in `folders` into the results that one run would have given, and writes them to `out`.
 ///
@@ -19,8 +19,12 @@ use crate::{Error, Results, Shard, cautions, run, schedule};
 pub fn merge(folders: &[impl AsRef<Path>], out: impl AsRef<Path>, overwrite: bool) -> Result<Results, Error> {
     let (out, folders): (_, Vec<PathBuf>) =
         (out.as_ref(), folders.iter().map(|folder| folder.as_ref().into()).collect());
+    with_threads(None, || merge_folders(&folders, out, overwrite))
+}
+
+fn merge_folders(folders: &[PathBuf], out: &Path, overwrite: bool) -> Result<Results, Error> {
     let manifests = folders.iter().map(|folder| Earlier::read(folder)).collect::<Result<Vec<_>, _>>()?;
-    let stores = stores(&folders, out)?;
+    let stores = stores(folders, out)?;
     let (plan, identity) = stores[0].load_plan()?;
 
     let holders: Vec<(Key, Option<&Store>)> =
@@ -32,10 +36,10 @@ pub fn merge(folders: &[impl AsRef<Path>], out: impl AsRef<Path>, overwrite: boo
 
     let budget = Budget::for_statistics(&plan);
     let folder = Folder::claim(&plan, identity, out, overwrite)?;
+    let provenance = Provenance { shards: manifests.into_iter().flatten().collect(), ..Provenance::default() };
     for (key, holder) in holders.into_iter().filter(|&(key, _)| folder.store.load(key).is_none()) {
         holder.into_iter().try_for_each(|holder| folder.store.copy_in(key, File::open(holder.file(key))))?;
     }
-    let provenance = Provenance::elsewhere(manifests.into_iter().flatten().map(|manifest| manifest.device).collect());
     run::conclude(&plan, &folder, &budget, (provenance, &Stopwatch::default()), cautions::about_inputs(&plan))
 }
 
@@ -60,10 +64,7 @@ fn stores(folders: &[PathBuf], out: &Path) -> Result<Vec<Store>, Error> {
 }
 
 fn describe_missing(plan: &Plan, holders: &[(Key, Option<&Store>)], shards: &[Shard]) -> String {
-    let name = |&((input, fold), _): &(Key, _)| match plan.folds.len() {
-        1 => plan.inputs[input].name.clone(),
-        _ => format!("{} in fold {fold}", plan.inputs[input].name),
-    };
+    let name = |&(key, _): &(Key, _)| unit_label(plan, key);
     let units = listed(&holders.iter().filter(|(_, holder)| holder.is_none()).map(name).collect::<Vec<_>>());
     let advice = shards.first().filter(|first| shards.iter().all(|shard| shard.count == first.count)).map(
         |&Shard { count, .. }| {

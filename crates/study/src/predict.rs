@@ -13,7 +13,7 @@ use crate::error::Refusal;
 use crate::output::write_table;
 use crate::plan::Scaled;
 use crate::sheet::Record;
-use crate::{Choice, Error, SavedProbe};
+use crate::{Choice, Error, SavedProbe, with_threads};
 
 /// Which probe of a results folder to apply, and to what.
 #[derive(Debug)]
@@ -37,6 +37,10 @@ pub struct Prediction {
 impl Prediction {
     /// Writes the table, and returns a line that says what was applied, and any warnings.
     pub fn run(&self) -> Result<(String, Vec<String>), Error> {
+        with_threads(None, || self.apply())
+    }
+
+    fn apply(&self) -> Result<(String, Vec<String>), Error> {
         let saved = SavedProbe::open(&self.folder, &self.choice)?;
         let (SavedProbe { fit, probe, task: SavedTask { classes, .. } }, names) = (&saved, saved.outputs());
         let [id, task, layer, name] = ["id", "task", "layer", "probe"].map(|column| fit.text(column));
@@ -60,6 +64,7 @@ impl Prediction {
             &[probe],
             |_, outputs| outputs,
         );
+        entry.check_unchanged()?;
         let outputs = outputs.map_err(Error::in_layer(layer))?.concat();
 
         let record = |(row, outputs): (usize, &[f32])| {

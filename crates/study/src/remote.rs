@@ -1,6 +1,5 @@
 //! The two ends of a run whose units are fitted elsewhere. Whoever carries units between them does the scheduling.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::time::Instant;
 
@@ -8,7 +7,7 @@ use kernels::Device;
 
 use crate::budget::Budget;
 use crate::error::Refusal;
-use crate::output::{self, Earlier, Folder, Phase, Provenance, Stopwatch};
+use crate::output::{self, Folder, Phase, Provenance, Stopwatch};
 use crate::plan::{Plan, Sources};
 use crate::schedule::{self, Load};
 use crate::store::{Key, Store};
@@ -33,8 +32,8 @@ impl UnitFitter {
         Ok(Self { plan, sources, devices, store, options })
     }
 
-    /// The name of its device, and the unit that [`Collector::missing`] calls `key`.
-    pub fn fit(&self, key: Key) -> Result<(String, Vec<u8>), Error> {
+    /// The unit that [`Collector::missing`] calls `key`.
+    pub fn fit(&self, key: Key) -> Result<Vec<u8>, Error> {
         let Self { plan, sources, devices, store, options } = self;
         if !plan.keys().any(|own| own == key) {
             return Err(Refusal::Lacks(OTHER_INPUTS.into()).of(&plan.settings.data.activations));
@@ -46,7 +45,7 @@ impl UnitFitter {
         })?;
         let file = store.file(key);
         let unit = fs::read(&file).and_then(|unit| fs::remove_file(&file).map(|()| unit));
-        Ok((devices[0].name.clone(), unit.map_err(Error::write(&file))?))
+        unit.map_err(Error::write(&file))
     }
 }
 
@@ -57,7 +56,6 @@ pub struct Collector {
     plan: Plan,
     folder: Folder,
     options: RunOptions,
-    devices: BTreeSet<String>,
     start: Instant,
 }
 
@@ -66,12 +64,10 @@ impl Collector {
     pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
         let (plan, _) = options.install(|| Plan::new(study))?;
         let folder = Folder::claim(&plan, output::identify(&plan, options.backend), &options.out, options.overwrite)?;
-        let devices = Earlier::read(&options.out)?
-            .filter(|_| folder.is_finished)
-            .into_iter()
-            .map(|earlier| earlier.device)
-            .collect();
-        Ok(Self { plan, folder, options, devices, start: Instant::now() })
+        if options.refit {
+            folder.store.discard(&options.keys(&plan))?;
+        }
+        Ok(Self { plan, folder, options, start: Instant::now() })
     }
 
     /// The units that the folder lacks, each with its rough cost.
@@ -81,7 +77,7 @@ impl Collector {
     }
 
     /// Saves what [`UnitFitter::fit`] gave.
-    pub fn accept(&mut self, key: Key, device: String, unit: &[u8]) -> Result<(), Error> {
+    pub fn accept(&mut self, key: Key, unit: &[u8]) -> Result<(), Error> {
         let store = &self.folder.store;
         store.copy_in(key, Ok(unit))?;
         // A unit's checksum covers the fingerprint of the study that it was fitted for.
@@ -89,7 +85,6 @@ impl Collector {
             fs::remove_file(store.file(key)).map_err(Error::write(&store.file(key)))?;
             return Err(Refusal::Lacks(OTHER_INPUTS.into()).of(&self.folder.path));
         }
-        self.devices.insert(device);
         Ok(())
     }
 
@@ -97,7 +92,8 @@ impl Collector {
     pub fn finish(&self) -> Result<Results, Error> {
         let (plan, stopwatch) = (&self.plan, Stopwatch::default());
         stopwatch.add(Phase::Layers, self.start.elapsed());
-        let (budget, provenance) = (Budget::for_statistics(plan), Provenance::elsewhere(self.devices.clone()));
+        let budget = Budget::for_statistics(plan);
+        let provenance = Provenance::default();
         self.options.install(|| {
             run::conclude(plan, &self.folder, &budget, (provenance, &stopwatch), cautions::about_inputs(plan))
         })

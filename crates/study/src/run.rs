@@ -33,6 +33,8 @@ pub struct RunOptions {
     pub shard: Option<Shard>,
     /// Whether to replace the results of another study.
     pub overwrite: bool,
+    /// Whether to discard the units that the folder has, and fit them again.
+    pub refit: bool,
     pub(crate) stop: Stop,
 }
 
@@ -45,11 +47,11 @@ impl RunOptions {
     /// The defaults, with results going to `out`.
     pub fn new(out: impl Into<PathBuf>) -> Self {
         let (out, backend, devices, stop) = (out.into(), Backend::Auto, Vec::new(), Stop::default());
-        Self { out, backend, devices, threads: None, memory: None, shard: None, overwrite: false, stop }
+        Self { out, backend, devices, threads: None, memory: None, shard: None, overwrite: false, refit: false, stop }
     }
 
     pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-        rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, NonZeroUsize::get)).build()?.install(work)
+        crate::with_threads(self.threads, work)
     }
 
     /// At least one.
@@ -134,6 +136,9 @@ fn run_planned(
     let budget = Budget::new(plan, options.memory, devices.len())?;
     let folder = Folder::claim(plan, output::identify(plan, devices[0].backend), &options.out, options.overwrite)?;
     let (store, own) = (&folder.store, options.keys(plan));
+    if options.refit {
+        store.discard(&own)?;
+    }
     let keys = store.missing(own.clone());
 
     let Load { fits, fitting, .. } = Load::of_all(plan, &keys);
@@ -151,9 +156,10 @@ fn run_planned(
     let crew = Crew { plan, sources, store, stopwatch, observe };
     stopwatch.time(Phase::Layers, || crew.run(devices, assignments))?;
 
-    let provenance = Provenance::new(devices, budget.total, options.shard);
+    let provenance = Provenance::new(devices, budget.total, options.shard, !keys.is_empty());
     if options.shard.is_some() && plan.keys().any(|key| store.load(key).is_none()) {
-        output::save_shard(&folder, plan, &provenance, stopwatch, &warnings)?;
+        let units: Vec<_> = plan.keys().filter_map(|key| store.load(key)).collect();
+        output::save_shard(&folder, (plan, &units), &provenance, stopwatch, &warnings)?;
         return Ok(Results { summary: Vec::new(), warnings });
     }
     let told = warnings.len();
@@ -186,9 +192,57 @@ pub(crate) fn conclude(
 
 #[cfg(test)]
 mod tests {
+    use std::fs::{self, File};
+    use std::io::{self, Write};
+    use std::path::Path;
     use std::sync::{Barrier, Mutex};
 
     use super::*;
+    use crate::store::Store;
+
+    /// The bundled study on a copy of its activations.
+    fn study_of_copy(folder: &Path) -> (Study, PathBuf) {
+        let mut study = Study::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../configs/agreement.toml")).unwrap();
+        let copy = folder.join("x.safetensors");
+        fs::write(&copy, fs::read(&study.settings.data.activations).unwrap()).unwrap();
+        study.settings.data.activations.clone_from(&copy);
+        study.settings.data.layers = Some(vec!["layer_2".into(), "layer_4".into()]);
+        (study, copy)
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn no_unit_is_saved_from_activations_that_changed_while_it_was_fitted() {
+        type Change<'a> = &'a (dyn Fn(&Path) -> io::Result<()> + Sync);
+        let reverse_values = |file: &Path| {
+            let mut bytes = fs::read(file).unwrap();
+            let header_end = 8 + u64::from_le_bytes(*bytes.first_chunk().unwrap()) as usize;
+            bytes[header_end..].as_chunks_mut::<4>().0.reverse();
+            bytes
+        };
+        let changes: [Change; 3] = [
+            &|file| {
+                fs::write(file.with_extension("new"), reverse_values(file))
+                    .and(fs::rename(file.with_extension("new"), file))
+            },
+            &|file| File::options().write(true).open(file)?.write_all(&reverse_values(file)),
+            &|file| fs::write(file, ""),
+        ];
+        for change in changes {
+            let scratch = tempfile::tempdir().unwrap();
+            let (study, file) = study_of_copy(scratch.path());
+            let options = RunOptions { backend: Backend::Cpu, ..RunOptions::new(scratch.path().join("out")) };
+            // By then the layer is mapped and decomposed, and its held-out rows are still to be read.
+            let observe = |event: Event| {
+                if let Event::Layer("layer_2") = event {
+                    change(&file).unwrap();
+                }
+            };
+            let message = run_observed(&study, &options, &observe).unwrap_err().to_string();
+            assert!(message.contains("x.safetensors: was changed"), "{message}");
+            assert!(!Store::all(&options.out).unwrap()[0].has_units());
+        }
+    }
 
     #[test]
     fn several_devices_each_take_units_and_give_the_bytes_of_one() {

@@ -45,16 +45,29 @@ impl Crew<'_> {
         })
     }
 
+    /// With its inputs. A changed file can cause any other error, so that is reported first, here and after solving.
+    fn prepare<'a>(&'a self, device: &'a Device, assignment: Assignment) -> Result<(Batch<'a>, Vec<usize>), Error> {
+        let inputs = assignment.inputs.clone();
+        match Batch::prepare(self, device, assignment) {
+            Ok(batch) => Ok((batch, inputs)),
+            Err(error) => Err(self.sources.check_unchanged(&inputs).map_or_else(Error::from, |()| error)),
+        }
+    }
+
     fn work(&self, device: &Device, take: &(dyn Fn() -> Option<Assignment> + Sync)) -> Result<(), Error> {
-        let prepare = || take().map(|assignment| Batch::prepare(self, device, assignment)).transpose();
+        let prepare = || take().map(|assignment| self.prepare(device, assignment)).transpose();
         let mut next = prepare()?;
-        while let Some(batch) = next {
+        while let Some((batch, inputs)) = next {
             let (input, looks_ahead) = (batch.first_input(), batch.looks_ahead);
             (self.observe)(Event::Layer(&input.name));
             let on_fit = |target: Target, setting, rows| {
                 (self.observe)(Event::Worked(schedule::cost(target, setting, rows, input.cost_width())))
             };
-            let solve = || batch.solve(&on_fit)?.iter().try_for_each(|unit| self.store.save(unit));
+            let solve = || {
+                let units = batch.solve(&on_fit);
+                self.sources.check_unchanged(&inputs)?;
+                units?.iter().try_for_each(|unit| self.store.save(unit))
+            };
             next = if looks_ahead {
                 let (solved, following) = rayon::join(solve, prepare);
                 solved.and(following)?

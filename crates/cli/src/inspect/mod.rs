@@ -21,7 +21,7 @@ pub(crate) fn describe(file: &Path, reading: &Reading) -> Result<String, Error> 
     } else {
         // The reader of arrays can say more about a binary file.
         table(file).map_err(|error| match (&*error.fault, Activations::open(file)) {
-            (Fault::NotText, Err(not_arrays)) => not_arrays,
+            (Fault::NotText, Err(not_arrays)) if file.is_file() => not_arrays,
             _ => error,
         })?
     };

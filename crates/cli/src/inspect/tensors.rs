@@ -20,6 +20,7 @@ pub(super) fn describe(file: &Path, activations: &Activations, reading: &Reading
             Role::NeedsBits => "needs `bits`",
             _ if reading.mask.as_ref() == Some(&tensor.name) => "mask",
             Role::NamedOtherwise => "left out for its name, unless `layers` lists it",
+            Role::Incidental => "layer if `layers` lists it, or if there is no other",
             Role::Other => "left out",
         };
         let shards = if tensor.shard_count() > 1 {

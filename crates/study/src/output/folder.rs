@@ -8,6 +8,7 @@ use data::listed;
 use report::{ReportError, begins_with};
 use serde::Deserialize;
 
+use super::provenance::{FittedOn, UnitGroup};
 use super::staging::{STAGING_PREFIX, Staged};
 use crate::error::Refusal;
 use crate::plan::Plan;
@@ -58,6 +59,8 @@ pub(crate) struct Folder {
     pub path: PathBuf,
     pub store: Store,
     pub(super) identity: Identity,
+    /// Its manifest, if that is of this very study.
+    pub(super) earlier: Option<Earlier>,
     /// Whether it has the tables of this very study.
     pub is_finished: bool,
     /// burnprobe's own files and stores from an earlier run, to be removed once the new results are ready.
@@ -70,7 +73,10 @@ pub(crate) struct Folder {
 pub(crate) struct Earlier {
     fingerprint: String,
     files: Vec<String>,
-    pub device: String,
+    #[serde(flatten)]
+    pub(super) overall: FittedOn,
+    #[serde(default)]
+    pub(super) fitted_on: Vec<UnitGroup>,
     pub shard: Option<Shard>,
 }
 
@@ -99,14 +105,14 @@ impl Folder {
         let store = Self::check(plan, &identity, path, overwrite)?;
         let lock = lock(path).map_err(|refusal| refusal.of(path))?;
         let outdated = outdated(plan, &identity, path, overwrite)?;
-        let is_own = |earlier: Earlier| earlier.fingerprint == identity.fingerprint && !earlier.files.is_empty();
-        let is_finished = Earlier::read(path)?.is_some_and(is_own);
+        let earlier = Earlier::read(path)?.filter(|earlier| earlier.fingerprint == identity.fingerprint);
+        let is_finished = earlier.as_ref().is_some_and(|earlier| !earlier.files.is_empty());
 
         let entries = [path, &store.path].into_iter().flat_map(fs::read_dir).flatten().flatten();
         let leftovers = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(STAGING_PREFIX));
         leftovers.map(|entry| entry.path()).try_for_each(|path| remove(&path))?;
         store.save_plan(plan, &identity)?;
-        Ok(Self { path: path.to_owned(), store, identity, is_finished, outdated, _lock: lock })
+        Ok(Self { path: path.to_owned(), store, identity, earlier, is_finished, outdated, _lock: lock })
     }
 
     /// Replaces the earlier results. The manifest goes first, so that whatever a kill leaves is recognised next time.
@@ -139,7 +145,7 @@ pub(crate) fn refuse_foreign_report(folder: &Path) -> Result<(), Error> {
     [REPORT, AUDIT].into_iter().try_for_each(|name| refuse_foreign(folder, name))
 }
 
-fn remove(path: &Path) -> Result<(), Error> {
+pub(super) fn remove(path: &Path) -> Result<(), Error> {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
         _ => Ok(()),

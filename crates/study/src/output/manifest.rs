@@ -1,40 +1,16 @@
 //! `run.json`: what was run, on what, and where. Times and machine details appear in no other data file.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use data::Part;
-use kernels::{Backend, Device, Reading};
+use kernels::Backend;
 use serde_json::{Map, Value, json};
 
-use super::Run;
-use crate::Shard;
+use super::{Folder, Run};
 use crate::plan::{Plan, Task};
 use crate::settings::Settings;
 use crate::store::Identity;
-
-/// Where and how the units were fitted.
-#[derive(Default)]
-pub(crate) struct Provenance {
-    pub device: String,
-    pub memory: Option<usize>,
-    pub shard: Option<Shard>,
-    pub solver: Reading,
-}
-
-impl Provenance {
-    pub fn new(devices: &[Device], memory: usize, shard: Option<Shard>) -> Self {
-        let device = devices.iter().map(|device| &*device.name).collect::<Vec<_>>().join(", ");
-        let solver = devices.iter().fold(Reading::default(), |sum, device| sum + device.meter.read());
-        Self { device, memory: Some(memory), shard, solver }
-    }
-
-    /// For units that other processes fitted, on these devices.
-    pub fn elsewhere(devices: BTreeSet<String>) -> Self {
-        Self { device: Vec::from_iter(devices).join(", "), ..Self::default() }
-    }
-}
 
 /// The same for the same settings, input content and backend, wherever the files lie.
 pub(crate) fn identify(plan: &Plan, backend: Backend) -> Identity {
@@ -72,13 +48,20 @@ fn inputs(plan: &Plan) -> Value {
     })
 }
 
-pub(super) fn write(out: &mut dyn Write, run: &Run, identity: &Identity, files: &[String]) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, run: &Run, folder: &Folder, files: &[String]) -> io::Result<()> {
     let (Run { plan, provenance, .. }, fold) = (run, &run.plan.folds[0]);
+    let Folder { identity, earlier, .. } = folder;
+    let (overall, fitted_on) = provenance.of_units(plan, run.units, earlier.as_ref());
     let tasks = plan.tasks.iter().map(|task| {
         let counts = by_part(|part| json!(task.class_counts(fold.rows(part))));
         let Task { name, columns, classes, permutation, .. } = task;
-        let task =
-            json!({ "columns": columns, "classes": classes, "class_counts": counts, "permutation": permutation });
+        let task = json!({
+            "columns": columns,
+            "classes": classes,
+            "typed_text": plan.text_columns.contains(&columns[0]),
+            "class_counts": counts,
+            "permutation": permutation,
+        });
         (name.clone(), task)
     });
     let probes: usize = run.units.iter().map(|unit| unit.statuses.len()).sum();
@@ -94,11 +77,13 @@ pub(super) fn write(out: &mut dyn Write, run: &Run, identity: &Identity, files: 
         "tasks": tasks.collect::<Map<_, _>>(),
         "probes": probes,
         "backend": identity.backend,
-        "device": provenance.device,
+        "device": overall.device,
         "shard": provenance.shard,
         "memory": provenance.memory,
         "threads": rayon::current_num_threads(),
-        "versions": { "burnprobe": env!("CARGO_PKG_VERSION"), "burn": kernels::BURN_VERSION },
+        "versions": overall.versions,
+        "fitted_on": fitted_on,
+        "written_by": env!("CARGO_PKG_VERSION"),
         "timings": run.stopwatch,
         "solver": provenance.solver,
         "warnings": run.results.warnings,

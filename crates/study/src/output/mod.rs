@@ -4,6 +4,7 @@ mod fits;
 mod folder;
 mod geometry;
 mod manifest;
+mod provenance;
 mod rows;
 mod staging;
 mod stopwatch;
@@ -17,7 +18,8 @@ use folder::{AUDIT, REPORT};
 pub(crate) use folder::{
     Earlier, Folder, GROUP_SPLITS, INTERVENTIONS, MANIFEST, WEIGHTS, lock, refuse_foreign, refuse_foreign_report,
 };
-pub(crate) use manifest::{Provenance, identify};
+pub(crate) use manifest::identify;
+pub(crate) use provenance::{FittedOn, Provenance};
 use staging::Staged;
 pub(crate) use staging::Staging;
 pub(crate) use stopwatch::{Phase, Stopwatch};
@@ -99,9 +101,7 @@ pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Err
         fill(run, &mut sheet);
         files.extend(close(sheet, &folder.path.join(name))?);
     }
-    let interventions = if folder.is_finished { Vec::new() } else { intervention::saved(&folder.path)? };
-    commit(folder, run, files)?;
-    intervention::carry_over(&folder.path, &interventions)?;
+    commit_with_interventions(folder, run, files)?;
     if output.report {
         write_report(&folder.path)?;
     }
@@ -111,7 +111,7 @@ pub(crate) fn save(folder: &Folder, run: &Run, sheets: Sheets) -> Result<(), Err
 /// A shard that leaves units to others has only a manifest beside its own. Finished results of its study stay.
 pub(crate) fn save_shard(
     folder: &Folder,
-    plan: &Plan,
+    (plan, units): (&Plan, &[Unit]),
     provenance: &Provenance,
     stopwatch: &Stopwatch,
     warnings: &[String],
@@ -120,13 +120,29 @@ pub(crate) fn save_shard(
     if folder.is_finished {
         Ok(())
     } else {
-        commit(folder, &Run { plan, units: &[], results, provenance, stopwatch }, Vec::new())
+        commit(folder, &Run { plan, units, results, provenance, stopwatch }, Vec::new())
     }
+}
+
+/// An intervention holds only for the weights that it was made with, which another study or a refit may change.
+fn commit_with_interventions(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
+    let interventions = intervention::saved(&folder.path)?;
+    if interventions.is_empty() {
+        return commit(folder, run, files);
+    }
+    let weights_digest = || std::fs::read(folder.path.join(WEIGHTS)).ok().map(|bytes| blake3::hash(&bytes));
+    let before = weights_digest();
+    commit(folder, run, files)?;
+    if folder.is_finished && weights_digest() == before {
+        return Ok(());
+    }
+    folder::remove(&folder.path.join(INTERVENTIONS))?;
+    intervention::carry_over(&folder.path, &interventions)
 }
 
 fn commit(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
     let names: Vec<String> = files.iter().map(Staged::name).collect();
-    let manifest = Staged::new(folder.path.join(MANIFEST), |out| manifest::write(out, run, &folder.identity, &names))?;
+    let manifest = Staged::new(folder.path.join(MANIFEST), |out| manifest::write(out, run, folder, &names))?;
     folder.commit(manifest, files)
 }
 

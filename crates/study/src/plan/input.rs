@@ -3,6 +3,7 @@
 use data::{Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Table, suggestion};
 use serde::{Deserialize, Serialize};
 
+use super::{Sources, label_layer};
 use crate::settings::Baseline;
 use crate::{Error, Study};
 
@@ -11,6 +12,7 @@ use crate::{Error, Study};
 pub(crate) struct Stored {
     pub entry: LayerEntry,
     pub digest: String,
+    sample_digest: [u8; 32],
 }
 
 /// What identifies a stored layer, wherever it lies.
@@ -25,10 +27,18 @@ pub(crate) struct Content {
 
 impl Stored {
     pub(super) fn verify(entries: Vec<LayerEntry>, rows: &[usize]) -> Result<Vec<Self>, InputError> {
-        entries
-            .into_iter()
-            .map(|entry| entry.open(rows)?.verify().map(|digest| Self { entry: entry.clone(), digest }))
-            .collect()
+        let verified = |entry: LayerEntry| {
+            let (sample_digest, digest) = (entry.sample_digest()?, entry.open(rows)?.verify()?);
+            Ok(Self { entry, digest, sample_digest })
+        };
+        entries.into_iter().map(verified).collect()
+    }
+
+    /// Fails if its values may no longer be those of its digest.
+    fn check_unchanged(&self) -> Result<(), InputError> {
+        let is_same = self.entry.sample_digest()? == self.sample_digest;
+        self.entry.check_unchanged()?;
+        if is_same { Ok(()) } else { Err(self.entry.error(Fault::Changed)) }
     }
 
     /// The one of the study's `layers` that is called `name`, or else the cause.
@@ -99,6 +109,18 @@ pub(crate) struct Input {
     pub content: Option<Content>,
 }
 
+impl Sources {
+    /// Fails if a layer that the units of `inputs` read has changed. Those units must then not be saved.
+    pub fn check_unchanged(&self, inputs: &[usize]) -> Result<(), InputError> {
+        for &input in inputs {
+            let (Origin::Stored(stored) | Origin::Subspace(stored, _)) = &self.inputs[input] else { continue };
+            let transferred = self.transfers.iter().flatten().filter(|other| other.entry.name == stored.entry.name);
+            transferred.chain([stored]).try_for_each(Stored::check_unchanged)?;
+        }
+        Ok(())
+    }
+}
+
 impl Origin {
     fn into_input(self, name: String, is_layer: bool, counterpart: Option<String>) -> (Input, Self) {
         let (width, bytes, stored) = match &self {
@@ -122,6 +144,7 @@ pub(super) fn plan(
     own: Own,
     notices: &mut Vec<String>,
 ) -> Result<Vec<(Input, Origin)>, Error> {
+    notices.extend(label_layer::check(study, table, &Vec::from_iter(own.0.iter().map(|stored| &stored.entry)))?);
     let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), true, None);
     let mut inputs: Vec<_> = own.0.iter().map(layer).collect();
     for baseline in &study.settings.baseline {

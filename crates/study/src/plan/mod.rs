@@ -3,11 +3,12 @@
 mod covariates;
 mod fold;
 mod input;
+mod label_layer;
 mod source;
 mod task;
 mod transfer;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use data::{Activations, Categories, InputError, Selection, Table, canonical};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,9 @@ pub(crate) struct Plan {
     /// How many rows the files have.
     pub input_rows: usize,
     pub labels_digest: String,
+    /// The columns that the label table's own types call text, so that a class such as `1` is no number there.
+    #[serde(default)]
+    pub text_columns: BTreeSet<String>,
     /// The model and the pooling, if the activations tell.
     #[serde(default)]
     pub extraction: Option<BTreeMap<String, String>>,
@@ -116,6 +120,7 @@ impl Plan {
             rows: table.input_rows().to_vec(),
             input_rows,
             labels_digest: table.digest(),
+            text_columns: table.columns().filter(|own| own.is_typed_text()).map(|own| own.name().into()).collect(),
             extraction: file.extraction(),
             group_names: group_names(&table, data.group.as_deref(), &groups)?,
             groups,

@@ -27,6 +27,14 @@ const PLAN: &str = "plan.bin";
 /// A unit's input and fold.
 pub(crate) type Key = (usize, usize);
 
+/// What a unit is called in messages and in the manifest.
+pub(crate) fn unit_label(plan: &Plan, (input, fold): Key) -> String {
+    match plan.folds.len() {
+        1 => plan.inputs[input].name.clone(),
+        _ => format!("{} in fold {fold}", plan.inputs[input].name),
+    }
+}
+
 /// What makes two runs the same.
 #[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Identity {
@@ -102,6 +110,12 @@ impl Store {
     /// Those of `keys` that are missing or damaged.
     pub fn missing(&self, keys: impl IntoIterator<Item = Key>) -> Vec<Key> {
         keys.into_iter().filter(|&key| self.load(key).is_none()).collect()
+    }
+
+    /// Removes these units, so that they are fitted again even if that takes several commands.
+    pub fn discard(&self, keys: &[Key]) -> Result<(), Error> {
+        let mut files = keys.iter().map(|&key| self.file(key)).filter(|file| file.exists());
+        files.try_for_each(|file| fs::remove_file(&file).map_err(Error::write(&file)))
     }
 
     pub fn is_saved(&self, key: Key) -> bool {

@@ -15,7 +15,7 @@ use train::{Design, Fit, Job, Source, Target, Workspace};
 pub(crate) use self::geometry::Geometry;
 use self::geometry::Surveyor;
 use crate::Error;
-use crate::output::Phase;
+use crate::output::{FittedOn, Phase};
 use crate::plan::{Input, Opened, Pairing, Plan};
 use crate::schedule::Assignment;
 use crate::settings::TestMode;
@@ -43,6 +43,9 @@ pub(crate) struct Unit {
     /// One for each task, or none.
     #[serde(default)]
     pub geometry: Vec<Geometry>,
+    /// The first release's units lack it.
+    #[serde(default)]
+    pub fitted_on: Option<FittedOn>,
     #[serde(skip)]
     pub shelf: Shelf,
 }
@@ -159,6 +162,7 @@ impl<'a> Batch<'a> {
                 blocks,
                 statuses: statuses(&fits).collect(),
                 geometry,
+                fitted_on: Some(FittedOn::this_release(&self.workspace.device.name)),
                 shelf,
             })
         };

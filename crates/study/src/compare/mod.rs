@@ -1,19 +1,26 @@
 //! Similarity between all the layers of one set of activations, or of two.
 
+mod memory;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use data::{Classes, Fault, LayerEntry, Lent, Reading, Scaling};
-use geometry::{Comparison, Measure};
+use geometry::{Comparison, Likeness, Measure};
 use kernels::{Device, Matrix};
 
 use crate::error::Refusal;
 use crate::output::{MANIFEST, refuse_foreign_report, write_report, write_table};
 use crate::sheet::Record;
-use crate::{Error, RunOptions, Size, StudyError, check_flags, machine};
+use crate::{Error, RunOptions, check_flags, machine};
+use memory::Workload;
 
 const FILE: &str = "similarity.csv";
 const ALL_ROWS: &str = "all";
+
+/// The places of two layers.
+type Pair = (usize, usize);
 
 /// What to compare.
 #[derive(Debug)]
@@ -35,6 +42,10 @@ pub struct Similarity {
 impl Similarity {
     /// Writes `similarity.csv` and the report in `options.out`, and returns what was left out in reading.
     pub fn run(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
+        options.install(|| self.compare(options))
+    }
+
+    fn compare(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
         let (mut models, mut notices) = (Vec::new(), Vec::new());
         for (path, reading) in &self.activations {
             check_flags(reading)?;
@@ -48,31 +59,43 @@ impl Similarity {
             return Err(Fault::OtherRows { rows: found, other, expected: rows }.at(&self.activations[1].0).into());
         }
         let sets = self.sets(rows, &mut notices)?;
-        // Each layer is held twice: as it is, and laid out for its products.
-        let needed = 9 * rows * entries.iter().map(|entry| entry.shape[1]).sum::<usize>();
-        if needed > machine::default_total() {
-            let cause = format!(
-                "comparing these takes {}, which is more than this machine has to spare; name fewer",
-                Size(needed)
-            );
-            return Err(StudyError::of_flag("layers", cause).into());
-        }
         let pairs: Vec<_> = (0..first)
             .flat_map(|a| (if models.len() == 1 { a } else { first }..entries.len()).map(move |b| (a, b)))
             .collect();
 
-        options.install(|| {
-            entries.iter().try_for_each(|entry| entry.open(&sets[0].1)?.verify().map(drop))?;
-            let device = options.open_devices()?.remove(0);
-            claim(options)?;
-            let mut records = Vec::new();
-            for (name, rows) in &sets {
-                records.extend(self.measure(&device, (&entries, &pairs), name, rows)?);
+        let is_wanted = |measure: &Measure| self.measures.is_empty() || self.measures.contains(measure);
+        let measures: Vec<Measure> = Measure::ALL.into_iter().filter(is_wanted).collect();
+        let workload = Workload {
+            rows,
+            width: entries.iter().map(|entry| entry.shape[1]).max().unwrap_or(0),
+            layers: entries.len(),
+            values: sets.len() * pairs.len() * measures.len(),
+            measures: &measures,
+        };
+        let block_len = workload.block_len(options.memory.unwrap_or_else(machine::default_total))?;
+
+        entries.iter().try_for_each(|entry| entry.open(&sets[0].1)?.verify().map(drop))?;
+        let device = options.open_devices()?.remove(0);
+        claim(options)?;
+        let mut found = BTreeMap::new();
+        for (set, (_, rows)) in sets.iter().enumerate() {
+            for pairs in in_blocks(&pairs, block_len) {
+                let likenesses = self.measure(&device, (&entries, &pairs), &measures, rows);
+                entries.iter().try_for_each(LayerEntry::check_unchanged)?;
+                found.extend(pairs.into_iter().map(|pair| (set, pair)).zip(likenesses?));
             }
-            device.stop.check()?;
-            write_table(&options.out.join(FILE), records)?;
-            write_report(&options.out).map(|_| notices)
-        })
+        }
+        device.stop.check()?;
+
+        let records = found.into_iter().flat_map(|((set, (a, b)), likenesses)| {
+            let pair = Record::default().text("layer_a", &entries[a].name).text("layer_b", &entries[b].name);
+            let pair = pair.text("stimuli", &sets[set].0);
+            measures.iter().zip(likenesses).map(move |(measure, Likeness { value, note })| {
+                pair.clone().text("metric", measure.name()).number("value", value).text("note", note)
+            })
+        });
+        write_table(&options.out.join(FILE), records)?;
+        write_report(&options.out).map(|_| notices)
     }
 
     /// All rows, and then those of each value.
@@ -90,35 +113,30 @@ impl Similarity {
         Ok(sets)
     }
 
+    /// For each of `pairs`, each of `measures` on `rows`. Only the layers of those pairs are read.
     fn measure(
         &self,
         device: &Device,
-        (entries, pairs): (&[LayerEntry], &[(usize, usize)]),
-        set: &str,
+        (entries, pairs): (&[LayerEntry], &[Pair]),
+        measures: &[Measure],
         rows: &[usize],
-    ) -> Result<Vec<Record>, Error> {
-        let layers: Vec<Matrix> = entries.iter().map(|entry| centred(entry, rows)).collect::<Result<_, _>>()?;
-        let comparison =
-            Comparison { device, layers: &layers, pairs, components: self.components.map(NonZeroUsize::get) };
-        let is_wanted = |measure: &Measure| self.measures.is_empty() || self.measures.contains(measure);
-        let measures: Vec<Measure> = Measure::ALL.into_iter().filter(is_wanted).collect();
-        let found = comparison.measure(&measures).map_err(Error::in_method(&entries[0].name))?;
-        let of_pair = |(&(a, b), likenesses): (&(usize, usize), Vec<geometry::Likeness>)| {
-            let record = Record::default()
-                .text("layer_a", &entries[a].name)
-                .text("layer_b", &entries[b].name)
-                .text("stimuli", set);
-            let each = measures.iter().zip(likenesses);
-            each.map(move |(measure, likeness)| {
-                record
-                    .clone()
-                    .text("metric", measure.name())
-                    .number("value", likeness.value)
-                    .text("note", likeness.note)
-            })
-        };
-        Ok(pairs.iter().zip(found).flat_map(of_pair).collect())
+    ) -> Result<Vec<Vec<Likeness>>, Error> {
+        let needed = Vec::from_iter(pairs.iter().flat_map(|&(a, b)| [a, b]).collect::<BTreeSet<_>>());
+        let layers: Vec<Matrix> =
+            needed.iter().map(|&layer| centred(&entries[layer], rows)).collect::<Result<_, _>>()?;
+        let place = |layer: usize| needed.partition_point(|&other| other < layer);
+        let pairs: Vec<Pair> = pairs.iter().map(|&(a, b)| (place(a), place(b))).collect();
+        let components = self.components.map(NonZeroUsize::get);
+        let comparison = Comparison { device, layers: &layers, pairs: &pairs, components };
+        comparison.measure(measures).map_err(Error::in_method(&entries[needed[0]].name))
     }
+}
+
+/// The pairs between each two blocks of `len` layers.
+fn in_blocks(pairs: &[Pair], len: usize) -> impl Iterator<Item = Vec<Pair>> {
+    let mut blocks = BTreeMap::<Pair, Vec<Pair>>::new();
+    pairs.iter().for_each(|&(a, b)| blocks.entry((a / len, b / len)).or_default().push((a, b)));
+    blocks.into_values()
 }
 
 /// With rows of about unit length, which no measure notices and every product can hold.
