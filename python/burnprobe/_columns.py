@@ -40,6 +40,8 @@ def _series(name: str, given: Any) -> "pd.Series[Any]":
 
 def _plain(name: str, given: Any) -> Any:
     torch = sys.modules.get("torch")
+    if isinstance(given, pd.MultiIndex):
+        return given.to_flat_index()
     if hasattr(given, "to_pylist") and not hasattr(given, "column_names"):
         return given.to_pylist()
     if torch is None or not isinstance(given, torch.Tensor):

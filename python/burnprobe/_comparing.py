@@ -37,7 +37,7 @@ def compare(
         memory: The budget to plan for, in bytes or such as "8GiB".
     """
     inputs, columns = Inputs(), Columns()
-    sets = {name: Stored.of(given) for name, given in (("a", a), ("b", b)) if given is not None}
+    sets = {name: Stored.of(given) for name, given in (("a", a), ("b", b)) if name == "a" or given is not None}
     activations = [(inputs.add_activations(name, stored), stored.reading) for name, stored in sets.items()]
     column = None if by is None else columns.add("by", by)
     settings = {

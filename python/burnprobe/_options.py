@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -59,22 +59,20 @@ class Options:
 
 def path_of(key: str, value: Any) -> Path:
     """It is absolute, so that it outlasts a change of directory."""
-    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
-        raise StudyError(f"{key}: must be a path, but is {value!r:.80}")
-    return Path(value).absolute()
+    try:
+        if b"\0" not in os.fsencode(value):
+            return Path(value).absolute()
+    except (TypeError, UnicodeError):
+        pass
+    raise StudyError(f"{key}: must be a path, but is {value!r:.80}")
 
 
 def as_json(settings: Any) -> str:
     """For the engine, which checks what it says."""
-
-    def plain(value: Any) -> Any:
-        if hasattr(value, "tolist"):
-            return value.tolist()
-        if isinstance(value, Iterable) and not isinstance(value, bytes):
-            return list(value)
-        raise StudyError(f"expected text, a number or a list of those, but got {value!r:.80}")
-
-    return json.dumps(settings, default=plain)
+    try:
+        return json.dumps(settings, default=lambda value: value.tolist() if hasattr(value, "tolist") else list(value))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise StudyError(f"expected text, numbers or lists of those, but got {settings!r:.200}") from error
 
 
 def whole(key: str, value: Any, least: int, most: int = 2**63 - 1) -> int:

@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -130,7 +131,7 @@ class Results:
 
     def _file(self, name: str, suffix: str) -> Path:
         file = self._folder / f"{str(name).removesuffix(suffix)}{suffix}"
-        if not file.is_file():
+        if not os.path.isfile(file):
             known = ", ".join(sorted(own.stem for own in self._folder.glob(f"*{suffix}"))) or "none"
             raise FolderError(f"{self._folder}: has no {file.name}; its {suffix} files are: {known}")
         return file

@@ -1,6 +1,7 @@
 """Running a whole study."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
@@ -37,7 +38,8 @@ def run(
     composed, options = Study.of(study), Options.of(folder, placement)
     if options.shard is not None and out is None:
         raise StudyError("shard: needs `out`, a folder for `merge` to read")
-    if client is not None and not hasattr(client, "submit"):
+    # Whoever has a client has imported Dask, which is not always installed.
+    if client is not None and not isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
         raise StudyError(f"client is a {type(client).__name__}; expected a Dask Client, such as Client(cluster)")
     with progress_bar(progress) as bar:
 

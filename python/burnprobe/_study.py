@@ -12,7 +12,7 @@ from burnprobe import _engine
 from burnprobe._columns import valid_text
 from burnprobe._errors import StudyError
 from burnprobe._inputs import Inputs, Stored
-from burnprobe._options import StrPath
+from burnprobe._options import StrPath, path_of
 
 REPEATED_SECTIONS = ("task", "probe", "baseline", "transfer")
 
@@ -29,7 +29,7 @@ class Study:
     @classmethod
     def of(cls, study: StrPath | Mapping[str, Any]) -> "Study":
         if isinstance(study, str | os.PathLike):
-            return cls(Path(study).absolute(), None, Inputs())
+            return cls(path_of("study", study), None, Inputs())
         if not isinstance(study, Mapping):
             raise StudyError(f"a study is a path or a dict, but this is a {type(study).__name__}")
         inputs, settings = Inputs(), dict(study)

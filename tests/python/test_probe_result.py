@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -89,8 +90,10 @@ def test_a_forked_child_can_do_what_its_parent_did(layers, table, tmp_path):
         lambda space, y: LatentSpace(space["clear"], axes=2),
         lambda space, y: space[[0, 1]],
         lambda space, y: space.sweep(y, out=3),
+        lambda space, y: space.sweep(y, client=ThreadPoolExecutor()),
         lambda space, y: space.sweep("cut \ud83d"),
         lambda space, y: burnprobe.merge([None]),
+        lambda space, y: burnprobe.compare(None),
         lambda space, y: burnprobe.compare(space, layers=[object()]),
     ],
 )

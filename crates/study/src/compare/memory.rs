@@ -9,7 +9,7 @@ const RSA_ROWS: usize = 1000;
 const TILE_ROWS: usize = 1040;
 const BAND_ROWS: usize = 96;
 /// What a row of `similarity.csv` takes while the report is made.
-const VALUE_BYTES: usize = 700;
+const VALUE_BYTES: usize = 1400;
 
 /// The size of a comparison.
 pub(super) struct Workload<'a> {
