@@ -172,7 +172,7 @@ fn a_write_that_fails_keeps_the_units_and_leaves_nothing_that_looks_finished() {
     let expected = results(&sample, "out");
     // A limit on the size of files stands in for a full disk. A unit is within it, and metrics.csv is not.
     let mut command = std::process::Command::new("bash");
-    let script = format!("trap '' XFSZ; ulimit -f 48; exec \"$0\" {RUN} full");
+    let script = format!("ulimit -f 48; exec \"$0\" {RUN} full");
     command.args(["-c", &script, env!("CARGO_BIN_EXE_burnprobe")]).current_dir(sample.path(""));
     sample.finish(command, 1).assert_says(&["cannot write", "metrics.csv"]);
     assert!(!sample.path("full/summary.csv").exists() && !sample.path("full/run.json").exists());

@@ -16,8 +16,10 @@ from pyarrow import parquet
 from safetensors.torch import save_file
 
 import burnprobe
-from burnprobe import InputError, LatentSpace, StudyWarning
+from burnprobe import InputError, LatentSpace, StudyWarning, _engine
 from burnprobe._extraction.tables import READERS
+from burnprobe._options import Options
+from burnprobe._study import Study
 
 X = np.arange(1, 25, dtype="f4").reshape(6, 4)
 STATES = torch.arange(1.0, 61.0).reshape(3, 4, 5)
@@ -183,6 +185,7 @@ def test_a_parquet_column_of_embeddings_is_a_layer(tmp_path, dtype, is_fixed):
         "h": fixed if is_fixed else list(X.astype(dtype)),
         "y": range(6),
         "ragged": [[0.5] * n for n in range(6)],
+        "records": [[{"score": 0.5}]] * 6,
     }
     parquet.write_table(pa.table(columns), tmp_path / "x.parquet", row_group_size=4)
     space = LatentSpace.open(tmp_path / "x.parquet")
@@ -227,3 +230,12 @@ def test_texts_are_read_as_labels_are(tmp_path, start):
     (tmp_path / "t.csv").write_bytes(f"{start}text;y\n„groß“;1\nb;0\nc;1\n".encode("cp1252"))
     with pytest.warns(StudyWarning, match="Windows-1252"):
         assert READERS[".csv"](tmp_path / "t.csv") == {"text": ["„groß“", "b", "c"], "y": ["1", "0", "1"]}
+
+
+def test_an_array_that_is_rewritten_after_its_check_gives_no_unit(layers, table, tmp_path):
+    study = Study.of({"data": {"activations": layers, "labels": table}, "task": {"label": "y"}} | BARE)
+    fitter = _engine.UnitFitter(study.checked(), Options.of(tmp_path, {"backend": "cpu"}))
+    assert fitter.fit((0, 0))
+    layers["clear"][:] = layers["noise"]
+    with pytest.raises(InputError, match="was changed"):
+        fitter.fit((1, 0))

@@ -29,6 +29,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // Without the handler the signal's default action stops the process too, so a failure here is harmless.
     let always = Arc::new(AtomicBool::new(true));
     let _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGINT, INTERRUPTED, always);
+    // Once this is handled, a write past the limit on file size fails with a message, where it would kill the process.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
 
     let output = match Arguments::parse_from(arguments).command {
         Command::Run(arguments) => run(*arguments),

@@ -34,6 +34,8 @@ pub enum Fault {
     NotParquet(String),
     #[error("is Parquet compressed with {0}, which cannot be read; save it with compression=\"zstd\" or \"snappy\"")]
     ParquetCodec(String),
+    #[error("column {0:?} is damaged, or has a value that the Parquet reader cannot hold; save the table without it")]
+    ParquetColumn(String),
     #[error("column {column:?} has a null, or another length than the first row's, in row {row} (counting from 0)")]
     UnevenList { column: String, row: usize },
     #[error("column {0:?} has lists or records, where each row needs one value")]

@@ -16,7 +16,7 @@ impl Limit {
 pub(crate) const SAFETENSORS_HEADER_BYTES: Limit = Limit { most: 100_000_000, what: "bytes in its header" };
 pub(crate) const NPY_HEADER_BYTES: Limit = Limit { most: 1 << 16, what: "bytes in a NumPy header" };
 pub(crate) const PICKLE_BYTES: Limit =
-    Limit { most: 1 << 25, what: "bytes of pickle, which holds all but its torch tensors, NumPy arrays too" };
+    Limit { most: 1 << 25, what: "or more bytes of pickle, which holds all but its torch tensors, NumPy arrays too" };
 pub(crate) const COPIED_BYTES: Limit = Limit { most: 1 << 30, what: "bytes in its lists and NumPy arrays" };
 pub(crate) const NESTING: Limit = Limit { most: 16, what: "levels of nested lists and dicts" };
 pub(crate) const NAME_BYTES: Limit = Limit { most: 512, what: "bytes in a tensor's name" };

@@ -46,6 +46,7 @@ impl ParquetFile {
     /// Does `work` on the file that has these bytes.
     pub fn with<T>(whole: Bytes, work: impl FnOnce(&Self) -> Result<T, Fault>) -> Result<T, Fault> {
         without_panic(|| work(&Self { reader: SerializedFileReader::new(bytes::Bytes::from_owner(whole))? }))
+            .unwrap_or_else(|| Err(Fault::damaged("the Parquet reader cannot decode it")))
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
@@ -88,12 +89,14 @@ impl ParquetFile {
 
     /// Null if there are no rows.
     pub fn first_cell(&self, column: &ParquetColumn) -> Result<Field, Fault> {
-        self.cells(column)?.next().unwrap_or(Ok(Field::Null))
+        without_panic(|| self.cells(column)?.next().unwrap_or(Ok(Field::Null)))
+            .unwrap_or_else(|| Err(Fault::ParquetColumn(column.name().into())))
     }
 
     /// What `convert` makes of each cell of `column`.
     pub fn read<T, C: FromIterator<T>>(&self, column: &ParquetColumn, convert: fn(&Field) -> T) -> Result<C, Fault> {
         without_panic(|| self.cells(column)?.map(|field| Ok(convert(&field?))).collect())
+            .unwrap_or_else(|| Err(Fault::ParquetColumn(column.name().into())))
     }
 }
 
@@ -120,7 +123,7 @@ impl From<ParquetError> for Fault {
 }
 
 /// The Parquet library panics on some damaged files and rare types, which must be errors like any other.
-fn without_panic<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
@@ -134,5 +137,5 @@ fn without_panic<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault>
     let was_expected = IS_EXPECTED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_EXPECTED.set(was_expected);
-    outcome.unwrap_or_else(|_| Err(Fault::NotParquet("it is damaged, or has a type that its reader lacks".into())))
+    outcome.ok()
 }

@@ -65,10 +65,16 @@ fn element_of(leaf: &ColumnDescriptor) -> Option<Element> {
     }
 }
 
-/// The lengths of a list, of its first item, and so on.
-fn lengths(field: &Field) -> Vec<usize> {
-    let Field::ListInternal(list) = field else { return Vec::new() };
-    [vec![list.len()], list.elements().first().map(lengths).unwrap_or_default()].concat()
+/// The lengths of a list, of its first item, and so on. `None` if there are records in it.
+fn lengths(field: &Field) -> Option<Vec<usize>> {
+    match field {
+        Field::ListInternal(list) => {
+            let inner = list.elements().first().map_or(Some(Vec::new()), lengths)?;
+            Some([vec![list.len()], inner].concat())
+        }
+        Field::Group(_) | Field::MapInternal(_) => None,
+        _ => Some(Vec::new()),
+    }
 }
 
 impl ListColumn {
@@ -76,8 +82,12 @@ impl ListColumn {
         let [(leaf, described)] = &column.leaves[..] else { return Ok(None) };
         let depth = described.max_rep_level() as usize;
         let Some(element) = element_of(described).filter(|_| depth > 0) else { return Ok(None) };
-        let mut shape = vec![parquet.row_count()];
-        shape.extend(lengths(&parquet.first_cell(column)?));
+        let first_cell = match parquet.first_cell(column) {
+            Err(Fault::ParquetColumn(_)) => return Ok(None),
+            read => read?,
+        };
+        let Some(lengths) = lengths(&first_cell) else { return Ok(None) };
+        let mut shape = [vec![parquet.row_count()], lengths].concat();
         shape.resize(1 + depth, 0);
         let defined_level = described.max_def_level();
         Ok(Some(Self { name: column.name().into(), leaf: *leaf, element, defined_level, shape }))

@@ -129,8 +129,7 @@ impl Activations {
             return Err(at_fault(fault));
         }
         if taken.is_empty() {
-            let found = likeliest(&left).map_or("no tensors".into(), |tensor| format!("tensors such as {tensor}"));
-            return Err(at_fault(Fault::NoLayers(found, reading.axes().len())));
+            return Err(at_fault(why_no_layer(&left, reading)));
         }
 
         let (tokens, mut layers) = (Arc::new(self.tokens(reading, taken[0])?), Vec::new());
@@ -184,8 +183,16 @@ impl Activations {
     }
 }
 
-/// The tensor that says most about why there is no layer: an unreadable one, or else the largest.
-fn likeliest<'a>(tensors: &[&'a Tensor]) -> Option<&'a Tensor> {
-    let merit = |tensor: &&Tensor| (matches!(tensor.shards[0].element, Element::Other(_)), count(tensor.shape()));
-    tensors.iter().copied().rev().max_by_key(merit)
+/// By the tensor that says most: an unreadable one, or else the largest.
+fn why_no_layer(tensors: &[&Tensor], reading: &Reading) -> Fault {
+    let merit = |tensor: &&&Tensor| (matches!(tensor.shards[0].element, Element::Other(_)), count(tensor.shape()));
+    let found = match tensors.iter().rev().max_by_key(merit) {
+        None => "no tensors, and lists of floats are not read as one".into(),
+        Some(tensor) => match (tensor.shards[0].element.is_float(), tensor.shape().len()) {
+            (true, 3..) if reading.axes.is_none() => return Fault::NeedsAxes(tensor.to_string()),
+            (true, 1) => format!("tensors such as {tensor}; if each is a row, stack them before saving"),
+            _ => format!("tensors such as {tensor}"),
+        },
+    };
+    Fault::NoLayers(found, reading.axes().len())
 }

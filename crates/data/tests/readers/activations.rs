@@ -15,6 +15,8 @@ fn files_of_torch_and_numpy_give_their_values_and_run_nothing() {
         ("views.pt", "", views),
         ("legacy.pt", "", views),
         ("list.pt", "", "layer_0 layer_1"),
+        ("objects.pt", "", "0.5 state.h"),
+        ("embeddings.parquet", "", "h"),
         ("bits.pt", "'bits': 'bf16'", "bits"),
         ("compressed.npz", "", "big fortran"),
     ] {

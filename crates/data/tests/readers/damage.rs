@@ -6,7 +6,16 @@ use proptest::sample::{Index, select};
 
 use crate::files::*;
 
-const FILES: [&str; 6] = ["views.pt", "legacy.pt", "list.pt", "compressed.npz", "words.npy", "table.parquet"];
+const FILES: [&str; 8] = [
+    "objects.pt",
+    "embeddings.parquet",
+    "views.pt",
+    "legacy.pt",
+    "list.pt",
+    "compressed.npz",
+    "words.npy",
+    "table.parquet",
+];
 
 proptest! {
     #![proptest_config(seeded(3000))]
