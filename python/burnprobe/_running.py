@@ -38,8 +38,7 @@ def run(
     composed, options = Study.of(study), Options.of(folder, placement)
     if options.shard is not None and out is None:
         raise StudyError("shard: needs `out`, a folder for `merge` to read")
-    # Whoever has a client has imported Dask, which is not always installed.
-    if client is not None and not isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
+    if client is not None and not _is_dask_client(client):
         raise StudyError(f"client is a {type(client).__name__}; expected a Dask Client, such as Client(cluster)")
     with progress_bar(progress) as bar:
 
@@ -55,6 +54,11 @@ def run(
             warnings = run_on(client, composed, options, show)
     warn(warnings)
     return Results(folder, keep)
+
+
+def _is_dask_client(client: object) -> bool:
+    # Whoever has one has imported Dask, which is not always installed.
+    return isinstance(client, getattr(sys.modules.get("distributed"), "Client", ()))
 
 
 def dry_run(

@@ -220,7 +220,7 @@ def test_texts_keep_their_types_in_json_and_parquet(tmp_path):
     columns = {"text": [["a", "b"], []], "n": [1, None], "chat": [[{"role": "user"}], None], "ok": [True, False]}
     records = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     (tmp_path / "t.json").write_text(json.dumps(records, indent=2))
-    parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    parquet.write_table(pa.table(columns), tmp_path / "t.parquet", compression="brotli")
     for path in tmp_path.iterdir():
         assert list(READERS[path.suffix](path).items()) == list(columns.items())
 

@@ -32,8 +32,6 @@ pub enum Fault {
     PastLimit { what: &'static str, found: usize, most: usize },
     #[error("cannot be read as Parquet: {0}")]
     NotParquet(String),
-    #[error("is Parquet compressed with {0}, which cannot be read; save it with compression=\"zstd\" or \"snappy\"")]
-    ParquetCodec(String),
     #[error("column {0:?} is damaged, or has a value that the Parquet reader cannot hold; save the table without it")]
     ParquetColumn(String),
     #[error("column {column:?} has a null, or another length than the first row's, in row {row} (counting from 0)")]

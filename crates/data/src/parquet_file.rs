@@ -115,10 +115,7 @@ pub(crate) fn cell(field: &Field) -> String {
 
 impl From<ParquetError> for Fault {
     fn from(cause: ParquetError) -> Self {
-        match cause.to_string().split_once("Disabled feature at compile time: ") {
-            Some((_, codec)) => Self::ParquetCodec(codec.into()),
-            None => Self::NotParquet(cause.to_string()),
-        }
+        Self::NotParquet(cause.to_string())
     }
 }
 
