@@ -144,7 +144,7 @@ def cases() -> Iterator[Case]:
     for labels, groups in itertools.product(["by row", "by group"], [10, 20, 50]):
         yield from (Case(labels, groups, r2, "values") for r2 in (0.3, 0.9))
     for labels, groups in itertools.product(["by row", "by group"], [15, 50]):
-        yield from (Case(labels, groups, accuracy, folds=5) for accuracy in (0.6, 0.8, 0.995))
+        yield from (Case(labels, groups, accuracy, folds=5) for accuracy in (0.5, 0.6, 0.8, 0.995))
         yield Case(labels, groups, 0.6, "values", folds=5)
     for groups, controls in itertools.product([10, 50], [2, 5]):
         yield Case("by row", groups, 0.8, controls=controls)
@@ -153,7 +153,7 @@ def cases() -> Iterator[Case]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=250, help=f"studies for each case, each of {LAYERS} layers")
+    parser.add_argument("--draws", type=int, default=125, help=f"studies for each case, each of {LAYERS} layers")
     parser.add_argument("--only", default="", help="run the cases whose description has this text")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -72,24 +72,39 @@ fn no_step_rests_on_a_fit_that_did_not_converge() {
     assert_eq!(marks(&first_audit(&output)), ["supported"; 3]);
 
     // The report reads only the tables, so each other fit can be marked as unfinished there.
-    let finished = output.table("summary");
-    for (row, column, cell) in [
-        (0, "note", "a control did not converge"),
-        (0, "note", "a permutation did not converge"),
-        (1, "status", "stalled"),
+    for (name, rows, column, cell, untested) in [
+        ("summary", 0..1, "note", "a control did not converge", 1),
+        ("summary", 0..1, "note", "a permutation did not converge", 1),
+        ("summary", 1..2, "status", "stalled", 1),
+        ("stability", 0..usize::MAX, "note", "a refit did not converge", 2),
     ] {
-        let mut rows = finished.clone();
-        rows[row].insert(column.into(), cell.into());
-        let mut table = csv::Writer::from_path(sample.path("out/summary.csv")).unwrap();
-        table.write_record(rows[0].keys()).unwrap();
-        rows.iter().try_for_each(|row| table.write_record(row.values())).unwrap();
+        let file = format!("{name}.csv");
+        let (finished, mut edited) = (output.bytes(&file), output.table(name));
+        for row in edited.iter_mut().take(rows.end).skip(rows.start) {
+            row.insert(column.into(), cell.into());
+        }
+        let mut table = csv::Writer::from_path(output.folder.join(&file)).unwrap();
+        table.write_record(edited[0].keys()).unwrap();
+        edited.iter().try_for_each(|row| table.write_record(row.values())).unwrap();
         drop(table);
-        assert_eq!(
-            marks(&first_audit(&sample.call("report out", 0))),
-            ["supported", "not tested", "supported"],
-            "{cell}"
-        );
+        let expected = [0, 1, 2].map(|step| if step == untested { "not tested" } else { "supported" });
+        assert_eq!(marks(&first_audit(&sample.call("report out", 0))), expected, "{cell}");
+        std::fs::write(output.folder.join(&file), finished).unwrap();
     }
+}
+
+#[test]
+fn a_perfect_score_does_not_get_a_certain_interval() {
+    let mut sample = two_classes();
+    let flags = sample.columns["flag"].clone();
+    sample.layers.get_mut("layer_10").unwrap().iter_mut().step_by(WIDTH).zip(&flags).for_each(|(value, flag)| {
+        *value += if flag == "1" { 9.0 } else { 0.0 };
+    });
+    let output = sample.run(&format!("{GIVEN_SPLIT}{CLEAR}[[task]]\nlabel = 'flag'\n[erasure]\nmethods = 'leace'"));
+    // Thirty groups count as 60 trials.
+    let bound = 0.025f64.powf(1.0 / 60.0);
+    assert_near(number(&selected(&output), "accuracy_low"), bound);
+    assert_near(number(&output.rows("erasure", &[("measure", "linear_accuracy"), ("value", "1.0")])[0], "low"), bound);
 }
 
 #[test]

@@ -174,6 +174,18 @@ impl Estimate {
         Self { value: sign * self.value, shifts, ..*self }
     }
 
+    pub(crate) fn standard_error(&self) -> Option<f64> {
+        variance(self.shifts()).map(|variance| variance.value.sqrt())
+    }
+
+    /// Spreads the replicates about their mean.
+    pub(crate) fn scale_variance(&mut self, factor: f64) {
+        let centre = self.shifts().sum::<f64>() / self.shifts.len() as f64;
+        for shift in &mut self.shifts {
+            *shift = (centre + factor.sqrt() * (f64::from(*shift) - centre)) as f32;
+        }
+    }
+
     fn shifts(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
         self.shifts.iter().map(|&shift| f64::from(shift))
     }

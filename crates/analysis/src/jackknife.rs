@@ -99,19 +99,3 @@ impl<'a> Jackknife<'a> {
         (0..2).any(|class| has_class.iter().filter(|has| has[class]).count() < MIN_CLASS_GROUPS)
     }
 }
-
-/// Means of any numbers, for `geometry`.
-pub struct Bootstrap<'a> {
-    /// As for [`Jackknife::new`].
-    pub groups: &'a [usize],
-    /// The most replicates.
-    pub resamples: u64,
-}
-
-impl Bootstrap<'_> {
-    /// The mean of each of `columns`.
-    pub fn means<R: Rng>(&self, columns: &[&[f64]], random: impl Fn(u64) -> R) -> Vec<Estimate> {
-        let jackknife = Jackknife::new(self.groups, self.resamples, random(0));
-        columns.iter().map(|column| jackknife.mean(column, Scale::Linear)).collect()
-    }
-}

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use burnprobe_analysis::{Evaluation, Interval, Jackknife, Metric, Predictions, Prevalence, Space, Values};
+use burnprobe_analysis::{
+    Evaluation, Interval, Jackknife, Metric, Predictions, Prevalence, Space, Values, widen_for_folds,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -139,4 +141,34 @@ fn every_metric_that_is_not_called_rough() {
     Case { groups: 20, labels: Labels::Values, signal: 1.0 }.assert_covers(&[Rmse, Spearman], 98.0);
     let of_classes = [BalancedAccuracy, Auprc, CrossEntropy, Brier];
     Case { groups: 20, labels: Labels::ByRow, signal: 0.6 }.assert_covers(&of_classes, 98.0);
+}
+
+/// Each fold is scored along the other folds' difference of class sums. Whatever that is, its AUROC on noise is a half.
+#[test]
+fn folds_of_pure_noise() {
+    const FOLDS: usize = 5;
+    let groups = Vec::from_iter(0..60);
+    let trial = |seed| {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let rows: Vec<[f64; 20]> = groups.iter().map(|_| std::array::from_fn(|_| normal(&mut random))).collect();
+        let sign = |row: usize| if row % 2 == 1 { 1.0 } else { -1.0 };
+        let overlap = |a: usize, b: usize| rows[a].iter().zip(rows[b]).map(|(a, b)| a * b).sum::<f64>();
+        let score = |&row: &usize| {
+            let training = groups.iter().filter(|&&other| other % FOLDS != row % FOLDS);
+            training.map(|&other| sign(other) * overlap(row, other)).sum::<f64>() as f32
+        };
+        let labels = groups.iter().map(|&row| row as u32 % 2).collect();
+        let predictions = Predictions { labels, outputs: groups.iter().map(score).collect() };
+        let evaluation = Evaluation::new(&Space::Classes { count: 2, balance: false }, &[predictions]).unwrap();
+        let plain = Jackknife::new(&groups, 1000, random).estimate(&evaluation);
+        let mut widened = plain.clone();
+        widen_for_folds(&mut widened);
+        [plain, widened].map(|figures| figures[&(Metric::Auroc, Prevalence::Natural)].interval().unwrap())
+    };
+    let trials: Vec<_> = (0..TRIALS).into_par_iter().map(trial).collect();
+    let [plain, widened] = [0, 1].map(|which| {
+        let held = trials.iter().filter(|both| (both[which].low..=both[which].high).contains(&0.5));
+        100.0 * held.count() as f64 / TRIALS as f64
+    });
+    assert!(plain < 90.0 && (93.0..=98.0).contains(&widened), "{plain}, {widened}");
 }

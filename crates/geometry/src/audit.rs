@@ -157,7 +157,11 @@ impl Judge<'_> {
             }
             let credit = predictions.credit(property.space);
             figures.push(match credit {
-                Some(credit) => Figure::estimated(&keys, measure, &frame.means(&rows, &[&credit])[0]),
+                Some(credit) => Figure::estimated(
+                    &keys,
+                    measure,
+                    &frame.means(&rows, &[&credit], property.space.metrics()[0].scale())[0],
+                ),
                 None => Figure::new(&keys, measure, Ok(f64::NAN)),
             });
         }
@@ -178,7 +182,7 @@ impl Judge<'_> {
             columns[1]
                 .extend(self.whitening.outputs(&edited).rows().map(|row| (square(row) / row.len() as f64).sqrt()));
         }
-        let estimates = frame.means(&rows, &columns.each_ref().map(Vec::as_slice));
+        let estimates = frame.means(&rows, &columns.each_ref().map(Vec::as_slice), analysis::Scale::NonNegative);
         let named = ["distortion", "mahalanobis", "nearest_neighbour"].iter().zip(&estimates);
         Ok(figures
             .into_iter()

@@ -1,8 +1,8 @@
 //! A layer with its split, and the fits and predictions that every method is built on.
 
-use analysis::{Bootstrap, Estimate, Predictions, Space};
+use analysis::{Estimate, Jackknife, Predictions, Scale, Space};
 use kernels::Matrix;
-use train::{Grid, Job, Probe, Source, Streams, Target, Workspace, predict};
+use train::{Fit, Grid, Job, Probe, Source, Streams, Target, Workspace, predict};
 
 use crate::MethodError;
 use crate::method::undefined;
@@ -74,8 +74,13 @@ impl<'a> Frame<'a> {
         Ok(self.source.read(rows)?.dense()?)
     }
 
-    /// Every fit of every target, in one stack.
+    /// The probes of [`Self::fits`].
     pub(crate) fn fit(&self, rows: &[usize], targets: &[Target]) -> Result<Vec<Probe>, MethodError> {
+        Ok(self.fits(rows, targets)?.into_iter().map(|fit| fit.probe).collect())
+    }
+
+    /// Every fit of every target, in one stack.
+    pub(crate) fn fits(&self, rows: &[usize], targets: &[Target]) -> Result<Vec<Fit>, MethodError> {
         if rows.is_empty() {
             return Err(undefined("there are too few training groups"));
         }
@@ -86,7 +91,7 @@ impl<'a> Frame<'a> {
             val: self.val,
             streams: self.streams,
         };
-        Ok(job.fit(targets, Vec::new(), &|_, _| ())?.concat().concat().into_iter().map(|fit| fit.probe).collect())
+        Ok(job.fit(targets, Vec::new(), &|_, _| ())?.concat().concat())
     }
 
     /// Each probe's, on those rows of `data` that have a label.
@@ -111,14 +116,14 @@ impl<'a> Frame<'a> {
     }
 
     /// The mean of each of `columns`, which have a value for each of `rows`, with intervals over their groups.
-    pub(crate) fn means(&self, rows: &[usize], columns: &[&[f64]]) -> Vec<Estimate> {
+    pub(crate) fn means(&self, rows: &[usize], columns: &[&[f64]], scale: Scale) -> Vec<Estimate> {
         let mut codes = std::collections::HashMap::new();
         let mut code = |&row: &usize| {
             let next = codes.len();
             *codes.entry(self.groups[row]).or_insert(next)
         };
         let groups: Vec<usize> = rows.iter().map(&mut code).collect();
-        Bootstrap { groups: &groups, resamples: self.resamples }
-            .means(columns, |index| (self.streams)("bootstrap", index))
+        let jackknife = Jackknife::new(&groups, self.resamples, (self.streams)("jackknife", 0));
+        columns.iter().map(|column| jackknife.mean(column, scale)).collect()
     }
 }

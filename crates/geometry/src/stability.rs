@@ -74,7 +74,9 @@ impl Stability<'_> {
         let penalties = [100.0, 10.0, 0.1, 0.01].map(|factor| factor * middle);
         let [own, others] = [&[*l2][..], &penalties].map(linear_grid);
         let targets = samples.iter().map(|labels| Property { labels, ..*property }.at(&own));
-        let mut resampled = frame.fit(train, &targets.chain([property.at(&others)]).collect::<Vec<_>>())?;
+        let fits = frame.fits(train, &targets.chain([property.at(&others)]).collect::<Vec<_>>())?;
+        let are_finished = fits[..samples.len()].iter().all(|fit| fit.status.is_finished());
+        let mut resampled: Vec<Probe> = fits.into_iter().map(|fit| fit.probe).collect();
         let penalised = resampled.split_off(samples.len());
 
         let first = || [("probe".to_owned(), chosen.clone())].into_iter();
@@ -83,6 +85,9 @@ impl Stability<'_> {
             (_, 0) => vec![Figure::new(&["resample", "", "", ""], "angle", Err("there is only one training group"))],
             _ => self.against_first("resample", first().chain((0..).map(|at: u64| at.to_string()).zip(resampled)))?,
         };
+        for figure in figures.iter_mut().filter(|figure| !are_finished && figure.note.is_empty()) {
+            figure.note = "a refit did not converge".into();
+        }
         for column in &self.by {
             figures.extend(self.across(column)?);
         }

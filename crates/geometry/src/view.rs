@@ -93,7 +93,7 @@ fn class_distances(latent: &Latent, rows: &[usize], distances: &Matrix, keys: [&
     };
     let (kept, (within, between)): (Vec<usize>, (Vec<f64>, Vec<f64>)) =
         (0..rows.len()).filter_map(|place| Some((rows[place], mean(place, true).zip(mean(place, false))?))).unzip();
-    let estimates = latent.frame.means(&kept, &[&within, &between]);
+    let estimates = latent.frame.means(&kept, &[&within, &between], analysis::Scale::NonNegative);
     ["within_class_distance", "between_class_distance"]
         .iter()
         .zip(&estimates)

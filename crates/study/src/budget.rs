@@ -14,7 +14,9 @@ use crate::settings::Weights;
 
 /// What a fit leaves in memory until the tables are written, and what a row of the summary takes.
 const OUTCOME_BYTES: usize = 256;
-const LINE_BYTES: usize = 6 << 10;
+const LINE_BYTES: usize = 8 << 10;
+/// What the report takes for a row of the summary, on each set of rows that it is scored on.
+const REPORT_BYTES: usize = 14 << 10;
 /// Every metric of a line on one set of rows, with intervals; and their differences from another line's.
 const FIGURES_BYTES: usize = 1280;
 const COMPARISON_BYTES: usize = 448;
@@ -79,7 +81,8 @@ impl Budget {
     pub fn new(plan: &Plan, total: Option<usize>, workers: usize) -> Result<Self, Error> {
         let held = held(plan);
         let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
-        let least = held + (workers * work).max(task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan));
+        let statistics = task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan);
+        let least = held + (workers * work).max(statistics).max(report_bytes(plan));
         let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers };
         if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
     }
@@ -171,6 +174,11 @@ fn task_bytes(plan: &Plan) -> usize {
     let comparisons = COMPARISON_BYTES * (layers * (3 + of_all_layers) + of_one_layer);
     let waiting = replicate_bytes(plan) * (of_all_layers + 3 + of_one_layer.div_ceil(layers.max(1)));
     plan.grids.len() * (figures + comparisons + waiting)
+}
+
+fn report_bytes(plan: &Plan) -> usize {
+    let rows = plan.inputs.len() * plan.pairings().count() * (1 + plan.transfers.len());
+    if plan.settings.output.report { rows * REPORT_BYTES } else { 0 }
 }
 
 /// The row weights of the replicates that the threads are on.

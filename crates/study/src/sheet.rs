@@ -66,6 +66,12 @@ impl Record {
         self.text("labels", set.kind.name()).text("labels_seed", set.seed)
     }
 
+    /// Without spare room, for a record that is kept.
+    pub fn shrunk(mut self) -> Self {
+        self.0.shrink_to_fit();
+        self
+    }
+
     pub fn get(&self, column: &str) -> Option<&str> {
         self.filled().find(|(name, _)| *name == column).map(|(_, cell)| cell)
     }

@@ -150,6 +150,10 @@ fn stable(results: &Results, depth: Depth, row: &Row) -> Part {
     };
     let angles = refits("angle");
     match (mean(&angles, "value"), mean(&refits("agreement"), "value")) {
+        // A figure that has a value has a note only if a refit did not converge.
+        (Some(_), Some(_)) if angles.iter().any(|angle| !angle.text("note").is_empty()) => {
+            Part::untested("A refit did not converge", "")
+        }
         (Some(angle), Some(agreement)) => Part::Measured(
             angle <= MAX_ANGLE && agreement >= MIN_AGREEMENT,
             format!(

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Prevalence};
+use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Prevalence, widen_for_folds};
 use data::{Categories, stream};
 use rayon::prelude::*;
 
@@ -94,6 +94,9 @@ fn measure(line: &Line, jackknife: &Jackknife) -> Option<(TestFigures, Vec<Bin>,
     let task = line.pairing.task;
     let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;
     let mut estimates = jackknife.estimate(&evaluation);
+    if line.blocks.len() > 1 {
+        widen_for_folds(&mut estimates);
+    }
     let headline = task.space.metrics()[0];
     let selectivity = line.control_credit().and_then(|credit| {
         let credit: Vec<f64> = credit.into_iter().map(f64::from).collect();

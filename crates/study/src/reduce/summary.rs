@@ -74,7 +74,7 @@ fn row(plan: &Plan, line: &Line, best_permuted: &[f64]) -> SummaryRow {
         notes.push(format!("p is at its floor: none of the {} permutations did as well", best_permuted.len()));
     }
     let record = record.number("p_value", p).number("p_adjusted", adjusted).text("note", notes.join("; "));
-    SummaryRow(record.optional("positive", task.positive()).number("p_floor", floor))
+    SummaryRow(record.optional("positive", task.positive()).number("p_floor", floor).shrunk())
 }
 
 fn add_test_figures(plan: &Plan, line: &Line, record: Record, notes: &mut Vec<String>) -> Record {
