@@ -225,3 +225,23 @@ fn comparisons_are_the_same_however_few_lines_are_in_memory() {
             == ["comparisons.csv", "summary.csv"].map(|name| std::fs::read(sample.path("tight").join(name)).unwrap())
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_memory_budget_holds_for_hundreds_of_layers() {
+    let mut sample = two_classes();
+    let noise = sample.layers["layer_0"].clone();
+    sample.layers = (0..300).map(|head| (format!("head_{head}"), noise.clone())).collect();
+    sample.write(&format!("{GIVEN_SPLIT}[[task]]\nlabel = 'flag'\n[[probe]]\nl2 = 1\n{NO_CONTROLS}"));
+    let mut command = sample.command("run study.toml --out out --backend cpu --threads 1 --memory 16MiB -q");
+    let (mut child, mut peak) = (command.stdout(std::process::Stdio::null()).spawn().unwrap(), 0);
+    while child.try_wait().unwrap().is_none() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let kib =
+            status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok());
+        peak = kib.unwrap_or(0).max(peak);
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    // The program's own share is allowed as much again.
+    assert!(child.wait().unwrap().success() && (1..32 << 10).contains(&peak), "{peak} KiB");
+}

@@ -52,19 +52,21 @@ def test_effects_equal_their_closed_forms(used):
     assert figure(effects, "steer", "slope", "lead").value == pytest.approx(gain * along.std() - np.abs(slopes).max())
 
 
-def test_intervals_resample_groups(used):
-    """Against a bootstrap in NumPy, for a behaviour whose size differs between groups."""
+def test_intervals_are_over_groups(used):
+    """Against Student's interval of the 15 groups' means, for a behaviour whose size differs between groups."""
     scale = torch.tensor(np.random.default_rng(1).uniform(0, 2, 100)[used.groups])
     found = figure(used.intervene(behaviour=lambda output: score(output) * scale[output.rows]), "steer", "slope")
     of_groups = scale[used.held_out][::8].numpy()
-    resamples = np.random.default_rng(2).choice(of_groups, (20_000, len(of_groups))).mean(1)
-    expected = np.percentile(resamples, [2.5, 97.5]) * found.value / of_groups.mean()
-    assert [found.low, found.high] == pytest.approx(expected, abs=0.08 * np.ptp(expected))
+    margin = 2.145 * of_groups.std(ddof=1) / np.sqrt(15)
+    expected = (of_groups.mean() + np.array([-margin, margin])) * found.value / of_groups.mean()
+    assert [found.low, found.high] == pytest.approx(expected, abs=0.01 * np.ptp(expected))
 
 
 def test_a_used_subspace_passes_all_seven_steps(used):
     assert "model uses" not in used.probe.results.report().read_text()
-    assert marks(used.intervene()) == [SUPPORTED] * 7
+    effects = used.intervene()
+    assert marks(effects) == [SUPPORTED] * 7
+    assert "restor" not in "".join(effects.audit.figure + effects.audit.rule).lower()
     page = (used.probe.results.folder / "report.html").read_text()
     assert "The model uses this subspace for “score”" in page and "Dose response in h" in page
 

@@ -105,6 +105,8 @@ def test_the_schema_takes_the_examples_and_refuses_slips(schema, configs):
 
 def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
     further = {"baseline": {"name": "b", "numbers": "size"}, "transfer": {"name": "t"}}
+    # A key that is newer than the first release is left out unless it is set.
+    further["task"] = {"label": "y", "positive": "no"}
     resolved = burnprobe.run(study | further | {name: {} for name in ("curves", "mdl", "directions", "erasure")})
     resolved = resolved.manifest["study"]
     assert resolved.keys() == schema["properties"].keys()
