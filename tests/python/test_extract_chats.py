@@ -150,14 +150,14 @@ def test_a_role_that_no_chat_has_is_reported(llama):
     ],
 )
 def test_a_faulty_row_is_named_before_the_long_run(llama, faulty, options, message):
-    texts = [CHATS[0]] * 7 + [faulty] + [chat("cat", "cat")] * 30
+    texts = [CHATS[0]] * 7 + [faulty] + [chat("cat", "cat")] * 29 + [faulty]
     if "span" in options:
         options = {"span": ["cat"] * 7 + [options["span"]] + ["cat"] * 30}
     passes = []
     hook = llama.model.model.embed_tokens.register_forward_hook(lambda *_: passes.append(1))
     with hook, pytest.raises(InputError, match=rf"row 7 \(counting from 0\): .*{message}"):
         extract(llama, texts, batch_size=1, **options)
-    assert len(passes) < 7
+    assert not passes
 
 
 def test_a_model_without_a_template_names_the_row():

@@ -65,7 +65,8 @@ def read_corpus(texts: Any, column: Column, unit: str | None) -> Corpus:
     if suffix == ".conllu":
         corpus = _from_treebank(Path(source), unit or "word")
     elif suffix in READERS:
-        corpus = _from_table(READERS[suffix](Path(source)), column, source)
+        first = column[0] if isinstance(column, list | tuple) and column else column
+        corpus = _from_table(READERS[suffix](Path(source), first), column, source)
     elif is_file:
         kinds = ", ".join([*READERS, ".conllu"])
         raise InputError(f"{source}: expected a file whose name ends in one of {kinds}, or a list of texts")

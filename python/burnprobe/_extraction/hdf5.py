@@ -18,6 +18,7 @@ from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.tables import Columns
 from burnprobe._feedback import warn
 from burnprobe._models.support import first_line, listed, require
+from burnprobe._options import path_of
 
 if TYPE_CHECKING:
     from burnprobe._space import LatentSpace
@@ -44,7 +45,8 @@ def read_hdf5(
         out: The folder to write. By default a temporary one, which lasts as long as the space.
         overwrite: Whether to replace an earlier extraction in `out`.
     """
-    return as_space(out, lambda folder: convert(Path(path), texts, folder, column=column, overwrite=overwrite))
+    file = path_of("path", path)
+    return as_space(out, lambda folder: convert(file, texts, folder, column=column, overwrite=overwrite))
 
 
 def convert(path: Path, texts: Any, out: Path, *, column: Column, overwrite: bool) -> Columns:

@@ -39,11 +39,14 @@ class Passes:
         with explained("the model", numbers):
             return self._run(batch, reader), reader.found(self.pools[0])
 
-    def sizes(self, numbers: Sequence[int]) -> list[int]:
-        """Each item's number of rows. It finds the faults of the items, and seldom needs the model."""
+    def check(self, numbers: Sequence[int]) -> None:
+        """Raises the faults of these items that need no pass of the model to show."""
+        self._prepare(numbers)
+
+    def count_tokens(self, numbers: Sequence[int]) -> list[int]:
+        """Each item's number of rows, where a row is a token. Only items without a mask need a pass."""
         batch, reader = self._prepare(numbers)
-        if not isinstance(reader, TokenRows):
-            return [len(self.corpus.items[number]) if self.corpus.unit == "word" else 1 for number in numbers]
+        assert isinstance(reader, TokenRows)
         if reader.sizes() is None:
             with explained("the model", numbers):
                 self._run(batch, reader)
@@ -101,7 +104,7 @@ class Passes:
         """In order of depth, whatever order they were asked for in."""
         names = set()
         for layer in visited if self.layers is None else self.layers:
-            if isinstance(layer, int) and layer not in visited:
+            if isinstance(layer, int):
                 layer = visited[layer] if -len(visited) <= layer < 0 else f"layer_{layer}"
             if layer not in visited:
                 raise StudyError(f"layers: {unknown('layer', layer, visited)}")

@@ -29,33 +29,40 @@ class Streamer:
     """Its options are checked before any model is loaded. `prepare` comes before `write`."""
 
     def __init__(
-        self, corpus: Corpus, *, pool: Any, layers: Any, roles: Any, span: Any, batch_size: int, progress: bool
+        self, corpus: Corpus, *, pool: Any, layers: Any, roles: Any, span: Any, batch_size: Any, progress: bool
     ) -> None:
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise StudyError(f"batch_size is {batch_size!r}; expected a whole number from 1 up")
-        self.corpus, self._batch_size, self._progress = corpus, int(batch_size), progress
-        self._pools, self._layers = _pools(pool, corpus.unit), _layers(layers)
-        self._selection = Selection(roles, corpus.spans(span))
+        self.corpus: Corpus = corpus
+        self._batch_size: int = int(batch_size)
+        self._progress: bool = progress
+        self._pools: list[Pool] = _pools(pool, corpus.unit)
+        self._layers: list[str | int] | None = _layers(layers)
+        self._selection: Selection = Selection(roles, corpus.spans(span))
         if corpus.unit == "word" and not self._selection.is_all:
             raise StudyError("roles and span choose tokens for a unit of 'text' or 'token', and not of 'word'")
-        self.metadata = {"unit": corpus.unit} | self._selection.metadata(span)
+        self.metadata: dict[str, str] = {"unit": corpus.unit} | self._selection.metadata(span)
         if corpus.unit != "token":
             self.metadata["pool"] = ",".join(self._pools)
-        self.sizes = corpus.sizes()
+        self.sizes: list[int] = corpus.sizes()
         """Each item's number of rows."""
         self._visited: list[str] = []
 
     def prepare(self, adapter: ModelAdapter) -> None:
         """Finds what can be found before the long run: faulty items, and rows that batches or chance would change."""
         passes, items = self._passes(adapter), self.corpus.items
+        if not self._selection.is_all or any(map(is_chat, items)):
+            # One at a time and in order, so that the first faulty row is the one named.
+            for number in range(len(items)):
+                passes.check([number])
+            warn(self._selection.cautions())
         self._batch_size = safe_batch_size(
             adapter, lambda numbers: passes.read(numbers)[0], dict(enumerate(items)), self._batch_size
         )
-        if self.corpus.unit == "token" or not self._selection.is_all or any(map(is_chat, items)):
+        if self.corpus.unit == "token":
             for numbers in self._batches():
-                for number, size in zip(numbers, passes.sizes(numbers), strict=True):
+                for number, size in zip(numbers, passes.count_tokens(numbers), strict=True):
                     self.sizes[number] = size
-            warn(self._selection.cautions())
         self._visited = passes.visited
 
     def write(self, adapter: ModelAdapter, path: Path, metadata: Mapping[str, str]) -> Columns:

@@ -10,11 +10,12 @@ from burnprobe._errors import Error
 from burnprobe._feedback import warn
 from burnprobe._models.faults import NeedsOneItem
 from burnprobe._models.items import rough_length
+from burnprobe._models.placement import is_quantised
 
 Rows = Mapping[str, Tensor]
 CHECKED_ITEMS = 4
 # Sums in another order differ by a few units of the last place, which is allowed for. No smaller gap counts.
-ROUNDING_UNITS, LEAST_GAP = 8, 1e-3
+ROUNDING_UNITS, LEAST_GAP = 8, 1e-4
 
 
 def safe_batch_size(
@@ -70,6 +71,8 @@ def _rounding(adapter: Any, rows: Rows) -> float:
     types = {tensor.dtype for tensor in tensors if tensor.is_floating_point() and tensor.dtype.itemsize > 1}
     # CUDA rounds the factors of a float32 convolution to as few digits as float16 has.
     types |= {torch.float16 for tensor in tensors if tensor.is_cuda}
+    if isinstance(model, nn.Module) and is_quantised(model):
+        types.add(torch.bfloat16)
     return max((torch.finfo(dtype).eps for dtype in types), default=0.0)
 
 

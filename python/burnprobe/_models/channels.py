@@ -20,6 +20,7 @@ class Channels:
             raise StudyError(f"channel_axis is {given!r}; expected 1, -1, or a dict of them by layer")
         self._given = given
         self._checked: set[str] = set()
+        self._has_warned = False
 
     @property
     def named_layers(self) -> list[str]:
@@ -30,12 +31,14 @@ class Channels:
         if given is not None:
             return int(given)
         usual = -1 if value.ndim <= 3 else 1
-        if layer not in self._checked and value.ndim > 2:
+        # One warning is enough for a model whose layers are all alike.
+        if value.ndim > 2 and layer not in self._checked and not self._has_warned:
             self._checked.add(layer)
             if (apparent := _apparent_axis(module, value)) not in (None, usual):
+                self._has_warned = True
                 message = (
-                    f"layer {layer!r} has shape {list(value.shape)}, and its channels seem to be axis {apparent}, "
-                    f"but axis {usual} is read as them; say which it is with the adapter's channel_axis"
+                    f"layer {layer!r} has shape {list(value.shape)}, and its channels seem to be axis {apparent}, but "
+                    f"axis {usual} is read as them; give the adapter a channel_axis for it and the layers like it"
                 )
                 warn([message])
         return usual

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
+from transformers.utils.peft_utils import find_adapter_config_file
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
@@ -68,7 +69,7 @@ def unwrapped(model: Any) -> Any:
 
 def _base_of(name: str) -> str:
     """A PEFT checkpoint has only its own weights, and names the model that they tune."""
-    if (file := transformers.utils.find_adapter_config_file(name)) is None:
+    if (file := find_adapter_config_file(name)) is None:
         return name
     require("peft", "peft")
     return str(json.loads(Path(file).read_bytes())["base_model_name_or_path"])

@@ -53,7 +53,7 @@ class TextEncoder:
         if max_length is not None and not (isinstance(max_length, Integral) and least <= max_length <= positions):
             most = f"to {positions:,}" if positions < NO_LIMIT else "up"
             raise StudyError(f"max_length is {max_length!r}; this model takes a whole number from {least} {most}")
-        self._max_length = int(max_length or min(positions, tokenizer.model_max_length))
+        self.max_length = int(max_length or min(positions, tokenizer.model_max_length))
         self._vocabulary = getattr(config, "vocab_size", None) or NO_LIMIT
         # A decoder that classifies finds a text's end by the config's padding token.
         padding = getattr(config, "pad_token_id", None)
@@ -134,7 +134,7 @@ class TextEncoder:
             second, shift = content[count:], written.parts[1].start
             for place in second:
                 offsets[place] = (offsets[place][0] + shift, offsets[place][1] + shift)
-        room = max(0, self._max_length - (len(ids) - len(doubled) - len(body)))
+        room = max(0, self.max_length - (len(ids) - len(doubled) - len(body)))
         cut = _cut([place for place in body if not second or place < second[0]], sorted({*body} & {*second}), room)
         kept = [place for place in range(len(ids)) if place not in cut and place not in doubled]
         words = None

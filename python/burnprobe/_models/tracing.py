@@ -66,18 +66,18 @@ def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, optio
     return any(differs)
 
 
-def sees_context(model: nn.Module, site: Site, ids: Tensor, options: Mapping[str, Any]) -> bool:
+def sees_context(model: Any, site: Site, ids: Tensor, options: Mapping[str, Any]) -> bool:
     """Whether the state at a site depends on an earlier token, which an embedding does not."""
-    # Some models count positions by the tokens that are not padding.
-    one, other = [token for token in range(3) if token != getattr(model.config, "pad_token_id", None)][:2]
+    # Some models count positions by the tokens that are not padding, and special tokens stand at the ends.
+    middle = getattr(model.config.get_text_config(), "vocab_size", 2) // 2
     states = []
 
     def keep(_: str, state: Tensor) -> Tensor:
         states.append(state[:, 1:].clone())
         raise Enough
 
-    for first in (one, other):
-        text = torch.cat([ids.new_tensor([[first]]), ids], 1)
+    for first in (middle - 1, middle):
+        text = torch.cat([ids.new_tensor([[first]]), ids[:, 1:]], 1)
         with torch.no_grad(), evaluating(model), suppress(Enough), visiting(model, {"": site}, keep, Channels(-1)):
             model(input_ids=text, attention_mask=torch.ones_like(text), **options)
     return not torch.equal(*states)

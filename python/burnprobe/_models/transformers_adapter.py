@@ -130,10 +130,11 @@ class TransformersAdapter:
         """Learns, once, where the layers are and that padding is safe."""
         ids = inputs.get("input_ids")
         if not self._sites:
-            if ids is None:
+            if ids is None or not isinstance(self._encoder, TextEncoder):
                 sample = {key: values[:1] for key, values in inputs.items()}
             else:
-                start = ids[:1, :TRACED_TOKENS]
+                # A model may treat a lone token in a way of its own, so a short text is repeated.
+                start = ids[:1].repeat(1, TRACED_TOKENS)[:, : min(TRACED_TOKENS, self._encoder.max_length)]
                 sample = {"input_ids": start, "attention_mask": torch.ones_like(start)}
             sites = find_sites(self._network, sample | options)
             if strays := [layer for layer in self._channels.named_layers if layer not in sites]:
