@@ -60,13 +60,6 @@ struct Variance {
 }
 
 impl Variance {
-    /// Of a sum of independent terms, by Welch and Satterthwaite's rule.
-    fn plus(self, other: Self) -> Self {
-        let value = self.value + other.value;
-        let noise = self.value.powi(2) / self.freedom + other.value.powi(2) / other.freedom;
-        Self { value, freedom: if noise > 0.0 { value * value / noise } else { self.freedom } }
-    }
-
     fn margin(self) -> f64 {
         t_quantile(self.freedom) * self.value.sqrt()
     }
@@ -153,8 +146,8 @@ impl Estimate {
     fn difference(&self, other: &Self, further: Option<Variance>) -> Measurement {
         let value = self.value - other.value;
         let interval = variance(self.shifts().zip(other.shifts()).map(|(own, other)| own - other)).map(|variance| {
-            let variance = further.map_or(variance, |further| variance.plus(further));
-            let margin = variance.margin();
+            // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
+            let margin = variance.margin().hypot(further.map_or(0.0, Variance::margin));
             if self.scale != Scale::Share {
                 return Interval { low: value - margin, high: value + margin };
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use burnprobe_analysis::{
-    Evaluation, Interval, Jackknife, Metric, Predictions, Prevalence, Space, Values, widen_for_folds,
+    Evaluation, Interval, Jackknife, Metric, Predictions, Prevalence, Scale, Space, Values, widen_for_folds,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -171,4 +171,28 @@ fn folds_of_pure_noise() {
         100.0 * held.count() as f64 / TRIALS as f64
     });
     assert!(plain < 90.0 && (93.0..=98.0).contains(&widened), "{plain}, {widened}");
+}
+
+/// The probe is right on 80% of rows. Each control has an accuracy of its own, which averages 60%.
+#[test]
+fn selectivity_with_controls_that_differ() {
+    let groups = Vec::from_iter(0..300);
+    for (controls, most) in [(2, 100.0), (5, 98.0)] {
+        let holds = |&seed: &u64| {
+            let mut random = ChaCha8Rng::seed_from_u64(seed);
+            let jackknife = Jackknife::new(&groups, 1000, random.clone());
+            let accuracies: Vec<f64> = (0..controls).map(|_| random.random_range(0.45..0.75)).collect();
+            let mut hits = |accuracy| groups.iter().map(|_| f64::from(random.random_bool(accuracy))).collect();
+            let real: Vec<f64> = hits(0.8);
+            let others: Vec<Vec<f64>> = accuracies.into_iter().map(hits).collect();
+            let scores: Vec<f64> = others.iter().map(|hits| hits.iter().sum::<f64>() / 300.0).collect();
+            let credit = |&row: &usize| others.iter().map(|hits| hits[row]).sum::<f64>() / f64::from(controls);
+            let [real, others] =
+                [real, groups.iter().map(credit).collect()].map(|own| jackknife.mean(&own, Scale::Share));
+            let Interval { low, high } = real.selectivity(&others, &scores).interval.unwrap();
+            (low..=high).contains(&0.2)
+        };
+        let percent = 100.0 * (0..TRIALS).filter(holds).count() as f64 / TRIALS as f64;
+        assert!((93.0..=most).contains(&percent), "{controls} controls: {percent}");
+    }
 }
