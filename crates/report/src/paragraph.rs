@@ -41,15 +41,29 @@ fn subject(manifest: &Manifest) -> String {
     let tasks = if tasks.len() > MAX_NAMES { format!("{} properties", tasks.len()) } else { and(&tasks) };
     let (layers, version) =
         (counted(manifest.layer_count(), "layer"), values(&manifest.versions["burnprobe"]).concat());
-    let [model, pool, unit] = ["model", "pool", "unit"].map(|key| manifest.extraction[key].as_str());
-    let pooling =
-        pool.zip(unit).map_or(String::new(), |(pool, unit)| format!(" ({pool} pooling over each {unit}'s tokens)"));
+    let (model, pooling) = (manifest.extraction["model"].as_str(), pooling(&manifest.extraction));
     let conditions = manifest.study["data"]["where"].as_object().into_iter().flatten();
     let kept: Vec<String> =
         conditions.map(|(column, cells)| format!("{column} is {}", values(cells).join(" or "))).collect();
     let kept = if kept.is_empty() { String::new() } else { format!(", on the rows where {}", and(&kept)) };
     let (model, seed) = (model.unwrap_or("a frozen model"), &manifest.study["seed"]);
     format!("We probed {layers} of {model}{pooling} for {tasks} with burnprobe {version} (seed {seed}){kept}")
+}
+
+/// Which tokens made a row, in brackets, if the extraction says.
+fn pooling(extraction: &Value) -> String {
+    let [pool, unit, roles, span] = ["pool", "unit", "roles", "span"].map(|key| extraction[key].as_str());
+    let rows = match (pool, unit) {
+        (Some(pools), Some(unit)) => {
+            format!("{} pooling over each {unit}'s tokens", and(&pools.split(',').collect::<Vec<_>>()))
+        }
+        (None, Some("token")) => "a row for each token".into(),
+        _ => return String::new(),
+    };
+    let roles = roles.and_then(|roles| serde_json::from_str::<Vec<String>>(roles).ok());
+    let roles = roles.map_or(String::new(), |roles| format!(", in {} turns only", and(&roles)));
+    let span = if span.is_some() { ", within a given span" } else { "" };
+    format!(" ({rows}{roles}{span})")
 }
 
 fn split(manifest: &Manifest) -> String {
@@ -199,4 +213,22 @@ fn intervals(results: &Results) -> Option<String> {
         format!("Intervals are 95% percentile bootstraps from {resamples} resamples of the test {}", units(manifest))
     };
     results.summary.iter().any(has_interval).then_some(method)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn the_tokens_that_made_a_row_are_described() {
+        let pooled = json!({ "pool": "mean,last", "unit": "text", "roles": "[\"assistant\"]" });
+        assert_eq!(
+            super::pooling(&pooled),
+            " (mean and last pooling over each text's tokens, in assistant turns only)"
+        );
+        assert_eq!(
+            super::pooling(&json!({ "unit": "token", "span": "" })),
+            " (a row for each token, within a given span)"
+        );
+    }
 }
