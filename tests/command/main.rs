@@ -10,6 +10,7 @@ mod evidence;
 mod examples;
 mod folder;
 mod geometry;
+mod gpu;
 mod harness;
 mod help;
 mod inputs;

@@ -10,7 +10,7 @@ use clap_complete::Shell;
 use data::{Axis, Bits, Lent, Pool, Reading};
 use geometry::Measure;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use study::bench::Sweep;
+use study::bench::{Case, Sweep};
 use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Shard, Similarity, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
@@ -203,26 +203,39 @@ pub(crate) struct Bench {
 #[derive(Args)]
 #[command(next_help_heading = "The synthetic sweep")]
 struct SweepFlags {
+    /// What to fit: linear, networks or wide [default: all three, or linear if a size is changed]
+    #[arg(long = "case", value_name = "NAMES", value_delimiter = ',', value_parser = case_parser())]
+    cases: Vec<Case>,
     /// Layers
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.layers as u32, value_parser = value_parser!(u32).range(1..=1000))]
     layers: u32,
     /// Rows, of which 70% train
-    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = value_parser!(u32).range(100..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.rows as u32, value_parser = value_parser!(u32).range(100..=1_000_000))]
     rows: u32,
     /// Features in each layer
-    #[arg(long, value_name = "N", default_value_t = 255, value_parser = value_parser!(u32).range(1..=16_384))]
+    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.width as u32, value_parser = value_parser!(u32).range(1..=16_384))]
     width: u32,
     /// Classes
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u32).range(2..=1000))]
+    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.classes as u32, value_parser = value_parser!(u32).range(2..=1000))]
     classes: u32,
-    /// Permuted label sets; each is six probes a layer, as the real labels are
-    #[arg(long, value_name = "N", default_value_t = 63, value_parser = value_parser!(u32).range(0..=100_000))]
+    /// Permuted label sets; each is six probes a layer, as the real labels are. Networks take an eighth as many
+    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.permutations as u32, value_parser = value_parser!(u32).range(0..=100_000))]
     permutations: u32,
 }
 
+fn case_parser() -> impl TypedValueParser<Value = Case> {
+    let named = |name: String| Case::ALL.into_iter().find(|case| case.name() == name).unwrap_or(Case::Linear);
+    PossibleValuesParser::new(Case::ALL.map(Case::name)).map(named)
+}
+
 impl Bench {
+    /// The cases that were asked for by name, if any.
+    pub fn named_cases(&self) -> &[Case] {
+        &self.sweep.cases
+    }
+
     pub fn sweep(&self) -> Sweep {
-        let SweepFlags { layers, rows, width, classes, permutations } = self.sweep;
+        let SweepFlags { layers, rows, width, classes, permutations, .. } = self.sweep;
         let [layers, rows, width, classes, permutations] =
             [layers, rows, width, classes, permutations].map(|size| size as usize);
         Sweep { layers, rows, width, classes, permutations }

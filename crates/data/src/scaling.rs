@@ -17,7 +17,7 @@ pub struct Scaling {
     /// Their population deviation; 1 for a constant feature, or without standardising.
     pub scale: Vec<f64>,
     /// `1 / scale`, but 0 for a feature that is constant to rounding.
-    factor: Vec<f64>,
+    pub factor: Vec<f64>,
     /// The sum of the scaled features' variances over the training rows.
     pub total_variance: f64,
     /// The most deviations that the mean of a feature that varies lies from 0.
@@ -34,10 +34,22 @@ impl Scaling {
         layer.read_row(rows[0], &mut origin);
         let blocks: Vec<_> = rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, &origin)).collect();
 
+        let mean = |power: usize, feature: usize| {
+            blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64
+        };
+        Self::of_moments(layer, &origin, |feature| [mean(0, feature), mean(1, feature)], standardize)
+    }
+
+    /// From each feature's mean and mean square about `origin`, which `moments(feature)` gives.
+    pub fn of_moments(
+        layer: &Layer,
+        origin: &[f64],
+        moments: impl Fn(usize) -> [f64; 2],
+        standardize: bool,
+    ) -> Result<Self, InputError> {
         let mut scaling = Self::none(0);
         for (feature, origin) in origin.iter().enumerate() {
-            let [offset, square] =
-                [0, 1].map(|power| blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64);
+            let [offset, square] = moments(feature);
             let (mean, deviation) = (origin + offset, (square - offset * offset).max(0.0).sqrt());
             let is_constant = deviation <= layer.epsilon * mean.abs();
             let scale = if standardize && !is_constant { deviation } else { 1.0 };

@@ -6,8 +6,8 @@ use probe_core::{LinearProbes, Probes};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::rules::{LOSS, STATE_LEN};
-use crate::{Device, Features, Matrix, Operator, Problem, Rows, cpu, gpu, outputs};
+use crate::rules::LOSS;
+use crate::{Device, Features, Matrix, Operator, Problem, Rows, cpu, outputs};
 
 /// More than one tile on every device, and a multiple of no vector width.
 const ROWS: usize = 1101;
@@ -46,19 +46,16 @@ fn by_autodiff(x: &Matrix, problem: &Problem) -> (f32, Vec<f32>) {
 
 /// Each problem's loss, and all their gradients.
 fn by_kernel(device: &Device, x: &Matrix, problems: Vec<Problem>) -> (Vec<f32>, Vec<f32>) {
-    let features = Features { values: Operator::new(&Rows::Dense(x.clone())), mean_squares: vec![1.0; WIDTH] };
-    if let Some(limit) = device.binding_limit {
-        let layers = [&features];
-        let resident = gpu::Resident::new(device, limit, &layers, 32, usize::MAX).unwrap();
-        let stack = gpu::GpuStack::new(&resident, &problems).unwrap();
-        stack.step().unwrap();
-        (stack.states.read().unwrap().chunks(STATE_LEN).map(|state| state[LOSS]).collect(), stack.loss_gradients())
-    } else {
-        let mut stack = cpu::CpuStack::new(&features, problems);
-        stack.step();
-        let gradients = stack.lanes.iter().flat_map(|lane| lane.lbfgs.new_loss_gradient.clone());
-        (stack.lanes.iter().map(|lane| lane.state[LOSS]).collect(), gradients.collect())
+    #[cfg(feature = "gpu")]
+    if let Some(gpu) = device.gpu() {
+        return crate::gpu::first_step(&gpu, x, &problems);
     }
+    assert!(!device.is_gpu());
+    let features = Features { values: Operator::new(&Rows::Dense(x.clone())), mean_squares: vec![1.0; WIDTH] };
+    let mut stack = cpu::CpuStack::new(&features, problems);
+    stack.step();
+    let gradients = stack.lanes.iter().flat_map(|lane| lane.lbfgs.new_loss_gradient.clone());
+    (stack.lanes.iter().map(|lane| lane.state[LOSS]).collect(), gradients.collect())
 }
 
 #[test]

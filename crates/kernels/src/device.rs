@@ -1,20 +1,18 @@
 //! Opening a device.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use burn::tensor::{DeviceKind, Int, Tensor, TensorData};
-use cubecl::config::cache::CacheConfig;
-use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
+use burn::tensor::{Int, Tensor, TensorData};
 
-use crate::adapter::{Adapter, adapters};
-use crate::gpu::buffer::Buffer;
+#[cfg(feature = "gpu")]
+use crate::gpu::{self, Adapter, Gpu};
 use crate::{DeviceError, Meter, Stop};
 
 /// Where to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// A hardware GPU if there is one, else [`Backend::Cpu`].
+    /// A discrete GPU or Apple Silicon if there is one, else [`Backend::Cpu`].
     #[default]
     Auto,
     /// The default CPU backend, which is ndarray.
@@ -54,12 +52,16 @@ pub struct Device {
     pub is_software: bool,
     /// Why this device was taken.
     pub reason: String,
+    /// What the user should know about a GPU that is not used.
+    pub warning: Option<String>,
+    /// Whether the user chose it. A GPU that `auto` took leaves to the CPU the work that is not known to gain from it.
+    pub is_chosen: bool,
     burn: burn::tensor::Device,
-    /// The largest buffer that a GPU can bind, in bytes.
-    pub(crate) binding_limit: Option<usize>,
+    #[cfg(feature = "gpu")]
+    gpu: Option<Gpu>,
     /// A GPU's own memory in bytes, if its driver tells.
     pub memory: Option<usize>,
-    /// What the solver has done on it since it was opened.
+    /// What has been done on it since it was opened.
     pub meter: Arc<Meter>,
     /// Ends its work early.
     pub stop: Stop,
@@ -70,36 +72,30 @@ impl Device {
     pub fn open(backend: Backend, adapter: Option<usize>) -> Result<Self, DeviceError> {
         match (backend, adapter) {
             (Backend::Auto, None) => Ok(Self::best()),
-            (Backend::Auto | Backend::Wgpu, _) => {
-                let (found, index) = (adapters(), adapter.unwrap_or(0));
-                match found.get(index) {
-                    Some(adapter) => Self::wgpu(adapter, "as asked"),
-                    None if found.is_empty() => Err(DeviceError::NoAdapter),
-                    None => Err(DeviceError::NoSuchAdapter { index, count: found.len() }),
-                }
-            }
+            (Backend::Auto | Backend::Wgpu, _) => Self::chosen_gpu(adapter.unwrap_or(0)),
             (_, Some(_)) => Err(DeviceError::AdapterOnCpu(backend.name())),
             (_, None) => Ok(Self::cpu(backend, "as asked".into())),
         }
     }
 
-    /// Every backend that runs here, for tests. Without an adapter, wgpu is left out with a notice; in CI that fails.
+    /// Every backend that runs here, for tests.
     pub fn all_for_tests() -> Vec<Self> {
-        let mut devices = vec![Self::cpu(Backend::NdArray, String::new()), Self::cpu(Backend::Flex, String::new())];
+        let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, String::new()));
+        cpus.into_iter().chain(Self::gpu_for_tests()).collect()
+    }
+
+    /// Without an adapter this is `None`, with a notice; in CI that fails.
+    pub fn gpu_for_tests() -> Option<Self> {
         match Self::open(Backend::Wgpu, None) {
-            Ok(device) => devices.push(device),
+            Ok(device) => Some(device),
+            Err(DeviceError::NotBuilt) => None,
             Err(DeviceError::NoAdapter) if std::env::var_os("CI").is_none() => {
                 // The test harness would swallow `eprintln!`.
                 let _ = std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED on wgpu: there is no adapter\n");
+                None
             }
             Err(error) => panic!("wgpu must run in this test: {error}"),
         }
-        devices
-    }
-
-    /// The same GPU as if it could bind only `bytes`, for tests.
-    pub fn with_binding_limit(self, bytes: usize) -> Self {
-        Self { binding_limit: self.binding_limit.map(|_| bytes), ..self }
     }
 
     /// Burn's handle for it.
@@ -109,6 +105,9 @@ impl Device {
 
     /// Uploads row-major values.
     pub fn tensor<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Tensor<D> {
+        if self.is_gpu() {
+            self.meter.count_upload(size_of_val(&*values));
+        }
         Tensor::from_data(TensorData::new(values, shape), &self.burn)
     }
 
@@ -121,12 +120,12 @@ impl Device {
 
     /// `len`, if a buffer can hold that many values.
     pub fn allow(&self, len: usize) -> Result<usize, DeviceError> {
-        DeviceError::check_size(len, self.binding_limit.unwrap_or(usize::MAX)).map(|()| len)
+        DeviceError::check_size(len, self.binding_limit().unwrap_or(usize::MAX)).map(|()| len)
     }
 
     /// Whether work is queued on a GPU, rather than shared among threads.
     pub fn is_gpu(&self) -> bool {
-        self.binding_limit.is_some()
+        self.backend == Backend::Wgpu
     }
 
     /// This device if it is the CPU, or else the default CPU backend.
@@ -134,6 +133,20 @@ impl Device {
         let (meter, stop) = (self.meter.clone(), self.stop.clone());
         let host = || Self { meter, stop, ..Self::cpu(Backend::Cpu, "the work suits no GPU".into()) };
         if self.is_gpu() { host() } else { self.clone() }
+    }
+
+    /// Where to do work that no GPU has been shown to do faster: here if the user chose this device, or else the CPU.
+    pub fn host_unless_chosen(&self) -> Self {
+        if self.is_chosen { self.clone() } else { self.host() }
+    }
+
+    /// [`Self::read`], counted on the meter if it waits for a GPU.
+    pub fn download<const D: usize>(&self, tensor: Tensor<D>) -> Result<Vec<f32>, DeviceError> {
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = self.gpu() {
+            return gpu.read(&gpu.buffer_of(tensor.flatten(0, D - 1))?);
+        }
+        Self::read(tensor)
     }
 
     /// Downloads row-major values. A launch that failed earlier shows here.
@@ -145,20 +158,7 @@ impl Device {
     /// How many `f32` values a working buffer should hold. On a GPU that leaves room for padding.
     pub fn buffer_len(&self) -> usize {
         const PREFERRED: usize = 1 << 26;
-        self.binding_limit.map_or(PREFERRED, |limit| PREFERRED.min(limit / size_of::<f32>() / 2))
-    }
-
-    /// What [`Backend::Auto`] opens.
-    pub fn best() -> Self {
-        let reason = match adapters().first() {
-            Some(gpu) if gpu.is_hardware() => match Self::wgpu(gpu, "a hardware GPU was found") {
-                Ok(device) => return device,
-                Err(error) => format!("{} did not open ({error})", gpu.name),
-            },
-            Some(software) => format!("no hardware GPU was found, only the software adapter {}", software.name),
-            None => "no GPU was found".into(),
-        };
-        Self::cpu(Backend::Cpu, reason)
+        self.binding_limit().map_or(PREFERRED, |limit| PREFERRED.min(limit / size_of::<f32>() / 2))
     }
 
     fn cpu(backend: Backend, reason: String) -> Self {
@@ -174,43 +174,123 @@ impl Device {
             is_software: false,
             reason,
             burn,
-            binding_limit: None,
+            warning: None,
+            is_chosen: true,
+            #[cfg(feature = "gpu")]
+            gpu: None,
             memory: None,
             meter: Arc::default(),
             stop: Stop::default(),
         }
     }
+}
+
+/// An adapter that wgpu can run on.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// The driver's name for it, with the graphics API.
+    pub name: String,
+    /// Whether it is a real GPU.
+    pub is_hardware: bool,
+}
+
+/// The adapters, as `--device` numbers them.
+pub fn adapters() -> Vec<Listed> {
+    #[cfg(not(feature = "gpu"))]
+    return Vec::new();
+    #[cfg(feature = "gpu")]
+    gpu::adapters()
+        .into_iter()
+        .map(|adapter| Listed { is_hardware: adapter.is_hardware(), name: adapter.name })
+        .collect()
+}
+
+#[cfg(not(feature = "gpu"))]
+impl Device {
+    /// What [`Backend::Auto`] opens.
+    pub fn best() -> Self {
+        Self::cpu(Backend::Cpu, "this build has no GPU support".into())
+    }
+
+    fn chosen_gpu(_: usize) -> Result<Self, DeviceError> {
+        Err(DeviceError::NotBuilt)
+    }
+
+    fn binding_limit(&self) -> Option<usize> {
+        None
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl Device {
+    /// What [`Backend::Auto`] opens.
+    pub fn best() -> Self {
+        let (found, mut warning) = (gpu::adapters(), Adapter::missing_driver().map(String::from));
+        let reason = match (found.iter().find(|adapter| adapter.is_fast()), found.first()) {
+            (Some(gpu), _) => match Self::wgpu(gpu, "a hardware GPU was found") {
+                Ok(device) => return Self { is_chosen: false, warning, ..device },
+                Err(error) => {
+                    warning = Some(format!("{} is not used, because {error}", gpu.name));
+                    format!("{} did not open", gpu.name)
+                }
+            },
+            _ if warning.is_some() => "the NVIDIA card has no Vulkan driver".into(),
+            (_, Some(gpu)) if gpu.is_hardware() => {
+                format!("{} is not a discrete GPU, so it is unlikely to be faster", gpu.name)
+            }
+            (_, Some(software)) => format!("no hardware GPU was found, only the software adapter {}", software.name),
+            (_, None) => "no GPU was found".into(),
+        };
+        Self { warning, ..Self::cpu(Backend::Cpu, reason) }
+    }
+
+    fn chosen_gpu(index: usize) -> Result<Self, DeviceError> {
+        let (found, warning) = (gpu::adapters(), Adapter::missing_driver().map(String::from));
+        match found.get(index) {
+            Some(adapter) => Ok(Self { warning, ..Self::wgpu(adapter, "as asked")? }),
+            None if found.is_empty() => Err(warning.map_or(DeviceError::NoAdapter, DeviceError::Failed)),
+            None => Err(DeviceError::NoSuchAdapter { index, count: found.len() }),
+        }
+    }
 
     fn wgpu(adapter: &Adapter, reason: &str) -> Result<Self, DeviceError> {
-        // Burn opens an adapter only once in a process.
-        static OPEN: Mutex<Vec<(DeviceKind, Device)>> = Mutex::new(Vec::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, device)) = open.iter().find(|(kind, _)| *kind == adapter.kind) {
-            return Ok(Self { reason: reason.into(), meter: Arc::default(), ..device.clone() });
-        }
-
-        // By default the autotune cache would land in whatever Cargo project the user happens to be in.
-        let mut config = CubeClRuntimeConfig::default();
-        config.environment.path = CacheConfig::Global;
-        CubeClRuntimeConfig::try_set(config.override_from_env());
-
-        let options = burn::tensor::Device::wgpu_options().device_kind(adapter.kind.clone()).graphics_api(adapter.api);
-        let (burn, setup) = options.init_with_setup().map_err(DeviceError::failed)?;
-        let limits = setup.device.limits();
-        let mut device = Self {
+        let (gpu, burn, memory) = gpu::open(adapter)?;
+        Ok(Self {
             backend: Backend::Wgpu,
             name: format!("{}{}", adapter.name, if adapter.is_hardware() { "" } else { ", a software adapter" }),
             is_software: !adapter.is_hardware(),
-            reason: reason.into(),
             burn,
-            binding_limit: Some(limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) as usize),
-            memory: None,
-            meter: Arc::default(),
-            stop: Stop::default(),
-        };
-        let any = Buffer::of(device.tensor(vec![0.0], [1]))?;
-        device.memory = any.client().properties().memory.max_memory().map(|bytes| bytes as usize);
-        open.push((adapter.kind.clone(), device.clone()));
-        Ok(device)
+            gpu: Some(gpu),
+            memory,
+            ..Self::cpu(Backend::Cpu, reason.into())
+        })
+    }
+
+    /// Its GPU, which counts on this device's meter and heeds its stop.
+    pub fn gpu(&self) -> Option<Gpu> {
+        let mut gpu = self.gpu.clone()?;
+        (gpu.meter, gpu.stop) = (self.meter.clone(), self.stop.clone());
+        Some(gpu)
+    }
+
+    /// The largest buffer that a GPU can bind, in bytes.
+    fn binding_limit(&self) -> Option<usize> {
+        self.gpu.as_ref().map(|gpu| gpu.binding_limit)
+    }
+
+    /// The same GPU as if it could bind only `bytes`, for tests.
+    pub fn with_binding_limit(mut self, bytes: usize) -> Self {
+        if let Some(gpu) = &mut self.gpu {
+            gpu.binding_limit = bytes;
+        }
+        self
+    }
+
+    /// The same GPU as if its buffers could take only `bytes` in all, for tests.
+    pub fn with_capacity(mut self, bytes: usize) -> Self {
+        if let Some(gpu) = &mut self.gpu {
+            gpu.capacity = bytes;
+        }
+        self
     }
 }

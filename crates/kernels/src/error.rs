@@ -1,9 +1,14 @@
 /// A device that cannot be opened or cannot do the work.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum DeviceError {
     /// wgpu was asked for and has nothing to run on.
     #[error("wgpu found no Vulkan, Metal or DirectX 12 adapter; install a GPU driver, or use --backend cpu")]
     NoAdapter,
+    /// wgpu was asked for in a build that lacks it.
+    #[error(
+        "this build of burnprobe lacks the `gpu` feature; install it with its default features, or use --backend cpu"
+    )]
+    NotBuilt,
     /// An adapter was asked for by a number that none has.
     #[error("there is no device {index}: wgpu found {count}, numbered from 0; `burnprobe devices` lists them")]
     NoSuchAdapter {
@@ -23,6 +28,12 @@ pub enum DeviceError {
         /// Bytes allowed.
         limit: usize,
     },
+    /// Even the smallest stack does not fit.
+    #[error(
+        "the GPU ran out of memory; finished layers are kept, so free the GPU or lower --memory and run again, or use \
+         --backend cpu"
+    )]
+    OutOfMemory,
     /// The CPU does not confirm what the GPU computed.
     #[error("the GPU's results do not hold on the CPU ({0}); its driver may be at fault, so use --backend cpu")]
     Mismatch(String),

@@ -3,51 +3,48 @@
 use crate::cpu::product::multiply;
 use crate::{Device, DeviceError, Matrix, Packed};
 
-/// The most rows, and the most terms, of one product on a GPU.
-const GPU_BLOCK: usize = 4096;
-
 /// A `[rows, depth]` matrix whose transpose others are multiplied by.
 pub struct Factor<'a> {
     device: &'a Device,
-    matrix: &'a Matrix,
-    packed: Option<Packed>,
+    rows: usize,
+    store: Store,
+}
+
+enum Store {
+    Host(Packed),
+    #[cfg(feature = "gpu")]
+    Gpu(Box<crate::gpu::Blocks>),
 }
 
 impl Device {
-    /// Prepares `matrix` for several products.
-    pub fn factor<'a>(&'a self, matrix: &'a Matrix) -> Factor<'a> {
-        Factor { device: self, matrix, packed: (!self.is_gpu()).then(|| Packed::transposed(matrix)) }
+    /// Prepares `matrix` for several products. A GPU keeps it.
+    pub fn factor(&self, matrix: &Matrix) -> Result<Factor<'_>, DeviceError> {
+        let with = |store| Factor { device: self, rows: matrix.shape()[0], store };
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = self.gpu() {
+            return Ok(with(Store::Gpu(Box::new(gpu.blocks(matrix)?))));
+        }
+        Ok(with(Store::Host(Packed::transposed(matrix))))
     }
 }
 
 impl Factor<'_> {
     /// `left · matrixᵀ`
     pub fn apply(&self, left: &Matrix) -> Result<Matrix, DeviceError> {
-        self.apply_first(left, self.matrix.shape()[0])
+        self.apply_first(left, self.rows)
     }
 
     /// The same with only the first `count` rows of the matrix.
     pub fn apply_first(&self, left: &Matrix, count: usize) -> Result<Matrix, DeviceError> {
         let ([height, depth], mut out) = (left.shape(), Matrix::zeros(left.shape()[0], count));
-        if let Some(packed) = self.packed.as_ref().filter(|_| count > 0) {
-            multiply(left.rows().collect(), packed, out.rows_mut().collect());
-            return Ok(out);
-        }
-        let side = GPU_BLOCK.min(self.device.buffer_len().isqrt());
-        let blocks = |len: usize| (0..len).step_by(side).map(move |first| first..len.min(first + side));
-        for (rows, columns) in blocks(height).flat_map(|rows| blocks(count).map(move |columns| (rows.clone(), columns)))
-        {
-            let term = |terms: std::ops::Range<usize>| {
-                let [own, other] = [(left, &rows), (self.matrix, &columns)].map(|(matrix, rows)| {
-                    let values: Vec<&[f32]> = rows.clone().map(|row| &matrix.row(row)[terms.clone()]).collect();
-                    self.device.tensor(values.concat(), [rows.len(), terms.len()])
-                });
-                own.matmul(other.transpose())
-            };
-            let Some(sum) = blocks(depth).map(term).reduce(|sum, term| sum + term) else { continue };
-            for (out, values) in out.rows_mut().skip(rows.start).zip(Device::read(sum)?.chunks(columns.len())) {
-                out[columns.clone()].copy_from_slice(values);
+        match &self.store {
+            _ if count == 0 => {}
+            Store::Host(packed) => {
+                self.device.meter.count_flops(2 * height * depth * count, true);
+                multiply(left.rows().collect(), packed, out.rows_mut().collect());
             }
+            #[cfg(feature = "gpu")]
+            Store::Gpu(blocks) => blocks.apply(left, &mut out)?,
         }
         Ok(out)
     }

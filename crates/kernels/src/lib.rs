@@ -2,12 +2,12 @@
 //!
 //! This is the only crate with SIMD or CubeCL code, and the only one that names a Burn backend.
 
-mod adapter;
 mod cpu;
 mod device;
 mod error;
 mod factor;
-mod gpu;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod matrix;
 mod meter;
 pub mod network;
@@ -22,19 +22,20 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
-pub use adapter::adapters;
 pub use cpu::packed::Packed;
 pub use cpu::product::{lower_gram, product};
-pub use device::{Backend, Device};
+pub use device::{Backend, Device, Listed, adapters};
 pub use error::DeviceError;
 pub use matrix::Matrix;
-use meter::Meter;
-pub use meter::Reading;
+pub use meter::{Meter, PhaseSeconds, Reading};
 pub use operator::Operator;
 pub use rows::Rows;
 pub use sparse::Sparse;
 pub use stack::{Features, Problem, Problems, Solution, Status, outputs, problem_bytes, runs};
 pub use stop::Stop;
+
+/// On a GPU, rows are padded with zeros to a multiple of this, so that products can load vectors.
+const ROW_ALIGNMENT: usize = 8;
 
 /// The release of Burn that this is built on.
 pub const BURN_VERSION: &str = "0.22.1";

@@ -55,11 +55,6 @@ impl Operator {
         values
     }
 
-    /// Whether it was made of sparse rows.
-    pub(crate) fn is_sparse(&self) -> bool {
-        self.to_outputs.sparse().is_some()
-    }
-
     /// `[k, width]` weights times its transpose: `[k, rows]`.
     pub fn outputs(&self, weights: &Matrix) -> Matrix {
         product(weights, &self.to_outputs)

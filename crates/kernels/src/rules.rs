@@ -3,6 +3,7 @@
 //! `#[cube]` compiles each function both for the CPU and into the GPU kernels, so the devices share one set of rules.
 //! That is why the state is a flat array of floats, and the code has no early returns.
 
+#[cfg(feature = "gpu")]
 use cubecl::prelude::*;
 
 /// Pairs of steps and gradient changes that L-BFGS remembers.
@@ -40,8 +41,13 @@ const KAPPA: usize = 20;
 /// How many pairs are remembered, and the slot that the next one takes.
 pub(crate) const PAIRS: usize = 21;
 pub(crate) const NEXT_SLOT: usize = 22;
+/// The fit is not called converged in fewer iterations than this, because the estimate of its gap lacks a history.
+const TRUSTED_FROM: usize = 23;
+/// On a GPU, 1 while a lane that has just reached a new penalty sits out the products to pick its first direction.
+#[cfg(feature = "gpu")]
+pub(crate) const AIMING: usize = 24;
 /// For each slot, its step's product with the change in the loss's gradient, and with itself less the intercepts.
-const PAIR_CURVATURES: usize = 23;
+const PAIR_CURVATURES: usize = 25;
 const PAIR_SQUARES: usize = PAIR_CURVATURES + HISTORY;
 pub(crate) const STATE_LEN: usize = PAIR_SQUARES + HISTORY;
 
@@ -55,7 +61,8 @@ pub(crate) const RECORD_OBJECTIVE: usize = 0;
 pub(crate) const RECORD_ITERATIONS: usize = 1;
 pub(crate) const RECORD_VERDICT: usize = 2;
 pub(crate) const RECORD_CORRECT: usize = 3;
-pub(crate) const RECORD_LEN: usize = 4;
+const RECORD_KAPPA: usize = 4;
+pub(crate) const RECORD_LEN: usize = 5;
 
 /// Stands in for infinity, which shaders need not support.
 const HUGE: f32 = 1e30;
@@ -79,7 +86,20 @@ pub(crate) fn initial_state(problem: &crate::Problem) -> [f32; STATE_LEN] {
     state
 }
 
-#[cube]
+/// The state in which a fit that `record` describes is taken up again from its weights, to be judged at full precision.
+#[cfg(feature = "gpu")]
+pub(crate) fn resumed_state(problem: &crate::Problem, stage: usize, record: &[f32]) -> [f32; STATE_LEN] {
+    let mut state = initial_state(problem);
+    state[STAGE] = stage as f32;
+    state[KAPPA] = record[RECORD_KAPPA];
+    state[ITERATIONS] = record[RECORD_ITERATIONS];
+    if record[RECORD_VERDICT] as u32 != CONVERGED {
+        state[TRUSTED_FROM] = record[RECORD_ITERATIONS] + HISTORY as f32;
+    }
+    state
+}
+
+#[cfg_attr(feature = "gpu", cube)]
 fn begin_penalty(state: &mut [f32]) {
     state[ITERATIONS] = 0.0;
     state[IDLE] = 0.0;
@@ -88,7 +108,7 @@ fn begin_penalty(state: &mut [f32]) {
 }
 
 /// Starts a line search, given the objective's slope and the penalty's slope and curvature along the direction.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn begin_search(state: &mut [f32], slope: f32, penalty_slope: f32, penalty_curvature: f32) {
     state[STEP] = 1.0;
     state[SEARCHING] = 1.0;
@@ -104,7 +124,7 @@ pub(crate) fn begin_search(state: &mut [f32], slope: f32, penalty_slope: f32, pe
 /// One step of a bracketed Newton search, given the loss's derivatives at `STEP`.
 ///
 /// It never compares objectives: near the optimum they differ by less than an `f32` resolves, and slopes do not.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn refine_step(state: &mut [f32], loss_slope: f32, loss_curvature: f32) {
     let step = state[STEP];
     let slope = loss_slope + state[PENALTY_SLOPE] + step * state[PENALTY_CURVATURE];
@@ -134,7 +154,7 @@ pub(crate) fn refine_step(state: &mut [f32], loss_slope: f32, loss_curvature: f3
 /// Takes note of the pair just written to `NEXT_SLOT`. `modelled` is `Σ output curvature · mean square · step²`.
 ///
 /// A pair holds the change in the loss's gradient alone, so it stays true when the penalty changes.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn remember(state: &mut [f32], curvature: f32, square: f32, modelled: f32) {
     let slot = state[NEXT_SLOT] as usize;
     if state[STARTED] > 0.0 && curvature > TINY {
@@ -150,13 +170,13 @@ pub(crate) fn remember(state: &mut [f32], curvature: f32, square: f32, modelled:
 }
 
 /// The slot of the pair that is `age` steps older than the newest.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn pair_slot(state: &[f32], age: usize) -> usize {
     (state[NEXT_SLOT] as usize + HISTORY - 1 - age) % HISTORY
 }
 
 /// A pair's step times its change in the objective's gradient.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn pair_curvature(state: &[f32], slot: usize, l2: f32) -> f32 {
     state[PAIR_CURVATURES + slot] + l2 * state[PAIR_SQUARES + slot]
 }
@@ -164,14 +184,14 @@ pub(crate) fn pair_curvature(state: &[f32], slot: usize, l2: f32) -> f32 {
 /// The preconditioner takes the loss's curvature for a weight to be this times its feature's mean square.
 ///
 /// `own` is the output's mean p(1 − p), and `mean` that of all outputs. Some of the mean steadies rare classes.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn output_curvature(state: &[f32], own: f32, mean: f32) -> f32 {
     state[KAPPA] * f32::max(own * 0.9 + mean * 0.1, GAP_FLOOR)
 }
 
 /// Whether the fit goes on, given the penalty `l2/2 · ‖W‖²` and two estimates of `gᵀH⁻¹g`: the slope of the L-BFGS
 /// direction, and `cautious`, from the preconditioner with [`CAUTION`] times its curvature.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn judge(state: &mut [f32], penalty: f32, slope: f32, cautious: f32) -> u32 {
     let gap = f32::max(-slope, cautious) * 0.5;
     let objective = state[LOSS] + penalty;
@@ -185,9 +205,13 @@ pub(crate) fn judge(state: &mut [f32], penalty: f32, slope: f32, cautious: f32) 
     state[LOWEST_OBJECTIVE] = f32::min(state[LOWEST_OBJECTIVE], objective);
     state[LOWEST_GAP] = f32::min(state[LOWEST_GAP], gap);
 
-    let mut verdict = DIVERGED.runtime();
-    if objective < HUGE && cautious < HUGE && f32::abs(slope) < HUGE {
-        if gap <= f32::max(state[TOLERANCE] * f32::min(objective, gain), GAP_FLOOR) {
+    let allowed = state[TOLERANCE] * f32::min(objective, gain);
+    let is_close = gap <= GAP_FLOOR || (gap <= allowed && state[ITERATIONS] >= state[TRUSTED_FROM]);
+    let is_finite = objective < HUGE && cautious < HUGE && f32::abs(slope) < HUGE;
+    // A product, because a kernel's variable cannot start from a constant.
+    let mut verdict = DIVERGED * (!is_finite) as u32;
+    if is_finite {
+        if is_close {
             verdict = CONVERGED;
         } else if state[IDLE] >= MAX_IDLE {
             verdict = STALLED;
@@ -201,15 +225,16 @@ pub(crate) fn judge(state: &mut [f32], penalty: f32, slope: f32, cautious: f32) 
 }
 
 /// Writes the figures of the fit that has just ended at `records[at..]`.
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn record(state: &[f32], verdict: u32, records: &mut [f32], at: usize) {
     records[at + RECORD_OBJECTIVE] = state[OBJECTIVE];
     records[at + RECORD_ITERATIONS] = state[ITERATIONS];
     records[at + RECORD_VERDICT] = verdict as f32;
     records[at + RECORD_CORRECT] = state[CORRECT];
+    records[at + RECORD_KAPPA] = state[KAPPA];
 }
 
-#[cube]
+#[cfg_attr(feature = "gpu", cube)]
 pub(crate) fn next_penalty(state: &mut [f32]) {
     state[STAGE] += 1.0;
     begin_penalty(state);

@@ -7,7 +7,7 @@ use crate::{Device, DeviceError, Matrix, Packed, product};
 const REPEATS: usize = 5;
 
 impl Device {
-    /// Floating-point operations a second in a plain `f32` matrix product of the solver's: the best of a few.
+    /// Floating-point operations a second in a plain matrix product of the solver's: the best of a few.
     pub fn product_speed(&self) -> Result<f64, DeviceError> {
         let [rows, depth, width] = match (self.is_gpu(), self.is_software) {
             (true, true) => [256, 256, 256],
@@ -16,23 +16,25 @@ impl Device {
         };
         let [left, right] = [[rows, depth], [depth, width]]
             .map(|[rows, columns]| Matrix::from_fn(rows, columns, |row, column| ((row + 3 * column) % 7) as f32 - 3.0));
-        let multiply: Box<dyn Fn() -> Result<(), DeviceError>> = if self.is_gpu() {
-            let [left, right] = [left, right].map(|matrix| self.tensor(matrix.values().to_vec(), matrix.shape()));
-            // Reading one entry back waits for the whole product.
-            Box::new(move || Self::read(left.clone().matmul(right.clone()).narrow(0, 0, 1).narrow(1, 0, 1)).map(drop))
-        } else {
-            let right = Packed::new(&right);
-            Box::new(move || {
-                std::hint::black_box(product(&left, &right));
-                Ok(())
-            })
-        };
-        let mut best = f64::INFINITY;
-        for _ in 0..REPEATS {
-            let start = Instant::now();
-            multiply()?;
-            best = best.min(start.elapsed().as_secs_f64());
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = self.gpu() {
+            let (left, right) = (gpu.upload_matrix(&left)?, gpu.fastest_form(&gpu.upload_matrix(&right)?, 3.0)?);
+            return best_speed(2 * rows * depth * width, || gpu.product(&left, &right).and_then(|_| gpu.wait()));
         }
-        Ok((2 * rows * depth * width) as f64 / best)
+        let right = Packed::new(&right);
+        best_speed(2 * rows * depth * width, || {
+            std::hint::black_box(product(&left, &right));
+            Ok(())
+        })
     }
+}
+
+fn best_speed(flops: usize, multiply: impl Fn() -> Result<(), DeviceError>) -> Result<f64, DeviceError> {
+    let mut best = f64::INFINITY;
+    for _ in 0..REPEATS {
+        let start = Instant::now();
+        multiply()?;
+        best = best.min(start.elapsed().as_secs_f64());
+    }
+    Ok(flops as f64 / best)
 }

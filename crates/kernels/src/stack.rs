@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Device, DeviceError, Matrix, Operator, cpu, gpu, rules};
+use crate::{Device, DeviceError, Matrix, Operator, cpu, rules};
 
 /// How many logits a model of `classes` classes has: two classes share one.
 pub fn outputs(classes: usize) -> usize {
@@ -63,7 +63,7 @@ pub struct Problem {
     pub labels: Vec<u32>,
     /// The weight of each row. They sum to 1; a weight of 0 leaves the row out.
     pub row_weights: Vec<f32>,
-    /// At least 2.
+    /// At least 2, or [`Self::LEAST_SQUARES`].
     pub classes: usize,
     /// `[outputs, features]`: the weights to start from. With several outputs, each column sums to 0.
     pub start: Matrix,
@@ -77,13 +77,19 @@ pub struct Problem {
     pub max_iterations: u32,
 }
 
+impl Problem {
+    /// In place of a number of classes: the loss is half the squared error, and each label is the bits of an `f32`.
+    /// Only a GPU takes such problems, since the CPU has a closed form.
+    pub const LEAST_SQUARES: usize = 1;
+}
+
 /// The fit of one problem at one penalty.
 #[derive(Clone, Debug)]
 pub struct Solution {
     /// The problem's number.
     pub problem: usize,
     /// The penalty's place in the problem's list.
-    pub(crate) penalty: usize,
+    pub penalty: usize,
     /// `[outputs, features]`
     pub weights: Matrix,
     /// The objective at `weights`.
@@ -99,13 +105,17 @@ pub struct Solution {
 impl Solution {
     /// Reads what [`rules::record`] wrote.
     pub(crate) fn from_record(problem: usize, penalty: usize, weights: Matrix, record: &[f32]) -> Self {
+        // A shader that is compiled with fast arithmetic need not notice NaN itself.
+        let is_finite =
+            record[rules::RECORD_OBJECTIVE].is_finite() && weights.values().iter().all(|value| value.is_finite());
+        let verdict = if is_finite { record[rules::RECORD_VERDICT] as u32 } else { rules::DIVERGED };
         Self {
             problem,
             penalty,
             weights,
             objective: record[rules::RECORD_OBJECTIVE],
             iterations: record[rules::RECORD_ITERATIONS] as u32,
-            status: Status::from_verdict(record[rules::RECORD_VERDICT] as u32),
+            status: Status::from_verdict(verdict),
             correct: record[rules::RECORD_CORRECT] as usize,
         }
     }
@@ -131,13 +141,15 @@ pub struct Problems<'a> {
     pub on_fit: &'a (dyn Fn(usize, usize) + Sync),
     /// Bytes for those in the stack at one time. One problem is always let in.
     pub room: usize,
-    /// Bytes of features that a GPU may keep. Others are uploaded again for each product.
+    /// Bytes of features that a GPU may keep. Others are written again for each product.
     pub feature_room: usize,
 }
 
 /// The bytes that a problem needs while it is being solved on features of this shape.
 pub fn problem_bytes([rows, width]: [usize; 2], outputs: usize) -> usize {
-    size_of::<f32>() * (2 * rows * (outputs + 1) + outputs * width * gpu::PLANES)
+    // The history, and the weights, the direction and three gradients.
+    let vectors = 2 * rules::HISTORY + 5;
+    size_of::<f32>() * (2 * rows * (outputs + 1) + outputs * width * vectors)
 }
 
 impl Problems<'_> {
@@ -145,13 +157,10 @@ impl Problems<'_> {
         problem_bytes(shape, self.outputs[problem])
     }
 
-    /// For each of `layers`, which have one shape, every fit. Those of one problem are in the order of its penalties.
-    pub fn solve(&self, device: &Device, layers: &[&Features]) -> Result<Vec<Vec<Solution>>, DeviceError> {
+    /// Every fit, on the CPU. Those of one problem are in the order of its penalties.
+    pub fn solve(&self, device: &Device, features: &Features) -> Result<Vec<Solution>, DeviceError> {
         let start = Instant::now();
-        let solutions = match device.binding_limit {
-            Some(limit) if !self.outputs.is_empty() => gpu::solve(device, limit, layers, self)?,
-            _ => layers.iter().map(|features| cpu::solve(features, self, device)).collect::<Result<_, _>>()?,
-        };
+        let solutions = cpu::solve(features, self, device)?;
         device.meter.count_time(start.elapsed());
         Ok(solutions)
     }

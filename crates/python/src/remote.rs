@@ -14,7 +14,7 @@ type Key = (usize, usize);
 /// Each wgpu adapter's name, and whether it is a real GPU.
 #[pyfunction]
 pub(crate) fn devices(py: Python) -> Vec<(String, bool)> {
-    py.detach(|| kernels::adapters().iter().map(|adapter| (adapter.name.clone(), adapter.is_hardware())).collect())
+    py.detach(|| kernels::adapters().iter().map(|adapter| (adapter.name.clone(), adapter.is_hardware)).collect())
 }
 
 /// The backend that `name` stands for on this machine.

@@ -74,9 +74,10 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         match self {
             Self::Study(_) | Self::Input(_) | Self::Folder(_) | Self::Report(_) | Self::Memory { .. } => true,
-            Self::Device(cause) | Self::Layer { cause: TrainError::Device(cause), .. } => {
-                !matches!(cause, DeviceError::Failed(_) | DeviceError::Mismatch(_) | DeviceError::Stopped)
-            }
+            Self::Device(cause) | Self::Layer { cause: TrainError::Device(cause), .. } => !matches!(
+                cause,
+                DeviceError::Failed(_) | DeviceError::Mismatch(_) | DeviceError::OutOfMemory | DeviceError::Stopped
+            ),
             Self::Method { cause, .. } => matches!(cause, MethodError::Undefined(_)),
             Self::Layer { .. } | Self::Threads(_) | Self::Write { .. } => false,
         }

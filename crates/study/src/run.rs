@@ -143,6 +143,9 @@ fn run_planned(
 
     let Load { fits, fitting, .. } = Load::of_all(plan, &keys);
     observe(Event::Started { devices, probes: fits, work: fitting, resumed: [own.len() - keys.len(), own.len()] });
+    if let Some(warning) = &devices[0].warning {
+        observe(Event::Warning(warning));
+    }
     for &(input, _) in keys.iter().filter(|&&key| store.is_saved(key)) {
         observe(Event::Warning(&format!(
             "a saved unit of {:?} is damaged, and is fitted again",

@@ -9,11 +9,11 @@ use crate::store::Key;
 
 /// Networks with fewer first-layer units than this, all together, leave a device idle.
 const FULL_STACK_UNITS: usize = 4096;
-/// A linear stack with fewer logits than this, over all its rows, leaves a GPU idle.
-const FULL_GPU_LOGITS: usize = 1 << 23;
+/// A linear stack with fewer label sets than this, over all its layers, leaves a GPU idle.
+const FULL_GPU_SETS: usize = 1024;
 const MAX_BATCH_INPUTS: usize = 16;
 /// The most features of a batch. More would only put off the saving of its units.
-const MAX_BATCH_VALUES: [usize; 2] = [30 << 20, 1 << 28];
+const MAX_BATCH_VALUES: [usize; 2] = [30 << 20, 1 << 30];
 
 /// Inputs of one width that are fitted together in one fold.
 pub(crate) struct Assignment {
@@ -30,14 +30,12 @@ pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[Key], on_gpu: bo
     let units = total(&|Pairing { task, grid, .. }| {
         grid.seeds * grid.settings.iter().filter_map(|setting| setting.network_units(&task.space)).sum::<usize>()
     });
-    let outputs = total(&|pairing| {
-        if on_gpu && pairing.needs_design() && pairing.task.has_classes() { pairing.task.space.outputs() } else { 0 }
-    });
+    let sets = total(&|pairing| usize::from(on_gpu && pairing.needs_design()));
     let kind = |input: usize| Some(&plan.inputs[input]).filter(|input| !input.is_sparse).map(|input| input.width);
 
     let mut assignments = Vec::new();
     for (index, fold) in plan.folds.iter().enumerate() {
-        let to_fill = [FULL_STACK_UNITS.checked_div(units), FULL_GPU_LOGITS.checked_div(outputs * fold.train.len())];
+        let to_fill = [FULL_STACK_UNITS.checked_div(units), FULL_GPU_SETS.checked_div(sets)];
         let wanted =
             to_fill.into_iter().flatten().max().unwrap_or(1).min(MAX_BATCH_INPUTS).min(keys.len().div_ceil(workers));
         let inputs: Vec<usize> = keys.iter().filter(|key| key.1 == index).map(|key| key.0).collect();

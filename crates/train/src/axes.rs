@@ -12,9 +12,11 @@ use crate::{Source, TrainError};
 /// Rows that are read at a time. Their products are summed in `f32` before they join an `f64` total.
 pub(crate) const TILE_ROWS: usize = 2048;
 /// An eigendecomposition's time grows with the cube of this, and past it outweighs the iterations that it saves.
-const LARGEST_WHOLE: usize = 2048;
-const SKETCHED_AXES: usize = 384;
-const SKETCHED_ROWS: usize = 4096;
+pub(crate) const LARGEST_WHOLE: usize = 2048;
+pub(crate) const SKETCHED_AXES: usize = 384;
+pub(crate) const SKETCHED_ROWS: usize = 4096;
+/// About the operations of a symmetric eigendecomposition, over the cube of its size (Golub and Van Loan, 8.3).
+pub(crate) const EIGEN_FLOPS: usize = 9;
 /// Eigenvalues below this share of the largest are zero to an `f64` eigensolver.
 const ZERO_EIGENVALUE: f64 = 1e-13;
 
@@ -40,7 +42,16 @@ impl Method {
         if self == Self::Rows { rows } else { width }
     }
 
-    /// An eigensolver's are far slower than a product's, and count for more.
+    /// About the arithmetic of finding the axes and rotating the rows onto them.
+    pub fn flops(self, shape @ [rows, width]: [usize; 2]) -> usize {
+        match self {
+            Self::Columns => 3 * rows * width * width + EIGEN_FLOPS * width.pow(3),
+            Self::Rows => 6 * rows * rows * width + EIGEN_FLOPS * rows.pow(3),
+            Self::Sketch => 2 * self.multiplications(shape) as usize,
+        }
+    }
+
+    /// Its time, in multiplications of a fast product. An eigensolver's are far slower, and count for more.
     pub fn multiplications(self, [rows, width]: [usize; 2]) -> u64 {
         let (rows, width) = (rows as u64, width as u64);
         match self {

@@ -1,8 +1,9 @@
 //! Linear probes of classes and of values, on as few decompositions as their rows allow.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use analysis::Space;
+use analysis::{Space, Values};
 use kernels::{Matrix, Status};
 
 use crate::{Dense, Design, Fit, Job, Probe, Target, TrainError, logistic, ridge};
@@ -14,6 +15,13 @@ pub(crate) struct Path<'a> {
     pub l2: Vec<f64>,
 }
 
+/// The iterations that ridge regression takes at one penalty, about, when a few of its design's rows lack labels.
+const SHARED_ITERATIONS: f64 = 10.0;
+
+type Request<'a> = (&'a Path<'a>, &'a Values);
+/// Requests, each with the place of its path.
+type Placed<'a> = Vec<(usize, Request<'a>)>;
+
 /// For each of the job's sources, each path's fits. `designs`, if made ahead, are of the job's training rows.
 pub(crate) fn fit(
     job: Job,
@@ -21,54 +29,102 @@ pub(crate) fn fit(
     paths: &[Path],
     on_fit: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-    // Classes take missing labels as row weights, but the closed form needs the basis of just the labelled rows.
-    let (mut classified, mut by_rows) = (Vec::new(), BTreeMap::<Vec<usize>, Vec<_>>::new());
+    let (mut classified, mut regressed) = (Vec::new(), Vec::new());
     for (index, path) in paths.iter().enumerate() {
         match path.target.space {
             &Space::Classes { count, balance } => {
                 classified.push((index, logistic::Request { path, classes: count, balance }))
             }
-            Space::Values(values) => {
-                let rows = job.train.iter().copied().filter(|&row| path.target.labels[row].is_some()).collect();
-                by_rows.entry(rows).or_default().push((index, (path, values)));
-            }
+            Space::Values(values) => regressed.push((index, (path, values))),
         }
     }
-    let decompose = |source, rows: &[usize]| Design::new(job.workspace, source, rows, !by_rows.is_empty());
+    let (device, has_ridge) = (job.workspace.device, !regressed.is_empty());
     let mut fits = vec![vec![Vec::new(); paths.len()]; job.sources.len()];
-    if designs.is_empty() && (!classified.is_empty() || by_rows.contains_key(job.train)) {
-        designs = job.sources.iter().map(|&source| decompose(source, job.train)).collect::<Result<_, _>>()?;
-    }
-    if !classified.is_empty() {
-        let (places, requests): (Vec<usize>, Vec<_>) = classified.into_iter().unzip();
-        let found = logistic::fit(job, &designs, &requests, &|request, penalty| on_fit(places[request], penalty))?;
-        for (fits, found) in fits.iter_mut().zip(found) {
+    let mut file = |first_layer: usize, places: &[usize], found: Vec<Vec<Vec<Fit>>>| {
+        for (fits, found) in fits[first_layer..].iter_mut().zip(found) {
             places.iter().zip(found).for_each(|(&path, found)| fits[path] = found);
+        }
+    };
+
+    if !classified.is_empty() {
+        // A GPU that leaves ridge regression to the CPU needs designs of its own.
+        let shares_designs = !has_ridge || !device.is_gpu() || device.is_chosen;
+        let mut own = if shares_designs { std::mem::take(&mut designs) } else { Vec::new() };
+        if own.is_empty() {
+            own = Design::of_all(job, has_ridge && shares_designs)?;
+        }
+        let (places, requests): (Vec<usize>, Vec<_>) = classified.into_iter().unzip();
+        for (first, job, alike) in alike_layers(job, &own) {
+            file(
+                first,
+                &places,
+                logistic::fit(job, alike, &requests, &|request, penalty| on_fit(places[request], penalty))?,
+            );
+        }
+        if shares_designs {
+            designs = own;
         }
     }
 
-    // All the training rows come first, so that their designs are gone before another is made.
-    let mut row_sets: Vec<_> = by_rows.iter().collect();
-    row_sets.sort_by_key(|(rows, _)| rows.len() < job.train.len());
-    for (rows, members) in row_sets {
-        let (places, requests): (Vec<usize>, Vec<_>) = members.iter().copied().unzip();
+    for (rows, members) in by_design(job, regressed) {
+        let (places, requests): (Vec<usize>, Vec<_>) = members.into_iter().unzip();
         if rows.len() < job.train.len() {
             designs.clear();
         }
-        for (layer, (fits, &source)) in fits.iter_mut().zip(job.sources).enumerate() {
-            let blank = |(path, _): &(&Path, _)| vec![untrained(path.target.space, source.width()); path.l2.len()];
-            let found = match designs.get(layer) {
-                Some(design) => ridge::fit(job.workspace, design, rows, &requests),
-                None if rows.is_empty() => requests.iter().map(blank).collect(),
-                None => ridge::fit(job.workspace, &decompose(source, rows)?, rows, &requests),
-            };
-            for (&path, found) in places.iter().zip(found) {
-                (0..found.len()).for_each(|penalty| on_fit(path, penalty));
-                fits[path] = found;
+        let job = Job { train: &rows, ..job };
+        if designs.is_empty() {
+            // The layers of a batch take turns on the CPU, whose designs are large.
+            for (layer, source) in job.sources.iter().enumerate() {
+                let job = Job { sources: std::slice::from_ref(source), ..job };
+                file(layer, &places, regress(job, &Design::of_all(job, true)?, &requests)?);
             }
+        }
+        for (first, job, alike) in alike_layers(job, &std::mem::take(&mut designs)) {
+            file(first, &places, regress(job, alike, &requests)?);
+        }
+        for (&place, (path, _)) in places.iter().zip(&requests) {
+            (0..job.sources.len() * path.l2.len()).for_each(|fit| on_fit(place, fit % path.l2.len()));
         }
     }
     Ok(fits)
+}
+
+/// Neighbours whose designs are alike, with the place of the first and a job of their own.
+fn alike_layers<'a>(job: Job<'a>, designs: &'a [Design]) -> impl Iterator<Item = (usize, Job<'a>, &'a [Design])> {
+    designs.chunk_by(Design::is_like).scan(0, move |next, alike| {
+        let first = std::mem::replace(next, *next + alike.len());
+        Some((first, Job { sources: &job.sources[first..*next], ..job }, alike))
+    })
+}
+
+fn regress(job: Job, designs: &[Design], requests: &[Request]) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+    #[cfg(feature = "gpu")]
+    if designs[0].on_host().is_none() {
+        return crate::gpu::ridge::fit(job, designs, requests);
+    }
+    designs
+        .iter()
+        .filter_map(Design::on_host)
+        .map(|design| ridge::fit(job.workspace, design, job.train, requests))
+        .collect()
+}
+
+/// The rows of each design that regression needs, with its requests. The first has all training rows, if any does.
+///
+/// A task with missing labels iterates on that one, unless decomposing its own rows costs less. The choice follows
+/// from the task alone, so its bits do not depend on the others.
+fn by_design<'a>(job: Job, requests: Placed<'a>) -> Vec<(Vec<usize>, Placed<'a>)> {
+    let (width, all) = (job.sources[0].width(), job.train.len());
+    let mut groups = BTreeMap::from([((Reverse(all), job.train.to_vec()), Vec::new())]);
+    for request @ (_, (path, values)) in requests {
+        let rows: Vec<usize> = job.train.iter().copied().filter(|&row| path.target.labels[row].is_some()).collect();
+        let iterations = SHARED_ITERATIONS * (all as f64 / rows.len() as f64).powi(2);
+        let iterating = iterations * (2 * values.scales.len() * path.l2.len() * all * width.min(all)) as f64;
+        let decomposing = Design::footprint([rows.len(), width], true).multiplications as f64;
+        let rows = if rows.is_empty() || iterating < decomposing { job.train.to_vec() } else { rows };
+        groups.entry((Reverse(rows.len()), rows)).or_default().push(request);
+    }
+    groups.into_iter().filter(|(_, members)| !members.is_empty()).map(|((_, rows), members)| (rows, members)).collect()
 }
 
 /// The fit to no labels at all, as in an early block of a task with many missing.

@@ -171,11 +171,11 @@ impl Job<'_> {
     ) -> Result<(), TrainError> {
         let report =
             |queue: &Queue, path, penalty| queue.slots(path, penalty).for_each(|(target, slot)| on_fit(target, slot));
-        let solve = |queue: &Queue, sources: &[&dyn Source], designs| {
-            convex::fit(Job { sources, ..self }, designs, &queue.paths, &|path, penalty| report(queue, path, penalty))
+        let solve = |queue: &Queue, job: Job, designs| {
+            convex::fit(job, designs, &queue.paths, &|path, penalty| report(queue, path, penalty))
         };
 
-        let linear = solve(&routes.convex, self.sources, designs)?;
+        let linear = solve(&routes.convex, self, designs)?;
         for ((out, &source), linear) in layers.iter_mut().zip(self.sources).zip(linear) {
             routes.convex.file(linear, out, |setting, linear| match setting.architecture {
                 Architecture::LowRank(rank) => Probe::factored(&linear.layers[0], rank),
@@ -184,7 +184,13 @@ impl Job<'_> {
             for (&(features, seed), queue) in &routes.projected {
                 let mut random = (self.streams)("random features", seed as u64);
                 let projection = Projection::relu(source, features, &mut random);
-                queue.file(solve(queue, &[&projection], Vec::new())?.remove(0), out, |setting, linear| Probe {
+                let device = &if source.is_sparse() {
+                    self.workspace.device.host()
+                } else {
+                    self.workspace.device.host_unless_chosen()
+                };
+                let job = Job { workspace: Workspace { device, ..self.workspace }, sources: &[&projection], ..self };
+                queue.file(solve(queue, job, Vec::new())?.remove(0), out, |setting, linear| Probe {
                     architecture: setting.architecture.clone(),
                     layers: vec![projection.layer.clone(), linear.layers[0].clone()],
                 });

@@ -2,10 +2,12 @@
 
 pub mod algebra;
 mod axes;
-mod basis;
 mod census;
 mod convex;
 pub mod defaults;
+mod design;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod grid;
 mod job;
 mod logistic;
@@ -15,10 +17,11 @@ mod predict;
 mod probe;
 mod projection;
 mod ridge;
+mod rotated;
 mod source;
 mod workspace;
 
-pub use basis::{Design, Footprint};
+pub use design::{Design, Footprint};
 pub use grid::{Grid, Optimizer, Setting};
 pub use job::{Fit, Job, Streams, Target};
 pub use kernels::Status;

@@ -18,7 +18,7 @@ pub(crate) struct Request<'a> {
     pub balance: bool,
 }
 
-/// For each of `designs`, which have one shape, each request's fits in the order of its penalties.
+/// For each of `designs`, which are alike and of the job's sources, each request's fits in the order of its penalties.
 ///
 /// `on_fit(request, penalty)` is called as each one ends.
 pub(crate) fn fit(
@@ -27,7 +27,7 @@ pub(crate) fn fit(
     requests: &[Request],
     on_fit: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-    let (width, [_, rotated_width]) = (designs[0].width(), designs[0].features.values.shape());
+    let (width, rotated_width) = (job.sources[0].width(), designs[0].coordinates());
     let census = |request: &Request| Census::new(request.path.target.on(job.train), request.classes, request.balance);
     let censuses: Vec<Census> = requests.par_iter().map(census).collect();
     let (solvable, trivial): (Vec<_>, Vec<_>) = (0..requests.len()).partition(|&at| censuses[at].present.len() > 1);
@@ -45,7 +45,6 @@ pub(crate) fn fit(
         room: job.workspace.stack_bytes,
         feature_room: job.workspace.device_bytes,
     };
-    let layers: Vec<_> = designs.iter().map(|design| &design.features).collect();
 
     let of_layer = |(design, solutions): (&Design, Vec<Solution>)| {
         let mut fits = vec![Vec::new(); requests.len()];
@@ -66,7 +65,7 @@ pub(crate) fn fit(
         }
         fits
     };
-    Ok(designs.iter().zip(problems.solve(job.workspace.device, &layers)?).map(of_layer).collect())
+    Ok(designs.iter().zip(Design::solve(job, designs, &problems)?).map(of_layer).collect())
 }
 
 /// A control task with few types, or an early block, can give the training rows one class or none.

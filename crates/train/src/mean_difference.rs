@@ -30,6 +30,8 @@ pub(crate) fn fit(
         }
     }
     let layer = Layer { rows, width: source.width(), features };
+    let outputs: usize = paths.iter().map(|path| path.target.space.outputs()).sum();
+    workspace.device.meter.count_flops(6 * outputs * rows.len() * source.width(), true);
     let widest = paths.iter().map(|path| path.target.space.outputs()).max().unwrap_or(1);
     let at_once = (workspace.buffer_len(3) / (rows.len() * (widest + 1))).max(1);
     Ok(paths

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use burn::tensor::activation::relu;
-use kernels::{Device, DeviceError, Rows, product};
-use probe_core::{Architecture, LinearProbes, Probes};
+use kernels::{Device, DeviceError, Matrix, product};
+use probe_core::{Architecture, LinearProbes};
 use rayon::prelude::*;
 
 use crate::{Dense, Probe, Source, TrainError, Workspace};
 
 /// The most rows of one product, and the most units in any layer of its stack.
 const TILE_ROWS: usize = 1024;
+const GPU_TILE_ROWS: usize = 16_384;
 const STACK_UNITS: usize = 2048;
 /// The most outputs that a stack keeps, over all the rows.
 const STACK_VALUES: usize = 1 << 24;
@@ -43,14 +44,20 @@ pub fn predict<T: Send>(
     let capacity = |alike: &[usize]| capacity(workspace, probes[alike[0]], rows.len());
     for members in kinds.iter().flat_map(|alike| alike.chunks(capacity(alike))) {
         let stacked: Vec<&Probe> = members.iter().map(|&index| probes[index]).collect();
-        let (stack, outputs) = (Stack::new(device, &stacked), stacked[0].outputs());
-        // A GPU is parallel within a tile, and several at once would disturb its autotuning.
-        let tile_values = TILE_ROWS * (source.width() + members.len() * widest(stacked[0]));
-        let at_once = if device.is_gpu() { 1 } else { workspace.buffer_len(8) / tile_values };
+        let (stack, outputs) = (Stack::new(device, &stacked)?, stacked[0].outputs());
+        // A GPU is parallel within a tile, so it takes one tall one at a time.
+        let row_values = source.width() + stack.units;
+        let (tile_rows, at_once) = match device.is_gpu() {
+            true => ((workspace.buffer_len(8) / row_values).clamp(1, GPU_TILE_ROWS), 1),
+            false => (
+                TILE_ROWS,
+                workspace.buffer_len(8) / (TILE_ROWS * (source.width() + members.len() * widest(stacked[0]))),
+            ),
+        };
         let mut values: Vec<Vec<f32>> = members.iter().map(|_| Vec::with_capacity(rows.len() * outputs)).collect();
-        for rows in rows.chunks(TILE_ROWS * at_once.clamp(1, 4 * rayon::current_num_threads())) {
+        for rows in rows.chunks(tile_rows * at_once.clamp(1, 4 * rayon::current_num_threads())) {
             device.stop.check()?;
-            let tiles = rows.par_chunks(TILE_ROWS).map(|rows| stack.apply(source.read(rows)?));
+            let tiles = rows.par_chunks(tile_rows).map(|rows| stack.apply(source, rows));
             let tiles = tiles.collect::<Result<Vec<Vec<f32>>, _>>()?;
             values.par_iter_mut().enumerate().for_each(|(place, values)| {
                 for tile in &tiles {
@@ -61,7 +68,17 @@ pub fn predict<T: Send>(
             });
         }
         if device.is_gpu() {
-            recheck(Workspace { device: &device.host(), ..workspace }, source, rows, stacked[0], &values[0])?;
+            // The first tile of the product, and the last.
+            let (host, last) =
+                (Workspace { device: &device.host(), ..workspace }, rows.len().saturating_sub(RECHECKED_ROWS));
+            recheck(host, source, rows, stacked[0], &values[0])?;
+            recheck(
+                host,
+                source,
+                &rows[last..],
+                stacked[members.len() - 1],
+                &values[members.len() - 1][last * outputs..],
+            )?;
         }
         results.par_extend(members.par_iter().zip(values).map(|(&index, values)| (index, finish(index, values))));
     }
@@ -115,55 +132,70 @@ fn capacity(workspace: Workspace, probe: &Probe, rows: usize) -> usize {
 struct Stack<'a> {
     device: &'a Device,
     architecture: Architecture,
-    first: First,
+    /// How many first layers there are, and the most units that any layer has for all probes together.
+    owners: usize,
+    units: usize,
+    first: Dense,
+    #[cfg(feature = "gpu")]
+    first_on_gpu: Option<(kernels::gpu::Gpu, kernels::gpu::DeviceMatrix)>,
     rest: Vec<LinearProbes>,
 }
 
-/// The first layer has nearly all of the work. The solver's product is faster than the CPU backends', takes sparse
-/// rows, and gives a probe the same bits in any stack.
-#[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
-enum First {
-    Host { probes: usize, layer: Dense },
-    Gpu(LinearProbes),
-}
-
 impl<'a> Stack<'a> {
-    fn new(device: &'a Device, probes: &[&Probe]) -> Self {
+    fn new(device: &'a Device, probes: &[&Probe]) -> Result<Self, DeviceError> {
         let layers = |depth: usize| {
             let owners = if depth == 0 && shares_first(probes[0]) { &probes[..1] } else { probes };
             owners.iter().map(|probe| &*probe.layers[depth]).collect::<Vec<_>>()
         };
-        let first = match device.is_gpu() {
-            true => First::Gpu(Dense::stack(&layers(0), device.burn())),
-            false => First::Host { probes: layers(0).len(), layer: Dense::joined(&layers(0)) },
-        };
-        let rest = (1..probes[0].layers.len()).map(|depth| Dense::stack(&layers(depth), device.burn())).collect();
-        Self { device, architecture: probes[0].architecture.clone(), first, rest }
+        let first = Dense::joined(&layers(0));
+        Ok(Self {
+            device,
+            architecture: probes[0].architecture.clone(),
+            owners: layers(0).len(),
+            units: first.bias.len().max(probes.len() * widest(probes[0])),
+            #[cfg(feature = "gpu")]
+            first_on_gpu: device
+                .gpu()
+                .map(|gpu| gpu.upload_matrix(&first.weight).map(|weight| (gpu, weight)))
+                .transpose()?,
+            first,
+            rest: (1..probes[0].layers.len()).map(|depth| Dense::stack(&layers(depth), device.burn())).collect(),
+        })
     }
 
     /// `[probes, outputs, rows]`
-    fn apply(&self, rows: Rows) -> Result<Vec<f32>, TrainError> {
-        let [count, width] = rows.shape();
-        let first = match &self.first {
-            First::Gpu(layer) => {
-                layer.forward_columns(self.device.tensor(rows.dense()?.transposed().into_values(), [1, width, count]))
-            }
-            First::Host { probes, layer } => {
-                let mut units = product(&layer.weight, &rows.to_outputs());
-                units.rows_mut().zip(&layer.bias).for_each(|(row, bias)| row.iter_mut().for_each(|unit| *unit += bias));
-                if self.rest.is_empty() {
-                    return Ok(units.into_values());
-                }
-                self.device.tensor(units.into_values(), [*probes, layer.bias.len() / probes, count])
-            }
+    ///
+    /// The first layer has nearly all of the work. The engine's product is faster than the backends', takes sparse
+    /// rows, and on the CPU gives a probe the same bits in any stack.
+    fn apply(&self, source: &dyn Source, rows: &[usize]) -> Result<Vec<f32>, TrainError> {
+        let Dense { weight, bias } = &self.first;
+        let shape = [self.owners, bias.len() / self.owners, rows.len()];
+        let finish = |first| Ok(self.device.download(self.architecture.finish(first, &self.rest, relu))?);
+        let with_bias = |mut units: Matrix| {
+            units.rows_mut().zip(bias).for_each(|(row, bias)| row.iter_mut().for_each(|unit| *unit += bias));
+            units.into_values()
         };
-        Ok(Device::read(self.architecture.finish(first, &self.rest, relu))?)
+        #[cfg(feature = "gpu")]
+        if let Some((gpu, weight)) = &self.first_on_gpu {
+            let features = gpu.matrix([1, rows.len(), source.width()])?;
+            source.write(gpu, rows, &features)?;
+            let units = gpu.product(weight, &features.t())?;
+            if self.rest.is_empty() {
+                return Ok(with_bias(gpu.download(&units)?));
+            }
+            return finish(
+                gpu.to_tensor(&units)?.reshape(shape) + self.device.tensor(bias.clone(), [shape[0], shape[1], 1]),
+            );
+        }
+        self.device.meter.count_flops(2 * weight.values().len() * rows.len(), true);
+        let units = with_bias(product(weight, &source.read(rows)?.to_outputs()));
+        if self.rest.is_empty() { Ok(units) } else { finish(self.device.tensor(units, shape)) }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use kernels::{Backend, Matrix};
+    use kernels::{Backend, Rows};
 
     use super::*;
 

@@ -14,6 +14,9 @@ pub struct Projection<S> {
     source: S,
     pub(crate) layer: Arc<Dense>,
     floor: f32,
+    /// The weights and the biases, once a GPU has needed them.
+    #[cfg(feature = "gpu")]
+    on_gpu: std::sync::OnceLock<[kernels::gpu::DeviceMatrix; 2]>,
 }
 
 impl<S: Source> Projection<S> {
@@ -21,7 +24,7 @@ impl<S: Source> Projection<S> {
     pub(crate) fn relu(source: S, features: usize, random: &mut impl Rng) -> Self {
         let weight = random_weights(&source, features, random);
         let bias = (0..features).map(|_| random.random_range(-1.0..1.0)).collect();
-        Self { source, layer: Dense { weight, bias }.into(), floor: 0.0 }
+        Self { floor: 0.0, ..Self::linear(source, Dense { weight, bias }) }
     }
 
     /// The coordinates in a random subspace, each of unit variance on average.
@@ -32,7 +35,13 @@ impl<S: Source> Projection<S> {
 
     /// The outputs of `layer`, which should each have about unit variance.
     pub fn linear(source: S, layer: Dense) -> Self {
-        Self { source, layer: layer.into(), floor: f32::NEG_INFINITY }
+        Self {
+            source,
+            layer: layer.into(),
+            floor: f32::NEG_INFINITY,
+            #[cfg(feature = "gpu")]
+            on_gpu: Default::default(),
+        }
     }
 }
 
@@ -59,5 +68,30 @@ impl<S: Source> Source for Projection<S> {
             row.iter_mut().zip(&self.layer.bias).for_each(|(value, bias)| *value = (*value + bias).max(self.floor));
         });
         Ok(Rows::Dense(features))
+    }
+
+    #[cfg(feature = "gpu")]
+    fn write(
+        &self,
+        gpu: &kernels::gpu::Gpu,
+        rows: &[usize],
+        out: &kernels::gpu::DeviceMatrix,
+    ) -> Result<(), TrainError> {
+        let [weight, bias] = match self.on_gpu.get() {
+            Some(uploaded) => uploaded,
+            None => {
+                let bias = Matrix::new(1, self.width(), self.layer.bias.clone());
+                let uploaded = [gpu.upload_matrix(&self.layer.weight)?, gpu.upload_matrix(&bias)?];
+                self.on_gpu.get_or_init(|| uploaded)
+            }
+        };
+        let tile_rows = gpu.tile_rows(self.source.width());
+        for (index, tile) in rows.chunks(tile_rows).enumerate() {
+            let inputs = gpu.matrix([1, tile.len(), self.source.width()])?;
+            self.source.write(gpu, tile, &inputs)?;
+            gpu.multiply(&inputs, &weight.t(), &out.rows(index * tile_rows..index * tile_rows + tile.len()))?;
+        }
+        gpu.shift(out, bias, self.floor);
+        Ok(())
     }
 }

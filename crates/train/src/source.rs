@@ -1,6 +1,8 @@
 //! Where a solver reads its rows from.
 
 use kernels::Rows;
+#[cfg(feature = "gpu")]
+use kernels::gpu::{DeviceMatrix, Gpu};
 
 use crate::TrainError;
 
@@ -19,9 +21,20 @@ pub trait Source: Sync {
 
     /// The features of `rows`, in that order.
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError>;
+
+    /// Writes the same to the single matrix `out` on a GPU. A source that is there already need not upload them.
+    #[cfg(feature = "gpu")]
+    fn write(&self, gpu: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
+        let tile_rows = gpu.tile_rows(self.width());
+        for (index, tile) in rows.chunks(tile_rows).enumerate() {
+            let values = gpu.upload_matrix(&self.read(tile)?.dense()?)?;
+            gpu.copy(&values, &out.rows(index * tile_rows..index * tile_rows + tile.len()));
+        }
+        Ok(())
+    }
 }
 
-impl Source for &dyn Source {
+impl<S: std::ops::Deref<Target: Source> + Sync> Source for S {
     fn width(&self) -> usize {
         (**self).width()
     }
@@ -36,5 +49,10 @@ impl Source for &dyn Source {
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
         (**self).read(rows)
+    }
+
+    #[cfg(feature = "gpu")]
+    fn write(&self, gpu: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
+        (**self).write(gpu, rows, out)
     }
 }

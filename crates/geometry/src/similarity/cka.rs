@@ -22,7 +22,7 @@ pub(super) fn measure(comparison: &Comparison) -> Result<Vec<[Likeness; 2]>, Met
     let (rows, width) = (comparison.rows(), |layer: usize| layers[layer].shape()[1]);
     let by_features: usize = pairs.iter().map(|&(a, b)| width(a) * width(b)).sum();
     let by_rows = rows * ((0..layers.len()).map(width).sum::<usize>() + 2 * layers.len().pow(2)) / 2;
-    let overlaps = if by_rows < by_features { through_rows(comparison)? } else { through_features(comparison)? };
+    let overlaps = overlaps(comparison, by_rows < by_features)?;
 
     let (lengths, n): (Vec<Vec<f64>>, _) =
         (layers.par_iter().map(|layer| layer.rows().map(square).collect()).collect(), rows as f64);
@@ -45,28 +45,49 @@ pub(super) fn measure(comparison: &Comparison) -> Result<Vec<[Likeness; 2]>, Met
     Ok(pairs.par_iter().map(both).collect())
 }
 
+fn overlaps(comparison: &Comparison, is_by_rows: bool) -> Result<Overlaps, MethodError> {
+    #[cfg(feature = "gpu")]
+    if let Some(gpu) = comparison.device.gpu() {
+        return on_gpu(&gpu, comparison, is_by_rows);
+    }
+    if is_by_rows { through_rows(comparison) } else { through_features(comparison) }
+}
+
+/// Each layer goes up once, and only sums come back.
+#[cfg(feature = "gpu")]
+fn on_gpu(gpu: &kernels::gpu::Gpu, comparison: &Comparison, is_by_rows: bool) -> Result<Overlaps, MethodError> {
+    let count = comparison.layers.len();
+    let layers = comparison.layers.iter().map(|layer| gpu.blocks(layer)).collect::<Result<Vec<_>, _>>()?;
+    layers[0].check(&comparison.layers[0])?;
+    if is_by_rows {
+        return Ok(gpu
+            .gram_overlaps(&layers)?
+            .into_iter()
+            .enumerate()
+            .map(|(at, total)| ((at / count, at % count), total))
+            .collect());
+    }
+    let pairs = comparison.pairs.iter().copied().filter(|(a, b)| a != b).chain((0..count).map(|layer| (layer, layer)));
+    pairs.map(|(a, b)| Ok(((a, b), layers[a].cross_overlap(&layers[b])?))).collect()
+}
+
 /// Sums each XᵀY over tiles of rows, so that no layer is copied whole. This way is taken only where those sums are
 /// smaller than the layers.
 fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
-    let Comparison { device, layers, .. } = comparison;
+    let Comparison { layers, .. } = comparison;
     let (own, width) = ((0..layers.len()).map(|layer| (layer, layer)), |layer: usize| layers[layer].shape()[1]);
-    let mut pairs: Vec<_> = comparison.pairs.iter().copied().filter(|(a, b)| a != b).collect();
+    let pairs: Vec<_> = comparison.pairs.iter().copied().filter(|(a, b)| a != b).collect();
     let zeros = |(a, b)| ((a, b), Mutex::new(Matrix::zeros(width(b), width(a))));
-    let sums: HashMap<_, _> = pairs.iter().copied().chain(own.clone()).map(zeros).collect();
+    let sums: HashMap<_, _> = pairs.iter().copied().chain(own).map(zeros).collect();
     let add = |b: usize, a: usize, product: Matrix| {
         let mut sum = sums[&(a, b)].lock().unwrap_or_else(PoisonError::into_inner);
         sum.rows_mut().zip(product.rows()).for_each(|(sum, row)| sum.iter_mut().zip(row).for_each(|(a, b)| *a += b));
     };
-    if device.is_gpu() {
-        pairs.extend(own);
-    }
     for first in (0..comparison.rows()).step_by(TILE) {
         let rows = TILE.min(comparison.rows() - first);
         let columns_of = |layer: usize| {
             let tile = layers[layer].slice_rows(first..first + rows);
-            if !device.is_gpu() {
-                add(layer, layer, lower_gram(&tile));
-            }
+            add(layer, layer, lower_gram(&tile));
             tile.transposed()
         };
         let columns: Vec<Matrix> = (0..layers.len()).into_par_iter().map(columns_of).collect();
@@ -84,7 +105,7 @@ fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
 fn through_rows(comparison: &Comparison) -> Result<Overlaps, MethodError> {
     let (Comparison { device, layers, .. }, rows) = (comparison, comparison.rows());
     let (factors, mut totals): (Vec<_>, _) =
-        (layers.iter().map(|layer| device.factor(layer)).collect(), vec![0.0; layers.len().pow(2)]);
+        (layers.iter().map(|layer| device.factor(layer)).collect::<Result<_, _>>()?, vec![0.0; layers.len().pow(2)]);
     for first in (0..rows).step_by(BAND) {
         device.stop.check()?;
         let (end, mut bands) = (rows.min(first + BAND), Vec::new());
@@ -99,7 +120,7 @@ fn through_rows(comparison: &Comparison) -> Result<Overlaps, MethodError> {
         let bands = Matrix::new(layers.len(), (end - first) * end, bands);
         totals
             .iter_mut()
-            .zip(device.factor(&bands).apply(&bands)?.values())
+            .zip(device.factor(&bands)?.apply(&bands)?.values())
             .for_each(|(total, &term)| *total += f64::from(term));
     }
     Ok(totals.into_iter().enumerate().map(|(at, total)| ((at / layers.len(), at % layers.len()), total)).collect())

@@ -97,7 +97,7 @@ impl Comparison<'_> {
         use rayon::prelude::*;
         let mut results = Vec::new();
         for alike in pairs.chunk_by(|one, next| one.0 == next.0) {
-            let factor = self.device.factor(&columns[alike[0].0]);
+            let factor = self.device.factor(&columns[alike[0].0])?;
             for pairs in alike.chunks(rayon::current_num_threads()) {
                 self.device.stop.check()?;
                 let products = pairs.iter().map(|&(_, b)| factor.apply(&columns[b])).collect::<Result<Vec<_>, _>>()?;

@@ -12,7 +12,7 @@ pub(crate) mod simd;
 
 use rayon::prelude::*;
 
-use crate::{Device, DeviceError, Features, Problem, Problems, Solution};
+use crate::{Device, DeviceError, Features, Problems, Solution};
 use lane::Lane;
 use product::multiply;
 
@@ -40,6 +40,7 @@ pub(crate) fn solve(features: &Features, problems: &Problems, device: &Device) -
         }
         device.stop.check()?;
         device.meter.count_iteration(filled[0], features.values.shape());
+        device.meter.count_flops(4 * filled[0] * features.values.shape().iter().product::<usize>(), true);
         stack.step();
         let ended = stack.turn();
         ended.iter().for_each(|solution| (problems.on_fit)(solution.problem, solution.penalty));
@@ -53,7 +54,8 @@ pub(crate) struct CpuStack<'a> {
 }
 
 impl<'a> CpuStack<'a> {
-    pub(crate) fn new(features: &'a Features, problems: Vec<Problem>) -> Self {
+    #[cfg(test)]
+    pub(crate) fn new(features: &'a Features, problems: Vec<crate::Problem>) -> Self {
         let lanes = problems.into_iter().enumerate().map(|(index, problem)| Lane::new(index, problem)).collect();
         Self { features, lanes }
     }

@@ -1,64 +1,135 @@
-//! The solver's arithmetic on wgpu.
+//! Arithmetic on wgpu: matrices that stay on the device, their products, and the stacked solver.
 //!
-//! Features, weights, history and stop flags all stay on the device. An iteration is a fixed number of launches,
-//! however many problems and layers share it, and the host reads one small buffer every few iterations.
+//! No kernel has a barrier under a condition that it reads from memory, which some shader compilers refuse. None but
+//! the product on matrix units uses subgroups, whose size can vary from launch to launch.
 
 #![allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
 
-pub(crate) mod buffer;
-mod fused;
-mod layout;
-mod lbfgs;
-mod recheck;
-mod resident;
-mod stack;
+mod adapter;
+mod blocks;
+mod buffer;
+mod columns;
+mod matrix;
+mod open;
+mod product;
+mod solver;
+mod stored;
+mod visible;
+mod wgsl;
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use burn_cubecl::tensor::CubeTensor;
+use cubecl::prelude::*;
+
+pub use adapter::{Adapter, adapters};
+pub use blocks::Blocks;
+pub(crate) use buffer::Buffer;
+pub use columns::ColumnSums;
+pub use matrix::DeviceMatrix;
+pub(crate) use open::open;
+pub(crate) use product::MatrixUnits;
 #[cfg(test)]
-mod tests;
+pub(crate) use solver::tests::first_step;
+pub use solver::{Basis, DeviceLayer};
+pub use stored::{Encoding, Standardizer, Stored};
 
-use crate::rules::RECORD_LEN;
-use crate::{Device, DeviceError, Features, Problems, Solution, runs};
-pub(crate) use lbfgs::PLANES;
-pub(crate) use resident::Resident;
-pub(crate) use stack::GpuStack;
+use crate::{Meter, Stop};
 
-/// Rows, features and outputs are padded to a multiple of this, so that the products can use vector loads.
-const ALIGNMENT: usize = 32;
-/// Over all layers of a stack. More are no faster, and a cube for each stays within every dispatch limit.
-const MAX_STACK_OUTPUTS: usize = 16_384;
+/// Threads in a workgroup, unless a kernel says otherwise. Every adapter allows this many.
+const CUBE: usize = 256;
+/// Workgroups that keep the largest GPUs busy.
+const FULL_LAUNCH: usize = 1024;
 
-/// Fits at least one problem on every layer, with as many layers and problems in a stack as the buffers allow.
-pub(crate) fn solve(
-    device: &Device,
-    limit: usize,
-    layers: &[&Features],
-    problems: &Problems,
-) -> Result<Vec<Vec<Solution>>, DeviceError> {
-    let shape @ [_, width] = layers[0].values.shape();
-    let (most, widest) = (limit / size_of::<f32>(), problems.outputs.iter().copied().max().unwrap_or(1));
-    // The longest of an output's stretches in the buffers that are not cut into bands of rows.
-    let per_output = (width * PLANES).max(problems.penalties * (RECORD_LEN + width));
-    let outputs_allowed = (most / per_output).min(MAX_STACK_OUTPUTS);
+/// An open GPU, as one run uses it.
+#[derive(Clone)]
+pub struct Gpu {
+    context: Arc<Context>,
+    /// The largest buffer, in bytes.
+    pub(crate) binding_limit: usize,
+    /// The bytes that all buffers together may take.
+    pub(crate) capacity: usize,
+    /// `None` if the adapter has none, or if they failed their test.
+    pub(crate) units: Option<MatrixUnits>,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) stop: Stop,
+}
 
-    let mut solved = Vec::new();
-    for layers in layers.chunks((outputs_allowed / widest.next_multiple_of(ALIGNMENT)).max(1)) {
-        let resident = Resident::new(device, limit, layers, widest, problems.feature_room)?;
-        let in_bands = most / resident.band_rows / layers.len() / ALIGNMENT * ALIGNMENT;
-        let in_room = problems.room / crate::problem_bytes(shape, 1);
-        let capacity = in_bands.min(outputs_allowed.min(in_room) / layers.len());
+/// What the clones of a [`Gpu`] share. Dropping it gives the pooled memory back to the driver.
+struct Context {
+    /// Any tensor on the device, for its client.
+    anchor: CubeTensor,
+    /// Bytes in live buffers.
+    allocated: Arc<AtomicUsize>,
+    /// Multiplications that were queued since the last submission.
+    queued: AtomicU64,
+    /// What wgpu has reported outside of any call.
+    fault: Arc<Mutex<Option<open::Fault>>>,
+}
 
-        let mut solutions = vec![Vec::new(); layers.len()];
-        for members in runs(0..problems.outputs.len(), capacity, |problem| problems.outputs[problem]) {
-            let made: Vec<_> = members.iter().map(|&problem| (problems.make)(problem)).collect();
-            let on_fit = |place: usize, penalty| (problems.on_fit)(members[place], penalty);
-            for (layer, mut solution) in GpuStack::new(&resident, &made)?.run(on_fit)? {
-                solution.problem = members[solution.problem];
-                solutions[layer].push(solution);
-            }
-        }
-        for (features, solutions) in layers.iter().zip(&solutions) {
-            recheck::confirm(features, problems, solutions)?;
-        }
-        solved.extend(solutions);
+impl Drop for Context {
+    fn drop(&mut self) {
+        // A device that cannot clean up is lost, and its memory with it.
+        let _ = self.anchor.client.memory_cleanup();
     }
-    Ok(solved)
+}
+
+impl std::fmt::Debug for Gpu {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Gpu").field("units", &self.units).finish_non_exhaustive()
+    }
+}
+
+impl Gpu {
+    fn client(&self) -> &Client {
+        &self.context.anchor.client
+    }
+
+    /// The client, for one launch.
+    pub(crate) fn launcher(&self) -> &Client {
+        self.meter.count_launch();
+        self.client()
+    }
+
+    /// A launch of at least `count` threads, within the dispatch limit.
+    pub(crate) fn threads(&self, count: usize) -> (CubeCount, CubeDim) {
+        let cube = CubeDim::new_1d(CUBE as u32);
+        (cubecl::calculate_cube_count_elemwise(self.client(), count, cube), cube)
+    }
+
+    /// A launch of exactly these workgroups, for a product or a pass whose width is worth recording.
+    fn workgroups(&self, across: usize, down: usize) -> CubeCount {
+        #[cfg(test)]
+        if solver::tests::note_launch(across * down) {
+            return CubeCount::Static(0, 0, 0);
+        }
+        CubeCount::Static(across as u32, down as u32, 1)
+    }
+
+    /// Whether `bytes` more can stay on the device and still leave half of it for stacks.
+    pub fn can_keep(&self, bytes: usize) -> bool {
+        self.context.allocated.load(Ordering::Relaxed).saturating_add(bytes) <= self.capacity / 2
+    }
+
+    /// Fails once a stop has been requested.
+    pub fn stop_check(&self) -> Result<(), crate::DeviceError> {
+        self.stop.check()
+    }
+
+    /// How many rows of this width a working buffer should hold.
+    pub fn tile_rows(&self, width: usize) -> usize {
+        (self.buffer_len() / width.next_multiple_of(crate::ROW_ALIGNMENT)).max(1)
+    }
+
+    /// How many rows of this width one matrix may have at most.
+    pub fn largest_rows(&self, width: usize) -> usize {
+        (self.binding_limit.min(self.capacity / 8) / size_of::<f32>() / width.next_multiple_of(crate::ROW_ALIGNMENT))
+            .max(1)
+    }
+
+    /// How many `f32` values a working buffer should hold.
+    fn buffer_len(&self) -> usize {
+        (self.binding_limit.min(self.capacity / 8) / size_of::<f32>() / 2).min(1 << 24)
+    }
 }

@@ -1,10 +1,6 @@
 //! AdamW with a rate for each probe, in one pass over the values.
 
-use burn::tensor::Tensor;
-use cubecl::prelude::*;
-
 use crate::cpu::simd::vectorized;
-use crate::gpu::buffer::Buffer;
 use crate::{Device, DeviceError};
 
 const FIRST_BETA: f32 = 0.9;
@@ -12,9 +8,6 @@ const SECOND_BETA: f32 = 0.999;
 const EPSILON: f32 = 1e-8;
 /// The moments of a dead unit decay towards subnormal numbers, on which some processors are very slow.
 const NEGLIGIBLE: f32 = 1e-30;
-
-/// For each probe: the corrected step, the correction of the second moment, what decay keeps, and the penalty.
-const FACTORS: usize = 4;
 
 /// How one probe learns.
 #[derive(Clone, Copy, Debug)]
@@ -27,32 +20,54 @@ pub struct Rate {
     pub l2: f32,
 }
 
-/// The rates of a stack's probes at one step.
+/// The rates of a stack's probes, which change only when validation is checked.
 pub struct Rates {
-    factors: Vec<f32>,
-    on_gpu: Option<Buffer>,
+    rates: Vec<Rate>,
+    #[cfg(feature = "gpu")]
+    on_gpu: Option<crate::gpu::Buffer>,
 }
 
 impl Rates {
-    /// Steps count from 1.
-    pub fn new(device: &Device, rates: impl Iterator<Item = Rate>, count: u32) -> Result<Self, DeviceError> {
-        let [first, second] = [FIRST_BETA, SECOND_BETA].map(|beta| 1.0 - beta.powi(count as i32));
-        let factors: Vec<f32> =
-            rates.flat_map(|rate| [rate.step / first, 1.0 / second, 1.0 - rate.step * rate.decay, rate.l2]).collect();
-        let upload = |_| Buffer::of(device.tensor(factors.clone(), [factors.len()]));
-        Ok(Self { on_gpu: device.binding_limit.map(upload).transpose()?, factors })
+    /// One for each probe.
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "only a GPU needs a copy"))]
+    pub fn new(device: &Device, rates: Vec<Rate>) -> Result<Self, DeviceError> {
+        Ok(Self {
+            #[cfg(feature = "gpu")]
+            on_gpu: match device.gpu() {
+                Some(gpu) => {
+                    Some(gpu.upload(rates.iter().flat_map(|rate| [rate.step, rate.decay, rate.l2]).collect())?)
+                }
+                None => None,
+            },
+            rates,
+        })
     }
 }
 
+/// What the two moments are divided by at step `count`, from 1, because they start at 0.
+fn corrections(count: u32) -> [f32; 2] {
+    [FIRST_BETA, SECOND_BETA].map(|beta| 1.0 - beta.powi(count as i32))
+}
+
 /// Updates `[values, first moments, second moments]` whose rows are `columns` long and begin with `biases` biases.
-pub(super) fn on_cpu(state: [&mut [f32]; 3], gradient: &[f32], rates: &Rates, [columns, biases]: [usize; 2]) {
+pub(super) fn on_cpu(
+    state: [&mut [f32]; 3],
+    gradient: &[f32],
+    rates: &Rates,
+    count: u32,
+    [columns, biases]: [usize; 2],
+) {
     let [values, firsts, seconds] = state;
-    let per_probe = values.len() / (rates.factors.len() / FACTORS);
+    let per_probe = values.len() / rates.rates.len();
+    let [first_correction, second_correction] = corrections(count);
+    let correction = 1.0 / second_correction;
     vectorized(
         #[inline(always)]
         || {
             for start in (0..values.len()).step_by(columns) {
-                let [step, correction, keep, l2] = rates.factors.as_chunks::<FACTORS>().0[start / per_probe];
+                let Rate { step, decay, l2 } = rates.rates[start / per_probe];
+                let keep = 1.0 - step * decay;
+                let step = step / first_correction;
                 for (span, keep, l2) in [(start..start + biases, 1.0, 0.0), (start + biases..start + columns, keep, l2)]
                 {
                     let moments = firsts[span.clone()].iter_mut().zip(&mut seconds[span.clone()]);
@@ -71,57 +86,77 @@ pub(super) fn on_cpu(state: [&mut [f32]; 3], gradient: &[f32], rates: &Rates, [c
     );
 }
 
-/// As [`on_cpu`], on flat tensors that nothing else shares.
-pub(super) fn on_gpu(
-    state: [&Tensor<1>; 3],
-    gradient: Tensor<1>,
-    rates: &Rates,
-    [columns, biases]: [usize; 2],
-) -> Result<(), DeviceError> {
-    let ([len], gradient) = (gradient.dims(), Buffer::of(gradient)?);
-    let [values, firsts, seconds] = state.map(|tensor| Buffer::of(tensor.clone()));
-    let factors = rates.on_gpu.as_ref().ok_or_else(|| DeviceError::failed("the rates are on another device"))?;
-    let (count, cube) = gradient.threads(len);
-    update::launch(
-        gradient.client(),
-        count,
-        cube,
-        values?.arg(),
-        firsts?.arg(),
-        seconds?.arg(),
-        gradient.arg(),
-        factors.arg(),
-        len,
-        len / (rates.factors.len() / FACTORS),
-        columns,
-        biases,
-    );
-    Ok(())
-}
+#[cfg(feature = "gpu")]
+pub(super) mod gpu {
+    #![allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
 
-#[cube(launch)]
-#[allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
-fn update(
-    values: &mut [f32],
-    firsts: &mut [f32],
-    seconds: &mut [f32],
-    gradients: &[f32],
-    factors: &[f32],
-    len: usize,
-    per_probe: usize,
-    columns: usize,
-    biases: usize,
-) {
-    let at = ABSOLUTE_POS;
-    if at < len {
-        let own = at / per_probe * FACTORS;
-        let is_weight = at % columns >= biases;
-        let gradient = gradients[at] + select(is_weight, factors[own + 3], 0.0f32) * values[at];
-        let first = (firsts[at] - gradient) * FIRST_BETA + gradient;
-        let second = (seconds[at] - gradient * gradient) * SECOND_BETA + gradient * gradient;
-        firsts[at] = first;
-        seconds[at] = second;
-        let change = factors[own] * first / (f32::sqrt(second * factors[own + 1]) + EPSILON);
-        values[at] = select(is_weight, factors[own + 2], 1.0f32) * values[at] - change;
+    use burn::tensor::Tensor;
+    use cubecl::prelude::*;
+
+    use super::{EPSILON, FIRST_BETA, Rates, SECOND_BETA, corrections};
+    use crate::{Device, DeviceError};
+
+    /// As [`super::on_cpu`], on flat tensors that nothing else shares.
+    pub(in crate::network) fn step(
+        device: &Device,
+        state: [&Tensor<1>; 3],
+        gradient: Tensor<1>,
+        rates: &Rates,
+        count: u32,
+        [columns, biases]: [usize; 2],
+    ) -> Result<(), DeviceError> {
+        let elsewhere = || DeviceError::failed("the rates are on another device");
+        let (gpu, factors) = device.gpu().zip(rates.on_gpu.as_ref()).ok_or_else(elsewhere)?;
+        let ([len], gradient) = (gradient.dims(), gpu.buffer_of(gradient)?);
+        let [values, firsts, seconds] = state.map(|tensor| gpu.buffer_of(tensor.clone()));
+        let (workgroups, cube) = gpu.threads(len);
+        let [first_correction, second_correction] = corrections(count);
+        update::launch(
+            gpu.launcher(),
+            workgroups,
+            cube,
+            values?.arg(),
+            firsts?.arg(),
+            seconds?.arg(),
+            gradient.arg(),
+            factors.arg(),
+            len,
+            len / rates.rates.len(),
+            columns,
+            biases,
+            first_correction,
+            second_correction,
+        );
+        Ok(())
+    }
+
+    #[cube(launch)]
+    fn update(
+        values: &mut [f32],
+        firsts: &mut [f32],
+        seconds: &mut [f32],
+        gradients: &[f32],
+        rates: &[f32],
+        len: usize,
+        per_probe: usize,
+        columns: usize,
+        biases: usize,
+        first_correction: f32,
+        second_correction: f32,
+    ) {
+        let at = ABSOLUTE_POS;
+        if at < len {
+            let own = at / per_probe * 3;
+            let is_weight = at % columns >= biases;
+            let step = rates[own];
+            let decay = select(is_weight, rates[own + 1], 0.0f32);
+            let gradient = gradients[at] + select(is_weight, rates[own + 2], 0.0f32) * values[at];
+            let first = (firsts[at] - gradient) * FIRST_BETA + gradient;
+            let second = (seconds[at] - gradient * gradient) * SECOND_BETA + gradient * gradient;
+            firsts[at] = first;
+            seconds[at] = second;
+            let change = step / first_correction * first / (f32::sqrt(second / second_correction) + EPSILON);
+            values[at] = (1.0 - step * decay) * values[at] - change;
+        }
     }
 }

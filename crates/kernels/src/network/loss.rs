@@ -1,18 +1,16 @@
 //! Each probe's weighted loss on some rows, with its derivative, in one pass.
 
 use burn::tensor::Tensor;
-use cubecl::prelude::*;
 
 use crate::cpu::column_blocks;
 use crate::cpu::fused::{TILE, Tile};
 use crate::cpu::simd::vectorized;
-use crate::gpu::buffer::Buffer;
 use crate::{Device, DeviceError};
 
 /// The loss of `[probes, outputs, rows]` outputs.
 pub struct Loss {
     /// `[probes, parts]`: each probe's loss is the sum of its parts.
-    parts: Tensor<2>,
+    pub(super) parts: Tensor<2>,
     /// The derivative of a probe's loss by each of its outputs.
     pub residuals: Tensor<3>,
 }
@@ -32,33 +30,9 @@ pub fn squared_error(device: &Device, outputs: Tensor<3>, wanted: Vec<f32>, weig
     Loss { parts: (errors * residuals.clone() * 0.5).flatten(1, 2), residuals }
 }
 
-/// `Σ weight · cross-entropy`, for `[probes, rows]` labels and weights.
+/// `Σ weight · cross-entropy` on the CPU, for `[probes, rows]` labels and weights.
 pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights: &[f32]) -> Result<Loss, DeviceError> {
     let shape @ [probes, outputs, rows] = logits.dims();
-    if device.is_gpu() {
-        let logits = Buffer::of(logits.flatten(0, 2))?;
-        let (residuals, losses) = (logits.unwritten(probes * outputs * rows), logits.unwritten(probes * rows));
-        let (count, cube) = logits.threads(probes * rows);
-        let (labels, weights) = (logits.upload_beside(labels), logits.upload_beside(weights));
-        softmax_loss::launch(
-            logits.client(),
-            count,
-            cube,
-            logits.arg(),
-            labels.arg(),
-            weights.arg(),
-            residuals.arg(),
-            losses.arg(),
-            probes,
-            outputs,
-            rows,
-        );
-        return Ok(Loss {
-            parts: losses.tensor().reshape([probes, rows]),
-            residuals: residuals.tensor().reshape(shape),
-        });
-    }
-
     // ndarray reads a shared tensor an element at a time, and copies one much faster.
     let mut logits = Device::read(logits * 1.0)?;
     let (mut residuals, mut losses) = (vec![0.0; logits.len()], Vec::new());
@@ -78,41 +52,4 @@ pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights
         }
     }
     Ok(Loss { parts: device.tensor(losses, [probes, rows.div_ceil(TILE)]), residuals: device.tensor(residuals, shape) })
-}
-
-/// A thread takes one row of one probe. A lone logit stands against 0 for the first class.
-#[cube(launch)]
-#[allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
-fn softmax_loss(
-    logits: &[f32],
-    labels: &[u32],
-    weights: &[f32],
-    residuals: &mut [f32],
-    losses: &mut [f32],
-    probes: usize,
-    outputs: usize,
-    rows: usize,
-) {
-    let at = ABSOLUTE_POS;
-    if at < probes * rows {
-        let first = at / rows * outputs * rows + at % rows;
-        let unlisted = select(outputs == 1, 1usize, 0usize);
-        let mut top = select(outputs == 1, 0.0f32, logits[first]);
-        for output in 0..outputs {
-            top = f32::max(top, logits[first + output * rows]);
-        }
-        let mut total = select(outputs == 1, f32::exp(-top), 0.0f32);
-        for output in 0..outputs {
-            total += f32::exp(logits[first + output * rows] - top);
-        }
-        let mut own = 0.0f32;
-        for output in 0..outputs {
-            let logit = logits[first + output * rows];
-            let is_own = labels[at] as usize == output + unlisted;
-            own = select(is_own, logit, own);
-            residuals[first + output * rows] =
-                weights[at] * (f32::exp(logit - top) / total - select(is_own, 1.0f32, 0.0f32));
-        }
-        losses[at] = weights[at] * (top - own + f32::ln(total));
-    }
 }

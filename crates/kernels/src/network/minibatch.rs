@@ -5,50 +5,67 @@ use std::ops::Range;
 use burn::tensor::Tensor;
 use rayon::prelude::*;
 
-use super::Parameter;
+use super::{Parameter, Places};
 use crate::cpu::product::multiply;
+#[cfg(feature = "gpu")]
+use crate::gpu::{DeviceMatrix, Gpu};
 use crate::{Device, DeviceError, Packed, Rows};
 
 /// The same rows of several layers of one width, resident on a device, each with a first column of ones for biases.
 pub struct Inputs {
     device: Device,
-    store: Store,
+    store: Store<Rows>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
-enum Store {
-    Host(Vec<Rows>),
+enum Store<T> {
+    /// One for each layer.
+    Host(Vec<T>),
     /// `[layers, rows, columns]`
-    Gpu(Tensor<3>),
+    #[cfg(feature = "gpu")]
+    Gpu(Gpu, DeviceMatrix),
 }
 
 impl Inputs {
-    /// Takes at least one layer.
-    pub fn new(device: &Device, layers: Vec<Rows>) -> Result<Self, DeviceError> {
-        let (count, [rows, width]) = (layers.len(), layers[0].shape());
-        let layers = layers.into_iter().map(Rows::with_ones);
-        let store = match device.is_gpu() {
-            false => Store::Host(layers.collect()),
-            true => {
-                let mut values = Vec::with_capacity(device.allow(count * rows * (width + 1))?);
-                for layer in layers {
-                    values.extend(layer.dense()?.values());
-                }
-                Store::Gpu(device.tensor(values, [count, rows, width + 1]))
-            }
-        };
-        Ok(Self { device: device.clone(), store })
+    /// The columns of a first layer on `width` features. A GPU pads them with zeros, so that it can load vectors.
+    pub fn columns(device: &Device, width: usize) -> usize {
+        (1 + width).next_multiple_of(if device.is_gpu() { crate::ROW_ALIGNMENT } else { 1 })
+    }
+
+    /// Takes at least one layer, for the CPU.
+    pub fn new(device: &Device, layers: Vec<Rows>) -> Self {
+        Self { device: device.clone(), store: Store::Host(layers.into_iter().map(Rows::with_ones).collect()) }
+    }
+
+    /// `write(layer, out)` fills in the `[rows, width]` features of each layer.
+    #[cfg(feature = "gpu")]
+    pub fn on_gpu<E: From<DeviceError>>(
+        device: &Device,
+        gpu: Gpu,
+        [layers, rows, width]: [usize; 3],
+        write: impl Fn(usize, &DeviceMatrix) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let values = gpu.matrix([layers, rows, Self::columns(device, width)])?;
+        gpu.shift(&values.columns(0..1), &gpu.upload_matrix(&crate::Matrix::new(1, 1, vec![1.0]))?, 0.0);
+        (0..layers).try_for_each(|layer| write(layer, &values.matrices(layer..layer + 1).columns(1..1 + width)))?;
+        Ok(Self { device: device.clone(), store: Store::Gpu(gpu, values) })
     }
 
     /// The rows at `places`. Only with `for_training` can it give gradients.
-    pub fn batch(&self, places: &[usize], for_training: bool) -> Minibatch {
+    pub fn batch(&self, places: &Places, for_training: bool) -> Result<Minibatch, DeviceError> {
+        let len = places.as_slice().len();
         let rows = match &self.store {
             Store::Host(layers) => {
-                Gathered::Host(layers.par_iter().map(|layer| layer.pack(places, for_training)).collect())
+                Store::Host(layers.par_iter().map(|layer| layer.pack(places.as_slice(), for_training)).collect())
             }
-            Store::Gpu(layers) => Gathered::Gpu(layers.clone().select(1, self.device.indices(places))),
+            #[cfg(feature = "gpu")]
+            Store::Gpu(gpu, layers) => {
+                let rows = gpu.unpadded([layers.batch(), len, layers.shape()[1]])?;
+                gpu.select_rows(layers, places.on_gpu()?, places.range.start, &rows);
+                Store::Gpu(gpu.clone(), rows)
+            }
         };
-        Minibatch { device: self.device.clone(), len: places.len(), rows }
+        Ok(Minibatch { device: self.device.clone(), len, rows })
     }
 }
 
@@ -56,27 +73,28 @@ impl Inputs {
 pub struct Minibatch {
     device: Device,
     len: usize,
-    rows: Gathered,
+    /// On the host, each layer is packed for the forward and for the backward product.
+    rows: Store<Vec<Packed>>,
 }
 
-#[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
-enum Gathered {
-    /// For each layer, packed for the forward and for the backward product.
-    Host(Vec<Vec<Packed>>),
-    Gpu(Tensor<3>),
+/// `[probes, units, depth]` times each probe's own layer of `rows`, as a tensor of `shape`.
+#[cfg(feature = "gpu")]
+fn gpu_product(gpu: &Gpu, left: Tensor<3>, rows: &DeviceMatrix, shape: [usize; 3]) -> Result<Tensor<3>, DeviceError> {
+    let ([probes, units, depth], layers) = (left.dims(), rows.batch());
+    let out = gpu.unpadded([layers, probes / layers * units, shape[2]])?;
+    gpu.multiply(&gpu.matrix_of(left.reshape([layers, probes / layers * units, depth]))?, rows, &out)?;
+    Ok(gpu.to_tensor(&out)?.reshape(shape))
 }
 
 impl Minibatch {
     /// The `[probes, units, rows]` outputs of a first layer whose probes are shared out evenly among `layers`.
-    pub fn forward(&self, first: &Parameter, layers: Range<usize>) -> Tensor<3> {
-        let [probes, units, columns] = first.shape();
+    pub fn forward(&self, first: &Parameter, layers: Range<usize>) -> Result<Tensor<3>, DeviceError> {
+        let [probes, units, _] = first.shape();
         let shape = [probes, units, self.len];
-        match (&self.rows, first.on_host()) {
-            (Gathered::Host(packed), weights) => self.products(weights.unwrap_or_default(), &packed[layers], 0, shape),
-            (Gathered::Gpu(rows), _) => {
-                let weights = first.tensor().reshape([layers.len(), probes / layers.len() * units, columns]);
-                weights.matmul(rows.clone().narrow(0, layers.start, layers.len()).transpose()).reshape(shape)
-            }
+        match &self.rows {
+            Store::Host(packed) => Ok(self.products(first.on_host().unwrap_or_default(), &packed[layers], 0, shape)),
+            #[cfg(feature = "gpu")]
+            Store::Gpu(gpu, rows) => gpu_product(gpu, first.tensor(), &rows.matrices(layers).t(), shape),
         }
     }
 
@@ -87,14 +105,11 @@ impl Minibatch {
         first: &Parameter,
         layers: Range<usize>,
     ) -> Result<Tensor<3>, DeviceError> {
-        let shape = first.shape();
-        Ok(match &self.rows {
-            Gathered::Host(packed) => self.products(&Device::read(gradient)?, &packed[layers], 1, shape),
-            Gathered::Gpu(rows) => {
-                let gradient = gradient.reshape([layers.len(), shape[0] / layers.len() * shape[1], self.len]);
-                gradient.matmul(rows.clone().narrow(0, layers.start, layers.len())).reshape(shape)
-            }
-        })
+        match &self.rows {
+            Store::Host(packed) => Ok(self.products(&Device::read(gradient)?, &packed[layers], 1, first.shape())),
+            #[cfg(feature = "gpu")]
+            Store::Gpu(gpu, rows) => gpu_product(gpu, gradient, &rows.matrices(layers), first.shape()),
+        }
     }
 
     fn products(&self, left: &[f32], packed: &[Vec<Packed>], side: usize, shape: [usize; 3]) -> Tensor<3> {
@@ -104,6 +119,7 @@ impl Minibatch {
         for ((left, out), right) in left.chunks(left_each).zip(out.chunks_mut(out_each)).zip(packed) {
             multiply(left.chunks(depth).collect(), &right[side], out.chunks_mut(shape[2]).collect());
         }
+        self.device.meter.count_flops(2 * out.len() * depth, true);
         self.device.tensor(out, shape)
     }
 }

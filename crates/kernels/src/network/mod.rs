@@ -1,13 +1,16 @@
 //! The heavy steps of training a stack of networks: the first layer, the loss, and the update.
 //!
 //! On the CPU they work in place on host memory, because the first layer has nearly all of the weights and Burn's CPU
-//! backends would copy and repack it at every step. On a GPU each is one launch.
+//! backends would copy and repack it at every step. On a GPU they read only what is already there.
 
 mod adamw;
 mod loss;
 mod minibatch;
 mod parameter;
+mod places;
 mod relu;
+#[cfg(feature = "gpu")]
+mod targets;
 
 #[cfg(test)]
 mod tests;
@@ -16,4 +19,7 @@ pub use adamw::{Rate, Rates};
 pub use loss::{Loss, cross_entropy, squared_error};
 pub use minibatch::{Inputs, Minibatch};
 pub use parameter::Parameter;
+pub use places::Places;
 pub use relu::rectified;
+#[cfg(feature = "gpu")]
+pub use targets::Targets;

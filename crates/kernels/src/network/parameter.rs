@@ -26,10 +26,12 @@ impl Parameter {
     /// Starts at `values`, in each row of which the first `biases` are biases.
     pub fn new(device: &Device, values: Vec<f32>, shape: [usize; 3], biases: usize) -> Result<Self, DeviceError> {
         let len = device.allow(values.len())?;
-        let parts = [values.clone(), vec![0.0; len], vec![0.0; len], values];
-        let store = match device.is_gpu() {
-            false => Store::Host(parts),
-            true => Store::Gpu(parts.map(|part| device.tensor(part, [len]))),
+        let store = if device.is_gpu() {
+            let (values, zeros) = (device.tensor(values, [len]), || Tensor::zeros([len], device.burn()));
+            // Adding 0 gives the best values memory of their own.
+            Store::Gpu([values.clone(), zeros(), zeros(), values + 0.0])
+        } else {
+            Store::Host([values.clone(), vec![0.0; len], vec![0.0; len], values])
         };
         Ok(Self { device: device.clone(), shape, biases, store })
     }
@@ -54,17 +56,20 @@ impl Parameter {
         }
     }
 
-    /// One step of AdamW.
-    pub fn step(&mut self, gradient: Tensor<3>, rates: &Rates) -> Result<(), DeviceError> {
+    /// Step number `count` of AdamW, from 1.
+    pub fn step(&mut self, gradient: Tensor<3>, rates: &Rates, count: u32) -> Result<(), DeviceError> {
         let layout = [self.shape[2], self.biases];
         match &mut self.store {
             Store::Host([values, firsts, seconds, _]) => {
-                adamw::on_cpu([values, firsts, seconds], &Device::read(gradient)?, rates, layout);
+                adamw::on_cpu([values, firsts, seconds], &Device::read(gradient)?, rates, count, layout);
                 Ok(())
             }
+            #[cfg(feature = "gpu")]
             Store::Gpu([values, firsts, seconds, _]) => {
-                adamw::on_gpu([values, firsts, seconds], gradient.flatten(0, 2), rates, layout)
+                adamw::gpu::step(&self.device, [values, firsts, seconds], gradient.flatten(0, 2), rates, count, layout)
             }
+            #[cfg(not(feature = "gpu"))]
+            Store::Gpu(_) => Err(DeviceError::NotBuilt),
         }
     }
 
@@ -90,7 +95,7 @@ impl Parameter {
     pub fn best(&self) -> Result<Vec<f32>, DeviceError> {
         match &self.store {
             Store::Host([.., best]) => Ok(best.clone()),
-            Store::Gpu([.., best]) => Device::read(best.clone()),
+            Store::Gpu([.., best]) => self.device.download(best.clone()),
         }
     }
 

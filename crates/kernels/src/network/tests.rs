@@ -21,6 +21,29 @@ fn assert_close<const D: usize>(found: Tensor<D>, expected: &[f32], device: &Dev
     }
 }
 
+fn loss_of(device: &Device, outputs: Tensor<3>, labels: Vec<f32>, weights: &[f32], is_squared: bool) -> Loss {
+    #[cfg(feature = "gpu")]
+    if let Some(gpu) = device.gpu() {
+        let rows = outputs.dims()[2];
+        let places = Places::new(device, (0..rows).collect()).unwrap();
+        return Targets::new(gpu, labels, weights.to_vec(), rows, is_squared).unwrap().loss(outputs, &places).unwrap();
+    }
+    if is_squared {
+        return squared_error(device, outputs, labels, weights.to_vec());
+    }
+    cross_entropy(device, outputs, &labels.iter().map(|&label| label as u32).collect::<Vec<_>>(), weights).unwrap()
+}
+
+fn inputs_of(device: &Device, layers: &[Matrix]) -> Inputs {
+    #[cfg(feature = "gpu")]
+    if let Some(gpu) = device.gpu() {
+        let [rows, width] = layers[0].shape();
+        let write = |layer: usize, out: &_| gpu.upload_matrix(&layers[layer]).map(|values| gpu.copy(&values, out));
+        return Inputs::on_gpu(device, gpu.clone(), [layers.len(), rows, width], write).unwrap();
+    }
+    Inputs::new(device, layers.iter().cloned().map(Rows::Dense).collect())
+}
+
 #[test]
 fn losses_and_residuals_match_autodiff() {
     let (probes, rows) = (3, 700);
@@ -41,12 +64,23 @@ fn losses_and_residuals_match_autodiff() {
             let totals = terms.sum_dim(2).sum_dim(1);
             let gradient = leaf.grad(&totals.clone().sum().backward()).unwrap();
 
-            let loss = cross_entropy(&device, device.tensor(values, shape), &labels, &weights).unwrap();
+            let loss = loss_of(
+                &device,
+                device.tensor(values, shape),
+                labels.iter().map(|&label| label as f32).collect(),
+                &weights,
+                false,
+            );
             assert_close(loss.residuals.clone(), &Device::read(gradient).unwrap(), &device);
             assert_close(loss.totals(), &Device::read(totals).unwrap(), &device);
         }
-        let loss =
-            squared_error(&device, device.tensor(vec![1.0, 2.0, 3.0, 4.0], [1, 2, 2]), vec![0.0; 4], vec![1.0, 0.5]);
+        let loss = loss_of(
+            &device,
+            device.tensor(vec![2.0, 2.0, 3.0, 7.0], [1, 2, 2]),
+            vec![1.0, 0.0, 0.0, 3.0],
+            &[1.0, 0.5],
+            true,
+        );
         assert_close(loss.residuals.clone(), &[1.0, 1.0, 3.0, 2.0], &device);
         assert_close(loss.totals(), &[10.0], &device);
     }
@@ -71,8 +105,8 @@ fn each_probe_follows_adamw_at_its_own_rate_and_keeps_its_best() {
                 *value -= f64::from(step) * (change + is_weight * f64::from(decay) * *value);
             }
             history.push(state.iter().map(|state| state[0] as f32).collect::<Vec<_>>());
-            let rates = Rates::new(&device, rates.into_iter(), count as u32).unwrap();
-            parameter.step(device.tensor(gradient, shape), &rates).unwrap();
+            let rates = Rates::new(&device, rates.to_vec()).unwrap();
+            parameter.step(device.tensor(gradient, shape), &rates, count as u32).unwrap();
             parameter.keep_best(&[count == 1, count == 3]);
         }
         assert_close(parameter.tensor(), &history[3], &device);
@@ -87,19 +121,20 @@ fn each_probe_follows_adamw_at_its_own_rate_and_keeps_its_best() {
 fn the_first_layer_matches_autodiff_on_each_probes_own_layer() {
     let (rows, width, units, places) = (30, 18, 7, [29, 3, 3, 11, 0]);
     let layers: Vec<Matrix> = (0..3).map(|layer| Matrix::new(rows, width, wavy(rows * width, layer))).collect();
-    let shape = [4, units, width + 1];
     for device in Device::all_for_tests() {
-        let first = Parameter::new(&device, wavy(4 * units * (width + 1), 5), shape, 1).unwrap();
-        let columns =
-            [1, 1, 2, 2].map(|layer| places.map(|place| [&[1.0], layers[layer].row(place)].concat()).concat());
+        let depth = Inputs::columns(&device, width);
+        let first = Parameter::new(&device, wavy(4 * units * depth, 5), [4, units, depth], 1).unwrap();
+        let padding = vec![0.0; depth - width - 1];
+        let columns = [1, 1, 2, 2]
+            .map(|layer| places.map(|place| [&[1.0], layers[layer].row(place), &padding].concat()).concat());
         let leaf = first.tensor().autodiff().require_grad();
-        let outputs = leaf.clone().matmul(device.tensor(columns.concat(), [4, places.len(), width + 1]).transpose());
+        let outputs = leaf.clone().matmul(device.tensor(columns.concat(), [4, places.len(), depth]).transpose());
         let upstream = device.tensor(wavy(4 * units * places.len(), 6), outputs.dims());
         let gradient = leaf.grad(&(outputs.clone() * upstream.clone()).sum().backward()).unwrap();
 
-        let inputs = Inputs::new(&device, layers.iter().cloned().map(Rows::Dense).collect()).unwrap();
-        let batch = inputs.batch(&places, true);
-        assert_close(batch.forward(&first, 1..3), &Device::read(outputs).unwrap(), &device);
+        let second = Places::new(&device, [[0; 5], places].concat()).unwrap().chunks(5).last().unwrap();
+        let batch = inputs_of(&device, &layers).batch(&second, true).unwrap();
+        assert_close(batch.forward(&first, 1..3).unwrap(), &Device::read(outputs).unwrap(), &device);
         assert_close(batch.backward(upstream, &first, 1..3).unwrap(), &Device::read(gradient).unwrap(), &device);
     }
 }

@@ -15,12 +15,13 @@ use serde_json::Value;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::{Error, RunOptions, Study};
-pub use sample::Sweep;
+pub use sample::{Case, Sweep};
 
 /// What one backend did. `docs/performance.md` describes the fields.
 #[derive(Debug, Serialize)]
 #[allow(missing_docs, reason = "the manual describes them once")]
 pub struct Measurement {
+    pub case: &'static str,
     pub backend: &'static str,
     pub device: String,
     pub software: bool,
@@ -48,7 +49,7 @@ pub fn available() -> Vec<(Backend, Option<usize>)> {
 
 /// Runs `study` in `options.out` on each of `targets`. `announce` is told of each before it starts.
 pub fn compare(
-    study: &Study,
+    (case, study): (&'static str, &Study),
     targets: &[(Backend, Option<usize>)],
     options: &RunOptions,
     announce: impl Fn(&kernels::Device),
@@ -62,20 +63,21 @@ pub fn compare(
             let (_, start) = (fs::remove_dir_all(&options.out), Instant::now());
             study.run(&options).map(|_| start.elapsed().as_secs_f64())
         };
-        // A GPU first compiles its kernels and tunes its products, and keeps them for later runs.
-        if device.is_gpu() {
+        // A GPU first compiles its kernels, and keeps them for later runs in the process.
+        if device.is_gpu() && !device.is_software {
             timed_run()?;
         }
         let (seconds, peak_memory) = with_peak_memory(timed_run);
         let (seconds, Recorded { probes, timings, solver }) = (seconds?, report::read_manifest(&options.out)?);
         let figure = |name: &str| solver[name].as_f64().unwrap_or(0.0);
         measurements.push(Measurement {
+            case,
             backend: device.backend.name(),
             software: device.is_software,
             probes,
             seconds,
             probes_per_second: probes as f64 / seconds,
-            gflops: figure("flops") / figure("seconds").max(1e-9) / 1e9,
+            gflops: figure("iteration_flops") / figure("seconds").max(1e-9) / 1e9,
             product_gflops: options.install(|| Ok(device.product_speed()?))? / 1e9,
             device: device.name,
             phases: timings,

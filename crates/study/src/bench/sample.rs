@@ -14,8 +14,36 @@ use crate::{Error, Study};
 
 const FACTORS: usize = 64;
 
-/// The size of a synthetic sweep. Each label set is fitted at the six default penalties.
-#[derive(Clone, Copy, Debug)]
+/// The steps that a network takes. Their number is fixed, so that every backend does the same work.
+const STEPS: u32 = 150;
+
+/// What a synthetic sweep fits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Case {
+    /// Linear probes at the six default penalties. Both CPU backends run the engine's own code for these.
+    Linear,
+    /// MLPs of two hidden layers, all but the first of which run through Burn.
+    Networks,
+    /// Linear probes on a layer that is wide enough to be sketched, whatever width was asked for.
+    Wide,
+}
+
+impl Case {
+    /// Every one.
+    pub const ALL: [Self; 3] = [Self::Linear, Self::Networks, Self::Wide];
+
+    /// Its name in flags and tables.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linear => "linear",
+            Self::Networks => "networks",
+            Self::Wide => "wide",
+        }
+    }
+}
+
+/// The size of a synthetic sweep.
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "the names say it")]
 pub struct Sweep {
     pub layers: usize,
@@ -26,8 +54,16 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// Small enough for a laptop.
+    pub const DEFAULT: Self = Self { layers: 2, rows: 4000, width: 255, classes: 2, permutations: 63 };
+
     /// Writes its inputs to `folder`.
-    pub fn study(self, folder: &Path) -> Result<Study, Error> {
+    pub fn study(mut self, case: Case, folder: &Path) -> Result<Study, Error> {
+        match case {
+            Case::Linear => {}
+            Case::Networks => self.permutations /= 8,
+            Case::Wide => self.width = self.width.max(4096),
+        }
         for layer in 0..self.layers {
             let bytes: Vec<u8> =
                 self.layer(layer as u64).values().iter().flat_map(|value| value.to_le_bytes()).collect();
@@ -49,6 +85,9 @@ impl Sweep {
                 out,
                 "[data]\nactivations = '.'\nlabels = 'labels.csv'\ngroup = 'group'\n[[task]]\nlabel = 'label'"
             )?;
+            if case == Case::Networks {
+                writeln!(out, "[[probe]]\nkind = 'mlp'\nhidden = [[64, 64]]\nmax_iterations = {STEPS}")?;
+            }
             writeln!(out, "[controls]\npermutations = {}\n[output]\nreport = false", self.permutations)
         })?;
         Study::open(folder.join("study.toml"))

@@ -75,7 +75,7 @@ impl Similarity {
         let block_len = workload.block_len(options.memory.unwrap_or_else(machine::default_total))?;
 
         entries.iter().try_for_each(|entry| entry.open(&sets[0].1)?.verify().map(drop))?;
-        let device = options.open_devices()?.remove(0);
+        let device = options.open_devices()?.remove(0).host_unless_chosen();
         claim(options)?;
         let mut found = BTreeMap::new();
         for (set, (_, rows)) in sets.iter().enumerate() {

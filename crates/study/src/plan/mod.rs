@@ -4,6 +4,8 @@ mod covariates;
 mod fold;
 mod input;
 mod label_layer;
+#[cfg(feature = "gpu")]
+mod resident;
 mod source;
 mod task;
 mod transfer;

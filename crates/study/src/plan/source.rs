@@ -1,10 +1,11 @@
 //! An input as the solvers read it: scaled by one fold's training rows.
 
-use data::{Counts, InputError, Layer, Scaling, stream};
-use kernels::{Matrix, Rows, Sparse};
+use data::{Counts, Layer, Scaling, stream};
+use kernels::{Device, Matrix, Rows, Sparse};
 use train::{Projection, Source, TrainError};
 
 use super::{Fold, Input, Origin, Plan};
+use crate::Error;
 
 pub(crate) struct Opened<'a> {
     pub source: Box<dyn Source + Send + 'a>,
@@ -14,23 +15,34 @@ pub(crate) struct Opened<'a> {
 
 impl Origin {
     /// `input` is the one that it is the origin of.
-    pub fn open<'a>(&'a self, plan: &'a Plan, input: &'a Input, fold: &Fold) -> Result<Opened<'a>, InputError> {
+    pub fn open<'a>(
+        &'a self,
+        plan: &'a Plan,
+        input: &'a Input,
+        fold: &Fold,
+        device: &Device,
+    ) -> Result<Opened<'a>, Error> {
         let data = &plan.settings.data;
-        let scaled = |layer: Layer<'a>| {
-            Scaling::fit(&layer, &fold.train, data.standardize).map(|scaling| Scaled { layer, scaling })
+        let scaled = |layer: Layer<'a>| -> Result<(Box<dyn Source + Send>, Scaling), Error> {
+            #[cfg(feature = "gpu")]
+            if let Some(gpu) = device.gpu() {
+                return super::resident::open(&gpu, layer, plan.rows.len(), &fold.train, data.standardize);
+            }
+            debug_assert!(!device.is_gpu());
+            let scaling = Scaling::fit(&layer, &fold.train, data.standardize)?;
+            Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };
         let (source, scaling): (Box<dyn Source + Send>, _) = match self {
             Self::Stored(stored) => {
-                let scaled = scaled(stored.open(&plan.rows)?)?;
-                let scaling = input.is_layer.then(|| scaled.scaling.clone());
-                (Box::new(scaled), scaling)
+                let (source, scaling) = scaled(stored.open(&plan.rows)?)?;
+                (source, input.is_layer.then_some(scaling))
             }
             Self::Subspace(stored, dimensions) => {
                 let mut random = stream(plan.settings.seed, "random subspace", "", 0);
-                (Box::new(Projection::subspace(scaled(stored.open(&plan.rows)?)?, *dimensions, &mut random)), None)
+                (Box::new(Projection::subspace(scaled(stored.open(&plan.rows)?)?.0, *dimensions, &mut random)), None)
             }
             Self::Numbers(values, width) => {
-                (Box::new(scaled(Layer::of_values(&data.labels, &input.name, values, *width))?), None)
+                (scaled(Layer::of_values(&data.labels, &input.name, values, *width))?.0, None)
             }
             Self::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardize))), None),
         };

@@ -9,6 +9,7 @@ mod weights;
 
 use data::stream;
 use kernels::{Device, Status};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use train::{Design, Fit, Job, Source, Target, Workspace};
 
@@ -76,8 +77,7 @@ pub(crate) fn chosen_layer(plan: &Plan, units: &[Unit], block: usize, fold: usiz
     choose(blocks.map(|block| block.sets[0].merit(block.chosen())))
 }
 
-/// Inputs of one width that are fitted together, read and decomposed. That needs no device, so it overlaps with
-/// solving the batch before.
+/// Inputs of one width that are fitted together, read and decomposed. That overlaps with solving the batch before.
 pub(crate) struct Batch<'a> {
     crew: &'a Crew<'a>,
     workspace: Workspace<'a>,
@@ -95,19 +95,23 @@ impl<'a> Batch<'a> {
     pub fn prepare(crew: &'a Crew, device: &'a Device, assignment: Assignment) -> Result<Self, Error> {
         let (plan, Assignment { fold, inputs, allowance }) = (crew.plan, assignment);
         let workspace = allowance.workspace(device, &crew.store.path);
-        let (mut opened, mut designs) = (Vec::new(), Vec::new());
-        crew.stopwatch.time(Phase::Basis, || {
-            for (input, origin) in inputs.iter().map(|&input| (&plan.inputs[input], &crew.sources.inputs[input])) {
-                let open = origin.open(plan, input, &plan.folds[fold])?;
-                if plan.pairings().any(Pairing::needs_design) {
-                    let design =
-                        Design::new(workspace, &*open.source, &plan.folds[fold].train, plan.needs_exact_basis());
-                    designs.push(design.map_err(Error::in_layer(&input.name))?);
-                }
-                opened.push(open);
-            }
-            Ok::<_, Error>(())
-        })?;
+        let prepare = |&index: &usize| {
+            let (input, fold) = (&plan.inputs[index], &plan.folds[fold]);
+            let open = crew.sources.inputs[index].open(plan, input, fold, device)?;
+            let design = (plan.pairings().any(Pairing::needs_design))
+                .then(|| Design::new(workspace, &*open.source, &fold.train, plan.needs_exact_basis()));
+            Ok((open, design.transpose().map_err(Error::in_layer(&input.name))?))
+        };
+        // On a GPU the host has only small decompositions, each on one thread, so the layers go side by side.
+        let is_light = device.is_gpu() && (device.is_chosen || !plan.needs_exact_basis());
+        let prepare_all = || match is_light {
+            true => inputs.par_iter().map(prepare).collect::<Vec<_>>().into_iter().collect(),
+            false => inputs.iter().map(prepare).collect(),
+        };
+        let prepared: Result<Vec<_>, Error> =
+            crew.stopwatch.time(Phase::Basis, || device.meter.in_phase(|seconds| &mut seconds.basis, prepare_all));
+        let (opened, designs): (Vec<_>, Vec<_>) = prepared?.into_iter().unzip();
+        let designs = designs.into_iter().flatten().collect();
         Ok(Self { crew, workspace, looks_ahead: allowance.looks_ahead, fold, inputs, opened, designs })
     }
 
@@ -167,8 +171,9 @@ impl<'a> Batch<'a> {
             })
         };
         let fits = self.fit(workspace, &pairings, &plan.folds[self.fold].train, designs, on_fit)?;
-        let mut units = stopwatch
-            .time(Phase::Scoring, || fits.into_iter().enumerate().map(score).collect::<Result<Vec<_>, Error>>())?;
+        let score_all = || fits.into_iter().enumerate().map(score).collect::<Result<Vec<_>, Error>>();
+        let meter = &workspace.device.meter;
+        let mut units = stopwatch.time(Phase::Scoring, || meter.in_phase(|seconds| &mut seconds.scoring, score_all))?;
         effort::measure(&self, workspace, &mut units, on_fit)?;
         Ok(units)
     }
@@ -197,7 +202,9 @@ impl<'a> Batch<'a> {
             let mut fits = fits.into_iter();
             pairings.iter().map(|pairing| fits.by_ref().take(pairing.task.label_sets.len()).collect()).collect()
         };
-        let fits = stopwatch.time(Phase::Fitting, || job.fit(&targets, designs, &report));
+        let fit_all = || job.fit(&targets, designs, &report);
+        let fits =
+            stopwatch.time(Phase::Fitting, || workspace.device.meter.in_phase(|seconds| &mut seconds.fitting, fit_all));
         Ok(fits.map_err(Error::in_layer(&self.first_input().name))?.into_iter().map(by_pairing).collect())
     }
 }

@@ -26,6 +26,11 @@ impl Member<'_> {
         self.architecture.shapes(width, self.target.space.outputs())
     }
 
+    /// How many numbers a label is.
+    pub(super) fn label_columns(&self) -> usize {
+        if let Space::Values(values) = self.target.space { values.scales.len() } else { 1 }
+    }
+
     pub(super) fn widest(&self) -> usize {
         self.layers(0).iter().map(|[units, _]| *units).max().unwrap_or(1)
     }

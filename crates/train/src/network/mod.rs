@@ -4,11 +4,16 @@
 //! alone. So, rounding aside, a probe ends as it would have if it had been trained by itself.
 
 mod feed;
+mod labels;
 mod member;
+mod recheck;
 mod schedule;
 mod stack;
 
+use std::collections::VecDeque;
+
 use analysis::Predictions;
+use kernels::network::Places;
 use kernels::{Device, Status, runs};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
@@ -24,7 +29,7 @@ use stack::{Stack, Trained};
 /// On the CPU a stack is one thread's task, and this many units keep its weights and moments near that core.
 const CPU_STACK_UNITS: usize = 128;
 const GPU_STACK_UNITS: usize = 16_384;
-/// The weights that train at once. Each has four more values beside it.
+/// The weights that train at once on the CPU. Each has four more values beside it.
 const WAVE_WEIGHTS: usize = 1 << 24;
 const VALIDATION_TILE: usize = 1024;
 
@@ -41,7 +46,8 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
     order.sort_by_key(|&index| members[index].shape());
     let weights = |index: usize| members[index].weights(job.sources[0].width()) * job.sources.len();
     let mut trained = Vec::new();
-    for wave in runs(order, WAVE_WEIGHTS.min(job.workspace.buffer_len(8)), weights) {
+    let most = if job.workspace.device.is_gpu() { usize::MAX } else { WAVE_WEIGHTS };
+    for wave in runs(order, most.min(job.workspace.buffer_len(8)), weights) {
         let wave: Vec<&Trainee> = wave.iter().map(|&index| &trainees[index]).collect();
         trained.extend(train(job, &feed, form_stacks(job, &wave)?, on_fit)?);
     }
@@ -49,6 +55,9 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
 
     trained.sort_by_key(|each| (each.layer, each.member));
     let layers = job.sources.iter().zip(trained.chunks(members.len())).map(|(&source, trained)| {
+        if job.workspace.device.is_gpu() {
+            recheck::confirm(job, source, &trainees[0], &trained[0])?;
+        }
         let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
         predict(job.workspace, source, job.train, &probes, |index, outputs| {
             let (member, Trained { probe, steps, status, .. }) = (&members[index], &trained[index]);
@@ -71,7 +80,12 @@ fn form_stacks<'a>(job: Job<'a>, wave: &[&'a Trainee<'a>]) -> Result<Vec<Stack<'
     };
     let mut parts = Vec::new();
     for alike in wave.chunk_by(|a, b| a.member.shape() == b.member.shape()) {
-        for trainees in alike.chunks((capacity / alike[0].member.widest()).max(1)) {
+        let member = alike[0].member;
+        // A GPU also keeps each network's labels of all rows in one buffer.
+        let labels = (job.train.len() + job.val.len()) * member.label_columns();
+        let by_labels =
+            if job.workspace.device.is_gpu() { job.workspace.device.buffer_len() / labels } else { usize::MAX };
+        for trainees in alike.chunks((capacity / member.widest()).min(by_labels).max(1)) {
             parts.extend((0..layers).step_by(span).map(|first| (trainees, first..first + span)));
         }
     }
@@ -85,16 +99,18 @@ fn train(
     on_fit: &(dyn Fn(usize) + Sync),
 ) -> Result<Vec<Trained>, TrainError> {
     let schedule = Schedule::new(job.train.len());
-    let val: Vec<usize> = (job.train.len()..job.train.len() + job.val.len()).collect();
+    let device = job.workspace.device;
+    let val = Places::new(device, (job.train.len()..job.train.len() + job.val.len()).collect())?;
     let (mut order, mut trained, mut next_check): (Vec<usize>, _, _) = ((0..job.train.len()).collect(), Vec::new(), 0);
+    let mut upcoming = VecDeque::new();
     for step in 0.. {
         job.workspace.device.stop.check()?;
         let is_check = step == next_check;
         // A probe that runs out of steps gets a last check of its own, which its neighbours take no notice of.
         if is_check || stacks.iter().any(|stack| stack.runs_out_at(step)) {
             for places in val.chunks(VALIDATION_TILE) {
-                let batch = feed.batch(places, false)?;
-                each(job.workspace.device, &mut stacks, |stack| stack.validate(&batch, places, step))?;
+                let batch = feed.batch(&places, false)?;
+                each(job.workspace.device, &mut stacks, |stack| stack.validate(&batch, &places, step))?;
             }
             let ended = each(job.workspace.device, &mut stacks, |stack| stack.judge(step, is_check, on_fit))?;
             trained.extend(ended.into_iter().flatten());
@@ -104,18 +120,26 @@ fn train(
         if stacks.is_empty() {
             break;
         }
-        let (epoch, within) = (step / schedule.epoch, (step % schedule.epoch) as usize);
-        if within == 0 {
-            order.shuffle(&mut (job.streams)("minibatches", epoch.into()));
+        if upcoming.is_empty() {
+            // A GPU gets the rows of all steps up to the next check at once.
+            let mut places = Vec::new();
+            for step in step..next_check {
+                let (epoch, within) = (step / schedule.epoch, (step % schedule.epoch) as usize);
+                if within == 0 {
+                    order.shuffle(&mut (job.streams)("minibatches", epoch.into()));
+                }
+                places.extend(&order[within * schedule.batch..][..schedule.batch]);
+            }
+            upcoming.extend(Places::new(device, places)?.chunks(schedule.batch));
         }
-        let places = &order[within * schedule.batch..][..schedule.batch];
-        let batch = feed.batch(places, true)?;
-        each(job.workspace.device, &mut stacks, |stack| stack.step(&batch, places, step + 1))?;
+        let Some(places) = upcoming.pop_front() else { break };
+        let batch = feed.batch(&places, true)?;
+        each(device, &mut stacks, |stack| stack.step(&batch, &places, step + 1))?;
     }
     Ok(trained)
 }
 
-/// A GPU queues work in order, and launches from several threads would disturb its autotuning.
+/// A GPU has one queue, so it gains nothing from more threads.
 fn each<T: Send, R: Send>(
     device: &Device,
     items: &mut [T],

@@ -14,6 +14,12 @@ const PATIENCE: u32 = 50;
 const HALVINGS: u32 = 4;
 /// Progress is a fall by this share of the loss, plus a tenth as much of the initial loss, so that it ends near 0.
 const PROGRESS: f32 = 1e-3;
+/// A network can sit at its initial loss for many epochs before it finds a feature such as a parity. While its loss has
+/// been no lower than the first share of that, and is no higher than the second, it keeps its rate.
+const PLATEAU: (f32, f32) = (0.9, 1.5);
+/// It waits for at most so many epochs, and so many steps.
+const PLATEAU_EPOCHS: u32 = 100;
+const PLATEAU_STEPS: u32 = 4000;
 /// Overfitting does not raise a loss by this factor.
 const EXPLOSION: f32 = 100.0;
 
@@ -29,6 +35,11 @@ impl Schedule {
         Self { batch, epoch: (rows / batch) as u32 }
     }
 
+    /// The steps for which a network may stay on its first plateau.
+    pub fn plateau(&self) -> u32 {
+        (PLATEAU_EPOCHS * self.epoch).min(PLATEAU_STEPS)
+    }
+
     /// Few rows can be overfitted within a few steps, so early checks are close. Later ones would cost more than the
     /// steps between them.
     pub fn check_after(&self, step: u32) -> u32 {
@@ -40,7 +51,9 @@ impl Schedule {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Watch {
     initial: f32,
-    best: f32,
+    pub best: f32,
+    /// The step until which a plateau at the initial loss is waited out.
+    plateau: u32,
     /// The loss at the last progress, and the step of that or of the last halving.
     mark: f32,
     waiting_since: u32,
@@ -51,6 +64,10 @@ pub(super) struct Watch {
 }
 
 impl Watch {
+    pub fn new(plateau: u32) -> Self {
+        Self { plateau, ..Self::default() }
+    }
+
     /// What the initial learning rate is multiplied by.
     pub fn pace(&self) -> f32 {
         if self.verdict.is_some() { 0.0 } else { 0.5f32.powi(self.halvings) }
@@ -66,6 +83,8 @@ impl Watch {
         self.steps = step;
         if loss < self.mark - PROGRESS * (self.mark + 0.1 * self.initial) {
             (self.mark, self.waiting_since, self.idle_halvings) = (loss, step, 0);
+        } else if step < self.plateau && self.best > PLATEAU.0 * self.initial && loss < PLATEAU.1 * self.initial {
+            self.waiting_since = step;
         } else if step - self.waiting_since >= PATIENCE {
             (self.waiting_since, self.idle_halvings, self.halvings) = (step, self.idle_halvings + 1, self.halvings + 1);
         }

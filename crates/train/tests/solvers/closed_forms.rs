@@ -1,10 +1,10 @@
 //! Ridge regression and mean differences.
 
 use analysis::Space;
-use burnprobe_train::{Architecture, Target};
+use burnprobe_train::{Architecture, Status, Target};
 use faer::linalg::solvers::Solve;
 use faer::{Mat, Side};
-use kernels::Matrix;
+use kernels::{Device, Matrix};
 
 use crate::samples::*;
 
@@ -57,6 +57,64 @@ fn ridge_solves_the_normal_equations_with_missing_rows_and_few_rows() {
             }
         }
     }
+}
+
+/// Holds every fit of one column on every device to the normal equations.
+fn assert_ridge_is_optimal(x: &Matrix, wanted: &[f64], has_label: impl Fn(usize) -> bool, l2: &[f64]) {
+    let ((all, space), grid) = (values(wanted, 1), path(l2));
+    let labels = relabel(&all, |row, label| has_label(row).then_some(label));
+    let target = Target { labels: &labels, space: &space, grid: &grid };
+    let labelled: Vec<usize> = (0..wanted.len()).filter(|&row| has_label(row)).collect();
+    for device in Device::all_for_tests() {
+        for (&l2, fit) in l2.iter().zip(&fit(&device, x, &[target])[0]) {
+            let (_, optimum) = normal_equations(x, &labelled, |row| wanted[row], l2);
+            let Space::Values(units) = &space else { unreachable!() };
+            let squares: f64 =
+                fit.probe.layers[0].weight.values().iter().map(|&weight| f64::from(weight).powi(2)).sum();
+            let reached = score(x, 0..wanted.len(), target, fit).loss + 0.5 * l2 * squares * units.scales[0].powi(2);
+            let case = format!("{:?}, l2 {l2}: {:?} and {reached} for {optimum}", device.backend, fit.objective);
+            assert_eq!(fit.status, Status::Converged, "{case}");
+            assert!([reached, fit.objective.unwrap()].iter().all(|own| (own / optimum - 1.0).abs() < 2e-3), "{case}");
+        }
+    }
+}
+
+fn linear_in(x: &Matrix) -> Vec<f64> {
+    let jitter = noise(x.shape()[0], 1, 9);
+    x.rows()
+        .zip(jitter.values())
+        .map(|(row, jitter)| f64::from(row.iter().step_by(3).sum::<f32>() / 4.0 + 0.3 * jitter))
+        .collect()
+}
+
+#[test]
+fn ridge_is_at_its_optimum_despite_massive_rows() {
+    let (plain, shift) = (noise(900, 40, 0), noise(1, 40, 1));
+    for size in [3e3, 3e4] {
+        let x =
+            Matrix::from_fn(900, 40, |row, at| plain.row(row)[at] + f32::from(row % 33 == 0) * size * shift.row(0)[at]);
+        assert_ridge_is_optimal(&x, &linear_in(&plain), |_| true, &[0.01, 0.0]);
+    }
+}
+
+#[test]
+fn ridge_with_a_few_labels_missing_shares_the_basis_of_all_rows() {
+    let (mut x, _) = sample(600, 200, 0.5);
+    // One feature varies only on rows without a label, so the shared basis misjudges its curvature.
+    x.rows_mut().enumerate().for_each(|(row, values)| values[7] = if row % 50 == 0 { row as f32 } else { 1.0 });
+    let wanted = linear_in(&x);
+    assert_ridge_is_optimal(&x, &wanted, |row| row % 50 != 0, &[1.0, 1e-3]);
+
+    let ((all, space), grid) = (values(&wanted, 1), path(&[1.0, 1e-3]));
+    let flops = |missing: usize| {
+        let sets: Vec<Labels> = (0..8)
+            .map(|set| relabel(&all, |row, label| (row % 100 != set * missing + 100 * (1 - missing)).then_some(label)))
+            .collect();
+        let device = cpu();
+        fit(&device, &x, &sets.iter().map(|labels| Target { labels, space: &space, grid: &grid }).collect::<Vec<_>>());
+        device.meter.read().flops
+    };
+    assert!(flops(1) < 2 * flops(0), "{} and {}", flops(1), flops(0));
 }
 
 #[test]

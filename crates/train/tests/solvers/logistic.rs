@@ -159,3 +159,21 @@ fn a_sketched_basis_reaches_the_optimum_of_the_whole_problem() {
     let bound = gradient.iter().map(|slope| slope * slope).sum::<f64>() / (2.0 * l2);
     assert!(fit.status == Status::Converged && bound < 1e-4 * fit.objective.unwrap(), "{bound:e}");
 }
+
+#[test]
+fn a_gpu_sketches_a_wide_layer_with_massive_features_and_leaves_an_uneven_one_to_the_cpu() {
+    let Some(device) = Device::gpu_for_tests() else { return };
+    for (rows, scale, is_on_host) in [(420, 1e3, false), (30, 1.0, false), (420, 1e-3, true)] {
+        let (mut x, four) = sample(rows, 2050, 0.1);
+        x.rows_mut().for_each(|row| row[..3].iter_mut().for_each(|value| *value *= scale));
+        let (two, l2) = (relabel(&four, |_, class| Some(class % 2)), 0.03);
+        let (grid, before) = (path(&[l2]), device.meter.read().host_flops);
+        let found = fit(&device, &x, &[target(&two, 2, &grid)]).remove(0).remove(0);
+        // The CPU's decomposition of so few rows is exact, and is more work than the whole sketch's.
+        assert_eq!(device.meter.read().host_flops - before > 4_000_000_000, is_on_host);
+        let best = fit(&cpu(), &x, &[target(&two, 2, &Grid { tolerance: 1e-6, ..path(&[l2]) })]).remove(0).remove(0);
+        let target = target(&two, 2, &grid);
+        let [reached, best] = [&found, &best].map(|fit| Objective::new(&x, &target, l2).of_fit(&target, fit).0);
+        assert!(found.status == Status::Converged && reached / best - 1.0 < 1e-4, "{rows} rows: {reached} for {best}");
+    }
+}

@@ -36,6 +36,19 @@ fn only_nonlinear_probes_read_xor() {
 }
 
 #[test]
+fn an_mlp_waits_out_its_first_plateau() {
+    for seed in 0..2 {
+        let signs = noise(3200, 20, seed);
+        let x = Matrix::from_fn(3200, 20, |row, at| signs.row(row)[at].signum());
+        let labels: Labels = x.rows().map(|row| Some(u32::from(row[..4].iter().product::<f32>() > 0.0))).collect();
+        let grid = Grid { max_iterations: 2500, ..grid([network(Architecture::Mlp(vec![64]), 0.003)]) };
+        let target = Target { labels: &labels, space: &classes(2), grid: &grid };
+        let accuracy = score(&x, 2400..3200, target, &train(&cpu(), &x, 2400, target)[0]).headline.unwrap();
+        assert!(accuracy > 0.9, "{accuracy}");
+    }
+}
+
+#[test]
 fn on_noise_training_stops_early_and_goes_back_to_its_best_state() {
     let (x, labels) = (noise(400, 200, 1), relabel(&sample(400, 1, 0.0).1, |_, class| Some(class % 2)));
     let grid = grid([network(Architecture::Mlp(vec![32]), 0.01)]);

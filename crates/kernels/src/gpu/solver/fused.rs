@@ -1,9 +1,13 @@
-//! The passes over the logits. A cube takes one tile of one lane's rows, and a thread takes whole rows.
+//! The passes over the logits. A workgroup takes one tile of one lane's rows, and a thread takes whole rows.
 
 use cubecl::prelude::*;
 
-use super::layout::{CUBE, Lane, Sizes, cube_sum, is_stepping, own_lane};
+use super::layout::{Lane, Sizes, cube_sums, is_stepping, lane_at, own_lane, own_output, quad};
+use crate::Problem;
+use crate::gpu::CUBE;
 use crate::rules::{self, CORRECT, LOSS, SEARCHING, STATE_LEN, STEP};
+
+const LEAST_SQUARES: usize = Problem::LEAST_SQUARES;
 
 /// Where the tiles put their shares of a lane's sum number `which`: 0 and 1, then one for each output.
 #[cube]
@@ -11,11 +15,14 @@ fn partials_at(lane: &Lane, which: usize, sizes: &Sizes) -> usize {
     (2 * lane.index + lane.home + which) * sizes.all_tiles
 }
 
+/// Stores this tile's shares of the lane's sums 0 and 1. All threads must call it together.
 #[cube]
-fn store_partial(partial_sums: &mut [f32], scratch: &mut [f32], at: usize, value: f32) {
-    let total = cube_sum(scratch, value);
+fn store_partials(partial_sums: &mut [f32], lane: &Lane, first: f32, second: f32, sizes: &Sizes) {
+    let totals = cube_sums(quad(first, second, 0.0, 0.0), CUBE);
     if UNIT_POS == 0 {
-        partial_sums[at + CUBE_POS_Y as usize] = total;
+        let tile = sizes.first_tile + CUBE_POS_Y as usize;
+        partial_sums[partials_at(lane, 0, sizes) + tile] = totals.extract(0usize);
+        partial_sums[partials_at(lane, 1, sizes) + tile] = totals.extract(1usize);
     }
 }
 
@@ -61,19 +68,20 @@ pub(super) fn derivatives(
     sizes: &Sizes,
 ) {
     let lane = own_lane(table);
-    let mut scratch = Shared::<[f32]>::new_slice(CUBE);
-    if states[lane.index * STATE_LEN + SEARCHING] == 0.0 {
-        terminate!();
-    }
+    let rows = select(states[lane.index * STATE_LEN + SEARCHING] > 0.0, sizes.rows, 0usize);
     let step = states[lane.index * STATE_LEN + STEP];
     let mut slope = 0.0f32;
     let mut curvature = 0.0f32;
-    for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
+    for row in range_stepped(first_row(), rows, sizes.tiles * CUBE) {
         let label = labels[lane.problem * sizes.rows + row] as usize;
         let weight = row_weights[lane.problem * sizes.rows + row];
         let logit_at = lane.home * sizes.rows + row;
         let change_at = lane.packed * sizes.row_stride + row;
-        if lane.outputs == 1 {
+        if lane.classes == LEAST_SQUARES {
+            let change = changes[change_at];
+            slope += weight * (logits[logit_at] + step * change - f32::reinterpret(label as u32)) * change;
+            curvature += weight * change * change;
+        } else if lane.outputs == 1 {
             let sign = select(label == 0, 1.0f32, -1.0f32);
             let change = changes[change_at];
             let wrong_logit = sign * (logits[logit_at] + step * change);
@@ -102,21 +110,19 @@ pub(super) fn derivatives(
             curvature += weight * (second - first * first / total) / total;
         }
     }
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 0, sizes) + sizes.first_tile, slope);
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 1, sizes) + sizes.first_tile, curvature);
+    store_partials(partial_sums, &lane, slope, curvature, sizes);
 }
 
-/// One trial of each lane's line search, on a single thread.
+/// One trial of each lane's line search, with a thread for each lane.
 #[cube(launch)]
 pub(super) fn refine_steps(table: &[u32], states: &mut [f32], partial_sums: &[f32], sizes: &Sizes) {
-    let lane = own_lane(table);
-    let state = &mut states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
-    if state[SEARCHING] > 0.0 {
-        rules::refine_step(
-            state,
-            add_partials(partial_sums, &lane, 0, sizes),
-            add_partials(partial_sums, &lane, 1, sizes),
-        );
+    if ABSOLUTE_POS < table[0] as usize {
+        let lane = lane_at(table, ABSOLUTE_POS);
+        let state = &mut states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
+        if state[SEARCHING] > 0.0 {
+            let slope = add_partials(partial_sums, &lane, 0, sizes);
+            rules::refine_step(state, slope, add_partials(partial_sums, &lane, 1, sizes));
+        }
     }
 }
 
@@ -133,14 +139,11 @@ pub(super) fn step(
     sizes: &Sizes,
 ) {
     let lane = own_lane(table);
-    let mut scratch = Shared::<[f32]>::new_slice(CUBE);
-    if !is_stepping(states, &lane) {
-        terminate!();
-    }
+    let rows = select(is_stepping(states, &lane), sizes.rows, 0usize);
     let step = states[lane.index * STATE_LEN + STEP];
     let mut loss = 0.0f32;
     let mut correct = 0.0f32;
-    for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
+    for row in range_stepped(first_row(), rows, sizes.tiles * CUBE) {
         let label = labels[lane.problem * sizes.rows + row] as usize;
         let weight = row_weights[lane.problem * sizes.rows + row];
         let logit_at = lane.home * sizes.rows + row;
@@ -148,7 +151,11 @@ pub(super) fn step(
         let mut top = logits[logit_at] + step * work[work_at];
         let mut predicted = 0usize;
         logits[logit_at] = top;
-        if lane.outputs == 1 {
+        if lane.classes == LEAST_SQUARES {
+            let error = top - f32::reinterpret(label as u32);
+            work[work_at] = weight * error;
+            loss += weight * error * error * 0.5;
+        } else if lane.outputs == 1 {
             let sign = select(label == 0, 1.0f32, -1.0f32);
             predicted = select(top > 0.0, 1usize, 0usize);
             work[work_at] = weight * sign * sigmoid(sign * top);
@@ -179,24 +186,36 @@ pub(super) fn step(
             correct += 1.0;
         }
     }
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 0, sizes) + sizes.first_tile, loss);
-    store_partial(partial_sums, &mut scratch, partials_at(&lane, 1, sizes) + sizes.first_tile, correct);
+    store_partials(partial_sums, &lane, loss, correct, sizes);
+}
 
-    // A residual over its row's weight is p or 1 − p, either of which gives p(1 − p).
-    for output in 0..lane.outputs {
-        let mut curvature = 0.0f32;
-        for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
-            let weight = row_weights[lane.problem * sizes.rows + row];
-            let residual = f32::abs(work[(lane.packed + output) * sizes.row_stride + row]);
-            if weight > 0.0 {
-                curvature += residual * f32::max(1.0 - residual / weight, 0.0);
-            }
+/// Each output's mean p(1 − p). A residual over its row's weight is p or 1 − p, either of which gives that.
+#[cube(launch)]
+pub(super) fn output_curvatures(
+    table: &[u32],
+    row_weights: &[f32],
+    work: &[f32],
+    partial_sums: &mut [f32],
+    sizes: &Sizes,
+) {
+    let (lane, output) = own_output(table);
+    let mut curvature = 0.0f32;
+    for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
+        let weight = row_weights[lane.problem * sizes.rows + row];
+        let residual = f32::abs(work[(lane.packed + output) * sizes.row_stride + row]);
+        if weight > 0.0 {
+            curvature +=
+                select(lane.classes == LEAST_SQUARES, weight, residual * f32::max(1.0 - residual / weight, 0.0));
         }
-        store_partial(partial_sums, &mut scratch, partials_at(&lane, 2 + output, sizes) + sizes.first_tile, curvature);
+    }
+    let totals = cube_sums(quad(curvature, 0.0, 0.0, 0.0), CUBE);
+    if UNIT_POS == 0 {
+        let tile = sizes.first_tile + CUBE_POS_Y as usize;
+        partial_sums[partials_at(&lane, 2 + output, sizes) + tile] = totals.extract(0usize);
     }
 }
 
-/// Totals what the tiles of [`step`] found.
+/// Totals what the tiles of [`step`] and [`output_curvatures`] found.
 #[cube(launch)]
 pub(super) fn add_up_step(
     table: &[u32],
@@ -211,16 +230,8 @@ pub(super) fn add_up_step(
             states[lane.index * STATE_LEN + LOSS] = add_partials(partial_sums, &lane, 0, sizes);
             states[lane.index * STATE_LEN + CORRECT] = add_partials(partial_sums, &lane, 1, sizes);
         }
-        for output in range_stepped(UNIT_POS as usize, lane.outputs, CUBE) {
+        for output in range_stepped(UNIT_POS as usize, lane.outputs, CUBE_DIM as usize) {
             curvatures[lane.home + output] = add_partials(partial_sums, &lane, 2 + output, sizes);
         }
-    }
-}
-
-/// `total += term`, for the gradients of a further band of rows.
-#[cube(launch)]
-pub(super) fn accumulate(total: &mut [f32], term: &[f32], len: usize) {
-    if ABSOLUTE_POS < len {
-        total[ABSOLUTE_POS] += term[ABSOLUTE_POS];
     }
 }

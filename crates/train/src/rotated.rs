@@ -1,4 +1,4 @@
-//! A layer's training rows, rotated for the linear solvers.
+//! A layer's training rows, rotated for the linear solvers on the CPU.
 //!
 //! Rotation leaves the objective as it is and makes the features orthogonal, so that a diagonal preconditioner serves
 //! every probe and penalty. With fewer rows than features it also shrinks the problem. Rows are read a tile at a
@@ -15,7 +15,7 @@ use crate::{Source, TrainError, Workspace};
 const ROUNDING_VARIANCE: f64 = 1e-11;
 
 /// Training rows, ready for a linear solver.
-pub struct Design {
+pub(crate) struct Rotated {
     /// `[rows, 1 + rank]`: a column of ones, then the centred coordinates on each axis.
     pub(crate) features: Features,
     means: Vec<f32>,
@@ -23,23 +23,13 @@ pub struct Design {
     axes: Option<Axes>,
 }
 
-/// What a [`Design`] of dense rows takes, in bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Footprint {
-    /// While it is being made, apart from its rows.
-    pub working: usize,
-    /// Its axes.
-    pub axes: usize,
-    /// Its rows, unless they are in a scratch file.
-    pub rows: usize,
-    /// Those rows' shape.
-    pub shape: [usize; 2],
-    /// Not bytes: about how many multiplications of a fast product it is worth.
-    pub multiplications: u64,
+/// Whether an axis holds more than the rounding error of features whose `mixed` variance goes into it.
+pub(crate) fn is_signal(variance: f64, mixed: f64) -> bool {
+    variance > ROUNDING_VARIANCE * mixed && (variance as f32).is_normal()
 }
 
-impl Design {
-    /// Decomposes at least one row, on the host. A closed form needs it `exact`; otherwise a wide layer is sketched.
+impl Rotated {
+    /// Decomposes at least one row. A closed form needs it `exact`; otherwise a wide layer is sketched.
     pub fn new(workspace: Workspace, source: &dyn Source, rows: &[usize], exact: bool) -> Result<Self, TrainError> {
         if source.is_sparse()
             && let Rows::Sparse(mut sparse) = source.read(rows)?
@@ -53,6 +43,7 @@ impl Design {
 
         let method = Method::new([rows.len(), source.width()], exact);
         let (axes, means, variances) = Axes::find(source, rows, method)?;
+        workspace.device.meter.count_flops(method.flops([rows.len(), source.width()]), true);
         let rank = axes.rank();
         let (mut values, mut spreads) = (workspace.blank([rows.len(), 1 + rank])?, vec![0.0; rank]);
         for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
@@ -68,23 +59,14 @@ impl Design {
             values.fill(index * TILE_ROWS, &Rows::Dense(rotated).with_ones().dense()?);
         }
 
-        let is_signal =
-            |(&spread, mixed): (&f64, f64)| spread > ROUNDING_VARIANCE * mixed && (spread as f32).is_normal();
-        let signals: Vec<bool> = spreads.par_iter().zip(axes.mixed_variances(&variances)).map(is_signal).collect();
+        let pairs = spreads.par_iter().zip(axes.mixed_variances(&variances));
+        let signals: Vec<bool> = pairs.map(|(&spread, mixed)| is_signal(spread, mixed)).collect();
         // An empty column never has a gradient, so its weight stays 0 whatever its mean square is taken to be.
         (0..rank).filter(|&axis| !signals[axis]).for_each(|axis| values.clear_column(1 + axis));
         let squares =
             spreads.iter().zip(signals).map(|(&spread, is_signal)| if is_signal { spread as f32 } else { 1.0 });
         let features = Features { values, mean_squares: [1.0].into_iter().chain(squares).collect() };
         Ok(Self { features, means, axes: Some(axes) })
-    }
-
-    /// Of the design of `[rows, width]` dense features.
-    pub fn footprint(shape: [usize; 2], exact: bool) -> Footprint {
-        let method = Method::new(shape, exact);
-        let ([working, axes], multiplications) = (method.bytes(shape), method.multiplications(shape));
-        let shape = [shape[0], 1 + method.rank(shape)];
-        Footprint { working, axes, rows: Operator::bytes(shape), shape, multiplications }
     }
 
     /// Whether the columns are orthogonal.
