@@ -1,6 +1,6 @@
 //! Devices, and the arithmetic of stacked probes on each of them.
 //!
-//! This is the only crate with SIMD or CubeCL code, and the only one that names a Burn backend.
+//! This is the only crate with CubeCL code, and the only one that names a Burn backend.
 
 mod cpu;
 mod device;
@@ -8,13 +8,11 @@ mod error;
 mod factor;
 #[cfg(feature = "gpu")]
 pub mod gpu;
-mod matrix;
 mod meter;
 pub mod network;
 mod operator;
 mod rows;
 mod rules;
-mod sparse;
 mod speed;
 mod stack;
 mod stop;
@@ -22,15 +20,13 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
-pub use cpu::packed::Packed;
-pub use cpu::product::{lower_gram, product};
+pub use cpu_kernels::product::{lower_gram, product};
+pub use cpu_kernels::{Matrix, Packed, Sparse};
 pub use device::{Backend, Device, Listed, adapters};
 pub use error::DeviceError;
-pub use matrix::Matrix;
 pub use meter::{Meter, PhaseSeconds, Reading};
 pub use operator::Operator;
 pub use rows::Rows;
-pub use sparse::Sparse;
 pub use stack::{Features, Problem, Problems, Solution, Status, outputs, problem_bytes, runs};
 pub use stop::Stop;
 

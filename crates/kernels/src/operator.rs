@@ -45,7 +45,7 @@ impl Operator {
 
     /// `[rows, width]`
     pub fn shape(&self) -> [usize; 2] {
-        [self.to_gradients.depth, self.to_gradients.width]
+        self.to_gradients.shape()
     }
 
     /// A copy of one row of a dense one.

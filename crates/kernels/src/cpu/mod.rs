@@ -3,13 +3,10 @@
 //! Every sum runs in an order that only the shape of the features decides. So a fit has the same bits on any number
 //! of threads, and whatever else is in its stack.
 
-pub(crate) mod fused;
 mod lane;
 mod lbfgs;
-pub(crate) mod packed;
-pub(crate) mod product;
-pub(crate) mod simd;
 
+pub(crate) use cpu_kernels::{column_blocks, fused, product, simd};
 use rayon::prelude::*;
 
 use crate::{Device, DeviceError, Features, Problems, Solution};
@@ -75,16 +72,4 @@ impl<'a> CpuStack<'a> {
         self.lanes.retain(|lane| !lane.is_done());
         ended
     }
-}
-
-/// Cuts every row into pieces of `len`, and gathers the pieces by position, so that threads can own column ranges.
-pub(crate) fn column_blocks<'a>(rows: impl IntoIterator<Item = &'a mut [f32]>, len: usize) -> Vec<Vec<&'a mut [f32]>> {
-    let mut blocks: Vec<Vec<_>> = Vec::new();
-    for row in rows {
-        blocks.resize_with(row.len().div_ceil(len), Vec::new);
-        for (block, piece) in blocks.iter_mut().zip(row.chunks_mut(len)) {
-            block.push(piece);
-        }
-    }
-    blocks
 }

@@ -1,22 +1,30 @@
 //! The passes over the logits, on tiles of rows that stay in cache. Vectors run along the rows.
 
-use super::simd::{dot, exp, ln_1p, max, sum};
+use crate::simd::{dot, exp, ln_1p, max, sum};
+
+#[cfg(test)]
+mod tests;
 
 /// The most rows in a tile.
-pub(crate) const TILE: usize = 512;
+pub const TILE: usize = 512;
 
 /// Some rows of one problem. `logits` and `work` have a slice for each output.
-pub(crate) struct Tile<'a> {
+pub struct Tile<'a> {
+    /// Each row's class.
     pub labels: &'a [u32],
+    /// A weight of 0 leaves the row out.
     pub row_weights: &'a [f32],
+    /// Two classes share one, which is the second's.
     pub logits: Vec<&'a mut [f32]>,
     /// How the logits change along the direction, until [`Tile::step`] leaves the residuals here.
     pub work: Vec<&'a mut [f32]>,
 }
 
 /// A tile's share of the sums over rows.
-pub(crate) struct StepSums {
+pub struct StepSums {
+    /// `Σ row_weight · cross-entropy`
     pub loss: f32,
+    /// How many rows of nonzero weight are classified rightly.
     pub correct: f32,
     /// `Σ row_weight · p(1 − p)` for each output.
     pub curvatures: Vec<f32>,

@@ -10,11 +10,11 @@ use rayon::prelude::*;
 use crate::{Matrix, Sparse};
 
 /// Columns that lie side by side: one cache line.
-pub(super) const PANEL: usize = 16;
+pub(crate) const PANEL: usize = 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct PanelRow(pub [f32; PANEL]);
+pub(crate) struct PanelRow(pub [f32; PANEL]);
 
 /// The right factor of a product.
 pub struct Packed {
@@ -42,19 +42,22 @@ impl Packed {
         Self { depth: matrix.shape()[1], ..Self::from_columns(&matrix.rows().collect::<Vec<_>>()) }
     }
 
-    pub(crate) fn from_rows(rows: &[&[f32]]) -> Self {
+    /// Packs the matrix that has these rows.
+    pub fn from_rows(rows: &[&[f32]]) -> Self {
         let mut packed = Self::on_heap(rows.len(), rows.first().map_or(0, |row| row.len()));
         packed.set_rows(0, rows);
         packed
     }
 
-    pub(crate) fn from_columns(columns: &[&[f32]]) -> Self {
+    /// Packs the matrix that has these columns.
+    pub fn from_columns(columns: &[&[f32]]) -> Self {
         let mut packed = Self::on_heap(columns.first().map_or(0, |column| column.len()), columns.len());
         packed.set_columns(0, columns);
         packed
     }
 
-    pub(crate) fn from_transpose(sparse: Sparse) -> Self {
+    /// The transpose of `sparse`, which stays sparse.
+    pub fn from_transpose(sparse: Sparse) -> Self {
         let [width, depth] = sparse.shape();
         Self { depth, width, store: Store::Sparse(sparse) }
     }
@@ -64,7 +67,7 @@ impl Packed {
     }
 
     /// Zeros in memory, or in a nameless file in `scratch` whose pages the system may drop and read again.
-    pub(crate) fn blank(depth: usize, width: usize, scratch: Option<&Path>) -> io::Result<Self> {
+    pub fn blank(depth: usize, width: usize, scratch: Option<&Path>) -> io::Result<Self> {
         let len = (depth * width.div_ceil(PANEL)).max(1) * size_of::<PanelRow>();
         let map = if let Some(folder) = scratch {
             let file = tempfile::tempfile_in(folder)?;
@@ -82,8 +85,13 @@ impl Packed {
         Ok(Self { depth, width, store: Store::Mapped(map) })
     }
 
+    /// `[depth, width]`
+    pub fn shape(&self) -> [usize; 2] {
+        [self.depth, self.width]
+    }
+
     /// Writes whole rows, from row `first` on.
-    pub(crate) fn set_rows(&mut self, first: usize, rows: &[&[f32]]) {
+    pub fn set_rows(&mut self, first: usize, rows: &[&[f32]]) {
         let (depth, width) = (self.depth.max(1), self.width);
         self.panels_mut().par_chunks_exact_mut(depth).enumerate().for_each(|(index, panel)| {
             let columns = index * PANEL..width.min((index + 1) * PANEL);
@@ -97,7 +105,7 @@ impl Packed {
     }
 
     /// Writes whole columns, from column `first` on, which begins a panel.
-    pub(crate) fn set_columns(&mut self, first: usize, columns: &[&[f32]]) {
+    pub fn set_columns(&mut self, first: usize, columns: &[&[f32]]) {
         assert!(first.is_multiple_of(PANEL));
         let depth = self.depth.max(1);
         let panels = self.panels_mut()[first / PANEL * depth..].par_chunks_exact_mut(depth);
@@ -112,18 +120,20 @@ impl Packed {
         });
     }
 
-    pub(crate) fn clear_row(&mut self, row: usize) {
+    /// Sets a row of a dense factor to 0.
+    pub fn clear_row(&mut self, row: usize) {
         let depth = self.depth;
         self.panels_mut().chunks_exact_mut(depth).for_each(|panel| panel[row] = PanelRow::zeroed());
     }
 
-    pub(crate) fn clear_column(&mut self, column: usize) {
+    /// Sets a column of a dense factor to 0.
+    pub fn clear_column(&mut self, column: usize) {
         let depth = self.depth;
         self.panels_mut()[column / PANEL * depth..][..depth].iter_mut().for_each(|row| row.0[column % PANEL] = 0.0);
     }
 
     /// Copies one row of a dense factor to the start of `out`.
-    pub(crate) fn copy_row(&self, row: usize, out: &mut [f32]) {
+    pub fn copy_row(&self, row: usize, out: &mut [f32]) {
         for (out, panel) in out[..self.width].chunks_mut(PANEL).zip(self.panels().chunks_exact(self.depth)) {
             out.copy_from_slice(&panel[row].0[..out.len()]);
         }
@@ -133,7 +143,7 @@ impl Packed {
         if let Store::Sparse(sparse) = &self.store { Some(sparse) } else { None }
     }
 
-    pub(super) fn panels(&self) -> &[PanelRow] {
+    pub(crate) fn panels(&self) -> &[PanelRow] {
         match &self.store {
             Store::Heap(panels) => panels,
             Store::Mapped(map) => bytemuck::cast_slice(map),

@@ -6,9 +6,8 @@
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::column_blocks;
-use super::packed::{PANEL, Packed, PanelRow};
-use crate::Matrix;
+use crate::packed::{PANEL, Packed, PanelRow};
+use crate::{Matrix, column_blocks};
 
 /// Rows of the left factor that the inner loop holds in registers.
 const STRIP: usize = 6;
@@ -43,7 +42,7 @@ pub fn lower_gram(x: &Matrix) -> Matrix {
 }
 
 /// Overwrites each row of `out` with that row of `left` times `right`, or times as many of its columns as fit.
-pub(crate) fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32]>) {
+pub fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32]>) {
     let width = out.first().map_or(0, |row| row.len());
     assert!(left.len() == out.len() && left.iter().all(|row| row.len() == right.depth));
     assert!(width <= right.width && out.iter().all(|row| row.len() == width));

@@ -6,11 +6,12 @@ const LANES: usize = 16;
 
 /// Runs `body` compiled for the widest instruction set that this processor has. Mark it `#[inline(always)]`.
 #[inline(always)]
-pub(crate) fn vectorized<T>(body: impl FnOnce() -> T) -> T {
+pub fn vectorized<T>(body: impl FnOnce() -> T) -> T {
     Arch::new().dispatch(body)
 }
 
-pub(crate) fn instruction_set() -> &'static str {
+/// The name of the instruction set that [`vectorized`] uses here.
+pub fn instruction_set() -> &'static str {
     match Arch::new() {
         Arch::Scalar => "no SIMD",
         #[cfg(target_arch = "x86_64")]
@@ -69,8 +70,9 @@ fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     lanes.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum::<f32>()
 }
 
+/// `Σ aᵢ · bᵢ`
 #[inline(always)]
-pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum_pairs(a, b, |a, b| a * b)
 }
 
@@ -81,7 +83,7 @@ pub(crate) fn sum(values: &[f32]) -> f32 {
 
 /// `target += scale · source`
 #[inline(always)]
-pub(crate) fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
+pub fn add_scaled(target: &mut [f32], scale: f32, source: &[f32]) {
     for (target, source) in target.iter_mut().zip(source) {
         *target += scale * source;
     }
@@ -93,6 +95,28 @@ mod tests {
 
     fn worst_error(inputs: impl Iterator<Item = f32>, ours: fn(f32) -> f32, exact: fn(f64) -> f64) -> f64 {
         inputs.map(|x| (f64::from(ours(x)) / exact(x.into()) - 1.0).abs()).fold(0.0, f64::max)
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[test]
+    fn arm_processors_use_neon() {
+        assert_eq!(instruction_set(), "NEON");
+    }
+
+    #[test]
+    fn sums_are_exact_on_integers_of_any_length() {
+        for len in [0, 1, LANES - 1, LANES, 3 * LANES + 5] {
+            let values: Vec<f32> = (1..=len).map(|value| value as f32).collect();
+            let mut tripled = values.clone();
+            let found = vectorized(
+                #[inline(always)]
+                || {
+                    add_scaled(&mut tripled, 2.0, &values);
+                    [sum(&values), dot(&tripled, &values)]
+                },
+            );
+            assert_eq!(found, [len * (len + 1) / 2, len * (len + 1) * (2 * len + 1) / 2].map(|total| total as f32));
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::cpu::simd::dot;
+use crate::simd::dot;
 
 /// `entries − left · rightᵀ`. Holding the centring apart as one outer product keeps the entries sparse.
 #[derive(Clone, Debug)]
@@ -19,16 +19,19 @@ impl Sparse {
         Self { left: vec![1.0; entries.len()], right: centre, entries }
     }
 
-    pub(crate) fn shape(&self) -> [usize; 2] {
+    /// `[rows, columns]`
+    pub fn shape(&self) -> [usize; 2] {
         [self.left.len(), self.right.len()]
     }
 
-    pub(crate) fn select(&self, rows: &[usize]) -> Self {
+    /// A copy of these rows, in this order.
+    pub fn select(&self, rows: &[usize]) -> Self {
         let (entries, left) = rows.iter().map(|&row| (self.entries[row].clone(), self.left[row])).unzip();
         Self { entries, left, right: self.right.clone() }
     }
 
-    pub(crate) fn with_ones(mut self) -> Self {
+    /// With a first column of ones.
+    pub fn with_ones(mut self) -> Self {
         for row in &mut self.entries {
             row.iter_mut().for_each(|(column, _)| *column += 1);
             row.push((0, 1.0));
@@ -57,7 +60,8 @@ impl Sparse {
         sums.into_iter().map(|sum| sum / self.entries.len() as f64).collect()
     }
 
-    pub(crate) fn transposed(&self) -> Self {
+    /// The transpose.
+    pub fn transposed(&self) -> Self {
         let mut entries = vec![Vec::new(); self.right.len()];
         for (row, values) in (0..).zip(&self.entries) {
             values.iter().for_each(|&(column, value)| entries[column as usize].push((row, value)));

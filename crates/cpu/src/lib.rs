@@ -1,0 +1,26 @@
+//! Matrices in host memory, and the vectorised arithmetic on them, which `kernels` builds its solvers from.
+//!
+//! This crate must not depend on Burn, so that it is quick to build and test for other processors.
+
+pub mod fused;
+mod matrix;
+mod packed;
+pub mod product;
+pub mod simd;
+mod sparse;
+
+pub use matrix::Matrix;
+pub use packed::Packed;
+pub use sparse::Sparse;
+
+/// Cuts every row into pieces of `len`, and gathers the pieces by position, so that threads can own column ranges.
+pub fn column_blocks<'a>(rows: impl IntoIterator<Item = &'a mut [f32]>, len: usize) -> Vec<Vec<&'a mut [f32]>> {
+    let mut blocks: Vec<Vec<_>> = Vec::new();
+    for row in rows {
+        blocks.resize_with(row.len().div_ceil(len), Vec::new);
+        for (block, piece) in blocks.iter_mut().zip(row.chunks_mut(len)) {
+            block.push(piece);
+        }
+    }
+    blocks
+}
