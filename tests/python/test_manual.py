@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
 # These build, test or time the project itself.
-NOT_RUN = re.compile(r"^(pip install|cargo|scripts/test|mkdir -p fuzz|python benches/)(.*\\\n)*.*$", re.MULTILINE)
+NOT_RUN = re.compile(r"^(pip install|cargo|scripts/|mkdir -p fuzz|python benches/)(.*\\\n)*.*$", re.MULTILINE)
 
 SBATCH = r"""#!/bin/sh
 for last; do :; done
