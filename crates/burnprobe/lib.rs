@@ -56,8 +56,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod studies;
+
 pub use geometry::{Erasure, Finder, Finding, Latent, Method, MethodError};
 pub use probe_core::{AnyProbes, BilinearProbes, LinearProbes, LowRankProbes, MlpProbes, Probes, RandomFeatureProbes};
-pub use study::{
-    Backend, Error, Labels, LatentSpace, ProbeResult, Results, RunOptions, Shard, Study, SummaryRow, load_probe, merge,
-};
+pub use results::Shard;
+pub use studies::{Results, Study, SummaryRow, merge};
+pub use study::{Backend, Error, Labels, LatentSpace, ProbeResult, RunOptions, load_probe};

@@ -9,7 +9,7 @@ from burnprobe._feedback import warn
 from burnprobe._folders import folder_for
 from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import Options, StrPath, as_json, whole
-from burnprobe._results import Results
+from burnprobe._space import Results
 
 
 def compare(

@@ -50,7 +50,7 @@ def _flattened(arrays: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, An
 
 @dataclass
 class Inputs:
-    """It can be pickled, which the engine's own `Lent` cannot. Each input's name stands for it in messages."""
+    """It can be pickled, which the engine's own `InMemory` cannot. Each input's name stands for it in messages."""
 
     arrays: dict[str, dict[str, Array]] = field(default_factory=dict)
     tables: dict[str, dict[str, Cells]] = field(default_factory=dict)
@@ -67,8 +67,8 @@ class Inputs:
         self.tables[f"<{name}>"] = columns_of(table)
         return f"<{name}>"
 
-    def lend(self) -> _engine.Lent:
-        lent = _engine.Lent()
+    def lend(self) -> _engine.InMemory:
+        lent = _engine.InMemory()
         for path, arrays in self.arrays.items():
             lent.add_arrays(path, [(name, *array) for name, array in arrays.items()])
         for path, columns in self.tables.items():
@@ -76,7 +76,7 @@ class Inputs:
         return lent
 
 
-def lent_alone(given: Any) -> tuple[_engine.Lent, tuple[str, str]]:
+def lent_alone(given: Any) -> tuple[_engine.InMemory, tuple[str, str]]:
     """For a call that takes one set of activations: what opens them, their path, and how to read them."""
     inputs, stored = Inputs(), Stored.of(given)
     path = inputs.add_activations("activations", stored)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,8 @@ from burnprobe._feedback import warn
 from burnprobe._folders import read_files, temporary_copy
 from burnprobe._inputs import lent_alone
 from burnprobe._options import Options
+from burnprobe._results_folder import ResultsFolder
 from burnprobe._tables import read_table, typed_classes
-
-if TYPE_CHECKING:
-    from burnprobe._results import Results
 
 
 @dataclass(frozen=True)
@@ -38,8 +36,9 @@ class Readout:
 class ProbeResult:
     """What `linear_probe` and `Results.probe` give. A figure that is undefined is NaN."""
 
-    def __init__(self, results: "Results", summary: "pd.Series[Any]") -> None:
-        self.results = results
+    def __init__(self, results: ResultsFolder, summary: "pd.Series[Any]") -> None:
+        self.results: Any = results
+        """The `Results` that it is from."""
         self.summary = summary
         """Its row of the summary, with every metric and interval."""
         self._fingerprint = results.manifest["fingerprint"]
@@ -95,7 +94,7 @@ class ProbeResult:
         # Another study's probes may have the same ids.
         if self.results.manifest["fingerprint"] != self._fingerprint:
             raise FolderError(f"{self.results.folder}: another study has replaced the one that this probe is from")
-        return self.results.folder
+        return Path(self.results.folder)
 
     @cached_property
     def _readout(self) -> Readout:
@@ -106,18 +105,16 @@ class ProbeResult:
         """With the files of its results, since their folder may be gone or hold another study when it is loaded."""
         folder, is_temporary = self._folder, self.results._keep is not None
         state = {"summary": self.summary, "_fingerprint": self._fingerprint, "files": self.results._contents()}
-        return state | {"folder": None if is_temporary else folder}
+        return state | {"folder": None if is_temporary else folder, "results_type": type(self.results)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from burnprobe._results import Results
-
         self.summary, self._fingerprint = state["summary"], state["_fingerprint"]
         if "files" not in state:
             self.results = state["results"]
         elif state["folder"] is not None and _has_files(state["folder"], state["files"]):
-            self.results = Results(state["folder"], None)
+            self.results = state["results_type"](state["folder"], None)
         else:
-            self.results = Results(*temporary_copy(state["files"]))
+            self.results = state["results_type"](*temporary_copy(state["files"]))
 
     def __repr__(self) -> str:
         task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"

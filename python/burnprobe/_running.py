@@ -1,18 +1,17 @@
 """Running a whole study."""
 
 import json
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 import pandas as pd
 
 from burnprobe import _engine
-from burnprobe._errors import StudyError
-from burnprobe._feedback import progress_bar, warn
+from burnprobe._feedback import warn
 from burnprobe._folders import folder_for
 from burnprobe._options import Options, Placement, StrPath, path_of
-from burnprobe._results import Results
+from burnprobe._run_study import run_study
+from burnprobe._space import Results
 from burnprobe._study import Study
 
 
@@ -34,31 +33,7 @@ def run(
         progress: Whether to show a bar in a terminal or a notebook.
         placement: `backend`, `device`, `threads`, `memory`, `shard`, `overwrite` and `refit`, as for the command.
     """
-    folder, keep = folder_for(out)
-    composed, options = Study.of(study), Options.of(folder, placement)
-    if options.shard is not None and out is None:
-        raise StudyError("shard: needs `out`, a folder for `merge` to read")
-    if client is not None and not _is_dask_client(client):
-        raise StudyError(f"client is a {type(client).__name__}; expected a Dask Client, such as Client(cluster)")
-    with progress_bar(progress) as bar:
-
-        def show(layer: str, done: int, total: int) -> None:
-            bar.total, bar.desc = total or None, layer
-            bar.update(done - bar.n)
-
-        if client is None:
-            warnings = composed.checked().run(options, show)
-        else:
-            from burnprobe._cluster import run_on
-
-            warnings = run_on(client, composed, options, show)
-    warn(warnings)
-    return Results(folder, keep)
-
-
-def _is_dask_client(client: object) -> bool:
-    # Whoever has one has imported Dask, which is not always installed.
-    return isinstance(client, getattr(sys.modules.get("distributed"), "Client", ()))
+    return Results(*run_study(study, out, client=client, progress=progress, **placement))
 
 
 def dry_run(

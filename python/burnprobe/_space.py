@@ -1,7 +1,7 @@
-"""The frozen activations of some rows."""
+"""Frozen activations, and the results of probing them. A sweep gives results, and their erasers give activations."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,13 +16,44 @@ from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
 from burnprobe._extraction.layer_file import is_extracted, layer_order
 from burnprobe._feedback import warn
+from burnprobe._folders import folder_for
 from burnprobe._inputs import Stored, lent_alone
 from burnprobe._options import Placement, StrPath, as_json, path_of
 from burnprobe._probe_result import ProbeResult
-from burnprobe._results import Results
-from burnprobe._running import run
+from burnprobe._results_folder import ResultsFolder
+from burnprobe._run_study import run_study
 
 RUN_KEYS = {"out", "client", "progress", *Placement.__annotations__}
+
+
+class Results(ResultsFolder):
+    """What `run`, `sweep`, `merge`, `compare` and `load` give. In a notebook it shows as its report."""
+
+    def probe(self, task: str | None = None, *, probe: str | None = None, layer: str | None = None) -> ProbeResult:
+        """A chosen probe: by default, that of the selected layer. A lone task or probe needs no name."""
+        names = _engine.chosen_row(self._folder, as_json({"task": task, "probe": probe, "layer": layer}))
+        summary = self.summary
+        return ProbeResult(self, summary[(summary[["task", "probe", "layer"]] == names).all(axis=1)].iloc[0])
+
+    def erase(
+        self,
+        activations: Any,
+        task: str | None = None,
+        *,
+        method: str | None = None,
+        layers: list[str] | None = None,
+        out: StrPath | None = None,
+    ) -> "LatentSpace":
+        """Applies the study's erasers to arrays, a `LatentSpace` or a file. `out` is a safetensors file to keep."""
+        rows, names = getattr(activations, "rows", None), _names(layers)
+        if hasattr(activations, "shape") and len(lone := names or self.manifest["study"]["data"]["layers"]) == 1:
+            activations = {lone[0]: activations}
+        path, keep = folder_for(out)
+        file = path if keep is None else path / "erased.safetensors"
+        warn(_engine.erase(self._folder, (_name(task), _name(method), names), *lent_alone(activations), file))
+        space = LatentSpace.open(file)
+        space.rows, space._keep = rows, keep
+        return space
 
 
 class LatentSpace:
@@ -153,7 +184,8 @@ class LatentSpace:
             warn([f"rows without a token were left out: {(~has_token).sum()}"])
         task |= _section(study, "task")
         arguments = {key: study.pop(key) for key in RUN_KEYS & study.keys()}
-        return run(study | {"data": data | {"activations": self, "labels": columns.cells}, "task": task}, **arguments)
+        study |= {"data": data | {"activations": self, "labels": columns.cells}, "task": task}
+        return Results(*run_study(study, **arguments))
 
     def linear_probe(self, labels: Any, layer: str | None = None, **sweep: Any) -> ProbeResult:
         """The linear probe of one layer, or of the one that validation selects. It takes the arguments of `sweep`."""
@@ -171,7 +203,24 @@ class LatentSpace:
         return f"<burnprobe.LatentSpace of {rows} rows in {len(self._shapes)} layers>"
 
 
+def as_space(out: StrPath | None, write: Callable[[Path], object]) -> LatentSpace:
+    """Opens what `write` puts in `out`, or in a temporary folder that lasts as long as the space."""
+    folder, keep = folder_for(out)
+    write(folder)
+    return LatentSpace._extracted(folder, keep)
+
+
 def _section(study: dict[str, Any], name: str) -> dict[str, Any]:
     if not isinstance(section := study.pop(name, {}), dict):
         raise StudyError(f"{name}: expected a dict of further keys, but got {section!r}; `run` takes a whole study")
     return section
+
+
+def _name(given: object) -> str | None:
+    return None if given is None else str(given)
+
+
+def _names(given: Any) -> list[str]:
+    if given is None:
+        return []
+    return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]

@@ -21,3 +21,4 @@ mod soundness;
 mod stored;
 mod sweep;
 mod transfer;
+mod typed_results;

@@ -94,8 +94,14 @@ def test_the_schema_takes_the_examples_and_refuses_slips(schema, configs):
     validator = jsonschema.Draft7Validator(schema)
     studies = [tomllib.loads(file.read_text()) for file in configs.glob("*.toml")]
     assert len(studies) >= 4 and all(map(validator.is_valid, studies))
+    image = {"axes": ["row", "channel", "height", "width"], "pool": "mean"}
+    assert validator.is_valid(studies[0] | {"data": studies[0]["data"] | image, "evaluate": {"bootstrap": 0}})
     for slip in [
         {"sead": 1},
+        {"probe": [{"l2": [1, -1]}]},
+        {"probe": [{"kind": "mlp", "hidden": [[64, 0]]}]},
+        {"evaluate": {"bootstrap": 50}},
+        {"evaluate": {"select": "f1"}},
         {"controls": {"tasks": -1}},
         {"probe": [{"kind": "tree"}]},
         {"baseline": [{"name": "b"}]},

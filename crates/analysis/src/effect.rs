@@ -33,15 +33,77 @@ pub struct Trials {
     inserted: Edited,
 }
 
+/// What is done to the layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EffectTest {
+    /// The behaviour's gradient is taken, without an edit.
+    Gradient,
+    /// The direction is added at some dose.
+    Steer,
+    /// The subspace's part is removed.
+    Erase,
+    /// That part is removed and put back.
+    Restore,
+    /// A counterfactual's part is put in its place.
+    Counterfactual,
+}
+
+impl EffectTest {
+    /// Every one.
+    pub const ALL: [Self; 5] = [Self::Gradient, Self::Steer, Self::Erase, Self::Restore, Self::Counterfactual];
+
+    /// The name in results.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gradient => "gradient",
+            Self::Steer => "steer",
+            Self::Erase => "erase",
+            Self::Restore => "restore",
+            Self::Counterfactual => "counterfactual",
+        }
+    }
+}
+
+/// What is measured of the behaviour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EffectMeasure {
+    /// The share of the squared gradient that lies in the subspace.
+    Share,
+    /// The change in the behaviour at one dose.
+    Change,
+    /// The least-squares slope of the behaviour on the dose.
+    Slope,
+    /// The change, signed by the way that the edit moves each text.
+    AlignedChange,
+    /// The size of the change.
+    AbsoluteChange,
+}
+
+impl EffectMeasure {
+    /// Every one.
+    pub const ALL: [Self; 5] = [Self::Share, Self::Change, Self::Slope, Self::AlignedChange, Self::AbsoluteChange];
+
+    /// The name in results.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Share => "share",
+            Self::Change => "change",
+            Self::Slope => "slope",
+            Self::AlignedChange => "aligned_change",
+            Self::AbsoluteChange => "absolute_change",
+        }
+    }
+}
+
 /// One measure of one test, as a mean over the texts.
 #[derive(Debug)]
 pub struct Effect {
-    /// `gradient`, `steer`, `erase`, `restore` or `counterfactual`.
-    pub test: &'static str,
-    /// If it is of one dose.
+    /// What was done.
+    pub test: EffectTest,
+    /// The dose, if the effect is of one.
     pub dose: Option<f64>,
-    /// Its name.
-    pub measure: &'static str,
+    /// What was measured.
+    pub measure: EffectMeasure,
     /// For the probe's subspace and then for each random one.
     pub arms: Vec<Measurement>,
     /// The size of the first less that of the strongest of the others, paired, where larger is stronger.
@@ -51,25 +113,27 @@ pub struct Effect {
 impl Trials {
     /// Every measure of every test, on the same replicates.
     pub fn effects(&self, jackknife: &Jackknife) -> Vec<Effect> {
+        use EffectMeasure::*;
+        use EffectTest::*;
         let effect = |test, dose, measure, arms: &Arms| {
             let arms: Vec<Estimate> = arms.iter().map(|arm| jackknife.mean(arm, Scale::Linear)).collect();
             let strongest = arms[1..].iter().map(Estimate::magnitude).max_by(|a, b| a.value.total_cmp(&b.value));
-            let lead = strongest.filter(|_| test != "restore").map(|strongest| arms[0].magnitude().minus(&strongest));
+            let lead = strongest.filter(|_| test != Restore).map(|strongest| arms[0].magnitude().minus(&strongest));
             Effect { test, dose, measure, arms: arms.iter().map(Estimate::measurement).collect(), lead }
         };
         let absolute = |arms| self.changes(arms, |change, _| change.abs());
         let aligned = |edited: &Edited| self.changes(&edited.arms, |change, text| change * edited.sides[text]);
 
-        let mut effects = Vec::from_iter(self.gradient.iter().map(|arms| effect("gradient", None, "share", arms)));
+        let mut effects = Vec::from_iter(self.gradient.iter().map(|arms| effect(Gradient, None, Share, arms)));
         for (dose, arms) in &self.steered {
-            effects.push(effect("steer", Some(*dose), "change", &self.changes(arms, |change, _| change)));
+            effects.push(effect(Steer, Some(*dose), Change, &self.changes(arms, |change, _| change)));
         }
         effects.extend([
-            effect("steer", None, "slope", &self.slopes()),
-            effect("erase", None, "aligned_change", &aligned(&self.erased)),
-            effect("erase", None, "absolute_change", &absolute(&self.erased.arms)),
-            effect("restore", None, "absolute_change", &absolute(&self.restored)),
-            effect("counterfactual", None, "aligned_change", &aligned(&self.inserted)),
+            effect(Steer, None, Slope, &self.slopes()),
+            effect(Erase, None, AlignedChange, &aligned(&self.erased)),
+            effect(Erase, None, AbsoluteChange, &absolute(&self.erased.arms)),
+            effect(Restore, None, AbsoluteChange, &absolute(&self.restored)),
+            effect(Counterfactual, None, AlignedChange, &aligned(&self.inserted)),
         ]);
         effects
     }

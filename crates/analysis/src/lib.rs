@@ -14,10 +14,11 @@ mod regression;
 mod score;
 mod space;
 mod statistics;
+mod transfer;
 
 pub use classification::Bin;
 pub use code::OnlineCode;
-pub use effect::{Effect, Trials};
+pub use effect::{Effect, EffectMeasure, EffectTest, Trials};
 pub use estimate::{Estimate, Interval, Measurement, Scale};
 pub use evaluation::{Evaluation, Figures, pooled};
 pub use folds::widen_for_folds;
@@ -27,3 +28,4 @@ pub use ranking::MIN_NEGATIVES;
 pub use score::{Predictions, Score, chances};
 pub use space::{Space, Values};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};
+pub use transfer::{TransferFailure, TransferOutcome};

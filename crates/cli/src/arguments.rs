@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
-use data::{Axis, Bits, Lent, Pool, Reading};
+use data::{Axis, Bits, InMemory, Pool, Reading};
 use geometry::Measure;
+use results::Shard;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use study::bench::{Case, Sweep};
-use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Shard, Similarity, Size, Study};
+use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Similarity, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
 const FIRST_STEPS: &str = "\
@@ -308,7 +309,15 @@ pub(crate) struct Predict {
 impl From<Predict> for Prediction {
     fn from(Predict { folder, activations, out, task, probe, layer, id, backend, reading }: Predict) -> Self {
         let choice = Choice { task, probe, layer, id };
-        Self { folder, activations, reading: reading.to_reading(), lent: Lent::default(), out, choice, backend }
+        Self {
+            folder,
+            activations,
+            reading: reading.to_reading(),
+            in_memory: InMemory::default(),
+            out,
+            choice,
+            backend,
+        }
     }
 }
 
@@ -338,7 +347,16 @@ pub(crate) struct Erase {
 
 impl From<Erase> for Erasing {
     fn from(Erase { folder, activations, out, task, method, layers, reading }: Erase) -> Self {
-        Self { folder, activations, reading: reading.to_reading(), lent: Lent::default(), out, task, method, layers }
+        Self {
+            folder,
+            activations,
+            reading: reading.to_reading(),
+            in_memory: InMemory::default(),
+            out,
+            task,
+            method,
+            layers,
+        }
     }
 }
 
@@ -387,7 +405,7 @@ impl Compare {
         options.memory = self.memory.map(|size| size.0);
         let similarity = Similarity {
             activations: self.activations.into_iter().map(|path| (path, self.reading.to_reading())).collect(),
-            lent: Lent::default(),
+            in_memory: InMemory::default(),
             layers: self.layers,
             stimuli: self.labels.zip(self.by),
             measures: self.metrics,
@@ -420,7 +438,7 @@ impl Run {
                 id: id.clone(),
                 reading: self.reading.to_reading(),
             }
-            .into_study(),
+            .into_study("the command line"),
         }
     }
 

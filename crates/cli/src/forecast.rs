@@ -9,7 +9,7 @@ use crate::devices::choice;
 use crate::terminal::{columns, warn};
 
 pub(crate) fn describe(forecast: &Forecast) -> String {
-    forecast.warnings.iter().for_each(|warning| warn(warning));
+    forecast.warnings.iter().for_each(|warning| warn(&warning.message));
     let ([left, all], [peak, budget, least]) = (forecast.units, forecast.memory);
     let time = HumanDuration(Duration::try_from_secs_f64(forecast.seconds.max(1.0)).unwrap_or(Duration::MAX));
     let rows = [

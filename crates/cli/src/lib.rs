@@ -17,6 +17,7 @@ use std::sync::atomic::AtomicBool;
 use arguments::{Arguments, Command, Compare, Merge, Run};
 use clap::{CommandFactory, Parser};
 use progress::Progress;
+use results::Argument;
 use study::{Error, Forecast};
 
 const FAILED: u8 = 1;
@@ -42,9 +43,11 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
         Command::Devices => Ok(devices::describe()),
         Command::Predict(arguments) => study::Prediction::from(arguments).run().map(applied),
-        Command::Report { folder } => study::write_report(&folder).map(|page| page.display().to_string()),
+        Command::Report { folder } => {
+            report::write(&folder).map(|page| page.display().to_string()).map_err(Error::from)
+        }
         Command::Completions { shell } => Ok(completions(shell)),
-        Command::Schema => Ok(study::SCHEMA.trim_end().into()),
+        Command::Schema => Ok(study::schema()),
         // The Python package's command never gets here.
         Command::Extract { .. } => {
             terminal::say(
@@ -60,9 +63,17 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
         Ok(_) => 0,
         Err(error) => {
-            terminal::say(&format!("error: {error}"));
+            terminal::say(&format!("error: {}", error.message(flag)));
             if error.is_bad_input() { BAD_INPUT } else { FAILED }
         }
+    }
+}
+
+/// An option, as the command spells it.
+fn flag(argument: Argument) -> String {
+    match argument {
+        Argument::Name(name) | Argument::Subject(name) | Argument::Switch(name) => format!("--{name}"),
+        Argument::Value(name, value) => format!("--{name} {value}"),
     }
 }
 
@@ -72,23 +83,26 @@ fn run(arguments: Run) -> Result<String, Error> {
         return Ok(forecast::describe(&Forecast::new(&study, &options)?));
     }
     let progress = Progress::new(arguments.quiet);
-    let results = study::run_observed(&study, &options, &|event| progress.show(event))?;
+    let finished = study::run(&study, &options, &|event| progress.show(event))?;
+    report::write_if_due(finished.report_due)?;
     progress.finish(&options.out);
-    Ok(match options.shard.filter(|_| results.summary.is_empty()) {
+    Ok(match options.shard.filter(|_| finished.summary.is_empty()) {
         Some(shard) => format!("Shard {shard} is finished; `burnprobe merge` joins it to the others"),
-        None => results_table::render(&results.summary),
+        None => results_table::render(&finished.summary),
     })
 }
 
 fn merge(Merge { folders, out, overwrite }: Merge) -> Result<String, Error> {
-    let results = study::merge(&folders, out, overwrite)?;
-    results.warnings.iter().for_each(|warning| terminal::warn(warning));
-    Ok(results_table::render(&results.summary))
+    let finished = study::merge(&folders, out, overwrite)?;
+    report::write_if_due(finished.report_due)?;
+    finished.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
+    Ok(results_table::render(&finished.summary))
 }
 
 fn compare(arguments: Compare) -> Result<String, Error> {
     let (similarity, options) = arguments.split();
     similarity.run(&options)?.iter().for_each(|notice| terminal::warn(notice));
+    report::write(&options.out)?;
     Ok(terminal::printable(&format!("Wrote similarity.csv and report.html in {}", options.out.display())))
 }
 

@@ -1,6 +1,7 @@
 //! The summary as a table for the terminal.
 
-use study::SummaryRow;
+use analysis::Measurement;
+use results::tables::{LabelKind, PrimaryScore, SummaryRow, Target};
 
 use crate::terminal::{columns, printable};
 
@@ -10,51 +11,48 @@ const MAX_BLOCKS: usize = 6;
 type Column = (&'static str, fn(&SummaryRow) -> Option<String>);
 
 const COLUMNS: [Column; 10] = [
-    ("task", |row| row.text("task").map(String::from)),
-    ("probe", |row| row.text("probe").map(String::from)),
-    ("layer", |row| Some(format!("{}{}", row.text("layer")?, if row.is_selected() { " *" } else { "" }))),
-    ("setting", |row| {
-        Some(report::setting(|key| row.text(key).unwrap_or("")) + if is_finished(row) { "" } else { " !" })
-    }),
-    ("val", |row| score(row, &format!("val_{}", headline(row)))),
-    ("val control", |row| score(row, &format!("val_control_{}", headline(row)))),
-    ("test", |row| score(row, headline(row))),
-    ("test control", |row| score(row, &format!("control_{}", headline(row)))),
-    ("selectivity", |row| score(row, "selectivity")),
-    ("adjusted p", |row| Some(report::p_value(row.number("p_adjusted")?, row.number("p_floor")?))),
+    ("task", |row| Some(row.task.clone())),
+    ("probe", |row| Some(row.probe.clone())),
+    ("layer", |row| Some(format!("{}{}", row.layer, if row.selected { " *" } else { "" }))),
+    ("setting", |row| Some(report::setting(&row.setting) + if row.status.is_finished() { "" } else { " !" })),
+    ("val", |row| plain(row, row.val)),
+    ("val control", |row| plain(row, row.val_control)),
+    ("test", |row| score(row, row.test()?)),
+    ("test control", |row| plain(row, row.control)),
+    ("selectivity", |row| score(row, row.selectivity?)),
+    ("adjusted p", |row| Some(report::p_value(row.p_adjusted?, row.p_floor.0?))),
 ];
 
 pub(crate) fn render(summary: &[SummaryRow]) -> String {
-    let blocks: Vec<_> =
-        summary.chunk_by(|a, b| ["task", "probe"].iter().all(|key| a.text(key) == b.text(key))).collect();
+    let blocks: Vec<_> = summary.chunk_by(|a, b| a.task == b.task && a.probe == b.probe).collect();
     let tables = match blocks.len() > MAX_BLOCKS {
-        true => vec![table(&COLUMNS, &summary.iter().filter(|row| row.is_selected()).collect::<Vec<_>>())],
+        true => vec![table(&COLUMNS, &summary.iter().filter(|row| row.selected).collect::<Vec<_>>())],
         false => blocks.into_iter().map(block).collect(),
     };
     let any = |test: fn(&SummaryRow) -> bool| summary.iter().any(test);
     let legend = [
-        (any(|row| headline(row) == "accuracy"), "Accuracy in %."),
-        (any(|row| headline(row) == "r2"), "R² for values."),
+        (any(|row| row.target == Target::Classes), "Accuracy in %."),
+        (any(|row| row.target == Target::Values), "R² for values."),
         (true, "* The layer that validation prefers."),
-        (any(|row| row.number(&format!("{}_low", headline(row))).is_some()), "[95% interval]"),
+        (any(|row| row.test().is_some_and(|score| score.interval.is_some())), "[95% interval]"),
         (any(is_at_floor), "≤ No permutation did as well."),
-        (any(|row| !is_finished(row)), "! Did not converge."),
+        (any(|row| !row.status.is_finished()), "! Did not converge."),
     ];
     let legend: Vec<&str> = legend.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text).collect();
     format!("{}\n\n{}", tables.join("\n\n"), legend.join(" "))
 }
 
 fn block(rows: &[SummaryRow]) -> String {
-    let control = match rows[0].text("control_kind") {
-        Some("control") => "against control tasks",
+    let control = match rows[0].control_kind {
+        Some(LabelKind::Control) => "against control tasks",
         Some(_) => "against permuted labels",
         None => "without controls",
     };
-    let [task, probe] = ["task", "probe"].map(|key| printable(rows[0].text(key).unwrap_or("")));
+    let [task, probe] = [&rows[0].task, &rows[0].probe].map(|name| printable(name));
     format!("{task}, {probe} probe, {control}\n{}", table(&COLUMNS[2..], &rows.iter().collect::<Vec<_>>()))
 }
 
-/// Without the columns that no row fills.
+/// The table leaves out the columns that no row fills.
 fn table(wanted: &[Column], rows: &[&SummaryRow]) -> String {
     let shown: Vec<&Column> = wanted
         .iter()
@@ -64,21 +62,20 @@ fn table(wanted: &[Column], rows: &[&SummaryRow]) -> String {
     columns(&header, rows.iter().map(|row| shown.iter().map(|(_, cell)| cell(row).unwrap_or_default()).collect()))
 }
 
-fn is_finished(row: &SummaryRow) -> bool {
-    matches!(row.text("status"), Some("converged" | "early_stopped"))
-}
-
 fn is_at_floor(row: &SummaryRow) -> bool {
-    row.number("p_adjusted").is_some_and(|p| Some(p) == row.number("p_floor"))
+    row.p_adjusted.is_some() && row.p_adjusted == row.p_floor.0
 }
 
-fn headline(row: &SummaryRow) -> &'static str {
-    if row.text("target") == Some("values") { "r2" } else { "accuracy" }
+fn plain(row: &SummaryRow, value: PrimaryScore) -> Option<String> {
+    score(row, Measurement { value: value.get()?, interval: None })
 }
 
-/// With its interval, if it has one.
-fn score(row: &SummaryRow, column: &str) -> Option<String> {
-    let show = |value: f64| if headline(row) == "r2" { format!("{value:.3}") } else { format!("{:.1}", 100.0 * value) };
-    let [value, low, high] = ["", "_low", "_high"].map(|end| row.number(&format!("{column}{end}")).map(show));
-    Some(format!("{:>5}{}", value?, low.zip(high).map_or(String::new(), |(low, high)| format!(" [{low}, {high}]"))))
+/// A score of `row`, with its interval if it has one.
+fn score(row: &SummaryRow, Measurement { value, interval }: Measurement) -> Option<String> {
+    let show = |value: f64| match row.target {
+        Target::Classes => format!("{:.1}", 100.0 * value),
+        Target::Values => format!("{value:.3}"),
+    };
+    let interval = interval.map_or(String::new(), |ends| format!(" [{}, {}]", show(ends.low), show(ends.high)));
+    value.is_finite().then(|| format!("{:>5}{interval}", show(value)))
 }

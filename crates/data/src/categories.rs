@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::names::listed;
+use crate::spelling::{canonical, is_same_value, number, tidy};
 use crate::{Column, Fault, InputError};
 
 /// A row's class or its row of values, or `None` if its label is missing.
@@ -135,12 +136,6 @@ impl Classes {
     }
 }
 
-/// Whether two cells are spellings of one value.
-pub(crate) fn is_same_value(a: &str, b: &str) -> bool {
-    let is_flag = |flag: &str| a.trim().eq_ignore_ascii_case(flag) && b.trim().eq_ignore_ascii_case(flag);
-    a == b || canonical(a) == canonical(b) || is_flag("true") || is_flag("false")
-}
-
 fn spelling_notices(column: &str, classes: &[(String, Vec<&str>)]) -> Vec<String> {
     let mut by_lowercase = BTreeMap::<String, Vec<&str>>::new();
     classes.iter().for_each(|(name, _)| by_lowercase.entry(name.to_lowercase()).or_default().push(name));
@@ -173,27 +168,6 @@ pub(crate) fn placeholder_notice(column: &str, cell: &str, role: &str) -> String
         "in column {column:?}, {cell} is taken as {role}. If it marks rows without a label, as it does in tables from \
          the Hugging Face Hub, set missing = [\"\", \"{cell}\"] under [data]"
     )
-}
-
-fn number(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|value: &f64| value.is_finite())
-}
-
-fn tidy(text: &str) -> String {
-    text.trim().nfc().collect()
-}
-
-/// The same for all spellings of a value. Only whole numbers lose their zeros, since "1.10" may be no "1.1".
-pub fn canonical(text: &str) -> String {
-    let mut text = tidy(text);
-    if let Some((whole, fraction)) = text.split_once('.')
-        && whole.parse::<i128>().is_ok()
-        && !fraction.is_empty()
-        && fraction.bytes().all(|digit| digit == b'0')
-    {
-        text.truncate(whole.len());
-    }
-    text
 }
 
 #[cfg(test)]

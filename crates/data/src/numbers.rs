@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use crate::categories::{canonical, placeholder_notice};
+use crate::categories::placeholder_notice;
+use crate::decimal::{Decimal, is_grouped};
+use crate::spelling::canonical;
 use crate::{Column, Fault, InputError, Label};
 
 /// Rows that are gathered from the columns at a time, so that both sides stay in cache.
@@ -80,41 +81,6 @@ fn placeholder(values: &[f64]) -> Option<f64> {
     let is_lone = negatives.peek().is_some() && negatives.all(|value| value == first);
     let is_signs = first == -1.0 && !values.iter().any(|&value| value >= 0.0 && value != 1.0);
     (is_lone && !is_signs).then_some(first)
-}
-
-/// What stands between a number's whole part and its fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum Decimal {
-    #[serde(rename = ".")]
-    Point,
-    #[serde(rename = ",")]
-    Comma,
-}
-
-impl Decimal {
-    /// The other mark may stand between thousands only if the mark `is_stated`.
-    fn read(self, cell: &str, is_stated: bool) -> Option<f64> {
-        let plain = cell.trim().parse().ok().filter(|_| self == Self::Point);
-        let rewritten = || {
-            let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
-            // Word processors and some exports write a minus sign where a hyphen is meant.
-            let text = cell.trim().replace('−', "-");
-            let whole = text.split(mark).next()?;
-            let is_clear = !text.contains(other)
-                || (is_stated && is_grouped(whole, other) && !text[whole.len()..].contains(other));
-            is_clear.then(|| text.replace(other, "").replace(mark, "."))?.parse().ok()
-        };
-        plain.or_else(rewritten).filter(|value: &f64| value.is_finite())
-    }
-}
-
-/// Whether `text` is a whole number with `mark` between its thousands.
-fn is_grouped(text: &str, mark: char) -> bool {
-    let groups: Vec<&str> = text.trim().trim_start_matches(['-', '+', '−']).split(mark).collect();
-    let is_digits = groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
-    let begins_well = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0');
-    groups.len() > 1 && is_digits && begins_well && groups[1..].iter().all(|group| group.len() == 3)
 }
 
 impl Column<'_> {

@@ -12,7 +12,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::{ColumnDescPtr, Type};
 
-use crate::activations::float_cell;
+use crate::spelling::float_cell;
 use crate::{Bytes, Fault, limits};
 
 pub(crate) struct ParquetFile {

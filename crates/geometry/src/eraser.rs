@@ -3,6 +3,7 @@
 use analysis::Space;
 use faer::Mat;
 use rand::Rng;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use train::algebra::matrix_of;
 
@@ -17,7 +18,7 @@ const MAX_INLP_ROUNDS: usize = 100;
 
 /// A way to erase a property. As a [`Method`] it gives the directions along which activations are changed, and the
 /// measures of its audit as metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Erasure {

@@ -3,6 +3,7 @@
 use analysis::Space;
 use faer::Mat;
 use faer::linalg::solvers::Solve;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::algebra::{scale_rows, span};
@@ -15,7 +16,7 @@ const SHRINKAGE: f64 = 0.1;
 
 /// A way to find directions. Its metrics are the held-out `accuracy` of a linear readout of them alone,
 /// `variance_share` and `null_share`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Finder {

@@ -1,13 +1,11 @@
-/// A device that cannot be opened or cannot do the work.
+/// A device that cannot be opened or cannot do the work. The messages name no option; `study` adds that advice.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DeviceError {
     /// wgpu was asked for and has nothing to run on.
-    #[error("wgpu found no Vulkan, Metal or DirectX 12 adapter; install a GPU driver, or use --backend cpu")]
+    #[error("wgpu found no Vulkan, Metal or DirectX 12 adapter; install a GPU driver")]
     NoAdapter,
     /// wgpu was asked for in a build that lacks it.
-    #[error(
-        "this build of burnprobe lacks the `gpu` feature; install it with its default features, or use --backend cpu"
-    )]
+    #[error("this build of burnprobe lacks the `gpu` feature; install it with its default features")]
     NotBuilt,
     /// An adapter was asked for by a number that none has.
     #[error("there is no device {index}: wgpu found {count}, numbered from 0; `burnprobe devices` lists them")]
@@ -18,10 +16,10 @@ pub enum DeviceError {
         count: usize,
     },
     /// An adapter was asked for together with a CPU backend.
-    #[error("--device picks a wgpu adapter, so it does not go with the {0} backend")]
+    #[error("a wgpu adapter does not go with the {0} backend")]
     AdapterOnCpu(&'static str),
     /// One buffer is past the adapter's binding limit.
-    #[error("this study needs a GPU buffer of {needed} bytes, and the adapter allows {limit}; use --backend cpu")]
+    #[error("this study needs a GPU buffer of {needed} bytes, and the adapter allows {limit}")]
     TooLarge {
         /// Bytes needed.
         needed: usize,
@@ -29,19 +27,16 @@ pub enum DeviceError {
         limit: usize,
     },
     /// Even the smallest stack does not fit.
-    #[error(
-        "the GPU ran out of memory; finished layers are kept, so free the GPU or lower --memory and run again, or use \
-         --backend cpu"
-    )]
+    #[error("the GPU ran out of memory; finished layers are kept")]
     OutOfMemory,
     /// The CPU does not confirm what the GPU computed.
-    #[error("the GPU's results do not hold on the CPU ({0}); its driver may be at fault, so use --backend cpu")]
+    #[error("the GPU's results do not hold on the CPU ({0}); its driver may be at fault")]
     Mismatch(String),
     /// A [`crate::Stop`] was requested.
     #[error("stopped as asked")]
     Stopped,
     /// The driver or a launch failed.
-    #[error("the device failed: {0}; try --backend cpu")]
+    #[error("the device failed: {0}")]
     Failed(String),
 }
 

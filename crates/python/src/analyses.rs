@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use geometry::Measure;
 use pyo3::prelude::*;
+use results::Contents;
 use serde::Deserialize;
 use serde_json::json;
 use study::{Choice, Erasing, Intervention, Prediction, SavedProbe, Similarity};
 
-use crate::convert::{Options, exception, from_json};
-use crate::lent::Lent;
+use crate::convert::{Options, exception, from_json, reported};
+use crate::in_memory::InMemory;
 use crate::watch::{detached, watched};
 
 /// A path, which may be lent, and how to read it.
@@ -18,18 +19,18 @@ type Activations = (PathBuf, String);
 
 #[pyfunction]
 pub(crate) fn merge(py: Python, folders: Vec<PathBuf>, out: PathBuf, overwrite: bool) -> PyResult<Vec<String>> {
-    Ok(py.detach(|| study::merge(&folders, out, overwrite)).map_err(exception)?.warnings)
+    py.detach(|| reported(study::merge(&folders, out, overwrite))).map_err(exception)
 }
 
 #[pyfunction]
 pub(crate) fn write_report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
-    detached(py, || study::write_report(&folder))
+    detached(py, || report::write(&folder))
 }
 
 /// The page and the audit, without writing either.
 #[pyfunction]
 pub(crate) fn render(py: Python, folder: PathBuf) -> PyResult<(String, Option<String>)> {
-    detached(py, || report::render(&folder)).map(|report| (report.page, report.audit))
+    detached(py, || report::render(&Contents::read(&folder)?)).map(|report| (report.page, report.audit))
 }
 
 #[pyfunction]
@@ -37,15 +38,15 @@ pub(crate) fn predict(
     py: Python,
     folder: PathBuf,
     choice: &str,
-    lent: &Lent,
+    in_memory: &InMemory,
     activations: Activations,
     options: Options,
 ) -> PyResult<Vec<String>> {
     let (activations, reading) = activations;
-    let (options, lent, choice, reading) =
-        (options.checked()?, lent.0.clone(), from_json(choice)?, from_json(&reading)?);
+    let (options, in_memory, choice, reading) =
+        (options.checked()?, in_memory.0.clone(), from_json(choice)?, from_json(&reading)?);
     let prediction =
-        Prediction { folder, activations, reading, lent, out: options.out, choice, backend: options.backend };
+        Prediction { folder, activations, reading, in_memory, out: options.out, choice, backend: options.backend };
     Ok(py.detach(|| prediction.run()).map_err(exception)?.1)
 }
 
@@ -54,13 +55,13 @@ pub(crate) fn erase(
     py: Python,
     folder: PathBuf,
     choice: (Option<String>, Option<String>, Vec<String>),
-    lent: &Lent,
+    in_memory: &InMemory,
     activations: Activations,
     out: PathBuf,
 ) -> PyResult<Vec<String>> {
     let ((task, method, layers), (activations, reading)) = (choice, activations);
-    let (lent, reading) = (lent.0.clone(), from_json(&reading)?);
-    let erasing = Erasing { folder, activations, reading, lent, out, task, method, layers };
+    let (in_memory, reading) = (in_memory.0.clone(), from_json(&reading)?);
+    let erasing = Erasing { folder, activations, reading, in_memory, out, task, method, layers };
     Ok(py.detach(|| erasing.run()).map_err(exception)?.1)
 }
 
@@ -75,7 +76,7 @@ struct Comparing {
 #[pyfunction]
 pub(crate) fn compare(
     py: Python,
-    lent: &Lent,
+    in_memory: &InMemory,
     activations: Vec<Activations>,
     settings: &str,
     options: Options,
@@ -83,8 +84,14 @@ pub(crate) fn compare(
     let (options, Comparing { layers, stimuli, metrics, components }) = (options.checked()?, from_json(settings)?);
     let activations = activations.into_iter().map(|(path, reading)| Ok((path, from_json(&reading)?)));
     let activations = activations.collect::<PyResult<_>>()?;
-    let similarity = Similarity { activations, lent: lent.0.clone(), layers, stimuli, measures: metrics, components };
-    watched(py, &options, || similarity.run(&options), || Ok(()))
+    let similarity =
+        Similarity { activations, in_memory: in_memory.0.clone(), layers, stimuli, measures: metrics, components };
+    let work = || {
+        let notices = similarity.run(&options)?;
+        report::write(&options.out)?;
+        Ok(notices)
+    };
+    watched(py, &options, work, || Ok(()))
 }
 
 /// The task, the probe and the layer of the summary's row that `choice` means.
@@ -92,7 +99,7 @@ pub(crate) fn compare(
 pub(crate) fn chosen_row(py: Python, folder: PathBuf, choice: &str) -> PyResult<[String; 3]> {
     let choice: Choice = from_json(choice)?;
     let row = py.detach(|| choice.summary_row(&folder)).map_err(exception)?;
-    Ok(["task", "probe", "layer"].map(|column| row.text(column).into()))
+    Ok([row.task, row.probe, row.layer])
 }
 
 #[pyfunction]
@@ -109,5 +116,9 @@ pub(crate) fn seen_groups(py: Python, folder: PathBuf, id: &str, groups: Vec<Str
 #[pyfunction]
 pub(crate) fn record_intervention(py: Python, folder: PathBuf, intervention: &str) -> PyResult<Vec<String>> {
     let intervention: Intervention = from_json(intervention)?;
-    detached(py, || intervention.record(&folder))
+    detached(py, || {
+        let (warnings, report_due) = intervention.record(&folder)?;
+        report::write_if_due(report_due)?;
+        Ok::<_, study::Error>(warnings)
+    })
 }

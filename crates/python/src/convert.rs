@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use data::suggestion;
 use pyo3::prelude::*;
+use results::{Argument, Warning};
 use serde::de::DeserializeOwned;
-use study::{Backend, Error, RunOptions, Size};
+use study::{Backend, Error, Finished, RunOptions, Size};
 
 pyo3::import_exception!(burnprobe._errors, StudyError);
 pyo3::import_exception!(burnprobe._errors, InputError);
@@ -15,19 +16,19 @@ pyo3::import_exception!(burnprobe._errors, BudgetError);
 pyo3::import_exception!(burnprobe._errors, DeviceError);
 pyo3::import_exception!(burnprobe._errors, WriteError);
 
-/// The library's advice names the command's flags.
-const FLAGS: [(&str, &str); 6] = [
-    ("pass --overwrite", "pass overwrite=True"),
-    ("another --out", "another `out`"),
-    ("needs --", "needs the argument "),
-    ("is --memory ", "is memory="),
-    ("use --backend cpu", "use backend=\"cpu\""),
-    ("the command line: --", "the argument "),
-];
+/// An option, as Python spells it.
+fn keyword(argument: Argument) -> String {
+    match argument {
+        Argument::Name(name) => format!("`{name}`"),
+        Argument::Subject(name) => format!("the argument {name}"),
+        Argument::Switch(name) => format!("{name}=True"),
+        Argument::Value(name, value) => format!("{name}={value:?}"),
+    }
+}
 
 pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
     let error = error.into();
-    let message = FLAGS.iter().fold(error.to_string(), |message, (flag, argument)| message.replace(flag, argument));
+    let message = error.message(keyword);
     match error {
         Error::Study(_) => StudyError::new_err(message),
         Error::Folder(_) | Error::Report(_) => FolderError::new_err(message),
@@ -39,11 +40,20 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
-    serde_json::from_str(text).map_err(|error| {
-        // The place is in a text that the user never saw.
-        let place = format!(" at line {} column {}", error.line(), error.column());
-        StudyError::new_err(error.to_string().replace(&place, "").replace("variant", "value"))
-    })
+    // An error from a parsed value has no line and column, which would be in a text that the user never saw.
+    let parsed = serde_json::from_str(text).and_then(serde_json::from_value);
+    parsed.map_err(|error| StudyError::new_err(study::in_plain_words(&error.to_string())))
+}
+
+pub(crate) fn messages(warnings: Vec<Warning>) -> Vec<String> {
+    warnings.into_iter().map(|warning| warning.message).collect()
+}
+
+/// Writes the report of a run if one is due, and gives the run's warnings.
+pub(crate) fn reported(finished: Result<Finished, Error>) -> Result<Vec<String>, Error> {
+    let Finished { warnings, report_due, .. } = finished?;
+    report::write_if_due(report_due)?;
+    Ok(messages(warnings))
 }
 
 pub(crate) fn backend(name: &str) -> PyResult<Backend> {

@@ -7,20 +7,20 @@ use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
 use crate::convert::{exception, from_json};
-use crate::lent::Lent;
+use crate::in_memory::InMemory;
 
-fn select(lent: &Lent, path: &Path, reading: &str, wanted: Option<&[String]>) -> PyResult<Selection> {
+fn select(in_memory: &InMemory, path: &Path, reading: &str, wanted: Option<&[String]>) -> PyResult<Selection> {
     let reading: Reading = from_json(reading)?;
-    study::check_flags(&reading).map_err(exception)?;
-    lent.0.activations(path).and_then(|file| file.layers(&reading, wanted)).map_err(exception)
+    study::check_reading(&reading).map_err(exception)?;
+    in_memory.0.activations(path).and_then(|file| file.layers(&reading, wanted)).map_err(exception)
 }
 
 type Shapes = Vec<(String, [usize; 2])>;
 
 /// With a warning if padding may be read as tokens.
 #[pyfunction]
-pub(crate) fn layer_shapes(lent: &Lent, path: PathBuf, reading: &str) -> PyResult<(Shapes, Option<String>)> {
-    let Selection { layers, padding, .. } = select(lent, &path, reading, None)?;
+pub(crate) fn layer_shapes(in_memory: &InMemory, path: PathBuf, reading: &str) -> PyResult<(Shapes, Option<String>)> {
+    let Selection { layers, padding, .. } = select(in_memory, &path, reading, None)?;
     Ok((layers.into_iter().map(|entry| (entry.name, entry.shape)).collect(), padding))
 }
 
@@ -28,12 +28,12 @@ pub(crate) fn layer_shapes(lent: &Lent, path: PathBuf, reading: &str) -> PyResul
 #[pyfunction]
 pub(crate) fn read_layer<'py>(
     py: Python<'py>,
-    lent: &Lent,
+    in_memory: &InMemory,
     path: PathBuf,
     reading: &str,
     name: String,
 ) -> PyResult<(Bound<'py, PyByteArray>, [usize; 2])> {
-    let entry = select(lent, &path, reading, Some(&[name]))?.layers.remove(0);
+    let entry = select(in_memory, &path, reading, Some(&[name]))?.layers.remove(0);
     let ([count, width], size) = (entry.shape, if entry.type_name() == "f64" { 8 } else { 4 });
     let rows = Vec::from_iter(0..count);
     let layer = py.detach(|| entry.open(&rows)).map_err(exception)?;

@@ -4,8 +4,8 @@
 
 mod analyses;
 mod convert;
+mod in_memory;
 mod layers;
-mod lent;
 mod remote;
 mod running;
 mod tables;
@@ -20,9 +20,9 @@ mod _engine {
         chosen_row, compare, erase, merge, predict, readout, record_intervention, render, seen_groups, write_report,
     };
     #[pymodule_export]
-    use crate::layers::{layer_shapes, read_layer};
+    use crate::in_memory::InMemory;
     #[pymodule_export]
-    use crate::lent::Lent;
+    use crate::layers::{layer_shapes, read_layer};
     #[pymodule_export]
     use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
     #[pymodule_export]
@@ -33,6 +33,6 @@ mod _engine {
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-        module.add("TEXT_COLUMNS", report::TEXT_COLUMNS)
+        module.add("TEXT_COLUMNS", Vec::from_iter(results::tables::text_columns()))
     }
 }

@@ -4,7 +4,7 @@ use kernels::{Device, Stop};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::convert::{FolderError, Options, backend, exception};
+use crate::convert::{FolderError, Options, backend, exception, reported};
 use crate::running::Study;
 use crate::watch::watched;
 
@@ -76,7 +76,7 @@ impl Collector {
     /// Returns the warnings.
     fn finish(&mut self, py: Python) -> PyResult<Vec<String>> {
         let collector = self.open()?;
-        Ok(py.detach(|| collector.finish()).map_err(exception)?.warnings)
+        py.detach(|| reported(collector.finish())).map_err(exception)
     }
 
     fn close(&mut self) {

@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use serde_json::json;
 use study::{Event, Forecast};
 
-use crate::convert::{Options, exception};
-use crate::lent::Lent;
+use crate::convert::{Options, exception, messages, reported};
+use crate::in_memory::InMemory;
 use crate::watch::watched;
 
 /// One whose settings have been checked.
@@ -27,8 +27,8 @@ impl Study {
     }
 
     #[staticmethod]
-    fn compose(toml: &str, folder: PathBuf, lent: &Lent) -> PyResult<Self> {
-        study::composed_study(toml, &folder, lent.0.clone()).map(Self).map_err(exception)
+    fn compose(toml: &str, folder: PathBuf, in_memory: &InMemory) -> PyResult<Self> {
+        study::composed_study(toml, &folder, in_memory.0.clone()).map(Self).map_err(exception)
     }
 
     /// Returns the warnings.
@@ -48,7 +48,7 @@ impl Study {
             let progress = state().0.clone();
             show.call1(progress).map(drop)
         };
-        watched(py, &options, || study::run_observed(&self.0, &options, &observe), tick)?;
+        watched(py, &options, || reported(study::run(&self.0, &options, &observe)), tick)?;
         Ok(std::mem::take(&mut state().1))
     }
 
@@ -57,14 +57,14 @@ impl Study {
         let Forecast { devices, probes, units, memory, seconds, warnings, .. } =
             watched(py, &options, || Forecast::new(&self.0, &options), || Ok(()))?;
         let (units, memory, device) = (units[0], memory[0].0, &devices[0].name);
-        let forecast = json!({ "probes": probes, "units": units, "device": device, "memory": memory, "seconds": seconds, "warnings": warnings });
+        let forecast = json!({ "probes": probes, "units": units, "device": device, "memory": memory, "seconds": seconds, "warnings": messages(warnings) });
         Ok(forecast.to_string())
     }
 }
 
 #[pyfunction]
 pub(crate) fn check_results(folder: PathBuf) -> PyResult<()> {
-    report::check_format(&folder).map_err(exception)
+    results::Manifest::read(&folder).map(drop).map_err(exception)
 }
 
 #[pyfunction]

@@ -1,56 +1,50 @@
-//! What one task's probes show together. There is at least one.
+//! What one task's probes show together. There is at least one probe.
 
-use crate::Results;
-use crate::depth::Depth;
+use results::Results;
+use results::tables::{CapacityRow, ComparisonRow, ProbeKind, SummaryRow};
+
 use crate::figure::{Axis, Chart, Plot, Point, Series, Style};
-use crate::table::{Row, grouped, mean};
+use crate::numbers::{sizes, without_interval};
+use crate::rows::{grouped, mean};
+use crate::sweep::LayerSweep;
 
 /// Every size of every probe, on the layer that the first probe selects.
-pub(crate) fn capacity(results: &Results, probes: &[Depth]) -> Option<Chart> {
-    let (layer, headline) = (probes[0].focus().text("layer"), probes[0].headline);
-    let [real, control] = ["val_", "val_control_"].map(|prefix| format!("{prefix}{}", headline.column));
-    let size = |row: &Row| {
-        ["rank", "hidden", "features"]
-            .iter()
-            .find(|&&key| !row.text(key).is_empty())
-            .map(|key| format!("{key} {}", row.text(key)))
+pub(crate) fn capacity(results: &Results, probes: &[LayerSweep]) -> Option<Chart> {
+    let layer = &probes[0].focus().layer;
+    let metric = probes[0].metric;
+    let point = |(size, rows): (Option<String>, Vec<&CapacityRow>)| {
+        let y = mean(&rows, |row| row.val.get())?;
+        let x = y - mean(&rows, |row| row.val_control.get())?;
+        let size = size.map_or(String::new(), |size| format!("{size}, "));
+        Some(Point { x, y, band: None, label: format!("{size}selectivity {}", metric.difference.show(x)) })
     };
-    let series = |(place, probe): (usize, &Depth)| {
-        let sizes = grouped(results.capacity.beside(&probe.rows[0]).filter(|row| row.text("layer") == layer), size);
-        let point = |(size, rows): (Option<String>, Vec<&Row>)| {
-            let (y, x) = (mean(&rows, &real)?, mean(&rows, &real)? - mean(&rows, &control)?);
-            let size = size.map_or(String::new(), |size| format!("{size}, "));
-            Some(Point { x, y, band: None, label: format!("{size}selectivity {}", headline.difference.show(x)) })
-        };
-        Series::new(probe.rows[0].text("probe"), Style::nth(place), sizes.into_iter().filter_map(point))
+    let series = |(index, sweep): (usize, &LayerSweep)| {
+        let rows = results.capacity.of_probe(&sweep.rows[0]).filter(|row| row.layer == *layer);
+        let by_size = grouped(rows, |row| sizes(&row.setting).next());
+        Series::new(sweep.probe(), Style::nth(index), by_size.into_iter().filter_map(point))
     };
-    let (title, y_title) =
-        (format!("Capacity on {layer}: a point for each size"), format!("Validation {}", headline.name));
-    let plot = Plot::new(title, y_title, headline.unit, probes.iter().enumerate().map(series).collect());
+    let title = format!("Capacity on {layer}: a point for each size");
+    let y_title = format!("Validation {}", metric.name);
+    let plot = Plot::new(title, y_title, metric.notation, probes.iter().enumerate().map(series).collect());
     // One point compares nothing.
     plot.points().nth(1)?;
-    let axis = Axis::linear("Validation selectivity", headline.difference, plot.points().map(|point| point.x));
+    let axis = Axis::linear("Validation selectivity", metric.difference, plot.points().map(|point| point.x));
     plot.draw(axis, None)
 }
 
 /// Each other probe's lead over the first linear one.
-pub(crate) fn gap(results: &Results, probes: &[Depth]) -> Option<Chart> {
-    let linear = *probes.iter().find(|probe| probe.rows[0].text("kind") == "linear")?;
-    let (name, headline) = (linear.rows[0].text("probe"), linear.headline);
-    let lead = |row: &Row| match linear.is_tested() {
-        true => {
-            let paired =
-                results.comparisons.at(row).find(|other| other.text("against").strip_prefix("probe:") == Some(name))?;
-            Some((paired.number("difference")?, paired.interval("")))
+pub(crate) fn gap(results: &Results, probes: &[LayerSweep]) -> Option<Chart> {
+    let linear = *probes.iter().find(|sweep| sweep.rows[0].kind == ProbeKind::Linear)?;
+    let against = ComparisonRow::against_probe(linear.probe());
+    let lead = |row: &SummaryRow| {
+        if linear.is_tested() {
+            return results.comparisons.at(row).find(|comparison| comparison.against == against)?.measurement();
         }
-        false => {
-            let other = linear.layers.iter().find(|other| other.text("layer") == row.text("layer"))?;
-            Some((headline.read(row, "val_")? - headline.read(other, "val_")?, None))
-        }
+        let of_linear = linear.layers.iter().find(|other| other.layer == row.layer)?;
+        without_interval(Some(row.val.get()? - of_linear.val.get()?))
     };
-    let others = probes.iter().enumerate().filter(|(_, probe)| probe.rows[0].text("probe") != name);
-    let series =
-        others.map(|(place, probe)| probe.series(probe.rows[0].text("probe"), Style::nth(place), lead)).collect();
-    let y_title = format!("{} {} − linear", if linear.is_tested() { "Test" } else { "Validation" }, headline.name);
-    linear.draw(Plot::new("Gap to the linear probe by depth".into(), y_title, headline.difference, series))
+    let others = probes.iter().enumerate().filter(|(_, sweep)| sweep.probe() != linear.probe());
+    let series = others.map(|(index, sweep)| sweep.series(sweep.probe(), Style::nth(index), lead)).collect();
+    let y_title = format!("{} {} − linear", if linear.is_tested() { "Test" } else { "Validation" }, linear.metric.name);
+    linear.draw(Plot::new("Gap to the linear probe by depth".into(), y_title, linear.metric.difference, series))
 }

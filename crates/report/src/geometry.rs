@@ -1,13 +1,15 @@
 //! Directions, their stability, the two-dimensional view and erasure, for the layer that validation prefers.
 
+use analysis::{Interval, Measurement};
+use results::Results;
+use results::tables::{AngleRow, Eraser, ErasureRow, GeometryMeasure, StabilityRow, Target, Variation, ViewRow};
 use serde::Serialize;
 
-use crate::Results;
-use crate::depth::Depth;
 use crate::figure::{Axis, Chart, HeatMap, Plot, Point, Series, Shading, Stroke, Style};
 use crate::grid::{Line, Table};
-use crate::numbers::{Headline, Shown, Unit};
-use crate::table::{Row, grouped, mean};
+use crate::numbers::{Notation, Shown};
+use crate::rows::{grouped, mean};
+use crate::sweep::LayerSweep;
 
 /// More classes than colours would make the view unreadable.
 const DRAWN_CLASSES: usize = 7;
@@ -25,186 +27,202 @@ pub(crate) struct Geometry<'a> {
 }
 
 impl<'a> Geometry<'a> {
-    pub fn new(results: &'a Results, depth: Depth<'a>) -> Self {
-        let focus = depth.focus();
-        let [stability, erasure, points] =
-            [&results.stability, &results.erasure, &results.view].map(|table| table.at(focus).collect::<Vec<_>>());
-        let of =
-            |is_wanted: fn(&str) -> bool| stability.iter().copied().filter(move |row| is_wanted(row.text("variation")));
-        let alone = of(|variation| variation == "method").filter(|row| row.text("against").is_empty());
-        let refits = of(|variation| ["resample", "penalty"].contains(&variation) || variation.starts_with("seed:"));
-        let refits = refits.filter(|row| !row.text("against").is_empty());
-        let noted =
-            grouped(stability.iter().chain(&erasure).copied().filter(|row| !row.text("note").is_empty()), |row| {
-                format!("{}{}: {}", row.text("variant"), row.text("method"), row.text("note"))
-            });
+    pub fn new(results: &'a Results, sweep: LayerSweep<'a>) -> Self {
+        let focus = sweep.focus();
+        let stability: Vec<&StabilityRow> = results.stability.at(focus).collect();
+        let erasure: Vec<&ErasureRow> = results.erasure.at(focus).collect();
+
+        let by_variant = |row: &&StabilityRow| Entry::of_stability(row, row.variant.clone());
+        let methods = stability.iter().filter(|row| row.variation == Variation::Method && row.against.is_none());
+        let refits = stability.iter().filter(|row| {
+            matches!(row.variation, Variation::Resample | Variation::Penalty | Variation::Seed(_))
+                && row.against.is_some()
+        });
+        let refits = refits.map(|row| Entry::of_stability(row, row.variation.to_string()));
+        let directions =
+            [table("Method", methods.map(by_variant)), table("Mean over refits, against the probe", refits)];
+
+        let of_stability = stability.iter().map(|row| (row.variant.as_str(), &row.note));
+        let of_erasure = erasure.iter().map(|row| (row.method.name(), &row.note));
+        let noted = grouped(of_stability.chain(of_erasure).filter(|(_, note)| !note.is_empty()), |noted| noted);
         Self {
-            layer: focus.text("layer"),
-            directions: [
-                figures("Method", alone, |row| row.text("variant").into()),
-                figures("Mean over refits, against the probe", refits, |row| row.text("variation").into()),
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-            maps: maps(results, depth, &stability),
-            view: view(&points),
-            view_checks: figures("Space", of(|variation| variation == "view"), |row| row.text("variant").into()),
-            erasure: figures("Eraser", erasure.iter().copied(), |row| match row.text("matched_to") {
-                "" if row.text("method") == "none" => "none".into(),
-                "" => format!("{}, rank {}", row.text("method"), row.text("rank")),
-                matched => format!("{} matched to {matched}", row.text("method")),
-            }),
-            erasure_chart: erasure_by_depth(results, depth),
-            notes: noted.into_iter().take(8).map(|(note, _)| note).collect(),
-        }
-    }
-}
-
-fn unit(measure: &str) -> Unit {
-    match measure {
-        "angle" => Unit::Degrees,
-        "rank" => Unit::Whole,
-        _ if ["accuracy", "_share", "preservation", "distortion"].iter().any(|end| measure.ends_with(end)) => {
-            Unit::Percent
-        }
-        _ => Unit::Plain,
-    }
-}
-
-/// A line for each `name` and a column for each measure. Repeats are averaged, and then have no interval.
-fn figures<'a>(
-    heading: &str,
-    rows: impl Iterator<Item = &'a Row> + Clone,
-    name: impl Fn(&Row) -> String,
-) -> Option<Table> {
-    let column =
-        |row: &Row| format!("{} {}", row.text("dataset"), row.text("measure").replace('_', " ")).trim().to_owned();
-    let columns: Vec<String> = grouped(rows.clone(), column).into_iter().map(|(column, _)| column).collect();
-    let line = |(name, rows): (String, Vec<&Row>)| {
-        let cell = |wanted: &String| match &rows
-            .iter()
-            .copied()
-            .filter(|row| column(row) == *wanted)
-            .collect::<Vec<_>>()[..]
-        {
-            [] => Shown::default(),
-            own => Shown::new(
-                unit(own[0].text("measure")),
-                mean(own, "value"),
-                own[0].interval("").filter(|_| own.len() == 1),
+            layer: &focus.layer,
+            directions: directions.into_iter().flatten().collect(),
+            maps: maps(results, sweep, &stability),
+            view: view(&results.view.at(focus).collect::<Vec<_>>()),
+            view_checks: table(
+                "Space",
+                stability.iter().filter(|row| row.variation == Variation::View).map(by_variant),
             ),
-        };
-        Line::new(&name, columns.iter().map(cell))
-    };
-    let rows: Vec<Line> = grouped(rows, name).into_iter().map(line).collect();
-    (!rows.is_empty()).then(|| Table { header: [heading.to_owned()].into_iter().chain(columns).collect(), rows })
+            erasure: table("Eraser", erasure.iter().copied().map(Entry::of_erasure)),
+            erasure_chart: erasure_by_depth(results, sweep),
+            notes: noted.into_iter().take(8).map(|((subject, note), _)| format!("{subject}: {note}")).collect(),
+        }
+    }
 }
 
-fn maps(results: &Results, depth: Depth, stability: &[&Row]) -> Vec<HeatMap> {
-    let of = |variation: &str, measure: &str| {
-        let rows = stability.iter().filter(|row| (row.text("variation"), row.text("measure")) == (variation, measure));
-        rows.map(|row| (row.text("variant"), row.text("against"), row.number("value"))).collect::<Vec<_>>()
+/// A row of stability or erasure, with the line and the column of the page's table that it belongs in.
+struct Entry {
+    line: String,
+    column: String,
+    notation: Notation,
+    value: Option<f64>,
+    interval: Option<Interval>,
+}
+
+impl Entry {
+    fn of_stability(row: &StabilityRow, line: String) -> Self {
+        let column = format!("{} {}", row.dataset.as_deref().unwrap_or(""), heading(&row.measure)).trim().into();
+        Self { line, column, notation: notation(&row.measure), value: row.value, interval: row.interval }
+    }
+
+    fn of_erasure(row: &ErasureRow) -> Self {
+        let method = row.method.name();
+        let line = match (&row.matched_to, row.rank) {
+            (Some(matched), _) => format!("{method} matched to {}", matched.name()),
+            (None, Some(rank)) if row.method != Eraser::Unedited => format!("{method}, rank {rank}"),
+            (None, _) => method.into(),
+        };
+        let column = heading(&row.measure);
+        Self { line, column, notation: notation(&row.measure), value: row.value, interval: row.interval }
+    }
+}
+
+fn heading(measure: &GeometryMeasure) -> String {
+    measure.name().replace('_', " ")
+}
+
+fn notation(measure: &GeometryMeasure) -> Notation {
+    use GeometryMeasure::*;
+    match measure {
+        Angle => Notation::Degrees,
+        Rank => Notation::Whole,
+        Accuracy | LinearAccuracy | MlpAccuracy => Notation::Percent,
+        VarianceShare | NullShare | NeighbourhoodPreservation | Distortion => Notation::Percent,
+        Agreement | R2 | LinearR2 | Other(_) => Notation::Plain,
+    }
+}
+
+/// The mean of some repeats. Only a lone one keeps its interval.
+fn averaged(repeats: &[&Entry]) -> Option<Measurement> {
+    let value = mean(repeats, |entry| entry.value)?;
+    Some(Measurement { value, interval: repeats[0].interval.filter(|_| repeats.len() == 1) })
+}
+
+fn table(heading: &str, entries: impl Iterator<Item = Entry>) -> Option<Table> {
+    let entries: Vec<Entry> = entries.collect();
+    let columns: Vec<&String> =
+        grouped(entries.iter(), |entry| &entry.column).into_iter().map(|(name, _)| name).collect();
+    let line = |(name, entries): (&String, Vec<&Entry>)| {
+        let cell = |column: &&String| {
+            let repeats: Vec<&Entry> = entries.iter().copied().filter(|entry| entry.column == **column).collect();
+            repeats.first().map(|first| Shown::new(first.notation, averaged(&repeats))).unwrap_or_default()
+        };
+        Line::new(name, columns.iter().map(cell))
     };
-    let angles = |title: String, side: &str, variation| {
+    let rows: Vec<Line> = grouped(entries.iter(), |entry| &entry.line).into_iter().map(line).collect();
+    let header = [heading.to_owned()].into_iter().chain(columns.into_iter().cloned()).collect();
+    (!rows.is_empty()).then_some(Table { header, rows })
+}
+
+fn maps(results: &Results, sweep: LayerSweep, stability: &[&StabilityRow]) -> Vec<HeatMap> {
+    let entries = |variation: &Variation, measure: GeometryMeasure| {
+        let rows = stability.iter().filter(|row| row.variation == *variation && row.measure == measure);
+        rows.map(|row| (row.variant.as_str(), row.against.as_deref().unwrap_or(""), row.value)).collect::<Vec<_>>()
+    };
+    let angles = |title: String, side: &str, variation: &Variation| {
+        let pairs = entries(variation, GeometryMeasure::Angle).into_iter();
         HeatMap::new(
             (title, [side; 2]),
             Shading::ANGLE,
             true,
-            of(variation, "angle").into_iter().map(|(own, earlier, value)| (earlier, own, value)),
+            pairs.map(|(later, earlier, value)| (earlier, later, value)),
         )
     };
-    let mut maps = vec![angles("Mean angle between methods".into(), "Method", "method")];
+    let mut maps = vec![angles("Mean angle between methods".into(), "Method", &Variation::Method)];
+    maps.push(angles_between_layers(results, sweep));
 
-    let between = results.angles.beside(depth.focus()).filter(|row| row.text("layer") != row.text("other_layer"));
-    let between: Vec<&Row> = between
-        .clone()
-        .filter(|row| between.clone().next().is_some_and(|first| first.text("method") == row.text("method")))
-        .collect();
-    let pairs = between
-        .chunk_by(|_, next| next.text("index") != "0")
-        .map(|rows| (rows[0].text("layer"), rows[0].text("other_layer"), mean(rows, "degrees")));
-    maps.push(between.first().and_then(|first| {
-        HeatMap::new(
-            (format!("Mean angle between layers, by {}", first.text("method")), ["Layer"; 2]),
-            Shading::ANGLE,
-            true,
-            pairs,
-        )
-    }));
-
-    let Headline { column: measure, name, unit, .. } = depth.headline;
-    for (variation, _) in grouped(stability.iter().copied(), |row| row.text("variation")) {
-        let Some(column) = variation.strip_prefix("by:") else { continue };
-        let title = format!("Held-out {name}, fitted on one {column} and scored on another");
+    let score = if sweep.rows[0].target == Target::Values { GeometryMeasure::R2 } else { GeometryMeasure::Accuracy };
+    for (variation, _) in grouped(stability.iter(), |row| &row.variation) {
+        let Variation::By(column) = variation else { continue };
+        let title = format!("Held-out {}, fitted on one {column} and scored on another", sweep.metric.name);
         maps.push(HeatMap::new(
             (title, ["Fitted on", "Scored on"]),
-            Shading { unit, ..Shading::SHARE },
+            Shading { notation: sweep.metric.notation, ..Shading::SHARE },
             false,
-            of(variation, measure).into_iter(),
+            entries(variation, score.clone()).into_iter(),
         ));
         maps.push(angles(format!("Mean angle between the probes of each {column}"), column, variation));
     }
     maps.into_iter().flatten().collect()
 }
 
-fn view(rows: &[&Row]) -> Option<Chart> {
+/// The map is of the first method only.
+fn angles_between_layers(results: &Results, sweep: LayerSweep) -> Option<HeatMap> {
+    let between = results.angles.of_probe(sweep.focus()).filter(|row| row.layer != row.other_layer);
+    let method = &between.clone().next()?.method;
+    let rows: Vec<&AngleRow> = between.filter(|row| row.method == *method).collect();
+    let pairs = rows
+        .chunk_by(|_, next| next.index != 0)
+        .map(|rows| (rows[0].layer.as_str(), rows[0].other_layer.as_str(), mean(rows, |row| row.degrees)));
+    HeatMap::new((format!("Mean angle between layers, by {method}"), ["Layer"; 2]), Shading::ANGLE, true, pairs)
+}
+
+fn view(rows: &[&ViewRow]) -> Option<Chart> {
     let reach = rows
         .iter()
-        .flat_map(|row| ["x", "y"].map(|axis| row.number(axis)))
-        .flatten()
-        .map(f64::abs)
+        .flat_map(|row| [row.x, row.y])
+        .map(|value| f64::from(value.abs()))
         .fold(f64::MIN_POSITIVE, f64::max);
-    let point = |row: &&Row| {
-        Some(Point {
-            x: row.number("x")? / reach,
-            y: row.number("y")? / reach,
-            band: None,
-            label: format!("row {}", row.text("row")),
-        })
+    let point = |row: &&ViewRow| Point {
+        x: f64::from(row.x) / reach,
+        y: f64::from(row.y) / reach,
+        band: None,
+        label: format!("row {}", row.row),
     };
-    let mut classes = grouped(rows.iter().copied(), |row| row.text("label"));
+    let mut classes = grouped(rows.iter().copied(), |row| row.label.as_deref());
     classes.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));
-    let others: Vec<&Row> =
+    let others: Vec<&ViewRow> =
         classes.split_off(classes.len().min(DRAWN_CLASSES)).into_iter().flat_map(|(_, rows)| rows).collect();
-    let named = classes
-        .into_iter()
-        .enumerate()
-        .map(|(place, (name, rows))| (if name.is_empty() { "rows" } else { name }, Style::nth(place), rows));
+    let named =
+        classes.into_iter().enumerate().map(|(index, (name, rows))| (name.unwrap_or("rows"), Style::nth(index), rows));
     let series = named
         .chain([("others", Style::REFERENCE, others)])
-        .map(|(name, style, rows)| Series::new(name, style.with(Stroke::Scatter), rows.iter().filter_map(point)));
+        .map(|(name, style, rows)| Series::new(name, style.with(Stroke::Scatter), rows.iter().map(point)));
     let plot = Plot::new(
         "Two principal components (exploratory)".into(),
         "Second component, rescaled",
-        Unit::Plain,
+        Notation::Plain,
         series.collect(),
     );
-    let axis = Axis::linear("First component, rescaled", Unit::Plain, plot.points().map(|point| point.x));
+    let axis = Axis::linear("First component, rescaled", Notation::Plain, plot.points().map(|point| point.x));
     plot.draw(axis, None)
 }
 
-fn erasure_by_depth(results: &Results, depth: Depth) -> Option<Chart> {
-    let measure = format!("linear_{}", depth.headline.column);
+fn erasure_by_depth(results: &Results, sweep: LayerSweep) -> Option<Chart> {
+    let measure = match sweep.rows[0].target {
+        Target::Classes => GeometryMeasure::LinearAccuracy,
+        Target::Values => GeometryMeasure::LinearR2,
+    };
     let rows = results
         .erasure
-        .beside(depth.focus())
-        .filter(|row| row.text("measure") == measure && row.text("method") != "random-edit");
-    let methods = grouped(rows, |row| (row.text("method"), row.text("matched_to")));
-    let erasers: Vec<&str> =
-        methods.iter().filter(|((_, matched), _)| matched.is_empty()).map(|((method, _), _)| *method).collect();
+        .of_probe(sweep.focus())
+        .filter(|row| row.measure == measure && row.method != Eraser::RandomEdit);
+    let methods = grouped(rows, |row| (&row.method, row.matched_to.as_ref()));
+    let erasers: Vec<&Eraser> =
+        methods.iter().filter(|((_, matched), _)| matched.is_none()).map(|((method, _), _)| *method).collect();
     let series = methods.iter().map(|&((method, matched), ref rows)| {
-        let colour = Style::nth(erasers.iter().position(|&own| own == method || own == matched).unwrap_or(0));
-        let (name, style) = if matched.is_empty() {
-            (method.into(), colour)
-        } else {
-            (format!("random, as {matched}"), colour.with(Stroke::Dashed))
+        let colour = erasers.iter().position(|&eraser| eraser == method || Some(eraser) == matched).unwrap_or(0);
+        let (name, style) = match matched {
+            None => (method.name().into(), Style::nth(colour)),
+            Some(matched) => (format!("random, as {}", matched.name()), Style::nth(colour).with(Stroke::Dashed)),
         };
-        depth.series(name, style, |layer| {
-            let own: Vec<&Row> = rows.iter().copied().filter(|row| row.text("layer") == layer.text("layer")).collect();
-            Some((mean(&own, "value")?, own[0].interval("").filter(|_| own.len() == 1)))
+        sweep.series(name, style, |layer| {
+            let repeats: Vec<Entry> =
+                rows.iter().copied().filter(|row| row.layer == layer.layer).map(Entry::of_erasure).collect();
+            averaged(&repeats.iter().collect::<Vec<_>>())
         })
     });
-    let y_title = format!("A new linear probe's {}", depth.headline.name);
-    depth.draw(Plot::new("Erasure beside its controls".into(), y_title, depth.headline.unit, series.collect()))
+    let y_title = format!("A new linear probe's {}", sweep.metric.name);
+    sweep.draw(Plot::new("Erasure beside its controls".into(), y_title, sweep.metric.notation, series.collect()))
 }

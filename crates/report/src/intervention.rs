@@ -1,25 +1,36 @@
 //! The edits of one probe's subspace, for one behaviour.
 
+use analysis::{EffectMeasure, EffectTest, Interval};
+use results::Results;
+use results::tables::{Edit, InterventionRow};
 use serde::Serialize;
 
-use crate::Results;
-use crate::depth::Depth;
 use crate::figure::{Axis, Chart, Plot, Point, Series, Style};
 use crate::grid::{Line, Table};
-use crate::numbers::{Shown, Unit};
-use crate::table::{Row, grouped, mean, range};
+use crate::numbers::{Notation, Shown};
+use crate::rows::{grouped, mean, range};
+use crate::sweep::LayerSweep;
 
-const MEASURES: [(&str, &str, &str); 6] = [
-    ("gradient", "share", "Share of the gradient"),
-    ("steer", "slope", "Steering: slope"),
-    ("erase", "aligned_change", "Erasing: change along the edit"),
-    ("erase", "absolute_change", "Erasing: size of the change"),
-    ("restore", "absolute_change", "Restoring: size of what remains"),
-    ("counterfactual", "aligned_change", "Counterfactual: change along the edit"),
+/// One measure of one test.
+pub(crate) type Effect = (EffectTest, EffectMeasure);
+
+pub(crate) const GRADIENT_SHARE: Effect = (EffectTest::Gradient, EffectMeasure::Share);
+pub(crate) const SLOPE: Effect = (EffectTest::Steer, EffectMeasure::Slope);
+pub(crate) const ERASED: Effect = (EffectTest::Erase, EffectMeasure::AbsoluteChange);
+pub(crate) const RESTORED: Effect = (EffectTest::Restore, EffectMeasure::AbsoluteChange);
+pub(crate) const COUNTERFACTUAL: Effect = (EffectTest::Counterfactual, EffectMeasure::AlignedChange);
+
+const TABULATED: [(Effect, &str); 6] = [
+    (GRADIENT_SHARE, "Share of the gradient"),
+    (SLOPE, "Steering: slope"),
+    ((EffectTest::Erase, EffectMeasure::AlignedChange), "Erasing: change along the edit"),
+    (ERASED, "Erasing: size of the change"),
+    (RESTORED, "Restoring: size of what remains"),
+    (COUNTERFACTUAL, "Counterfactual: change along the edit"),
 ];
 
-/// Its rows of `interventions.csv`. There is at least one.
-pub(crate) struct Intervention<'a>(Vec<&'a Row>);
+/// The rows of one probe and behaviour. There is at least one.
+pub(crate) struct Intervention<'a>(Vec<&'a InterventionRow>);
 
 #[derive(Serialize)]
 pub(crate) struct Section<'a> {
@@ -30,60 +41,59 @@ pub(crate) struct Section<'a> {
 }
 
 impl<'a> Intervention<'a> {
-    pub fn all(results: &'a Results, depth: Depth) -> Vec<Self> {
-        let key = |row: &'a Row| ["id", "behaviour", "towards"].map(|column| row.text(column));
-        grouped(results.interventions.beside(&depth.rows[0]), key).into_iter().map(|(_, rows)| Self(rows)).collect()
+    pub fn all(results: &'a Results, sweep: LayerSweep) -> Vec<Self> {
+        let rows = results.interventions.of_probe(&sweep.rows[0]);
+        grouped(rows, |row| (&row.id, &row.behaviour, &row.towards)).into_iter().map(|(_, rows)| Self(rows)).collect()
     }
 
-    /// A cell that all its rows share.
-    pub fn text(&self, column: &str) -> &'a str {
-        self.0[0].text(column)
+    /// A row to read the fields from that all its rows share.
+    pub fn shared(&self) -> &'a InterventionRow {
+        self.0[0]
     }
 
-    pub fn rows(&self, test: &str, measure: &str, edit: &str) -> Vec<&'a Row> {
-        let is_own = |row: &&Row| ["test", "measure", "edit"].map(|column| row.text(column)) == [test, measure, edit];
-        self.0.iter().copied().filter(is_own).collect()
+    pub fn rows(&self, effect: Effect, edit: Edit) -> Vec<&'a InterventionRow> {
+        self.0.iter().copied().filter(|row| (row.test, row.measure) == effect && row.edit == edit).collect()
     }
 
-    pub fn row(&self, test: &str, measure: &str, edit: &str) -> Option<&'a Row> {
-        self.rows(test, measure, edit).pop()
-    }
-
-    fn controls(&self) -> usize {
-        self.rows("steer", "slope", "random").len()
+    pub fn row(&self, effect: Effect, edit: Edit) -> Option<&'a InterventionRow> {
+        self.rows(effect, edit).pop()
     }
 
     /// The mean change at each dose, 0 included: with its interval for the probe, or its range for the controls.
-    pub fn response(&self, edit: &str) -> Vec<Point> {
+    pub fn response(&self, edit: Edit) -> Vec<Point> {
         let point = |x: f64, y, band| Point { x, y, band, label: format!("dose {x}") };
-        let at_dose = |(dose, rows): (Option<f64>, Vec<&Row>)| {
-            let band = if edit == "random" { range(&rows, "value") } else { rows[0].interval("") };
-            Some(point(dose?, mean(&rows, "value")?, band))
+        let at_dose = |(dose, rows): (Option<f64>, Vec<&InterventionRow>)| {
+            let band = if edit == Edit::Random { range(&rows, |row| row.value) } else { rows[0].interval };
+            Some(point(dose?, mean(&rows, |row| row.value)?, band))
         };
-        let doses = grouped(self.rows("steer", "change", edit).into_iter(), |row| row.number("dose"));
+        let doses = grouped(self.rows((EffectTest::Steer, EffectMeasure::Change), edit).into_iter(), |row| row.dose);
         let mut points: Vec<Point> = doses.into_iter().filter_map(at_dose).collect();
-        points.push(point(0.0, 0.0, points.iter().any(|point| point.band.is_some()).then_some((0.0, 0.0))));
+        let has_bands = points.iter().any(|point| point.band.is_some());
+        points.push(point(0.0, 0.0, has_bands.then_some(Interval { low: 0.0, high: 0.0 })));
         points.sort_by(|a, b| a.x.total_cmp(&b.x));
         points
     }
 
     pub fn section(&self) -> Section<'a> {
-        let [layer, behaviour, towards] = ["layer", "behaviour", "towards"].map(|column| self.text(column));
+        let InterventionRow { layer, behaviour, towards, .. } = self.shared();
+        let controls = self.rows(SLOPE, Edit::Random).len();
         let series = vec![
-            Series::new("the probe's direction", Style::REAL, self.response("probe")),
-            Series::new(format!("{} random directions", self.controls()), Style::CONTROL, self.response("random")),
+            Series::new("the probe's direction", Style::REAL, self.response(Edit::Probe)),
+            Series::new(format!("{controls} random directions"), Style::CONTROL, self.response(Edit::Random)),
         ];
         let plot =
-            Plot::new(format!("Dose response in {layer}"), format!("Change in {behaviour}"), Unit::Amount, series);
+            Plot::new(format!("Dose response in {layer}"), format!("Change in {behaviour}"), Notation::Amount, series);
         let doses = plot.points().map(|point| point.x);
-        let axis = Axis::linear(&format!("Dose towards {towards} (standard deviations)"), Unit::Amount, doses);
-        let line = |(test, measure, name): (&str, &str, &str)| {
-            let estimate = |row: &Row| Shown::new(Unit::Amount, row.number("value"), row.interval(""));
-            let random = self.rows(test, measure, "random");
+        let axis = Axis::linear(&format!("Dose towards {towards} (standard deviations)"), Notation::Amount, doses);
+        let line = |(effect, name): (Effect, &str)| {
+            let estimate = |row: &InterventionRow| Shown::new(Notation::Amount, row.measurement());
+            let random = self.rows(effect, Edit::Random);
+            let spread = mean(&random, |row| row.value)
+                .map(|value| analysis::Measurement { value, interval: range(&random, |row| row.value) });
             let cells = [
-                estimate(self.row(test, measure, "probe")?),
-                Shown::new(Unit::Amount, mean(&random, "value"), range(&random, "value")),
-                self.row(test, measure, "lead").map(estimate).unwrap_or_default(),
+                estimate(self.row(effect, Edit::Probe)?),
+                Shown::new(Notation::Amount, spread),
+                self.row(effect, Edit::Lead).map(estimate).unwrap_or_default(),
             ];
             Some(Line::new(name, cells))
         };
@@ -95,7 +105,7 @@ impl<'a> Intervention<'a> {
                 .draw(axis, None),
             table: Table {
                 header: header.map(String::from).into(),
-                rows: MEASURES.into_iter().filter_map(line).collect(),
+                rows: TABULATED.into_iter().filter_map(line).collect(),
             },
         }
     }

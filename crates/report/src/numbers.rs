@@ -1,8 +1,11 @@
 //! Numbers as readers see them.
 
-/// How a figure is written.
+use analysis::{Interval, Measurement, Metric};
+use results::tables::{Setting, Target};
+
+/// How a number is written.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Unit {
+pub(crate) enum Notation {
     /// A share.
     Percent,
     /// A difference of shares.
@@ -16,7 +19,14 @@ pub(crate) enum Unit {
     Whole,
 }
 
-impl Unit {
+impl Notation {
+    pub fn of(metric: Metric) -> Self {
+        match metric {
+            Metric::Accuracy | Metric::BalancedAccuracy | Metric::RecallAtLowFpr => Self::Percent,
+            _ => Self::Plain,
+        }
+    }
+
     /// What a value is multiplied by.
     pub fn factor(self) -> f64 {
         if matches!(self, Self::Percent | Self::Points) { 100.0 } else { 1.0 }
@@ -38,17 +48,21 @@ impl Unit {
         .replace('-', "−")
     }
 
-    pub fn span(self, (low, high): (f64, f64)) -> String {
+    pub fn span(self, Interval { low, high }: Interval) -> String {
         format!("({} to {})", self.show(low), self.show(high))
     }
 
     /// A value, and its interval if it has one.
-    pub fn with(self, value: f64, interval: Option<(f64, f64)>) -> String {
-        self.show(value) + &interval.map_or(String::new(), |ends| format!(" {}", self.span(ends)))
+    pub fn with_interval(self, Measurement { value, interval }: Measurement) -> String {
+        self.show(value) + &interval.map_or(String::new(), |interval| format!(" {}", self.span(interval)))
     }
 }
 
-/// A figure and its interval, each empty if it is undefined.
+pub(crate) fn without_interval(value: Option<f64>) -> Option<Measurement> {
+    value.map(|value| Measurement { value, interval: None })
+}
+
+/// A number and its interval, each empty if it is undefined.
 #[derive(Default, serde::Serialize)]
 pub(crate) struct Shown {
     value: String,
@@ -60,41 +74,66 @@ impl Shown {
         Self { value, interval: String::new() }
     }
 
-    pub fn new(unit: Unit, value: Option<f64>, interval: Option<(f64, f64)>) -> Self {
-        Self {
-            value: value.map(|value| unit.show(value)).unwrap_or_default(),
-            interval: interval.map(|ends| unit.span(ends)).unwrap_or_default(),
-        }
+    pub fn plain(notation: Notation, value: Option<f64>) -> Self {
+        Self::new(notation, without_interval(value))
+    }
+
+    pub fn new(notation: Notation, measurement: Option<Measurement>) -> Self {
+        let Some(Measurement { value, interval }) = measurement else { return Self::default() };
+        Self { value: notation.show(value), interval: interval.map(|ends| notation.span(ends)).unwrap_or_default() }
     }
 }
 
-/// The score that selectivity compares: accuracy for classes, R² for values.
-#[derive(Clone, Copy)]
-pub(crate) struct Headline {
-    pub column: &'static str,
-    pub name: &'static str,
-    pub unit: Unit,
-    pub difference: Unit,
+/// What a sentence calls a metric.
+pub(crate) fn metric_name(metric: Metric) -> &'static str {
+    match metric {
+        Metric::BalancedAccuracy => "balanced accuracy",
+        Metric::Auroc => "AUROC",
+        Metric::R2 => "R²",
+        Metric::Spearman => "Spearman",
+        _ => metric.name(),
+    }
 }
 
-impl Headline {
-    /// From a row of the summary.
-    pub fn of(row: &crate::Row) -> Self {
-        match row.text("target") {
-            "values" => Self { column: "r2", name: "R²", unit: Unit::Plain, difference: Unit::Signed },
-            _ => Self { column: "accuracy", name: "accuracy", unit: Unit::Percent, difference: Unit::Points },
-        }
+/// How the score that selectivity compares is shown: accuracy for classes, and R² for values.
+#[derive(Clone, Copy)]
+pub(crate) struct PrimaryMetric {
+    pub name: &'static str,
+    pub notation: Notation,
+    /// The notation of a difference of two such scores.
+    pub difference: Notation,
+}
+
+impl PrimaryMetric {
+    pub fn of(target: Target) -> Self {
+        let metric = target.primary_metric();
+        let difference = if target == Target::Values { Notation::Signed } else { Notation::Points };
+        Self { name: metric_name(metric), notation: Notation::of(metric), difference }
     }
 
     /// A difference of two such scores, in a sentence.
-    pub fn lead(self, value: f64, interval: Option<(f64, f64)>) -> String {
-        self.difference.with(value, interval) + if self.difference == Unit::Points { " points" } else { "" }
+    pub fn lead(self, difference: Measurement) -> String {
+        self.difference.with_interval(difference) + if self.difference == Notation::Points { " points" } else { "" }
     }
+}
 
-    /// The figure whose column is this one's with a prefix.
-    pub fn read(self, row: &crate::Row, prefix: &str) -> Option<f64> {
-        row.number(&format!("{prefix}{}", self.column))
-    }
+/// The size of a probe, such as "rank 4". A linear probe has none.
+pub(crate) fn sizes(setting: &Setting) -> impl Iterator<Item = String> {
+    let rank = setting.rank.map(|rank| format!("rank {rank}"));
+    let hidden = setting.hidden.as_ref().map(|widths| format!("hidden {widths}"));
+    let features = setting.features.map(|features| format!("features {features}"));
+    [rank, hidden, features].into_iter().flatten()
+}
+
+/// The size and the penalty of a setting, such as "rank 4, l2 0.1".
+pub fn setting(setting: &Setting) -> String {
+    let shown = |(key, value): (&str, Option<f64>)| {
+        // A network goes without a penalty or dropout by default.
+        let value = value.filter(|&value| value != 0.0 || setting.learning_rate.is_none())?;
+        Some(format!("{key} {value:?}").trim_end_matches(".0").to_owned())
+    };
+    let penalties = [("dropout", setting.dropout), ("l2", setting.l2)].into_iter().filter_map(shown);
+    sizes(setting).chain(penalties).collect::<Vec<_>>().join(", ")
 }
 
 /// Such as "1 layer" or "7 layers".

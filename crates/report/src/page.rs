@@ -1,13 +1,19 @@
 //! Putting the sections through the templates.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use minijinja::{Environment, UndefinedBehavior, context};
+use results::files::{AUDIT, REPORT};
+use results::manifest::ByPart;
+use results::{Contents, Error, FORMAT_VERSION, FolderLock, ReadError, Results, refuse_foreign_report, write_whole};
 use serde::Serialize;
 
 use crate::audit::{self, Audit, MethodRow};
 use crate::section::TaskSection;
-use crate::{FORMAT_VERSION, ReportError, Results, paragraph, similarity};
+use crate::study::StudyFacts;
+use crate::{paragraph, similarity};
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
@@ -28,9 +34,9 @@ const TEMPLATES: [(&str, &str); 10] = templates![
 
 /// What is made of a results folder.
 pub struct Report {
-    /// In HTML.
+    /// The page, in HTML.
     pub page: String,
-    /// In JSON, unless the folder has no study.
+    /// The audit, in JSON, unless the folder has no study.
     pub audit: Option<String>,
 }
 
@@ -43,14 +49,69 @@ struct AuditFile<'a> {
     paragraph: String,
 }
 
-/// The report of the results in `folder`.
-pub fn render(folder: &Path) -> Result<Report, ReportError> {
-    let similarity = similarity::sections(folder)?;
-    // A folder that only `compare` wrote has no study.
-    let has_study = similarity.is_empty() || folder.join("run.json").exists();
-    let results = has_study.then(|| Results::read(folder)).transpose()?;
+/// What the page says of the run itself.
+#[derive(Serialize)]
+struct RunSection<'a> {
+    activations: &'a str,
+    labels: &'a str,
+    group: Option<&'a str>,
+    rows: &'a ByPart<usize>,
+    folds: usize,
+    probes: usize,
+    timings: &'a BTreeMap<String, f64>,
+    backend: &'a str,
+    device: &'a str,
+    /// These warnings can reverse the reading, and the gravest comes first.
+    grave_warnings: Vec<&'a str>,
+    other_warnings: Vec<&'a str>,
+}
+
+impl<'a> RunSection<'a> {
+    fn new(Results { manifest, warnings, .. }: &'a Results) -> Self {
+        let (mut grave, others): (Vec<_>, Vec<_>) = warnings.iter().partition(|warning| warning.kind.is_grave());
+        grave.sort_by_key(|warning| warning.kind);
+        Self {
+            activations: &manifest.study.data.activations,
+            labels: &manifest.study.data.labels,
+            group: manifest.group(),
+            rows: &manifest.rows,
+            folds: manifest.folds,
+            probes: manifest.probes,
+            timings: &manifest.timings,
+            backend: &manifest.backend,
+            device: &manifest.overall.device,
+            grave_warnings: grave.iter().map(|warning| warning.message.as_str()).collect(),
+            other_warnings: others.iter().map(|warning| warning.message.as_str()).collect(),
+        }
+    }
+}
+
+/// Makes `report.html` and `audit.json` from the results in `folder`, and returns the path of the first.
+pub fn write(folder: &Path) -> Result<PathBuf, Error> {
+    let Report { page, audit } = render(&Contents::read(folder)?)?;
+    refuse_foreign_report(folder)?;
+    if let Some(audit) = audit {
+        write_whole(&folder.join(AUDIT), |out| out.write_all(audit.as_bytes()))?;
+    }
+    write_whole(&folder.join(REPORT), |out| out.write_all(page.as_bytes()))?;
+    Ok(folder.join(REPORT))
+}
+
+/// Writes the report that a run left due, if it left one, and then lets go of the folder.
+pub fn write_if_due(due: Option<FolderLock>) -> Result<(), Error> {
+    due.map_or(Ok(()), |lock| write(&lock.folder).map(drop))
+}
+
+/// The report of some results.
+pub fn render(contents: &Contents) -> Result<Report, ReadError> {
+    fill_templates(contents).map_err(|cause| ReadError::NoReport(cause.to_string()))
+}
+
+fn fill_templates(contents: &Contents) -> Result<Report, minijinja::Error> {
+    let similarity = similarity::sections(&contents.similarity);
+    let results = &contents.study;
     let by_task = results.iter().flat_map(|results| {
-        let tasks = results.summary.chunk_by(|a, b| a.text("task") == b.text("task"));
+        let tasks = results.summary.chunk_by(|a, b| a.task == b.task);
         tasks.enumerate().map(move |(number, rows)| TaskSection::new(results, number, rows))
     });
     let tasks: Vec<_> = by_task.collect();
@@ -68,9 +129,9 @@ pub fn render(folder: &Path) -> Result<Report, ReportError> {
     templates.set_trim_blocks(true);
     templates.set_lstrip_blocks(true);
     TEMPLATES.into_iter().try_for_each(|(name, source)| templates.add_template(name, source))?;
-    let run = results.as_ref().map(|results| &results.manifest);
+    let run = results.as_ref().map(RunSection::new);
     let (methods, paragraph) = audit.as_ref().map(|audit| (&audit.methods, &audit.paragraph)).unzip();
-    let context = context! { run, warnings => run.map(|run| run.warnings()), tasks, methods, paragraph, similarity };
+    let context = context! { run, tasks, methods, paragraph, similarity };
     Ok(Report {
         page: templates.get_template("page.html")?.render(context)?,
         audit: audit.and_then(|audit| serde_json::to_string_pretty(&audit).ok()).map(|text| text + "\n"),

@@ -1,22 +1,23 @@
 //! What the page shows for one task, and for each of its probes.
 
+use results::tables::{SummaryRow, Target};
+use results::{IntervalMethod, Results};
 use serde::Serialize;
 
 use crate::audit::Audit;
-use crate::depth::Depth;
 use crate::evidence::{self, Details};
 use crate::figure::Chart;
 use crate::geometry::Geometry;
 use crate::grid::{Line, Table};
 use crate::intervention::{self, Intervention};
-use crate::numbers::{Headline, Shown, p_value};
-use crate::table::Row;
-use crate::transfer::TransferOutcome;
-use crate::{Results, across_probes, effort};
+use crate::numbers::{PrimaryMetric, Shown, p_value, setting};
+use crate::study::StudyFacts;
+use crate::sweep::LayerSweep;
+use crate::{across_probes, effort, transfer};
 
 #[derive(Serialize)]
 pub(crate) struct TaskSection<'a> {
-    /// For links, which a name might not suit.
+    /// Links use the number, since a name might not suit them.
     number: usize,
     name: &'a str,
     /// Each probe's selected layer, if there are several probes.
@@ -43,13 +44,13 @@ struct ProbeSection<'a> {
 
 #[derive(Serialize)]
 struct Verdict<'a> {
-    /// `None` where the folds select different ones.
+    /// This is `None` where the folds select different ones.
     layer: Option<&'a str>,
     metric: &'static str,
     score: Shown,
     validation: Shown,
-    rows: &'a str,
-    groups: &'a str,
+    rows: Option<usize>,
+    groups: Option<usize>,
     majority: Shown,
     has_control_tasks: bool,
     control: Shown,
@@ -65,27 +66,25 @@ struct Verdict<'a> {
 
 impl<'a> TaskSection<'a> {
     /// `rows` are the task's in the summary; there is at least one.
-    pub fn new(results: &'a Results, number: usize, rows: &'a [Row]) -> Self {
-        let probes: Vec<Depth> =
-            rows.chunk_by(|a, b| a.text("probe") == b.text("probe")).map(|rows| Depth::new(results, rows)).collect();
+    pub fn new(results: &'a Results, number: usize, rows: &'a [SummaryRow]) -> Self {
+        let probes: Vec<LayerSweep> =
+            rows.chunk_by(|a, b| a.probe == b.probe).map(|rows| LayerSweep::new(results, rows)).collect();
         let overview = || {
             scores(results, "Probe and layer", probes.iter().filter_map(|probe| probe.selected()), |row| {
-                (format!("{}, {}", row.text("probe"), row.text("layer")), false)
+                (format!("{}, {}", row.probe, row.layer), false)
             })
         };
-        let score = |place: &usize| {
-            probes[*place].selected().and_then(|row| probes[0].headline.read(row, "val_")).unwrap_or(f64::MIN)
-        };
+        let score = |index: &usize| probes[*index].selected().and_then(|row| row.val.get()).unwrap_or(f64::MIN);
         Self {
             number,
-            name: rows[0].text("task"),
-            strongest: (0..probes.len()).rev().max_by(|a, b| score(a).total_cmp(&score(b))).filter(|&place| place > 0),
+            name: &rows[0].task,
+            strongest: (0..probes.len()).rev().max_by(|a, b| score(a).total_cmp(&score(b))).filter(|&index| index > 0),
             overview: (probes.len() > 1).then(overview),
             charts: [across_probes::capacity(results, &probes), across_probes::gap(results, &probes)]
                 .into_iter()
                 .flatten()
                 .collect(),
-            probes: probes.iter().map(|&depth| ProbeSection::new(results, depth)).collect(),
+            probes: probes.iter().map(|&sweep| ProbeSection::new(results, sweep)).collect(),
             geometry: Geometry::new(results, probes[0]),
         }
     }
@@ -96,39 +95,43 @@ impl<'a> TaskSection<'a> {
 }
 
 impl<'a> ProbeSection<'a> {
-    fn new(results: &'a Results, depth: Depth<'a>) -> Self {
-        let effort = [effort::learning_curve(results, depth), effort::compression(results, depth)];
-        let further = effort.into_iter().flatten().chain(evidence::transfer(results, depth));
-        let interventions = Intervention::all(results, depth);
+    fn new(results: &'a Results, sweep: LayerSweep<'a>) -> Self {
+        let effort = [effort::learning_curve(results, sweep), effort::compression(results, sweep)];
+        let further = effort.into_iter().flatten().chain(evidence::transfer(results, sweep));
+        let interventions = Intervention::all(results, sweep);
         Self {
-            audits: Audit::all(results, depth, &interventions),
+            audits: Audit::all(results, sweep, &interventions),
             interventions: interventions.iter().map(Intervention::section).collect(),
-            name: depth.rows[0].text("probe"),
-            verdict: depth.selected().map(|row| Verdict::new(results, depth, row)),
-            charts: depth.charts(results).chain(further).collect(),
-            layers: scores(results, "Layer", depth.rows.iter(), |row| (row.text("layer").into(), row.is_selected())),
-            notes: notes(depth.rows),
-            details: Details::new(results, depth),
+            name: sweep.probe(),
+            verdict: sweep.selected().map(|row| Verdict::new(results, sweep, row)),
+            charts: sweep.charts(results).chain(further).collect(),
+            layers: scores(results, "Layer", sweep.rows.iter(), |row| (row.layer.clone(), row.selected)),
+            notes: notes(sweep.rows),
+            details: Details::new(results, sweep),
         }
     }
 }
 
 impl<'a> Verdict<'a> {
-    fn new(results: &'a Results, depth: Depth<'a>, row: &'a Row) -> Self {
-        let [validation, _, score, control, selectivity] = figures(row);
-        let (p, floor) = (row.number("p_adjusted"), results.manifest.p_floor());
+    fn new(results: &'a Results, sweep: LayerSweep<'a>, row: &'a SummaryRow) -> Self {
+        let [validation, _, score, control, selectivity] = cells(row);
+        let p = row.p_adjusted;
+        let floor = results.manifest.p_floor();
+        let transfers = transfer::outcomes(results, row);
         Self {
-            layer: depth.is_layer(row).then(|| row.text("layer")),
-            metric: depth.headline.name,
-            rows: row.text("n_test"),
-            groups: row.text("n_test_groups"),
-            majority: Shown::new(depth.headline.unit, row.number("majority_accuracy"), None),
-            has_control_tasks: depth.controls().0 == "control",
-            is_control_floored: results.is_jackknifed() && row.number("control_r2").is_some_and(|r2| r2 < 0.0),
+            layer: sweep.is_layer(row).then_some(&row.layer),
+            metric: sweep.metric.name,
+            rows: row.n_test,
+            groups: row.n_test_groups,
+            majority: Shown::plain(sweep.metric.notation, row.majority_accuracy),
+            has_control_tasks: sweep.has_control_tasks(),
+            is_control_floored: results.intervals == IntervalMethod::Jackknife
+                && row.target == Target::Values
+                && row.control.get().is_some_and(|r2| r2 < 0.0),
             p: p.map(|p| p_value(p, floor)),
-            p_floor_of: p.filter(|&p| p <= floor).map(|_| results.manifest.control_counts()[1]),
-            transfers: TransferOutcome::all(results, row).into_iter().map(|(name, own)| (name, own.figures)).collect(),
-            baseline: evidence::strongest_baseline(results, depth),
+            p_floor_of: p.filter(|&p| p <= floor).map(|_| results.manifest.permutations()),
+            transfers: transfers.iter().map(|(name, outcome)| (*name, transfer::scores(outcome))).collect(),
+            baseline: evidence::strongest_baseline(results, sweep),
             score,
             validation,
             control,
@@ -137,16 +140,15 @@ impl<'a> Verdict<'a> {
     }
 }
 
-/// Validation and its control, test and its control, and selectivity.
-fn figures(row: &Row) -> [Shown; 5] {
-    let headline = Headline::of(row);
-    let plain = |prefix| Shown::new(headline.unit, headline.read(row, prefix), None);
+/// A row's scores on validation rows, its controls' there, the same on test rows, and selectivity.
+fn cells(row: &SummaryRow) -> [Shown; 5] {
+    let PrimaryMetric { notation, difference, .. } = PrimaryMetric::of(row.target);
     [
-        plain("val_"),
-        plain("val_control_"),
-        Shown::new(headline.unit, headline.read(row, ""), row.interval(&format!("{}_", headline.column))),
-        plain("control_"),
-        Shown::new(headline.difference, row.number("selectivity"), row.interval("selectivity_")),
+        Shown::plain(notation, row.val.get()),
+        Shown::plain(notation, row.val_control.get()),
+        Shown::new(notation, row.test()),
+        Shown::plain(notation, row.control.get()),
+        Shown::new(difference, row.selectivity),
     ]
 }
 
@@ -154,14 +156,14 @@ fn figures(row: &Row) -> [Shown; 5] {
 fn scores<'a>(
     results: &Results,
     heading: &str,
-    rows: impl Iterator<Item = &'a Row>,
-    name: impl Fn(&Row) -> (String, bool),
+    rows: impl Iterator<Item = &'a SummaryRow>,
+    name: impl Fn(&SummaryRow) -> (String, bool),
 ) -> Table {
-    let line = |row: &Row| {
+    let line = |row: &SummaryRow| {
         let (name, is_selected) = name(row);
-        let p = row.number("p_adjusted").map(|p| p_value(p, results.manifest.p_floor()));
-        let [setting, p] = [setting(|key| row.text(key)), p.unwrap_or_default()].map(Shown::text);
-        let mut line = Line::new(&name, [setting].into_iter().chain(figures(row)).chain([p]));
+        let p = row.p_adjusted.map(|p| p_value(p, results.manifest.p_floor()));
+        let [setting, p] = [setting(&row.setting), p.unwrap_or_default()].map(Shown::text);
+        let mut line = Line::new(&name, [setting].into_iter().chain(cells(row)).chain([p]));
         line.is_selected = is_selected;
         line
     };
@@ -169,24 +171,18 @@ fn scores<'a>(
     Table { header: header.map(String::from).into(), rows: rows.map(line).collect() }
 }
 
-/// The size and the penalty in a summary row whose cells `cell` gives, such as "rank 4, l2 0.1".
-pub fn setting<'a>(cell: impl Fn(&str) -> &'a str) -> String {
-    // A network goes without a penalty or dropout by default.
-    let is_shown = |key: &&str| !cell(key).is_empty() && (cell(key) != "0.0" || cell("learning_rate").is_empty());
-    let parts = ["rank", "hidden", "features", "dropout", "l2"].into_iter().filter(is_shown);
-    parts.map(|key| format!("{key} {}", cell(key).trim_end_matches(".0"))).collect::<Vec<_>>().join(", ")
-}
-
-fn notes(rows: &[Row]) -> Vec<(&str, Vec<&str>)> {
+fn notes(rows: &[SummaryRow]) -> Vec<(&str, Vec<&str>)> {
     let mut notes: Vec<(&str, Vec<&str>)> = Vec::new();
     for row in rows {
-        for note in row.text("note").split("; ").filter(|note| !note.is_empty()) {
+        for note in row.notes.0.iter().map(|note| note.name()) {
             match notes.iter_mut().find(|(known, _)| *known == note) {
-                Some((_, layers)) => layers.push(row.text("layer")),
-                None => notes.push((note, vec![row.text("layer")])),
+                Some((_, layers)) => layers.push(&row.layer),
+                None => notes.push((note, vec![&row.layer])),
             }
         }
     }
-    notes.iter_mut().filter(|(_, layers)| layers.len() == rows.len()).for_each(|(_, layers)| layers.clear());
+    for (_, layers) in notes.iter_mut().filter(|(_, layers)| layers.len() == rows.len()) {
+        layers.clear();
+    }
     notes
 }

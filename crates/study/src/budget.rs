@@ -8,10 +8,11 @@ use train::{Architecture, Design, Footprint, Workspace};
 
 use crate::Error;
 use crate::machine::{DEFAULT_SHARE, default_total};
-use crate::plan::{Input, Pairing, Plan};
-use crate::reduce::TASKS_AT_ONCE;
+use crate::plan::{Input, Plan, TaskProbe};
 use crate::settings::Weights;
 
+/// So many tasks are reduced at once: enough to fill the threads, and few enough that their lines take little memory.
+pub(crate) const TASKS_AT_ONCE: usize = 16;
 /// What a fit leaves in memory until the tables are written, and what a row of the summary takes.
 const OUTCOME_BYTES: usize = 256;
 const LINE_BYTES: usize = 8 << 10;
@@ -54,7 +55,7 @@ impl Needs {
 
 /// How a worker goes about inputs of one kind.
 #[derive(Clone, Copy)]
-pub(crate) struct Allowance {
+pub(crate) struct MemoryLimits {
     /// How many are fitted together.
     pub inputs: usize,
     /// Whether the next ones are decomposed meanwhile.
@@ -67,7 +68,7 @@ pub(crate) struct Allowance {
     stack_bytes: usize,
 }
 
-impl Allowance {
+impl MemoryLimits {
     pub fn workspace<'a>(&self, device: &'a Device, scratch: &'a Path) -> Workspace<'a> {
         // Half of a GPU's share is for features and half for stacks. One that tells no size is taken to match the host.
         let half = device.memory.map_or(self.peak.max(1 << 30), |bytes| (DEFAULT_SHARE * bytes as f64) as usize) / 2;
@@ -94,7 +95,7 @@ impl Budget {
     }
 
     /// For up to `wanted` inputs like `input`.
-    pub fn allow(&self, plan: &Plan, input: &Input, wanted: usize) -> Allowance {
+    pub fn allow(&self, plan: &Plan, input: &Input, wanted: usize) -> MemoryLimits {
         let needs = needs(plan, input);
         let spare = (self.total - self.held) / self.workers - needs.least();
         // A narrow stack costs more time than reading rows through the page cache does, so stacks keep a third.
@@ -109,10 +110,10 @@ impl Budget {
         };
         let stack_bytes = needs.stack + (spare - taken).min(AMPLE_STACK);
         let all_probes: usize =
-            plan.pairings().map(|pairing| pairing.task.label_sets.len() * pairing.grid.fits()).sum();
+            plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * task_probe.grid.fits()).sum();
         let used = needs.kept + taken + needs.basis.max(stack_bytes.min(needs.stack * all_probes.min(64)));
         let spilled = (needs.rows > layer_bytes).then_some(needs.rows);
-        Allowance {
+        MemoryLimits {
             inputs,
             looks_ahead,
             spilled,
@@ -141,9 +142,9 @@ fn held(plan: &Plan) -> usize {
         .map(|fold| 9 * rows + fold.subsets.iter().map(|subset| 16 * subset.rows.len()).sum::<usize>())
         .sum();
     let of_tasks: usize = plan.tasks.iter().map(|task| 8 * rows * task.label_sets.len() + 12 * task.table.len()).sum();
-    let of_unit = |Pairing { task, grid, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (grid.fits() + 2);
+    let of_unit = |TaskProbe { task, grid, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (grid.fits() + 2);
     let of_inputs: usize = plan.inputs.iter().map(|input| input.bytes).sum();
-    16 * rows + of_folds + of_tasks + of_inputs + units * plan.pairings().map(of_unit).sum::<usize>()
+    16 * rows + of_folds + of_tasks + of_inputs + units * plan.task_probes().map(of_unit).sum::<usize>()
 }
 
 /// The most rows that one probe is scored on, all folds together.
@@ -154,10 +155,10 @@ fn held_out_rows(plan: &Plan) -> usize {
 
 /// One line's predictions, sorted for every metric, and its replicates.
 fn line_bytes(plan: &Plan) -> usize {
-    let per_row = |Pairing { task, grid, .. }| {
+    let per_row = |TaskProbe { task, grid, .. }| {
         grid.seeds * (48 + if task.has_classes() { 20 } else { 40 } * task.space.outputs())
     };
-    held_out_rows(plan) * plan.pairings().map(per_row).max().unwrap_or(0) + 4 * replicate_bytes(plan)
+    held_out_rows(plan) * plan.task_probes().map(per_row).max().unwrap_or(0) + 4 * replicate_bytes(plan)
 }
 
 /// What a line keeps until its last comparison: an `f32` for each metric and replicate.
@@ -177,7 +178,7 @@ fn task_bytes(plan: &Plan) -> usize {
 }
 
 fn report_bytes(plan: &Plan) -> usize {
-    let rows = plan.inputs.len() * plan.pairings().count() * (1 + plan.transfers.len());
+    let rows = plan.inputs.len() * plan.task_probes().count() * (1 + plan.transfers.len());
     if plan.settings.output.report { rows * REPORT_BYTES } else { 0 }
 }
 
@@ -194,7 +195,7 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
     let copies = if plan.settings.output.weights == Weights::All { 4 } else { 2 };
 
     let (mut needs, mut axes) = (Needs { kept: 0, rows: 0, basis: 0, stack: 0 }, 0);
-    for Pairing { task, grid, .. } in plan.pairings() {
+    for TaskProbe { task, grid, .. } in plan.task_probes() {
         let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
         let controls = task.sets_of(task.control_kind()).count();
         needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);

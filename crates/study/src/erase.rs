@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 
-use data::{Activations, Layer, LayerEntry, Lent, Reading, Selection, listed};
+use data::{Activations, InMemory, Layer, LayerEntry, Reading, Selection, listed};
 use kernels::{Matrix, Packed, product};
+use results::files::ERASERS;
+use results::{Manifest, Staging};
 use safetensors::{Dtype, View};
 
-use crate::applying::{SavedData, choose, refuse_to_replace};
-use crate::error::Refusal;
-use crate::output::{ERASERS, Staging};
+use crate::applying::{choose, open_layers, refuse_to_replace};
 use crate::{Error, with_threads};
 
 /// In the metadata of the file.
@@ -26,13 +26,13 @@ pub struct Erasing {
     pub activations: PathBuf,
     /// How to read them, where that differs from the study.
     pub reading: Reading,
-    /// Opens them.
-    pub lent: Lent,
+    /// The inputs that are in memory, in place of files.
+    pub in_memory: InMemory,
     /// The safetensors file to write.
     pub out: PathBuf,
-    /// Needed if the study has several.
+    /// This is needed if the study has several.
     pub task: Option<String>,
-    /// Needed if the study has several.
+    /// This is needed if the study has several.
     pub method: Option<String>,
     /// By default, all that have an eraser.
     pub layers: Vec<String>,
@@ -87,28 +87,30 @@ impl Erasing {
     }
 
     fn apply(&self) -> Result<(String, Vec<String>), Error> {
-        let lacks = |cause: String| Refusal::Lacks(cause).of(&self.folder);
-        let (data, tasks) = SavedData::read(&self.folder)?;
+        let lacks = |cause: String| Error::unsuitable(&self.folder, cause);
+        let manifest = Manifest::read(&self.folder)?;
         let file = Some(self.folder.join(ERASERS)).filter(|file| file.exists());
         let file = Activations::open(
             &file.ok_or_else(|| lacks("has no erasers; a study makes them under [erasure]".into()))?,
         )?;
-        let pick = |flag: &str, wanted: &Option<String>, mut names: Vec<String>| {
+        let pick = |option: &'static str, wanted: &Option<String>, mut names: Vec<String>| {
             names.sort();
             names.dedup();
             if wanted.is_none() && names.is_empty() {
                 return Err(lacks("has no erasers; erasure.csv says why".into()));
             }
-            choose(flag, &format!("eraser of {flag}"), wanted.as_ref(), &names).map_err(lacks)
+            Ok(choose(option, &format!("eraser of {option}"), wanted.as_ref(), &names)
+                .map_err(|problem| problem.at(&self.folder))?)
         };
-        let task = pick("task", &self.task, tasks)?;
-        let methods = file
-            .tensors()
-            .iter()
-            .filter_map(|tensor| Some(tensor.name.strip_suffix(".mean")?.rsplit_once('/')?.1.to_owned()));
+        let task = pick("task", &self.task, manifest.tasks.keys().cloned().collect())?;
+        let methods = manifest.study.erasure.iter().flat_map(|erasure| erasure.methods.iter());
+        let is_saved =
+            |method: &&String| file.tensors().iter().any(|tensor| tensor.name.ends_with(&format!("/{method}.mean")));
+        let methods = methods.filter(is_saved).cloned();
         let method = pick("method", &self.method, methods.collect())?;
         let find = |layer: &str, part: &str| file.tensor(&format!("{task}/{layer}/{method}.{part}"));
-        let known: Vec<String> = data.layers.iter().filter(|layer| find(layer, "mean").is_some()).cloned().collect();
+        let known: Vec<String> =
+            manifest.study.data.layers.iter().filter(|layer| find(layer, "mean").is_some()).cloned().collect();
         let mut names: Vec<String> = self
             .layers
             .iter()
@@ -119,9 +121,9 @@ impl Erasing {
             return Err(lacks(format!("has no {method} eraser of task {task:?}; erasure.csv says why")));
         }
 
-        let activations = self.lent.activations(&self.activations)?;
+        let activations = self.in_memory.activations(&self.activations)?;
         refuse_to_replace(&self.out, &activations, SIGNATURE)?;
-        let Selection { layers: entries, notices, .. } = data.open(&activations, &self.reading, &names)?;
+        let Selection { layers: entries, notices, .. } = open_layers(&manifest, &activations, &self.reading, &names)?;
         let (rows, mut layers) = (Vec::from_iter(0..entries[0].shape[0]), Vec::new());
         for entry in &entries {
             let [mean, read, write] = ["mean", "read", "write"]

@@ -1,13 +1,13 @@
+//! Why a study did not run.
+
 use std::path::{Path, PathBuf};
 
 use geometry::MethodError;
 use kernels::DeviceError;
+use results::{Argument, FolderError, FolderProblem, ReadError, Spelling};
 use train::TrainError;
 
 use crate::Size;
-
-/// The origin of settings that come from no file.
-pub(crate) const FLAGS: &str = "the command line";
 
 /// Why a study did not run.
 #[derive(Debug, thiserror::Error)]
@@ -24,9 +24,9 @@ pub enum Error {
     Folder(#[from] FolderError),
     /// A results folder cannot be read.
     #[error(transparent)]
-    Report(#[from] report::ReportError),
+    Report(#[from] ReadError),
     /// The study cannot run within the memory budget.
-    #[error("a memory budget of {} is too small for this study; the least that would do is --memory {}", Size(*allowed), Size(*least))]
+    #[error("{}", self.message(Argument::in_rust))]
     #[non_exhaustive]
     Memory {
         /// The budget, in bytes.
@@ -35,13 +35,13 @@ pub enum Error {
         least: usize,
     },
     /// The device did not open.
-    #[error(transparent)]
-    Device(#[from] DeviceError),
+    #[error("{}", self.message(Argument::in_rust))]
+    Device(DeviceError),
     /// The threads did not start.
     #[error("cannot start threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
     /// A layer could not be fitted or scored.
-    #[error("layer {layer:?}: {cause}")]
+    #[error("{}", self.message(Argument::in_rust))]
     #[non_exhaustive]
     Layer {
         /// Its name.
@@ -50,7 +50,7 @@ pub enum Error {
         cause: TrainError,
     },
     /// A method found nothing in a layer.
-    #[error("layer {layer:?}: {cause}")]
+    #[error("{}", self.message(Argument::in_rust))]
     #[non_exhaustive]
     Method {
         /// Its name.
@@ -83,6 +83,31 @@ impl Error {
         }
     }
 
+    /// The whole message, with the options that it names spelled for a front end.
+    #[doc(hidden)]
+    pub fn message(&self, spell: Spelling) -> String {
+        let of_device = |cause: &DeviceError| format!("{cause}{}", device_advice(cause, spell));
+        match self {
+            Self::Study(cause) => cause.message(spell),
+            Self::Folder(cause) => cause.message(spell),
+            Self::Memory { allowed, least } => format!(
+                "a memory budget of {} is too small for this study; the least that would do is {}",
+                Size(*allowed),
+                spell(Argument::Value("memory", &Size(*least).to_string()))
+            ),
+            Self::Device(cause) => of_device(cause),
+            Self::Layer { layer, cause: TrainError::Device(cause) } => format!("layer {layer:?}: {}", of_device(cause)),
+            Self::Layer { layer, cause } => format!("layer {layer:?}: {cause}"),
+            Self::Method { layer, cause } => format!("layer {layer:?}: {cause}"),
+            Self::Input(_) | Self::Report(_) | Self::Threads(_) | Self::Write { .. } => self.to_string(),
+        }
+    }
+
+    /// A folder that lacks something, or has it in a form that cannot be used, as `clause` says.
+    pub(crate) fn unsuitable(folder: &Path, clause: impl Into<String>) -> Self {
+        FolderProblem::Unsuitable(clause.into()).at(folder).into()
+    }
+
     pub(crate) fn in_layer(layer: &str) -> impl FnOnce(TrainError) -> Self {
         |cause| match cause {
             TrainError::Source(cause) => match cause.downcast() {
@@ -97,7 +122,10 @@ impl Error {
         |cause| match cause {
             MethodError::Failed(cause) => match cause.downcast() {
                 Ok(cause) => Self::in_layer(layer)(*cause),
-                Err(cause) => Self::Method { layer: layer.into(), cause: MethodError::Failed(cause) },
+                Err(cause) => match cause.downcast() {
+                    Ok(cause) => Self::Layer { layer: layer.into(), cause: TrainError::Device(*cause) },
+                    Err(cause) => Self::Method { layer: layer.into(), cause: MethodError::Failed(cause) },
+                },
             },
             cause => Self::Method { layer: layer.into(), cause },
         }
@@ -108,53 +136,62 @@ impl Error {
     }
 }
 
-/// A wrong setting.
-#[derive(Debug, thiserror::Error)]
-#[error("{origin}: {place}: {cause}")]
-pub struct StudyError {
-    /// The study file, or "the command line".
-    pub(crate) origin: String,
-    /// A line or a key.
-    pub(crate) place: String,
-    pub(crate) cause: String,
-}
-
-impl StudyError {
-    pub(crate) fn of_flag(flag: &str, cause: impl Into<String>) -> Self {
-        Self { origin: FLAGS.into(), place: format!("--{flag}"), cause: cause.into() }
+impl From<DeviceError> for Error {
+    fn from(cause: DeviceError) -> Self {
+        Self::Device(cause)
     }
 }
 
-/// A results folder that does not suit what was asked.
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", folder.display())]
-pub struct FolderError {
-    folder: PathBuf,
-    cause: Refusal,
+impl From<results::Error> for Error {
+    fn from(error: results::Error) -> Self {
+        match error {
+            results::Error::Read(cause) => Self::Report(cause),
+            results::Error::Folder(cause) => Self::Folder(cause),
+            results::Error::Write { file, cause } => Self::Write { file, cause },
+        }
+    }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("cannot be used as the results folder: {0}")]
-    Unusable(std::io::Error),
-    #[error("holds the results of another study, input or backend; choose another --out, or pass --overwrite{}",
-        if *.0 { ", which keeps an intervention only if its probe stays the same" } else { "" })]
-    /// With whether they include interventions.
-    OtherStudy(bool),
-    #[error("is not empty (it has {0}); choose another --out, or pass --overwrite to put the results beside those")]
-    NotEmpty(String),
-    #[error("has a {0} that burnprobe did not write, and will not replace; move it, or choose another --out")]
-    ForeignFile(&'static str),
-    #[error("its {0} is an input of this study and would be replaced; choose another --out")]
-    HoldsInput(&'static str),
-    #[error("is being written by another burnprobe; wait for it, or choose another --out")]
-    Busy,
-    #[error("{0}")]
-    Lacks(String),
+/// What the options can do about a device's failure, to follow its message.
+fn device_advice(cause: &DeviceError, spell: Spelling) -> String {
+    let cpu = spell(Argument::Value("backend", "cpu"));
+    match cause {
+        DeviceError::NoAdapter | DeviceError::NotBuilt => format!(", or use {cpu}"),
+        DeviceError::AdapterOnCpu(_) => format!("; leave out {}", spell(Argument::Name("device"))),
+        DeviceError::TooLarge { .. } => format!("; use {cpu}"),
+        DeviceError::OutOfMemory => {
+            format!(", so free the GPU or lower {} and run again, or use {cpu}", spell(Argument::Name("memory")))
+        }
+        DeviceError::Mismatch(_) => format!(", so use {cpu}"),
+        DeviceError::Failed(_) => format!("; try {cpu}"),
+        _ => String::new(),
+    }
 }
 
-impl Refusal {
-    pub fn of(self, folder: &Path) -> Error {
-        FolderError { folder: folder.to_owned(), cause: self }.into()
+/// A wrong setting.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", self.message(Argument::in_rust))]
+pub struct StudyError {
+    /// The study file, or whatever else the settings came from. If there is none, `place` is an option's name.
+    origin: Option<String>,
+    /// A line or a key.
+    place: String,
+    cause: String,
+}
+
+impl StudyError {
+    pub(crate) fn new(origin: &str, place: impl Into<String>, cause: impl Into<String>) -> Self {
+        Self { origin: Some(origin.into()), place: place.into(), cause: cause.into() }
+    }
+
+    pub(crate) fn of_option(name: &str, cause: impl Into<String>) -> Self {
+        Self { origin: None, place: name.into(), cause: cause.into() }
+    }
+
+    fn message(&self, spell: Spelling) -> String {
+        match &self.origin {
+            Some(origin) => format!("{origin}: {}: {}", self.place, self.cause),
+            None => format!("{}: {}", spell(Argument::Subject(&self.place)), self.cause),
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! What a run would take, found with every input check and no fit.
 
 use kernels::Device;
+use results::{Folder, Warning};
 
 use crate::budget::Budget;
-use crate::output::{self, Folder};
-use crate::plan::Plan;
+use crate::plan;
 use crate::schedule::{self, Load};
-use crate::{Error, RunOptions, Size, Study, cautions};
+use crate::{Error, RunOptions, Size, Study, warnings};
 
 /// The share of a plain product's speed that a whole run reaches, about.
 const EFFICIENCY: f64 = 0.7;
@@ -26,23 +26,23 @@ pub struct Forecast {
     pub scratch: Option<Size>,
     /// A rough figure, since iterations depend on the data.
     pub seconds: f64,
-    /// About the inputs.
-    pub warnings: Vec<String>,
+    /// The warnings about the inputs.
+    pub warnings: Vec<Warning>,
 }
 
 impl Forecast {
     /// Writes nothing.
     pub fn new(study: &Study, options: &RunOptions) -> Result<Self, Error> {
         options.install(|| {
-            let ((plan, _), devices) = (Plan::new(study)?, options.open_devices()?);
+            let ((plan, _), devices) = (plan::build(study)?, options.open_devices()?);
             let budget = Budget::new(&plan, options.memory, devices.len())?;
-            let store =
-                Folder::check(&plan, &output::identify(&plan, devices[0].backend), &options.out, options.overwrite)?;
+            let identity = plan::identify(&plan, devices[0].backend);
+            let store = Folder::check(&options.out, &identity, &plan.settings.input_paths(), options.overwrite)?;
             let own = options.keys(&plan);
             let keys = if options.refit { own.clone() } else { store.missing(own.clone()) };
 
             let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu(), devices.len());
-            let allowances = || assignments.iter().map(|assignment| assignment.allowance);
+            let all_limits = || assignments.iter().map(|assignment| assignment.limits);
             let (load, host) = (Load::of_all(&plan, &keys), devices[0].host().product_speed()?);
             let speed = if devices[0].is_gpu() {
                 devices.iter().map(Device::product_speed).sum::<Result<f64, _>>()?
@@ -54,10 +54,10 @@ impl Forecast {
             Ok(Self {
                 probes: load.fits,
                 units: [keys.len(), own.len()],
-                memory: [allowances().map(|each| each.peak).max().unwrap_or(budget.least), budget.total, budget.least]
+                memory: [all_limits().map(|each| each.peak).max().unwrap_or(budget.least), budget.total, budget.least]
                     .map(Size),
-                scratch: allowances().filter_map(|each| each.spilled).max().map(|bytes| Size(bytes * devices.len())),
-                warnings: cautions::about_inputs(&plan),
+                scratch: all_limits().filter_map(|each| each.spilled).max().map(|bytes| Size(bytes * devices.len())),
+                warnings: warnings::about_inputs(&plan),
                 seconds,
                 devices,
             })

@@ -52,7 +52,7 @@ pub struct ProbeResult {
 }
 
 fn refuse(place: &str, cause: String) -> Error {
-    StudyError { origin: ORIGIN.into(), place: place.into(), cause }.into()
+    StudyError::new(ORIGIN, place, cause).into()
 }
 
 impl Labels {

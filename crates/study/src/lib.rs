@@ -1,20 +1,24 @@
 //! From a study file to a results folder.
 //!
 //! A [`Study`] is checked once. Its inputs become a plan; each layer and fold is a unit of work that needs no other;
-//! and one reduce step, which needs no activations, makes everything that spans layers.
+//! and one reduce step, which needs no activations, makes everything that spans layers. So `settings`, `plan`, `unit`,
+//! `reduce` and `output` each import only those before them. The report is for the front ends to make.
 
 mod applying;
 pub mod bench;
 mod budget;
-mod cautions;
 mod compare;
+mod convert;
 mod erase;
 mod error;
+mod event;
+mod finish;
 mod forecast;
 mod intervention;
 mod latent_space;
 mod machine;
 mod merge;
+mod options;
 mod output;
 mod plan;
 mod predict;
@@ -24,30 +28,29 @@ mod run;
 mod saved_probe;
 mod schedule;
 mod settings;
-mod shard;
-mod sheet;
 mod size;
-mod store;
+mod stopwatch;
 mod threads;
 mod unit;
+mod warnings;
 mod workers;
 
 pub use compare::Similarity;
 pub use erase::Erasing;
 pub use error::Error;
 use error::StudyError;
+pub use event::Event;
+pub use finish::Finished;
 pub use forecast::Forecast;
 pub use intervention::{Intervention, seen_groups};
 pub use kernels::Backend;
 pub use latent_space::{Labels, LatentSpace, ProbeResult};
 pub use merge::merge;
-pub use output::write_report;
+pub use options::{RunOptions, stop_of};
 pub use predict::Prediction;
-pub use reduce::SummaryRow;
 pub use remote::{Collector, UnitFitter};
-pub use run::{Event, Results, RunOptions, run_observed, stop_of};
+pub use run::run;
 pub use saved_probe::{Choice, SavedProbe, load_probe};
-pub use settings::{Columns, SCHEMA, Study, check_flags, composed_study};
-pub use shard::Shard;
+pub use settings::{Columns, Study, check_reading, composed_study, in_plain_words, schema};
 pub use size::Size;
 pub use threads::with_threads;

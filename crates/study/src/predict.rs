@@ -3,16 +3,14 @@
 use std::path::PathBuf;
 
 use analysis::chances;
-use data::{Lent, Reading, Scaling};
+use data::{InMemory, Reading, Scaling};
 use kernels::{Backend, Device};
-use report::SavedTask;
+use results::tables::FitRow;
+use results::{Manifest, Record, write_records};
 use train::Workspace;
 
-use crate::applying::{SavedData, refuse_to_replace};
-use crate::error::Refusal;
-use crate::output::write_table;
+use crate::applying::{open_layers, refuse_to_replace};
 use crate::plan::Scaled;
-use crate::sheet::Record;
 use crate::{Choice, Error, SavedProbe, with_threads};
 
 /// Which probe of a results folder to apply, and to what.
@@ -24,8 +22,8 @@ pub struct Prediction {
     pub activations: PathBuf,
     /// How to read it, where that differs from the study.
     pub reading: Reading,
-    /// Opens it.
-    pub lent: Lent,
+    /// The inputs that are in memory, in place of files.
+    pub in_memory: InMemory,
     /// The table to write.
     pub out: PathBuf,
     /// The probe.
@@ -42,17 +40,19 @@ impl Prediction {
 
     fn apply(&self) -> Result<(String, Vec<String>), Error> {
         let saved = SavedProbe::open(&self.folder, &self.choice)?;
-        let (SavedProbe { fit, probe, task: SavedTask { classes, .. } }, names) = (&saved, saved.outputs());
-        let [id, task, layer, name] = ["id", "task", "layer", "probe"].map(|column| fit.text(column));
-        let activations = self.lent.activations(&self.activations)?;
+        let probe = &saved.probe;
+        let classes = &saved.task.classes;
+        let FitRow { id, task, layer, probe: name, .. } = &saved.fit;
+        let activations = self.in_memory.activations(&self.activations)?;
         refuse_to_replace(&self.out, &activations, "row,predicted")?;
-        let found = SavedData::read(&self.folder)?.0.open(&activations, &self.reading, &[layer.to_owned()])?;
+        let found =
+            open_layers(&Manifest::read(&self.folder)?, &activations, &self.reading, std::slice::from_ref(layer))?;
         let entry = &found.layers[0];
         let (width, expected) = (entry.shape[1], probe.layers[0].weight.shape()[1]);
         if width != expected {
             let there = self.activations.display();
             let cause = format!("layer {layer:?} was {expected} wide in this run, but is {width} wide in {there}");
-            return Err(Refusal::Lacks(cause).of(&self.folder));
+            return Err(Error::unsuitable(&self.folder, cause));
         }
         let rows: Vec<usize> = (0..entry.shape[0]).collect();
         let source = Scaled { layer: entry.open(&rows)?.settled()?, scaling: Scaling::none(width) };
@@ -68,20 +68,21 @@ impl Prediction {
         let outputs = outputs.map_err(Error::in_layer(layer))?.concat();
 
         let record = |(row, outputs): (usize, &[f32])| {
-            let (record, is_finite) =
-                (Record::default().text("row", row), outputs.iter().all(|output| output.is_finite()));
-            let (record, scores, prefix) = if classes.is_empty() {
-                (record, outputs.iter().map(|&output| output.into()).collect(), "predicted/")
+            let mut record = Record::default();
+            record.text("row", Some(row));
+            let (scores, prefix) = if classes.is_empty() {
+                (outputs.iter().map(|&output| output.into()).collect(), "predicted/")
             } else {
                 let (best, chances) = chances(outputs);
-                (record.optional("predicted", is_finite.then(|| &classes[best])), chances, "p/")
+                record.text("predicted", outputs.iter().all(|output| output.is_finite()).then(|| &classes[best]));
+                (chances, "p/")
             };
-            names
-                .iter()
-                .zip(scores)
-                .fold(record, |record, (name, score)| record.number(format!("{prefix}{name}"), Some(score)))
+            for (name, score) in saved.outputs().iter().zip(scores) {
+                record.number(format!("{prefix}{name}"), Some(score));
+            }
+            record
         };
-        write_table(&self.out, outputs.chunks(probe.outputs()).enumerate().map(record))?;
+        write_records(&self.out, outputs.chunks(probe.outputs()).enumerate().map(record))?;
         let line = format!(
             "Wrote {} rows of task {task:?} to {}, from probe {name:?} ({id}) on {layer:?}",
             rows.len(),

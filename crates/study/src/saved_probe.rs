@@ -7,21 +7,22 @@ use data::Activations;
 use geometry::Subspace;
 use kernels::{Matrix, Packed, product};
 use probe_core::{AnyProbes, Architecture};
-use report::{Row, SavedTask, read_table};
+use results::files::{WEIGHTS, scaling_name};
+use results::manifest::TaskRecord;
+use results::tables::{FitRow, SummaryRow};
+use results::{Manifest, read_table};
 use serde::{Deserialize, Serialize};
 use train::{Dense, Probe};
 
 use crate::Error;
 use crate::applying::choose;
-use crate::error::Refusal;
-use crate::output::{WEIGHTS, scaling_name};
 
 /// Which probe of a results folder is meant.
 #[derive(Debug, Default, Deserialize)]
 pub struct Choice {
-    /// Needed if the study has several.
+    /// This is needed if the study has several.
     pub task: Option<String>,
-    /// Needed if the study has several.
+    /// This is needed if the study has several.
     pub probe: Option<String>,
     /// By default, the selected one.
     pub layer: Option<String>,
@@ -32,8 +33,8 @@ pub struct Choice {
 /// A probe whose weights were saved.
 pub struct SavedProbe {
     /// Its row of `probes.csv`, which has its own layer even where the summary pools several.
-    pub(crate) fit: Row,
-    pub(crate) task: SavedTask,
+    pub(crate) fit: FitRow,
+    pub(crate) task: TaskRecord,
     pub(crate) probe: Probe,
 }
 
@@ -53,7 +54,7 @@ pub struct Readout {
 
 /// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
 pub fn load_probe(folder: impl AsRef<Path>, id: &str, device: &burn::tensor::Device) -> Result<AnyProbes, Error> {
-    report::check_format(folder.as_ref())?;
+    Manifest::read(folder.as_ref())?;
     Ok(read_probe(folder.as_ref(), id)?.module(device))
 }
 
@@ -64,26 +65,31 @@ impl Choice {
     }
 
     /// The fit's row of `probes.csv`.
-    pub(crate) fn fit(&self, folder: &Path) -> Result<Row, Error> {
+    pub(crate) fn fit(&self, folder: &Path) -> Result<FitRow, Error> {
         let id = self.id(folder)?;
-        let fit = read_table(folder, "probes.csv", |row| row.text("id") == id)?.pop();
-        fit.ok_or_else(|| Refusal::Lacks(format!("has no fit {id:?} in probes.csv")).of(folder))
+        let fit = read_table(folder, |row: &FitRow| row.id == id)?.pop();
+        fit.ok_or_else(|| Error::unsuitable(folder, format!("has no fit {id:?} in probes.csv")))
     }
 
     fn id(&self, folder: &Path) -> Result<String, Error> {
-        report::check_format(folder)?;
-        self.id.clone().map_or_else(|| Ok(self.summary_row(folder)?.text("id").into()), Ok)
+        Manifest::read(folder)?;
+        self.id.clone().map_or_else(|| Ok(self.summary_row(folder)?.id), Ok)
     }
 
     /// The row of `summary.csv` that the task, the probe and the layer name.
-    pub fn summary_row(&self, folder: &Path) -> Result<Row, Error> {
-        let mut rows = read_table(folder, "summary.csv", |row| self.layer.is_some() || row.is_selected())?;
-        for (column, wanted) in [("task", &self.task), ("probe", &self.probe), ("layer", &self.layer)] {
-            let mut names: Vec<String> = rows.iter().map(|row| row.text(column).to_owned()).collect();
+    pub fn summary_row(&self, folder: &Path) -> Result<SummaryRow, Error> {
+        type Field = fn(&SummaryRow) -> &String;
+        let options: [(_, _, Field); 3] = [
+            ("task", &self.task, |row| &row.task),
+            ("probe", &self.probe, |row| &row.probe),
+            ("layer", &self.layer, |row| &row.layer),
+        ];
+        let mut rows = read_table(folder, |row: &SummaryRow| self.layer.is_some() || row.selected)?;
+        for (option, wanted, field) in options {
+            let mut names: Vec<String> = rows.iter().map(field).cloned().collect();
             names.dedup();
-            let name =
-                choose(column, column, wanted.as_ref(), &names).map_err(|cause| Refusal::Lacks(cause).of(folder))?;
-            rows.retain(|row| row.text(column) == name);
+            let name = choose(option, option, wanted.as_ref(), &names).map_err(|problem| problem.at(folder))?;
+            rows.retain(|row| *field(row) == name);
         }
         Ok(rows.swap_remove(0))
     }
@@ -93,11 +99,12 @@ impl SavedProbe {
     /// Checks that its weights fit its task.
     pub fn open(folder: &Path, choice: &Choice) -> Result<Self, Error> {
         let fit = choice.fit(folder)?;
-        let [id, name] = ["id", "task"].map(|column| fit.text(column));
-        let saved = Self { task: SavedTask::read(folder, name)?, probe: read_probe(folder, id)?, fit: fit.clone() };
+        let task = Manifest::read(folder)?.task(folder, &fit.task)?.clone();
+        let saved = Self { task, probe: read_probe(folder, &fit.id)?, fit };
+        let FitRow { id, task: name, .. } = &saved.fit;
         if saved.probe.outputs() != if saved.task.classes.len() == 2 { 1 } else { saved.outputs().len() } {
             let cause = format!("the weights of {id} do not fit task {name:?}; its files are from different runs");
-            return Err(Refusal::Lacks(cause).of(folder));
+            return Err(Error::unsuitable(folder, cause));
         }
         Ok(saved)
     }
@@ -115,13 +122,13 @@ impl SavedProbe {
 
     /// Refuses a probe that is not linear. `folder` is the one that it was opened from.
     pub fn readout(&self, folder: &Path) -> Result<Readout, Error> {
-        let (layers, layer) = (&self.probe.layers, self.fit.text("layer"));
+        let (layers, layer) = (&self.probe.layers, &self.fit.layer);
         let weight = match self.probe.architecture {
             Architecture::Linear => layers[0].weight.clone(),
             Architecture::LowRank(_) => product(&layers[1].weight, &Packed::new(&layers[0].weight)),
             _ => {
-                let cause = format!("probe {:?} is not linear, so it has no direction", self.fit.text("probe"));
-                return Err(Refusal::Lacks(cause).of(folder));
+                let cause = format!("probe {:?} is not linear, so it has no direction", self.fit.probe);
+                return Err(Error::unsuitable(folder, cause));
             }
         };
         let ([outputs, width], has_classes) = (weight.shape(), !self.task.classes.is_empty());
@@ -140,21 +147,21 @@ impl SavedProbe {
             has_classes,
             weight: weight.rows().map(<[f32]>::to_vec).collect(),
             basis,
-            mean: read_mean(folder, layer, self.fit.text("fold"))?,
+            mean: read_mean(folder, layer, self.fit.fold)?,
         })
     }
 }
 
 /// That of a layer's training rows in a fold.
-fn read_mean(folder: &Path, layer: &str, fold: &str) -> Result<Vec<f32>, Error> {
+fn read_mean(folder: &Path, layer: &str, fold: usize) -> Result<Vec<f32>, Error> {
     let (file, name) = (Activations::open(&folder.join(WEIGHTS))?, scaling_name(layer, "mean", fold));
     let mean = file.tensor(&name).and_then(data::Tensor::floats);
-    mean.ok_or_else(|| Refusal::Lacks(format!("{WEIGHTS} has no tensor {name:?}")).of(folder))
+    mean.ok_or_else(|| Error::unsuitable(folder, format!("{WEIGHTS} has no tensor {name:?}")))
 }
 
 /// The saved probe called `id`.
 fn read_probe(folder: &Path, id: &str) -> Result<Probe, Error> {
-    let lacks = |cause: String| Refusal::Lacks(cause).of(folder);
+    let lacks = |cause: String| Error::unsuitable(folder, cause);
     let unsaved = || {
         lacks(format!(
             "has no weights for {id:?}; a layer's chosen probes are saved, or with weights = \"all\" every fit to a layer, \

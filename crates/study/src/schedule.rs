@@ -1,11 +1,11 @@
 //! The order of the work, and how much of it there is.
 
 use analysis::Space;
+use results::store::UnitKey;
 use train::{Architecture, Design, Target};
 
-use crate::budget::{Allowance, Budget};
-use crate::plan::{Input, Pairing, Plan};
-use crate::store::Key;
+use crate::budget::{Budget, MemoryLimits};
+use crate::plan::{Input, Plan, TaskProbe};
 
 /// Networks with fewer first-layer units than this, all together, leave a device idle.
 const FULL_STACK_UNITS: usize = 4096;
@@ -19,18 +19,24 @@ const MAX_BATCH_VALUES: [usize; 2] = [30 << 20, 1 << 30];
 pub(crate) struct Assignment {
     pub fold: usize,
     pub inputs: Vec<usize>,
-    pub allowance: Allowance,
+    pub limits: MemoryLimits,
 }
 
 /// Neighbours of one width go together while their probes make a narrow stack, and all workers still get some.
-pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[Key], on_gpu: bool, workers: usize) -> Vec<Assignment> {
-    let total = |of: &dyn Fn(Pairing) -> usize| {
-        plan.pairings().map(|pairing| pairing.task.label_sets.len() * of(pairing)).sum::<usize>()
+pub(crate) fn assignments(
+    plan: &Plan,
+    budget: &Budget,
+    keys: &[UnitKey],
+    on_gpu: bool,
+    workers: usize,
+) -> Vec<Assignment> {
+    let total = |of: &dyn Fn(TaskProbe) -> usize| {
+        plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * of(task_probe)).sum::<usize>()
     };
-    let units = total(&|Pairing { task, grid, .. }| {
+    let units = total(&|TaskProbe { task, grid, .. }| {
         grid.seeds * grid.settings.iter().filter_map(|setting| setting.network_units(&task.space)).sum::<usize>()
     });
-    let sets = total(&|pairing| usize::from(on_gpu && pairing.needs_design()));
+    let sets = total(&|task_probe| usize::from(on_gpu && task_probe.needs_design()));
     let kind = |input: usize| Some(&plan.inputs[input]).filter(|input| !input.is_sparse).map(|input| input.width);
 
     let mut assignments = Vec::new();
@@ -43,11 +49,11 @@ pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[Key], on_gpu: bo
             let input = &plan.inputs[alike[0]];
             let fitting =
                 MAX_BATCH_VALUES[usize::from(on_gpu)] / ((fold.train.len() + fold.val.len()) * (1 + input.width));
-            let allowance = budget.allow(plan, input, wanted.min(fitting).min(alike.len()));
-            assignments.extend(alike.chunks(allowance.inputs).map(|inputs| Assignment {
+            let limits = budget.allow(plan, input, wanted.min(fitting).min(alike.len()));
+            assignments.extend(alike.chunks(limits.inputs).map(|inputs| Assignment {
                 fold: index,
                 inputs: inputs.to_vec(),
-                allowance,
+                limits,
             }));
         }
     }
@@ -86,22 +92,22 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub fn of(plan: &Plan, (input, fold): Key) -> Self {
+    pub fn of(plan: &Plan, (input, fold): UnitKey) -> Self {
         let (input, fold, mut load) = (&plan.inputs[input], &plan.folds[fold], Self::default());
-        for pairing in plan.pairings() {
-            let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, pairing.task));
-            let copies = pairing.task.label_sets.len() * pairing.grid.seeds;
+        for task_probe in plan.task_probes() {
+            let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, task_probe.task.has_classes()));
+            let copies = task_probe.task.label_sets.len() * task_probe.grid.seeds;
             for rows in subsets.map(|subset| subset.rows.len()).chain([fold.train.len()]) {
-                let settings = pairing
+                let settings = task_probe
                     .targets()
                     .take(1)
                     .flat_map(|target| (0..target.grid.settings.len()).map(move |setting| (target, setting)));
-                load.fits += copies * pairing.grid.settings.len();
+                load.fits += copies * task_probe.grid.settings.len();
                 load.fitting += copies as u64
                     * settings.map(|(target, setting)| cost(target, setting, rows, input.cost_width())).sum::<u64>();
             }
         }
-        if !input.is_sparse && plan.pairings().any(Pairing::needs_design) {
+        if !input.is_sparse && plan.task_probes().any(TaskProbe::needs_design) {
             let sizes = fold.subsets.iter().map(|subset| subset.rows.len()).chain([fold.train.len()]);
             let each =
                 sizes.map(|rows| Design::footprint([rows, input.width], plan.needs_exact_basis()).multiplications);
@@ -114,7 +120,7 @@ impl Load {
         self.fitting + self.decomposing
     }
 
-    pub fn of_all(plan: &Plan, keys: &[Key]) -> Self {
+    pub fn of_all(plan: &Plan, keys: &[UnitKey]) -> Self {
         keys.iter().map(|&key| Self::of(plan, key)).fold(Self::default(), |sum, load| Self {
             fits: sum.fits + load.fits,
             fitting: sum.fitting + load.fitting,
@@ -126,5 +132,27 @@ impl Load {
 /// The shard of each of [`Plan::keys`].
 pub(crate) fn owners(plan: &Plan, shards: usize) -> Vec<usize> {
     let costs: Vec<u64> = plan.keys().map(|key| Load::of(plan, key).total()).collect();
-    crate::shard::deal(&costs, shards)
+    deal(&costs, shards)
+}
+
+/// Each unit's shard: the costliest unit goes first, to the shard that has the least.
+fn deal(costs: &[u64], shards: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..costs.len()).collect();
+    order.sort_by_key(|&unit| std::cmp::Reverse(costs[unit]));
+    let mut loads = vec![0; shards.clamp(1, costs.len().max(1))];
+    let mut owners = vec![0; costs.len()];
+    for unit in order {
+        owners[unit] = (0..loads.len()).min_by_key(|&shard| loads[shard]).unwrap_or(0);
+        loads[owners[unit]] += costs[unit];
+    }
+    owners
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn shards_are_balanced_by_cost_and_not_by_count() {
+        assert_eq!(super::deal(&[1, 1, 6, 1, 3], 2), [1, 1, 0, 1, 1]);
+        assert_eq!(super::deal(&[2, 2], 5), [0, 1]);
+    }
 }

@@ -6,22 +6,16 @@ use std::sync::{Mutex, PoisonError};
 use kernels::Device;
 use train::Target;
 
-use crate::output::Stopwatch;
-use crate::plan::{Plan, Sources};
 use crate::schedule::{self, Assignment};
-use crate::store::Store;
-use crate::unit::Batch;
+use crate::unit::{self, Batch, WorkerContext};
 use crate::{Error, Event};
 
-pub(crate) struct Crew<'a> {
-    pub plan: &'a Plan,
-    pub sources: &'a Sources,
-    pub store: &'a Store,
-    pub stopwatch: &'a Stopwatch,
+pub(crate) struct Workers<'a> {
+    pub context: WorkerContext<'a>,
     pub observe: &'a (dyn Fn(Event) + Sync),
 }
 
-impl Crew<'_> {
+impl Workers<'_> {
     /// Fits and saves the units of every assignment. After a failure the others finish what they have begun.
     pub fn run(&self, devices: &[Device], assignments: Vec<Assignment>) -> Result<(), Error> {
         let queue = Mutex::new(VecDeque::from(assignments));
@@ -45,12 +39,12 @@ impl Crew<'_> {
         })
     }
 
-    /// With its inputs. A changed file can cause any other error, so that is reported first, here and after solving.
+    /// A batch and its inputs. A changed file can cause any other error, so that is reported first, here and after solving.
     fn prepare<'a>(&'a self, device: &'a Device, assignment: Assignment) -> Result<(Batch<'a>, Vec<usize>), Error> {
         let inputs = assignment.inputs.clone();
-        match Batch::prepare(self, device, assignment) {
+        match Batch::prepare(&self.context, device, assignment) {
             Ok(batch) => Ok((batch, inputs)),
-            Err(error) => Err(self.sources.check_unchanged(&inputs).map_or_else(Error::from, |()| error)),
+            Err(error) => Err(self.context.sources.check_unchanged(&inputs).map_or_else(Error::from, |()| error)),
         }
     }
 
@@ -64,9 +58,9 @@ impl Crew<'_> {
                 (self.observe)(Event::Worked(schedule::cost(target, setting, rows, input.cost_width())))
             };
             let solve = || {
-                let units = batch.solve(&on_fit);
-                self.sources.check_unchanged(&inputs)?;
-                units?.iter().try_for_each(|unit| self.store.save(unit))
+                let units = unit::solve(batch, &on_fit);
+                self.context.sources.check_unchanged(&inputs)?;
+                Ok::<_, Error>(units?.iter().try_for_each(|unit| self.context.store.save(unit))?)
             };
             next = if looks_ahead {
                 let (solved, following) = rayon::join(solve, prepare);

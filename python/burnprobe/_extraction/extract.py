@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from burnprobe._errors import StudyError
 from burnprobe._extraction import rows
 from burnprobe._extraction.corpus import read_corpus
-from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED, as_space, check_free, staged, writing
+from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED, check_free, staged, writing
 from burnprobe._extraction.tables import Columns
 from burnprobe._feedback import warn
 from burnprobe._models.faults import explained
@@ -71,6 +71,9 @@ def extract(
         corpus, pool=pool, layers=layers, roles=roles, span=span, batch_size=batch_size, progress=progress
     )
     untrained_seed = seed if untrained else None
+    # The command needs no `LatentSpace`, and so starts without pandas.
+    from burnprobe._space import as_space
+
     return as_space(
         out,
         lambda folder: write_folder(

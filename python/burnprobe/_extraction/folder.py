@@ -1,29 +1,15 @@
 """The folder that extraction writes. Its files appear whole, and nobody else's are replaced."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from burnprobe._errors import FolderError, WriteError
 from burnprobe._extraction.layer_file import is_extracted
-from burnprobe._folders import folder_for
-
-if TYPE_CHECKING:
-    from burnprobe._space import LatentSpace
 
 ACTIVATIONS, UNTRAINED, ROWS = FILES = ("activations.safetensors", "untrained.safetensors", "rows.jsonl")
-
-
-def as_space(out: str | os.PathLike[str] | None, write: Callable[[Path], object]) -> "LatentSpace":
-    """Opens what `write` puts in `out`, or in a temporary folder that lasts as long as the space."""
-    from burnprobe._space import LatentSpace
-
-    folder, keep = folder_for(out)
-    write(folder)
-    return LatentSpace._extracted(folder, keep)
 
 
 def check_free(out: Path, overwrite: bool) -> None:

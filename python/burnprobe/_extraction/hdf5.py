@@ -13,7 +13,7 @@ import numpy as np
 from burnprobe._errors import Error, InputError, StudyError
 from burnprobe._extraction import rows
 from burnprobe._extraction.corpus import Column, Corpus, read_corpus
-from burnprobe._extraction.folder import ACTIVATIONS, ROWS, as_space, check_free, staged, writing
+from burnprobe._extraction.folder import ACTIVATIONS, ROWS, check_free, staged, writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.tables import Columns
 from burnprobe._feedback import warn
@@ -45,6 +45,9 @@ def read_hdf5(
         out: The folder to write. By default a temporary one, which lasts as long as the space.
         overwrite: Whether to replace an earlier extraction in `out`.
     """
+    # The command needs no `LatentSpace`, and so starts without pandas.
+    from burnprobe._space import as_space
+
     file = path_of("path", path)
     return as_space(out, lambda folder: convert(file, texts, folder, column=column, overwrite=overwrite))
 

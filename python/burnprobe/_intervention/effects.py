@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from burnprobe._results import Results
+from burnprobe._space import Results
 
 
 class Effects:

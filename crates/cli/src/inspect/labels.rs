@@ -5,7 +5,7 @@ use std::path::Path;
 
 use data::{Classes, Column, Part, Table};
 
-use super::key;
+use super::starter::key;
 use crate::terminal::{columns, warn};
 
 const SHOWN_VALUES: usize = 6;

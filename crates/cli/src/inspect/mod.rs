@@ -1,6 +1,7 @@
 //! `burnprobe inspect`: what was understood of a file, and a study to start from.
 
 mod labels;
+mod starter;
 mod tensors;
 
 use std::path::Path;
@@ -11,7 +12,7 @@ use study::Error;
 use crate::terminal::printable;
 
 pub(crate) fn describe(file: &Path, reading: &Reading) -> Result<String, Error> {
-    study::check_flags(reading)?;
+    study::check_reading(reading)?;
     let (description, starter) = if is_array_file(file) {
         let activations = Activations::open(file)?;
         match activations.tensors() {
@@ -31,10 +32,4 @@ pub(crate) fn describe(file: &Path, reading: &Reading) -> Result<String, Error> 
 
 fn table(file: &Path) -> Result<(String, Vec<String>), InputError> {
     Ok(labels::describe(file, &Table::open(file, None)?))
-}
-
-/// A line of the study file.
-fn key(name: &str, value: impl serde::Serialize) -> String {
-    // JSON's strings and lists are TOML's too, and stay on one line.
-    format!("{name} = {}", serde_json::json!(value))
 }

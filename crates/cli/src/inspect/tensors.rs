@@ -4,7 +4,7 @@ use std::path::Path;
 
 use data::{Activations, Axis, Reading, Role, Tensor};
 
-use super::key;
+use super::starter::key;
 use crate::terminal::{columns, printable};
 
 const SHOWN_TENSORS: usize = 200;

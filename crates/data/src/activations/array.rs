@@ -1,12 +1,13 @@
 //! A strided array in a file, whichever format described it.
 
-use std::fmt;
 use std::sync::Arc;
 
 use half::{bf16, f16};
 
+use super::shape::{count, row_major_strides};
 use super::{Bytes, Element, Region};
 use crate::file::InputFile;
+use crate::spelling::float_cell;
 use crate::{Fault, InputError, limits};
 
 /// Every element lies within the region.
@@ -21,15 +22,6 @@ pub(crate) struct Array {
     pub region: Arc<Region>,
     /// Whether a PyTorch file has it as a list, a NumPy array or part of an object. Beside tensors, those are no layers.
     pub is_incidental: bool,
-}
-
-/// In elements, for the last axis fastest. They saturate, so that a wild shape fails its check.
-pub(super) fn row_major_strides(shape: &[usize]) -> Vec<usize> {
-    (0..shape.len()).map(|axis| count(&shape[axis + 1..])).collect()
-}
-
-pub(super) fn count(shape: &[usize]) -> usize {
-    shape.iter().copied().fold(1, usize::saturating_mul)
 }
 
 /// The offset of the element at a row-major `index` into `(length, stride)` axes.
@@ -164,9 +156,4 @@ impl Array {
         self.check_unchanged()?;
         cells.ok_or_else(|| at_fault(Fault::damaged("its text is not Unicode")))
     }
-}
-
-/// In a typed file, NaN is how a missing value is written.
-pub(crate) fn float_cell<T: Into<f64> + Copy + fmt::Display>(value: T) -> String {
-    if value.into().is_nan() { String::new() } else { value.to_string() }
 }

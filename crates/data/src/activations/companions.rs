@@ -1,6 +1,6 @@
 //! The tensors that describe a layer's rows: its mask and its ids.
 
-use super::array::count;
+use super::shape::count;
 use super::{Activations, Element, Tensor};
 use crate::names::suggestion;
 use crate::{Fault, InputError, limits};

@@ -8,7 +8,7 @@ use memmap2::Mmap;
 use rayon::prelude::*;
 
 use super::array::offset;
-use super::region::spooled;
+use super::spool::spooled;
 use super::view::Shard;
 use super::{Bytes, Element, LayerEntry, Pool};
 use crate::{Fault, InputError};

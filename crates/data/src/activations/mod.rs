@@ -8,6 +8,7 @@ mod element;
 mod embeddings;
 mod files;
 mod layer;
+mod list_column;
 pub(crate) mod npy;
 mod padding;
 mod pickle;
@@ -17,14 +18,17 @@ mod region;
 mod safe;
 mod saved_object;
 mod selection;
+mod shape;
+mod spool;
+mod tensor;
 mod torch;
+mod torch_tensor;
 mod view;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub(crate) use array::{Array, float_cell};
+pub(crate) use array::Array;
 pub use bytes::Bytes;
 pub(crate) use element::Element;
 pub use files::is_array_file;
@@ -32,53 +36,11 @@ pub use layer::{Layer, StoredType};
 pub use reading::{Axis, Bits, Pool, Reading};
 pub(crate) use region::Region;
 pub use selection::{Role, Selection};
+pub use tensor::Tensor;
 pub use view::LayerEntry;
 
 use crate::InputError;
 use crate::names::in_order_of_depth;
-
-/// A named array, in one piece or in a shard for each stretch of rows.
-#[derive(Clone, Debug)]
-pub struct Tensor {
-    /// Its name.
-    pub name: String,
-    /// At least one.
-    shards: Vec<Array>,
-}
-
-impl Tensor {
-    /// Its first shard's.
-    pub fn shape(&self) -> &[usize] {
-        &self.shards[0].shape
-    }
-
-    /// How many pieces it is in.
-    pub fn shard_count(&self) -> usize {
-        self.shards.len()
-    }
-
-    /// The element type, such as `bf16`.
-    pub fn type_name(&self) -> String {
-        self.shards[0].element.to_string()
-    }
-
-    /// Its values in row-major order, shard after shard.
-    fn numbers(&self) -> Result<Vec<f64>, InputError> {
-        Ok(self.shards.iter().map(Array::numbers).collect::<Result<Vec<_>, _>>()?.concat())
-    }
-
-    /// Its values in row-major order, if it is one piece of `f32` that can be read.
-    pub fn floats(&self) -> Option<Vec<f32>> {
-        let [array @ Array { element: Element::F32, .. }] = &self.shards[..] else { return None };
-        Some(array.numbers().ok()?.into_iter().map(|value| value as f32).collect())
-    }
-}
-
-impl fmt::Display for Tensor {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{:?} ({} {:?})", self.name, self.type_name(), self.shape())
-    }
-}
 
 /// Tensors whose headers have been read and verified. No file stays open.
 #[derive(Clone, Debug)]

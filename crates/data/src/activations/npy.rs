@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::archive::Members;
-use super::array::{Array, count, row_major_strides};
+use super::array::Array;
 use super::element::Element;
 use super::region::Region;
+use super::shape::{count, row_major_strides};
 use crate::{Fault, limits};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";

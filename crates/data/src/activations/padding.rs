@@ -47,7 +47,7 @@ struct Unmasked {
 impl Unmasked {
     /// `tensor` as a mask, if it is one for these tokens.
     fn mask(&self, tensor: &Tensor) -> Option<Mask> {
-        let stored: usize = tensor.shards.iter().map(|array| super::array::count(&array.shape)).sum();
+        let stored: usize = tensor.shards.iter().map(|array| super::shape::count(&array.shape)).sum();
         (stored == self.counts.iter().sum::<usize>()).then_some(())?;
         Mask::read(tensor, self.row_axes).ok().filter(|mask| mask.fits(&self.counts))
     }

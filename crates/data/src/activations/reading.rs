@@ -1,10 +1,13 @@
 //! The keys that say how tensors become `[rows, width]` layers.
 
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 /// What an axis of a stored tensor runs over. Several axes may have one name, except `layer`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(transform = add_aliases)]
 pub enum Axis {
     /// The rows of the label table.
     Row,
@@ -18,8 +21,15 @@ pub enum Axis {
     Layer,
 }
 
+/// A derived schema leaves out serde's aliases.
+fn add_aliases(schema: &mut Schema) {
+    if let Some(Value::Array(names)) = schema.get_mut("oneOf") {
+        names.push(json!({ "enum": ["channel", "height", "width"], "description": "The axes of an image." }));
+    }
+}
+
 /// How a row's unmasked tokens become one vector.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Pool {
@@ -32,7 +42,7 @@ pub enum Pool {
 }
 
 /// The floats whose bits a tensor of 16-bit integers holds.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Bits {

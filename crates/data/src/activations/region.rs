@@ -1,6 +1,6 @@
 //! Where an array's bytes lie, and mapping them.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +9,8 @@ use flate2::bufread::DeflateDecoder;
 use memmap2::Mmap;
 
 use super::Bytes;
-use super::embeddings::ListColumn;
+use super::list_column::ListColumn;
+use super::spool::spooled;
 use crate::Fault;
 use crate::file::InputFile;
 
@@ -100,13 +101,4 @@ fn inflate(stored: &[u8], len: usize, checksum: u32) -> Result<Mmap, Fault> {
         return Err(Fault::damaged("a compressed array fails its checksum"));
     }
     Ok(inflated)
-}
-
-/// What `write` writes, in a nameless temporary file.
-pub(super) fn spooled(write: impl FnOnce(&mut dyn Write) -> Result<(), Fault>) -> Result<Mmap, Fault> {
-    let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(Fault::NoScratch)?);
-    write(&mut out)?;
-    let file = out.into_inner().map_err(|failure| Fault::NoScratch(failure.into_error()))?;
-    // SAFETY: the file has no name, so nothing else can change it.
-    unsafe { Mmap::map(&file) }.map_err(Fault::NoScratch)
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::array::{Array, count, row_major_strides};
+use super::array::Array;
 use super::element::Element;
 use super::region::{Packing, Region};
+use super::shape::{count, row_major_strides};
 use crate::file::InputFile;
 use crate::{Fault, limits};
 

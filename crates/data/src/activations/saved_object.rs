@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::pickle::{Call, Id, Value};
-use super::torch::Saved;
+use super::torch_tensor::Saved;
 use super::{Array, Element};
 use crate::{Fault, limits};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::array::count;
+use super::shape::count;
 use super::view::Tokens;
 use super::{Activations, Element, LayerEntry, Pool, Reading, Tensor};
 use crate::names::{listed, suggestion};

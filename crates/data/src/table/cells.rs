@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::activations::float_cell;
+use crate::spelling::float_cell;
 
 #[derive(Debug, Default)]
 pub(super) struct Text {

@@ -2,8 +2,8 @@
 
 use super::Table;
 use super::cells::Cells;
-use crate::categories::canonical;
 use crate::names::{matches_pattern, suggestion};
+use crate::spelling::canonical;
 use crate::{Fault, InputError};
 
 impl Table {

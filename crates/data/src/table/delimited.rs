@@ -4,6 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
+use super::lines::{is_name, lines, stray_quote};
 use super::{Table, lone_column};
 use crate::Fault;
 
@@ -85,11 +86,6 @@ fn parse_as(path: &Path, text: &str, layout: Layout) -> Result<Table, Fault> {
         table.push(line, (0..record.len()).map(|column| &record[column]))?;
     }
     Ok(table)
-}
-
-/// Any of the three line endings.
-pub(super) fn lines(text: &str) -> impl Iterator<Item = (u64, &str)> + Clone {
-    (1..).zip(text.lines().flat_map(|line| line.split('\r')))
 }
 
 impl Layout {
@@ -204,33 +200,6 @@ impl Layout {
         // A record just one field short is more likely a header that lacks a name, which must not be skipped.
         fills_one_cell || record.len() + 1 < self.width || (record[0].starts_with('#') && record.len() != self.width)
     }
-}
-
-/// Where the first field opens whose quotation mark does not close at a field's end. The CSV reader would carry on.
-pub(super) fn stray_quote(text: &str, separator: u8) -> Option<usize> {
-    let bytes = text.as_bytes();
-    let is_boundary = |byte: &u8| [separator, b'\n', b'\r'].contains(byte);
-    let mut quotes = text.match_indices('"').map(|(at, _)| at).peekable();
-    while let Some(opening) = quotes.next() {
-        if opening > 0 && !is_boundary(&bytes[opening - 1]) {
-            continue;
-        }
-        let closing = loop {
-            match quotes.next() {
-                Some(at) if quotes.next_if_eq(&(at + 1)).is_some() => {}
-                Some(at) => break at,
-                None => return Some(opening),
-            }
-        };
-        if !bytes[closing + 1..].iter().find(|&&byte| byte != b' ').is_none_or(is_boundary) {
-            return Some(opening);
-        }
-    }
-    None
-}
-
-pub(super) fn is_name(cell: &str, name: &str) -> bool {
-    super::column::folded(cell.trim_start_matches("# ")) == super::column::folded(name)
 }
 
 fn is_blank(record: &StringRecord) -> bool {

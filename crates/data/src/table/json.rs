@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::Table;
-use super::delimited::lines;
+use super::lines::lines;
 use super::python_json::to_standard;
 use crate::{Fault, limits};
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Table;
-use super::delimited::{is_name, lines, stray_quote};
+use super::lines::{is_name, lines, stray_quote};
 use crate::Fault;
 
 /// One label a line. Commas and lone quotation marks are labels here, and an empty line may be a missing one.

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use super::Table;
-use crate::categories::{canonical, is_same_value};
 use crate::names::suggestion;
+use crate::spelling::{canonical, is_same_value};
 use crate::{Fault, InputError};
 
 impl Table {

@@ -1,10 +1,12 @@
 //! For each method that a study used: what it asks, and how far its answer goes.
 
+use results::Results;
+use results::manifest::Manifest;
+use results::tables::ProbeKind;
 use serde::Serialize;
 
-use crate::Results;
 use crate::numbers::counted;
-use crate::study::{Manifest, names};
+use crate::study::{StudyFacts, most_random_edits};
 
 #[derive(Serialize)]
 pub(crate) struct MethodRow {
@@ -59,58 +61,46 @@ const INTERVENTION: [&str; 3] = [
 ];
 
 pub(crate) fn methods(results: &Results, has_similarity: bool) -> Vec<MethodRow> {
-    let (study, controls) = (&results.manifest.study, probe_controls(&results.manifest));
-    let row = |method: String, [question, can_support, cannot_support]: [&'static str; 3], controls: String| {
-        MethodRow { method, question, controls, can_support, cannot_support }
+    let study = &results.manifest.study;
+    let mut rows = Vec::new();
+    let mut add = |method: &str, [question, can_support, cannot_support]: [&'static str; 3], controls: String| {
+        rows.push(MethodRow { method: method.into(), question, controls, can_support, cannot_support });
     };
-    let probes = study["probe"].as_array().into_iter().flatten().map(|probe| {
-        let is_linear = matches!(probe["kind"].as_str(), Some("linear" | "low-rank" | "mean-difference"));
-        let name = format!("Probe: {}", probe["name"].as_str().unwrap_or_default());
-        row(name, if is_linear { LINEAR } else { NONLINEAR }, controls.clone())
-    });
-
-    let count = |section: &str, key: &str, noun| counted(study[section][key].as_u64().unwrap_or(0) as usize, noun);
-    let has = |section: &str| !study[section].is_null();
-    let transfers = results.manifest.transfer_names();
-    let edits = results.most_controls();
-    let others = [
-        (!transfers.is_empty(), "Transfer", TRANSFER, format!("The test rows, beside {}", transfers.join(", "))),
-        (
-            has("curves"),
-            "Learning curves",
-            CURVES,
-            format!("The probes' controls, and {}", count("curves", "repeats", "order")),
-        ),
-        (has("mdl"), "Code length", CODE, "The probes' controls, and class frequencies alone".into()),
-        (
-            has("directions"),
-            "Directions",
-            DIRECTIONS,
-            format!("{}, and other penalties", count("directions", "resamples", "half-sample refit")),
-        ),
-        (
-            has("erasure"),
-            "Erasure",
-            ERASURE,
-            format!(
-                "{} of the same rank, and as many edits of the same norm",
-                count("erasure", "repeats", "random subspace")
-            ),
-        ),
-        (has_similarity, "Similarity", SIMILARITY, "None".into()),
-        (
-            edits.is_some(),
-            "Intervention",
-            INTERVENTION,
-            format!("Up to {} of the same rank and norm", counted(edits.unwrap_or(0), "random edit")),
-        ),
-    ];
-    let others = others.into_iter().filter(|(is_used, ..)| *is_used);
-    probes.chain(others.map(|(_, method, words, controls)| row(method.into(), words, controls))).collect()
+    for probe in &study.probe {
+        let is_linear = matches!(probe.kind, ProbeKind::Linear | ProbeKind::LowRank | ProbeKind::MeanDifference);
+        let words = if is_linear { LINEAR } else { NONLINEAR };
+        add(&format!("Probe: {}", probe.name), words, probe_controls(&results.manifest));
+    }
+    if !study.transfer.is_empty() {
+        add("Transfer", TRANSFER, format!("The test rows, beside {}", results.manifest.transfer_names().join(", ")));
+    }
+    if let Some(curves) = &study.curves {
+        add("Learning curves", CURVES, format!("The probes' controls, and {}", counted(curves.repeats, "order")));
+    }
+    if study.mdl.is_some() {
+        add("Code length", CODE, "The probes' controls, and class frequencies alone".into());
+    }
+    if let Some(directions) = &study.directions {
+        let refits = counted(directions.resamples, "half-sample refit");
+        add("Directions", DIRECTIONS, format!("{refits}, and other penalties"));
+    }
+    if let Some(erasure) = &study.erasure {
+        let subspaces = counted(erasure.repeats, "random subspace");
+        add("Erasure", ERASURE, format!("{subspaces} of the same rank, and as many edits of the same norm"));
+    }
+    if has_similarity {
+        add("Similarity", SIMILARITY, "None".into());
+    }
+    if let Some(edits) = most_random_edits(results) {
+        add("Intervention", INTERVENTION, format!("Up to {} of the same rank and norm", counted(edits, "random edit")));
+    }
+    rows
 }
 
 fn probe_controls(manifest: &Manifest) -> String {
-    let ([tasks, permutations], baselines) = (manifest.control_counts(), names(&manifest.study["baseline"]));
+    let tasks = manifest.control_tasks();
+    let permutations = manifest.permutations();
+    let baselines = manifest.baseline_names();
     let parts = [
         (tasks > 0).then(|| counted(tasks, "control task")),
         (permutations > 0).then(|| counted(permutations, "permutation")),

@@ -1,7 +1,7 @@
 //! The scale and the ticks of one side of a chart.
 
-use super::{labels, need_slant};
-use crate::numbers::Unit;
+use super::text::{labels, need_slant};
+use crate::numbers::Notation;
 
 const MAX_LAYER_LABELS: usize = 14;
 const MAX_LABEL_CHARS: usize = 12;
@@ -28,24 +28,24 @@ impl Axis {
     }
 
     /// Round ticks that span 0 and `values`. Shares run to 100%, and no score is shown below −1.
-    pub fn linear(title: &str, unit: Unit, values: impl Iterator<Item = f64>) -> Self {
+    pub fn linear(title: &str, notation: Notation, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = values.fold((0.0f64, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
-        let (low, high) = match unit {
-            Unit::Amount if high - low > 1e-12 => (low, high),
-            Unit::Percent => (low.max(-1.0), 1.0),
+        let (low, high) = match notation {
+            Notation::Amount if high - low > 1e-12 => (low, high),
+            Notation::Percent => (low.max(-1.0), 1.0),
             _ => (low.max(-1.0), high.max(0.01)),
         };
         let power = ((high - low) / MAX_STEPS).log10().floor();
         let steps = [1.0, 2.0, 5.0, 10.0].map(|step| step * 10f64.powf(power));
         let step = steps.into_iter().find(|step| high - low <= MAX_STEPS * step).unwrap_or(steps[3]);
-        let decimals = (-(step * unit.factor()).log10() - 1e-9).ceil().max(0.0) as usize;
+        let decimals = (-(step * notation.factor()).log10() - 1e-9).ceil().max(0.0) as usize;
         let places = ((low / step + 1e-9).floor() as i32..=(high / step - 1e-9).ceil() as i32)
             .map(|tick| f64::from(tick) * step);
         let ticks: Vec<_> =
-            places.map(|at| (at, format!("{:.decimals$}", at * unit.factor()).replace('-', "−"))).collect();
-        let suffix = [(Unit::Percent, " (%)"), (Unit::Points, " (points)")]
+            places.map(|at| (at, format!("{:.decimals$}", at * notation.factor()).replace('-', "−"))).collect();
+        let suffix = [(Notation::Percent, " (%)"), (Notation::Points, " (points)")]
             .iter()
-            .find(|(own, _)| *own == unit)
+            .find(|(own, _)| *own == notation)
             .map_or("", |(_, suffix)| suffix);
         let range = (ticks[0].0, ticks[ticks.len() - 1].0);
         Self { title: format!("{title}{suffix}"), ticks, is_slanted: false, range, is_logarithmic: false }
@@ -77,7 +77,7 @@ impl Axis {
 
 #[cfg(test)]
 mod tests {
-    use super::{Axis, Unit};
+    use super::text::{Axis, Notation};
 
     fn labels(axis: Axis) -> String {
         axis.ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ")
@@ -85,12 +85,12 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_span_zero_and_the_data() {
-        let of = |unit, values: [f64; 2]| labels(Axis::linear("", unit, values.into_iter()));
-        assert_eq!(of(Unit::Percent, [0.3, 0.4]), "0 20 40 60 80 100");
-        assert_eq!(of(Unit::Points, [-0.12, 0.31]), "−20 −10 0 10 20 30 40");
-        assert_eq!(of(Unit::Plain, [-80.0, 0.9]), "−1.0 −0.5 0.0 0.5 1.0");
-        assert_eq!(of(Unit::Amount, [-80.0, 9.0]), "−80 −60 −40 −20 0 20");
-        assert_eq!(of(Unit::Plain, [1.0, 13.0]), "0 5 10 15");
+        let of = |notation, values: [f64; 2]| labels(Axis::linear("", notation, values.into_iter()));
+        assert_eq!(of(Notation::Percent, [0.3, 0.4]), "0 20 40 60 80 100");
+        assert_eq!(of(Notation::Points, [-0.12, 0.31]), "−20 −10 0 10 20 30 40");
+        assert_eq!(of(Notation::Plain, [-80.0, 0.9]), "−1.0 −0.5 0.0 0.5 1.0");
+        assert_eq!(of(Notation::Amount, [-80.0, 9.0]), "−80 −60 −40 −20 0 20");
+        assert_eq!(of(Notation::Plain, [1.0, 13.0]), "0 5 10 15");
         assert_eq!(labels(Axis::counts("", [40.0, 700.0].into_iter())), "30 100 300 1000");
     }
 }

@@ -1,10 +1,12 @@
 //! The geometry of a line chart. `chart.html` draws it.
 
+use analysis::{Interval, Measurement};
 use serde::Serialize;
 
 use super::legend::{self, Key};
-use super::{Axis, Stroke, Style, WIDTH, shortened, tenths, widest};
-use crate::numbers::Unit;
+use super::text::{WIDTH, shortened, tenths, widest};
+use super::{Axis, Stroke, Style};
+use crate::numbers::Notation;
 
 const FRAME: Frame = Frame { width: WIDTH, left: 58.0, right: WIDTH - 22.0, top: 22.0, bottom: 240.0 };
 const MANY_DOTS: usize = 32;
@@ -21,7 +23,7 @@ struct Frame {
 pub(crate) struct Point {
     pub x: f64,
     pub y: f64,
-    pub band: Option<(f64, f64)>,
+    pub band: Option<Interval>,
     /// What the point is, for the text on hover.
     pub label: String,
 }
@@ -42,7 +44,7 @@ impl Series {
 pub(crate) struct Plot {
     pub title: String,
     pub y_title: String,
-    pub unit: Unit,
+    pub notation: Notation,
     pub series: Vec<Series>,
     /// What a band shows.
     pub band_meaning: &'static str,
@@ -89,8 +91,8 @@ struct Dot {
 
 impl Plot {
     /// With bands for intervals.
-    pub fn new(title: String, y_title: impl Into<String>, unit: Unit, series: Vec<Series>) -> Self {
-        Self { title, y_title: y_title.into(), unit, series, band_meaning: "Bands: 95% intervals" }
+    pub fn new(title: String, y_title: impl Into<String>, notation: Notation, series: Vec<Series>) -> Self {
+        Self { title, y_title: y_title.into(), notation, series, band_meaning: "Bands: 95% intervals" }
     }
 
     pub fn points(&self) -> impl Iterator<Item = &Point> {
@@ -100,10 +102,10 @@ impl Plot {
     /// With a mark at `selected`. `None` if there is nothing to draw.
     pub fn draw(self, x_axis: Axis, selected: Option<f64>) -> Option<Chart> {
         self.points().next()?;
-        let heights = self
-            .points()
-            .flat_map(|point| [point.y].into_iter().chain(point.band.into_iter().flat_map(<[f64; 2]>::from)));
-        let y_axis = Axis::linear(&self.y_title, self.unit, heights);
+        let heights = self.points().flat_map(|point| {
+            [point.y].into_iter().chain(point.band.into_iter().flat_map(|band| [band.low, band.high]))
+        });
+        let y_axis = Axis::linear(&self.y_title, self.notation, heights);
         let longest = widest(x_axis.ticks.iter().map(|(_, label)| label));
         // A slanted name reaches to the left of its tick.
         let frame =
@@ -121,10 +123,15 @@ impl Plot {
             let dot = |point: &Point| Dot {
                 x: x(point.x),
                 y: y(point.y),
-                hover: format!("{}, {name}: {}", point.label, self.unit.with(point.y, point.band)),
+                hover: format!(
+                    "{}, {name}: {}",
+                    point.label,
+                    self.notation.with_interval(Measurement { value: point.y, interval: point.band })
+                ),
             };
             let spans = || points.iter().filter_map(|point| Some((x(point.x), point.band?)));
-            let edge = spans().map(|(x, (_, high))| [x, y(high)]).chain(spans().rev().map(|(x, (low, _))| [x, y(low)]));
+            let edge =
+                spans().map(|(x, band)| [x, y(band.high)]).chain(spans().rev().map(|(x, band)| [x, y(band.low)]));
             // A level reference needs only its ends.
             let is_level =
                 style.stroke == Stroke::Dotted && points.len() > 2 && points.iter().all(|point| point.y == points[0].y);
@@ -165,7 +172,7 @@ mod tests {
     #[test]
     fn values_land_where_the_axes_say() {
         let points = [(0.0, 0.0), (2.0, 0.6)].map(|(x, y)| Point { x, y, band: None, label: String::new() });
-        let plot = Plot::new(String::new(), "", Unit::Percent, vec![Series::new("", Style::REAL, points)]);
+        let plot = Plot::new(String::new(), "", Notation::Percent, vec![Series::new("", Style::REAL, points)]);
         let chart = plot.draw(Axis::layers(&["a", "b", "c"]), None).unwrap();
         let dots: Vec<_> = chart.lines[0].dots.iter().map(|dot| (dot.x, dot.y)).collect();
         assert_eq!(dots, [(chart.x_ticks[0].at, chart.y_ticks[0].at), (chart.x_ticks[2].at, chart.y_ticks[3].at)]);

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{WIDTH, labels, need_slant, shortened, tenths, text_width, widest};
-use crate::numbers::Unit;
+use super::text::{WIDTH, labels, need_slant, shortened, tenths, text_width, widest};
+use crate::numbers::Notation;
 
 const MAX_CELL: [f64; 2] = [56.0, 30.0];
 /// A narrower cell has its figure on hover only.
@@ -47,15 +47,15 @@ struct Cell {
 /// How figures are written, and those that are shown palest and darkest.
 #[derive(Clone, Copy)]
 pub(crate) struct Shading {
-    pub unit: Unit,
+    pub notation: Notation,
     pub range: [f64; 2],
 }
 
 impl Shading {
-    pub const SHARE: Self = Self { unit: Unit::Percent, range: [0.0, 1.0] };
-    pub const LIKENESS: Self = Self { unit: Unit::Plain, range: [0.0, 1.0] };
+    pub const SHARE: Self = Self { notation: Notation::Percent, range: [0.0, 1.0] };
+    pub const LIKENESS: Self = Self { notation: Notation::Plain, range: [0.0, 1.0] };
     /// Darker is closer, as it is for the others.
-    pub const ANGLE: Self = Self { unit: Unit::Degrees, range: [90.0, 0.0] };
+    pub const ANGLE: Self = Self { notation: Notation::Degrees, range: [90.0, 0.0] };
 }
 
 impl HeatMap {
@@ -89,7 +89,7 @@ impl HeatMap {
             labelled.map(|(at, label)| (tenths(start + (at as f64 + 0.5) * pitch), label.clone())).collect()
         };
 
-        let (Shading { unit, range: [pale, dark] }, mut cells) = (shading, Vec::new());
+        let (Shading { notation, range: [pale, dark] }, mut cells) = (shading, Vec::new());
         for (down, &row) in rows.iter().enumerate() {
             cells.extend(columns.iter().enumerate().filter_map(|(across, &column)| {
                 let value = *values.get(&(row, column))?;
@@ -97,7 +97,7 @@ impl HeatMap {
                     x: tenths(left + across as f64 * size[0]),
                     y: tenths(down as f64 * size[1]),
                     name: format!("{row}, {column}"),
-                    text: unit.show(value),
+                    text: notation.show(value),
                     shade: (100.0 * ((value - pale) / (dark - pale)).clamp(0.0, 1.0)).round() / 100.0,
                 })
             }));
@@ -122,7 +122,7 @@ impl HeatMap {
                 if is_slanted { LABEL_PITCH } else { column_room + 8.0 },
             ),
             is_written: size[0] >= WRITTEN_WIDTH && size[1] >= LABEL_PITCH,
-            scale: [pale, dark].map(|end| unit.show(end)),
+            scale: [pale, dark].map(|end| notation.show(end)),
             left,
             bottom,
             cells,

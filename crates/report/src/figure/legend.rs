@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Style, WIDTH, shortened, tenths, text_width};
+use super::Style;
+use super::text::{WIDTH, shortened, tenths, text_width};
 
 const MARGIN: f64 = 4.0;
 const ROW_HEIGHT: f64 = 17.0;

@@ -9,8 +9,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use kernels::{Backend, adapters};
-use report::read_table;
-use serde::{Deserialize, Serialize};
+use results::tables::FitRow;
+use results::{Manifest, read_table};
+use serde::Serialize;
 use serde_json::Value;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -61,14 +62,14 @@ pub fn compare(
         announce(&device);
         let timed_run = || {
             let (_, start) = (fs::remove_dir_all(&options.out), Instant::now());
-            study.run(&options).map(|_| start.elapsed().as_secs_f64())
+            crate::run(study, &options, &|_| ()).map(|_| start.elapsed().as_secs_f64())
         };
         // A GPU first compiles its kernels, and keeps them for later runs in the process.
         if device.is_gpu() && !device.is_software {
             timed_run()?;
         }
         let (seconds, peak_memory) = with_peak_memory(timed_run);
-        let (seconds, Recorded { probes, timings, solver }) = (seconds?, report::read_manifest(&options.out)?);
+        let (seconds, Manifest { probes, timings, solver, .. }) = (seconds?, Manifest::read(&options.out)?);
         let figure = |name: &str| solver[name].as_f64().unwrap_or(0.0);
         measurements.push(Measurement {
             case,
@@ -93,15 +94,8 @@ pub fn compare(
     Ok(measurements)
 }
 
-#[derive(Deserialize)]
-struct Recorded {
-    probes: usize,
-    timings: BTreeMap<String, f64>,
-    solver: Value,
-}
-
 fn read_objectives(folder: &Path) -> Result<Vec<Option<f64>>, Error> {
-    Ok(read_table(folder, "probes.csv", |_| true)?.iter().map(|row| row.number("objective")).collect())
+    Ok(read_table(folder, |_: &FitRow| true)?.iter().map(|row| row.objective).collect())
 }
 
 /// The largest relative difference. A fit that has an objective on one side only differs wholly.

@@ -6,10 +6,10 @@ use std::path::Path;
 use data::stream;
 use kernels::{Matrix, Packed, product};
 use rand::RngExt;
+use results::write_whole;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
-use crate::output::write_whole;
 use crate::{Error, Study};
 
 const FACTORS: usize = 64;

@@ -6,17 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use data::{Classes, Fault, LayerEntry, Lent, Reading, Scaling};
+use data::{Classes, Fault, InMemory, LayerEntry, Reading, Scaling};
 use geometry::{Comparison, Likeness, Measure};
 use kernels::{Device, Matrix};
+use results::files::MANIFEST;
+use results::tables::{SimilarityMetric, SimilarityRow};
+use results::{FolderProblem, Manifest, Table, refuse_foreign_report, write_table};
 
-use crate::error::Refusal;
-use crate::output::{MANIFEST, refuse_foreign_report, write_report, write_table};
-use crate::sheet::Record;
-use crate::{Error, RunOptions, check_flags, machine};
+use crate::{Error, RunOptions, check_reading, machine};
 use memory::Workload;
 
-const FILE: &str = "similarity.csv";
+const FILE: &str = SimilarityRow::FILE;
 const ALL_ROWS: &str = "all";
 
 /// The places of two layers.
@@ -27,8 +27,8 @@ type Pair = (usize, usize);
 pub struct Similarity {
     /// One or two, each with how to read it.
     pub activations: Vec<(PathBuf, Reading)>,
-    /// Opens the inputs.
-    pub lent: Lent,
+    /// The inputs that are in memory, in place of files.
+    pub in_memory: InMemory,
     /// By default, all.
     pub layers: Option<Vec<String>>,
     /// A table and its column, each of whose values is a set of stimuli.
@@ -40,7 +40,7 @@ pub struct Similarity {
 }
 
 impl Similarity {
-    /// Writes `similarity.csv` and the report in `options.out`, and returns what was left out in reading.
+    /// Writes `similarity.csv` in `options.out`, and returns what was left out in reading.
     pub fn run(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
         options.install(|| self.compare(options))
     }
@@ -48,8 +48,8 @@ impl Similarity {
     fn compare(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
         let (mut models, mut notices) = (Vec::new(), Vec::new());
         for (path, reading) in &self.activations {
-            check_flags(reading)?;
-            let selection = self.lent.activations(path)?.layers(reading, self.layers.as_deref())?;
+            check_reading(reading)?;
+            let selection = self.in_memory.activations(path)?.layers(reading, self.layers.as_deref())?;
             models.push(selection.layers);
             notices.extend(selection.notices);
         }
@@ -87,22 +87,26 @@ impl Similarity {
         }
         device.stop.check()?;
 
-        let records = found.into_iter().flat_map(|((set, (a, b)), likenesses)| {
-            let pair = Record::default().text("layer_a", &entries[a].name).text("layer_b", &entries[b].name);
-            let pair = pair.text("stimuli", &sets[set].0);
-            measures.iter().zip(likenesses).map(move |(measure, Likeness { value, note })| {
-                pair.clone().text("metric", measure.name()).number("value", value).text("note", note)
+        let (entries, sets) = (&entries, &sets);
+        let rows = found.into_iter().flat_map(|((set, (a, b)), likenesses)| {
+            measures.iter().zip(likenesses).map(move |(&measure, Likeness { value, note })| SimilarityRow {
+                layer_a: entries[a].name.clone(),
+                layer_b: entries[b].name.clone(),
+                stimuli: sets[set].0.clone(),
+                metric: metric(measure),
+                value,
+                note,
             })
         });
-        write_table(&options.out.join(FILE), records)?;
-        write_report(&options.out).map(|_| notices)
+        write_table(&options.out, rows)?;
+        Ok(notices)
     }
 
     /// All rows, and then those of each value.
     fn sets(&self, rows: usize, notices: &mut Vec<String>) -> Result<Vec<(String, Vec<usize>)>, Error> {
         let mut sets = vec![(ALL_ROWS.to_owned(), Vec::from_iter(0..rows))];
         if let Some((path, column)) = &self.stimuli {
-            let mut table = self.lent.table(path, Some(column))?;
+            let mut table = self.in_memory.table(path, Some(column))?;
             table.align(rows, &self.activations[0].0)?;
             let Classes { names, labels, notices: spellings } = Classes::read(table.column(column)?, &[String::new()])?;
             notices.extend(table.notices.into_iter().chain(spellings));
@@ -132,6 +136,16 @@ impl Similarity {
     }
 }
 
+fn metric(measure: Measure) -> SimilarityMetric {
+    match measure {
+        Measure::Cka => SimilarityMetric::Cka,
+        Measure::CkaUnbiased => SimilarityMetric::CkaUnbiased,
+        Measure::Cca => SimilarityMetric::Cca,
+        Measure::Procrustes => SimilarityMetric::Procrustes,
+        Measure::Rsa => SimilarityMetric::Rsa,
+    }
+}
+
 /// The pairs between each two blocks of `len` layers.
 fn in_blocks(pairs: &[Pair], len: usize) -> impl Iterator<Item = Vec<Pair>> {
     let mut blocks = BTreeMap::<Pair, Vec<Pair>>::new();
@@ -149,14 +163,12 @@ fn centred(entry: &LayerEntry, rows: &[usize]) -> Result<Matrix, Error> {
 /// The table may join a study's results, whose report then shows it.
 fn claim(options: &RunOptions) -> Result<(), Error> {
     let out = &options.out;
-    std::fs::create_dir_all(out).map_err(|cause| Refusal::Unusable(cause).of(out))?;
-    let is_study = crate::output::Earlier::read(out)?.is_some();
+    std::fs::create_dir_all(out).map_err(|cause| FolderProblem::Unusable(cause).at(out))?;
+    let is_study = Manifest::read_if_any(out)?.is_some();
     match [FILE, MANIFEST].map(|name| out.join(name).exists()) {
-        [true, ..] if !options.overwrite => {
-            Err(Refusal::Lacks(format!("has a {FILE} already; choose another --out, or pass --overwrite")).of(out))
-        }
-        [.., true] if !is_study => Err(Refusal::ForeignFile(MANIFEST).of(out)),
-        _ => refuse_foreign_report(out),
+        [true, ..] if !options.overwrite => Err(FolderProblem::HasTable(FILE).at(out).into()),
+        [.., true] if !is_study => Err(FolderProblem::ForeignFile(MANIFEST).at(out).into()),
+        _ => Ok(refuse_foreign_report(out)?),
     }
 }
 
@@ -170,7 +182,7 @@ mod tests {
         for measure in Measure::ALL {
             let similarity = Similarity {
                 activations: vec![(file.into(), Reading::default())],
-                lent: Lent::default(),
+                in_memory: InMemory::default(),
                 layers: Some(vec!["layer_2".into(), "layer_4".into()]),
                 stimuli: None,
                 measures: vec![measure],

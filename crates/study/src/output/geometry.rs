@@ -3,37 +3,35 @@
 use std::io;
 use std::path::Path;
 
-use geometry::{Figure, Subspace};
+use analysis::Interval;
+use geometry::Subspace;
 use rayon::prelude::*;
+use results::TableWriter;
+use results::store::{BlobBuffer, Geometry, GeometryValue};
+use results::tables::{AngleRow, ErasureRow, StabilityRow, ViewRow};
 
+use super::Run;
 use super::weights::save_tensors;
-use super::{Run, Staging};
 use crate::plan::{Input, Task};
-use crate::sheet::{Record, Sheet};
-use crate::store::Shelf;
-use crate::unit::Geometry;
-
-pub(super) const DIRECTIONS: &str = "directions.safetensors";
-pub(crate) const ERASERS: &str = "erasers.safetensors";
 
 impl Run<'_> {
-    /// By task, then layer.
-    fn geometries(&self) -> impl Iterator<Item = (&Task, &Input, &Geometry, &Shelf)> {
+    /// Every geometry, by task and then by layer.
+    fn geometries(&self) -> impl Iterator<Item = (&Task, &Input, &Geometry, &BlobBuffer)> {
         self.plan.tasks.iter().enumerate().flat_map(move |(index, task)| {
             self.units.iter().filter_map(move |unit| {
-                Some((task, &self.plan.inputs[unit.input], unit.geometry.get(index)?, &unit.shelf))
+                Some((task, &self.plan.inputs[unit.input], unit.geometry.get(index)?, &unit.blobs))
             })
         })
     }
 }
 
 pub(super) fn directions(path: &Path, run: &Run) -> io::Result<()> {
-    let tensors = run.geometries().flat_map(|(task, layer, geometry, shelf)| {
-        geometry.directions.iter().map(move |(method, span)| {
+    let tensors = run.geometries().flat_map(|(task, layer, geometry, blobs)| {
+        geometry.directions.iter().map(move |(method, blob)| {
             (
                 format!("{}/{}/{method}", task.name, layer.name),
-                vec![span.len / layer.width, layer.width],
-                shelf.bytes(*span),
+                vec![blob.len / layer.width, layer.width],
+                blobs.bytes(*blob),
             )
         })
     });
@@ -41,30 +39,26 @@ pub(super) fn directions(path: &Path, run: &Run) -> io::Result<()> {
 }
 
 pub(super) fn erasers(path: &Path, run: &Run) -> io::Result<()> {
-    let tensors = run.geometries().flat_map(|(task, layer, geometry, shelf)| {
-        geometry.erasers.iter().flat_map(move |(method, spans)| {
-            let (width, rank) = (layer.width, spans[1].len / layer.width);
+    let tensors = run.geometries().flat_map(|(task, layer, geometry, blobs)| {
+        geometry.erasers.iter().flat_map(move |(method, saved)| {
+            let (width, rank) = (layer.width, saved[1].len / layer.width);
             let parts = [("mean", vec![width]), ("read", vec![width, rank]), ("write", vec![rank, width])]
                 .into_iter()
-                .zip(spans);
-            parts.map(move |((part, shape), span)| {
-                (format!("{}/{}/{method}.{part}", task.name, layer.name), shape, shelf.bytes(*span))
+                .zip(saved);
+            parts.map(move |((part, shape), blob)| {
+                (format!("{}/{}/{method}.{part}", task.name, layer.name), shape, blobs.bytes(*blob))
             })
         })
     });
     save_tensors(path, tensors)
 }
 
-fn begin(task: &Task, layer: &Input) -> Record {
-    Record::default().text("task", &task.name).text("layer", &layer.name)
-}
-
-/// Between the methods of a layer, and between layers of one width under one method.
-pub(super) fn angles(run: &Run, sheet: &mut Sheet<Staging>) {
+/// The angles between the methods of a layer, and between layers of one width under one method.
+pub(super) fn angles(run: &Run, writer: &mut TableWriter<AngleRow>) {
     for of_task in run.geometries().collect::<Vec<_>>().chunk_by(|a, b| a.0.name == b.0.name) {
-        let found = of_task.iter().flat_map(|&(_, layer, geometry, shelf)| {
-            geometry.directions.iter().filter_map(move |(method, span)| {
-                Some((layer, method, Subspace::of_rows(&shelf.floats(*span), layer.width).ok()?))
+        let found = of_task.iter().flat_map(|&(_, layer, geometry, blobs)| {
+            geometry.directions.iter().filter_map(move |(method, blob)| {
+                Some((layer, method, Subspace::of_rows(&blobs.floats(*blob), layer.width).ok()?))
             })
         });
         let found: Vec<(&Input, &String, Subspace)> = found.collect();
@@ -75,50 +69,83 @@ pub(super) fn angles(run: &Run, sheet: &mut Sheet<Staging>) {
             for (other, name, angles) in
                 others.map(|(other, name, theirs)| (other, name, own.angles(theirs))).collect::<Vec<_>>()
             {
-                let record = begin(of_task[0].0, layer)
-                    .text("method", method)
-                    .text("other_layer", &other.name)
-                    .text("other_method", name);
-                (0..).zip(angles).for_each(|(index, degrees): (usize, _)| {
-                    sheet.push(&record.clone().text("index", index).number("degrees", Some(degrees)))
-                });
+                for (index, degrees) in angles.into_iter().enumerate() {
+                    writer.push(&AngleRow {
+                        task: of_task[0].0.name.clone(),
+                        layer: layer.name.clone(),
+                        method: (*method).clone(),
+                        other_layer: other.name.clone(),
+                        other_method: (*name).clone(),
+                        index,
+                        degrees: Some(degrees),
+                    });
+                }
             }
         }
     }
 }
 
-fn figures(run: &Run, sheet: &mut Sheet<Staging>, keys: [&'static str; 4], of: fn(&Geometry) -> &[Figure]) {
+/// The four keys of a saved value, each `None` if it is empty.
+fn keys(saved: &GeometryValue) -> [Option<String>; 4] {
+    std::array::from_fn(|index| saved.keys.get(index).filter(|key| !key.is_empty()).cloned())
+}
+
+fn interval(saved: &GeometryValue) -> Option<Interval> {
+    saved.interval.map(|(low, high)| Interval { low, high })
+}
+
+pub(super) fn stability(run: &Run, writer: &mut TableWriter<StabilityRow>) {
     for (task, layer, geometry, _) in run.geometries() {
-        for Figure { keys: cells, measure, value, interval, note } in of(geometry) {
-            let record = keys.iter().zip(cells).fold(begin(task, layer), |record, (&key, cell)| record.text(key, cell));
-            let (low, high) = interval.unzip();
-            sheet.push(
-                &record
-                    .text("measure", measure)
-                    .number("value", *value)
-                    .number("low", low)
-                    .number("high", high)
-                    .text("note", note),
-            );
+        for saved in &geometry.stability {
+            let [variation, variant, against, dataset] = keys(saved);
+            writer.push(&StabilityRow {
+                task: task.name.clone(),
+                layer: layer.name.clone(),
+                variation: variation.unwrap_or_default().as_str().into(),
+                variant: variant.unwrap_or_default(),
+                against,
+                dataset,
+                measure: saved.measure.clone().into(),
+                value: saved.value,
+                interval: interval(saved),
+                note: saved.note.clone(),
+            });
         }
     }
 }
 
-pub(super) fn stability(run: &Run, sheet: &mut Sheet<Staging>) {
-    figures(run, sheet, ["variation", "variant", "against", "dataset"], |geometry| &geometry.stability);
+pub(super) fn erasure(run: &Run, writer: &mut TableWriter<ErasureRow>) {
+    for (task, layer, geometry, _) in run.geometries() {
+        for saved in &geometry.erasure {
+            let [method, matched_to, repeat, rank] = keys(saved);
+            writer.push(&ErasureRow {
+                task: task.name.clone(),
+                layer: layer.name.clone(),
+                method: method.unwrap_or_default().into(),
+                matched_to: matched_to.map(Into::into),
+                repeat: repeat.and_then(|repeat| repeat.parse().ok()),
+                rank: rank.and_then(|rank| rank.parse().ok()),
+                measure: saved.measure.clone().into(),
+                value: saved.value,
+                interval: interval(saved),
+                note: saved.note.clone(),
+            });
+        }
+    }
 }
 
-pub(super) fn erasure(run: &Run, sheet: &mut Sheet<Staging>) {
-    figures(run, sheet, ["method", "matched_to", "repeat", "rank"], |geometry| &geometry.erasure);
-}
-
-pub(super) fn view(run: &Run, sheet: &mut Sheet<Staging>) {
+pub(super) fn view(run: &Run, writer: &mut TableWriter<ViewRow>) {
     for (task, layer, geometry, _) in run.geometries() {
         for &(row, [x, y]) in &geometry.view {
-            let class = task.real()[row].and_then(|label| task.classes.get(label as usize));
-            sheet.push(
-                &begin(task, layer).text("row", run.plan.rows[row]).optional("label", class).text("x", x).text("y", y),
-            );
+            let label = task.real()[row].and_then(|label| task.classes.get(label as usize)).cloned();
+            writer.push(&ViewRow {
+                task: task.name.clone(),
+                layer: layer.name.clone(),
+                row: run.plan.rows[row],
+                label,
+                x,
+                y,
+            });
         }
     }
 }

@@ -3,39 +3,40 @@
 use std::io;
 use std::path::Path;
 
+use results::files::scaling_name;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::Run;
 
-/// A tensor at a time, straight from the units' files.
+/// Writes a tensor at a time, straight from the units' files.
 pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     let mut tensors = Vec::new();
     for (unit, scaling) in run.units.iter().filter_map(|unit| Some((unit, unit.scaling?))) {
-        for (name, span) in ["mean", "scale"].into_iter().zip(scaling) {
+        for (name, blob) in ["mean", "scale"].into_iter().zip(scaling) {
             tensors.push((
-                scaling_name(&run.plan.inputs[unit.input].name, name, &unit.fold.to_string()),
-                vec![span.len],
-                unit.shelf.bytes(span),
+                scaling_name(&run.plan.inputs[unit.input].name, name, unit.fold),
+                vec![blob.len],
+                unit.blobs.bytes(blob),
             ));
         }
     }
-    for (pairing, unit, block, _) in run.blocks() {
+    for (task_probe, unit, block, _) in run.all_results() {
         for (set, fitted) in block.sets.iter().enumerate() {
             for (index, outcome) in
                 fitted.outcomes.iter().flatten().enumerate().filter(|(_, each)| !each.saved.is_empty())
             {
-                let (setting, seed) = (index / pairing.grid.seeds, index % pairing.grid.seeds);
-                let id = pairing.id(run.plan, unit, set, [setting, seed]);
+                let (setting, seed) = (index / task_probe.grid.seeds, index % task_probe.grid.seeds);
+                let id = task_probe.fit_id(run.plan, unit, set, [setting, seed]);
                 for (prefix, &[weight, bias]) in
-                    pairing.grid.settings[setting].architecture.prefixes().iter().zip(&outcome.saved)
+                    task_probe.grid.settings[setting].architecture.prefixes().iter().zip(&outcome.saved)
                 {
                     tensors.push((
                         format!("{id}.{prefix}weight"),
                         vec![bias.len, weight.len / bias.len],
-                        unit.shelf.bytes(weight),
+                        unit.blobs.bytes(weight),
                     ));
-                    tensors.push((format!("{id}.{prefix}bias"), vec![bias.len], unit.shelf.bytes(bias)));
+                    tensors.push((format!("{id}.{prefix}bias"), vec![bias.len], unit.blobs.bytes(bias)));
                 }
             }
         }
@@ -43,7 +44,7 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     save_tensors(path, tensors.into_iter())
 }
 
-/// Each with its name, its shape and the bytes of its `f32` values.
+/// Each tensor has its name, its shape and the bytes of its `f32` values.
 pub(super) fn save_tensors<'a>(
     path: &Path,
     tensors: impl Iterator<Item = (String, Vec<usize>, &'a [u8])>,
@@ -53,8 +54,4 @@ pub(super) fn save_tensors<'a>(
         .collect::<Result<Vec<_>, _>>()
         .and_then(|views| safetensors::serialize_to_file(views, None, path))
         .map_err(io::Error::other)
-}
-
-pub(crate) fn scaling_name(layer: &str, part: &str, fold: &str) -> String {
-    if fold == "0" { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
 }

@@ -28,19 +28,40 @@ impl Covariate {
     }
 }
 
-/// By the key that lists them, such as `erasure.keep`.
-pub(crate) type Covariates = BTreeMap<&'static str, Vec<Covariate>>;
+/// What a column is read for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    RefitBy,
+    ViewConfound,
+    Keep,
+    ErasedConfound,
+}
+
+impl Role {
+    /// The key that lists such columns.
+    fn key(self) -> &'static str {
+        match self {
+            Self::RefitBy => "directions.by",
+            Self::ViewConfound => "directions.confounds",
+            Self::Keep => "erasure.keep",
+            Self::ErasedConfound => "erasure.confounds",
+        }
+    }
+}
+
+pub(crate) type Covariates = BTreeMap<Role, Vec<Covariate>>;
 
 pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariates, Error> {
     let (settings, missing) = (&study.settings, &study.settings.data.missing.0);
-    let of_directions = settings
-        .directions
-        .iter()
-        .flat_map(|own| [("directions.by", &own.by), ("directions.confounds", &own.confounds)]);
+    let of_directions =
+        settings.directions.iter().flat_map(|own| [(Role::RefitBy, &own.by), (Role::ViewConfound, &own.confounds)]);
     let of_erasure =
-        settings.erasure.iter().flat_map(|own| [("erasure.keep", &own.keep), ("erasure.confounds", &own.confounds)]);
-    let covariate = |key: &str, name: &String| {
-        let (column, name, is_by) = (table.column(name)?, name.clone(), key == "directions.by");
+        settings.erasure.iter().flat_map(|own| [(Role::Keep, &own.keep), (Role::ErasedConfound, &own.confounds)]);
+    let covariate = |role: Role, name: &String| {
+        let column = table.column(name)?;
+        let name = name.clone();
+        let key = role.key();
+        let is_by = role == Role::RefitBy;
         let numbers = match Numbers::read(&[column], missing) {
             // So many different cells are numbers, whichever mark they have.
             Err(error) if !is_by && matches!(*error.fault, Fault::AmbiguousNumber { .. }) => {
@@ -72,6 +93,6 @@ pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariat
     };
     let lists = of_directions.chain(of_erasure);
     lists
-        .map(|(key, names)| Ok((key, names.iter().map(|name| covariate(key, name)).collect::<Result<_, Error>>()?)))
+        .map(|(role, names)| Ok((role, names.iter().map(|name| covariate(role, name)).collect::<Result<_, Error>>()?)))
         .collect()
 }

@@ -3,7 +3,6 @@
 use data::{Categories, Classes, Dealer, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
 use serde::{Deserialize, Serialize};
 
-use super::Task;
 use crate::settings::{Curves, Mdl, Settings, SplitSource, TestMode};
 use crate::{Error, Study};
 
@@ -49,9 +48,9 @@ impl Fold {
         [&self.train, &self.val, &self.test][part as usize]
     }
 
-    /// Whether `task` is fitted on `subset`. Values have no code, and a curve ends at the fits to all training rows.
-    pub fn refits(&self, subset: &Subset, task: &Task) -> bool {
-        subset.rows.len() < self.train.len() && (task.has_classes() || matches!(subset.purpose, Purpose::Curve { .. }))
+    /// Whether a task is fitted on `subset`. Values have no code, and a curve ends at the fits to all training rows.
+    pub fn refits(&self, subset: &Subset, has_classes: bool) -> bool {
+        subset.rows.len() < self.train.len() && (has_classes || matches!(subset.purpose, Purpose::Curve { .. }))
     }
 
     fn add_curves(&mut self, study: &Study, curves: &Curves, groups: &Categories) -> Result<(), Error> {
@@ -91,14 +90,14 @@ impl Fold {
 }
 
 /// `classes` are the labels of each task that has them. A lone task's stratify a drawn split, unless the study names a
-/// column for that.
+/// column for that. The flag says whether validation rows were drawn from the training side of a given split.
 pub(super) fn plan(
     study: &Study,
     table: &Table,
     groups: &Categories,
     (classes, is_lone): (&[&[Label]], bool),
     notices: &mut Vec<String>,
-) -> Result<Vec<Fold>, Error> {
+) -> Result<(Vec<Fold>, bool), Error> {
     let settings = &study.settings;
     let strata = match &settings.data.stratify {
         Some(column) => Some(Categories::of(Classes::read(table.column(column)?, &settings.data.missing.0)?.labels)),
@@ -106,6 +105,7 @@ pub(super) fn plan(
     };
     let dealer = || Dealer::new(groups, strata.as_ref(), classes);
     let in_table = |fault| table.error(fault);
+    let mut has_drawn_validation = false;
     let splits = match &settings.data.split {
         SplitSource::Drawn(shares) => {
             vec![Split::draw(&dealer(), *shares, settings.seed).map_err(in_table)?]
@@ -120,6 +120,7 @@ pub(super) fn plan(
                 split
                     .deal_training_groups(&dealer(), shares, &mut stream(settings.seed, "split", "", 0))
                     .map_err(in_table)?;
+                has_drawn_validation = true;
                 let drawn = split.rows(Part::Val).len();
                 notices.push(format!(
                     "column {column:?} has no validation rows, so {drawn} were drawn from its training groups"
@@ -132,10 +133,12 @@ pub(super) fn plan(
         let [train, val, test] = Part::ALL.map(|part| split.rows(part));
         let mut fold = Fold { split, train, val, test, subsets: Vec::new(), first_block: Vec::new() };
         settings.curves.iter().try_for_each(|curves| fold.add_curves(study, curves, groups))?;
-        settings.mdl.iter().for_each(|mdl| fold.add_code(settings.seed, mdl, groups));
+        if let Some(mdl) = &settings.mdl {
+            fold.add_code(settings.seed, mdl, groups);
+        }
         Ok(fold)
     };
-    splits.into_iter().map(fold).collect()
+    Ok((splits.into_iter().map(fold).collect::<Result<_, Error>>()?, has_drawn_validation))
 }
 
 fn given_split(settings: &Settings, table: &Table, column: &str, groups: &Categories) -> Result<Split, InputError> {

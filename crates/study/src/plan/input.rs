@@ -1,9 +1,11 @@
 //! What probes read: a layer, or a baseline that stands in for one.
 
 use data::{Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Table, suggestion};
+use results::manifest::{BaselineInput, LayerDigest};
 use serde::{Deserialize, Serialize};
 
-use super::{Sources, label_layer};
+use super::covariates::Covariates;
+use super::label_layer;
 use crate::settings::Baseline;
 use crate::{Error, Study};
 
@@ -13,16 +15,6 @@ pub(crate) struct Stored {
     pub entry: LayerEntry,
     pub digest: String,
     sample_digest: [u8; 32],
-}
-
-/// What identifies a stored layer, wherever it lies.
-#[derive(Deserialize, Serialize)]
-pub(crate) struct Content {
-    name: String,
-    shape: [usize; 2],
-    #[serde(rename = "type")]
-    type_name: String,
-    digest: String,
 }
 
 impl Stored {
@@ -53,8 +45,8 @@ impl Stored {
         self.entry.open(rows)?.settled()
     }
 
-    pub(super) fn content(&self, name: &str) -> Content {
-        Content {
+    pub(super) fn content(&self, name: &str) -> LayerDigest {
+        LayerDigest {
             name: name.into(),
             shape: self.entry.shape,
             type_name: self.entry.type_name(),
@@ -100,13 +92,25 @@ pub(crate) struct Input {
     pub is_layer: bool,
     /// The one layer that a baseline is compared with, unless it is compared with all.
     pub counterpart: Option<String>,
-    /// For a vocabulary, at most.
+    /// The number of features. A vocabulary may turn out smaller.
     pub width: usize,
     pub is_sparse: bool,
     /// The memory that it takes throughout a run.
     pub bytes: usize,
-    /// Unless it is made from the label table.
-    pub content: Option<Content>,
+    /// An input that is made from the label table has none.
+    pub content: Option<LayerDigest>,
+    /// What a baseline's input stands for. The first release's plans lack it.
+    #[serde(default)]
+    pub baseline: Option<BaselineInput>,
+}
+
+/// What only the fits need.
+pub(crate) struct Sources {
+    /// There is one for each of the plan's inputs.
+    pub inputs: Vec<Origin>,
+    /// The layers of each of the plan's transfer sets.
+    pub transfers: Vec<Vec<Stored>>,
+    pub covariates: Covariates,
 }
 
 impl Sources {
@@ -122,7 +126,7 @@ impl Sources {
 }
 
 impl Origin {
-    fn into_input(self, name: String, is_layer: bool, counterpart: Option<String>) -> (Input, Self) {
+    fn into_input(self, name: String, baseline: Option<BaselineInput>) -> (Input, Self) {
         let (width, bytes, stored) = match &self {
             Self::Stored(stored) => (stored.entry.shape[1], 0, Some(stored)),
             Self::Subspace(stored, width) => (*width, 0, Some(stored)),
@@ -130,7 +134,8 @@ impl Origin {
             Self::Bags(bags) => (bags.terms(), bags.bytes(), None),
         };
         let (is_sparse, content) = (matches!(self, Self::Bags(_)), stored.map(|stored| stored.content(&name)));
-        (Input { name, is_layer, counterpart, width, is_sparse, bytes, content }, self)
+        let counterpart = baseline.as_ref().and_then(|baseline| baseline.counterpart.clone());
+        (Input { name, is_layer: baseline.is_none(), counterpart, width, is_sparse, bytes, content, baseline }, self)
     }
 }
 
@@ -145,7 +150,7 @@ pub(super) fn plan(
     notices: &mut Vec<String>,
 ) -> Result<Vec<(Input, Origin)>, Error> {
     notices.extend(label_layer::check(study, table, &Vec::from_iter(own.0.iter().map(|stored| &stored.entry)))?);
-    let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), true, None);
+    let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), None);
     let mut inputs: Vec<_> = own.0.iter().map(layer).collect();
     for baseline in &study.settings.baseline {
         inputs.extend(baseline_inputs(study, table, own, baseline, notices)?);
@@ -163,10 +168,13 @@ fn baseline_inputs(
 ) -> Result<Vec<(Input, Origin)>, Error> {
     let refuse = |key: &str, cause: String| study.error(format!("{key} of baseline {:?}", baseline.name), cause);
     // The name has only those parts that tell a baseline's inputs apart.
-    let input = |parts: &[(&dyn std::fmt::Display, usize)], counterpart: Option<&String>, origin: Origin| {
-        let parts: String =
-            parts.iter().filter(|(_, choices)| *choices > 1).map(|(part, _)| format!("/{part}")).collect();
-        origin.into_input(format!("baseline:{}{parts}", baseline.name), false, counterpart.cloned())
+    let input = |layer: Option<&String>, size: Option<usize>, counterpart: Option<&String>, origin: Origin| {
+        let layer = layer.map_or(String::new(), |layer| format!("/{layer}"));
+        let size = size.map_or(String::new(), |size| format!("/{size}"));
+        let name = format!("{}{layer}{size}", baseline.name);
+        let series = if counterpart.is_some() { format!("{}{size}", baseline.name) } else { name.clone() };
+        let input = BaselineInput { baseline: baseline.name.clone(), name, series, counterpart: counterpart.cloned() };
+        origin.into_input(input.layer(), Some(input))
     };
     let columns = |patterns: &[String]| {
         patterns
@@ -179,7 +187,7 @@ fn baseline_inputs(
     if let Some(path) = &baseline.activations {
         let data = &study.settings.data;
         let reading = Reading { ids: data.reading().ids, ..baseline.reading(data) };
-        let selection = study.lent.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
+        let selection = study.in_memory.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
         let ([there, here], expected) =
             ([path, &data.activations].map(|path| path.display()), layers[0].entry.shape[0]);
         let rows = selection.layers[0].shape[0];
@@ -194,7 +202,12 @@ fn baseline_inputs(
         let counterpart =
             |name| layers.iter().map(|layer| &layer.entry.name).find(|&own| stored.len() > 1 && own == name);
         let each = stored.iter().map(|each| {
-            input(&[(&each.entry.name, stored.len())], counterpart(&each.entry.name), Origin::Stored(each.clone()))
+            input(
+                (stored.len() > 1).then_some(&each.entry.name),
+                None,
+                counterpart(&each.entry.name),
+                Origin::Stored(each.clone()),
+            )
         });
         return Ok(each.collect());
     }
@@ -211,7 +224,8 @@ fn baseline_inputs(
                     ));
                 }
                 inputs.push(input(
-                    &[(name, chosen.len()), (&size, sizes.len())],
+                    (chosen.len() > 1).then_some(name),
+                    (sizes.len() > 1).then_some(size),
                     Some(name),
                     Origin::Subspace(layer.clone(), size),
                 ));
@@ -224,7 +238,7 @@ fn baseline_inputs(
         (_, Some(patterns), _) => Origin::Bags(Bags::of_categories(&columns(patterns)?)),
         (.., words) => Origin::Bags(Bags::of_words(table.column(words.as_deref().unwrap_or_default())?)),
     };
-    Ok(vec![input(&[], None, origin)])
+    Ok(vec![input(None, None, None, origin)])
 }
 
 /// Every row needs every number, since every task must see the same rows on a baseline as on a layer.

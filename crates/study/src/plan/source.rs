@@ -1,15 +1,15 @@
 //! An input as the solvers read it: scaled by one fold's training rows.
 
 use data::{Counts, Layer, Scaling, stream};
-use kernels::{Device, Matrix, Rows, Sparse};
+use kernels::{Device, Rows, Sparse};
 use train::{Projection, Source, TrainError};
 
-use super::{Fold, Input, Origin, Plan};
+use super::{Fold, Input, Origin, Plan, Scaled};
 use crate::Error;
 
 pub(crate) struct Opened<'a> {
     pub source: Box<dyn Source + Send + 'a>,
-    /// Only a layer's.
+    /// A baseline has none.
     pub scaling: Option<Scaling>,
 }
 
@@ -47,27 +47,6 @@ impl Origin {
             Self::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardize))), None),
         };
         Ok(Opened { source, scaling })
-    }
-}
-
-/// A layer, read through a scaling.
-pub(crate) struct Scaled<'a> {
-    pub layer: Layer<'a>,
-    pub scaling: Scaling,
-}
-
-impl Source for Scaled<'_> {
-    fn width(&self) -> usize {
-        self.layer.width()
-    }
-
-    fn total_variance(&self) -> f64 {
-        self.scaling.total_variance
-    }
-
-    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        let values = self.scaling.apply(&self.layer, rows).map_err(|cause| TrainError::Source(cause.into()))?;
-        Ok(Rows::Dense(Matrix::new(rows.len(), self.width(), values)))
     }
 }
 

@@ -4,6 +4,8 @@ use analysis::{Space, Values};
 use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table};
 use data::{control_task, listed, seen_share, stream, suggestion};
 use rayon::prelude::*;
+use results::manifest::Permutation;
+use results::tables::{LabelKind, PrimaryScore, Target};
 use serde::{Deserialize, Serialize};
 
 use super::Fold;
@@ -13,19 +15,6 @@ use crate::{Error, Study};
 /// A task of more columns than this is named after its first and last.
 const NAMED_COLUMNS: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) enum LabelKind {
-    Real,
-    Control,
-    Permuted,
-}
-
-impl LabelKind {
-    pub fn name(self) -> &'static str {
-        ["real", "control", "permuted"][self as usize]
-    }
-}
-
 #[derive(Deserialize, Serialize)]
 pub(crate) struct LabelSet {
     pub kind: LabelKind,
@@ -33,15 +22,6 @@ pub(crate) struct LabelSet {
     /// One for each row. A store keeps them apart, as it does `Task::table`.
     #[serde(skip)]
     pub labels: Vec<Label>,
-}
-
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub(crate) struct Permutation {
-    pub scheme: Scheme,
-    /// The share of labels that a permutation changed, averaged over the permutations.
-    pub share_changed: f64,
-    /// False if rows were shuffled across groups, which makes chance look narrower than it is.
-    pub respects_groups: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -215,6 +195,15 @@ impl Task {
 
     pub fn has_classes(&self) -> bool {
         matches!(self.space, Space::Classes { .. })
+    }
+
+    pub fn target(&self) -> Target {
+        if self.has_classes() { Target::Classes } else { Target::Values }
+    }
+
+    /// An accuracy or an R², whichever the task has, for a table.
+    pub fn primary_score(&self, value: Option<f64>) -> PrimaryScore {
+        PrimaryScore::new(self.target(), value)
     }
 
     /// The class that two-class metrics and directions are about. It is the second.

@@ -1,25 +1,53 @@
 //! `metrics.csv` and `reliability.csv`, and what the transfer sets showed.
 
-use analysis::{Figures, Measurement, Metric, Prevalence};
-use report::TransferOutcome;
+use std::path::Path;
 
-use super::line::Line;
-use super::summary::{few_negatives, has_every_class};
-use crate::output::Sheets;
+use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
+use results::tables::{ComparisonRow, MetricRow, ReliabilityRow, TEST_DATASET};
+use results::{TableWriter, Warning, WarningKind};
+
+use super::line::SummaryLine;
+use super::summary::few_negatives;
+use crate::Error;
 use crate::plan::Plan;
-use crate::sheet::Record;
 
-const TEST: &str = "test";
+/// The tables that the reduce step fills as it goes, beside the summary.
+pub(crate) struct HeldOutTables {
+    pub metrics: TableWriter<MetricRow>,
+    pub comparisons: TableWriter<ComparisonRow>,
+    pub reliability: TableWriter<ReliabilityRow>,
+}
 
-pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &mut Sheets) {
-    let task = line.pairing.task;
-    let begin =
-        |set: usize, dataset: &str| line.record(plan, set).labels(&task.label_sets[set]).text("dataset", dataset);
-    let name = |record: &Record, (metric, prevalence): (Metric, Prevalence)| {
-        record.clone().text("prevalence", prevalence.name()).text("metric", metric.name())
+impl HeldOutTables {
+    pub fn begin(folder: &Path) -> Result<Self, Error> {
+        Ok(Self {
+            metrics: TableWriter::new(folder)?,
+            comparisons: TableWriter::new(folder)?,
+            reliability: TableWriter::new(folder)?,
+        })
+    }
+}
+
+pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &SummaryLine, writer: &mut TableWriter<MetricRow>) {
+    let task = line.task_probe.task;
+    // The rows of one label set on one dataset differ only from `prevalence` on.
+    let blank_row = |set: usize, dataset: &str| MetricRow {
+        id: line.fit_id(plan, set),
+        task: task.name.clone(),
+        layer: line.name().into(),
+        probe: line.task_probe.probe.name.clone(),
+        labels: task.label_sets[set].kind,
+        labels_seed: task.label_sets[set].seed,
+        dataset: dataset.into(),
+        prevalence: Prevalence::Natural,
+        metric: task.space.metrics()[0],
+        value: None,
+        interval: None,
+        note: String::new(),
     };
     let mut add_real = |dataset: &str, figures: &Figures<Measurement>, has_every_class: bool, negatives: usize| {
-        let (record, prevalences) = (begin(0, dataset), [Prevalence::Natural, Prevalence::Balanced]);
+        let blank = blank_row(0, dataset);
+        let prevalences = [Prevalence::Natural, Prevalence::Balanced];
         for &prevalence in &prevalences[..if task.has_classes() { 2 } else { 1 }] {
             for &metric in task.space.metrics() {
                 let key = (metric, prevalence);
@@ -34,15 +62,20 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &
                 };
                 let caveat = figure.filter(|_| metric == Metric::RecallAtLowFpr).and_then(|_| few_negatives(negatives));
                 let notes: Vec<String> = gap.map(String::from).into_iter().chain(caveat).collect();
-                sheets
-                    .metrics
-                    .push(&name(&record, key).measurement("value", "", figure).text("note", notes.join("; ")));
+                writer.push(&MetricRow {
+                    prevalence,
+                    metric,
+                    value: figure.map(|figure| figure.value),
+                    interval: figure.and_then(|figure| figure.interval),
+                    note: notes.join("; "),
+                    ..blank.clone()
+                });
             }
         }
     };
-    let has_every_class = has_every_class(plan, task);
+    let has_every_class = plan.tests_every_class(task);
     if let Some(tested) = &line.tested {
-        add_real(TEST, &tested.figures, has_every_class, plan.test_negatives(task));
+        add_real(TEST_DATASET, &tested.figures, has_every_class, plan.test_negatives(task));
     }
     for (set, figures) in plan.transfers.iter().zip(&line.transferred) {
         if let Some(figures) = figures {
@@ -51,22 +84,28 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &Line, sheets: &
     }
 
     for set in (1..task.label_sets.len()).filter(|_| line.tested.is_some()) {
-        let record = begin(set, TEST);
+        let mut row = blank_row(set, TEST_DATASET);
         for (key, value) in line.figures(set).into_iter().filter(|&(key, _)| has_every_class || !weighs_classes(key)) {
-            sheets.metrics.push(
-                &name(&record, key).number("value", Some(value)).text("low", "").text("high", "").text("note", ""),
-            );
+            (row.metric, row.prevalence) = key;
+            row.value = Some(value);
+            writer.push(&row);
         }
     }
+}
+
+pub(super) fn add_bins(plan: &Plan, line: &SummaryLine, writer: &mut TableWriter<ReliabilityRow>) {
     for bin in &line.bins {
-        let record =
-            line.record(plan, 0).number("confidence_from", Some(bin.span.0)).number("confidence_to", Some(bin.span.1));
-        sheets.reliability.push(
-            &record
-                .text("n", bin.rows)
-                .number("confidence", Some(bin.confidence))
-                .number("accuracy", Some(bin.accuracy)),
-        );
+        writer.push(&ReliabilityRow {
+            id: line.fit_id(plan, 0),
+            task: line.task_probe.task.name.clone(),
+            layer: line.name().into(),
+            probe: line.task_probe.probe.name.clone(),
+            confidence_from: bin.span.0,
+            confidence_to: bin.span.1,
+            n: bin.rows,
+            confidence: Some(bin.confidence),
+            accuracy: Some(bin.accuracy),
+        });
     }
 }
 
@@ -76,24 +115,22 @@ fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
 }
 
 /// A warning for each transfer set on which the selected layer's probe does not hold.
-pub(super) fn transfer_failures(plan: &Plan, task_index: usize, lines: &[Line]) -> Vec<String> {
+pub(super) fn transfer_failures(plan: &Plan, task_index: usize, lines: &[SummaryLine]) -> Vec<Warning> {
     let Some(selected) = lines.iter().find(|line| line.selected) else { return Vec::new() };
-    let (task, probe) = (selected.pairing.task, &selected.pairing.probe.name);
-    let read = |figures: Option<&Figures<Measurement>>, has_every_class: bool, name: &str| {
-        let metric = Metric::all().find(|metric| metric.name() == name)?;
-        let figure = figures?.get(&(metric, Prevalence::Natural))?;
-        let ends = figure.interval.map(|interval| (interval.low, interval.high));
-        (has_every_class || !metric.needs_every_class()).then_some((figure.value, ends))
+    let (task, probe) = (selected.task_probe.task, &selected.task_probe.probe.name);
+    let read = |figures: Option<&Figures<Measurement>>, has_every_class: bool, metric: Metric| {
+        figures?.get(&(metric, Prevalence::Natural)).copied().filter(|_| has_every_class || !metric.needs_every_class())
     };
     let tested = selected.tested.as_ref().map(|tested| &tested.figures);
-    let on_test = |name: &str| read(tested, has_every_class(plan, task), name);
+    let on_test = |metric| read(tested, plan.tests_every_class(task), metric);
     let mut warnings = Vec::new();
     for (set, figures) in plan.transfers.iter().zip(&selected.transferred) {
-        let there = |name: &str| read(figures.as_ref(), set.has_every_class(task_index, task), name);
+        let there = |metric| read(figures.as_ref(), set.has_every_class(task_index, task), metric);
         if let Some(TransferOutcome { failure: Some(failure), .. }) =
             TransferOutcome::new(task.classes.len(), there, on_test)
         {
-            warnings.push(format!("on transfer set {:?}, probe {probe:?} of the selected layer {failure}", set.name));
+            let message = format!("on transfer set {:?}, probe {probe:?} of the selected layer {failure}", set.name);
+            warnings.push(WarningKind::TransferFails.saying(message));
         }
     }
     warnings

@@ -1,17 +1,34 @@
 //! One task and probe on one input, with its folds pooled: a row of the summary.
 
-use analysis::{Bin, Figures, Measurement, Predictions, Prevalence};
-use kernels::Status;
+use analysis::{Bin, Figures, Measurement, Metric, Predictions, Prevalence};
+use results::store::{BlobBuffer, TaskProbeResults, TestResults, Unit, ValidationScore};
+use results::tables::{LabelKind, Status};
 
-use super::comparisons::Comparison;
-use crate::plan::{Input, LabelKind, Pairing, Plan};
+use crate::plan::{Input, Plan, TaskProbe};
 use crate::settings::TestMode;
-use crate::sheet::Record;
-use crate::store::Shelf;
-use crate::unit::{Block, Merit, Tested, Unit, chosen_layer, overall};
 
 /// The `layer` of the line that takes each fold's own choice, where the folds choose different layers.
 const PER_FOLD: &str = "per-fold";
+
+/// A line among those of a task.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct LineIndex {
+    pub probe: usize,
+    pub line: usize,
+}
+
+impl LineIndex {
+    pub fn all(probes: &[Vec<SummaryLine>]) -> impl Iterator<Item = Self> {
+        probes.iter().enumerate().flat_map(|(probe, lines)| (0..lines.len()).map(move |line| Self { probe, line }))
+    }
+}
+
+/// The paired differences between a line and another.
+pub(super) struct Comparison {
+    pub other: LineIndex,
+    /// There is one for each metric that both have.
+    pub differences: Vec<(Metric, Measurement)>,
+}
 
 /// What a line scored on test rows.
 pub(super) struct TestFigures {
@@ -19,30 +36,30 @@ pub(super) struct TestFigures {
     pub selectivity: Option<Measurement>,
 }
 
-pub(super) struct Line<'a> {
-    pub pairing: Pairing<'a>,
-    /// `None` for the line of each fold's own choice.
+pub(super) struct SummaryLine<'a> {
+    pub task_probe: TaskProbe<'a>,
+    /// This is `None` for the line of each fold's own choice.
     pub input: Option<&'a Input>,
-    /// One for each fold, like `blocks`.
+    /// There is one for each fold, as there is in `folds`.
     units: Vec<&'a Unit>,
-    pub blocks: Vec<&'a Block>,
+    pub folds: Vec<&'a TaskProbeResults>,
     pub selected: bool,
     /// Whether its held-out figures may be looked at.
     pub is_shown: bool,
     pub tested: Option<TestFigures>,
     pub comparisons: Vec<Comparison>,
     pub bins: Vec<Bin>,
-    /// One for each transfer set.
+    /// There is one for each transfer set.
     pub transferred: Vec<Option<Figures<Measurement>>>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> SummaryLine<'a> {
     /// The layers, the line of the folds' choices if they differ, and the baselines.
-    pub fn all(plan: &'a Plan, units: &'a [Unit], block: usize, pairing: Pairing<'a>) -> Vec<Self> {
+    pub fn all(plan: &'a Plan, units: &'a [Unit], block: usize, task_probe: TaskProbe<'a>) -> Vec<Self> {
         let line = |input, units: Vec<&'a Unit>| Self {
-            pairing,
+            task_probe,
             input,
-            blocks: units.iter().map(|unit| &unit.blocks[block]).collect(),
+            folds: units.iter().map(|unit| &unit.task_probes[block]).collect(),
             units,
             selected: false,
             is_shown: false,
@@ -57,7 +74,7 @@ impl<'a> Line<'a> {
 
         // A choice made on all folds together would have seen each fold's test rows as another's validation rows.
         let layers = plan.layers().count();
-        let choices: Vec<usize> = (0..plan.folds.len()).map(|fold| chosen_layer(plan, units, block, fold)).collect();
+        let choices: Vec<usize> = (0..plan.folds.len()).map(|fold| plan.chosen_layer(units, block, fold)).collect();
         let selected = if choices.iter().all(|&choice| choice == choices[0]) {
             choices[0]
         } else {
@@ -91,53 +108,52 @@ impl<'a> Line<'a> {
         self.input?.counterpart.as_deref()
     }
 
-    /// The columns that name a label set's line. The id is that of the first fold's chosen fit, at its first seed.
-    pub fn record(&self, plan: &Plan, set: usize) -> Record {
-        let id = self.pairing.id(plan, self.units[0], set, [self.blocks[0].chosen(), 0]);
-        self.pairing.record(Record::default().text("id", id), self.name())
+    /// The id of a label set's chosen fit in the first fold, at its first seed.
+    pub fn fit_id(&self, plan: &Plan, set: usize) -> String {
+        self.task_probe.fit_id(plan, self.units[0], set, [self.folds[0].chosen(), 0])
     }
 
     /// A label set's validation figures at the real labels' choice, averaged over the folds.
-    pub fn merit(&self, set: usize) -> Option<Merit> {
-        Merit::mean(self.blocks.iter().map(|block| block.sets[set].merit(block.chosen())))
+    pub fn validation(&self, set: usize) -> Option<ValidationScore> {
+        ValidationScore::mean(self.folds.iter().map(|block| block.sets[set].validation(block.chosen())))
     }
 
     /// A label set's status there.
     pub fn status(&self, set: usize) -> Status {
-        overall(self.blocks.iter().map(|block| block.sets[set].status(block.chosen())))
+        Status::overall(self.folds.iter().map(|block| block.sets[set].status(block.chosen())))
     }
 
     /// Whether every permutation converged at its own choice of setting.
     pub fn permutations_finished(&self) -> bool {
-        let sets = self.pairing.task.sets_of(Some(LabelKind::Permuted));
-        let mut fits = sets.flat_map(|set| self.blocks.iter().map(move |block| &block.sets[set]));
+        let sets = self.task_probe.task.sets_of(Some(LabelKind::Permuted));
+        let mut fits = sets.flat_map(|set| self.folds.iter().map(move |block| &block.sets[set]));
         fits.all(|fitted| fitted.status(fitted.chosen).is_finished())
     }
 
     /// Each seed's predictions of all folds' test rows, if there are any to show.
     pub fn predictions(&self) -> Option<Vec<Predictions>> {
         self.tested_folds().next().filter(|_| self.is_shown)?;
-        let mut seeds = vec![Predictions::default(); self.pairing.grid.seeds];
-        for (tested, shelf) in self.shelved() {
-            seeds.iter_mut().zip(&tested.real).for_each(|(seed, &more)| seed.extend(&shelf.predictions(more)));
+        let mut seeds = vec![Predictions::default(); self.task_probe.grid.seeds];
+        for (tested, blobs) in self.tested_with_blobs() {
+            seeds.iter_mut().zip(&tested.real).for_each(|(seed, &more)| seed.extend(&blobs.predictions(more)));
         }
         Some(seeds)
     }
 
-    /// Each fold that has test rows with a label, and its unit's shelf.
-    fn shelved(&self) -> impl Iterator<Item = (&'a Tested, &'a Shelf)> + Clone {
+    /// Each fold that has test rows with a label, and its unit's blobs.
+    fn tested_with_blobs(&self) -> impl Iterator<Item = (&'a TestResults, &'a BlobBuffer)> + Clone {
         let folds =
-            self.blocks.iter().zip(&self.units).filter_map(|(block, unit)| Some((block.tested.as_ref()?, &unit.shelf)));
+            self.folds.iter().zip(&self.units).filter_map(|(block, unit)| Some((block.tested.as_ref()?, &unit.blobs)));
         folds.filter(|(tested, _)| tested.real[0].labels.len > 0)
     }
 
     /// Those folds, with their numbers of such rows.
-    fn tested_folds(&self) -> impl Iterator<Item = (&'a Tested, usize)> + Clone {
-        self.shelved().map(|(tested, _)| (tested, tested.real[0].labels.len))
+    fn tested_folds(&self) -> impl Iterator<Item = (&'a TestResults, usize)> + Clone {
+        self.tested_with_blobs().map(|(tested, _)| (tested, tested.real[0].labels.len))
     }
 
     pub fn control_credit(&self) -> Option<Vec<f32>> {
-        let folds = self.shelved().map(|(tested, shelf)| Some(shelf.floats(tested.control_credit?)));
+        let folds = self.tested_with_blobs().map(|(tested, blobs)| Some(blobs.floats(tested.control_credit?)));
         Some(folds.collect::<Option<Vec<_>>>()?.concat())
     }
 
@@ -148,7 +164,7 @@ impl<'a> Line<'a> {
 
     /// The test accuracy or R² of each label set of one kind, or none if any is undefined.
     pub fn scores(&self, kind: Option<LabelKind>) -> Vec<f64> {
-        let task = self.pairing.task;
+        let task = self.task_probe.task;
         let key = (task.space.metrics()[0], Prevalence::Natural);
         task.sets_of(kind).map(|set| self.figures(set).get(&key).copied()).collect::<Option<_>>().unwrap_or_default()
     }
@@ -169,9 +185,9 @@ impl<'a> Line<'a> {
 
     /// The predictions of a transfer set. Each fold's probes count as further seeds.
     pub fn transfer_predictions(&self, set: usize) -> Option<Vec<Predictions>> {
-        let folds = self.blocks.iter().zip(&self.units).map(|(block, unit)| {
+        let folds = self.folds.iter().zip(&self.units).map(|(block, unit)| {
             let seeds = block.transferred.get(set).filter(|seeds| self.is_shown && !seeds.is_empty())?;
-            Some(seeds.iter().map(|&seed| unit.shelf.predictions(seed)).collect::<Vec<_>>())
+            Some(seeds.iter().map(|&seed| unit.blobs.predictions(seed)).collect::<Vec<_>>())
         });
         Some(folds.collect::<Option<Vec<_>>>()?.concat())
     }

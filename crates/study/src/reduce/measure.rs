@@ -8,17 +8,17 @@ use std::collections::HashMap;
 use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Prevalence, widen_for_folds};
 use data::{Categories, stream};
 use rayon::prelude::*;
+use results::store::Unit;
 
-use super::comparisons::{self, Place};
-use super::line::{Line, TestFigures};
-use super::test_groups;
+use super::comparisons;
+use super::line::{LineIndex, SummaryLine, TestFigures};
 use crate::plan::Plan;
-use crate::unit::Unit;
 
 /// For each `[[probe]]`, the lines of one task. At most `at_once` have their predictions in memory.
-pub(super) fn lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize, at_once: usize) -> Vec<Vec<Line<'a>>> {
-    let blocks = plan.pairings().enumerate().skip(task * plan.grids.len()).take(plan.grids.len());
-    let mut probes: Vec<Vec<Line>> = blocks.map(|(block, pairing)| Line::all(plan, units, block, pairing)).collect();
+pub(super) fn lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize, at_once: usize) -> Vec<Vec<SummaryLine<'a>>> {
+    let blocks = plan.task_probes().enumerate().skip(task * plan.grids.len()).take(plan.grids.len());
+    let mut probes: Vec<Vec<SummaryLine>> =
+        blocks.map(|(block, task_probe)| SummaryLine::all(plan, units, block, task_probe)).collect();
     comparisons::plan(&mut probes);
     measure_test_rows(plan, task, &mut probes, at_once);
     measure_transfer_sets(plan, task, &mut probes, at_once);
@@ -34,9 +34,9 @@ fn measurements(estimates: &Figures<Estimate>) -> Figures<Measurement> {
 }
 
 /// The baselines of all layers first, and then each layer's lines with those of its own baselines.
-fn by_depth(plan: &Plan, probes: &[Vec<Line>]) -> Vec<Place> {
+fn by_depth(plan: &Plan, probes: &[Vec<SummaryLine>]) -> Vec<LineIndex> {
     let depths: HashMap<&str, usize> = plan.layers().map(|layer| layer.name.as_str()).zip(0..).collect();
-    let mut places: Vec<Place> = Place::all(probes).collect();
+    let mut places: Vec<LineIndex> = LineIndex::all(probes).collect();
     places.sort_by_cached_key(|place| {
         let line = &probes[place.probe][place.line];
         depths.get(line.counterpart().unwrap_or(line.name())).copied()
@@ -44,12 +44,12 @@ fn by_depth(plan: &Plan, probes: &[Vec<Line>]) -> Vec<Place> {
     places
 }
 
-fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<Line>], at_once: usize) {
-    let groups = test_groups(plan, &plan.tasks[task]);
+fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {
+    let groups = plan.test_groups(&plan.tasks[task]);
     let jackknife = jackknife(plan, &groups);
     let order = by_depth(plan, probes);
-    let batches: Vec<&[Place]> = order.chunks(at_once).collect();
-    let batch_of: HashMap<Place, usize> = batches
+    let batches: Vec<&[LineIndex]> = order.chunks(at_once).collect();
+    let batch_of: HashMap<LineIndex, usize> = batches
         .iter()
         .enumerate()
         .flat_map(|(batch, places)| places.iter().map(move |&place| (place, batch)))
@@ -68,7 +68,7 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<Line>], at_once
         }
     }
 
-    let mut kept = HashMap::<Place, Figures<Estimate>>::new();
+    let mut kept = HashMap::<LineIndex, Figures<Estimate>>::new();
     for (batch, (places, due)) in batches.into_iter().zip(due).enumerate() {
         let measured: Vec<_> = places.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
         for (&place, measured) in places.iter().zip(measured) {
@@ -90,27 +90,27 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<Line>], at_once
 }
 
 /// With the estimates that comparisons need. `None` if the line has no usable predictions to show.
-fn measure(line: &Line, jackknife: &Jackknife) -> Option<(TestFigures, Vec<Bin>, Figures<Estimate>)> {
-    let task = line.pairing.task;
+fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<(TestFigures, Vec<Bin>, Figures<Estimate>)> {
+    let task = line.task_probe.task;
     let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;
     let mut estimates = jackknife.estimate(&evaluation);
-    if line.blocks.len() > 1 {
+    if line.folds.len() > 1 {
         widen_for_folds(&mut estimates);
     }
-    let headline = task.space.metrics()[0];
+    let primary_metric = task.space.metrics()[0];
     let selectivity = line.control_credit().and_then(|credit| {
         let credit: Vec<f64> = credit.into_iter().map(f64::from).collect();
-        let controls = jackknife.mean(&credit, headline.scale());
+        let controls = jackknife.mean(&credit, primary_metric.scale());
         let scores = line.scores(task.control_kind());
-        Some(estimates.get(&(headline, Prevalence::Natural))?.selectivity(&controls, &scores))
+        Some(estimates.get(&(primary_metric, Prevalence::Natural))?.selectivity(&controls, &scores))
     });
     let tested = TestFigures { figures: measurements(&estimates), selectivity };
     estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
     Some((tested, evaluation.bins(), estimates))
 }
 
-fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<Line>], at_once: usize) {
-    let mut lines: Vec<&mut Line> = probes.iter_mut().flatten().collect();
+fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {
+    let mut lines: Vec<&mut SummaryLine> = probes.iter_mut().flatten().collect();
     for (index, set) in plan.transfers.iter().enumerate() {
         let Some((labels, space)) = &set.labels[task] else {
             lines.iter_mut().for_each(|line| line.transferred.push(None));

@@ -2,117 +2,103 @@
 
 use analysis::{MIN_CLASS_GROUPS, MIN_GROUPS, MIN_NEGATIVES, MIN_PERMUTATIONS, Measurement, Metric, Prevalence};
 use analysis::{mean, p_value, standard_deviation};
-use report::{UNCONVERGED_CONTROL, UNCONVERGED_PERMUTATION};
+use results::tables::{Added, LabelKind, Metrics, Note, Notes, SummaryRow};
 
-use super::line::Line;
-use super::test_groups;
-use crate::plan::{LabelKind, Plan, Task};
+use super::line::SummaryLine;
+use crate::plan::{Plan, Task};
 use crate::settings::TestMode;
-use crate::sheet::Record;
-
-/// One row of `summary.csv`: the setting that validation chose for a task, layer and probe, scored on test rows.
-///
-/// `docs/results.md` describes the columns. Where a figure is undefined, the column `note` says why.
-#[derive(Clone, Debug)]
-pub struct SummaryRow(pub(crate) Record);
-
-impl SummaryRow {
-    /// The cell in `column`, unless it is empty or there is no such column.
-    pub fn text(&self, column: &str) -> Option<&str> {
-        self.0.get(column)
-    }
-
-    /// The number in `column`, such as `accuracy` or `selectivity_low`.
-    pub fn number(&self, column: &str) -> Option<f64> {
-        self.text(column)?.parse().ok()
-    }
-
-    /// Whether validation prefers this layer for its task and probe.
-    pub fn is_selected(&self) -> bool {
-        self.text("selected") == Some("true")
-    }
-}
 
 /// `lines` are all those of one task and probe.
-pub(super) fn rows(plan: &Plan, lines: &[Line]) -> Vec<SummaryRow> {
+pub(super) fn rows(plan: &Plan, lines: &[SummaryLine]) -> Vec<SummaryRow> {
     let lowest = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a.min(b)).collect();
     let layers = lines.iter().filter(|line| !line.is_baseline());
-    let best_permuted = layers.map(Line::permuted_losses).reduce(lowest).unwrap_or_default();
+    let best_permuted = layers.map(SummaryLine::permuted_losses).reduce(lowest).unwrap_or_default();
     lines.iter().map(|line| row(plan, line, &best_permuted)).collect()
 }
 
 /// `best_permuted` has each permutation's lowest test loss over the layers.
-fn row(plan: &Plan, line: &Line, best_permuted: &[f64]) -> SummaryRow {
-    let (task, mut notes) = (line.pairing.task, Vec::new());
-    let controls = task.sets_of(task.control_kind());
-    let chosen = line.blocks[0].chosen();
-    let is_unanimous = line.blocks.iter().all(|block| block.chosen() == chosen);
-    for (applies, note) in [
-        (!line.status(0).is_finished(), "the probe did not converge"),
-        (controls.clone().any(|set| !line.status(set).is_finished()), UNCONVERGED_CONTROL),
-        (!line.permutations_finished(), UNCONVERGED_PERMUTATION),
-        (task.control_kind().is_none(), "no controls were run"),
-        (!is_unanimous, "the folds chose different settings"),
-        (line.input.is_none(), "the folds chose different layers, and this row pools each one's own choice"),
-    ] {
-        notes.extend(applies.then(|| note.to_owned()));
-    }
-
-    let val_controls: Option<Vec<f64>> = controls.map(|set| line.merit(set)?.headline).collect();
-    let record = (line.record(plan, 0).text("kind", line.pairing.probe.kind.name()))
-        .text("target", if task.has_classes() { "classes" } else { "values" })
-        .setting(is_unanimous.then(|| &line.pairing.grid.settings[chosen]))
-        .text("selected", line.selected)
-        .text("status", line.status(0).name())
-        .headline(task, "val_", line.merit(0).and_then(|merit| merit.headline))
-        .number("val_loss", line.merit(0).map(|merit| merit.loss))
-        .headline(task, "val_control_", val_controls.and_then(|scores| mean(&scores)));
-    let record = add_test_figures(plan, line, record, &mut notes);
-    let [p, adjusted] = p_values(line, best_permuted, &mut notes);
-    let floor = p.map(|_| 1.0 / (1 + best_permuted.len()) as f64);
-    if p.is_some() && p == floor {
-        notes.push(format!("p is at its floor: none of the {} permutations did as well", best_permuted.len()));
-    }
-    let record = record.number("p_value", p).number("p_adjusted", adjusted).text("note", notes.join("; "));
-    SummaryRow(record.optional("positive", task.positive()).number("p_floor", floor).shrunk())
-}
-
-fn add_test_figures(plan: &Plan, line: &Line, record: Record, notes: &mut Vec<String>) -> Record {
-    let (task, tested) = (line.pairing.task, line.tested.as_ref());
-    let groups = test_groups(plan, task);
-    let scores = |kind| tested.map(|_| line.scores(kind)).unwrap_or_default();
-    let controls = scores(task.control_kind());
-    let has_every_class = has_every_class(plan, task);
+fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
+    let task = line.task_probe.task;
+    let tested = line.tested.as_ref();
+    let chosen = line.folds[0].chosen();
+    let is_unanimous = line.folds.iter().all(|block| block.chosen() == chosen);
+    let val_controls: Option<Vec<f64>> =
+        task.sets_of(task.control_kind()).map(|set| line.validation(set)?.primary).collect();
+    let groups = plan.test_groups(task);
+    let test_scores = |kind| tested.map(|_| line.scores(kind)).unwrap_or_default();
+    let controls = test_scores(task.control_kind());
+    let has_every_class = plan.tests_every_class(task);
     let figure = |metric: Metric| {
         let figure = tested?.figures.get(&(metric, Prevalence::Natural)).copied();
         figure.filter(|_| has_every_class || !metric.needs_every_class())
     };
-    let [ceiling, majority] = trivial_scores(plan, task).map(|score| tested.and(score));
+    let [control_ceiling, majority_accuracy] = trivial_scores(plan, task).map(|score| tested.and(score));
 
+    let mut remarks = Vec::new();
     if tested.is_none() {
-        notes.push(String::from(match plan.settings.evaluate.test {
+        remarks.push(String::from(match plan.settings.evaluate.test {
             TestMode::None => "test rows were not scored",
             _ if !line.is_shown => "only the selected layer is scored on test rows",
             _ if groups.count == 0 => "no test row has a label",
             _ => "the outputs on test rows are not finite",
         }));
     } else {
-        notes.extend((controls.len() == 1).then(|| "one control has no spread, so selectivity has no interval".into()));
-        notes.extend(explain_gaps(plan, task, groups.count, has_every_class, &figure));
-        notes.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
+        if controls.len() == 1 {
+            remarks.push("one control has no spread, so selectivity has no interval".into());
+        }
+        remarks.extend(explain_gaps(plan, task, groups.count, has_every_class, &figure));
+        remarks.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
     }
-    let record = (record.optional("n_test", tested.map(|_| groups.codes.len())))
-        .optional("n_test_groups", tested.map(|_| groups.count))
-        .optional("control_kind", task.control_kind().map(LabelKind::name))
-        .headline(task, "control_", mean(&controls))
-        .number("control_sd", standard_deviation(&controls))
-        .number("control_ceiling", ceiling)
-        .measurement("selectivity", "selectivity_", tested.and_then(|tested| tested.selectivity))
-        .headline(task, "permuted_", mean(&scores(Some(LabelKind::Permuted))))
-        .number("majority_accuracy", majority);
-    Metric::all().fold(record, |record, metric| {
-        record.measurement(metric.name(), &format!("{}_", metric.name()), figure(metric))
-    })
+    let [p_value, p_adjusted] = p_values(line, best_permuted, &mut remarks);
+    let p_floor = p_value.map(|_| 1.0 / (1 + best_permuted.len()) as f64);
+    if p_value.is_some() && p_value == p_floor {
+        remarks.push(format!("p is at its floor: none of the {} permutations did as well", best_permuted.len()));
+    }
+
+    SummaryRow {
+        id: line.fit_id(plan, 0),
+        task: task.name.clone(),
+        layer: line.name().into(),
+        probe: line.task_probe.probe.name.clone(),
+        kind: line.task_probe.probe.kind.name().to_owned().into(),
+        target: task.target(),
+        setting: if is_unanimous { line.task_probe.setting(chosen) } else { Default::default() },
+        selected: line.selected,
+        status: line.status(0),
+        val: task.primary_score(line.validation(0).and_then(|score| score.primary)),
+        val_loss: line.validation(0).map(|score| score.loss),
+        val_control: task.primary_score(val_controls.and_then(|scores| mean(&scores))),
+        n_test: tested.map(|_| groups.codes.len()),
+        n_test_groups: tested.map(|_| groups.count),
+        control_kind: task.control_kind(),
+        control: task.primary_score(mean(&controls)),
+        control_sd: standard_deviation(&controls),
+        control_ceiling,
+        selectivity: tested.and_then(|tested| tested.selectivity),
+        permuted: task.primary_score(mean(&test_scores(Some(LabelKind::Permuted)))),
+        majority_accuracy,
+        metrics: Metrics(Metric::all().filter_map(|metric| Some((metric, figure(metric)?))).collect()),
+        p_value,
+        p_adjusted,
+        notes: Notes(notes_on_fits(line, is_unanimous).chain(remarks.into_iter().map(Note::Other)).collect()),
+        positive: Added(task.positive().cloned()),
+        p_floor: Added(p_floor),
+    }
+}
+
+/// `is_unanimous` says whether the folds chose the same setting.
+fn notes_on_fits(line: &SummaryLine, is_unanimous: bool) -> impl Iterator<Item = Note> {
+    let task = line.task_probe.task;
+    let other = |text: &str| Note::Other(text.into());
+    let notes = [
+        (!line.status(0).is_finished(), other("the probe did not converge")),
+        (task.sets_of(task.control_kind()).any(|set| !line.status(set).is_finished()), Note::UnconvergedControl),
+        (!line.permutations_finished(), Note::UnconvergedPermutation),
+        (task.control_kind().is_none(), other("no controls were run")),
+        (!is_unanimous, other("the folds chose different settings")),
+        (line.input.is_none(), other("the folds chose different layers, and this row pools each one's own choice")),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))
 }
 
 /// A note, if the recall at 1% cannot be had from so few `negatives`.
@@ -121,11 +107,6 @@ pub(super) fn few_negatives(negatives: usize) -> Option<String> {
         let name = Metric::RecallAtLowFpr.name();
         format!("{name} needs {MIN_NEGATIVES} negatives and has {negatives}, so it is the recall above the highest one")
     })
-}
-
-pub(super) fn has_every_class(plan: &Plan, task: &Task) -> bool {
-    task.classes_where(&plan.folds.iter().map(|fold| &fold.test[..]).collect::<Vec<_>>().concat(), |count| count == 0)
-        .is_empty()
 }
 
 /// Why figures or intervals are missing from a row that was tested.
@@ -175,8 +156,8 @@ fn trivial_scores(plan: &Plan, task: &Task) -> [Option<f64>; 2] {
 }
 
 /// For the line by itself, and allowing for the search over layers, of which a baseline is no part.
-fn p_values(line: &Line, best_permuted: &[f64], notes: &mut Vec<String>) -> [Option<f64>; 2] {
-    let task = line.pairing.task;
+fn p_values(line: &SummaryLine, best_permuted: &[f64], notes: &mut Vec<String>) -> [Option<f64>; 2] {
+    let task = line.task_probe.task;
     let losses = line
         .predictions()
         .and_then(|seeds| seeds.iter().map(|seed| Some(seed.score(&task.space)?.loss)).collect::<Option<Vec<_>>>());

@@ -1,26 +1,14 @@
 //! The one check that settings pass, whether they come from a file, from flags or from Python.
 
-use std::collections::HashSet;
-use std::fmt::Debug;
-use std::hash::Hash;
-use std::ops::RangeInclusive;
-
-use analysis::Metric;
 use data::{Reading, Shares, suggestion};
 
+use super::keys::criteria;
+use super::ranges;
+use super::rules::{InvalidKey, distinct, each_in, no_repeats, require};
 use super::{Baseline, Conditions, Probe, Settings, SplitSource, TargetKind, TestMode};
 
-/// Bounds well above real use, so that a slip of the keyboard is refused before it fills the memory.
-const MAX_CONTROLS: u64 = 100_000;
-const MAX_RESAMPLES: u64 = 100_000;
-const MAX_LIST: usize = 1000;
-const MAX_DIMENSIONS: usize = 16_384;
-
-/// A key, and what is wrong with it.
-pub(super) type Wrong = (String, String);
-
-/// Fills in the defaults too.
-pub(super) fn check(settings: &mut Settings) -> Result<(), Wrong> {
+/// Checks every key, and fills in the defaults.
+pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
     if settings.probe.is_empty() {
         settings.probe.push(Probe::default());
     }
@@ -34,11 +22,11 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), Wrong> {
         })
 }
 
-fn check_reading(section: &str, reading: &Reading) -> Result<(), Wrong> {
+fn check_reading(section: &str, reading: &Reading) -> Result<(), InvalidKey> {
     reading.check().map_err(|(key, cause)| (format!("{section}.{key}"), cause.into()))
 }
 
-fn check_data(settings: &Settings) -> Result<(), Wrong> {
+fn check_data(settings: &Settings) -> Result<(), InvalidKey> {
     check_reading("data", &settings.data.reading())?;
     require(
         settings.data.id.is_some() || settings.data.ids.is_none(),
@@ -57,12 +45,12 @@ fn check_data(settings: &Settings) -> Result<(), Wrong> {
                 format!("the shares must be above 0 and sum to 1, but are {train}, {val} and {test}"),
             )
         }
-        SplitSource::Folds { folds } => each_in("data.split.folds", &[folds], 2..=MAX_LIST),
+        SplitSource::Folds { folds } => each_in("data.split.folds", &[folds], ranges::FOLDS),
         SplitSource::Column(_) => Ok(()),
     }
 }
 
-fn check_selection(section: &str, layers: &Option<Vec<String>>, conditions: &Conditions) -> Result<(), Wrong> {
+fn check_selection(section: &str, layers: &Option<Vec<String>>, conditions: &Conditions) -> Result<(), InvalidKey> {
     if let Some(layers) = layers {
         require(!layers.is_empty(), &format!("{section}.layers"), "is empty; leave it out to take every layer")?;
         no_repeats(&format!("{section}.layers"), layers)?;
@@ -73,7 +61,7 @@ fn check_selection(section: &str, layers: &Option<Vec<String>>, conditions: &Con
         .try_for_each(|(column, cells)| require(!cells.0.is_empty(), &key, format!("lists no value for {column:?}")))
 }
 
-fn check_tasks(settings: &Settings) -> Result<(), Wrong> {
+fn check_tasks(settings: &Settings) -> Result<(), InvalidKey> {
     require(!settings.task.is_empty(), "task", "a study needs at least one [[task]]")?;
     for task in &settings.task {
         require(!task.label.is_empty(), "task.label", "lists no column")?;
@@ -85,25 +73,26 @@ fn check_tasks(settings: &Settings) -> Result<(), Wrong> {
     distinct("probe", settings.probe.iter().map(|probe| &probe.name))
 }
 
-fn check_statistics(settings: &Settings) -> Result<(), Wrong> {
+fn check_statistics(settings: &Settings) -> Result<(), InvalidKey> {
     let Settings { controls, evaluate, output, .. } = settings;
     for (key, count, most) in [
-        ("controls.tasks", controls.tasks, MAX_CONTROLS),
-        ("controls.permutations", controls.permutations, MAX_CONTROLS),
-        ("evaluate.bootstrap", evaluate.bootstrap, MAX_RESAMPLES),
+        ("controls.tasks", controls.tasks, *ranges::CONTROLS.end()),
+        ("controls.permutations", controls.permutations, *ranges::CONTROLS.end()),
+        ("evaluate.bootstrap", evaluate.bootstrap, *ranges::REPLICATES.end()),
     ] {
         require(count <= most, key, format!("must be at most {most}, but is {count}"))?;
     }
-    let cause = format!("must be 0 for no intervals, or at least 100, but is {}", evaluate.bootstrap);
-    require(!(1..100).contains(&evaluate.bootstrap), "evaluate.bootstrap", cause)?;
+    let least = *ranges::REPLICATES.start();
+    let cause = format!("must be 0 for no intervals, or at least {least}, but is {}", evaluate.bootstrap);
+    require(!(1..least).contains(&evaluate.bootstrap), "evaluate.bootstrap", cause)?;
     let has_held_out = evaluate.test != TestMode::None || !settings.transfer.is_empty();
     require(
         has_held_out || !output.predictions,
         "output.predictions",
         "are of test rows, and evaluate.test is \"none\"",
     )?;
-    let (select, known) =
-        (&evaluate.select, Vec::from_iter(["loss"].into_iter().chain(Metric::all().map(Metric::name))));
+    let select = &evaluate.select;
+    let known = criteria();
     require(
         known.contains(&select.as_str()),
         "evaluate.select",
@@ -111,20 +100,20 @@ fn check_statistics(settings: &Settings) -> Result<(), Wrong> {
     )
 }
 
-fn check_effort(settings: &Settings) -> Result<(), Wrong> {
+fn check_effort(settings: &Settings) -> Result<(), InvalidKey> {
     if let Some(curves) = &settings.curves {
-        curves.sizes.iter().try_for_each(|sizes| each_in("curves.sizes", sizes, 1..=u32::MAX as usize))?;
-        each_in("curves.repeats", &[curves.repeats], 1..=MAX_LIST as u64)?;
+        curves.sizes.iter().try_for_each(|sizes| each_in("curves.sizes", sizes, ranges::SUBSET_ROWS))?;
+        each_in("curves.repeats", &[curves.repeats], ranges::REPEATS)?;
     }
     if let Some(mdl) = &settings.mdl {
-        each_in("mdl.fractions", &mdl.fractions, 1e-9..=1.0)?;
+        each_in("mdl.fractions", &mdl.fractions, ranges::FRACTION)?;
         let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
         require(has_classes, "mdl", "code length is defined for classes, and every task has values")?;
     }
     Ok(())
 }
 
-fn check_geometry(settings: &Settings) -> Result<(), Wrong> {
+fn check_geometry(settings: &Settings) -> Result<(), InvalidKey> {
     let methods = |key: &str, names: Vec<&str>| {
         require(!names.is_empty(), key, "is empty; leave it out to take every method")?;
         no_repeats(key, &names.into_iter().map(String::from).collect::<Vec<_>>())
@@ -132,17 +121,17 @@ fn check_geometry(settings: &Settings) -> Result<(), Wrong> {
     if let Some(own) = &settings.directions {
         methods("directions.methods", own.methods.iter().map(|method| method.name()).collect())?;
         no_repeats("directions.by", &own.by).and(no_repeats("directions.confounds", &own.confounds))?;
-        each_in("directions.resamples", &[own.resamples], 0..=MAX_LIST as u64)?;
+        each_in("directions.resamples", &[own.resamples], ranges::RESAMPLES)?;
     }
     if let Some(own) = &settings.erasure {
         methods("erasure.methods", own.methods.iter().map(|method| method.name()).collect())?;
         no_repeats("erasure.keep", &own.keep).and(no_repeats("erasure.confounds", &own.confounds))?;
-        each_in("erasure.repeats", &[own.repeats], 1..=MAX_LIST as u64)?;
+        each_in("erasure.repeats", &[own.repeats], ranges::REPEATS)?;
     }
     Ok(())
 }
 
-fn check_comparisons(settings: &Settings) -> Result<(), Wrong> {
+fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
     distinct("baseline", settings.baseline.iter().map(|baseline| &baseline.name))?;
     for baseline in &settings.baseline {
         let Baseline { name, numbers, categories, words, activations, random_subspace, layers, axes, pool, mask, bits } =
@@ -160,7 +149,7 @@ fn check_comparisons(settings: &Settings) -> Result<(), Wrong> {
         for (kind, columns) in [("numbers", numbers), ("categories", categories)] {
             require(columns.as_ref().is_none_or(|columns| !columns.is_empty()), &key(kind), "lists no column")?;
         }
-        random_subspace.iter().try_for_each(|sizes| each_in(&key("random_subspace"), sizes, 1..=MAX_DIMENSIONS))?;
+        random_subspace.iter().try_for_each(|sizes| each_in(&key("random_subspace"), sizes, ranges::UNITS))?;
         let has_layers = activations.is_some() || random_subspace.is_some();
         require(has_layers || layers.is_none(), &key("layers"), "applies to activations and random_subspace")?;
         let has_reading = axes.is_some() || pool.is_some() || mask.is_some() || bits.is_some();
@@ -175,37 +164,4 @@ fn check_comparisons(settings: &Settings) -> Result<(), Wrong> {
         check_selection("transfer", &set.layers, &set.conditions)?;
     }
     Ok(())
-}
-
-pub(super) fn require(holds: bool, key: &str, cause: impl Into<String>) -> Result<(), Wrong> {
-    if holds { Ok(()) } else { Err((key.into(), cause.into())) }
-}
-
-/// Requires a list of different numbers within `range`, which NaN is not.
-pub(super) fn each_in<T: PartialOrd + Debug>(key: &str, list: &[T], range: RangeInclusive<T>) -> Result<(), Wrong> {
-    let cause = format!("must list from 1 to {MAX_LIST} numbers, but lists {}", list.len());
-    require((1..=MAX_LIST).contains(&list.len()), key, cause)?;
-    list.iter().enumerate().try_for_each(|(place, value)| {
-        require(
-            range.contains(value),
-            key,
-            format!("must be from {:?} to {:?}, but has {value:?}", range.start(), range.end()),
-        )?;
-        require(!list[..place].contains(value), key, format!("lists {value:?} twice"))
-    })
-}
-
-fn repeated<T: Hash + Eq + Copy>(items: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut seen = HashSet::new();
-    items.into_iter().find(|&item| !seen.insert(item))
-}
-
-fn no_repeats(key: &str, names: &[String]) -> Result<(), Wrong> {
-    repeated(names).map_or(Ok(()), |name| Err((key.into(), format!("lists {name:?} twice"))))
-}
-
-pub(super) fn distinct<'a>(section: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Wrong> {
-    repeated(names).map_or(Ok(()), |name| {
-        Err((format!("{section}.name"), format!("two are called {name:?}; give each its own `name`")))
-    })
 }

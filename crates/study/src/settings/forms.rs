@@ -1,16 +1,20 @@
 //! Keys that may be written in more than one way. Derived untagged enums would hide what is wrong with a value.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use data::Shares;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::ranges;
+
 /// A list, or a lone value that stands for a list of one.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum List<T> {
     One(T),
@@ -80,9 +84,19 @@ impl<'de> Deserialize<'de> for Cell {
     }
 }
 
+impl JsonSchema for Cell {
+    fn schema_name() -> Cow<'static, str> {
+        "Cell".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "number", "boolean"] })
+    }
+}
+
 /// Cells of a table, which may be written as numbers or flags too.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Cells(pub Vec<String>);
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub(crate) struct Cells(#[schemars(with = "List<Cell>")] pub Vec<String>);
 
 impl<'de> Deserialize<'de> for Cells {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -111,6 +125,28 @@ pub(crate) enum SplitSource {
     Column(String),
     Drawn(Shares),
     Folds { folds: usize },
+}
+
+impl JsonSchema for SplitSource {
+    fn schema_name() -> Cow<'static, str> {
+        "Split".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let share = json_schema!({ "type": "number", "minimum": 0, "maximum": 1 });
+        let folds =
+            json_schema!({ "type": "integer", "minimum": ranges::FOLDS.start(), "maximum": ranges::FOLDS.end() });
+        json_schema!({ "anyOf": [
+            { "type": "string" },
+            {
+                "type": "object",
+                "additionalProperties": false,
+                "required": ["train", "val", "test"],
+                "properties": { "train": share, "val": share, "test": share },
+            },
+            { "type": "object", "additionalProperties": false, "required": ["folds"], "properties": { "folds": folds } },
+        ] })
+    }
 }
 
 impl Default for SplitSource {

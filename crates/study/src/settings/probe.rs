@@ -1,18 +1,17 @@
 //! A `[[probe]]` block: its keys, their check, and the grid that they span.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use train::{Architecture, Grid, Optimizer, Setting, defaults};
 
 use super::List;
-use super::check::{Wrong, each_in, require};
+use super::ranges::{self, within};
+use super::rules::{InvalidKey, each_in, require};
 
-/// Bounds well above real use, so that a slip of the keyboard is refused before it fills the memory.
-const MAX_FITS: usize = 10_000;
-const MAX_UNITS: usize = 16_384;
+/// The most hidden layers of a network.
 const MAX_DEPTH: usize = 32;
-const MAX_ITERATIONS: u32 = 1_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
     #[default]
@@ -26,30 +25,60 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["linear", "low-rank", "mlp", "bilinear", "random-features", "mean-difference"][self as usize]
+        match self {
+            Self::Linear => "linear",
+            Self::LowRank => "low-rank",
+            Self::Mlp => "mlp",
+            Self::Bilinear => "bilinear",
+            Self::RandomFeatures => "random-features",
+            Self::MeanDifference => "mean-difference",
+        }
     }
 }
 
 /// After [`Probe::complete`], a key has a value if and only if the kind uses it.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
+#[schemars(description = "One kind of probe, and the grid of its settings.")]
 pub(crate) struct Probe {
+    /// The kind of readout.
     pub kind: Kind,
+    /// The probe's name in results. By default, its kind.
     pub name: String,
+    /// The L2 penalties to choose from.
+    #[schemars(transform = within(&ranges::PENALTY))]
     l2: Option<List<f64>>,
+    /// Dimensions of a low-rank probe, or products of a bilinear one.
+    #[schemars(transform = within(&ranges::UNITS))]
     rank: Option<List<usize>>,
+    /// Each MLP's widths: `[[64], [128, 128]]` is two networks.
+    #[schemars(transform = within(&ranges::UNITS))]
     hidden: Option<Vec<List<usize>>>,
+    /// The number of random ReLU units.
+    #[schemars(transform = within(&ranges::UNITS))]
     features: Option<List<usize>>,
+    /// The share of an MLP's hidden units that each step drops.
+    #[schemars(transform = within(&ranges::DROPOUT))]
     dropout: Option<List<f64>>,
+    /// AdamW's initial rate.
+    #[schemars(transform = within(&ranges::LEARNING_RATE))]
     learning_rate: Option<List<f64>>,
+    /// AdamW's decoupled decay.
+    #[schemars(transform = within(&ranges::PENALTY))]
     weight_decay: Option<List<f64>>,
+    /// Repeats from other initial weights. They are averaged, never chosen.
+    #[schemars(transform = within(&ranges::FITS))]
     seeds: Option<usize>,
+    /// The relative gap to the optimum at which a convex fit has converged.
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     tolerance: Option<f64>,
+    /// Iterations for each penalty, or steps of AdamW.
+    #[schemars(transform = within(&ranges::ITERATIONS))]
     max_iterations: Option<u32>,
 }
 
 /// Gives a key its default, and refuses one that has none because the kind has no use for it.
-fn fill<T>(value: &mut Option<T>, default: Option<T>, key: &str, kind: Kind) -> Result<(), Wrong> {
+fn fill<T>(value: &mut Option<T>, default: Option<T>, key: &str, kind: Kind) -> Result<(), InvalidKey> {
     require(value.is_none() || default.is_some(), key, format!("does not apply to a {} probe", kind.name()))?;
     *value = value.take().or(default);
     Ok(())
@@ -61,7 +90,7 @@ fn or_empty<T>(list: &Option<List<T>>) -> &[T] {
 
 impl Probe {
     /// Fills in the kind's defaults and checks every key.
-    pub fn complete(&mut self) -> Result<(), Wrong> {
+    pub fn complete(&mut self) -> Result<(), InvalidKey> {
         if self.name.is_empty() {
             self.name = self.kind.name().into();
         }
@@ -70,7 +99,7 @@ impl Probe {
         self.fill_defaults().and_then(|()| self.check()).map_err(placed)
     }
 
-    fn fill_defaults(&mut self) -> Result<(), Wrong> {
+    fn fill_defaults(&mut self) -> Result<(), InvalidKey> {
         use Kind::*;
         let kind = self.kind;
         let is_network = matches!(kind, LowRank | Mlp | Bilinear);
@@ -91,15 +120,15 @@ impl Probe {
         fill(&mut self.max_iterations, (kind != MeanDifference).then_some(iterations), "max_iterations", kind)
     }
 
-    fn check(&mut self) -> Result<(), Wrong> {
+    fn check(&mut self) -> Result<(), InvalidKey> {
         for (key, list) in [("rank", &self.rank), ("features", &self.features)] {
-            list.iter().try_for_each(|list| each_in(key, list, 1..=MAX_UNITS))?;
+            list.iter().try_for_each(|list| each_in(key, list, ranges::UNITS))?;
         }
         for (key, list, range) in [
-            ("l2", &self.l2, 0.0..=1e12),
-            ("dropout", &self.dropout, 0.0..=0.99),
-            ("learning_rate", &self.learning_rate, 1e-12..=1e38),
-            ("weight_decay", &self.weight_decay, 0.0..=1e12),
+            ("l2", &self.l2, ranges::PENALTY),
+            ("dropout", &self.dropout, ranges::DROPOUT),
+            ("learning_rate", &self.learning_rate, ranges::LEARNING_RATE),
+            ("weight_decay", &self.weight_decay, ranges::PENALTY),
         ] {
             list.iter().try_for_each(|list| each_in(key, list, range.clone()))?;
         }
@@ -111,7 +140,7 @@ impl Probe {
                 let cause =
                     format!("a network must have from 1 to {MAX_DEPTH} hidden layers, but one has {}", widths.len());
                 require((1..=MAX_DEPTH).contains(&widths.len()), "hidden", cause)?;
-                widths.chunks(1).try_for_each(|width| each_in("hidden", width, 1..=MAX_UNITS))?;
+                widths.chunks(1).try_for_each(|width| each_in("hidden", width, ranges::UNITS))?;
                 require(
                     networks[..place].iter().all(|other| **other != **widths),
                     "hidden",
@@ -119,8 +148,8 @@ impl Probe {
                 )?;
             }
         }
-        each_in("seeds", &[self.seeds.unwrap_or(1)], 1..=MAX_FITS)?;
-        each_in("max_iterations", &[self.max_iterations.unwrap_or(1)], 1..=MAX_ITERATIONS)?;
+        each_in("seeds", &[self.seeds.unwrap_or(1)], ranges::FITS)?;
+        each_in("max_iterations", &[self.max_iterations.unwrap_or(1)], ranges::ITERATIONS)?;
         let tolerance = self.tolerance.unwrap_or(0.5);
         require(
             tolerance > 0.0 && tolerance < 1.0,
@@ -135,7 +164,8 @@ impl Probe {
             [&self.l2, &self.dropout, &self.learning_rate, &self.weight_decay].map(|list| or_empty(list).len().max(1));
         let fits =
             lists.into_iter().chain([self.architectures().len()]).chain(self.seeds).fold(1, usize::saturating_mul);
-        require(fits <= MAX_FITS, "the grid", format!("may have {MAX_FITS} settings and seeds, but has {fits}"))
+        let most = *ranges::FITS.end();
+        require(fits <= most, "the grid", format!("may have {most} settings and seeds, but has {fits}"))
     }
 
     fn architectures(&self) -> Vec<Architecture> {

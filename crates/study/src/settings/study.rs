@@ -2,20 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use data::{Lent, Reading, read_text};
+use data::{InMemory, Reading, read_text};
 
-use super::check::{check, distinct};
+use super::check::check;
+use super::rules::distinct;
 use super::syntax::syntax_error;
 use super::{Data, List, Settings, SplitSource, TargetKind, Task};
-use crate::error::FLAGS;
 use crate::{Error, StudyError};
 
 /// A study whose settings have been checked.
 #[derive(Clone, Debug)]
 pub struct Study {
     pub(crate) settings: Settings,
-    /// Opens its inputs.
-    pub(crate) lent: Lent,
+    /// The inputs that are in memory, in place of files.
+    pub(crate) in_memory: InMemory,
     origin: String,
 }
 
@@ -45,8 +45,8 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// The study of these columns.
-    pub fn into_study(self) -> Result<Study, Error> {
+    /// The study of these columns. Errors give `origin` as the source of its settings.
+    pub fn into_study(self, origin: &str) -> Result<Study, Error> {
         let task = |label| Task {
             label: List::One(label),
             name: None,
@@ -75,7 +75,7 @@ impl Columns {
             baseline: Vec::new(),
             transfer: Vec::new(),
         };
-        Study { settings, lent: Lent::default(), origin: FLAGS.into() }.checked()
+        Study { settings, in_memory: InMemory::default(), origin: origin.into() }.checked()
     }
 }
 
@@ -85,16 +85,18 @@ impl Study {
         let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
         let (text, _) = read_text(path)?;
         let settings = toml::from_str(&text).map_err(|error| syntax_error(&origin, &text, &error))?;
-        Self { settings, lent: Lent::default(), origin }.within(path.parent().unwrap_or(Path::new(""))).checked()
+        Self { settings, in_memory: InMemory::default(), origin }
+            .within(path.parent().unwrap_or(Path::new("")))
+            .checked()
     }
 
     fn within(mut self, folder: &Path) -> Self {
-        self.settings.paths().filter(|input| !self.lent.has(input)).for_each(|input| *input = folder.join(&input));
+        self.settings.paths().filter(|input| !self.in_memory.has(input)).for_each(|input| *input = folder.join(&input));
         self
     }
 
     pub(crate) fn error(&self, key: impl Into<String>, cause: impl Into<String>) -> Error {
-        StudyError { origin: self.origin.clone(), place: key.into(), cause: cause.into() }.into()
+        StudyError::new(&self.origin, key, cause).into()
     }
 
     /// Refuses two of `names` that are the same.
@@ -114,15 +116,15 @@ impl Study {
     }
 }
 
-/// A study that a program wrote, so a fault is placed by its key. Paths that are not `lent` are relative to `folder`.
-pub fn composed_study(toml: &str, folder: &Path, lent: Lent) -> Result<Study, Error> {
+/// A study that a program wrote, so a fault is placed by its key. Paths that are not `in_memory` are relative to `folder`.
+pub fn composed_study(toml: &str, folder: &Path, in_memory: InMemory) -> Result<Study, Error> {
     let origin = String::from("the study");
     let settings = toml.parse::<toml::Table>().and_then(toml::Table::try_into);
     let settings = settings.map_err(|error| syntax_error(&origin, toml, &error))?;
-    Study { settings, lent, origin }.within(folder).checked()
+    Study { settings, in_memory, origin }.within(folder).checked()
 }
 
 /// Checks the reading keys of a command that has no study.
-pub fn check_flags(reading: &Reading) -> Result<(), Error> {
-    Ok(reading.check().map_err(|(key, cause)| StudyError::of_flag(key, cause))?)
+pub fn check_reading(reading: &Reading) -> Result<(), Error> {
+    Ok(reading.check().map_err(|(key, cause)| StudyError::of_option(key, cause))?)
 }

@@ -4,12 +4,11 @@ use data::suggestion;
 
 use crate::StudyError;
 
-/// With the line that it is on.
-pub(super) fn syntax_error(origin: &str, text: &str, error: &toml::de::Error) -> StudyError {
-    let message = error.message().trim();
+/// A message of serde's in a study's terms. Parsers give those only as text.
+pub fn in_plain_words(message: &str) -> String {
     // serde gives the wrong name and then the right ones, each between backticks.
     let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    let cause = match names.split_first() {
+    match names.split_first() {
         Some((name, known)) if message.starts_with("unknown field") => {
             format!("unknown key {name:?}; {}", suggestion(name, known))
         }
@@ -28,7 +27,11 @@ pub(super) fn syntax_error(origin: &str, text: &str, error: &toml::de::Error) ->
         .fold(message.to_owned(), |message, (rust, plain)| {
             message.replace(&format!("expected {rust}"), &format!("expected {plain}"))
         }),
-    };
+    }
+}
+
+/// The parser's error, with the line that it is on.
+pub(super) fn syntax_error(origin: &str, text: &str, error: &toml::de::Error) -> StudyError {
     let place = match error.span().filter(|span| span.end > 0).and_then(|span| text.get(..span.start)) {
         Some(before) => {
             let number = before.matches('\n').count();
@@ -41,5 +44,5 @@ pub(super) fn syntax_error(origin: &str, text: &str, error: &toml::de::Error) ->
             None => "the top level".into(),
         },
     };
-    StudyError { origin: origin.into(), place, cause }
+    StudyError::new(origin, place, in_plain_words(error.message().trim()))
 }

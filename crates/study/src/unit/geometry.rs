@@ -1,61 +1,48 @@
 //! A layer's directions and erasers, for every task. With folds, they are the first fold's.
 
 use data::{Scaling, stream};
-use geometry::{Audit, Column, Dataset, Figure, Frame, Latent, MethodError, Property, Stability};
-use serde::{Deserialize, Serialize};
+use geometry::{Audit, Column, Dataset, Frame, Latent, MethodError, Property, Stability};
+use results::store::{BlobBuffer, Geometry, TaskProbeResults};
+use results::tables::Variation;
 use train::Architecture;
 
-use super::scoring::{Candidate, Scorer};
-use super::{Block, Fits};
+use super::scoring::{Candidate, Fits, Scorer};
 use crate::Error;
-use crate::plan::{Covariate, Pairing, Scaled, Sources};
+use crate::convert::geometry_values;
+use crate::plan::{Covariate, Role, Scaled, Sources, TaskProbe};
 use crate::settings::{Directions, Kind, TestMode};
-use crate::store::{Shelf, Span};
-
-/// Of one task.
-#[derive(Default, Deserialize, Serialize)]
-pub(crate) struct Geometry {
-    /// Each method's name and `[rank, width]` directions.
-    pub directions: Vec<(String, Span)>,
-    pub stability: Vec<Figure>,
-    /// Some held-out rows, each with its place in two dimensions.
-    pub view: Vec<(usize, [f32; 2])>,
-    /// Each method's name, and its mean, read and write.
-    pub erasers: Vec<(String, [Span; 3])>,
-    pub erasure: Vec<Figure>,
-}
 
 /// A layer whose probes have been fitted and chosen.
-pub(super) struct Surveyor<'a> {
+pub(super) struct GeometryRunner<'a> {
     pub scorer: Scorer<'a>,
     pub sources: &'a Sources,
     pub scaling: &'a Scaling,
     /// The layer in each transfer set that has it.
     pub transferred: &'a [Option<Scaled<'a>>],
     pub fits: &'a Fits,
-    pub blocks: &'a [Block],
+    pub results: &'a [TaskProbeResults],
 }
 
-impl Surveyor<'_> {
-    pub fn survey(&self, shelf: &mut Shelf) -> Result<Vec<Geometry>, Error> {
+impl GeometryRunner<'_> {
+    pub fn run(&self, blobs: &mut BlobBuffer) -> Result<Vec<Geometry>, Error> {
         let tasks = 0..if self.scorer.plan.settings.has_geometry() { self.scorer.plan.tasks.len() } else { 0 };
-        tasks.map(|task| self.task(task, shelf)).collect::<Result<_, _>>().map_err(Error::in_method(self.scorer.name))
+        tasks.map(|task| self.task(task, blobs)).collect::<Result<_, _>>().map_err(Error::in_method(self.scorer.name))
     }
 
     /// Each of the task's probes, with the seeds of the setting that validation chose.
-    fn chosen(&self, task: usize) -> impl Iterator<Item = (Pairing<'_>, usize, &[train::Fit])> {
+    fn chosen(&self, task: usize) -> impl Iterator<Item = (TaskProbe<'_>, usize, &[train::Fit])> {
         let (plan, probes) = (self.scorer.plan, self.scorer.plan.grids.len());
-        let all = plan.pairings().zip(self.blocks.iter().zip(self.fits)).skip(task * probes).take(probes);
-        all.map(|(pairing, (block, fits))| {
-            (pairing, block.chosen(), Candidate::new(pairing, fits, 0, block.chosen()).seeds)
+        let all = plan.task_probes().zip(self.results.iter().zip(self.fits)).skip(task * probes).take(probes);
+        all.map(|(task_probe, (block, fits))| {
+            (task_probe, block.chosen(), Candidate::new(task_probe, fits, 0, block.chosen()).seeds)
         })
     }
 
-    fn covariates(&self, key: &str) -> impl Iterator<Item = &Covariate> {
-        self.sources.covariates.get(key).into_iter().flatten()
+    fn covariates(&self, role: Role) -> impl Iterator<Item = &Covariate> {
+        self.sources.covariates.get(&role).into_iter().flatten()
     }
 
-    fn task(&self, index: usize, shelf: &mut Shelf) -> Result<Geometry, MethodError> {
+    fn task(&self, index: usize, blobs: &mut BlobBuffer) -> Result<Geometry, MethodError> {
         let (Scorer { plan, fold, workspace, source, .. }, mut geometry) = (self.scorer, Geometry::default());
         // Test rows are for every layer to see only if the study says so.
         let (part, held_out) =
@@ -76,9 +63,10 @@ impl Surveyor<'_> {
             resamples,
         };
         let property = Property { name: part, labels: plan.tasks[index].real(), space: &plan.tasks[index].space };
-        let linear = self.chosen(index).find(|(pairing, ..)| pairing.probe.kind == Kind::Linear);
-        let linear = linear
-            .and_then(|(pairing, setting, seeds)| Some((pairing.grid.settings[setting].l2?, seeds[0].probe.clone())));
+        let linear = self.chosen(index).find(|(task_probe, ..)| task_probe.probe.kind == Kind::Linear);
+        let linear = linear.and_then(|(task_probe, setting, seeds)| {
+            Some((task_probe.grid.settings[setting].l2?, seeds[0].probe.clone()))
+        });
         let latent = Latent::new(frame, property, linear);
 
         if let Some(settings) = &plan.settings.directions {
@@ -87,18 +75,19 @@ impl Surveyor<'_> {
                 index,
                 (&latent, Dataset { source, rows: held_out, property }),
                 &mut geometry,
-                shelf,
+                blobs,
             )?;
         }
         if let Some(settings) = &plan.settings.erasure {
-            let [keep, confounds] = ["erasure.keep", "erasure.confounds"]
-                .map(|key| self.covariates(key).map(Covariate::property).collect());
+            let [keep, confounds] =
+                [Role::Keep, Role::ErasedConfound].map(|role| self.covariates(role).map(Covariate::property).collect());
             let audited =
                 Audit { latent: &latent, keep, confounds, repeats: settings.repeats }.run(&settings.methods)?;
             let saved = audited.erasers.iter().map(|(method, eraser)| {
-                (method.name().into(), eraser.for_raw_activations(&frame).map(|part| shelf.put(&part)))
+                (method.name().into(), eraser.for_raw_activations(&frame).map(|part| blobs.put(&part)))
             });
-            (geometry.erasers, geometry.erasure) = (saved.collect(), audited.figures);
+            geometry.erasers = saved.collect();
+            geometry.erasure = geometry_values(audited.figures);
         }
         Ok(geometry)
     }
@@ -109,7 +98,7 @@ impl Surveyor<'_> {
         task: usize,
         (latent, held_out): (&Latent, Dataset),
         out: &mut Geometry,
-        shelf: &mut Shelf,
+        blobs: &mut BlobBuffer,
     ) -> Result<(), MethodError> {
         let plan = self.scorer.plan;
         let rows: Vec<Vec<usize>> = plan.transfers.iter().map(|set| set.all_rows()).collect();
@@ -123,7 +112,7 @@ impl Surveyor<'_> {
             let (labels, space) = set.labels[task].as_ref()?;
             Some(Dataset { source: source.as_ref()?, rows, property: Property { name: &set.name, labels, space } })
         });
-        let by = self.covariates("directions.by").map(|own| Column {
+        let by = self.covariates(Role::RefitBy).map(|own| Column {
             name: &own.name,
             values: &own.classes,
             labels: &own.labels,
@@ -136,21 +125,22 @@ impl Surveyor<'_> {
             |directions: Vec<Vec<f64>>| directions.concat().iter().map(|&value| value as f32).collect::<Vec<_>>();
         out.directions = found
             .iter()
-            .map(|(method, subspace)| (method.name().into(), shelf.put(&floats(subspace.directions()))))
+            .map(|(method, subspace)| (method.name().into(), blobs.put(&floats(subspace.directions()))))
             .collect();
-        out.stability = [figures, stability.refits()?].concat();
-        for (pairing, _, seeds) in self
+        out.stability = geometry_values([figures, stability.refits()?].concat());
+        for (task_probe, _, seeds) in self
             .chosen(task)
             .filter(|(.., seeds)| seeds.len() > 1 && seeds[0].probe.architecture != Architecture::Linear)
         {
             let sound = seeds.iter().enumerate().filter(|(_, fit)| fit.status != train::Status::Diverged);
             let probes = sound.map(|(seed, fit)| (seed.to_string(), fit.probe.clone()));
-            out.stability.extend(stability.against_first(&format!("seed:{}", pairing.probe.name), probes)?);
+            let variation = Variation::Seed(task_probe.probe.name.clone()).to_string();
+            out.stability.extend(geometry_values(stability.against_first(&variation, probes)?));
         }
-        let confounds: Vec<Property> = self.covariates("directions.confounds").map(Covariate::property).collect();
+        let confounds: Vec<Property> = self.covariates(Role::ViewConfound).map(Covariate::property).collect();
         let view = geometry::view(latent, &confounds, held_out.property.name)?;
         out.view = view.points;
-        out.stability.extend(view.figures);
+        out.stability.extend(geometry_values(view.figures));
         Ok(())
     }
 }

@@ -1,26 +1,12 @@
 //! Scoring what validation chose, on test rows and on transfer sets.
 
 use analysis::{Evaluation, Figures, Predictions, mean};
-use serde::{Deserialize, Serialize};
+use results::store::{BlobBuffer, TaskProbeResults, TestResults};
+use results::tables::LabelKind;
 
-use super::scoring::{Candidate, Scorer};
-use super::{Block, Fits};
+use super::scoring::{Candidate, Fits, Scorer};
 use crate::Error;
-use crate::plan::{LabelKind, Scaled, Transfer};
-use crate::store::{Shelf, Shelved, Span};
-
-/// A block's results on the test rows that have a label.
-#[derive(Deserialize, Serialize)]
-pub(crate) struct Tested {
-    /// Each seed's, at the chosen setting.
-    pub real: Vec<Shelved>,
-    /// For each label set after the real one, its figures at that setting, averaged over seeds.
-    pub others: Vec<Figures<f64>>,
-    /// Each row's share in the mean headline score of the controls, if that is defined.
-    pub control_credit: Option<Span>,
-    /// Each permutation's loss at its own choice of setting.
-    pub permuted_losses: Vec<Option<f64>>,
-}
+use crate::plan::{Scaled, Transfer};
 
 /// What is wanted of a candidate.
 #[derive(Clone, Copy)]
@@ -41,16 +27,21 @@ struct Found {
 }
 
 /// Controls are scored at the real labels' setting, for selectivity; permutations also at their own, for the p-value.
-pub(super) fn test(scorer: &Scorer, fits: &Fits, blocks: &mut [Block], shelf: &mut Shelf) -> Result<(), Error> {
+pub(super) fn test(
+    scorer: &Scorer,
+    fits: &Fits,
+    blocks: &mut [TaskProbeResults],
+    blobs: &mut BlobBuffer,
+) -> Result<(), Error> {
     let (mut candidates, mut wants) = (Vec::new(), Vec::new());
-    for (block, (pairing, fits)) in scorer.plan.pairings().zip(fits).enumerate() {
+    for (block, (task_probe, fits)) in scorer.plan.task_probes().zip(fits).enumerate() {
         let chosen = blocks[block].chosen();
-        for (set, (fitted, labels)) in blocks[block].sets.iter().zip(&pairing.task.label_sets).enumerate() {
+        for (set, (fitted, labels)) in blocks[block].sets.iter().zip(&task_probe.task.label_sets).enumerate() {
             let own = (labels.kind == LabelKind::Permuted).then_some(fitted.chosen);
             for setting in [chosen].into_iter().chain(own.filter(|&own| own != chosen)) {
                 let (figures, is_control) =
-                    (set > 0 && setting == chosen, Some(labels.kind) == pairing.task.control_kind());
-                candidates.push(Candidate::new(pairing, fits, set, setting));
+                    (set > 0 && setting == chosen, Some(labels.kind) == task_probe.task.control_kind());
+                candidates.push(Candidate::new(task_probe, fits, set, setting));
                 wants.push(Wants {
                     block,
                     predictions: set == 0,
@@ -82,14 +73,14 @@ pub(super) fn test(scorer: &Scorer, fits: &Fits, blocks: &mut [Block], shelf: &m
             .1
             .iter_mut()
             .filter_map(|seed| seed.predictions.take())
-            .map(|seed| shelf.put_predictions(&seed))
+            .map(|seed| blobs.put_predictions(&seed))
             .collect();
         let with = |is_wanted: fn(&Wants) -> bool| {
             found.iter().filter(move |(wants, _)| is_wanted(wants)).map(|(_, seeds)| seeds)
         };
         let credits: Option<Vec<_>> = with(|wants| wants.credit).flatten().map(|seed| seed.credit.as_deref()).collect();
         let mean_loss = |seeds: &Vec<Found>| mean(&seeds.iter().map(|seed| seed.loss).collect::<Option<Vec<_>>>()?);
-        block.tested = Some(Tested {
+        block.tested = Some(TestResults {
             real,
             others: with(|wants| wants.figures)
                 .map(|seeds| analysis::pooled(seeds.iter().map(|seed| (&seed.figures, 1))))
@@ -98,7 +89,7 @@ pub(super) fn test(scorer: &Scorer, fits: &Fits, blocks: &mut [Block], shelf: &m
                 let mean = |row: usize| {
                     credits.iter().map(|credit| f64::from(credit[row])).sum::<f64>() / credits.len() as f64
                 };
-                shelf.put(&(0..credits[0].len()).map(|row| mean(row) as f32).collect::<Vec<_>>())
+                blobs.put(&(0..credits[0].len()).map(|row| mean(row) as f32).collect::<Vec<_>>())
             }),
             permuted_losses: with(|wants| wants.loss).map(mean_loss).collect(),
         });
@@ -111,27 +102,27 @@ pub(super) fn transfer(
     scorer: &Scorer,
     (set, source): (&Transfer, &Option<Scaled>),
     fits: &Fits,
-    blocks: &mut [Block],
-    shelf: &mut Shelf,
+    blocks: &mut [TaskProbeResults],
+    blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {
     let plan = scorer.plan;
     let mut found = vec![Vec::new(); blocks.len()];
     if let Some(source) = source {
         let (mut places, mut candidates) = (Vec::new(), Vec::new());
-        for (block, (pairing, fits)) in plan.pairings().zip(fits).enumerate() {
+        for (block, (task_probe, fits)) in plan.task_probes().zip(fits).enumerate() {
             if let Some((labels, space)) = &set.labels[block / plan.grids.len()] {
                 places.push(block);
                 candidates.push(Candidate {
                     labels,
                     space,
-                    ..Candidate::new(pairing, fits, 0, blocks[block].chosen())
+                    ..Candidate::new(task_probe, fits, 0, blocks[block].chosen())
                 });
             }
         }
         let predicted =
             Scorer { source, ..*scorer }.apply(&candidates, &set.all_rows(), |_, predictions| predictions)?;
         for (block, seeds) in places.into_iter().zip(predicted) {
-            found[block] = seeds.iter().map(|seed| shelf.put_predictions(seed)).collect();
+            found[block] = seeds.iter().map(|seed| blobs.put_predictions(seed)).collect();
         }
     }
     blocks.iter_mut().zip(found).for_each(|(block, seeds)| block.transferred.push(seeds));

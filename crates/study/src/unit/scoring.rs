@@ -1,14 +1,45 @@
 //! Applying fits to rows that they were not fitted on.
 
-use analysis::{Predictions, Space};
+use analysis::{Evaluation, Metric, Predictions, Prevalence, Space};
 use data::Label;
 use kernels::Status;
+use results::store::{FitOutcome, LabelSetFits, ValidationScore};
 use train::{Fit, Source, Workspace, predict};
 
-use super::Fits;
-use super::outcome::{Fitted, Merit, Outcome};
-use crate::Error;
-use crate::plan::{Fold, Pairing, Plan};
+use crate::plan::{Fold, Plan, TaskProbe};
+use crate::{Error, convert};
+
+/// The fits of one input are by task and probe, then by label set, and then as the grid numbers them.
+pub(super) type Fits = Vec<Vec<Vec<Fit>>>;
+
+pub(super) fn statuses(fits: &Fits) -> impl Iterator<Item = results::tables::Status> {
+    fits.iter().flatten().flatten().map(|fit| convert::status(fit.status))
+}
+
+/// `criterion` is the metric that the study selects by, unless that is the loss.
+fn validation_score(space: &Space, predictions: Predictions, criterion: Option<Metric>) -> Option<ValidationScore> {
+    let score = predictions.score(space)?;
+    let cost = criterion.map_or(Some(score.loss), |metric| {
+        let value = match metric == space.metrics()[0] {
+            true => score.headline,
+            false => Evaluation::new(space, &[predictions])?.figures().get(&(metric, Prevalence::Natural)).copied(),
+        };
+        value.map(|value| if metric.is_error() { value } else { -value })
+    });
+    Some(ValidationScore { loss: score.loss, primary: score.headline, cost: cost.unwrap_or(f64::INFINITY) })
+}
+
+fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
+    let is_sound = fit.status != Status::Diverged;
+    FitOutcome {
+        objective: fit.objective.filter(|_| is_sound),
+        train_primary: fit.headline.filter(|_| is_sound),
+        iterations: fit.iterations,
+        status: convert::status(fit.status),
+        val: val.filter(|_| is_sound),
+        saved: Vec::new(),
+    }
+}
 
 /// The seeds of one setting, and the labels to hold them to.
 #[derive(Clone, Copy)]
@@ -19,10 +50,10 @@ pub(super) struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    /// `fits` are the pairing's.
-    pub fn new(pairing: Pairing<'a>, fits: &'a [Vec<Fit>], set: usize, setting: usize) -> Self {
-        let seeds = &fits[set][setting * pairing.grid.seeds..][..pairing.grid.seeds];
-        Self { seeds, labels: &pairing.task.label_sets[set].labels, space: &pairing.task.space }
+    /// `fits` are the task_probe's.
+    pub fn new(task_probe: TaskProbe<'a>, fits: &'a [Vec<Fit>], set: usize, setting: usize) -> Self {
+        let seeds = &fits[set][setting * task_probe.grid.seeds..][..task_probe.grid.seeds];
+        Self { seeds, labels: &task_probe.task.label_sets[set].labels, space: &task_probe.task.space }
     }
 }
 
@@ -61,28 +92,28 @@ impl Scorer<'_> {
         Ok(candidates.iter().map(|candidate| results.by_ref().take(candidate.seeds.len()).collect()).collect())
     }
 
-    /// For each pairing, each label set's fits with their validation figures.
-    pub fn validate(&self, pairings: &[Pairing], fits: &Fits) -> Result<Vec<Vec<Fitted>>, Error> {
+    /// For each task_probe, each label set's fits with their validation figures.
+    pub fn validate(&self, task_probes: &[TaskProbe], fits: &Fits) -> Result<Vec<Vec<LabelSetFits>>, Error> {
         let mut candidates = Vec::new();
-        for (&pairing, fits) in pairings.iter().zip(fits) {
+        for (&task_probe, fits) in task_probes.iter().zip(fits) {
             for set in 0..fits.len() {
                 candidates.extend(
-                    (0..pairing.grid.settings.len()).map(|setting| Candidate::new(pairing, fits, set, setting)),
+                    (0..task_probe.grid.settings.len()).map(|setting| Candidate::new(task_probe, fits, set, setting)),
                 );
             }
         }
         let criterion = self.plan.settings.criterion();
-        let merit = |index: usize, predictions| Merit::new(candidates[index].space, predictions, criterion);
-        let merits = self.apply(&candidates, &self.fold.val, merit)?;
-        let mut settings = candidates.iter().zip(merits).map(|(candidate, merits)| {
-            candidate.seeds.iter().zip(merits).map(|(fit, merit)| Outcome::new(fit, merit)).collect()
+        let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, criterion);
+        let scores = self.apply(&candidates, &self.fold.val, score)?;
+        let mut settings = candidates.iter().zip(scores).map(|(candidate, scores)| {
+            candidate.seeds.iter().zip(scores).map(|(fit, score)| outcome(fit, score)).collect()
         });
-        let sets = |pairing: &Pairing| {
-            pairing
+        let sets = |task_probe: &TaskProbe| {
+            task_probe
                 .targets()
-                .map(|target| Fitted::new(settings.by_ref().take(target.grid.settings.len()).collect()))
+                .map(|target| LabelSetFits::new(settings.by_ref().take(target.grid.settings.len()).collect()))
                 .collect()
         };
-        Ok(pairings.iter().map(sets).collect())
+        Ok(task_probes.iter().map(sets).collect())
     }
 }

@@ -5,25 +5,31 @@ use std::sync::Arc;
 use analysis::Space;
 use data::Scaling;
 use kernels::{Matrix, Status};
+use results::store::{BlobBuffer, TaskProbeResults};
 use train::{Dense, Probe};
 
-use super::{Block, Fits};
+use super::scoring::Fits;
 use crate::plan::Plan;
 use crate::settings::Weights;
-use crate::store::Shelf;
 
-pub(super) fn keep(plan: &Plan, scaling: &Scaling, fits: &Fits, blocks: &mut [Block], shelf: &mut Shelf) {
+pub(super) fn keep(
+    plan: &Plan,
+    scaling: &Scaling,
+    fits: &Fits,
+    blocks: &mut [TaskProbeResults],
+    blobs: &mut BlobBuffer,
+) {
     let which = plan.settings.output.weights;
-    for ((pairing, block), fits) in plan.pairings().zip(blocks).zip(fits) {
+    for ((task_probe, block), fits) in plan.task_probes().zip(blocks).zip(fits) {
         for (set, (fitted, fits)) in block.sets.iter_mut().zip(fits).enumerate() {
             for (index, (outcome, fit)) in fitted.outcomes.iter_mut().flatten().zip(fits).enumerate() {
-                let is_chosen = set == 0 && index / pairing.grid.seeds == fitted.chosen;
+                let is_chosen = set == 0 && index / task_probe.grid.seeds == fitted.chosen;
                 let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
                 if is_wanted && fit.status != Status::Diverged {
-                    let layers = for_raw_activations(&fit.probe, scaling, &pairing.task.space).layers;
+                    let layers = for_raw_activations(&fit.probe, scaling, &task_probe.task.space).layers;
                     outcome.saved = layers
                         .iter()
-                        .map(|layer| [layer.weight.values(), &layer.bias].map(|part| shelf.put(part)))
+                        .map(|layer| [layer.weight.values(), &layer.bias].map(|part| blobs.put(part)))
                         .collect();
                 }
             }

@@ -194,6 +194,9 @@ mod tests {
             refusal(0, &|fit| (fit.weights, fit.objective) = (make(0).start, 2f32.ln())).contains("not at its optimum")
         );
         assert!(refusal(0, &|fit| fit.objective *= 1.01).contains("objective is"));
-        assert!(refusal(4, &|fit| (fit.status, fit.objective) = (Status::Stalled, 9.0)).ends_with("--backend cpu"));
+        assert!(
+            refusal(4, &|fit| (fit.status, fit.objective) = (Status::Stalled, 9.0))
+                .ends_with("its driver may be at fault")
+        );
     }
 }

@@ -1,0 +1,77 @@
+//! Arrays and tables in a caller's memory, which stand in for files.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::activations::{Array, Element, Region};
+use crate::file::{InputFile, is_stream};
+use crate::table::Content;
+use crate::{Activations, Bytes, Fault, InMemoryColumn, InputError, Table};
+
+/// A strided array in little-endian bytes.
+pub struct InMemoryArray {
+    /// Its name.
+    pub name: String,
+    /// The element type, such as `bf16`, `i64` or `bool`.
+    pub type_name: String,
+    /// The length of each axis.
+    pub shape: Vec<usize>,
+    /// The stride of each axis, in elements.
+    pub strides: Vec<usize>,
+    /// Its bytes, from its first element on.
+    pub bytes: Bytes,
+}
+
+/// Opens inputs by path: what has been lent under that path, or else the file.
+#[derive(Clone, Debug, Default)]
+pub struct InMemory {
+    activations: HashMap<PathBuf, Activations>,
+    tables: HashMap<PathBuf, Arc<[(String, InMemoryColumn)]>>,
+    /// What pipes gave, since a study can name one table twice and a pipe can be read only once.
+    piped: Arc<Mutex<HashMap<PathBuf, Content>>>,
+}
+
+impl InMemory {
+    /// Lets arrays stand for the file at `path`. They are not copied, and keep their order except that numbered ones go by their numbers.
+    pub fn add_arrays(&mut self, path: &Path, arrays: Vec<InMemoryArray>) -> Result<(), InputError> {
+        let file = InputFile::named(path);
+        let described = |InMemoryArray { name, type_name, shape, strides, bytes }| {
+            let array = Array::new(Element::named(&type_name), (shape, strides), (Region::in_memory(&file, bytes), 0));
+            Ok((name, array?))
+        };
+        let arrays = arrays.into_iter().map(described).collect::<Result<_, Fault>>().map_err(|fault| fault.at(path))?;
+        self.activations.insert(path.into(), Activations::of(path, arrays));
+        Ok(())
+    }
+
+    /// Lets named columns stand for the table at `path`.
+    pub fn add_table(&mut self, path: &Path, columns: Vec<(String, InMemoryColumn)>) {
+        self.tables.insert(path.into(), columns.into());
+    }
+
+    /// Whether `path` stands for memory.
+    pub fn has(&self, path: &Path) -> bool {
+        self.activations.contains_key(path) || self.tables.contains_key(path)
+    }
+
+    /// As [`Activations::open`].
+    pub fn activations(&self, path: &Path) -> Result<Activations, InputError> {
+        self.activations.get(path).cloned().map_or_else(|| Activations::open(path), Ok)
+    }
+
+    /// As [`Table::open`].
+    pub fn table(&self, path: &Path, label: Option<&str>) -> Result<Table, InputError> {
+        match self.tables.get(path) {
+            Some(columns) => Table::of_columns(path, columns).map_err(|fault| fault.at(path)),
+            None if is_stream(path) => {
+                let mut piped = self.piped.lock().unwrap_or_else(PoisonError::into_inner);
+                let content = piped.get(path).cloned().map_or_else(|| Content::open(path), Ok)?;
+                piped.insert(path.into(), content.clone());
+                drop(piped);
+                Table::of_content(&content, label)
+            }
+            None => Table::open(path, label),
+        }
+    }
+}

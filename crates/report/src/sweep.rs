@@ -1,0 +1,140 @@
+//! One task and probe along the layers.
+
+use analysis::Measurement;
+use results::Results;
+use results::manifest::BaselineInput;
+use results::tables::{LabelKind, SummaryRow};
+
+use crate::figure::{Axis, Chart, Plot, Point, Series, Stroke, Style};
+use crate::numbers::{PrimaryMetric, without_interval};
+use crate::rows::grouped;
+
+/// More baselines than this would hide the layers; the table has them all.
+const DRAWN_BASELINES: usize = 3;
+
+/// The summary's rows of one task and probe.
+#[derive(Clone, Copy)]
+pub(crate) struct LayerSweep<'a> {
+    /// There is at least one row.
+    pub rows: &'a [SummaryRow],
+    /// The rows that are layers come first. The others are baselines, or pool the folds' own choices.
+    pub layers: &'a [SummaryRow],
+    pub metric: PrimaryMetric,
+}
+
+impl<'a> LayerSweep<'a> {
+    pub fn new(results: &Results, rows: &'a [SummaryRow]) -> Self {
+        let layers = &rows[..results.manifest.study.data.layers.len().clamp(1, rows.len())];
+        Self { rows, layers, metric: PrimaryMetric::of(rows[0].target) }
+    }
+
+    pub fn probe(self) -> &'a str {
+        &self.rows[0].probe
+    }
+
+    pub fn selected(self) -> Option<&'a SummaryRow> {
+        self.rows.iter().find(|row| row.selected)
+    }
+
+    /// The selected layer; or where the folds differ on that, the one that does best on all their validation rows.
+    pub fn focus(self) -> &'a SummaryRow {
+        let loss = |row: &SummaryRow| if row.selected { f64::MIN } else { row.val_loss.unwrap_or(f64::MAX) };
+        self.layers.iter().min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(&self.rows[0])
+    }
+
+    /// Whether `row` is one of [`Self::layers`].
+    pub fn is_layer(self, row: &SummaryRow) -> bool {
+        self.layers.iter().any(|layer| layer.layer == row.layer)
+    }
+
+    pub fn baselines(self) -> impl Iterator<Item = &'a SummaryRow> {
+        self.rows[self.layers.len()..].iter().filter(|row| !row.selected)
+    }
+
+    /// The kind of the label sets that selectivity is against.
+    pub fn control_kind(self) -> Option<LabelKind> {
+        self.rows[0].control_kind
+    }
+
+    pub fn has_control_tasks(self) -> bool {
+        self.control_kind() == Some(LabelKind::Control)
+    }
+
+    /// What a reader calls those label sets.
+    pub fn controls_name(self) -> &'static str {
+        if self.has_control_tasks() { "control tasks" } else { "permuted labels" }
+    }
+
+    /// A point for each layer that `read` has a value for.
+    pub fn series(
+        self,
+        name: impl Into<String>,
+        style: Style,
+        read: impl Fn(&'a SummaryRow) -> Option<Measurement>,
+    ) -> Series {
+        let point = |(depth, row): (usize, &'a SummaryRow)| {
+            let Measurement { value, interval } = read(row)?;
+            Some(Point { x: depth as f64, y: value, band: interval, label: row.layer.clone() })
+        };
+        Series::new(name, style, self.layers.iter().enumerate().filter_map(point))
+    }
+
+    pub fn draw(self, plot: Plot) -> Option<Chart> {
+        let names: Vec<&str> = self.layers.iter().map(|row| row.layer.as_str()).collect();
+        plot.draw(Axis::layers(&names), self.layers.iter().position(|row| row.selected).map(|depth| depth as f64))
+    }
+
+    pub fn is_tested(self) -> bool {
+        self.layers.iter().all(|row| row.n_test.is_some())
+    }
+
+    /// The charts of score and selectivity. They show test rows if every layer has those, and else validation rows.
+    pub fn charts(self, results: &Results) -> impl Iterator<Item = Chart> + use<'a> {
+        let is_tested = self.is_tested();
+        let real = |row: &SummaryRow| if is_tested { row.test() } else { without_interval(row.val.get()) };
+        let real_value = |row: &SummaryRow| real(row).map(|score| score.value);
+        let control = |row: &SummaryRow| if is_tested { row.control.get() } else { row.val_control.get() };
+        let if_tested = |value: Option<f64>| without_interval(value.filter(|_| is_tested));
+        let mut scores = vec![
+            self.series("real labels", Style::REAL, real),
+            self.series(self.controls_name(), Style::CONTROL, |row| without_interval(control(row))),
+            self.series("control ceiling", Style::CONTROL.with(Stroke::Dotted), |row| if_tested(row.control_ceiling)),
+            self.series("majority class", Style::REFERENCE, |row| if_tested(row.majority_accuracy)),
+        ];
+        for (index, (name, rows)) in self.strongest_baselines(results, &real_value).into_iter().enumerate() {
+            let counterpart = |row: &SummaryRow| results.baselines.get(&row.layer)?.counterpart.as_ref();
+            scores.push(self.series(name, Style::nth(3 + index).with(Stroke::Dotted), |layer| {
+                let baseline = rows.iter().find(|row| counterpart(row).is_none_or(|name| *name == layer.layer))?;
+                without_interval(real_value(baseline))
+            }));
+        }
+        let selectivity = self.series("real minus control", Style::DIFFERENCE, |row| {
+            // A control's R² counts as 0 at least.
+            let difference = || Some(real_value(row)? - control(row)?.max(0.0));
+            row.selectivity.filter(|_| is_tested).or_else(|| without_interval(difference()))
+        });
+        let part = if is_tested { "Test" } else { "Validation" };
+        [(self.metric.name, self.metric.notation, scores), ("selectivity", self.metric.difference, vec![selectivity])]
+            .into_iter()
+            .filter_map(move |(what, notation, series)| {
+                self.draw(Plot::new(format!("{part} {what} by depth"), format!("{part} {what}"), notation, series))
+            })
+    }
+
+    /// The name and the rows of each of the series of baselines that score highest.
+    fn strongest_baselines(
+        self,
+        results: &Results,
+        score: &dyn Fn(&SummaryRow) -> Option<f64>,
+    ) -> Vec<(String, Vec<&'a SummaryRow>)> {
+        let series = |row: &SummaryRow| match results.baselines.get(&row.layer) {
+            Some(baseline) => BaselineInput::marked(&baseline.series),
+            None => row.layer.clone(),
+        };
+        let mut baselines = grouped(self.baselines(), series);
+        let best = |rows: &[&SummaryRow]| rows.iter().filter_map(|row| score(row)).fold(f64::MIN, f64::max);
+        baselines.sort_by(|a, b| best(&b.1).total_cmp(&best(&a.1)));
+        baselines.truncate(DRAWN_BASELINES);
+        baselines
+    }
+}

@@ -1,0 +1,11 @@
+//! Between typed rows and CSV text.
+
+mod field;
+mod record;
+mod table;
+
+pub(crate) use field::named;
+pub use field::{Cell, Cells, Field};
+pub use record::Record;
+pub use table::{Table, TableWriter, read_table, write_records, write_table};
+pub(crate) use table::{has_column, table};

@@ -1,0 +1,40 @@
+//! A row as text.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// A row's cells, each with its column's name. An undefined cell is empty.
+///
+/// Typed rows pass through this on their way to a file. A table whose columns are named by the user is built of it.
+#[derive(Clone, Debug, Default)]
+pub struct Record(Vec<(Cow<'static, str>, String)>);
+
+impl Record {
+    pub(crate) fn push(&mut self, column: impl Into<Cow<'static, str>>, cell: String) {
+        self.0.push((column.into(), cell));
+    }
+
+    /// Adds a cell of text, which is empty for `None`.
+    pub fn text(&mut self, column: impl Into<Cow<'static, str>>, text: Option<impl Display>) {
+        self.push(column, text.map_or(String::new(), |text| text.to_string()));
+    }
+
+    /// Adds a number in the shortest form that reads back the same. One that is not finite is undefined.
+    pub fn number(&mut self, column: impl Into<Cow<'static, str>>, value: Option<f64>) {
+        self.push(column, value.map_or(String::new(), number_text));
+    }
+
+    /// Every column's name and cell, in order.
+    pub fn cells(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(column, cell)| (&**column, &**cell))
+    }
+
+    /// The cell in `column`, unless it is empty or there is no such column.
+    pub fn get(&self, column: &str) -> Option<&str> {
+        self.cells().find(|&(name, cell)| name == column && !cell.is_empty()).map(|(_, cell)| cell)
+    }
+}
+
+pub(super) fn number_text(value: f64) -> String {
+    if value.is_finite() { format!("{value:?}") } else { String::new() }
+}

@@ -1,0 +1,180 @@
+//! A finished folder, read into typed rows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use analysis::Metric;
+
+use crate::codec::{Table, has_column, read_table};
+use crate::error::{ReadError, unreadable};
+use crate::files::MANIFEST;
+use crate::manifest::{BaselineInput, Manifest};
+use crate::migrate;
+use crate::tables::{
+    AngleRow, CapacityRow, CodeRow, ComparisonRow, CurveRow, ErasureRow, InterventionRow, LabelKind, MetricRow,
+    ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow, ViewRow,
+};
+use crate::warning::Warning;
+
+/// What a folder has to report: a study's results, a comparison of layers, or both.
+pub struct Contents {
+    /// A folder that only `compare` wrote has no study.
+    pub study: Option<Results>,
+    /// There are no rows unless `compare` has written to the folder.
+    pub similarity: Vec<SimilarityRow>,
+}
+
+impl Contents {
+    /// Reads `folder`.
+    pub fn read(folder: &Path) -> Result<Self, ReadError> {
+        let is_compared = folder.join(SimilarityRow::FILE).exists();
+        let similarity = if is_compared { read_table(folder, |_| true)? } else { Vec::new() };
+        let has_study = !is_compared || folder.join(MANIFEST).exists();
+        Ok(Self { study: has_study.then(|| Results::read(folder)).transpose()?, similarity })
+    }
+}
+
+/// How the intervals of a folder were made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IntervalMethod {
+    /// The first release made percentile bootstraps, and let a control's R² fall below 0 in selectivity.
+    Bootstrap,
+    /// Later releases make t intervals from a jackknife.
+    Jackknife,
+}
+
+/// The results of a study, but for the tables that have a row for each fit or input row.
+///
+/// A table that the run did not write has no rows.
+#[allow(missing_docs, reason = "the fields that have no comment are the tables of their names")]
+pub struct Results {
+    pub manifest: Manifest,
+    pub warnings: Vec<Warning>,
+    /// Whether validation rows were drawn from the training side of a given split.
+    pub has_drawn_validation: bool,
+    pub intervals: IntervalMethod,
+    /// Each baseline input, by its `layer` in the tables.
+    pub baselines: HashMap<String, BaselineInput>,
+    /// The rows are by task, then probe, then layer. There is at least one.
+    pub summary: Vec<SummaryRow>,
+    /// Only the real labels' rows are kept.
+    pub metrics: Indexed<MetricRow>,
+    /// Only the rows of accuracy and R² are kept.
+    pub comparisons: Indexed<ComparisonRow>,
+    pub reliability: Indexed<ReliabilityRow>,
+    pub capacity: Indexed<CapacityRow>,
+    pub curves: Indexed<CurveRow>,
+    pub codes: Indexed<CodeRow>,
+    pub angles: Indexed<AngleRow>,
+    pub stability: Indexed<StabilityRow>,
+    pub view: Indexed<ViewRow>,
+    pub erasure: Indexed<ErasureRow>,
+    pub interventions: Indexed<InterventionRow>,
+}
+
+impl Results {
+    /// Reads the folder of a finished run, from this release or any before it.
+    pub fn read(folder: &Path) -> Result<Self, ReadError> {
+        let manifest = Manifest::read(folder)?;
+        if manifest.files.is_empty() {
+            let cause = "it is a shard's, which `burnprobe merge` joins to the others";
+            return Err(unreadable(&folder.join(MANIFEST))(cause));
+        }
+        // The jackknife came in the same release as this column.
+        let is_jackknifed = has_column::<SummaryRow>(folder, "p_floor")?;
+        let listed = Listed { folder, files: &manifest.files };
+        Ok(Self {
+            summary: read_table(folder, |_| true)?,
+            metrics: listed.read(|row: &MetricRow| row.labels == LabelKind::Real)?,
+            comparisons: listed.read(|row: &ComparisonRow| matches!(row.metric, Metric::Accuracy | Metric::R2))?,
+            reliability: listed.read(|_| true)?,
+            capacity: listed.read(|_| true)?,
+            curves: listed.read(|_| true)?,
+            codes: listed.read(|_| true)?,
+            angles: listed.read(|_| true)?,
+            stability: listed.read(|_| true)?,
+            view: listed.read(|_| true)?,
+            erasure: listed.read(|_| true)?,
+            interventions: Indexed::new(InterventionRow::read_all(folder)?),
+            intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },
+            warnings: migrate::warnings(&manifest),
+            has_drawn_validation: migrate::has_drawn_validation(&manifest),
+            baselines: migrate::baselines(&manifest).into_iter().map(|input| (input.layer(), input)).collect(),
+            manifest,
+        })
+    }
+}
+
+/// The files that a manifest lists. Another file of the same name as a table is the user's.
+struct Listed<'a> {
+    folder: &'a Path,
+    files: &'a [String],
+}
+
+impl Listed<'_> {
+    fn read<T: Table + Located>(&self, is_wanted: impl Fn(&T) -> bool) -> Result<Indexed<T>, ReadError> {
+        let is_listed = self.files.iter().any(|file| file == T::FILE);
+        Ok(Indexed::new(if is_listed { read_table(self.folder, is_wanted)? } else { Vec::new() }))
+    }
+}
+
+/// A row that is about one task on one layer.
+pub trait Located {
+    /// Whether the table tells probes apart.
+    const HAS_PROBE: bool;
+
+    /// The task, and the probe if the table has that column.
+    fn task_and_probe(&self) -> (&str, Option<&str>);
+
+    /// The layer or the baseline.
+    fn layer(&self) -> &str;
+}
+
+macro_rules! located {
+    ($($type:ty),* => $has_probe:literal, |$row:ident| $probe:expr) => {$(
+        impl Located for $type {
+            const HAS_PROBE: bool = $has_probe;
+
+            fn task_and_probe(&self) -> (&str, Option<&str>) {
+                let $row = self;
+                (&self.task, $probe)
+            }
+
+            fn layer(&self) -> &str {
+                &self.layer
+            }
+        }
+    )*};
+}
+
+located!(MetricRow, ComparisonRow, ReliabilityRow, CapacityRow, CurveRow, CodeRow, InterventionRow => true, |row| Some(&row.probe));
+located!(AngleRow, StabilityRow, ViewRow, ErasureRow => false, |_row| None);
+
+/// A table's rows by task, and by probe if it has that column.
+pub struct Indexed<T>(BTreeMap<(String, Option<String>), Vec<T>>);
+
+impl<T: Located> Indexed<T> {
+    fn new(rows: Vec<T>) -> Self {
+        let mut index = BTreeMap::<_, Vec<T>>::new();
+        for row in rows {
+            let (task, probe) = row.task_and_probe();
+            index.entry((task.to_owned(), probe.map(String::from))).or_default().push(row);
+        }
+        Self(index)
+    }
+
+    /// Every row.
+    pub fn all(&self) -> impl Iterator<Item = &T> + Clone {
+        self.0.values().flatten()
+    }
+
+    /// The rows of the same task and probe as a row of the summary.
+    pub fn of_probe(&self, summary: &SummaryRow) -> impl Iterator<Item = &T> + Clone + use<'_, T> {
+        self.0.get(&(summary.task.clone(), T::HAS_PROBE.then(|| summary.probe.clone()))).into_iter().flatten()
+    }
+
+    /// The rows of the same task, probe and layer as a row of the summary.
+    pub fn at<'a>(&'a self, summary: &'a SummaryRow) -> impl Iterator<Item = &'a T> + Clone {
+        self.of_probe(summary).filter(|row| row.layer() == summary.layer)
+    }
+}

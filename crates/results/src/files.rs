@@ -1,0 +1,50 @@
+//! The names of the files that are not tables, and how burnprobe knows a file for its own.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// The layout of results folders that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The manifest says what was run, on what, and where.
+pub const MANIFEST: &str = "run.json";
+/// The probes' weights and each layer's standardisation are saved in this file.
+pub const WEIGHTS: &str = "weights.safetensors";
+/// The directions of `[directions]` are saved in this file.
+pub const DIRECTIONS: &str = "directions.safetensors";
+/// The erasers of `[erasure]` are saved in this file.
+pub const ERASERS: &str = "erasers.safetensors";
+/// This table has a column for each label set, so its header follows the study and it has no row type.
+pub const ASSIGNMENTS: &str = "assignments.csv";
+/// This table is added after a run.
+pub const INTERVENTIONS: &str = "interventions.csv";
+/// The report is one page.
+pub const REPORT: &str = "report.html";
+/// The report's audit is also saved as JSON.
+pub const AUDIT: &str = "audit.json";
+
+/// These files can be written at any time after a run, so the manifest does not list them. Each is known by its start.
+const SIGNATURES: [(&str, &str); 3] = [
+    (REPORT, "<title>burnprobe report</title>"),
+    (AUDIT, "\"made_by\": \"burnprobe\""),
+    (INTERVENTIONS, "id,task,layer,probe,behaviour,"),
+];
+
+/// Whether `signature` stands near the start of `file`.
+pub fn begins_with(file: &Path, signature: &str) -> bool {
+    let mut start = Vec::new();
+    let is_read = File::open(file).and_then(|file| file.take(400).read_to_end(&mut start)).is_ok();
+    is_read && String::from_utf8_lossy(&start).contains(signature)
+}
+
+/// Whether burnprobe wrote the file, or `None` if it is a file that the manifest answers for.
+pub(crate) fn is_signed(folder: &Path, name: &str) -> Option<bool> {
+    let (_, signature) = SIGNATURES.iter().find(|(signed, _)| *signed == name)?;
+    Some(begins_with(&folder.join(name), signature))
+}
+
+/// The name in [`WEIGHTS`] of a layer's `mean` or `scale` in a fold.
+pub fn scaling_name(layer: &str, part: &str, fold: usize) -> String {
+    if fold == 0 { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
+}

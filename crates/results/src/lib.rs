@@ -1,0 +1,29 @@
+//! The results folder: a type for each table, the manifest, warnings and saved units, and how each is read and written.
+//!
+//! Whatever is stored is defined here, so a change to this crate may be a change to the format, which `tests/stored`
+//! guards. [`Results::read`] opens a finished folder, and [`Folder::claim`] takes one to write to.
+
+mod argument;
+mod codec;
+mod contents;
+mod error;
+pub mod files;
+mod folder;
+pub mod manifest;
+mod migrate;
+mod shard;
+mod staging;
+pub mod store;
+pub mod tables;
+mod warning;
+
+pub use argument::{Argument, Spelling};
+pub use codec::{Record, Table, TableWriter, read_table, write_records, write_table};
+pub use contents::{Contents, Indexed, IntervalMethod, Located, Results};
+pub use error::{Error, FolderError, FolderProblem, ReadError};
+pub use files::FORMAT_VERSION;
+pub use folder::{Folder, FolderLock, refuse_foreign, refuse_foreign_report, remove};
+pub use manifest::Manifest;
+pub use shard::Shard;
+pub use staging::{Staged, Staging, write_whole};
+pub use warning::{Warning, WarningKind};

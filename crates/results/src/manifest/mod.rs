@@ -1,0 +1,233 @@
+//! `run.json`: what was run, on what, and where. Times and machine details appear in no other data file.
+
+mod provenance;
+mod study;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use data::{Part, Scheme};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use provenance::{FittedOn, UnitGroup, Versions};
+pub use study::{OneOrMany, RecordedProbe, RecordedStudy, SplitSource, TestMode};
+
+use crate::error::{ReadError, unreadable};
+use crate::files::{FORMAT_VERSION, MANIFEST};
+use crate::shard::Shard;
+use crate::warning::WarningKind;
+
+/// The manifest. A run writes it with the whole of its settings for `S`, and a reader takes those that it needs.
+///
+/// The first release lacks the fields that have a default, and [`crate::Results`] makes up for those.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Manifest<S = RecordedStudy> {
+    /// The layout of the folder.
+    pub format_version: u32,
+    /// A digest of the settings, the inputs' content and the backend.
+    pub fingerprint: String,
+    /// The tables and tensor files that the run wrote. A shard that leaves units to others has none.
+    pub files: Vec<String>,
+    /// The settings, with their defaults filled in.
+    pub study: S,
+    /// What identifies the content of each input.
+    pub inputs: Inputs,
+    /// The model and the pooling, if `extract` made the activations.
+    #[serde(default)]
+    pub extraction: Option<BTreeMap<String, String>>,
+    /// The number of folds, which is 1 without cross-validation.
+    pub folds: usize,
+    /// The number of rows on each side of the first fold.
+    pub rows: ByPart<usize>,
+    /// Whether validation rows were drawn from the training side of a given split.
+    #[serde(default)]
+    pub has_drawn_validation: Option<bool>,
+    /// Each task, by its name.
+    pub tasks: BTreeMap<String, TaskRecord>,
+    /// What each baseline's rows in the tables stand for.
+    #[serde(default)]
+    pub baselines: Option<Vec<BaselineInput>>,
+    /// The number of fits.
+    pub probes: usize,
+    /// The backend that fitted them.
+    pub backend: String,
+    /// The devices and releases of all units together.
+    #[serde(flatten)]
+    pub overall: FittedOn,
+    /// The units of each device and release.
+    #[serde(default)]
+    pub fitted_on: Vec<UnitGroup>,
+    /// The release that made the tables.
+    #[serde(default)]
+    pub written_by: Option<String>,
+    /// The part of the study that the last command ran, if not all of it.
+    pub shard: Option<Shard>,
+    /// The last command's memory budget, in bytes.
+    pub memory: Option<usize>,
+    /// The last command's threads.
+    pub threads: usize,
+    /// The seconds that the last command spent in each phase.
+    pub timings: BTreeMap<String, f64>,
+    /// The solver's counts for the last command. They are for people, and differ between releases.
+    pub solver: Value,
+    /// The message of each warning.
+    pub warnings: Vec<String>,
+    /// The kind of each of those.
+    #[serde(default)]
+    pub warning_kinds: Option<Vec<WarningKind>>,
+}
+
+impl Manifest {
+    /// Reads a folder's manifest, unless a later release wrote it.
+    pub fn read(folder: &Path) -> Result<Self, ReadError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: u32,
+        }
+        let file = folder.join(MANIFEST);
+        let text = std::fs::read(&file).map_err(unreadable(&file))?;
+        let Versioned { format_version } = serde_json::from_slice(&text).map_err(unreadable(&file))?;
+        if format_version > FORMAT_VERSION {
+            return Err(ReadError::NewerFormat { file, found: format_version });
+        }
+        serde_json::from_slice(&text).map_err(unreadable(&file))
+    }
+
+    /// As [`Self::read`], but `None` if the folder has no manifest of burnprobe's.
+    pub fn read_if_any(folder: &Path) -> Result<Option<Self>, ReadError> {
+        match Self::read(folder) {
+            Err(error @ ReadError::NewerFormat { .. }) => Err(error),
+            other => Ok(other.ok()),
+        }
+    }
+
+    /// The task called `name`. `folder` is the one that the manifest was read from.
+    pub fn task(&self, folder: &Path, name: &str) -> Result<&TaskRecord, ReadError> {
+        self.tasks.get(name).ok_or_else(|| unreadable(&folder.join(MANIFEST))(format!("it has no task {name:?}")))
+    }
+}
+
+impl<S: Serialize> Manifest<S> {
+    /// Writes the manifest with its keys in alphabetical order.
+    pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        serde_json::to_writer_pretty(&mut *out, &serde_json::to_value(self)?)?;
+        writeln!(out)
+    }
+}
+
+/// Something for each side of a split.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[allow(missing_docs, reason = "the fields are the sides")]
+pub struct ByPart<T> {
+    pub train: T,
+    pub val: T,
+    pub test: T,
+}
+
+impl<T> ByPart<T> {
+    /// Takes `value` of each side.
+    pub fn new(value: impl Fn(Part) -> T) -> Self {
+        Self { train: value(Part::Train), val: value(Part::Val), test: value(Part::Test) }
+    }
+}
+
+/// What a task's labels and outputs stand for.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct TaskRecord {
+    /// The columns of the label table that it reads.
+    pub columns: Vec<String>,
+    /// The classes in the order of the outputs. A task of values has none.
+    pub classes: Vec<String>,
+    /// Whether the label table had types and called the labels text.
+    #[serde(default)]
+    pub typed_text: bool,
+    /// The rows of each class in the first fold.
+    pub class_counts: ByPart<Vec<usize>>,
+    /// How the labels were permuted, if they were.
+    pub permutation: Option<Permutation>,
+}
+
+/// How a task's labels were permuted. Saved plans have this too.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Permutation {
+    /// What a permutation exchanges.
+    pub scheme: Scheme,
+    /// The share of labels that a permutation changed, averaged over the permutations.
+    pub share_changed: f64,
+    /// This is false if rows were shuffled across groups, which makes chance look narrower than it is.
+    pub respects_groups: bool,
+}
+
+/// One set of features of a `[[baseline]]`, which has rows in the tables as a layer does. Saved plans have this too.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct BaselineInput {
+    /// The `name` of its `[[baseline]]`.
+    pub baseline: String,
+    /// That name, with the layer and the size if the baseline has several, such as `random/layer_2/8`.
+    pub name: String,
+    /// What it shares with the same baseline's inputs for other layers, such as `random/8`.
+    pub series: String,
+    /// The one layer that it is compared with, unless it is compared with all.
+    pub counterpart: Option<String>,
+}
+
+impl BaselineInput {
+    /// Tells a baseline's `name` or `series` from a layer's.
+    pub fn marked(name: &str) -> String {
+        format!("baseline:{name}")
+    }
+
+    /// Its `layer` in the tables.
+    pub fn layer(&self) -> String {
+        Self::marked(&self.name)
+    }
+}
+
+/// What identifies the content of a study's inputs. The fingerprint is made from this, so it must not change.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Inputs {
+    /// The study's layers, in order of depth.
+    pub layers: Vec<LayerDigest>,
+    /// The label table.
+    pub labels: TableDigest,
+    /// The baselines that are made from activations.
+    pub baselines: Vec<LayerDigest>,
+    /// The transfer sets.
+    pub transfers: Vec<TransferDigest>,
+}
+
+/// What identifies a stored layer, wherever it lies. Saved plans have this too.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct LayerDigest {
+    /// Its `layer` in the tables.
+    pub name: String,
+    /// Its rows and features.
+    pub shape: [usize; 2],
+    /// The type that its values are stored in.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// A digest of its values.
+    pub digest: String,
+}
+
+/// What identifies a label table.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct TableDigest {
+    /// A digest of its cells.
+    pub digest: String,
+}
+
+/// What identifies a transfer set.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct TransferDigest {
+    /// Its `dataset` in the tables.
+    pub name: String,
+    /// The number of its rows.
+    pub rows: usize,
+    /// Its layers.
+    pub layers: Vec<LayerDigest>,
+    /// Its label table.
+    pub labels: TableDigest,
+}

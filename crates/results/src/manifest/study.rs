@@ -1,0 +1,146 @@
+//! Those of a manifest's settings that its readers need. The keys that are not named here are passed over.
+#![allow(missing_docs, reason = "each is the study key of its name, which docs/study.md describes")]
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use data::Reading;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::tables::{ProbeKind, Target};
+
+/// A list, or a lone value that stands for a list of one.
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum OneOrMany<T> {
+    Many(Vec<T>),
+    One(T),
+}
+
+impl<T> Deref for OneOrMany<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Many(values) => values,
+            Self::One(value) => std::slice::from_ref(value),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct RecordedStudy {
+    pub seed: u64,
+    pub data: Data,
+    pub task: Vec<Task>,
+    pub probe: Vec<RecordedProbe>,
+    pub controls: Controls,
+    pub evaluate: Evaluate,
+    pub output: Output,
+    pub curves: Option<Curves>,
+    pub mdl: Option<IgnoredAny>,
+    pub directions: Option<Directions>,
+    pub erasure: Option<Erasure>,
+    pub baseline: Vec<Baseline>,
+    pub transfer: Vec<Transfer>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Data {
+    pub activations: String,
+    pub labels: String,
+    pub layers: Vec<String>,
+    pub group: Option<String>,
+    pub split: SplitSource,
+    #[serde(rename = "where")]
+    pub conditions: BTreeMap<String, Vec<String>>,
+    pub standardize: bool,
+    #[serde(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum SplitSource {
+    Column(String),
+    Drawn(IgnoredAny),
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Task {
+    #[serde(rename = "type")]
+    pub type_column: Option<String>,
+    pub target: Target,
+    pub balance: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct RecordedProbe {
+    pub kind: ProbeKind,
+    pub name: String,
+    pub l2: Option<OneOrMany<f64>>,
+    pub rank: Option<OneOrMany<usize>>,
+    pub hidden: Option<Vec<OneOrMany<usize>>>,
+    pub features: Option<OneOrMany<usize>>,
+    pub dropout: Option<OneOrMany<f64>>,
+    pub learning_rate: Option<OneOrMany<f64>>,
+    pub weight_decay: Option<OneOrMany<f64>>,
+    pub seeds: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Controls {
+    pub tasks: usize,
+    pub permutations: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Evaluate {
+    pub select: String,
+    pub test: TestMode,
+    pub bootstrap: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TestMode {
+    Layers,
+    Selected,
+    None,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Output {
+    pub report: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Curves {
+    pub repeats: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Directions {
+    pub methods: OneOrMany<String>,
+    pub resamples: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Erasure {
+    pub methods: OneOrMany<String>,
+    pub repeats: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Baseline {
+    pub name: String,
+    pub activations: Option<String>,
+    pub random_subspace: Option<OneOrMany<usize>>,
+    pub layers: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Transfer {
+    pub name: String,
+}

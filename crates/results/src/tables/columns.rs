@@ -1,0 +1,219 @@
+//! Fields that span several columns.
+
+use analysis::{Interval, Measurement, Metric};
+
+use super::terms::Target;
+use crate::codec::{Cell, Cells, Field, Record};
+
+impl Field for Option<Interval> {
+    fn write(&self, prefix: &'static str, record: &mut Record) {
+        write_interval(*self, prefix, record);
+    }
+
+    fn read(prefix: &'static str, cells: &Cells) -> Result<Self, String> {
+        read_interval(prefix, cells)
+    }
+}
+
+fn write_interval(interval: Option<Interval>, prefix: &str, record: &mut Record) {
+    record.number(format!("{prefix}low"), interval.map(|interval| interval.low));
+    record.number(format!("{prefix}high"), interval.map(|interval| interval.high));
+}
+
+fn read_interval(prefix: &str, cells: &Cells) -> Result<Option<Interval>, String> {
+    let low: Option<f64> = cells.get(&format!("{prefix}low"))?;
+    Ok(low.zip(cells.get(&format!("{prefix}high"))?).map(|(low, high)| Interval { low, high }))
+}
+
+/// The value is under `NAME`, and its interval under `NAME_low` and `NAME_high`.
+impl Field for Option<Measurement> {
+    fn write(&self, name: &'static str, record: &mut Record) {
+        record.number(name, self.map(|measurement| measurement.value));
+        write_interval(self.and_then(|measurement| measurement.interval), &format!("{name}_"), record);
+    }
+
+    fn read(name: &'static str, cells: &Cells) -> Result<Self, String> {
+        let interval = read_interval(&format!("{name}_"), cells)?;
+        Ok(cells.get::<Option<f64>>(name)?.map(|value| Measurement { value, interval }))
+    }
+}
+
+/// The metrics that are defined for a row, each in the columns of its own name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metrics(pub Vec<(Metric, Measurement)>);
+
+impl Metrics {
+    /// The value of `metric` with its interval, if it is defined.
+    pub fn get(&self, metric: Metric) -> Option<Measurement> {
+        self.0.iter().find(|(defined, _)| *defined == metric).map(|&(_, measurement)| measurement)
+    }
+}
+
+impl Field for Metrics {
+    fn write(&self, _: &'static str, record: &mut Record) {
+        for metric in Metric::all() {
+            self.get(metric).write(metric.name(), record);
+        }
+    }
+
+    fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
+        let mut defined = Vec::new();
+        for metric in Metric::all() {
+            if let Some(measurement) = <Option<Measurement>>::read(metric.name(), cells)? {
+                defined.push((metric, measurement));
+            }
+        }
+        Ok(Self(defined))
+    }
+}
+
+/// The score that selectivity compares. It is under `PREFIXaccuracy` for classes, and under `PREFIXr2` for values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PrimaryScore(Option<(Target, f64)>);
+
+impl PrimaryScore {
+    /// The score of a task that has this `target`.
+    pub fn new(target: Target, value: Option<f64>) -> Self {
+        Self(value.filter(|value| value.is_finite()).map(|value| (target, value)))
+    }
+
+    /// The accuracy or R², if it is defined.
+    pub fn get(self) -> Option<f64> {
+        self.0.map(|(_, value)| value)
+    }
+}
+
+impl Target {
+    /// The metric that selectivity compares.
+    pub fn primary_metric(self) -> Metric {
+        match self {
+            Self::Classes => Metric::Accuracy,
+            Self::Values => Metric::R2,
+        }
+    }
+}
+
+impl Field for PrimaryScore {
+    fn write(&self, prefix: &'static str, record: &mut Record) {
+        for target in [Target::Classes, Target::Values] {
+            let value = self.0.filter(|&(scored, _)| scored == target).map(|(_, value)| value);
+            record.number(format!("{prefix}{}", target.primary_metric().name()), value);
+        }
+    }
+
+    fn read(prefix: &'static str, cells: &Cells) -> Result<Self, String> {
+        let read = |target: Target| {
+            let value: Option<f64> = cells.get(&format!("{prefix}{}", target.primary_metric().name()))?;
+            Ok::<_, String>(value.map(|value| (target, value)))
+        };
+        Ok(Self(read(Target::Classes)?.or(read(Target::Values)?)))
+    }
+}
+
+/// The widths of an MLP's hidden layers, which are written as `64x64`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Widths(pub Vec<usize>);
+
+impl std::fmt::Display for Widths {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.0.iter().map(usize::to_string).collect::<Vec<_>>().join("x"))
+    }
+}
+
+impl Cell for Widths {
+    const EXPECTED: &'static str = "a list of widths such as 64x64";
+
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.split('x').map(|width| width.parse().ok()).collect::<Option<_>>().map(Self)
+    }
+}
+
+/// The hyperparameters of a fit. Those that its kind of probe lacks are `None`.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[allow(missing_docs, reason = "each is the study key of its name")]
+pub struct Setting {
+    pub l2: Option<f64>,
+    pub dropout: Option<f64>,
+    pub rank: Option<usize>,
+    pub hidden: Option<Widths>,
+    pub features: Option<usize>,
+    pub learning_rate: Option<f64>,
+    pub weight_decay: Option<f64>,
+}
+
+impl Setting {
+    /// The setting in one cell, such as `l2=0.1 rank=4`. A fit's id is made from this, so it must not change.
+    pub fn described(&self) -> String {
+        let mut record = Record::default();
+        self.write("", &mut record);
+        let filled = record.cells().filter(|(_, cell)| !cell.is_empty());
+        filled.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Field for Setting {
+    fn write(&self, _: &'static str, record: &mut Record) {
+        self.l2.write("l2", record);
+        self.dropout.write("dropout", record);
+        self.rank.write("rank", record);
+        self.hidden.write("hidden", record);
+        self.features.write("features", record);
+        self.learning_rate.write("learning_rate", record);
+        self.weight_decay.write("weight_decay", record);
+    }
+
+    fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
+        Ok(Self {
+            l2: cells.get("l2")?,
+            dropout: cells.get("dropout")?,
+            rank: cells.get("rank")?,
+            hidden: cells.get("hidden")?,
+            features: cells.get("features")?,
+            learning_rate: cells.get("learning_rate")?,
+            weight_decay: cells.get("weight_decay")?,
+        })
+    }
+
+    fn text_columns(_: &'static str) -> Vec<&'static str> {
+        vec!["hidden"]
+    }
+}
+
+/// A number for each class or column of values, under `PREFIX0`, `PREFIX1` and so on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scores(pub Vec<Option<f64>>);
+
+impl Field for Scores {
+    fn write(&self, prefix: &'static str, record: &mut Record) {
+        for (index, &score) in self.0.iter().enumerate() {
+            record.number(format!("{prefix}{index}"), score);
+        }
+    }
+
+    fn read(prefix: &'static str, cells: &Cells) -> Result<Self, String> {
+        let columns = (0usize..).map(|index| format!("{prefix}{index}")).take_while(|column| cells.has(column));
+        columns.map(|column| cells.get(&column)).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// A column that was added after the first release. In tables from before, it reads as undefined.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Added<T>(pub Option<T>);
+
+impl<T: Cell> Field for Added<T> {
+    fn write(&self, name: &'static str, record: &mut Record) {
+        self.0.write(name, record);
+    }
+
+    fn read(name: &'static str, cells: &Cells) -> Result<Self, String> {
+        Ok(Self(if cells.has(name) { cells.get(name)? } else { None }))
+    }
+
+    fn text_columns(name: &'static str) -> Vec<&'static str> {
+        T::text_columns(name)
+    }
+}

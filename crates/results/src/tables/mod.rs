@@ -1,0 +1,48 @@
+//! A row type for each table. `docs/results.md` and the pages that it links to describe the columns.
+
+mod columns;
+mod fits;
+mod geometry;
+mod held_out;
+mod interventions;
+mod summary;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+pub use columns::{Added, Metrics, PrimaryScore, Scores, Setting, Widths};
+pub use fits::{CapacityRow, CodeRow, CurveRow, FitRow};
+pub use geometry::{
+    AngleRow, Eraser, ErasureRow, GeometryMeasure, SimilarityMetric, SimilarityRow, StabilityRow, Variation, ViewRow,
+};
+pub use held_out::{ComparisonRow, GroupSplitRow, MetricRow, PredictionRow, ReliabilityRow, TEST_DATASET};
+pub use interventions::{Edit, InterventionRow, Prediction};
+pub use summary::{Note, Notes, SummaryRow};
+pub use terms::{LabelKind, ProbeKind, Status, Target};
+
+use crate::codec::Table;
+
+/// The columns, of any table, that hold text. Every other column holds numbers.
+pub fn text_columns() -> BTreeSet<&'static str> {
+    let of_tables = [
+        SummaryRow::text_columns(),
+        FitRow::text_columns(),
+        CapacityRow::text_columns(),
+        CurveRow::text_columns(),
+        CodeRow::text_columns(),
+        MetricRow::text_columns(),
+        ComparisonRow::text_columns(),
+        ReliabilityRow::text_columns(),
+        PredictionRow::text_columns(),
+        GroupSplitRow::text_columns(),
+        AngleRow::text_columns(),
+        StabilityRow::text_columns(),
+        ErasureRow::text_columns(),
+        ViewRow::text_columns(),
+        SimilarityRow::text_columns(),
+        InterventionRow::text_columns(),
+    ];
+    of_tables.into_iter().flatten().collect()
+}

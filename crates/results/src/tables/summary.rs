@@ -1,0 +1,73 @@
+//! `summary.csv`
+
+use analysis::Measurement;
+
+use super::columns::{Added, Metrics, PrimaryScore, Setting};
+use super::terms::{LabelKind, ProbeKind, Status, Target};
+use crate::codec::{Cell, named, table};
+
+table! {
+    /// The setting that validation chose for a task, layer and probe, scored on test rows.
+    pub struct SummaryRow in "summary.csv";
+    id: String,
+    task: String,
+    layer: String,
+    probe: String,
+    kind: ProbeKind,
+    target: Target,
+    setting: Setting,
+    selected: bool,
+    status: Status,
+    val as "val_": PrimaryScore,
+    val_loss: Option<f64>,
+    val_control as "val_control_": PrimaryScore,
+    n_test: Option<usize>,
+    n_test_groups: Option<usize>,
+    control_kind: Option<LabelKind>,
+    control as "control_": PrimaryScore,
+    control_sd: Option<f64>,
+    control_ceiling: Option<f64>,
+    selectivity: Option<Measurement>,
+    permuted as "permuted_": PrimaryScore,
+    majority_accuracy: Option<f64>,
+    metrics: Metrics,
+    p_value: Option<f64>,
+    p_adjusted: Option<f64>,
+    notes as "note": Notes,
+    positive: Added<String>,
+    p_floor: Added<f64>,
+}
+
+impl SummaryRow {
+    /// The accuracy or R² on test rows, with its interval.
+    pub fn test(&self) -> Option<Measurement> {
+        self.metrics.get(self.target.primary_metric())
+    }
+}
+
+named! {
+    /// A remark on a row of the summary. The audit rests on the two that are named, so their words are fixed.
+    pub enum Note {
+        /// A control did not converge at the chosen setting.
+        UnconvergedControl = "a control did not converge",
+        /// A permutation did not converge at its own choice of setting.
+        UnconvergedPermutation = "a permutation did not converge",
+        .. Other
+    }
+}
+
+/// The notes of a row, which share one cell.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes(pub Vec<Note>);
+
+impl Cell for Notes {
+    const EXPECTED: &'static str = "text";
+
+    fn text(&self) -> String {
+        self.0.iter().map(Note::name).collect::<Vec<_>>().join("; ")
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Some(Self(text.split("; ").filter(|note| !note.is_empty()).map(|note| note.to_owned().into()).collect()))
+    }
+}

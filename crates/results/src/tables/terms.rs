@@ -1,0 +1,89 @@
+//! The words that several tables share.
+
+use analysis::{EffectMeasure, EffectTest, Metric, Prevalence};
+use data::Part;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::{Cell, named};
+
+named! {
+    /// Why a fit stopped. Saved units have the variants' own names.
+    #[derive(Deserialize, Serialize)]
+    pub enum Status {
+        Converged = "converged",
+        EarlyStopped = "early_stopped",
+        Stalled = "stalled",
+        MaxIterations = "max_iterations",
+        Diverged = "diverged",
+    }
+}
+
+impl Status {
+    /// Whether the fit ended as it should, rather than at a limit or in a failure.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Converged | Self::EarlyStopped)
+    }
+
+    /// The status of several fits together: the first one's, unless another did not finish.
+    pub fn overall(mut statuses: impl Iterator<Item = Self> + Clone) -> Self {
+        statuses.clone().find(|status| !status.is_finished()).or(statuses.next()).unwrap_or(Self::Converged)
+    }
+}
+
+named! {
+    /// Whether a label set is the task's own, a control task or a permutation. Saved plans have the variants' own names.
+    #[derive(Deserialize, Serialize)]
+    pub enum LabelKind {
+        Real = "real",
+        Control = "control",
+        Permuted = "permuted",
+    }
+}
+
+named! {
+    /// Whether a task is classification or regression.
+    #[derive(Deserialize)]
+    #[serde(rename_all = "lowercase")]
+    pub enum Target {
+        Classes = "classes",
+        Values = "values",
+    }
+}
+
+named! {
+    /// The kind of a probe.
+    #[derive(Deserialize)]
+    #[serde(from = "String")]
+    pub enum ProbeKind {
+        Linear = "linear",
+        LowRank = "low-rank",
+        MeanDifference = "mean-difference",
+        Mlp = "mlp",
+        .. Other
+    }
+}
+
+/// Makes cells of other crates' enums, given all the values of each.
+macro_rules! cells_by_name {
+    ($($type:ty: $expected:literal, $all:expr;)*) => {$(
+        impl Cell for $type {
+            const EXPECTED: &'static str = $expected;
+
+            fn text(&self) -> String {
+                self.name().into()
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                $all.into_iter().find(|known| known.name() == text)
+            }
+        }
+    )*};
+}
+
+cells_by_name! {
+    Metric: "a metric", Metric::all();
+    Prevalence: "natural or balanced", [Prevalence::Natural, Prevalence::Balanced];
+    Part: "train, val or test", Part::ALL;
+    EffectTest: "a test of an intervention", EffectTest::ALL;
+    EffectMeasure: "a measure of an intervention", EffectMeasure::ALL;
+}

@@ -1,0 +1,72 @@
+//! From a study to its plan.
+
+use super::label_table::{group_names, read_groups, read_table, unused_ids};
+use super::read_transfer::{read_transfer, seen_groups};
+use super::{Plan, Sources, Stored, covariates, fold, input, task};
+use crate::settings::Probe;
+use crate::{Error, Study};
+
+/// Reads and checks every input.
+pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
+    let (settings, data) = (&study.settings, &study.settings.data);
+    let file = study.in_memory.activations(&data.activations)?;
+    let selection = file.layers(&data.reading(), data.layers.as_deref())?;
+    let (input_rows, table) = (selection.layers[0].shape[0], read_table(study, data, &selection)?);
+    let mut notices = [table.notices.clone(), selection.notices].concat();
+    notices.extend(data.id.is_none().then(|| unused_ids(&file, &table)).flatten());
+
+    let drafts = task::read(study, &table, &mut notices)?;
+    let groups = read_groups(&table, data.group.as_deref(), data.id.as_deref())?;
+    let repeats = table.row_count() - groups.count;
+    if data.group.is_none() && repeats > 0 {
+        notices.push(format!(
+            "rows of the activations that repeat an id were kept on one side of the split, as one group: {repeats}"
+        ));
+    }
+    let classes = task::class_labels(&drafts);
+    let (folds, has_drawn_validation) =
+        fold::plan(study, &table, &groups, (&classes, drafts.len() == 1), &mut notices)?;
+    let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
+    let covariates = covariates::read(study, &table, &folds[0])?;
+    let layers = Stored::verify(selection.layers, table.input_rows())?;
+    let (inputs, origins) =
+        input::plan(study, &table, (&layers, selection.ids.as_deref()), &mut notices)?.into_iter().unzip();
+
+    let mut plan = Plan {
+        settings: settings.clone(),
+        inputs,
+        rows: table.input_rows().to_vec(),
+        input_rows,
+        labels_digest: table.digest(),
+        text_columns: table
+            .columns()
+            .filter(|column| column.is_typed_text())
+            .map(|column| column.name().into())
+            .collect(),
+        extraction: file.extraction(),
+        group_names: group_names(&table, data.group.as_deref(), &groups)?,
+        groups,
+        folds,
+        has_drawn_validation: Some(has_drawn_validation),
+        tasks,
+        grids: settings.probe.iter().map(Probe::grid).collect(),
+        transfers: Vec::new(),
+        notices,
+    };
+    if settings.has_geometry() {
+        // Directions and erasers are saved as TASK/LAYER/METHOD, and both names may hold a slash.
+        let names =
+            plan.tasks.iter().flat_map(|task| plan.layers().map(|input| format!("{}/{}", task.name, input.name)));
+        study.require_distinct("task", &names.collect::<Vec<_>>())?;
+    }
+    let seen_groups = seen_groups(&plan);
+    drop(table);
+    let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates };
+    for set in &settings.transfer {
+        let (transfer, layers, notices) = read_transfer(study, set, &plan, (&layers, &seen_groups))?;
+        plan.transfers.push(transfer);
+        plan.notices.extend(notices);
+        sources.transfers.push(layers);
+    }
+    Ok((plan, sources))
+}

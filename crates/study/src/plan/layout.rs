@@ -1,0 +1,160 @@
+//! The plan: which rows, folds, tasks and inputs a study has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use data::Categories;
+use results::store::{Unit, UnitKey, ValidationScore};
+use serde::{Deserialize, Serialize};
+use train::{Grid, Target};
+
+use super::{Fold, Input, Task, Transfer};
+use crate::convert;
+use crate::settings::{Probe, Settings};
+
+/// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Plan {
+    pub settings: Settings,
+    /// The layers in order of depth, then the baselines.
+    pub inputs: Vec<Input>,
+    /// Each row's place in the files.
+    pub rows: Vec<usize>,
+    /// How many rows the files have.
+    pub input_rows: usize,
+    pub labels_digest: String,
+    /// The columns that the label table's own types call text, so that a class such as `1` is no number there.
+    #[serde(default)]
+    pub text_columns: BTreeSet<String>,
+    /// The model and the pooling, if the activations tell.
+    #[serde(default)]
+    pub extraction: Option<BTreeMap<String, String>>,
+    pub groups: Categories,
+    /// Each group as it is first spelled. There are no names without a group column.
+    #[serde(default)]
+    pub group_names: Vec<String>,
+    /// There is a single fold without cross-validation.
+    pub folds: Vec<Fold>,
+    /// Whether validation rows were drawn from the training side of a given split. The first release's plans lack it.
+    #[serde(default)]
+    pub has_drawn_validation: Option<bool>,
+    pub tasks: Vec<Task>,
+    /// There is a grid for each `[[probe]]`.
+    #[serde(skip)]
+    pub grids: Vec<Grid>,
+    pub transfers: Vec<Transfer>,
+    /// What was assumed or left out in reading the inputs.
+    pub notices: Vec<String>,
+}
+
+/// One task under one `[[probe]]`.
+#[derive(Clone, Copy)]
+pub(crate) struct TaskProbe<'a> {
+    pub task: &'a Task,
+    pub probe: &'a Probe,
+    pub grid: &'a Grid,
+}
+
+impl<'a> TaskProbe<'a> {
+    /// The target of each label set, the real labels first.
+    pub fn targets(self) -> impl Iterator<Item = Target<'a>> {
+        self.task.label_sets.iter().map(move |set| Target {
+            labels: &set.labels,
+            space: &self.task.space,
+            grid: self.grid,
+        })
+    }
+
+    /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
+    pub fn fit_id(self, plan: &Plan, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
+        let labels = &self.task.label_sets[set];
+        let layer = &plan.inputs[unit.input].name;
+        let subject = (plan.settings.seed, &self.task.name, layer, unit.fold, &self.probe.name, self.probe.kind.name());
+        let fitted =
+            serde_json::json!([subject, self.setting(setting).described(), seed, labels.kind.name(), labels.seed]);
+        // The letter keeps spreadsheets from reading an id as a number.
+        format!("p{}", &blake3::hash(fitted.to_string().as_bytes()).to_hex()[..15])
+    }
+
+    /// The columns of one of the grid's settings.
+    pub fn setting(self, index: usize) -> results::tables::Setting {
+        convert::setting(&self.grid.settings[index])
+    }
+
+    /// Whether some setting is fitted in the basis of the layer's training rows.
+    pub fn needs_design(self) -> bool {
+        self.grid.settings.iter().any(|setting| setting.needs_design(&self.task.space))
+    }
+}
+
+impl Plan {
+    /// The layers in order of depth. They are the first inputs.
+    pub fn layers(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().filter(|input| input.is_layer)
+    }
+
+    /// Every unit, by input and then fold.
+    pub fn keys(&self) -> impl Iterator<Item = UnitKey> + use<> {
+        let folds = self.folds.len();
+        (0..self.inputs.len()).flat_map(move |input| (0..folds).map(move |fold| (input, fold)))
+    }
+
+    /// Whether any task needs the full eigendecomposition, as ridge regression does.
+    pub fn needs_exact_basis(&self) -> bool {
+        self.tasks.iter().any(|task| !task.has_classes())
+    }
+
+    /// A digest of the groups and their sides, if they differ from the seed's first deal of the study's own groups.
+    ///
+    /// Earlier releases always took that deal. So this joins the fingerprint, to keep their units apart from these.
+    pub fn revised_split(&self) -> Option<String> {
+        let is_grouped_by_id = self.settings.data.group.is_none() && self.groups.count < self.rows.len();
+        (is_grouped_by_id || self.folds.iter().any(|fold| fold.split.is_revised)).then(|| {
+            let mut digest = blake3::Hasher::new();
+            for &group in &self.groups.codes {
+                digest.update(&(group as u64).to_le_bytes());
+            }
+            for fold in &self.folds {
+                digest.update(&fold.split.parts.iter().map(|&part| part as u8).collect::<Vec<_>>());
+            }
+            digest.finalize().to_string()
+        })
+    }
+
+    /// What a unit is called in messages and in the manifest.
+    pub fn unit_name(&self, (input, fold): UnitKey) -> String {
+        match self.folds.len() {
+            1 => self.inputs[input].name.clone(),
+            _ => format!("{} in fold {fold}", self.inputs[input].name),
+        }
+    }
+
+    /// The layer that one fold's validation rows prefer for one of [`Self::task_probes`]. `units` are all of the study's.
+    pub fn chosen_layer(&self, units: &[Unit], task_probe: usize, fold: usize) -> usize {
+        let of_layers =
+            (0..self.layers().count()).map(|layer| &units[layer * self.folds.len() + fold].task_probes[task_probe]);
+        ValidationScore::best(of_layers.map(|results| results.sets[0].validation(results.chosen())))
+    }
+
+    /// The group of each test row that has a label in `task`, fold after fold.
+    pub fn test_groups(&self, task: &Task) -> Categories {
+        let labelled = self.folds.iter().flat_map(|fold| task.labelled(&fold.test));
+        Categories::of(labelled.map(|(row, _)| self.groups.codes[row]))
+    }
+
+    /// Whether the test rows of all folds together have every class of `task`.
+    pub fn tests_every_class(&self, task: &Task) -> bool {
+        let rows: Vec<usize> = self.folds.iter().flat_map(|fold| fold.test.iter().copied()).collect();
+        task.classes_where(&rows, |count| count == 0).is_empty()
+    }
+
+    /// How many test rows of all folds have the first of a task's two classes.
+    pub fn test_negatives(&self, task: &Task) -> usize {
+        self.folds.iter().flat_map(|fold| task.labelled(&fold.test)).filter(|&(_, label)| label == 0).count()
+    }
+
+    /// Every task under every `[[probe]]`, by task.
+    pub fn task_probes(&self) -> impl Iterator<Item = TaskProbe<'_>> {
+        let probes = self.settings.probe.iter().zip(&self.grids);
+        self.tasks.iter().flat_map(move |task| probes.clone().map(move |(probe, grid)| TaskProbe { task, probe, grid }))
+    }
+}

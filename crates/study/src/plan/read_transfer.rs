@@ -1,0 +1,151 @@
+//! Reading a transfer set, and holding it against the study's own rows.
+
+use std::collections::HashSet;
+
+use analysis::Space;
+use data::{Classes, InputError, Label, Numbers, Part, Table, canonical, listed};
+
+use super::label_table::{read_groups, read_table};
+use super::{Plan, Stored, Task, Transfer, read_like};
+use crate::settings::{self, Data};
+use crate::{Error, Study};
+
+/// The set, its layers, and what was left out in reading it.
+/// `own` are the study's layers, beside its [`seen_groups`].
+pub(super) fn read_transfer(
+    study: &Study,
+    settings: &settings::Transfer,
+    plan: &Plan,
+    (own, seen_groups): (&[Stored], &HashSet<String>),
+) -> Result<(Transfer, Vec<Stored>, Vec<String>), Error> {
+    let (data, name) = (&plan.settings.data, &settings.name);
+    let refuse = |cause: String| study.error(format!("transfer {name:?}"), cause);
+    let (activations, labels) =
+        (settings.activations.as_ref().unwrap_or(&data.activations), settings.labels.as_ref().unwrap_or(&data.labels));
+
+    let own_names: Vec<String> = own.iter().map(|layer| layer.entry.name.clone()).collect();
+    let names = settings.layers.as_ref().unwrap_or(&own_names);
+    let selection =
+        read_like(&study.in_memory.activations(activations)?, &settings.reading(data), names, own.len() == 1)?;
+    for entry in &selection.layers {
+        let (layer, width) = (&entry.name, entry.shape[1]);
+        let expected = Stored::find(own, layer).map_err(refuse)?.entry.shape[1];
+        if width != expected {
+            let (there, here) = (activations.display(), data.activations.display());
+            return Err(refuse(format!("layer {layer:?} is {width} wide in {there}, but {expected} wide in {here}")));
+        }
+    }
+
+    let files = Data {
+        activations: activations.clone(),
+        labels: labels.clone(),
+        conditions: settings.conditions.clone(),
+        id: settings.id(data).cloned(),
+        decimal: settings.decimal.or(data.decimal),
+        ..data.clone()
+    };
+    let mut table = read_table(study, &files, &selection)?;
+    let mut notices = if *labels == data.labels { Vec::new() } else { table.notices.clone() };
+    if let Some(column) = &settings.split {
+        table.retain(&Part::read(table.column(column)?)?.iter().map(|&part| part == Part::Test).collect::<Vec<_>>());
+    }
+    let layers = Stored::verify(selection.layers, table.input_rows())?;
+    notices.extend(selection.notices.into_iter().filter(|_| *activations != data.activations));
+    let column = data.group.as_ref().filter(|&group| settings.group.as_ref().is_none_or(|own| own == group));
+    let in_seen_group: Vec<bool> = match column.and_then(|group| table.column(group).ok()) {
+        Some(column) => column.cells().map(|cell| seen_groups.contains(&canonical(cell))).collect(),
+        None => vec![false; table.row_count()],
+    };
+    // In another file, a group of the same name may well be another group.
+    let (count, consequence) = if layers.iter().all(|layer| own.iter().any(|own| own.digest == layer.digest)) {
+        (leave_out_seen(&mut table, plan, &in_seen_group), "were left out")
+    } else {
+        (in_seen_group.iter().filter(|&&is_seen| is_seen).count(), "may flatter its scores")
+    };
+    notices.extend((count > 0).then(|| {
+        format!("transfer {name:?}: rows of groups that the probes were fitted or chosen on {consequence}: {count}")
+    }));
+    if table.row_count() == 0 {
+        return Err(refuse("has no held-out rows; name other `activations`, or other rows with `where`".into()));
+    }
+
+    let groups = read_groups(
+        &table,
+        settings.group.as_deref().or(data.group.as_deref().filter(|group| table.column(group).is_ok())),
+        files.id.as_deref(),
+    )?;
+    if settings.group.is_none() && data.group.as_ref().is_some_and(|group| table.column(group).is_err()) {
+        notices.push(format!(
+            "transfer {name:?} has no groups, so its intervals take rows to be independent; name its `group`"
+        ));
+    }
+    let missing = &settings.missing.as_ref().unwrap_or(&data.missing).0;
+    let (mut read, mut absent) = (Vec::new(), Vec::new());
+    for task in &plan.tasks {
+        let columns: Result<Vec<_>, _> = task.columns.iter().map(|column| table.column(column)).collect();
+        read.push(match columns {
+                Ok(columns) => Some(labels_in(task, &columns, missing)?.map_err(|class| {
+                    let (there, here, known) = (labels.display(), data.labels.display(), listed(&task.classes));
+                    refuse(format!("{there} has class {class:?} in column {:?}, but {here} has {known}; list it under `missing` to leave it out", task.columns[0]))
+                })?),
+                Err(error) if absent.len() + 1 == plan.tasks.len() => return Err(error.into()),
+                Err(_) => {
+                    absent.push(&task.name);
+                    None
+                }
+            });
+    }
+    notices.extend(
+        (!absent.is_empty()).then(|| format!("transfer {name:?} has no column for some tasks: {}", listed(&absent))),
+    );
+    let transfer = Transfer {
+        name: name.clone(),
+        rows: table.input_rows().to_vec(),
+        labels_digest: table.digest(),
+        groups,
+        layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),
+        labels: read,
+        recenter: settings.recenter,
+    };
+    Ok((transfer, layers, notices))
+}
+
+fn seen_rows(plan: &Plan) -> HashSet<usize> {
+    plan.folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.val)).copied().collect()
+}
+
+/// The names of the groups that any fold trains or validates on, if a transfer set will ask.
+pub(super) fn seen_groups(plan: &Plan) -> HashSet<String> {
+    if plan.settings.transfer.is_empty() {
+        return HashSet::new();
+    }
+    let names = seen_rows(plan).into_iter().filter_map(|row| plan.group_names.get(plan.groups.codes[row]));
+    names.map(|name| canonical(name)).collect()
+}
+
+/// For a table of the study's own activations: drops the rows that were seen or whose group was, and counts them.
+fn leave_out_seen(table: &mut Table, plan: &Plan, in_seen_group: &[bool]) -> usize {
+    let seen: HashSet<usize> = seen_rows(plan).into_iter().map(|row| plan.rows[row]).collect();
+    let is_kept: Vec<bool> =
+        table.input_rows().iter().zip(in_seen_group).map(|(row, is_seen)| !is_seen && !seen.contains(row)).collect();
+    table.retain(&is_kept);
+    is_kept.len() - table.row_count()
+}
+
+/// Labels with their space, or else a class that the task does not have.
+type Translated = Result<(Vec<Label>, Space), String>;
+
+fn labels_in(task: &Task, columns: &[data::Column], missing: &[String]) -> Result<Translated, InputError> {
+    Ok(match &task.space {
+        Space::Values(values) => {
+            Ok(Numbers::read(columns, missing)
+                .map(|read| (read.labels, Space::Values(values.with_table(&read.table))))?)
+        }
+        space => {
+            let read = Classes::read(columns[0], missing)?;
+            let translate =
+                |places: Vec<u32>| read.labels.iter().map(|label| label.map(|own| places[own as usize])).collect();
+            read.places_in(&task.classes).map(|places| (translate(places), space.clone())).map_err(str::to_owned)
+        }
+    })
+}

@@ -1,0 +1,406 @@
+//! The keys of a study file and their defaults, before any check. The fields' comments are the schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use analysis::Metric;
+use data::{Axis, Bits, Decimal, Pool, Reading};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::ranges::{self, within};
+use super::{Cell, Cells, Directions, Erasure, List, Probe, SplitSource};
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// Fixes every random draw.
+    #[serde(default)]
+    pub seed: u64,
+    /// The inputs and the split. Paths are relative to this file.
+    pub data: Data,
+    /// What to decode.
+    #[schemars(length(min = 1))]
+    pub task: Vec<Task>,
+    /// By default, one linear probe. Lists form a grid, from which validation chooses.
+    #[serde(default)]
+    pub probe: Vec<Probe>,
+    /// Labels that mean nothing, to compare with.
+    #[serde(default)]
+    pub controls: Controls,
+    /// Choosing and scoring.
+    #[serde(default)]
+    pub evaluate: Evaluate,
+    /// What to save.
+    #[serde(default)]
+    pub output: Output,
+    /// Switches on learning curves.
+    pub curves: Option<Curves>,
+    /// Switches on online code length.
+    pub mdl: Option<Mdl>,
+    /// Switches on directions and their stability.
+    // Left out when absent, so that the fingerprint of a study without them is the same in every release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directions: Option<Directions>,
+    /// Switches on erasers and their audit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erasure: Option<Erasure>,
+    /// Features that stand in for a layer.
+    #[serde(default)]
+    pub baseline: Vec<Baseline>,
+    /// Other rows to score the chosen probes on. Files and reading keys default to those of data.
+    #[serde(default)]
+    pub transfer: Vec<Transfer>,
+}
+
+impl Settings {
+    /// The metric that validation chooses by, unless that is the loss.
+    pub fn criterion(&self) -> Option<Metric> {
+        Metric::all().find(|metric| metric.name() == self.evaluate.select)
+    }
+
+    pub fn has_geometry(&self) -> bool {
+        self.directions.is_some() || self.erasure.is_some()
+    }
+
+    /// Every input file that the study names.
+    pub fn input_paths(&self) -> Vec<PathBuf> {
+        self.clone().paths().map(|path| path.clone()).collect()
+    }
+
+    /// The same files, to be changed.
+    pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let baselines = self.baseline.iter_mut().map(|baseline| &mut baseline.activations);
+        let transfers = self.transfer.iter_mut().flat_map(|set| [&mut set.activations, &mut set.labels]);
+        [&mut self.data.activations, &mut self.data.labels].into_iter().chain(baselines.chain(transfers).flatten())
+    }
+}
+
+/// Columns, each with the cells that keep a row.
+pub(crate) type Conditions = BTreeMap<String, Cells>;
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Data {
+    /// A file, a folder, or a pattern with {layer} and {shard}.
+    pub activations: PathBuf,
+    /// A table with one row for each row of activations.
+    pub labels: PathBuf,
+    /// Layer names. By default all, in natural order.
+    pub layers: Option<Vec<String>>,
+    /// The column of documents, templates or speakers. No group is on two sides of the split.
+    pub group: Option<String>,
+    /// A column of train, val and test; shares to draw by group; or folds.
+    #[serde(default)]
+    pub split: SplitSource,
+    /// The column whose values a drawn split shares out evenly. By default, a lone task's label.
+    pub stratify: Option<String>,
+    /// Keep the rows that have one of the listed values in each column.
+    #[serde(default, rename = "where")]
+    pub conditions: Conditions,
+    /// Labels that leave a row out of that task. By default, the empty cell.
+    #[serde(default = "empty_cell")]
+    pub missing: Cells,
+    /// Scale each feature by its deviation over the training rows.
+    #[serde(default = "yes")]
+    pub standardize: bool,
+    /// What each axis runs over. Needed above two axes.
+    pub axes: Option<Vec<Axis>>,
+    /// How a row's tokens become one vector; none makes a row of each.
+    pub pool: Option<Pool>,
+    /// The `[row, token]` tensor that is 0 under padding, or that of each row's length; empty for no padding.
+    pub mask: Option<String>,
+    /// The floats that 16-bit integers hold.
+    pub bits: Option<Bits>,
+    /// The column to join on, in place of row order.
+    pub id: Option<String>,
+    /// The tensor that id meets, if that has another name.
+    pub ids: Option<String>,
+    /// The decimal mark, where the cells leave a doubt.
+    pub decimal: Option<Decimal>,
+}
+
+impl Data {
+    pub fn new(activations: PathBuf, labels: PathBuf, group: Option<String>, reading: Reading) -> Self {
+        let Reading { axes, pool, mask, bits, ids } = reading;
+        let (split, conditions, missing) = (SplitSource::default(), Conditions::new(), empty_cell());
+        Self {
+            activations,
+            labels,
+            layers: None,
+            group,
+            split,
+            stratify: None,
+            conditions,
+            missing,
+            standardize: yes(),
+            axes,
+            pool,
+            mask,
+            bits,
+            id: None,
+            ids,
+            decimal: None,
+        }
+    }
+
+    pub fn reading(&self) -> Reading {
+        let ids = self.id.as_ref().map(|id| self.ids.as_ref().unwrap_or(id).clone());
+        Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids }
+    }
+}
+
+impl Baseline {
+    /// A baseline has exactly one of these keys.
+    const SOURCES: [&str; 5] = ["numbers", "categories", "words", "activations", "random_subspace"];
+
+    pub fn reading(&self, data: &Data) -> Reading {
+        let own =
+            Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids: None };
+        own.or(Reading { ids: None, ..data.reading() })
+    }
+}
+
+impl Transfer {
+    /// The column to join on. An empty one turns off that of `[data]`.
+    pub fn id<'a>(&'a self, data: &'a Data) -> Option<&'a String> {
+        self.id.as_ref().or(data.id.as_ref()).filter(|id| !id.is_empty())
+    }
+
+    pub fn reading(&self, data: &Data) -> Reading {
+        let inherited = data.ids.as_ref().filter(|_| self.id.is_none());
+        let ids = self.id(data).map(|id| self.ids.as_ref().or(inherited).unwrap_or(id).clone());
+        let own = Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids };
+        own.or(Reading { ids: None, ..data.reading() })
+    }
+}
+
+fn empty_cell() -> Cells {
+    Cells(vec![String::new()])
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Task {
+    /// A column, a list, or a pattern such as concept_*.
+    pub label: List<String>,
+    /// The task's name in results. By default, the column's.
+    pub name: Option<String>,
+    /// The column, of words say, that control tasks give random labels to.
+    #[serde(rename = "type")]
+    pub type_column: Option<String>,
+    /// Classes, or values for regression.
+    #[serde(default)]
+    pub target: TargetKind,
+    /// Give each class the same total weight in training.
+    #[serde(default)]
+    pub balance: bool,
+    /// The one of two classes that metrics and directions are about; by default, the second in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub positive: Option<Cell>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum TargetKind {
+    #[default]
+    Classes,
+    Values,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Controls {
+    /// Control tasks, for each task that has a type.
+    #[schemars(transform = within(&ranges::CONTROLS))]
+    pub tasks: u64,
+    /// The number of permutations of the labels. A p-value needs 19.
+    #[schemars(transform = within(&ranges::CONTROLS))]
+    pub permutations: u64,
+    /// What a permutation exchanges.
+    pub permute: Permute,
+}
+
+impl Default for Controls {
+    fn default() -> Self {
+        Self { tasks: 5, permutations: 19, permute: Permute::Auto }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Permute {
+    Auto,
+    Rows,
+    Within,
+    Groups,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Evaluate {
+    /// What validation rows choose the setting and the layer by.
+    #[schemars(extend("enum" = criteria()))]
+    pub select: String,
+    /// Which probes get test figures.
+    pub test: TestMode,
+    /// The most replicates behind an interval; 0 for no intervals.
+    #[schemars(schema_with = "replicates")]
+    pub bootstrap: u64,
+}
+
+/// The values of `select`.
+pub(super) fn criteria() -> Vec<&'static str> {
+    ["loss"].into_iter().chain(Metric::all().map(Metric::name)).collect()
+}
+
+fn replicates(_: &mut SchemaGenerator) -> Schema {
+    let (least, most) = ranges::REPLICATES.into_inner();
+    json_schema!({ "anyOf": [{ "const": 0 }, { "type": "integer", "minimum": least, "maximum": most }] })
+}
+
+impl Default for Evaluate {
+    fn default() -> Self {
+        Self { select: "loss".into(), test: TestMode::Layers, bootstrap: 1000 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum TestMode {
+    Layers,
+    Selected,
+    None,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Output {
+    /// Which probes' weights to save.
+    pub weights: Weights,
+    /// Each row's side of the split and its labels.
+    pub assignments: bool,
+    /// The chosen probes' scores for each held-out row.
+    pub predictions: bool,
+    /// Whether to write report.html and audit.json.
+    pub report: bool,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { weights: Weights::Chosen, assignments: false, predictions: false, report: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Weights {
+    Chosen,
+    All,
+    None,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Curves {
+    /// The numbers of training rows. By default, they follow from how many there are.
+    #[schemars(transform = within(&ranges::SUBSET_ROWS))]
+    pub sizes: Option<List<usize>>,
+    /// The number of random orders of the groups.
+    #[schemars(transform = within(&ranges::REPEATS))]
+    pub repeats: u64,
+}
+
+impl Default for Curves {
+    fn default() -> Self {
+        Self { sizes: None, repeats: 3 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Mdl {
+    /// Where the code's blocks end.
+    #[schemars(transform = within(&ranges::FRACTION))]
+    pub fractions: Vec<f64>,
+}
+
+impl Default for Mdl {
+    fn default() -> Self {
+        Self { fractions: vec![0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0] }
+    }
+}
+
+/// It has exactly one of the keys from `numbers` to `random_subspace`.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("oneOf" = Baseline::SOURCES.map(|key| json_schema!({ "required": [key] }))))]
+pub(crate) struct Baseline {
+    /// Its name in results.
+    pub name: String,
+    /// Columns of numbers.
+    pub numbers: Option<List<String>>,
+    /// Columns whose values become indicators.
+    pub categories: Option<List<String>>,
+    /// A column of text, for a bag of words.
+    pub words: Option<String>,
+    /// Other activations of the same rows.
+    pub activations: Option<PathBuf>,
+    /// The dimensions of random projections of each layer.
+    #[schemars(transform = within(&ranges::UNITS))]
+    pub random_subspace: Option<List<usize>>,
+    /// Layer names. By default all, in natural order.
+    pub layers: Option<Vec<String>>,
+    /// What each axis runs over. Needed above two axes.
+    pub axes: Option<Vec<Axis>>,
+    /// How a row's tokens become one vector; none makes a row of each.
+    pub pool: Option<Pool>,
+    /// The `[row, token]` tensor that is 0 under padding, or that of each row's length; empty for no padding.
+    pub mask: Option<String>,
+    /// The floats that 16-bit integers hold.
+    pub bits: Option<Bits>,
+}
+
+/// Files, `group`, `missing` and the keys that say how to read them default to those of `[data]`.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Transfer {
+    /// Its dataset in metrics.csv.
+    pub name: String,
+    /// By default, the same as in data.
+    pub activations: Option<PathBuf>,
+    /// By default, the same as in data.
+    pub labels: Option<PathBuf>,
+    /// Layer names. By default all, in natural order.
+    pub layers: Option<Vec<String>>,
+    /// By default, the same as in data.
+    pub group: Option<String>,
+    /// A column of which only the test rows are kept.
+    pub split: Option<String>,
+    /// Keep the rows that have one of the listed values in each column.
+    #[serde(default, rename = "where")]
+    pub conditions: Conditions,
+    /// Labels that leave a row out of that task. By default, the empty cell.
+    pub missing: Option<Cells>,
+    /// Subtract this set's mean in place of the training mean.
+    #[serde(default)]
+    pub recenter: bool,
+    /// What each axis runs over. Needed above two axes.
+    pub axes: Option<Vec<Axis>>,
+    /// How a row's tokens become one vector; none makes a row of each.
+    pub pool: Option<Pool>,
+    /// The `[row, token]` tensor that is 0 under padding, or that of each row's length; empty for no padding.
+    pub mask: Option<String>,
+    /// The floats that 16-bit integers hold.
+    pub bits: Option<Bits>,
+    /// The column to join on, in place of row order.
+    pub id: Option<String>,
+    /// The tensor that id meets, if that has another name.
+    pub ids: Option<String>,
+    /// The decimal mark, where the cells leave a doubt.
+    pub decimal: Option<Decimal>,
+}

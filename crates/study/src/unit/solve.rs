@@ -1,0 +1,77 @@
+//! From a batch to its units.
+
+use results::manifest::{FittedOn, Versions};
+use results::store::{BlobBuffer, TaskProbeResults, Unit};
+use train::Workspace;
+
+use super::batch::{Batch, OnFit, WorkerContext};
+use super::geometry::GeometryRunner;
+use super::scoring::{Fits, statuses};
+use super::{effort, held_out, weights};
+use crate::Error;
+use crate::plan::TaskProbe;
+use crate::settings::TestMode;
+use crate::stopwatch::Phase;
+
+/// Fits and scores every input of `batch`.
+pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error> {
+    let WorkerContext { plan, stopwatch, .. } = batch.context;
+    let host = batch.workspace.device.host();
+    let workspace =
+        if batch.first_input().is_sparse { Workspace { device: &host, ..batch.workspace } } else { batch.workspace };
+    let task_probes: Vec<TaskProbe> = plan.task_probes().collect();
+    let designs = std::mem::take(&mut batch.designs);
+    let fits = batch.fit(workspace, &task_probes, &plan.folds[batch.fold].train, designs, on_fit)?;
+    let scored = fits.into_iter().enumerate().map(|(index, fits)| score(&batch, workspace, index, &task_probes, &fits));
+    let mut units = stopwatch.time(Phase::Scoring, || scored.collect::<Result<Vec<_>, Error>>())?;
+    effort::measure(&batch, workspace, &mut units, on_fit)?;
+    Ok(units)
+}
+
+/// The unit of the batch's input at `index`.
+fn score(
+    batch: &Batch,
+    workspace: Workspace,
+    index: usize,
+    task_probes: &[TaskProbe],
+    fits: &Fits,
+) -> Result<Unit, Error> {
+    let WorkerContext { plan, sources, .. } = batch.context;
+    let scorer = batch.scorer(workspace, index);
+    let versions = Versions { burnprobe: env!("CARGO_PKG_VERSION").into(), burn: kernels::BURN_VERSION.into() };
+    let validated = scorer.validate(task_probes, fits)?;
+    let mut unit = Unit {
+        input: batch.inputs[index],
+        fold: batch.fold,
+        scaling: None,
+        farthest: None,
+        task_probes: validated.into_iter().map(|sets| TaskProbeResults { sets, ..Default::default() }).collect(),
+        statuses: statuses(fits).collect(),
+        geometry: Vec::new(),
+        fitted_on: Some(FittedOn { device: batch.workspace.device.name.clone(), versions }),
+        blobs: BlobBuffer::default(),
+    };
+    if plan.settings.evaluate.test != TestMode::None {
+        held_out::test(&scorer, fits, &mut unit.task_probes, &mut unit.blobs)?;
+    }
+    // A baseline has no transfer scores, geometry or saved weights.
+    let Some(scaling) = &batch.opened[index].scaling else { return Ok(unit) };
+
+    let mut transferred = Vec::new();
+    for (set, layers) in plan.transfers.iter().zip(&sources.transfers) {
+        let stored = layers.iter().find(|stored| stored.entry.name == scorer.name);
+        let source = stored.map(|stored| set.open(stored, scaling)).transpose()?;
+        held_out::transfer(&scorer, (set, &source), fits, &mut unit.task_probes, &mut unit.blobs)?;
+        transferred.push(source);
+    }
+    if batch.fold == 0 {
+        let runner =
+            GeometryRunner { scorer, sources, scaling, transferred: &transferred, fits, results: &unit.task_probes };
+        unit.geometry = runner.run(&mut unit.blobs)?;
+    }
+    weights::keep(plan, scaling, fits, &mut unit.task_probes, &mut unit.blobs);
+    let narrowed = |values: &Vec<f64>| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
+    unit.scaling = Some([&scaling.mean, &scaling.scale].map(|values| unit.blobs.put(&narrowed(values))));
+    unit.farthest = Some(scaling.farthest);
+    Ok(unit)
+}

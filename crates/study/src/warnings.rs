@@ -1,0 +1,160 @@
+//! Warnings that change how results should be read.
+
+use std::collections::BTreeMap;
+
+use analysis::{MIN_GROUPS, MIN_NEGATIVES, Metric, Space};
+use data::{Part, listed};
+use results::store::Unit;
+use results::tables::Status;
+use results::{Warning, WarningKind};
+
+use crate::plan::{Plan, Task};
+use crate::settings::TestMode;
+
+/// Saved weights fold the mean into an `f32` bias. Past this many deviations, its rounding is 1% of one.
+const FAR_FROM_ZERO: f64 = 1e5;
+const COARSE: &str = "lie so far from 0 that saved weights and `predict` lose digits; subtract their mean";
+
+/// One warning for each different cause, naming all the tasks that it is about.
+pub(crate) fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a String, Warning)>) -> Vec<Warning> {
+    let mut order = Vec::new();
+    let mut tasks = BTreeMap::<Warning, Vec<&String>>::new();
+    for (task, cause) in causes {
+        let named = tasks.entry(cause.clone()).or_default();
+        if named.is_empty() {
+            order.push(cause);
+        }
+        if named.last() != Some(&task) {
+            named.push(task);
+        }
+    }
+    let warning = |cause: Warning| {
+        let named = &tasks[&cause];
+        cause.kind.saying(format!(
+            "task{} {}: {}",
+            if named.len() > 1 { "s" } else { "" },
+            listed(named),
+            cause.message
+        ))
+    };
+    order.into_iter().map(warning).collect()
+}
+
+/// What is known before any fit.
+pub(crate) fn about_inputs(plan: &Plan) -> Vec<Warning> {
+    let mut warnings: Vec<Warning> = plan.notices.iter().map(|notice| WarningKind::Notice.saying(notice)).collect();
+    if plan.settings.data.group.is_none() {
+        warnings.push(WarningKind::NoGroups.saying(
+            "no group column: rows are taken to be independent. If they share documents, templates or speakers, \
+             scores are too high and intervals too narrow",
+        ));
+    }
+    warnings.extend(by_cause(
+        plan.tasks.iter().flat_map(|task| about_task(plan, task).into_iter().map(|cause| (&task.name, cause))),
+    ));
+    warnings
+}
+
+fn about_task(plan: &Plan, task: &Task) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let is_tested = plan.settings.evaluate.test != TestMode::None;
+    for (part, consequence) in [
+        (Part::Train, "training rows, so they are never predicted"),
+        (Part::Val, "validation rows, so they play no part in the choice"),
+        (Part::Test, "test rows, so the scores say nothing about them"),
+    ] {
+        // The folds' test rows are pooled, but each fold trains and validates by itself.
+        let sides: Vec<Vec<usize>> = plan.folds.iter().map(|fold| fold.rows(part).to_vec()).collect();
+        let sides = if part == Part::Test { vec![sides.concat()] } else { sides };
+        let mut absent: Vec<_> = sides.iter().flat_map(|rows| task.classes_where(rows, |count| count == 0)).collect();
+        absent.sort();
+        absent.dedup();
+        if !absent.is_empty() && (is_tested || part != Part::Test) {
+            let place = if sides.len() > 1 { "in some folds, " } else { "" };
+            warnings.push(
+                WarningKind::AbsentClasses
+                    .saying(format!("{place}some classes have no {consequence}: {}", listed(&absent))),
+            );
+        }
+    }
+    if plan.settings.mdl.is_some() && !task.has_classes() {
+        warnings.push(WarningKind::NoCodeLength.saying("values have no code length"));
+    }
+    if let Space::Values(values) = &task.space
+        && values.means.iter().zip(&values.scales).any(|(mean, scale)| mean.abs() > FAR_FROM_ZERO * scale)
+    {
+        warnings.push(WarningKind::FarFromZero.saying(format!("the values {COARSE}")));
+    }
+    let groups = plan.test_groups(task).count;
+    if is_tested && groups < MIN_GROUPS {
+        let would_folds_do = plan.folds.len() == 1 && plan.groups.of_labelled(task.real()).count >= MIN_GROUPS;
+        let advice = if would_folds_do { "; split = { folds = 5 } would test on every group" } else { "" };
+        warnings.push(
+            WarningKind::FewTestGroups
+                .saying(format!("intervals need {MIN_GROUPS} test groups, and there are {groups}{advice}")),
+        );
+    }
+    if plan.settings.criterion() == Some(Metric::RecallAtLowFpr) {
+        let negatives = plan.folds.iter().map(|fold| task.class_counts(&fold.val)[0]).min().unwrap_or(0);
+        if negatives < MIN_NEGATIVES {
+            warnings.push(WarningKind::FewNegatives.saying(format!(
+                "choosing by the recall at 1% needs {MIN_NEGATIVES} negatives among the validation rows, and there are \
+                 {negatives}"
+            )));
+        }
+    }
+    if task.control_kind().is_none() {
+        warnings.push(
+            WarningKind::NoControls
+                .saying("no controls were run, so a score may reflect the probe rather than the layer"),
+        );
+    }
+    if task.permutation.is_some_and(|permutation| !permutation.respects_groups) {
+        warnings.push(
+            WarningKind::PermutedAcrossGroups
+                .saying("labels were permuted over rows, ignoring the groups, so there is no p-value"),
+        );
+    }
+    warnings
+}
+
+/// What the fits showed.
+pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let statuses = || units.iter().flat_map(|unit| &unit.statuses);
+    for (status, advice) in [
+        (Status::MaxIterations, "raise max_iterations or drop the weakest penalty"),
+        (Status::Stalled, "32-bit arithmetic cannot reach this tolerance"),
+        (Status::Diverged, "they have no scores; a network may need a lower learning_rate"),
+    ] {
+        let count = statuses().filter(|&&found| found == status).count();
+        if count > 0 {
+            let (total, status) = (statuses().count(), status.name());
+            warnings.push(
+                WarningKind::NotConverged
+                    .saying(format!("{count} of {total} probes did not converge (status {status}): {advice}")),
+            );
+        }
+    }
+    let at_weakest = plan.task_probes().enumerate().filter_map(|(block, task_probe)| {
+        let penalties = || task_probe.grid.settings.iter().filter_map(|setting| setting.l2);
+        let weakest = penalties().reduce(f64::min).filter(|&weakest| weakest > 0.0 && penalties().any(|l2| l2 > weakest))?;
+        let chose_it = |unit: &&Unit| task_probe.grid.settings[unit.task_probes[block].chosen()].l2 == Some(weakest);
+        let mut layers: Vec<_> = units.iter().filter(chose_it).map(|unit| &plan.inputs[unit.input].name).collect();
+        layers.dedup();
+        let (probe, named) = (&task_probe.probe.name, listed(&layers));
+        let cause = format!("for probe {probe:?}, validation chose the weakest penalty, {weakest}, for {named}; a weaker one may do better");
+        (!layers.is_empty()).then_some((&task_probe.task.name, WarningKind::WeakestPenalty.saying(cause)))
+    });
+    warnings.extend(by_cause(at_weakest));
+    let is_far = |unit: &&Unit| {
+        let [means, scales] = unit.scaling.map(|spans| spans.map(|span| unit.blobs.floats(span))).unwrap_or_default();
+        let rough = || means.iter().zip(scales).map(|(mean, scale)| f64::from(mean.abs() / scale)).fold(0.0, f64::max);
+        unit.fold == 0 && unit.farthest.unwrap_or_else(rough) > FAR_FROM_ZERO
+    };
+    let far: Vec<_> = units.iter().filter(is_far).map(|unit| &plan.inputs[unit.input].name).collect();
+    if !far.is_empty() {
+        warnings.push(WarningKind::FarFromZero.saying(format!("some features of {} {COARSE}", listed(&far))));
+    }
+    warnings
+}

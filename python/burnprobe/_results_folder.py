@@ -1,0 +1,117 @@
+"""Reading a results folder."""
+
+import html
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from burnprobe import _engine
+from burnprobe._errors import FolderError, WriteError
+from burnprobe._folders import read_files, temporary_copy
+from burnprobe._options import StrPath, path_of
+from burnprobe._tables import read_table
+
+# What a results folder can have beside the files that its manifest lists.
+UNLISTED_FILES = ["run.json", "report.html", "audit.json", "interventions.csv", "similarity.csv"]
+
+
+class ResultsFolder:
+    """The tables, tensors and report of a folder. `Results` adds what applies its probes and erasers."""
+
+    def __init__(self, folder: Path, _keep: object) -> None:
+        self._folder, self._keep = folder, _keep
+        if (folder / "run.json").exists() or not (folder / "similarity.csv").exists():
+            _engine.check_results(folder)
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """For each task, probe and layer: the setting that validation chose, scored on test rows."""
+        return self.table("summary")
+
+    @property
+    def probes(self) -> pd.DataFrame:
+        """Every fit of the grid."""
+        return self.table("probes")
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """`run.json`."""
+        file = self._file("run", ".json")
+        try:
+            manifest: dict[str, Any] = json.loads(file.read_bytes())
+        except (OSError, ValueError) as error:
+            raise FolderError(f"{file}: {error}") from error
+        return manifest
+
+    @property
+    def audit(self) -> pd.DataFrame:
+        """The seven steps from decodable to used: a row for each, with its mark, figure and rule."""
+        _, audit = _engine.render(self._folder)
+        audits = json.loads(audit)["audits"] if audit else []
+        keys = ("task", "probe", "layer", "behaviour", "towards")
+        return pd.DataFrame([{key: own[key] for key in keys} | step for own in audits for step in own["steps"]])
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any CSV table of the folder, such as `"metrics"` or `"curves"`."""
+        return read_table(self._file(name, ".csv"))
+
+    def tensors(self, name: str) -> dict[str, NDArray[Any]]:
+        """Those of `"weights"`, `"directions"` or `"erasers"`."""
+        file = self._file(name, ".safetensors")
+        try:
+            return load_file(file)
+        except (OSError, SafetensorError) as error:
+            raise FolderError(f"{file}: {error}") from error
+
+    def report(self) -> Path:
+        """Makes `report.html` and `audit.json` again, and gives the path of the first."""
+        return _engine.write_report(self._folder)
+
+    def save(self, folder: StrPath) -> None:
+        """Copies the results to a new folder, which they then stand for."""
+        target = path_of("folder", folder)
+        if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+            raise FolderError(f"{target}: is not empty; choose another folder")
+        try:
+            shutil.copytree(self._folder, target, dirs_exist_ok=True)
+        except OSError as error:
+            raise WriteError(f"cannot write {target}: {error}") from error
+        self._folder, self._keep = target, None
+
+    def _file(self, name: str, suffix: str) -> Path:
+        file = self._folder / f"{str(name).removesuffix(suffix)}{suffix}"
+        if not os.path.isfile(file):
+            known = ", ".join(sorted(own.stem for own in self._folder.glob(f"*{suffix}"))) or "none"
+            raise FolderError(f"{self._folder}: has no {file.name}; its {suffix} files are: {known}")
+        return file
+
+    def _contents(self) -> dict[str, bytes]:
+        """Its files, without the units, which only a run needs."""
+        listed = self.manifest["files"] if (self._folder / "run.json").exists() else []
+        return read_files(self._folder, listed + UNLISTED_FILES)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A temporary folder ends with its process, so its files go into the pickle.
+        return vars(self) if self._keep is None else {"files": self._contents()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._folder, self._keep = temporary_copy(state["files"]) if "files" in state else (state["_folder"], None)
+
+    def __repr__(self) -> str:
+        return f"<burnprobe.Results in {self._folder}>"
+
+    def _repr_html_(self) -> str:
+        page = html.escape(_engine.render(self._folder)[0])
+        frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:45rem;border:0"'
+        return f'<iframe title="burnprobe report" {frame} srcdoc="{page}"></iframe>'

@@ -1,0 +1,68 @@
+//! The report rests on typed results: a column is never missed in silence, and a warning is known by its kind.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+const BASELINES: &str =
+    "[[baseline]]\nname = 'r/layer_2'\nrandom_subspace = [1, 2]\n[[baseline]]\nname = 'w'\ncategories = 'word'\n";
+
+fn edit_manifest(sample: &Sample, edit: impl FnOnce(&mut Value)) {
+    let mut manifest = serde_json::from_slice(&fs::read(sample.path("out/run.json")).unwrap()).unwrap();
+    edit(&mut manifest);
+    fs::write(sample.path("out/run.json"), manifest.to_string()).unwrap();
+}
+
+#[test]
+fn a_missing_column_is_refused_where_it_would_drop_a_condition() {
+    let sample = Sample::new();
+    let summary = String::from_utf8(sample.run(TASK).bytes("summary.csv")).unwrap();
+    fs::write(sample.path("out/summary.csv"), summary.replacen("p_adjusted", "p_other", 1)).unwrap();
+    sample.call("report out", 2).assert_says(&["summary.csv", "no column \"p_adjusted\""]);
+}
+
+#[test]
+fn a_warning_is_ranked_by_its_kind_and_not_by_its_words() {
+    let sample = Sample::new();
+    sample.run(&format!("{TASK}{NO_CONTROLS}"));
+    edit_manifest(&sample, |manifest| {
+        manifest["warnings"] = serde_json::json!(["column \"did not converge\" was trimmed", "reworded"]);
+        manifest["warning_kinds"] = serde_json::json!(["a_later_kind", "no_groups"]);
+    });
+    let page = sample.call("report out", 0).page();
+    let (grave, rest) = page.split_once("<section id=\"verdicts\">").unwrap();
+    assert!(grave.contains("<li>reworded</li>") && !grave.contains("was trimmed") && rest.contains("was trimmed"));
+}
+
+#[test]
+fn a_manifest_of_the_first_release_gives_the_same_page() {
+    let mut sample = Sample::new();
+    let parts = sample.columns["split"].clone();
+    sample.set_column("split", |row| if parts[row] == "test" { "test" } else { "train" }.into());
+    let page = sample.run(&format!("{GIVEN_SPLIT}{TASK}{NO_CONTROLS}{BASELINES}")).page();
+    assert!(page.contains("We drew validation rows") && page.contains("Read with care"));
+    edit_manifest(&sample, |manifest| {
+        for key in ["warning_kinds", "baselines", "has_drawn_validation"] {
+            assert!(!manifest.as_object_mut().unwrap().remove(key).unwrap().is_null());
+        }
+    });
+    assert!(sample.call("report out", 0).page() == page);
+}
+
+#[test]
+fn the_library_writes_the_report_and_lets_go_of_the_folder() {
+    let sample = Sample::new();
+    let page = sample.run(&format!("{TASK}{NO_CONTROLS}")).page();
+    let mut options = burnprobe::RunOptions::new(sample.path("library"));
+    options.backend = burnprobe::Backend::Cpu;
+    let kept = burnprobe::Study::open(sample.path("study.toml")).unwrap().run(&options).unwrap();
+    let merged = burnprobe::merge(&[sample.path("out")], sample.path("merged"), false).unwrap();
+    assert_eq!(kept.warnings, merged.warnings);
+    for folder in ["library", "merged"] {
+        let written = fs::read_to_string(sample.path(folder).join("report.html")).unwrap();
+        assert!(written.split("<dl>").next() == page.split("<dl>").next(), "{folder}");
+        assert!(fs::File::open(sample.path(folder).join(".burnprobe.lock")).unwrap().try_lock().is_ok());
+    }
+}
