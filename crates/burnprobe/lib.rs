@@ -58,8 +58,22 @@
 
 mod studies;
 
+/// The release of Burn that the probes are modules of.
+pub use burn;
 pub use geometry::{Erasure, Finder, Finding, Latent, Method, MethodError};
-pub use probe_core::{AnyProbes, BilinearProbes, LinearProbes, LowRankProbes, MlpProbes, Probes, RandomFeatureProbes};
+pub use probe_core::{
+    AnyProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes, LowRankConfig, LowRankProbes, MlpConfig,
+    MlpProbes, ProbeConfig, Probes, RandomFeatureConfig, RandomFeatureProbes, Start,
+};
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};
 pub use study::{Backend, Error, Labels, LatentSpace, ProbeResult, RunOptions, load_probe};
+pub use train::trainer::{
+    Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, Trainer,
+};
+pub use train::{Status, TrainError};
+
+/// The examples of the manual's page on the library are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -17,8 +17,13 @@ from burnprobe._errors import (
 
 if TYPE_CHECKING:
     from burnprobe._comparing import compare as compare
+    from burnprobe._estimators import ProbeClassifier as ProbeClassifier
+    from burnprobe._estimators import ProbeRegressor as ProbeRegressor
     from burnprobe._extraction.extract import extract as extract
     from burnprobe._extraction.hdf5 import read_hdf5 as read_hdf5
+    from burnprobe._fitting import Fits as Fits
+    from burnprobe._fitting import FittedProbe as FittedProbe
+    from burnprobe._fitting import fit as fit
     from burnprobe._intervention.effects import Effects as Effects
     from burnprobe._intervention.intervene import intervene as intervene
     from burnprobe._models.module_adapter import ModuleAdapter as ModuleAdapter
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from burnprobe._models.protocol import ModelAdapter as ModelAdapter
     from burnprobe._models.protocol import Output as Output
     from burnprobe._models.transformers_adapter import TransformersAdapter as TransformersAdapter
+    from burnprobe._permutation_test import permutation_test_score as permutation_test_score
     from burnprobe._probe_result import ProbeResult as ProbeResult
     from burnprobe._results import Results as Results
     from burnprobe._results import load as load
@@ -53,6 +59,12 @@ _HOMES = {
     "dry_run": "_running",
     "merge": "_running",
     "devices": "_running",
+    "fit": "_fitting",
+    "Fits": "_fitting",
+    "FittedProbe": "_fitting",
+    "ProbeClassifier": "_estimators",
+    "ProbeRegressor": "_estimators",
+    "permutation_test_score": "_permutation_test",
     "compare": "_comparing",
     "extract": "_extraction.extract",
     "read_hdf5": "_extraction.hdf5",
@@ -75,8 +87,9 @@ __all__ = [
     "StudyWarning",
     "WriteError",
 ]
-# A star imports all that works without torch.
-__all__ += [name for name, home in _HOMES.items() if not home.startswith(("_models", "_intervention"))]
+# A star imports all that works without torch and scikit-learn.
+_OPTIONAL = ("_models", "_intervention", "_estimators", "_permutation_test")
+__all__ += [name for name, home in _HOMES.items() if not home.startswith(_OPTIONAL)]
 
 
 def __dir__() -> list[str]:
@@ -93,6 +106,8 @@ def _find(name: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name == "torch":
             error.add_note(f"burnprobe.{name} runs a model: pip install 'burnprobe[transformers]'")
+        if error.name == "sklearn":
+            error.add_note(f"burnprobe.{name} needs scikit-learn: pip install scikit-learn")
         raise
 
 

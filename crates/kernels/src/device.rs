@@ -78,6 +78,23 @@ impl Device {
         }
     }
 
+    /// The caller's own device of Burn's.
+    pub fn of_burn(burn: &burn::tensor::Device) -> Result<Self, DeviceError> {
+        let burn = burn.clone().without_autodiff();
+        let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, "as given".into()));
+        if let Some(cpu) = cpus.into_iter().find(|cpu| cpu.burn == burn) {
+            return Ok(cpu);
+        }
+        #[cfg(not(feature = "gpu"))]
+        return Err(DeviceError::NotBuilt);
+        #[cfg(feature = "gpu")]
+        {
+            let (gpu, memory) = gpu::adopt(&burn)?;
+            let (backend, name) = (Backend::Wgpu, format!("{burn:?}"));
+            Ok(Self { backend, name, burn, gpu: Some(gpu), memory, ..Self::cpu(Backend::Cpu, "as given".into()) })
+        }
+    }
+
     /// Every backend that runs here, for tests.
     pub fn all_for_tests() -> Vec<Self> {
         let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, String::new()));
@@ -111,7 +128,8 @@ impl Device {
         Tensor::from_data(TensorData::new(values, shape), &self.burn)
     }
 
-    pub(crate) fn indices(&self, places: &[usize]) -> Tensor<1, Int> {
+    /// Uploads places along an axis.
+    pub fn indices(&self, places: &[usize]) -> Tensor<1, Int> {
         Tensor::from_data(
             TensorData::new(places.iter().map(|&place| place as i32).collect(), [places.len()]),
             &self.burn,

@@ -1,7 +1,10 @@
+//! The bilinear probe, which reads products of two linear functions.
+
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::{LinearProbes, Probes};
+use crate::layered::{Activate, Layered};
+use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear readouts of `(Az + a) ⊙ (Bz + b)`.
 #[derive(Module, Debug)]
@@ -13,7 +16,7 @@ pub struct BilinearProbes {
 }
 
 /// The first half of each probe's factors times the second.
-pub(crate) fn products(factors: Tensor<3>) -> Tensor<3> {
+fn products(factors: Tensor<3>) -> Tensor<3> {
     let rank = factors.dims()[1] / 2;
     factors.clone().narrow(1, 0, rank) * factors.narrow(1, rank, rank)
 }
@@ -25,5 +28,42 @@ impl Probes for BilinearProbes {
 
     fn take(&self, index: usize) -> Self {
         Self { factors: self.factors.take(index), readout: self.readout.take(index) }
+    }
+}
+
+/// The settings of a bilinear probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BilinearConfig {
+    /// The number of products.
+    pub rank: usize,
+}
+
+impl ProbeConfig for BilinearConfig {
+    type Probes = BilinearProbes;
+
+    fn init(&self, start: &mut Start) -> BilinearProbes {
+        self.start(start)
+    }
+}
+
+impl Layered for BilinearConfig {
+    fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
+        vec![[2 * self.rank, width], [outputs, self.rank]]
+    }
+
+    fn prefixes(&self) -> Vec<String> {
+        vec!["factors.".into(), "readout.".into()]
+    }
+
+    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
+        outputs("factors.").map(|factors| Self { rank: factors / 2 })
+    }
+
+    fn assemble(&self, mut layers: Vec<LinearProbes>) -> BilinearProbes {
+        BilinearProbes { factors: layers.remove(0), readout: layers.remove(0) }
+    }
+
+    fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], _: Activate) -> Tensor<3> {
+        rest[0].forward_columns(products(first))
     }
 }

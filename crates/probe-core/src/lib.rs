@@ -1,38 +1,24 @@
-//! Probes as Burn modules. Each module holds a stack of probes, and every layer of one is a [`LinearProbes`].
+//! Probes as Burn modules. Each module holds a stack of probes, and has a file with its settings and its start.
 
-mod any;
 mod architecture;
 mod bilinear;
+mod config;
+mod layer;
+mod layered;
 mod linear;
 mod low_rank;
 mod mlp;
+mod probes;
 mod random_features;
+mod start;
 
-pub use any::AnyProbes;
-pub use architecture::Architecture;
-pub use bilinear::BilinearProbes;
-use burn::module::Module;
-use burn::tensor::Tensor;
-pub use linear::LinearProbes;
-pub use low_rank::LowRankProbes;
-pub use mlp::MlpProbes;
-pub use random_features::RandomFeatureProbes;
-
-/// A stack of probes of one kind and shape.
-///
-/// A probe of two classes has one output, the logit of the second class. Any other has one output for each class, or
-/// for each column of values.
-pub trait Probes: Module {
-    /// Maps `[inputs, width, rows]` activations, a column for each row, to `[probes, outputs, rows]`.
-    ///
-    /// The probes are shared out evenly and in order among the inputs, so with one input all of them read it.
-    fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3>;
-
-    /// Probe number `index`, as a stack of one with parameters of its own.
-    fn take(&self, index: usize) -> Self;
-
-    /// Maps `[rows, width]` activations to `[rows, probes, outputs]`.
-    fn forward(&self, activations: Tensor<2>) -> Tensor<3> {
-        self.forward_columns(activations.transpose().unsqueeze()).permute([2, 0, 1])
-    }
-}
+pub use architecture::{AnyProbes, Architecture};
+pub use bilinear::{BilinearConfig, BilinearProbes};
+pub use config::ProbeConfig;
+pub use layer::LinearProbes;
+pub use linear::LinearConfig;
+pub use low_rank::{LowRankConfig, LowRankProbes};
+pub use mlp::{MlpConfig, MlpProbes};
+pub use probes::Probes;
+pub use random_features::{RandomFeatureConfig, RandomFeatureProbes};
+pub use start::{Start, draw_layer};

@@ -1,32 +1,40 @@
-use burn::module::{Module, Param};
+//! The linear probe: logistic regression for classes, and ridge regression for values.
+
 use burn::tensor::Tensor;
 
-use crate::Probes;
+use crate::layered::{Activate, Layered};
+use crate::{LinearProbes, ProbeConfig, Start};
 
-/// A stack of linear probes, applied with one matrix product.
-#[derive(Module, Debug)]
-pub struct LinearProbes {
-    /// `[probes, outputs, width]`
-    pub weight: Param<Tensor<3>>,
-    /// `[probes, outputs]`
-    pub bias: Param<Tensor<2>>,
-}
+/// The settings of a linear probe, which has none of its own.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LinearConfig;
 
-impl LinearProbes {
-    /// A stack with the given `[probes, outputs, width]` weights and `[probes, outputs]` biases.
-    pub fn new(weight: Tensor<3>, bias: Tensor<2>) -> Self {
-        Self { weight: Param::from_tensor(weight), bias: Param::from_tensor(bias) }
+impl ProbeConfig for LinearConfig {
+    type Probes = LinearProbes;
+
+    fn init(&self, start: &mut Start) -> LinearProbes {
+        self.start(start)
     }
 }
 
-impl Probes for LinearProbes {
-    fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
-        let ([probes, outputs, width], [inputs, _, rows]) = (self.weight.dims(), activations.dims());
-        let weight = self.weight.val().reshape([inputs, probes / inputs * outputs, width]);
-        weight.matmul(activations).reshape([probes, outputs, rows]) + self.bias.val().unsqueeze_dim(2)
+impl Layered for LinearConfig {
+    fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
+        vec![[outputs, width]]
     }
 
-    fn take(&self, index: usize) -> Self {
-        Self::new(self.weight.val().narrow(0, index, 1).detach(), self.bias.val().narrow(0, index, 1).detach())
+    fn prefixes(&self) -> Vec<String> {
+        vec![String::new()]
+    }
+
+    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
+        outputs("").map(|_| Self)
+    }
+
+    fn assemble(&self, mut layers: Vec<LinearProbes>) -> LinearProbes {
+        layers.remove(0)
+    }
+
+    fn finish(&self, first: Tensor<3>, _: &[LinearProbes], _: Activate) -> Tensor<3> {
+        first
     }
 }

@@ -1,9 +1,12 @@
+//! The multilayer perceptron.
+
 use burn::module::Module;
-use burn::nn::Dropout;
+use burn::nn::{Dropout, DropoutConfig};
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::{LinearProbes, Probes};
+use crate::layered::{Activate, Layered};
+use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of networks with ReLU layers.
 #[derive(Module, Debug)]
@@ -15,11 +18,7 @@ pub struct MlpProbes {
 }
 
 /// Takes the output of the first layer through the `rest`.
-pub(crate) fn finish(
-    first: Tensor<3>,
-    rest: &[LinearProbes],
-    mut activate: impl FnMut(Tensor<3>) -> Tensor<3>,
-) -> Tensor<3> {
+fn finish(first: Tensor<3>, rest: &[LinearProbes], mut activate: impl FnMut(Tensor<3>) -> Tensor<3>) -> Tensor<3> {
     rest.iter().fold(first, |hidden, layer| layer.forward_columns(activate(hidden)))
 }
 
@@ -32,5 +31,44 @@ impl Probes for MlpProbes {
 
     fn take(&self, index: usize) -> Self {
         Self { layers: self.layers.iter().map(|layer| layer.take(index)).collect(), dropout: self.dropout.clone() }
+    }
+}
+
+/// The settings of an MLP.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MlpConfig {
+    /// The width of each hidden layer. There is at least one.
+    pub hidden: Vec<usize>,
+}
+
+impl ProbeConfig for MlpConfig {
+    type Probes = MlpProbes;
+
+    fn init(&self, start: &mut Start) -> MlpProbes {
+        self.start(start)
+    }
+}
+
+impl Layered for MlpConfig {
+    fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
+        let sizes = [&[width][..], &self.hidden, &[outputs]].concat();
+        sizes.windows(2).map(|pair| [pair[1], pair[0]]).collect()
+    }
+
+    fn prefixes(&self) -> Vec<String> {
+        (0..self.hidden.len()).map(|depth| format!("hidden{depth}.")).chain(["readout.".into()]).collect()
+    }
+
+    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
+        let hidden: Vec<usize> = (0..).map_while(|depth| outputs(&format!("hidden{depth}."))).collect();
+        (!hidden.is_empty()).then_some(Self { hidden })
+    }
+
+    fn assemble(&self, layers: Vec<LinearProbes>) -> MlpProbes {
+        MlpProbes { layers, dropout: DropoutConfig::new(0.0).init() }
+    }
+
+    fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
+        finish(first, rest, activate)
     }
 }

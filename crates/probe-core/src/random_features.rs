@@ -1,8 +1,11 @@
+//! A linear probe on random ReLU features (Rahimi and Recht 2008).
+
 use burn::module::Module;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::{LinearProbes, Probes};
+use crate::layered::{Activate, Layered};
+use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear probes on one fixed, random ReLU layer.
 #[derive(Module, Debug)]
@@ -22,5 +25,42 @@ impl Probes for RandomFeatureProbes {
 
     fn take(&self, index: usize) -> Self {
         Self { projection: self.projection.take(0).no_grad(), readout: self.readout.take(index) }
+    }
+}
+
+/// The settings of a random-feature probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RandomFeatureConfig {
+    /// The number of random features.
+    pub features: usize,
+}
+
+impl ProbeConfig for RandomFeatureConfig {
+    type Probes = RandomFeatureProbes;
+
+    fn init(&self, start: &mut Start) -> RandomFeatureProbes {
+        self.start(start)
+    }
+}
+
+impl Layered for RandomFeatureConfig {
+    fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
+        vec![[self.features, width], [outputs, self.features]]
+    }
+
+    fn prefixes(&self) -> Vec<String> {
+        vec!["projection.".into(), "readout.".into()]
+    }
+
+    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
+        outputs("projection.").map(|features| Self { features })
+    }
+
+    fn assemble(&self, mut layers: Vec<LinearProbes>) -> RandomFeatureProbes {
+        RandomFeatureProbes { projection: layers.remove(0).take(0).no_grad(), readout: layers.remove(0) }
+    }
+
+    fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], _: Activate) -> Tensor<3> {
+        rest[0].forward_columns(relu(first))
     }
 }

@@ -4,6 +4,7 @@
 
 mod analyses;
 mod convert;
+mod fitting;
 mod in_memory;
 mod layers;
 mod remote;
@@ -19,6 +20,8 @@ mod _engine {
     use crate::analyses::{
         chosen_row, compare, erase, merge, predict, readout, record_intervention, render, seen_groups, write_report,
     };
+    #[pymodule_export]
+    use crate::fitting::{fit, permutations, probe_outputs};
     #[pymodule_export]
     use crate::in_memory::InMemory;
     #[pymodule_export]

@@ -43,13 +43,22 @@ impl Census {
 
     /// The problem over the present classes, starting from their intercept-only model. Needs at least two.
     pub fn problem(&self, path: &Path, rows: &[usize], features: usize) -> Problem {
-        let (classes, shares) = (self.present.len(), self.shares());
+        let (classes, mut shares) = (self.present.len(), self.shares());
         let mut code_and_weight = vec![(0, 0.0); self.counts.len()];
         for (code, &class) in self.present.iter().enumerate() {
             code_and_weight[class] = (code as u32, self.row_weights[class] as f32);
         }
         let of_row = |label: Option<u32>| label.map_or((0, 0.0), |class| code_and_weight[class as usize]);
-        let (labels, row_weights) = path.target.on(rows).map(of_row).unzip();
+        let (labels, mut row_weights): (Vec<u32>, Vec<f32>) = path.target.on(rows).map(of_row).unzip();
+        if path.weights.0.is_some() {
+            row_weights.iter_mut().zip(path.weights_on(rows)).for_each(|(weight, own)| *weight *= own);
+            let total: f64 = row_weights.iter().copied().map(f64::from).sum();
+            shares.fill(0.0);
+            for (weight, &label) in row_weights.iter_mut().zip(&labels) {
+                shares[label as usize] += f64::from(*weight) / total;
+                *weight /= total as f32;
+            }
+        }
 
         let intercepts = intercepts(&shares);
         Problem {

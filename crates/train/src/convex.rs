@@ -6,13 +6,22 @@ use std::collections::BTreeMap;
 use analysis::{Space, Values};
 use kernels::{Matrix, Status};
 
+use crate::job::RowWeights;
 use crate::{Dense, Design, Fit, Job, Probe, Target, TrainError, logistic, ridge};
 
 /// One label set, to be fitted at each penalty in turn.
 pub(crate) struct Path<'a> {
     pub target: Target<'a>,
+    pub weights: RowWeights<'a>,
     /// At least one, the strongest first.
     pub l2: Vec<f64>,
+}
+
+impl Path<'_> {
+    /// The weight of each of `rows`, or 0 where it has no label.
+    pub fn weights_on(&self, rows: &[usize]) -> impl Iterator<Item = f32> + Clone {
+        rows.iter().map(|&row| self.target.labels[row].map_or(0.0, |_| self.weights.of(row)))
+    }
 }
 
 /// The iterations that ridge regression takes at one penalty, about, when a few of its design's rows lack labels.

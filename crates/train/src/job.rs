@@ -26,6 +26,16 @@ pub struct Target<'a> {
     pub grid: &'a Grid,
 }
 
+/// The weight of every row of the sources, above 0, if they are not all the same.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RowWeights<'a>(pub Option<&'a [f32]>);
+
+impl RowWeights<'_> {
+    pub fn of(self, row: usize) -> f32 {
+        self.0.map_or(1.0, |weights| weights[row])
+    }
+}
+
 /// One fitted probe.
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -77,14 +87,16 @@ struct Routes<'a> {
 }
 
 impl<'a> Routes<'a> {
-    fn new(targets: &[Target<'a>]) -> Self {
+    fn new(targets: &[Target<'a>], weights: RowWeights<'a>) -> Self {
         let mut routes = Self::default();
         for (index, &target) in targets.iter().enumerate() {
             for (first, settings) in target.grid.paths() {
                 let enqueue = |queue: &mut Queue<'a>, seed| {
-                    queue
-                        .paths
-                        .push(Path { target, l2: settings.iter().map(|setting| setting.l2.unwrap_or(0.0)).collect() });
+                    queue.paths.push(Path {
+                        target,
+                        weights,
+                        l2: settings.iter().map(|setting| setting.l2.unwrap_or(0.0)).collect(),
+                    });
                     queue.places.push((index, first, seed));
                 };
                 let seeds = 0..target.grid.seeds;
@@ -101,6 +113,7 @@ impl<'a> Routes<'a> {
                             for seed in seeds.clone() {
                                 routes.members.push(Member {
                                     target,
+                                    weights,
                                     architecture,
                                     l2: l2.unwrap_or(0.0),
                                     optimizer,
@@ -147,7 +160,18 @@ impl Job<'_> {
         designs: Vec<Design>,
         on_fit: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-        let routes = Routes::new(targets);
+        self.fit_weighted(targets, RowWeights(None), designs, on_fit)
+    }
+
+    /// The same with a weight for each row. Mean-difference probes take no notice of them.
+    pub(crate) fn fit_weighted(
+        self,
+        targets: &[Target],
+        weights: RowWeights,
+        designs: Vec<Design>,
+        on_fit: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+        let routes = Routes::new(targets, weights);
         let blank: Vec<_> = targets.iter().map(|target| vec![None; target.grid.fits()]).collect();
         let mut layers = vec![blank; self.sources.len()];
         self.fit_convex(designs, &routes, &mut layers, on_fit)?;

@@ -19,6 +19,7 @@ mod projection;
 mod ridge;
 mod rotated;
 mod source;
+pub mod trainer;
 mod workspace;
 
 pub use design::{Design, Footprint};
@@ -34,7 +35,16 @@ pub use workspace::Workspace;
 
 /// Why a layer could not be fitted.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum TrainError {
+    /// What was given to a [`trainer::Trainer`] cannot be fitted.
+    #[error("{argument}: {cause}")]
+    Invalid {
+        /// The input or the setting at fault.
+        argument: &'static str,
+        /// What is wrong with it.
+        cause: String,
+    },
     /// The eigensolver gave up.
     #[error("the eigendecomposition of the features did not converge")]
     Basis,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use analysis::Space;
 use burn::tensor::{Device, Tensor, TensorData};
 use kernels::Matrix;
 use probe_core::{AnyProbes, Architecture, LinearProbes};
@@ -83,6 +84,20 @@ impl Probe {
             architecture: Architecture::LowRank(rank),
             layers: vec![down.into(), Dense { weight, bias: layer.bias.clone() }.into()],
         }
+    }
+
+    /// The probe that gives values in their own units, where this gives them standardised.
+    pub fn in_own_units(mut self, space: &Space) -> Self {
+        if let (Space::Values(values), Some(last)) = (space, self.layers.last_mut()) {
+            let Dense { weight, bias } = Arc::make_mut(last);
+            for ((weights, bias), (mean, scale)) in
+                weight.rows_mut().zip(bias).zip(values.means.iter().zip(&values.scales))
+            {
+                weights.iter_mut().for_each(|weight| *weight = (f64::from(*weight) * scale) as f32);
+                *bias = (f64::from(*bias) * scale + mean) as f32;
+            }
+        }
+        self
     }
 
     /// How many numbers it gives for a row.

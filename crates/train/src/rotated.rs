@@ -69,6 +69,18 @@ impl Rotated {
         Ok(Self { features, means, axes: Some(axes) })
     }
 
+    /// Dense rows on their own axes. That spares a decomposition, and leaves the preconditioner blind to correlation.
+    pub fn plain(source: &dyn Source, rows: &[usize]) -> Result<Self, TrainError> {
+        let mut values = source.read(rows)?.dense()?;
+        let means = values.centre();
+        let variances = values.column_means(|value| f64::from(value).powi(2));
+        let mean_squares =
+            [1.0].into_iter().chain(variances.iter().map(|variance| variance.max(ROUNDING_VARIANCE) as f32));
+        let features =
+            Features { values: Operator::new(&Rows::Dense(values).with_ones()), mean_squares: mean_squares.collect() };
+        Ok(Self { features, means, axes: None })
+    }
+
     /// Whether the columns are orthogonal.
     pub(crate) fn is_exact(&self) -> bool {
         matches!(self.axes, Some(Axes::Whole(_)))

@@ -25,13 +25,24 @@ pub trait Source: Sync {
     /// Writes the same to the single matrix `out` on a GPU. A source that is there already need not upload them.
     #[cfg(feature = "gpu")]
     fn write(&self, gpu: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
-        let tile_rows = gpu.tile_rows(self.width());
-        for (index, tile) in rows.chunks(tile_rows).enumerate() {
-            let values = gpu.upload_matrix(&self.read(tile)?.dense()?)?;
-            gpu.copy(&values, &out.rows(index * tile_rows..index * tile_rows + tile.len()));
-        }
-        Ok(())
+        upload(self, gpu, rows, out)
     }
+}
+
+/// Reads `rows` on the host, and writes them to `out`.
+#[cfg(feature = "gpu")]
+pub(crate) fn upload(
+    source: &(impl Source + ?Sized),
+    gpu: &Gpu,
+    rows: &[usize],
+    out: &DeviceMatrix,
+) -> Result<(), TrainError> {
+    let tile_rows = gpu.tile_rows(source.width());
+    for (index, tile) in rows.chunks(tile_rows).enumerate() {
+        let values = gpu.upload_matrix(&source.read(tile)?.dense()?)?;
+        gpu.copy(&values, &out.rows(index * tile_rows..index * tile_rows + tile.len()));
+    }
+    Ok(())
 }
 
 impl<S: std::ops::Deref<Target: Source> + Sync> Source for S {

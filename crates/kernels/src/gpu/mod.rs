@@ -28,7 +28,7 @@ pub use blocks::Blocks;
 pub(crate) use buffer::Buffer;
 pub use columns::ColumnSums;
 pub use matrix::DeviceMatrix;
-pub(crate) use open::open;
+pub(crate) use open::{adopt, open};
 pub(crate) use product::MatrixUnits;
 #[cfg(test)]
 pub(crate) use solver::tests::first_step;
@@ -95,6 +95,8 @@ impl Gpu {
     /// A launch of at least `count` threads, within the dispatch limit.
     pub(crate) fn threads(&self, count: usize) -> (CubeCount, CubeDim) {
         let cube = CubeDim::new_1d(CUBE as u32);
+        #[cfg(test)]
+        let count = if solver::tests::is_counting() { 1 } else { count };
         (cubecl::calculate_cube_count_elemwise(self.client(), count, cube), cube)
     }
 

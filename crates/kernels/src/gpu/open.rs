@@ -41,6 +41,19 @@ struct Opened {
 }
 
 impl Opened {
+    fn tested(
+        burn: burn::tensor::Device,
+        anchor: CubeTensor,
+        fault: Arc<Mutex<Option<Fault>>>,
+        binding_limit: u64,
+    ) -> Result<Self, DeviceError> {
+        // Kernels count in 32 bits.
+        let binding_limit = binding_limit.min(u32::MAX.into()) as usize;
+        let units = MatrixUnits::of(anchor.client.properties());
+        let opened = Self { burn, anchor, fault, binding_limit, units };
+        Ok(Self { units: tested_units(&opened.gpu(), test_products)?, ..opened })
+    }
+
     fn memory(&self) -> Option<usize> {
         self.anchor.client.properties().memory.max_memory().map(|bytes| bytes as usize)
     }
@@ -72,6 +85,14 @@ pub(crate) fn open(adapter: &Adapter) -> Result<(Gpu, burn::tensor::Device, Opti
     Ok((opened.gpu(), opened.burn.clone(), opened.memory()))
 }
 
+/// A device that the caller opened, with the size of its memory. Its error handler and its queues stay as they are.
+pub(crate) fn adopt(burn: &burn::tensor::Device) -> Result<(Gpu, Option<usize>), DeviceError> {
+    let anchor = primitive(Tensor::from_floats([0.0], burn))?;
+    let binding_limit = anchor.client.properties().memory.max_page_size;
+    let opened = Opened::tested(burn.clone(), anchor, Arc::default(), binding_limit)?;
+    Ok((opened.gpu(), opened.memory()))
+}
+
 fn open_first(adapter: &Adapter) -> Result<Opened, DeviceError> {
     let mut config = CubeClRuntimeConfig::default();
     // By default each thread that ever launches a kernel keeps a queue and a pool of memory for good.
@@ -100,13 +121,7 @@ fn tested((burn, setup): (burn::tensor::Device, WgpuSetup)) -> Result<Opened, De
     }));
 
     let (limits, anchor) = (setup.device.limits(), primitive(Tensor::from_floats([0.0], &burn))?);
-    // Kernels count in 32 bits.
-    let binding_limit =
-        limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(u32::MAX.into()) as usize;
-    let units = MatrixUnits::of(anchor.client.properties());
-    let mut opened = Opened { burn, anchor, fault, binding_limit, units };
-    opened.units = tested_units(&opened.gpu(), test_products)?;
-    Ok(opened)
+    Opened::tested(burn, anchor, fault, limits.max_storage_buffer_binding_size.min(limits.max_buffer_size))
 }
 
 /// The matrix units if they pass `test`. A GPU whose plain product fails is of no use.

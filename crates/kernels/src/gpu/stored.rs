@@ -60,6 +60,13 @@ impl Gpu {
         Ok(Stored { gpu: self.clone(), encoding, bands, band_rows, row_words })
     }
 
+    /// A `[rows, width]` tensor of `f32` on this device, without a copy if it is contiguous.
+    pub fn borrow(&self, tensor: burn::tensor::Tensor<2>) -> Result<Stored, DeviceError> {
+        let [band_rows, row_words] = tensor.dims();
+        let bands = vec![self.buffer_of(tensor.flatten(0, 1))?];
+        Ok(Stored { gpu: self.clone(), encoding: Encoding::F32, bands, band_rows, row_words })
+    }
+
     /// Uploads a mean and a factor for each feature.
     pub fn standardizer(&self, means: &[f64], factors: &[f64]) -> Result<Standardizer, DeviceError> {
         let parts =

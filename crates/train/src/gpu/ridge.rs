@@ -23,18 +23,21 @@ pub(crate) fn fit(
         .collect();
     let wanted = |(request, column): (usize, usize)| {
         let (path, values) = requests[request];
-        path.target.on(job.train).map(move |label| label.map(|label| values.of(label)[column]))
+        let own = path.target.on(job.train).map(move |label| label.map_or(0.0, |label| values.of(label)[column]));
+        own.zip(path.weights_on(job.train))
     };
     let moments = |column| {
-        let labelled = || wanted(column).flatten().map(f64::from);
-        let count = labelled().count() as f64;
-        let mean = labelled().sum::<f64>() / count;
-        [count, mean, labelled().map(|value| (value - mean).powi(2)).sum::<f64>() / count]
+        let total = |term: &dyn Fn(f64) -> f64| -> f64 {
+            wanted(column).map(|(value, weight)| f64::from(weight) * term(value.into())).sum()
+        };
+        let count = total(&|_| 1.0);
+        let mean = total(&|value| value) / count;
+        [count, mean, total(&|value| (value - mean).powi(2)) / count]
     };
     let moments: Vec<[f64; 3]> = columns.iter().copied().map(moments).collect();
     let make = |problem: usize| {
         let ([count, mean, variance], path) = (moments[problem], requests[columns[problem].0].0);
-        let of_row = |value: Option<f32>| value.map_or((0, 0.0), |value| (value.to_bits(), count.recip() as f32));
+        let of_row = |(value, weight): (f32, f32)| (value.to_bits(), weight / count as f32);
         let (labels, row_weights) = wanted(columns[problem]).map(of_row).unzip();
         Problem {
             labels,

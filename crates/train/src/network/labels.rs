@@ -18,13 +18,18 @@ pub(super) struct Labels<'a> {
 }
 
 impl<'a> Labels<'a> {
-    pub fn new(job: Job<'a>, trainees: &[&'a Trainee<'a>]) -> Result<Self, DeviceError> {
-        let labels = Self {
+    /// Without a copy on any GPU.
+    pub fn on_host(job: Job<'a>, trainees: &[&'a Trainee<'a>]) -> Self {
+        Self {
             job,
             trainees: trainees.to_vec(),
             #[cfg(feature = "gpu")]
             on_gpu: None,
-        };
+        }
+    }
+
+    pub fn new(job: Job<'a>, trainees: &[&'a Trainee<'a>]) -> Result<Self, DeviceError> {
+        let labels = Self::on_host(job, trainees);
         #[cfg(feature = "gpu")]
         if let Some(gpu) = job.workspace.device.gpu() {
             let rows = job.train.len() + job.val.len();
@@ -35,24 +40,20 @@ impl<'a> Labels<'a> {
         Ok(labels)
     }
 
-    fn is_squared(&self) -> bool {
+    pub fn is_squared(&self) -> bool {
         matches!(self.trainees[0].member.target.space, Space::Values(_))
     }
 
     /// The `[probes, columns, rows]` labels of the rows at `places`, and their `[probes, rows]` weights.
     ///
     /// The weights make a loss the mean over a minibatch, or over all validation rows.
-    fn gather(&self, probes: usize, places: &[usize]) -> (Vec<f32>, Vec<f32>) {
+    pub fn gather(&self, probes: usize, places: &[usize]) -> (Vec<f32>, Vec<f32>) {
         let (mut labels, mut weights) = (Vec::new(), Vec::new());
         let (train, batch) = (self.job.train.len(), Schedule::new(self.job.train.len()).batch);
         for trainee in self.trainees.iter().cycle().take(probes) {
             let own: Vec<Option<u32>> = places.iter().map(|&place| trainee.label(place)).collect();
             let scales = [1.0 / batch as f32, trainee.val_weight.recip()];
-            weights.extend(
-                own.iter()
-                    .zip(places)
-                    .map(|(&label, &place)| trainee.weight(label) * scales[usize::from(place >= train)]),
-            );
+            weights.extend(places.iter().map(|&place| trainee.weight(place) * scales[usize::from(place >= train)]));
             match trainee.member.target.space {
                 Space::Classes { .. } => labels.extend(own.iter().map(|label| label.unwrap_or(0) as f32)),
                 Space::Values(values) => (0..values.scales.len()).for_each(|column| {

@@ -1,15 +1,18 @@
 //! One network to train: its setting, its labels and its initial weights.
 
-use analysis::Space;
+use std::ops::Range;
+
+use analysis::{Predictions, Space};
 use kernels::{Matrix, Packed, product};
-use probe_core::Architecture;
-use rand::RngExt;
+use probe_core::{Architecture, draw_layer};
 
 use crate::census::{Census, intercepts};
+use crate::job::RowWeights;
 use crate::{Dense, Job, Optimizer, Probe, Source, Target};
 
 pub(crate) struct Member<'a> {
     pub target: Target<'a>,
+    pub weights: RowWeights<'a>,
     pub architecture: &'a Architecture,
     pub l2: f64,
     pub optimizer: Optimizer,
@@ -18,7 +21,7 @@ pub(crate) struct Member<'a> {
 
 impl Member<'_> {
     /// Members with the same shape can share a stack.
-    pub(super) fn shape(&self) -> (&Architecture, usize, bool) {
+    pub(crate) fn shape(&self) -> (&Architecture, usize, bool) {
         (self.architecture, self.target.space.outputs(), matches!(self.target.space, Space::Values(_)))
     }
 
@@ -64,7 +67,7 @@ pub(super) struct Trainee<'a> {
     /// A row's weight by its class, or a single one for all values. Over the training rows their mean is 1.
     row_weights: Vec<f32>,
     /// The outputs of the best model that has only intercepts.
-    intercepts: Vec<f32>,
+    pub intercepts: Vec<f32>,
     /// The total weight of the validation rows.
     pub val_weight: f32,
 }
@@ -89,19 +92,52 @@ impl<'a> Trainee<'a> {
             }
         };
         let mut trainee = Self { index, member, job, row_weights, intercepts, val_weight: 0.0 };
-        trainee.val_weight =
-            member.target.on(job.val).map(|label| f64::from(trainee.weight(label))).sum::<f64>().max(1e-30) as f32;
+        if member.weights.0.is_some() {
+            let mean = trainee.total_weight(0..job.train.len()) / rows as f32;
+            trainee.row_weights.iter_mut().for_each(|weight| *weight /= mean);
+        }
+        trainee.val_weight = trainee.total_weight(job.train.len()..job.train.len() + job.val.len());
         trainee
     }
 
-    /// The label of a row by its place among the training rows and then the validation rows.
-    pub fn label(&self, place: usize) -> Option<u32> {
+    /// A row by its place among the training rows and then the validation rows.
+    fn row(&self, place: usize) -> usize {
         let Job { train, val, .. } = self.job;
-        self.member.target.labels[train.get(place).copied().unwrap_or_else(|| val[place - train.len()])]
+        train.get(place).copied().unwrap_or_else(|| val[place - train.len()])
     }
 
-    pub fn weight(&self, label: Option<u32>) -> f32 {
-        label.map_or(0.0, |label| self.row_weights[(label as usize).min(self.row_weights.len() - 1)])
+    pub fn label(&self, place: usize) -> Option<u32> {
+        self.member.target.labels[self.row(place)]
+    }
+
+    pub fn weight(&self, place: usize) -> f32 {
+        let by_label = |label: u32| self.row_weights[(label as usize).min(self.row_weights.len() - 1)];
+        self.label(place).map_or(0.0, by_label) * self.member.weights.of(self.row(place))
+    }
+
+    fn total_weight(&self, places: Range<usize>) -> f32 {
+        places.map(|place| f64::from(self.weight(place))).sum::<f64>().max(1e-30) as f32
+    }
+
+    /// The weighted mean loss of `outputs` for the rows at `places`. Values count in their own units, or standardised.
+    pub fn loss(&self, places: Range<usize>, outputs: Vec<f32>, in_own_units: bool) -> f64 {
+        let (space, labels) = (self.member.target.space, places.clone().map(|place| self.label(place)));
+        let losses: Vec<f64> = match space {
+            Space::Classes { .. } => Predictions::new(space, labels, outputs).losses().collect(),
+            Space::Values(values) => {
+                let error = |((output, wanted), &scale): ((&f32, &f32), &f64)| {
+                    0.5 * (f64::from(output - wanted) * if in_own_units { scale } else { 1.0 }).powi(2)
+                };
+                let of_row = |(outputs, label): (&[f32], Option<u32>)| {
+                    Some(outputs.iter().zip(values.of(label?)).zip(&values.scales).map(error).sum::<f64>())
+                };
+                outputs.chunks(values.scales.len()).zip(labels).filter_map(of_row).collect()
+            }
+        };
+        let weights =
+            places.clone().filter(|&place| self.label(place).is_some()).map(|place| f64::from(self.weight(place)));
+        losses.iter().zip(weights).map(|(loss, weight)| loss * weight).sum::<f64>()
+            / f64::from(self.total_weight(places))
     }
 
     /// The same for every label set and layer, so that their differences are not those of luck.
@@ -112,10 +148,9 @@ impl<'a> Trainee<'a> {
         let mut shapes = self.member.layers(source.width());
         let [outputs, inputs] = shapes.pop().unwrap_or_default();
         let draw = |(depth, [units, inputs]): (usize, [usize; 2])| {
-            let bound =
-                if depth == 0 { source.total_variance().max(1e-30).recip() } else { 6.0 / inputs as f64 }.sqrt() as f32;
-            let weight = Matrix::from_fn(units, inputs, |_, _| bound * random.random_range(-1.0..1.0));
-            Dense { weight, bias: (0..units).map(|_| random.random_range(-0.1..0.1)).collect() }
+            let [weights, bias] =
+                draw_layer(&mut random, [units, inputs], (depth == 0).then(|| source.total_variance()));
+            Dense { weight: Matrix::new(units, inputs, weights), bias }
         };
         let readout = Dense { weight: Matrix::zeros(outputs, inputs), bias: self.intercepts.clone() };
         shapes.into_iter().enumerate().map(draw).chain([readout]).collect()

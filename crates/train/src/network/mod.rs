@@ -4,6 +4,7 @@
 //! alone. So, rounding aside, a probe ends as it would have if it had been trained by itself.
 
 mod feed;
+pub(crate) mod general;
 mod labels;
 mod member;
 mod recheck;
@@ -14,8 +15,7 @@ use std::collections::VecDeque;
 
 use analysis::Predictions;
 use kernels::network::Places;
-use kernels::{Device, Status, runs};
-use rand::seq::SliceRandom;
+use kernels::{Device, runs};
 use rayon::prelude::*;
 
 use crate::census::training_figures;
@@ -61,9 +61,10 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
         let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
         predict(job.workspace, source, job.train, &probes, |index, outputs| {
             let (member, Trained { probe, steps, status, .. }) = (&members[index], &trained[index]);
+            let weighted = member.weights.0.map(|_| trainees[index].loss(0..job.train.len(), outputs.clone(), true));
             let predictions = Predictions::new(member.target.space, member.target.on(job.train), outputs);
             let (loss, headline) = training_figures(member.target.space, &predictions);
-            let objective = loss.map(|loss| loss + member.penalty(probe));
+            let objective = loss.map(|loss| weighted.unwrap_or(loss) + member.penalty(probe));
             Fit { probe: probe.clone(), objective, headline, iterations: *steps, status: *status }
         })
     });
@@ -124,11 +125,7 @@ fn train(
             // A GPU gets the rows of all steps up to the next check at once.
             let mut places = Vec::new();
             for step in step..next_check {
-                let (epoch, within) = (step / schedule.epoch, (step % schedule.epoch) as usize);
-                if within == 0 {
-                    order.shuffle(&mut (job.streams)("minibatches", epoch.into()));
-                }
-                places.extend(&order[within * schedule.batch..][..schedule.batch]);
+                places.extend(schedule.rows_of(step, &mut order, job.streams));
             }
             upcoming.extend(Places::new(device, places)?.chunks(schedule.batch));
         }
@@ -151,6 +148,3 @@ fn each<T: Send, R: Send>(
         items.par_iter_mut().with_max_len(1).map(work).collect()
     }
 }
-
-/// Why a probe's training ended, or `None` while it goes on.
-type Verdict = Option<Status>;

@@ -1,8 +1,9 @@
 //! Minibatch sizes, when to look at the validation rows, and when to slow down and stop.
 
 use kernels::Status;
+use rand::seq::SliceRandom;
 
-use super::Verdict;
+use crate::Streams;
 
 /// Few rows need small batches, to get several steps from an epoch. Above the largest, products are no faster.
 const BATCH_ROWS: (usize, usize) = (32, 512);
@@ -35,6 +36,15 @@ impl Schedule {
         Self { batch, epoch: (rows / batch) as u32 }
     }
 
+    /// The places of the rows of `step`. Steps must come in order, since each epoch shuffles `order` again.
+    pub fn rows_of<'a>(&self, step: u32, order: &'a mut [usize], streams: Streams) -> &'a [usize] {
+        let (epoch, within) = (step / self.epoch, (step % self.epoch) as usize);
+        if within == 0 {
+            order.shuffle(&mut streams("minibatches", epoch.into()));
+        }
+        &order[within * self.batch..][..self.batch]
+    }
+
     /// The steps for which a network may stay on its first plateau.
     pub fn plateau(&self) -> u32 {
         (PLATEAU_EPOCHS * self.epoch).min(PLATEAU_STEPS)
@@ -60,7 +70,8 @@ pub(super) struct Watch {
     idle_halvings: u32,
     halvings: i32,
     pub steps: u32,
-    pub verdict: Verdict,
+    /// Why the probe's training ended, or `None` while it goes on.
+    pub verdict: Option<Status>,
 }
 
 impl Watch {

@@ -42,8 +42,9 @@ enum Phase {
 pub(super) struct Column<'a> {
     path: &'a Path<'a>,
     mean_squares: &'a [f32],
-    /// The design's rows that have no label.
-    pub missing: Arc<[usize]>,
+    /// Of the design's rows, unless all are 1. A row without a label has 0.
+    pub row_weights: Option<Arc<[f32]>>,
+    /// Their sum.
     count: f32,
     /// The targets' mean and mean square.
     moments: [f64; 2],
@@ -69,11 +70,17 @@ fn penalty_at(feature: usize, l2: f64) -> f32 {
 }
 
 impl<'a> Column<'a> {
-    /// `wanted` is 0 on missing rows, and `xty` is its product with the features.
-    pub fn new(design: &'a Rotated, path: &'a Path, missing: Arc<[usize]>, wanted: &[f32], xty: &[f32]) -> Self {
-        let count = (wanted.len() - missing.len()) as f32;
-        let moments =
-            [wanted.iter().copied().map(f64::from).sum(), dot(wanted, wanted)].map(|sum: f64| sum / f64::from(count));
+    /// `weighted` is `wanted` times the rows' weights, and `xty` is its product with the features.
+    pub fn new(
+        design: &'a Rotated,
+        path: &'a Path,
+        row_weights: Option<Arc<[f32]>>,
+        [wanted, weighted]: [&[f32]; 2],
+        xty: &[f32],
+    ) -> Self {
+        let total = |values: &[f32]| values.iter().copied().map(f64::from).sum::<f64>();
+        let count = row_weights.as_deref().map_or(wanted.len() as f64, total) as f32;
+        let moments = [total(weighted), dot(weighted, wanted)].map(|sum| sum / f64::from(count));
         let xty: Vec<f32> = xty.iter().map(|sum| sum / count).collect();
         let mut column = Self {
             path,
@@ -89,9 +96,9 @@ impl<'a> Column<'a> {
             iterations: 0,
             restarts: 0,
             solved: Vec::new(),
-            missing,
+            row_weights,
         };
-        if design.is_exact() && column.missing.is_empty() {
+        if design.is_exact() && column.row_weights.is_none() {
             column.weights = column.preconditioned(&column.xty, path.l2[path.l2.len() - 1]);
         } else if count > 0.0 {
             column.judge();

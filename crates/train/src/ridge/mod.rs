@@ -3,6 +3,8 @@
 
 mod column;
 
+use std::sync::Arc;
+
 use analysis::Values;
 use column::{Column, Solved};
 use kernels::{Matrix, Status, runs};
@@ -19,7 +21,7 @@ pub(crate) fn fit(
     rows: &[usize],
     requests: &[(&Path, &Values)],
 ) -> Result<Vec<Vec<Fit>>, TrainError> {
-    let (capacity, mut fits) = (workspace.buffer_len(3) / rows.len(), Vec::new());
+    let (capacity, mut fits) = (workspace.buffer_len(4) / rows.len(), Vec::new());
     for members in runs(0..requests.len(), capacity, |request| requests[request].1.scales.len()) {
         let members = &requests[members[0]..][..members.len()];
         let mut columns = columns_of(workspace, design, rows, members);
@@ -49,17 +51,26 @@ fn columns_of<'a>(
     };
     let wanted = members.par_iter().map(by_column).collect::<Vec<_>>().concat();
     let wanted = Matrix::new(wanted.len() / rows.len(), rows.len(), wanted);
-    workspace.device.meter.count_flops(2 * wanted.values().len() * design.features.mean_squares.len(), true);
-    let xty = design.features.values.gradients(&wanted);
-
     let mut paths = Vec::new();
     for &(path, values) in members {
-        let missing: std::sync::Arc<[usize]> =
-            path.target.on(rows).enumerate().filter(|(_, label)| label.is_none()).map(|(row, _)| row).collect();
-        paths.extend(std::iter::repeat_n((path, missing), values.scales.len()));
+        let is_uniform = path.weights_on(rows).all(|weight| weight == 1.0);
+        let row_weights: Option<Arc<[f32]>> = (!is_uniform).then(|| path.weights_on(rows).collect());
+        paths.extend(std::iter::repeat_n((path, row_weights), values.scales.len()));
     }
-    let column = |(index, (path, missing))| Column::new(design, path, missing, wanted.row(index), xty.row(index));
+    let mut weighted = wanted.clone();
+    for (values, (_, row_weights)) in weighted.rows_mut().zip(&paths) {
+        weigh(values, row_weights.as_deref());
+    }
+    workspace.device.meter.count_flops(2 * wanted.values().len() * design.features.mean_squares.len(), true);
+    let xty = design.features.values.gradients(&weighted);
+    let column = |(index, (path, row_weights))| {
+        Column::new(design, path, row_weights, [wanted.row(index), weighted.row(index)], xty.row(index))
+    };
     paths.into_par_iter().enumerate().map(column).collect()
+}
+
+fn weigh(values: &mut [f32], row_weights: Option<&[f32]>) {
+    values.iter_mut().zip(row_weights.unwrap_or_default()).for_each(|(value, weight)| *value *= weight);
 }
 
 /// The columns share each pair of products, and no column's bits depend on the others.
@@ -76,7 +87,7 @@ fn solve(workspace: Workspace, design: &Rotated, columns: &mut [Column]) -> Resu
         let vectors: Vec<&[f32]> = active.iter().map(|column| column.next_vector()).collect();
         let mut outputs = values.outputs(&Matrix::new(active.len(), width, vectors.concat()));
         for (outputs, column) in outputs.rows_mut().zip(&active) {
-            column.missing.iter().for_each(|&row| outputs[row] = 0.0);
+            weigh(outputs, column.row_weights.as_deref());
         }
         let products = values.gradients(&outputs);
         active.par_iter_mut().enumerate().for_each(|(index, column)| column.advance(products.row(index)));

@@ -174,6 +174,7 @@ fn a_gpu_sketches_a_wide_layer_with_massive_features_and_leaves_an_uneven_one_to
         let best = fit(&cpu(), &x, &[target(&two, 2, &Grid { tolerance: 1e-6, ..path(&[l2]) })]).remove(0).remove(0);
         let target = target(&two, 2, &grid);
         let [reached, best] = [&found, &best].map(|fit| Objective::new(&x, &target, l2).of_fit(&target, fit).0);
-        assert!(found.status == Status::Converged && reached / best - 1.0 < 1e-4, "{rows} rows: {reached} for {best}");
+        assert_eq!(found.status, Status::Converged, "{rows} rows, after {} iterations", found.iterations);
+        assert!(reached / best - 1.0 < 1e-4, "{rows} rows: {reached} for {best}");
     }
 }

@@ -6,3 +6,4 @@ mod logistic;
 mod networks;
 mod reference;
 mod samples;
+mod trainer;

@@ -147,7 +147,8 @@ fn multiply(
     let mut right_tile = Shared::<[HalfQuad]>::new_aligned_slice(right_len, 32usize);
 
     let corner = own_corner(tiling);
-    let subgroup = (UNIT_POS / PLANE_DIM) as usize;
+    // CubeCL writes the built-in size of a subgroup without the capability that it needs, so its threads count themselves.
+    let subgroup = (UNIT_POS / plane_sum(1u32)) as usize;
     let own_row = subgroup / 2 * OWN_ROWS;
     let own_column = subgroup % 2 * OWN_COLUMNS;
     let downs = comptime!(OWN_ROWS / m);

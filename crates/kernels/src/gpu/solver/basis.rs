@@ -63,7 +63,11 @@ impl<'a> Axes<'a> {
     /// Weights for the features. They are written to `spare`, or over `coordinates`.
     pub fn to_features(&self, coordinates: &DeviceMatrix, spare: &DeviceMatrix) -> Result<DeviceMatrix, DeviceError> {
         match self.parts(coordinates) {
-            (rest, Some(along)) => self.gpu.add_product(&along, &self.axes, &rest, 1.0).map(|()| rest),
+            (rest, Some(along)) => {
+                // Rounding leaves a little of the rest along the axes, where a massive feature would magnify it.
+                self.gpu.add_product(&rest, &self.axes.t(), &along, -1.0)?;
+                self.gpu.add_product(&along, &self.axes, &rest, 1.0).map(|()| rest)
+            }
             (all, None) => self.gpu.multiply(&all, &self.axes, spare).map(|()| spare.clone()),
         }
     }

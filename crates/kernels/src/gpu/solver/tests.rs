@@ -12,8 +12,12 @@ const ROWS: usize = 1500;
 const WIDTH: usize = 6;
 
 thread_local! {
-    /// While this is set, products and passes are noted here and not run.
+    /// While this is set, products and passes are noted here and not run, and buffers take no memory.
     static LAUNCHES: RefCell<Option<Vec<usize>>> = const { RefCell::new(None) };
+}
+
+pub(in crate::gpu) fn is_counting() -> bool {
+    LAUNCHES.with_borrow(Option::is_some)
 }
 
 /// Whether a launch of this many workgroups is only to be counted.
@@ -152,6 +156,7 @@ fn out_of_memory_shrinks_the_stack_and_at_last_is_an_error() {
 
 /// The narrowest product or pass in an iteration of a full stack of `sets` label sets on each of `layers`.
 fn narrowest_launch(gpu: &Gpu, [layers, rows, width, axes]: [usize; 4], sets: usize, classes: usize) -> usize {
+    LAUNCHES.set(Some(Vec::new()));
     let coordinates = if axes < width { Basis::first_axis(width) + axes } else { width };
     let basis =
         Basis { axes: gpu.matrix([1, axes, width]).unwrap(), mean_squares: vec![1.0; coordinates], largest: 1.0 };
@@ -171,9 +176,9 @@ fn narrowest_launch(gpu: &Gpu, [layers, rows, width, axes]: [usize; 4], sets: us
 }
 
 #[test]
-#[ignore = "it takes 5 GB, and a driver that can bind 2 GiB"]
 fn every_product_and_pass_of_a_full_stack_has_a_thousand_workgroups() {
-    let gpu = Gpu { binding_limit: 1 << 31, capacity: usize::MAX, ..gpu().unwrap() };
+    let Some(gpu) = gpu() else { return };
+    let gpu = Gpu { binding_limit: 1 << 31, capacity: usize::MAX, ..gpu };
     let wide = narrowest_launch(&gpu, [16, 10_000, 4097, 384], 52, 2);
     let tags = narrowest_launch(&gpu, [7, 18_338, 769, 769], 25, 17);
     println!("the narrowest launches have {wide} and {tags} workgroups");

@@ -1,0 +1,223 @@
+//! What a trainer is given: layers of features, label sets, and the weights of rows.
+
+use std::sync::Arc;
+
+use analysis::{Space, Values};
+use burn::tensor::{FloatDType, Tensor};
+use kernels::Device;
+
+use crate::TrainError;
+
+fn invalid<T>(argument: &'static str, cause: String) -> Result<T, TrainError> {
+    Err(TrainError::Invalid { argument, cause })
+}
+
+type ReadRow<'a> = dyn Fn(usize, &mut [f64]) + Send + Sync + 'a;
+
+/// One layer: a vector of features for each row.
+#[derive(Clone)]
+pub struct Inputs<'a> {
+    rows: usize,
+    width: usize,
+    read: Arc<ReadRow<'a>>,
+    /// The same values as `f32`, if they came as a tensor.
+    pub(super) tensor: Option<Tensor<2>>,
+}
+
+impl<'a> Inputs<'a> {
+    /// Borrows `values`, row after row. They may be of any type that converts to `f64`, such as `f32` or `half::bf16`.
+    pub fn from_slice<T: Copy + Into<f64> + Sync>(values: &'a [T], width: usize) -> Result<Self, TrainError> {
+        let read = move |row: usize, out: &mut [f64]| {
+            out.iter_mut().zip(&values[row * width..]).for_each(|(out, &value)| *out = value.into());
+        };
+        Self::new(values.len(), width, Arc::new(read))
+    }
+
+    /// A `[rows, width]` tensor. On a trainer's GPU it is used where it lies. The host reads it once, for its checks.
+    pub fn from_tensor(tensor: Tensor<2>) -> Result<Self, TrainError> {
+        let ([rows, width], tensor) = (tensor.dims(), tensor.without_autodiff().cast(FloatDType::F32));
+        let values = if rows * width == 0 { Vec::new() } else { Device::read(tensor.clone())? };
+        let read = move |row: usize, out: &mut [f64]| {
+            out.iter_mut().zip(&values[row * width..]).for_each(|(out, &value)| *out = value.into());
+        };
+        Ok(Self { tensor: Some(tensor), ..Self::new(rows * width, width, Arc::new(read))? })
+    }
+
+    fn new(len: usize, width: usize, read: Arc<ReadRow<'a>>) -> Result<Self, TrainError> {
+        if len == 0 || width == 0 || !len.is_multiple_of(width) {
+            return invalid("inputs", format!("{len} values do not make rows of {width}"));
+        }
+        Ok(Self { rows: len / width, width, read, tensor: None })
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of features.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub(super) fn read_row(&self, row: usize, out: &mut [f64]) {
+        (self.read)(row, out);
+    }
+}
+
+/// What one probe is to predict for each row.
+#[derive(Clone, Debug)]
+pub struct LabelSet(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Classes(Vec<Option<u32>>),
+    Values(Vec<f64>, usize),
+}
+
+impl LabelSet {
+    /// Classes, numbered from 0. A row with `None` is left out.
+    pub fn classes(classes: impl IntoIterator<Item = impl Into<Option<u32>>>) -> Self {
+        Self(Kind::Classes(classes.into_iter().map(Into::into).collect()))
+    }
+
+    /// Numbers for a regression, row after row. A row with a NaN is left out.
+    pub fn values(values: impl IntoIterator<Item = impl Into<f64>>, columns: usize) -> Self {
+        Self(Kind::Values(values.into_iter().map(Into::into).collect(), columns))
+    }
+}
+
+/// A label set as the solvers take it.
+pub(super) struct Checked {
+    pub labels: Vec<Option<u32>>,
+    pub space: Space,
+}
+
+/// Layers and label sets of the same rows. Every label set is fitted on every layer.
+#[derive(Clone)]
+pub struct Dataset<'a> {
+    pub(super) layers: Vec<Inputs<'a>>,
+    labels: Vec<LabelSet>,
+    pub(super) row_weights: Option<Vec<f64>>,
+    validation: Vec<usize>,
+}
+
+impl<'a> Dataset<'a> {
+    /// All rows count alike, and all are fitted.
+    pub fn new(layers: impl IntoIterator<Item = Inputs<'a>>, labels: impl IntoIterator<Item = LabelSet>) -> Self {
+        let (layers, labels) = (layers.into_iter().collect(), labels.into_iter().collect());
+        Self { layers, labels, row_weights: None, validation: Vec::new() }
+    }
+
+    /// A weight for each row. A row of weight 2 counts as two rows, in the loss and in standardising.
+    pub fn row_weights(self, weights: impl IntoIterator<Item = impl Into<f64>>) -> Self {
+        Self { row_weights: Some(weights.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Rows that are not fitted, and that stop a network's training. Without any, a network holds out a random tenth.
+    pub fn validation_rows(self, rows: impl IntoIterator<Item = usize>) -> Self {
+        Self { validation: rows.into_iter().collect(), ..self }
+    }
+
+    fn rows(&self) -> Result<usize, TrainError> {
+        let Some(first) = self.layers.first() else { return invalid("inputs", "there is no layer".into()) };
+        match self.layers.iter().position(|layer| layer.rows != first.rows) {
+            Some(layer) => invalid(
+                "inputs",
+                format!("layer {layer} has {} rows, and layer 0 has {}", self.layers[layer].rows, first.rows),
+            ),
+            None => Ok(first.rows),
+        }
+    }
+
+    /// The rows to fit and the validation rows, without those of weight 0.
+    pub(super) fn sides(&self) -> Result<[Vec<usize>; 2], TrainError> {
+        let rows = self.rows()?;
+        let weights = self.row_weights.as_deref();
+        if let Some(weights) = weights.filter(|weights| weights.len() != rows) {
+            return invalid("row weights", format!("there are {} for {rows} rows", weights.len()));
+        }
+        let is_wrong = |weight: &f64| !(weight.is_finite() && *weight >= 0.0);
+        if let Some(row) = weights.and_then(|weights| weights.iter().position(is_wrong)) {
+            return invalid(
+                "row weights",
+                format!("each must be finite and not negative, but that of row {row} is not"),
+            );
+        }
+        let mut is_held_out = vec![false; rows];
+        for &row in &self.validation {
+            let Some(flag) = is_held_out.get_mut(row) else {
+                return invalid("validation rows", format!("there is no row {row} among {rows}"));
+            };
+            *flag = true;
+        }
+        let counted = (0..rows).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0));
+        let (val, train): (Vec<usize>, Vec<usize>) = counted.partition(|&row| is_held_out[row]);
+        if train.is_empty() {
+            return invalid(
+                "row weights",
+                "every row has a weight of zero or is a validation row, so none is left to fit".into(),
+            );
+        }
+        Ok([train, val])
+    }
+
+    /// The weights with 1 for the largest, which keeps any scale of them within `f32`.
+    pub(super) fn scaled_weights(&self) -> Option<Vec<f32>> {
+        let weights = self.row_weights.as_ref()?;
+        let largest = weights.iter().copied().fold(0.0, f64::max);
+        Some(weights.iter().map(|weight| ((weight / largest) as f32).max(1e-20)).collect())
+    }
+
+    pub(super) fn checked_labels(&self) -> Result<Vec<Checked>, TrainError> {
+        let (rows, [train, _]) = (self.rows()?, self.sides()?);
+        if self.labels.is_empty() {
+            return invalid("labels", "there is no label set".into());
+        }
+        let check = |(set, LabelSet(kind)): (usize, &LabelSet)| {
+            let checked = match kind {
+                Kind::Classes(classes) => checked_classes(classes, rows, &train),
+                Kind::Values(values, columns) => checked_values(values, *columns, rows, &train),
+            };
+            checked.or_else(|cause| invalid("labels", format!("set {set} {cause}")))
+        };
+        self.labels.iter().enumerate().map(check).collect()
+    }
+}
+
+fn checked_classes(classes: &[Option<u32>], rows: usize, train: &[usize]) -> Result<Checked, String> {
+    /// Far above real use, so that a stray number is refused before it fills the memory.
+    const MOST_CLASSES: usize = 1 << 20;
+    if classes.len() != rows {
+        return Err(format!("has {} labels for {rows} rows", classes.len()));
+    }
+    let mut fitted = train.iter().filter_map(|&row| classes[row]);
+    let first = fitted.next();
+    if fitted.all(|class| Some(class) == first) {
+        return Err("has at most one class among the rows to fit, and needs two".into());
+    }
+    let count = classes.iter().flatten().max().map_or(0, |&last| last as usize + 1);
+    if count > MOST_CLASSES {
+        return Err(format!("has the class {}, but classes are numbered from 0", count - 1));
+    }
+    Ok(Checked { labels: classes.to_vec(), space: Space::Classes { count, balance: false } })
+}
+
+fn checked_values(table: &[f64], columns: usize, rows: usize, train: &[usize]) -> Result<Checked, String> {
+    if columns == 0 || table.len() != rows * columns {
+        return Err(format!("has {} values for {rows} rows of {columns}", table.len()));
+    }
+    if let Some(at) = table.iter().position(|value| value.is_infinite()) {
+        return Err(format!("is infinite in row {}", at / columns));
+    }
+    let label = |(row, values): (u32, &[f64])| values.iter().all(|value| !value.is_nan()).then_some(row);
+    let labels: Vec<Option<u32>> = (0..).zip(table.chunks(columns)).map(label).collect();
+    let fitted: Vec<u32> = train.iter().filter_map(|&row| labels[row]).collect();
+    if fitted.is_empty() {
+        return Err("has no value among the rows to fit".into());
+    }
+    let mut values = Values::new(table, columns, &fitted);
+    // A constant column is fitted by its mean.
+    values.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
+    Ok(Checked { labels, space: Space::Values(values.with_table(table)) })
+}

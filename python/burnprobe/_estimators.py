@@ -1,0 +1,196 @@
+"""Probes as scikit-learn estimators."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import check_cv
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from burnprobe._errors import InputError
+from burnprobe._fitting import FittedProbe, Floats, Settings, Target, fit_targets, probabilities
+
+FLOATS = [np.float64, np.float32]
+
+
+class Probe(BaseEstimator):  # type: ignore[misc]
+    """What the two estimators share."""
+
+    def __init__(
+        self,
+        kind: str = "linear",
+        l2: Any = 0.01,
+        standardize: bool = True,
+        *,
+        size: Any = None,
+        cv: Any = 5,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        backend: str = "cpu",
+        random_state: int = 0,
+    ) -> None:
+        self.kind = kind
+        self.l2 = l2
+        self.standardize = standardize
+        self.size = size
+        self.cv = cv
+        self.tolerance = tolerance
+        self.max_iterations = max_iterations
+        self.backend = backend
+        self.random_state = random_state
+
+    def _fit_sets(self, x: NDArray[Any], targets: list[Target], weights: Floats | None) -> list[FittedProbe]:
+        """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
+        given = (self.kind, self.size, self.l2, self.standardize, self.tolerance, self.max_iterations)
+        settings = Settings.of(*given, self.random_state or 0)
+        fits = fit_targets([x], targets, weights, settings, self.backend)
+        penalties = len(fits) // len(targets)
+        if penalties == 1:
+            return fits
+        losses = np.zeros(len(fits))
+        for train, held_out in check_cv(self.cv, targets[0].labels, classifier=is_classifier(self)).split(
+            x, targets[0].labels
+        ):
+            own = [Target(target.labels[train], target.classes) for target in targets]
+            tried = fit_targets([x[train]], own, None if weights is None else weights[train], settings, self.backend)
+            for place, probe in enumerate(tried):
+                rows = _row_losses(probe, x[held_out], targets[probe.set].labels[held_out])
+                losses[place] += rows.sum() if weights is None else rows @ weights[held_out]
+        best = np.nan_to_num(losses, nan=np.inf).reshape(len(targets), penalties).argmin(1)
+        return [fits[own * penalties + choice] for own, choice in enumerate(best)]
+
+    def _keep(self, probe: FittedProbe) -> None:
+        self.probe_, self.l2_, self.n_iter_ = probe, probe.l2, probe.iterations
+        if probe.status not in ("converged", "early_stopped"):
+            warnings.warn(f"the probe did not converge: its status is {probe.status}", ConvergenceWarning, stacklevel=3)
+
+    def _outputs(self, x: Any) -> Floats:
+        check_is_fitted(self)
+        return self.probe_.decision_function(validate_data(self, x, dtype=FLOATS, reset=False))
+
+
+def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Floats:
+    outputs = probe.decision_function(x)
+    if probe.classes is None:
+        errors: Floats = ((outputs - labels) ** 2).sum(1)
+        return errors
+    # A class that the fold's training rows lack has no probability there.
+    known = np.hstack([probabilities(outputs), np.zeros((len(x), len(probe.classes)))])
+    return -np.log(np.maximum(known[np.arange(len(x)), labels], 1e-15))
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights: Floats = check_array(np.atleast_1d(np.asarray(sample_weight)), dtype=np.float64, ensure_2d=False)
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight: has the shape {weights.shape}, and x has {rows} rows")
+    return weights
+
+
+class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
+    """A probe of classes. The linear one is `LogisticRegression(C=1 / (l2 * rows))`, on standardised features.
+
+    A list for `l2` is chosen among by the log loss over the folds of `cv`. `size` is the kind's rank, hidden widths or
+    number of random features.
+    """
+
+    def __init__(
+        self,
+        kind: str = "linear",
+        l2: Any = 0.01,
+        standardize: bool = True,
+        class_weight: Any = None,
+        *,
+        size: Any = None,
+        cv: Any = 5,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        backend: str = "cpu",
+        random_state: int = 0,
+    ) -> None:
+        super().__init__(
+            kind,
+            l2,
+            standardize,
+            size=size,
+            cv=cv,
+            tolerance=tolerance,
+            max_iterations=max_iterations,
+            backend=backend,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        x, y = validate_data(self, X, y, dtype=FLOATS)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        target = Target(codes, self.classes_)
+        self._keep(self._fit_sets(x, [target], self._weights(target, _checked_weights(sample_weight, len(x))))[0])
+        return self
+
+    def _weights(self, target: Target, weights: Floats | None) -> Floats | None:
+        """The rows' own weights times those of their classes."""
+        if self.class_weight is None or target.classes is None:
+            return weights
+        y = target.classes[target.labels]
+        present, codes = np.unique(y, return_inverse=True)
+        own: Floats = compute_class_weight(self.class_weight, classes=present, y=y, sample_weight=weights)[codes]
+        return own if weights is None else own * weights
+
+    @property
+    def coef_(self) -> Floats:
+        return self.probe_.weight
+
+    @property
+    def intercept_(self) -> Floats:
+        return self.probe_.bias
+
+    def decision_function(self, X: Any) -> Floats:
+        logits = self._outputs(X)
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def predict_proba(self, X: Any) -> Floats:
+        return probabilities(self._outputs(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(1)
+        predicted: NDArray[Any] = self.classes_[likeliest]
+        return predicted
+
+
+class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
+    """A probe of one column of values or several. The linear one is `Ridge(alpha=l2 * rows)`, on standardised features.
+
+    A list for `l2` is chosen among by the squared error over the folds of `cv`.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        return replace(tags, target_tags=replace(tags.target_tags, multi_output=True))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        x, y = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
+        self._is_flat = y.ndim == 1
+        target = Target(np.asarray(y, np.float64).reshape(len(x), -1), None)
+        self._keep(self._fit_sets(x, [target], _checked_weights(sample_weight, len(x)))[0])
+        return self
+
+    @property
+    def coef_(self) -> Floats:
+        return self.probe_.weight[0] if self._is_flat else self.probe_.weight
+
+    @property
+    def intercept_(self) -> Any:
+        return self.probe_.bias[0] if self._is_flat else self.probe_.bias
+
+    def predict(self, X: Any) -> Floats:
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._is_flat else outputs

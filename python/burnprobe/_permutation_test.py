@@ -1,0 +1,101 @@
+"""A permutation test whose permutations are fitted together."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+from sklearn.metrics import r2_score
+from sklearn.model_selection import check_cv
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_X_y
+
+from burnprobe import _engine
+from burnprobe._errors import InputError, StudyError
+from burnprobe._estimators import FLOATS, Probe
+from burnprobe._feedback import warn
+from burnprobe._fitting import FittedProbe, Floats, Target, likeliest
+from burnprobe._options import whole
+
+SCHEMES = {
+    "groups": "each group has one label, so whole groups exchange their labels",
+    "rows": "the groups hold too little variety to shuffle within them, so any two rows exchange their labels",
+}
+
+
+def permutation_test_score(
+    estimator: Any,
+    x: Any,
+    y: Any,
+    groups: Any = None,
+    cv: Any = None,
+    n_permutations: int = 100,
+    random_state: int = 0,
+) -> tuple[float, Floats, float]:
+    """The cross-validated accuracy or R², that of each permutation of `y`, and the p-value.
+
+    It is scikit-learn's function of this name for burnprobe's estimators, with all permutations of a fold in one stack.
+    Labels are permuted as a study would: within groups, or between whole groups if each has one label.
+    """
+    if not isinstance(estimator, Probe):
+        raise StudyError(f"estimator: must be a ProbeClassifier or a ProbeRegressor, but is {type(estimator).__name__}")
+    has_classes = is_classifier(estimator)
+    x, y = check_X_y(x, y, dtype=FLOATS, multi_output=not has_classes, y_numeric=not has_classes)
+    if has_classes:
+        check_classification_targets(y)
+    if groups is not None and len(groups) != len(x):
+        raise InputError(f"groups: there are {len(groups)} for {len(x)} rows")
+    splitter = check_cv(cv, y, classifier=has_classes)
+    folds = list(splitter.split(x, y, groups))
+    distinct, codes = np.unique(y, return_inverse=True, axis=0 if y.ndim > 1 else None)
+    is_stratified = "Stratified" in type(splitter).__name__
+    label_sets = _label_sets(codes.ravel(), groups, folds if is_stratified else [], n_permutations, random_state)
+
+    def target(labels: NDArray[Any]) -> Target:
+        return Target(labels, distinct) if has_classes else Target(distinct[labels].reshape(len(labels), -1), None)
+
+    scores = np.zeros(len(label_sets))
+    for train, test in folds:
+        probes = _fit_all(estimator, x[train], [target(labels[train]) for labels in label_sets])
+        outputs = _outputs(probes, x[test])
+        scores += [_score(own, target(labels[test])) for own, labels in zip(outputs, label_sets, strict=True)]
+    score, null = scores[0] / len(folds), scores[1:] / len(folds)
+    return float(score), null, float((1 + (null >= score).sum()) / (1 + len(null)))
+
+
+def _label_sets(codes: NDArray[Any], groups: Any, stratified: list[Any], count: int, seed: int) -> NDArray[Any]:
+    """The real labels, then each permutation."""
+    rows, sides = len(codes), np.zeros(len(codes), np.uint32)
+    # Folds that were dealt by the real labels must keep their counts of each class under a permutation too.
+    if stratified and np.bincount(np.concatenate([test for _, test in stratified])).max() == 1:
+        for fold, (_, test) in enumerate(stratified):
+            sides[test] = 1 + fold
+    members = np.arange(rows) if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    count, seed = whole("n_permutations", count, 1), whole("random_state", seed or 0, 0)
+    scheme, drawn = _engine.permutations(codes.astype(np.uint32), members.astype(np.uint32), sides, count, seed)
+    if len(set(members)) < rows and scheme in SCHEMES:
+        warn([f"{SCHEMES[scheme]}; scikit-learn would shuffle within groups"])
+    return np.vstack([codes, np.frombuffer(drawn, np.uint32).reshape(count, rows)])
+
+
+def _fit_all(estimator: Any, x: NDArray[Any], targets: list[Target]) -> list[FittedProbe]:
+    if getattr(estimator, "class_weight", None) is None:
+        probes: list[FittedProbe] = estimator._fit_sets(x, targets, None)
+        return probes
+    # Class weights follow the labels, and a stack has one weight for each row.
+    return [estimator._fit_sets(x, [own], estimator._weights(own, None))[0] for own in targets]
+
+
+def _outputs(probes: list[FittedProbe], x: NDArray[Any]) -> list[Floats]:
+    """Linear probes share one product."""
+    if any(len(probe._layers) > 1 for probe in probes):
+        return [probe.decision_function(x) for probe in probes]
+    weights = [probe.weight for probe in probes]
+    outputs = x @ np.vstack(weights).T + np.concatenate([probe.bias for probe in probes])
+    return np.split(outputs, np.cumsum([len(weight) for weight in weights])[:-1], axis=1)
+
+
+def _score(outputs: Floats, target: Target) -> float:
+    if target.classes is None:
+        return float(r2_score(target.labels, outputs))
+    return float((likeliest(outputs) == target.labels).mean())

@@ -1,0 +1,133 @@
+"""`fit`, the estimators and the permutation test, against scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import burnprobe
+
+
+@pytest.fixture(scope="module")
+def data():
+    random = np.random.default_rng(0)
+    z = random.normal(size=(300, 8))
+    value = z[:, 0] - z[:, 1] + random.normal(size=300)
+    return z * np.logspace(-2, 2, 8) + 1e4, np.array(["low", "mid", "top"])[np.digitize(value, [-1, 1])], value
+
+
+def test_every_layer_set_and_penalty_is_scikit_learns_fit(data):
+    x, y, value = data
+    layers = np.stack([x, x[:, ::-1]])
+    fits = burnprobe.fit(layers, pd.DataFrame({"y": y, "flag": value > 0, "v": value}), l2=[0.01, 1], tolerance=1e-7)
+    assert fits.table[["layer", "set", "l2"]].to_numpy().tolist() == [
+        [layer, own, l2] for layer in (0, 1) for own in range(3) for l2 in (1, 0.01)
+    ]
+    for fit in fits:
+        own, labels = layers[fit.layer], (y, value > 0, value)[fit.set]
+        peer = Ridge(fit.l2 * 300) if fit.set == 2 else LogisticRegression(C=1 / (fit.l2 * 300), tol=1e-10)
+        peer = make_pipeline(StandardScaler(), peer).fit(own, labels)
+        method = "predict" if fit.set == 2 else "predict_proba"
+        assert np.allclose(getattr(fit, method)(own), getattr(peer, method)(own), atol=2e-3)
+        assert np.allclose(own @ fit.weight.T + fit.bias, fit.decision_function(own), atol=1e-6)
+        assert fit.set == 2 or (fit.predict(own) == peer.predict(own)).mean() > 0.99
+
+
+@pytest.mark.parametrize("kind", ["mlp", "bilinear", "random-features"])
+def test_a_nonlinear_probe_reads_xor_and_survives_pickling(kind):
+    x = np.random.default_rng(1).normal(size=(900, 2)).astype("f4")
+    y = x[:, 0] * x[:, 1] > 0
+    probe = burnprobe.ProbeClassifier(kind=kind, l2=1e-4, size=None if kind == "mlp" else 64).fit(x[:700], y[:700])
+    assert pickle.loads(pickle.dumps(probe)).score(x[700:], y[700:]) > 0.9
+    assert not hasattr(probe, "coef_")
+
+
+@pytest.mark.parametrize("estimator", [burnprobe.ProbeClassifier, burnprobe.ProbeRegressor])
+def test_scikit_learns_own_checks(estimator):
+    results = check_estimator(estimator(), on_fail=None, on_skip=None)
+    failed = {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+    # It compares to 1e-7, which is finer than f32. The next test holds weights to scikit-learn's.
+    failed.pop("check_sample_weight_equivalence_on_dense_data", None)
+    assert len(results) > 40
+    assert not failed
+
+
+def test_weights_of_rows_and_classes_are_scikit_learns(data):
+    x, y, value = data
+    x, weights = (x - 1e4) / x.std(0), np.random.default_rng(2).uniform(0, 3, 300)
+    shares = {"low": 5, "mid": 1, "top": 2}
+    total = (weights * pd.Series(y).map(shares)).sum()
+    ours = burnprobe.ProbeClassifier(standardize=False, class_weight=shares, tolerance=1e-7).fit(x, y, weights)
+    theirs = LogisticRegression(C=1 / (0.01 * total), class_weight=shares, tol=1e-10).fit(x, y, weights)
+    assert np.allclose(ours.coef_, theirs.coef_, atol=3e-3)
+    joint = np.column_stack([value, 1e3 * x[:, 3]])
+    ours = burnprobe.ProbeRegressor(l2=0.1, standardize=False).fit(x, joint, weights)
+    theirs = Ridge(0.1 * weights.sum()).fit(x, joint, weights)
+    assert np.allclose(ours.predict(x) / [1, 1e3], theirs.predict(x) / [1, 1e3], atol=3e-3)
+
+
+def test_a_list_of_penalties_is_chosen_as_a_search_would(data):
+    x, y, _ = data
+    penalties, folds = [100, 1, 0.01], KFold(3)
+    search = GridSearchCV(burnprobe.ProbeClassifier(), {"l2": penalties}, cv=folds, scoring="neg_log_loss")
+    for labels, best in [(y, 0.01), (np.random.default_rng(3).permutation(y), 100)]:
+        assert (
+            burnprobe.ProbeClassifier(l2=penalties, cv=folds).fit(x, labels).l2_
+            == search.fit(x, labels).best_params_["l2"]
+        )
+        assert (search.best_params_["l2"] == 0.01) == (best == 0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"x": np.full((4, 2), np.nan)}, "NaN in row 0"),
+        ({"x": np.zeros(4)}, "shape"),
+        ({"labels": [0, 1]}, "2 for 4 rows"),
+        ({"labels": [1, 1, 1, 1]}, "one class"),
+        ({"labels": [0.0, 1.0, np.nan, 2.0]}, "row 2"),
+        ({"sample_weight": [1, 1]}, "sample_weight: there are 2"),
+        ({"kind": "tree"}, "the choices are"),
+        ({"size": 3}, "size"),
+        ({"l2": -1}, "l2"),
+    ],
+)
+def test_bad_input_is_a_value_error_that_says_why(change, phrase):
+    with pytest.raises(ValueError, match=phrase):
+        burnprobe.fit(**{"x": np.eye(4), "labels": [0, 1, 0, 1]} | change)
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        burnprobe.ProbeClassifier(),
+        burnprobe.ProbeClassifier(class_weight="balanced"),
+        burnprobe.ProbeRegressor(l2=[1, 0.01]),
+    ],
+)
+def test_the_permutation_test_scores_as_cross_validation_does(data, probe):
+    x, y, value = data
+    labels = value if isinstance(probe, burnprobe.ProbeRegressor) else y
+    score, null, p = burnprobe.permutation_test_score(probe, x, labels, cv=3, n_permutations=19)
+    assert score == pytest.approx(cross_val_score(probe, x, labels, cv=3).mean(), abs=0.01)
+    assert (len(set(null)) > 5, null.max() < score - 0.1, p) == (True, True, 0.05)
+
+
+def test_on_noise_with_one_label_a_group_the_p_values_are_uniform():
+    random, groups, found = np.random.default_rng(4), np.arange(120) // 4, []
+    for _ in range(40):
+        # Rows of a group are alike, so a shuffle of single rows would make any labelling look special.
+        x = random.normal(size=(30, 5))[groups] + 0.1 * random.normal(size=(120, 5))
+        y = random.permutation(np.arange(30) % 2)[groups]
+        with pytest.warns(burnprobe.StudyWarning, match="whole groups"):
+            found.append(
+                burnprobe.permutation_test_score(burnprobe.ProbeClassifier(), x, y, groups, GroupKFold(3), 39)[2]
+            )
+    assert 0.38 < np.mean(found) < 0.68
+    assert np.mean(np.array(found) <= 0.05) <= 0.125
