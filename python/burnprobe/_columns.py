@@ -16,7 +16,7 @@ class Spelled(list[str]):
     """The text of values that were not text, such as integers or flags. The engine notes which columns were."""
 
 
-Cells = list[str] | NDArray[np.floating[Any]]
+Cells = list[str] | NDArray[np.floating[Any]] | NDArray[np.int64]
 
 
 NATIVE = (np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
@@ -92,6 +92,8 @@ def cells(name: str, given: Any) -> Cells:
     if isinstance(given, Spelled):
         return given
     column = _series(name, given)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and np.can_cast(column.dtype, np.int64):
+        return column.to_numpy(np.int64)
     return _floats(column) if column.dtype.kind == "f" else texts(name, column)
 
 

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from burnprobe._errors import FolderError, InputError
 from burnprobe._feedback import warn
 from burnprobe._folders import read_files, temporary_copy
 from burnprobe._inputs import lent_alone
-from burnprobe._options import Options
 from burnprobe._results_folder import ResultsFolder
 from burnprobe._tables import read_table, typed_classes
 
@@ -77,16 +75,19 @@ class ProbeResult:
 
         `predicted` has integers, flags or floats if the labels did.
         """
-        choice = json.dumps({"id": self.summary["id"]})
         if hasattr(activations, "shape"):
             activations = {self.layer: activations}
-        with TemporaryDirectory() as folder:
-            options = Options.of(Path(folder, "scores.csv"), {"backend": backend})
-            warn(_engine.predict(self._folder, choice, *lent_alone(activations), options))
-            predictions = read_table(options.out).set_index("row")
-        task = self.results.manifest["tasks"][self.summary["task"]]
-        if "predicted" in predictions and not task.get("typed_text"):
-            predictions["predicted"] = typed_classes(predictions["predicted"], task["classes"])
+        found = _engine.predict(self._folder, self.summary["id"], *lent_alone(activations), str(backend))
+        names, values, codes, notices = found
+        warn(notices)
+        columns = [f"{'predicted' if codes is None else 'p'}/{name}" for name in names]
+        scores = np.frombuffer(values).reshape(-1, len(names))
+        predictions = pd.DataFrame(np.where(np.isfinite(scores), scores, np.nan), columns=columns).rename_axis("row")
+        if codes is not None:
+            # The code -1 is a row without a prediction.
+            classes = pd.Series(np.array([*names, None], object)[np.frombuffer(codes, np.int64)])
+            is_text = self.results.manifest["tasks"][self.summary["task"]].get("typed_text")
+            predictions.insert(0, "predicted", classes if is_text else typed_classes(classes, names))
         return predictions
 
     @property
@@ -98,8 +99,9 @@ class ProbeResult:
 
     @cached_property
     def _readout(self) -> Readout:
-        found = json.loads(_engine.readout(self._folder, self.summary["id"]))
-        return Readout(**found | {key: np.array(found[key], np.float64) for key in ("weight", "basis", "mean")})
+        outputs, has_classes, arrays = _engine.readout(self._folder, self.summary["id"])
+        weight, basis, mean = (np.frombuffer(values).copy() for values in arrays)
+        return Readout(outputs, has_classes, weight.reshape(-1, len(mean)), basis.reshape(-1, len(mean)), mean)
 
     def __getstate__(self) -> dict[str, Any]:
         """With the files of its results, since their folder may be gone or hold another study when it is loaded."""

@@ -306,18 +306,12 @@ pub(crate) struct Predict {
     reading: ReadingFlags,
 }
 
-impl From<Predict> for Prediction {
-    fn from(Predict { folder, activations, out, task, probe, layer, id, backend, reading }: Predict) -> Self {
-        let choice = Choice { task, probe, layer, id };
-        Self {
-            folder,
-            activations,
-            reading: reading.to_reading(),
-            in_memory: InMemory::default(),
-            out,
-            choice,
-            backend,
-        }
+impl Predict {
+    /// What to apply, and the table to write.
+    pub fn into_parts(self) -> (Prediction, PathBuf) {
+        let Self { folder, activations, out, task, probe, layer, id, backend, reading } = self;
+        let (choice, reading) = (Choice { task, probe, layer, id }, reading.to_reading());
+        (Prediction { folder, activations, reading, in_memory: InMemory::default(), choice, backend }, out)
     }
 }
 

@@ -42,7 +42,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Bench(arguments) => bench::run(arguments),
         Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
         Command::Devices => Ok(devices::describe()),
-        Command::Predict(arguments) => study::Prediction::from(arguments).run().map(applied),
+        Command::Predict(arguments) => {
+            let (prediction, out) = arguments.into_parts();
+            prediction.write(&out).map(applied)
+        }
         Command::Report { folder } => {
             report::write(&folder).map(|page| page.display().to_string()).map_err(Error::from)
         }

@@ -97,25 +97,6 @@ impl<'a> Latent<'a> {
         })
     }
 
-    /// The linear probe's weights for raw activations, and its held-out score on the labels and on each of `controls`.
-    #[doc(hidden)]
-    pub fn probe_against(&self, controls: &[Vec<Option<u32>>]) -> Result<(Vec<Vec<f64>>, Vec<f64>), MethodError> {
-        let ((l2, real), frame) = (self.probe()?, self.frame);
-        let properties: Vec<Property> = controls.iter().map(|labels| Property { labels, ..self.property }).collect();
-        let grid = linear_grid(&[*l2]);
-        let fitted =
-            frame.fit(&self.train, &properties.iter().map(|property| property.at(&grid)).collect::<Vec<_>>())?;
-        let each = [(real, self.property)].into_iter().chain(fitted.iter().zip(properties));
-        let scores = each.map(|(probe, property)| {
-            Ok(headline(&frame.predict(frame.dataset(frame.held_out, property), &[probe])?[0], property))
-        });
-        let weights = self.raw_weights(real);
-        Ok((
-            (0..weights.ncols()).map(|output| weights.col_as_slice(output).to_vec()).collect(),
-            scores.collect::<Result<_, MethodError>>()?,
-        ))
-    }
-
     /// The dimensions that the labels span: one fewer than the classes that have training rows, or the columns.
     pub(crate) fn rank(&self) -> usize {
         let Space::Classes { count, .. } = *self.property.space else { return self.property.space.outputs() };

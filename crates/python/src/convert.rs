@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use data::suggestion;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use results::{Argument, Warning};
 use serde::de::DeserializeOwned;
 use study::{Backend, Error, Finished, RunOptions, Size};
@@ -37,6 +38,11 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
         Error::Input(_) | Error::Method { .. } if error.is_bad_input() => InputError::new_err(message),
         _ => DeviceError::new_err(message),
     }
+}
+
+/// An array on its way to `numpy.frombuffer`.
+pub(crate) fn bytes_of<'py, T: bytemuck::Pod>(py: Python<'py>, values: &[T]) -> Bound<'py, PyBytes> {
+    PyBytes::new(py, bytemuck::cast_slice(values))
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {

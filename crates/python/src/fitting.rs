@@ -13,7 +13,7 @@ use train::trainer::{
 };
 use train::{Architecture, Dense, Probe, TrainError};
 
-use crate::convert::{DeviceError, InputError, Options, StudyError};
+use crate::convert::{DeviceError, InputError, Options, StudyError, bytes_of};
 use crate::watch::watched;
 
 /// A `[rows, width]` array.
@@ -142,14 +142,13 @@ pub(crate) fn fit<'py>(
     let fits = watched(py, &options, || study::with_threads(options.threads, || Ok(train())), || Ok(()))?
         .map_err(exception)?;
 
-    let bytes = |values: &[f32]| PyBytes::new(py, bytemuck::cast_slice(values));
+    let bytes = |values: &[f32]| bytes_of(py, values);
     let converted = |fit: &FittedProbe| {
         let layers = fit.centred.architecture.prefixes().into_iter().zip(&fit.centred.layers);
         let layers = layers.map(|(prefix, layer)| (prefix, bytes(layer.weight.values()), bytes(&layer.bias)));
         (fit.layer, fit.set, fit.l2, fit.objective, fit.iterations, fit.status.name(), layers.collect())
     };
-    let means =
-        fits.chunk_by(|a, b| a.layer == b.layer).map(|fits| PyBytes::new(py, bytemuck::cast_slice(&fits[0].mean)));
+    let means = fits.chunk_by(|a, b| a.layer == b.layer).map(|fits| bytes_of(py, &fits[0].mean));
     Ok((fits.iter().map(converted).collect(), means.collect()))
 }
 
@@ -177,7 +176,7 @@ pub(crate) fn probe_outputs<'py>(
     let probe = Probe { architecture, layers: layers.iter().zip(shapes).map(dense).collect::<PyResult<_>>()? };
     let (mean, inputs) = (borrowed(&mean)?, features.inputs()?);
     let outputs = py.detach(|| study::with_threads(None, || Ok(FittedProbe::outputs_of(&probe, mean, &inputs))));
-    Ok(PyBytes::new(py, bytemuck::cast_slice(&outputs.map_err(crate::convert::exception)?.map_err(exception)?)))
+    Ok(bytes_of(py, &outputs.map_err(crate::convert::exception)?.map_err(exception)?))
 }
 
 /// The name of the scheme, and `[count, rows]` permutations as a study would draw them.
@@ -205,5 +204,5 @@ pub(crate) fn permutations<'py>(
         Scheme::Within => "within",
         Scheme::Groups => "groups",
     };
-    Ok((name, PyBytes::new(py, bytemuck::cast_slice(&drawn))))
+    Ok((name, bytes_of(py, &drawn)))
 }

@@ -45,6 +45,9 @@ fn lend(name: String, type_name: String, array: &Bound<PyAny>) -> PyResult<InMem
 }
 
 fn column(cells: &Bound<PyAny>, is_text: bool) -> PyResult<InMemoryColumn> {
+    if let Ok(values) = PyBuffer::<i64>::get(cells) {
+        return Ok(InMemoryColumn::Integers(values.to_vec(cells.py())?));
+    }
     Ok(match (PyBuffer::<f32>::get(cells), PyBuffer::<f64>::get(cells)) {
         (Ok(values), _) => {
             InMemoryColumn::Floats(values.to_vec(cells.py())?.into_iter().map(f64::from).collect(), true)

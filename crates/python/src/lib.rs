@@ -1,6 +1,6 @@
 //! `burnprobe._engine`. Each function converts, releases the interpreter, calls the library once, and converts back.
 //!
-//! Settings arrive, and small results leave, as JSON. `python/burnprobe/_engine.pyi` has the types.
+//! Settings arrive as JSON. Arrays arrive as buffers, and leave as bytes. `python/burnprobe/_engine.pyi` has the types.
 
 mod analyses;
 mod convert;

@@ -1,38 +1,46 @@
-//! Layers in hand, to try one method at a time on. A [`crate::Study`] is the way to sweep them.
+//! Layers in hand, to try one method at a time on. Each call is a study of one layer, as it is from Python.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use analysis::Space;
-use data::{
-    Activations, Categories, Dealer, Label, Layer, LayerEntry, Part, Reading, Scaling, Shares, Shuffler, Split,
-};
-use data::{control_task, stream, suggestion};
-use geometry::{Finding, Frame, Latent, Method, Property, Subspace};
+use analysis::Metric;
+use data::{Activations, Bytes, Categories, InMemory, InMemoryArray, InMemoryColumn, Reading, stream, suggestion};
+use geometry::{Finding, Frame, Latent, Method, Property};
 use kernels::{Backend, Device};
 use train::Workspace;
 
-use crate::plan::Scaled;
-use crate::{Error, StudyError};
+use crate::error::StudyError;
+use crate::options::RunOptions;
+use crate::saved_probe::{Choice, SavedProbe};
+use crate::settings::{Columns, Study};
+use crate::{Error, plan, run};
 
 const ORIGIN: &str = "the latent space";
-const CONTROLS: u64 = 5;
+const ARRAYS: &str = "<activations>";
+const TABLE: &str = "<labels>";
 
 /// The frozen activations of some rows, by layer. It computes on the CPU.
 #[derive(Default)]
 pub struct LatentSpace {
-    layers: Vec<(String, Values)>,
+    layers: Vec<Layer>,
+}
+
+struct Layer {
+    name: String,
+    /// `[rows, width]`
+    shape: [usize; 2],
+    values: Values,
 }
 
 enum Values {
-    Stored(LayerEntry),
-    /// Row after row, with this width.
-    Held(Vec<f64>, usize),
+    Stored(PathBuf),
+    /// Row after row of `f64`.
+    Held(Bytes),
 }
 
 /// A class for each row, and what the rows have in common.
 #[derive(Clone, Debug)]
 pub struct Labels {
-    classes: Vec<Label>,
+    classes: Vec<usize>,
     count: usize,
     groups: Option<Categories>,
     types: Option<Categories>,
@@ -44,7 +52,8 @@ pub struct Labels {
 pub struct ProbeResult {
     /// On test rows, at the penalty that validation rows chose.
     pub accuracy: f64,
-    /// That less the mean accuracy on five control tasks, or on five permutations if the labels have no types.
+    /// That less the mean accuracy on a study's default controls: control tasks if the labels have types, or else
+    /// permutations.
     pub selectivity: f64,
     /// The weights for raw activations: a row for each class, or for two classes one that points to the second.
     pub direction: Vec<Vec<f64>>,
@@ -60,7 +69,7 @@ impl Labels {
     pub fn new<T: Ord>(classes: impl IntoIterator<Item = T>) -> Self {
         let classes: Vec<T> = classes.into_iter().collect();
         let sorted = Vec::from_iter(std::collections::BTreeSet::from_iter(&classes));
-        let codes = classes.iter().map(|class| sorted.binary_search(&class).ok().map(|code| code as u32));
+        let codes = classes.iter().map(|class| sorted.partition_point(|&other| other < class));
         Self { classes: codes.collect(), count: sorted.len(), groups: None, types: None }
     }
 
@@ -98,8 +107,13 @@ impl LatentSpace {
 
     /// The `[rows, width]` layers of a file, a folder or a pattern.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let layers = Activations::open(path.as_ref())?.layers(&Reading::default(), None)?.layers;
-        Ok(Self { layers: layers.into_iter().map(|entry| (entry.name.clone(), Values::Stored(entry))).collect() })
+        let entries = Activations::open(path.as_ref())?.layers(&Reading::default(), None)?.layers;
+        let layer = |entry: data::LayerEntry| Layer {
+            name: entry.name,
+            shape: entry.shape,
+            values: Values::Stored(path.as_ref().into()),
+        };
+        Ok(Self { layers: entries.into_iter().map(layer).collect() })
     }
 
     /// Adds a layer of `values`, row after row, in place of any of that name.
@@ -113,103 +127,109 @@ impl LatentSpace {
         if values.is_empty() || width == 0 || !values.len().is_multiple_of(width) {
             return Err(refuse(name, format!("{} values do not make rows of {width}", values.len())));
         }
-        self.layers.retain(|(own, _)| own != name);
-        self.layers.push((name.into(), Values::Held(values, width)));
+        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        self.layers.retain(|layer| layer.name != name);
+        self.layers.push(Layer {
+            name: name.into(),
+            shape: [values.len() / width, width],
+            values: Values::Held(Bytes::new(bytes)),
+        });
         Ok(self)
     }
 
     /// The names of its layers.
     pub fn layers(&self) -> impl Iterator<Item = &str> {
-        self.layers.iter().map(|(name, _)| name.as_str())
+        self.layers.iter().map(|layer| layer.name.as_str())
     }
 
     /// Fits `method` on 70% of the groups. Half of the others validate, and half are its held-out rows.
     pub fn fit(&self, method: &dyn Method, layer: &str, labels: &Labels) -> Result<Finding, Error> {
-        self.with_latent(layer, labels, |latent, _| method.fit(latent))
+        let (plan, sources) = plan::build(&self.study(layer, labels)?)?;
+        let (device, fold, task) = (Device::open(Backend::Cpu, None)?, &plan.folds[0], &plan.tasks[0]);
+        let opened = sources.inputs[0].open(&plan, &plan.inputs[0], fold, &device)?;
+        let scaling = opened.scaling.ok_or_else(|| refuse(layer, "it is not a layer".into()))?;
+        let frame = Frame {
+            workspace: Workspace::ample(&device),
+            source: &*opened.source,
+            mean: &scaling.mean,
+            scale: &scaling.scale,
+            groups: &plan.groups.codes,
+            train: &fold.train,
+            val: &fold.val,
+            held_out: &fold.test,
+            streams: &|purpose, index| stream(plan.settings.seed, purpose, "", index),
+            resamples: 0,
+        };
+        let property = Property { name: "test", labels: task.real(), space: &task.space };
+        let found = method.fit(&Latent::new(frame, property, None));
+        sources.check_unchanged(&[0])?;
+        found.map_err(Error::in_method(layer))
     }
 
     /// The linear probe, with its controls, on the split of [`Self::fit`].
     pub fn linear_probe(&self, layer: &str, labels: &Labels) -> Result<ProbeResult, Error> {
-        self.with_latent(layer, labels, |latent, (split, groups)| {
-            let (real, sides) = (&labels.classes, Categories::of(&split.parts));
-            let shuffler = Shuffler::new(Shuffler::best_scheme(real, groups, &sides), real, groups, &sides);
-            let control = |seed| match &labels.types {
-                Some(types) => {
-                    Some(control_task(real, types, &split.rows(Part::Train), &mut stream(0, "control task", "", seed)))
-                }
-                None => shuffler.as_ref().map(|shuffler| shuffler.draw(&mut stream(0, "permutation", "", seed))),
-            };
-            let (direction, scores) = latent.probe_against(&(0..CONTROLS).filter_map(control).collect::<Vec<_>>())?;
-            let weights: Vec<f32> = direction.concat().iter().map(|&weight| weight as f32).collect();
-            let basis =
-                Subspace::of_rows(&weights, latent.width())?.directions().into_iter().take(labels.count - 1).collect();
-            Ok(ProbeResult {
-                accuracy: scores[0],
-                selectivity: scores[0] - analysis::mean(&scores[1..]).unwrap_or(f64::NAN),
-                direction,
-                basis,
-            })
+        let scratch = tempfile::tempdir().map_err(Error::write(&std::env::temp_dir()))?;
+        let mut options = RunOptions::new(scratch.path());
+        options.backend = Backend::Cpu;
+        let summary = run::run(&self.study(layer, labels)?, &options, &|_| ())?.summary.remove(0);
+        let readout = SavedProbe::open(scratch.path(), &Choice::of_id(&summary.id))?.readout(scratch.path())?;
+        let value = |measurement: Option<analysis::Measurement>| measurement.map_or(f64::NAN, |found| found.value);
+        Ok(ProbeResult {
+            accuracy: value(summary.metrics.get(Metric::Accuracy)),
+            selectivity: value(summary.selectivity),
+            direction: readout.weight.rows().map(|row| row.iter().copied().map(f64::from).collect()).collect(),
+            basis: readout.basis,
         })
     }
 
-    fn with_latent<T>(
-        &self,
-        name: &str,
-        labels: &Labels,
-        work: impl FnOnce(&Latent, (&Split, &Categories)) -> Result<T, geometry::MethodError>,
-    ) -> Result<T, Error> {
-        let Some((_, values)) = self.layers.iter().find(|(own, _)| own == name) else {
+    /// The default study of one layer.
+    fn study(&self, name: &str, labels: &Labels) -> Result<Study, Error> {
+        let Some(Layer { shape: shape @ [rows, width], values, .. }) =
+            self.layers.iter().find(|layer| layer.name == name)
+        else {
             return Err(refuse(
                 name,
                 format!("there is no such layer; {}", suggestion(name, &self.layers().collect::<Vec<_>>())),
             ));
         };
-        let count = match values {
-            Values::Stored(entry) => entry.shape[0],
-            Values::Held(values, width) => values.len() / width,
-        };
-        let lens = [&labels.groups, &labels.types].into_iter().flatten().map(|each| each.codes.len());
-        if let Some(len) = lens.chain([labels.classes.len()]).find(|&len| len != count) {
-            return Err(refuse(name, format!("has {count} rows, but the labels, groups or types have {len}")));
+        let others = [("group", &labels.groups), ("type", &labels.types)];
+        let others = others.into_iter().filter_map(|(name, column)| Some((name, &column.as_ref()?.codes)));
+        let columns: Vec<(&str, &Vec<usize>)> = [("label", &labels.classes)].into_iter().chain(others).collect();
+        if let Some((_, codes)) = columns.iter().find(|(_, codes)| codes.len() != *rows) {
+            return Err(refuse(name, format!("has {rows} rows, but the labels, groups or types have {}", codes.len())));
         }
         if labels.count < 2 {
             return Err(refuse("labels", "there must be at least two classes".into()));
         }
-        let rows = Vec::from_iter(0..count);
-        let layer = match values {
-            Values::Stored(entry) => entry.open(&rows)?,
-            Values::Held(values, width) => Layer::of_values(Path::new(ORIGIN), name, values, *width),
-        };
-        layer.verify()?;
 
-        let groups = labels.groups.clone().unwrap_or_else(|| Categories::singletons(count));
-        let strata = Categories::of(&labels.classes);
-        let split = Split::draw(&Dealer::new(&groups, Some(&strata), &[&labels.classes]), Shares::default(), 0)
-            .map_err(|fault| fault.at(Path::new(ORIGIN)))?;
-        let [train, val, test] = Part::ALL.map(|part| split.rows(part));
-        let (device, source) =
-            (Device::open(Backend::Cpu, None)?, Scaled { scaling: Scaling::fit(&layer, &train, true)?, layer });
-        let frame = Frame {
-            workspace: Workspace::ample(&device),
-            source: &source,
-            mean: &source.scaling.mean,
-            scale: &source.scaling.scale,
-            groups: &groups.codes,
-            train: &train,
-            val: &val,
-            held_out: &test,
-            streams: &|purpose, index| stream(0, purpose, "", index),
-            resamples: 0,
+        let mut in_memory = InMemory::default();
+        let column = |(name, codes): (&str, &Vec<usize>)| {
+            (name.into(), InMemoryColumn::Integers(codes.iter().map(|&code| code as i64).collect()))
         };
-        let property = Property {
-            name: "test",
-            labels: &labels.classes,
-            space: &Space::Classes { count: labels.count, balance: false },
+        in_memory.add_table(Path::new(TABLE), columns.into_iter().map(column).collect());
+        let activations = match values {
+            Values::Stored(path) => path.clone(),
+            Values::Held(bytes) => {
+                let (shape, strides, bytes) = (shape.to_vec(), vec![*width, 1], bytes.clone());
+                let array = InMemoryArray { name: name.into(), type_name: "f64".into(), shape, strides, bytes };
+                in_memory.add_arrays(Path::new(ARRAYS), vec![array])?;
+                ARRAYS.into()
+            }
         };
-        let found = work(&Latent::new(frame, property, None), (&split, &groups));
-        if let Values::Stored(entry) = values {
-            entry.check_unchanged()?;
-        }
-        found.map_err(Error::in_method(name))
+        let columns = Columns {
+            activations,
+            labels: TABLE.into(),
+            tasks: vec!["label".into()],
+            group: labels.groups.as_ref().map(|_| "group".into()),
+            types: labels.types.as_ref().map(|_| "type".into()),
+            has_values: false,
+            split: None,
+            layers: Some(vec![name.into()]),
+            id: None,
+            reading: Reading::default(),
+        };
+        let mut study = columns.into_study(ORIGIN)?;
+        study.in_memory = in_memory;
+        Ok(study)
     }
 }

@@ -1,6 +1,6 @@
 //! Applying a saved probe to new activations.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use analysis::chances;
 use data::{InMemory, Reading, Scaling};
@@ -24,27 +24,62 @@ pub struct Prediction {
     pub reading: Reading,
     /// The inputs that are in memory, in place of files.
     pub in_memory: InMemory,
-    /// The table to write.
-    pub out: PathBuf,
     /// The probe.
     pub choice: Choice,
     /// Where to compute.
     pub backend: Backend,
 }
 
+/// What a probe gives for each row.
+#[derive(Debug)]
+pub struct Scores {
+    /// The classes, or the columns of values.
+    pub names: Vec<String>,
+    /// Row after row: the probability of each class, or each value.
+    pub values: Vec<f64>,
+    /// For classes, each row's likeliest one, unless its logits are not finite.
+    pub predicted: Option<Vec<Option<usize>>>,
+    /// What was assumed in reading the activations.
+    pub notices: Vec<String>,
+}
+
 impl Prediction {
-    /// Writes the table, and returns a line that says what was applied, and any warnings.
-    pub fn run(&self) -> Result<(String, Vec<String>), Error> {
-        with_threads(None, || self.apply())
+    /// Writes the scores as a table, and returns a line that says what was applied, and any warnings.
+    pub fn write(&self, out: &Path) -> Result<(String, Vec<String>), Error> {
+        let saved = SavedProbe::open(&self.folder, &self.choice)?;
+        refuse_to_replace(out, &self.in_memory.activations(&self.activations)?, "row,predicted")?;
+        let Scores { names, values, predicted, notices } = with_threads(None, || self.apply(&saved))?;
+        let prefix = if predicted.is_some() { "p/" } else { "predicted/" };
+        let record = |(row, scores): (usize, &[f64])| {
+            let mut record = Record::default();
+            record.text("row", Some(row));
+            if let Some(predicted) = &predicted {
+                record.text("predicted", predicted[row].map(|class| &names[class]));
+            }
+            for (name, &score) in names.iter().zip(scores) {
+                record.number(format!("{prefix}{name}"), Some(score));
+            }
+            record
+        };
+        write_records(out, values.chunks(names.len()).enumerate().map(record))?;
+        let (FitRow { id, task, layer, probe, .. }, rows) = (&saved.fit, values.len() / names.len());
+        Ok((
+            format!(
+                "Wrote {rows} rows of task {task:?} to {}, from probe {probe:?} ({id}) on {layer:?}",
+                out.display()
+            ),
+            notices,
+        ))
     }
 
-    fn apply(&self) -> Result<(String, Vec<String>), Error> {
-        let saved = SavedProbe::open(&self.folder, &self.choice)?;
-        let probe = &saved.probe;
-        let classes = &saved.task.classes;
-        let FitRow { id, task, layer, probe: name, .. } = &saved.fit;
+    /// The scores, in memory.
+    pub fn scores(&self) -> Result<Scores, Error> {
+        with_threads(None, || self.apply(&SavedProbe::open(&self.folder, &self.choice)?))
+    }
+
+    fn apply(&self, saved: &SavedProbe) -> Result<Scores, Error> {
+        let (probe, layer) = (&saved.probe, &saved.fit.layer);
         let activations = self.in_memory.activations(&self.activations)?;
-        refuse_to_replace(&self.out, &activations, "row,predicted")?;
         let found =
             open_layers(&Manifest::read(&self.folder)?, &activations, &self.reading, std::slice::from_ref(layer))?;
         let entry = &found.layers[0];
@@ -67,27 +102,21 @@ impl Prediction {
         entry.check_unchanged()?;
         let outputs = outputs.map_err(Error::in_layer(layer))?.concat();
 
-        let record = |(row, outputs): (usize, &[f32])| {
-            let mut record = Record::default();
-            record.text("row", Some(row));
-            let (scores, prefix) = if classes.is_empty() {
-                (outputs.iter().map(|&output| output.into()).collect(), "predicted/")
-            } else {
-                let (best, chances) = chances(outputs);
-                record.text("predicted", outputs.iter().all(|output| output.is_finite()).then(|| &classes[best]));
-                (chances, "p/")
-            };
-            for (name, score) in saved.outputs().iter().zip(scores) {
-                record.number(format!("{prefix}{name}"), Some(score));
-            }
-            record
-        };
-        write_records(&self.out, outputs.chunks(probe.outputs()).enumerate().map(record))?;
-        let line = format!(
-            "Wrote {} rows of task {task:?} to {}, from probe {name:?} ({id}) on {layer:?}",
-            rows.len(),
-            self.out.display()
-        );
-        Ok((line, found.notices.clone()))
+        let (names, notices) = (saved.outputs().to_vec(), found.notices.clone());
+        if saved.task.classes.is_empty() {
+            return Ok(Scores {
+                names,
+                values: outputs.into_iter().map(f64::from).collect(),
+                predicted: None,
+                notices,
+            });
+        }
+        let (mut values, mut predicted) = (Vec::new(), Vec::new());
+        for logits in outputs.chunks(probe.outputs()) {
+            let (best, probabilities) = chances(logits);
+            predicted.push(logits.iter().all(|logit| logit.is_finite()).then_some(best));
+            values.extend(probabilities);
+        }
+        Ok(Scores { names, values, predicted: Some(predicted), notices })
     }
 }

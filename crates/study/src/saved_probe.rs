@@ -11,7 +11,7 @@ use results::files::{WEIGHTS, scaling_name};
 use results::manifest::TaskRecord;
 use results::tables::{FitRow, SummaryRow};
 use results::{Manifest, read_table};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use train::{Dense, Probe};
 
 use crate::Error;
@@ -39,17 +39,18 @@ pub struct SavedProbe {
 }
 
 /// What a linear or low-rank probe reads, in raw activation space.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Readout {
     /// The classes, or the columns of values.
-    outputs: Vec<String>,
-    has_classes: bool,
+    pub outputs: Vec<String>,
+    /// Whether those are classes.
+    pub has_classes: bool,
     /// A row for each output, or for two classes one that points to the second.
-    weight: Vec<Vec<f32>>,
+    pub weight: Matrix,
     /// Orthonormal rows that span what changes the prediction.
-    basis: Vec<Vec<f64>>,
+    pub basis: Vec<Vec<f64>>,
     /// Of the layer's training rows.
-    mean: Vec<f32>,
+    pub mean: Vec<f32>,
 }
 
 /// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
@@ -145,7 +146,7 @@ impl SavedProbe {
         Ok(Readout {
             outputs: self.outputs().to_vec(),
             has_classes,
-            weight: weight.rows().map(<[f32]>::to_vec).collect(),
+            weight,
             basis,
             mean: read_mean(folder, layer, self.fit.fold)?,
         })

@@ -12,8 +12,10 @@ use crate::{Decimal, Fault, InputError, limits};
 pub enum InMemoryColumn {
     /// A cell of text is empty where a label is missing.
     Text(Vec<String>),
-    /// Integers or flags are given as their text, which is empty where a label is missing.
+    /// Other values are given as their text, which is empty where a label is missing.
     Spelled(Vec<String>),
+    /// Whole numbers, none of which is missing.
+    Integers(Vec<i64>),
     /// A number is NaN where a label is missing. The flag says whether they were `f32`.
     Floats(Vec<f64>, bool),
 }
@@ -51,6 +53,7 @@ impl Table {
     pub(crate) fn of_columns(path: &Path, columns: &[(String, InMemoryColumn)]) -> Result<Self, Fault> {
         let cells = columns.iter().map(|(_, column)| match column {
             InMemoryColumn::Text(cells) | InMemoryColumn::Spelled(cells) => Cells::Text(cells.iter().collect()),
+            InMemoryColumn::Integers(values) => Cells::Text(values.iter().map(i64::to_string).collect()),
             InMemoryColumn::Floats(values, is_single) => Cells::floats(values.clone(), *is_single),
         });
         let table = Self::with_header(path, columns.iter().map(|(name, _)| name.clone()).collect())?;
