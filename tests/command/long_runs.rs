@@ -8,13 +8,14 @@ use crate::harness::*;
 const RUN: &str = "run study.toml --backend cpu --out";
 
 /// Every section, so that all that a unit can hold goes through its file.
+/// It has no report, whose memory would be the least budget and leave room for whole layers.
 fn rich_sample() -> Sample {
     let sample = Sample::new().with_values();
     sample.write(&format!(
         "group = 'doc'\nsplit = {{ folds = 2 }}\nwhere = {{ split = ['train', 'val'] }}\n{TASK}type = 'word'\n{VALUES}{KINDS}\
          [controls]\ntasks = 1\npermutations = 1\n[evaluate]\nbootstrap = 100\n[curves]\nsizes = [50]\nrepeats = 1\n\
          [mdl]\nfractions = [0.5]\n[[baseline]]\nname = 'words'\ncategories = 'word'\n\
-         [[transfer]]\nname = 'rest'\nwhere = {{ split = 'test' }}\n{EVERYTHING}predictions = true"
+         [[transfer]]\nname = 'rest'\nwhere = {{ split = 'test' }}\n{EVERYTHING}predictions = true\nreport = false"
     ));
     sample
 }

@@ -13,7 +13,7 @@ pub(crate) enum Notation {
     Plain,
     /// A difference of plain numbers.
     Signed,
-    /// In the units of a behaviour, which may have any size.
+    /// A number in the units of a behaviour, which may have any size.
     Amount,
     Degrees,
     Whole,

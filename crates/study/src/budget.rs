@@ -28,7 +28,7 @@ const AMPLE_STACK: usize = 8 << 30;
 
 pub(crate) struct Budget {
     pub total: usize,
-    /// The smallest that would do.
+    /// The smallest budget that would do.
     pub least: usize,
     /// What the plan, and the outcomes of all units, take throughout.
     held: usize,
@@ -37,13 +37,13 @@ pub(crate) struct Budget {
 
 /// What the work on one input needs.
 struct Needs {
-    /// From its first fit until it is saved.
+    /// The bytes that it keeps from its first fit until it is saved.
     kept: usize,
-    /// Its training rows, if they are in memory.
+    /// The bytes of its training rows, if they are in memory.
     rows: usize,
-    /// To decompose it.
+    /// The bytes that decomposing it takes.
     basis: usize,
-    /// To fit or score one probe.
+    /// The bytes that fitting or scoring one probe takes.
     stack: usize,
 }
 
@@ -88,13 +88,13 @@ impl Budget {
         if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
     }
 
-    /// For a merge, which fits nothing.
+    /// The budget of a merge, which fits nothing.
     pub fn for_statistics(plan: &Plan) -> Self {
         let held = held(plan);
         Self { total: default_total().max(held), least: held, held, workers: 1 }
     }
 
-    /// For up to `wanted` inputs like `input`.
+    /// The limits for fitting up to `wanted` inputs like `input`.
     pub fn allow(&self, plan: &Plan, input: &Input, wanted: usize) -> MemoryLimits {
         let needs = needs(plan, input);
         let spare = (self.total - self.held) / self.workers - needs.least();

@@ -13,7 +13,7 @@ use safetensors::{Dtype, View};
 use crate::applying::{choose, open_layers, refuse_to_replace};
 use crate::{Error, with_threads};
 
-/// In the metadata of the file.
+/// This stands in the metadata of the file, to tell it from a file that must not be replaced.
 const SIGNATURE: &str = "burnprobe erase";
 const TILE_ROWS: usize = 2048;
 

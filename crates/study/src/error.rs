@@ -44,7 +44,7 @@ pub enum Error {
     #[error("{}", self.message(Argument::in_rust))]
     #[non_exhaustive]
     Layer {
-        /// Its name.
+        /// The layer's name.
         layer: String,
         /// What went wrong.
         cause: TrainError,
@@ -53,9 +53,9 @@ pub enum Error {
     #[error("{}", self.message(Argument::in_rust))]
     #[non_exhaustive]
     Method {
-        /// Its name.
+        /// The layer's name.
         layer: String,
-        /// Why.
+        /// Why it found nothing.
         cause: MethodError,
     },
     /// A result could not be saved.

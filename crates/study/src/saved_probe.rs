@@ -153,7 +153,7 @@ impl SavedProbe {
     }
 }
 
-/// That of a layer's training rows in a fold.
+/// The mean of a layer's training rows in a fold.
 fn read_mean(folder: &Path, layer: &str, fold: usize) -> Result<Vec<f32>, Error> {
     let (file, name) = (Activations::open(&folder.join(WEIGHTS))?, scaling_name(layer, "mean", fold));
     let mean = file.tensor(&name).and_then(data::Tensor::floats);

@@ -136,10 +136,10 @@ pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<Warning> {
             );
         }
     }
-    let at_weakest = plan.task_probes().enumerate().filter_map(|(block, task_probe)| {
+    let at_weakest = plan.task_probes().enumerate().filter_map(|(position, task_probe)| {
         let penalties = || task_probe.grid.settings.iter().filter_map(|setting| setting.l2);
         let weakest = penalties().reduce(f64::min).filter(|&weakest| weakest > 0.0 && penalties().any(|l2| l2 > weakest))?;
-        let chose_it = |unit: &&Unit| task_probe.grid.settings[unit.task_probes[block].chosen()].l2 == Some(weakest);
+        let chose_it = |unit: &&Unit| task_probe.grid.settings[unit.task_probes[position].chosen()].l2 == Some(weakest);
         let mut layers: Vec<_> = units.iter().filter(chose_it).map(|unit| &plan.inputs[unit.input].name).collect();
         layers.dedup();
         let (probe, named) = (&task_probe.probe.name, listed(&layers));

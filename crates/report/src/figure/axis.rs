@@ -51,7 +51,7 @@ impl Axis {
         Self { title: format!("{title}{suffix}"), ticks, is_slanted: false, range, is_logarithmic: false }
     }
 
-    /// For counts of 1 or more, with ticks at 1 and 3 times the powers of ten.
+    /// An axis for counts of 1 or more, with ticks at 1 and 3 times the powers of ten.
     pub fn counts(title: &str, values: impl Iterator<Item = f64>) -> Self {
         let (low, high) = values.fold((f64::MAX, 1.0f64), |(low, high), value| (low.min(value), high.max(value)));
         let round: Vec<f64> = (0..12).flat_map(|power| [1.0, 3.0].map(|first| first * 10f64.powi(power))).collect();
@@ -77,7 +77,7 @@ impl Axis {
 
 #[cfg(test)]
 mod tests {
-    use super::text::{Axis, Notation};
+    use super::{Axis, Notation};
 
     fn labels(axis: Axis) -> String {
         axis.ticks.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ")

@@ -90,7 +90,7 @@ struct Dot {
 }
 
 impl Plot {
-    /// With bands for intervals.
+    /// A plot whose bands are intervals.
     pub fn new(title: String, y_title: impl Into<String>, notation: Notation, series: Vec<Series>) -> Self {
         Self { title, y_title: y_title.into(), notation, series, band_meaning: "Bands: 95% intervals" }
     }
@@ -99,7 +99,7 @@ impl Plot {
         self.series.iter().flat_map(|series| &series.points)
     }
 
-    /// With a mark at `selected`. `None` if there is nothing to draw.
+    /// The chart, with a mark at `selected`, unless there is nothing to draw.
     pub fn draw(self, x_axis: Axis, selected: Option<f64>) -> Option<Chart> {
         self.points().next()?;
         let heights = self.points().flat_map(|point| {

@@ -17,7 +17,7 @@ const TITLE_ROOM: f64 = 28.0;
 #[derive(Serialize)]
 pub(crate) struct HeatMap {
     title: String,
-    /// Of the rows, and of the columns.
+    /// The titles of the rows and of the columns.
     axis_titles: [String; 2],
     width: f64,
     left: f64,

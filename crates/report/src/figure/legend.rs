@@ -7,7 +7,7 @@ use super::text::{WIDTH, shortened, tenths, text_width};
 
 const MARGIN: f64 = 4.0;
 const ROW_HEIGHT: f64 = 17.0;
-/// For a sample of the line, and between keys.
+/// The room for a sample of the line, and that between keys.
 const SAMPLE_ROOM: f64 = 28.0;
 const GAP: f64 = 14.0;
 const MAX_LETTERS: usize = 56;

@@ -17,7 +17,7 @@ pub(crate) struct Style {
 pub(crate) enum Stroke {
     Solid,
     Dashed,
-    /// For a reference, whose points have no marks.
+    /// A reference is dotted, and its points have no marks.
     Dotted,
     /// Marks alone.
     Scatter,
@@ -29,7 +29,7 @@ impl Style {
     pub const DIFFERENCE: Self = Self::nth(2);
     pub const REFERENCE: Self = Self { colour: GREY, stroke: Stroke::Dotted };
 
-    /// That of the series at `place` among several of a kind.
+    /// The style of the series at `place` among several of a kind.
     pub const fn nth(place: usize) -> Self {
         let stroke = if place / COLOURS.len() % 2 == 1 { Stroke::Dashed } else { Stroke::Solid };
         Self { colour: COLOURS[place % COLOURS.len()], stroke }

@@ -14,7 +14,7 @@ const VALUE_BYTES: usize = 1400;
 /// The size of a comparison.
 pub(super) struct Workload<'a> {
     pub rows: usize,
-    /// Of the widest layer.
+    /// The width of the widest layer.
     pub width: usize,
     pub layers: usize,
     /// The rows of the table.

@@ -153,7 +153,7 @@ fn in_blocks(pairs: &[Pair], len: usize) -> impl Iterator<Item = Vec<Pair>> {
     blocks.into_values()
 }
 
-/// With rows of about unit length, which no measure notices and every product can hold.
+/// A centred layer with rows of about unit length, which no measure notices and every product can hold.
 fn centred(entry: &LayerEntry, rows: &[usize]) -> Result<Matrix, Error> {
     let (layer, all) = (entry.open(rows)?.settled()?, Vec::from_iter(0..rows.len()));
     let scaling = Scaling::fit(&layer, &all, false)?.with_unit_variance();

@@ -9,10 +9,10 @@ use train::Setting;
 use super::Run;
 
 pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
-    for (task_probe, unit, block, layer) in run.all_results() {
+    for (task_probe, unit, results, layer) in run.all_results() {
         let task = task_probe.task;
         let n_train = task.labelled(&run.plan.folds[unit.fold].train).count();
-        for (set, fits) in block.sets.iter().enumerate() {
+        for (set, fits) in results.sets.iter().enumerate() {
             for (setting, seeds) in fits.outcomes.iter().enumerate() {
                 for (seed, outcome) in seeds.iter().enumerate() {
                     writer.push(&FitRow {
@@ -54,15 +54,15 @@ pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
     if run.plan.grids.iter().flat_map(|grid| grid.settings.chunk_by(is_same_size)).count() == 1 {
         return;
     }
-    for (task_probe, unit, block, layer) in run.all_results() {
+    for (task_probe, unit, results, layer) in run.all_results() {
         let task = task_probe.task;
         let mut first = 0;
         for alike in task_probe.grid.settings.chunk_by(is_same_size) {
-            let chosen = first + ValidationScore::best(block.sets[0].validations().skip(first).take(alike.len()));
+            let chosen = first + ValidationScore::best(results.sets[0].validations().skip(first).take(alike.len()));
             first += alike.len();
-            let score = block.sets[0].validation(chosen);
+            let score = results.sets[0].validation(chosen);
             let controls: Option<Vec<f64>> =
-                task.sets_of(task.control_kind()).map(|set| block.sets[set].validation(chosen)?.primary).collect();
+                task.sets_of(task.control_kind()).map(|set| results.sets[set].validation(chosen)?.primary).collect();
             writer.push(&CapacityRow {
                 id: task_probe.fit_id(run.plan, unit, 0, [chosen, 0]),
                 task: task.name.clone(),
@@ -79,9 +79,9 @@ pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
 }
 
 pub(super) fn curves(run: &Run, writer: &mut TableWriter<CurveRow>) {
-    for (task_probe, unit, block, layer) in run.all_results() {
+    for (task_probe, unit, results, layer) in run.all_results() {
         for (set, labels) in task_probe.task.label_sets.iter().enumerate() {
-            for point in &block.curve {
+            for point in &results.curve {
                 let (score, status) = point.sets[set];
                 writer.push(&CurveRow {
                     task: task_probe.task.name.clone(),
@@ -105,8 +105,8 @@ pub(super) fn curves(run: &Run, writer: &mut TableWriter<CurveRow>) {
 }
 
 pub(super) fn codes(run: &Run, writer: &mut TableWriter<CodeRow>) {
-    for (task_probe, unit, block, layer) in run.all_results() {
-        for (labels, Code { seeds, choices, is_finished }) in task_probe.task.label_sets.iter().zip(&block.codes) {
+    for (task_probe, unit, results, layer) in run.all_results() {
+        for (labels, Code { seeds, choices, is_finished }) in task_probe.task.label_sets.iter().zip(&results.codes) {
             // The receiver has to be told which setting each part of the code uses.
             let side_bits = choices.len() as f64 * (task_probe.grid.settings.len() as f64).log2();
             let bits = mean(&seeds.iter().map(|seed| seed.bits).collect::<Vec<_>>()).map(|bits| bits + side_bits);

@@ -46,7 +46,7 @@ fn add_label(record: &mut Record, task: &Task, name: String, label: Label) {
 pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
     let plan = run.plan;
     let most = plan.tasks.iter().map(|task| task.classes.len().max(task.columns.len())).max().unwrap_or(0);
-    for (index, (task_probe, unit, block, layer)) in run.all_results().enumerate() {
+    for (index, (task_probe, unit, results, layer)) in run.all_results().enumerate() {
         let task = task_probe.task;
         let is_hidden = plan.settings.evaluate.test == TestMode::Selected && plan.inputs[unit.input].is_layer;
         if is_hidden && plan.chosen_layer(run.units, index / run.units.len(), unit.fold) != unit.input {
@@ -54,7 +54,7 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
         }
         let mut add = |dataset: &str, rows: Vec<usize>, seeds: &[SavedPredictions]| {
             for (seed, predictions) in seeds.iter().map(|&seed| unit.blobs.predictions(seed)).enumerate() {
-                let id = task_probe.fit_id(plan, unit, 0, [block.chosen(), seed]);
+                let id = task_probe.fit_id(plan, unit, 0, [results.chosen(), seed]);
                 for (&row, (label, outputs)) in rows.iter().zip(predictions.rows()) {
                     let (predicted, scores) = scores(&task.space, outputs);
                     writer.push(&PredictionRow {
@@ -74,8 +74,8 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
             }
         };
         let rows = task.labelled(&plan.folds[unit.fold].test).map(|(row, _)| plan.rows[row]).collect();
-        add(TEST_DATASET, rows, block.tested.as_ref().map_or(&[], |tested| &tested.real));
-        for (set, seeds) in plan.transfers.iter().zip(&block.transferred) {
+        add(TEST_DATASET, rows, results.tested.as_ref().map_or(&[], |tested| &tested.real));
+        for (set, seeds) in plan.transfers.iter().zip(&results.transferred) {
             let labels = set.labels[index / run.units.len() / plan.grids.len()].iter().flat_map(|(labels, _)| labels);
             add(&set.name, labels.zip(&set.rows).filter_map(|(label, &row)| label.map(|_| row)).collect(), seeds);
         }

@@ -21,10 +21,10 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
             ));
         }
     }
-    for (task_probe, unit, block, _) in run.all_results() {
-        for (set, fitted) in block.sets.iter().enumerate() {
+    for (task_probe, unit, results, _) in run.all_results() {
+        for (set, set_fits) in results.sets.iter().enumerate() {
             for (index, outcome) in
-                fitted.outcomes.iter().flatten().enumerate().filter(|(_, each)| !each.saved.is_empty())
+                set_fits.outcomes.iter().flatten().enumerate().filter(|(_, each)| !each.saved.is_empty())
             {
                 let (setting, seed) = (index / task_probe.grid.seeds, index % task_probe.grid.seeds);
                 let id = task_probe.fit_id(run.plan, unit, set, [setting, seed]);

@@ -16,7 +16,7 @@ const MAX_CLASSES: usize = 1000;
 
 pub(crate) struct Covariate {
     pub name: String,
-    /// Empty for numbers.
+    /// A column of numbers has no classes.
     pub classes: Vec<String>,
     pub labels: Vec<Label>,
     space: Space,

@@ -18,7 +18,7 @@ pub(crate) struct Fold {
     pub train: Vec<usize>,
     pub val: Vec<usize>,
     pub test: Vec<usize>,
-    /// Those of the curves by size and then repeat; then those of the code, the smallest first.
+    /// The subsets of the curves come first, by size and then repeat; then those of the code, the smallest first.
     pub subsets: Vec<Subset>,
     /// The rows that the online code sends without a probe.
     pub first_block: Vec<usize>,

@@ -78,9 +78,9 @@ pub(crate) fn read_like(
 
 pub(crate) enum Origin {
     Stored(Stored),
-    /// With this many dimensions.
+    /// A random projection of a layer to this many dimensions.
     Subspace(Stored, usize),
-    /// Row after row, with this many columns.
+    /// Columns of numbers, row after row, and how many columns there are.
     Numbers(Vec<f64>, usize),
     Bags(Bags),
 }

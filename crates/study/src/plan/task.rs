@@ -19,7 +19,7 @@ const NAMED_COLUMNS: usize = 3;
 pub(crate) struct LabelSet {
     pub kind: LabelKind,
     pub seed: u64,
-    /// One for each row. A store keeps them apart, as it does `Task::table`.
+    /// There is a label for each row. A store keeps them apart, as it does `Task::table`.
     #[serde(skip)]
     pub labels: Vec<Label>,
 }
@@ -28,7 +28,7 @@ pub(crate) struct LabelSet {
 pub(crate) struct Task {
     pub name: String,
     pub columns: Vec<String>,
-    /// Empty for values.
+    /// A task of values has no classes.
     pub classes: Vec<String>,
     /// The values that labels stand for, row after row; empty for classes.
     #[serde(skip)]
@@ -107,7 +107,7 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
     Ok(drafts)
 }
 
-/// With the `positive` one second, which is the class that a lone logit stands for everywhere.
+/// Reads the classes with the `positive` one second, which is the class that a lone logit stands for everywhere.
 fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Result<Classes, Error> {
     let mut classes = Classes::read(column, &study.settings.data.missing.0)?;
     if let Some(Cell(positive)) = &settings.positive
@@ -188,7 +188,7 @@ impl Task {
         &self.label_sets[0].labels
     }
 
-    /// Those of `rows` that have a label, with it.
+    /// The rows among `rows` that have a label, each with its label.
     pub fn labelled<'a>(&'a self, rows: &'a [usize]) -> impl Iterator<Item = (usize, u32)> + 'a {
         rows.iter().filter_map(|&row| Some((row, self.real()[row]?)))
     }

@@ -55,11 +55,11 @@ pub(super) struct SummaryLine<'a> {
 
 impl<'a> SummaryLine<'a> {
     /// The layers, the line of the folds' choices if they differ, and the baselines.
-    pub fn all(plan: &'a Plan, units: &'a [Unit], block: usize, task_probe: TaskProbe<'a>) -> Vec<Self> {
+    pub fn all(plan: &'a Plan, units: &'a [Unit], position: usize, task_probe: TaskProbe<'a>) -> Vec<Self> {
         let line = |input, units: Vec<&'a Unit>| Self {
             task_probe,
             input,
-            folds: units.iter().map(|unit| &unit.task_probes[block]).collect(),
+            folds: units.iter().map(|unit| &unit.task_probes[position]).collect(),
             units,
             selected: false,
             is_shown: false,
@@ -74,7 +74,7 @@ impl<'a> SummaryLine<'a> {
 
         // A choice made on all folds together would have seen each fold's test rows as another's validation rows.
         let layers = plan.layers().count();
-        let choices: Vec<usize> = (0..plan.folds.len()).map(|fold| plan.chosen_layer(units, block, fold)).collect();
+        let choices: Vec<usize> = (0..plan.folds.len()).map(|fold| plan.chosen_layer(units, position, fold)).collect();
         let selected = if choices.iter().all(|&choice| choice == choices[0]) {
             choices[0]
         } else {
@@ -115,19 +115,19 @@ impl<'a> SummaryLine<'a> {
 
     /// A label set's validation figures at the real labels' choice, averaged over the folds.
     pub fn validation(&self, set: usize) -> Option<ValidationScore> {
-        ValidationScore::mean(self.folds.iter().map(|block| block.sets[set].validation(block.chosen())))
+        ValidationScore::mean(self.folds.iter().map(|fold| fold.sets[set].validation(fold.chosen())))
     }
 
     /// A label set's status there.
     pub fn status(&self, set: usize) -> Status {
-        Status::overall(self.folds.iter().map(|block| block.sets[set].status(block.chosen())))
+        Status::overall(self.folds.iter().map(|fold| fold.sets[set].status(fold.chosen())))
     }
 
     /// Whether every permutation converged at its own choice of setting.
     pub fn permutations_finished(&self) -> bool {
         let sets = self.task_probe.task.sets_of(Some(LabelKind::Permuted));
-        let mut fits = sets.flat_map(|set| self.folds.iter().map(move |block| &block.sets[set]));
-        fits.all(|fitted| fitted.status(fitted.chosen).is_finished())
+        let mut fits = sets.flat_map(|set| self.folds.iter().map(move |fold| &fold.sets[set]));
+        fits.all(|fits| fits.status(fits.chosen).is_finished())
     }
 
     /// Each seed's predictions of all folds' test rows, if there are any to show.
@@ -143,7 +143,7 @@ impl<'a> SummaryLine<'a> {
     /// Each fold that has test rows with a label, and its unit's blobs.
     fn tested_with_blobs(&self) -> impl Iterator<Item = (&'a TestResults, &'a BlobBuffer)> + Clone {
         let folds =
-            self.folds.iter().zip(&self.units).filter_map(|(block, unit)| Some((block.tested.as_ref()?, &unit.blobs)));
+            self.folds.iter().zip(&self.units).filter_map(|(fold, unit)| Some((fold.tested.as_ref()?, &unit.blobs)));
         folds.filter(|(tested, _)| tested.real[0].labels.len > 0)
     }
 
@@ -185,8 +185,8 @@ impl<'a> SummaryLine<'a> {
 
     /// The predictions of a transfer set. Each fold's probes count as further seeds.
     pub fn transfer_predictions(&self, set: usize) -> Option<Vec<Predictions>> {
-        let folds = self.folds.iter().zip(&self.units).map(|(block, unit)| {
-            let seeds = block.transferred.get(set).filter(|seeds| self.is_shown && !seeds.is_empty())?;
+        let folds = self.folds.iter().zip(&self.units).map(|(fold, unit)| {
+            let seeds = fold.transferred.get(set).filter(|seeds| self.is_shown && !seeds.is_empty())?;
             Some(seeds.iter().map(|&seed| unit.blobs.predictions(seed)).collect::<Vec<_>>())
         });
         Some(folds.collect::<Option<Vec<_>>>()?.concat())

@@ -16,9 +16,9 @@ use crate::plan::Plan;
 
 /// For each `[[probe]]`, the lines of one task. At most `at_once` have their predictions in memory.
 pub(super) fn lines<'a>(plan: &'a Plan, units: &'a [Unit], task: usize, at_once: usize) -> Vec<Vec<SummaryLine<'a>>> {
-    let blocks = plan.task_probes().enumerate().skip(task * plan.grids.len()).take(plan.grids.len());
+    let of_task = plan.task_probes().enumerate().skip(task * plan.grids.len()).take(plan.grids.len());
     let mut probes: Vec<Vec<SummaryLine>> =
-        blocks.map(|(block, task_probe)| SummaryLine::all(plan, units, block, task_probe)).collect();
+        of_task.map(|(position, task_probe)| SummaryLine::all(plan, units, position, task_probe)).collect();
     comparisons::plan(&mut probes);
     measure_test_rows(plan, task, &mut probes, at_once);
     measure_transfer_sets(plan, task, &mut probes, at_once);
@@ -36,12 +36,12 @@ fn measurements(estimates: &Figures<Estimate>) -> Figures<Measurement> {
 /// The baselines of all layers first, and then each layer's lines with those of its own baselines.
 fn by_depth(plan: &Plan, probes: &[Vec<SummaryLine>]) -> Vec<LineIndex> {
     let depths: HashMap<&str, usize> = plan.layers().map(|layer| layer.name.as_str()).zip(0..).collect();
-    let mut places: Vec<LineIndex> = LineIndex::all(probes).collect();
-    places.sort_by_cached_key(|place| {
-        let line = &probes[place.probe][place.line];
+    let mut indices: Vec<LineIndex> = LineIndex::all(probes).collect();
+    indices.sort_by_cached_key(|at| {
+        let line = &probes[at.probe][at.line];
         depths.get(line.counterpart().unwrap_or(line.name())).copied()
     });
-    places
+    indices
 }
 
 fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {
@@ -49,47 +49,44 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
     let jackknife = jackknife(plan, &groups);
     let order = by_depth(plan, probes);
     let batches: Vec<&[LineIndex]> = order.chunks(at_once).collect();
-    let batch_of: HashMap<LineIndex, usize> = batches
-        .iter()
-        .enumerate()
-        .flat_map(|(batch, places)| places.iter().map(move |&place| (place, batch)))
-        .collect();
+    let batch_of: HashMap<LineIndex, usize> =
+        batches.iter().enumerate().flat_map(|(batch, indices)| indices.iter().map(move |&at| (at, batch))).collect();
 
     // A comparison is made in the batch that measures the later of its lines.
     let mut due = vec![Vec::new(); batches.len()];
     let mut last_use = batch_of.clone();
-    for &place in &order {
-        for (index, comparison) in probes[place.probe][place.line].comparisons.iter().enumerate() {
-            let batch = batch_of[&place].max(batch_of[&comparison.other]);
-            due[batch].push((place, index));
-            for used in [place, comparison.other] {
+    for &at in &order {
+        for (index, comparison) in probes[at.probe][at.line].comparisons.iter().enumerate() {
+            let batch = batch_of[&at].max(batch_of[&comparison.other]);
+            due[batch].push((at, index));
+            for used in [at, comparison.other] {
                 last_use.entry(used).and_modify(|last| *last = batch.max(*last));
             }
         }
     }
 
     let mut kept = HashMap::<LineIndex, Figures<Estimate>>::new();
-    for (batch, (places, due)) in batches.into_iter().zip(due).enumerate() {
-        let measured: Vec<_> = places.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
-        for (&place, measured) in places.iter().zip(measured) {
+    for (batch, (indices, due)) in batches.into_iter().zip(due).enumerate() {
+        let measured: Vec<_> = indices.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
+        for (&at, measured) in indices.iter().zip(measured) {
             let Some((tested, bins, estimates)) = measured else { continue };
-            let line = &mut probes[place.probe][place.line];
+            let line = &mut probes[at.probe][at.line];
             line.tested = Some(tested);
             line.bins = bins;
-            kept.insert(place, estimates);
+            kept.insert(at, estimates);
         }
-        for (place, index) in due {
-            let comparison = &mut probes[place.probe][place.line].comparisons[index];
-            if let Some((own, other)) = kept.get(&place).zip(kept.get(&comparison.other)) {
+        for (at, index) in due {
+            let comparison = &mut probes[at.probe][at.line].comparisons[index];
+            if let Some((own, other)) = kept.get(&at).zip(kept.get(&comparison.other)) {
                 let difference = |(key, own): (&(_, _), &Estimate)| Some((key.0, own.minus(other.get(key)?)));
                 comparison.differences = own.iter().filter_map(difference).collect();
             }
         }
-        kept.retain(|place, _| last_use[place] > batch);
+        kept.retain(|at, _| last_use[at] > batch);
     }
 }
 
-/// With the estimates that comparisons need. `None` if the line has no usable predictions to show.
+/// A line's test results, with the estimates that comparisons need, if it has usable predictions to show.
 fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<(TestFigures, Vec<Bin>, Figures<Estimate>)> {
     let task = line.task_probe.task;
     let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;

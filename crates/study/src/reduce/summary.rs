@@ -21,7 +21,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
     let task = line.task_probe.task;
     let tested = line.tested.as_ref();
     let chosen = line.folds[0].chosen();
-    let is_unanimous = line.folds.iter().all(|block| block.chosen() == chosen);
+    let is_unanimous = line.folds.iter().all(|fold| fold.chosen() == chosen);
     let val_controls: Option<Vec<f64>> =
         task.sets_of(task.control_kind()).map(|set| line.validation(set)?.primary).collect();
     let groups = plan.test_groups(task);
@@ -155,7 +155,7 @@ fn trivial_scores(plan: &Plan, task: &Task) -> [Option<f64>; 2] {
     [(!task.seen_shares.is_empty()).then_some(ceiling / rows), task.has_classes().then_some(majority / rows)]
 }
 
-/// For the line by itself, and allowing for the search over layers, of which a baseline is no part.
+/// The p-value of the line by itself, and that allowing for the search over layers, of which a baseline is no part.
 fn p_values(line: &SummaryLine, best_permuted: &[f64], notes: &mut Vec<String>) -> [Option<f64>; 2] {
     let task = line.task_probe.task;
     let losses = line

@@ -62,12 +62,12 @@ impl<'a> Batch<'a> {
         &self.context.plan.inputs[self.inputs[0]]
     }
 
-    pub(super) fn scorer<'b>(&'b self, workspace: Workspace<'b>, place: usize) -> Scorer<'b> {
-        let (plan, name) = (self.context.plan, &self.context.plan.inputs[self.inputs[place]].name);
-        Scorer { plan, fold: &plan.folds[self.fold], workspace, name, source: &*self.opened[place].source }
+    pub(super) fn scorer<'b>(&'b self, workspace: Workspace<'b>, index: usize) -> Scorer<'b> {
+        let (plan, name) = (self.context.plan, &self.context.plan.inputs[self.inputs[index]].name);
+        Scorer { plan, fold: &plan.folds[self.fold], workspace, name, source: &*self.opened[index].source }
     }
 
-    /// For each input, the fits to `train`.
+    /// Fits each input to the rows of `train`.
     pub(super) fn fit(
         &self,
         workspace: Workspace,

@@ -10,40 +10,40 @@ use crate::Error;
 use crate::plan::{Fold, LabelSet, Purpose, Subset, TaskProbe};
 
 pub(super) fn measure(batch: &Batch, workspace: Workspace, units: &mut [Unit], on_fit: OnFit) -> Result<(), Error> {
-    let (plan, fold) = (batch.context.plan, &batch.context.plan.folds[batch.fold]);
+    let plan = batch.context.plan;
+    let fold = &plan.folds[batch.fold];
     if plan.settings.mdl.is_some() {
         for unit in units.iter_mut() {
-            unit.task_probes
-                .iter_mut()
-                .zip(plan.task_probes())
-                .for_each(|(block, task_probe)| block.codes = begin_codes(task_probe, fold));
+            for (results, task_probe) in unit.task_probes.iter_mut().zip(plan.task_probes()) {
+                results.codes = begin_codes(task_probe, fold);
+            }
         }
     }
     for subset in &fold.subsets {
-        let (places, task_probes): (Vec<usize>, Vec<TaskProbe>) = plan
+        let (positions, task_probes): (Vec<usize>, Vec<TaskProbe>) = plan
             .task_probes()
             .enumerate()
             .filter(|(_, task_probe)| fold.refits(subset, task_probe.task.has_classes()))
             .unzip();
-        if places.is_empty() {
+        if positions.is_empty() {
             for unit in units.iter_mut() {
-                for (block, task_probe) in unit.task_probes.iter_mut().zip(plan.task_probes()) {
-                    block.curve.extend(curve_point(task_probe, subset, &block.sets));
+                for (results, task_probe) in unit.task_probes.iter_mut().zip(plan.task_probes()) {
+                    results.curve.extend(curve_point(task_probe, subset, &results.sets));
                 }
             }
             continue;
         }
-        for (place, (unit, fits)) in
+        for (index, (unit, fits)) in
             units.iter_mut().zip(batch.fit(workspace, &task_probes, &subset.rows, Vec::new(), on_fit)?).enumerate()
         {
-            let scorer = batch.scorer(workspace, place);
+            let scorer = batch.scorer(workspace, index);
             let validated = scorer.validate(&task_probes, &fits)?;
             unit.statuses.extend(statuses(&fits));
-            for ((&block, &task_probe), sets) in places.iter().zip(&task_probes).zip(&validated) {
-                unit.task_probes[block].curve.extend(curve_point(task_probe, subset, sets));
+            for ((&position, &task_probe), sets) in positions.iter().zip(&task_probes).zip(&validated) {
+                unit.task_probes[position].curve.extend(curve_point(task_probe, subset, sets));
             }
             if let Purpose::Code { next } = &subset.purpose {
-                let codes = unit.task_probes.iter_mut().flat_map(|block| &mut block.codes);
+                let codes = unit.task_probes.iter_mut().flat_map(|results| &mut results.codes);
                 send_block(&scorer, next, &task_probes, &fits, &validated, codes.collect())?;
             }
         }
@@ -53,7 +53,7 @@ pub(super) fn measure(batch: &Batch, workspace: Workspace, units: &mut [Unit], o
 
 fn curve_point(task_probe: TaskProbe, subset: &Subset, sets: &[LabelSetFits]) -> Option<CurvePoint> {
     let (Purpose::Curve { size, repeat }, setting) = (&subset.purpose, sets[0].chosen) else { return None };
-    let sets = sets.iter().map(|fitted| (fitted.validation(setting), fitted.status(setting))).collect();
+    let sets = sets.iter().map(|set_fits| (set_fits.validation(setting), set_fits.status(setting))).collect();
     Some(CurvePoint {
         size: *size,
         repeat: *repeat,
@@ -83,19 +83,20 @@ fn send_block(
 ) -> Result<(), Error> {
     let mut candidates = Vec::new();
     for ((&task_probe, fits), sets) in task_probes.iter().zip(fits).zip(validated) {
-        for (set, fitted) in sets.iter().enumerate() {
-            let (setting, code) = (
-                ValidationScore::best(fitted.validations().map(|score| score.map(ValidationScore::by_loss))),
-                &mut codes[candidates.len()],
-            );
+        for (set, set_fits) in sets.iter().enumerate() {
+            let setting =
+                ValidationScore::best(set_fits.validations().map(|score| score.map(ValidationScore::by_loss)));
+            let code = &mut codes[candidates.len()];
             code.choices.push(setting);
-            code.is_finished &= fitted.status(setting).is_finished();
+            code.is_finished &= set_fits.status(setting).is_finished();
             candidates.push(Candidate::new(task_probe, fits, set, setting));
         }
     }
     let blocks = scorer.apply(&candidates, rows, |index, predictions| codes[index].seeds[0].cost(&predictions))?;
     for (code, seeds) in codes.iter_mut().zip(blocks) {
-        code.seeds.iter_mut().zip(seeds).for_each(|(code, block)| code.add(&block));
+        for (code, block) in code.seeds.iter_mut().zip(seeds) {
+            code.add(&block);
+        }
     }
     Ok(())
 }

@@ -33,8 +33,8 @@ impl GeometryRunner<'_> {
     fn chosen(&self, task: usize) -> impl Iterator<Item = (TaskProbe<'_>, usize, &[train::Fit])> {
         let (plan, probes) = (self.scorer.plan, self.scorer.plan.grids.len());
         let all = plan.task_probes().zip(self.results.iter().zip(self.fits)).skip(task * probes).take(probes);
-        all.map(|(task_probe, (block, fits))| {
-            (task_probe, block.chosen(), Candidate::new(task_probe, fits, 0, block.chosen()).seeds)
+        all.map(|(task_probe, (results, fits))| {
+            (task_probe, results.chosen(), Candidate::new(task_probe, fits, 0, results.chosen()).seeds)
         })
     }
 

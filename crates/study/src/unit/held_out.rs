@@ -11,7 +11,8 @@ use crate::plan::{Scaled, Transfer};
 /// What is wanted of a candidate.
 #[derive(Clone, Copy)]
 struct Wants {
-    block: usize,
+    /// The position of its task and probe in the plan.
+    position: usize,
     predictions: bool,
     figures: bool,
     credit: bool,
@@ -30,20 +31,21 @@ struct Found {
 pub(super) fn test(
     scorer: &Scorer,
     fits: &Fits,
-    blocks: &mut [TaskProbeResults],
+    all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {
     let (mut candidates, mut wants) = (Vec::new(), Vec::new());
-    for (block, (task_probe, fits)) in scorer.plan.task_probes().zip(fits).enumerate() {
-        let chosen = blocks[block].chosen();
-        for (set, (fitted, labels)) in blocks[block].sets.iter().zip(&task_probe.task.label_sets).enumerate() {
-            let own = (labels.kind == LabelKind::Permuted).then_some(fitted.chosen);
+    for (position, (task_probe, fits)) in scorer.plan.task_probes().zip(fits).enumerate() {
+        let chosen = all_results[position].chosen();
+        for (set, (set_fits, labels)) in all_results[position].sets.iter().zip(&task_probe.task.label_sets).enumerate()
+        {
+            let own = (labels.kind == LabelKind::Permuted).then_some(set_fits.chosen);
             for setting in [chosen].into_iter().chain(own.filter(|&own| own != chosen)) {
                 let (figures, is_control) =
                     (set > 0 && setting == chosen, Some(labels.kind) == task_probe.task.control_kind());
                 candidates.push(Candidate::new(task_probe, fits, set, setting));
                 wants.push(Wants {
-                    block,
+                    position,
                     predictions: set == 0,
                     figures,
                     credit: figures && is_control,
@@ -68,7 +70,7 @@ pub(super) fn test(
     })?;
 
     let mut found: Vec<(Wants, Vec<Found>)> = wants.into_iter().zip(found).collect();
-    for (block, found) in blocks.iter_mut().zip(found.chunk_by_mut(|a, b| a.0.block == b.0.block)) {
+    for (results, found) in all_results.iter_mut().zip(found.chunk_by_mut(|a, b| a.0.position == b.0.position)) {
         let real = found[0]
             .1
             .iter_mut()
@@ -80,7 +82,7 @@ pub(super) fn test(
         };
         let credits: Option<Vec<_>> = with(|wants| wants.credit).flatten().map(|seed| seed.credit.as_deref()).collect();
         let mean_loss = |seeds: &Vec<Found>| mean(&seeds.iter().map(|seed| seed.loss).collect::<Option<Vec<_>>>()?);
-        block.tested = Some(TestResults {
+        results.tested = Some(TestResults {
             real,
             others: with(|wants| wants.figures)
                 .map(|seeds| analysis::pooled(seeds.iter().map(|seed| (&seed.figures, 1))))
@@ -97,34 +99,38 @@ pub(super) fn test(
     Ok(())
 }
 
-/// Adds one set's predictions to every block: none if the set has no `source` for this layer, or lacks the task.
+/// Adds one set's predictions to the results of every task and probe.
+///
+/// There are none if the set has no `source` for this layer, or lacks the task.
 pub(super) fn transfer(
     scorer: &Scorer,
     (set, source): (&Transfer, &Option<Scaled>),
     fits: &Fits,
-    blocks: &mut [TaskProbeResults],
+    all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {
     let plan = scorer.plan;
-    let mut found = vec![Vec::new(); blocks.len()];
+    let mut found = vec![Vec::new(); all_results.len()];
     if let Some(source) = source {
-        let (mut places, mut candidates) = (Vec::new(), Vec::new());
-        for (block, (task_probe, fits)) in plan.task_probes().zip(fits).enumerate() {
-            if let Some((labels, space)) = &set.labels[block / plan.grids.len()] {
-                places.push(block);
+        let (mut positions, mut candidates) = (Vec::new(), Vec::new());
+        for (position, (task_probe, fits)) in plan.task_probes().zip(fits).enumerate() {
+            if let Some((labels, space)) = &set.labels[position / plan.grids.len()] {
+                positions.push(position);
                 candidates.push(Candidate {
                     labels,
                     space,
-                    ..Candidate::new(task_probe, fits, 0, blocks[block].chosen())
+                    ..Candidate::new(task_probe, fits, 0, all_results[position].chosen())
                 });
             }
         }
         let predicted =
             Scorer { source, ..*scorer }.apply(&candidates, &set.all_rows(), |_, predictions| predictions)?;
-        for (block, seeds) in places.into_iter().zip(predicted) {
-            found[block] = seeds.iter().map(|seed| blobs.put_predictions(seed)).collect();
+        for (position, seeds) in positions.into_iter().zip(predicted) {
+            found[position] = seeds.iter().map(|seed| blobs.put_predictions(seed)).collect();
         }
     }
-    blocks.iter_mut().zip(found).for_each(|(block, seeds)| block.transferred.push(seeds));
+    for (results, seeds) in all_results.iter_mut().zip(found) {
+        results.transferred.push(seeds);
+    }
     Ok(())
 }

@@ -50,7 +50,7 @@ pub(super) struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    /// `fits` are the task_probe's.
+    /// `fits` are those of `task_probe`.
     pub fn new(task_probe: TaskProbe<'a>, fits: &'a [Vec<Fit>], set: usize, setting: usize) -> Self {
         let seeds = &fits[set][setting * task_probe.grid.seeds..][..task_probe.grid.seeds];
         Self { seeds, labels: &task_probe.task.label_sets[set].labels, space: &task_probe.task.space }
@@ -92,7 +92,7 @@ impl Scorer<'_> {
         Ok(candidates.iter().map(|candidate| results.by_ref().take(candidate.seeds.len()).collect()).collect())
     }
 
-    /// For each task_probe, each label set's fits with their validation figures.
+    /// Each label set's fits with their validation scores, for each task and probe.
     pub fn validate(&self, task_probes: &[TaskProbe], fits: &Fits) -> Result<Vec<Vec<LabelSetFits>>, Error> {
         let mut candidates = Vec::new();
         for (&task_probe, fits) in task_probes.iter().zip(fits) {

@@ -16,14 +16,14 @@ pub(super) fn keep(
     plan: &Plan,
     scaling: &Scaling,
     fits: &Fits,
-    blocks: &mut [TaskProbeResults],
+    all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) {
     let which = plan.settings.output.weights;
-    for ((task_probe, block), fits) in plan.task_probes().zip(blocks).zip(fits) {
-        for (set, (fitted, fits)) in block.sets.iter_mut().zip(fits).enumerate() {
-            for (index, (outcome, fit)) in fitted.outcomes.iter_mut().flatten().zip(fits).enumerate() {
-                let is_chosen = set == 0 && index / task_probe.grid.seeds == fitted.chosen;
+    for ((task_probe, results), fits) in plan.task_probes().zip(all_results).zip(fits) {
+        for (set, (set_fits, fits)) in results.sets.iter_mut().zip(fits).enumerate() {
+            for (index, (outcome, fit)) in set_fits.outcomes.iter_mut().flatten().zip(fits).enumerate() {
+                let is_chosen = set == 0 && index / task_probe.grid.seeds == set_fits.chosen;
                 let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
                 if is_wanted && fit.status != Status::Diverged {
                     let layers = for_raw_activations(&fit.probe, scaling, &task_probe.task.space).layers;
