@@ -31,7 +31,13 @@ GROUP_SHARE = 0.3
 HARD_SHARE, HARD_SIGNAL = 0.1, 0.25
 """How many groups are hard, in a case that has some, and how much of the signal they keep."""
 NORMAL = NormalDist()
-QUICK = {"threads": 1, "backend": "cpu", "progress": False, "probe": {"l2": 0.01}, "output": {"report": False}}
+QUICK: dict[str, Any] = {
+    "threads": 1,
+    "backend": "cpu",
+    "progress": False,
+    "probe": {"l2": 0.01},
+    "output": {"report": False},
+}
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ def sweep(case: Case, x: Floats, table: pd.DataFrame, seed: int, controls: int =
     split = {"folds": case.folds} if case.folds else np.array(["train", "val", "test"])[part]
     space = burnprobe.LatentSpace({f"layer_{depth}": layer for depth, layer in enumerate(x)})
     study |= {"seed": seed, "controls": {"tasks": controls, "permutations": 0}, "target": case.target}
-    return space.sweep("y", table=table, groups="group", types="word", split=split, **study, **QUICK)
+    return space.sweep("y", table=table, groups="group", types="word", split=split, **study | QUICK)
 
 
 def scores(case: Case, draws: int, random: np.random.Generator) -> Outcomes:
@@ -112,15 +118,16 @@ def scores(case: Case, draws: int, random: np.random.Generator) -> Outcomes:
         for fit in results.probes.itertuples():
             of_layer[fit.layer].append(case.truth(weights[f"{fit.id}.weight"][0], weights[f"{fit.id}.bias"][0]))
         truths = {
-            layer: {key: np.mean([own[key] for own in all_]) for key in all_[0]} for layer, all_ in of_layer.items()
+            layer: {key: float(np.mean([own[key] for own in all_])) for key in all_[0]}
+            for layer, all_ in of_layer.items()
         }
         for row in results.summary.to_dict("records"):
             for metric, truth in truths.get(row["layer"], {}).items():
                 yield metric, row[f"{metric}_low"], row[f"{metric}_high"], truth
-        for row in results.table("comparisons").itertuples():
-            if row.layer > row.against and row.metric in truths[row.layer]:
-                lead = truths[row.layer][row.metric] - truths[row.against][row.metric]
-                yield f"{row.metric} difference", row.low, row.high, lead
+        for row in results.table("comparisons").to_dict("records"):
+            layer, against, metric = row["layer"], row["against"], row["metric"]
+            if layer > against and metric in truths[layer]:
+                yield f"{metric} difference", row["low"], row["high"], truths[layer][metric] - truths[against][metric]
 
 
 def selectivities(case: Case, draws: int, random: np.random.Generator) -> Outcomes:

@@ -82,7 +82,8 @@ def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Fl
         return errors
     # A class that the fold's training rows lack has no probability there.
     known = np.hstack([probabilities(outputs), np.zeros((len(x), len(probe.classes)))])
-    return -np.log(np.maximum(known[np.arange(len(x)), labels], 1e-15))
+    losses: Floats = -np.log(np.maximum(known[np.arange(len(x)), labels], 1e-15))
+    return losses
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Floats | None:

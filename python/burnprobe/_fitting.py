@@ -104,7 +104,7 @@ class FittedProbe:
         if len(self._layers) == 1:
             linear: Floats = (x - self._mean) @ self.weight.T + self._layers[0].bias
             return linear
-        outputs = _engine.probe_outputs(list(self._layers), self._mean, np.require(x, requirements="CA"))
+        outputs = _engine.probe_outputs(list(self._layers), self._mean, np.require(x, requirements=["C", "A"]))
         return np.frombuffer(outputs, np.float32).reshape(len(x), -1).astype(np.float64)
 
     def predict_proba(self, x: Any) -> Floats:
@@ -129,7 +129,8 @@ def probabilities(logits: Floats) -> Floats:
     if logits.shape[1] == 1:
         logits = np.hstack([np.zeros_like(logits), logits])
     odds: Floats = np.exp(logits - logits.max(1, keepdims=True))
-    return odds / odds.sum(1, keepdims=True)
+    odds /= odds.sum(1, keepdims=True)
+    return odds
 
 
 class Fits(Sequence[FittedProbe]):
@@ -210,9 +211,9 @@ def fit_targets(
     if weights is not None and weights.ndim != 1:
         raise InputError(f"sample_weight: has the shape {weights.shape}; expected one weight for each row")
     found, means = _engine.fit(
-        [np.require(layer, requirements="CA") for layer in layers],
-        [np.require(own.labels, np.float64 if own.classes is None else np.uint32, "CA") for own in targets],
-        None if weights is None else np.require(weights, requirements="CA"),
+        [np.require(layer, requirements=["C", "A"]) for layer in layers],
+        [np.require(own.labels, np.float64 if own.classes is None else np.uint32, ["C", "A"]) for own in targets],
+        None if weights is None else np.require(weights, requirements=["C", "A"]),
         settings,
         Options.of(Path(), {"backend": backend, "threads": threads}),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-CRATES = ["analysis", "cli", "data", "python", "report", "results", "study"]
+CRATES = ["analysis", "cli", "cpu", "data", "probe-core", "python", "report", "results", "study"]
 
 
 def circle(imports):
