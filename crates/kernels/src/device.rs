@@ -237,6 +237,11 @@ impl Device {
     fn binding_limit(&self) -> Option<usize> {
         None
     }
+
+    /// Without a GPU there is nothing to limit.
+    pub fn with_binding_limit(self, _: usize) -> Self {
+        self
+    }
 }
 
 #[cfg(feature = "gpu")]

@@ -26,7 +26,7 @@ const OWN_ROWS: usize = TILE_ROWS / 2;
 const OWN_COLUMNS: usize = TILE_COLUMNS / 2;
 const SEARCHERS: usize = 64;
 
-/// The shape that an adapter's matrix units multiply, and its largest subgroup.
+/// The shape that an adapter's matrix units multiply, and the size of its subgroups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct MatrixUnits {
     rows: usize,
@@ -40,6 +40,10 @@ impl MatrixUnits {
     pub(in crate::gpu) fn of(properties: &DeviceProperties) -> Option<Self> {
         let [half, single] = [FloatKind::F16, FloatKind::F32].map(ElemType::Float);
         let subgroup = properties.hardware.plane_size_max as usize;
+        // A shader must know this size. CubeCL writes the built-in one without the capability that it needs.
+        if properties.hardware.plane_size_min != properties.hardware.plane_size_max {
+            return None;
+        }
         let shapes = properties.features.matmul.cmma.iter();
         shapes
             .filter(|shape| [shape.a_type, shape.b_type, shape.cd_type] == [half, half, single])
@@ -67,7 +71,6 @@ impl MatrixUnits {
             multiply::launch_unchecked(
                 gpu.launcher(),
                 count,
-                // If the driver picks a smaller subgroup there are more of them, and the spare ones only load.
                 CubeDim::new_1d((SUBGROUPS * self.subgroup) as u32),
                 left.buffer.arg(),
                 right.buffer.halves_arg(),
@@ -147,8 +150,7 @@ fn multiply(
     let mut right_tile = Shared::<[HalfQuad]>::new_aligned_slice(right_len, 32usize);
 
     let corner = own_corner(tiling);
-    // CubeCL writes the built-in size of a subgroup without the capability that it needs, so its threads count themselves.
-    let subgroup = (UNIT_POS / plane_sum(1u32)) as usize;
+    let subgroup = UNIT_POS as usize / comptime!(units.subgroup);
     let own_row = subgroup / 2 * OWN_ROWS;
     let own_column = subgroup % 2 * OWN_COLUMNS;
     let downs = comptime!(OWN_ROWS / m);
