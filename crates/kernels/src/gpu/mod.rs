@@ -95,8 +95,11 @@ impl Gpu {
     /// A launch of at least `count` threads, within the dispatch limit.
     pub(crate) fn threads(&self, count: usize) -> (CubeCount, CubeDim) {
         let cube = CubeDim::new_1d(CUBE as u32);
+        // Buffers are stand-ins while launches are counted, so no thread may run.
         #[cfg(test)]
-        let count = if solver::tests::is_counting() { 1 } else { count };
+        if solver::tests::is_counting() {
+            return (CubeCount::Static(0, 0, 0), cube);
+        }
         (cubecl::calculate_cube_count_elemwise(self.client(), count, cube), cube)
     }
 
