@@ -67,7 +67,7 @@ pub use probe_core::{
 };
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};
-pub use study::{Backend, Error, Labels, LatentSpace, ProbeResult, RunOptions, load_probe};
+pub use study::{Backend, Error, Labels, LatentSpace, ProbeResult, RunOptions, load_probe, load_probe_file};
 pub use train::trainer::{
     Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, Trainer,
 };

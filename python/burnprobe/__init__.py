@@ -32,9 +32,11 @@ if TYPE_CHECKING:
     from burnprobe._models.protocol import Output as Output
     from burnprobe._models.transformers_adapter import TransformersAdapter as TransformersAdapter
     from burnprobe._permutation_test import permutation_test_score as permutation_test_score
+    from burnprobe._probe import Probe as Probe
     from burnprobe._probe_result import ProbeResult as ProbeResult
     from burnprobe._results import Results as Results
     from burnprobe._results import load as load
+    from burnprobe._results import load_probe as load_probe
     from burnprobe._running import devices as devices
     from burnprobe._running import dry_run as dry_run
     from burnprobe._running import merge as merge
@@ -52,9 +54,11 @@ if "XDG_RUNTIME_DIR" not in os.environ:
 # Each is imported at first use, so that the command starts without pandas and the package without torch.
 _HOMES = {
     "LatentSpace": "_space",
+    "Probe": "_probe",
     "ProbeResult": "_probe_result",
     "Results": "_results",
     "load": "_results",
+    "load_probe": "_results",
     "run": "_running",
     "dry_run": "_running",
     "merge": "_running",

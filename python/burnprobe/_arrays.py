@@ -1,6 +1,7 @@
 """NumPy arrays and torch tensors, in the form in which the engine borrows them."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,11 @@ def borrowed(name: str, given: Any) -> Array:
         values = np.array(values, order="C")
     kind = "bool" if values.dtype.kind == "b" else f"{values.dtype.kind}{8 * values.itemsize}"
     return Array("bf16" if is_bf16 else kind, values)
+
+
+def mask_array(given: Any) -> Array:
+    """From an array, or from a tokenizer's output."""
+    return borrowed("mask", given.get("attention_mask", given) if isinstance(given, Mapping) else given)
 
 
 def as_floats(name: str, given: Any) -> NDArray[np.float64]:

@@ -219,12 +219,12 @@ def fit_targets(
     )
     centres = [np.frombuffer(mean, np.float64) for mean in means]
     return [
-        FittedProbe(layer, own, l2, objective, steps, status, targets[own].classes, centres[layer], _layers(parts))
+        FittedProbe(layer, own, l2, objective, steps, status, targets[own].classes, centres[layer], layers_of(parts))
         for layer, own, l2, objective, steps, status, parts in found
     ]
 
 
-def _layers(parts: list[tuple[str, bytes, bytes]]) -> list[Layer]:
+def layers_of(parts: list[tuple[str, bytes, bytes]]) -> list[Layer]:
     arrays = (
         (prefix, np.frombuffer(weight, np.float32), np.frombuffer(bias, np.float32)) for prefix, weight, bias in parts
     )

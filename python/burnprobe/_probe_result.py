@@ -1,44 +1,28 @@
-"""One chosen probe."""
+"""One chosen probe of a study."""
 
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from burnprobe import _engine
-from burnprobe._arrays import as_floats
-from burnprobe._errors import FolderError, InputError
-from burnprobe._feedback import warn
+from burnprobe._errors import FolderError
 from burnprobe._folders import read_files, temporary_copy
-from burnprobe._inputs import lent_alone
+from burnprobe._options import as_json
+from burnprobe._probe import Probe
 from burnprobe._results_folder import ResultsFolder
-from burnprobe._tables import read_table, typed_classes
+from burnprobe._tables import read_table
 
 
-@dataclass(frozen=True)
-class Readout:
-    """`Readout` in `crates/study` says what each holds."""
-
-    outputs: list[str]
-    has_classes: bool
-    weight: NDArray[np.float64]
-    basis: NDArray[np.float64]
-    mean: NDArray[np.float64]
-
-
-class ProbeResult:
-    """What `linear_probe` and `Results.probe` give. A figure that is undefined is NaN."""
+class ProbeResult(Probe):
+    """What `linear_probe` and `Results.probe` give: a `Probe` that also knows the results that it is from."""
 
     def __init__(self, results: ResultsFolder, summary: "pd.Series[Any]") -> None:
         self.results: Any = results
         """The `Results` that it is from."""
         self.summary = summary
-        """Its row of the summary, with every metric and interval."""
         self._fingerprint = results.manifest["fingerprint"]
 
     @cached_property
@@ -47,48 +31,11 @@ class ProbeResult:
         fits = read_table(self._folder / "probes.csv")
         return str(fits["layer"][fits["id"] == self.summary["id"]].iloc[0])
 
-    @property
-    def accuracy(self) -> float:
-        """On test rows, at the setting that validation chose. For values, see `summary["r2"]`."""
-        return float(self.summary["accuracy"])
-
-    @property
-    def selectivity(self) -> float:
-        """The test score less that on the controls."""
-        return float(self.summary["selectivity"])
-
-    @property
-    def direction(self) -> NDArray[np.float64]:
-        """W, for raw activations: a row for each class or column, or for two classes one that points to the second."""
-        return self._readout.weight.copy()
-
-    def decompose(self, activations: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The part of each [..., width] activation that the probe reads, and the rest. They are orthogonal."""
-        whole, basis = as_floats("activations", activations), self._readout.basis
-        if whole.shape[-1] != basis.shape[1]:
-            raise InputError(f"activations have shape {whole.shape}, but {self.layer} is {basis.shape[1]} wide")
-        concept = whole @ basis.T @ basis
-        return concept, whole - concept
-
-    def predict(self, activations: Any, *, backend: str = "cpu") -> pd.DataFrame:
-        """A row of predictions for each row of an array of its layer, or of a `LatentSpace` or a file that has that.
-
-        `predicted` has integers, flags or floats if the labels did.
-        """
-        if hasattr(activations, "shape"):
-            activations = {self.layer: activations}
-        found = _engine.predict(self._folder, self.summary["id"], *lent_alone(activations), str(backend))
-        names, values, codes, notices = found
-        warn(notices)
-        columns = [f"{'predicted' if codes is None else 'p'}/{name}" for name in names]
-        scores = np.frombuffer(values).reshape(-1, len(names))
-        predictions = pd.DataFrame(np.where(np.isfinite(scores), scores, np.nan), columns=columns).rename_axis("row")
-        if codes is not None:
-            # The code -1 is a row without a prediction.
-            classes = pd.Series(np.array([*names, None], object)[np.frombuffer(codes, np.int64)])
-            is_text = self.results.manifest["tasks"][self.summary["task"]].get("typed_text")
-            predictions.insert(0, "predicted", classes if is_text else typed_classes(classes, names))
-        return predictions
+    @cached_property
+    def _saved(self) -> _engine.SavedProbe:  # type: ignore[override]
+        """It is read at first use, since a baseline has metrics but no weights."""
+        choice = {key: self.summary[key] for key in ("task", "probe", "layer")}
+        return _engine.SavedProbe.from_folder(self._folder, as_json(choice))
 
     @property
     def _folder(self) -> Path:
@@ -96,12 +43,6 @@ class ProbeResult:
         if self.results.manifest["fingerprint"] != self._fingerprint:
             raise FolderError(f"{self.results.folder}: another study has replaced the one that this probe is from")
         return Path(self.results.folder)
-
-    @cached_property
-    def _readout(self) -> Readout:
-        outputs, has_classes, arrays = _engine.readout(self._folder, self.summary["id"])
-        weight, basis, mean = (np.frombuffer(values).copy() for values in arrays)
-        return Readout(outputs, has_classes, weight.reshape(-1, len(mean)), basis.reshape(-1, len(mean)), mean)
 
     def __getstate__(self) -> dict[str, Any]:
         """With the files of its results, since their folder may be gone or hold another study when it is loaded."""
@@ -117,11 +58,6 @@ class ProbeResult:
             self.results = state["results_type"](state["folder"], None)
         else:
             self.results = state["results_type"](*temporary_copy(state["files"]))
-
-    def __repr__(self) -> str:
-        task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"
-        figures = f"{score} {self.summary[score]:.3f}, selectivity {self.selectivity:.3f}"
-        return f"<burnprobe.ProbeResult of {task!r} in {self.summary['layer']}: {figures}>"
 
 
 def _has_files(folder: Path, files: dict[str, bytes]) -> bool:

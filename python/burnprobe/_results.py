@@ -1,11 +1,19 @@
-"""Opening results. Pickles of earlier releases look for `Results` in this module."""
+"""Opening saved results and probes. Pickles of earlier releases look for `Results` in this module."""
 
+from burnprobe import _engine
 from burnprobe._options import StrPath, path_of
+from burnprobe._probe import Probe
 from burnprobe._space import Results
 
-__all__ = ["Results", "load"]
+__all__ = ["Results", "load", "load_probe"]
 
 
 def load(folder: StrPath) -> Results:
     """Opens the folder of a run, or of `compare`."""
     return Results(path_of("folder", folder), None)
+
+
+def load_probe(file: StrPath) -> Probe:
+    """Reads what a probe's `save` wrote. Of a results folder, it gives the probe that `Results.probe` does."""
+    path = path_of("file", file)
+    return load(path).probe() if path.is_dir() else Probe(_engine.SavedProbe.from_file(path))

@@ -1,7 +1,7 @@
 """Frozen activations, and the results of probing them. A sweep gives results, and their erasers give activations."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from burnprobe import _engine
-from burnprobe._arrays import borrowed
+from burnprobe._arrays import borrowed, mask_array
 from burnprobe._columns import Columns, valid_text
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
@@ -84,8 +84,7 @@ class LatentSpace:
         if not isinstance(mask, str | None):
             if isinstance(source, Path):
                 raise StudyError("mask: for a file, it is the name of one of its tensors")
-            mask = mask.get("attention_mask", mask) if isinstance(mask, Mapping) else mask
-            source, mask = source | {"mask": borrowed("mask", mask)}, "mask"
+            source, mask = source | {"mask": mask_array(mask)}, "mask"
         keys = {"axes": json.loads(as_json(axes)) or None, "pool": pool, "mask": mask, "bits": bits}
         given = Stored(source, {key: value for key, value in keys.items() if value is not None})
         lent, (path, reading) = lent_alone(given)

@@ -1,5 +1,6 @@
 """Reading burnprobe's CSV tables into DataFrames."""
 
+import json
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -37,6 +38,19 @@ def read_table(file: Path) -> pd.DataFrame:
             flags = table[column].map({"true": True, "false": False})
             table[column] = flags.astype("boolean" if flags.isna().any() else "bool")
     return table.rename(columns=lambda name: name.removeprefix("'"))
+
+
+def typed_row(cells: dict[str, str]) -> "pd.Series[Any]":
+    """One row of a table from the text of its cells, with the types that `read_table` gives."""
+
+    def typed(column: str, cell: str) -> Any:
+        if not cell:
+            return float("nan")
+        if column in FLAG_COLUMNS:
+            return cell == "true"
+        return cell if column in TEXT_COLUMNS else json.loads(cell)
+
+    return pd.Series({column: typed(column, cell) for column, cell in cells.items()})
 
 
 def typed_classes(cells: "pd.Series[Any]", classes: list[str]) -> "pd.Series[Any]":

@@ -12,7 +12,7 @@ use geometry::Measure;
 use results::Shard;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use study::bench::{Case, Sweep};
-use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Similarity, Size, Study};
+use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, SavedProbe, Similarity, Size, Study};
 
 const MAX_THREADS: i64 = 4096;
 const FIRST_STEPS: &str = "\
@@ -278,9 +278,9 @@ struct Inputs {
 
 #[derive(Args)]
 pub(crate) struct Predict {
-    /// The results folder
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    /// A results folder, or a probe that was saved as one file
+    #[arg(value_name = "DIR_OR_FILE")]
+    source: PathBuf,
     /// A file, folder or pattern that has the probe's layer; by default it is read as the study's was
     #[arg(long, value_name = "FILE")]
     activations: PathBuf,
@@ -307,11 +307,15 @@ pub(crate) struct Predict {
 }
 
 impl Predict {
-    /// What to apply, and the table to write.
-    pub fn into_parts(self) -> (Prediction, PathBuf) {
-        let Self { folder, activations, out, task, probe, layer, id, backend, reading } = self;
-        let (choice, reading) = (Choice { task, probe, layer, id }, reading.to_reading());
-        (Prediction { folder, activations, reading, in_memory: InMemory::default(), choice, backend }, out)
+    /// The probe, what to apply it to, and the table to write.
+    pub fn into_parts(self) -> Result<(SavedProbe, Prediction, PathBuf), Error> {
+        let Self { source, activations, out, task, probe, layer, id, backend, reading } = self;
+        let saved = SavedProbe::open(&source, &Choice { task, probe, layer, id })?;
+        Ok((
+            saved,
+            Prediction { activations, reading: reading.to_reading(), in_memory: InMemory::default(), backend },
+            out,
+        ))
     }
 }
 

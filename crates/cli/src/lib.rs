@@ -43,8 +43,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
         Command::Devices => Ok(devices::describe()),
         Command::Predict(arguments) => {
-            let (prediction, out) = arguments.into_parts();
-            prediction.write(&out).map(applied)
+            arguments.into_parts().and_then(|(saved, prediction, out)| prediction.write(&saved, &out)).map(applied)
         }
         Command::Report { folder } => {
             report::write(&folder).map(|page| page.display().to_string()).map_err(Error::from)

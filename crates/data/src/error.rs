@@ -42,6 +42,10 @@ pub enum Fault {
     TrailingBytes(usize),
     #[error("is damaged: {0}")]
     Damaged(String),
+    #[error("is not a saved probe; `save` of a fitted probe writes one")]
+    NotAProbe,
+    #[error("format_version is {found}, and this burnprobe reads probes up to {newest}; upgrade it")]
+    NewerProbe { found: u32, newest: u32 },
     #[error("cannot be unpacked to the temporary folder ({0}); set TMPDIR to one with more room")]
     NoScratch(std::io::Error),
 

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use geometry::Measure;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 use results::Contents;
 use serde::Deserialize;
-use study::{Choice, Erasing, Intervention, Prediction, SavedProbe, Similarity};
+use study::{Choice, Erasing, Intervention, Similarity};
 
-use crate::convert::{self, Options, bytes_of, exception, from_json, reported};
+use crate::convert::{Options, exception, from_json, reported};
 use crate::in_memory::InMemory;
 use crate::watch::{detached, watched};
 
@@ -31,29 +30,6 @@ pub(crate) fn write_report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
 #[pyfunction]
 pub(crate) fn render(py: Python, folder: PathBuf) -> PyResult<(String, Option<String>)> {
     detached(py, || report::render(&Contents::read(&folder)?)).map(|report| (report.page, report.audit))
-}
-
-/// The classes or columns, the scores as `f64`, each row's class as `i64` or -1 if there are classes, and the warnings.
-type Scores<'py> = (Vec<String>, Bound<'py, PyBytes>, Option<Bound<'py, PyBytes>>, Vec<String>);
-
-#[pyfunction]
-pub(crate) fn predict<'py>(
-    py: Python<'py>,
-    folder: PathBuf,
-    id: &str,
-    in_memory: &InMemory,
-    activations: Activations,
-    backend: &str,
-) -> PyResult<Scores<'py>> {
-    let (activations, reading) = activations;
-    let (in_memory, reading, backend) = (in_memory.0.clone(), from_json(&reading)?, convert::backend(backend)?);
-    let prediction = Prediction { folder, activations, reading, in_memory, choice: Choice::of_id(id), backend };
-    let scores = py.detach(|| prediction.scores()).map_err(exception)?;
-    let codes = |classes: Vec<Option<usize>>| -> Vec<i64> {
-        classes.into_iter().map(|class| class.map_or(-1, |class| class as i64)).collect()
-    };
-    let predicted = scores.predicted.map(|classes| bytes_of(py, &codes(classes)));
-    Ok((scores.names, bytes_of(py, &scores.values), predicted, scores.notices))
 }
 
 #[pyfunction]
@@ -106,20 +82,6 @@ pub(crate) fn chosen_row(py: Python, folder: PathBuf, choice: &str) -> PyResult<
     let choice: Choice = from_json(choice)?;
     let row = py.detach(|| choice.summary_row(&folder)).map_err(exception)?;
     Ok([row.task, row.probe, row.layer])
-}
-
-/// The outputs, whether they are classes, and the weights, the basis and the mean as `f64`.
-#[pyfunction]
-pub(crate) fn readout<'py>(
-    py: Python<'py>,
-    folder: PathBuf,
-    id: &str,
-) -> PyResult<(Vec<String>, bool, [Bound<'py, PyBytes>; 3])> {
-    let choice = Choice::of_id(id);
-    let readout = detached(py, || SavedProbe::open(&folder, &choice)?.readout(&folder))?;
-    let widened = |values: &[f32]| values.iter().copied().map(f64::from).collect::<Vec<f64>>();
-    let arrays = [widened(readout.weight.values()), readout.basis.concat(), widened(&readout.mean)];
-    Ok((readout.outputs, readout.has_classes, arrays.map(|values| bytes_of(py, &values))))
 }
 
 #[pyfunction]

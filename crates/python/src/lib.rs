@@ -9,6 +9,7 @@ mod in_memory;
 mod layers;
 mod remote;
 mod running;
+mod saved_probe;
 mod tables;
 mod watch;
 
@@ -17,9 +18,7 @@ mod _engine {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::analyses::{
-        chosen_row, compare, erase, merge, predict, readout, record_intervention, render, seen_groups, write_report,
-    };
+    use crate::analyses::{chosen_row, compare, erase, merge, record_intervention, render, seen_groups, write_report};
     #[pymodule_export]
     use crate::fitting::{fit, permutations, probe_outputs};
     #[pymodule_export]
@@ -30,6 +29,8 @@ mod _engine {
     use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
     #[pymodule_export]
     use crate::running::{Study, check_results, main};
+    #[pymodule_export]
+    use crate::saved_probe::SavedProbe;
     #[pymodule_export]
     use crate::tables::{read_table, read_text};
 

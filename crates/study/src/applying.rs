@@ -17,9 +17,14 @@ pub(crate) fn open_layers(
     names: &[String],
 ) -> Result<Selection, Error> {
     let data = &manifest.study.data;
-    let reading = changes.clone().or(Reading { ids: None, ..data.reading.clone() });
+    Ok(read_like(file, &changed(&data.reading, changes)?, names, data.layers.len() == 1)?)
+}
+
+/// How a study read its activations, except where `changes` differ.
+pub(crate) fn changed(original: &Reading, changes: &Reading) -> Result<Reading, Error> {
+    let reading = changes.clone().or(Reading { ids: None, ..original.clone() });
     check_reading(&reading)?;
-    Ok(read_like(file, &reading, names, data.layers.len() == 1)?)
+    Ok(reading)
 }
 
 /// Refuses an `out` that is a file of the `activations`, or any other file without this command's `signature`.

@@ -59,14 +59,15 @@ impl Intervention {
     /// If the study asks for a report, the folder stays locked for the front end to write that again.
     pub fn record(&self, folder: &Path) -> Result<(Vec<String>, Option<FolderLock>), Error> {
         let lock = FolderLock::take(folder)?;
-        let probe = SavedProbe::open(folder, &Choice::of_id(&self.id))?;
+        let choice = Choice::of_id(&self.id);
+        let (fit, probe) = (choice.fit(folder)?, SavedProbe::open(folder, &choice)?);
         let study = Manifest::read(folder)?.study;
         refuse_foreign(folder, INTERVENTIONS)?;
         // Towards the other of two classes is the same test, mirrored.
         let is_same = |row: &InterventionRow| {
             row.id == self.id
                 && row.behaviour == self.behaviour
-                && (probe.task.classes.len() == 2 || row.towards == self.towards)
+                && (probe.description.classes.len() == 2 || row.towards == self.towards)
         };
         let (earlier, others): (Vec<_>, Vec<_>) = InterventionRow::read_all(folder)?.into_iter().partition(is_same);
         let is_foreseen = self.prediction.map(|prediction| {
@@ -77,14 +78,14 @@ impl Intervention {
         let texts = self.trials.natural.len();
         let names: Vec<String> = self.groups.iter().flatten().map(|group| canonical(group)).collect();
         let groups = if names.is_empty() { Categories::singletons(texts) } else { Categories::of(&names) };
-        let sides = sides(folder, &probe.fit, &Vec::from_iter(BTreeSet::from_iter(names)))?;
+        let sides = sides(folder, &fit, &Vec::from_iter(BTreeSet::from_iter(names)))?;
         let known = sides.as_ref().map(|sides| sides.iter().flatten().count());
         let weights = probe.digest();
         let row = |effect: &Effect, (edit, repeat, measurement): Arm| InterventionRow {
-            id: probe.fit.id.clone(),
-            task: probe.fit.task.clone(),
-            layer: probe.fit.layer.clone(),
-            probe: probe.fit.probe.clone(),
+            id: fit.id.clone(),
+            task: fit.task.clone(),
+            layer: fit.layer.clone(),
+            probe: fit.probe.clone(),
             behaviour: self.behaviour.clone(),
             towards: self.towards.clone(),
             weights: weights.clone(),

@@ -50,7 +50,7 @@ pub use options::{RunOptions, stop_of};
 pub use predict::Prediction;
 pub use remote::{Collector, UnitFitter};
 pub use run::run;
-pub use saved_probe::{Choice, SavedProbe, load_probe};
+pub use saved_probe::{Choice, SavedProbe, load_probe, load_probe_file};
 pub use settings::{Columns, Study, check_reading, composed_study, in_plain_words, schema};
 pub use size::Size;
 pub use threads::with_threads;

@@ -12,7 +12,7 @@ from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._intervention.site import Behaviour, Texts
 from burnprobe._models.support import listed, unknown
-from burnprobe._probe_result import Readout
+from burnprobe._probe import Readout
 
 
 @dataclass(frozen=True)

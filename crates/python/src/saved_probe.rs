@@ -1,0 +1,88 @@
+//! A probe that holds its own weights.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use study::Prediction;
+
+use crate::convert::{self, bytes_of, exception, from_json};
+use crate::in_memory::InMemory;
+use crate::watch::detached;
+
+type Bytes<'py> = Bound<'py, PyBytes>;
+
+#[pyclass(frozen)]
+pub(crate) struct SavedProbe(study::SavedProbe);
+
+fn widened(values: &[f32]) -> Vec<f64> {
+    values.iter().copied().map(f64::from).collect()
+}
+
+#[pymethods]
+impl SavedProbe {
+    #[staticmethod]
+    fn from_folder(py: Python, folder: PathBuf, choice: &str) -> PyResult<Self> {
+        let choice = from_json(choice)?;
+        detached(py, || study::SavedProbe::from_folder(&folder, &choice)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_file(py: Python, file: PathBuf) -> PyResult<Self> {
+        detached(py, || study::SavedProbe::from_file(&file)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_bytes(content: &[u8], origin: PathBuf) -> PyResult<Self> {
+        study::SavedProbe::from_bytes(content, &origin).map(Self).map_err(exception)
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bytes<'py>> {
+        Ok(PyBytes::new(py, &self.0.to_bytes()?))
+    }
+
+    fn save(&self, py: Python, file: PathBuf) -> PyResult<()> {
+        detached(py, || self.0.save(&file))
+    }
+
+    /// Its `ProbeDescription`, as JSON.
+    fn description(&self) -> PyResult<String> {
+        Ok(serde_json::to_string(&self.0.description).map_err(std::io::Error::from)?)
+    }
+
+    fn width(&self) -> usize {
+        self.0.width()
+    }
+
+    /// Each layer's prefix, and its weights and biases as `f32`.
+    fn layers<'py>(&self, py: Python<'py>) -> Vec<(String, Bytes<'py>, Bytes<'py>)> {
+        let layers = self.0.probe.architecture.prefixes().into_iter().zip(&self.0.probe.layers);
+        layers.map(|(prefix, layer)| (prefix, bytes_of(py, layer.weight.values()), bytes_of(py, &layer.bias))).collect()
+    }
+
+    /// The weights, the basis and the mean of a linear probe, as `f64`.
+    fn readout<'py>(&self, py: Python<'py>) -> PyResult<[Bytes<'py>; 3]> {
+        let readout = detached(py, || self.0.readout())?;
+        let arrays = [widened(readout.weight.values()), readout.basis.concat(), widened(&readout.mean)];
+        Ok(arrays.map(|values| bytes_of(py, &values)))
+    }
+
+    /// The logits as `f32`, the scores as `f64`, each row's class as `i64` or -1 if there are classes, and the warnings.
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        in_memory: &InMemory,
+        activations: (PathBuf, String),
+        backend: &str,
+    ) -> PyResult<(Bytes<'py>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>)> {
+        let (activations, reading) = activations;
+        let (in_memory, reading, backend) = (in_memory.0.clone(), from_json(&reading)?, convert::backend(backend)?);
+        let prediction = Prediction { activations, reading, in_memory, backend };
+        let scores = py.detach(|| prediction.scores(&self.0)).map_err(exception)?;
+        let codes = |classes: Vec<Option<usize>>| -> Vec<i64> {
+            classes.into_iter().map(|class| class.map_or(-1, |class| class as i64)).collect()
+        };
+        let predicted = scores.predicted.map(|classes| bytes_of(py, &codes(classes)));
+        Ok((bytes_of(py, &scores.logits), bytes_of(py, &scores.values), predicted, scores.notices))
+    }
+}

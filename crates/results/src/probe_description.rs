@@ -1,0 +1,56 @@
+//! What a probe saved as one file says of itself, beside its tensors.
+
+use std::collections::BTreeMap;
+
+use data::Reading;
+use serde::{Deserialize, Serialize};
+
+/// The layout of probe files that this release writes, and the newest that it reads.
+pub const PROBE_FORMAT_VERSION: u32 = 1;
+
+/// All that is needed to apply a probe's weights without its results folder. It is stored as JSON.
+///
+/// A new field needs a default. One that an earlier release could not pass over safely also needs a new version.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ProbeDescription {
+    /// The layout of the file.
+    pub format_version: u32,
+    /// Its `id` in the tables of its study.
+    pub id: String,
+    /// The name of its task.
+    pub task: String,
+    /// The layer that its weights read.
+    pub layer: String,
+    /// The `name` of its `[[probe]]`.
+    pub probe: String,
+    /// The `kind` of that.
+    pub kind: String,
+    /// The columns of the label table that it predicts.
+    pub columns: Vec<String>,
+    /// The classes in the order of its probabilities. Of two, the second is the positive one. A regression has none.
+    pub classes: Vec<String>,
+    /// Whether the label table had types and called the labels text.
+    pub typed_text: bool,
+    /// How the study read its activations.
+    pub reading: Reading,
+    /// Whether the study had no other layer, so that an array without a name can only be this one.
+    pub is_only_layer: bool,
+    /// The model and the pooling, if `extract` made the activations.
+    pub extraction: Option<BTreeMap<String, String>>,
+    /// The positive class's logit above which an example is flagged, if the study chose one.
+    pub threshold: Option<f64>,
+    /// The cells of its row of `summary.csv`, by column. A fit that validation did not choose has none.
+    pub summary: BTreeMap<String, String>,
+}
+
+impl ProbeDescription {
+    /// The classes, or the columns of a regression.
+    pub fn outputs(&self) -> &[String] {
+        if self.classes.is_empty() { &self.columns } else { &self.classes }
+    }
+
+    /// How many numbers the probe gives for a row. Two classes share one logit.
+    pub fn logits(&self) -> usize {
+        if self.classes.len() == 2 { 1 } else { self.outputs().len() }
+    }
+}

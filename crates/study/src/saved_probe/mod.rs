@@ -1,0 +1,38 @@
+//! A fitted probe that can be applied again. It comes from a results folder, or from a file of its own.
+
+mod choice;
+mod file;
+mod folder;
+mod probe;
+mod readout;
+
+use std::path::Path;
+
+use burn::tensor::Device;
+pub use choice::Choice;
+pub use probe::SavedProbe;
+use probe_core::AnyProbes;
+
+use crate::Error;
+
+impl SavedProbe {
+    /// The probe in a file of its own, or the one that `choice` picks from a results folder.
+    pub fn open(path: &Path, choice: &Choice) -> Result<Self, Error> {
+        match path.is_file() {
+            false => Self::from_folder(path, choice),
+            true if *choice == Choice::default() => Self::from_file(path),
+            true => Err(Error::unsuitable(path, "is one probe, so it has no task, probe, layer or id to choose")),
+        }
+    }
+}
+
+/// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
+pub fn load_probe(folder: impl AsRef<Path>, id: &str, device: &Device) -> Result<AnyProbes, Error> {
+    results::Manifest::read(folder.as_ref())?;
+    Ok(folder::read_weights(folder.as_ref(), id)?.0.module(device))
+}
+
+/// As [`load_probe`], for a probe that was saved as a file of its own.
+pub fn load_probe_file(file: impl AsRef<Path>, device: &Device) -> Result<AnyProbes, Error> {
+    Ok(SavedProbe::from_file(file.as_ref())?.probe.module(device))
+}

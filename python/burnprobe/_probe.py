@@ -1,0 +1,265 @@
+"""A fitted probe that holds its own weights."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from burnprobe import _engine
+from burnprobe._arrays import as_floats, borrowed, mask_array
+from burnprobe._columns import texts
+from burnprobe._errors import InputError, StudyError
+from burnprobe._feedback import warn
+from burnprobe._fitting import Floats, Layer, layers_of
+from burnprobe._inputs import Stored, lent_alone
+from burnprobe._options import StrPath, path_of
+from burnprobe._tables import typed_classes, typed_row
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class Readout:
+    """`Readout` in `crates/study` says what each holds."""
+
+    outputs: list[str]
+    has_classes: bool
+    weight: Floats
+    basis: Floats
+    mean: Floats
+
+
+class Scores(NamedTuple):
+    """`Scores` in `crates/study` says what each holds. The class -1 is a row without a prediction."""
+
+    logits: Floats
+    values: Floats
+    predicted: NDArray[np.int64] | None
+
+
+class Probe:
+    """A probe that needs no results folder, as `load_probe` gives. A metric that is undefined is NaN.
+
+    Its methods take raw activations: an array of its layer, or a `LatentSpace` or a file that has that layer.
+    """
+
+    def __init__(self, saved: _engine.SavedProbe) -> None:
+        self._saved = saved
+
+    @cached_property
+    def summary(self) -> "pd.Series[Any]":
+        """Its row of the study's summary, with every metric and interval."""
+        return typed_row(self._description["summary"])
+
+    @property
+    def accuracy(self) -> float:
+        """On test rows, with the hyperparameters that validation chose. A regression has `r2` instead."""
+        return self._metric("accuracy")
+
+    @property
+    def auroc(self) -> float:
+        """The area under the ROC curve, on test rows."""
+        return self._metric("auroc")
+
+    @property
+    def r2(self) -> float:
+        """The R² of a regression, on test rows."""
+        return self._metric("r2")
+
+    @property
+    def selectivity(self) -> float:
+        """The test score less that on the controls."""
+        return self._metric("selectivity")
+
+    @property
+    def layer(self) -> str:
+        """The name of the layer that its weights read."""
+        return str(self._description["layer"])
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """In the order of its probabilities, or `None` for a regression. Of two, the second is the positive class."""
+        names = self._description["classes"]
+        return self._typed(np.arange(len(names))).to_numpy() if names else None
+
+    @property
+    def direction(self) -> Floats:
+        """W, for raw activations: a row for each class or column, or for two classes one that points to the second."""
+        return self._readout.weight.copy()
+
+    @property
+    def bias(self) -> Floats:
+        """What is added to `activations @ direction.T` to give the logits, or a regression's values."""
+        outputs = len(self._readout.weight)
+        bias = np.zeros(self._saved.width())
+        for layer in self._layers:
+            bias = layer.weight @ bias + layer.bias
+        return bias.reshape(outputs)
+
+    def predict(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> pd.DataFrame:
+        """A table with the `predicted` class of each row and each class's probability, or a regression's values.
+
+        `predicted` has integers, flags or floats if the labels did. `mask` marks the padding of an array of tokens.
+        """
+        scores = self._scores(activations, mask, backend)
+        columns = [f"{'predicted' if scores.predicted is None else 'p'}/{name}" for name in self._outputs]
+        predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
+        if scores.predicted is not None:
+            predictions.insert(0, "predicted", self._typed(scores.predicted))
+        return predictions
+
+    def predict_proba(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> Floats:
+        """[rows, classes] probabilities, in the order of `classes`."""
+        if self.classes is None:
+            raise StudyError("a regression has no probabilities; use predict or decision_function")
+        return self._scores(activations, mask, backend).values
+
+    def decision_function(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> Floats:
+        """[rows, outputs] logits, or values in their own units. Two classes have one logit, that of the second."""
+        return self._scores(activations, mask, backend).logits
+
+    def score(self, activations: Any, labels: Any, *, mask: Any = None, backend: str = "cpu") -> float:
+        """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
+        scores = self._scores(activations, mask, backend)
+        if len(labels) != len(scores.values):
+            raise InputError(f"there are {len(labels)} labels for {len(scores.values)} rows of activations")
+        if scores.predicted is None:
+            return _r2(scores.values, labels)
+        given = pd.Series(texts("labels", labels), dtype=object)
+        given = given[given != ""]
+        if not self._description["typed_text"]:
+            given = typed_classes(given, list(given.unique()))
+        if given.empty or not given.isin(self._typed(np.arange(len(self._outputs)))).any():
+            raise InputError(f"none of the labels is a class of this probe, which has {', '.join(self._outputs)}")
+        return float((self._typed(scores.predicted)[given.index] == given).mean())
+
+    def decompose(self, activations: Any) -> tuple[Floats, Floats]:
+        """The part of each [..., width] activation that the probe reads, and the rest. They are orthogonal."""
+        whole, basis = as_floats("activations", activations), self._readout.basis
+        if whole.shape[-1] != basis.shape[1]:
+            raise InputError(f"activations have shape {whole.shape}, but {self.layer} is {basis.shape[1]} wide")
+        concept = whole @ basis.T @ basis
+        return concept, whole - concept
+
+    def save(self, file: StrPath) -> None:
+        """Writes one safetensors file, for `load_probe` and `burnprobe predict`. It replaces only an earlier probe."""
+        self._saved.save(path_of("file", file))
+
+    def to_torch(self) -> "torch.nn.Module":
+        """A frozen module from [..., width] raw activations to what `decision_function` gives."""
+        from burnprobe._torch_probe import as_module
+
+        return as_module(self._layers)
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        """`ProbeDescription` in `crates/results` says what it holds."""
+        return dict(json.loads(self._saved.description()))
+
+    @property
+    def _outputs(self) -> list[str]:
+        return list(self._description["classes"] or self._description["columns"])
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        return layers_of(self._saved.layers())
+
+    @cached_property
+    def _readout(self) -> Readout:
+        weight, basis, mean = (np.frombuffer(values).copy() for values in self._saved.readout())
+        has_classes = bool(self._description["classes"])
+        return Readout(self._outputs, has_classes, weight.reshape(-1, len(mean)), basis.reshape(-1, len(mean)), mean)
+
+    def _metric(self, name: str) -> float:
+        return float(self.summary.get(name, np.nan))
+
+    def _typed(self, codes: NDArray[np.int64]) -> "pd.Series[Any]":
+        """The classes that `codes` number, in the type that the labels had."""
+        names = self._outputs
+        classes = pd.Series(np.array([*names, None], object)[codes])
+        return classes if self._description["typed_text"] else typed_classes(classes, names)
+
+    def _scores(self, activations: Any, mask: Any, backend: str) -> Scores:
+        found = self._saved.predict(*lent_alone(self._stored(activations, mask)), str(backend))
+        logits, values, codes, notices = found
+        warn(notices)
+        scores = np.frombuffer(values).reshape(-1, len(self._outputs))
+        return Scores(
+            logits=np.frombuffer(logits, np.float32).reshape(len(scores), -1).astype(np.float64),
+            values=np.where(np.isfinite(scores), scores, np.nan),
+            predicted=None if codes is None else np.frombuffer(codes, np.int64),
+        )
+
+    def _stored(self, activations: Any, mask: Any) -> Stored:
+        """The activations, with whatever must be said of how to read them."""
+        if _is_text(activations):
+            raise InputError(
+                f"{activations!r:.60} is no file of activations; for texts, pass burnprobe.extract(model, texts)"
+            )
+        is_array = hasattr(activations, "__array__") or _is_list_of_numbers(activations)
+        if not is_array:
+            if mask is not None:
+                raise StudyError("mask: goes with an array; a LatentSpace takes its own")
+            return Stored.of(activations)
+
+        array, reading = borrowed("activations", activations), self._description["reading"]
+        axes = reading["axes"] or ["row", "feature"]
+        if array.values.ndim == 1:
+            array = array._replace(values=array.values[None])
+        if array.values.ndim == 2 and len(axes) > 2:
+            axes, keys = ["row", "feature"], {"axes": ["row", "feature"]}
+        else:
+            keys = {}
+        if "token" not in axes:
+            if mask is not None or array.values.ndim != len(axes):
+                raise InputError(
+                    f"activations have shape {array.values.shape}, but this probe takes [{', '.join(axes)}] and no "
+                    'mask; to pool tokens, pass LatentSpace(activations, pool="mean", mask=mask)'
+                )
+            return Stored({self.layer: array}, keys)
+        if mask is not None:
+            return Stored({self.layer: array, "mask": mask_array(mask)}, {"mask": "mask"})
+        if reading["mask"] and array.values.shape[axes.index("row")] > 1:
+            raise InputError('this probe was fitted with a mask, so pass mask=, or LatentSpace(..., mask="") for none')
+        return Stored({self.layer: array}, {"mask": ""})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"content": self._saved.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._saved = _engine.SavedProbe.from_bytes(state["content"], "<pickled probe>")
+
+    def __repr__(self) -> str:
+        task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"
+        figures = [f"{name} {self._metric(name):.3f}" for name in (score, "selectivity")]
+        known = ", ".join(figure for figure in figures if not figure.endswith("nan")) or "not tested"
+        return f"<burnprobe.{type(self).__name__} of {task!r} in {self.summary['layer']}: {known}>"
+
+
+def _is_text(given: Any) -> bool:
+    """Whether it is a sentence or a list of texts or chats, where a path or an array belongs."""
+    if isinstance(given, list | tuple):
+        first = given[0] if given else None
+        first = first[0] if isinstance(first, list) and first else first
+        return isinstance(first, str | dict)
+    return isinstance(given, str) and " " in given and "{" not in given and not os.path.exists(given)
+
+
+def _is_list_of_numbers(given: Any) -> bool:
+    """A list of matrices is several layers, and any other list is one array."""
+    return isinstance(given, list | tuple) and not all(getattr(item, "ndim", 0) >= 2 for item in given)
+
+
+def _r2(predicted: Floats, labels: Any) -> float:
+    values = as_floats("labels", labels).reshape(len(predicted), -1)
+    if values.shape != predicted.shape:
+        raise InputError(f"the labels have {values.shape[1]} columns, but the probe predicts {predicted.shape[1]}")
+    known = ~np.isnan(values).any(axis=1)
+    values, predicted = values[known], predicted[known]
+    return float(np.mean(1 - ((values - predicted) ** 2).sum(0) / ((values - values.mean(0)) ** 2).sum(0)))

@@ -1,0 +1,40 @@
+"""A probe's weights as a torch module."""
+
+import torch
+from torch import nn
+
+from burnprobe._fitting import Layer
+
+
+class PairProducts(nn.Module):
+    """Multiplies the first half of a bilinear probe's factors by the second."""
+
+    def forward(self, factors: torch.Tensor) -> torch.Tensor:
+        first, second = factors.chunk(2, dim=-1)
+        return first * second
+
+
+# What follows each layer but the last, by the prefix of the first layer's tensors.
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "down.": nn.Identity,
+    "projection.": nn.ReLU,
+    "hidden0.": nn.ReLU,
+    "factors.": PairProducts,
+}
+
+
+def as_module(layers: list[Layer]) -> nn.Module:
+    """A linear probe is a `Linear`, and any other a `Sequential`."""
+    modules: list[nn.Module] = [_linear(layers[0])]
+    for layer in layers[1:]:
+        modules += [ACTIVATIONS[layers[0].prefix](), _linear(layer)]
+    module = modules[0] if len(modules) == 1 else nn.Sequential(*modules)
+    return module.requires_grad_(False).eval()
+
+
+def _linear(layer: Layer) -> nn.Linear:
+    # On the meta device it draws no initial weights, which would move the caller's random numbers on.
+    linear = nn.Linear(layer.weight.shape[1], layer.weight.shape[0], device="meta")
+    linear.weight = nn.Parameter(torch.tensor(layer.weight))
+    linear.bias = nn.Parameter(torch.tensor(layer.bias))
+    return linear
