@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-CRATES = ["analysis", "cli", "cpu", "data", "probe-core", "python", "report", "results", "study"]
+CRATES = sorted(source.parent.name for source in ROOT.glob("crates/*/src"))
 
 
 def circle(imports):

@@ -5,12 +5,12 @@ use train::algebra::{operator_of, thinned};
 use train::defaults::{HIDDEN_UNITS, LEARNING_RATE, MAX_STEPS, WEIGHT_DECAY};
 use train::{Architecture, Grid, Optimizer, Setting, Source};
 
-use crate::algebra::{distances, square};
+use crate::algebra::{distances, scale_rows, square};
 use crate::erased::{Erased, raw_square};
+use crate::error::{defined, undefined};
 use crate::latent::{auroc, linear_grid};
-use crate::method::defined;
 use crate::moments::{Moments, TILE_ROWS};
-use crate::{Eraser, Erasure, Figure, Frame, Latent, MethodError, Property};
+use crate::{Eraser, Erasure, Figure, Finding, Frame, Latent, Method, MethodError, Property, Subspace};
 
 /// Training rows among which the nearest neighbour is sought.
 const NEIGHBOURS: usize = 2000;
@@ -110,6 +110,19 @@ impl Audit<'_> {
             }
         }
         Ok(audited)
+    }
+}
+
+impl Method for Erasure {
+    fn fit(&self, latent: &Latent) -> Result<Finding, MethodError> {
+        let audited = Audit { latent, keep: Vec::new(), confounds: Vec::new(), repeats: 0 }.run(&[*self])?;
+        let own: Vec<_> = audited.figures.into_iter().filter(|figure| figure.keys[0] == self.name()).collect();
+        let (_, eraser) =
+            audited.erasers.first().ok_or_else(|| undefined(own.first().map_or("", |figure| &figure.note)))?;
+        let written = scale_rows(eraser.write.as_ref(), |at| latent.frame.scale[at]);
+        let mut finding = Finding::new(Subspace::spanning(written.as_ref(), usize::MAX)?.directions());
+        finding.metrics.extend(own.into_iter().filter_map(|figure| Some((figure.measure, figure.value?))));
+        Ok(finding)
     }
 }
 

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::algebra::{scale_rows, span};
+use crate::error::undefined;
 use crate::latent::headline;
-use crate::method::undefined;
 use crate::{Finding, Latent, Method, MethodError, Subspace};
 
 /// How far LDA's covariance is moved towards a sphere, which keeps it invertible with few rows.

@@ -5,7 +5,7 @@ use kernels::Matrix;
 use train::{Fit, Grid, Job, Probe, Source, Streams, Target, Workspace, predict};
 
 use crate::MethodError;
-use crate::method::undefined;
+use crate::error::undefined;
 
 /// A layer, its split, and where to compute.
 #[derive(Clone, Copy)]

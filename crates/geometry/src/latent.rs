@@ -8,6 +8,7 @@ use train::defaults::{MAX_ITERATIONS, PENALTIES, TOLERANCE};
 use train::{Architecture, Grid, Probe, Setting};
 
 use crate::algebra::{Spectrum, scale_rows};
+use crate::error::cached;
 use crate::moments::Moments;
 use crate::{Frame, MethodError, Property, Subspace};
 
@@ -21,10 +22,6 @@ pub struct Latent<'a> {
     principal: OnceLock<Spectrum>,
     /// With its penalty.
     probe: OnceLock<(f64, Probe)>,
-}
-
-pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, MethodError>) -> Result<&T, MethodError> {
-    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 pub(crate) fn linear_grid(penalties: &[f64]) -> Grid {

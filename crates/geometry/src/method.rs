@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Latent;
+use crate::{Latent, MethodError};
 
 /// Anything that is fitted on a frozen layer and gives directions and metrics.
 pub trait Method {
@@ -24,41 +24,5 @@ impl Finding {
     /// With no metrics yet.
     pub fn new(directions: Vec<Vec<f64>>) -> Self {
         Self { directions, metrics: BTreeMap::new() }
-    }
-}
-
-/// Why a [`Method`] found nothing.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum MethodError {
-    /// The data do not determine an answer, for this reason.
-    #[error("undefined: {0}")]
-    Undefined(String),
-    /// Reading or computing failed.
-    #[error(transparent)]
-    Failed(Box<dyn std::error::Error + Send + Sync>),
-}
-
-pub(crate) fn undefined(reason: &str) -> MethodError {
-    MethodError::Undefined(reason.into())
-}
-
-impl From<train::TrainError> for MethodError {
-    fn from(cause: train::TrainError) -> Self {
-        Self::Failed(cause.into())
-    }
-}
-
-impl From<kernels::DeviceError> for MethodError {
-    fn from(cause: kernels::DeviceError) -> Self {
-        train::TrainError::from(cause).into()
-    }
-}
-
-/// Sets apart what is undefined, which goes into a table with its reason, from what stops a run.
-pub(crate) fn defined<T>(outcome: Result<T, MethodError>) -> Result<Result<T, String>, MethodError> {
-    match outcome {
-        Err(MethodError::Undefined(reason)) => Ok(Err(reason)),
-        other => other.map(Ok),
     }
 }

@@ -7,7 +7,7 @@ use faer::Mat;
 use train::algebra::{columns_of, parallel_product};
 
 use crate::algebra::Spectrum;
-use crate::method::undefined;
+use crate::error::{cached, undefined};
 use crate::{Frame, MethodError, Property};
 
 pub(crate) const TILE_ROWS: usize = 1024;
@@ -78,7 +78,7 @@ impl Moments {
 
     /// Undefined for a constant layer.
     pub fn spectrum(&self) -> Result<&Spectrum, MethodError> {
-        let spectrum = crate::latent::cached(&self.spectrum, || Spectrum::of(self.covariance.as_ref()))?;
+        let spectrum = cached(&self.spectrum, || Spectrum::of(self.covariance.as_ref()))?;
         if spectrum.variances.is_empty() { Err(undefined("the layer is constant")) } else { Ok(spectrum) }
     }
 

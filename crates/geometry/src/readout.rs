@@ -5,8 +5,8 @@ use train::algebra::{columns_of, matrix_of};
 use train::{Dense, Probe, Projection};
 
 use crate::algebra::{scale_rows, span};
+use crate::error::undefined;
 use crate::latent::linear_grid;
-use crate::method::undefined;
 use crate::{Frame, Latent, MethodError, Subspace};
 
 const READOUT_PENALTY: f64 = 1e-4;

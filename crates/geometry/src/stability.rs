@@ -5,8 +5,8 @@ use train::Probe;
 use train::defaults::PENALTIES;
 
 use crate::algebra::correlation;
+use crate::error::defined;
 use crate::latent::{headline, linear_grid};
-use crate::method::defined;
 use crate::{Dataset, Figure, Finder, Latent, MethodError, Property, Subspace};
 
 /// A column whose values each get a probe of their own.

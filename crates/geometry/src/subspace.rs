@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 
 use crate::MethodError;
 use crate::algebra::span;
-use crate::method::undefined;
+use crate::error::undefined;
 
 /// At least one orthonormal direction.
 #[derive(Clone, Debug)]

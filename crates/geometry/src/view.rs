@@ -5,8 +5,8 @@ use kernels::{Matrix, Packed, product};
 use train::algebra::{matrix_of, thinned};
 
 use crate::algebra::{Spectrum, distances, scale_rows};
+use crate::error::undefined;
 use crate::latent::headline;
-use crate::method::undefined;
 use crate::moments::{Moments, centred_codes};
 use crate::{Figure, Latent, MethodError, Property};
 
@@ -27,7 +27,7 @@ pub fn view(latent: &Latent, confounds: &[Property], dataset: &str) -> Result<Vi
         points: Vec::new(),
         figures: vec![Figure::new(&["view", "pca", "", dataset], "neighbourhood_preservation", Err(&reason))],
     };
-    Ok(crate::method::defined(draw(latent, confounds, dataset))?.unwrap_or_else(lacking))
+    Ok(crate::error::defined(draw(latent, confounds, dataset))?.unwrap_or_else(lacking))
 }
 
 fn draw(latent: &Latent, confounds: &[Property], dataset: &str) -> Result<View, MethodError> {

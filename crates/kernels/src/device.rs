@@ -185,7 +185,7 @@ impl Device {
             #[allow(deprecated)]
             _ => (Backend::NdArray, burn::tensor::Device::ndarray()),
         };
-        let name = format!("{} CPU with {}", std::env::consts::ARCH, crate::cpu::simd::instruction_set());
+        let name = format!("{} CPU with {}", std::env::consts::ARCH, cpu_kernels::simd::instruction_set());
         Self {
             backend,
             name,

@@ -1,7 +1,7 @@
 //! A plain matrix product on any device.
 
-use crate::cpu::product::multiply;
 use crate::{Device, DeviceError, Matrix, Packed};
+use cpu_kernels::product::multiply;
 
 /// A `[rows, depth]` matrix whose transpose others are multiplied by.
 pub struct Factor<'a> {

@@ -11,6 +11,7 @@ pub mod gpu;
 mod meter;
 pub mod network;
 mod operator;
+mod problem;
 mod rows;
 mod rules;
 mod speed;
@@ -26,8 +27,9 @@ pub use device::{Backend, Device, Listed, adapters};
 pub use error::DeviceError;
 pub use meter::{Meter, PhaseSeconds, Reading};
 pub use operator::Operator;
+pub use problem::{Problem, Solution, Status, outputs};
 pub use rows::Rows;
-pub use stack::{Features, Problem, Problems, Solution, Status, outputs, problem_bytes, runs};
+pub use stack::{Features, Problems, problem_bytes, runs};
 pub use stop::Stop;
 
 /// On a GPU, rows are padded with zeros to a multiple of this, so that products can load vectors.

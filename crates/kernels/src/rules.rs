@@ -6,6 +6,8 @@
 #[cfg(feature = "gpu")]
 use cubecl::prelude::*;
 
+use crate::{Matrix, Problem, Solution, Status};
+
 /// Pairs of steps and gradient changes that L-BFGS remembers.
 pub(crate) const HISTORY: usize = 24;
 
@@ -75,7 +77,7 @@ const GAP_FLOOR: f32 = 1e-12;
 pub(crate) const CAUTION: f32 = 0.5;
 
 /// The state of a problem whose weights are zero and whose first step, of length 1, leads to its starting weights.
-pub(crate) fn initial_state(problem: &crate::Problem) -> [f32; STATE_LEN] {
+pub(crate) fn initial_state(problem: &Problem) -> [f32; STATE_LEN] {
     let mut state = [0.0; STATE_LEN];
     state[STEP] = 1.0;
     state[KAPPA] = 1.0;
@@ -88,7 +90,7 @@ pub(crate) fn initial_state(problem: &crate::Problem) -> [f32; STATE_LEN] {
 
 /// The state in which a fit that `record` describes is taken up again from its weights, to be judged at full precision.
 #[cfg(feature = "gpu")]
-pub(crate) fn resumed_state(problem: &crate::Problem, stage: usize, record: &[f32]) -> [f32; STATE_LEN] {
+pub(crate) fn resumed_state(problem: &Problem, stage: usize, record: &[f32]) -> [f32; STATE_LEN] {
     let mut state = initial_state(problem);
     state[STAGE] = stage as f32;
     state[KAPPA] = record[RECORD_KAPPA];
@@ -238,4 +240,25 @@ pub(crate) fn record(state: &[f32], verdict: u32, records: &mut [f32], at: usize
 pub(crate) fn next_penalty(state: &mut [f32]) {
     state[STAGE] += 1.0;
     begin_penalty(state);
+}
+
+/// Reads what [`record`] wrote.
+pub(crate) fn solution(problem: usize, penalty: usize, weights: Matrix, record: &[f32]) -> Solution {
+    // A shader that is compiled with fast arithmetic need not notice NaN itself.
+    let is_finite = record[RECORD_OBJECTIVE].is_finite() && weights.values().iter().all(|value| value.is_finite());
+    let status = match record[RECORD_VERDICT] as u32 {
+        CONVERGED if is_finite => Status::Converged,
+        STALLED if is_finite => Status::Stalled,
+        OUT_OF_ITERATIONS if is_finite => Status::MaxIterations,
+        _ => Status::Diverged,
+    };
+    Solution {
+        problem,
+        penalty,
+        weights,
+        objective: record[RECORD_OBJECTIVE],
+        iterations: record[RECORD_ITERATIONS] as u32,
+        status,
+        correct: record[RECORD_CORRECT] as usize,
+    }
 }

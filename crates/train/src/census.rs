@@ -4,7 +4,7 @@ use analysis::{Predictions, Space};
 use kernels::{Matrix, Problem, outputs};
 
 use crate::Dense;
-use crate::convex::Path;
+use crate::target::Path;
 
 /// The logit of a class without training rows. Its best value is −∞; this keeps held-out losses finite and moves the
 /// objective by less than 1e-8 a class.

@@ -4,25 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use analysis::{Space, Values};
-use kernels::{Matrix, Status};
 
-use crate::job::RowWeights;
-use crate::{Dense, Design, Fit, Job, Probe, Target, TrainError, logistic, ridge};
-
-/// One label set, to be fitted at each penalty in turn.
-pub(crate) struct Path<'a> {
-    pub target: Target<'a>,
-    pub weights: RowWeights<'a>,
-    /// At least one, the strongest first.
-    pub l2: Vec<f64>,
-}
-
-impl Path<'_> {
-    /// The weight of each of `rows`, or 0 where it has no label.
-    pub fn weights_on(&self, rows: &[usize]) -> impl Iterator<Item = f32> + Clone {
-        rows.iter().map(|&row| self.target.labels[row].map_or(0.0, |_| self.weights.of(row)))
-    }
-}
+use crate::target::Path;
+use crate::{Design, Fit, Job, TrainError, logistic, ridge};
 
 /// The iterations that ridge regression takes at one penalty, about, when a few of its design's rows lack labels.
 const SHARED_ITERATIONS: f64 = 10.0;
@@ -134,10 +118,4 @@ fn by_design<'a>(job: Job, requests: Placed<'a>) -> Vec<(Vec<usize>, Placed<'a>)
         groups.entry((Reverse(rows.len()), rows)).or_default().push(request);
     }
     groups.into_iter().filter(|(_, members)| !members.is_empty()).map(|((_, rows), members)| (rows, members)).collect()
-}
-
-/// The fit to no labels at all, as in an early block of a task with many missing.
-pub(crate) fn untrained(space: &Space, width: usize) -> Fit {
-    let layer = Dense { weight: Matrix::zeros(space.outputs(), width), bias: vec![0.0; space.outputs()] };
-    Fit { probe: Probe::linear(layer), objective: None, headline: None, iterations: 0, status: Status::Converged }
 }

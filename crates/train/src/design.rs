@@ -73,6 +73,11 @@ impl Design {
         }
     }
 
+    #[cfg(feature = "gpu")]
+    fn on_gpu(&self) -> Option<&gpu::Unrotated> {
+        if let Prepared::Gpu(design) = &self.0 { Some(design) } else { None }
+    }
+
     /// The number of weights of one output, as its solver counts them.
     pub(crate) fn coordinates(&self) -> usize {
         match &self.0 {
@@ -108,7 +113,7 @@ impl Design {
     pub(crate) fn solve(job: Job, designs: &[Self], problems: &Problems) -> Result<Vec<Vec<Solution>>, TrainError> {
         #[cfg(feature = "gpu")]
         if designs[0].on_host().is_none() {
-            return gpu::solve(job, designs, problems);
+            return gpu::solve(job, &designs.iter().filter_map(Self::on_gpu).collect::<Vec<_>>(), problems);
         }
         let on_host = designs.iter().filter_map(Self::on_host);
         on_host.map(|rotated| Ok(problems.solve(job.workspace.device, &rotated.features)?)).collect()

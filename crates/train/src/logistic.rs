@@ -4,7 +4,7 @@ use kernels::{Problem, Problems, Solution, Status, outputs};
 use rayon::prelude::*;
 
 use crate::census::Census;
-use crate::convex::Path;
+use crate::target::Path;
 use crate::{Design, Fit, Job, Probe, TrainError};
 
 /// Past its leading axes a sketched basis hides flat directions from the estimate of the gap, so that must be smaller.

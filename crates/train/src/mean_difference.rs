@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use crate::axes::TILE_ROWS;
 use crate::census::{Census, intercepts, training_figures};
-use crate::convex::{Path, untrained};
+use crate::fit::untrained;
 use crate::logistic::trivial_fit;
+use crate::target::Path;
 use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};
 
 /// The fit of each path's label set.

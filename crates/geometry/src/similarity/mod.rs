@@ -2,12 +2,13 @@
 
 mod alignment;
 mod cka;
+mod comparison;
 mod rsa;
 
-use kernels::{Device, Matrix};
 use serde::Deserialize;
 
 use crate::MethodError;
+pub use comparison::{Comparison, Likeness};
 
 /// A measure of similarity. `docs/geometry.md` gives each one's invariances.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -31,38 +32,7 @@ impl Measure {
     }
 }
 
-/// A value and what to know about it, or no value and the reason.
-#[derive(Clone, Debug)]
-pub struct Likeness {
-    /// `None` if it is undefined.
-    pub value: Option<f64>,
-    /// Often empty.
-    pub note: String,
-}
-
-impl Likeness {
-    fn of(value: f64, otherwise: &str) -> Self {
-        Self { value: value.is_finite().then_some(value), note: if value.is_finite() { "" } else { otherwise }.into() }
-    }
-}
-
-/// Pairs of layers to compare.
-pub struct Comparison<'a> {
-    /// Where the products run.
-    pub device: &'a Device,
-    /// Each `[rows, width]`, centred, and of a size whose squares an `f32` holds.
-    pub layers: &'a [Matrix],
-    /// Places in `layers`.
-    pub pairs: &'a [(usize, usize)],
-    /// The principal components that CCA keeps, if not all.
-    pub components: Option<usize>,
-}
-
 impl Comparison<'_> {
-    fn rows(&self) -> usize {
-        self.layers[0].shape()[0]
-    }
-
     /// For each pair, each of `measures`.
     pub fn measure(&self, measures: &[Measure]) -> Result<Vec<Vec<Likeness>>, MethodError> {
         let wants = |some: &[Measure]| self.rows() > 1 && some.iter().any(|measure| measures.contains(measure));
@@ -85,25 +55,5 @@ impl Comparison<'_> {
             measures.iter().map(|measure| found(measure).unwrap_or_else(|| Likeness::of(f64::NAN, reason))).collect()
         };
         Ok(self.pairs.iter().enumerate().map(of_pair).collect())
-    }
-
-    /// `finish(b, a, columns[b] · columns[a]ᵀ)` for each of the `(a, b)` in `pairs`, several at a time on the host.
-    fn crossed<T: Send>(
-        &self,
-        columns: &[Matrix],
-        pairs: &[(usize, usize)],
-        finish: impl Fn(usize, usize, Matrix) -> T + Sync,
-    ) -> Result<Vec<T>, MethodError> {
-        use rayon::prelude::*;
-        let mut results = Vec::new();
-        for alike in pairs.chunk_by(|one, next| one.0 == next.0) {
-            let factor = self.device.factor(&columns[alike[0].0])?;
-            for pairs in alike.chunks(rayon::current_num_threads()) {
-                self.device.stop.check()?;
-                let products = pairs.iter().map(|&(_, b)| factor.apply(&columns[b])).collect::<Result<Vec<_>, _>>()?;
-                results.par_extend(products.into_par_iter().zip(pairs).map(|(product, &(a, b))| finish(b, a, product)));
-            }
-        }
-        Ok(results)
     }
 }

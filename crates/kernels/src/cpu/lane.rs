@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::column_blocks;
-use super::fused::{TILE, Tile};
 use super::lbfgs::{Lbfgs, Model};
-use super::simd::vectorized;
 use crate::rules::{self, CORRECT, LOSS, SEARCHING, STAGE, STATE_LEN, STEP};
 use crate::{Matrix, Problem, Solution};
+use cpu_kernels::column_blocks;
+use cpu_kernels::fused::{TILE, Tile};
+use cpu_kernels::simd::vectorized;
 
 /// Tiles that a thread takes at once, so that handing them out costs little.
 const TILES_PER_TASK: usize = 4;
@@ -108,7 +108,7 @@ impl Lane {
         let mut record = [0.0; rules::RECORD_LEN];
         rules::record(&self.state, verdict, &mut record, 0);
         let weights = Matrix::new(self.curvatures.len(), self.lbfgs.width, self.lbfgs.weights.clone());
-        Solution::from_record(self.index, self.state[STAGE] as usize, weights, &record)
+        rules::solution(self.index, self.state[STAGE] as usize, weights, &record)
     }
 }
 

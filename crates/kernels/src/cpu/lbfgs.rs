@@ -1,8 +1,8 @@
 //! Preconditioned L-BFGS for one problem. Every vector is `[outputs, width]`, and column 0 holds the intercepts.
 
-use super::simd::{add_scaled, dot};
 use crate::Matrix;
 use crate::rules::{self, CAUTION, HISTORY, NEXT_SLOT, PAIRS, STEP};
+use cpu_kernels::simd::{add_scaled, dot};
 
 pub(crate) struct Lbfgs {
     pub width: usize,

@@ -6,18 +6,29 @@
 mod lane;
 mod lbfgs;
 
-pub(crate) use cpu_kernels::{column_blocks, fused, product, simd};
+use std::time::Instant;
+
+use cpu_kernels::product::multiply;
 use rayon::prelude::*;
 
 use crate::{Device, DeviceError, Features, Problems, Solution};
 use lane::Lane;
-use product::multiply;
 
 /// Wider stacks are no faster, and their histories leave the cache.
 const MAX_STACK_OUTPUTS: usize = 576;
 
+impl Problems<'_> {
+    /// Every fit, on the CPU. Those of one problem are in the order of its penalties.
+    pub fn solve(&self, device: &Device, features: &Features) -> Result<Vec<Solution>, DeviceError> {
+        let start = Instant::now();
+        let solutions = solve(features, self, device)?;
+        device.meter.count_time(start.elapsed());
+        Ok(solutions)
+    }
+}
+
 /// Fits all of `problems`. As one leaves the stack the next takes its place, so the products stay wide.
-pub(crate) fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Vec<Solution>, DeviceError> {
+fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Vec<Solution>, DeviceError> {
     let mut stack = CpuStack { features, lanes: Vec::new() };
     let (mut solutions, mut next) = (Vec::new(), 0);
     let size = |problem: usize| [problems.outputs[problem], problems.bytes(features.values.shape(), problem)];

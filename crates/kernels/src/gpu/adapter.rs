@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use burn::tensor::DeviceKind;
 use burn::tensor::wgpu::{WgpuBackend, wgpu};
+use wgpu::hal::api::Vulkan;
 
-use super::{visible, wgsl};
+use super::visible;
 
 const NVIDIA: u32 = 0x10de;
 
@@ -88,7 +89,7 @@ fn adapters_of(backends: wgpu::Backends, api: WgpuBackend) -> Vec<Adapter> {
         let all = found.iter().map(|adapter| (adapter, adapter.get_info()));
         all.filter(move |(_, info)| info.device_type == device_type).enumerate().map(move |(nth, (adapter, info))| {
             Adapter {
-                needs_wgsl: wgsl::is_needed(adapter),
+                needs_wgsl: needs_wgsl(adapter),
                 name: format!("{} on {:?}", info.name, info.backend),
                 kind: kind(nth),
                 api,
@@ -102,6 +103,16 @@ fn adapters_of(backends: wgpu::Backends, api: WgpuBackend) -> Vec<Adapter> {
         .chain(of_type(wgpu::DeviceType::VirtualGpu, DeviceKind::VirtualGpu))
         .chain(of_type(wgpu::DeviceType::Cpu, |_| DeviceKind::Cpu).take(1))
         .collect()
+}
+
+/// SwiftShader and older Mesa claim to support pointers to buffers, and crash on them. Software that is new enough to
+/// have cooperative matrices does not.
+fn needs_wgsl(adapter: &wgpu::Adapter) -> bool {
+    // SAFETY: the handle is only asked what it supports.
+    let vulkan = unsafe { adapter.as_hal::<Vulkan>() };
+    adapter.get_info().device_type == wgpu::DeviceType::Cpu
+        && vulkan
+            .is_some_and(|own| !own.physical_device_capabilities().supports_extension(c"VK_KHR_cooperative_matrix"))
 }
 
 #[cfg(test)]

@@ -63,7 +63,7 @@ impl Gpu {
     /// A buffer for a kernel to fill.
     pub(crate) fn unwritten(&self, len: usize) -> Result<Buffer, DeviceError> {
         #[cfg(test)]
-        let len = if super::solver::tests::is_counting() { 8 } else { len };
+        let len = if super::counting::is_on() { 8 } else { len };
         self.allocate(len.max(1), |bytes| self.client().empty(bytes))
     }
 

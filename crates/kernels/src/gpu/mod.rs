@@ -9,6 +9,9 @@ mod adapter;
 mod blocks;
 mod buffer;
 mod columns;
+mod context;
+#[cfg(test)]
+mod counting;
 mod matrix;
 mod open;
 mod product;
@@ -17,16 +20,12 @@ mod stored;
 mod visible;
 mod wgsl;
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
-
-use burn_cubecl::tensor::CubeTensor;
-use cubecl::prelude::*;
-
 pub use adapter::{Adapter, adapters};
 pub use blocks::Blocks;
 pub(crate) use buffer::Buffer;
 pub use columns::ColumnSums;
+pub use context::Gpu;
+use context::{CUBE, FULL_LAUNCH};
 pub use matrix::DeviceMatrix;
 pub(crate) use open::{adopt, open};
 pub(crate) use product::MatrixUnits;
@@ -34,107 +33,3 @@ pub(crate) use product::MatrixUnits;
 pub(crate) use solver::tests::first_step;
 pub use solver::{Basis, DeviceLayer};
 pub use stored::{Encoding, Standardizer, Stored};
-
-use crate::{Meter, Stop};
-
-/// Threads in a workgroup, unless a kernel says otherwise. Every adapter allows this many.
-const CUBE: usize = 256;
-/// Workgroups that keep the largest GPUs busy.
-const FULL_LAUNCH: usize = 1024;
-
-/// An open GPU, as one run uses it.
-#[derive(Clone)]
-pub struct Gpu {
-    context: Arc<Context>,
-    /// The largest buffer, in bytes.
-    pub(crate) binding_limit: usize,
-    /// The bytes that all buffers together may take.
-    pub(crate) capacity: usize,
-    /// `None` if the adapter has none, or if they failed their test.
-    pub(crate) units: Option<MatrixUnits>,
-    pub(crate) meter: Arc<Meter>,
-    pub(crate) stop: Stop,
-}
-
-/// What the clones of a [`Gpu`] share. Dropping it gives the pooled memory back to the driver.
-struct Context {
-    /// Any tensor on the device, for its client.
-    anchor: CubeTensor,
-    /// Bytes in live buffers.
-    allocated: Arc<AtomicUsize>,
-    /// Multiplications that were queued since the last submission.
-    queued: AtomicU64,
-    /// What wgpu has reported outside of any call.
-    fault: Arc<Mutex<Option<open::Fault>>>,
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        // A device that cannot clean up is lost, and its memory with it.
-        let _ = self.anchor.client.memory_cleanup();
-    }
-}
-
-impl std::fmt::Debug for Gpu {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_struct("Gpu").field("units", &self.units).finish_non_exhaustive()
-    }
-}
-
-impl Gpu {
-    fn client(&self) -> &Client {
-        &self.context.anchor.client
-    }
-
-    /// The client, for one launch.
-    pub(crate) fn launcher(&self) -> &Client {
-        self.meter.count_launch();
-        self.client()
-    }
-
-    /// A launch of at least `count` threads, within the dispatch limit.
-    pub(crate) fn threads(&self, count: usize) -> (CubeCount, CubeDim) {
-        let cube = CubeDim::new_1d(CUBE as u32);
-        // Buffers are stand-ins while launches are counted, so no thread may run.
-        #[cfg(test)]
-        if solver::tests::is_counting() {
-            return (CubeCount::Static(0, 0, 0), cube);
-        }
-        (cubecl::calculate_cube_count_elemwise(self.client(), count, cube), cube)
-    }
-
-    /// A launch of exactly these workgroups, for a product or a pass whose width is worth recording.
-    fn workgroups(&self, across: usize, down: usize) -> CubeCount {
-        #[cfg(test)]
-        if solver::tests::note_launch(across * down) {
-            return CubeCount::Static(0, 0, 0);
-        }
-        CubeCount::Static(across as u32, down as u32, 1)
-    }
-
-    /// Whether `bytes` more can stay on the device and still leave half of it for stacks.
-    pub fn can_keep(&self, bytes: usize) -> bool {
-        self.context.allocated.load(Ordering::Relaxed).saturating_add(bytes) <= self.capacity / 2
-    }
-
-    /// Fails once a stop has been requested.
-    pub fn stop_check(&self) -> Result<(), crate::DeviceError> {
-        self.stop.check()
-    }
-
-    /// How many rows of this width a working buffer should hold.
-    pub fn tile_rows(&self, width: usize) -> usize {
-        (self.buffer_len() / width.next_multiple_of(crate::ROW_ALIGNMENT)).max(1)
-    }
-
-    /// How many rows of this width one matrix may have at most.
-    pub fn largest_rows(&self, width: usize) -> usize {
-        (self.binding_limit.min(self.capacity / 8) / size_of::<f32>() / width.next_multiple_of(crate::ROW_ALIGNMENT))
-            .max(1)
-    }
-
-    /// How many `f32` values a working buffer should hold.
-    fn buffer_len(&self) -> usize {
-        (self.binding_limit.min(self.capacity / 8) / size_of::<f32>() / 2).min(1 << 24)
-    }
-}

@@ -9,26 +9,12 @@ use cubecl::config::streaming::StreamPolicy;
 use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 
 use super::buffer::primitive;
-use super::{Adapter, Context, Gpu, MatrixUnits, wgsl};
+use super::context::{Context, Fault};
+use super::{Adapter, Gpu, MatrixUnits, wgsl};
 use crate::{DeviceError, Matrix, Packed, product};
 
 /// The share of a GPU's memory that buffers may take. The rest is for the allocator's slack and the display.
 const USABLE_SHARE: f64 = 0.8;
-
-/// An error that wgpu reports to a handler, and not to its caller.
-pub(super) enum Fault {
-    OutOfMemory,
-    Other(String),
-}
-
-impl From<Fault> for DeviceError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::OutOfMemory => Self::OutOfMemory,
-            Fault::Other(cause) => Self::Failed(cause),
-        }
-    }
-}
 
 /// What lasts for the process, because Burn opens an adapter only once.
 #[derive(Clone)]

@@ -10,16 +10,6 @@ use crate::DeviceError;
 
 const VULKAN_1_0: u32 = 1 << 22;
 
-/// SwiftShader and older Mesa claim to support pointers to buffers, and crash on them. Software that is new enough to
-/// have cooperative matrices does not.
-pub(super) fn is_needed(adapter: &wgpu::Adapter) -> bool {
-    // SAFETY: the handle is only asked what it supports.
-    let vulkan = unsafe { adapter.as_hal::<Vulkan>() };
-    adapter.get_info().device_type == wgpu::DeviceType::Cpu
-        && vulkan
-            .is_some_and(|own| !own.physical_device_capabilities().supports_extension(c"VK_KHR_cooperative_matrix"))
-}
-
 /// CubeCL has no setting for its compiler, but it takes WGSL on an instance of Vulkan 1.0.
 fn old_instance() -> Result<wgpu::Instance, DeviceError> {
     let descriptor = wgpu::InstanceDescriptor::new_without_display_handle();

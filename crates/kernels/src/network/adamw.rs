@@ -1,7 +1,7 @@
 //! AdamW with a rate for each probe, in one pass over the values.
 
-use crate::cpu::simd::vectorized;
 use crate::{Device, DeviceError};
+use cpu_kernels::simd::vectorized;
 
 const FIRST_BETA: f32 = 0.9;
 const SECOND_BETA: f32 = 0.999;

@@ -2,10 +2,10 @@
 
 use burn::tensor::Tensor;
 
-use crate::cpu::column_blocks;
-use crate::cpu::fused::{TILE, Tile};
-use crate::cpu::simd::vectorized;
 use crate::{Device, DeviceError};
+use cpu_kernels::column_blocks;
+use cpu_kernels::fused::{TILE, Tile};
+use cpu_kernels::simd::vectorized;
 
 /// The loss of `[probes, outputs, rows]` outputs.
 pub struct Loss {

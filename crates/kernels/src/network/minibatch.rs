@@ -6,10 +6,10 @@ use burn::tensor::Tensor;
 use rayon::prelude::*;
 
 use super::{Parameter, Places};
-use crate::cpu::product::multiply;
 #[cfg(feature = "gpu")]
 use crate::gpu::{DeviceMatrix, Gpu};
 use crate::{Device, DeviceError, Packed, Rows};
+use cpu_kernels::product::multiply;
 
 /// The same rows of several layers of one width, resident on a device, each with a first column of ones for biases.
 pub struct Inputs {

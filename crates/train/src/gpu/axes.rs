@@ -4,7 +4,7 @@ use faer::{Mat, Side};
 use kernels::Matrix;
 use kernels::gpu::{Basis, ColumnSums, DeviceMatrix, Gpu};
 
-use super::Centred;
+use super::centred::Centred;
 use crate::algebra::thinned;
 use crate::axes::{EIGEN_FLOPS, LARGEST_WHOLE, SKETCHED_AXES, SKETCHED_ROWS};
 use crate::rotated::is_signal;

@@ -4,7 +4,8 @@
 use analysis::Values;
 use kernels::{Matrix, Problem, Problems, Solution, Status};
 
-use crate::convex::{Path, untrained};
+use crate::fit::untrained;
+use crate::target::Path;
 use crate::{Design, Fit, Job, Probe, TrainError};
 
 /// Least squares takes few iterations, so it can afford to end about as close as the CPU's closed form.

@@ -7,7 +7,7 @@ use kernels::{Matrix, Packed, product};
 use probe_core::{Architecture, draw_layer};
 
 use crate::census::{Census, intercepts};
-use crate::job::RowWeights;
+use crate::target::RowWeights;
 use crate::{Dense, Job, Optimizer, Probe, Source, Target};
 
 pub(crate) struct Member<'a> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use kernels::Status;
 
-use crate::convex::Path;
 use crate::rotated::Rotated;
+use crate::target::Path;
 
 /// The curvature along an axis is taken to be at least this share of its mean square. That allows for axes that
 /// rounding has left correlated, and for rows that are missing.

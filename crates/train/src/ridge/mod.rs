@@ -10,8 +10,9 @@ use column::{Column, Solved};
 use kernels::{Matrix, Status, runs};
 use rayon::prelude::*;
 
-use crate::convex::{Path, untrained};
+use crate::fit::untrained;
 use crate::rotated::Rotated;
+use crate::target::Path;
 use crate::{Fit, Probe, TrainError, Workspace};
 
 /// Each request's fits, in the order of its penalties. `rows` are the design's, and may lack labels.

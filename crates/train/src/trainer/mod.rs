@@ -18,9 +18,9 @@ pub use settings::{Hyperparameters, MeanDifferenceConfig, ProbeKind};
 use standardized::Standardized;
 
 use crate::design::Prepared;
-use crate::job::RowWeights;
 use crate::network::{Member, general};
 use crate::rotated::Rotated;
+use crate::target::RowWeights;
 use crate::{Design, Grid, Job, Source, Target, TrainError, Workspace};
 
 /// One in so many rows stops a network's training, unless the dataset names rows for that.

@@ -9,7 +9,7 @@ use kernels::{Device, Matrix, Rows};
 use rayon::prelude::*;
 
 use super::Inputs;
-use crate::job::RowWeights;
+use crate::target::RowWeights;
 use crate::{Source, TrainError};
 
 /// Rows that a thread takes at a time. It is fixed, so sums have one order.

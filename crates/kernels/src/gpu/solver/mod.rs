@@ -6,6 +6,7 @@
 mod bands;
 mod basis;
 mod fused;
+mod layer;
 mod layout;
 mod lbfgs;
 mod stack;
@@ -18,25 +19,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 pub use basis::Basis;
+pub use layer::DeviceLayer;
 use stack::Stack;
 
-use super::{DeviceMatrix, Gpu};
+use super::Gpu;
 use crate::{DeviceError, Problem, Problems, Solution, runs};
 
 /// Over all layers of a stack. More are no faster, and a workgroup for each stays within every dispatch limit.
 const MAX_STACK_OUTPUTS: usize = 16_384;
-
-/// Writes some of a layer's training rows to a single matrix of zeros: a column of ones, then the centred features.
-type WriteRows<'a> = &'a (dyn Fn(Range<usize>, &DeviceMatrix) -> Result<(), DeviceError> + Sync);
-
-/// One layer's training rows.
-#[derive(Clone, Copy)]
-pub struct DeviceLayer<'a> {
-    /// The coordinates that its problems are solved in.
-    pub basis: &'a Basis,
-    /// Its rows.
-    pub write: WriteRows<'a>,
-}
 
 /// How large a stack may be. Each failure to allocate one shrinks it.
 #[derive(Clone, Copy, Debug)]

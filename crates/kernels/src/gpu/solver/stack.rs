@@ -243,7 +243,7 @@ impl<'a> Stack<'a> {
             for lane in self.lanes.iter().filter(|lane| stage < lane.last_stage) {
                 let weights = weights.slice_rows(lane.home..lane.home + lane.outputs);
                 let record = self.record(&records, lane, stage);
-                solutions.push((lane.layer, Solution::from_record(lane.problem, stage, weights, record)));
+                solutions.push((lane.layer, rules::solution(lane.problem, stage, weights, record)));
             }
         }
         Ok(solutions)

@@ -1,29 +1,15 @@
 //! What can be counted without hardware, and stacks past the limits, against the CPU.
 
-use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::stack::Stack;
 use super::{Basis, DeviceLayer};
+use crate::gpu::counting::counted_launches;
 use crate::gpu::{DeviceMatrix, Gpu};
 use crate::{Backend, Device, DeviceError, Features, Matrix, Operator, Problem, Problems, Reading, Rows};
 
 const ROWS: usize = 1500;
 const WIDTH: usize = 6;
-
-thread_local! {
-    /// While this is set, products and passes are noted here and not run, and buffers take no memory.
-    static LAUNCHES: RefCell<Option<Vec<usize>>> = const { RefCell::new(None) };
-}
-
-pub(in crate::gpu) fn is_counting() -> bool {
-    LAUNCHES.with_borrow(Option::is_some)
-}
-
-/// Whether a launch of this many workgroups is only to be counted.
-pub(in crate::gpu) fn note_launch(workgroups: usize) -> bool {
-    LAUNCHES.with_borrow_mut(|launches| launches.as_mut().map(|launches| launches.push(workgroups)).is_some())
-}
 
 fn entry(layer: usize, row: usize, column: usize) -> f32 {
     if column == 0 { 1.0 } else { ((row * row % 1009 * (column + layer) + row % 3) as f32).sin() * column as f32 }
@@ -156,10 +142,9 @@ fn out_of_memory_shrinks_the_stack_and_at_last_is_an_error() {
 
 /// The narrowest product or pass in an iteration of a full stack of `sets` label sets on each of `layers`.
 fn narrowest_launch(gpu: &Gpu, [layers, rows, width, axes]: [usize; 4], sets: usize, classes: usize) -> usize {
-    LAUNCHES.set(Some(Vec::new()));
     let coordinates = if axes < width { Basis::first_axis(width) + axes } else { width };
-    let basis =
-        Basis { axes: gpu.matrix([1, axes, width]).unwrap(), mean_squares: vec![1.0; coordinates], largest: 1.0 };
+    let (axes, _) = counted_launches(|| gpu.matrix([1, axes, width]).unwrap());
+    let basis = Basis { axes, mean_squares: vec![1.0; coordinates], largest: 1.0 };
     let problem = Problem {
         labels: vec![0; rows],
         row_weights: vec![0.0; rows],
@@ -168,11 +153,10 @@ fn narrowest_launch(gpu: &Gpu, [layers, rows, width, axes]: [usize; 4], sets: us
         ..make(0)
     };
     let (layers, problems) = (vec![DeviceLayer { basis: &basis, write: &|_, _| Ok(()) }; layers], vec![problem; sets]);
-    let mut stack = Stack::new(gpu, rows, &layers, &problems, usize::MAX).unwrap();
-    stack.start(gpu.units.is_some()).unwrap();
-    LAUNCHES.set(Some(Vec::new()));
-    stack.step().map(|()| stack.turn()).unwrap();
-    LAUNCHES.take().unwrap().into_iter().min().unwrap()
+    let (mut stack, _) = counted_launches(|| Stack::new(gpu, rows, &layers, &problems, usize::MAX).unwrap());
+    counted_launches(|| stack.start(gpu.units.is_some()).unwrap());
+    let (_, launches) = counted_launches(|| stack.step().map(|()| stack.turn()).unwrap());
+    launches.into_iter().min().unwrap()
 }
 
 #[test]

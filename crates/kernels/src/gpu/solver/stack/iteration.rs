@@ -84,7 +84,7 @@ impl Stack<'_> {
             let grid = per_tile(self.active_outputs());
             launch!(self, fused::output_curvatures, grid, sizes, table, row_weights, work, partial_sums);
         }
-        let grid = (per_lane(lanes), lbfgs::CHUNK);
+        let grid = (self.gpu.lane_workgroups(lanes), lbfgs::CHUNK);
         launch!(self, fused::add_up_step, grid, self.sizes, table, states, partial_sums, curvatures);
     }
 
@@ -146,15 +146,6 @@ impl Stack<'_> {
     }
 
     fn per_lane_thread(&self) -> (CubeCount, usize) {
-        (per_lane(self.active.len().div_ceil(LANE_THREADS)), LANE_THREADS)
+        (self.gpu.lane_workgroups(self.active.len().div_ceil(LANE_THREADS)), LANE_THREADS)
     }
-}
-
-/// A launch for the lanes' own few numbers, which is neither a product nor a pass.
-fn per_lane(workgroups: usize) -> CubeCount {
-    #[cfg(test)]
-    if crate::gpu::solver::tests::is_counting() {
-        return CubeCount::Static(0, 0, 0);
-    }
-    CubeCount::Static(workgroups as u32, 1, 1)
 }

@@ -1,0 +1,32 @@
+//! What can go wrong in fitting.
+
+/// Why a layer could not be fitted.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TrainError {
+    /// What was given to a [`crate::trainer::Trainer`] cannot be fitted.
+    #[error("{argument}: {cause}")]
+    Invalid {
+        /// The input or the setting at fault.
+        argument: &'static str,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The eigensolver gave up.
+    #[error("the eigendecomposition of the features did not converge")]
+    Basis,
+    /// There was no room for a layer's rows.
+    #[error("cannot set aside {bytes} bytes for its rows, in memory or beside the results: {cause}")]
+    Scratch {
+        /// How many.
+        bytes: usize,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// The device failed.
+    #[error(transparent)]
+    Device(#[from] kernels::DeviceError),
+    /// A [`crate::Source`] could not give its rows.
+    #[error(transparent)]
+    Source(Box<dyn std::error::Error + Send + Sync>),
+}

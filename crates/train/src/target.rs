@@ -1,0 +1,48 @@
+//! The labels that probes are fitted to.
+
+use analysis::Space;
+
+use crate::Grid;
+
+/// One label set, and the settings to fit it at.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    /// The label of every row of the sources, or `None` to leave the row out.
+    pub labels: &'a [Option<u32>],
+    /// What they stand for.
+    pub space: &'a Space,
+    /// The settings.
+    pub grid: &'a Grid,
+}
+
+impl Target<'_> {
+    /// The labels of `rows`.
+    pub(crate) fn on(self, rows: &[usize]) -> impl Iterator<Item = Option<u32>> + Clone {
+        rows.iter().map(move |&row| self.labels[row])
+    }
+}
+
+/// The weight of every row of the sources, above 0, if they are not all the same.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RowWeights<'a>(pub Option<&'a [f32]>);
+
+impl RowWeights<'_> {
+    pub fn of(self, row: usize) -> f32 {
+        self.0.map_or(1.0, |weights| weights[row])
+    }
+}
+
+/// One label set, to be fitted at each penalty in turn.
+pub(crate) struct Path<'a> {
+    pub target: Target<'a>,
+    pub weights: RowWeights<'a>,
+    /// At least one, the strongest first.
+    pub l2: Vec<f64>,
+}
+
+impl Path<'_> {
+    /// The weight of each of `rows`, or 0 where it has no label.
+    pub fn weights_on(&self, rows: &[usize]) -> impl Iterator<Item = f32> + Clone {
+        rows.iter().map(|&row| self.target.labels[row].map_or(0.0, |_| self.weights.of(row)))
+    }
+}
