@@ -49,7 +49,7 @@ impl Classification {
             let best = best(&logits);
             let surprise = surprise_of_best(&logits, best);
             let log_chance = |class: usize| (f64::from(logits[class]) - f64::from(logits[best])) - surprise;
-            let miss = |class: usize| (log_chance(class).exp() - f64::from(class == label)).powi(2);
+            let miss = |class: usize| (libm::exp(log_chance(class)) - f64::from(class == label)).powi(2);
             // Two classes are ranked by their logit, which never saturates.
             let brier = if classes == 2 {
                 log_chances.push(logits[1]);
@@ -58,7 +58,7 @@ impl Classification {
                 log_chances.extend((0..classes).map(|class| log_chance(class) as f32));
                 (0..classes).map(miss).sum()
             };
-            Row { hit: f64::from(best == label), loss: -log_chance(label), brier, confidence: (-surprise).exp() }
+            Row { hit: f64::from(best == label), loss: -log_chance(label), brier, confidence: libm::exp(-surprise) }
         };
         let rows = predictions.rows().map(describe).collect();
 

@@ -18,7 +18,7 @@ pub struct OnlineCode {
 impl OnlineCode {
     /// A code whose `first` block, which no probe precedes, is sent uniformly.
     pub fn new(classes: usize, first: &[u32]) -> Self {
-        let bits = first.len() as f64 * (classes as f64).log2();
+        let bits = first.len() as f64 * libm::log2(classes as f64);
         let mut counts = vec![0; classes];
         first.iter().for_each(|&label| counts[label as usize] += 1);
         Self { counts, bits, prior_bits: bits }
@@ -30,10 +30,10 @@ impl OnlineCode {
     /// has a finite cost.
     pub fn cost(&self, predictions: &Predictions) -> Self {
         let (seen, classes) = (self.labels() as f64, self.counts.len() as f64);
-        let cost = |chance: f64| -((seen * chance + 1.0) / (seen + classes)).log2();
+        let cost = |chance: f64| -libm::log2((seen * chance + 1.0) / (seen + classes));
         let share = |&label: &u32| self.counts[label as usize] as f64 / seen.max(1.0);
         Self {
-            bits: predictions.losses().map(|loss| cost((-loss).exp())).sum(),
+            bits: predictions.losses().map(|loss| cost(libm::exp(-loss))).sum(),
             prior_bits: predictions.labels.iter().map(share).map(cost).sum(),
             ..Self::new(self.counts.len(), &predictions.labels)
         }
@@ -53,7 +53,7 @@ impl OnlineCode {
 
     /// Their cost without any probe.
     pub fn uniform_bits(&self) -> f64 {
-        self.labels() as f64 * (self.counts.len() as f64).log2()
+        self.labels() as f64 * libm::log2(self.counts.len() as f64)
     }
 }
 

@@ -147,7 +147,7 @@ impl Estimate {
         let value = self.value - other.value;
         let interval = variance(self.shifts().zip(other.shifts()).map(|(own, other)| own - other)).map(|variance| {
             // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
-            let margin = variance.margin().hypot(further.map_or(0.0, Variance::margin));
+            let margin = libm::hypot(variance.margin(), further.map_or(0.0, Variance::margin));
             if self.scale != Scale::Share {
                 return Interval { low: value - margin, high: value + margin };
             }
@@ -208,12 +208,12 @@ fn variance(shifts: impl ExactSizeIterator<Item = f64> + Clone) -> Option<Varian
 
 /// The largest share of which `trials` may well show no case: Clopper and Pearson's bound.
 fn unseen_share(trials: f64) -> f64 {
-    1.0 - TAIL.powf(1.0 / trials)
+    1.0 - libm::pow(TAIL, 1.0 / trials)
 }
 
 /// Close to `exp`, as in the score interval of a Poisson mean. It grows only as the square, so a wild margin stays finite.
 fn growth(relative_margin: f64) -> f64 {
-    (2.0 * (relative_margin / 2.0).asinh()).exp()
+    libm::exp(2.0 * libm::asinh(relative_margin / 2.0))
 }
 
 fn on_log_scale(value: f64, margin: f64) -> (f64, f64) {
@@ -226,6 +226,6 @@ fn on_logit_scale(share: f64, margin: f64) -> (f64, f64) {
     if slope < 1e-12 {
         return (share, share);
     }
-    let end = |margin: f64| 1.0 / (1.0 + (1.0 - share) / share * (-margin / slope).exp());
+    let end = |margin: f64| 1.0 / (1.0 + (1.0 - share) / share * libm::exp(-margin / slope));
     (end(-margin), end(margin))
 }

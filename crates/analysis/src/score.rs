@@ -144,7 +144,7 @@ pub fn chances(logits: &[f32]) -> (usize, Vec<f64>) {
     let logits = all_logits(logits);
     let best = best(&logits);
     let surprise = surprise_of_best(&logits, best);
-    (best, logits.iter().map(|&logit| (f64::from(logit) - f64::from(logits[best]) - surprise).exp()).collect())
+    (best, logits.iter().map(|&logit| libm::exp(f64::from(logit) - f64::from(logits[best]) - surprise)).collect())
 }
 
 /// A tie goes to the earlier class.
@@ -155,7 +155,7 @@ pub(crate) fn best(logits: &[f32]) -> usize {
 /// The best class's surprise, −ln p, which keeps its digits however sure that class is.
 pub(crate) fn surprise_of_best(logits: &[f32], best: usize) -> f64 {
     let rivals = (0..logits.len()).filter(|&other| other != best);
-    rivals.map(|other| (f64::from(logits[other]) - f64::from(logits[best])).exp()).sum::<f64>().ln_1p()
+    libm::log1p(rivals.map(|other| libm::exp(f64::from(logits[other]) - f64::from(logits[best]))).sum())
 }
 
 /// Whether `logits` pick `label`, and their cross-entropy in nats.

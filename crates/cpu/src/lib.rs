@@ -2,19 +2,23 @@
 //!
 //! This crate must not depend on Burn, so that it is quick to build and test for other processors.
 
+pub mod algebra;
 pub mod fused;
+mod lines;
 mod matrix;
 mod packed;
 pub mod product;
+mod rounded;
 pub mod simd;
 mod sparse;
 
 pub use matrix::Matrix;
-pub use packed::Packed;
+pub use packed::{Packed, Precision};
+pub use rounded::add_rounded;
 pub use sparse::Sparse;
 
 /// Cuts every row into pieces of `len`, and gathers the pieces by position, so that threads can own column ranges.
-pub fn column_blocks<'a>(rows: impl IntoIterator<Item = &'a mut [f32]>, len: usize) -> Vec<Vec<&'a mut [f32]>> {
+pub fn column_blocks<'a, T>(rows: impl IntoIterator<Item = &'a mut [T]>, len: usize) -> Vec<Vec<&'a mut [T]>> {
     let mut blocks: Vec<Vec<_>> = Vec::new();
     for row in rows {
         blocks.resize_with(row.len().div_ceil(len), Vec::new);

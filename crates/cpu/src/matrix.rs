@@ -1,5 +1,7 @@
 use rayon::prelude::*;
 
+use crate::simd::vectorized;
+
 /// A row-major matrix in host memory.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Matrix {
@@ -77,12 +79,17 @@ impl Matrix {
 
     /// Each column's mean of `term`, summed in an order that does not depend on the thread count.
     pub fn column_means(&self, term: impl Fn(f32) -> f64 + Sync) -> Vec<f64> {
-        const BLOCK: usize = 512;
+        const BLOCK: usize = 128;
         let add_up = |block: &[f32]| {
             let mut sums = vec![0.0; self.columns];
-            for row in block.chunks_exact(self.columns) {
-                sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += term(value));
-            }
+            vectorized(
+                #[inline(always)]
+                || {
+                    for row in block.chunks_exact(self.columns) {
+                        sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += term(value));
+                    }
+                },
+            );
             sums
         };
         let blocks: Vec<Vec<f64>> = self.values.par_chunks(BLOCK * self.columns.max(1)).map(add_up).collect();

@@ -1,34 +1,79 @@
 //! The right factor of a product, laid out for the inner loop, in memory or in a scratch file.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::Path;
 
-use bytemuck::{Pod, Zeroable};
-use memmap2::MmapMut;
+use bytemuck::Zeroable;
 use rayon::prelude::*;
 
+use crate::lines::{Lines, PANEL, PanelRow};
+use crate::rounded::{self, Rounded};
 use crate::{Matrix, Sparse};
 
-/// Columns that lie side by side: one cache line.
-pub(crate) const PANEL: usize = 16;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-pub(crate) struct PanelRow(pub [f32; PANEL]);
+/// What a product's factors are rounded to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// `f32`
+    Full,
+    /// 16-bit integers, with a scale for each block of terms. An entry errs by about 1e-4 of its neighbours' size.
+    Half,
+}
 
 /// The right factor of a product.
 pub struct Packed {
     pub(crate) depth: usize,
     pub(crate) width: usize,
-    store: Store,
+    pub(crate) store: Store,
 }
 
-/// Panels are `[panel][depth]`, with zeros past the last column.
-enum Store {
-    Heap(Vec<PanelRow>),
-    Mapped(MmapMut),
+pub(crate) enum Store {
+    /// `[panel][depth]`, with zeros past the last column.
+    Panels(Lines),
+    Rounded(Rounded),
     /// The factor's transpose.
     Sparse(Sparse),
+}
+
+impl Precision {
+    /// Packs the matrix that has these rows.
+    pub fn pack_rows(self, rows: &[&[f32]]) -> Packed {
+        let mut packed = self.on_heap(rows.len(), rows.first().map_or(0, |row| row.len()));
+        packed.set_rows(0, rows);
+        packed
+    }
+
+    /// Packs the matrix that has these columns.
+    pub fn pack_columns(self, columns: &[&[f32]]) -> Packed {
+        let mut packed = self.on_heap(columns.first().map_or(0, |column| column.len()), columns.len());
+        packed.set_columns(0, columns);
+        packed
+    }
+
+    fn on_heap(self, depth: usize, width: usize) -> Packed {
+        self.holding(depth, width, Lines::on_heap(self.lines(depth, width)))
+    }
+
+    /// Zeros in memory, or in a nameless file in `scratch` whose pages the system may drop and read again.
+    pub fn blank(self, depth: usize, width: usize, scratch: Option<&Path>) -> io::Result<Packed> {
+        Ok(self.holding(depth, width, Lines::mapped(self.lines(depth, width), scratch)?))
+    }
+
+    /// What a dense factor takes.
+    pub fn bytes(self, depth: usize, width: usize) -> usize {
+        size_of::<PanelRow>() * self.lines(depth, width)
+    }
+
+    fn lines(self, depth: usize, width: usize) -> usize {
+        width.div_ceil(PANEL) * if self == Self::Full { depth } else { rounded::panel_len(depth) }
+    }
+
+    fn holding(self, depth: usize, width: usize, lines: Lines) -> Packed {
+        let store = match self {
+            Self::Full => Store::Panels(lines),
+            Self::Half => Store::Rounded(Rounded { depth, width, lines }),
+        };
+        Packed { depth, width, store }
+    }
 }
 
 impl Packed {
@@ -44,16 +89,12 @@ impl Packed {
 
     /// Packs the matrix that has these rows.
     pub fn from_rows(rows: &[&[f32]]) -> Self {
-        let mut packed = Self::on_heap(rows.len(), rows.first().map_or(0, |row| row.len()));
-        packed.set_rows(0, rows);
-        packed
+        Precision::Full.pack_rows(rows)
     }
 
     /// Packs the matrix that has these columns.
     pub fn from_columns(columns: &[&[f32]]) -> Self {
-        let mut packed = Self::on_heap(columns.first().map_or(0, |column| column.len()), columns.len());
-        packed.set_columns(0, columns);
-        packed
+        Precision::Full.pack_columns(columns)
     }
 
     /// The transpose of `sparse`, which stays sparse.
@@ -62,27 +103,9 @@ impl Packed {
         Self { depth, width, store: Store::Sparse(sparse) }
     }
 
-    fn on_heap(depth: usize, width: usize) -> Self {
-        Self { depth, width, store: Store::Heap(vec![PanelRow::zeroed(); depth * width.div_ceil(PANEL)]) }
-    }
-
-    /// Zeros in memory, or in a nameless file in `scratch` whose pages the system may drop and read again.
-    pub fn blank(depth: usize, width: usize, scratch: Option<&Path>) -> io::Result<Self> {
-        let len = (depth * width.div_ceil(PANEL)).max(1) * size_of::<PanelRow>();
-        let map = if let Some(folder) = scratch {
-            let file = tempfile::tempfile_in(folder)?;
-            // Written out now, so that a full disk is an error here and not a signal at a later store.
-            let mut out = io::BufWriter::with_capacity(1 << 20, &file);
-            io::copy(&mut io::repeat(0).take(len as u64), &mut out)?;
-            out.flush()?;
-            // SAFETY: the file has no name, so nothing else can change it.
-            unsafe { MmapMut::map_mut(&file)? }
-        } else {
-            MmapMut::map_anon(len)?
-        };
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { depth, width, store: Store::Mapped(map) })
+    /// What it is rounded to.
+    pub fn precision(&self) -> Precision {
+        if matches!(self.store, Store::Rounded(_)) { Precision::Half } else { Precision::Full }
     }
 
     /// `[depth, width]`
@@ -90,8 +113,11 @@ impl Packed {
         [self.depth, self.width]
     }
 
-    /// Writes whole rows, from row `first` on.
+    /// Writes whole rows, from row `first` on. At half precision that is a multiple of 256.
     pub fn set_rows(&mut self, first: usize, rows: &[&[f32]]) {
+        if let Store::Rounded(rounded) = &mut self.store {
+            return rounded.set_rows(first, rows);
+        }
         let (depth, width) = (self.depth.max(1), self.width);
         self.panels_mut().par_chunks_exact_mut(depth).enumerate().for_each(|(index, panel)| {
             let columns = index * PANEL..width.min((index + 1) * PANEL);
@@ -104,8 +130,11 @@ impl Packed {
         });
     }
 
-    /// Writes whole columns, from column `first` on, which begins a panel.
+    /// Writes whole columns, from column `first` on, which is a multiple of 16, or at half precision of 64.
     pub fn set_columns(&mut self, first: usize, columns: &[&[f32]]) {
+        if let Store::Rounded(rounded) = &mut self.store {
+            return rounded.set_columns(first, columns);
+        }
         assert!(first.is_multiple_of(PANEL));
         let depth = self.depth.max(1);
         let panels = self.panels_mut()[first / PANEL * depth..].par_chunks_exact_mut(depth);
@@ -120,42 +149,30 @@ impl Packed {
         });
     }
 
-    /// Sets a row of a dense factor to 0.
+    /// Sets a row of a dense `f32` factor to 0.
     pub fn clear_row(&mut self, row: usize) {
         let depth = self.depth;
         self.panels_mut().chunks_exact_mut(depth).for_each(|panel| panel[row] = PanelRow::zeroed());
     }
 
-    /// Sets a column of a dense factor to 0.
+    /// Sets a column of a dense `f32` factor to 0.
     pub fn clear_column(&mut self, column: usize) {
         let depth = self.depth;
         self.panels_mut()[column / PANEL * depth..][..depth].iter_mut().for_each(|row| row.0[column % PANEL] = 0.0);
     }
 
-    /// Copies one row of a dense factor to the start of `out`.
+    /// Copies one row of a dense `f32` factor to the start of `out`.
     pub fn copy_row(&self, row: usize, out: &mut [f32]) {
         for (out, panel) in out[..self.width].chunks_mut(PANEL).zip(self.panels().chunks_exact(self.depth)) {
             out.copy_from_slice(&panel[row].0[..out.len()]);
         }
     }
 
-    pub(crate) fn sparse(&self) -> Option<&Sparse> {
-        if let Store::Sparse(sparse) = &self.store { Some(sparse) } else { None }
-    }
-
     pub(crate) fn panels(&self) -> &[PanelRow] {
-        match &self.store {
-            Store::Heap(panels) => panels,
-            Store::Mapped(map) => bytemuck::cast_slice(map),
-            Store::Sparse(_) => &[],
-        }
+        if let Store::Panels(panels) = &self.store { panels } else { &[] }
     }
 
     fn panels_mut(&mut self) -> &mut [PanelRow] {
-        match &mut self.store {
-            Store::Heap(panels) => panels,
-            Store::Mapped(map) => bytemuck::cast_slice_mut(map),
-            Store::Sparse(_) => &mut [],
-        }
+        if let Store::Panels(panels) = &mut self.store { panels } else { &mut [] }
     }
 }

@@ -6,7 +6,8 @@
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
-use crate::packed::{PANEL, Packed, PanelRow};
+use crate::lines::{PANEL, PanelRow, prefetch};
+use crate::packed::{Packed, Precision, Store};
 use crate::{Matrix, column_blocks};
 
 /// Rows of the left factor that the inner loop holds in registers.
@@ -29,9 +30,9 @@ pub fn product(left: &Matrix, right: &Packed) -> Matrix {
 }
 
 /// `xᵀ · x`, of which only the lower triangle is sure to be filled.
-pub fn lower_gram(x: &Matrix) -> Matrix {
+pub fn lower_gram(x: &Matrix, precision: Precision) -> Matrix {
     const BAND: usize = STRIP * PANEL;
-    let (left, right, width) = (x.transposed(), Packed::new(x), x.shape()[1]);
+    let (left, right, width) = (x.transposed(), precision.pack_rows(&x.rows().collect::<Vec<_>>()), x.shape()[1]);
     let mut out = Matrix::zeros(width, width);
     let mut rows: Vec<_> = left.rows().zip(out.rows_mut()).collect();
     rows.par_chunks_mut(BAND).enumerate().rev().with_max_len(1).for_each(|(band, rows)| {
@@ -46,11 +47,14 @@ pub fn multiply(left: Vec<&[f32]>, right: &Packed, mut out: Vec<&mut [f32]>) {
     let width = out.first().map_or(0, |row| row.len());
     assert!(left.len() == out.len() && left.iter().all(|row| row.len() == right.depth));
     assert!(width <= right.width && out.iter().all(|row| row.len() == width));
-    if let Some(sparse) = right.sparse() {
+    if let Store::Sparse(sparse) = &right.store {
         return sparse.apply(left, out);
     }
     if left.is_empty() || width == 0 || right.depth == 0 {
         return out.iter_mut().for_each(|row| row.fill(0.0));
+    }
+    if let Store::Rounded(rounded) = &right.store {
+        return rounded.multiply(&left, &mut out);
     }
     // How the output is shared out changes no entry, so it may follow the thread count.
     let row_tasks = left.len().div_ceil(TASK_ROWS);
@@ -144,15 +148,6 @@ struct Place {
     ahead: *const PanelRow,
 }
 
-#[inline(always)]
-fn prefetch(_line: *const PanelRow) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
-    }
-}
-
 /// `out[.., column..] += left[.., start..] · panels`, where the first block of terms overwrites.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
@@ -184,7 +179,7 @@ fn add_strip<S: Simd, const VECTORS: usize, const GROUP: usize, const ROWS: usiz
             for panel in 0..GROUP {
                 for vector in 0..VECTORS {
                     let sum = &mut sums[row][panel][vector];
-                    *sum = simd.mul_add_e_f32s(factor, right[panel][vector], *sum);
+                    *sum = simd.mul_add_f32s(factor, right[panel][vector], *sum);
                 }
             }
         }
@@ -240,14 +235,14 @@ mod tests {
         for run in layouts {
             let mut scalar = Matrix::zeros(7, 90);
             run(Task { left: &rows, panels: right.panels(), out: scalar.rows_mut().collect() });
-            assert!(scalar.values().iter().zip(native.values()).all(|(a, b)| (a - b).abs() < 2e-4));
+            assert_eq!(scalar, native);
         }
     }
 
     #[test]
     fn the_lower_gram_is_that_part_of_the_whole_product() {
         let x = wavy(40, 230);
-        let (lower, whole) = (lower_gram(&x), product(&x.transposed(), &Packed::new(&x)));
+        let (lower, whole) = (lower_gram(&x, Precision::Full), product(&x.transposed(), &Packed::new(&x)));
         assert!((0..230).all(|row| lower.row(row)[..=row] == whole.row(row)[..=row]));
     }
 }

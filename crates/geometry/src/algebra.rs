@@ -1,6 +1,6 @@
 //! Small pieces of linear algebra in `f64`. Vectors are columns.
 
-use faer::{Mat, MatRef, Side};
+use kernels::algebra::{Eigen, Mat, Svd};
 use train::TrainError;
 
 use crate::MethodError;
@@ -13,46 +13,43 @@ const NEGLIGIBLE_LENGTH: f64 = 1e-6;
 /// The axes along which a covariance varies, the widest first.
 pub(crate) struct Spectrum {
     pub variances: Vec<f64>,
-    pub axes: Mat<f64>,
+    pub axes: Mat,
 }
 
 impl Spectrum {
     /// The cut-off is relative, since an absolute one would depend on the activations' unit.
-    pub fn of(covariance: MatRef<f64>) -> Result<Self, MethodError> {
-        let eigen = covariance.self_adjoint_eigen(Side::Lower).map_err(|_| TrainError::Basis)?;
-        let (values, last) = (eigen.S().column_vector(), covariance.nrows() - 1);
-        let variances: Vec<f64> = (0..=last)
-            .rev()
-            .map(|axis| values[axis])
-            .take_while(|&value| value > NEGLIGIBLE_VARIANCE * values[last].abs())
-            .collect();
-        Ok(Self { axes: Mat::from_fn(last + 1, variances.len(), |row, axis| eigen.U()[(row, last - axis)]), variances })
+    pub fn of(covariance: &Mat) -> Result<Self, MethodError> {
+        let Eigen { values, vectors } = Eigen::new(covariance).ok_or(TrainError::Basis)?;
+        let last = covariance.nrows() - 1;
+        let least = NEGLIGIBLE_VARIANCE * values[last].abs();
+        let variances: Vec<f64> = values.into_iter().rev().take_while(|&value| value > least).collect();
+        Ok(Self { axes: Mat::from_fn(last + 1, variances.len(), |row, axis| vectors[(row, last - axis)]), variances })
     }
 
     /// The axes, each times its variance to this power.
-    pub fn scaled(&self, power: f64) -> Mat<f64> {
-        let factors: Vec<f64> = self.variances.iter().map(|variance| variance.powf(power)).collect();
+    pub fn scaled(&self, power: f64) -> Mat {
+        let factors: Vec<f64> = self.variances.iter().map(|&variance| libm::pow(variance, power)).collect();
         Mat::from_fn(self.axes.nrows(), self.axes.ncols(), |row, axis| self.axes[(row, axis)] * factors[axis])
     }
 }
 
 /// At most `most` orthonormal columns that span `vectors`, the one that they lie along most first.
-pub(crate) fn span(vectors: MatRef<f64>, most: usize) -> Result<Mat<f64>, MethodError> {
-    if vectors.norm_max() == 0.0 {
+pub(crate) fn span(vectors: &Mat, most: usize) -> Result<Mat, MethodError> {
+    if vectors.largest() == 0.0 {
         return Ok(Mat::zeros(vectors.nrows(), 0));
     }
-    let svd = vectors.thin_svd().map_err(|_| TrainError::Basis)?;
-    let lengths = svd.S().column_vector();
+    let svd = Svd::new(vectors).ok_or(TrainError::Basis)?;
+    let lengths = &svd.values;
     let rank = lengths.iter().take(most).take_while(|&&length| length > NEGLIGIBLE_LENGTH * lengths[0]).count();
-    Ok(svd.U().subcols(0, rank).to_owned())
+    Ok(svd.vectors(rank))
 }
 
 /// Each row times `factor(row)`.
-pub(crate) fn scale_rows(matrix: MatRef<f64>, factor: impl Fn(usize) -> f64) -> Mat<f64> {
+pub(crate) fn scale_rows(matrix: &Mat, factor: impl Fn(usize) -> f64) -> Mat {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |row, column| matrix[(row, column)] * factor(row))
 }
 
-pub(crate) fn side_by_side(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
+pub(crate) fn side_by_side(left: &Mat, right: &Mat) -> Mat {
     let entry = |row, column: usize| {
         column.checked_sub(left.ncols()).map_or_else(|| left[(row, column)], |column| right[(row, column)])
     };

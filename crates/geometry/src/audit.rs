@@ -50,7 +50,7 @@ impl Audit<'_> {
     pub fn run(&self, methods: &[Erasure]) -> Result<Audited, MethodError> {
         let (latent, [own, others]) = (self.latent, self.latent.halves("erasure", 0));
         let prepare = || {
-            let whitening = operator_of(latent.moments()?.spectrum()?.scaled(-0.5).as_ref());
+            let whitening = operator_of(&latent.moments()?.spectrum()?.scaled(-0.5));
             let judge = Judge {
                 audit: self,
                 rows: &others,
@@ -119,8 +119,8 @@ impl Method for Erasure {
         let own: Vec<_> = audited.figures.into_iter().filter(|figure| figure.keys[0] == self.name()).collect();
         let (_, eraser) =
             audited.erasers.first().ok_or_else(|| undefined(own.first().map_or("", |figure| &figure.note)))?;
-        let written = scale_rows(eraser.write.as_ref(), |at| latent.frame.scale[at]);
-        let mut finding = Finding::new(Subspace::spanning(written.as_ref(), usize::MAX)?.directions());
+        let written = scale_rows(&eraser.write, |at| latent.frame.scale[at]);
+        let mut finding = Finding::new(Subspace::spanning(&written, usize::MAX)?.directions());
         finding.metrics.extend(own.into_iter().filter_map(|figure| Some((figure.measure, figure.value?))));
         Ok(finding)
     }

@@ -1,8 +1,7 @@
 //! Removing a property from a layer by an affine map.
 
-use faer::Mat;
+use kernels::algebra::Mat;
 use rand::Rng;
-use train::algebra::matrix_of;
 
 use crate::algebra::{Spectrum, scale_rows, span};
 use crate::error::undefined;
@@ -12,8 +11,8 @@ use crate::{Frame, Latent, MethodError, Subspace};
 /// For standardised features: `z − write · readᵀ · (z − centre)`.
 pub struct Eraser {
     pub(crate) centre: Vec<f64>,
-    pub(crate) read: Mat<f64>,
-    pub(crate) write: Mat<f64>,
+    pub(crate) read: Mat,
+    pub(crate) write: Mat,
     /// If it fell short of what its method promises.
     pub(crate) note: &'static str,
 }
@@ -24,38 +23,40 @@ impl Eraser {
         // On correlations, so that the cut-off does not drop every other feature beside a huge one.
         let Moments { mean, covariance, .. } = moments;
         let varies = |at: usize| covariance[(at, at)] > 1e-12 * mean[at] * mean[at];
-        let spread = |at: usize, power: f64| if varies(at) { covariance[(at, at)].powf(power / 2.0) } else { 0.0 };
+        let spread =
+            |at: usize, power: f64| if varies(at) { libm::pow(covariance[(at, at)], power / 2.0) } else { 0.0 };
         let inverse: Vec<f64> = (0..mean.len()).map(|at| spread(at, -1.0)).collect();
         let correlations = Mat::from_fn(mean.len(), mean.len(), |a, b| inverse[a] * covariance[(a, b)] * inverse[b]);
-        let spectrum = Spectrum::of(correlations.as_ref())?;
+        let spectrum = Spectrum::of(&correlations)?;
         if spectrum.variances.is_empty() {
             return Err(undefined("the layer is constant"));
         }
-        let whitening = scale_rows(spectrum.scaled(-0.5).as_ref(), |at| inverse[at]);
-        let whitened = whitening.transpose() * &moments.cross;
+        let whitening = scale_rows(&spectrum.scaled(-0.5), |at| inverse[at]);
+        let whitened = whitening.transposed() * &moments.cross;
         // Every code at unit length, so that a rare class is not taken for rounding.
-        let lengths: Vec<f64> = whitened.col_iter().map(|code| code.norm_l2().max(1e-12)).collect();
-        let basis = span(scale_rows(whitened.transpose(), |code| lengths[code].recip()).transpose(), rank)?;
+        let lengths: Vec<f64> =
+            (0..whitened.ncols()).map(|code| whitened.columns(code..code + 1).norm().max(1e-12)).collect();
+        let basis = span(&scale_rows(&whitened.transposed(), |code| lengths[code].recip()).transposed(), rank)?;
         if basis.ncols() == 0 {
             return Err(undefined("the layer does not vary with the labels"));
         }
         Ok(Self {
             centre: moments.mean.clone(),
             read: whitening * &basis,
-            write: scale_rows((spectrum.scaled(0.5) * &basis).as_ref(), |at| spread(at, 1.0)),
+            write: scale_rows(&(spectrum.scaled(0.5) * &basis), |at| spread(at, 1.0)),
             note: "",
         })
     }
 
     /// The projection that is orthogonal in raw activation space.
     pub(crate) fn orthogonal(latent: &Latent, subspace: &Subspace) -> Result<Self, MethodError> {
-        let write = scale_rows(subspace.0.as_ref(), |at| latent.frame.scale[at].recip());
+        let write = scale_rows(&subspace.0, |at| latent.frame.scale[at].recip());
         Ok(Self { centre: latent.moments()?.mean.clone(), read: latent.as_weights(subspace), write, note: "" })
     }
 
     pub(crate) fn random(latent: &Latent, rank: usize, random: &mut impl Rng) -> Result<Self, MethodError> {
         let vectors = Mat::from_fn(latent.width(), rank, |_, _| train::algebra::normal(random));
-        Self::orthogonal(latent, &Subspace::spanning(vectors.as_ref(), rank)?)
+        Self::orthogonal(latent, &Subspace::spanning(&vectors, rank)?)
     }
 
     /// How many dimensions it removes.
@@ -66,8 +67,7 @@ impl Eraser {
     /// Row-major `mean`, `read` `[width, rank]` and `write` `[rank, width]`, for `h − (h − mean) · read · write`.
     pub fn for_raw_activations(&self, Frame { mean, scale, .. }: &Frame) -> [Vec<f32>; 3] {
         let centre = (0..mean.len()).map(|at| (mean[at] + scale[at] * self.centre[at]) as f32).collect();
-        let (read, write) =
-            (scale_rows(self.read.as_ref(), |at| scale[at].recip()), scale_rows(self.write.as_ref(), |at| scale[at]));
-        [centre, matrix_of(read.transpose()).into_values(), matrix_of(write.as_ref()).into_values()]
+        let (read, write) = (scale_rows(&self.read, |at| scale[at].recip()), scale_rows(&self.write, |at| scale[at]));
+        [centre, read.transposed().to_rows().into_values(), write.to_rows().into_values()]
     }
 }

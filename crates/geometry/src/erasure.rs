@@ -65,11 +65,11 @@ fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
             || auroc(&predictions, *property).is_some_and(|(area, error)| area > 0.5 + 2.0 * error);
         // What the new probe reads of the original data is its weights less their part in the removed span.
         let weights = next.raw_weights(probe);
-        let fresh = span((&weights - &removed.0 * (removed.0.transpose() * &weights)).as_ref(), latent.rank())?;
+        let fresh = span(&(&weights - &removed.0 * &(removed.0.transposed() * &weights)), latent.rank())?;
         if !is_readable || removed.rank() >= latent.width() {
             return Ok(eraser);
         }
-        removed = Subspace::spanning(side_by_side(removed.0.as_ref(), fresh.as_ref()).as_ref(), usize::MAX)?;
+        removed = Subspace::spanning(&side_by_side(&removed.0, &fresh), usize::MAX)?;
     }
     Ok(Eraser {
         note: "a probe was still above chance on validation rows after 100 rounds",

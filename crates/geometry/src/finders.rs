@@ -1,8 +1,7 @@
 //! Ways to find the directions of a property. They answer different questions, so they are shown side by side.
 
 use analysis::Space;
-use faer::Mat;
-use faer::linalg::solvers::Solve;
+use kernels::algebra::{Cholesky, Mat};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,62 +40,61 @@ impl Finder {
     /// As many directions as the labels span, if the data have that many. Each points towards the last class or column.
     pub(crate) fn find(self, latent: &Latent) -> Result<Subspace, MethodError> {
         let (moments, scale, rank) = (latent.moments()?, latent.frame.scale, latent.rank());
-        let covariances = scale_rows(moments.cross.as_ref(), |at| scale[at]);
-        let as_readout =
-            |vectors: Mat<f64>| Subspace::spanning(scale_rows(vectors.as_ref(), |at| scale[at].recip()).as_ref(), rank);
+        let covariances = scale_rows(&moments.cross, |at| scale[at]);
+        let as_readout = |vectors: Mat| Subspace::spanning(&scale_rows(&vectors, |at| scale[at].recip()), rank);
         let mut found = match self {
             Self::Probe => latent.read_by(&latent.probe()?.1)?,
-            Self::MeanDifference => Subspace::spanning(covariances.as_ref(), rank)?,
+            Self::MeanDifference => Subspace::spanning(&covariances, rank)?,
             Self::Lda => as_readout(discriminants(latent)?)?,
             Self::Pca => latent.leading(rank)?,
             Self::Pls => as_readout(partial_least_squares(latent)?)?,
         };
         // A class without training rows covaries with nothing.
-        let last = (0..covariances.ncols()).rfind(|&code| covariances.col(code).norm_max() > 0.0).unwrap_or(0);
-        let towards = found.0.transpose() * covariances.col(last);
-        for column in (0..found.rank()).filter(|&column| towards[column] < 0.0) {
-            found.0.col_as_slice_mut(column).iter_mut().for_each(|value| *value = -*value);
+        let last = (0..covariances.ncols())
+            .rfind(|&code| covariances.column(code).iter().any(|&value| value != 0.0))
+            .unwrap_or(0);
+        let towards = found.0.transposed() * &covariances.columns(last..last + 1);
+        for column in (0..found.rank()).filter(|&column| towards[(column, 0)] < 0.0) {
+            found.0.column_mut(column).iter_mut().for_each(|value| *value = -*value);
         }
         Ok(found)
     }
 }
 
-fn discriminants(latent: &Latent) -> Result<Mat<f64>, MethodError> {
+fn discriminants(latent: &Latent) -> Result<Mat, MethodError> {
     if let Space::Values(_) = latent.property.space {
         return Err(undefined("LDA needs classes"));
     }
     let (moments, width) = (latent.moments()?, latent.width());
     // A class's covariance with the features is its share times its mean's offset.
     let offsets =
-        scale_rows(moments.cross.transpose(), |class| moments.code_means[class].max(f64::MIN_POSITIVE).recip());
+        scale_rows(&moments.cross.transposed(), |class| moments.code_means[class].max(f64::MIN_POSITIVE).recip());
     let mut within = (&moments.covariance - &moments.cross * &offsets) * (1.0 - SHRINKAGE);
-    let total = moments.covariance.diagonal().column_vector().sum();
-    let sphere = within.diagonal().column_vector().sum() / (1.0 - SHRINKAGE);
+    let total = moments.covariance.trace();
+    let sphere = within.trace() / (1.0 - SHRINKAGE);
     if sphere <= 1e-10 * total {
         return Err(undefined("nothing varies within the classes"));
     }
     (0..width).for_each(|at| within[(at, at)] += SHRINKAGE * sphere / width as f64);
-    Ok(within
-        .llt(faer::Side::Lower)
-        .map_err(|_| undefined("nothing varies within the classes"))?
-        .solve(offsets.transpose()))
+    let factor = Cholesky::new(&within).ok_or_else(|| undefined("nothing varies within the classes"))?;
+    Ok(factor.solve(offsets.transposed()))
 }
 
 /// NIPALS, on covariances in place of rows.
-fn partial_least_squares(latent: &Latent) -> Result<Mat<f64>, MethodError> {
+fn partial_least_squares(latent: &Latent) -> Result<Mat, MethodError> {
     let moments = latent.moments()?;
     let (mut covariance, mut cross) = (moments.covariance.clone(), moments.cross.clone());
     let mut weights = Mat::zeros(latent.width(), latent.rank());
     for component in 0..latent.rank() {
-        if cross.norm_l2() <= 1e-8 * moments.cross.norm_l2() {
+        if cross.norm() <= 1e-8 * moments.cross.norm() {
             break;
         }
-        let weight = span(cross.as_ref(), 1)?;
+        let weight = span(&cross, 1)?;
         let spread = &covariance * &weight;
-        let loading = &spread * (weight.transpose() * &spread)[(0, 0)].recip();
-        cross -= &loading * (weight.transpose() * &cross);
-        covariance -= &loading * spread.transpose();
-        weights.col_mut(component).copy_from(weight.col(0));
+        let loading = spread.clone() * (weight.transposed() * &spread)[(0, 0)].recip();
+        cross -= &loading * &(weight.transposed() * &cross);
+        covariance -= &loading * &spread.transposed();
+        weights.column_mut(component).copy_from_slice(weight.column(0));
     }
     Ok(weights)
 }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use analysis::{Evaluation, Metric, Predictions, Prevalence, Space};
-use faer::Mat;
+use kernels::algebra::Mat;
 use train::defaults::{MAX_ITERATIONS, PENALTIES, TOLERANCE};
 use train::{Architecture, Grid, Probe, Setting};
 
@@ -79,9 +79,7 @@ impl<'a> Latent<'a> {
     pub(crate) fn principal(&self) -> Result<&Spectrum, MethodError> {
         let (covariance, scale) = (&self.moments()?.covariance, self.frame.scale);
         cached(&self.principal, || {
-            Spectrum::of(
-                Mat::from_fn(scale.len(), scale.len(), |a, b| scale[a] * covariance[(a, b)] * scale[b]).as_ref(),
-            )
+            Spectrum::of(&Mat::from_fn(scale.len(), scale.len(), |a, b| scale[a] * covariance[(a, b)] * scale[b]))
         })
     }
 
@@ -106,16 +104,13 @@ impl<'a> Latent<'a> {
     }
 
     /// A column for each unit of the probe's first layer.
-    pub(crate) fn raw_weights(&self, probe: &Probe) -> Mat<f64> {
-        scale_rows(train::algebra::columns_of(&probe.layers[0].weight).as_ref(), |at| self.frame.scale[at].recip())
+    pub(crate) fn raw_weights(&self, probe: &Probe) -> Mat {
+        scale_rows(&Mat::of_rows(&probe.layers[0].weight), |at| self.frame.scale[at].recip())
     }
 
     /// What a probe's first layer reads. The solver keeps softmax weights centred, so they span no needless dimension.
     pub(crate) fn read_by(&self, probe: &Probe) -> Result<Subspace, MethodError> {
-        Subspace::spanning(
-            self.raw_weights(probe).as_ref(),
-            if probe.layers.len() == 1 { self.rank() } else { usize::MAX },
-        )
+        Subspace::spanning(&self.raw_weights(probe), if probe.layers.len() == 1 { self.rank() } else { usize::MAX })
     }
 }
 

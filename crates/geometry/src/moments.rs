@@ -3,8 +3,7 @@
 use std::sync::OnceLock;
 
 use analysis::Space;
-use faer::Mat;
-use train::algebra::{columns_of, parallel_product};
+use kernels::algebra::Mat;
 
 use crate::algebra::Spectrum;
 use crate::error::{cached, undefined};
@@ -14,10 +13,10 @@ pub(crate) const TILE_ROWS: usize = 1024;
 
 pub(crate) struct Moments {
     pub mean: Vec<f64>,
-    pub covariance: Mat<f64>,
+    pub covariance: Mat,
     /// The mean of each of the properties' [codes](Property::code), and their covariance with the features.
     pub code_means: Vec<f64>,
-    pub cross: Mat<f64>,
+    pub cross: Mat,
     spectrum: OnceLock<Spectrum>,
 }
 
@@ -36,7 +35,7 @@ impl Property<'_> {
 }
 
 /// `[rows, codes]` about `means`. A missing label stands at the mean.
-pub(crate) fn centred_codes(properties: &[Property], rows: &[usize], means: &[f64]) -> Mat<f64> {
+pub(crate) fn centred_codes(properties: &[Property], rows: &[usize], means: &[f64]) -> Mat {
     let places = code_places(properties);
     let offset = |row, place: usize| places[place].0.code(rows[row], places[place].1) - means[place];
     Mat::from_fn(rows.len(), places.len(), |row, place| {
@@ -65,11 +64,11 @@ impl Moments {
         let (mut sums, mut squares, mut cross) =
             (vec![0.0; width], Mat::zeros(width, width), Mat::zeros(width, code_means.len()));
         for tile in rows.chunks(TILE_ROWS) {
-            let features = columns_of(&frame.read(tile)?);
+            let features = Mat::of_rows(&frame.read(tile)?);
             (0..tile.len())
-                .for_each(|row| sums.iter_mut().zip(features.col_as_slice(row)).for_each(|(sum, value)| *sum += value));
-            squares += parallel_product(features.as_ref(), features.transpose());
-            cross += &features * centred_codes(properties, tile, &code_means);
+                .for_each(|row| sums.iter_mut().zip(features.column(row)).for_each(|(sum, value)| *sum += value));
+            squares += &features * &features.transposed();
+            cross += &features * &centred_codes(properties, tile, &code_means);
         }
         let mean: Vec<f64> = sums.iter().map(|sum| sum / count).collect();
         let covariance = Mat::from_fn(width, width, |a, b| squares[(a, b)] / count - mean[a] * mean[b]);
@@ -78,7 +77,7 @@ impl Moments {
 
     /// Undefined for a constant layer.
     pub fn spectrum(&self) -> Result<&Spectrum, MethodError> {
-        let spectrum = cached(&self.spectrum, || Spectrum::of(self.covariance.as_ref()))?;
+        let spectrum = cached(&self.spectrum, || Spectrum::of(&self.covariance))?;
         if spectrum.variances.is_empty() { Err(undefined("the layer is constant")) } else { Ok(spectrum) }
     }
 

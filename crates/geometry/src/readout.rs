@@ -1,7 +1,6 @@
 //! What a subspace holds: its readout, and its share of the variance.
 
-use faer::Mat;
-use train::algebra::{columns_of, matrix_of};
+use kernels::algebra::Mat;
 use train::{Dense, Probe, Projection};
 
 use crate::algebra::{scale_rows, span};
@@ -17,41 +16,41 @@ impl Latent<'_> {
     /// The first principal components.
     pub(crate) fn leading(&self, count: usize) -> Result<Subspace, MethodError> {
         let axes = &self.principal()?.axes;
-        let leading = axes.subcols(0, count.min(axes.ncols())).to_owned();
+        let leading = axes.columns(0..count.min(axes.ncols()));
         if leading.ncols() == 0 { Err(undefined("the layer is constant")) } else { Ok(Subspace(leading)) }
     }
 
     /// The same directions, as weights on standardised features.
-    pub(crate) fn as_weights(&self, subspace: &Subspace) -> Mat<f64> {
-        scale_rows(subspace.0.as_ref(), |at| self.frame.scale[at])
+    pub(crate) fn as_weights(&self, subspace: &Subspace) -> Mat {
+        scale_rows(&subspace.0, |at| self.frame.scale[at])
     }
 
     /// The best linear probe that sees only `subspace`.
     pub(crate) fn readout(&self, subspace: &Subspace) -> Result<Probe, MethodError> {
         let weights = self.as_weights(subspace);
-        let spread = weights.transpose() * (&self.moments()?.covariance * &weights);
-        let whitened = weights * crate::algebra::Spectrum::of(spread.as_ref())?.scaled(-0.5);
-        let down = Dense { weight: matrix_of(whitened.as_ref()), bias: vec![0.0; whitened.ncols()] };
+        let spread = weights.transposed() * &(&self.moments()?.covariance * &weights);
+        let whitened = weights * &crate::algebra::Spectrum::of(&spread)?.scaled(-0.5);
+        let down = Dense { weight: whitened.to_rows(), bias: vec![0.0; whitened.ncols()] };
         if down.bias.is_empty() {
             return Err(undefined("the layer is constant along these directions"));
         }
         let frame = Frame { source: &Projection::linear(self.frame.source, down), ..self.frame };
         let probe = frame.fit(&self.train, &[self.property.at(&linear_grid(&[READOUT_PENALTY]))])?.remove(0);
         let Dense { weight, bias } = &*probe.layers[0];
-        Ok(Probe::linear(Dense { weight: matrix_of((whitened * columns_of(weight)).as_ref()), bias: bias.clone() }))
+        Ok(Probe::linear(Dense { weight: (whitened * &Mat::of_rows(weight)).to_rows(), bias: bias.clone() }))
     }
 
     /// The share of the raw variance that lies in `subspace`, and the share of `subspace` that lies where the
     /// standardised features barely vary. That part is set by the penalty or by noise, not by the data.
     pub(crate) fn shares(&self, subspace: &Subspace) -> Result<[(&'static str, f64); 2], MethodError> {
         let (moments, weights) = (self.moments()?, self.as_weights(subspace));
-        let (spectrum, spread) = (moments.spectrum()?, weights.transpose() * (&moments.covariance * &weights));
+        let (spectrum, spread) = (moments.spectrum()?, weights.transposed() * &(&moments.covariance * &weights));
         let least = BARELY * spectrum.variances.iter().sum::<f64>() / self.width() as f64;
-        let varying = spectrum.axes.subcols(0, spectrum.variances.partition_point(|&variance| variance >= least));
-        let basis = span(weights.as_ref(), usize::MAX)?;
+        let varying = spectrum.axes.columns(0..spectrum.variances.partition_point(|&variance| variance >= least));
+        let basis = span(&weights, usize::MAX)?;
         Ok([
-            ("variance_share", spread.diagonal().column_vector().sum() / moments.raw_variance(self.frame.scale)),
-            ("null_share", (1.0 - (varying.transpose() * &basis).squared_norm_l2() / basis.ncols() as f64).max(0.0)),
+            ("variance_share", spread.trace() / moments.raw_variance(self.frame.scale)),
+            ("null_share", (1.0 - (varying.transposed() * &basis).norm().powi(2) / basis.ncols() as f64).max(0.0)),
         ])
     }
 }

@@ -2,7 +2,7 @@
 
 use analysis::Space;
 use kernels::{Matrix, Packed, product};
-use train::algebra::{matrix_of, thinned};
+use train::algebra::thinned;
 
 use crate::algebra::{Spectrum, distances, scale_rows};
 use crate::error::undefined;
@@ -38,7 +38,7 @@ fn draw(latent: &Latent, confounds: &[Property], dataset: &str) -> Result<View, 
     }
     let mut raw = frame.read(&rows)?;
     raw.rows_mut().for_each(|row| row.iter_mut().zip(frame.scale).for_each(|(value, &scale)| *value *= scale as f32));
-    let places = product(&raw, &Packed::transposed(&matrix_of(plane.0.as_ref())));
+    let places = product(&raw, &Packed::transposed(&plane.0.to_rows()));
     let whole = distances(&raw, &raw);
 
     let score =
@@ -110,9 +110,9 @@ fn regressed_out(
 ) -> Result<Matrix, MethodError> {
     let moments = Moments::new(&latent.frame, &latent.train, confounds)?;
     let codes = centred_codes(confounds, &latent.train, &moments.code_means);
-    let root = Spectrum::of((codes.transpose() * &codes * (latent.train.len() as f64).recip()).as_ref())?.scaled(-0.5);
-    let slopes = scale_rows(moments.cross.as_ref(), |at| latent.frame.scale[at]) * &root * root.transpose();
-    let predicted = matrix_of((slopes * centred_codes(confounds, rows, &moments.code_means).transpose()).as_ref());
+    let root = Spectrum::of(&(codes.transposed() * &codes * (latent.train.len() as f64).recip()))?.scaled(-0.5);
+    let slopes = scale_rows(&moments.cross, |at| latent.frame.scale[at]) * &root * root.transposed();
+    let predicted = (slopes * centred_codes(confounds, rows, &moments.code_means).transposed()).to_rows();
     raw.rows_mut().flatten().zip(predicted.values()).for_each(|(value, predicted)| *value -= predicted);
     Ok(raw)
 }

@@ -51,7 +51,8 @@ fn by_kernel(device: &Device, x: &Matrix, problems: Vec<Problem>) -> (Vec<f32>, 
         return crate::gpu::first_step(&gpu, x, &problems);
     }
     assert!(!device.is_gpu());
-    let features = Features { values: Operator::new(&Rows::Dense(x.clone())), mean_squares: vec![1.0; WIDTH] };
+    let features =
+        Features { values: Operator::new(&Rows::Dense(x.clone())), basis: None, mean_squares: vec![1.0; WIDTH] };
     let mut stack = cpu::CpuStack::new(&features, problems);
     stack.step();
     let gradients = stack.lanes.iter().flat_map(|lane| lane.lbfgs.new_loss_gradient.clone());

@@ -2,6 +2,7 @@
 //!
 //! This is the only crate with CubeCL code, and the only one that names a Burn backend.
 
+mod basis;
 mod cpu;
 mod device;
 mod error;
@@ -21,15 +22,17 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
+pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, product};
-pub use cpu_kernels::{Matrix, Packed, Sparse};
+pub use cpu_kernels::simd::add_scaled;
+pub use cpu_kernels::{Matrix, Packed, Precision, Sparse, algebra};
 pub use device::{Backend, Device, Listed, adapters};
 pub use error::DeviceError;
 pub use meter::{Meter, PhaseSeconds, Reading};
 pub use operator::Operator;
 pub use problem::{Problem, Solution, Status, outputs};
 pub use rows::Rows;
-pub use stack::{Features, Problems, problem_bytes, runs};
+pub use stack::{EndsPath, Features, Problems, problem_bytes, runs};
 pub use stop::Stop;
 
 /// On a GPU, rows are padded with zeros to a multiple of this, so that products can load vectors.

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use crate::{Matrix, Packed, Rows, product};
+use crate::{Matrix, Packed, Precision, Rows, product};
 
 /// `[rows, width]` values, ready for both products.
 pub struct Operator {
@@ -17,27 +17,33 @@ impl Operator {
         Self { to_outputs: rows.to_outputs(), to_gradients: rows.to_gradients() }
     }
 
+    /// Packs dense rows.
+    pub fn dense(matrix: &Matrix, precision: Precision) -> Self {
+        let rows: Vec<&[f32]> = matrix.rows().collect();
+        Self { to_outputs: precision.pack_columns(&rows), to_gradients: precision.pack_rows(&rows) }
+    }
+
     /// Zeros to [`Self::fill`]: in memory, or in files in `scratch` that vanish with it.
-    pub fn blank([rows, width]: [usize; 2], scratch: Option<&Path>) -> io::Result<Self> {
+    pub fn blank([rows, width]: [usize; 2], precision: Precision, scratch: Option<&Path>) -> io::Result<Self> {
         Ok(Self {
-            to_outputs: Packed::blank(width, rows, scratch)?,
-            to_gradients: Packed::blank(rows, width, scratch)?,
+            to_outputs: precision.blank(width, rows, scratch)?,
+            to_gradients: precision.blank(rows, width, scratch)?,
         })
     }
 
     /// The bytes that a dense one takes.
-    pub fn bytes([rows, width]: [usize; 2]) -> usize {
-        2 * size_of::<f32>() * rows.next_multiple_of(16) * width.next_multiple_of(16)
+    pub fn bytes([rows, width]: [usize; 2], precision: Precision) -> usize {
+        precision.bytes(width, rows) + precision.bytes(rows, width)
     }
 
-    /// Writes `tile` from row `first` on, which is a multiple of 16.
+    /// Writes `tile` from row `first` on, which is a multiple of 16, or at half precision of 256.
     pub fn fill(&mut self, first: usize, tile: &Matrix) {
         let rows: Vec<&[f32]> = tile.rows().collect();
         self.to_outputs.set_columns(first, &rows);
         self.to_gradients.set_rows(first, &rows);
     }
 
-    /// Sets a column of a dense one to 0.
+    /// Sets a column of a dense `f32` one to 0.
     pub fn clear_column(&mut self, column: usize) {
         self.to_outputs.clear_row(column);
         self.to_gradients.clear_column(column);
@@ -48,7 +54,7 @@ impl Operator {
         self.to_gradients.shape()
     }
 
-    /// A copy of one row of a dense one.
+    /// A copy of one row of a dense `f32` one.
     pub fn row(&self, row: usize) -> Vec<f32> {
         let mut values = vec![0.0; self.shape()[1]];
         self.to_gradients.copy_row(row, &mut values);
@@ -78,7 +84,7 @@ mod tests {
             [operator.outputs(&Matrix::from_fn(3, 21, entry)), operator.gradients(&Matrix::from_fn(3, 75, entry))]
         };
         for scratch in [None, Some(&*std::env::temp_dir())] {
-            let mut tiled = Operator::blank([75, 21], scratch).unwrap();
+            let mut tiled = Operator::blank([75, 21], Precision::Full, scratch).unwrap();
             tiled.fill(0, &Matrix::from_fn(48, 21, entry));
             tiled.fill(48, &Matrix::from_fn(27, 21, |row, column| entry(48 + row, column)));
             tiled.clear_column(17);

@@ -89,4 +89,6 @@ pub struct Solution {
     pub status: Status,
     /// How many rows of nonzero weight are classified rightly.
     pub correct: usize,
+    /// The share of its model of the curvature that the solver last found the loss to have.
+    pub kappa: f32,
 }

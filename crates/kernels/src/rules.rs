@@ -21,7 +21,7 @@ const TRIALS: usize = 4;
 /// The objective's slope at step 0, and the penalty's share of the slope there and of the curvature.
 const START_SLOPE: usize = 5;
 const PENALTY_SLOPE: usize = 6;
-const PENALTY_CURVATURE: usize = 7;
+pub(crate) const PENALTY_CURVATURE: usize = 7;
 /// Steps at this penalty.
 const ITERATIONS: usize = 8;
 /// Iterations since the objective or the gap last reached a new low.
@@ -39,7 +39,7 @@ const PRIOR_LOSS: usize = 17;
 const TOLERANCE: usize = 18;
 const MAX_ITERATIONS: usize = 19;
 /// The loss's curvature along the last step, over what the preconditioner's model gives. It falls as a fit gets sure.
-const KAPPA: usize = 20;
+pub(crate) const KAPPA: usize = 20;
 /// How many pairs are remembered, and the slot that the next one takes.
 pub(crate) const PAIRS: usize = 21;
 pub(crate) const NEXT_SLOT: usize = 22;
@@ -260,5 +260,6 @@ pub(crate) fn solution(problem: usize, penalty: usize, weights: Matrix, record: 
         iterations: record[RECORD_ITERATIONS] as u32,
         status,
         correct: record[RECORD_CORRECT] as usize,
+        kappa: record[RECORD_KAPPA],
     }
 }

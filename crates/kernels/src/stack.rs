@@ -1,14 +1,19 @@
 //! A stack of logistic regressions that share one feature matrix, on any device.
 
-use crate::{Operator, Problem, rules};
+use crate::{Basis, DeviceError, Operator, Problem, Solution, rules};
 
 /// One layer's features.
 pub struct Features {
-    /// `[rows, width]`, with a first column of ones. The solver is fast when the columns are orthogonal.
+    /// `[rows, width]`, with a first column of ones.
     pub values: Operator,
-    /// Of each column; above 0.
+    /// The coordinates that problems start and are solved in, unless they are the columns. Solutions are for the columns.
+    pub basis: Option<Basis>,
+    /// Of each coordinate; above 0. The solver is fast when those are uncorrelated.
     pub mean_squares: Vec<f32>,
 }
+
+/// Given a layer's number and fits that have just ended on it, says for each whether its problem stops there.
+pub type EndsPath<'a> = &'a (dyn Fn(usize, &[Solution]) -> Result<Vec<bool>, DeviceError> + Sync);
 
 /// Problems to solve together. Each keeps its own history, step and stop, and is made only when there is room for it.
 pub struct Problems<'a> {
@@ -20,6 +25,8 @@ pub struct Problems<'a> {
     pub make: &'a (dyn Fn(usize) -> Problem + Sync),
     /// Is told the numbers of the problem and the penalty as each fit ends.
     pub on_fit: &'a (dyn Fn(usize, usize) + Sync),
+    /// Without it, every problem is fitted at all of its penalties.
+    pub ends_path: Option<EndsPath<'a>>,
     /// Bytes for those in the stack at one time. One problem is always let in.
     pub room: usize,
     /// Bytes of features that a GPU may keep. Others are written again for each product.

@@ -221,7 +221,11 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
                     (needs.basis, axes) = (needs.basis.max(working), axes.max(own_axes));
                 }
                 // Features that are not rotated keep their whole width.
-                let rows = if setting.l2.is_some() { rows } else { kernels::Operator::bytes([train, width]) };
+                let rows = if setting.l2.is_some() {
+                    rows
+                } else {
+                    kernels::Operator::bytes([train, width], kernels::Precision::Full)
+                };
                 needs.rows = needs.rows.max(if is_dense { rows } else { 0 });
                 match task.space {
                     Space::Classes { .. } => problem_bytes(if is_dense { shape } else { [train, width] }, outputs),

@@ -70,7 +70,7 @@ impl Census {
                 features,
                 |output, feature| if feature == 0 { intercepts[output] } else { 0.0 },
             ),
-            prior_loss: -shares.iter().map(|share| share * share.ln()).sum::<f64>() as f32,
+            prior_loss: -shares.iter().map(|share| share * libm::log(*share)).sum::<f64>() as f32,
             penalties: path.l2.iter().map(|&l2| l2 as f32).collect(),
             tolerance: path.target.grid.tolerance as f32,
             max_iterations: path.target.grid.max_iterations,
@@ -103,10 +103,10 @@ impl Census {
 
 /// The logits that give classes these shares.
 pub(crate) fn intercepts(shares: &[f64]) -> Vec<f32> {
-    let mean_log = shares.iter().map(|share| share.ln()).sum::<f64>() / shares.len() as f64;
+    let mean_log = shares.iter().map(|&share| libm::log(share)).sum::<f64>() / shares.len() as f64;
     match shares {
-        [first, second] => vec![(second / first).ln() as f32],
-        _ => shares.iter().map(|share| (share.ln() - mean_log) as f32).collect(),
+        [first, second] => vec![libm::log(second / first) as f32],
+        _ => shares.iter().map(|&share| (libm::log(share) - mean_log) as f32).collect(),
     }
 }
 

@@ -92,12 +92,12 @@ fn alike_layers<'a>(job: Job<'a>, designs: &'a [Design]) -> impl Iterator<Item =
 
 fn regress(job: Job, designs: &[Design], requests: &[Request]) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
     #[cfg(feature = "gpu")]
-    if designs[0].on_host().is_none() {
+    if designs[0].is_on_gpu() {
         return crate::gpu::ridge::fit(job, designs, requests);
     }
     designs
         .iter()
-        .filter_map(Design::on_host)
+        .filter_map(Design::rotated)
         .map(|design| ridge::fit(job.workspace, design, job.train, requests))
         .collect()
 }

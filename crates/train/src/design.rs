@@ -1,13 +1,24 @@
 //! A layer's training rows, ready for the linear solvers on the CPU or on a GPU.
 
-use kernels::{Operator, Problems, Solution};
+use kernels::{Operator, Precision, Problems, Solution};
 use rayon::prelude::*;
 
 use crate::axes::Method;
+use crate::defaults::{PENALTIES, TOLERANCE};
 #[cfg(feature = "gpu")]
 use crate::gpu;
 use crate::rotated::Rotated;
+use crate::unrotated::Unrotated;
 use crate::{Dense, Job, Source, TrainError, Workspace};
+
+/// Below this many values a layer stays in cache, and a second precision gains nothing.
+const LEAST_ROUNDED_VALUES: usize = 1 << 22;
+/// With fewer rows than this for each feature, applying the basis in every iteration costs more than rotating once.
+const LEAST_ROWS_PER_FEATURE: usize = 4;
+/// Rounding adds noise along every axis, which a penalty above this share of the features' mean variance outweighs.
+const LEAST_ROUNDED_PENALTY: f64 = 0.99e-5;
+/// A fit that must come closer to its optimum than this is done in `f32` throughout.
+const LEAST_ROUNDED_TOLERANCE: f64 = 5e-6;
 
 /// Training rows with the basis that preconditions every probe on them.
 pub struct Design(pub(crate) Prepared);
@@ -15,6 +26,7 @@ pub struct Design(pub(crate) Prepared);
 #[allow(clippy::large_enum_variant, reason = "there are few of these, and they seldom move")]
 pub(crate) enum Prepared {
     Host(Rotated),
+    Large(Unrotated),
     #[cfg(feature = "gpu")]
     Gpu(gpu::Unrotated),
 }
@@ -45,7 +57,40 @@ impl Design {
         {
             return Ok(Self(Prepared::Gpu(design)));
         }
+        let is_rounded = !for_ridge && Self::suits_rounding(source, PENALTIES[PENALTIES.len() - 1], TOLERANCE);
+        Self::on_cpu(workspace, source, rows, for_ridge, if is_rounded { Precision::Half } else { Precision::Full })
+    }
+
+    /// `precision` is the lowest that will do.
+    pub(crate) fn on_cpu(
+        workspace: Workspace,
+        source: &dyn Source,
+        rows: &[usize],
+        for_ridge: bool,
+        precision: Precision,
+    ) -> Result<Self, TrainError> {
+        let (width, method) = (source.width(), Method::new([rows.len(), source.width()], for_ridge));
+        let is_large = rows.len() * width >= LEAST_ROUNDED_VALUES && rows.len() >= LEAST_ROWS_PER_FEATURE * width;
+        if !source.is_sparse() && (method == Method::Sketch || (is_large && precision == Precision::Half)) {
+            return Ok(Self(Prepared::Large(Unrotated::new(workspace, source, rows, method, precision)?)));
+        }
         Ok(Self(Prepared::Host(Rotated::new(workspace, source, rows, for_ridge)?)))
+    }
+
+    /// Whether 16-bit products can be expected to reach `tolerance` at this penalty.
+    pub(crate) fn suits_rounding(source: &dyn Source, l2: f64, tolerance: f64) -> bool {
+        let mean_variance = source.total_variance() / source.width() as f64;
+        l2 >= LEAST_ROUNDED_PENALTY * mean_variance && tolerance >= LEAST_ROUNDED_TOLERANCE
+    }
+
+    /// What its rows take, if they are rounded to 16 bits on the CPU.
+    pub(crate) fn rounded_bytes(&self) -> Option<usize> {
+        let Prepared::Large(Unrotated { features, precision: Precision::Half, .. }) = &self.0 else { return None };
+        Some(Operator::bytes(features.values.shape(), Precision::Half))
+    }
+
+    pub(crate) fn is_on_gpu(&self) -> bool {
+        !matches!(self.0, Prepared::Host(_) | Prepared::Large(_))
     }
 
     /// One for each of the job's sources. Those on a GPU are made side by side, since each leaves the host's cores idle.
@@ -62,15 +107,11 @@ impl Design {
         let method = Method::new(shape, for_ridge);
         let ([working, axes], multiplications) = (method.bytes(shape), method.multiplications(shape));
         let shape = [shape[0], 1 + method.rank(shape)];
-        Footprint { working, axes, rows: Operator::bytes(shape), shape, multiplications }
+        Footprint { working, axes, rows: Operator::bytes(shape, Precision::Full), shape, multiplications }
     }
 
-    pub(crate) fn on_host(&self) -> Option<&Rotated> {
-        match &self.0 {
-            Prepared::Host(rotated) => Some(rotated),
-            #[cfg(feature = "gpu")]
-            Prepared::Gpu(_) => None,
-        }
+    pub(crate) fn rotated(&self) -> Option<&Rotated> {
+        if let Prepared::Host(rotated) = &self.0 { Some(rotated) } else { None }
     }
 
     #[cfg(feature = "gpu")]
@@ -82,14 +123,15 @@ impl Design {
     pub(crate) fn coordinates(&self) -> usize {
         match &self.0 {
             Prepared::Host(rotated) => rotated.features.values.shape()[1],
+            Prepared::Large(design) => design.features.mean_squares.len(),
             #[cfg(feature = "gpu")]
             Prepared::Gpu(design) => design.basis.coordinates(),
         }
     }
 
-    pub(crate) fn is_sketched(&self) -> bool {
+    pub(crate) fn is_sketched_on_gpu(&self) -> bool {
         match &self.0 {
-            Prepared::Host(rotated) => rotated.is_sketched(),
+            Prepared::Host(_) | Prepared::Large(_) => false,
             #[cfg(feature = "gpu")]
             Prepared::Gpu(design) => design.is_sketched(),
         }
@@ -99,23 +141,24 @@ impl Design {
     pub(crate) fn restore(&self, outputs: &[&[f32]]) -> Dense {
         match &self.0 {
             Prepared::Host(rotated) => rotated.restore(outputs),
+            Prepared::Large(design) => design.restore(outputs),
             #[cfg(feature = "gpu")]
             Prepared::Gpu(design) => design.restore(outputs),
         }
     }
 
-    /// Whether the same problems can be put to both.
+    /// Whether both can be in one stack, which only a GPU gains from.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        self.on_host().is_some() == other.on_host().is_some() && self.coordinates() == other.coordinates()
+        self.is_on_gpu() && other.is_on_gpu() && self.coordinates() == other.coordinates()
     }
 
     /// For each of `designs`, which are alike and of the job's sources, every fit.
     pub(crate) fn solve(job: Job, designs: &[Self], problems: &Problems) -> Result<Vec<Vec<Solution>>, TrainError> {
-        #[cfg(feature = "gpu")]
-        if designs[0].on_host().is_none() {
-            return gpu::solve(job, &designs.iter().filter_map(Self::on_gpu).collect::<Vec<_>>(), problems);
+        match &designs[0].0 {
+            Prepared::Host(rotated) => Ok(vec![problems.solve(job.workspace.device, &rotated.features)?]),
+            Prepared::Large(design) => Ok(vec![design.solve(job, problems)?]),
+            #[cfg(feature = "gpu")]
+            Prepared::Gpu(_) => gpu::solve(job, &designs.iter().filter_map(Self::on_gpu).collect::<Vec<_>>(), problems),
         }
-        let on_host = designs.iter().filter_map(Self::on_host);
-        on_host.map(|rotated| Ok(problems.solve(job.workspace.device, &rotated.features)?)).collect()
     }
 }

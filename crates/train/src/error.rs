@@ -30,3 +30,10 @@ pub enum TrainError {
     #[error(transparent)]
     Source(Box<dyn std::error::Error + Send + Sync>),
 }
+
+impl TrainError {
+    /// For rows of this shape that found no room.
+    pub(crate) fn scratch(shape: [usize; 2], precision: kernels::Precision) -> impl Fn(std::io::Error) -> Self {
+        move |cause| Self::Scratch { bytes: kernels::Operator::bytes(shape, precision), cause }
+    }
+}

@@ -21,9 +21,11 @@ mod projection;
 mod ridge;
 mod rotated;
 mod routes;
+mod sketch;
 mod source;
 mod target;
 pub mod trainer;
+mod unrotated;
 mod workspace;
 
 pub use design::{Design, Footprint};

@@ -1,17 +1,18 @@
 //! Fitting every logistic regression of a layer, in as few stacks as the device allows.
 
-use kernels::{Problem, Problems, Solution, Status, outputs};
+use kernels::{Precision, Problem, Problems, Solution, Status, outputs};
 use rayon::prelude::*;
 
 use crate::census::Census;
 use crate::target::Path;
-use crate::{Design, Fit, Job, Probe, TrainError};
+use crate::{Design, Fit, Job, Probe, TrainError, Workspace};
 
-/// Past its leading axes a sketched basis hides flat directions from the estimate of the gap, so that must be smaller.
+/// Past its leading axes a GPU's sketch hides flat directions from the estimate of the gap, so that must be smaller.
 const SKETCH_STRICTNESS: f32 = 0.1;
 /// Fits that are turned back from the basis in one product.
 const RESTORED_AT_ONCE: usize = 256;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub path: &'a Path<'a>,
     pub classes: usize,
@@ -20,8 +21,47 @@ pub(crate) struct Request<'a> {
 
 /// For each of `designs`, which are alike and of the job's sources, each request's fits in the order of its penalties.
 ///
-/// `on_fit(request, penalty)` is called as each one ends.
+/// `on_fit(request, penalty)` is called as each one ends. A path that 16-bit products do not suit, or that they leave
+/// short of its tolerance, is fitted in `f32`.
 pub(crate) fn fit(
+    job: Job,
+    designs: &[Design],
+    requests: &[Request],
+    on_fit: &(dyn Fn(usize, usize) + Sync),
+) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+    let Some(bytes) = designs[0].rounded_bytes() else { return fit_on(job, designs, requests, on_fit) };
+    let mut fits = vec![Vec::new(); requests.len()];
+    let fit_some = |designs: &[Design], places: Vec<usize>, is_new: bool, fits: &mut [Vec<Fit>]| {
+        let some: Vec<Request> = places.iter().map(|&place| requests[place]).collect();
+        let report = |request: usize, penalty| {
+            if is_new {
+                on_fit(places[request], penalty)
+            }
+        };
+        let found = fit_on(job, designs, &some, &report)?.remove(0);
+        places.iter().zip(found).for_each(|(&place, found)| fits[place] = found);
+        Ok::<_, TrainError>(())
+    };
+    let suits = |&place: &usize| {
+        let Path { l2, target, .. } = requests[place].path;
+        l2.iter().all(|&l2| Design::suits_rounding(job.sources[0], l2, target.grid.tolerance))
+    };
+    let (suited, unsuited): (Vec<usize>, Vec<usize>) = (0..requests.len()).partition(suits);
+    fit_some(designs, suited, true, &mut fits)?;
+
+    let falls_short = |fit: &Fit| matches!(fit.status, Status::Stalled | Status::Diverged);
+    let short: Vec<usize> = (0..requests.len()).filter(|&place| fits[place].iter().any(falls_short)).collect();
+    if !(unsuited.is_empty() && short.is_empty()) {
+        let workspace = Workspace { layer_bytes: job.workspace.layer_bytes.saturating_sub(bytes), ..job.workspace };
+        let precise = [Design::on_cpu(workspace, job.sources[0], job.train, false, Precision::Full)?];
+        fit_some(&precise, unsuited, true, &mut fits)?;
+        fit_some(&precise, short, false, &mut fits)?;
+    }
+    Ok(vec![fits])
+}
+
+/// The same at the designs' own precision.
+fn fit_on(
     job: Job,
     designs: &[Design],
     requests: &[Request],
@@ -32,7 +72,7 @@ pub(crate) fn fit(
     let censuses: Vec<Census> = requests.par_iter().map(census).collect();
     let (solvable, trivial): (Vec<_>, Vec<_>) = (0..requests.len()).partition(|&at| censuses[at].present.len() > 1);
 
-    let strictness = if designs[0].is_sketched() { SKETCH_STRICTNESS } else { 1.0 };
+    let strictness = if designs[0].is_sketched_on_gpu() { SKETCH_STRICTNESS } else { 1.0 };
     let make = |index: usize| {
         let problem = censuses[solvable[index]].problem(requests[solvable[index]].path, job.train, rotated_width);
         Problem { tolerance: strictness * problem.tolerance, ..problem }
@@ -42,6 +82,7 @@ pub(crate) fn fit(
         penalties: requests.iter().map(|request| request.path.l2.len()).max().unwrap_or(0),
         make: &make,
         on_fit: &|problem, penalty| on_fit(solvable[problem], penalty),
+        ends_path: None,
         room: job.workspace.stack_bytes,
         feature_room: job.workspace.device_bytes,
     };

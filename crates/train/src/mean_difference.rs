@@ -1,7 +1,7 @@
 //! Probes whose direction is a difference of means. Only a scale and an intercept are fitted along it.
 
 use analysis::{Predictions, Space};
-use kernels::{Matrix, Operator, Status, outputs};
+use kernels::{Matrix, Operator, Precision, Status, outputs};
 use rayon::prelude::*;
 
 use crate::axes::TILE_ROWS;
@@ -25,7 +25,7 @@ pub(crate) fn fit(
     if source.is_sparse() {
         features = Operator::new(&source.read(rows)?);
     } else {
-        features = workspace.blank([rows.len(), source.width()])?;
+        features = workspace.blank([rows.len(), source.width()], Precision::Full)?;
         for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
             features.fill(index * TILE_ROWS, &source.read(tile)?.dense()?);
         }

@@ -26,6 +26,14 @@ pub struct Probe {
 }
 
 impl Dense {
+    /// The layer that gives on features what a solver's `outputs`, at least one, give on those features less their
+    /// `means`. Each is an intercept and then coordinates, which `to_features` turns into weights.
+    pub(crate) fn of_solutions(outputs: &[&[f32]], to_features: impl Fn(Matrix) -> Matrix, means: &[f32]) -> Self {
+        let coordinates: Vec<&[f32]> = outputs.iter().map(|output| &output[1..]).collect();
+        let weight = to_features(Matrix::new(outputs.len(), coordinates[0].len(), coordinates.concat()));
+        Self::uncentred(weight, outputs.iter().map(|output| output[0]).collect(), means)
+    }
+
     /// The layer that gives on features what `weight` and `bias` give on those features less their `means`.
     pub(crate) fn uncentred(weight: Matrix, mut bias: Vec<f32>, means: &[f32]) -> Self {
         for (bias, weights) in bias.iter_mut().zip(weight.rows()) {

@@ -4,7 +4,7 @@
 //! every probe and penalty. With fewer rows than features it also shrinks the problem. Rows are read a tile at a
 //! time, so a layer need not fit in memory.
 
-use kernels::{Features, Matrix, Operator, Rows};
+use kernels::{Features, Operator, Precision, Rows};
 use rayon::prelude::*;
 
 use crate::axes::{Axes, Method, TILE_ROWS};
@@ -20,7 +20,7 @@ pub(crate) struct Rotated {
     pub(crate) features: Features,
     means: Vec<f32>,
     /// Sparse features keep their own axes, as a rotation would fill them.
-    axes: Option<Axes>,
+    axes: Option<Operator>,
 }
 
 /// Whether an axis holds more than the rounding error of features whose `mixed` variance goes into it.
@@ -29,7 +29,7 @@ pub(crate) fn is_signal(variance: f64, mixed: f64) -> bool {
 }
 
 impl Rotated {
-    /// Decomposes at least one row. A closed form needs it `exact`; otherwise a wide layer is sketched.
+    /// Decomposes at least one row. A closed form needs it `exact`.
     pub fn new(workspace: Workspace, source: &dyn Source, rows: &[usize], exact: bool) -> Result<Self, TrainError> {
         if source.is_sparse()
             && let Rows::Sparse(mut sparse) = source.read(rows)?
@@ -38,19 +38,19 @@ impl Rotated {
             let variances = sparse.variances().into_iter().map(|variance| variance.max(ROUNDING_VARIANCE) as f32);
             let mean_squares = [1.0].into_iter().chain(variances).collect();
             let values = Operator::new(&Rows::Sparse(sparse).with_ones());
-            return Ok(Self { features: Features { values, mean_squares }, means, axes: None });
+            return Ok(Self { features: Features { values, basis: None, mean_squares }, means, axes: None });
         }
 
-        let method = Method::new([rows.len(), source.width()], exact);
-        let (axes, means, variances) = Axes::find(source, rows, method)?;
+        let method = Method::new([rows.len(), source.width()], true);
+        let axes = Axes::find(source, rows, exact)?;
         workspace.device.meter.count_flops(method.flops([rows.len(), source.width()]), true);
-        let rank = axes.rank();
-        let (mut values, mut spreads) = (workspace.blank([rows.len(), 1 + rank])?, vec![0.0; rank]);
+        let rank = axes.vectors.shape()[0];
+        let (mut values, mut spreads) = (workspace.blank([rows.len(), 1 + rank], Precision::Full)?, vec![0.0; rank]);
         for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
             workspace.device.stop.check()?;
             let mut centred = source.read(tile)?.dense()?;
-            centred.subtract(&means);
-            let rotated = axes.rotate(centred);
+            centred.subtract(&axes.means);
+            let rotated = axes.vectors.outputs(&centred);
             let squares = rotated.column_means(|value| f64::from(value).powi(2));
             spreads
                 .iter_mut()
@@ -59,14 +59,14 @@ impl Rotated {
             values.fill(index * TILE_ROWS, &Rows::Dense(rotated).with_ones().dense()?);
         }
 
-        let pairs = spreads.par_iter().zip(axes.mixed_variances(&variances));
+        let pairs = spreads.par_iter().zip(axes.mixed_variances());
         let signals: Vec<bool> = pairs.map(|(&spread, mixed)| is_signal(spread, mixed)).collect();
         // An empty column never has a gradient, so its weight stays 0 whatever its mean square is taken to be.
         (0..rank).filter(|&axis| !signals[axis]).for_each(|axis| values.clear_column(1 + axis));
         let squares =
             spreads.iter().zip(signals).map(|(&spread, is_signal)| if is_signal { spread as f32 } else { 1.0 });
-        let features = Features { values, mean_squares: [1.0].into_iter().chain(squares).collect() };
-        Ok(Self { features, means, axes: Some(axes) })
+        let features = Features { values, basis: None, mean_squares: [1.0].into_iter().chain(squares).collect() };
+        Ok(Self { features, means: axes.means, axes: Some(axes.vectors) })
     }
 
     /// Dense rows on their own axes. That spares a decomposition, and leaves the preconditioner blind to correlation.
@@ -76,18 +76,17 @@ impl Rotated {
         let variances = values.column_means(|value| f64::from(value).powi(2));
         let mean_squares =
             [1.0].into_iter().chain(variances.iter().map(|variance| variance.max(ROUNDING_VARIANCE) as f32));
-        let features =
-            Features { values: Operator::new(&Rows::Dense(values).with_ones()), mean_squares: mean_squares.collect() };
+        let features = Features {
+            values: Operator::new(&Rows::Dense(values).with_ones()),
+            basis: None,
+            mean_squares: mean_squares.collect(),
+        };
         Ok(Self { features, means, axes: None })
     }
 
     /// Whether the columns are orthogonal.
     pub(crate) fn is_exact(&self) -> bool {
-        matches!(self.axes, Some(Axes::Whole(_)))
-    }
-
-    pub(crate) fn is_sketched(&self) -> bool {
-        matches!(self.axes, Some(Axes::Sketched { .. }))
+        self.axes.is_some()
     }
 
     pub(crate) fn width(&self) -> usize {
@@ -96,9 +95,10 @@ impl Rotated {
 
     /// The layer that gives on the features what each of `outputs`, at least one, gives on the design.
     pub(crate) fn restore(&self, outputs: &[&[f32]]) -> Dense {
-        let coordinates: Vec<&[f32]> = outputs.iter().map(|output| &output[1..]).collect();
-        let coordinates = Matrix::new(outputs.len(), coordinates[0].len(), coordinates.concat());
-        let weight = if let Some(axes) = &self.axes { axes.restore(coordinates) } else { coordinates };
-        Dense::uncentred(weight, outputs.iter().map(|output| output[0]).collect(), &self.means)
+        let to_features = |coordinates| match &self.axes {
+            Some(axes) => axes.gradients(&coordinates),
+            None => coordinates,
+        };
+        Dense::of_solutions(outputs, to_features, &self.means)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kernels::{Device, Operator};
+use kernels::{Device, Operator, Precision};
 
 use crate::TrainError;
 
@@ -34,9 +34,9 @@ impl<'a> Workspace<'a> {
     }
 
     /// Room for a layer's rows.
-    pub(crate) fn blank(&self, shape: [usize; 2]) -> Result<Operator, TrainError> {
-        let scratch = (Operator::bytes(shape) > self.layer_bytes).then_some(self.scratch);
-        Operator::blank(shape, scratch).map_err(|cause| TrainError::Scratch { bytes: Operator::bytes(shape), cause })
+    pub(crate) fn blank(&self, shape: [usize; 2], precision: Precision) -> Result<Operator, TrainError> {
+        let scratch = (Operator::bytes(shape, precision) > self.layer_bytes).then_some(self.scratch);
+        Operator::blank(shape, precision, scratch).map_err(TrainError::scratch(shape, precision))
     }
 
     /// How many `f32` values a working buffer may hold, if `copies` of it exist at once.

@@ -1,9 +1,8 @@
 //! CCA and orthogonal Procrustes: the singular values of two layers' cross products, with and without whitening.
 
-use faer::{Mat, Side};
+use kernels::algebra::{Mat, eigenvalues};
 use kernels::{Matrix, Packed, product};
 use rayon::prelude::*;
-use train::algebra::{columns_of, matrix_of, parallel_product};
 
 use super::{Comparison, Likeness};
 use crate::MethodError;
@@ -14,26 +13,26 @@ use crate::moments::TILE_ROWS;
 fn coordinates(layer: &Matrix) -> Result<(Matrix, Vec<f64>), MethodError> {
     let [rows, width] = layer.shape();
     let (coordinates, spectrum) = if rows < width {
-        let columns = columns_of(layer);
-        let spectrum = Spectrum::of(parallel_product(columns.transpose(), columns.as_ref()).as_ref())?;
-        (matrix_of(spectrum.scaled(0.5).as_ref()), spectrum)
+        let columns = Mat::of_rows(layer);
+        let spectrum = Spectrum::of(&(columns.transposed() * &columns))?;
+        (spectrum.scaled(0.5).to_rows(), spectrum)
     } else {
         let mut gram = Mat::zeros(width, width);
         for values in layer.values().chunks(TILE_ROWS * width) {
-            let columns = columns_of(&Matrix::new(values.len() / width, width, values.to_vec()));
-            gram += parallel_product(columns.as_ref(), columns.transpose());
+            let columns = Mat::of_rows(&Matrix::new(values.len() / width, width, values.to_vec()));
+            gram += &columns * &columns.transposed();
         }
-        let spectrum = Spectrum::of(gram.as_ref())?;
-        (product(&matrix_of(spectrum.axes.as_ref()), &Packed::transposed(layer)), spectrum)
+        let spectrum = Spectrum::of(&gram)?;
+        (product(&spectrum.axes.to_rows(), &Packed::transposed(layer)), spectrum)
     };
     Ok((coordinates, spectrum.variances.iter().map(|variance| variance.sqrt()).collect()))
 }
 
 /// The sum of the singular values.
-fn nuclear_norm(matrix: &Mat<f64>) -> f64 {
+fn nuclear_norm(matrix: &Mat) -> f64 {
     let square =
-        if matrix.nrows() < matrix.ncols() { matrix * matrix.transpose() } else { matrix.transpose() * matrix };
-    let values = (square.nrows() > 0).then(|| square.self_adjoint_eigenvalues(Side::Lower).ok()).flatten();
+        if matrix.nrows() < matrix.ncols() { matrix * &matrix.transposed() } else { matrix.transposed() * matrix };
+    let values = eigenvalues(&square).filter(|values| !values.is_empty());
     values.map_or(f64::NAN, |values| values.iter().map(|value| value.max(0.0).sqrt()).sum())
 }
 

@@ -87,7 +87,7 @@ fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
         let rows = TILE.min(comparison.rows() - first);
         let columns_of = |layer: usize| {
             let tile = layers[layer].slice_rows(first..first + rows);
-            add(layer, layer, lower_gram(&tile));
+            add(layer, layer, lower_gram(&tile, kernels::Precision::Full));
             tile.transposed()
         };
         let columns: Vec<Matrix> = (0..layers.len()).into_par_iter().map(columns_of).collect();

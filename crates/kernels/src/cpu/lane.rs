@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::lbfgs::{Lbfgs, Model};
-use crate::rules::{self, CORRECT, LOSS, SEARCHING, STAGE, STATE_LEN, STEP};
-use crate::{Matrix, Problem, Solution};
-use cpu_kernels::column_blocks;
+use super::lbfgs::{Lbfgs, Model, penalised_dot};
+use crate::rules::{self, CORRECT, LOSS, PENALTY_CURVATURE, SEARCHING, STAGE, STATE_LEN, STEP};
+use crate::{Features, Matrix, Precision, Problem, Solution};
 use cpu_kernels::fused::{TILE, Tile};
-use cpu_kernels::simd::vectorized;
+use cpu_kernels::simd::{add_scaled, vectorized};
+use cpu_kernels::{add_rounded, column_blocks};
 
 /// Tiles that a thread takes at once, so that handing them out costs little.
 const TILES_PER_TASK: usize = 4;
@@ -21,10 +21,12 @@ pub(crate) struct Lane {
     logits: Matrix,
     work: Matrix,
     curvatures: Vec<f32>,
+    /// The weights for the features, if those are not the coordinates.
+    feature_weights: Option<Matrix>,
 }
 
 impl Lane {
-    pub(super) fn new(index: usize, problem: Problem) -> Self {
+    pub(super) fn new(index: usize, problem: Problem, features: &Features) -> Self {
         let (outputs, rows) = (problem.start.shape()[0], problem.labels.len());
         Self {
             index,
@@ -33,8 +35,13 @@ impl Lane {
             logits: Matrix::zeros(outputs, rows),
             work: Matrix::zeros(outputs, rows),
             curvatures: vec![0.0; outputs],
+            feature_weights: features.basis.as_ref().map(|_| Matrix::zeros(outputs, features.values.shape()[1])),
             problem,
         }
+    }
+
+    pub(super) fn outputs(&self) -> usize {
+        self.curvatures.len()
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -42,13 +49,26 @@ impl Lane {
     }
 
     /// For each output, the direction and where its change to the logits goes.
-    pub(super) fn forward_rows(&mut self) -> impl Iterator<Item = (&[f32], &mut [f32])> {
-        self.lbfgs.direction.chunks_exact(self.lbfgs.width).zip(self.work.rows_mut())
+    pub(super) fn forward_rows(&mut self) -> impl Iterator<Item = (&mut [f32], &mut [f32])> {
+        self.lbfgs.direction.chunks_exact_mut(self.lbfgs.width).zip(self.work.rows_mut())
     }
 
     /// For each output, the residuals and where their gradient goes.
     pub(super) fn backward_rows(&mut self) -> impl Iterator<Item = (&[f32], &mut [f32])> {
         self.work.rows().zip(self.lbfgs.new_loss_gradient.chunks_exact_mut(self.lbfgs.width))
+    }
+
+    /// [`Self::search_and_step`], where a basis has made these `directions` for the features.
+    pub(super) fn step_features(&mut self, directions: &[&[f32]], precision: Precision) {
+        // The basis may have shortened the lane's own direction.
+        let (own, l2) = (&self.lbfgs.direction, self.problem.penalties[self.state[STAGE] as usize]);
+        self.state[PENALTY_CURVATURE] = l2 * penalised_dot(own, own, self.lbfgs.width);
+        self.search_and_step();
+        // The weights follow the direction as the product rounded it, so that they stay in step with the logits.
+        let add = if precision == Precision::Half { add_rounded } else { add_scaled };
+        for (weights, direction) in self.feature_weights.iter_mut().flat_map(Matrix::rows_mut).zip(directions) {
+            add(weights, self.state[STEP], direction);
+        }
     }
 
     pub(super) fn search_and_step(&mut self) {
@@ -82,11 +102,11 @@ impl Lane {
     }
 
     /// Learns from the step just taken and picks the next direction, passing every penalty whose fit has ended.
-    pub(super) fn turn(&mut self, mean_squares: &[f32]) -> Vec<Solution> {
+    pub(super) fn turn(&mut self, features: &Features) -> Vec<Solution> {
         vectorized(
             #[inline(always)]
             || {
-                let model = Model { curvatures: &self.curvatures, mean_squares };
+                let model = Model::new(&self.curvatures, features);
                 self.lbfgs.take_step(&mut self.state, model);
                 let mut ended = Vec::new();
                 while let Some(&l2) = self.problem.penalties.get(self.state[STAGE] as usize) {
@@ -107,7 +127,8 @@ impl Lane {
     fn solution(&self, verdict: u32) -> Solution {
         let mut record = [0.0; rules::RECORD_LEN];
         rules::record(&self.state, verdict, &mut record, 0);
-        let weights = Matrix::new(self.curvatures.len(), self.lbfgs.width, self.lbfgs.weights.clone());
+        let in_coordinates = || Matrix::new(self.outputs(), self.lbfgs.width, self.lbfgs.weights.clone());
+        let weights = self.feature_weights.clone().unwrap_or_else(in_coordinates);
         rules::solution(self.index, self.state[STAGE] as usize, weights, &record)
     }
 }

@@ -1,8 +1,12 @@
 //! Preconditioned L-BFGS for one problem. Every vector is `[outputs, width]`, and column 0 holds the intercepts.
 
-use crate::Matrix;
 use crate::rules::{self, CAUTION, HISTORY, NEXT_SLOT, PAIRS, STEP};
+use crate::{Basis, Features, Matrix};
 use cpu_kernels::simd::{add_scaled, dot};
+
+/// What a sketch leaves can hide directions with no curvature but the penalty's. There the stop assumes at most this
+/// many times the penalty's, so that the gap is at most this many tolerances, unless that would flatten the model by more.
+const HIDDEN_FACTOR: f32 = 10.0;
 
 pub(crate) struct Lbfgs {
     pub width: usize,
@@ -25,8 +29,10 @@ struct Pair {
 #[derive(Clone, Copy)]
 pub(super) struct Model<'a> {
     /// Each output's mean p(1 − p).
-    pub curvatures: &'a [f32],
-    pub mean_squares: &'a [f32],
+    curvatures: &'a [f32],
+    mean_squares: &'a [f32],
+    /// How many of the first coordinates a sketch has left correlated.
+    unresolved: usize,
 }
 
 /// The figures that the rules need about the weights and the new direction.
@@ -92,13 +98,13 @@ impl Lbfgs {
             add_scaled(direction, -*alpha, &pair.loss_gradient_change);
             add_penalised(direction, -*alpha * l2, &pair.step, width);
         }
-        model.precondition(direction, state, l2, 1.0);
+        model.precondition(direction, state, l2, false);
         if count > 0 {
             // Scaled so that the preconditioner agrees with the newest pair.
             let (newest, curvature) = pair(0);
             let mut change = newest.loss_gradient_change.clone();
             add_penalised(&mut change, l2, &newest.step, width);
-            let scale = curvature / model.inverse_square(&change, state, l2, 1.0);
+            let scale = curvature / model.inverse_square(&change, state, l2, false);
             direction.iter_mut().for_each(|value| *value *= scale);
         }
         for age in (0..count).rev() {
@@ -110,26 +116,43 @@ impl Lbfgs {
         Aim {
             penalty: 0.5 * l2 * penalised_dot(&self.weights, &self.weights, width),
             slope: dot(&gradient, direction),
-            cautious: model.inverse_square(&gradient, state, l2, CAUTION),
+            cautious: model.cautious_square(&gradient, state, l2),
             penalty_slope: l2 * penalised_dot(&self.weights, direction, width),
             penalty_curvature: l2 * penalised_dot(direction, direction, width),
         }
     }
 }
 
-impl Model<'_> {
-    /// Divides `vector` by the modelled Hessian, with `share` of the loss's curvature.
+impl<'a> Model<'a> {
+    pub fn new(curvatures: &'a [f32], features: &'a Features) -> Self {
+        let unresolved = features.basis.as_ref().map_or(0, Basis::unresolved);
+        Self { curvatures, mean_squares: &features.mean_squares, unresolved }
+    }
+
+    /// The estimate of `gᵀH⁻¹g` that a fit must pass to stop.
+    #[inline(always)]
+    pub fn cautious_square(self, gradient: &[f32], state: &[f32], l2: f32) -> f32 {
+        self.inverse_square(gradient, state, l2, true)
+    }
+
+    /// Divides `vector` by the modelled Hessian, or by the flatter one that the stop assumes.
     ///
     /// Softmax ignores a shift of all logits and the optimum has none, so that part is removed before and after.
     #[inline(always)]
-    fn precondition(self, vector: &mut [f32], state: &[f32], l2: f32, share: f32) {
+    fn precondition(self, vector: &mut [f32], state: &[f32], l2: f32, is_cautious: bool) {
         let width = self.mean_squares.len();
         let mean = self.curvatures.iter().sum::<f32>() / self.curvatures.len() as f32;
         centre(vector, width);
         for (row, &own) in vector.chunks_exact_mut(width).zip(self.curvatures) {
+            let share = if is_cautious { CAUTION } else { 1.0 };
             let curvature = share * rules::output_curvature(state, own, mean);
             row[0] /= curvature;
-            for (value, mean_square) in row[1..].iter_mut().zip(&self.mean_squares[1..]) {
+            let doubted = if is_cautious { self.unresolved.max(1) } else { 1 };
+            for (value, mean_square) in row[1..doubted].iter_mut().zip(&self.mean_squares[1..]) {
+                let modelled = curvature * mean_square + l2;
+                *value /= (HIDDEN_FACTOR * l2).max(modelled / HIDDEN_FACTOR).min(modelled);
+            }
+            for (value, mean_square) in row[doubted..].iter_mut().zip(&self.mean_squares[doubted..]) {
                 *value /= curvature * mean_square + l2;
             }
         }
@@ -138,9 +161,9 @@ impl Model<'_> {
 
     /// `vector` times its preconditioned self.
     #[inline(always)]
-    fn inverse_square(self, vector: &[f32], state: &[f32], l2: f32, share: f32) -> f32 {
+    fn inverse_square(self, vector: &[f32], state: &[f32], l2: f32, is_cautious: bool) -> f32 {
         let mut preconditioned = vector.to_vec();
-        self.precondition(&mut preconditioned, state, l2, share);
+        self.precondition(&mut preconditioned, state, l2, is_cautious);
         dot(vector, &preconditioned)
     }
 }
@@ -161,7 +184,7 @@ fn centre(vector: &mut [f32], width: usize) {
 }
 
 #[inline(always)]
-fn penalised_dot(a: &[f32], b: &[f32], width: usize) -> f32 {
+pub(super) fn penalised_dot(a: &[f32], b: &[f32], width: usize) -> f32 {
     let mut sum = 0.0;
     for (a, b) in a.chunks_exact(width).zip(b.chunks_exact(width)) {
         sum += dot(&a[1..], &b[1..]);
@@ -170,7 +193,7 @@ fn penalised_dot(a: &[f32], b: &[f32], width: usize) -> f32 {
 }
 
 #[inline(always)]
-fn add_penalised(target: &mut [f32], scale: f32, source: &[f32], width: usize) {
+pub(super) fn add_penalised(target: &mut [f32], scale: f32, source: &[f32], width: usize) {
     for (target, source) in target.chunks_exact_mut(width).zip(source.chunks_exact(width)) {
         add_scaled(&mut target[1..], scale, &source[1..]);
     }

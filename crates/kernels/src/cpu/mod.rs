@@ -3,6 +3,7 @@
 //! Every sum runs in an order that only the shape of the features decides. So a fit has the same bits on any number
 //! of threads, and whatever else is in its stack.
 
+mod certify;
 mod lane;
 mod lbfgs;
 
@@ -11,7 +12,7 @@ use std::time::Instant;
 use cpu_kernels::product::multiply;
 use rayon::prelude::*;
 
-use crate::{Device, DeviceError, Features, Problems, Solution};
+use crate::{Device, DeviceError, Features, Matrix, Problems, Solution};
 use lane::Lane;
 
 /// Wider stacks are no faster, and their histories leave the cache.
@@ -42,7 +43,9 @@ fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Ve
             }
             (filled, next) = ([outputs, bytes], next + 1);
         }
-        stack.lanes.par_extend((first..next).into_par_iter().map(|index| Lane::new(index, (problems.make)(index))));
+        stack
+            .lanes
+            .par_extend((first..next).into_par_iter().map(|index| Lane::new(index, (problems.make)(index), features)));
         if stack.lanes.is_empty() {
             return Ok(solutions);
         }
@@ -50,7 +53,13 @@ fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Ve
         device.meter.count_iteration(filled[0], features.values.shape());
         device.meter.count_flops(4 * filled[0] * features.values.shape().iter().product::<usize>(), true);
         stack.step();
-        let ended = stack.turn();
+        let mut ended = stack.turn();
+        if let Some(ends_path) = problems.ends_path.filter(|_| !ended.is_empty()) {
+            let last: Vec<_> = ended.iter().zip(ends_path(0, &ended)?).filter(|(_, ends)| *ends).collect();
+            let last: Vec<(usize, usize)> = last.iter().map(|(fit, _)| (fit.problem, fit.penalty)).collect();
+            stack.lanes.retain(|lane| last.iter().all(|&(problem, _)| problem != lane.index));
+            ended.retain(|fit| last.iter().all(|&(problem, penalty)| problem != fit.problem || fit.penalty <= penalty));
+        }
         ended.iter().for_each(|solution| (problems.on_fit)(solution.problem, solution.penalty));
         solutions.extend(ended);
     }
@@ -64,22 +73,38 @@ pub(crate) struct CpuStack<'a> {
 impl<'a> CpuStack<'a> {
     #[cfg(test)]
     pub(crate) fn new(features: &'a Features, problems: Vec<crate::Problem>) -> Self {
-        let lanes = problems.into_iter().enumerate().map(|(index, problem)| Lane::new(index, problem)).collect();
+        let lanes =
+            problems.into_iter().enumerate().map(|(index, problem)| Lane::new(index, problem, features)).collect();
         Self { features, lanes }
     }
 
     /// Moves every lane along its direction, and finds the loss and its gradient there.
     pub(crate) fn step(&mut self) {
-        let (directions, changes) = self.lanes.iter_mut().flat_map(Lane::forward_rows).unzip();
-        multiply(directions, &self.features.values.to_outputs, changes);
-        self.lanes.par_iter_mut().for_each(Lane::search_and_step);
+        let Features { values, basis, .. } = self.features;
+        let (mut directions, changes): (Vec<_>, _) = self.lanes.iter_mut().flat_map(Lane::forward_rows).unzip();
+        let Some(basis) = basis else {
+            multiply(directions.into_iter().map(|row| &*row).collect(), &values.to_outputs, changes);
+            self.lanes.par_iter_mut().for_each(Lane::search_and_step);
+            let (residuals, gradients) = self.lanes.iter_mut().flat_map(Lane::backward_rows).unzip();
+            return multiply(residuals, &values.to_gradients, gradients);
+        };
+
+        let mut vectors: Matrix = basis.to_features(&mut directions);
+        multiply(vectors.rows().collect(), &values.to_outputs, changes);
+        let mut rows = vectors.rows();
+        let own: Vec<Vec<&[f32]>> =
+            self.lanes.iter().map(|lane| rows.by_ref().take(lane.outputs()).collect()).collect();
+        drop(rows);
+        let precision = values.to_outputs.precision();
+        self.lanes.par_iter_mut().zip(own).for_each(|(lane, directions)| lane.step_features(&directions, precision));
         let (residuals, gradients) = self.lanes.iter_mut().flat_map(Lane::backward_rows).unzip();
-        multiply(residuals, &self.features.values.to_gradients, gradients);
+        multiply(residuals, &values.to_gradients, vectors.rows_mut().collect());
+        basis.to_coordinates(vectors, gradients);
     }
 
     /// Picks every lane's next direction, and returns the fits that have ended.
     pub(crate) fn turn(&mut self) -> Vec<Solution> {
-        let ended = self.lanes.par_iter_mut().flat_map_iter(|lane| lane.turn(&self.features.mean_squares)).collect();
+        let ended = self.lanes.par_iter_mut().flat_map_iter(|lane| lane.turn(self.features)).collect();
         self.lanes.retain(|lane| !lane.is_done());
         ended
     }

@@ -1,15 +1,18 @@
 //! Finding a layer's principal axes by products on a GPU: all of them, or for a wide layer only the leading ones.
 
-use faer::{Mat, Side};
 use kernels::Matrix;
+use kernels::algebra::{Eigen, Mat};
 use kernels::gpu::{Basis, ColumnSums, DeviceMatrix, Gpu};
 
 use super::centred::Centred;
 use crate::algebra::thinned;
-use crate::axes::{EIGEN_FLOPS, LARGEST_WHOLE, SKETCHED_AXES, SKETCHED_ROWS};
+use crate::axes::{EIGEN_FLOPS, LARGEST_WHOLE};
 use crate::rotated::is_signal;
 use crate::{TrainError, Workspace};
 
+/// The host's decompositions bound a GPU's speed, so its sketch is smaller than the CPU's.
+const SKETCHED_AXES: usize = 384;
+const SKETCHED_ROWS: usize = 4096;
 /// A sketch gives all that it leaves one curvature. That hides a feature with less than this share of their variance.
 const LEAST_EVEN_SHARE: f64 = 1e-2;
 
@@ -31,10 +34,10 @@ pub(super) fn find(
 }
 
 /// The eigenvalues of a symmetric matrix, from the smallest up, and its eigenvectors as columns.
-fn eigen(workspace: Workspace, matrix: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>), TrainError> {
+fn eigen(workspace: Workspace, matrix: &Mat) -> Result<(Vec<f64>, Mat), TrainError> {
     workspace.device.meter.count_flops(EIGEN_FLOPS * matrix.nrows().pow(3), true);
-    let eigen = matrix.self_adjoint_eigen(Side::Lower).map_err(|_| TrainError::Basis)?;
-    Ok((eigen.S().column_vector().iter().copied().collect(), eigen.U().to_owned()))
+    let Eigen { values, vectors } = Eigen::new(matrix).ok_or(TrainError::Basis)?;
+    Ok((values, vectors))
 }
 
 fn mean_squares_of(sums: &ColumnSums, rows: usize) -> Vec<f64> {
@@ -99,7 +102,7 @@ fn leading(
     Ok(gpu.product(&gpu.upload_matrix(&turn)?, &refined)?)
 }
 
-fn gram_of(gpu: &Gpu, rows: &DeviceMatrix) -> Result<Mat<f64>, TrainError> {
+fn gram_of(gpu: &Gpu, rows: &DeviceMatrix) -> Result<Mat, TrainError> {
     let gram = gpu.download(&gpu.product(rows, &rows.t())?)?;
     Ok(Mat::from_fn(gram.shape()[0], gram.shape()[0], |row, column| gram.row(row)[column].into()))
 }

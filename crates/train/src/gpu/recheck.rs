@@ -177,6 +177,7 @@ mod tests {
             penalties: 2,
             make: &make,
             on_fit: &|_, _| (),
+            ends_path: None,
             room: 1 << 30,
             feature_room: 1 << 30,
         };

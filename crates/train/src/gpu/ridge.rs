@@ -56,6 +56,7 @@ pub(crate) fn fit(
         penalties: requests.iter().map(|(path, _)| path.l2.len()).max().unwrap_or(0),
         make: &make,
         on_fit: &|_, _| (),
+        ends_path: None,
         room: job.workspace.stack_bytes,
         feature_room: job.workspace.device_bytes,
     };

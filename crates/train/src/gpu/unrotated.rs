@@ -52,8 +52,6 @@ impl Unrotated {
 
     /// The solver gives weights for the centred features, after an intercept.
     pub fn restore(&self, outputs: &[&[f32]]) -> Dense {
-        let weights: Vec<&[f32]> = outputs.iter().map(|output| &output[1..]).collect();
-        let weight = Matrix::new(outputs.len(), self.means.len(), weights.concat());
-        Dense::uncentred(weight, outputs.iter().map(|output| output[0]).collect(), &self.means)
+        Dense::of_solutions(outputs, |weights| weights, &self.means)
     }
 }

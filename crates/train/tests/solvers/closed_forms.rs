@@ -2,22 +2,22 @@
 
 use analysis::Space;
 use burnprobe_train::{Architecture, Status, Target};
-use faer::linalg::solvers::Solve;
-use faer::{Mat, Side};
+use kernels::algebra::{Cholesky, Mat};
 use kernels::{Device, Matrix};
 
 use crate::samples::*;
 
 /// The weights, intercept last, that solve the normal equations of `wanted` in `f64`, and their objective.
-fn normal_equations(x: &Matrix, rows: &[usize], wanted: impl Fn(usize) -> f64, l2: f64) -> (Mat<f64>, f64) {
+fn normal_equations(x: &Matrix, rows: &[usize], wanted: impl Fn(usize) -> f64, l2: f64) -> (Mat, f64) {
     let (count, width) = (rows.len() as f64, x.shape()[1]);
     let x =
         Mat::from_fn(rows.len(), width + 1, |row, at| x.row(rows[row]).get(at).map_or(1.0, |&value| f64::from(value)));
     let y = Mat::from_fn(rows.len(), 1, |row, _| wanted(rows[row]));
-    let penalty = Mat::from_fn(width + 1, width + 1, |a, b| f64::from(a == b && a < width) * l2 * count);
-    let weights = (x.transpose() * &x + penalty).llt(Side::Lower).unwrap().solve(x.transpose() * &y);
-    let objective =
-        (&x * &weights - y).squared_norm_l2() / count / 2.0 + l2 / 2.0 * weights.subrows(0, width).squared_norm_l2();
+    let mut gram = Mat::from_fn(width + 1, width + 1, |a, b| f64::from(a == b && a < width) * l2 * count);
+    gram += x.transposed() * &x;
+    let weights = Cholesky::new(&gram).unwrap().solve(x.transposed() * &y);
+    let objective = (&y - &x * &weights).norm().powi(2) / count / 2.0
+        + l2 / 2.0 * weights.transposed().columns(0..width).norm().powi(2);
     (weights, objective)
 }
 
@@ -40,8 +40,7 @@ fn ridge_solves_the_normal_equations_with_missing_rows_and_few_rows() {
                 for (column, (mean, scale)) in units.means.iter().zip(&units.scales).enumerate() {
                     let (expected, own) =
                         normal_equations(&x, &labelled, |row| value(row, column) - mean, setting.l2.unwrap());
-                    let expected: Vec<f32> =
-                        expected.col_as_slice(0).iter().map(|weight| (weight / scale) as f32).collect();
+                    let expected: Vec<f32> = expected.column(0).iter().map(|weight| (weight / scale) as f32).collect();
                     assert!(
                         largest_difference(&[layer.weight.row(column), &[layer.bias[column]]].concat(), &expected)
                             < 2e-5

@@ -2,9 +2,8 @@
 
 use analysis::Space;
 use burnprobe_train::{Fit, Target};
-use faer::linalg::solvers::Solve;
-use faer::{Mat, Side};
 use kernels::Matrix;
+use kernels::algebra::{Cholesky, Mat};
 
 /// The objective over the classes that have training rows. Parameters are `[outputs, width + 1]`, intercepts last.
 pub struct Objective {
@@ -37,12 +36,12 @@ impl Objective {
         let mut parameters = vec![0.0; outputs * self.rows[0].0.len()];
         for _ in 0..200 {
             let (value, gradient, hessian) = self.evaluate(&parameters);
-            let step = hessian.llt(Side::Lower).unwrap().solve(&gradient);
-            if (gradient.transpose() * &step)[(0, 0)] < 1e-13 {
+            let step = Cholesky::new(&hessian).unwrap().solve(gradient.clone());
+            if (gradient.transposed() * &step)[(0, 0)] < 1e-13 {
                 return value;
             }
             let moved = |length: f64| -> Vec<f64> {
-                parameters.iter().zip(step.col_as_slice(0)).map(|(value, step)| value - length * step).collect()
+                parameters.iter().zip(step.column(0)).map(|(value, step)| value - length * step).collect()
             };
             let mut trials = (0..50).map(|halvings| moved(0.5f64.powi(halvings)));
             parameters = trials.find(|trial| self.evaluate(trial).0 <= value).unwrap();
@@ -50,7 +49,7 @@ impl Objective {
         panic!("the reference did not converge");
     }
 
-    fn evaluate(&self, parameters: &[f64]) -> (f64, Mat<f64>, Mat<f64>) {
+    fn evaluate(&self, parameters: &[f64]) -> (f64, Mat, Mat) {
         let (size, width) = (parameters.len(), self.rows[0].0.len());
         let (mut value, mut gradient, mut hessian) = (0.0, Mat::zeros(size, 1), Mat::zeros(size, size));
         for (features, class, weight) in &self.rows {

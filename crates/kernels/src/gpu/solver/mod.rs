@@ -23,7 +23,7 @@ pub use layer::DeviceLayer;
 use stack::Stack;
 
 use super::Gpu;
-use crate::{DeviceError, Problem, Problems, Solution, runs};
+use crate::{DeviceError, EndsPath, Problem, Problems, Solution, runs};
 
 /// Over all layers of a stack. More are no faster, and a workgroup for each stays within every dispatch limit.
 const MAX_STACK_OUTPUTS: usize = 16_384;
@@ -89,8 +89,16 @@ impl Gpu {
                     (problems.on_fit)(members[member], penalty);
                 }
             };
+            let ends_path = problems.ends_path.map(|ends_path| {
+                let (first, members) = (places.start, &members);
+                move |layer: usize, fits: &[Solution]| {
+                    let renumbered = |fit: &Solution| Solution { problem: members[fit.problem], ..fit.clone() };
+                    ends_path(first + layer, &fits.iter().map(renumbered).collect::<Vec<_>>())
+                }
+            });
+            let ends_path = ends_path.as_ref().map(|own| own as EndsPath);
             let stack = Stack::new(self, rows, &layers[places.clone()], &made, room.feature_bytes);
-            match stack.and_then(|stack| stack.run(&on_fit)) {
+            match stack.and_then(|stack| stack.run(&on_fit, ends_path)) {
                 Ok(solutions) => {
                     for (layer, solution) in solutions {
                         solved[places.start + layer].push(Solution { problem: members[solution.problem], ..solution });

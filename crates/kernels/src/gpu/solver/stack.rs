@@ -10,7 +10,7 @@ use super::layout::{Lane, Sizes, lane_table};
 use super::{DeviceLayer, lbfgs};
 use crate::gpu::{Buffer, CUBE, DeviceMatrix, FULL_LAUNCH, Gpu};
 use crate::rules::{self, RECORD_LEN, STAGE, STATE_LEN};
-use crate::{DeviceError, Problem, Solution};
+use crate::{DeviceError, EndsPath, Problem, Solution};
 
 const ITERATIONS_PER_READ: usize = 4;
 const ROWS_PER_TILE: usize = 4 * CUBE;
@@ -145,14 +145,14 @@ impl<'a> Stack<'a> {
     }
 
     /// Every fit with its layer.
-    pub fn run(mut self, on_fit: OnFit) -> Result<Vec<(usize, Solution)>, DeviceError> {
+    pub fn run(mut self, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<Vec<(usize, Solution)>, DeviceError> {
         let in_half = self.gpu.units.is_some() && self.problems.iter().all(|problem| self.suits_half(problem));
         self.start(in_half)?;
-        self.iterate(ITERATIONS_PER_READ, on_fit)?;
+        self.iterate(ITERATIONS_PER_READ, on_fit, ends_path)?;
         if in_half {
             self.certify()?;
         }
-        self.solutions()
+        self.solutions(|lane| 0..lane.last_stage)
     }
 
     /// Least squares takes too few iterations to gain from a second precision.
@@ -187,7 +187,7 @@ impl<'a> Stack<'a> {
             let lanes = lanes.map(|&lane| Lane { last_stage: stage + 1, ..lane }).collect();
             self.begin(lanes, self.lanes.iter().flat_map(state).collect())?;
             // Nearly all pass at once.
-            self.iterate(1, &|_, _, _| ())?;
+            self.iterate(1, &|_, _, _| (), None)?;
         }
         Ok(())
     }
@@ -202,7 +202,7 @@ impl<'a> Stack<'a> {
     }
 
     /// Iterates until every active lane has ended. The first look at them comes after `first_round` iterations.
-    fn iterate(&mut self, first_round: usize, on_fit: OnFit) -> Result<(), DeviceError> {
+    fn iterate(&mut self, first_round: usize, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<(), DeviceError> {
         let (mut stages, mut round) = (vec![0; self.lanes.len()], first_round);
         while !self.active.is_empty() {
             self.gpu.stop.check()?;
@@ -212,12 +212,15 @@ impl<'a> Stack<'a> {
                 self.turn();
             }
             let (states, before) = (self.gpu.read(&self.states)?, self.active.len());
+            let reached = |lane: &Lane| (states[lane.index * STATE_LEN + STAGE] as usize).min(lane.last_stage);
+            if let Some(ends_path) = ends_path {
+                self.end_paths(ends_path, |lane| stages[lane.index]..reached(lane))?;
+            }
             self.active.retain(|lane| {
-                let stage = states[lane.index * STATE_LEN + STAGE] as usize;
-                for ended in std::mem::replace(&mut stages[lane.index], stage)..stage.min(lane.last_stage) {
+                for ended in std::mem::replace(&mut stages[lane.index], reached(lane))..reached(lane) {
                     on_fit(lane.layer, lane.problem, ended);
                 }
-                stage < lane.last_stage
+                reached(lane) < lane.last_stage
             });
             if (1..before).contains(&self.active.len()) {
                 self.table = self.gpu.upload(lane_table(&self.active, self.sizes.layer_outputs))?;
@@ -234,13 +237,37 @@ impl<'a> Stack<'a> {
         &records[(lane.index * self.sizes.penalties + stage) * RECORD_LEN..][..RECORD_LEN]
     }
 
-    fn solutions(self) -> Result<Vec<(usize, Solution)>, DeviceError> {
+    /// Shortens the path of each lane that is to stop at one of its `fresh` fits.
+    fn end_paths(&mut self, ends_path: EndsPath, fresh: impl Fn(&Lane) -> Range<usize>) -> Result<(), DeviceError> {
+        let ended = self.solutions(fresh)?;
+        for layer in 0..self.layers.len() {
+            let fits: Vec<Solution> = ended.iter().filter(|fit| fit.0 == layer).map(|fit| fit.1.clone()).collect();
+            if fits.is_empty() {
+                continue;
+            }
+            for (fit, _) in fits.iter().zip(ends_path(layer, &fits)?).filter(|(_, ends)| *ends) {
+                let lanes = self.lanes.iter_mut().chain(&mut self.active);
+                for lane in lanes.filter(|lane| (lane.layer, lane.problem) == (layer, fit.problem)) {
+                    lane.last_stage = lane.last_stage.min(fit.penalty + 1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Each lane's fits at its `stages`, with their layers, the strongest penalty first.
+    fn solutions(&self, stages: impl Fn(&Lane) -> Range<usize>) -> Result<Vec<(usize, Solution)>, DeviceError> {
         let (gpu, Sizes { layer_outputs, penalties, .. }) = (self.gpu, self.sizes);
         let (records, mut solutions) = (gpu.read(&self.records)?, Vec::new());
         for stage in 0..penalties {
-            let coordinates = self.fits.rows(stage * layer_outputs..(stage + 1) * layer_outputs);
-            let weights = gpu.download(&self.axes.to_features(&coordinates, &self.spare)?)?;
-            for lane in self.lanes.iter().filter(|lane| stage < lane.last_stage) {
+            let lanes: Vec<&Lane> = self.lanes.iter().filter(|lane| stages(lane).contains(&stage)).collect();
+            if lanes.is_empty() {
+                continue;
+            }
+            // The basis writes over what it is given, and between iterations this buffer is free.
+            gpu.copy(&self.fits.rows(stage * layer_outputs..(stage + 1) * layer_outputs), &self.packed);
+            let weights = gpu.download(&self.axes.to_features(&self.packed, &self.spare)?)?;
+            for lane in lanes {
                 let weights = weights.slice_rows(lane.home..lane.home + lane.outputs);
                 let record = self.record(&records, lane, stage);
                 solutions.push((lane.layer, rules::solution(lane.problem, stage, weights, record)));

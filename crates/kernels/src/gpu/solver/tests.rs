@@ -60,7 +60,15 @@ fn make(problem: usize) -> Problem {
 
 fn problems(count: usize) -> Problems<'static> {
     let outputs = (0..count).map(|problem| crate::outputs(classes(problem))).collect();
-    Problems { outputs, penalties: 3, make: &make, on_fit: &|_, _| (), room: usize::MAX, feature_room: usize::MAX }
+    Problems {
+        outputs,
+        penalties: 3,
+        make: &make,
+        on_fit: &|_, _| (),
+        ends_path: None,
+        room: usize::MAX,
+        feature_room: usize::MAX,
+    }
 }
 
 /// What solving took, once every objective is found to be the CPU's and every fit to be reported once.
@@ -76,8 +84,11 @@ fn counted(gpu: Gpu, problems: &Problems, layers: usize) -> Result<Reading, Devi
         gpu.solve(ROWS, &on_gpu, &Problems { on_fit: &on_fit, outputs: problems.outputs.clone(), ..*problems })?;
 
     let on_cpu = |values: &Matrix| {
-        let features =
-            Features { values: Operator::new(&Rows::Dense(values.clone())), mean_squares: mean_squares(values) };
+        let features = Features {
+            values: Operator::new(&Rows::Dense(values.clone())),
+            basis: None,
+            mean_squares: mean_squares(values),
+        };
         problems.solve(&Device::open(Backend::Cpu, None).unwrap(), &features).unwrap()
     };
     let [found, expected] = [found, values.iter().map(on_cpu).collect()].map(|layers| {
