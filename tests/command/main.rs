@@ -17,6 +17,7 @@ mod inputs;
 mod long_runs;
 mod predict;
 mod report;
+mod search;
 mod soundness;
 mod stored;
 mod sweep;

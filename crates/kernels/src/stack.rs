@@ -1,6 +1,6 @@
 //! A stack of logistic regressions that share one feature matrix, on any device.
 
-use crate::{Basis, DeviceError, Operator, Problem, Solution, rules};
+use crate::{Basis, Operator, Problem, Solution, rules};
 
 /// One layer's features.
 pub struct Features {
@@ -13,7 +13,7 @@ pub struct Features {
 }
 
 /// Given a layer's number and fits that have just ended on it, says for each whether its problem stops there.
-pub type EndsPath<'a> = &'a (dyn Fn(usize, &[Solution]) -> Result<Vec<bool>, DeviceError> + Sync);
+pub type EndsPath<'a> = &'a (dyn Fn(usize, &[Solution]) -> Vec<bool> + Sync);
 
 /// Problems to solve together. Each keeps its own history, step and stop, and is made only when there is room for it.
 pub struct Problems<'a> {

@@ -32,7 +32,9 @@ pub(crate) struct Budget {
     pub least: usize,
     /// What the plan, and the outcomes of all units, take throughout.
     held: usize,
-    workers: usize,
+    /// Each has a device of its own, unless they share the CPU.
+    pub workers: usize,
+    shares_cpu: bool,
 }
 
 /// What the work on one input needs.
@@ -84,14 +86,22 @@ impl Budget {
         let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
         let statistics = task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan);
         let least = held + (workers * work).max(statistics).max(report_bytes(plan));
-        let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers };
+        let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers, shares_cpu: false };
         if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
     }
 
     /// The budget of a merge, which fits nothing.
     pub fn for_statistics(plan: &Plan) -> Self {
         let held = held(plan);
-        Self { total: default_total().max(held), least: held, held, workers: 1 }
+        Self { total: default_total().max(held), least: held, held, workers: 1, shares_cpu: false }
+    }
+
+    /// The budget for up to `wanted` workers on the one CPU: as many as can each keep a layer in memory.
+    pub fn shared(self, plan: &Plan, wanted: usize) -> Self {
+        let ample = |needs: Needs| needs.least() + 2 * (needs.rows + needs.kept);
+        let each = plan.inputs.iter().map(|input| ample(needs(plan, input))).max().unwrap_or(0);
+        let workers = wanted.min((self.total - self.held) / each.max(1)).max(1);
+        Self { workers, shares_cpu: workers > 1, ..self }
     }
 
     /// The limits for fitting up to `wanted` inputs like `input`.
@@ -101,7 +111,7 @@ impl Budget {
         // A narrow stack costs more time than reading rows through the page cache does, so stacks keep a third.
         let places = spare / 3 * 2 / (needs.rows + needs.kept).max(1);
         let inputs = wanted.min(places / 2).max(1);
-        let looks_ahead = 2 * inputs * (needs.rows + needs.kept) + needs.basis <= spare / 3 * 2;
+        let looks_ahead = !self.shares_cpu && 2 * inputs * (needs.rows + needs.kept) + needs.basis <= spare / 3 * 2;
         let (layer_bytes, taken) = match (places, looks_ahead) {
             // Small subsets of the rows still stay in memory.
             (0, _) => (spare / 16, spare / 16),

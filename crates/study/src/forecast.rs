@@ -3,7 +3,6 @@
 use kernels::Device;
 use results::{Folder, Warning};
 
-use crate::budget::Budget;
 use crate::plan;
 use crate::schedule::{self, Load};
 use crate::{Error, RunOptions, Size, Study, warnings};
@@ -35,13 +34,13 @@ impl Forecast {
     pub fn new(study: &Study, options: &RunOptions) -> Result<Self, Error> {
         options.install(|| {
             let ((plan, _), devices) = (plan::build(study)?, options.open_devices()?);
-            let budget = Budget::new(&plan, options.memory, devices.len())?;
+            let budget = schedule::budget(&plan, options.memory, &devices, options.keys(&plan).len())?;
             let identity = plan::identify(&plan, devices[0].backend);
             let store = Folder::check(&options.out, &identity, &plan.settings.input_paths(), options.overwrite)?;
             let own = options.keys(&plan);
             let keys = if options.refit { own.clone() } else { store.missing(own.clone()) };
 
-            let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu(), devices.len());
+            let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu());
             let all_limits = || assignments.iter().map(|assignment| assignment.limits);
             let (load, host) = (Load::of_all(&plan, &keys), devices[0].host().product_speed()?);
             let speed = if devices[0].is_gpu() {
@@ -56,7 +55,7 @@ impl Forecast {
                 units: [keys.len(), own.len()],
                 memory: [all_limits().map(|each| each.peak).max().unwrap_or(budget.least), budget.total, budget.least]
                     .map(Size),
-                scratch: all_limits().filter_map(|each| each.spilled).max().map(|bytes| Size(bytes * devices.len())),
+                scratch: all_limits().filter_map(|each| each.spilled).max().map(|bytes| Size(bytes * budget.workers)),
                 warnings: warnings::about_inputs(&plan),
                 seconds,
                 devices,

@@ -43,7 +43,7 @@ impl UnitFitter {
         }
         options.install(|| {
             let budget = Budget::new(plan, options.memory, 1)?;
-            let assignments = schedule::assignments(plan, &budget, &[key], devices[0].is_gpu(), 1);
+            let assignments = schedule::assignments(plan, &budget, &[key], devices[0].is_gpu());
             let context = WorkerContext { plan, sources, store, stopwatch: &Stopwatch::default() };
             Workers { context, observe: &|_| () }.run(devices, assignments)
         })?;

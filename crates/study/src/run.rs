@@ -2,7 +2,6 @@
 
 use kernels::Device;
 
-use crate::budget::Budget;
 use crate::finish::finish;
 use crate::output::{self, Provenance, Run};
 use crate::plan::{self, Plan, Sources};
@@ -27,7 +26,7 @@ fn run_planned(
     options: &RunOptions,
     (observe, stopwatch): (&(dyn Fn(Event) + Sync), &Stopwatch),
 ) -> Result<Finished, Error> {
-    let budget = Budget::new(plan, options.memory, devices.len())?;
+    let budget = schedule::budget(plan, options.memory, devices, options.keys(plan).len())?;
     let folder = plan::claim_folder(plan, plan::identify(plan, devices[0].backend), &options.out, options.overwrite)?;
     let (store, own) = (&folder.store, options.keys(plan));
     if options.refit {
@@ -51,9 +50,9 @@ fn run_planned(
         observe(Event::Warning(&warning.message));
     }
 
-    let assignments = schedule::assignments(plan, &budget, &keys, devices[0].is_gpu(), devices.len());
+    let assignments = schedule::assignments(plan, &budget, &keys, devices[0].is_gpu());
     let workers = Workers { context: WorkerContext { plan, sources, store, stopwatch }, observe };
-    stopwatch.time(Phase::Layers, || workers.run(devices, assignments))?;
+    stopwatch.time(Phase::Layers, || workers.run(devices, budget.workers, assignments))?;
 
     let provenance = Provenance::new(devices, budget.total, options.shard, !keys.is_empty());
     if options.shard.is_some() && plan.keys().any(|key| store.load(key).is_none()) {

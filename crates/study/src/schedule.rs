@@ -1,9 +1,11 @@
 //! The order of the work, and how much of it there is.
 
 use analysis::Space;
+use kernels::Device;
 use results::store::UnitKey;
 use train::{Architecture, Design, Target};
 
+use crate::Error;
 use crate::budget::{Budget, MemoryLimits};
 use crate::plan::{Input, Plan, TaskProbe};
 
@@ -15,6 +17,20 @@ const MAX_BATCH_INPUTS: usize = 16;
 /// The most features of a batch. More would only put off the saving of its units.
 const MAX_BATCH_VALUES: [usize; 2] = [30 << 20, 1 << 30];
 
+/// A layer keeps about one thread busy for so many values of its training rows.
+const VALUES_PER_THREAD: usize = 1 << 21;
+
+/// How the `keys` share the `memory`. Layers that are too small to keep the CPU busy are fitted side by side.
+pub(crate) fn budget(plan: &Plan, memory: Option<usize>, devices: &[Device], keys: usize) -> Result<Budget, Error> {
+    let budget = Budget::new(plan, memory, devices.len())?;
+    if devices.len() > 1 || devices[0].is_gpu() {
+        return Ok(budget);
+    }
+    let values = plan.inputs.iter().map(|input| input.cost_width() * plan.folds[0].train.len()).max().unwrap_or(0);
+    let wanted = rayon::current_num_threads() / (values / VALUES_PER_THREAD).max(1);
+    Ok(budget.shared(plan, wanted.min(keys)))
+}
+
 /// Inputs of one width that are fitted together in one fold.
 pub(crate) struct Assignment {
     pub fold: usize,
@@ -23,13 +39,7 @@ pub(crate) struct Assignment {
 }
 
 /// Neighbours of one width go together while their probes make a narrow stack, and all workers still get some.
-pub(crate) fn assignments(
-    plan: &Plan,
-    budget: &Budget,
-    keys: &[UnitKey],
-    on_gpu: bool,
-    workers: usize,
-) -> Vec<Assignment> {
+pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[UnitKey], on_gpu: bool) -> Vec<Assignment> {
     let total = |of: &dyn Fn(TaskProbe) -> usize| {
         plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * of(task_probe)).sum::<usize>()
     };
@@ -42,8 +52,13 @@ pub(crate) fn assignments(
     let mut assignments = Vec::new();
     for (index, fold) in plan.folds.iter().enumerate() {
         let to_fill = [FULL_STACK_UNITS.checked_div(units), FULL_GPU_SETS.checked_div(sets)];
-        let wanted =
-            to_fill.into_iter().flatten().max().unwrap_or(1).min(MAX_BATCH_INPUTS).min(keys.len().div_ceil(workers));
+        let wanted = to_fill
+            .into_iter()
+            .flatten()
+            .max()
+            .unwrap_or(1)
+            .min(MAX_BATCH_INPUTS)
+            .min(keys.len().div_ceil(budget.workers));
         let inputs: Vec<usize> = keys.iter().filter(|key| key.1 == index).map(|key| key.0).collect();
         for alike in inputs.chunk_by(|&a, &b| kind(a).is_some() && kind(a) == kind(b)) {
             let input = &plan.inputs[alike[0]];
@@ -65,7 +80,7 @@ pub(crate) fn cost(target: Target, setting: usize, rows: usize, width: usize) ->
     let setting = &target.grid.settings[setting];
     // Each tenth of a penalty takes about twice the iterations.
     let iterations = match (setting.l2, target.space) {
-        (Some(l2), Space::Classes { .. }) => 3.0 * l2.clamp(1e-6, 1.0).powf(-0.3),
+        (Some(l2), Space::Classes { .. }) => 3.0 * libm::pow(l2.clamp(1e-6, 1.0), -0.3),
         _ => 0.2,
     };
     let per_row = match (setting.network_units(target.space), &setting.architecture) {

@@ -1,4 +1,4 @@
-//! Spreading units over devices. Each device has a worker, which takes the next assignment when it is free.
+//! Spreading units over devices. Each worker takes the next assignment when it is free.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
@@ -17,12 +17,17 @@ pub(crate) struct Workers<'a> {
 
 impl Workers<'_> {
     /// Fits and saves the units of every assignment. After a failure the others finish what they have begun.
-    pub fn run(&self, devices: &[Device], assignments: Vec<Assignment>) -> Result<(), Error> {
+    ///
+    /// Each of several devices has one worker. A single device has `count` of them.
+    pub fn run(&self, devices: &[Device], count: usize, assignments: Vec<Assignment>) -> Result<(), Error> {
         let queue = Mutex::new(VecDeque::from(assignments));
         let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |device| self.work(device, &|| waiting().pop_front()).inspect_err(|_| waiting().clear());
         if let [device] = devices {
-            return work(device);
+            // The workers share the pool, so a thread that has no layer of its own helps with the others'.
+            let on_thread =
+                |thread: rayon::BroadcastContext| if thread.index() < count { work(device) } else { Ok(()) };
+            return rayon::broadcast(on_thread).into_iter().collect();
         }
         // A worker that waits for its GPU holds a thread, so each has threads of its own.
         let threads = rayon::current_num_threads().div_ceil(devices.len());

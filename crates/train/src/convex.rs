@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use analysis::{Space, Values};
 
+use crate::search::{Observer, PathSearch};
 use crate::target::Path;
 use crate::{Design, Fit, Job, TrainError, logistic, ridge};
 
@@ -31,7 +32,6 @@ pub(crate) fn fit(
             Space::Values(values) => regressed.push((index, (path, values))),
         }
     }
-    let (device, has_ridge) = (job.workspace.device, !regressed.is_empty());
     let mut fits = vec![vec![Vec::new(); paths.len()]; job.sources.len()];
     let mut file = |first_layer: usize, places: &[usize], found: Vec<Vec<Vec<Fit>>>| {
         for (fits, found) in fits[first_layer..].iter_mut().zip(found) {
@@ -40,23 +40,9 @@ pub(crate) fn fit(
     };
 
     if !classified.is_empty() {
-        // A GPU that leaves ridge regression to the CPU needs designs of its own.
-        let shares_designs = !has_ridge || !device.is_gpu() || device.is_chosen;
-        let mut own = if shares_designs { std::mem::take(&mut designs) } else { Vec::new() };
-        if own.is_empty() {
-            own = Design::of_all(job, has_ridge && shares_designs)?;
-        }
         let (places, requests): (Vec<usize>, Vec<_>) = classified.into_iter().unzip();
-        for (first, job, alike) in alike_layers(job, &own) {
-            file(
-                first,
-                &places,
-                logistic::fit(job, alike, &requests, &|request, penalty| on_fit(places[request], penalty))?,
-            );
-        }
-        if shares_designs {
-            designs = own;
-        }
+        let observer = Observer { on_fit: &|request, penalty| on_fit(places[request], penalty), ends_path: None };
+        file(0, &places, PathSearch::new(job, &mut designs, !regressed.is_empty())?.solve(&requests, observer)?);
     }
 
     for (rows, members) in by_design(job, regressed) {
@@ -83,7 +69,10 @@ pub(crate) fn fit(
 }
 
 /// Neighbours whose designs are alike, with the place of the first and a job of their own.
-fn alike_layers<'a>(job: Job<'a>, designs: &'a [Design]) -> impl Iterator<Item = (usize, Job<'a>, &'a [Design])> {
+pub(crate) fn alike_layers<'a>(
+    job: Job<'a>,
+    designs: &'a [Design],
+) -> impl Iterator<Item = (usize, Job<'a>, &'a [Design])> {
     designs.chunk_by(Design::is_like).scan(0, move |next, alike| {
         let first = std::mem::replace(next, *next + alike.len());
         Some((first, Job { sources: &job.sources[first..*next], ..job }, alike))

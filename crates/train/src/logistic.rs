@@ -4,6 +4,7 @@ use kernels::{Precision, Problem, Problems, Solution, Status, outputs};
 use rayon::prelude::*;
 
 use crate::census::Census;
+use crate::search::{Ended, Observer};
 use crate::target::Path;
 use crate::{Design, Fit, Job, Probe, TrainError, Workspace};
 
@@ -21,24 +22,20 @@ pub(crate) struct Request<'a> {
 
 /// For each of `designs`, which are alike and of the job's sources, each request's fits in the order of its penalties.
 ///
-/// `on_fit(request, penalty)` is called as each one ends. A path that 16-bit products do not suit, or that they leave
-/// short of its tolerance, is fitted in `f32`.
+/// A path that 16-bit products do not suit, or that they leave short of its tolerance, is fitted in `f32`.
 pub(crate) fn fit(
     job: Job,
     designs: &[Design],
     requests: &[Request],
-    on_fit: &(dyn Fn(usize, usize) + Sync),
+    observer: Observer,
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-    let Some(bytes) = designs[0].rounded_bytes() else { return fit_on(job, designs, requests, on_fit) };
+    let Some(bytes) = designs[0].rounded_bytes() else {
+        return fit_on(job, designs, requests, &Vec::from_iter(0..requests.len()), observer);
+    };
     let mut fits = vec![Vec::new(); requests.len()];
     let fit_some = |designs: &[Design], places: Vec<usize>, is_new: bool, fits: &mut [Vec<Fit>]| {
-        let some: Vec<Request> = places.iter().map(|&place| requests[place]).collect();
-        let report = |request: usize, penalty| {
-            if is_new {
-                on_fit(places[request], penalty)
-            }
-        };
-        let found = fit_on(job, designs, &some, &report)?.remove(0);
+        let observer = if is_new { observer } else { Observer { on_fit: &|_, _| (), ..observer } };
+        let found = fit_on(job, designs, requests, &places, observer)?.remove(0);
         places.iter().zip(found).for_each(|(&place, found)| fits[place] = found);
         Ok::<_, TrainError>(())
     };
@@ -60,13 +57,15 @@ pub(crate) fn fit(
     Ok(vec![fits])
 }
 
-/// The same at the designs' own precision.
+/// The same for the requests at `places`, at the designs' own precision.
 fn fit_on(
     job: Job,
     designs: &[Design],
     requests: &[Request],
-    on_fit: &(dyn Fn(usize, usize) + Sync),
+    places: &[usize],
+    Observer { on_fit, ends_path }: Observer,
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+    let requests: Vec<Request> = places.iter().map(|&place| requests[place]).collect();
     let (width, rotated_width) = (job.sources[0].width(), designs[0].coordinates());
     let census = |request: &Request| Census::new(request.path.target.on(job.train), request.classes, request.balance);
     let censuses: Vec<Census> = requests.par_iter().map(census).collect();
@@ -77,12 +76,35 @@ fn fit_on(
         let problem = censuses[solvable[index]].problem(requests[solvable[index]].path, job.train, rotated_width);
         Problem { tolerance: strictness * problem.tolerance, ..problem }
     };
+    let restore = |design: &Design, solutions: &[Solution]| {
+        let weights: Vec<_> = solutions.iter().flat_map(|solution| solution.weights.rows()).collect();
+        let (restored, mut first, mut fits) = (design.restore(&weights), 0, Vec::new());
+        for &Solution { problem, ref weights, objective, iterations, status, correct, .. } in solutions {
+            let (census, count) = (&censuses[solvable[problem]], weights.shape()[0]);
+            let probe = Probe::linear(census.expand(width, Some(restored.outputs(first, count))));
+            let (objective, headline) = (Some(objective.into()), Some(correct as f64 / census.rows() as f64));
+            fits.push(Fit { probe, objective, headline, iterations, status });
+            first += count;
+        }
+        fits
+    };
+    let ends_path = ends_path.map(|ends_path| {
+        let (restore, solvable) = (&restore, &solvable);
+        move |layer: usize, solutions: &[Solution]| {
+            let ended = solutions.iter().zip(restore(&designs[layer], solutions)).map(|(solution, fit)| Ended {
+                target: places[solvable[solution.problem]],
+                penalty: solution.penalty,
+                fit,
+            });
+            ends_path(layer, ended.collect())
+        }
+    });
     let problems = Problems {
         outputs: solvable.iter().map(|&request| outputs(censuses[request].present.len())).collect(),
         penalties: requests.iter().map(|request| request.path.l2.len()).max().unwrap_or(0),
         make: &make,
-        on_fit: &|problem, penalty| on_fit(solvable[problem], penalty),
-        ends_path: None,
+        on_fit: &|problem, penalty| on_fit(places[solvable[problem]], penalty),
+        ends_path: ends_path.as_ref().map(|own| own as kernels::EndsPath),
         room: job.workspace.stack_bytes,
         feature_room: job.workspace.device_bytes,
     };
@@ -91,17 +113,11 @@ fn fit_on(
         let mut fits = vec![Vec::new(); requests.len()];
         for &request in &trivial {
             fits[request] = vec![trivial_fit(&censuses[request], width); requests[request].path.l2.len()];
-            (0..fits[request].len()).for_each(|penalty| on_fit(request, penalty));
+            (0..fits[request].len()).for_each(|penalty| on_fit(places[request], penalty));
         }
         for solutions in solutions.chunks(RESTORED_AT_ONCE) {
-            let weights: Vec<_> = solutions.iter().flat_map(|solution| solution.weights.rows()).collect();
-            let (restored, mut first) = (design.restore(&weights), 0);
-            for &Solution { problem, ref weights, objective, iterations, status, correct, .. } in solutions {
-                let (census, count) = (&censuses[solvable[problem]], weights.shape()[0]);
-                let probe = Probe::linear(census.expand(width, Some(restored.outputs(first, count))));
-                let (objective, headline) = (Some(objective.into()), Some(correct as f64 / census.rows() as f64));
-                fits[solvable[problem]].push(Fit { probe, objective, headline, iterations, status });
-                first += count;
+            for (solution, fit) in solutions.iter().zip(restore(design, solutions)) {
+                fits[solvable[solution.problem]].push(fit);
             }
         }
         fits

@@ -55,7 +55,7 @@ fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Ve
         stack.step();
         let mut ended = stack.turn();
         if let Some(ends_path) = problems.ends_path.filter(|_| !ended.is_empty()) {
-            let last: Vec<_> = ended.iter().zip(ends_path(0, &ended)?).filter(|(_, ends)| *ends).collect();
+            let last: Vec<_> = ended.iter().zip(ends_path(0, &ended)).filter(|(_, ends)| *ends).collect();
             let last: Vec<(usize, usize)> = last.iter().map(|(fit, _)| (fit.problem, fit.penalty)).collect();
             stack.lanes.retain(|lane| last.iter().all(|&(problem, _)| problem != lane.index));
             ended.retain(|fit| last.iter().all(|&(problem, penalty)| problem != fit.problem || fit.penalty <= penalty));

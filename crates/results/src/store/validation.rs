@@ -60,12 +60,23 @@ impl ValidationScore {
             scores.into_iter().map(rank).enumerate().reduce(|best, next| if next.1 < best.1 { next } else { best });
         best.map_or(0, |(index, _)| index)
     }
+
+    /// The first place on a path at which validation has got worse: the loss has risen, and the cost is no new low.
+    pub fn first_worse(scores: impl IntoIterator<Item = Option<Self>>) -> Option<usize> {
+        let (mut lowest_cost, mut last_loss) = (f64::INFINITY, f64::INFINITY);
+        scores.into_iter().position(|score| {
+            let Some(Self { cost, loss, .. }) = score else { return last_loss.is_finite() };
+            let is_worse = loss > last_loss && cost >= lowest_cost;
+            (lowest_cost, last_loss) = (lowest_cost.min(cost), loss);
+            is_worse
+        })
+    }
 }
 
 /// The fits of one label set under one `[[probe]]`.
 #[derive(Deserialize, Serialize)]
 pub struct LabelSetFits {
-    /// The outcomes are by setting, and then by seed.
+    /// The outcomes are by setting, and then by seed. An early search leaves out the last settings.
     pub outcomes: Vec<Vec<FitOutcome>>,
     /// The setting that validation prefers for these labels.
     pub chosen: usize,
@@ -77,6 +88,15 @@ impl LabelSetFits {
         let mut fits = Self { outcomes, chosen: 0 };
         fits.chosen = ValidationScore::best(fits.validations());
         fits
+    }
+
+    /// Chooses again, among the first `settings` and no further than an early search of these labels alone would go.
+    ///
+    /// A permutation is fitted further if the real labels choose so, and must not gain by that.
+    pub fn choose_early(&mut self, settings: usize) {
+        let reached =
+            ValidationScore::first_worse(self.validations()).map_or(settings, |place| settings.min(place + 1));
+        self.chosen = ValidationScore::best(self.validations().take(reached));
     }
 
     /// The score of a setting. Its seeds are averaged, never chosen.

@@ -108,7 +108,7 @@ pub(super) fn codes(run: &Run, writer: &mut TableWriter<CodeRow>) {
     for (task_probe, unit, results, layer) in run.all_results() {
         for (labels, Code { seeds, choices, is_finished }) in task_probe.task.label_sets.iter().zip(&results.codes) {
             // The receiver has to be told which setting each part of the code uses.
-            let side_bits = choices.len() as f64 * (task_probe.grid.settings.len() as f64).log2();
+            let side_bits = choices.len() as f64 * libm::log2(task_probe.grid.settings.len() as f64);
             let bits = mean(&seeds.iter().map(|seed| seed.bits).collect::<Vec<_>>()).map(|bits| bits + side_bits);
             let settings: Vec<String> = choices.iter().map(|&choice| task_probe.setting(choice).described()).collect();
             writer.push(&CodeRow {

@@ -9,7 +9,7 @@ use train::{Grid, Target};
 
 use super::{Fold, Input, Task, Transfer};
 use crate::convert;
-use crate::settings::{Probe, Settings};
+use crate::settings::{Probe, Search, Settings};
 
 /// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
 #[derive(Deserialize, Serialize)]
@@ -78,6 +78,11 @@ impl<'a> TaskProbe<'a> {
     /// The columns of one of the grid's settings.
     pub fn setting(self, index: usize) -> results::tables::Setting {
         convert::setting(&self.grid.settings[index])
+    }
+
+    /// Whether label sets may leave their paths early. Regression has every penalty's fit for the price of one.
+    pub fn searches_early(self) -> bool {
+        self.probe.search == Search::Early && self.task.has_classes()
     }
 
     /// Whether some setting is fitted in the basis of the layer's training rows.

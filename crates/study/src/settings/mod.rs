@@ -16,7 +16,7 @@ pub(crate) use forms::{Cell, Cells, List, SplitSource};
 pub(crate) use keys::{
     Baseline, Conditions, Curves, Data, Mdl, Permute, Settings, TargetKind, Task, TestMode, Transfer, Weights,
 };
-pub(crate) use probe::{Kind, Probe};
+pub(crate) use probe::{Kind, Probe, Search};
 pub use schema::schema;
 pub use study::{Columns, Study, check_reading, composed_study};
 pub use syntax::in_plain_words;

@@ -36,6 +36,21 @@ impl Kind {
     }
 }
 
+/// Which of its penalties a linear probe of classes is fitted at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Search {
+    #[default]
+    All,
+    Early,
+}
+
+impl Search {
+    fn is_all(&self) -> bool {
+        *self == Self::All
+    }
+}
+
 /// After [`Probe::complete`], a key has a value if and only if the kind uses it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -48,6 +63,10 @@ pub(crate) struct Probe {
     /// The L2 penalties to choose from.
     #[schemars(transform = within(&ranges::PENALTY))]
     l2: Option<List<f64>>,
+    /// With "early", a linear probe of classes tries no weaker penalty once validation has got worse.
+    // This is left out by default, so that a study's fingerprint is the same in every release.
+    #[serde(skip_serializing_if = "Search::is_all")]
+    pub search: Search,
     /// Dimensions of a low-rank probe, or products of a bilinear one.
     #[schemars(transform = within(&ranges::UNITS))]
     rank: Option<List<usize>>,
@@ -102,6 +121,7 @@ impl Probe {
     fn fill_defaults(&mut self) -> Result<(), InvalidKey> {
         use Kind::*;
         let kind = self.kind;
+        require(self.search.is_all() || kind == Linear, "search", "can be \"early\" only for a linear probe")?;
         let is_network = matches!(kind, LowRank | Mlp | Bilinear);
         let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures);
         let l2 = if is_penalised { defaults::PENALTIES.into() } else { vec![0.0] };

@@ -4,11 +4,12 @@ use data::stream;
 use kernels::Device;
 use rayon::prelude::*;
 use results::store::Store;
-use train::{Design, Fit, Job, Source, Target, Workspace};
+use train::{Design, Fit, Job, PathSearch, Source, Target, Workspace};
 
 use super::scoring::{Fits, Scorer};
+use super::search::EarlySearch;
 use crate::Error;
-use crate::plan::{Input, Opened, Plan, Sources, TaskProbe};
+use crate::plan::{Fold, Input, Opened, Plan, Purpose, Sources, Subset, TaskProbe};
 use crate::schedule::Assignment;
 use crate::stopwatch::{Phase, Stopwatch};
 
@@ -67,31 +68,54 @@ impl<'a> Batch<'a> {
         Scorer { plan, fold: &plan.folds[self.fold], workspace, name, source: &*self.opened[index].source }
     }
 
-    /// Fits each input to the rows of `train`.
+    /// Fits each input to the fold's training rows, or to a `subset` of them.
     pub(super) fn fit(
         &self,
         workspace: Workspace,
         task_probes: &[TaskProbe],
-        train: &[usize],
-        designs: Vec<Design>,
+        subset: Option<&Subset>,
+        mut designs: Vec<Design>,
         on_fit: OnFit,
     ) -> Result<Vec<Fits>, Error> {
         let WorkerContext { plan, stopwatch, .. } = self.context;
-        let targets: Vec<Target> = task_probes.iter().flat_map(|task_probe| task_probe.targets()).collect();
+        let (Fold { train, val, .. }, in_layer) =
+            (&plan.folds[self.fold], || Error::in_layer(&self.first_input().name));
+        let train = subset.map_or(train, |subset| &subset.rows);
         let sources: Vec<&dyn Source> = self.opened.iter().map(|opened| &*opened.source as &dyn Source).collect();
         let streams = |purpose: &str, index| stream(plan.settings.seed, purpose, "", index);
-        let job = Job { workspace, sources: &sources, train, val: &plan.folds[self.fold].val, streams: &streams };
+        let job = Job { workspace, sources: &sources, train, val, streams: &streams };
+
+        let (early, whole): (Vec<TaskProbe>, Vec<_>) = task_probes.iter().partition(|own| own.searches_early());
+        let targets: Vec<Target> = whole.iter().flat_map(|task_probe| task_probe.targets()).collect();
         let report = |target: usize, fit: usize| on_fit(targets[target], fit / targets[target].grid.seeds, train.len());
-        let by_pairing = |fits: Vec<Vec<Fit>>| {
-            let mut fits = fits.into_iter();
-            task_probes
-                .iter()
-                .map(|task_probe| fits.by_ref().take(task_probe.task.label_sets.len()).collect())
-                .collect()
+        let fit_all = || {
+            let mut searched = vec![Vec::new(); sources.len()];
+            if !early.is_empty() {
+                let has_ridge = whole.iter().any(|own| own.needs_design() && !own.task.has_classes());
+                let search = EarlySearch {
+                    paths: PathSearch::new(job, &mut designs, has_ridge).map_err(in_layer())?,
+                    scorers: (0..sources.len()).map(|index| self.scorer(workspace, index)).collect(),
+                    controls_choose: subset.is_some_and(|subset| matches!(subset.purpose, Purpose::Code { .. })),
+                    on_setting: &|target, setting| {
+                        (0..target.grid.seeds).for_each(|_| on_fit(target, setting, train.len()))
+                    },
+                };
+                searched = search.run(&early)?;
+            }
+            Ok::<_, Error>((searched, job.fit(&targets, designs, &report).map_err(in_layer())?))
         };
-        let fit_all = || job.fit(&targets, designs, &report);
-        let fits =
-            stopwatch.time(Phase::Fitting, || workspace.device.meter.in_phase(|seconds| &mut seconds.fitting, fit_all));
-        Ok(fits.map_err(Error::in_layer(&self.first_input().name))?.into_iter().map(by_pairing).collect())
+        let (searched, fitted) = stopwatch
+            .time(Phase::Fitting, || workspace.device.meter.in_phase(|seconds| &mut seconds.fitting, fit_all))?;
+        Ok(searched.into_iter().zip(fitted).map(|(searched, fitted)| in_order(task_probes, searched, fitted)).collect())
     }
+}
+
+/// One input's fits, from those of the early searches and those of every other label set.
+fn in_order(task_probes: &[TaskProbe], searched: Fits, fitted: Vec<Vec<Fit>>) -> Fits {
+    let (mut searched, mut fitted) = (searched.into_iter(), fitted.into_iter());
+    let of_task_probe = |task_probe: &TaskProbe| match task_probe.searches_early() {
+        true => searched.next().unwrap_or_default(),
+        false => fitted.by_ref().take(task_probe.task.label_sets.len()).collect(),
+    };
+    task_probes.iter().map(of_task_probe).collect()
 }

@@ -34,7 +34,7 @@ pub(super) fn measure(batch: &Batch, workspace: Workspace, units: &mut [Unit], o
             continue;
         }
         for (index, (unit, fits)) in
-            units.iter_mut().zip(batch.fit(workspace, &task_probes, &subset.rows, Vec::new(), on_fit)?).enumerate()
+            units.iter_mut().zip(batch.fit(workspace, &task_probes, Some(subset), Vec::new(), on_fit)?).enumerate()
         {
             let scorer = batch.scorer(workspace, index);
             let validated = scorer.validate(&task_probes, &fits)?;

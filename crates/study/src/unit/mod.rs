@@ -5,6 +5,7 @@ mod effort;
 mod geometry;
 mod held_out;
 mod scoring;
+mod search;
 mod solve;
 mod weights;
 

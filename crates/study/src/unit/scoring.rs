@@ -10,6 +10,7 @@ use crate::plan::{Fold, Plan, TaskProbe};
 use crate::{Error, convert};
 
 /// The fits of one input are by task and probe, then by label set, and then as the grid numbers them.
+/// An early search leaves out the last ones.
 pub(super) type Fits = Vec<Vec<Vec<Fit>>>;
 
 pub(super) fn statuses(fits: &Fits) -> impl Iterator<Item = results::tables::Status> {
@@ -92,28 +93,38 @@ impl Scorer<'_> {
         Ok(candidates.iter().map(|candidate| results.by_ref().take(candidate.seeds.len()).collect()).collect())
     }
 
+    /// The validation score of each seed of each candidate.
+    pub fn validation_scores(&self, candidates: &[Candidate]) -> Result<Vec<Vec<Option<ValidationScore>>>, Error> {
+        let criterion = self.plan.settings.criterion();
+        let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, criterion);
+        self.apply(candidates, &self.fold.val, score)
+    }
+
     /// Each label set's fits with their validation scores, for each task and probe.
     pub fn validate(&self, task_probes: &[TaskProbe], fits: &Fits) -> Result<Vec<Vec<LabelSetFits>>, Error> {
+        let reached = |task_probe: TaskProbe, fits: &[Fit]| fits.len() / task_probe.grid.seeds;
         let mut candidates = Vec::new();
         for (&task_probe, fits) in task_probes.iter().zip(fits) {
-            for set in 0..fits.len() {
+            for (set, own) in fits.iter().enumerate() {
                 candidates.extend(
-                    (0..task_probe.grid.settings.len()).map(|setting| Candidate::new(task_probe, fits, set, setting)),
+                    (0..reached(task_probe, own)).map(|setting| Candidate::new(task_probe, fits, set, setting)),
                 );
             }
         }
-        let criterion = self.plan.settings.criterion();
-        let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, criterion);
-        let scores = self.apply(&candidates, &self.fold.val, score)?;
-        let mut settings = candidates.iter().zip(scores).map(|(candidate, scores)| {
+        let mut settings = candidates.iter().zip(self.validation_scores(&candidates)?).map(|(candidate, scores)| {
             candidate.seeds.iter().zip(scores).map(|(fit, score)| outcome(fit, score)).collect()
         });
-        let sets = |task_probe: &TaskProbe| {
-            task_probe
-                .targets()
-                .map(|target| LabelSetFits::new(settings.by_ref().take(target.grid.settings.len()).collect()))
-                .collect()
+        let sets = |(&task_probe, fits): (&TaskProbe, &Vec<Vec<Fit>>)| {
+            let of_set = |own: &Vec<Fit>| LabelSetFits::new(settings.by_ref().take(reached(task_probe, own)).collect());
+            let mut sets: Vec<LabelSetFits> = fits.iter().map(of_set).collect();
+            if task_probe.searches_early() {
+                // The real labels must choose a setting at which every control was fitted.
+                let shared = sets.iter().map(|set| set.outcomes.len()).min().unwrap_or(0);
+                sets[0].choose_early(shared);
+                sets[1..].iter_mut().for_each(|set| set.choose_early(set.outcomes.len()));
+            }
+            sets
         };
-        Ok(task_probes.iter().map(sets).collect())
+        Ok(task_probes.iter().zip(fits).map(sets).collect())
     }
 }

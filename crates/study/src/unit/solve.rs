@@ -21,7 +21,7 @@ pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error>
         if batch.first_input().is_sparse { Workspace { device: &host, ..batch.workspace } } else { batch.workspace };
     let task_probes: Vec<TaskProbe> = plan.task_probes().collect();
     let designs = std::mem::take(&mut batch.designs);
-    let fits = batch.fit(workspace, &task_probes, &plan.folds[batch.fold].train, designs, on_fit)?;
+    let fits = batch.fit(workspace, &task_probes, None, designs, on_fit)?;
     let scored = fits.into_iter().enumerate().map(|(index, fits)| score(&batch, workspace, index, &task_probes, &fits));
     let mut units = stopwatch.time(Phase::Scoring, || scored.collect::<Result<Vec<_>, Error>>())?;
     effort::measure(&batch, workspace, &mut units, on_fit)?;

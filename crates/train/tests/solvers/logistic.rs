@@ -161,6 +161,34 @@ fn a_sketched_basis_reaches_the_optimum_of_the_whole_problem() {
 }
 
 #[test]
+fn sixteen_bit_products_reach_the_optimum_that_full_precision_does() {
+    // So many values are rounded, unless the tolerance is as strict as that of `best`.
+    let (rows, width) = (44_000, 96);
+    let (plain, four) = sample(rows, width, 0.1);
+    let spoiled = |entry: &dyn Fn(&[f32], usize) -> f32| Matrix::from_fn(rows, width, |row, at| entry(plain.row(row), at));
+    let layers = [
+        ("massive features", spoiled(&|row, at| if at < 2 { 300.0 * row[at] + 5000.0 } else { row[at] })),
+        ("near copies", spoiled(&|row, at| row[at % 8] + 1e-3 * row[at])),
+        ("one outlying row", spoiled(&|row, at| if row[0] == plain.row(9)[0] { 200.0 * row[at] } else { row[at] })),
+    ];
+    let separable = relabel(&four, |row, _| Some(u32::from(plain.row(row)[3] > 0.0)));
+    for (case, x) in layers.iter().chain([&("plain", plain.clone())]) {
+        let (usual, strict) = (path(&[1.0, 1e-4]), Grid { tolerance: 1e-6, ..path(&[1.0, 1e-4]) });
+        let [found, best] =
+            [&usual, &strict].map(|grid| fit(&cpu(), x, &[target(&four, 4, grid), target(&separable, 2, grid)]));
+        for (index, target) in [target(&four, 4, &usual), target(&separable, 2, &usual)].iter().enumerate() {
+            for ((l2, found), best) in [1.0, 1e-4].into_iter().zip(&found[index]).zip(&best[index]) {
+                let objective = Objective::new(x, target, l2);
+                let [reached, best] = [found, best].map(|fit| objective.of_fit(target, fit).0);
+                let gap = (reached - best) / best.min(objective.prior() - best);
+                assert!(found.status == Status::Converged && gap < 3e-4, "{case}, {index}, {l2}: {gap:e}");
+                assert!((found.objective.unwrap() / reached - 1.0).abs() < 2e-5, "{case}, {index}, {l2}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_gpu_sketches_a_wide_layer_with_massive_features_and_leaves_an_uneven_one_to_the_cpu() {
     let Some(device) = Device::gpu_for_tests() else { return };
     for (rows, scale, is_on_host) in [(420, 1e3, false), (30, 1.0, false), (420, 1e-3, true)] {

@@ -245,7 +245,7 @@ impl<'a> Stack<'a> {
             if fits.is_empty() {
                 continue;
             }
-            for (fit, _) in fits.iter().zip(ends_path(layer, &fits)?).filter(|(_, ends)| *ends) {
+            for (fit, _) in fits.iter().zip(ends_path(layer, &fits)).filter(|(_, ends)| *ends) {
                 let lanes = self.lanes.iter_mut().chain(&mut self.active);
                 for lane in lanes.filter(|lane| (lane.layer, lane.problem) == (layer, fit.problem)) {
                     lane.last_stage = lane.last_stage.min(fit.penalty + 1);
