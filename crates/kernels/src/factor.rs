@@ -1,6 +1,6 @@
 //! A plain matrix product on any device.
 
-use crate::{Device, DeviceError, Matrix, Packed};
+use crate::{Device, DeviceError, Matrix, Packed, Precision};
 use cpu_kernels::product::multiply;
 
 /// A `[rows, depth]` matrix whose transpose others are multiplied by.
@@ -17,14 +17,14 @@ enum Store {
 }
 
 impl Device {
-    /// Prepares `matrix` for several products. A GPU keeps it.
-    pub fn factor(&self, matrix: &Matrix) -> Result<Factor<'_>, DeviceError> {
+    /// Prepares `matrix` for several products. A GPU keeps it, and the CPU rounds it to `precision`.
+    pub fn factor(&self, matrix: &Matrix, precision: Precision) -> Result<Factor<'_>, DeviceError> {
         let with = |store| Factor { device: self, rows: matrix.shape()[0], store };
         #[cfg(feature = "gpu")]
         if let Some(gpu) = self.gpu() {
             return Ok(with(Store::Gpu(Box::new(gpu.blocks(matrix)?))));
         }
-        Ok(with(Store::Host(Packed::transposed(matrix))))
+        Ok(with(Store::Host(precision.pack_columns(&matrix.rows().collect::<Vec<_>>()))))
     }
 }
 

@@ -70,7 +70,7 @@ fn as_given(comparison: &Comparison, wants_cca: bool) -> Result<Vec<[Likeness; 2
     let found: Vec<_> = comparison.layers.par_iter().map(coordinates).collect();
     let (columns, lengths): (Vec<Matrix>, Vec<Vec<f64>>) = found.into_iter().collect::<Result<_, _>>()?;
     let (rows, cut) = (comparison.rows(), comparison.components.unwrap_or(usize::MAX));
-    comparison.crossed(&columns, comparison.pairs, |a, b, cross| {
+    comparison.crossed(&columns, comparison.pairs, kernels::Precision::Full, |a, b, cross| {
         let entry = |row: usize, column: usize| f64::from(cross.row(row)[column]);
         let [own, other] = [a, b].map(|layer| lengths[layer].iter().map(|length| length * length).sum::<f64>().sqrt());
         let fit = nuclear_norm(&Mat::from_fn(lengths[a].len(), lengths[b].len(), entry)) / (own * other);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use kernels::{Matrix, lower_gram};
+use kernels::{Matrix, Precision, lower_gram};
 use rayon::prelude::*;
 
 use super::{Comparison, Likeness};
@@ -14,6 +14,8 @@ use crate::algebra::square;
 const BAND: usize = 96;
 /// Rows whose features are multiplied at a time. Not a power of two, whose strides would share cache sets.
 const TILE: usize = 1040;
+/// From so many rows on, the CPU takes 16-bit products, whose rounding errors then cancel in the sums.
+const LEAST_ROUNDED_ROWS: usize = 1000;
 
 type Overlaps = HashMap<(usize, usize), f64>;
 
@@ -50,7 +52,9 @@ fn overlaps(comparison: &Comparison, is_by_rows: bool) -> Result<Overlaps, Metho
     if let Some(gpu) = comparison.device.gpu() {
         return on_gpu(&gpu, comparison, is_by_rows);
     }
-    if is_by_rows { through_rows(comparison) } else { through_features(comparison) }
+    let is_large = comparison.rows() >= LEAST_ROUNDED_ROWS;
+    let precision = if is_large { Precision::Half } else { Precision::Full };
+    if is_by_rows { through_rows(comparison, precision) } else { through_features(comparison, precision) }
 }
 
 /// Each layer goes up once, and only sums come back.
@@ -73,7 +77,7 @@ fn on_gpu(gpu: &kernels::gpu::Gpu, comparison: &Comparison, is_by_rows: bool) ->
 
 /// Sums each XᵀY over tiles of rows, so that no layer is copied whole. This way is taken only where those sums are
 /// smaller than the layers.
-fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
+fn through_features(comparison: &Comparison, precision: Precision) -> Result<Overlaps, MethodError> {
     let Comparison { layers, .. } = comparison;
     let (own, width) = ((0..layers.len()).map(|layer| (layer, layer)), |layer: usize| layers[layer].shape()[1]);
     let pairs: Vec<_> = comparison.pairs.iter().copied().filter(|(a, b)| a != b).collect();
@@ -87,11 +91,11 @@ fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
         let rows = TILE.min(comparison.rows() - first);
         let columns_of = |layer: usize| {
             let tile = layers[layer].slice_rows(first..first + rows);
-            add(layer, layer, lower_gram(&tile, kernels::Precision::Full));
+            add(layer, layer, lower_gram(&tile, precision));
             tile.transposed()
         };
         let columns: Vec<Matrix> = (0..layers.len()).into_par_iter().map(columns_of).collect();
-        comparison.crossed(&columns, &pairs, add)?;
+        comparison.crossed(&columns, &pairs, precision, add)?;
     }
     let lower = |(place, row): (usize, &[f32])| 2.0 * square(&row[..place]) + square(&row[place..=place]);
     let overlap = |((a, b), sum): ((usize, usize), Mutex<Matrix>)| {
@@ -102,10 +106,10 @@ fn through_features(comparison: &Comparison) -> Result<Overlaps, MethodError> {
 }
 
 /// A band of each Gram matrix's lower triangle is one long vector, and one product gives all their overlaps.
-fn through_rows(comparison: &Comparison) -> Result<Overlaps, MethodError> {
+fn through_rows(comparison: &Comparison, precision: Precision) -> Result<Overlaps, MethodError> {
     let (Comparison { device, layers, .. }, rows) = (comparison, comparison.rows());
     let (factors, mut totals): (Vec<_>, _) =
-        (layers.iter().map(|layer| device.factor(layer)).collect::<Result<_, _>>()?, vec![0.0; layers.len().pow(2)]);
+        (layers.iter().map(|layer| device.factor(layer, precision)).collect::<Result<_, _>>()?, vec![0.0; layers.len().pow(2)]);
     for first in (0..rows).step_by(BAND) {
         device.stop.check()?;
         let (end, mut bands) = (rows.min(first + BAND), Vec::new());
@@ -120,7 +124,7 @@ fn through_rows(comparison: &Comparison) -> Result<Overlaps, MethodError> {
         let bands = Matrix::new(layers.len(), (end - first) * end, bands);
         totals
             .iter_mut()
-            .zip(device.factor(&bands)?.apply(&bands)?.values())
+            .zip(device.factor(&bands, Precision::Full)?.apply(&bands)?.values())
             .for_each(|(total, &term)| *total += f64::from(term));
     }
     Ok(totals.into_iter().enumerate().map(|(at, total)| ((at / layers.len(), at % layers.len()), total)).collect())

@@ -1,6 +1,6 @@
 //! The layers that are compared, and the form of an answer.
 
-use kernels::{Device, Matrix};
+use kernels::{Device, Matrix, Precision};
 use rayon::prelude::*;
 
 use crate::MethodError;
@@ -42,11 +42,12 @@ impl Comparison<'_> {
         &self,
         columns: &[Matrix],
         pairs: &[(usize, usize)],
+        precision: Precision,
         finish: impl Fn(usize, usize, Matrix) -> T + Sync,
     ) -> Result<Vec<T>, MethodError> {
         let mut results = Vec::new();
         for alike in pairs.chunk_by(|one, next| one.0 == next.0) {
-            let factor = self.device.factor(&columns[alike[0].0])?;
+            let factor = self.device.factor(&columns[alike[0].0], precision)?;
             for pairs in alike.chunks(rayon::current_num_threads()) {
                 self.device.stop.check()?;
                 let products = pairs.iter().map(|&(_, b)| factor.apply(&columns[b])).collect::<Result<Vec<_>, _>>()?;
