@@ -21,7 +21,7 @@ pub(crate) struct Erased<'a> {
 
 impl<'a> Erased<'a> {
     pub fn new(frame: &Frame<'a>, eraser: &Eraser, random_edit: Option<u64>) -> Self {
-        let [read, write] = [&eraser.read, &eraser.write].map(|columns| operator_of(columns));
+        let [read, write] = [&eraser.read, &eraser.write].map(operator_of);
         let random_edits = random_edit.map(|repeat| (frame.streams, format!("random edit {repeat}")));
         Self {
             source: frame.source,

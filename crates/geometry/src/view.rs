@@ -111,8 +111,8 @@ fn regressed_out(
     let moments = Moments::new(&latent.frame, &latent.train, confounds)?;
     let codes = centred_codes(confounds, &latent.train, &moments.code_means);
     let root = Spectrum::of(&(codes.transposed() * &codes * (latent.train.len() as f64).recip()))?.scaled(-0.5);
-    let slopes = scale_rows(&moments.cross, |at| latent.frame.scale[at]) * &root * root.transposed();
-    let predicted = (slopes * centred_codes(confounds, rows, &moments.code_means).transposed()).to_rows();
+    let slopes = scale_rows(&moments.cross, |at| latent.frame.scale[at]) * &root * &root.transposed();
+    let predicted = (slopes * &centred_codes(confounds, rows, &moments.code_means).transposed()).to_rows();
     raw.rows_mut().flatten().zip(predicted.values()).for_each(|(value, predicted)| *value -= predicted);
     Ok(raw)
 }

@@ -45,7 +45,7 @@ impl UnitFitter {
             let budget = Budget::new(plan, options.memory, 1)?;
             let assignments = schedule::assignments(plan, &budget, &[key], devices[0].is_gpu());
             let context = WorkerContext { plan, sources, store, stopwatch: &Stopwatch::default() };
-            Workers { context, observe: &|_| () }.run(devices, assignments)
+            Workers { context, observe: &|_| () }.run(devices, 1, assignments)
         })?;
         let file = store.file(key);
         let unit = fs::read(&file).and_then(|unit| fs::remove_file(&file).map(|()| unit));

@@ -108,8 +108,10 @@ fn through_features(comparison: &Comparison, precision: Precision) -> Result<Ove
 /// A band of each Gram matrix's lower triangle is one long vector, and one product gives all their overlaps.
 fn through_rows(comparison: &Comparison, precision: Precision) -> Result<Overlaps, MethodError> {
     let (Comparison { device, layers, .. }, rows) = (comparison, comparison.rows());
-    let (factors, mut totals): (Vec<_>, _) =
-        (layers.iter().map(|layer| device.factor(layer, precision)).collect::<Result<_, _>>()?, vec![0.0; layers.len().pow(2)]);
+    let (factors, mut totals): (Vec<_>, _) = (
+        layers.iter().map(|layer| device.factor(layer, precision)).collect::<Result<_, _>>()?,
+        vec![0.0; layers.len().pow(2)],
+    );
     for first in (0..rows).step_by(BAND) {
         device.stop.check()?;
         let (end, mut bands) = (rows.min(first + BAND), Vec::new());

@@ -133,7 +133,7 @@ mod tests {
     use kernels::Device;
 
     use super::*;
-    use crate::{Design, Workspace};
+    use crate::Workspace;
 
     struct Wavy;
 
@@ -181,10 +181,8 @@ mod tests {
             room: 1 << 30,
             feature_room: 1 << 30,
         };
-        let right = super::super::solve(job, &[Design::new(workspace, &Wavy, &train, false).unwrap()], &problems)
-            .unwrap()
-            .remove(0);
         let design = Unrotated::new(workspace, device.gpu().unwrap(), &Wavy, &train).unwrap().unwrap();
+        let right = super::super::solve(job, &[&design], &problems).unwrap().remove(0);
         let refusal = |problem: usize, spoil: &dyn Fn(&mut Solution)| {
             let mut fits = right.clone();
             fits.iter_mut().filter(|fit| (fit.problem, fit.penalty) == (problem, 1)).for_each(spoil);

@@ -165,7 +165,8 @@ fn sixteen_bit_products_reach_the_optimum_that_full_precision_does() {
     // So many values are rounded, unless the tolerance is as strict as that of `best`.
     let (rows, width) = (44_000, 96);
     let (plain, four) = sample(rows, width, 0.1);
-    let spoiled = |entry: &dyn Fn(&[f32], usize) -> f32| Matrix::from_fn(rows, width, |row, at| entry(plain.row(row), at));
+    let spoiled =
+        |entry: &dyn Fn(&[f32], usize) -> f32| Matrix::from_fn(rows, width, |row, at| entry(plain.row(row), at));
     let layers = [
         ("massive features", spoiled(&|row, at| if at < 2 { 300.0 * row[at] + 5000.0 } else { row[at] })),
         ("near copies", spoiled(&|row, at| row[at % 8] + 1e-3 * row[at])),
