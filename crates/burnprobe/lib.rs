@@ -62,8 +62,9 @@ mod studies;
 pub use burn;
 pub use geometry::{Erasure, Finder, Finding, Latent, Method, MethodError};
 pub use probe_core::{
-    AnyProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes, LowRankConfig, LowRankProbes, MlpConfig,
-    MlpProbes, ProbeConfig, Probes, RandomFeatureConfig, RandomFeatureProbes, Start,
+    Aggregate, AnyProbes, AttentionConfig, AttentionProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes,
+    LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, ProbeConfig, Probes,
+    RandomFeatureConfig, RandomFeatureProbes, SequenceProbes, Start, TokenLayers, TokenLinearConfig, TokenLinearProbes,
 };
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};

@@ -16,8 +16,10 @@ from burnprobe._columns import texts
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._fitting import Floats, Layer, layers_of
-from burnprobe._inputs import Stored, lent_alone
+from burnprobe._inputs import Stored
 from burnprobe._options import StrPath, path_of
+from burnprobe._sequences import Lent, as_sequences, lent
+from burnprobe._stream import Stream
 from burnprobe._tables import typed_classes, typed_row
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ class Probe:
     """A probe that needs no results folder, as `load_probe` gives. A metric that is undefined is NaN.
 
     Its methods take raw activations: an array of its layer, or a `LatentSpace` or a file that has that layer.
+    One that was fitted on sequences also takes a list of [tokens, width] arrays.
     """
 
     def __init__(self, saved: _engine.SavedProbe) -> None:
@@ -89,6 +92,12 @@ class Probe:
         return self._typed(np.arange(len(names))).to_numpy() if names else None
 
     @property
+    def threshold(self) -> float | None:
+        """The probability of the positive class above which a row is flagged, if its study had a `[monitor]`."""
+        logit = self._description["threshold"]
+        return None if logit is None else float(np.frombuffer(self._saved.scores_of(np.float32(logit).tobytes()))[0])
+
+    @property
     def direction(self) -> Floats:
         """W, for raw activations: a row for each class or column, or for two classes one that points to the second."""
         return self._readout.weight.copy()
@@ -112,7 +121,31 @@ class Probe:
         predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
         if scores.predicted is not None:
             predictions.insert(0, "predicted", self._typed(scores.predicted))
-        return predictions
+        return predictions.assign(**self._flags(scores.logits))
+
+    def predict_tokens(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> pd.DataFrame:
+        """A table with each token's `contribution` to its sequence's logit, and the `score` of the sequence so far.
+
+        `row` is the sequence and `token` the place in it, without padding. With more outputs than one, as for many
+        classes, each has its own two columns.
+        """
+        found = self._saved.predict_tokens(*self._lent(activations, mask, by_token=True), str(backend))
+        lengths, logits, contributions, notices = found
+        warn(notices)
+        scores = np.frombuffer(self._saved.scores_of(logits)).reshape(sum(lengths), -1)
+        parts = np.full(scores.size, np.nan) if contributions is None else np.frombuffer(contributions, np.float32)
+        table = {
+            "row": np.repeat(np.arange(len(lengths)), lengths),
+            "token": np.concatenate([*map(np.arange, lengths)]),
+        }
+        suffixes = [""] if scores.shape[1] == 1 else [f"/{name}" for name in self._outputs]
+        for stem, values in (("contribution", parts.reshape(scores.shape)), ("score", scores)):
+            table |= {stem + suffix: own.astype(np.float64) for suffix, own in zip(suffixes, values.T, strict=True)}
+        return pd.DataFrame(table | self._flags(np.frombuffer(logits, np.float32).reshape(scores.shape)))
+
+    def stream(self) -> Stream:
+        """A scorer for one sequence, which takes its tokens as they come."""
+        return Stream(self._saved, self._description["threshold"])
 
     def predict_proba(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> Floats:
         """[rows, classes] probabilities, in the order of `classes`."""
@@ -152,7 +185,10 @@ class Probe:
         self._saved.save(path_of("file", file))
 
     def to_torch(self) -> "torch.nn.Module":
-        """A frozen module from [..., width] raw activations to what `decision_function` gives."""
+        """A frozen module from [..., width] raw activations to what `decision_function` gives.
+
+        That of a probe that reads every token takes [..., tokens, width] and a mask, and also has `by_token`.
+        """
         from burnprobe._torch_probe import as_module
 
         return as_module(self._layers)
@@ -185,8 +221,16 @@ class Probe:
         classes = pd.Series(np.array([*names, None], object)[codes])
         return classes if self._description["typed_text"] else typed_classes(classes, names)
 
+    def _flags(self, logits: NDArray[Any]) -> dict[str, Any]:
+        threshold = self._description["threshold"]
+        return {} if threshold is None else {"flagged": logits[:, 0] > threshold}
+
+    def _lent(self, activations: Any, mask: Any, *, by_token: bool = False) -> Lent:
+        sequences = as_sequences(activations, mask, self._description, by_token=by_token)
+        return sequences or lent(self._stored(activations, mask))
+
     def _scores(self, activations: Any, mask: Any, backend: str) -> Scores:
-        found = self._saved.predict(*lent_alone(self._stored(activations, mask)), str(backend))
+        found = self._saved.predict(*self._lent(activations, mask), str(backend))
         logits, values, codes, notices = found
         warn(notices)
         scores = np.frombuffer(values).reshape(-1, len(self._outputs))
@@ -212,7 +256,7 @@ class Probe:
         axes = reading["axes"] or ["row", "feature"]
         if array.values.ndim == 1:
             array = array._replace(values=array.values[None])
-        if array.values.ndim == 2 and len(axes) > 2:
+        if array.values.ndim == 2 and (len(axes) > 2 or reading.get("sequence") or reading.get("offsets")):
             axes, keys = ["row", "feature"], {"axes": ["row", "feature"]}
         else:
             keys = {}

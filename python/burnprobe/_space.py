@@ -22,6 +22,7 @@ from burnprobe._options import Placement, StrPath, as_json, path_of
 from burnprobe._probe_result import ProbeResult
 from burnprobe._results_folder import ResultsFolder
 from burnprobe._run_study import run_study
+from burnprobe._sequences import SEQUENCE, extracted_tokens, reads_tokens
 
 RUN_KEYS = {"out", "client", "progress", *Placement.__annotations__}
 
@@ -63,6 +64,7 @@ class LatentSpace:
         layers: NumPy arrays or torch tensors by name, a list of them, or a lone one. They are not copied, so they
             must not change during a call.
         axes, pool, mask, bits: As in a study's `[data]`. `mask` may be an array too, or a tokenizer's output.
+        offsets: If rows are tokens: 0 and then where each sequence ends, or the name of the tensor that lists that.
     """
 
     rows: pd.DataFrame | None = None
@@ -78,14 +80,15 @@ class LatentSpace:
         axes: Sequence[str] | None = None,
         pool: str | None = None,
         mask: Any = None,
+        offsets: Any = None,
         bits: str | None = None,
     ) -> None:
         source = Stored.of(layers).source
-        if not isinstance(mask, str | None):
+        keys = {"axes": json.loads(as_json(axes)) or None, "pool": pool, "mask": mask, "offsets": offsets, "bits": bits}
+        for key in (key for key in ("mask", "offsets") if not isinstance(keys[key], str | None)):
             if isinstance(source, Path):
-                raise StudyError("mask: for a file, it is the name of one of its tensors")
-            source, mask = source | {"mask": mask_array(mask)}, "mask"
-        keys = {"axes": json.loads(as_json(axes)) or None, "pool": pool, "mask": mask, "bits": bits}
+                raise StudyError(f"{key}: for a file, it is the name of one of its tensors")
+            source, keys[key] = source | {key: mask_array(mask) if key == "mask" else borrowed(key, offsets)}, key
         given = Stored(source, {key: value for key, value in keys.items() if value is not None})
         lent, (path, reading) = lent_alone(given)
         shapes, padding = _engine.layer_shapes(lent, path, reading)
@@ -102,13 +105,14 @@ class LatentSpace:
         axes: Sequence[str] | None = None,
         pool: str | None = None,
         mask: str | None = None,
+        offsets: str | None = None,
         bits: str | None = None,
     ) -> "LatentSpace":
         """A file, a folder or a pattern, as a study takes them; or the folder that `extract` wrote."""
         path = path_of("path", path)
         if is_extracted(path / ACTIVATIONS) and (path / ROWS).exists():
             return cls._extracted(path, None)
-        return cls(path, axes=axes, pool=pool, mask=mask, bits=bits)
+        return cls(path, axes=axes, pool=pool, mask=mask, offsets=offsets, bits=bits)
 
     @classmethod
     def _extracted(cls, folder: Path, keep: object) -> "LatentSpace":
@@ -138,6 +142,7 @@ class LatentSpace:
     def __getitem__(self, layer: str) -> NDArray[np.floating[Any]]:
         """[rows, width]: the array itself where that will do, or else a copy in f32 or f64."""
         source, is_plain = self._stored.source, self._stored.keys["axes"] == ["row", "feature"]
+        is_plain &= "offsets" not in self._stored.keys
         name = valid_text(str(layer))
         if isinstance(source, dict) and is_plain and name in self._shapes and source[name].values.dtype.kind == "f":
             return source[name].values
@@ -152,6 +157,7 @@ class LatentSpace:
         groups: Any = None,
         types: Any = None,
         split: Any = None,
+        sequence: Any = None,
         layers: Sequence[str] | None = None,
         target: Literal["classes", "values"] = "classes",
         table: Any = None,
@@ -165,6 +171,8 @@ class LatentSpace:
             groups: Rows of one group, such as a document or a template, stay on one side of the split.
             types: Control tasks give each type, such as a word, a random label.
             split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`.
+            sequence: If rows are tokens, each run of one value is one example. A probe that reads every token takes
+                those of `extract(..., unit="token")` by default.
             layers: By default, all.
             target: "values" for regression.
             table: A DataFrame with the columns that are named here or in `study`. By default, `rows`.
@@ -175,6 +183,9 @@ class LatentSpace:
         data: dict[str, Any] = {"layers": [layers] if isinstance(layers, str) else layers}
         data["group"] = None if groups is None else columns.add("group", groups)
         data["split"] = split if isinstance(split, dict | None) else columns.add("split", split)
+        if sequence is None and extracted_tokens(self) and reads_tokens(study.get("probe")):
+            sequence = self.rows[SEQUENCE] if self.rows is not None and table is not None else SEQUENCE
+        data["sequence"] = None if sequence is None else columns.add("sequence", sequence)
         if types is not None:
             task["type"] = columns.add("type", types)
         data |= _section(study, "data")

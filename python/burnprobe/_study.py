@@ -13,6 +13,7 @@ from burnprobe._columns import valid_text
 from burnprobe._errors import StudyError
 from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import StrPath, path_of
+from burnprobe._sequences import SEQUENCE, extracted_tokens
 
 REPEATED_SECTIONS = ("task", "probe", "baseline", "transfer")
 
@@ -37,6 +38,8 @@ class Study:
         for key in REPEATED_SECTIONS:
             sections = [settings[key]] if isinstance(settings.get(key), Mapping) else settings.get(key)
             if isinstance(sections, list | tuple):
+                if key == "transfer" and isinstance(settings["data"], Mapping) and settings["data"].get("sequence"):
+                    sections = [_with_extracted_rows(own) for own in sections]
                 settings[key] = [_with_paths(own, f" of {key} {place}", inputs) for place, own in enumerate(sections)]
         return cls(Path.cwd(), tomli_w.dumps(_plain(settings, "the study")), inputs)
 
@@ -44,6 +47,13 @@ class Study:
         if self.toml is None:
             return _engine.Study.open(self.path)
         return _engine.Study.compose(self.toml, self.path, self.inputs.lend())
+
+
+def _with_extracted_rows(section: Any) -> Any:
+    """In a study of sequences, a transfer set of extracted tokens brings its own table and sequences."""
+    if not isinstance(section, Mapping) or not extracted_tokens(section.get("activations")):
+        return section
+    return {"labels": section["activations"].rows, "sequence": SEQUENCE, **section}
 
 
 def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from burnprobe._fitting import Layer
+from burnprobe._torch_tokens import SCORING_LAYER, TokenProbe
 
 
 class PairProducts(nn.Module):
@@ -24,7 +25,9 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 
 
 def as_module(layers: list[Layer]) -> nn.Module:
-    """A linear probe is a `Linear`, and any other a `Sequential`."""
+    """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and any other a `Sequential`."""
+    if len(layers) > 1 and (scoring_layer := SCORING_LAYER.fullmatch(layers[-2].prefix)):
+        return TokenProbe(as_module(layers[:-1]), _linear(layers[-1]), scoring_layer).requires_grad_(False).eval()
     modules: list[nn.Module] = [_linear(layers[0])]
     for layer in layers[1:]:
         modules += [ACTIVATIONS[layers[0].prefix](), _linear(layer)]

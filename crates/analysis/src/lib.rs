@@ -14,6 +14,7 @@ mod regression;
 mod score;
 mod space;
 mod statistics;
+mod threshold;
 mod transfer;
 
 pub use classification::Bin;
@@ -28,4 +29,5 @@ pub use ranking::MIN_NEGATIVES;
 pub use score::{Predictions, Score, chances};
 pub use space::{Space, Values};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};
+pub use threshold::{examples_to_vouch_for, flagged_share, threshold, vouched_rate};
 pub use transfer::{TransferFailure, TransferOutcome};

@@ -154,6 +154,12 @@ pub(crate) struct ReadingFlags {
     /// The [row, token] tensor that is 0 under padding, or that of each row's length
     #[arg(long, value_name = "TENSOR")]
     mask: Option<String>,
+    /// If rows are tokens: the column of the label table in which each run of one value is a sequence
+    #[arg(long, value_name = "COLUMN")]
+    sequence: Option<String>,
+    /// If rows are tokens: the tensor that lists 0 and then where each sequence ends
+    #[arg(long, value_name = "TENSOR")]
+    offsets: Option<String>,
     /// The floats that 16-bit integers hold: f16 or bf16
     #[arg(long, value_name = "TYPE", value_parser = named::<Bits>)]
     bits: Option<Bits>,
@@ -167,7 +173,15 @@ fn named<T: DeserializeOwned>(name: &str) -> Result<T, String> {
 
 impl ReadingFlags {
     pub fn to_reading(&self) -> Reading {
-        Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids: None }
+        Reading {
+            axes: self.axes.clone(),
+            pool: self.pool,
+            mask: self.mask.clone(),
+            bits: self.bits,
+            ids: None,
+            offsets: self.offsets.clone(),
+            sequence: self.sequence.clone(),
+        }
     }
 }
 
@@ -284,9 +298,15 @@ pub(crate) struct Predict {
     /// A file, folder or pattern that has the probe's layer; by default it is read as the study's was
     #[arg(long, value_name = "FILE")]
     activations: PathBuf,
-    /// The CSV table to write, with a row for each row of activations
+    /// If the study had a `sequence` column: a table that has it, with a row for each token in the same order
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// The CSV table to write, with a row for each row of activations, or for each sequence
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// Write a row for each token: its contribution to its sequence's logit, and the score so far
+    #[arg(long)]
+    pub tokens: bool,
     /// The task, if the study has several
     #[arg(long, value_name = "NAME")]
     task: Option<String>,
@@ -309,11 +329,11 @@ pub(crate) struct Predict {
 impl Predict {
     /// The probe, what to apply it to, and the table to write.
     pub fn into_parts(self) -> Result<(SavedProbe, Prediction, PathBuf), Error> {
-        let Self { source, activations, out, task, probe, layer, id, backend, reading } = self;
+        let Self { source, activations, labels, out, task, probe, layer, id, backend, reading, .. } = self;
         let saved = SavedProbe::open(&source, &Choice { task, probe, layer, id })?;
         Ok((
             saved,
-            Prediction { activations, reading: reading.to_reading(), in_memory: InMemory::default(), backend },
+            Prediction { activations, labels, reading: reading.to_reading(), in_memory: InMemory::default(), backend },
             out,
         ))
     }

@@ -43,7 +43,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
         Command::Devices => Ok(devices::describe()),
         Command::Predict(arguments) => {
-            arguments.into_parts().and_then(|(saved, prediction, out)| prediction.write(&saved, &out)).map(applied)
+            let write = if arguments.tokens { study::Prediction::write_tokens } else { study::Prediction::write };
+            arguments.into_parts().and_then(|(saved, prediction, out)| write(&prediction, &saved, &out)).map(applied)
         }
         Command::Report { folder } => {
             report::write(&folder).map(|page| page.display().to_string()).map_err(Error::from)

@@ -9,6 +9,7 @@ mod matrix;
 mod packed;
 pub mod product;
 mod rounded;
+pub mod scan;
 pub mod simd;
 mod sparse;
 

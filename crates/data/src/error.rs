@@ -103,6 +103,8 @@ pub enum Fault {
     UnusedLengths(String),
     #[error("mask {mask} {cause}")]
     BadMask { mask: String, cause: String },
+    #[error("the offsets {tensor} {cause}")]
+    BadOffsets { tensor: String, cause: String },
     #[error("tensors {:?} and {:?} differ, so the rows of its files do not line up", .0[0], .0[1])]
     CopiesDiffer([String; 2]),
     #[error("tensor {tensor:?} has {count} ids, but the layers have {rows} rows")]
@@ -153,6 +155,14 @@ pub enum Fault {
     RepeatedColumn { name: String, count: usize },
     #[error("line {line}: column {column:?} is empty, but every row needs a group")]
     NoGroup { column: String, line: u64 },
+    #[error("line {line}: column {column:?} is empty, but every token needs a sequence")]
+    NoSequence { column: String, line: u64 },
+    #[error(
+        "column {column:?} changes within sequence {sequence:?}, from {:?} on line {} to {:?} on line {}; a sequence is \
+         one example, with one label, group and side of the split",
+        cells[0], lines[0], cells[1], lines[1]
+    )]
+    ChangesInSequence { column: String, sequence: String, cells: [String; 2], lines: [u64; 2] },
     #[error(
         "column {column:?} has {classes} different values in {rows} rows, too many for classes; is it the right column? For regression, set target to values"
     )]

@@ -22,7 +22,7 @@ mod table;
 mod text;
 
 pub use activations::{
-    Activations, Axis, Bits, Bytes, Layer, LayerEntry, Pool, Reading, Role, Selection, StoredType, Tensor,
+    Activations, Axis, Bits, Bytes, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences, StoredType, Tensor,
     is_array_file,
 };
 pub use bags::{Bags, Counts};

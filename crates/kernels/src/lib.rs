@@ -24,6 +24,7 @@ mod autodiff_tests;
 
 pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, product};
+pub use cpu_kernels::scan::{Prefix, Scan, Span};
 pub use cpu_kernels::simd::add_scaled;
 pub use cpu_kernels::{Matrix, Packed, Precision, Sparse, algebra};
 pub use device::{Backend, Device, Listed, adapters};

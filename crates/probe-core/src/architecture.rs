@@ -3,19 +3,20 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::Layered;
+use crate::layered::{Layered, SavedLayers};
 use crate::{
-    BilinearConfig, BilinearProbes, LinearConfig, LinearProbes, LowRankConfig, LowRankProbes, MlpConfig, MlpProbes,
-    Probes, RandomFeatureConfig, RandomFeatureProbes,
+    Aggregate, AttentionConfig, AttentionProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes,
+    LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, Probes, RandomFeatureConfig,
+    RandomFeatureProbes, SequenceProbes, TokenLinearConfig, TokenLinearProbes,
 };
 
 macro_rules! kinds {
-    ($($name:ident: $config:ident $({ $field:ident: $size:ty })? => $probes:ident,)+) => {
+    ($($name:ident: $config:ident $({ $($field:ident: $size:ty),+ })? => $probes:ident,)+) => {
         /// A kind of probe with its size.
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[allow(missing_docs, reason = "each variant holds its kind's settings")]
         pub enum Architecture {
-            $($name $(($size))?,)+
+            $($name $(($($size),+))?,)+
         }
 
         /// A stack of whichever kind.
@@ -41,8 +42,8 @@ macro_rules! kinds {
         }
 
         $(impl From<$config> for Architecture {
-            fn from($config { $($field)? }: $config) -> Self {
-                Self::$name $(($field))?
+            fn from($config { $($($field),+)? }: $config) -> Self {
+                Self::$name $(($($field),+))?
             }
         })+
 
@@ -50,26 +51,29 @@ macro_rules! kinds {
             /// Each layer's `[outputs, inputs]`.
             pub fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
                 match self.clone() {
-                    $(Self::$name $(($field))? => $config { $($field)? }.shapes(width, outputs),)+
+                    $(Self::$name $(($($field),+))? => $config { $($($field),+)? }.shapes(width, outputs),)+
                 }
             }
 
             /// What stands before `weight` and `bias` in the names of each layer's saved tensors.
             pub fn prefixes(&self) -> Vec<String> {
                 match self.clone() {
-                    $(Self::$name $(($field))? => $config { $($field)? }.prefixes(),)+
+                    $(Self::$name $(($($field),+))? => $config { $($($field),+)? }.prefixes(),)+
                 }
             }
 
-            /// That of a saved probe, given how many outputs its layer with a prefix has, if there is one.
-            pub fn recognise(outputs: impl Fn(&str) -> Option<usize>) -> Option<Self> {
-                None$(.or_else(|| $config::recognise(&outputs).map(Self::from)))+
+            /// That of a probe that was saved with just these layers.
+            pub fn recognise(saved: &SavedLayers) -> Option<Self> {
+                let has_them = |kind: &Self| {
+                    kind.prefixes().len() == saved.len() && kind.prefixes().iter().all(|own| saved.contains_key(own))
+                };
+                [$($config::recognise(saved).map(Self::from)),+].into_iter().flatten().find(has_them)
             }
 
             /// The stack, without dropout, that has `layers` of [`Self::shapes`].
             pub fn assemble(&self, layers: Vec<LinearProbes>) -> AnyProbes {
                 match self.clone() {
-                    $(Self::$name $(($field))? => AnyProbes::$name($config { $($field)? }.assemble(layers)),)+
+                    $(Self::$name $(($($field),+))? => AnyProbes::$name($config { $($($field),+)? }.assemble(layers)),)+
                 }
             }
 
@@ -83,7 +87,7 @@ macro_rules! kinds {
                 mut activate: impl FnMut(Tensor<3>) -> Tensor<3>,
             ) -> Tensor<3> {
                 match self.clone() {
-                    $(Self::$name $(($field))? => $config { $($field)? }.finish(first, rest, &mut activate),)+
+                    $(Self::$name $(($($field),+))? => $config { $($($field),+)? }.finish(first, rest, &mut activate),)+
                 }
             }
         }
@@ -96,4 +100,37 @@ kinds! {
     Mlp: MlpConfig { hidden: Vec<usize> } => MlpProbes,
     Bilinear: BilinearConfig { rank: usize } => BilinearProbes,
     RandomFeatures: RandomFeatureConfig { features: usize } => RandomFeatureProbes,
+    Attention: AttentionConfig { heads: usize, hidden: Vec<usize>, window: Option<usize> } => AttentionProbes,
+    MultiMax: MultiMaxConfig { heads: usize, hidden: Vec<usize> } => MultiMaxProbes,
+    TokenLinear: TokenLinearConfig { aggregate: Aggregate } => TokenLinearProbes,
+}
+
+impl Architecture {
+    /// For a kind that reads every token, the part of it that scores one: all its layers but the last.
+    pub fn token_network(&self) -> Option<Self> {
+        match self {
+            Self::Attention(_, hidden, _) | Self::MultiMax(_, hidden) if !hidden.is_empty() => {
+                Some(Self::Mlp(hidden.clone()))
+            }
+            Self::Attention(..) | Self::MultiMax(..) | Self::TokenLinear(_) => Some(Self::Linear),
+            _ => None,
+        }
+    }
+
+    /// Whether it reads every token of a sequence, and not one vector.
+    pub fn reads_tokens(&self) -> bool {
+        self.token_network().is_some()
+    }
+}
+
+impl AnyProbes {
+    /// As [`SequenceProbes::forward_sequence`], if it is of a kind that reads every token.
+    pub fn forward_sequence(&self, tokens: Tensor<2>) -> Option<Tensor<2>> {
+        match self {
+            Self::Attention(probes) => Some(probes.forward_sequence(tokens)),
+            Self::MultiMax(probes) => Some(probes.forward_sequence(tokens)),
+            Self::TokenLinear(probes) => Some(probes.forward_sequence(tokens)),
+            _ => None,
+        }
+    }
 }

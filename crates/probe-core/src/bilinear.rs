@@ -3,7 +3,7 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered};
+use crate::layered::{Activate, Layered, SavedLayers};
 use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear readouts of `(Az + a) ⊙ (Bz + b)`.
@@ -55,8 +55,8 @@ impl Layered for BilinearConfig {
         vec!["factors.".into(), "readout.".into()]
     }
 
-    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
-        outputs("factors.").map(|factors| Self { rank: factors / 2 })
+    fn recognise(saved: &SavedLayers) -> Option<Self> {
+        saved.get("factors.").map(|&factors| Self { rank: factors / 2 })
     }
 
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> BilinearProbes {

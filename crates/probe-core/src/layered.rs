@@ -1,5 +1,7 @@
 //! Kinds of probe that are chains of linear layers.
 
+use std::collections::BTreeMap;
+
 use burn::tensor::Tensor;
 
 use crate::layer::LinearProbes;
@@ -7,6 +9,17 @@ use crate::{ProbeConfig, Start};
 
 /// The activation of a hidden layer, with any dropout.
 pub(crate) type Activate<'a> = &'a mut dyn FnMut(Tensor<3>) -> Tensor<3>;
+
+/// The prefix of each of a saved probe's layers, with its number of outputs.
+pub type SavedLayers = BTreeMap<String, usize>;
+
+pub(crate) fn hidden_prefixes(hidden: &[usize]) -> impl Iterator<Item = String> {
+    (0..hidden.len()).map(|depth| format!("hidden{depth}."))
+}
+
+pub(crate) fn hidden_widths(saved: &SavedLayers) -> Vec<usize> {
+    (0..).map_while(|depth| saved.get(&format!("hidden{depth}.")).copied()).collect()
+}
 
 /// A kind that is a chain of linear layers. The fused solvers can train it, and a results folder can hold it.
 pub(crate) trait Layered: ProbeConfig {
@@ -16,8 +29,8 @@ pub(crate) trait Layered: ProbeConfig {
     /// What stands before `weight` and `bias` in the names of each layer's saved tensors.
     fn prefixes(&self) -> Vec<String>;
 
-    /// The settings of a saved probe of this kind, given how many outputs its layer with a prefix has, if there is one.
-    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self>
+    /// The settings of a saved probe that may be of this kind.
+    fn recognise(saved: &SavedLayers) -> Option<Self>
     where
         Self: Sized;
 

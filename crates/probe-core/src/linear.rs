@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered};
+use crate::layered::{Activate, Layered, SavedLayers};
 use crate::{LinearProbes, ProbeConfig, Start};
 
 /// The settings of a linear probe, which has none of its own.
@@ -26,8 +26,8 @@ impl Layered for LinearConfig {
         vec![String::new()]
     }
 
-    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
-        outputs("").map(|_| Self)
+    fn recognise(saved: &SavedLayers) -> Option<Self> {
+        saved.get("").map(|_| Self)
     }
 
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> LinearProbes {

@@ -3,7 +3,7 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered};
+use crate::layered::{Activate, Layered, SavedLayers};
 use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear probes whose weights are the product of two thin factors.
@@ -58,8 +58,8 @@ impl Layered for LowRankConfig {
         vec!["down.".into(), "readout.".into()]
     }
 
-    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
-        outputs("down.").map(|rank| Self { rank })
+    fn recognise(saved: &SavedLayers) -> Option<Self> {
+        saved.get("down.").map(|&rank| Self { rank })
     }
 
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> LowRankProbes {

@@ -5,7 +5,7 @@ use burn::nn::{Dropout, DropoutConfig};
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::layered::{Activate, Layered};
+use crate::layered::{Activate, Layered, SavedLayers, hidden_prefixes, hidden_widths};
 use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of networks with ReLU layers.
@@ -56,11 +56,11 @@ impl Layered for MlpConfig {
     }
 
     fn prefixes(&self) -> Vec<String> {
-        (0..self.hidden.len()).map(|depth| format!("hidden{depth}.")).chain(["readout.".into()]).collect()
+        hidden_prefixes(&self.hidden).chain(["readout.".into()]).collect()
     }
 
-    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
-        let hidden: Vec<usize> = (0..).map_while(|depth| outputs(&format!("hidden{depth}."))).collect();
+    fn recognise(saved: &SavedLayers) -> Option<Self> {
+        let hidden = hidden_widths(saved);
         (!hidden.is_empty()).then_some(Self { hidden })
     }
 

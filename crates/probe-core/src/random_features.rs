@@ -4,7 +4,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::layered::{Activate, Layered};
+use crate::layered::{Activate, Layered, SavedLayers};
 use crate::{LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear probes on one fixed, random ReLU layer.
@@ -52,8 +52,8 @@ impl Layered for RandomFeatureConfig {
         vec!["projection.".into(), "readout.".into()]
     }
 
-    fn recognise(outputs: &dyn Fn(&str) -> Option<usize>) -> Option<Self> {
-        outputs("projection.").map(|features| Self { features })
+    fn recognise(saved: &SavedLayers) -> Option<Self> {
+        saved.get("projection.").map(|&features| Self { features })
     }
 
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> RandomFeatureProbes {

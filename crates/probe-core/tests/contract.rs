@@ -4,16 +4,20 @@ use burn::module::Module;
 use burn::nn::DropoutConfig;
 use burn::store::ModuleRecord;
 use burn::tensor::{Device, Tensor, TensorData};
-use burnprobe_probe_core::{AnyProbes, Architecture, LinearProbes, Probes};
+use burnprobe_probe_core::{Aggregate, AnyProbes, Architecture, LinearProbes, Probes};
 
 const PROBES: usize = 4;
 const WIDTH: usize = 5;
 const OUTPUTS: usize = 3;
 const ROWS: usize = 7;
 
-fn kinds() -> [Architecture; 6] {
+fn kinds() -> Vec<Architecture> {
     use Architecture::*;
-    [Linear, LowRank(2), Mlp(vec![6]), Mlp(vec![6, 2, 4]), Bilinear(3), RandomFeatures(8)]
+    let pooled = [Linear, LowRank(2), Mlp(vec![6]), Mlp(vec![6, 2, 4]), Bilinear(3), RandomFeatures(8)];
+    let heads =
+        [Attention(2, vec![], None), Attention(2, vec![6], Some(3)), MultiMax(2, vec![]), MultiMax(1, vec![6, 2])];
+    let token_linear = [Aggregate::Mean, Aggregate::Max, Aggregate::Ema, Aggregate::Rolling(3)].map(TokenLinear);
+    [&pooled[..], &heads, &token_linear].concat()
 }
 
 fn wavy<const D: usize>(shape: [usize; D], phase: usize, device: &Device) -> Tensor<D> {
@@ -50,6 +54,10 @@ fn by_definition(kind: &Architecture, layers: &[LinearProbes], probe: usize, row
             let (left, right) = state.split_at(state.len() / 2);
             state = match kind {
                 Architecture::LowRank(_) => state,
+                // A lone token has all the attention, whatever its queries.
+                _ if kind.reads_tokens() && depth + 1 == layers.len() => {
+                    state.split_off(state.len() - layer.weight.dims()[2])
+                }
                 Architecture::Bilinear(_) => left.iter().zip(right).map(|(a, b)| a * b).collect(),
                 _ => state.iter().map(|value| value.max(0.0)).collect(),
             };
@@ -138,11 +146,10 @@ fn zero_weights_give_the_bias() {
 #[test]
 fn an_architecture_is_recognised_from_its_saved_names() {
     for kind in kinds() {
-        let saved: Vec<_> = kind.prefixes().into_iter().zip(kind.shapes(WIDTH, OUTPUTS)).collect();
-        let outputs = |prefix: &str| saved.iter().find(|(name, _)| name == prefix).map(|(_, shape)| shape[0]);
-        assert_eq!(Architecture::recognise(outputs), Some(kind));
+        let outputs = kind.shapes(WIDTH, OUTPUTS).into_iter().map(|[outputs, _]| outputs);
+        assert_eq!(Architecture::recognise(&kind.prefixes().into_iter().zip(outputs).collect()), Some(kind));
     }
-    assert_eq!(Architecture::recognise(|_| None), None);
+    assert_eq!(Architecture::recognise(&Default::default()), None);
 }
 
 #[test]

@@ -160,9 +160,9 @@ pub(crate) fn probe_outputs<'py>(
     mean: PyBuffer<f64>,
     features: Features,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let units = |prefix: &str| layers.iter().find(|layer| layer.0 == prefix).map(|layer| layer.2.item_count());
+    let saved = layers.iter().map(|layer| (layer.0.clone(), layer.2.item_count())).collect();
     let outputs = layers.last().map_or(0, |layer| layer.2.item_count());
-    let expected = Architecture::recognise(units).map(|kind| (kind.shapes(mean.item_count(), outputs), kind));
+    let expected = Architecture::recognise(&saved).map(|kind| (kind.shapes(mean.item_count(), outputs), kind));
     let has_shapes = |shapes: &[[usize; 2]]| {
         let found = layers.iter().map(|(_, weight, bias)| (weight.shape(), bias.item_count()));
         found.eq(shapes.iter().map(|shape| (&shape[..], shape[0])))

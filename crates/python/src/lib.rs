@@ -30,7 +30,7 @@ mod _engine {
     #[pymodule_export]
     use crate::running::{Study, check_results, main};
     #[pymodule_export]
-    use crate::saved_probe::SavedProbe;
+    use crate::saved_probe::{SavedProbe, Stream};
     #[pymodule_export]
     use crate::tables::{read_table, read_text};
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use study::Prediction;
@@ -17,6 +18,29 @@ pub(crate) struct SavedProbe(study::SavedProbe);
 
 fn widened(values: &[f32]) -> Vec<f64> {
     values.iter().copied().map(f64::from).collect()
+}
+
+/// The activations, how to read them, and any table of their sequences.
+type Inputs = (PathBuf, String, Option<PathBuf>);
+
+/// The sequences' lengths, each token's logits and any contributions as `f32`, and the warnings.
+type TokenScores<'py> = (Vec<usize>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>);
+
+fn prediction(in_memory: &InMemory, (activations, reading, labels): Inputs, backend: &str) -> PyResult<Prediction> {
+    let (in_memory, reading, backend) = (in_memory.0.clone(), from_json(&reading)?, convert::backend(backend)?);
+    Ok(Prediction { activations, labels, reading, in_memory, backend })
+}
+
+#[pyclass]
+pub(crate) struct Stream(study::Stream);
+
+#[pymethods]
+impl Stream {
+    /// The logits after each token, as `f32`.
+    fn push<'py>(&mut self, py: Python<'py>, tokens: PyBuffer<f64>) -> PyResult<Bytes<'py>> {
+        let tokens = tokens.to_vec(py)?;
+        Ok(bytes_of(py, &py.detach(|| self.0.push(&tokens)).map_err(exception)?))
+    }
 }
 
 #[pymethods]
@@ -72,17 +96,38 @@ impl SavedProbe {
         &self,
         py: Python<'py>,
         in_memory: &InMemory,
-        activations: (PathBuf, String),
+        activations: Inputs,
         backend: &str,
     ) -> PyResult<(Bytes<'py>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>)> {
-        let (activations, reading) = activations;
-        let (in_memory, reading, backend) = (in_memory.0.clone(), from_json(&reading)?, convert::backend(backend)?);
-        let prediction = Prediction { activations, reading, in_memory, backend };
+        let prediction = prediction(in_memory, activations, backend)?;
         let scores = py.detach(|| prediction.scores(&self.0)).map_err(exception)?;
         let codes = |classes: Vec<Option<usize>>| -> Vec<i64> {
             classes.into_iter().map(|class| class.map_or(-1, |class| class as i64)).collect()
         };
         let predicted = scores.predicted.map(|classes| bytes_of(py, &codes(classes)));
         Ok((bytes_of(py, &scores.logits), bytes_of(py, &scores.values), predicted, scores.notices))
+    }
+
+    fn predict_tokens<'py>(
+        &self,
+        py: Python<'py>,
+        in_memory: &InMemory,
+        activations: Inputs,
+        backend: &str,
+    ) -> PyResult<TokenScores<'py>> {
+        let prediction = prediction(in_memory, activations, backend)?;
+        let scores = py.detach(|| prediction.token_scores(&self.0)).map_err(exception)?;
+        let contributions = scores.contributions.map(|all| bytes_of(py, &all));
+        Ok((scores.lengths, bytes_of(py, &scores.logits), contributions, scores.notices))
+    }
+
+    /// The probability or the value for each of these `f32` logits, as `f64`.
+    fn scores_of<'py>(&self, py: Python<'py>, logits: &[u8]) -> Bytes<'py> {
+        let logits: Vec<f32> = bytemuck::pod_collect_to_vec(logits);
+        bytes_of(py, &Vec::from_iter(logits.chunks(self.0.probe.outputs()).flat_map(|row| self.0.scores_of(row))))
+    }
+
+    fn stream(&self) -> PyResult<Stream> {
+        self.0.stream().map(Stream).map_err(exception)
     }
 }

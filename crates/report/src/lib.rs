@@ -8,6 +8,7 @@ mod figure;
 mod geometry;
 mod grid;
 mod intervention;
+mod monitor;
 mod numbers;
 mod page;
 mod paragraph;

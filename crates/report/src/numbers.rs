@@ -122,7 +122,9 @@ pub(crate) fn sizes(setting: &Setting) -> impl Iterator<Item = String> {
     let rank = setting.rank.map(|rank| format!("rank {rank}"));
     let hidden = setting.hidden.as_ref().map(|widths| format!("hidden {widths}"));
     let features = setting.features.map(|features| format!("features {features}"));
-    [rank, hidden, features].into_iter().flatten()
+    let heads = setting.heads.map(|heads| format!("heads {heads}"));
+    let window = setting.window.map(|window| format!("window {window}"));
+    [heads, setting.aggregate.clone(), window, rank, hidden, features].into_iter().flatten()
 }
 
 /// The size and the penalty of a setting, such as "rank 4, l2 0.1".

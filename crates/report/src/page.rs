@@ -19,7 +19,8 @@ macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
 }
 
-const TEMPLATES: [(&str, &str); 10] = templates![
+const TEMPLATES: [(&str, &str); 11] = templates![
+    "monitor.html",
     "page.html",
     "parts.html",
     "verdict.html",

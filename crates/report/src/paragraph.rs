@@ -94,7 +94,10 @@ fn described(probe: &RecordedProbe) -> String {
     let keys = [
         ("L2 penalty", numbers(&probe.l2)),
         ("rank", numbers(&probe.rank)),
-        ("hidden units", probe.hidden.iter().flatten().map(widths).collect()),
+        ("hidden units", probe.hidden.iter().flatten().map(widths).filter(|own| !own.is_empty()).collect()),
+        ("heads", numbers(&probe.heads)),
+        ("aggregate", probe.aggregate.as_deref().unwrap_or_default().to_vec()),
+        ("window", numbers(&probe.window)),
         ("features", numbers(&probe.features)),
         ("dropout", numbers(&probe.dropout)),
         ("learning rate", numbers(&probe.learning_rate)),
@@ -103,7 +106,7 @@ fn described(probe: &RecordedProbe) -> String {
     let used = keys.iter().filter(|(_, values)| values.iter().any(|value| value != "0"));
     let mut grid: Vec<String> = used.map(|(name, values)| format!("{name} {}", values.join(", "))).collect();
     if probe.seeds > 1 {
-        grid.push(format!("{} seeds averaged", probe.seeds));
+        grid.push(format!("{} seeds {}", probe.seeds, if probe.choose_seed { "to choose from" } else { "averaged" }));
     }
     let kind = if probe.kind == ProbeKind::Mlp { "MLP" } else { probe.kind.name() };
     format!("{kind} probes{}", if grid.is_empty() { String::new() } else { format!(" ({})", grid.join("; ")) })

@@ -10,6 +10,7 @@ use crate::figure::Chart;
 use crate::geometry::Geometry;
 use crate::grid::{Line, Table};
 use crate::intervention::{self, Intervention};
+use crate::monitor::{self, Monitor, Shaded};
 use crate::numbers::{PrimaryMetric, Shown, p_value, setting};
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
@@ -40,6 +41,8 @@ struct ProbeSection<'a> {
     /// Each different note, with the layers it is about unless that is all of them.
     notes: Vec<(&'a str, Vec<&'a str>)>,
     details: Details,
+    monitor: Option<Monitor>,
+    examples: Vec<Shaded<'a>>,
 }
 
 #[derive(Serialize)]
@@ -108,6 +111,8 @@ impl<'a> ProbeSection<'a> {
             layers: scores(results, "Layer", sweep.rows.iter(), |row| (row.layer.clone(), row.selected)),
             notes: notes(sweep.rows),
             details: Details::new(results, sweep),
+            monitor: sweep.selected().and_then(|row| Monitor::new(results, row)),
+            examples: monitor::examples(results, &sweep.rows[0]),
         }
     }
 }

@@ -7,12 +7,13 @@ use analysis::Metric;
 
 use crate::codec::{Table, has_column, read_table};
 use crate::error::{ReadError, unreadable};
-use crate::files::MANIFEST;
+use crate::examples::Examples;
+use crate::files::{EXAMPLES, MANIFEST};
 use crate::manifest::{BaselineInput, Manifest};
 use crate::migrate;
 use crate::tables::{
     AngleRow, CapacityRow, CodeRow, ComparisonRow, CurveRow, ErasureRow, InterventionRow, LabelKind, MetricRow,
-    ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow, ViewRow,
+    MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow, ViewRow,
 };
 use crate::warning::Warning;
 
@@ -70,6 +71,8 @@ pub struct Results {
     pub view: Indexed<ViewRow>,
     pub erasure: Indexed<ErasureRow>,
     pub interventions: Indexed<InterventionRow>,
+    pub monitor: Indexed<MonitorRow>,
+    pub examples: Vec<Examples>,
 }
 
 impl Results {
@@ -96,6 +99,8 @@ impl Results {
             view: listed.read(|_| true)?,
             erasure: listed.read(|_| true)?,
             interventions: Indexed::new(InterventionRow::read_all(folder)?),
+            monitor: listed.read(|_| true)?,
+            examples: if listed.has(EXAMPLES) { Examples::read_all(folder)? } else { Vec::new() },
             intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },
             warnings: migrate::warnings(&manifest),
             has_drawn_validation: migrate::has_drawn_validation(&manifest),
@@ -112,9 +117,12 @@ struct Listed<'a> {
 }
 
 impl Listed<'_> {
+    fn has(&self, name: &str) -> bool {
+        self.files.iter().any(|file| file == name)
+    }
+
     fn read<T: Table + Located>(&self, is_wanted: impl Fn(&T) -> bool) -> Result<Indexed<T>, ReadError> {
-        let is_listed = self.files.iter().any(|file| file == T::FILE);
-        Ok(Indexed::new(if is_listed { read_table(self.folder, is_wanted)? } else { Vec::new() }))
+        Ok(Indexed::new(if self.has(T::FILE) { read_table(self.folder, is_wanted)? } else { Vec::new() }))
     }
 }
 
@@ -147,7 +155,7 @@ macro_rules! located {
     )*};
 }
 
-located!(MetricRow, ComparisonRow, ReliabilityRow, CapacityRow, CurveRow, CodeRow, InterventionRow => true, |row| Some(&row.probe));
+located!(MetricRow, ComparisonRow, ReliabilityRow, CapacityRow, CurveRow, CodeRow, InterventionRow, MonitorRow => true, |row| Some(&row.probe));
 located!(AngleRow, StabilityRow, ViewRow, ErasureRow => false, |_row| None);
 
 /// A table's rows by task, and by probe if it has that column.

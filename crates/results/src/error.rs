@@ -99,6 +99,12 @@ pub enum FolderProblem {
         /// The values that it may have.
         choices: String,
     },
+    /// A probe's study took its sequences from this column, and no table was given.
+    NeedsSequences(String),
+    /// A table was given, and no column of it is needed.
+    NeedsNoLabels,
+    /// The activations have no sequences for the probe of this name to read the tokens of.
+    NoSequences(String),
     /// The folder lacks something, or has it in a form that cannot be used, as this clause says.
     Unsuitable(String),
 }
@@ -143,6 +149,19 @@ impl FolderError {
             FolderProblem::Ambiguous { option, choices } => {
                 format!("needs {}, which is one of {choices}", spell(Argument::Subject(option)))
             }
+            FolderProblem::NeedsSequences(column) => format!(
+                "needs {}, a table whose column {column:?} says which sequence each row is in; or else {}",
+                spell(Argument::Subject("labels")),
+                spell(Argument::Name("offsets"))
+            ),
+            FolderProblem::NeedsNoLabels => {
+                format!("is read only for a column of sequences; name it with {}", spell(Argument::Name("sequence")))
+            }
+            FolderProblem::NoSequences(probe) => format!(
+                "has no sequences for probe {probe:?} to read token by token; name a \"token\" axis with {}, or {}",
+                spell(Argument::Name("axes")),
+                spell(Argument::Name("offsets"))
+            ),
             FolderProblem::Unsuitable(clause) => clause.clone(),
         };
         format!("{}: {clause}", self.path.display())

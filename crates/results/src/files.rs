@@ -15,6 +15,8 @@ pub const WEIGHTS: &str = "weights.safetensors";
 pub const DIRECTIONS: &str = "directions.safetensors";
 /// The erasers of `[erasure]` are saved in this file.
 pub const ERASERS: &str = "erasers.safetensors";
+/// The sequences that the report shows token by token are saved in this file.
+pub const EXAMPLES: &str = "examples.json";
 /// This table has a column for each label set, so its header follows the study and it has no row type.
 pub const ASSIGNMENTS: &str = "assignments.csv";
 /// This table is added after a run.
@@ -47,4 +49,9 @@ pub(crate) fn is_signed(folder: &Path, name: &str) -> Option<bool> {
 /// The name in [`WEIGHTS`] of a layer's `mean` or `scale` in a fold.
 pub fn scaling_name(layer: &str, part: &str, fold: usize) -> String {
     if fold == 0 { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
+}
+
+/// The name in [`WEIGHTS`] of the logit above which the fit called `id` flags a row.
+pub fn threshold_name(id: &str) -> String {
+    format!("{id}.threshold")
 }

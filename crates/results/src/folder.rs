@@ -10,17 +10,19 @@ use serde::Serialize;
 
 use crate::codec::Table;
 use crate::error::{Error, FolderError, FolderProblem};
-use crate::files::{ASSIGNMENTS, AUDIT, DIRECTIONS, ERASERS, INTERVENTIONS, MANIFEST, REPORT, WEIGHTS, is_signed};
+use crate::files::{
+    ASSIGNMENTS, AUDIT, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, MANIFEST, REPORT, WEIGHTS, is_signed,
+};
 use crate::manifest::Manifest;
 use crate::staging::{STAGING_PREFIX, Staged};
 use crate::store::{Identity, Store};
 use crate::tables::{
-    AngleRow, CapacityRow, CodeRow, ComparisonRow, CurveRow, ErasureRow, FitRow, GroupSplitRow, MetricRow,
+    AngleRow, CapacityRow, CodeRow, ComparisonRow, CurveRow, ErasureRow, FitRow, GroupSplitRow, MetricRow, MonitorRow,
     PredictionRow, ReliabilityRow, StabilityRow, SummaryRow, ViewRow,
 };
 
 /// These are in the order of removal: first the files that make a folder look finished.
-const RESULT_FILES: [&str; 22] = [
+const RESULT_FILES: [&str; 24] = [
     REPORT,
     AUDIT,
     INTERVENTIONS,
@@ -35,6 +37,8 @@ const RESULT_FILES: [&str; 22] = [
     GroupSplitRow::FILE,
     ASSIGNMENTS,
     PredictionRow::FILE,
+    MonitorRow::FILE,
+    EXAMPLES,
     AngleRow::FILE,
     StabilityRow::FILE,
     ViewRow::FILE,

@@ -26,6 +26,10 @@ pub enum WarningKind {
     WeakestPenalty,
     /// There are too few negatives to choose by the recall at 1%.
     FewNegatives,
+    /// There are too few benign examples to vouch for a monitor's false positive rate.
+    FewBenign,
+    /// A monitor flags more of a set's negatives than it was meant to.
+    ThresholdFails,
     /// Features or values lie so far from 0 that saved weights lose digits.
     FarFromZero,
     /// A task of values has no code length.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use analysis::Space;
 use kernels::{Device, problem_bytes};
-use train::{Architecture, Design, Footprint, Workspace};
+use train::{Architecture, Design, Footprint, Workspace, batch_tokens};
 
 use crate::Error;
 use crate::machine::{DEFAULT_SHARE, default_total};
@@ -23,6 +23,8 @@ const FIGURES_BYTES: usize = 1280;
 const COMPARISON_BYTES: usize = 448;
 /// Rows that are scored, or validate a network, at a time.
 const TILE_ROWS: usize = 1024;
+/// The first-layer units of a stack of networks on the CPU.
+const STACK_UNITS: usize = 128;
 /// Stacks gain nothing from more.
 const AMPLE_STACK: usize = 8 << 30;
 
@@ -197,6 +199,25 @@ fn resampling_bytes(plan: &Plan) -> usize {
     if plan.settings.evaluate.bootstrap == 0 { 0 } else { 192 * held_out_rows(plan) * rayon::current_num_threads() }
 }
 
+/// The most tokens of any fold.
+#[derive(Default)]
+struct TokenCounts {
+    train: usize,
+    val: usize,
+    /// Those of one minibatch.
+    batch: usize,
+}
+
+impl TokenCounts {
+    fn of(plan: &Plan) -> Self {
+        plan.folds.iter().filter(|_| plan.settings.reads_tokens()).fold(Self::default(), |most, fold| {
+            let [train, val] = [&fold.train, &fold.val].map(|rows| plan.lengths_of(rows));
+            let batch = most.batch.max(batch_tokens(&train, &val));
+            Self { train: most.train.max(train.iter().sum()), val: most.val.max(val.iter().sum()), batch }
+        })
+    }
+}
+
 fn needs(plan: &Plan, input: &Input) -> Needs {
     let most = |len: fn(&crate::plan::Fold) -> usize| plan.folds.iter().map(len).max().unwrap_or(0);
     let (train, val, test) = (most(|fold| fold.train.len()), most(|fold| fold.val.len()), most(|fold| fold.test.len()));
@@ -204,6 +225,7 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
     let (exact, dense_width) = (plan.needs_exact_basis(), if input.is_sparse { 0 } else { input.width });
     let copies = if plan.settings.output.weights == Weights::All { 4 } else { 2 };
 
+    let tokens = TokenCounts::of(plan);
     let (mut needs, mut axes) = (Needs { kept: 0, rows: 0, basis: 0, stack: 0 }, 0);
     for TaskProbe { task, grid, .. } in plan.task_probes() {
         let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
@@ -220,6 +242,8 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
             let (width, mut scored) =
                 (if is_shared { shapes[0][0] } else { input.width }, val.max(test).max(transferred));
             let units: usize = shapes.iter().map(|[units, _]| units).sum();
+            let reads_tokens = setting.architecture.reads_tokens();
+            let (train, val) = if reads_tokens { (tokens.train, tokens.val) } else { (train, val) };
             let fitting = if setting.network_units(&task.space).is_some() {
                 scored = scored.max(train);
                 needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
@@ -242,7 +266,14 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
                     Space::Values(_) => 12 * train * outputs,
                 }
             };
-            let tiles = 12 * TILE_ROWS.min(train + val) * (dense_width + units);
+            // A minibatch of tokens is held as it is read, and packed for two products. Each thread has a stack's scores.
+            let tiles = match reads_tokens {
+                true => {
+                    16 * tokens.batch * (dense_width + units.max(STACK_UNITS) * rayon::current_num_threads())
+                        + 12 * train * sets
+                }
+                false => 12 * TILE_ROWS.min(train + val) * (dense_width + units),
+            };
             needs.stack = needs.stack.max(tiles + fitting.max(24 * scored * (outputs + 2)));
         }
     }

@@ -30,6 +30,14 @@ pub(crate) fn setting(Setting { architecture, l2, optimizer }: &Setting) -> tabl
             columns.hidden = Some(Widths(widths.clone()));
             columns.dropout = optimizer.map(|optimizer| optimizer.dropout);
         }
+        Architecture::Attention(heads, widths, _) | Architecture::MultiMax(heads, widths) => {
+            columns.heads = Some(*heads);
+            columns.hidden = (!widths.is_empty()).then(|| Widths(widths.clone()));
+            columns.window = if let Architecture::Attention(.., window) = architecture { *window } else { None };
+        }
+        Architecture::TokenLinear(aggregate) => {
+            (columns.aggregate, columns.window) = (Some(aggregate.name().into()), aggregate.window());
+        }
     }
     columns
 }

@@ -111,13 +111,15 @@ impl Load {
         let (input, fold, mut load) = (&plan.inputs[input], &plan.folds[fold], Self::default());
         for task_probe in plan.task_probes() {
             let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, task_probe.task.has_classes()));
-            let copies = task_probe.task.label_sets.len() * task_probe.grid.seeds;
-            for rows in subsets.map(|subset| subset.rows.len()).chain([fold.train.len()]) {
+            let copies = task_probe.task.label_sets.len() * task_probe.fitted.seeds;
+            for rows in subsets.map(|subset| &subset.rows).chain([&fold.train]) {
+                let reads_tokens = task_probe.probe.kind.reads_tokens();
+                let rows = if reads_tokens { plan.lengths_of(rows).iter().sum() } else { rows.len() };
                 let settings = task_probe
                     .targets()
                     .take(1)
                     .flat_map(|target| (0..target.grid.settings.len()).map(move |setting| (target, setting)));
-                load.fits += copies * task_probe.grid.settings.len();
+                load.fits += copies * task_probe.fitted.settings.len();
                 load.fitting += copies as u64
                     * settings.map(|(target, setting)| cost(target, setting, rows, input.cost_width())).sum::<u64>();
             }

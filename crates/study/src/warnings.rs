@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use analysis::{MIN_GROUPS, MIN_NEGATIVES, Metric, Space};
-use data::{Part, listed};
+use analysis::{MIN_GROUPS, MIN_NEGATIVES, Metric, Space, examples_to_vouch_for, vouched_rate};
+use data::{Categories, Part, listed};
 use results::store::Unit;
 use results::tables::Status;
 use results::{Warning, WarningKind};
@@ -52,7 +52,33 @@ pub(crate) fn about_inputs(plan: &Plan) -> Vec<Warning> {
     warnings.extend(by_cause(
         plan.tasks.iter().flat_map(|task| about_task(plan, task).into_iter().map(|cause| (&task.name, cause))),
     ));
+    let monitored = plan.tasks.iter().enumerate();
+    warnings.extend(by_cause(monitored.filter_map(|(index, task)| Some((&task.name, few_benign(plan, index)?)))));
     warnings
+}
+
+/// A warning if too few independent rows stand behind the threshold of the task at `index`.
+fn few_benign(plan: &Plan, index: usize) -> Option<Warning> {
+    let (rate, groups) = (
+        plan.settings.monitor.as_ref()?.false_positive_rate,
+        plan.benign_set().map_or(&plan.groups, |set| &set.groups),
+    );
+    let rows = plan.folds.iter().filter_map(|fold| plan.benign_rows(index, fold));
+    let (count, rows) =
+        rows.map(|rows| (Categories::of(rows.iter().map(|&row| groups.codes[row])).count, rows.len())).min()?;
+    let (needed, vouched) = (examples_to_vouch_for(rate), 100.0 * vouched_rate(count));
+    let found = match count {
+        0 => "there are none, so there is no threshold".into(),
+        _ if count < rows => format!("the {rows} here are in {count} groups, which vouch for {vouched:.1}%"),
+        _ => format!("the {rows} here vouch for {vouched:.1}%"),
+    };
+    (count < needed).then(|| {
+        WarningKind::FewBenign.saying(format!(
+            "to vouch for a false positive rate of {}% takes {needed} independent benign examples, and {found}; name a \
+             larger `benign` set under [monitor]",
+            100.0 * rate
+        ))
+    })
 }
 
 fn about_task(plan: &Plan, task: &Task) -> Vec<Warning> {

@@ -12,5 +12,15 @@ pub const HIDDEN_UNITS: usize = 64;
 pub const LEARNING_RATE: f64 = 0.003;
 /// For a network without a penalty.
 pub const WEIGHT_DECAY: f64 = 0.01;
+/// Of attention and MultiMax.
+pub const HEADS: usize = 4;
+/// Attention's rate. It, and the decay, are for weights in units of one over the root of their inputs' total variance.
+pub const ATTENTION_RATE: f64 = 0.03;
+/// Only one token of a sequence moves a head, so it learns more slowly.
+pub const MULTIMAX_RATE: f64 = 0.06;
+/// For both.
+pub const TOKEN_DECAY: f64 = 0.1;
+/// Of a rolling mean.
+pub const WINDOW: usize = 10;
 /// Of AdamW.
 pub const MAX_STEPS: u32 = 50_000;

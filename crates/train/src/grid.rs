@@ -1,7 +1,7 @@
 //! The settings that one label set is fitted at.
 
 use analysis::Space;
-use probe_core::Architecture;
+use probe_core::{Aggregate, Architecture};
 
 /// How AdamW trains a network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +46,8 @@ pub(crate) enum Solver {
     Convex,
     /// The convex solver, on this many random features.
     Projected(usize),
+    /// The convex solver, on every token.
+    TokenLinear(Aggregate),
     Network(Optimizer),
 }
 
@@ -55,6 +57,7 @@ impl Setting {
         let full_rank = space.outputs() - usize::from(matches!(space, Space::Classes { count: 3.., .. }));
         match (&self.architecture, self.optimizer) {
             (&Architecture::RandomFeatures(features), _) => Solver::Projected(features),
+            (&Architecture::TokenLinear(aggregate), _) => Solver::TokenLinear(aggregate),
             // Such a rank constrains nothing, so the optimum is the linear probe's.
             (&Architecture::LowRank(rank), _) if rank >= full_rank => Solver::Convex,
             (_, Some(optimizer)) => Solver::Network(optimizer),

@@ -1,4 +1,4 @@
-//! Applying fitted probes to rows, in stacks.
+//! Applying fitted probes that read one vector to rows, in stacks.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ const RECHECKED_ROWS: usize = 16;
 const RECHECK_TOLERANCE: f32 = 1e-2;
 
 /// `finish(probe, outputs)` for each of `probes`, whose outputs on `rows` come row after row.
-pub fn predict<T: Send>(
+pub(crate) fn predict_rows<T: Send>(
     workspace: Workspace,
     source: &dyn Source,
     rows: &[usize],
@@ -99,7 +99,7 @@ fn recheck(
     outputs: &[f32],
 ) -> Result<(), TrainError> {
     let keep: fn(usize, Vec<f32>) -> Vec<f32> = |_, outputs| outputs;
-    let expected = predict(host, source, &rows[..rows.len().min(RECHECKED_ROWS)], &[probe], keep)?.concat();
+    let expected = predict_rows(host, source, &rows[..rows.len().min(RECHECKED_ROWS)], &[probe], keep)?.concat();
     // Where outputs overflow, as a diverged probe's do, the devices need not agree.
     let allowed = RECHECK_TOLERANCE * expected.iter().map(|value| value.abs()).fold(1.0, f32::max);
     let is_tame = expected.iter().all(|value| value.abs() < 1e12);

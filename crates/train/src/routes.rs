@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use probe_core::Architecture;
+use probe_core::{Aggregate, Architecture};
 
 use crate::grid::Solver;
 use crate::network::{self, Member};
 use crate::target::{Path, RowWeights};
-use crate::{Design, Fit, Job, Probe, Projection, Setting, Target, TrainError, Workspace, convex, mean_difference};
+use crate::{
+    Design, Fit, Job, Probe, Projection, Setting, Target, Tokens, TrainError, Workspace, convex, mean_difference,
+    token_linear,
+};
 
 /// Penalty paths that go to one solver, and where each one's fits belong.
 #[derive(Default)]
@@ -24,10 +27,32 @@ struct Routes<'a> {
     convex: Queue<'a>,
     /// By the number of features and the seed.
     projected: BTreeMap<(usize, usize), Queue<'a>>,
+    token_linear: Queue<'a>,
+    /// The aggregate of each of those.
+    aggregates: Vec<Aggregate>,
+    /// Those that read one vector, and those that read every token.
+    networks: [Networks<'a>; 2],
+}
+
+/// Probes that AdamW trains on the same minibatches.
+#[derive(Default)]
+struct Networks<'a> {
     members: Vec<Member<'a>>,
     /// Each member's target and fit.
-    member_places: Vec<(usize, usize)>,
+    places: Vec<(usize, usize)>,
 }
+
+impl Networks<'_> {
+    fn fit(&self, job: Job, layers: &mut [Vec<Vec<Option<Fit>>>], on_fit: OnFit) -> Result<(), TrainError> {
+        let on_member = |member: usize| on_fit(self.places[member].0, self.places[member].1);
+        for (fits, trained) in layers.iter_mut().zip(network::fit(job, &self.members, &on_member)?) {
+            self.places.iter().zip(trained).for_each(|(&(target, slot), fit)| fits[target][slot] = Some(fit));
+        }
+        Ok(())
+    }
+}
+
+type OnFit<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 impl<'a> Routes<'a> {
     fn new(targets: &[Target<'a>], weights: RowWeights<'a>) -> Self {
@@ -51,10 +76,15 @@ impl<'a> Routes<'a> {
                             enqueue(routes.projected.entry((features, seed)).or_default(), Some(seed))
                         });
                     }
+                    Solver::TokenLinear(aggregate) => {
+                        enqueue(&mut routes.token_linear, None);
+                        routes.aggregates.push(aggregate);
+                    }
                     Solver::Network(optimizer) => {
+                        let networks = &mut routes.networks[usize::from(settings[0].architecture.reads_tokens())];
                         for (place, Setting { architecture, l2, .. }) in (first..).zip(settings) {
                             for seed in seeds.clone() {
-                                routes.members.push(Member {
+                                networks.members.push(Member {
                                     target,
                                     weights,
                                     architecture,
@@ -62,7 +92,7 @@ impl<'a> Routes<'a> {
                                     optimizer,
                                     seed,
                                 });
-                                routes.member_places.push((index, place * target.grid.seeds + seed));
+                                networks.places.push((index, place * target.grid.seeds + seed));
                             }
                         }
                     }
@@ -119,9 +149,12 @@ impl Job<'_> {
         let mut layers = vec![blank; self.sources.len()];
         self.fit_convex(designs, &routes, &mut layers, on_fit)?;
 
-        let on_member = |member: usize| on_fit(routes.member_places[member].0, routes.member_places[member].1);
-        for (fits, trained) in layers.iter_mut().zip(network::fit(self, &routes.members, &on_member)?) {
-            routes.member_places.iter().zip(trained).for_each(|(&(target, slot), fit)| fits[target][slot] = Some(fit));
+        let ([pooled, of_tokens], mut rest) = (&routes.networks, &mut layers[..]);
+        pooled.fit(self, rest, on_fit)?;
+        // Layers share minibatches only if their sequences have the same lengths.
+        for sources in self.sources.chunk_by(|&a, &b| Tokens::of(a).spans == Tokens::of(b).spans) {
+            let own = rest.split_off_mut(..sources.len()).unwrap_or_default();
+            of_tokens.fit(Job { sources, ..self }, own, on_fit)?;
         }
         Ok(layers
             .into_iter()
@@ -161,6 +194,12 @@ impl Job<'_> {
                     architecture: setting.architecture.clone(),
                     layers: vec![projection.layer.clone(), linear.layers[0].clone()],
                 });
+            }
+            if !routes.aggregates.is_empty() {
+                let (queue, job) = (&routes.token_linear, Job { sources: &[source], ..self });
+                let paths = Vec::from_iter(queue.paths.iter().zip(routes.aggregates.iter().copied()));
+                let fits = token_linear::fit(job, &paths, &|path, penalty| report(queue, path, penalty))?;
+                queue.file(fits, out, |_, probe| probe.clone());
             }
             let queue = &routes.mean_difference;
             let fits = mean_difference::fit(self.workspace, source, self.train, &queue.paths)?;

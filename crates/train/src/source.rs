@@ -1,5 +1,7 @@
 //! Where a solver reads its rows from.
 
+use std::ops::Range;
+
 use kernels::Rows;
 #[cfg(feature = "gpu")]
 use kernels::gpu::{DeviceMatrix, Gpu};
@@ -19,6 +21,11 @@ pub trait Source: Sync {
         false
     }
 
+    /// The tokens that its rows are pooled from, if it has them.
+    fn tokens(&self) -> Option<Tokens<'_>> {
+        None
+    }
+
     /// The features of `rows`, in that order.
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError>;
 
@@ -26,6 +33,41 @@ pub trait Source: Sync {
     #[cfg(feature = "gpu")]
     fn write(&self, gpu: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
         upload(self, gpu, rows, out)
+    }
+}
+
+/// A source's rows as sequences.
+#[derive(Clone, Copy)]
+pub struct Tokens<'a> {
+    /// A row for each token.
+    pub source: &'a dyn Source,
+    /// The tokens of each sequence, of which there is at least one. `None` makes each token a sequence.
+    pub spans: Option<&'a [Range<usize>]>,
+}
+
+impl<'a> Tokens<'a> {
+    /// Those of `source`. Without any, as in most baselines, each row is a sequence of one token.
+    pub fn of(source: &'a dyn Source) -> Self {
+        source.tokens().unwrap_or(Self { source, spans: None })
+    }
+
+    /// The tokens of one sequence.
+    pub fn span(self, sequence: usize) -> Range<usize> {
+        self.spans.map_or(sequence..sequence + 1, |spans| spans[sequence].clone())
+    }
+
+    /// The tokens of `sequences`, one after another.
+    pub(crate) fn rows(self, sequences: &[usize]) -> Vec<usize> {
+        sequences.iter().flat_map(|&sequence| self.span(sequence)).collect()
+    }
+
+    /// 0, and then where each of `sequences` ends among those.
+    pub(crate) fn offsets(self, sequences: &[usize]) -> Vec<usize> {
+        let mut offsets = vec![0];
+        for (place, &sequence) in sequences.iter().enumerate() {
+            offsets.push(offsets[place] + self.span(sequence).len());
+        }
+        offsets
     }
 }
 
@@ -56,6 +98,10 @@ impl<S: std::ops::Deref<Target: Source> + Sync> Source for S {
 
     fn is_sparse(&self) -> bool {
         (**self).is_sparse()
+    }
+
+    fn tokens(&self) -> Option<Tokens<'_>> {
+        (**self).tokens()
     }
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {

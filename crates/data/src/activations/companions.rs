@@ -6,7 +6,7 @@ use crate::names::suggestion;
 use crate::{Fault, InputError, limits};
 
 /// Which of each row's tokens are not padding.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Mask {
     /// Where each row's flags end. Shards may be padded to different lengths.
     ends: Vec<usize>,
@@ -105,7 +105,7 @@ impl Activations {
     }
 
     /// Copies that differ would mean that the files' rows do not line up.
-    fn companion<T: PartialEq>(
+    pub(super) fn companion<T: PartialEq>(
         &self,
         key: &'static str,
         name: &str,

@@ -55,6 +55,11 @@ impl LayerEntry {
         Ok(Layer { path, name, shape: self.shape, rows: Some(rows), values, epsilon })
     }
 
+    /// Maps it, to be read at any row.
+    pub fn open_whole(&self) -> Result<Layer<'_>, InputError> {
+        Ok(Layer { rows: None, ..self.open(&[])? })
+    }
+
     /// Fails if one of its files has changed since it was listed. Whatever was made from its values counts only after this.
     pub fn check_unchanged(&self) -> Result<(), InputError> {
         self.shards.iter().try_for_each(|shard| shard.array.check_unchanged())
@@ -173,8 +178,8 @@ impl<'a> Layer<'a> {
     /// Fills `out` with the bytes of one row of a layer that has a [`Self::stored_type`].
     pub fn copy_row(&self, row: usize, out: &mut [u8]) {
         let Values::Stored(entry, maps) = &self.values else { return };
-        let (index, mut starts) = entry.locate(self.rows.map_or(row, |rows| rows[row]));
-        if let Some(start) = if entry.tokens.pool == Pool::Last { starts.next_back() } else { starts.next() } {
+        let mut starts = entry.locate(self.rows.map_or(row, |rows| rows[row]));
+        if let Some((index, start)) = if entry.tokens.pool == Pool::Last { starts.next_back() } else { starts.next() } {
             out.copy_from_slice(&maps[index][start..][..out.len()]);
         }
     }
@@ -187,8 +192,8 @@ impl<'a> Layer<'a> {
             }
             Values::Given(values) => return out.copy_from_slice(&values[row * out.len()..][..out.len()]),
         };
-        let ((index, mut starts), pool) = (entry.locate(row), entry.tokens.pool);
-        let read = |start, out: &mut [f64]| entry.shards[index].read(&maps[index], start, out);
+        let (mut starts, pool) = (entry.locate(row), entry.tokens.pool);
+        let read = |(index, start): (usize, usize), out: &mut [f64]| entry.shards[index].read(&maps[index], start, out);
         if pool == Pool::Last { starts.next_back() } else { starts.next() }
             .into_iter()
             .for_each(|start| read(start, out));

@@ -18,6 +18,7 @@ mod region;
 mod safe;
 mod saved_object;
 mod selection;
+mod sequences;
 mod shape;
 mod spool;
 mod tensor;
@@ -36,6 +37,7 @@ pub use layer::{Layer, StoredType};
 pub use reading::{Axis, Bits, Pool, Reading};
 pub(crate) use region::Region;
 pub use selection::{Role, Selection};
+pub use sequences::Sequences;
 pub use tensor::Tensor;
 pub use view::LayerEntry;
 

@@ -55,7 +55,7 @@ pub enum Bits {
 pub struct Reading {
     /// One for each axis of the tensors that are layers.
     pub axes: Option<Vec<Axis>>,
-    /// Needed if and only if there is a token axis.
+    /// Needed for a token axis. Runs of rows have their mean by default.
     pub pool: Option<Pool>,
     /// The `[row, token]` tensor that is 0 under padding, or each row's length; empty to say that there is no padding.
     pub mask: Option<String>,
@@ -63,6 +63,12 @@ pub struct Reading {
     pub bits: Option<Bits>,
     /// The tensor that has each row's id.
     pub ids: Option<String>,
+    /// The tensor that lists 0 and then where each sequence ends, if rows are tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<String>,
+    /// Or else the column of a table in which each run of one value is a sequence. The table's reader applies it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<String>,
 }
 
 impl Reading {
@@ -74,19 +80,63 @@ impl Reading {
         self.axes().iter().filter(|&&axis| axis == Axis::Row).count()
     }
 
-    /// With `other`'s keys where it has none. One that names its own axes takes no pooling or mask.
+    fn has_token_axis(&self) -> bool {
+        self.axes().contains(&Axis::Token)
+    }
+
+    /// The column of sequences, unless there is none or it is turned off by an empty name.
+    pub fn sequence_column(&self) -> Option<&str> {
+        self.sequence.as_deref().filter(|name| !name.is_empty())
+    }
+
+    fn has_offsets(&self) -> bool {
+        self.offsets.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
+    /// Whether rows are pooled from sequences of tokens.
+    pub fn has_sequences(&self) -> bool {
+        self.has_offsets()
+            || self.sequence_column().is_some()
+            || (self.has_token_axis() && self.pool != Some(Pool::None))
+    }
+
+    /// With `other`'s keys where it has none. One that names its own axes or sequences takes none of `other`'s.
     pub fn or(self, other: Self) -> Self {
-        let (pool, mask) = if self.axes.is_some() { (None, None) } else { (other.pool, other.mask) };
-        let (axes, bits, ids) = (self.axes.or(other.axes), self.bits.or(other.bits), self.ids.or(other.ids));
-        Self { axes, pool: self.pool.or(pool), mask: self.mask.or(mask), bits, ids }
+        let (bits, ids) = (self.bits.or(other.bits), self.ids.clone().or(other.ids.clone()));
+        if self.has_offsets() || self.sequence_column().is_some() {
+            let axes = self.axes.clone().or(other.axes.clone().filter(|_| !other.has_token_axis()));
+            return Self { axes, pool: self.pool.or(other.pool.filter(|&pool| pool != Pool::None)), bits, ids, ..self };
+        }
+        if self.axes.is_some() {
+            return Self { bits, ids, ..self };
+        }
+        let (offsets, sequence) = (self.offsets.or(other.offsets), self.sequence.or(other.sequence));
+        let whole =
+            Self { axes: other.axes, pool: self.pool, mask: self.mask.or(other.mask), bits, ids, offsets, sequence };
+        // An empty name turns the runs off, and their pooling with them.
+        let pools = whole.has_token_axis() || whole.has_sequences();
+        Self { pool: whole.pool.or(other.pool.filter(|_| pools)), ..whole }
     }
 
     /// The key at fault and the cause, if the keys do not go together.
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
         let count = |axis| self.axes().iter().filter(|&&own| own == axis).count();
-        let has_tokens = count(Axis::Token) > 0;
+        let has_tokens = self.has_token_axis();
+        let runs = [("offsets", self.has_offsets()), ("sequence", self.sequence_column().is_some())];
+        let mut runs = runs.into_iter().filter_map(|(key, is_set)| is_set.then_some(key));
         if count(Axis::Row) == 0 || count(Axis::Feature) == 0 || count(Axis::Layer) > 1 {
             Err(("axes", "must have \"row\" and \"feature\", and \"layer\" once at most"))
+        } else if let Some(key) = runs.next() {
+            if has_tokens || runs.next().is_some() || self.mask.as_ref().is_some_and(|mask| !mask.is_empty()) {
+                Err((
+                    key,
+                    "is one of three ways to give sequences; keep one of `sequence`, `offsets` and a \"token\" axis with its mask",
+                ))
+            } else if self.pool == Some(Pool::None) {
+                Err(("pool", "must be \"first\", \"last\", \"mean\" or \"max\" for sequences"))
+            } else {
+                Ok(())
+            }
         } else if has_tokens && self.pool.is_none() {
             Err((
                 "pool",

@@ -67,7 +67,7 @@ impl Tensor {
     }
 
     fn is_companion(&self, reading: &Reading) -> bool {
-        [&reading.mask, &reading.ids].into_iter().flatten().any(|name| self.is_called(name))
+        [&reading.mask, &reading.ids, &reading.offsets].into_iter().flatten().any(|name| self.is_called(name))
     }
 
     /// Under `reading`.
@@ -157,6 +157,12 @@ impl Activations {
             }));
         }
 
+        if let Some(name) = reading.offsets.as_deref().filter(|name| !name.is_empty()) {
+            let offsets = self.offsets(name, first.shape[0])?;
+            layers = layers.into_iter().map(|layer| layer.in_runs(offsets.clone(), reading.pool)).collect();
+        }
+
+        let first = &layers[0];
         let unused: Vec<_> = left
             .iter()
             .filter(|tensor| wanted.is_none() && !tensor.is_companion(reading))
@@ -166,7 +172,7 @@ impl Activations {
         let ids =
             reading.ids.as_deref().map(|name| self.ids(name).and_then(|ids| first.spread(name, ids))).transpose()?;
         let padding = match (reading.pool, &reading.mask) {
-            (Some(_), None) => self.check_unpadded(first, &left, reading.row_axes())?,
+            (Some(_), None) if first.has_token_axis() => self.check_unpadded(first, &left, reading.row_axes())?,
             _ => None,
         };
         let notices = (!unused.is_empty()).then_some(notice).into_iter().chain(padding.clone()).collect();

@@ -1,7 +1,7 @@
 //! Where each row of a layer lies in its tensor's shards.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::array::offset;
 use super::companions::Mask;
@@ -22,11 +22,12 @@ pub(super) struct Tokens {
     mask: Option<Mask>,
     /// The stored row and token of each unmasked token, if each is a row.
     unpooled: Option<Vec<(u32, u32)>>,
+    each_a_row: OnceLock<Arc<Self>>,
 }
 
 impl Tokens {
     pub fn unmasked(pool: Pool) -> Self {
-        Self { pool, mask: None, unpooled: None }
+        Self { pool, mask: None, unpooled: None, each_a_row: OnceLock::new() }
     }
 
     /// Fails with what is wrong with the mask.
@@ -37,14 +38,21 @@ impl Tokens {
         {
             return Err(format!("keeps no token of row {row} (counting from 0), so there is nothing to pool"));
         }
-        let kept = (0..).zip(rows()).flat_map(|(row, flags)| {
+        let tokens = Self::masked(pool, mask);
+        if tokens.unpooled.as_ref().is_some_and(Vec::is_empty) { Err("keeps no token".into()) } else { Ok(tokens) }
+    }
+
+    fn masked(pool: Pool, mask: Option<Mask>) -> Self {
+        let kept = (0..).zip(mask.iter().flat_map(Mask::all_rows)).flat_map(|(row, flags)| {
             (0..).zip(flags).filter_map(move |(token, &is_kept)| is_kept.then_some((row, token)))
         });
-        let unpooled: Option<Vec<_>> = (pool == Pool::None && mask.is_some()).then(|| kept.collect());
-        if unpooled.as_ref().is_some_and(Vec::is_empty) {
-            return Err("keeps no token".into());
-        }
-        Ok(Self { pool, mask, unpooled })
+        let unpooled = (pool == Pool::None && mask.is_some()).then(|| kept.collect());
+        Self { pool, mask, unpooled, each_a_row: OnceLock::new() }
+    }
+
+    /// The same tokens without pooling. All layers share them.
+    pub fn each_a_row(&self) -> Arc<Self> {
+        self.each_a_row.get_or_init(|| Self::masked(Pool::None, self.mask.clone()).into()).clone()
     }
 }
 
@@ -71,6 +79,8 @@ pub struct LayerEntry {
     /// Its place on the layer axis, and that axis's stride in each shard.
     pub(super) depth: (usize, Arc<[usize]>),
     pub(super) tokens: Arc<Tokens>,
+    /// If each row is pooled from a run of stored rows: where each run begins, and then where the last ends.
+    pub(super) runs: Option<Arc<[usize]>>,
 }
 
 impl LayerEntry {
@@ -155,6 +165,7 @@ impl LayerEntry {
             shards: shards.clone(),
             depth: (depth, strides.clone()),
             tokens: tokens.clone(),
+            runs: None,
         };
         Ok((0..depths).map(layer).collect())
     }
@@ -162,6 +173,10 @@ impl LayerEntry {
     /// The type of its values, such as `bf16`.
     pub fn type_name(&self) -> String {
         self.shards[0].array.element.to_string()
+    }
+
+    pub(super) fn has_token_axis(&self) -> bool {
+        !self.shards[0].tokens.is_empty()
     }
 
     /// How many tokens each stored row has, padding included.
@@ -182,20 +197,22 @@ impl LayerEntry {
         }
     }
 
-    /// The shard of `row`, and where in it each of the row's unmasked tokens begins. There is at least one.
-    pub(super) fn locate(&self, row: usize) -> (usize, impl DoubleEndedIterator<Item = usize>) {
+    /// The shard of each of a row's unmasked tokens, and where in it the token begins. There is at least one.
+    pub(super) fn locate(&self, row: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        let run = self.runs.as_ref().map_or(row..row + 1, |offsets| offsets[row]..offsets[row + 1]);
+        run.flat_map(|row| self.locate_stored(row))
+    }
+
+    fn locate_stored(&self, row: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         let (stored, token) = self.origin(row);
         let index = self.shards.partition_point(|shard| shard.before[0] <= stored) - 1;
         let (shard, flags) = (&self.shards[index], self.tokens.mask.as_ref().map(|mask| mask.of_row(stored)));
         let start =
             shard.array.start + self.depth.0 * self.depth.1[index] + offset(&shard.rows, stored - shard.before[0]);
         let tokens = token.map_or(0..len(&shard.tokens), |token| token..token + 1);
-        (
-            index,
-            tokens
-                .filter(move |&token| flags.is_none_or(|flags| flags[token]))
-                .map(move |token| start + offset(&shard.tokens, token)),
-        )
+        tokens
+            .filter(move |&token| flags.is_none_or(|flags| flags[token]))
+            .map(move |token| (index, start + offset(&shard.tokens, token)))
     }
 
     /// An id for each row, from one for each row, each stored row, or each stored token.
@@ -209,7 +226,9 @@ impl LayerEntry {
         };
         let origins = (0..self.shape[0]).map(|row| self.origin(row));
         match ids.len() {
-            count if count == stored_rows => Ok(origins.map(|(stored, _)| ids[stored].clone()).collect()),
+            count if count == stored_rows && self.runs.is_none() => {
+                Ok(origins.map(|(stored, _)| ids[stored].clone()).collect())
+            }
             count if count == self.shape[0] => Ok(ids),
             count if count == stored_tokens && self.tokens.pool == Pool::None => {
                 Ok(origins.map(|origin| ids[of_token(origin)].clone()).collect())

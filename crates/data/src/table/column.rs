@@ -2,8 +2,9 @@
 
 use super::Table;
 use super::cells::Cells;
+use super::storage::Row;
 use crate::names::{matches_pattern, suggestion};
-use crate::spelling::canonical;
+use crate::spelling::{canonical, is_same_value};
 use crate::{Fault, InputError};
 
 impl Table {
@@ -14,6 +15,11 @@ impl Table {
 
     /// The column called `name`, or else the one whose name differs only in letter case.
     pub fn column(&self, name: &str) -> Result<Column<'_>, InputError> {
+        let column = self.find(name)?;
+        column.change_within_run().map_or(Ok(column), |fault| Err(self.error(fault)))
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<Column<'_>, InputError> {
         let mut found: Vec<_> = self.columns().filter(|column| column.name() == name.trim()).collect();
         if found.is_empty() {
             let folded = folded(name);
@@ -73,6 +79,26 @@ impl<'a> Column<'a> {
     pub fn cells(self) -> impl Iterator<Item = &'a str> {
         let text = self.table.cells[self.index].text();
         self.table.rows.iter().map(move |row| row.stored.map_or("", |row| text.get(row)))
+    }
+
+    pub(super) fn cell(self, row: &Row) -> &'a str {
+        row.stored.map_or("", |row| self.table.cells[self.index].text().get(row))
+    }
+
+    /// The first place where it changes within a run of tokens.
+    fn change_within_run(self) -> Option<Fault> {
+        let tokens = self.table.tokens.as_ref()?;
+        self.table.input_rows.iter().find_map(|&run| {
+            let (first, rest) = tokens.of_run(run).split_first()?;
+            let own = self.cell(first);
+            let other = rest.iter().find(|row| self.cell(row) != own && !is_same_value(self.cell(row), own))?;
+            Some(Fault::ChangesInSequence {
+                column: self.name().into(),
+                sequence: tokens.names[run].clone(),
+                cells: [own.into(), self.cell(other).into()],
+                lines: [first.line, other.line],
+            })
+        })
     }
 
     /// If the file stores floats: each row's, with a way to its text.

@@ -11,6 +11,7 @@ mod lone_column;
 mod open;
 mod python_json;
 mod rows;
+mod sequences;
 mod storage;
 mod texts;
 

@@ -1,6 +1,7 @@
 //! How a table holds its cells, and how the readers fill it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -33,6 +34,8 @@ pub struct Table {
     pub(super) rows: Vec<Row>,
     /// The row of the activations that each row describes.
     pub(super) input_rows: Vec<usize>,
+    /// Set once each row stands for a run of tokens.
+    pub(super) tokens: Option<TokenRows>,
     /// The decimal mark of its numbers, if the study says.
     pub decimal: Option<Decimal>,
     /// Spreadsheets put semicolons between fields where a comma is the decimal mark.
@@ -46,6 +49,21 @@ pub(super) struct Row {
     /// Its place in each column, or `None` for a row of empty cells.
     pub(super) stored: Option<usize>,
     pub(super) line: u64,
+}
+
+/// The rows that a table had before each run of them became one.
+#[derive(Debug)]
+pub(super) struct TokenRows {
+    pub rows: Vec<Row>,
+    pub offsets: Arc<[usize]>,
+    /// The value that each run's rows share.
+    pub names: Vec<String>,
+}
+
+impl TokenRows {
+    pub fn of_run(&self, run: usize) -> &[Row] {
+        &self.rows[self.offsets[run]..self.offsets[run + 1]]
+    }
 }
 
 impl Table {
@@ -74,6 +92,7 @@ impl Table {
             cells,
             rows,
             input_rows,
+            tokens: None,
             decimal: None,
             has_semicolons: false,
             notices,

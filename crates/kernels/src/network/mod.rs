@@ -4,10 +4,13 @@
 //! backends would copy and repack it at every step. On a GPU they read only what is already there.
 
 mod adamw;
+#[cfg(feature = "gpu")]
+mod gpu_pooling;
 mod loss;
 mod minibatch;
 mod parameter;
 mod places;
+mod pooling;
 mod relu;
 #[cfg(feature = "gpu")]
 mod targets;
@@ -20,6 +23,7 @@ pub use loss::{Loss, cross_entropy, squared_error};
 pub use minibatch::{Inputs, Minibatch};
 pub use parameter::Parameter;
 pub use places::Places;
+pub use pooling::{Pooling, Sequences};
 pub use relu::rectified;
 #[cfg(feature = "gpu")]
 pub use targets::Targets;

@@ -86,7 +86,12 @@ pub struct RecordedProbe {
     pub dropout: Option<OneOrMany<f64>>,
     pub learning_rate: Option<OneOrMany<f64>>,
     pub weight_decay: Option<OneOrMany<f64>>,
+    pub heads: Option<OneOrMany<usize>>,
+    pub window: Option<OneOrMany<usize>>,
+    pub aggregate: Option<OneOrMany<String>>,
     pub seeds: usize,
+    #[serde(default)]
+    pub choose_seed: bool,
 }
 
 #[derive(Debug, Deserialize)]

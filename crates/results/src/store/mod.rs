@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use blobs::{Blob, BlobBuffer, SavedPredictions};
 use checksummed::OpenError;
-pub use unit::{Code, CurvePoint, Geometry, GeometryValue, TaskProbeResults, TestResults, Unit};
+pub use unit::{Code, CurvePoint, Geometry, GeometryValue, TaskProbeResults, TestResults, Thresholds, Unit};
 pub use validation::{FitOutcome, LabelSetFits, ValidationScore};
 
 use crate::error::{Error, FolderProblem, ReadError};

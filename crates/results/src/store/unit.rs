@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blobs::{Blob, BlobBuffer, SavedPredictions};
 use super::validation::{LabelSetFits, ValidationScore};
+use crate::examples::Example;
 use crate::manifest::FittedOn;
 use crate::tables::Status;
 
@@ -49,12 +50,32 @@ pub struct TaskProbeResults {
     pub curve: Vec<CurvePoint>,
     /// There is one for each label set, or none.
     pub codes: Vec<Code>,
+    /// A layer has these for two classes under `[monitor]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thresholds: Option<Thresholds>,
+    /// A probe that reads every token has some, on a layer in the first fold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
+}
+
+/// The thresholds of the chosen setting.
+#[derive(Deserialize, Serialize)]
+pub struct Thresholds {
+    /// The logit above which each seed flags a row, unless its outputs are not finite.
+    pub seeds: Vec<Option<f32>>,
+    /// The first seed's logits on the benign rows.
+    pub benign: Blob,
 }
 
 impl TaskProbeResults {
     /// The setting that validation prefers for the real labels.
     pub fn chosen(&self) -> usize {
         self.sets[0].chosen
+    }
+
+    /// The threshold of that setting's first seed, which is the fit that stands for them all.
+    pub fn threshold(&self) -> Option<f32> {
+        self.thresholds.as_ref()?.seeds[0]
     }
 }
 

@@ -143,6 +143,9 @@ pub struct Setting {
     pub features: Option<usize>,
     pub learning_rate: Option<f64>,
     pub weight_decay: Option<f64>,
+    pub heads: Option<usize>,
+    pub window: Option<usize>,
+    pub aggregate: Option<String>,
 }
 
 impl Setting {
@@ -164,6 +167,9 @@ impl Field for Setting {
         self.features.write("features", record);
         self.learning_rate.write("learning_rate", record);
         self.weight_decay.write("weight_decay", record);
+        self.heads.write("heads", record);
+        self.window.write("window", record);
+        self.aggregate.write("aggregate", record);
     }
 
     fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
@@ -175,11 +181,14 @@ impl Field for Setting {
             features: cells.get("features")?,
             learning_rate: cells.get("learning_rate")?,
             weight_decay: cells.get("weight_decay")?,
+            heads: Added::read("heads", cells)?.0,
+            window: Added::read("window", cells)?.0,
+            aggregate: Added::read("aggregate", cells)?.0,
         })
     }
 
     fn text_columns(_: &'static str) -> Vec<&'static str> {
-        vec!["hidden"]
+        vec!["hidden", "aggregate"]
     }
 }
 

@@ -5,6 +5,7 @@ mod fits;
 mod geometry;
 mod held_out;
 mod interventions;
+mod monitor;
 mod summary;
 mod terms;
 #[cfg(test)]
@@ -19,6 +20,7 @@ pub use geometry::{
 };
 pub use held_out::{ComparisonRow, GroupSplitRow, MetricRow, PredictionRow, ReliabilityRow, TEST_DATASET};
 pub use interventions::{Edit, InterventionRow, Prediction};
+pub use monitor::MonitorRow;
 pub use summary::{Note, Notes, SummaryRow};
 pub use terms::{LabelKind, ProbeKind, Status, Target};
 
@@ -43,6 +45,7 @@ pub fn text_columns() -> BTreeSet<&'static str> {
         ViewRow::text_columns(),
         SimilarityRow::text_columns(),
         InterventionRow::text_columns(),
+        MonitorRow::text_columns(),
     ];
     of_tables.into_iter().flatten().collect()
 }

@@ -22,7 +22,7 @@ pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
                         probe: task_probe.probe.name.clone(),
                         setting: task_probe.setting(setting),
                         fold: unit.fold,
-                        seed,
+                        seed: task_probe.seed(setting, seed),
                         labels: task.label_sets[set].kind,
                         labels_seed: task.label_sets[set].seed,
                         n_train,

@@ -1,5 +1,6 @@
 //! From a plan and its units to the files of a results folder.
 
+mod examples;
 mod fits;
 mod geometry;
 mod manifest;
@@ -11,7 +12,7 @@ mod weights;
 use std::io;
 use std::path::Path;
 
-use results::files::{ASSIGNMENTS, DIRECTIONS, ERASERS, INTERVENTIONS, WEIGHTS};
+use results::files::{ASSIGNMENTS, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, WEIGHTS};
 use results::tables::{InterventionRow, SummaryRow};
 use results::{Folder, Staged, Table, TableWriter};
 
@@ -40,6 +41,11 @@ pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out:
     files.extend(held_out.metrics.finish()?);
     files.extend(held_out.comparisons.finish()?);
     files.extend(held_out.reliability.finish()?);
+    files.extend(held_out.monitor.finish()?);
+    let examples = examples::of_selected_layers(run);
+    if !examples.is_empty() {
+        files.push(Staged::new(folder.path.join(EXAMPLES), |out| Ok(serde_json::to_writer(out, &examples)?))?);
+    }
     files.extend(stage(folder, |writer| fits::probes(run, writer))?);
     files.extend(stage(folder, |writer| fits::capacity(run, writer))?);
     files.extend(stage(folder, |writer| fits::curves(run, writer))?);

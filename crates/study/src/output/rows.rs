@@ -63,7 +63,7 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
                         layer: layer.into(),
                         probe: task_probe.probe.name.clone(),
                         fold: unit.fold,
-                        seed,
+                        seed: task_probe.seed(results.chosen(), seed),
                         dataset: dataset.into(),
                         row,
                         label: task.classes.get(label as usize).cloned(),

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use results::files::scaling_name;
+use results::files::{scaling_name, threshold_name};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -41,7 +41,23 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
             }
         }
     }
-    save_tensors(path, tensors.into_iter())
+    let thresholds = thresholds(run);
+    save_tensors(
+        path,
+        tensors.into_iter().chain(thresholds.iter().map(|(name, bytes)| (name.clone(), vec![1], &bytes[..]))),
+    )
+}
+
+/// The name and the bytes of each threshold.
+fn thresholds(run: &Run) -> Vec<(String, [u8; 4])> {
+    let mut found = Vec::new();
+    for (task_probe, unit, results, _) in run.all_results() {
+        for (seed, logit) in results.thresholds.iter().flat_map(|own| &own.seeds).enumerate() {
+            let id = task_probe.fit_id(run.plan, unit, 0, [results.chosen(), seed]);
+            found.extend(logit.map(|logit| (threshold_name(&id), logit.to_le_bytes())));
+        }
+    }
+    found
 }
 
 /// Each tensor has its name, its shape and the bytes of its `f32` values.

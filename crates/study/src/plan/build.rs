@@ -2,7 +2,7 @@
 
 use super::label_table::{group_names, read_groups, read_table, unused_ids};
 use super::read_transfer::{read_transfer, seen_groups};
-use super::{Plan, Sources, Stored, covariates, fold, input, task};
+use super::{Plan, Sources, Stored, covariates, fold, input, task, tokens};
 use crate::settings::Probe;
 use crate::{Error, Study};
 
@@ -10,13 +10,14 @@ use crate::{Error, Study};
 pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let (settings, data) = (&study.settings, &study.settings.data);
     let file = study.in_memory.activations(&data.activations)?;
-    let selection = file.layers(&data.reading(), data.layers.as_deref())?;
-    let (input_rows, table) = (selection.layers[0].shape[0], read_table(study, data, &selection)?);
+    let mut selection = file.layers(&data.reading(), data.layers.as_deref())?;
+    let table = read_table(study, data, &mut selection)?;
+    let input_rows = selection.layers[0].shape[0];
     let mut notices = [table.notices.clone(), selection.notices].concat();
     notices.extend(data.id.is_none().then(|| unused_ids(&file, &table)).flatten());
 
     let drafts = task::read(study, &table, &mut notices)?;
-    let groups = read_groups(&table, data.group.as_deref(), data.id.as_deref())?;
+    let groups = read_groups(&table, data.group.as_deref(), data)?;
     let repeats = table.row_count() - groups.count;
     if data.group.is_none() && repeats > 0 {
         notices.push(format!(
@@ -28,7 +29,11 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         fold::plan(study, &table, &groups, (&classes, drafts.len() == 1), &mut notices)?;
     let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
     let covariates = covariates::read(study, &table, &folds[0])?;
-    let layers = Stored::verify(selection.layers, table.input_rows())?;
+    let layers = Stored::verify(selection.layers, table.input_rows(), settings)?;
+    let texts = tokens::texts(data, &table, if settings.reads_tokens() { &folds[0].test } else { &[] })?;
+    if settings.monitor.is_some() && tasks.iter().all(|task| task.positive().is_none()) {
+        return Err(study.error("monitor", "a threshold needs a task of two classes, and the study has none"));
+    }
     let (inputs, origins) =
         input::plan(study, &table, (&layers, selection.ids.as_deref()), &mut notices)?.into_iter().unzip();
 
@@ -37,6 +42,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         inputs,
         rows: table.input_rows().to_vec(),
         input_rows,
+        lengths: layers[0].lengths(table.input_rows(), settings),
         labels_digest: table.digest(),
         text_columns: table
             .columns()
@@ -49,7 +55,8 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         folds,
         has_drawn_validation: Some(has_drawn_validation),
         tasks,
-        grids: settings.probe.iter().map(Probe::grid).collect(),
+        grids: settings.probe.iter().map(Probe::choices).collect(),
+        fitted_grids: settings.probe.iter().map(Probe::grid).collect(),
         transfers: Vec::new(),
         notices,
     };
@@ -61,7 +68,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     }
     let seen_groups = seen_groups(&plan);
     drop(table);
-    let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates };
+    let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates, texts };
     for set in &settings.transfer {
         let (transfer, layers, notices) = read_transfer(study, set, &plan, (&layers, &seen_groups))?;
         plan.transfers.push(transfer);

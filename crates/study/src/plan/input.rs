@@ -1,29 +1,48 @@
 //! What probes read: a layer, or a baseline that stands in for one.
 
-use data::{Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Table, suggestion};
+use data::{
+    Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Sequences, Table, suggestion,
+};
 use results::manifest::{BaselineInput, LayerDigest};
 use serde::{Deserialize, Serialize};
 
 use super::covariates::Covariates;
 use super::label_layer;
-use crate::settings::Baseline;
+use crate::settings::{Baseline, Settings};
 use crate::{Error, Study};
 
 /// A layer in a file, whose values have been checked.
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub entry: LayerEntry,
+    /// Its tokens, if it has them and a probe reads them.
+    pub sequences: Option<Sequences>,
     pub digest: String,
     sample_digest: [u8; 32],
 }
 
 impl Stored {
-    pub(super) fn verify(entries: Vec<LayerEntry>, rows: &[usize]) -> Result<Vec<Self>, InputError> {
+    pub(super) fn verify(
+        entries: Vec<LayerEntry>,
+        rows: &[usize],
+        settings: &Settings,
+    ) -> Result<Vec<Self>, InputError> {
         let verified = |entry: LayerEntry| {
-            let (sample_digest, digest) = (entry.sample_digest()?, entry.open(rows)?.verify()?);
-            Ok(Self { entry, digest, sample_digest })
+            let (sample_digest, mut digest) = (entry.sample_digest()?, entry.open(rows)?.verify()?);
+            let sequences = settings.reads_tokens().then(|| entry.sequences()).flatten();
+            if let Some(sequences) = &sequences {
+                digest = sequences.verify(rows)?;
+            }
+            Ok(Self { entry, sequences, digest, sample_digest })
         };
         entries.into_iter().map(verified).collect()
+    }
+
+    /// The tokens of each of `rows`, if they are sequences and the study has a use for that.
+    pub(super) fn lengths(&self, rows: &[usize], settings: &Settings) -> Vec<usize> {
+        let sequences =
+            (settings.reads_tokens() || settings.monitor.is_some()).then(|| self.entry.sequences()).flatten();
+        sequences.iter().flat_map(|sequences| sequences.spans(rows)).map(|span| span.len()).collect()
     }
 
     /// Fails if its values may no longer be those of its digest.
@@ -111,6 +130,8 @@ pub(crate) struct Sources {
     /// The layers of each of the plan's transfer sets.
     pub transfers: Vec<Vec<Stored>>,
     pub covariates: Covariates,
+    /// The text of each row's tokens, where the report may show them.
+    pub texts: Vec<Vec<String>>,
 }
 
 impl Sources {
@@ -187,7 +208,15 @@ fn baseline_inputs(
     if let Some(path) = &baseline.activations {
         let data = &study.settings.data;
         let reading = Reading { ids: data.reading().ids, ..baseline.reading(data) };
-        let selection = study.in_memory.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
+        let mut selection = study.in_memory.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
+        // With a row for each of the study's tokens, it has the study's sequences.
+        let is_flat = |own: &Sequences| {
+            !selection.layers[0].has_sequences() && own.tokens.shape[0] == selection.layers[0].shape[0]
+        };
+        if let Some(Sequences { offsets, .. }) = layers[0].entry.sequences().filter(is_flat) {
+            let pool = reading.pool.or(data.pool);
+            selection.layers = selection.layers.into_iter().map(|layer| layer.in_runs(offsets.clone(), pool)).collect();
+        }
         let ([there, here], expected) =
             ([path, &data.activations].map(|path| path.display()), layers[0].entry.shape[0]);
         let rows = selection.layers[0].shape[0];
@@ -198,7 +227,7 @@ fn baseline_inputs(
             return Err(refuse("activations", format!("{there} must have the ids of {here}, in the same order")));
         }
         notices.extend(selection.notices.into_iter().filter(|_| *path != data.activations));
-        let stored = Stored::verify(selection.layers, table.input_rows())?;
+        let stored = Stored::verify(selection.layers, table.input_rows(), &study.settings)?;
         let counterpart =
             |name| layers.iter().map(|layer| &layer.entry.name).find(|&own| stored.len() > 1 && own == name);
         let each = stored.iter().map(|each| {
@@ -236,7 +265,10 @@ fn baseline_inputs(
     let origin = match (&baseline.numbers, &baseline.categories, &baseline.words) {
         (Some(patterns), ..) => numbers(&columns(patterns)?)?,
         (_, Some(patterns), _) => Origin::Bags(Bags::of_categories(&columns(patterns)?)),
-        (.., words) => Origin::Bags(Bags::of_words(table.column(words.as_deref().unwrap_or_default())?)),
+        (.., words) => {
+            let name = words.as_deref().unwrap_or_default();
+            Origin::Bags(Bags::of_words(table.joined_cells(name)?.as_ref().unwrap_or(table).column(name)?))
+        }
     };
     Ok(vec![input(None, None, None, origin)])
 }

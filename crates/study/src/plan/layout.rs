@@ -21,6 +21,9 @@ pub(crate) struct Plan {
     pub rows: Vec<usize>,
     /// How many rows the files have.
     pub input_rows: usize,
+    /// The tokens of each row, if rows are sequences and a probe or a monitor needs that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lengths: Vec<usize>,
     pub labels_digest: String,
     /// The columns that the label table's own types call text, so that a class such as `1` is no number there.
     #[serde(default)]
@@ -38,9 +41,12 @@ pub(crate) struct Plan {
     #[serde(default)]
     pub has_drawn_validation: Option<bool>,
     pub tasks: Vec<Task>,
-    /// There is a grid for each `[[probe]]`.
+    /// There is a grid for each `[[probe]]`. Where validation chooses a seed, each seed is a setting of it.
     #[serde(skip)]
     pub grids: Vec<Grid>,
+    /// The same fits in the same order, as the solvers take them.
+    #[serde(skip)]
+    pub fitted_grids: Vec<Grid>,
     pub transfers: Vec<Transfer>,
     /// What was assumed or left out in reading the inputs.
     pub notices: Vec<String>,
@@ -52,6 +58,7 @@ pub(crate) struct TaskProbe<'a> {
     pub task: &'a Task,
     pub probe: &'a Probe,
     pub grid: &'a Grid,
+    pub fitted: &'a Grid,
 }
 
 impl<'a> TaskProbe<'a> {
@@ -60,19 +67,24 @@ impl<'a> TaskProbe<'a> {
         self.task.label_sets.iter().map(move |set| Target {
             labels: &set.labels,
             space: &self.task.space,
-            grid: self.grid,
+            grid: self.fitted,
         })
     }
 
     /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
     pub fn fit_id(self, plan: &Plan, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
-        let labels = &self.task.label_sets[set];
+        let (labels, seed) = (&self.task.label_sets[set], self.seed(setting, seed));
         let layer = &plan.inputs[unit.input].name;
         let subject = (plan.settings.seed, &self.task.name, layer, unit.fold, &self.probe.name, self.probe.kind.name());
         let fitted =
             serde_json::json!([subject, self.setting(setting).described(), seed, labels.kind.name(), labels.seed]);
         // The letter keeps spreadsheets from reading an id as a number.
         format!("p{}", &blake3::hash(fitted.to_string().as_bytes()).to_hex()[..15])
+    }
+
+    /// The seed that a setting's fit at `place` was trained from.
+    pub fn seed(self, setting: usize, place: usize) -> usize {
+        (setting * self.grid.seeds + place) % self.fitted.seeds
     }
 
     /// The columns of one of the grid's settings.
@@ -157,9 +169,34 @@ impl Plan {
         self.folds.iter().flat_map(|fold| task.labelled(&fold.test)).filter(|&(_, label)| label == 0).count()
     }
 
+    /// The transfer set that `[monitor]` takes its thresholds from, if it names one.
+    pub fn benign_set(&self) -> Option<&Transfer> {
+        self.transfers.iter().find(|set| self.settings.is_benign(&set.name))
+    }
+
+    /// The rows that the threshold of the task at `index` is taken from, if it has one: those of the benign set that
+    /// are not labelled positive, or else the validation negatives.
+    pub fn benign_rows(&self, index: usize, fold: &Fold) -> Option<Vec<usize>> {
+        self.settings.monitor.as_ref().and(self.tasks[index].positive())?;
+        let Some(set) = self.benign_set() else {
+            return Some(
+                self.tasks[index].labelled(&fold.val).filter(|&(_, label)| label == 0).map(|(row, _)| row).collect(),
+            );
+        };
+        let is_positive = |row: usize| set.labels[index].as_ref().is_some_and(|(labels, _)| labels[row] == Some(1));
+        Some((0..set.rows.len()).filter(|&row| !is_positive(row)).collect())
+    }
+
+    /// The tokens of each of `rows`, if a probe reads them.
+    pub fn lengths_of(&self, rows: &[usize]) -> Vec<usize> {
+        rows.iter().map(|&row| self.lengths.get(row).copied().unwrap_or(1)).collect()
+    }
+
     /// Every task under every `[[probe]]`, by task.
     pub fn task_probes(&self) -> impl Iterator<Item = TaskProbe<'_>> {
-        let probes = self.settings.probe.iter().zip(&self.grids);
-        self.tasks.iter().flat_map(move |task| probes.clone().map(move |(probe, grid)| TaskProbe { task, probe, grid }))
+        let probes = self.settings.probe.iter().zip(&self.grids).zip(&self.fitted_grids);
+        self.tasks.iter().flat_map(move |task| {
+            probes.clone().map(move |((probe, grid), fitted)| TaskProbe { task, probe, grid, fitted })
+        })
     }
 }

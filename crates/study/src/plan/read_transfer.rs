@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use analysis::Space;
-use data::{Classes, InputError, Label, Numbers, Part, Table, canonical, listed};
+use data::{Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, listed};
 
-use super::label_table::{read_groups, read_table};
+use super::label_table::{blank_table, read_groups, read_table};
 use super::{Plan, Stored, Task, Transfer, read_like};
 use crate::settings::{self, Data};
 use crate::{Error, Study};
@@ -25,8 +25,15 @@ pub(super) fn read_transfer(
 
     let own_names: Vec<String> = own.iter().map(|layer| layer.entry.name.clone()).collect();
     let names = settings.layers.as_ref().unwrap_or(&own_names);
-    let selection =
-        read_like(&study.in_memory.activations(activations)?, &settings.reading(data), names, own.len() == 1)?;
+    let (is_benign, mut reading) = (plan.settings.is_benign(name), settings.reading(data));
+    let has_no_table = is_benign && settings.labels.is_none() && settings.activations.is_some();
+    if has_no_table && (reading.sequence_column().is_some() || !settings.conditions.is_empty()) {
+        return Err(refuse(
+            "needs `labels`, a table that has the columns of `sequence` and `where`, if no other".into(),
+        ));
+    }
+    reading.ids.take_if(|_| has_no_table);
+    let mut selection = read_like(&study.in_memory.activations(activations)?, &reading, names, own.len() == 1)?;
     for entry in &selection.layers {
         let (layer, width) = (&entry.name, entry.shape[1]);
         let expected = Stored::find(own, layer).map_err(refuse)?.entry.shape[1];
@@ -40,16 +47,21 @@ pub(super) fn read_transfer(
         activations: activations.clone(),
         labels: labels.clone(),
         conditions: settings.conditions.clone(),
-        id: settings.id(data).cloned(),
+        id: settings.id(data).cloned().filter(|_| !has_no_table),
+        sequence: reading.sequence,
+        pool: reading.pool,
         decimal: settings.decimal.or(data.decimal),
         ..data.clone()
     };
-    let mut table = read_table(study, &files, &selection)?;
+    let mut table = match has_no_table {
+        true => blank_table(activations, selection.layers[0].shape[0])?,
+        false => read_table(study, &files, &mut selection)?,
+    };
     let mut notices = if *labels == data.labels { Vec::new() } else { table.notices.clone() };
     if let Some(column) = &settings.split {
         table.retain(&Part::read(table.column(column)?)?.iter().map(|&part| part == Part::Test).collect::<Vec<_>>());
     }
-    let layers = Stored::verify(selection.layers, table.input_rows())?;
+    let layers = Stored::verify(selection.layers, table.input_rows(), &plan.settings)?;
     notices.extend(selection.notices.into_iter().filter(|_| *activations != data.activations));
     let column = data.group.as_ref().filter(|&group| settings.group.as_ref().is_none_or(|own| own == group));
     let in_seen_group: Vec<bool> = match column.and_then(|group| table.column(group).ok()) {
@@ -72,7 +84,7 @@ pub(super) fn read_transfer(
     let groups = read_groups(
         &table,
         settings.group.as_deref().or(data.group.as_deref().filter(|group| table.column(group).is_ok())),
-        files.id.as_deref(),
+        &files,
     )?;
     if settings.group.is_none() && data.group.as_ref().is_some_and(|group| table.column(group).is_err()) {
         notices.push(format!(
@@ -88,6 +100,8 @@ pub(super) fn read_transfer(
                     let (there, here, known) = (labels.display(), data.labels.display(), listed(&task.classes));
                     refuse(format!("{there} has class {class:?} in column {:?}, but {here} has {known}; list it under `missing` to leave it out", task.columns[0]))
                 })?),
+                Err(error) if !matches!(*error.fault, Fault::UnknownColumn { .. }) => return Err(error.into()),
+                Err(_) if is_benign => None,
                 Err(error) if absent.len() + 1 == plan.tasks.len() => return Err(error.into()),
                 Err(_) => {
                     absent.push(&task.name);
@@ -101,6 +115,7 @@ pub(super) fn read_transfer(
     let transfer = Transfer {
         name: name.clone(),
         rows: table.input_rows().to_vec(),
+        lengths: layers[0].lengths(table.input_rows(), &plan.settings),
         labels_digest: table.digest(),
         groups,
         layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),

@@ -36,6 +36,7 @@ pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
         }
         task.table = table;
     }
-    plan.grids = plan.settings.probe.iter().map(Probe::grid).collect();
+    plan.grids = plan.settings.probe.iter().map(Probe::choices).collect();
+    plan.fitted_grids = plan.settings.probe.iter().map(Probe::grid).collect();
     Ok((plan, identity))
 }

@@ -2,15 +2,17 @@
 
 use data::{Counts, Layer, Scaling, stream};
 use kernels::{Device, Rows, Sparse};
-use train::{Projection, Source, TrainError};
+use train::{Projection, Source, TrainError, WithTokens};
 
-use super::{Fold, Input, Origin, Plan, Scaled};
+use super::{Fold, Input, Origin, Plan, Scaled, ScaledTokens, Stored};
 use crate::Error;
 
 pub(crate) struct Opened<'a> {
     pub source: Box<dyn Source + Send + 'a>,
     /// A baseline has none.
     pub scaling: Option<Scaling>,
+    /// That of its tokens, if a probe reads them.
+    pub token_scaling: Option<Scaling>,
 }
 
 impl Origin {
@@ -32,21 +34,41 @@ impl Origin {
             let scaling = Scaling::fit(&layer, &fold.train, data.standardize)?;
             Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };
+        let subspace_stream = || stream(plan.settings.seed, "random subspace", "", 0);
         let (source, scaling): (Box<dyn Source + Send>, _) = match self {
             Self::Stored(stored) => {
                 let (source, scaling) = scaled(stored.open(&plan.rows)?)?;
                 (source, input.is_layer.then_some(scaling))
             }
-            Self::Subspace(stored, dimensions) => {
-                let mut random = stream(plan.settings.seed, "random subspace", "", 0);
-                (Box::new(Projection::subspace(scaled(stored.open(&plan.rows)?)?.0, *dimensions, &mut random)), None)
-            }
+            Self::Subspace(stored, dimensions) => (
+                Box::new(Projection::subspace(
+                    scaled(stored.open(&plan.rows)?)?.0,
+                    *dimensions,
+                    &mut subspace_stream(),
+                )),
+                None,
+            ),
             Self::Numbers(values, width) => {
                 (scaled(Layer::of_values(&data.labels, &input.name, values, *width))?.0, None)
             }
             Self::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardize))), None),
         };
-        Ok(Opened { source, scaling })
+        let (Self::Stored(Stored { sequences: Some(sequences), .. })
+        | Self::Subspace(Stored { sequences: Some(sequences), .. }, _)) = self
+        else {
+            return Ok(Opened { source, scaling, token_scaling: None });
+        };
+        let mut tokens = ScaledTokens::open(sequences, &plan.rows)?;
+        tokens.scaled.scaling = tokens.measure(&fold.train, data.standardize)?;
+        let token_scaling = Some(tokens.scaled.scaling.clone());
+        let source: Box<dyn Source + Send> = match self {
+            Self::Subspace(_, dimensions) => {
+                let projected = Projection::subspace(tokens.scaled, *dimensions, &mut subspace_stream());
+                Box::new(WithTokens { pooled: source, tokens: projected, spans: tokens.spans })
+            }
+            _ => Box::new(tokens.beside(source)),
+        };
+        Ok(Opened { source, scaling, token_scaling })
     }
 }
 

@@ -7,13 +7,16 @@ use data::{Categories, InputError, Label, Scaling};
 use results::manifest::LayerDigest;
 use serde::{Deserialize, Serialize};
 
-use super::{Scaled, Stored, Task};
+use super::{Scaled, ScaledTokens, Stored, Task};
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Transfer {
     pub name: String,
     /// Each row's place in the set's files.
     pub rows: Vec<usize>,
+    /// As the plan's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lengths: Vec<usize>,
     pub labels_digest: String,
     pub groups: Categories,
     pub layers: Vec<LayerDigest>,
@@ -46,5 +49,20 @@ impl Transfer {
             scaling.mean = Scaling::fit(&layer, &self.all_rows(), false)?.mean;
         }
         Ok(Scaled { layer, scaling })
+    }
+
+    /// The tokens of one of the set's layers if a probe reads them, scaled as the training tokens were.
+    pub fn open_tokens<'a>(
+        &self,
+        stored: &'a Stored,
+        scaling: Option<&Scaling>,
+    ) -> Result<Option<ScaledTokens<'a>>, InputError> {
+        let Some((sequences, scaling)) = stored.sequences.as_ref().zip(scaling) else { return Ok(None) };
+        let mut tokens = ScaledTokens::open(sequences, &self.rows)?;
+        tokens.scaled.scaling = scaling.clone();
+        if self.recenter {
+            tokens.scaled.scaling.mean = tokens.measure(&self.all_rows(), false)?.mean;
+        }
+        Ok(Some(tokens))
     }
 }

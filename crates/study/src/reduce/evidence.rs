@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
-use results::tables::{ComparisonRow, MetricRow, ReliabilityRow, TEST_DATASET};
+use results::tables::{ComparisonRow, MetricRow, MonitorRow, ReliabilityRow, TEST_DATASET};
 use results::{TableWriter, Warning, WarningKind};
 
 use super::line::SummaryLine;
@@ -16,6 +16,7 @@ pub(crate) struct HeldOutTables {
     pub metrics: TableWriter<MetricRow>,
     pub comparisons: TableWriter<ComparisonRow>,
     pub reliability: TableWriter<ReliabilityRow>,
+    pub monitor: TableWriter<MonitorRow>,
 }
 
 impl HeldOutTables {
@@ -24,6 +25,7 @@ impl HeldOutTables {
             metrics: TableWriter::new(folder)?,
             comparisons: TableWriter::new(folder)?,
             reliability: TableWriter::new(folder)?,
+            monitor: TableWriter::new(folder)?,
         })
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct SummaryLine<'a> {
     /// This is `None` for the line of each fold's own choice.
     pub input: Option<&'a Input>,
     /// There is one for each fold, as there is in `folds`.
-    units: Vec<&'a Unit>,
+    pub units: Vec<&'a Unit>,
     pub folds: Vec<&'a TaskProbeResults>,
     pub selected: bool,
     /// Whether its held-out figures may be looked at.

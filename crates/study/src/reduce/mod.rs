@@ -4,6 +4,7 @@ mod comparisons;
 mod evidence;
 mod line;
 mod measure;
+mod monitor;
 mod summary;
 
 use rayon::prelude::*;
@@ -34,6 +35,8 @@ pub(crate) fn tables(
                 for line in lines {
                     evidence::add_metrics(plan, task, line, &mut writers.metrics);
                     evidence::add_bins(plan, line, &mut writers.reliability);
+                    let failures = monitor::add(plan, task, line, &mut writers.monitor);
+                    causes.extend(failures.into_iter().map(|cause| (&line.task_probe.task.name, cause)));
                 }
                 comparisons::add(plan, lines, &probes, &mut writers.comparisons);
                 let failures = evidence::transfer_failures(plan, task, lines);

@@ -39,7 +39,8 @@ impl SavedProbe {
         let tensors = SafeTensors::deserialize(bytes).map_err(|cause| damaged(&cause))?;
         let find = |name: &str| floats(&tensors.tensor(name).ok()?);
         let kind = &description.kind;
-        let probe = assemble(find).map_err(|_| damaged(&format!("its tensors are not those of a {kind} probe")))?;
+        let probe = assemble(tensors.names().into_iter(), find)
+            .map_err(|_| damaged(&format!("its tensors are not those of a {kind} probe")))?;
         let (_, mean) = find(MEAN).ok_or_else(|| damaged(&format!("it has no tensor {MEAN:?}")))?;
         let saved = Self { description, probe, mean, origin: origin.into() };
         if saved.is_consistent() { Ok(saved) } else { Err(damaged(&"its tensors do not fit its classes or columns")) }

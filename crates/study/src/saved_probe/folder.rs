@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use data::{Activations, Reading};
-use results::files::{WEIGHTS, scaling_name};
+use results::files::{WEIGHTS, scaling_name, threshold_name};
 use results::tables::{FitRow, SummaryRow};
 use results::{Manifest, PROBE_FORMAT_VERSION, ProbeDescription, Table, read_table};
 use train::Probe;
@@ -24,7 +24,9 @@ impl SavedProbe {
         let name = scaling_name(&fit.layer, "mean", fit.fold);
         let mean = weights.tensor(&name).and_then(data::Tensor::floats);
         let mean = mean.ok_or_else(|| Error::unsuitable(folder, format!("{WEIGHTS} has no tensor {name:?}")))?;
-        let saved = Self { description: describe(folder, &fit, summary)?, probe, mean, origin: folder.into() };
+        let threshold = weights.tensor(&threshold_name(&fit.id)).and_then(|own| own.floats()?.pop()).map(f64::from);
+        let description = ProbeDescription { threshold, ..describe(folder, &fit, summary)? };
+        let saved = Self { description, probe, mean, origin: folder.into() };
         if !saved.is_consistent() {
             let FitRow { id, task, .. } = fit;
             let cause = format!("the weights of {id} do not fit task {task:?}; its files are from different runs");
@@ -73,7 +75,8 @@ pub(super) fn read_weights(folder: &Path, id: &str) -> Result<(Probe, Activation
         let tensor = file.tensor(&format!("{id}.{name}"))?;
         Some((tensor.shape().to_vec(), tensor.floats()?))
     };
-    match assemble(find) {
+    let names = file.tensors().iter().filter_map(|tensor| tensor.name.strip_prefix(id)?.strip_prefix('.'));
+    match assemble(names, find) {
         Ok(probe) => Ok((probe, file)),
         Err(TensorFault::Absent) => Err(unsaved()),
         Err(TensorFault::Damaged) => {

@@ -5,6 +5,7 @@ mod file;
 mod folder;
 mod probe;
 mod readout;
+mod stream;
 
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use burn::tensor::Device;
 pub use choice::Choice;
 pub use probe::SavedProbe;
 use probe_core::AnyProbes;
+pub use stream::Stream;
 
 use crate::Error;
 

@@ -49,10 +49,13 @@ impl SavedProbe {
     }
 }
 
-/// Makes a probe of the tensors that `find` gives by name, such as `weight` or `readout.bias`.
-pub(super) fn assemble(find: impl Fn(&str) -> Option<Floats>) -> Result<Probe, TensorFault> {
-    let units = |prefix: &str| find(&format!("{prefix}bias"))?.0.first().copied();
-    let architecture = Architecture::recognise(units).ok_or(TensorFault::Absent)?;
+/// Makes a probe of the tensors that `find` gives by their `names`, such as `weight` or `readout.bias`.
+pub(super) fn assemble<'a>(
+    names: impl Iterator<Item = &'a str>,
+    find: impl Fn(&str) -> Option<Floats>,
+) -> Result<Probe, TensorFault> {
+    let units = |name: &str| Some((name.strip_suffix("bias")?.to_owned(), *find(name)?.0.first()?));
+    let architecture = Architecture::recognise(&names.filter_map(units).collect()).ok_or(TensorFault::Absent)?;
     let layer = |prefix: &String| {
         let (shape, weight) = find(&format!("{prefix}weight"))?;
         let (bias_shape, bias) = find(&format!("{prefix}bias"))?;

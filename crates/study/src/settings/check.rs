@@ -5,7 +5,7 @@ use data::{Reading, Shares, suggestion};
 use super::keys::criteria;
 use super::ranges;
 use super::rules::{InvalidKey, distinct, each_in, no_repeats, require};
-use super::{Baseline, Conditions, Probe, Settings, SplitSource, TargetKind, TestMode};
+use super::{Baseline, Conditions, Monitor, Probe, Settings, SplitSource, TargetKind, TestMode};
 
 /// Checks every key, and fills in the defaults.
 pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
@@ -16,9 +16,18 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
     require(is_unicode, "data", "paths must be valid Unicode")
         .and_then(|()| settings.probe.iter_mut().try_for_each(Probe::complete))
         .and_then(|()| {
-            [check_data, check_tasks, check_statistics, check_effort, check_geometry, check_comparisons]
-                .iter()
-                .try_for_each(|check| check(settings))
+            [
+                check_data,
+                check_tasks,
+                check_statistics,
+                check_effort,
+                check_geometry,
+                check_comparisons,
+                check_sequences,
+                check_monitor,
+            ]
+            .iter()
+            .try_for_each(|check| check(settings))
         })
 }
 
@@ -164,4 +173,31 @@ fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
         check_selection("transfer", &set.layers, &set.conditions)?;
     }
     Ok(())
+}
+
+fn check_sequences(settings: &Settings) -> Result<(), InvalidKey> {
+    let data = &settings.data;
+    require(data.text.is_none() || data.reading().sequence_column().is_some(), "data.text", "needs `sequence`")?;
+    let Some(probe) = settings.probe.iter().find(|probe| probe.kind.reads_tokens()) else { return Ok(()) };
+    let transfers = settings.transfer.iter().map(|set| (format!("transfer {:?}", set.name), set.reading(data)));
+    for (section, reading) in [("data".into(), data.reading())].into_iter().chain(transfers) {
+        let cause = format!(
+            "has no sequences, and probe {:?} reads every token of one; name a `sequence` column, an `offsets` tensor, \
+             or a \"token\" axis with a `pool` other than \"none\"",
+            probe.name
+        );
+        require(reading.has_sequences(), &section, cause)?;
+    }
+    Ok(())
+}
+
+fn check_monitor(settings: &Settings) -> Result<(), InvalidKey> {
+    let Some(Monitor { false_positive_rate: rate, benign }) = &settings.monitor else { return Ok(()) };
+    let cause = format!("must be above 0 and below 1, but is {rate}");
+    require(*rate > 0.0 && *rate < 1.0, "monitor.false_positive_rate", cause)?;
+    let sets: Vec<&String> = settings.transfer.iter().map(|set| &set.name).collect();
+    benign.iter().try_for_each(|name| {
+        let hint = if sets.is_empty() { "add one".into() } else { suggestion(name, &sets) };
+        require(sets.contains(&name), "monitor.benign", format!("there is no [[transfer]] set {name:?}; {hint}"))
+    })
 }

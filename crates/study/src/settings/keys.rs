@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::ranges::{self, within};
-use super::{Cell, Cells, Directions, Erasure, List, Probe, SplitSource};
+use super::{Cell, Cells, Directions, Erasure, List, Monitor, Probe, SplitSource};
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,6 +45,9 @@ pub(crate) struct Settings {
     /// Switches on erasers and their audit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub erasure: Option<Erasure>,
+    /// Switches on a threshold for each probe of two classes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitor: Option<Monitor>,
     /// Features that stand in for a layer.
     #[serde(default)]
     pub baseline: Vec<Baseline>,
@@ -57,6 +60,16 @@ impl Settings {
     /// The metric that validation chooses by, unless that is the loss.
     pub fn criterion(&self) -> Option<Metric> {
         Metric::all().find(|metric| metric.name() == self.evaluate.select)
+    }
+
+    /// Whether some probe reads every token.
+    pub fn reads_tokens(&self) -> bool {
+        self.probe.iter().any(|probe| probe.kind.reads_tokens())
+    }
+
+    /// Whether `[monitor]` takes its thresholds from the transfer set called `name`.
+    pub fn is_benign(&self, name: &str) -> bool {
+        self.monitor.as_ref().is_some_and(|monitor| monitor.benign.as_deref() == Some(name))
     }
 
     pub fn has_geometry(&self) -> bool {
@@ -112,6 +125,15 @@ pub(crate) struct Data {
     pub mask: Option<String>,
     /// The floats that 16-bit integers hold.
     pub bits: Option<Bits>,
+    /// If rows are tokens: the column in which each run of one value is a sequence, and so one example.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<String>,
+    /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<String>,
+    /// Beside sequence, the column of each token's text for the report. By default, token or word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,
     /// The tensor that id meets, if that has another name.
@@ -122,7 +144,7 @@ pub(crate) struct Data {
 
 impl Data {
     pub fn new(activations: PathBuf, labels: PathBuf, group: Option<String>, reading: Reading) -> Self {
-        let Reading { axes, pool, mask, bits, ids } = reading;
+        let Reading { axes, pool, mask, bits, ids, offsets, sequence } = reading;
         let (split, conditions, missing) = (SplitSource::default(), Conditions::new(), empty_cell());
         Self {
             activations,
@@ -138,6 +160,9 @@ impl Data {
             pool,
             mask,
             bits,
+            sequence,
+            offsets,
+            text: None,
             id: None,
             ids,
             decimal: None,
@@ -146,7 +171,16 @@ impl Data {
 
     pub fn reading(&self) -> Reading {
         let ids = self.id.as_ref().map(|id| self.ids.as_ref().unwrap_or(id).clone());
-        Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids }
+        let (offsets, sequence) = (self.offsets.clone(), self.sequence.clone());
+        Reading {
+            axes: self.axes.clone(),
+            pool: self.pool,
+            mask: self.mask.clone(),
+            bits: self.bits,
+            ids,
+            offsets,
+            sequence,
+        }
     }
 }
 
@@ -155,8 +189,13 @@ impl Baseline {
     const SOURCES: [&str; 5] = ["numbers", "categories", "words", "activations", "random_subspace"];
 
     pub fn reading(&self, data: &Data) -> Reading {
-        let own =
-            Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids: None };
+        let own = Reading {
+            axes: self.axes.clone(),
+            pool: self.pool,
+            mask: self.mask.clone(),
+            bits: self.bits,
+            ..Reading::default()
+        };
         own.or(Reading { ids: None, ..data.reading() })
     }
 }
@@ -170,7 +209,16 @@ impl Transfer {
     pub fn reading(&self, data: &Data) -> Reading {
         let inherited = data.ids.as_ref().filter(|_| self.id.is_none());
         let ids = self.id(data).map(|id| self.ids.as_ref().or(inherited).unwrap_or(id).clone());
-        let own = Reading { axes: self.axes.clone(), pool: self.pool, mask: self.mask.clone(), bits: self.bits, ids };
+        let (offsets, sequence) = (self.offsets.clone(), self.sequence.clone());
+        let own = Reading {
+            axes: self.axes.clone(),
+            pool: self.pool,
+            mask: self.mask.clone(),
+            bits: self.bits,
+            ids,
+            offsets,
+            sequence,
+        };
         own.or(Reading { ids: None, ..data.reading() })
     }
 }
@@ -397,6 +445,12 @@ pub(crate) struct Transfer {
     pub mask: Option<String>,
     /// The floats that 16-bit integers hold.
     pub bits: Option<Bits>,
+    /// If rows are tokens: the column in which each run of one value is a sequence, and so one example.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<String>,
+    /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsets: Option<String>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,
     /// The tensor that id meets, if that has another name.

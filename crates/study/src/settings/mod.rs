@@ -4,6 +4,7 @@ mod check;
 mod forms;
 mod geometry;
 mod keys;
+mod monitor;
 mod probe;
 mod ranges;
 mod rules;
@@ -16,6 +17,7 @@ pub(crate) use forms::{Cell, Cells, List, SplitSource};
 pub(crate) use keys::{
     Baseline, Conditions, Curves, Data, Mdl, Permute, Settings, TargetKind, Task, TestMode, Transfer, Weights,
 };
+pub(crate) use monitor::Monitor;
 pub(crate) use probe::{Kind, Probe, Search};
 pub use schema::schema;
 pub use study::{Columns, Study, check_reading, composed_study};

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use train::{Architecture, Grid, Optimizer, Setting, defaults};
+use train::{Aggregate, Architecture, Grid, Optimizer, Setting, defaults};
 
 use super::List;
 use super::ranges::{self, within};
@@ -21,6 +21,9 @@ pub(crate) enum Kind {
     Bilinear,
     RandomFeatures,
     MeanDifference,
+    Attention,
+    Multimax,
+    TokenLinear,
 }
 
 impl Kind {
@@ -32,8 +35,26 @@ impl Kind {
             Self::Bilinear => "bilinear",
             Self::RandomFeatures => "random-features",
             Self::MeanDifference => "mean-difference",
+            Self::Attention => "attention",
+            Self::Multimax => "multimax",
+            Self::TokenLinear => "token-linear",
         }
     }
+
+    /// Whether it reads every token of a sequence, and not one vector.
+    pub fn reads_tokens(self) -> bool {
+        matches!(self, Self::Attention | Self::Multimax | Self::TokenLinear)
+    }
+}
+
+/// How a token-linear probe makes one logit of its tokens'.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Aggregation {
+    Mean,
+    Max,
+    Ema,
+    Rolling,
 }
 
 /// Which of its penalties a linear probe of classes is fitted at.
@@ -70,7 +91,7 @@ pub(crate) struct Probe {
     /// Dimensions of a low-rank probe, or products of a bilinear one.
     #[schemars(transform = within(&ranges::UNITS))]
     rank: Option<List<usize>>,
-    /// Each MLP's widths: `[[64], [128, 128]]` is two networks.
+    /// Each MLP's widths: `[[64], [128, 128]]` is two networks. In attention and multimax it reads each token.
     #[schemars(transform = within(&ranges::UNITS))]
     hidden: Option<Vec<List<usize>>>,
     /// The number of random ReLU units.
@@ -85,7 +106,22 @@ pub(crate) struct Probe {
     /// AdamW's decoupled decay.
     #[schemars(transform = within(&ranges::PENALTY))]
     weight_decay: Option<List<f64>>,
-    /// Repeats from other initial weights. They are averaged, never chosen.
+    // These are left out when absent, so that the fingerprint of a study without them is the same in every release.
+    /// The heads of attention or multimax, which are summed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = within(&ranges::HEADS))]
+    heads: Option<List<usize>>,
+    /// The tokens that attention, or a rolling mean, takes at a time. The largest result counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = within(&ranges::WINDOW))]
+    window: Option<List<usize>>,
+    /// How a token-linear probe makes one logit of its tokens'.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    aggregate: Option<List<Aggregation>>,
+    /// Lets validation choose among the seeds, as it does among settings.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub choose_seed: bool,
+    /// Repeats from other initial weights. By default their scores are averaged.
     #[schemars(transform = within(&ranges::FITS))]
     seeds: Option<usize>,
     /// The relative gap to the optimum at which a convex fit has converged.
@@ -122,17 +158,29 @@ impl Probe {
         use Kind::*;
         let kind = self.kind;
         require(self.search.is_all() || kind == Linear, "search", "can be \"early\" only for a linear probe")?;
-        let is_network = matches!(kind, LowRank | Mlp | Bilinear);
-        let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures);
+        let has_heads = matches!(kind, Attention | Multimax);
+        let is_network = matches!(kind, LowRank | Mlp | Bilinear) || has_heads;
+        let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures | TokenLinear);
         let l2 = if is_penalised { defaults::PENALTIES.into() } else { vec![0.0] };
         fill(&mut self.l2, (kind != MeanDifference).then_some(List::Many(l2)), "l2", kind)?;
         let rank = [(LowRank, 4), (Bilinear, 32)].into_iter().find(|&(owner, _)| owner == kind);
         fill(&mut self.rank, rank.map(|(_, rank)| List::One(rank)), "rank", kind)?;
-        fill(&mut self.hidden, (kind == Mlp).then(|| vec![List::Many(vec![defaults::HIDDEN_UNITS])]), "hidden", kind)?;
+        let hidden = if has_heads { Vec::new() } else { vec![defaults::HIDDEN_UNITS] };
+        fill(&mut self.hidden, (kind == Mlp || has_heads).then(|| vec![List::Many(hidden)]), "hidden", kind)?;
+        fill(&mut self.heads, has_heads.then_some(List::One(defaults::HEADS)), "heads", kind)?;
+        fill(&mut self.aggregate, (kind == TokenLinear).then_some(List::One(Aggregation::Mean)), "aggregate", kind)?;
+        let is_rolling = or_empty(&self.aggregate).contains(&Aggregation::Rolling);
+        let cause = "applies to attention, and to token-linear with aggregate = \"rolling\"";
+        require(self.window.is_none() || is_rolling || kind == Attention, "window", cause)?;
+        self.window = self.window.take().or(is_rolling.then_some(List::One(defaults::WINDOW)));
         fill(&mut self.features, (kind == RandomFeatures).then_some(List::One(1024)), "features", kind)?;
         fill(&mut self.dropout, (kind == Mlp).then_some(List::One(0.0)), "dropout", kind)?;
-        fill(&mut self.learning_rate, is_network.then_some(List::One(defaults::LEARNING_RATE)), "learning_rate", kind)?;
-        let decay = if is_penalised { 0.0 } else { defaults::WEIGHT_DECAY };
+        let (rate, decay) = match kind {
+            Attention => (defaults::ATTENTION_RATE, defaults::TOKEN_DECAY),
+            Multimax => (defaults::MULTIMAX_RATE, defaults::TOKEN_DECAY),
+            _ => (defaults::LEARNING_RATE, if is_penalised { 0.0 } else { defaults::WEIGHT_DECAY }),
+        };
+        fill(&mut self.learning_rate, is_network.then_some(List::One(rate)), "learning_rate", kind)?;
         fill(&mut self.weight_decay, is_network.then_some(List::One(decay)), "weight_decay", kind)?;
         fill(&mut self.seeds, Some(1), "seeds", kind)?;
         fill(&mut self.tolerance, is_penalised.then_some(defaults::TOLERANCE), "tolerance", kind)?;
@@ -152,14 +200,23 @@ impl Probe {
         ] {
             list.iter().try_for_each(|list| each_in(key, list, range.clone()))?;
         }
+        self.heads.iter().try_for_each(|heads| each_in("heads", heads, ranges::HEADS))?;
+        self.window.iter().try_for_each(|windows| each_in("window", windows, ranges::WINDOW))?;
+        if let Some(all) = &self.aggregate {
+            let is_clear = !all.is_empty() && (1..all.len()).all(|place| !all[..place].contains(&all[place]));
+            require(is_clear, "aggregate", "must list at least one aggregate, and none twice")?;
+        }
         if let Some(networks) = &self.hidden {
+            let least = usize::from(self.kind == Kind::Mlp);
             let cause = "must list the widths of each network: [[64], [128]] is two networks, and [[64, 128]] one of two layers";
             let is_clear = networks.len() == 1 || networks.iter().all(|widths| matches!(widths, List::Many(_)));
             require(is_clear && !networks.is_empty(), "hidden", cause)?;
             for (place, widths) in networks.iter().enumerate() {
-                let cause =
-                    format!("a network must have from 1 to {MAX_DEPTH} hidden layers, but one has {}", widths.len());
-                require((1..=MAX_DEPTH).contains(&widths.len()), "hidden", cause)?;
+                let cause = format!(
+                    "a network must have from {least} to {MAX_DEPTH} hidden layers, but one has {}",
+                    widths.len()
+                );
+                require((least..=MAX_DEPTH).contains(&widths.len()), "hidden", cause)?;
                 widths.chunks(1).try_for_each(|width| each_in("hidden", width, ranges::UNITS))?;
                 require(
                     networks[..place].iter().all(|other| **other != **widths),
@@ -196,7 +253,41 @@ impl Probe {
             Kind::Mlp => self.hidden.iter().flatten().map(|widths| Architecture::Mlp(widths.to_vec())).collect(),
             Kind::Bilinear => sized(&self.rank, Architecture::Bilinear),
             Kind::RandomFeatures => sized(&self.features, Architecture::RandomFeatures),
+            Kind::Attention | Kind::Multimax => self.architectures_with_heads(),
+            Kind::TokenLinear => {
+                let aggregates = or_empty(&self.aggregate).iter().flat_map(|aggregation| match aggregation {
+                    Aggregation::Mean => vec![Aggregate::Mean],
+                    Aggregation::Max => vec![Aggregate::Max],
+                    Aggregation::Ema => vec![Aggregate::Ema],
+                    Aggregation::Rolling => or_empty(&self.window).iter().copied().map(Aggregate::Rolling).collect(),
+                });
+                aggregates.map(Architecture::TokenLinear).collect()
+            }
         }
+    }
+
+    fn architectures_with_heads(&self) -> Vec<Architecture> {
+        let windows = self.window.as_ref().map_or(vec![None], |windows| windows.iter().copied().map(Some).collect());
+        let mut architectures = Vec::new();
+        for &heads in or_empty(&self.heads) {
+            for hidden in self.hidden.iter().flatten() {
+                architectures.extend(windows.iter().map(|&window| match self.kind {
+                    Kind::Multimax => Architecture::MultiMax(heads, hidden.to_vec()),
+                    _ => Architecture::Attention(heads, hidden.to_vec(), window),
+                }));
+            }
+        }
+        architectures
+    }
+
+    /// What validation chooses among. With `choose_seed` each seed is a setting, and the fits keep their numbers.
+    pub fn choices(&self) -> Grid {
+        let grid = self.grid();
+        if !self.choose_seed {
+            return grid;
+        }
+        let settings = grid.settings.iter().flat_map(|setting| vec![setting.clone(); grid.seeds]).collect();
+        Grid { settings, seeds: 1, ..grid }
     }
 
     pub fn grid(&self) -> Grid {

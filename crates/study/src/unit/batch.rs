@@ -87,7 +87,12 @@ impl<'a> Batch<'a> {
 
         let (early, whole): (Vec<TaskProbe>, Vec<_>) = task_probes.iter().partition(|own| own.searches_early());
         let targets: Vec<Target> = whole.iter().flat_map(|task_probe| task_probe.targets()).collect();
-        let report = |target: usize, fit: usize| on_fit(targets[target], fit / targets[target].grid.seeds, train.len());
+        let tokens = if plan.settings.reads_tokens() { plan.lengths_of(train).iter().sum() } else { 0 };
+        let report = |target: usize, fit: usize| {
+            let grid = targets[target].grid;
+            let rows = if grid.settings[0].architecture.reads_tokens() { tokens } else { train.len() };
+            on_fit(targets[target], fit / grid.seeds, rows);
+        };
         let fit_all = || {
             let mut searched = vec![Vec::new(); sources.len()];
             if !early.is_empty() {

@@ -130,6 +130,7 @@ impl GeometryRunner<'_> {
         out.stability = geometry_values([figures, stability.refits()?].concat());
         for (task_probe, _, seeds) in self
             .chosen(task)
+            .filter(|(task_probe, ..)| !task_probe.probe.kind.reads_tokens())
             .filter(|(.., seeds)| seeds.len() > 1 && seeds[0].probe.architecture != Architecture::Linear)
         {
             let sound = seeds.iter().enumerate().filter(|(_, fit)| fit.status != train::Status::Diverged);

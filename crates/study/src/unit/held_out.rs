@@ -3,10 +3,11 @@
 use analysis::{Evaluation, Figures, Predictions, mean};
 use results::store::{BlobBuffer, TaskProbeResults, TestResults};
 use results::tables::LabelKind;
+use train::Source;
 
 use super::scoring::{Candidate, Fits, Scorer};
 use crate::Error;
-use crate::plan::{Scaled, Transfer};
+use crate::plan::Transfer;
 
 /// What is wanted of a candidate.
 #[derive(Clone, Copy)]
@@ -104,7 +105,7 @@ pub(super) fn test(
 /// There are none if the set has no `source` for this layer, or lacks the task.
 pub(super) fn transfer(
     scorer: &Scorer,
-    (set, source): (&Transfer, &Option<Scaled>),
+    (set, source): (&Transfer, Option<&dyn Source>),
     fits: &Fits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,

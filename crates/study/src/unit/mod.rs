@@ -2,8 +2,10 @@
 
 mod batch;
 mod effort;
+mod examples;
 mod geometry;
 mod held_out;
+mod monitor;
 mod scoring;
 mod search;
 mod solve;

@@ -2,12 +2,12 @@
 
 use results::manifest::{FittedOn, Versions};
 use results::store::{BlobBuffer, TaskProbeResults, Unit};
-use train::Workspace;
+use train::{Source, Workspace};
 
 use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
-use super::scoring::{Fits, statuses};
-use super::{effort, held_out, weights};
+use super::scoring::{Fits, Scorer, statuses};
+use super::{effort, examples, held_out, monitor, weights};
 use crate::Error;
 use crate::plan::TaskProbe;
 use crate::settings::TestMode;
@@ -57,19 +57,31 @@ fn score(
     // A baseline has no transfer scores, geometry or saved weights.
     let Some(scaling) = &batch.opened[index].scaling else { return Ok(unit) };
 
+    let token_scaling = batch.opened[index].token_scaling.as_ref();
+    if plan.benign_set().is_none() {
+        monitor::set_thresholds(&scorer, fits, &mut unit.task_probes, &mut unit.blobs)?;
+    }
     let mut transferred = Vec::new();
     for (set, layers) in plan.transfers.iter().zip(&sources.transfers) {
         let stored = layers.iter().find(|stored| stored.entry.name == scorer.name);
         let source = stored.map(|stored| set.open(stored, scaling)).transpose()?;
-        held_out::transfer(&scorer, (set, &source), fits, &mut unit.task_probes, &mut unit.blobs)?;
+        let tokens = stored.map(|stored| set.open_tokens(stored, token_scaling)).transpose()?.flatten();
+        let both = tokens.zip(source.as_ref()).map(|(tokens, pooled)| tokens.beside(pooled));
+        let read = both.as_ref().map(|both| both as &dyn Source).or(source.as_ref().map(|pooled| pooled as _));
+        held_out::transfer(&scorer, (set, read), fits, &mut unit.task_probes, &mut unit.blobs)?;
+        if let Some(source) = read.filter(|_| plan.settings.is_benign(&set.name)) {
+            monitor::set_thresholds(&Scorer { source, ..scorer }, fits, &mut unit.task_probes, &mut unit.blobs)?;
+        }
+        drop(both);
         transferred.push(source);
     }
     if batch.fold == 0 {
+        examples::keep(&scorer, &sources.texts, fits, &mut unit.task_probes, &unit.blobs)?;
         let runner =
             GeometryRunner { scorer, sources, scaling, transferred: &transferred, fits, results: &unit.task_probes };
         unit.geometry = runner.run(&mut unit.blobs)?;
     }
-    weights::keep(plan, scaling, fits, &mut unit.task_probes, &mut unit.blobs);
+    weights::keep(plan, (scaling, token_scaling), fits, &mut unit.task_probes, &mut unit.blobs);
     let narrowed = |values: &Vec<f64>| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
     unit.scaling = Some([&scaling.mean, &scaling.scale].map(|values| unit.blobs.put(&narrowed(values))));
     unit.farthest = Some(scaling.farthest);

@@ -14,13 +14,14 @@ use crate::settings::Weights;
 
 pub(super) fn keep(
     plan: &Plan,
-    scaling: &Scaling,
+    (pooled, of_tokens): (&Scaling, Option<&Scaling>),
     fits: &Fits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) {
     let which = plan.settings.output.weights;
     for ((task_probe, results), fits) in plan.task_probes().zip(all_results).zip(fits) {
+        let scaling = of_tokens.filter(|_| task_probe.probe.kind.reads_tokens()).unwrap_or(pooled);
         for (set, (set_fits, fits)) in results.sets.iter_mut().zip(fits).enumerate() {
             for (index, (outcome, fit)) in set_fits.outcomes.iter_mut().flatten().zip(fits).enumerate() {
                 let is_chosen = set == 0 && index / task_probe.grid.seeds == set_fits.chosen;

@@ -1,20 +1,36 @@
 //! Where minibatches come from: rows kept on the device, or for a layer too large for that, its source.
 
 use kernels::DeviceError;
-use kernels::network::{Inputs, Minibatch, Places};
+use kernels::network::{Inputs, Minibatch, Places, Sequences};
 
-use crate::{Job, TrainError, Workspace};
+use crate::{Job, Source, Tokens, TrainError, Workspace};
+
+pub(super) struct Batch {
+    pub rows: Minibatch,
+    /// If the rows are tokens.
+    pub sequences: Option<Sequences>,
+}
 
 pub(super) struct Feed<'a> {
     job: Job<'a>,
-    /// The training rows, then the validation rows.
+    /// The job's own, or their tokens.
+    sources: Vec<&'a dyn Source>,
+    /// The training rows, then the validation rows; or their tokens.
     rows: Vec<usize>,
+    /// If those are tokens: 0, and then where each sequence ends among them.
+    offsets: Option<Vec<usize>>,
     resident: Option<Inputs>,
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(job: Job<'a>) -> Result<Self, TrainError> {
-        let mut feed = Self { job, rows: [job.train, job.val].concat(), resident: None };
+    pub fn new(job: Job<'a>, reads_tokens: bool) -> Result<Self, TrainError> {
+        let (sources, rows) = (job.sources.to_vec(), [job.train, job.val].concat());
+        let mut feed = Self { job, sources, rows, offsets: None, resident: None };
+        if reads_tokens {
+            let tokens = Tokens::of(job.sources[0]);
+            (feed.offsets, feed.rows) = (Some(tokens.offsets(&feed.rows)), tokens.rows(&feed.rows));
+            feed.sources.iter_mut().for_each(|source| *source = Tokens::of(*source).source);
+        }
         let values = feed.rows.len() * Inputs::columns(job.workspace.device, job.sources[0].width());
         let (Workspace { device, layer_bytes, device_bytes, .. }, all) = (job.workspace, values * job.sources.len());
         let fits = match device.is_gpu() {
@@ -32,7 +48,7 @@ impl<'a> Feed<'a> {
     }
 
     fn load(&self, rows: &[usize]) -> Result<Inputs, TrainError> {
-        let Job { workspace: Workspace { device, .. }, sources, .. } = self.job;
+        let (device, sources) = (self.job.workspace.device, &self.sources);
         #[cfg(feature = "gpu")]
         if let Some(gpu) = device.gpu() {
             let shape = [sources.len(), rows.len(), sources[0].width()];
@@ -41,7 +57,20 @@ impl<'a> Feed<'a> {
         Ok(Inputs::new(device, sources.iter().map(|source| source.read(rows)).collect::<Result<_, _>>()?))
     }
 
-    pub fn batch(&self, places: &Places, for_training: bool) -> Result<Minibatch, TrainError> {
+    pub fn batch(&self, places: &Places, for_training: bool) -> Result<Batch, TrainError> {
+        let Some(offsets) = &self.offsets else {
+            return Ok(Batch { rows: self.rows_at(places, for_training)?, sequences: None });
+        };
+        let (device, mut tokens, mut ends) = (self.job.workspace.device, Vec::new(), vec![0]);
+        for &place in places.as_slice() {
+            tokens.extend(offsets[place]..offsets[place + 1]);
+            ends.push(tokens.len());
+        }
+        let rows = self.rows_at(&Places::new(device, tokens)?, for_training)?;
+        Ok(Batch { rows, sequences: Some(Sequences::new(device, ends)?) })
+    }
+
+    fn rows_at(&self, places: &Places, for_training: bool) -> Result<Minibatch, TrainError> {
         if let Some(inputs) = &self.resident {
             return Ok(inputs.batch(places, for_training)?);
         }

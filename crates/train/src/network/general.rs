@@ -120,7 +120,7 @@ pub(crate) fn fit<C: ProbeConfig>(
         config.init(&mut Start::new(&tracked, source.width(), source.total_variance(), &intercepts, random));
 
     let (schedule, max_steps) = (Schedule::new(job.train.len()), settings.target.grid.max_iterations);
-    let mut watches = vec![Watch::new(schedule.plateau()); members.len()];
+    let mut watches = vec![Watch::new(schedule.patience); members.len()];
     let mut best: Vec<C::Probes> = (0..members.len()).map(|probe| stack.valid().take(probe)).collect();
     let (mut order, mut moments, mut next_check) = (Vec::from_iter(0..job.train.len()), Vec::new(), 0);
     let val = Vec::from_iter(job.train.len()..job.train.len() + job.val.len());

@@ -6,7 +6,6 @@ use kernels::DeviceError;
 use kernels::network::{Loss, Places, cross_entropy, squared_error};
 
 use super::member::Trainee;
-use super::schedule::Schedule;
 use crate::Job;
 
 /// The CPU looks labels up for each minibatch. A GPU keeps those of all rows.
@@ -49,7 +48,7 @@ impl<'a> Labels<'a> {
     /// The weights make a loss the mean over a minibatch, or over all validation rows.
     pub fn gather(&self, probes: usize, places: &[usize]) -> (Vec<f32>, Vec<f32>) {
         let (mut labels, mut weights) = (Vec::new(), Vec::new());
-        let (train, batch) = (self.job.train.len(), Schedule::new(self.job.train.len()).batch);
+        let (train, batch) = (self.job.train.len(), self.trainees[0].schedule.batch);
         for trainee in self.trainees.iter().cycle().take(probes) {
             let own: Vec<Option<u32>> = places.iter().map(|&place| trainee.label(place)).collect();
             let scales = [1.0 / batch as f32, trainee.val_weight.recip()];

@@ -6,9 +6,13 @@ use analysis::{Predictions, Space};
 use kernels::{Matrix, Packed, product};
 use probe_core::{Architecture, draw_layer};
 
+use super::schedule::Schedule;
 use crate::census::{Census, intercepts};
 use crate::target::RowWeights;
-use crate::{Dense, Job, Optimizer, Probe, Source, Target};
+use crate::{Dense, Job, Optimizer, Probe, Source, Target, Tokens};
+
+/// The first scores of tokens are this much smaller than a hidden unit, so attention starts as the mean.
+const SCORE_SCALE: f32 = 0.1;
 
 pub(crate) struct Member<'a> {
     pub target: Target<'a>,
@@ -27,6 +31,10 @@ impl Member<'_> {
 
     pub(super) fn layers(&self, width: usize) -> Vec<[usize; 2]> {
         self.architecture.shapes(width, self.target.space.outputs())
+    }
+
+    pub(super) fn reads_tokens(&self) -> bool {
+        self.architecture.reads_tokens()
     }
 
     /// How many numbers a label is.
@@ -53,7 +61,10 @@ impl Member<'_> {
                 };
                 whole.squares().enumerate().map(|(output, square)| square * unit(output).powi(2)).sum()
             }
-            (_, layers) => layers.iter().flat_map(|layer| layer.squares()).sum(),
+            // The sum of a token probe's heads is fixed.
+            (_, layers) => {
+                layers[..layers.len() - usize::from(self.reads_tokens())].iter().flat_map(|layer| layer.squares()).sum()
+            }
         };
         0.5 * self.l2 * squares
     }
@@ -70,6 +81,7 @@ pub(super) struct Trainee<'a> {
     pub intercepts: Vec<f32>,
     /// The total weight of the validation rows.
     pub val_weight: f32,
+    pub schedule: Schedule,
 }
 
 impl<'a> Trainee<'a> {
@@ -91,7 +103,8 @@ impl<'a> Trainee<'a> {
                 (vec![(rows / labelled) as f32], (0..values.scales.len()).map(|column| mean(column) as f32).collect())
             }
         };
-        let mut trainee = Self { index, member, job, row_weights, intercepts, val_weight: 0.0 };
+        let schedule = Schedule::of(job, member.reads_tokens());
+        let mut trainee = Self { index, member, job, row_weights, intercepts, val_weight: 0.0, schedule };
         if member.weights.0.is_some() {
             let mean = trainee.total_weight(0..job.train.len()) / rows as f32;
             trainee.row_weights.iter_mut().for_each(|weight| *weight /= mean);
@@ -143,7 +156,9 @@ impl<'a> Trainee<'a> {
     /// The same for every label set and layer, so that their differences are not those of luck.
     ///
     /// The readout starts at zero, so training starts from the intercept-only model and can never end worse than it.
+    /// That of a probe that reads every token is not among them, as it is not trained.
     pub fn initial_layers(&self, source: &dyn Source) -> Vec<Dense> {
+        let source = if self.member.reads_tokens() { Tokens::of(source).source } else { source };
         let mut random = (self.job.streams)("initial weights", self.member.seed as u64);
         let mut shapes = self.member.layers(source.width());
         let [outputs, inputs] = shapes.pop().unwrap_or_default();
@@ -152,7 +167,24 @@ impl<'a> Trainee<'a> {
                 draw_layer(&mut random, [units, inputs], (depth == 0).then(|| source.total_variance()));
             Dense { weight: Matrix::new(units, inputs, weights), bias }
         };
-        let readout = Dense { weight: Matrix::zeros(outputs, inputs), bias: self.intercepts.clone() };
-        shapes.into_iter().enumerate().map(draw).chain([readout]).collect()
+        let mut layers: Vec<Dense> = shapes.into_iter().enumerate().map(draw).collect();
+        match layers.last_mut().filter(|_| self.member.reads_tokens()) {
+            Some(scores) => {
+                scores.weight.rows_mut().flatten().for_each(|weight| *weight *= SCORE_SCALE);
+                scores.bias.fill(0.0);
+            }
+            None => layers.push(Dense { weight: Matrix::zeros(outputs, inputs), bias: self.intercepts.clone() }),
+        }
+        layers
+    }
+
+    /// What the weights of its layer at `depth` are divided by, so that one rate suits tokens of any width and scale.
+    pub fn fan_in(&self, source: &dyn Source, depth: usize) -> f32 {
+        let layers = self.member.layers(source.width());
+        match depth {
+            _ if !self.member.reads_tokens() || depth + 1 == layers.len() => 1.0,
+            0 => Tokens::of(source).source.total_variance().max(1e-30).sqrt() as f32,
+            _ => (layers[depth][1] as f32).sqrt(),
+        }
     }
 }

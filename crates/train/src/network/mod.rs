@@ -1,4 +1,4 @@
-//! Training low-rank, MLP and bilinear probes together, by AdamW on minibatches that they all share.
+//! Training low-rank, MLP, bilinear, attention and MultiMax probes together, by AdamW on minibatches that they all share.
 //!
 //! The minibatches, the dropout noise and the steps at which validation is checked follow from the rows and the seed
 //! alone. So, rounding aside, a probe ends as it would have if it had been trained by itself.
@@ -7,6 +7,7 @@ mod feed;
 pub(crate) mod general;
 mod labels;
 mod member;
+mod readout;
 mod recheck;
 mod schedule;
 mod stack;
@@ -19,11 +20,11 @@ use kernels::{Device, runs};
 use rayon::prelude::*;
 
 use crate::census::training_figures;
-use crate::{Fit, Job, TrainError, predict};
+use crate::{Fit, Job, Tokens, TrainError, predict};
 use feed::Feed;
 pub(crate) use member::Member;
 use member::Trainee;
-use schedule::Schedule;
+pub use schedule::batch_tokens;
 use stack::{Stack, Trained};
 
 /// On the CPU a stack is one thread's task, and this many units keep its weights and moments near that core.
@@ -34,11 +35,13 @@ const WAVE_WEIGHTS: usize = 1 << 24;
 const VALIDATION_TILE: usize = 1024;
 
 /// For each of the job's sources, each member's fit. `on_fit(member)` is called as each one ends.
+///
+/// Either all members read every token, or none does.
 pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<Fit>>, TrainError> {
     if members.is_empty() {
         return Ok(Vec::new());
     }
-    let feed = Feed::new(job)?;
+    let feed = Feed::new(job, members[0].reads_tokens())?;
     let trainees: Vec<Trainee> =
         members.par_iter().enumerate().map(|(index, member)| Trainee::new(index, member, job)).collect();
 
@@ -49,7 +52,7 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
     let most = if job.workspace.device.is_gpu() { usize::MAX } else { WAVE_WEIGHTS };
     for wave in runs(order, most.min(job.workspace.buffer_len(8)), weights) {
         let wave: Vec<&Trainee> = wave.iter().map(|&index| &trainees[index]).collect();
-        trained.extend(train(job, &feed, form_stacks(job, &wave)?, on_fit)?);
+        trained.extend(train(job, &feed, wave[0], form_stacks(job, &wave)?, on_fit)?);
     }
     drop(feed);
 
@@ -74,8 +77,11 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
 /// A GPU takes all layers in each launch. On the CPU, they are further tasks for the threads.
 fn form_stacks<'a>(job: Job<'a>, wave: &[&'a Trainee<'a>]) -> Result<Vec<Stack<'a>>, TrainError> {
     let layers = job.sources.len();
+    let lengths = |rows: &[usize]| Vec::from_iter(rows.iter().map(|&row| Tokens::of(job.sources[0]).span(row).len()));
+    let reads_tokens = wave[0].member.reads_tokens();
+    let tile = if reads_tokens { batch_tokens(&lengths(job.train), &lengths(job.val)) } else { VALIDATION_TILE };
     let (capacity, span) = if job.workspace.device.is_gpu() {
-        (GPU_STACK_UNITS.min(job.workspace.buffer_len(8) / VALIDATION_TILE) / layers, layers)
+        (GPU_STACK_UNITS.min(job.workspace.buffer_len(8) / tile) / layers, layers)
     } else {
         (CPU_STACK_UNITS, 1)
     };
@@ -96,10 +102,11 @@ fn form_stacks<'a>(job: Job<'a>, wave: &[&'a Trainee<'a>]) -> Result<Vec<Stack<'
 fn train(
     job: Job,
     feed: &Feed,
+    Trainee { schedule, member, .. }: &Trainee,
     mut stacks: Vec<Stack>,
     on_fit: &(dyn Fn(usize) + Sync),
 ) -> Result<Vec<Trained>, TrainError> {
-    let schedule = Schedule::new(job.train.len());
+    let tile = if member.reads_tokens() { schedule.batch } else { VALIDATION_TILE };
     let device = job.workspace.device;
     let val = Places::new(device, (job.train.len()..job.train.len() + job.val.len()).collect())?;
     let (mut order, mut trained, mut next_check): (Vec<usize>, _, _) = ((0..job.train.len()).collect(), Vec::new(), 0);
@@ -109,7 +116,7 @@ fn train(
         let is_check = step == next_check;
         // A probe that runs out of steps gets a last check of its own, which its neighbours take no notice of.
         if is_check || stacks.iter().any(|stack| stack.runs_out_at(step)) {
-            for places in val.chunks(VALIDATION_TILE) {
+            for places in val.chunks(tile) {
                 let batch = feed.batch(&places, false)?;
                 each(job.workspace.device, &mut stacks, |stack| stack.validate(&batch, &places, step))?;
             }

@@ -3,7 +3,7 @@
 use kernels::Status;
 use rand::seq::SliceRandom;
 
-use crate::Streams;
+use crate::{Job, Streams, Tokens};
 
 /// Few rows need small batches, to get several steps from an epoch. Above the largest, products are no faster.
 const BATCH_ROWS: (usize, usize) = (32, 512);
@@ -24,16 +24,47 @@ const PLATEAU_STEPS: u32 = 4000;
 /// Overfitting does not raise a loss by this factor.
 const EXPLOSION: f32 = 100.0;
 
+/// A minibatch of sequences has about so many tokens at most, unless that leaves fewer sequences than the second.
+const BATCH_TOKENS: (usize, usize) = (16_384, 8);
+
+/// How long a probe may go without progress.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Patience {
+    steps: u32,
+    halvings: u32,
+    /// The step until which a plateau at the initial loss is waited out.
+    pub plateau: u32,
+}
+
+/// A step on sequences sees many tokens, so their probes overfit within a few epochs and need not wait as long.
+const TOKEN_PATIENCE: Patience = Patience { steps: 15, halvings: 3, plateau: 60 };
+
+#[derive(Clone, Copy)]
 pub(super) struct Schedule {
     pub batch: usize,
     /// Steps in an epoch. The rows left over sit that epoch out, so that every step has one shape.
     pub epoch: u32,
+    pub patience: Patience,
 }
 
 impl Schedule {
     pub fn new(rows: usize) -> Self {
         let batch = (1 << (rows / BATCHES_PER_EPOCH).max(1).ilog2()).clamp(BATCH_ROWS.0, BATCH_ROWS.1).min(rows);
-        Self { batch, epoch: (rows / batch) as u32 }
+        let epoch = (rows / batch) as u32;
+        let plateau = (PLATEAU_EPOCHS * epoch).min(PLATEAU_STEPS);
+        Self { batch, epoch, patience: Patience { steps: PATIENCE, halvings: HALVINGS, plateau } }
+    }
+
+    /// For so many sequences, which have so many tokens together.
+    pub fn of_sequences(sequences: usize, tokens: usize) -> Self {
+        let batch = Self::new(sequences).batch.min((BATCH_TOKENS.0 * sequences / tokens).max(BATCH_TOKENS.1));
+        Self { batch, epoch: (sequences / batch) as u32, patience: TOKEN_PATIENCE }
+    }
+
+    /// For the training rows of `job`.
+    pub fn of(job: Job, reads_tokens: bool) -> Self {
+        let lengths = job.train.iter().map(|&row| Tokens::of(job.sources[0]).span(row).len());
+        if reads_tokens { Self::of_sequences(job.train.len(), lengths.sum()) } else { Self::new(job.train.len()) }
     }
 
     /// The places of the rows of `step`. Steps must come in order, since each epoch shuffles `order` again.
@@ -45,25 +76,26 @@ impl Schedule {
         &order[within * self.batch..][..self.batch]
     }
 
-    /// The steps for which a network may stay on its first plateau.
-    pub fn plateau(&self) -> u32 {
-        (PLATEAU_EPOCHS * self.epoch).min(PLATEAU_STEPS)
-    }
-
     /// Few rows can be overfitted within a few steps, so early checks are close. Later ones would cost more than the
     /// steps between them.
     pub fn check_after(&self, step: u32) -> u32 {
-        step + self.epoch.max(step / 4).min(self.epoch.clamp(PATIENCE, MOST_STEPS_UNCHECKED))
+        step + self.epoch.max(step / 4).min(self.epoch.clamp(self.patience.steps, MOST_STEPS_UNCHECKED))
     }
 }
 
+/// The most tokens of a minibatch, given the `lengths` of the training sequences and of the validation sequences.
+pub fn batch_tokens(train: &[usize], val: &[usize]) -> usize {
+    let mut lengths = [train, val].concat();
+    lengths.sort_unstable();
+    lengths.iter().rev().take(Schedule::of_sequences(train.len(), train.iter().sum()).batch).sum()
+}
+
 /// What one probe's validation losses have been.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Watch {
     initial: f32,
     pub best: f32,
-    /// The step until which a plateau at the initial loss is waited out.
-    plateau: u32,
+    patience: Patience,
     /// The loss at the last progress, and the step of that or of the last halving.
     mark: f32,
     waiting_since: u32,
@@ -75,8 +107,18 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn new(plateau: u32) -> Self {
-        Self { plateau, ..Self::default() }
+    pub fn new(patience: Patience) -> Self {
+        Self {
+            initial: 0.0,
+            best: 0.0,
+            patience,
+            mark: 0.0,
+            waiting_since: 0,
+            idle_halvings: 0,
+            halvings: 0,
+            steps: 0,
+            verdict: None,
+        }
     }
 
     /// What the initial learning rate is multiplied by.
@@ -94,14 +136,17 @@ impl Watch {
         self.steps = step;
         if loss < self.mark - PROGRESS * (self.mark + 0.1 * self.initial) {
             (self.mark, self.waiting_since, self.idle_halvings) = (loss, step, 0);
-        } else if step < self.plateau && self.best > PLATEAU.0 * self.initial && loss < PLATEAU.1 * self.initial {
+        } else if step < self.patience.plateau
+            && self.best > PLATEAU.0 * self.initial
+            && loss < PLATEAU.1 * self.initial
+        {
             self.waiting_since = step;
-        } else if step - self.waiting_since >= PATIENCE {
+        } else if step - self.waiting_since >= self.patience.steps {
             (self.waiting_since, self.idle_halvings, self.halvings) = (step, self.idle_halvings + 1, self.halvings + 1);
         }
         self.verdict = if !loss.is_finite() || loss > EXPLOSION * self.initial.max(1.0) {
             Some(Status::Diverged)
-        } else if self.idle_halvings >= HALVINGS {
+        } else if self.idle_halvings >= self.patience.halvings {
             Some(Status::EarlyStopped)
         } else {
             (step >= max_steps).then_some(Status::MaxIterations)
@@ -127,7 +172,7 @@ mod tests {
 
     #[test]
     fn progress_resets_the_wait_and_four_idle_halvings_end_it() {
-        let mut watch = Watch::default();
+        let mut watch = Watch::new(Patience { plateau: 0, ..Schedule::new(1).patience });
         let seen = [1.0, 0.5, 0.6, 0.4, 0.3999, 0.5, 0.5, 0.5]
             .iter()
             .zip((0..).step_by(50))

@@ -4,15 +4,18 @@ use std::ops::Range;
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
-use kernels::network::{Inputs, Minibatch, Parameter, Places, Rate, Rates, rectified};
-use kernels::{Device, DeviceError, Matrix, Status};
+use kernels::network::{Inputs, Parameter, Places, Rate, Rates, rectified};
+use kernels::{DeviceError, Matrix, Status};
 use probe_core::{Architecture, LinearProbes};
 use rand::RngExt;
 
+use super::feed::Batch;
 use super::labels::Labels;
 use super::member::Trainee;
-use super::schedule::{Schedule, Watch};
-use crate::{Dense, Job, Probe, TrainError};
+use super::readout::Readout;
+use super::schedule::Watch;
+use crate::token_probe::scan_of;
+use crate::{Dense, Job, Probe, Source, TrainError};
 
 /// A probe at its best validation loss.
 pub(super) struct Trained {
@@ -27,7 +30,8 @@ pub(super) struct Trained {
 /// Its probes are every trainee on the first layer, then every trainee on the next.
 pub(super) struct Stack<'a> {
     job: Job<'a>,
-    architecture: &'a Architecture,
+    /// That of the trained layers. For probes that read every token, it is the network on each token.
+    architecture: Architecture,
     layers: Range<usize>,
     trainees: Vec<&'a Trainee<'a>>,
     watches: Vec<Watch>,
@@ -35,6 +39,8 @@ pub(super) struct Stack<'a> {
     first: Parameter,
     /// Each later layer's weights and biases.
     rest: Vec<[Parameter; 2]>,
+    /// Only probes that read every token have this.
+    readout: Option<Readout<'a>>,
     labels: Labels<'a>,
     settings: Settings,
     /// `[probes, 1]`, summed over the tiles of a check.
@@ -43,24 +49,30 @@ pub(super) struct Stack<'a> {
 
 /// What a step needs to know of each probe. It changes only at checks, so between them a GPU is sent none of it.
 struct Settings {
-    rates: Rates,
+    /// Those of each layer.
+    rates: Vec<Rates>,
     /// `[probes, 1, 1]` each.
     l2: Tensor<3>,
     dropout: Tensor<3>,
 }
 
 impl Settings {
-    fn new(device: &Device, trainees: &[&Trainee], watches: &[Watch]) -> Result<Self, DeviceError> {
+    fn new(job: Job, sources: &[&dyn Source], trainees: &[&Trainee], watches: &[Watch]) -> Result<Self, DeviceError> {
+        let device = job.workspace.device;
         let members = || trainees.iter().map(|trainee| trainee.member).cycle().take(watches.len());
-        let rates = members().zip(watches).map(|(member, watch)| Rate {
-            step: member.optimizer.learning_rate as f32 * watch.pace(),
-            decay: member.optimizer.weight_decay as f32,
-            // A low-rank probe's penalty is on the product of its layers.
-            l2: if matches!(member.architecture, Architecture::LowRank(_)) { 0.0 } else { member.l2 as f32 },
-        });
+        let rates = |depth: usize| {
+            let fan_ins = sources.iter().flat_map(|&source| vec![trainees[0].fan_in(source, depth); trainees.len()]);
+            let rates = members().zip(watches).zip(fan_ins).map(|((member, watch), fan_in)| Rate {
+                step: member.optimizer.learning_rate as f32 * watch.pace() / fan_in,
+                decay: member.optimizer.weight_decay as f32 * fan_in,
+                // A low-rank probe's penalty is on the product of its layers.
+                l2: if matches!(member.architecture, Architecture::LowRank(_)) { 0.0 } else { member.l2 as f32 },
+            });
+            Rates::new(device, rates.collect())
+        };
         let shape = [watches.len(), 1, 1];
         Ok(Self {
-            rates: Rates::new(device, rates.collect())?,
+            rates: (0..trainees[0].member.layers(0).len()).map(rates).collect::<Result<_, _>>()?,
             l2: device.tensor(members().map(|member| member.l2 as f32).collect(), shape),
             dropout: device.tensor(members().map(|member| member.optimizer.dropout as f32).collect(), shape),
         })
@@ -87,16 +99,21 @@ impl<'a> Stack<'a> {
         };
         let (device, width) = (job.workspace.device, sources[0].width());
         let padding = vec![0.0; Inputs::columns(device, width) - 1 - width];
-        let is_linear = matches!(trainees[0].member.architecture, Architecture::LowRank(_));
-        let watches =
-            vec![Watch::new(if is_linear { 0 } else { Schedule::new(job.train.len()).plateau() }); initial.len()];
+        let (architecture, mut patience) = (trainees[0].member.architecture, trainees[0].schedule.patience);
+        if matches!(architecture, Architecture::LowRank(_)) {
+            patience.plateau = 0;
+        }
+        let watches = vec![Watch::new(patience); initial.len()];
+        let intercepts = Vec::from_iter(trainees.iter().flat_map(|trainee| &trainee.intercepts).copied());
+        let scan = scan_of(architecture, trainees[0].intercepts.len());
         Ok(Self {
             labels: Labels::new(job, trainees)?,
-            settings: Settings::new(device, trainees, &watches)?,
+            settings: Settings::new(job, sources, trainees, &watches)?,
+            readout: scan.map(|scan| Readout::new(device, scan, intercepts.repeat(sources.len()))).transpose()?,
             first: parameter(0, 1, &|weights, bias| [&[bias], weights, &padding].concat())?,
             rest: (1..initial[0].len()).map(later).collect::<Result<_, DeviceError>>()?,
             watches,
-            architecture: trainees[0].member.architecture,
+            architecture: architecture.token_network().unwrap_or_else(|| architecture.clone()),
             trainees: trainees.to_vec(),
             val_losses: None,
             job,
@@ -130,8 +147,14 @@ impl<'a> Stack<'a> {
     }
 
     /// Step number `count`, from 1, on the training rows at `places`.
-    pub fn step(&mut self, batch: &Minibatch, places: &Places, count: u32) -> Result<(), TrainError> {
-        let first_outputs = batch.forward(&self.first, self.layers.clone())?.autodiff().require_grad();
+    pub fn step(&mut self, batch: &Batch, places: &Places, count: u32) -> Result<(), TrainError> {
+        let first_outputs = batch.rows.forward(&self.first, self.layers.clone())?;
+        if self.rest.is_empty() {
+            let residuals = self.residuals(first_outputs, batch, places, count)?;
+            let gradient = batch.rows.backward(residuals, &self.first, self.layers.clone())?;
+            return Ok(self.first.step(gradient, &self.settings.rates[0], count)?);
+        }
+        let first_outputs = first_outputs.autodiff().require_grad();
         let later = self.later_layers(true);
         let mut depth = 0;
         let outputs = self.architecture.finish(first_outputs.clone(), &later, |hidden| {
@@ -139,8 +162,8 @@ impl<'a> Stack<'a> {
             self.drop_out(rectified(self.job.workspace.device, hidden), count, depth)
         });
         // The fused loss gives its own derivative, and autodiff carries that back through the module.
-        let loss = self.labels.loss(outputs.clone().inner(), places)?;
-        let gradients = (outputs * loss.residuals).sum().backward();
+        let residuals = self.residuals(outputs.clone().inner(), batch, places, count)?;
+        let gradients = (outputs * residuals).sum().backward();
         let lost = || DeviceError::failed("autodiff gave no gradient");
         let upstream = first_outputs.grad(&gradients).ok_or_else(lost)?;
         let of_layer = |layer: &LinearProbes| {
@@ -149,7 +172,7 @@ impl<'a> Stack<'a> {
         let mut rest: Vec<[Tensor<3>; 2]> = later.iter().map(of_layer).collect::<Option<_>>().ok_or_else(lost)?;
         // A tensor that is still shared is slow to read on one CPU backend.
         drop((gradients, later));
-        let mut first = batch.backward(upstream, &self.first, self.layers.clone())?;
+        let mut first = batch.rows.backward(upstream, &self.first, self.layers.clone())?;
 
         if matches!(self.architecture, Architecture::LowRank(_)) {
             // The gradients of l2/2 · ‖UV‖². It includes V's biases, which the readout's own make needless.
@@ -159,9 +182,31 @@ impl<'a> Stack<'a> {
         }
         let gradients = [first].into_iter().chain(rest.into_iter().flatten());
         let parameters = [&mut self.first].into_iter().chain(self.rest.iter_mut().flatten());
-        for (parameter, gradient) in parameters.zip(gradients) {
-            parameter.step(gradient, &self.settings.rates, count)?;
+        for (place, (parameter, gradient)) in parameters.zip(gradients).enumerate() {
+            // Each layer after the first has two parameters.
+            parameter.step(gradient, &self.settings.rates[place.div_ceil(2)], count)?;
         }
+        Ok(())
+    }
+
+    /// The gradient of the loss by the `outputs` of the trained layers.
+    fn residuals(
+        &mut self,
+        outputs: Tensor<3>,
+        batch: &Batch,
+        places: &Places,
+        count: u32,
+    ) -> Result<Tensor<3>, DeviceError> {
+        let (loss, rates) = (|outputs| self.labels.loss(outputs, places), &self.settings.rates);
+        match self.readout.as_mut().zip(batch.sequences.as_ref()) {
+            Some((readout, sequences)) => readout.step((outputs, sequences), loss, &rates[rates.len() - 1], count),
+            None => Ok(loss(outputs)?.residuals),
+        }
+    }
+
+    fn update_settings(&mut self) -> Result<(), DeviceError> {
+        let sources = &self.job.sources[self.layers.clone()];
+        self.settings = Settings::new(self.job, sources, &self.trainees, &self.watches)?;
         Ok(())
     }
 
@@ -183,16 +228,19 @@ impl<'a> Stack<'a> {
     }
 
     /// Adds the validation rows at `places` to the check after `step` steps.
-    pub fn validate(&mut self, batch: &Minibatch, places: &Places, step: u32) -> Result<(), TrainError> {
+    pub fn validate(&mut self, batch: &Batch, places: &Places, step: u32) -> Result<(), TrainError> {
+        let finish = |first_outputs| self.architecture.finish(first_outputs, &self.later_layers(false), relu);
+        let (forward, rows) = (|| batch.rows.forward(&self.first, self.layers.clone()), places.as_slice().len());
         // The readout starts at zero, so at first the layers before it make no difference.
-        let first_outputs = match step {
-            0 => Tensor::zeros(
-                [self.watches.len(), self.first.shape()[1], places.as_slice().len()],
+        let outputs = match (self.readout.as_ref().zip(batch.sequences.as_ref()), step) {
+            (Some((readout, _)), 0) => readout.initial_outputs(rows),
+            (Some((readout, sequences)), _) => readout.outputs(finish(forward()?), sequences)?,
+            (None, 0) => finish(Tensor::zeros(
+                [self.watches.len(), self.first.shape()[1], rows],
                 self.job.workspace.device.burn(),
-            ),
-            _ => batch.forward(&self.first, self.layers.clone())?,
+            )),
+            (None, _) => finish(forward()?),
         };
-        let outputs = self.architecture.finish(first_outputs, &self.later_layers(false), relu);
         let losses = self.labels.loss(outputs, places)?.totals();
         self.val_losses = self.val_losses.take().into_iter().chain([losses]).reduce(|sum, losses| sum + losses);
         Ok(())
@@ -216,6 +264,7 @@ impl<'a> Stack<'a> {
         }
         if improved.contains(&true) {
             self.parameters().for_each(|parameter| parameter.keep_best(&improved));
+            self.readout.iter_mut().try_for_each(|readout| readout.keep_best(&improved))?;
         }
 
         let count = self.trainees.len();
@@ -225,7 +274,7 @@ impl<'a> Stack<'a> {
         // Shrinking reads all weights back from a GPU, so there it waits until a quarter of the probes have ended.
         let device = self.job.workspace.device;
         if ended.is_empty() || (device.is_gpu() && 3 * ended.len() < live.len()) {
-            self.settings = Settings::new(device, &self.trainees, &self.watches)?;
+            self.update_settings()?;
             return Ok(Vec::new());
         }
         let trained = self.best_of(&ended)?;
@@ -233,8 +282,9 @@ impl<'a> Stack<'a> {
         self.trainees = live.iter().filter_map(|&probe| self.trainees.get(probe).copied()).collect();
         if !live.is_empty() {
             self.parameters().for_each(|parameter| parameter.retain(&live));
+            self.readout.iter_mut().for_each(|readout| readout.retain(&live));
             self.labels = Labels::new(self.job, &self.trainees)?;
-            self.settings = Settings::new(device, &self.trainees, &self.watches)?;
+            self.update_settings()?;
         }
         Ok(trained)
     }
@@ -246,6 +296,7 @@ impl<'a> Stack<'a> {
             .iter()
             .map(|[weight, bias]| Ok((weight.best()?, bias.best()?)))
             .collect::<Result<Vec<_>, DeviceError>>()?;
+        let readouts = self.readout.as_ref().map(Readout::best).transpose()?.unwrap_or_default();
         let shapes = self.trainees[0].member.layers(self.job.sources[0].width());
         let trained = |&probe: &usize| {
             let own = |values: &[f32]| {
@@ -263,8 +314,13 @@ impl<'a> Stack<'a> {
                 layer: self.layers.start + probe / self.trainees.len(),
                 member: self.trainees[probe % self.trainees.len()].index,
                 probe: Probe {
-                    architecture: self.architecture.clone(),
-                    layers: [first].into_iter().chain(later).map(Into::into).collect(),
+                    architecture: self.trainees[0].member.architecture.clone(),
+                    layers: [first]
+                        .into_iter()
+                        .chain(later)
+                        .chain(readouts.get(probe).cloned())
+                        .map(Into::into)
+                        .collect(),
                 },
                 val_loss: self.watches[probe].best,
                 steps: self.watches[probe].steps,

@@ -1,5 +1,6 @@
 //! What a trainer is given: layers of features, label sets, and the weights of rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use analysis::{Space, Values};
@@ -22,6 +23,8 @@ pub struct Inputs<'a> {
     read: Arc<ReadRow<'a>>,
     /// The same values as `f32`, if they came as a tensor.
     pub(super) tensor: Option<Tensor<2>>,
+    /// If its rows are sequences: their tokens, and those of each.
+    tokens: Option<Arc<(Self, Vec<Range<usize>>)>>,
 }
 
 impl<'a> Inputs<'a> {
@@ -43,11 +46,46 @@ impl<'a> Inputs<'a> {
         Ok(Self { tensor: Some(tensor), ..Self::new(rows * width, width, Arc::new(read))? })
     }
 
+    /// Takes these rows for tokens, and makes a row of each sequence. `offsets` list 0, and then where each one ends.
+    ///
+    /// A probe that reads one vector gets the mean of a sequence's tokens.
+    pub fn into_sequences(self, offsets: &[usize]) -> Result<Self, TrainError> {
+        if offsets.first() != Some(&0) || offsets.last() != Some(&self.rows) {
+            return invalid("offsets", format!("must begin with 0 and end with the number of tokens, {}", self.rows));
+        }
+        let spans: Vec<_> = offsets.windows(2).map(|pair| pair[0]..pair[1]).collect();
+        if let Some(row) = spans.iter().position(Range::is_empty) {
+            return invalid(
+                "offsets",
+                format!("must rise, but leave sequence {row} (counting from 0) without a token"),
+            );
+        }
+        let (rows, width, tokens) = (spans.len(), self.width, Arc::new((self, spans)));
+        let shared = tokens.clone();
+        let read = move |row: usize, out: &mut [f64]| {
+            let (span, mut token) = (shared.1[row].clone(), vec![0.0; width]);
+            out.fill(0.0);
+            for row in span.clone() {
+                shared.0.read_row(row, &mut token);
+                out.iter_mut().zip(&token).for_each(|(mean, value)| *mean += value / span.len() as f64);
+            }
+        };
+        Ok(Self { rows, width, read: Arc::new(read), tensor: None, tokens: Some(tokens) })
+    }
+
+    /// What a probe that reads every token needs: the tokens, and those of each row.
+    pub(super) fn tokens(&self) -> Result<(&Self, &[Range<usize>]), TrainError> {
+        match self.tokens.as_deref() {
+            Some((tokens, spans)) => Ok((tokens, spans)),
+            None => invalid("inputs", "this kind of probe reads sequences, so the tokens need offsets".into()),
+        }
+    }
+
     fn new(len: usize, width: usize, read: Arc<ReadRow<'a>>) -> Result<Self, TrainError> {
         if len == 0 || width == 0 || !len.is_multiple_of(width) {
             return invalid("inputs", format!("{len} values do not make rows of {width}"));
         }
-        Ok(Self { rows: len / width, width, read, tensor: None })
+        Ok(Self { rows: len / width, width, read, tensor: None, tokens: None })
     }
 
     /// The number of rows.

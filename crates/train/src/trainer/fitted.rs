@@ -10,7 +10,7 @@ use probe_core::{AnyProbes, Probes};
 use super::Inputs;
 use super::standardized::Standardized;
 use crate::network::general::Trained;
-use crate::{Dense, Fit, Probe, Setting, Source, TrainError, Workspace, predict};
+use crate::{Dense, Fit, Probe, Setting, Source, TrainError, WithTokens, Workspace, predict};
 
 /// A built-in probe, fitted to one label set on one layer at one penalty.
 #[derive(Clone, Debug)]
@@ -85,8 +85,14 @@ impl FittedProbe {
             return Err(TrainError::Invalid { argument: "inputs", cause });
         }
         let (device, rows) = (kernels::Device::open(Backend::Cpu, None)?, Vec::from_iter(0..inputs.rows()));
-        Ok(predict(Workspace::ample(&device), &Centred(inputs, mean), &rows, &[centred], |_, outputs| outputs)?
-            .concat())
+        let apply =
+            |source: &dyn Source| predict(Workspace::ample(&device), source, &rows, &[centred], |_, outputs| outputs);
+        let pooled = Centred(inputs, mean);
+        if !centred.architecture.reads_tokens() {
+            return Ok(apply(&pooled)?.concat());
+        }
+        let (tokens, spans) = inputs.tokens()?;
+        Ok(apply(&WithTokens { pooled, tokens: Centred(tokens, mean), spans: spans.to_vec() })?.concat())
     }
 }
 

@@ -96,7 +96,8 @@ impl Trainer {
         let (mut fitted, mut first) = (Vec::new(), 0);
         let at_once = if self.device.is_gpu() { GPU_LAYERS } else { 1 };
         for layers in data.layers.chunk_by(|a, b| a.width() == b.width()).flat_map(|alike| alike.chunks(at_once)) {
-            let opened = (first..).zip(layers).map(|(layer, inputs)| self.open(layer, inputs, &train, &weights));
+            let opened =
+                (first..).zip(layers).map(|(layer, inputs)| self.open(layer, inputs, (&train, &weights), &grid));
             let opened: Vec<Standardized> = opened.collect::<Result<_, _>>()?;
             let sources: Vec<&dyn Source> = opened.iter().map(|source| source as &dyn Source).collect();
             let streams = |purpose: &str, index| self.stream(purpose, index);
@@ -177,10 +178,22 @@ impl Trainer {
         &self,
         layer: usize,
         inputs: &'a Inputs,
-        train: &[usize],
-        weights: &Option<Vec<f32>>,
+        (train, weights): (&[usize], &Option<Vec<f32>>),
+        grid: &Grid,
     ) -> Result<Standardized<'a>, TrainError> {
-        let source = Standardized::new(layer, inputs, train, RowWeights(weights.as_deref()), self.standardize)?;
+        let source = if grid.settings[0].architecture.reads_tokens() {
+            let (tokens, spans) = inputs.tokens()?;
+            let train: Vec<usize> = train.iter().flat_map(|&row| spans[row].clone()).collect();
+            let spread =
+                |weights: &Vec<f32>| weights.iter().zip(spans).flat_map(|(&own, span)| vec![own; span.len()]).collect();
+            let weights: Option<Vec<f32>> = weights.as_ref().map(spread);
+            let mut source =
+                Standardized::new(layer, tokens, &train, RowWeights(weights.as_deref()), self.standardize)?;
+            source.spans = Some(spans);
+            source
+        } else {
+            Standardized::new(layer, inputs, train, RowWeights(weights.as_deref()), self.standardize)?
+        };
         #[cfg(feature = "gpu")]
         let source = source.resident(&self.device)?;
         Ok(source)

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use probe_core::Architecture;
+use probe_core::{Aggregate, Architecture};
 
 use crate::{Grid, Optimizer, Setting, TrainError, defaults};
 
@@ -70,16 +70,21 @@ impl Hyperparameters {
     }
 
     pub(super) fn grid(&self, kind: &ProbeKind) -> Result<Grid, TrainError> {
-        use Architecture::{Linear, LowRank, RandomFeatures};
+        use Architecture::{Attention, Linear, LowRank, RandomFeatures, TokenLinear};
         let architecture = &kind.architecture;
         let shapes = architecture.shapes(1, 1);
-        let is_sized = *architecture == Linear || shapes.len() > 1;
+        let has_no_window = matches!(architecture, Attention(.., Some(0)) | TokenLinear(Aggregate::Rolling(0)));
+        let is_sized = (*architecture == Linear || shapes.len() > 1) && !has_no_window;
         if !is_sized || !shapes.iter().all(|[_, inputs]| (1..=MAX_UNITS).contains(inputs)) {
             let cause = format!("needs sizes from 1 to {MAX_UNITS}, and at least one, but is {architecture:?}");
             return Err(TrainError::Invalid { argument: "kind", cause });
         }
-        let is_penalised = matches!(architecture, Linear | LowRank(_) | RandomFeatures(_));
-        let mut grid = self.checked(architecture, is_penalised, !matches!(architecture, Linear | RandomFeatures(_)))?;
+        let is_penalised = matches!(architecture, Linear | LowRank(_) | RandomFeatures(_) | TokenLinear(_));
+        let mut grid = self.checked(
+            architecture,
+            is_penalised,
+            !matches!(architecture, Linear | RandomFeatures(_) | TokenLinear(_)),
+        )?;
         if kind.is_mean_difference {
             grid.settings = vec![Setting { architecture: Linear, l2: None, optimizer: None }];
         }
@@ -104,7 +109,13 @@ impl Hyperparameters {
         }
         l2.iter().try_for_each(|&l2| within("l2", l2, 0.0..=1e12).map(drop))?;
         l2.sort_by(|a, b| b.total_cmp(a));
-        let optimizer = self.optimizer(is_penalised);
+        let mut optimizer = self.optimizer(is_penalised);
+        if architecture.reads_tokens() {
+            let is_attention = matches!(architecture, Architecture::Attention(..));
+            let rate = if is_attention { defaults::ATTENTION_RATE } else { defaults::MULTIMAX_RATE };
+            optimizer.learning_rate = self.learning_rate.unwrap_or(rate);
+            optimizer.weight_decay = self.weight_decay.unwrap_or(defaults::TOKEN_DECAY);
+        }
         within("learning_rate", optimizer.learning_rate, 1e-12..=1e38)?;
         within("weight_decay", optimizer.weight_decay, 0.0..=1e12)?;
         within("dropout", optimizer.dropout, 0.0..=0.99)?;

@@ -1,5 +1,6 @@
 //! A trainer's inputs as the solvers read them: centred and scaled by the weighted training rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use burn::tensor::Tensor;
@@ -10,7 +11,7 @@ use rayon::prelude::*;
 
 use super::Inputs;
 use crate::target::RowWeights;
-use crate::{Source, TrainError};
+use crate::{Source, Tokens, TrainError};
 
 /// Rows that a thread takes at a time. It is fixed, so sums have one order.
 const BLOCK: usize = 256;
@@ -23,6 +24,8 @@ pub(super) struct Standardized<'a> {
     /// One over each feature's deviation, or 1 without standardising. A feature that is constant to rounding has 0.
     pub factor: Vec<f64>,
     total_variance: f64,
+    /// If its rows are tokens, those of each sequence.
+    pub spans: Option<&'a [Range<usize>]>,
     #[cfg(feature = "gpu")]
     on_gpu: Option<(Stored, Standardizer)>,
 }
@@ -79,6 +82,7 @@ impl<'a> Standardized<'a> {
             mean: mean.into(),
             factor,
             total_variance,
+            spans: None,
             #[cfg(feature = "gpu")]
             on_gpu: None,
         };
@@ -154,6 +158,10 @@ impl Source for Standardized<'_> {
 
     fn total_variance(&self) -> f64 {
         self.total_variance
+    }
+
+    fn tokens(&self) -> Option<Tokens<'_>> {
+        Some(Tokens { source: self, spans: self.spans })
     }
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {

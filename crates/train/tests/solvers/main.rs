@@ -6,4 +6,5 @@ mod logistic;
 mod networks;
 mod reference;
 mod samples;
+mod sequences;
 mod trainer;

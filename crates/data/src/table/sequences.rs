@@ -1,0 +1,61 @@
+//! Tables whose rows are tokens, of which each run is one example.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::Table;
+use super::cells::Cells;
+use super::storage::TokenRows;
+use crate::spelling::canonical;
+use crate::{Fault, InputError};
+
+impl Table {
+    /// Makes one row of each run of rows that have one value in `column`, and returns the runs' offsets.
+    ///
+    /// Call it after [`Self::align`]. A column that changes within a run is refused from then on.
+    pub fn join_runs(&mut self, column: &str) -> Result<Arc<[usize]>, InputError> {
+        let own = self.column(column)?;
+        let (mut offsets, mut names) = (Vec::new(), Vec::<String>::new());
+        for (row, cell) in own.cells().enumerate() {
+            let name = canonical(cell);
+            if name.is_empty() {
+                return Err(self.error(Fault::NoSequence { column: column.into(), line: own.line(row) }));
+            }
+            if names.last() != Some(&name) {
+                offsets.push(row);
+                names.push(name);
+            }
+        }
+        let mut seen = HashSet::new();
+        if let Some(run) = names.iter().position(|name| !seen.insert(name)) {
+            let (path, name, line) = (self.path.display(), &names[run], own.line(offsets[run]));
+            self.notices.push(format!(
+                "{path}: line {line}: {name:?} of column {column:?} comes back after other rows, and begins another \
+                 sequence; if it is the same one, sort the rows"
+            ));
+        }
+        let firsts = offsets.iter().map(|&row| self.rows[row]).collect();
+        self.input_rows = (0..offsets.len()).collect();
+        offsets.push(self.rows.len());
+        let (rows, offsets) = (std::mem::replace(&mut self.rows, firsts), Arc::<[usize]>::from(offsets));
+        self.tokens = Some(TokenRows { rows, offsets: offsets.clone(), names });
+        Ok(offsets)
+    }
+
+    /// The cells of each row's tokens, if its rows are runs of tokens. They may differ within a run.
+    pub fn token_cells(&self, name: &str) -> Result<Option<Vec<Vec<&str>>>, InputError> {
+        let Some(tokens) = &self.tokens else { return Ok(None) };
+        let column = self.find(name)?;
+        let of_run = |&run: &usize| tokens.of_run(run).iter().map(|row| column.cell(row)).collect();
+        Ok(Some(self.input_rows.iter().map(of_run).collect()))
+    }
+
+    /// If its rows are runs of tokens, a table whose only column has each run's cells in `name`, joined by spaces.
+    pub fn joined_cells(&self, name: &str) -> Result<Option<Self>, InputError> {
+        let table = |runs: Vec<Vec<&str>>| {
+            let cells = Cells::Text(runs.iter().map(|cells| cells.join(" ")).collect());
+            Self::with_header(&self.path, vec![name.into()])?.with_columns(vec![cells])
+        };
+        self.token_cells(name)?.map(table).transpose().map_err(|fault| self.error(fault))
+    }
+}

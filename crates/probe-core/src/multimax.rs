@@ -1,0 +1,54 @@
+//! The MultiMax probe (Kramár et al. 2026), whose answer does not fade as a sequence grows.
+
+use burn::module::Module;
+use burn::tensor::Tensor;
+
+use crate::layered::{Activate, Layered, SavedLayers};
+use crate::token_layers::token_probes;
+use crate::{LinearProbes, SequenceProbes, TokenLayers};
+
+/// A stack of probes whose heads each take their largest value over the tokens.
+#[derive(Module, Debug)]
+pub struct MultiMaxProbes {
+    /// A token has a value for each head and output.
+    pub layers: TokenLayers,
+}
+
+impl SequenceProbes for MultiMaxProbes {
+    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2> {
+        self.layers.read_largest(self.layers.scores(tokens))
+    }
+}
+
+/// The settings of a MultiMax probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MultiMaxConfig {
+    /// The number of heads, which are summed.
+    pub heads: usize,
+    /// The widths of the ReLU layers that each token goes through first. There may be none.
+    pub hidden: Vec<usize>,
+}
+
+token_probes!(MultiMaxConfig => MultiMaxProbes);
+
+impl Layered for MultiMaxConfig {
+    fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
+        TokenLayers::shapes(&[&[width][..], &self.hidden].concat(), [0, self.heads * outputs], outputs)
+    }
+
+    fn prefixes(&self) -> Vec<String> {
+        TokenLayers::prefixes(&self.hidden, "multimax".into())
+    }
+
+    fn recognise(saved: &SavedLayers) -> Option<Self> {
+        TokenLayers::recognise(saved, "multimax", |outputs| outputs).map(|(_, hidden, heads)| Self { heads, hidden })
+    }
+
+    fn assemble(&self, layers: Vec<LinearProbes>) -> MultiMaxProbes {
+        MultiMaxProbes { layers: TokenLayers::new(layers) }
+    }
+
+    fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
+        TokenLayers::finish(first, rest, activate)
+    }
+}

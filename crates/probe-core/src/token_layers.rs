@@ -1,0 +1,119 @@
+//! What the probes that read every token share: a network on each token, and a readout of what is pooled from it.
+
+use burn::module::Module;
+use burn::tensor::Tensor;
+use burn::tensor::activation::relu;
+
+use crate::layered::{Activate, SavedLayers, hidden_prefixes, hidden_widths};
+use crate::{LinearProbes, Probes};
+
+/// A stack of probes that give one answer for a sequence of tokens.
+///
+/// As [`Probes`], they take each row for a sequence of one token.
+pub trait SequenceProbes: Probes {
+    /// Maps the `[tokens, width]` activations of one sequence, without padding, to `[probes, outputs]`.
+    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2>;
+}
+
+/// The layers of a stack of probes that read every token.
+#[derive(Module, Debug)]
+pub struct TokenLayers {
+    /// Any ReLU layers, and then the layer that scores a token: its queries if it has any, and then its values, head
+    /// after head.
+    pub network: Vec<LinearProbes>,
+    /// From the pooled values to the outputs. It sums the heads and adds the intercept.
+    pub readout: LinearProbes,
+}
+
+impl TokenLayers {
+    pub(crate) fn new(mut layers: Vec<LinearProbes>) -> Self {
+        Self { readout: layers.remove(layers.len() - 1), network: layers }
+    }
+
+    /// The `[outputs, inputs]` of each layer.
+    pub(crate) fn shapes(sizes: &[usize], [queries, values]: [usize; 2], outputs: usize) -> Vec<[usize; 2]> {
+        let sizes = [sizes, &[queries + values]].concat();
+        sizes.windows(2).map(|pair| [pair[1], pair[0]]).chain([[outputs, values]]).collect()
+    }
+
+    /// The scoring layer is called `name`, which also tells how its values are pooled.
+    pub(crate) fn prefixes(hidden: &[usize], name: String) -> Vec<String> {
+        hidden_prefixes(hidden).chain([format!("{name}."), "readout.".into()]).collect()
+    }
+
+    /// If the scoring layer's name begins with `stem`: the rest of that name, the hidden layers' widths, and the
+    /// scoring layer's units for each of `units_per_head(outputs)`.
+    pub(crate) fn recognise<'a>(
+        saved: &'a SavedLayers,
+        stem: &str,
+        units_per_head: fn(usize) -> usize,
+    ) -> Option<(&'a str, Vec<usize>, usize)> {
+        let named = |(name, units): (&'a String, &usize)| Some((name.strip_prefix(stem)?.strip_suffix('.')?, *units));
+        let (rest, units) = saved.iter().find_map(named)?;
+        Some((rest, hidden_widths(saved), units.checked_div(units_per_head(*saved.get("readout.")?))?))
+    }
+
+    /// The outputs where each column is a sequence of one token, from those of the first layer.
+    pub(crate) fn finish(first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
+        let (network, readout) = (&rest[..rest.len() - 1], &rest[rest.len() - 1]);
+        let scores = network.iter().fold(first, |hidden, layer| layer.forward_columns(activate(hidden)));
+        let (units, values) = (scores.dims()[1], readout.weight.dims()[2]);
+        readout.forward_columns(scores.narrow(1, units - values, values))
+    }
+
+    pub(crate) fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
+        let rest = [&self.network[1..], std::slice::from_ref(&self.readout)].concat();
+        Self::finish(self.network[0].forward_columns(activations), &rest, &mut relu)
+    }
+
+    /// `[probes, units, tokens]`
+    pub(crate) fn scores(&self, tokens: Tensor<2>) -> Tensor<3> {
+        let first = self.network[0].forward_columns(tokens.transpose().unsqueeze());
+        self.network[1..].iter().fold(first, |hidden, layer| layer.forward_columns(relu(hidden)))
+    }
+
+    /// The outputs from the largest of each value's `[probes, values, candidates]`.
+    pub(crate) fn read_largest(&self, candidates: Tensor<3>) -> Tensor<2> {
+        self.readout.forward_columns(candidates.max_dim(2)).flatten(1, 2)
+    }
+
+    pub(crate) fn take(&self, index: usize) -> Self {
+        Self {
+            network: self.network.iter().map(|layer| layer.take(index)).collect(),
+            readout: self.readout.take(index),
+        }
+    }
+}
+
+/// `pool` of every stretch of `window` tokens, side by side. A shorter sequence, or no window, makes one stretch.
+pub(crate) fn by_window(scores: &Tensor<3>, window: Option<usize>, pool: impl Fn(Tensor<3>) -> Tensor<3>) -> Tensor<3> {
+    let tokens = scores.dims()[2];
+    let window = window.map_or(tokens, |window| window.min(tokens));
+    Tensor::cat((0..=tokens - window).map(|start| pool(scores.clone().narrow(2, start, window))).collect(), 2)
+}
+
+/// What every such kind has alike, given that its module has [`TokenLayers`] in `layers`.
+macro_rules! token_probes {
+    ($config:ident => $probes:ident) => {
+        impl crate::Probes for $probes {
+            fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
+                self.layers.forward_columns(activations)
+            }
+
+            fn take(&self, index: usize) -> Self {
+                let mut taken = self.clone();
+                taken.layers = self.layers.take(index);
+                taken
+            }
+        }
+
+        impl crate::ProbeConfig for $config {
+            type Probes = $probes;
+
+            fn init(&self, start: &mut crate::Start) -> $probes {
+                self.start(start)
+            }
+        }
+    };
+}
+pub(crate) use token_probes;

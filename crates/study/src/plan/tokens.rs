@@ -1,0 +1,52 @@
+//! The tokens of a layer's sequences, for the probes that read every one.
+
+use std::ops::Range;
+
+use data::{InputError, Scaling, Sequences, Table};
+use train::{Source, WithTokens};
+
+use super::Scaled;
+use crate::settings::Data;
+
+/// The columns that have each token's text, unless the study names another.
+const TEXT_COLUMNS: [&str; 2] = ["token", "word"];
+
+/// A layer's tokens, scaled.
+pub(crate) struct ScaledTokens<'a> {
+    pub scaled: Scaled<'a>,
+    /// The tokens of each row.
+    pub spans: Vec<Range<usize>>,
+}
+
+impl<'a> ScaledTokens<'a> {
+    /// Those of the sequences at `rows`, as they are stored.
+    pub fn open(sequences: &'a Sequences, rows: &[usize]) -> Result<Self, InputError> {
+        let scaled =
+            Scaled { layer: sequences.tokens.open_whole()?, scaling: Scaling::none(sequences.tokens.shape[1]) };
+        Ok(Self { scaled, spans: sequences.spans(rows) })
+    }
+
+    /// The scaling that the tokens of `rows` have.
+    pub fn measure(&self, rows: &[usize], standardize: bool) -> Result<Scaling, InputError> {
+        let tokens: Vec<usize> = rows.iter().flat_map(|&row| self.spans[row].clone()).collect();
+        Scaling::fit(&self.scaled.layer, &tokens, standardize)
+    }
+
+    /// One source for all probes, given the same rows as they are `pooled`.
+    pub fn beside<P: Source>(self, pooled: P) -> WithTokens<P, Scaled<'a>> {
+        WithTokens { pooled, tokens: self.scaled, spans: self.spans }
+    }
+}
+
+/// The text of each token of the `wanted` rows, if the table has it. Other rows have none.
+pub(super) fn texts(data: &Data, table: &Table, wanted: &[usize]) -> Result<Vec<Vec<String>>, InputError> {
+    let found = match &data.text {
+        Some(column) => table.token_cells(column)?,
+        None => TEXT_COLUMNS.iter().find_map(|column| table.token_cells(column).ok()?),
+    };
+    let mut texts = vec![Vec::new(); table.row_count()];
+    if let Some(cells) = found {
+        wanted.iter().for_each(|&row| texts[row] = cells[row].iter().map(|&cell| cell.into()).collect());
+    }
+    Ok(texts)
+}

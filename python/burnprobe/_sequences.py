@@ -1,0 +1,80 @@
+"""Sequences of tokens, as a probe that was fitted on some is given others."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from burnprobe import _engine
+from burnprobe._arrays import borrowed, mask_array
+from burnprobe._errors import InputError
+from burnprobe._inputs import Inputs, Stored
+
+TOKEN_KINDS = ("attention", "multimax", "token-linear")
+# The column in which `extract(..., unit="token")` numbers its texts.
+SEQUENCE = "sequence"
+
+Lent = tuple[_engine.InMemory, tuple[str, str, str | None]]
+
+
+def reads_tokens(probes: Any) -> bool:
+    """Whether a study's `probe` section, a dict or a list of them, has a kind that reads every token."""
+    sections = probes if isinstance(probes, list | tuple) else [probes]
+    return any(isinstance(probe, Mapping) and probe.get("kind") in TOKEN_KINDS for probe in sections)
+
+
+def has_own_sequences(stored: Stored) -> bool:
+    return "token" in stored.keys.get("axes", ()) or "offsets" in stored.keys
+
+
+def extracted_tokens(space: Any) -> bool:
+    """Whether it is a `LatentSpace` whose `rows` number the sequences."""
+    return getattr(space, "rows", None) is not None and SEQUENCE in space.rows and not has_own_sequences(space._stored)
+
+
+def lent(stored: Stored, table: Any = None) -> Lent:
+    """What opens the activations, and their path, how to read them and the path of any table of their sequences."""
+    inputs = Inputs()
+    path = inputs.add_activations("activations", stored)
+    labels = None if table is None else inputs.add_table("rows", table)
+    return inputs.lend(), (path, stored.reading, labels)
+
+
+def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_token: bool) -> Lent | None:
+    """`given` as sequences for the probe of this `description`, or `None` if it is read as the study's were."""
+    layer, reading = description["layer"], description["reading"]
+    needs_tokens = by_token or description["kind"] in TOKEN_KINDS
+    has_runs = bool(reading.get("sequence") or reading.get("offsets"))
+    if not (needs_tokens or has_runs):
+        return None
+    pool = reading["pool"] if reading["pool"] not in (None, "none") else "mean"
+    if getattr(given, "rows", None) is not None and mask is None and not has_own_sequences(stored := Stored.of(given)):
+        column = next((name for name in (reading.get("sequence"), SEQUENCE) if name in given.rows), None)
+        keys = stored.keys | {"sequence": column, "pool": pool}
+        return None if column is None else lent(replace(stored, keys=keys), given.rows[[column]])
+
+    axes = getattr(given, "ndim", 0)
+    if isinstance(given, list | tuple) and given and all(getattr(own, "ndim", 0) == 2 for own in given):
+        return _end_to_end(given, mask, layer, pool)
+    if axes == 2 and needs_tokens and mask is None:
+        return _end_to_end([given], mask, layer, pool)
+    if axes == 3 and "token" not in (reading["axes"] or ()):
+        if mask is None and len(given) > 1:
+            raise InputError("activations of [rows, tokens, width] need mask=; without padding, pass list(activations)")
+        arrays = {layer: borrowed("activations", given)} | ({} if mask is None else {"mask": mask_array(mask)})
+        keys = {"axes": ["row", "token", "feature"], "pool": pool, "mask": "" if mask is None else "mask"}
+        return lent(Stored(arrays, keys))
+    return None
+
+
+def _end_to_end(sequences: Any, mask: Any, layer: str, pool: str) -> Lent:
+    """A list of [tokens, width] arrays."""
+    arrays = [borrowed(f"sequence {row}", own) for row, own in enumerate(sequences)]
+    kinds = [(array.type_name, array.values.shape[1]) for array in arrays]
+    if mask is not None or len(set(kinds)) > 1:
+        raise InputError("a list of sequences takes no mask, and its arrays must have one type and one width")
+    tokens = arrays[0]._replace(values=np.concatenate([array.values for array in arrays]))
+    offsets = borrowed("offsets", np.cumsum([0, *(len(array.values) for array in arrays)]))
+    keys = {"axes": ["row", "feature"], "offsets": "offsets", "pool": pool}
+    return lent(Stored({layer: tokens, "offsets": offsets}, keys))
