@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from needles import Needles
 from planted import Planted
 from playwright.sync_api import sync_playwright
 
@@ -74,11 +75,17 @@ def studies():
     space = burnprobe.LatentSpace({HOSTILE: deep["model.decoder.layers.79.mlp"], "other": random.normal(size=(200, 4))})
     named = {"probe": {"name": HOSTILE}, "baseline": {"name": HOSTILE, "random_subspace": 1}, "directions": {}}
     found["hostile"] = space.sweep(HOSTILE, groups=f"g{HOSTILE}", table=table, **named)
+
+    needles = Needles.draw()
+    tokens = {"table": needles.token_table.assign(token=HOSTILE * 3), "sequence": "sequence", "monitor": {}}
+    found["tokens"] = burnprobe.LatentSpace(needles.tokens).sweep("y", probe={"kind": "multimax"}, **tokens)
     return found
 
 
 @pytest.mark.parametrize("width", [360, 1100])
-@pytest.mark.parametrize("name", ["agreement", "capacity", "evidence", "geometry", "edited", "deep", "many", "hostile"])
+@pytest.mark.parametrize(
+    "name", ["agreement", "capacity", "evidence", "geometry", "edited", "deep", "many", "hostile", "tokens"]
+)
 def test_the_page_fits_its_screen_and_labels_their_figures(show, studies, name, width):
     page = show(studies[name], width)
     page.evaluate("document.querySelector('.task')?.setAttribute('open', '');" + UNFOLD)
@@ -135,6 +142,16 @@ def test_many_tasks_fold_away_behind_a_table_of_verdicts(show, studies):
 def test_names_stay_text(show, studies):
     page = show(studies["hostile"])
     assert page.locator("img").count() == 0 and page.locator("#verdicts h2").text_content() == HOSTILE
+
+
+def test_tokens_are_shaded_and_stay_text(show, studies):
+    page = show(studies["tokens"])
+    tokens = page.locator("details > p.tokens").first.locator("span")
+    assert page.locator("img").count() == 0 and set(tokens.all_text_contents()) == {HOSTILE * 3}
+    shades = page.locator("details > p.tokens span").evaluate_all(
+        "all => all.map(own => getComputedStyle(own).background)"
+    )
+    assert len(set(shades)) > 3
 
 
 def test_a_notebook_shows_the_report_and_can_download_from_it(browser, studies):

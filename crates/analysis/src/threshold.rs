@@ -19,12 +19,12 @@ pub fn threshold(benign: &[f32], rate: f64) -> Option<f32> {
 
 /// The lowest false positive rate that so many independent benign examples can vouch for, at 95% confidence.
 pub fn vouched_rate(examples: usize) -> f64 {
-    1.0 - DOUBT.powf(1.0 / examples as f64)
+    1.0 - libm::pow(DOUBT, 1.0 / examples as f64)
 }
 
 /// How many independent benign examples it takes to vouch for `rate`.
 pub fn examples_to_vouch_for(rate: f64) -> usize {
-    (DOUBT.ln() / (-rate).ln_1p()).ceil() as usize
+    (libm::log(DOUBT) / libm::log1p(-rate)).ceil() as usize
 }
 
 /// The share of examples that are flagged, given each one's group and flag. `None` if there are none.

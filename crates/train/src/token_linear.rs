@@ -105,7 +105,7 @@ fn refit_intercepts(space: &Space, predictions: &mut Predictions, weights: &[f64
                     expected.iter_mut().zip(chances(logits).1).for_each(|(sum, chance)| *sum += weight * chance);
                 }
                 let steps: Vec<f64> =
-                    found.iter().zip(expected).map(|(found, expected)| (found / expected).ln()).collect();
+                    found.iter().zip(expected).map(|(found, expected)| libm::log(found / expected)).collect();
                 if count == 2 { vec![steps[1] - steps[0]] } else { steps }
             }
         };
