@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::{DeviceError, Matrix, Packed, Sparse};
+use crate::{DeviceError, Matrix, Packed, Precision, Sparse};
 
 /// `[rows, width]` features.
 #[derive(Clone, Debug)]
@@ -55,13 +55,13 @@ impl Rows {
     }
 
     /// [`Self::to_outputs`] of the rows at `places`, and [`Self::to_gradients`] if that is wanted too.
-    pub(crate) fn pack(&self, places: &[usize], with_gradients: bool) -> Vec<Packed> {
+    pub(crate) fn pack(&self, places: &[usize], with_gradients: bool, precision: Precision) -> Vec<Packed> {
         match self {
             Self::Dense(matrix) => {
                 let rows: Vec<&[f32]> = places.iter().map(|&place| matrix.row(place)).collect();
-                [Packed::from_columns(&rows)]
+                [precision.pack_columns(&rows)]
                     .into_iter()
-                    .chain(with_gradients.then(|| Packed::from_rows(&rows)))
+                    .chain(with_gradients.then(|| precision.pack_rows(&rows)))
                     .collect()
             }
             Self::Sparse(sparse) => {
@@ -99,7 +99,9 @@ mod tests {
                 Rows::Dense(matrix) => matrix.centre(),
                 Rows::Sparse(sparse) => sparse.centre(),
             };
-            let [outputs, gradients] = &rows.with_ones().pack(&[8, 0, 4], true)[..] else { unreachable!() };
+            let [outputs, gradients] = &rows.with_ones().pack(&[8, 0, 4], true, Precision::Full)[..] else {
+                unreachable!()
+            };
             let wavy = |width| Matrix::from_fn(2, width, |row, column| ((row + 3 * column) as f32).cos());
             [means, product(&wavy(8), outputs).into_values(), product(&wavy(3), gradients).into_values()].concat()
         });

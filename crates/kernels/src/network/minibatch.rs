@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{Parameter, Places};
 #[cfg(feature = "gpu")]
 use crate::gpu::{DeviceMatrix, Gpu};
-use crate::{Device, DeviceError, Packed, Rows};
+use crate::{Device, DeviceError, Packed, Precision, Rows};
 use cpu_kernels::product::multiply;
 
 /// The same rows of several layers of one width, resident on a device, each with a first column of ones for biases.
@@ -51,13 +51,13 @@ impl Inputs {
         Ok(Self { device: device.clone(), store: Store::Gpu(gpu, values) })
     }
 
-    /// The rows at `places`. Only with `for_training` can it give gradients.
-    pub fn batch(&self, places: &Places, for_training: bool) -> Result<Minibatch, DeviceError> {
+    /// The rows at `places`. Only with `for_training` can it give gradients. `precision` is that of the CPU's products.
+    pub fn batch(&self, places: &Places, for_training: bool, precision: Precision) -> Result<Minibatch, DeviceError> {
         let len = places.as_slice().len();
         let rows = match &self.store {
-            Store::Host(layers) => {
-                Store::Host(layers.par_iter().map(|layer| layer.pack(places.as_slice(), for_training)).collect())
-            }
+            Store::Host(layers) => Store::Host(
+                layers.par_iter().map(|layer| layer.pack(places.as_slice(), for_training, precision)).collect(),
+            ),
             #[cfg(feature = "gpu")]
             Store::Gpu(gpu, layers) => {
                 let rows = gpu.unpadded([layers.batch(), len, layers.shape()[1]])?;

@@ -158,6 +158,7 @@ impl Probe {
         use Kind::*;
         let kind = self.kind;
         require(self.search.is_all() || kind == Linear, "search", "can be \"early\" only for a linear probe")?;
+        require(self.search.is_all() || !self.choose_seed, "choose_seed", "does not go with an early search")?;
         let has_heads = matches!(kind, Attention | Multimax);
         let is_network = matches!(kind, LowRank | Mlp | Bilinear) || has_heads;
         let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures | TokenLinear);

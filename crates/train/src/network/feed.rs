@@ -1,9 +1,12 @@
 //! Where minibatches come from: rows kept on the device, or for a layer too large for that, its source.
 
-use kernels::DeviceError;
 use kernels::network::{Inputs, Minibatch, Places, Sequences};
+use kernels::{DeviceError, Precision};
 
 use crate::{Job, Source, Tokens, TrainError, Workspace};
+
+/// From this width on, the products with the tokens are most of a step, and repay their rounding to 16 bits.
+const ROUNDED_WIDTH: usize = 128;
 
 pub(super) struct Batch {
     pub rows: Minibatch,
@@ -71,11 +74,13 @@ impl<'a> Feed<'a> {
     }
 
     fn rows_at(&self, places: &Places, for_training: bool) -> Result<Minibatch, TrainError> {
+        let is_rounded = self.offsets.is_some() && self.sources[0].width() >= ROUNDED_WIDTH;
+        let precision = if is_rounded { Precision::Half } else { Precision::Full };
         if let Some(inputs) = &self.resident {
-            return Ok(inputs.batch(places, for_training)?);
+            return Ok(inputs.batch(places, for_training, precision)?);
         }
         let rows: Vec<usize> = places.as_slice().iter().map(|&place| self.rows[place]).collect();
         let all = Places::new(self.job.workspace.device, (0..rows.len()).collect())?;
-        Ok(self.load(&rows)?.batch(&all, for_training)?)
+        Ok(self.load(&rows)?.batch(&all, for_training, precision)?)
     }
 }
