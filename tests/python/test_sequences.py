@@ -171,7 +171,7 @@ def test_the_rest_of_a_study_works_on_sequences(needles, tmp_path):
     transferred = whole.table("metrics").query("dataset == 'other' and metric == 'auroc' and probe == 'multimax'")
     assert transferred.value.min() > 0.9
 
-    shards = [burnprobe.run(study, tmp_path / str(own), backend="cpu", shard=f"{own}/2").folder for own in (1, 2)]
+    shards = [burnprobe.run(study, tmp_path / str(own), backend="cpu", shard=f"{own}/2").folder for own in (0, 1)]
     merged = burnprobe.merge(shards, tmp_path / "merged")
     for name in ("summary.csv", "monitor.csv", "examples.json", "weights.safetensors"):
         assert (merged.folder / name).read_bytes() == (whole.folder / name).read_bytes()
