@@ -54,14 +54,10 @@ impl Source for Noise {
 fn layers(criterion: &mut Criterion) {
     let (rows, source) = (Vec::from_iter(0..4500), Noise(noise(4500, 256)));
     let grid = |settings, max_iterations| Grid { settings, seeds: 1, tolerance: 1e-4, max_iterations };
-    let linear = grid(
-        [1.0, 0.1, 0.01, 0.001]
-            .map(|l2| Setting { architecture: Architecture::Linear, l2: Some(l2), optimizer: None })
-            .into(),
-        1000,
-    );
+    let linear =
+        grid([1.0, 0.1, 0.01, 0.001].map(|l2| Setting::new(Architecture::Linear, Some(l2), None)).into(), 1000);
     let optimizer = Some(Optimizer { learning_rate: 0.003, weight_decay: 0.01, dropout: 0.0 });
-    let mlp = grid(vec![Setting { architecture: Architecture::Mlp(vec![64]), l2: None, optimizer }], 100);
+    let mlp = grid(vec![Setting::new(Architecture::Mlp(vec![64]), None, optimizer)], 100);
 
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut group = criterion.benchmark_group("layer");

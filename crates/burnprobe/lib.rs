@@ -70,9 +70,10 @@ pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};
 pub use study::{Backend, Error, Labels, LatentSpace, ProbeResult, RunOptions, load_probe, load_probe_file};
 pub use train::trainer::{
-    Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, Trainer,
+    Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind,
+    SparseConfig, Trainer,
 };
-pub use train::{Status, TrainError};
+pub use train::{Ranking, Status, TrainError};
 
 /// The examples of the manual's page on the library are tests.
 #[cfg(doctest)]

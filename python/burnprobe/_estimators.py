@@ -45,6 +45,10 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         self.backend = backend
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        return replace(tags, input_tags=replace(tags.input_tags, sparse=True))
+
     def _fit_sets(self, x: NDArray[Any], targets: list[Target], weights: Floats | None) -> list[FittedProbe]:
         """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
         given = (self.kind, self.size, self.l2, self.standardize, self.tolerance, self.max_iterations)
@@ -72,7 +76,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, x: Any) -> Floats:
         check_is_fitted(self)
-        return self.probe_.decision_function(validate_data(self, x, dtype=FLOATS, reset=False))
+        return self.probe_.decision_function(validate_data(self, x, accept_sparse="csr", dtype=FLOATS, reset=False))
 
 
 def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Floats:
@@ -81,8 +85,8 @@ def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Fl
         errors: Floats = ((outputs - labels) ** 2).sum(1)
         return errors
     # A class that the fold's training rows lack has no probability there.
-    known = np.hstack([probabilities(outputs), np.zeros((len(x), len(probe.classes)))])
-    losses: Floats = -np.log(np.maximum(known[np.arange(len(x)), labels], 1e-15))
+    known = np.hstack([probabilities(outputs), np.zeros((len(labels), len(probe.classes)))])
+    losses: Floats = -np.log(np.maximum(known[np.arange(len(labels)), labels], 1e-15))
     return losses
 
 
@@ -130,11 +134,11 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y, dtype=FLOATS)
+        x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         target = Target(codes, self.classes_)
-        self._keep(self._fit_sets(x, [target], self._weights(target, _checked_weights(sample_weight, len(x))))[0])
+        self._keep(self._fit_sets(x, [target], self._weights(target, _checked_weights(sample_weight, len(y))))[0])
         return self
 
     def _weights(self, target: Target, weights: Floats | None) -> Floats | None:
@@ -178,10 +182,10 @@ class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
         return replace(tags, target_tags=replace(tags.target_tags, multi_output=True))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y = validate_data(self, X, y, dtype=FLOATS, multi_output=True, y_numeric=True)
+        x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, multi_output=True, y_numeric=True)
         self._is_flat = y.ndim == 1
-        target = Target(np.asarray(y, np.float64).reshape(len(x), -1), None)
-        self._keep(self._fit_sets(x, [target], _checked_weights(sample_weight, len(x)))[0])
+        target = Target(np.asarray(y, np.float64).reshape(len(y), -1), None)
+        self._keep(self._fit_sets(x, [target], _checked_weights(sample_weight, len(y)))[0])
         return self
 
     @property

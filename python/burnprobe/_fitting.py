@@ -1,7 +1,7 @@
 """Fitting probes on arrays, with no split, no folder and no file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
@@ -13,6 +13,7 @@ from burnprobe import _engine
 from burnprobe._arrays import as_floats, borrowed
 from burnprobe._errors import InputError, StudyError
 from burnprobe._options import Options, whole
+from burnprobe._sparse import Entries, is_sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +26,7 @@ DEFAULT_SIZES = {
     "mlp": [64],
     "bilinear": [32],
     "random-features": [1024],
+    "sparse": [1, 2, 4, 8, 16, 32, 64, 128],
 }
 
 
@@ -39,6 +41,8 @@ class Settings:
     tolerance: float | None
     max_iterations: int | None
     seed: int
+    l1: list[float] | None = None
+    ranking: str = "mean-difference"
 
     @classmethod
     def of(
@@ -79,13 +83,32 @@ class FittedProbe:
     _mean: Floats
     _layers: list[Layer]
     """For features less their mean, which keeps the digits that a large mean would take from a bias."""
+    k: int | None = None
+    l1: float | None = None
+    _features: NDArray[np.uint32] | None = None
+    """The feature of each input of a sparse probe's layer."""
+
+    @property
+    def features(self) -> NDArray[np.uint32]:
+        """Those that a k-sparse or L1 probe reads: by their rank, or by the size of their standardised weight."""
+        if self._features is None:
+            raise AttributeError("only a sparse probe, or one with l1, chooses features")
+        return self._features[self._layers[0].weight.any(0)]
+
+    @property
+    def nonzero(self) -> int:
+        """How many of its first layer's weights are not 0."""
+        return int(np.count_nonzero(self._layers[0].weight))
 
     @property
     def weight(self) -> Floats:
         """A linear probe's: a row for each class or column, or for two classes one that points to the second."""
         if len(self._layers) > 1:
             raise AttributeError("only a linear or a mean-difference probe has a single weight and bias")
-        return self._layers[0].weight.astype(np.float64)
+        own = self._layers[0].weight
+        weight = np.zeros((len(own), len(self._mean)))
+        weight[:, slice(None) if self._features is None else self._features] = own
+        return weight
 
     @property
     def bias(self) -> Floats:
@@ -94,18 +117,21 @@ class FittedProbe:
 
     def decision_function(self, x: Any) -> Floats:
         """[rows, outputs] logits, or values in their own units. Two classes have one logit, that of the second."""
-        x = _features(x)
-        if x.ndim != 2 or x.shape[1] != len(self._mean):
+        x = Entries.of("x", x) if is_sparse(x) else _features(x)
+        if len(x.shape) != 2 or x.shape[1] != len(self._mean):
             raise InputError(f"x: has the shape {x.shape}, and the probe takes [rows, {len(self._mean)}]")
-        if not np.isfinite(x).all():
+        if not np.isfinite(x.values if isinstance(x, Entries) else x).all():
             raise InputError("x: has NaN or infinity, and every value must be finite")
-        if len(x) == 0:
+        if x.shape[0] == 0:
             return np.zeros((0, len(self._layers[-1].bias)))
-        if len(self._layers) == 1:
+        if len(self._layers) == 1 and not isinstance(x, Entries):
             linear: Floats = (x - self._mean) @ self.weight.T + self._layers[0].bias
             return linear
-        outputs = _engine.probe_outputs(list(self._layers), self._mean, np.require(x, requirements=["C", "A"]))
-        return np.frombuffer(outputs, np.float32).reshape(len(x), -1).astype(np.float64)
+        layers = list(self._layers)
+        if self._features is not None:
+            layers[0] = layers[0]._replace(weight=self.weight.astype(np.float32))
+        outputs = _engine.probe_outputs(layers, self._mean, _lent(x))
+        return np.frombuffer(outputs, np.float32).reshape(x.shape[0], -1).astype(np.float64)
 
     def predict_proba(self, x: Any) -> Floats:
         """[rows, classes] probabilities."""
@@ -134,7 +160,7 @@ def probabilities(logits: Floats) -> Floats:
 
 
 class Fits(Sequence[FittedProbe]):
-    """What `fit` gives: by layer, then by label set, then by penalty from the strongest down."""
+    """What `fit` gives: by layer, then by label set, then by k, then by penalty from the strongest down."""
 
     def __init__(self, probes: list[FittedProbe]) -> None:
         self._probes = probes
@@ -145,6 +171,7 @@ class Fits(Sequence[FittedProbe]):
         import pandas as pd
 
         columns = ["layer", "set", "l2", "objective", "iterations", "status"]
+        columns += ["k", "l1", "nonzero"] * any(probe._features is not None for probe in self._probes)
         return pd.DataFrame([[getattr(probe, name) for name in columns] for probe in self._probes], columns=columns)
 
     @overload
@@ -179,6 +206,9 @@ def fit(
     *,
     target: Literal["classes", "values"] | None = None,
     size: int | Sequence[int] | None = None,
+    k: int | Sequence[int] | None = None,
+    ranking: Literal["mean-difference", "f-statistic", "l1"] = "mean-difference",
+    l1: float | Sequence[float] | None = None,
     tolerance: float | None = None,
     max_iterations: int | None = None,
     seed: int = 0,
@@ -188,30 +218,34 @@ def fit(
 
     `x` is [rows, width] or [layers, rows, width], and `labels` is [rows] or [rows, sets]. Floats are values to regress
     on, and anything else is classes, unless `target` says otherwise. `size` is the kind's rank, hidden widths or number
-    of random features.
+    of random features. A probe of the kind "sparse" reads the first `k` features of a `ranking`, and a linear one may
+    have `l1` penalties. `x` may be a sparse matrix.
     """
-    settings = Settings.of(kind, size, l2, standardize, tolerance, max_iterations, seed)
-    x = _features(x)
-    if x.ndim not in (2, 3):
+    if kind != "sparse" and (k is not None or ranking != "mean-difference"):
+        raise StudyError('k and ranking: apply to the kind "sparse"')
+    settings = Settings.of(kind, size if k is None else k, l2, standardize, tolerance, max_iterations, seed)
+    settings = replace(settings, l1=None if l1 is None else _numbers("l1", l1).ravel().tolist(), ranking=str(ranking))
+    x = Entries.of("x", x) if is_sparse(x) else _features(x)
+    if len(x.shape) not in (2, 3):
         raise InputError(f"x: has the shape {x.shape}; expected [rows, width] or [layers, rows, width]")
     targets = [_target(column, target) for column in _label_columns(labels, x.shape[-2])]
-    return Fits(fit_targets([x] if x.ndim == 2 else list(x), targets, sample_weight, settings, backend, threads))
+    return Fits(fit_targets([x] if len(x.shape) == 2 else list(x), targets, sample_weight, settings, backend, threads))
 
 
 def fit_targets(
-    layers: list[NDArray[Any]],
+    layers: list[Any],
     targets: list[Target],
     sample_weight: Any,
     settings: Settings,
     backend: str,
     threads: int | None = None,
 ) -> list[FittedProbe]:
-    """`layers` are `float32` or `float64`."""
+    """`layers` are `float32`, `float64` or sparse."""
     weights = None if sample_weight is None else _numbers("sample_weight", sample_weight)
     if weights is not None and weights.ndim != 1:
         raise InputError(f"sample_weight: has the shape {weights.shape}; expected one weight for each row")
     found, means = _engine.fit(
-        [np.require(layer, requirements=["C", "A"]) for layer in layers],
+        [_lent(layer) for layer in layers],
         [np.require(own.labels, np.float64 if own.classes is None else np.uint32, ["C", "A"]) for own in targets],
         None if weights is None else np.require(weights, requirements=["C", "A"]),
         settings,
@@ -219,9 +253,30 @@ def fit_targets(
     )
     centres = [np.frombuffer(mean, np.float64) for mean in means]
     return [
-        FittedProbe(layer, own, l2, objective, steps, status, targets[own].classes, centres[layer], layers_of(parts))
-        for layer, own, l2, objective, steps, status, parts in found
+        FittedProbe(
+            layer,
+            own,
+            l2,
+            objective,
+            steps,
+            status,
+            targets[own].classes,
+            centres[layer],
+            layers_of(parts),
+            *_sparsity(sparse),
+        )
+        for layer, own, l2, objective, steps, status, parts, sparse in found
     ]
+
+
+def _lent(x: Any) -> Any:
+    if is_sparse(x):
+        return Entries.of("x", x)
+    return x if isinstance(x, Entries) else np.require(x, requirements=["C", "A"])
+
+
+def _sparsity(found: tuple[int | None, float | None, bytes] | None) -> tuple[Any, ...]:
+    return () if found is None else (*found[:2], np.frombuffer(found[2], np.uint32))
 
 
 def layers_of(parts: list[tuple[str, bytes, bytes]]) -> list[Layer]:

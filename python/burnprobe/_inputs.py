@@ -11,6 +11,7 @@ from burnprobe._arrays import Array, borrowed
 from burnprobe._columns import Cells, Spelled, columns_of, valid_text
 from burnprobe._errors import InputError
 from burnprobe._options import as_json
+from burnprobe._sparse import is_sparse, sparse_parts
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Stored:
         for name, layer in _flattened(given if isinstance(given, Mapping) else {"layer": given}, ""):
             if name in arrays:
                 raise InputError(f"two arrays would both be called {name!r}; rename one")
-            arrays[name] = borrowed(name, layer)
+            arrays |= sparse_parts(name, layer) if is_sparse(layer) else {name: borrowed(name, layer)}
         return cls(arrays)
 
     @property

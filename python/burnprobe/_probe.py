@@ -19,6 +19,7 @@ from burnprobe._fitting import Floats, Layer, layers_of
 from burnprobe._inputs import Stored
 from burnprobe._options import StrPath, path_of
 from burnprobe._sequences import Lent, as_sequences, lent
+from burnprobe._sparse import is_sparse
 from burnprobe._stream import Stream
 from burnprobe._tables import typed_classes, typed_row
 
@@ -247,10 +248,10 @@ class Probe:
                 f"{activations!r:.60} is no file of activations; for texts, pass burnprobe.extract(model, texts)"
             )
         is_array = hasattr(activations, "__array__") or _is_list_of_numbers(activations)
-        if not is_array:
+        if not is_array or is_sparse(activations):
             if mask is not None:
                 raise StudyError("mask: goes with an array; a LatentSpace takes its own")
-            return Stored.of(activations)
+            return Stored.of({self.layer: activations} if is_sparse(activations) else activations)
 
         array, reading = borrowed("activations", activations), self._description["reading"]
         axes = reading["axes"] or ["row", "feature"]

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from burnprobe import _engine
 from burnprobe._arrays import borrowed, mask_array
@@ -23,6 +22,7 @@ from burnprobe._probe_result import ProbeResult
 from burnprobe._results_folder import ResultsFolder
 from burnprobe._run_study import run_study
 from burnprobe._sequences import SEQUENCE, extracted_tokens, reads_tokens
+from burnprobe._sparse import as_scipy
 
 RUN_KEYS = {"out", "client", "progress", *Placement.__annotations__}
 
@@ -139,14 +139,21 @@ class LatentSpace:
     def __iter__(self) -> Iterator[str]:
         return iter(self._shapes)
 
-    def __getitem__(self, layer: str) -> NDArray[np.floating[Any]]:
-        """[rows, width]: the array itself where that will do, or else a copy in f32 or f64."""
+    def __getitem__(self, layer: str) -> Any:
+        """[rows, width]: the array itself where that will do, or else a copy in f32 or f64. A sparse one is SciPy's."""
         source, is_plain = self._stored.source, self._stored.keys["axes"] == ["row", "feature"]
         is_plain &= "offsets" not in self._stored.keys
         name = valid_text(str(layer))
-        if isinstance(source, dict) and is_plain and name in self._shapes and source[name].values.dtype.kind == "f":
+        if (
+            isinstance(source, dict)
+            and is_plain
+            and name in self._shapes.keys() & source
+            and source[name].values.dtype.kind == "f"
+        ):
             return source[name].values
         lent, (path, reading) = lent_alone(self)
+        if parts := _engine.read_sparse_layer(lent, path, reading, name):
+            return as_scipy(parts, self._shapes[name])
         values, (rows, width) = _engine.read_layer(lent, path, reading, name)
         return np.frombuffer(values, f"f{len(values) // (rows * width)}").reshape(rows, width)
 
@@ -205,7 +212,7 @@ class LatentSpace:
         # A temporary folder ends with its process, so its layers go into the pickle.
         if self._keep is None:
             return vars(self)
-        stored = Stored({name: borrowed(name, self[name]) for name in self}, self._stored.keys)
+        stored = Stored(Stored.of({name: self[name] for name in self}).source, self._stored.keys)
         return vars(self) | {"_stored": stored, "_keep": None}
 
     def __repr__(self) -> str:

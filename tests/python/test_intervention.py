@@ -222,3 +222,11 @@ def test_bad_arguments_are_refused(used, arguments, error, phrase):
 def test_texts_that_the_probe_has_seen_are_no_test(used):
     with pytest.raises(InputError, match="0 of 800 texts"):
         used.intervene(groups=[used.groups[~used.held_out][0]] * 800)
+
+
+def test_tcav_is_the_share_of_texts_whose_behaviour_rises(used):
+    signs = torch.tensor(np.where(np.arange(len(used.items)) % 4 == 0, -1.0, 1.0))
+    tcav = used.intervene(behaviour=lambda output: score(output) * signs[output.rows]).tcav
+    assert tcav.value["probe"] == 0.75 and tcav.low["probe"] < 0.75 < tcav.high["probe"]
+    # The gradient is one vector or its opposite, so any other direction agrees with all of them or with none.
+    assert sorted(set(tcav.value["permuted"])) == [0.25, 0.75] and len(tcav) == 20

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.numpy import load_file
@@ -53,3 +54,19 @@ def test_the_audit_keeps_its_marks_and_an_intervention_outlasts_the_next(stored)
     burnprobe.intervene(model, rows, results.probe(), behaviour=lambda output: output.logits[:, 0], name="later")
     kept = results.table("interventions").query("behaviour == 'score'")
     assert kept[earlier.columns].astype(earlier.dtypes).equals(earlier)
+
+
+def test_sparse_features_and_their_results_open(tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[1] / "stored/units-1", tmp_path / "stored")
+    space, saved = (
+        burnprobe.LatentSpace.open(stored / "extraction"),
+        load_file(stored / "extraction/activations.safetensors"),
+    )
+    assert np.array_equal(space["inner"][tuple(saved["inner.indices"])], saved["inner.values"])
+    merged = burnprobe.merge([stored / "results"], tmp_path / "merged")
+    for name in ("features", "conditional"):
+        earlier = burnprobe.load(stored / "results").table(name)
+        pd.testing.assert_frame_equal(merged.table(name)[earlier.columns], earlier)
+    assert "Information beyond head" in merged.report().read_text()
+    chances = merged.probe(probe="sparse", layer="both").predict_proba(space)
+    assert np.mean(chances.argmax(1) == np.arange(160) % 2) > 0.9

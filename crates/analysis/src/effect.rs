@@ -23,6 +23,9 @@ pub struct Trials {
     pub natural: Vec<f64>,
     /// The share of the squared gradient that lies in the subspace, unless the behaviour has no gradient.
     gradient: Option<Arms>,
+    /// 1 where the behaviour rises along a direction, and else 0. The controls were fitted to permuted labels.
+    #[serde(default)]
+    rising: Option<Arms>,
     /// Each dose, and the behaviour at it. No dose is 0.
     steered: Vec<(f64, Arms)>,
     /// Without the subspace's part.
@@ -77,11 +80,14 @@ pub enum EffectMeasure {
     AlignedChange,
     /// The size of the change.
     AbsoluteChange,
+    /// The share of the texts whose behaviour rises along the direction (Kim et al. 2018).
+    Tcav,
 }
 
 impl EffectMeasure {
     /// Every one.
-    pub const ALL: [Self; 5] = [Self::Share, Self::Change, Self::Slope, Self::AlignedChange, Self::AbsoluteChange];
+    pub const ALL: [Self; 6] =
+        [Self::Share, Self::Change, Self::Slope, Self::AlignedChange, Self::AbsoluteChange, Self::Tcav];
 
     /// The name in results.
     pub fn name(self) -> &'static str {
@@ -91,6 +97,7 @@ impl EffectMeasure {
             Self::Slope => "slope",
             Self::AlignedChange => "aligned_change",
             Self::AbsoluteChange => "absolute_change",
+            Self::Tcav => "tcav",
         }
     }
 }
@@ -125,6 +132,10 @@ impl Trials {
         let aligned = |edited: &Edited| self.changes(&edited.arms, |change, text| change * edited.sides[text]);
 
         let mut effects = Vec::from_iter(self.gradient.iter().map(|arms| effect(Gradient, None, Share, arms)));
+        effects.extend(self.rising.iter().map(|arms| {
+            let arms = arms.iter().map(|arm| jackknife.mean(arm, Scale::Share).measurement()).collect();
+            Effect { test: Gradient, dose: None, measure: Tcav, arms, lead: None }
+        }));
         for (dose, arms) in &self.steered {
             effects.push(effect(Steer, Some(*dose), Change, &self.changes(arms, |change, _| change)));
         }

@@ -71,6 +71,11 @@ impl Space {
         }
     }
 
+    /// What 1 in a probe's output stands for: a column's deviation, or a logit.
+    pub fn unit(&self, output: usize) -> f64 {
+        if let Self::Values(values) = self { values.scales[output] } else { 1.0 }
+    }
+
     /// The metrics that apply, the headline first: the one that selectivity compares.
     pub fn metrics(&self) -> &'static [Metric] {
         match self {

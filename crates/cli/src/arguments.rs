@@ -56,6 +56,8 @@ pub(crate) enum Command {
     Predict(Predict),
     /// Apply saved erasers to activations
     Erase(Erase),
+    /// Write a study's directions as a control vector for llama.cpp
+    Export(crate::export::Export),
     /// Measure how alike all layers of one model, or of two, are; this needs no labels
     Compare(Compare),
     /// Join the shards of a study into one results folder
@@ -181,6 +183,7 @@ impl ReadingFlags {
             ids: None,
             offsets: self.offsets.clone(),
             sequence: self.sequence.clone(),
+            join: Default::default(),
         }
     }
 }

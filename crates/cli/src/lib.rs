@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod devices;
+mod export;
 mod forecast;
 mod inspect;
 mod progress;
@@ -37,6 +38,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let output = match Arguments::parse_from(arguments).command {
         Command::Run(arguments) => run(*arguments),
         Command::Erase(arguments) => study::Erasing::from(arguments).run().map(applied),
+        Command::Export(arguments) => study::Export::from(arguments).run().map(applied),
         Command::Compare(arguments) => compare(arguments),
         Command::Merge(arguments) => merge(arguments),
         Command::Bench(arguments) => bench::run(arguments),

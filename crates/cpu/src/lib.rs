@@ -3,16 +3,20 @@
 //! This crate must not depend on Burn, so that it is quick to build and test for other processors.
 
 pub mod algebra;
+mod columns;
 pub mod fused;
 mod lines;
 mod matrix;
+pub mod newton;
 mod packed;
 pub mod product;
 mod rounded;
 pub mod scan;
 pub mod simd;
 mod sparse;
+pub mod standardize;
 
+pub use columns::Columns;
 pub use matrix::Matrix;
 pub use packed::{Packed, Precision};
 pub use rounded::add_rounded;

@@ -19,6 +19,24 @@ pub(crate) enum Lines {
     Mapped(MmapMut),
 }
 
+/// `len` zero bytes in memory, or in a nameless file in `scratch`.
+pub(crate) fn zeroed_map(len: usize, scratch: Option<&Path>) -> io::Result<MmapMut> {
+    let map = if let Some(folder) = scratch {
+        let file = tempfile::tempfile_in(folder)?;
+        // Written out now, so that a full disk is an error here and not a signal at a later store.
+        let mut out = io::BufWriter::with_capacity(1 << 20, &file);
+        io::copy(&mut io::repeat(0).take(len as u64), &mut out)?;
+        out.flush()?;
+        // SAFETY: the file has no name, so nothing else can change it.
+        unsafe { MmapMut::map_mut(&file)? }
+    } else {
+        MmapMut::map_anon(len)?
+    };
+    #[cfg(target_os = "linux")]
+    let _ = map.advise(memmap2::Advice::HugePage);
+    Ok(map)
+}
+
 impl Lines {
     pub fn on_heap(count: usize) -> Self {
         Self::Heap(vec![PanelRow::zeroed(); count])
@@ -26,21 +44,7 @@ impl Lines {
 
     /// Zeros in memory, or in a nameless file in `scratch` whose pages the system may drop and read again.
     pub fn mapped(count: usize, scratch: Option<&Path>) -> io::Result<Self> {
-        let len = count.max(1) * size_of::<PanelRow>();
-        let map = if let Some(folder) = scratch {
-            let file = tempfile::tempfile_in(folder)?;
-            // Written out now, so that a full disk is an error here and not a signal at a later store.
-            let mut out = io::BufWriter::with_capacity(1 << 20, &file);
-            io::copy(&mut io::repeat(0).take(len as u64), &mut out)?;
-            out.flush()?;
-            // SAFETY: the file has no name, so nothing else can change it.
-            unsafe { MmapMut::map_mut(&file)? }
-        } else {
-            MmapMut::map_anon(len)?
-        };
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self::Mapped(map))
+        Ok(Self::Mapped(zeroed_map(count.max(1) * size_of::<PanelRow>(), scratch)?))
     }
 }
 

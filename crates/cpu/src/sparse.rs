@@ -2,7 +2,12 @@
 
 use rayon::prelude::*;
 
-use crate::simd::dot;
+use crate::Matrix;
+use crate::simd::{dot, vectorized};
+
+/// Vectors that share a pass over the entries.
+const LANES: usize = 16;
+const BLOCK_ROWS: usize = 4096;
 
 /// `entries − left · rightᵀ`. Holding the centring apart as one outer product keeps the entries sparse.
 #[derive(Clone, Debug)]
@@ -28,6 +33,41 @@ impl Sparse {
     pub fn select(&self, rows: &[usize]) -> Self {
         let (entries, left) = rows.iter().map(|&row| (self.entries[row].clone(), self.left[row])).unzip();
         Self { entries, left, right: self.right.clone() }
+    }
+
+    /// Every value of `matrix` as an entry.
+    pub fn of_dense(matrix: &Matrix) -> Self {
+        Self::new(
+            matrix.rows().map(|row| (0..).zip(row.iter().copied()).collect()).collect(),
+            vec![0.0; matrix.shape()[1]],
+        )
+    }
+
+    pub(crate) fn entries(&self) -> &[Vec<(u32, f32)>] {
+        &self.entries
+    }
+
+    /// What each column's entries exceed its values by, unless the matrix was transposed.
+    pub(crate) fn centres(&self) -> &[f32] {
+        &self.right
+    }
+
+    /// Only `columns`, which are in rising order.
+    pub fn select_columns(mut self, columns: &[u32]) -> Self {
+        for row in &mut self.entries {
+            row.retain_mut(|(column, _)| columns.binary_search(column).map(|place| *column = place as u32).is_ok());
+        }
+        Self { right: columns.iter().map(|&column| self.right[column as usize]).collect(), ..self }
+    }
+
+    /// With the columns of `other` after its own. Neither was transposed.
+    pub fn beside(mut self, other: Self) -> Self {
+        let width = self.right.len() as u32;
+        for (row, more) in self.entries.iter_mut().zip(other.entries) {
+            row.extend(more.into_iter().map(|(column, value)| (width + column, value)));
+        }
+        self.right.extend(other.right);
+        self
     }
 
     /// With a first column of ones.
@@ -70,7 +110,12 @@ impl Sparse {
     }
 
     /// Overwrites each of `out` with this matrix times that one of `vectors`.
-    pub(crate) fn apply(&self, vectors: Vec<&[f32]>, out: Vec<&mut [f32]>) {
+    pub(crate) fn apply(&self, vectors: Vec<&[f32]>, mut out: Vec<&mut [f32]>) {
+        // Laying the vectors side by side pays only if their values are then used often. The bits are the same.
+        if vectors.len() > 2 && self.entries.iter().map(Vec::len).sum::<usize>() > 2 * self.right.len() {
+            let groups = vectors.par_chunks(LANES).zip(out.par_chunks_mut(LANES));
+            return groups.for_each(|(vectors, out)| self.apply_together(vectors, out));
+        }
         vectors.into_par_iter().zip(out).for_each(|(vector, out)| {
             let shift = f64::from(dot(vector, &self.right));
             for ((out, entries), &left) in out.iter_mut().zip(&self.entries).zip(&self.left) {
@@ -78,5 +123,35 @@ impl Sparse {
                 *out = (sum - f64::from(left) * shift) as f32;
             }
         });
+    }
+
+    fn apply_together(&self, vectors: &[&[f32]], out: &mut [&mut [f32]]) {
+        let side_by_side =
+            |column: usize| std::array::from_fn(|lane| vectors.get(lane).map_or(0.0, |vector| vector[column]));
+        let table: Vec<[f32; LANES]> = (0..self.right.len()).into_par_iter().map(side_by_side).collect();
+        let of_row = |entries: &Vec<(u32, f32)>| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    let mut sums = [-0.0; LANES];
+                    for &(column, value) in entries {
+                        for (sum, factor) in sums.iter_mut().zip(&table[column as usize]) {
+                            *sum += f64::from(value * factor);
+                        }
+                    }
+                    sums
+                },
+            )
+        };
+        let shifts: Vec<f64> = vectors.iter().map(|vector| dot(vector, &self.right).into()).collect();
+        // A block at a time, so that the sums of a million rows are never all in memory.
+        for (block, (entries, left)) in self.entries.chunks(BLOCK_ROWS).zip(self.left.chunks(BLOCK_ROWS)).enumerate() {
+            let sums: Vec<[f64; LANES]> = entries.par_iter().with_min_len(64).map(of_row).collect();
+            for (lane, (out, shift)) in out.iter_mut().zip(&shifts).enumerate() {
+                for ((out, sums), &left) in out.iter_mut().skip(BLOCK_ROWS * block).zip(&sums).zip(left) {
+                    *out = (sums[lane] - f64::from(left) * shift) as f32;
+                }
+            }
+        }
     }
 }

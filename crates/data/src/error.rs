@@ -101,6 +101,8 @@ pub enum Fault {
          name a [row, token] mask if it comes before them, or set mask = \"\" if there is none"
     )]
     UnusedLengths(String),
+    #[error("the sparse matrix {0}")]
+    BadSparse(String),
     #[error("mask {mask} {cause}")]
     BadMask { mask: String, cause: String },
     #[error("the offsets {tensor} {cause}")]

@@ -41,7 +41,7 @@ impl InMemory {
             Ok((name, array?))
         };
         let arrays = arrays.into_iter().map(described).collect::<Result<_, Fault>>().map_err(|fault| fault.at(path))?;
-        self.activations.insert(path.into(), Activations::of(path, arrays));
+        self.activations.insert(path.into(), Activations::of(path, arrays)?);
         Ok(())
     }
 

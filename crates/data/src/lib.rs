@@ -22,8 +22,8 @@ mod table;
 mod text;
 
 pub use activations::{
-    Activations, Axis, Bits, Bytes, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences, StoredType, Tensor,
-    is_array_file,
+    Activations, Axis, Bits, Bytes, Entry, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences, StoredType,
+    Tensor, is_array_file,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

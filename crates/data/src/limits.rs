@@ -27,6 +27,7 @@ pub(crate) const REPEATED_ELEMENTS: Limit = Limit { most: 1 << 24, what: "values
 pub(crate) const INFLATED_BYTES: Limit = Limit { most: 1 << 36, what: "bytes in a compressed array" };
 pub(crate) const LAYERS: Limit = Limit { most: 10_000, what: "layers in a stack" };
 pub(crate) const ROWS: Limit = Limit { most: 1_000_000_000, what: "rows" };
+pub(crate) const SPARSE_ROWS: Limit = Limit { most: 1 << 27, what: "rows in a sparse matrix" };
 pub(crate) const WIDTH: Limit = Limit { most: 1 << 22, what: "features in a layer" };
 pub(crate) const COLUMNS: Limit = Limit { most: 100_000, what: "columns" };
 pub(crate) const CELLS: Limit = Limit { most: 1_000_000_000, what: "cells in a table or a mask" };

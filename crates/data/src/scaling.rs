@@ -32,7 +32,10 @@ impl Scaling {
         // Sums are taken about the first row, so that a large mean does not swamp a small spread.
         let mut origin = vec![0.0; layer.width()];
         layer.read_row(rows[0], &mut origin);
-        let blocks: Vec<_> = rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, &origin)).collect();
+        let blocks: Vec<_> = match layer.is_sparse() {
+            true => vec![sparse_moments(layer, rows, &origin)],
+            false => rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, &origin)).collect(),
+        };
 
         let mean = |power: usize, feature: usize| {
             blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64
@@ -111,6 +114,23 @@ impl Scaling {
         }
     }
 
+    /// The entries of `rows` of a sparse layer, scaled but not centred.
+    pub fn entries(&self, layer: &Layer, rows: &[usize]) -> Result<Vec<Vec<(u32, f32)>>, InputError> {
+        let scaled = |(feature, value): (u32, f64)| match value * self.factor[feature as usize] {
+            0.0 => None,
+            value if value.abs() < LARGEST_SCALED => Some(Ok((feature, value as f32))),
+            _ => Some(Err(layer.too_extreme(feature as usize))),
+        };
+        let rows: Vec<Result<Vec<_>, _>> =
+            rows.par_iter().map(|&row| layer.entries(row).into_iter().filter_map(scaled).collect()).collect();
+        rows.into_iter().collect()
+    }
+
+    /// What those entries exceed the scaled values by.
+    pub fn centres(&self) -> Vec<f32> {
+        self.mean.iter().zip(&self.factor).map(|(mean, factor)| (mean * factor) as f32).collect()
+    }
+
     /// The weights and bias that give on raw activations what these give on scaled ones.
     pub fn unscale(&self, weights: &[f32], bias: f32) -> (Vec<f32>, f32) {
         let raw: Vec<f32> =
@@ -118,6 +138,23 @@ impl Scaling {
         let shift: f64 = raw.iter().zip(&self.mean).map(|(&weight, mean)| f64::from(weight) * mean).sum();
         (raw, (f64::from(bias) - shift) as f32)
     }
+}
+
+/// As [`moments`], in one pass over the entries.
+fn sparse_moments(layer: &Layer, rows: &[usize], origin: &[f64]) -> [Vec<f64>; 2] {
+    let ([mut sums, mut squares], mut absent) =
+        ([(); 2].map(|()| vec![0.0; origin.len()]), vec![rows.len(); origin.len()]);
+    for (feature, value) in rows.iter().flat_map(|&row| layer.entries(row)) {
+        let (feature, offset) = (feature as usize, value - origin[feature as usize]);
+        sums[feature] += offset;
+        squares[feature] += offset * offset;
+        absent[feature] -= 1;
+    }
+    for (feature, (origin, absent)) in origin.iter().zip(absent).enumerate() {
+        sums[feature] -= absent as f64 * origin;
+        squares[feature] += absent as f64 * origin * origin;
+    }
+    [sums, squares]
 }
 
 /// Each feature's sum and sum of squares about `origin`.

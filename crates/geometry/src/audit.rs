@@ -147,7 +147,7 @@ impl Judge<'_> {
         let (Audit { latent, keep, .. }, headline) = (self.audit, self.audit.latent.property.headline());
         let (frame, linear) = (Frame { source, ..latent.frame }, linear_grid(&[latent.probe()?.0]));
         let optimizer = Some(Optimizer { learning_rate: LEARNING_RATE, weight_decay: WEIGHT_DECAY, dropout: 0.0 });
-        let settings = vec![Setting { architecture: Architecture::Mlp(vec![HIDDEN_UNITS]), l2: None, optimizer }];
+        let settings = vec![Setting::new(Architecture::Mlp(vec![HIDDEN_UNITS]), None, optimizer)];
         let mlp = Grid { settings, max_iterations: MAX_STEPS, ..linear.clone() };
 
         let own = [("linear", &linear), ("mlp", &mlp)]

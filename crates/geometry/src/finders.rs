@@ -29,12 +29,14 @@ pub enum Finder {
     Pca,
     /// Partial least squares.
     Pls,
+    /// The pattern of that linear probe (Haufe et al. 2014): where the signal lies, which its weights do not show.
+    Pattern,
 }
 
 impl Finder {
     /// Its name in a study.
     pub fn name(self) -> &'static str {
-        ["probe", "mean-difference", "lda", "pca", "pls"][self as usize]
+        ["probe", "mean-difference", "lda", "pca", "pls", "pattern"][self as usize]
     }
 
     /// As many directions as the labels span, if the data have that many. Each points towards the last class or column.
@@ -48,6 +50,11 @@ impl Finder {
             Self::Lda => as_readout(discriminants(latent)?)?,
             Self::Pca => latent.leading(rank)?,
             Self::Pls => as_readout(partial_least_squares(latent)?)?,
+            // Dividing by the covariance of the scores would change no span.
+            Self::Pattern => {
+                let patterns = &moments.covariance * &Mat::of_rows(&latent.probe()?.1.layers[0].weight);
+                Subspace::spanning(&scale_rows(&patterns, |at| scale[at]), rank)?
+            }
         };
         // A class without training rows covaries with nothing.
         let last = (0..covariances.ncols())

@@ -25,7 +25,7 @@ pub struct Latent<'a> {
 }
 
 pub(crate) fn linear_grid(penalties: &[f64]) -> Grid {
-    let setting = |&l2: &f64| Setting { architecture: Architecture::Linear, l2: Some(l2), optimizer: None };
+    let setting = |&l2: &f64| Setting::new(Architecture::Linear, Some(l2), None);
     Grid {
         settings: penalties.iter().map(setting).collect(),
         seeds: 1,

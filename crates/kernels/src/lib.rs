@@ -26,7 +26,7 @@ pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, product};
 pub use cpu_kernels::scan::{Prefix, Scan, Span};
 pub use cpu_kernels::simd::add_scaled;
-pub use cpu_kernels::{Matrix, Packed, Precision, Sparse, algebra};
+pub use cpu_kernels::{Columns, Matrix, Packed, Precision, Sparse, algebra, newton, standardize};
 pub use device::{Backend, Device, Listed, adapters};
 pub use error::DeviceError;
 pub use meter::{Meter, PhaseSeconds, Reading};

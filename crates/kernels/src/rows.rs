@@ -9,7 +9,7 @@ use crate::{DeviceError, Matrix, Packed, Precision, Sparse};
 pub enum Rows {
     /// Activations and other numbers.
     Dense(Matrix),
-    /// Words and categories. These are multiplied on the CPU only.
+    /// Words, categories and an autoencoder's features. These are multiplied on the CPU only.
     Sparse(Sparse),
 }
 

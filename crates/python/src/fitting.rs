@@ -9,9 +9,9 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use train::trainer::{
-    Dataset, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, Trainer,
+    Dataset, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, SparseConfig, Trainer,
 };
-use train::{Architecture, Dense, Probe, TrainError};
+use train::{Architecture, Dense, Probe, Ranking, TrainError};
 
 use crate::convert::{DeviceError, InputError, Options, StudyError, bytes_of};
 use crate::watch::watched;
@@ -21,6 +21,8 @@ use crate::watch::watched;
 pub(crate) enum Features {
     Single(PyBuffer<f32>),
     Double(PyBuffer<f64>),
+    /// The shape, and each entry's row, feature and value.
+    Sparse([usize; 2], PyBuffer<i64>, PyBuffer<i64>, PyBuffer<f32>),
 }
 
 fn borrowed<T: Element>(buffer: &PyBuffer<T>) -> PyResult<&[T]> {
@@ -41,6 +43,10 @@ impl Features {
         match self {
             Self::Single(buffer) => Inputs::from_slice(borrowed(buffer)?, width(buffer.shape())),
             Self::Double(buffer) => Inputs::from_slice(borrowed(buffer)?, width(buffer.shape())),
+            Self::Sparse(shape, rows, features, values) => {
+                let entries = borrowed(rows)?.iter().zip(borrowed(features)?).zip(borrowed(values)?);
+                Inputs::from_entries(*shape, entries.map(|((&row, &feature), &value)| (row, feature, value)))
+            }
         }
         .map_err(exception)
     }
@@ -70,6 +76,8 @@ pub(crate) struct Settings {
     kind: String,
     sizes: Vec<usize>,
     l2: Option<Vec<f64>>,
+    l1: Option<Vec<f64>>,
+    ranking: String,
     standardize: bool,
     tolerance: Option<f64>,
     max_iterations: Option<u32>,
@@ -80,6 +88,21 @@ impl Settings {
     fn kind(&self) -> PyResult<ProbeKind> {
         let architecture = match (&*self.kind, &self.sizes[..]) {
             ("mean-difference", []) => return Ok(MeanDifferenceConfig.into()),
+            ("sparse", k) => {
+                let mut config = SparseConfig::new(k.iter().copied());
+                config.ranking = match &*self.ranking {
+                    "mean-difference" => Ranking::MeanDifference,
+                    "f-statistic" => Ranking::FStatistic,
+                    "l1" => Ranking::L1,
+                    other => {
+                        let choices = "mean-difference, f-statistic, l1";
+                        return Err(StudyError::new_err(format!(
+                            "ranking: unknown value {other:?}; the choices are {choices}"
+                        )));
+                    }
+                };
+                return Ok(config.into());
+            }
             ("linear", []) => Architecture::Linear,
             ("low-rank", &[rank]) => Architecture::LowRank(rank),
             ("mlp", hidden) => Architecture::Mlp(hidden.into()),
@@ -108,8 +131,12 @@ fn exception(error: TrainError) -> PyErr {
 
 /// The prefix of a layer's names, its weights and its biases.
 type Layer<T> = (String, T, T);
-/// The layer, the set, the penalty, the objective, the iterations, the status, and the layers on centred features.
-type Fit<'py> = (usize, usize, Option<f64>, Option<f64>, u32, &'static str, Vec<Layer<Bound<'py, PyBytes>>>);
+/// The layer, the set, the penalty, the objective, the iterations, the status, the layers on centred features, and
+/// what is particular to a sparse fit.
+type Fit<'py> =
+    (usize, usize, Option<f64>, Option<f64>, u32, &'static str, Vec<Layer<Bound<'py, PyBytes>>>, Option<Sparsity<'py>>);
+/// A sparse fit's k or L1 penalty, and the feature of each of its inputs.
+type Sparsity<'py> = (Option<usize>, Option<f64>, Bound<'py, PyBytes>);
 
 /// The fits, and the mean of each layer of features.
 #[pyfunction]
@@ -128,6 +155,7 @@ pub(crate) fn fit<'py>(
     }
     let (kind, options, mut hyperparameters) = (settings.kind()?, options.checked()?, Hyperparameters::default());
     hyperparameters.l2 = settings.l2;
+    hyperparameters.l1 = settings.l1;
     hyperparameters.tolerance = settings.tolerance;
     hyperparameters.max_iterations = settings.max_iterations;
     let train = || {
@@ -146,7 +174,8 @@ pub(crate) fn fit<'py>(
     let converted = |fit: &FittedProbe| {
         let layers = fit.centred.architecture.prefixes().into_iter().zip(&fit.centred.layers);
         let layers = layers.map(|(prefix, layer)| (prefix, bytes(layer.weight.values()), bytes(&layer.bias)));
-        (fit.layer, fit.set, fit.l2, fit.objective, fit.iterations, fit.status.name(), layers.collect())
+        let sparsity = fit.centred.features.as_ref().map(|features| (fit.k, fit.l1, bytes_of(py, features)));
+        (fit.layer, fit.set, fit.l2, fit.objective, fit.iterations, fit.status.name(), layers.collect(), sparsity)
     };
     let means = fits.chunk_by(|a, b| a.layer == b.layer).map(|fits| bytes_of(py, &fits[0].mean));
     Ok((fits.iter().map(converted).collect(), means.collect()))
@@ -173,7 +202,7 @@ pub(crate) fn probe_outputs<'py>(
     let dense = |((_, weight, bias), [units, inputs]): (&Layer<PyBuffer<f32>>, [usize; 2])| {
         Ok(Arc::new(Dense { weight: Matrix::new(units, inputs, weight.to_vec(py)?), bias: bias.to_vec(py)? }))
     };
-    let probe = Probe { architecture, layers: layers.iter().zip(shapes).map(dense).collect::<PyResult<_>>()? };
+    let probe = Probe::new(architecture, layers.iter().zip(shapes).map(dense).collect::<PyResult<_>>()?);
     let (mean, inputs) = (borrowed(&mean)?, features.inputs()?);
     let outputs = py.detach(|| study::with_threads(None, || Ok(FittedProbe::outputs_of(&probe, mean, &inputs))));
     Ok(bytes_of(py, &outputs.map_err(crate::convert::exception)?.map_err(exception)?))

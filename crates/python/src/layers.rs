@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use data::{Reading, Selection};
 use pyo3::prelude::*;
-use pyo3::types::PyByteArray;
+use pyo3::types::{PyByteArray, PyBytes};
 
-use crate::convert::{exception, from_json};
+use crate::convert::{bytes_of, exception, from_json};
 use crate::in_memory::InMemory;
 
 fn select(in_memory: &InMemory, path: &Path, reading: &str, wanted: Option<&[String]>) -> PyResult<Selection> {
@@ -22,6 +22,28 @@ type Shapes = Vec<(String, [usize; 2])>;
 pub(crate) fn layer_shapes(in_memory: &InMemory, path: PathBuf, reading: &str) -> PyResult<(Shapes, Option<String>)> {
     let Selection { layers, padding, .. } = select(in_memory, &path, reading, None)?;
     Ok((layers.into_iter().map(|entry| (entry.name, entry.shape)).collect(), padding))
+}
+
+/// If the layer is sparse: where each row's entries begin as `i64`, their features as `u32`, and their values.
+#[pyfunction]
+pub(crate) fn read_sparse_layer<'py>(
+    py: Python<'py>,
+    in_memory: &InMemory,
+    path: PathBuf,
+    reading: &str,
+    name: String,
+) -> PyResult<Option<[Bound<'py, PyBytes>; 3]>> {
+    let entry = select(in_memory, &path, reading, Some(&[name]))?.layers.remove(0);
+    if !entry.is_sparse() {
+        return Ok(None);
+    }
+    let (layer, mut starts, mut entries) = (entry.open_whole().map_err(exception)?, vec![0], Vec::new());
+    for row in 0..entry.shape[0] {
+        entries.extend(layer.entries(row).into_iter().map(|(feature, value)| (feature, value as f32)));
+        starts.push(entries.len() as i64);
+    }
+    let (features, values): (Vec<u32>, Vec<f32>) = entries.into_iter().unzip();
+    Ok(Some([bytes_of(py, &starts), bytes_of(py, &features), bytes_of(py, &values)]))
 }
 
 /// Row after row of `f32`, or of `f64` if it is stored so, and its shape.

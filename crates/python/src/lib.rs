@@ -24,7 +24,7 @@ mod _engine {
     #[pymodule_export]
     use crate::in_memory::InMemory;
     #[pymodule_export]
-    use crate::layers::{layer_shapes, read_layer};
+    use crate::layers::{layer_shapes, read_layer, read_sparse_layer};
     #[pymodule_export]
     use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
     #[pymodule_export]

@@ -20,8 +20,9 @@ pub(crate) const ERASED: Effect = (EffectTest::Erase, EffectMeasure::AbsoluteCha
 pub(crate) const RESTORED: Effect = (EffectTest::Restore, EffectMeasure::AbsoluteChange);
 pub(crate) const COUNTERFACTUAL: Effect = (EffectTest::Counterfactual, EffectMeasure::AlignedChange);
 
-const TABULATED: [(Effect, &str); 6] = [
+const TABULATED: [(Effect, &str); 7] = [
     (GRADIENT_SHARE, "Share of the gradient"),
+    ((EffectTest::Gradient, EffectMeasure::Tcav), "TCAV, against permuted labels"),
     (SLOPE, "Steering: slope"),
     ((EffectTest::Erase, EffectMeasure::AlignedChange), "Erasing: change along the edit"),
     (ERASED, "Erasing: size of the change"),
@@ -87,7 +88,7 @@ impl<'a> Intervention<'a> {
         let axis = Axis::linear(&format!("Dose towards {towards} (standard deviations)"), Notation::Amount, doses);
         let line = |(effect, name): (Effect, &str)| {
             let estimate = |row: &InterventionRow| Shown::new(Notation::Amount, row.measurement());
-            let random = self.rows(effect, Edit::Random);
+            let random = [Edit::Random, Edit::Permuted].map(|control| self.rows(effect, control)).concat();
             let spread = mean(&random, |row| row.value)
                 .map(|value| analysis::Measurement { value, interval: range(&random, |row| row.value) });
             let cells = [

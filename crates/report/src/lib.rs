@@ -18,6 +18,7 @@ mod similarity;
 mod study;
 mod sweep;
 mod transfer;
+mod units;
 
 pub use numbers::{p_value, setting};
 pub use page::{Report, render, write, write_if_due};

@@ -124,17 +124,19 @@ pub(crate) fn sizes(setting: &Setting) -> impl Iterator<Item = String> {
     let features = setting.features.map(|features| format!("features {features}"));
     let heads = setting.heads.map(|heads| format!("heads {heads}"));
     let window = setting.window.map(|window| format!("window {window}"));
-    [heads, setting.aggregate.clone(), window, rank, hidden, features].into_iter().flatten()
+    let k = setting.k.map(|k| format!("k {k}"));
+    [heads, setting.aggregate.clone(), window, rank, hidden, features, k].into_iter().flatten()
 }
 
 /// The size and the penalty of a setting, such as "rank 4, l2 0.1".
 pub fn setting(setting: &Setting) -> String {
     let shown = |(key, value): (&str, Option<f64>)| {
         // A network goes without a penalty or dropout by default.
-        let value = value.filter(|&value| value != 0.0 || setting.learning_rate.is_none())?;
+        let value = value.filter(|&value| value != 0.0 || (setting.learning_rate.is_none() && setting.l1.is_none()))?;
         Some(format!("{key} {value:?}").trim_end_matches(".0").to_owned())
     };
-    let penalties = [("dropout", setting.dropout), ("l2", setting.l2)].into_iter().filter_map(shown);
+    let penalties =
+        [("dropout", setting.dropout), ("l1", setting.l1), ("l2", setting.l2)].into_iter().filter_map(shown);
     sizes(setting).chain(penalties).collect::<Vec<_>>().join(", ")
 }
 

@@ -93,6 +93,9 @@ fn described(probe: &RecordedProbe) -> String {
     let widths = |widths: &OneOrMany<usize>| widths.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ");
     let keys = [
         ("L2 penalty", numbers(&probe.l2)),
+        ("L1 penalty", numbers(&probe.l1)),
+        ("k", numbers(&probe.k)),
+        ("features ranked by", probe.ranking.iter().cloned().collect()),
         ("rank", numbers(&probe.rank)),
         ("hidden units", probe.hidden.iter().flatten().map(widths).filter(|own| !own.is_empty()).collect()),
         ("heads", numbers(&probe.heads)),

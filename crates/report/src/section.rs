@@ -14,6 +14,7 @@ use crate::monitor::{self, Monitor, Shaded};
 use crate::numbers::{PrimaryMetric, Shown, p_value, setting};
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
+use crate::units::Units;
 use crate::{across_probes, effort, transfer};
 
 #[derive(Serialize)]
@@ -43,6 +44,7 @@ struct ProbeSection<'a> {
     details: Details,
     monitor: Option<Monitor>,
     examples: Vec<Shaded<'a>>,
+    units: Units,
 }
 
 #[derive(Serialize)]
@@ -113,6 +115,7 @@ impl<'a> ProbeSection<'a> {
             details: Details::new(results, sweep),
             monitor: sweep.selected().and_then(|row| Monitor::new(results, row)),
             examples: monitor::examples(results, &sweep.rows[0]),
+            units: Units::new(results, sweep),
         }
     }
 }

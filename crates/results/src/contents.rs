@@ -1,6 +1,6 @@
 //! A finished folder, read into typed rows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use analysis::Metric;
@@ -12,8 +12,9 @@ use crate::files::{EXAMPLES, MANIFEST};
 use crate::manifest::{BaselineInput, Manifest};
 use crate::migrate;
 use crate::tables::{
-    AngleRow, CapacityRow, CodeRow, ComparisonRow, CurveRow, ErasureRow, InterventionRow, LabelKind, MetricRow,
-    MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow, ViewRow,
+    AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, InterventionRow,
+    LabelKind, LayerTransferRow, MetricRow, MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow,
+    ViewRow,
 };
 use crate::warning::Warning;
 
@@ -71,6 +72,10 @@ pub struct Results {
     pub view: Indexed<ViewRow>,
     pub erasure: Indexed<ErasureRow>,
     pub interventions: Indexed<InterventionRow>,
+    /// Only the first fold's rows of each layer's chosen fit are kept.
+    pub features: Indexed<FeatureRow>,
+    pub conditional: Indexed<ConditionalRow>,
+    pub layer_transfer: Indexed<LayerTransferRow>,
     pub monitor: Indexed<MonitorRow>,
     pub examples: Vec<Examples>,
 }
@@ -86,8 +91,13 @@ impl Results {
         // The jackknife came in the same release as this column.
         let is_jackknifed = has_column::<SummaryRow>(folder, "p_floor")?;
         let listed = Listed { folder, files: &manifest.files };
+        let summary: Vec<SummaryRow> = read_table(folder, |_| true)?;
+        let chosen: HashSet<&String> = summary.iter().map(|row| &row.id).collect();
         Ok(Self {
-            summary: read_table(folder, |_| true)?,
+            features: listed.read(|row: &FeatureRow| chosen.contains(&row.id))?,
+            conditional: listed.read(|_| true)?,
+            layer_transfer: listed.read(|_| true)?,
+            summary,
             metrics: listed.read(|row: &MetricRow| row.labels == LabelKind::Real)?,
             comparisons: listed.read(|row: &ComparisonRow| matches!(row.metric, Metric::Accuracy | Metric::R2))?,
             reliability: listed.read(|_| true)?,
@@ -157,6 +167,19 @@ macro_rules! located {
 
 located!(MetricRow, ComparisonRow, ReliabilityRow, CapacityRow, CurveRow, CodeRow, InterventionRow, MonitorRow => true, |row| Some(&row.probe));
 located!(AngleRow, StabilityRow, ViewRow, ErasureRow => false, |_row| None);
+located!(FeatureRow, ConditionalRow => true, |row| Some(&row.probe));
+
+impl Located for LayerTransferRow {
+    const HAS_PROBE: bool = true;
+
+    fn task_and_probe(&self) -> (&str, Option<&str>) {
+        (&self.task, Some(&self.probe))
+    }
+
+    fn layer(&self) -> &str {
+        &self.fitted_on
+    }
+}
 
 /// A table's rows by task, and by probe if it has that column.
 pub struct Indexed<T>(BTreeMap<(String, Option<String>), Vec<T>>);

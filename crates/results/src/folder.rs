@@ -17,12 +17,13 @@ use crate::manifest::Manifest;
 use crate::staging::{STAGING_PREFIX, Staged};
 use crate::store::{Identity, Store};
 use crate::tables::{
-    AngleRow, CapacityRow, CodeRow, ComparisonRow, CurveRow, ErasureRow, FitRow, GroupSplitRow, MetricRow, MonitorRow,
-    PredictionRow, ReliabilityRow, StabilityRow, SummaryRow, ViewRow,
+    AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, FitRow,
+    GroupSplitRow, LayerTransferRow, MetricRow, MonitorRow, PredictionRow, ReliabilityRow, StabilityRow, SummaryRow,
+    ViewRow,
 };
 
 /// These are in the order of removal: first the files that make a folder look finished.
-const RESULT_FILES: [&str; 24] = [
+const RESULT_FILES: [&str; 27] = [
     REPORT,
     AUDIT,
     INTERVENTIONS,
@@ -39,6 +40,9 @@ const RESULT_FILES: [&str; 24] = [
     PredictionRow::FILE,
     MonitorRow::FILE,
     EXAMPLES,
+    FeatureRow::FILE,
+    ConditionalRow::FILE,
+    LayerTransferRow::FILE,
     AngleRow::FILE,
     StabilityRow::FILE,
     ViewRow::FILE,
@@ -48,6 +52,9 @@ const RESULT_FILES: [&str; 24] = [
     WEIGHTS,
     MANIFEST,
 ];
+/// Earlier releases let users keep files of these names in a folder, so one is in the way only of a study that writes it.
+const LATER_FILES: [&str; 5] =
+    [MonitorRow::FILE, EXAMPLES, FeatureRow::FILE, ConditionalRow::FILE, LayerTransferRow::FILE];
 /// This file stays, because a process that had just opened it could not tell that it had been removed.
 const LOCK: &str = ".burnprobe.lock";
 
@@ -122,6 +129,11 @@ impl Folder {
     pub fn commit(&self, manifest: &Manifest<impl Serialize>, files: Vec<Staged>) -> Result<(), Error> {
         // A file that is not listed would outlive its study, and could replace a user's file.
         assert!(files.iter().all(|file| RESULT_FILES.contains(&&*file.name())), "a result file is not listed");
+        for name in LATER_FILES.into_iter().filter(|&name| files.iter().any(|file| file.name() == name)) {
+            if self.path.join(name).exists() && !self.outdated.contains(&self.path.join(name)) {
+                return Err(FolderProblem::ForeignFile(name).at(&self.path).into());
+            }
+        }
         let manifest = Staged::new(self.path.join(MANIFEST), |out| manifest.write(out))?;
         self.outdated.iter().try_for_each(|path| remove(path))?;
         [manifest].into_iter().chain(files).try_for_each(Staged::publish)
@@ -176,7 +188,7 @@ fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: b
         let is_listed = |earlier: &Manifest| name == MANIFEST || earlier.files.iter().any(|file| file == name);
         let is_ours = is_signed(folder, name).unwrap_or_else(|| earlier.as_ref().is_some_and(is_listed));
         // No run writes interventions, so only another study removes them, and it puts back those that still hold.
-        if name == INTERVENTIONS && !(is_ours && is_other) {
+        if (name == INTERVENTIONS && !(is_ours && is_other)) || (LATER_FILES.contains(&name) && !is_ours) {
             continue;
         }
         if !is_ours {

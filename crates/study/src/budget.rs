@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use analysis::Space;
-use kernels::{Device, problem_bytes};
-use train::{Architecture, Design, Footprint, Workspace, batch_tokens};
+use kernels::newton::Solver;
+use kernels::{Columns, Device, problem_bytes};
+use train::{Architecture, Design, Footprint, Setting, Workspace, batch_tokens};
 
 use crate::Error;
 use crate::machine::{DEFAULT_SHARE, default_total};
@@ -218,7 +219,30 @@ impl TokenCounts {
     }
 }
 
+/// With `[conditional]`, a layer is fitted again beside the given input.
 fn needs(plan: &Plan, input: &Input) -> Needs {
+    let Some(given) = plan.given().map(|given| &plan.inputs[given]).filter(|_| input.is_layer) else {
+        return needs_alone(plan, input);
+    };
+    let is_sparse = input.is_sparse || given.is_sparse;
+    let entries = |own: &Input| if is_sparse && !own.is_sparse { plan.rows.len() * own.width } else { own.entries };
+    let both = Input {
+        width: input.width + given.width,
+        is_sparse,
+        entries: entries(input) + entries(given),
+        is_layer: false,
+        ..input.clone()
+    };
+    let [alone, both] = [input, &both].map(|input| needs_alone(plan, input));
+    Needs {
+        kept: alone.kept + both.kept,
+        rows: alone.rows.max(both.rows),
+        basis: alone.basis.max(both.basis),
+        stack: alone.stack.max(both.stack),
+    }
+}
+
+fn needs_alone(plan: &Plan, input: &Input) -> Needs {
     let most = |len: fn(&crate::plan::Fold) -> usize| plan.folds.iter().map(len).max().unwrap_or(0);
     let (train, val, test) = (most(|fold| fold.train.len()), most(|fold| fold.val.len()), most(|fold| fold.test.len()));
     let transferred: usize = plan.transfers.iter().map(|set| set.rows.len()).sum();
@@ -231,6 +255,20 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
         let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
         let controls = task.sets_of(task.control_kind()).count();
         needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);
+        if grid.is_sparse() {
+            // Without k, an L1 probe seldom has more weights than it has rows.
+            let read = |setting: &Setting| setting.sparsity.k().unwrap_or(train).min(input.width);
+            let weights: usize =
+                grid.settings.iter().map(|setting| OUTCOME_BYTES + 4 * (outputs + 1) * read(setting)).sum();
+            let saved = if plan.settings.output.weights == Weights::All { sets * grid.fits() } else { grid.seeds };
+            needs.kept += sets * weights + 4 * (saved + 2) * outputs * input.width;
+            needs.rows = needs.rows.max(Columns::bytes([train, dense_width]));
+            let widest = grid.settings.iter().map(read).max().unwrap_or(0);
+            let fitting =
+                Solver::bytes([train, input.width], outputs) + Solver::working_bytes([train, widest], outputs);
+            needs.stack = needs.stack.max(fitting + 12 * TILE_ROWS.min(train + val) * dense_width);
+            continue;
+        }
         for setting in &grid.settings {
             let shapes = setting.architecture.shapes(input.width, outputs);
             let is_shared = matches!(setting.architecture, Architecture::RandomFeatures(_));
@@ -283,5 +321,7 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
         needs.kept += working + axes + 96 * input.width.pow(2) + 32 * TILE_ROWS.min(train) * (input.width + 512);
         needs.rows = needs.rows.max(rows).max(8 * (train + val) * (input.width + 1));
     }
-    Needs { kept: needs.kept + axes, ..needs }
+    // A sparse layer is held as it is read, scaled, and laid out for two products. Its scaling has several copies.
+    let sparse = if input.entries > 0 { 56 * input.entries + 96 * input.width } else { 0 };
+    Needs { kept: needs.kept + axes + sparse, ..needs }
 }

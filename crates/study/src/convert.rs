@@ -15,9 +15,11 @@ pub(crate) fn status(status: kernels::Status) -> Status {
     }
 }
 
-pub(crate) fn setting(Setting { architecture, l2, optimizer }: &Setting) -> tables::Setting {
+pub(crate) fn setting(Setting { architecture, l2, optimizer, sparsity }: &Setting) -> tables::Setting {
     let mut columns = tables::Setting {
         l2: *l2,
+        k: sparsity.k(),
+        l1: sparsity.l1(),
         learning_rate: optimizer.map(|optimizer| optimizer.learning_rate),
         weight_decay: optimizer.map(|optimizer| optimizer.weight_decay),
         ..Default::default()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use analysis::{Effect, Jackknife, MIN_GROUPS, Measurement, Trials};
+use analysis::{Effect, EffectMeasure, Jackknife, MIN_GROUPS, Measurement, Trials};
 use data::{Categories, Part, canonical, stream};
 use results::files::INTERVENTIONS;
 use results::tables::{Edit, FitRow, GroupSplitRow, InterventionRow, Prediction};
@@ -126,6 +126,7 @@ type Arm = (Edit, Option<usize>, Measurement);
 /// The probe's effect, its lead, and then each random edit's effect.
 fn arms(effect: &Effect) -> impl Iterator<Item = Arm> {
     let lead = effect.lead.map(|lead| (Edit::Lead, None, lead));
-    let random = effect.arms[1..].iter().enumerate().map(|(repeat, &arm)| (Edit::Random, Some(repeat), arm));
+    let control = if effect.measure == EffectMeasure::Tcav { Edit::Permuted } else { Edit::Random };
+    let random = effect.arms[1..].iter().enumerate().map(move |(repeat, &arm)| (control, Some(repeat), arm));
     [(Edit::Probe, None, effect.arms[0])].into_iter().chain(lead).chain(random)
 }

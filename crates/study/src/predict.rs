@@ -90,6 +90,7 @@ impl Prediction {
         let activations = self.in_memory.activations(&self.activations)?;
         let reading = changed(&description.reading, &self.reading)?;
         let mut found = read_like(&activations, &reading, std::slice::from_ref(layer), description.is_only_layer)?;
+        found.layers[0].assume_width(saved.width());
         let ([rows, width], expected) = (found.layers[0].shape, saved.width());
         if width != expected {
             let there = self.activations.display();

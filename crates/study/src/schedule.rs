@@ -13,7 +13,8 @@ use crate::plan::{Input, Plan, TaskProbe};
 const FULL_STACK_UNITS: usize = 4096;
 /// A linear stack with fewer label sets than this, over all its layers, leaves a GPU idle.
 const FULL_GPU_SETS: usize = 1024;
-const MAX_BATCH_INPUTS: usize = 16;
+/// The most inputs of a batch, on the CPU and on a GPU. It takes many attention heads to fill the latter.
+const MAX_BATCH_INPUTS: [usize; 2] = [16, 64];
 /// The most features of a batch. More would only put off the saving of its units.
 const MAX_BATCH_VALUES: [usize; 2] = [30 << 20, 1 << 30];
 
@@ -57,7 +58,7 @@ pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[UnitKey], on_gpu
             .flatten()
             .max()
             .unwrap_or(1)
-            .min(MAX_BATCH_INPUTS)
+            .min(MAX_BATCH_INPUTS[usize::from(on_gpu)])
             .min(keys.len().div_ceil(budget.workers));
         let inputs: Vec<usize> = keys.iter().filter(|key| key.1 == index).map(|key| key.0).collect();
         for alike in inputs.chunk_by(|&a, &b| kind(a).is_some() && kind(a) == kind(b)) {
@@ -78,8 +79,9 @@ pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[UnitKey], on_gpu
 /// A fit's rough cost, in thousands of multiplications of its forward products.
 pub(crate) fn cost(target: Target, setting: usize, rows: usize, width: usize) -> u64 {
     let setting = &target.grid.settings[setting];
+    let width = setting.sparsity.k().map_or(width, |k| k.min(width));
     // Each tenth of a penalty takes about twice the iterations.
-    let iterations = match (setting.l2, target.space) {
+    let iterations = match (setting.sparsity.l1().or(setting.l2), target.space) {
         (Some(l2), Space::Classes { .. }) => 3.0 * libm::pow(l2.clamp(1e-6, 1.0), -0.3),
         _ => 0.2,
     };

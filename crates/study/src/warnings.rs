@@ -7,6 +7,7 @@ use data::{Categories, Part, listed};
 use results::store::Unit;
 use results::tables::Status;
 use results::{Warning, WarningKind};
+use train::Setting;
 
 use crate::plan::{Plan, Task};
 use crate::settings::TestMode;
@@ -163,9 +164,11 @@ pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<Warning> {
         }
     }
     let at_weakest = plan.task_probes().enumerate().filter_map(|(position, task_probe)| {
-        let penalties = || task_probe.grid.settings.iter().filter_map(|setting| setting.l2);
+        // A few features need no penalty, so a k-sparse probe may well prefer the weakest.
+        let penalty = |setting: &Setting| setting.sparsity.l1().or(setting.l2).filter(|_| setting.sparsity.k().is_none());
+        let penalties = || task_probe.grid.settings.iter().filter_map(penalty);
         let weakest = penalties().reduce(f64::min).filter(|&weakest| weakest > 0.0 && penalties().any(|l2| l2 > weakest))?;
-        let chose_it = |unit: &&Unit| task_probe.grid.settings[unit.task_probes[position].chosen()].l2 == Some(weakest);
+        let chose_it = |unit: &&Unit| penalty(&task_probe.grid.settings[unit.task_probes[position].chosen()]) == Some(weakest);
         let mut layers: Vec<_> = units.iter().filter(chose_it).map(|unit| &plan.inputs[unit.input].name).collect();
         layers.dedup();
         let (probe, named) = (&task_probe.probe.name, listed(&layers));

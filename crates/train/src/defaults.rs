@@ -2,6 +2,8 @@
 
 /// Of the kinds that have a penalty.
 pub const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
+/// Of k-sparse probes.
+pub const SPARSE_SIZES: [usize; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
 /// Of a convex fit.
 pub const TOLERANCE: f64 = 1e-4;
 /// For each penalty of a convex fit.

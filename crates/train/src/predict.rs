@@ -47,12 +47,12 @@ pub(crate) fn predict_rows<T: Send>(
         let (stack, outputs) = (Stack::new(device, &stacked)?, stacked[0].outputs());
         // A GPU is parallel within a tile, so it takes one tall one at a time.
         let row_values = source.width() + stack.units;
+        let dense_width = if source.is_sparse() { source.width() / TILE_ROWS } else { source.width() };
         let (tile_rows, at_once) = match device.is_gpu() {
             true => ((workspace.buffer_len(8) / row_values).clamp(1, GPU_TILE_ROWS), 1),
-            false => (
-                TILE_ROWS,
-                workspace.buffer_len(8) / (TILE_ROWS * (source.width() + members.len() * widest(stacked[0]))),
-            ),
+            false => {
+                (TILE_ROWS, workspace.buffer_len(8) / (TILE_ROWS * (dense_width + members.len() * widest(stacked[0]))))
+            }
         };
         let mut values: Vec<Vec<f32>> = members.iter().map(|_| Vec::with_capacity(rows.len() * outputs)).collect();
         for rows in rows.chunks(tile_rows * at_once.clamp(1, 4 * rayon::current_num_threads())) {

@@ -23,6 +23,8 @@ pub struct Probe {
     pub architecture: Architecture,
     /// As [`Architecture::shapes`] lists them. Probes on the same random features share their first.
     pub layers: Vec<Arc<Dense>>,
+    /// If it reads only some of the features: that of each of its inputs, the most telling first.
+    pub features: Option<Arc<[u32]>>,
 }
 
 impl Dense {
@@ -74,7 +76,34 @@ impl Dense {
 impl Probe {
     /// The linear probe that is `layer`.
     pub fn linear(layer: Dense) -> Self {
-        Self { architecture: Architecture::Linear, layers: vec![layer.into()] }
+        Self::new(Architecture::Linear, vec![layer.into()])
+    }
+
+    /// One that reads every feature.
+    pub fn new(architecture: Architecture, layers: Vec<Arc<Dense>>) -> Self {
+        Self { architecture, layers, features: None }
+    }
+
+    /// The same probe with a weight for each of a layer's `width` features.
+    pub fn widened(&self, width: usize) -> Self {
+        self.spread(width, |feature| feature as usize)
+    }
+
+    /// The same probe on `width` inputs, among which each of its features has a `place`.
+    pub(crate) fn spread(&self, width: usize, place: impl Fn(u32) -> usize) -> Self {
+        let Some(features) = &self.features else { return self.clone() };
+        let (Dense { weight: own, bias }, places) =
+            (&*self.layers[0], Vec::from_iter(features.iter().copied().map(place)));
+        let mut weight = Matrix::zeros(bias.len(), width);
+        for (row, own) in weight.rows_mut().zip(own.rows()) {
+            places.iter().zip(own).for_each(|(&place, &value)| row[place] = value);
+        }
+        Self::linear(Dense { weight, bias: bias.clone() })
+    }
+
+    /// How many weights are not 0, if it reads only some of the features.
+    pub fn nonzero(&self) -> Option<usize> {
+        self.features.as_ref().map(|_| self.layers[0].weight.values().iter().filter(|&&weight| weight != 0.0).count())
     }
 
     /// A linear layer as a low-rank probe whose `rank` is enough: the number of outputs, or for logits one less.
@@ -90,6 +119,7 @@ impl Probe {
         let weight = Matrix::from_fn(outputs, rank, |output, unit| f32::from(output == unit) - shift);
         Self {
             architecture: Architecture::LowRank(rank),
+            features: None,
             layers: vec![down.into(), Dense { weight, bias: layer.bias.clone() }.into()],
         }
     }

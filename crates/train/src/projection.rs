@@ -77,6 +77,9 @@ impl<S: Source> Source for Projection<S> {
         rows: &[usize],
         out: &kernels::gpu::DeviceMatrix,
     ) -> Result<(), TrainError> {
+        if self.source.is_sparse() {
+            return crate::source::upload(self, gpu, rows, out);
+        }
         let [weight, bias] = match self.on_gpu.get() {
             Some(uploaded) => uploaded,
             None => {

@@ -9,7 +9,7 @@ use crate::network::{self, Member};
 use crate::target::{Path, RowWeights};
 use crate::{
     Design, Fit, Job, Probe, Projection, Setting, Target, Tokens, TrainError, Workspace, convex, mean_difference,
-    token_linear,
+    sparse, token_linear,
 };
 
 /// Penalty paths that go to one solver, and where each one's fits belong.
@@ -25,6 +25,8 @@ struct Queue<'a> {
 struct Routes<'a> {
     mean_difference: Queue<'a>,
     convex: Queue<'a>,
+    /// The places of the targets whose probes read few features.
+    sparse: Vec<usize>,
     /// By the number of features and the seed.
     projected: BTreeMap<(usize, usize), Queue<'a>>,
     token_linear: Queue<'a>,
@@ -70,6 +72,8 @@ impl<'a> Routes<'a> {
                 let seeds = 0..target.grid.seeds;
                 match settings[0].solver(target.space) {
                     Solver::MeanDifference => enqueue(&mut routes.mean_difference, None),
+                    // Its settings share a ranking or a path, so the target goes to the solver whole.
+                    Solver::Sparse => routes.sparse.push(index),
                     Solver::Convex => enqueue(&mut routes.convex, None),
                     Solver::Projected(features) => {
                         seeds.for_each(|seed| {
@@ -148,6 +152,14 @@ impl Job<'_> {
         let blank: Vec<_> = targets.iter().map(|target| vec![None; target.grid.fits()]).collect();
         let mut layers = vec![blank; self.sources.len()];
         self.fit_convex(designs, &routes, &mut layers, on_fit)?;
+        let of_sparse: Vec<Target> = routes.sparse.iter().map(|&target| targets[target]).collect();
+        for (out, &source) in layers.iter_mut().zip(self.sources) {
+            let fits = sparse::fit(self.workspace, source, (self.train, weights), &of_sparse)?;
+            for (&target, fits) in routes.sparse.iter().zip(fits) {
+                out[target] = fits.into_iter().flat_map(|fit| vec![Some(fit); targets[target].grid.seeds]).collect();
+                (0..out[target].len()).for_each(|fit| on_fit(target, fit));
+            }
+        }
 
         let ([pooled, of_tokens], mut rest) = (&routes.networks, &mut layers[..]);
         pooled.fit(self, rest, on_fit)?;
@@ -191,6 +203,7 @@ impl Job<'_> {
                 };
                 let job = Job { workspace: Workspace { device, ..self.workspace }, sources: &[&projection], ..self };
                 queue.file(solve(queue, job, Vec::new())?.remove(0), out, |setting, linear| Probe {
+                    features: None,
                     architecture: setting.architecture.clone(),
                     layers: vec![projection.layer.clone(), linear.layers[0].clone()],
                 });

@@ -2,7 +2,7 @@
 
 use crate::predict::predict_rows;
 use crate::source::Tokens;
-use crate::{Probe, Source, TokenProbe, TrainError, Workspace};
+use crate::{Probe, Source, TokenProbe, TrainError, Workspace, sparse};
 
 /// The tokens that are scored at a time, unless one sequence has more.
 const TILE_TOKENS: usize = 8192;
@@ -17,10 +17,18 @@ pub fn predict<T: Send>(
 ) -> Result<Vec<T>, TrainError> {
     let (of_tokens, pooled): (Vec<usize>, Vec<usize>) =
         (0..probes.len()).partition(|&index| probes[index].architecture.reads_tokens());
+    let (of_few, pooled): (Vec<usize>, Vec<usize>) =
+        pooled.into_iter().partition(|&index| probes[index].features.is_some());
+    // Sparse rows are multiplied on the CPU only.
+    let host = workspace.device.host();
+    let workspace = if source.is_sparse() { Workspace { device: &host, ..workspace } } else { workspace };
     let chosen: Vec<&Probe> = pooled.iter().map(|&index| probes[index]).collect();
     let numbered = |index: usize, outputs| (index, finish(index, outputs));
     let mut results =
         predict_rows(workspace, source, rows, &chosen, |place, outputs| numbered(pooled[place], outputs))?;
+    let chosen: Vec<&Probe> = of_few.iter().map(|&index| probes[index]).collect();
+    results
+        .extend(sparse::predict(workspace, source, rows, &chosen, |place, outputs| numbered(of_few[place], outputs))?);
 
     let kept = |index: usize| rows.len() * probes[index].outputs();
     for indices in kernels::runs(of_tokens, workspace.buffer_len(6), kept) {

@@ -42,7 +42,7 @@ impl TokenProbe {
     pub fn of(probe: &Probe) -> Option<Self> {
         let (readout, layers) = probe.layers.split_last()?;
         Some(Self {
-            network: Probe { architecture: probe.architecture.token_network()?, layers: layers.to_vec() },
+            network: Probe::new(probe.architecture.token_network()?, layers.to_vec()),
             scan: scan_of(&probe.architecture, probe.outputs())?,
             readout: readout.clone(),
         })
@@ -52,7 +52,7 @@ impl TokenProbe {
     pub fn of_mean(linear: Arc<Dense>) -> Self {
         let outputs = linear.bias.len();
         Self {
-            network: Probe { architecture: Architecture::Linear, layers: vec![linear] },
+            network: Probe::new(Architecture::Linear, vec![linear]),
             scan: Scan { heads: 1, outputs, has_queries: false, span: Span::Whole },
             readout: sum_of_heads(1, 1.0, vec![0.0; outputs]).into(),
         }

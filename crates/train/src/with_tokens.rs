@@ -26,6 +26,10 @@ impl<P: Source, T: Source> Source for WithTokens<P, T> {
         self.pooled.total_variance()
     }
 
+    fn is_sparse(&self) -> bool {
+        self.pooled.is_sparse()
+    }
+
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
         self.pooled.read(rows)
     }

@@ -18,6 +18,8 @@ EXAMPLES = """examples:
   burnprobe extract HuggingFaceTB/SmolLM2-135M-Instruct chats.jsonl --out replies --roles assistant --pool mean,last
   burnprobe extract elmo.hdf5 treebank.conllu --out words"""
 
+SITES = ["residual", "attention", "mlp", "neurons", "heads"]
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -65,6 +67,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[argparse.Action]]:
         add("--unit", choices=["text", "word", "token"], help="what a row is (default: word for CoNLL-U, else text)"),
         add("--pool", metavar="A,B", help="how a row's tokens become one: first, last, mean, max (default: last)"),
         add("--layers", metavar="A,B", help="the layers to keep, as layer_3, 3, or -1 for the last (default: all)"),
+        add("--site", choices=SITES, help="what to read of each block (default: residual)"),
         add("--roles", metavar="A,B", help="of chats, read only the messages of these roles"),
         add("--span", metavar="NAME", help="read only the substring, or the [start, end), that this column has"),
         add("--untrained", action="store_true", default=None, help="also run the architecture with fresh weights"),
@@ -118,6 +121,7 @@ def _extract(options: argparse.Namespace) -> dict[str, list[Any]]:
         layers=layers and [int(name) if re.fullmatch("-?[0-9]+", name) else name for name in layers],
         roles=_names(options.roles),
         span=options.span,
+        site=options.site or "residual",
         batch_size=32 if options.batch_size is None else options.batch_size,
         progress=not options.quiet,
     )

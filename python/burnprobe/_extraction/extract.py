@@ -1,7 +1,7 @@
 """From a model and texts to a folder of activations."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +17,7 @@ from burnprobe._models.support import require
 
 if TYPE_CHECKING:
     from burnprobe._extraction.streaming import Streamer
+    from burnprobe._models.blocks import SiteKind
     from burnprobe._models.pooling import Pool
     from burnprobe._models.protocol import ModelAdapter
     from burnprobe._space import LatentSpace
@@ -32,6 +33,8 @@ def extract(
     column: str | Sequence[str] | None = None,
     roles: Sequence[str] | None = None,
     span: Any = None,
+    site: "SiteKind" = "residual",
+    encoder: Mapping[str, Callable[[Any], Any]] | None = None,
     out: str | os.PathLike[str] | None = None,
     untrained: bool = False,
     batch_size: int = 32,
@@ -52,6 +55,9 @@ def extract(
         column: The table's column of texts, or its two for pairs. By default, `text` or else `messages`.
         roles: Of chats, read only the content of these roles' messages.
         span: Read only a part of each text: a substring or its [start, end), in the column of this name or in a list.
+        site: What to read of each block N: `layer_N`, `attention_N`, `mlp_N`, `neurons_N`, or `head_N_H` for each head.
+        encoder: For some layers, a function from [tokens, width] states to features, such as a sparse autoencoder's.
+            They are pooled and saved sparse. Other layers are then kept only if `layers` lists them.
         out: The folder to write. By default a temporary one, which lasts as long as the space.
         untrained: Whether to run the same architecture with fresh weights too, for `space.untrained`.
         batch_size: Texts in one pass.
@@ -68,7 +74,15 @@ def extract(
 
     corpus = read_corpus(texts, column, unit)
     streamer = Streamer(
-        corpus, pool=pool, layers=layers, roles=roles, span=span, batch_size=batch_size, progress=progress
+        corpus,
+        pool=pool,
+        layers=layers,
+        roles=roles,
+        span=span,
+        batch_size=batch_size,
+        progress=progress,
+        site=site,
+        encoder=encoder,
     )
     untrained_seed = seed if untrained else None
     # The command needs no `LatentSpace`, and so starts without pandas.
@@ -86,11 +100,13 @@ def write_folder(
     load: Callable[[], "ModelAdapter"], streamer: "Streamer", out: Path, *, untrained_seed: int | None, overwrite: bool
 ) -> Columns:
     """Returns the table of rows. The model, which is slow to load, is asked for once all else is in order."""
+    from burnprobe._models.resolve import at_site
+
     if untrained_seed is not None and not (isinstance(untrained_seed, Integral) and 0 <= untrained_seed < 2**64):
         raise StudyError(f"seed is {untrained_seed!r}; expected a whole number from 0 up")
     check_free(out, overwrite)
     with staged(out, overwrite) as stage:
-        adapter: Any = load()
+        adapter: Any = at_site(load(), streamer.site)
         name = str(getattr(adapter, "name", type(adapter).__name__))
         if untrained_seed is not None and not hasattr(adapter, "untrained"):
             raise StudyError(f"untrained needs a method untrained(seed) that returns an adapter, and {name} has none")

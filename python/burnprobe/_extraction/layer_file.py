@@ -4,9 +4,11 @@ The safetensors library writes only tensors that are whole in memory.
 """
 
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,43 +22,94 @@ FORMAT_VERSION = "1"
 # NumPy has no bf16, so its bits travel as integers.
 BFLOAT16 = np.dtype("int16")
 TYPE_NAMES = {BFLOAT16: "BF16", np.dtype("float16"): "F16", np.dtype("float32"): "F32", np.dtype("float64"): "F64"}
+# The most that a tensor takes in the header, beside its layer's name.
+ENTRY_BYTES = 136
 
 
 @dataclass(frozen=True)
 class Layer:
     width: int
-    dtype: np.dtype[Any]
+    dtype: np.dtype[Any] | None
+    """A sparse layer has none."""
+
+    @property
+    def value_bytes(self) -> int:
+        return 0 if self.dtype is None else self.dtype.itemsize
 
     @property
     def row_bytes(self) -> int:
-        return self.width * self.dtype.itemsize
+        return self.width * self.value_bytes
 
     def __str__(self) -> str:
-        return f"{self.width} × {TYPE_NAMES[self.dtype].lower()}"
+        return f"{self.width} × {'sparse' if self.dtype is None else TYPE_NAMES[self.dtype].lower()}"
 
 
 class LayerFile:
-    def __init__(self, file: BinaryIO, layers: Mapping[str, Layer], rows: int, metadata: Mapping[str, str]) -> None:
+    """Sparse layers wait in nameless files in `scratch`, since their sizes are known only at `finish`."""
+
+    def __init__(
+        self,
+        file: BinaryIO,
+        layers: Mapping[str, Layer],
+        rows: int,
+        metadata: Mapping[str, str],
+        scratch: Path | None = None,
+    ) -> None:
         self.layers = layers
-        self._file = file
-        header: dict[str, Any] = {"__metadata__": {"made_by": MADE_BY, "format_version": FORMAT_VERSION, **metadata}}
-        # The widest type first, so that every tensor is aligned.
-        stored = dict(sorted(layers.items(), key=lambda named: -named[1].dtype.itemsize))
-        if list(stored) != list(layers):
-            header["__metadata__"]["layers"] = json.dumps(list(layers))
-        end = 0
+        self._file, self._rows = file, rows
+        self._header: dict[str, Any] = {
+            "__metadata__": {"made_by": MADE_BY, "format_version": FORMAT_VERSION, **metadata}
+        }
+        self._end = 0
+        # The widest type first, so that every dense tensor is aligned.
+        stored = dict(sorted(layers.items(), key=lambda named: -named[1].value_bytes))
+        # Each has a file of rows, one of features and one of values.
+        self._spools = {
+            name: [TemporaryFile(dir=scratch) for _ in range(3)]  # noqa: SIM115
+            for name, layer in layers.items()
+            if layer.dtype is None
+        }
+        if list(stored) != list(layers) or self._spools:
+            self._header["__metadata__"]["layers"] = json.dumps(list(layers))
         for name, layer in stored.items():
-            offsets = [end, end := end + rows * layer.row_bytes]
-            header[name] = {"dtype": TYPE_NAMES[layer.dtype], "shape": [rows, layer.width], "data_offsets": offsets}
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        file.write(len(text).to_bytes(8, "little") + text)
-        self._starts = {name: file.tell() + header[name]["data_offsets"][0] for name in layers}
+            if layer.dtype is not None:
+                self._list(name, TYPE_NAMES[layer.dtype], [rows, layer.width], rows * layer.row_bytes)
+        room = sum(3 * (len(json.dumps(name)) + ENTRY_BYTES) for name in self._spools)
+        self._start = 8 + -(-(len(json.dumps(self._header)) + room) // 8) * 8
+        self._write_header()
 
     def write(self, name: str, first_row: int, values: NDArray[Any]) -> None:
         layer = self.layers[name]
-        self._file.seek(self._starts[name] + first_row * layer.row_bytes)
-        self._file.write(values.astype(layer.dtype.newbyteorder("<"), copy=False).tobytes())
+        self._file.seek(self._start + self._header[name]["data_offsets"][0] + first_row * layer.row_bytes)
+        self._file.write(values.astype(np.dtype(layer.dtype).newbyteorder("<"), copy=False).tobytes())
+
+    def add_entries(self, name: str, rows: NDArray[Any], features: NDArray[Any], values: NDArray[Any]) -> None:
+        for spool, part, dtype in zip(self._spools[name], (rows, features, values), ("<i4", "<i4", "<f4"), strict=True):
+            spool.write(part.astype(dtype).tobytes())
+
+    def finish(self) -> None:
+        """Appends each sparse layer, as `NAME.indices`, `NAME.values` and `NAME.shape`."""
+        self._file.seek(self._start + self._end)
+        for name, spools in self._spools.items():
+            count = spools[0].tell() // 4
+            self._list(f"{name}.indices", "I32", [2, count], 8 * count)
+            self._list(f"{name}.values", "F32", [count], 4 * count)
+            self._list(f"{name}.shape", "I32", [2], 8)
+            for spool in spools:
+                with spool:
+                    spool.seek(0)
+                    shutil.copyfileobj(spool, self._file)
+            self._file.write(np.array([self._rows, self.layers[name].width], "<i4").tobytes())
+        self._write_header()
+
+    def _list(self, name: str, dtype: str, shape: list[int], size: int) -> None:
+        self._header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [self._end, self._end + size]}
+        self._end += size
+
+    def _write_header(self) -> None:
+        self._file.seek(0)
+        length = self._start - 8
+        self._file.write(length.to_bytes(8, "little") + json.dumps(self._header).encode().ljust(length))
 
 
 def is_extracted(path: Path) -> bool:

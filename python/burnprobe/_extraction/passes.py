@@ -1,6 +1,6 @@
 """One pass of a model over some of a corpus's items, as far as the last layer that is wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,8 +9,10 @@ from torch import Tensor
 
 from burnprobe._errors import StudyError
 from burnprobe._extraction.corpus import Corpus
+from burnprobe._extraction.encoding import Encoder, encoded_rows
 from burnprobe._extraction.reading import TextRows, TokenRows, WordRows
 from burnprobe._extraction.tables import Columns
+from burnprobe._models.blocks import depth_of
 from burnprobe._models.faults import explained
 from burnprobe._models.hooks import Enough
 from burnprobe._models.module_adapter import ModuleAdapter
@@ -30,6 +32,8 @@ class Passes:
     selection: Selection
     pools: Sequence[Pool]
     layers: Sequence[str | int] | None
+    encoders: Mapping[str, Encoder] = field(default_factory=dict)
+    """The rows of these layers are sparse."""
     visited: list[str] = field(default_factory=list)
     """The layers of the first pass, which runs to the end."""
 
@@ -75,7 +79,11 @@ class Passes:
             seen.append(layer)
             if layer in wanted if wanted else self._may_want(layer):
                 for pool in self.pools:
-                    rows[pool, layer] = reader.read(layer, state, pool).detach().to("cpu", copy=True)
+                    if layer in self.encoders:
+                        own = encoded_rows(layer, self.encoders[layer], state, reader.rows(layer, state), pool)
+                    else:
+                        own = reader.read(layer, state, pool).detach().to("cpu", copy=True)
+                    rows[pool, layer] = own
             if layer == last and set(wanted or self.visited) <= set(seen):
                 raise Enough
             return state
@@ -97,16 +105,23 @@ class Passes:
     def _may_want(self, layer: str) -> bool:
         """Before the end of the model is known, a negative number may stand for any layer."""
         return self.layers is None or any(
-            (isinstance(own, int) and own < 0) or layer in (own, f"layer_{own}") for own in self.layers
+            (isinstance(own, int) and own < 0) or own in (layer, depth_of(layer)) for own in self.layers
         )
 
     def _wanted(self, visited: Sequence[str]) -> list[str]:
         """In order of depth, whatever order they were asked for in."""
-        names = set()
+        # A number stands for all the heads of a block.
+        by_depth: dict[int | str, list[str]] = {}
+        for layer in visited:
+            by_depth.setdefault(layer if (depth := depth_of(layer)) is None else depth, []).append(layer)
+        names, known = set(), set(visited)
         for layer in visited if self.layers is None else self.layers:
-            if isinstance(layer, int):
-                layer = visited[layer] if -len(visited) <= layer < 0 else f"layer_{layer}"
-            if layer not in visited:
-                raise StudyError(f"layers: {unknown('layer', layer, visited)}")
-            names.add(layer)
+            if isinstance(layer, int) and (layer in by_depth or -len(by_depth) <= layer < 0):
+                names.update(by_depth[layer] if layer >= 0 else list(by_depth.values())[layer])
+            elif isinstance(layer, str) and layer in known:
+                names.add(layer)
+            else:
+                stem = "layer" if depth_of(visited[0]) is None else visited[0].partition("_")[0]
+                name = f"{stem}_{layer}" if isinstance(layer, int) else layer
+                raise StudyError(f"layers: {unknown('layer', name, visited)}")
         return [layer for layer in visited if layer in names]

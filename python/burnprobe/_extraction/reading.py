@@ -33,6 +33,14 @@ class TextRows:
         self._tokens = self._tokens or state.shape[1]
         return pooled(state, fitting(layer, state, self._chosen), pool).to(state.dtype)
 
+    def rows(self, layer: str, state: Tensor) -> Sequence[Row]:
+        """The tokens of each row that `read` would give."""
+        _check(layer, state, self._count, needs_tokens=self._is_narrowed())
+        if state.ndim == 2:
+            return [(item, [0] * bool(own)) for item, own in enumerate(_places(self._chosen, self._count, 1))]
+        self._tokens = self._tokens or state.shape[1]
+        return list(enumerate(_places(fitting(layer, state, self._chosen), self._count, 1)))
+
     def found(self, pool: Pool) -> Columns:
         places = _places(self._chosen, self._count, self._tokens or 1)
         found: Columns = {}
@@ -64,10 +72,13 @@ class WordRows:
                 by_length[len(places)].append([row, item, *places])
         self._groups = [torch.tensor(group) for group in by_length.values()]
 
-    def read(self, layer: str, state: Tensor, pool: Pool) -> Tensor:
+    def rows(self, layer: str, state: Tensor) -> Sequence[Row]:
         _check(layer, state, self._count, needs_tokens=True)
         _check_places(layer, state, self._batch.mask)
-        rows = state.new_full((len(self._words), state.shape[2]), torch.nan)
+        return self._words
+
+    def read(self, layer: str, state: Tensor, pool: Pool) -> Tensor:
+        rows = state.new_full((len(self.rows(layer, state)), state.shape[2]), torch.nan)
         for group in self._groups:
             group = group.to(state.device)
             pieces = state[group[:, 1:2], group[:, 2:]]
@@ -85,12 +96,12 @@ class TokenRows:
     def __init__(self, batch: Batch, count: int, chosen: Tensor | None) -> None:
         self._batch, self._count, self._chosen = batch, count, chosen
 
+    def rows(self, layer: str, state: Tensor) -> Sequence[Row]:
+        self._fit(layer, state)
+        return self._rows()
+
     def read(self, layer: str, state: Tensor, pool: Pool) -> Tensor:
-        _check(layer, state, self._count, needs_tokens=True)
-        if self._chosen is None:
-            self._chosen = torch.ones(state.shape[:2], dtype=torch.bool)
-        _check_places(layer, state, self._chosen)
-        chosen = self._chosen.to(state.device)
+        chosen = self._fit(layer, state).to(state.device)
         kept = chosen.clone()
         kept[:, 0] |= ~chosen.any(1)
         return state[kept].masked_fill(~chosen[kept][:, None], torch.nan)
@@ -100,8 +111,7 @@ class TokenRows:
         return None if self._chosen is None else self._chosen.sum(1).clamp(min=1).tolist()
 
     def found(self, pool: Pool) -> Columns:
-        places = _places(self._chosen, self._count, 1)
-        rows: list[Row] = [(item, row) for item, own in enumerate(places) for row in [[at] for at in own] or [[]]]
+        places, rows = _places(self._chosen, self._count, 1), self._rows()
         unpadded = places if self._batch.mask is None else _places(self._batch.mask, self._count, 1)
         positions = [{at: position for position, at in enumerate(own)} for own in unpadded]
         found: Columns = {
@@ -117,6 +127,18 @@ class TokenRows:
         if roles:
             found["role"] = [roles.get((item, own[0])) if own else None for item, own in rows]
         return found | _tokens(self._batch, rows, pool)
+
+    def _fit(self, layer: str, state: Tensor) -> Tensor:
+        """The flags of the chosen tokens, checked against a state."""
+        _check(layer, state, self._count, needs_tokens=True)
+        if self._chosen is None:
+            self._chosen = torch.ones(state.shape[:2], dtype=torch.bool)
+        _check_places(layer, state, self._chosen)
+        return self._chosen
+
+    def _rows(self) -> list[Row]:
+        places = _places(self._chosen, self._count, 1)
+        return [(item, row) for item, own in enumerate(places) for row in [[at] for at in own] or [[]]]
 
 
 def _places(flags: Tensor | None, items: int, tokens: int) -> list[list[int]]:

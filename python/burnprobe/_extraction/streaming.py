@@ -1,5 +1,6 @@
 """Runs a model over a corpus, and writes each batch's rows to their places in the file."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from numbers import Integral
@@ -12,12 +13,14 @@ from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus
+from burnprobe._extraction.encoding import Encoder, checked_encoders
 from burnprobe._extraction.folder import writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.passes import Passes
 from burnprobe._extraction.tables import Columns
 from burnprobe._feedback import progress_bar, warn
 from burnprobe._models.batching import safe_batch_size
+from burnprobe._models.blocks import SiteKind, checked_site
 from burnprobe._models.items import is_chat, rough_length
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.protocol import ModelAdapter
@@ -29,7 +32,17 @@ class Streamer:
     """Its options are checked before any model is loaded. `prepare` comes before `write`."""
 
     def __init__(
-        self, corpus: Corpus, *, pool: Any, layers: Any, roles: Any, span: Any, batch_size: Any, progress: bool
+        self,
+        corpus: Corpus,
+        *,
+        pool: Any,
+        layers: Any,
+        roles: Any,
+        span: Any,
+        batch_size: Any,
+        progress: bool,
+        site: Any = "residual",
+        encoder: Any = None,
     ) -> None:
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise StudyError(f"batch_size is {batch_size!r}; expected a whole number from 1 up")
@@ -37,20 +50,27 @@ class Streamer:
         self._batch_size: int = int(batch_size)
         self._progress: bool = progress
         self._pools: list[Pool] = _pools(pool, corpus.unit)
-        self._layers: list[str | int] | None = _layers(layers)
+        self.site: SiteKind = checked_site(site)
+        self._encoders: dict[str, Encoder] = checked_encoders(encoder)
+        self._layers: list[str | int] | None = [*(_layers(layers) or ()), *self._encoders] or None
         self._selection: Selection = Selection(roles, corpus.spans(span))
         if corpus.unit == "word" and not self._selection.is_all:
             raise StudyError("roles and span choose tokens for a unit of 'text' or 'token', and not of 'word'")
         self.metadata: dict[str, str] = {"unit": corpus.unit} | self._selection.metadata(span)
         if corpus.unit != "token":
             self.metadata["pool"] = ",".join(self._pools)
+        if self.site != "residual":
+            self.metadata["site"] = self.site
+        if self._encoders:
+            self.metadata["encoded"] = json.dumps(list(self._encoders))
         self.sizes: list[int] = corpus.sizes()
         """Each item's number of rows."""
         self._visited: list[str] = []
 
     def prepare(self, adapter: ModelAdapter) -> None:
         """Finds what can be found before the long run: faulty items, and rows that batches or chance would change."""
-        passes, items = self._passes(adapter), self.corpus.items
+        # States are compared, and not features: rounding alone can move a feature across an encoder's threshold.
+        passes, items = self._passes(adapter, {}), self.corpus.items
         if not self._selection.is_all or any(map(is_chat, items)):
             # One at a time and in order, so that the first faulty row is the one named.
             for number in range(len(items)):
@@ -67,7 +87,7 @@ class Streamer:
 
     def write(self, adapter: ModelAdapter, path: Path, metadata: Mapping[str, str]) -> Columns:
         """Returns what was found out about each row."""
-        passes, starts = self._passes(adapter), [0, *accumulate(self.sizes)]
+        passes, starts = self._passes(adapter, self._encoders), [0, *accumulate(self.sizes)]
         found: Columns = {}
         file, out = None, path.parent.parent
         bar = progress_bar(self._progress, path.stem, len(self.sizes))
@@ -79,34 +99,44 @@ class Streamer:
                 rows = [row for number in numbers for row in range(starts[number], starts[number + 1])]
                 tensors, facts = passes.read(numbers)
                 _check_rows(tensors, facts["has_token"], rows)
-                states = {name: _bits(values) for name, values in tensors.items()}
-                layers = {name: Layer(values.shape[1], values.dtype) for name, values in states.items()}
+                states = {name: _bits(values) for name, values in tensors.items() if not values.is_sparse}
+                layers = {
+                    name: Layer(own.shape[1], states[name].dtype if name in states else None)
+                    for name, own in tensors.items()
+                }
                 with writing(out):
-                    file = file or LayerFile(stream, layers, starts[-1], metadata)
+                    file = file or LayerFile(stream, layers, starts[-1], metadata, path.parent)
                     _check_same(file.layers, layers)
                     done = 0
                     for number in numbers:
                         start, done = done, done + self.sizes[number]
                         for name, values in states.items():
                             file.write(name, starts[number], values[start:done])
+                    for name in tensors.keys() - states.keys():
+                        (own, features), entries = tensors[name].indices(), tensors[name].values()
+                        file.add_entries(name, torch.tensor(rows)[own].numpy(), features.numpy(), entries.numpy())
                 for name, cells in facts.items():
                     column = found[name] = found.get(name) or [None] * starts[-1]
                     for row, cell in zip(rows, cells, strict=True):
                         column[row] = cell
                 bar.update(len(numbers))
+            if file is not None:
+                with writing(out):
+                    file.finish()
         finally:
             bar.close()
             with writing(out):
                 stream.close()
         return found
 
-    def _passes(self, adapter: ModelAdapter) -> Passes:
+    def _passes(self, adapter: ModelAdapter, encoders: Mapping[str, Encoder]) -> Passes:
         return Passes(
             adapter=adapter,
             corpus=self.corpus,
             selection=self._selection,
             pools=self._pools,
             layers=self._layers,
+            encoders=encoders,
             visited=self._visited,
         )
 
@@ -138,7 +168,11 @@ def _check_rows(states: Mapping[str, Tensor], has_token: Sequence[bool], rows: S
     if len(has_token) != len(rows):
         raise StudyError(f"a batch had {len(rows)} tokens, and then {len(has_token)}; `encode` must repeat itself")
     for layer, state in states.items():
-        faulty = ~state.isfinite().all(1) & torch.tensor(has_token, dtype=torch.bool)
+        faulty = torch.tensor(has_token, dtype=torch.bool)
+        if state.is_sparse:
+            faulty &= state.indices()[0][~state.values().isfinite()].bincount(minlength=len(state)) > 0
+        else:
+            faulty &= ~state.isfinite().all(1)
         if faulty.any():
             hint = "; float16 may have overflowed, so try bfloat16 or float32" * (state.dtype == torch.float16)
             row = rows[int(faulty.nonzero()[0])]

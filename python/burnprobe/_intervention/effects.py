@@ -26,6 +26,12 @@ class Effects:
         return response.rename(columns={"value": "change"}).sort_index()
 
     @property
+    def tcav(self) -> pd.DataFrame:
+        """The share of the texts whose behaviour rises along a direction, as `value`, `low` and `high`: first for the
+        probe's, and then for each that was fitted to permuted labels. It is empty without a gradient."""
+        return self.table[self.table["measure"] == "tcav"].set_index("edit")[["value", "low", "high"]]
+
+    @property
     def audit(self) -> pd.DataFrame:
         """The seven steps from decodable to used, for this probe and behaviour."""
         audit, keys = self.results.audit, ["task", "probe", "layer", "behaviour", "towards"]

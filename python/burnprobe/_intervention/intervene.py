@@ -18,11 +18,14 @@ from burnprobe._feedback import progress_bar, warn
 from burnprobe._intervention.effects import Effects
 from burnprobe._intervention.site import Behaviour, Site, Texts, batched_safely
 from burnprobe._intervention.trials import Subspaces, passes, run_trials
+from burnprobe._models.blocks import site_of
 from burnprobe._models.items import rough_length, with_pairs
 from burnprobe._models.pooling import Pool, check_pool
-from burnprobe._models.resolve import as_adapter
+from burnprobe._models.protocol import ModelAdapter
+from burnprobe._models.resolve import as_adapter, at_site
 from burnprobe._models.selection import Selection
 from burnprobe._models.support import unknown
+from burnprobe._models.transformers_adapter import TransformersAdapter
 from burnprobe._options import whole
 from burnprobe._probe_result import ProbeResult
 
@@ -84,6 +87,8 @@ def intervene(
     items, steps, readout = corpus.items, _doses(doses), result._readout
     subspaces = Subspaces.of(readout, towards, whole("controls", controls, 1, 1000), whole("seed", seed, 0))
     layer, pool = _layer_and_pool(result.layer, made, pool)
+    if layer in json.loads(made.get("encoded", "[]")):
+        raise StudyError(f"result: the probe reads an encoder's features of {layer}, which the model does not have")
     span = _span(made, span, words)
     roles = json.loads(made["roles"]) if "roles" in made else None
     places = None if words is None else [whole("words", at, -(2**31)) for at in _items("words", words, len(items))]
@@ -95,7 +100,7 @@ def intervene(
 
     site = Site(
         batch_size=whole("batch_size", batch_size, 1),
-        adapter=as_adapter(model),
+        adapter=_adapter(model, layer),
         layer=layer,
         width=readout.basis.shape[1],
         pool=pool,
@@ -117,12 +122,19 @@ def intervene(
             behaviour=behaviour,
             subspaces=subspaces,
             doses=steps,
+            seed=seed,
             on_pass=bar.update,
         )
     keys = {"id": str(result.summary["id"]), "behaviour": str(name or _name(behaviour)), "towards": subspaces.towards}
     record = keys | {"prediction": prediction, "groups": names and [names[row] for row in rows], "trials": trials}
     warn(_engine.record_intervention(result._folder, json.dumps(record)))
     return Effects(result.results, **keys)
+
+
+def _adapter(model: Any, layer: str) -> ModelAdapter:
+    """Another adapter than that of transformers may call its own layers by any name."""
+    adapter = as_adapter(model)
+    return at_site(adapter, site_of(layer)) if isinstance(adapter, TransformersAdapter) else adapter
 
 
 def _corpus(key: str, given: Any, words: Any) -> Corpus:

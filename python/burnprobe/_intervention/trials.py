@@ -10,9 +10,12 @@ from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
+from burnprobe._fitting import fit
 from burnprobe._intervention.site import Behaviour, Texts
 from burnprobe._models.support import listed, unknown
 from burnprobe._probe import Readout
+
+PERMUTED_PENALTY = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ def run_trials(
     behaviour: Behaviour,
     subspaces: Subspaces,
     doses: Sequence[float],
+    seed: int,
     on_pass: Callable[[], object],
 ) -> dict[str, Any]:
     """As `Trials` in `crates/analysis` reads them."""
@@ -95,15 +99,18 @@ def run_trials(
     def edited(edit: Tensor) -> dict[str, Any]:
         return {"sides": (edit @ subspaces.axis).sign().tolist(), "arms": arms(edit)}
 
-    natural, part = measure(), subspaces.coordinates(texts.read())
+    natural, rows = measure(), texts.read()
+    part = subspaces.coordinates(rows)
     along = part @ subspaces.axis
     if not (spread := along.std(correction=0)) > 0:
         raise InputError("the texts do not differ along the probe's direction, so a dose has no unit")
     step = (spread * subspaces.axis).expand_as(part)
     other = part[_opposites(along)] if twins is None else subspaces.coordinates(twins.read())
+    gradient = _finite(texts.gradient(behaviour))
     return {
         "natural": natural,
-        "gradient": _shares(texts.gradient(behaviour), subspaces.bases),
+        "gradient": None if gradient is None else _shares(gradient, subspaces.bases),
+        "rising": None if gradient is None else (_concepts(rows, subspaces, seed) @ gradient.T > 0).double().tolist(),
         "steered": [(dose, arms(dose * step)) for dose in doses],
         "erased": edited(-part),
         "restored": arms(part, -part @ subspaces.bases[0]),
@@ -117,9 +124,25 @@ def _opposites(along: Tensor) -> Tensor:
     return order.flip(0)[order.argsort()]
 
 
-def _shares(gradient: Tensor | None, bases: Sequence[Tensor]) -> list[list[float]] | None:
+def _finite(gradient: Tensor | None) -> Tensor | None:
     if gradient is None or not gradient.isfinite().all():
         warn(["the behaviour has no finite gradient by this layer, or no room for one, so that test is left out"])
         return None
+    return gradient
+
+
+def _concepts(rows: Tensor, subspaces: Subspaces, seed: int) -> Tensor:
+    """For TCAV: the probe's direction, and then one for each control that is fitted to permuted labels.
+
+    Those part the texts' own rows into random halves, since the study's rows are not at hand.
+    """
+    direction, random = subspaces.axis @ subspaces.bases[0], np.random.default_rng([seed, 1])
+    halves = np.arange(len(rows)) % 2
+    permuted = np.column_stack([random.permutation(halves) for _ in subspaces.bases[1:]])
+    fits = fit(rows, permuted, l2=PERMUTED_PENALTY, backend="cpu")
+    return torch.stack([direction, *(torch.from_numpy(own.weight[0]) for own in fits)])
+
+
+def _shares(gradient: Tensor, bases: Sequence[Tensor]) -> list[list[float]]:
     whole = gradient.square().sum(1).clamp_min(torch.finfo(gradient.dtype).tiny)
     return [((gradient @ basis.T).square().sum(1) / whole).tolist() for basis in bases]

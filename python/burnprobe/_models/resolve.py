@@ -8,7 +8,9 @@ from typing import Any
 from torch import nn
 
 from burnprobe._errors import StudyError
+from burnprobe._models.blocks import SiteKind
 from burnprobe._models.protocol import ModelAdapter
+from burnprobe._models.support import ELSEWHERE
 from burnprobe._models.transformers_adapter import TransformersAdapter
 
 
@@ -24,6 +26,15 @@ def as_adapter(model: Any) -> ModelAdapter:
     raise StudyError(
         f"model is a {type(model).__name__}; expected a hub name, a folder, a transformers model or a ModelAdapter"
     )
+
+
+def at_site(adapter: ModelAdapter, site: SiteKind) -> ModelAdapter:
+    """The adapter whose layers are the sites of that kind."""
+    if site == "residual":
+        return adapter
+    if not isinstance(adapter, TransformersAdapter):
+        raise StudyError(f"site: only a transformers model has the site {site!r}; for any other, {ELSEWHERE}")
+    return adapter._at(site)
 
 
 def _is_transformers(model: Any) -> bool:

@@ -7,19 +7,24 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from burnprobe._errors import InputError, StudyError
+from burnprobe._models.blocks import Call, InnerSites, SiteKind, inner_sites
 from burnprobe._models.channels import Channels
 from burnprobe._models.hooks import Enough, Site, evaluating, visiting
 from burnprobe._models.placement import sharing_weights
 from burnprobe._models.support import ELSEWHERE, first_line
 
 
-def find_sites(model: nn.Module, inputs: Mapping[str, Any]) -> dict[str, Site]:
+def find_sites(
+    model: nn.Module, inputs: Mapping[str, Any], kind: SiteKind
+) -> tuple[dict[str, Site], InnerSites | None]:
+    """Those of the hidden states, and those of another `kind` between them."""
     name = type(model).__name__
     # Asked for its states, transformers leaves hooks on a model for good. So a twin that shares the weights is asked.
     twin = sharing_weights(model).eval()
@@ -41,7 +46,11 @@ def find_sites(model: nn.Module, inputs: Mapping[str, Any]) -> dict[str, Site]:
         if site is None:
             raise StudyError(f"{name} does not pass hidden state {depth} between modules as it reports it; {ELSEWHERE}")
         sites[f"layer_{depth}"] = site
-    return sites
+    if kind == "residual":
+        return sites, None
+    times = [watcher.times[site] for site in sites.values()]
+    blocks = [watcher.calls[start:end] for start, end in pairwise(times)]
+    return sites, inner_sites(twin, blocks, states, kind)
 
 
 def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, options: Mapping[str, Any]) -> bool:
@@ -101,6 +110,10 @@ class _Watcher:
     """Notes, in order, the sites at which each tensor passes."""
 
     def __init__(self, model: nn.Module) -> None:
+        self.calls: list[Call] = []
+        """In the order in which they ended."""
+        self.times: dict[Site, int] = {}
+        """How many of those had ended when a tensor passed each site."""
         self._calls: Counter[str] = Counter()
         # The tensor is kept so that no other gets its address, and a copy because it may yet change in place.
         self._seen: list[tuple[Site, Tensor, Tensor]] = []
@@ -118,10 +131,17 @@ class _Watcher:
         for argument, value in arguments:
             self._note(value, Site(name, self._calls[name], argument))
 
-    def _after(self, name: str, _: nn.Module, _args: Any, output: Any) -> None:
-        self._note(output[0] if isinstance(output, tuple | list) and output else output, Site(name, self._calls[name]))
+    def _after(self, name: str, _: nn.Module, args: tuple[Any, ...], output: Any) -> None:
+        first, site = (
+            output[0] if isinstance(output, tuple | list) and output else output,
+            Site(name, self._calls[name]),
+        )
+        if args and isinstance(args[0], Tensor) and isinstance(first, Tensor):
+            self.calls.append(Call(site, args[0].shape, first.shape))
+        self._note(first, site)
         self._calls[name] += 1
 
     def _note(self, value: Any, site: Site) -> None:
         if isinstance(value, Tensor) and value.ndim >= 2:
             self._seen.append((site, value, value.clone()))
+            self.times[site] = len(self.calls)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from burnprobe._errors import StudyError
 from burnprobe._feedback import warn
 from burnprobe._models import placement
+from burnprobe._models.blocks import InnerSites, SiteKind
 from burnprobe._models.channels import ChannelAxis, Channels
 from burnprobe._models.faults import NeedsOneItem, explained
 from burnprobe._models.hooks import Site, evaluating, visiting
@@ -73,6 +74,8 @@ class TransformersAdapter:
         self.tokenizer = tokenizer
         self._all_logits = all_logits
         self._sites: dict[str, Site] = {}
+        self._kind: SiteKind = "residual"
+        self._inner: InnerSites | None = None
         self._ignores_padding = self._is_twin = False
         self._encoder: TextEncoder | ImageEncoder
         if hasattr(self.model, "text_model") and hasattr(self.model, "vision_model"):
@@ -102,7 +105,12 @@ class TransformersAdapter:
         if "attention_mask" in batch.inputs:
             self._check_rotation(batch.inputs["attention_mask"].sum(1))
         head = network.get_output_embeddings() if "input_ids" in batch.inputs else None
-        with evaluating(network), visiting(network, self._sites, visit, self._channels):
+        if self._inner is None:
+            hooks = visiting(network, self._sites, visit, self._channels)
+        else:
+            items = len(batch.inputs[network.main_input_name])
+            hooks = visiting(network, self._inner.sites, self._inner.visitor(visit, items), Channels(-1))
+        with evaluating(network), hooks:
             if head is not None:
                 return self._predicted(batch, head, options)
             raw = network(**batch.inputs, **options)
@@ -121,6 +129,12 @@ class TransformersAdapter:
         twin._sites, twin._is_twin = {}, True
         return twin
 
+    def _at(self, kind: SiteKind) -> Self:
+        """The same model, whose layers are the sites of this kind."""
+        moved = copy.copy(self)
+        moved._kind, moved._sites = kind, {}
+        return moved
+
     @property
     def _network(self) -> Any:
         has_decoder = self.model.config.is_encoder_decoder and hasattr(self.model.base_model, "decoder")
@@ -136,11 +150,12 @@ class TransformersAdapter:
                 # A model may treat a lone token in a way of its own, so a short text is repeated.
                 start = ids[:1].repeat(1, TRACED_TOKENS)[:, : min(TRACED_TOKENS, self._encoder.max_length)]
                 sample = {"input_ids": start, "attention_mask": torch.ones_like(start)}
-            sites = find_sites(self._network, sample | options)
+            sites, self._inner = find_sites(self._network, sample | options, self._kind)
             if strays := [layer for layer in self._channels.named_layers if layer not in sites]:
                 raise StudyError(f"channel_axis: {unknown('layer', strays[0], sites)}")
             self._sites = sites
-            if ids is not None and not self._is_twin and sees_context(self._network, sites["layer_0"], start, options):
+            has_layer_0 = ids is not None and not self._is_twin and self._inner is None
+            if has_layer_0 and sees_context(self._network, sites["layer_0"], start, options):
                 message = (
                     f"layer_0 of {self.name} is no embedding: it has already seen other tokens, so it is no "
                     f"baseline without context. It is the first of transformers' hidden_states, at "

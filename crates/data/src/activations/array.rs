@@ -22,6 +22,28 @@ pub(crate) struct Array {
     pub region: Arc<Region>,
     /// Whether a PyTorch file has it as a list, a NumPy array or part of an object. Beside tensors, those are no layers.
     pub is_incidental: bool,
+    /// A sparse array's strides count the vectors along its last axis, and no bytes.
+    pub sparse: Option<Arc<SparseParts>>,
+}
+
+/// The arrays that a sparse one is stored as.
+#[derive(Debug)]
+pub(crate) struct SparseParts {
+    pub layout: Layout,
+    pub values: Array,
+    /// If not, the width is what the largest index needs.
+    pub is_width_stated: bool,
+}
+
+/// Where each of a sparse array's values belongs.
+#[derive(Debug)]
+pub(crate) enum Layout {
+    /// Its index on each axis.
+    Coordinates(Vec<Array>),
+    /// Where each row's values begin, or for `axis` 1 each column's, and their indices on the other axis.
+    Compressed { axis: usize, starts: Array, indices: Array },
+    /// Each row has as many values as the next, as from a top-k encoder.
+    ByRow(Array),
 }
 
 /// The offset of the element at a row-major `index` into `(length, stride)` axes.
@@ -49,7 +71,47 @@ impl Array {
         if element.size() > 0 && count(&shape) > region.len() {
             limits::REPEATED_ELEMENTS.check(count(&shape))?;
         }
-        Ok(Self { element, is_big_endian: false, shape, strides, start, region, is_incidental: false })
+        Ok(Self { element, is_big_endian: false, shape, strides, start, region, is_incidental: false, sparse: None })
+    }
+
+    /// Checks that the parts fit each other and `shape`. Their indices are checked when they are read.
+    pub(super) fn sparse(parts: SparseParts, shape: Vec<usize>) -> Result<Self, Fault> {
+        let (values, rows) = (&parts.values, &shape[..shape.len().saturating_sub(1)]);
+        let are_indices =
+            |array: &Self, shape: &[usize]| matches!(array.element, Element::Integer { .. }) && array.shape == shape;
+        let is_listed = |indices: &Self| values.shape.len() == 1 && are_indices(indices, &values.shape);
+        let fits = match &parts.layout {
+            Layout::Coordinates(axes) => axes.len() == shape.len() && axes.iter().all(is_listed),
+            Layout::Compressed { axis, starts, indices } => {
+                shape.len() == 2 && are_indices(starts, &[shape[*axis].saturating_add(1)]) && is_listed(indices)
+            }
+            Layout::ByRow(indices) => {
+                are_indices(indices, &values.shape) && values.shape[..values.shape.len() - 1] == *rows
+            }
+        };
+        if !(values.element.is_float() || matches!(values.element, Element::Bool | Element::Integer { .. })) {
+            return Err(Fault::BadSparse(format!("has values that are {}, and not real numbers", values.element)));
+        }
+        if !fits || rows.is_empty() {
+            let cause =
+                format!("needs whole indices that fit its values, {:?}, and its shape, {shape:?}", values.shape);
+            return Err(Fault::BadSparse(cause));
+        }
+        let strides = [row_major_strides(rows), vec![0]].concat();
+        let blank = Self::without_bytes(Element::Sparse, shape, &values.region.file)?;
+        Ok(Self { strides, sparse: Some(parts.into()), ..blank })
+    }
+
+    /// Each row of a matrix as an array of its own. Any other array has none.
+    pub(super) fn rows(&self) -> Vec<Self> {
+        let (&[rows, len], &[step, stride]) = (&self.shape[..], &self.strides[..]) else { return Vec::new() };
+        let row = |row| Self {
+            shape: vec![len],
+            strides: vec![stride],
+            start: self.start.saturating_add(step.saturating_mul(row)),
+            ..self.clone()
+        };
+        (0..rows.min(limits::AXES.most + 1)).map(row).collect()
     }
 
     /// One that has no bytes in `file`.
@@ -86,6 +148,7 @@ impl Array {
 
     /// Fails if what [`Self::map`] gave may since have changed.
     pub fn check_unchanged(&self) -> Result<(), InputError> {
+        self.sparse.iter().try_for_each(|parts| parts.values.check_unchanged())?;
         self.region.check_unchanged().map_err(|fault| fault.at(&self.region.file))
     }
 
@@ -125,7 +188,10 @@ impl Array {
     pub fn numbers(&self) -> Result<Vec<f64>, InputError> {
         limits::CELLS.check(count(&self.shape)).map_err(|fault| fault.at(&self.region.file))?;
         let bytes = self.map()?;
-        let numbers = self.places().map(|place| self.number(&bytes, place)).collect();
+        let numbers = match (&self.shape[..], &self.strides[..]) {
+            (&[len], &[stride]) => (0..len).map(|index| self.number(&bytes, self.start + index * stride)).collect(),
+            _ => self.places().map(|place| self.number(&bytes, place)).collect(),
+        };
         self.check_unchanged().map(|()| numbers)
     }
 
@@ -135,6 +201,7 @@ impl Array {
         match &self.element {
             Element::Listed(items) => return Ok(items.to_vec()),
             Element::Other(name) => return Err(at_fault(Fault::UnreadableElement(name.clone()))),
+            Element::Sparse => return Err(at_fault(Fault::UnreadableElement("a sparse matrix".into()))),
             _ => limits::CELLS.check(count(&self.shape)).map_err(at_fault)?,
         }
         let bytes = self.map()?;

@@ -21,6 +21,8 @@ pub(crate) enum Element {
     },
     /// The items of a Python list.
     Listed(Arc<[String]>),
+    /// The values of a sparse array, which lie in arrays of their own.
+    Sparse,
     /// Anything that cannot be read, by name.
     Other(String),
 }
@@ -41,12 +43,12 @@ impl Element {
             Self::F32 => 4,
             Self::F64 => 8,
             Self::Integer { size, .. } | Self::Text { size, .. } => *size,
-            Self::Listed(_) | Self::Other(_) => 0,
+            Self::Listed(_) | Self::Sparse | Self::Other(_) => 0,
         }
     }
 
     pub fn is_float(&self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64 | Self::Sparse)
     }
 }
 

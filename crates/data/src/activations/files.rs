@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::array::Array;
 use super::region::{Packing, Region};
-use super::{Bytes, Tensor, archive, embeddings, npy, safe, torch};
+use super::{Bytes, Tensor, archive, embeddings, npy, safe, sparse_parts, torch};
 use crate::file::{InputFile, is_stream};
 use crate::names::{listed, natural_key};
 use crate::parquet_file::is_parquet;
@@ -79,7 +79,7 @@ fn arrays_of(file: &Arc<InputFile>, whole: &Bytes) -> Result<Vec<(String, Array)
             let members = archive::members(file, whole)?;
             match torch::folder(&members) {
                 Some(folder) => torch::archived(file, whole, &members, folder),
-                None => npy::archived(members, whole),
+                None => sparse_parts::of_scipy(npy::archived(members, whole)?),
             }
         }
         None if is_parquet(whole) => embeddings::arrays(file, whole),
@@ -116,6 +116,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
     }
     files.sort_by_cached_key(|(_, [_, shard])| shard.as_deref().map(natural_key));
 
+    let unnamed = stem(path).replace(PLACEHOLDERS[1], "").trim_end_matches(['_', '-', '.']).to_owned();
     let (mut found, mut shards, mut count) = (BTreeMap::<String, Vec<(&Option<String>, Array)>>::new(), Vec::new(), 0);
     for (file, [layer, shard]) in &files {
         shards.extend((shards.last() != Some(&shard)).then_some(shard));
@@ -130,9 +131,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
             let name = match &layer {
                 Some(layer) if is_alone => layer.clone(),
                 Some(layer) => format!("{layer}/{key}"),
-                None if key.is_empty() => {
-                    stem(path).replace(PLACEHOLDERS[1], "").trim_end_matches(['_', '-', '.']).to_owned()
-                }
+                None if key.is_empty() => unnamed.clone(),
                 None => key,
             };
             found.entry(if name.is_empty() { "layer".into() } else { name }).or_default().push((shard, array));
@@ -150,7 +149,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
         }
         Ok(Tensor { name, shards: pieces.into_iter().map(|(_, array)| array).collect() })
     };
-    let mut tensors: Vec<Tensor> = found.into_iter().map(tensor).collect::<Result<_, _>>()?;
+    let mut tensors = sparse_parts::paired(found.into_iter().map(tensor).collect::<Result<_, _>>()?, &unnamed)?;
     tensors.sort_by_cached_key(|tensor| natural_key(&tensor.name));
     Ok(tensors)
 }

@@ -1,5 +1,6 @@
 //! The rows of one layer, in whichever type and layout they are stored.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use half::slice::HalfFloatSliceExt;
@@ -8,6 +9,7 @@ use memmap2::Mmap;
 use rayon::prelude::*;
 
 use super::array::offset;
+use super::sparse_rows::{Entry, SparseRows, pool_entries};
 use super::spool::spooled;
 use super::view::Shard;
 use super::{Bytes, Element, LayerEntry, Pool};
@@ -44,14 +46,27 @@ enum Values<'a> {
     /// Row after row of `f64`, in a temporary file, so that the tokens are read once.
     Pooled(Mmap),
     Given(&'a [f64]),
+    /// With each shard's entries.
+    Sparse(&'a LayerEntry, Vec<SparseRows>),
+    Joined(Vec<Layer<'a>>),
 }
 
 impl LayerEntry {
     /// Maps it, to be read at `rows`. Its pages leave the process when the result is dropped.
     pub fn open<'a>(&'a self, rows: &'a [usize]) -> Result<Layer<'a>, InputError> {
-        let maps = self.shards.iter().map(|shard| shard.array.map()).collect::<Result<_, _>>()?;
-        let epsilon = if self.shards[0].array.element == Element::F64 { f64::EPSILON } else { f32::EPSILON.into() };
-        let (path, name, values) = (&*self.path, &*self.name, Values::Stored(self, maps));
+        let entries =
+            |shard: &Shard| Some(SparseRows::read(shard.array.sparse.as_ref()?, &shard.array.shape, &self.name));
+        let values = if self.is_joined() {
+            Values::Joined(self.parts.iter().map(|part| part.open(rows)).collect::<Result<_, _>>()?)
+        } else if self.is_sparse() {
+            Values::Sparse(self, self.shards.iter().filter_map(entries).collect::<Result<_, _>>()?)
+        } else {
+            Values::Stored(self, self.shards.iter().map(|shard| shard.array.map()).collect::<Result<_, _>>()?)
+        };
+        let is_double = |entry: &Self| entry.shards[0].array.element == Element::F64;
+        let epsilon =
+            if is_double(self) && self.parts.iter().all(is_double) { f64::EPSILON } else { f32::EPSILON.into() };
+        let (path, name) = (&*self.path, &*self.name);
         Ok(Layer { path, name, shape: self.shape, rows: Some(rows), values, epsilon })
     }
 
@@ -62,6 +77,7 @@ impl LayerEntry {
 
     /// Fails if one of its files has changed since it was listed. Whatever was made from its values counts only after this.
     pub fn check_unchanged(&self) -> Result<(), InputError> {
+        self.parts.iter().try_for_each(Self::check_unchanged)?;
         self.shards.iter().try_for_each(|shard| shard.array.check_unchanged())
     }
 
@@ -70,7 +86,11 @@ impl LayerEntry {
         let rows = Vec::from_iter((0..self.shape[0]).step_by(self.shape[0].div_ceil(SAMPLED_ROWS)));
         let (layer, mut values, mut digest) = (self.open(&rows)?, vec![0.0; self.shape[1]], blake3::Hasher::new());
         for row in 0..rows.len() {
-            layer.read_row(row, &mut values);
+            if layer.is_sparse() {
+                values = layer.entries(row).into_iter().flat_map(|(feature, value)| [feature.into(), value]).collect();
+            } else {
+                layer.read_row(row, &mut values);
+            }
             digest.update(bytemuck::cast_slice(&values));
         }
         Ok(digest.finalize().into())
@@ -97,6 +117,12 @@ impl<'a> Layer<'a> {
 
     /// The same layer, made cheap to read many times if its rows are each pooled from many tokens.
     pub fn settled(self) -> Result<Self, InputError> {
+        if let Values::Joined(parts) = self.values {
+            return Ok(Self {
+                values: Values::Joined(parts.into_iter().map(Self::settled).collect::<Result<_, _>>()?),
+                ..self
+            });
+        }
         let is_costly =
             matches!(self.values, Values::Stored(entry, _) if matches!(entry.tokens.pool, Pool::Mean | Pool::Max));
         if !is_costly {
@@ -120,6 +146,9 @@ impl<'a> Layer<'a> {
 
     /// Checks that every value of its rows is finite, and returns a digest of the width and all values.
     pub fn verify(&self) -> Result<String, InputError> {
+        if self.is_sparse() {
+            return self.verify_entries();
+        }
         let check = |first: usize| {
             let (mut values, mut digest, mut is_finite) = (vec![0.0; self.width()], blake3::Hasher::new(), true);
             // Long inputs are hashed with wider vectors.
@@ -156,6 +185,69 @@ impl<'a> Layer<'a> {
         Ok(digest.finalize().to_string())
     }
 
+    fn verify_entries(&self) -> Result<String, InputError> {
+        let (mut digest, mut entries) = (blake3::Hasher::new(), Vec::new());
+        digest.update(format!("sparse {}", self.width()).as_bytes());
+        let mut faults = HashMap::new();
+        for row in 0..self.shape[0] {
+            entries.clear();
+            self.add_entries(row, &mut entries);
+            faults.extend(entries.iter().find(|(_, value)| !value.is_finite()).map(|&entry| (row, entry)));
+            let words = entries.iter().flat_map(|&(feature, value)| [feature.into(), value.to_bits()]);
+            digest.update(bytemuck::cast_slice(&words.chain([u64::MAX]).collect::<Vec<u64>>()));
+        }
+        let mut rows = (0..self.rows.map_or(self.shape[0], <[usize]>::len)).map(|row| self.stored_row(row));
+        match rows.find_map(|row| Some((row, *faults.get(&row)?))) {
+            Some((row, (feature, value))) => {
+                Err(Fault::NotFinite { layer: self.name.into(), row, feature: feature as usize, value }.at(self.path))
+            }
+            None => Ok(digest.finalize().to_string()),
+        }
+    }
+
+    fn stored_row(&self, row: usize) -> usize {
+        self.rows.map_or(row, |rows| rows[row])
+    }
+
+    /// Whether it, or a part of it, is stored as entries.
+    pub fn is_sparse(&self) -> bool {
+        match &self.values {
+            Values::Joined(parts) => parts.iter().any(Self::is_sparse),
+            other => matches!(other, Values::Sparse(..)),
+        }
+    }
+
+    /// The values of one row that are not 0, by feature.
+    pub fn entries(&self, row: usize) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        self.add_entries(self.stored_row(row), &mut entries);
+        entries
+    }
+
+    fn add_entries(&self, row: usize, out: &mut Vec<Entry>) {
+        match &self.values {
+            Values::Sparse(entry, shards) => {
+                let start = out.len();
+                pool_entries(entry.locate(row).map(|(shard, place)| shards[shard].row(place)), entry.tokens.pool, out);
+                out.truncate(start + out[start..].partition_point(|&(feature, _)| (feature as usize) < self.width()));
+            }
+            Values::Joined(parts) => {
+                let mut before = 0;
+                for part in parts {
+                    let start = out.len();
+                    part.add_entries(row, out);
+                    out[start..].iter_mut().for_each(|(feature, _)| *feature += before);
+                    before += part.width() as u32;
+                }
+            }
+            _ => {
+                let mut values = vec![0.0; self.width()];
+                self.read_stored(row, &mut values);
+                out.extend((0..).zip(values).filter(|&(_, value)| value != 0.0));
+            }
+        }
+    }
+
     /// Fills `out` with one row.
     pub fn read_row(&self, row: usize, out: &mut [f64]) {
         self.read_stored(self.rows.map_or(row, |rows| rows[row]), out);
@@ -184,13 +276,24 @@ impl<'a> Layer<'a> {
         }
     }
 
-    fn read_stored(&self, row: usize, out: &mut [f64]) {
+    fn read_stored(&self, row: usize, mut out: &mut [f64]) {
         let (entry, maps) = match &self.values {
             Values::Stored(entry, maps) => (entry, maps),
             Values::Pooled(map) => {
                 return out.copy_from_slice(&bytemuck::cast_slice(map)[row * out.len()..][..out.len()]);
             }
             Values::Given(values) => return out.copy_from_slice(&values[row * out.len()..][..out.len()]),
+            Values::Sparse(..) => {
+                let mut entries = Vec::new();
+                self.add_entries(row, &mut entries);
+                out.fill(0.0);
+                return entries.into_iter().for_each(|(feature, value)| out[feature as usize] = value);
+            }
+            Values::Joined(parts) => {
+                return parts
+                    .iter()
+                    .for_each(|part| part.read_stored(row, out.split_off_mut(..part.width()).unwrap_or_default()));
+            }
         };
         let (mut starts, pool) = (entry.locate(row), entry.tokens.pool);
         let read = |(index, start): (usize, usize), out: &mut [f64]| entry.shards[index].read(&maps[index], start, out);

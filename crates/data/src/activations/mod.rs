@@ -7,6 +7,7 @@ mod companions;
 mod element;
 mod embeddings;
 mod files;
+mod joins;
 mod layer;
 mod list_column;
 pub(crate) mod npy;
@@ -20,6 +21,8 @@ mod saved_object;
 mod selection;
 mod sequences;
 mod shape;
+mod sparse_parts;
+mod sparse_rows;
 mod spool;
 mod tensor;
 mod torch;
@@ -38,6 +41,7 @@ pub use reading::{Axis, Bits, Pool, Reading};
 pub(crate) use region::Region;
 pub use selection::{Role, Selection};
 pub use sequences::Sequences;
+pub use sparse_rows::Entry;
 pub use tensor::Tensor;
 pub use view::LayerEntry;
 
@@ -57,9 +61,10 @@ impl Activations {
         Ok(Self { path: path.to_owned(), tensors: files::read(path)? })
     }
 
-    pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Self {
+    pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Result<Self, InputError> {
         let tensors = arrays.into_iter().map(|(name, array)| Tensor { name, shards: vec![array] });
-        Self { path: path.to_owned(), tensors: in_order_of_depth(tensors.collect(), |tensor| &tensor.name) }
+        let tensors = sparse_parts::paired(tensors.collect(), "")?;
+        Ok(Self { path: path.to_owned(), tensors: in_order_of_depth(tensors, |tensor| &tensor.name) })
     }
 
     /// What it was opened by.

@@ -1,5 +1,7 @@
 //! The keys that say how tensors become `[rows, width]` layers.
 
+use std::collections::BTreeMap;
+
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -69,6 +71,9 @@ pub struct Reading {
     /// Or else the column of a table in which each run of one value is a sequence. The table's reader applies it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<String>,
+    /// Further layers, each made of others side by side.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub join: BTreeMap<String, Vec<String>>,
 }
 
 impl Reading {
@@ -101,7 +106,10 @@ impl Reading {
     }
 
     /// With `other`'s keys where it has none. One that names its own axes or sequences takes none of `other`'s.
-    pub fn or(self, other: Self) -> Self {
+    pub fn or(mut self, other: Self) -> Self {
+        if self.join.is_empty() {
+            self.join.clone_from(&other.join);
+        }
         let (bits, ids) = (self.bits.or(other.bits), self.ids.clone().or(other.ids.clone()));
         if self.has_offsets() || self.sequence_column().is_some() {
             let axes = self.axes.clone().or(other.axes.clone().filter(|_| !other.has_token_axis()));
@@ -111,8 +119,16 @@ impl Reading {
             return Self { bits, ids, ..self };
         }
         let (offsets, sequence) = (self.offsets.or(other.offsets), self.sequence.or(other.sequence));
-        let whole =
-            Self { axes: other.axes, pool: self.pool, mask: self.mask.or(other.mask), bits, ids, offsets, sequence };
+        let whole = Self {
+            axes: other.axes,
+            pool: self.pool,
+            mask: self.mask.or(other.mask),
+            bits,
+            ids,
+            offsets,
+            sequence,
+            join: self.join,
+        };
         // An empty name turns the runs off, and their pooling with them.
         let pools = whole.has_token_axis() || whole.has_sequences();
         Self { pool: whole.pool.or(other.pool.filter(|_| pools)), ..whole }

@@ -103,7 +103,7 @@ impl Search<'_> {
     fn visit_object(&mut self, call: &Call, place: &Place) -> Result<(), Fault> {
         let Saved { pickle, file, .. } = self.saved;
         let (maker, found_before) = (pickle.text(call.callee).unwrap_or("an unknown function"), self.arrays.len());
-        // The parts of a sparse or a quantised tensor mean nothing alone.
+        // The parts of a block-sparse or a quantised tensor mean nothing alone.
         if !maker.starts_with("torch.") {
             let inside = Place { is_in_object: true, depth: place.depth, name: place.name.clone() };
             let content = call.state.map_or(call.arguments, |state| self.wrapped_dict(state).unwrap_or(state));

@@ -103,8 +103,8 @@ impl Tensor {
 }
 
 impl Activations {
-    /// The layers named in `wanted`, or else all. `reading` has passed its check.
-    pub fn layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
+    /// As [`Self::layers`], without any joins.
+    pub(super) fn stored_layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
         let at_fault = |fault: Fault| fault.at(&self.path);
         let is_wanted = |tensor: &Tensor| wanted.is_some_and(|names| names.contains(&tensor.name));
         let has_plain_layer = self.tensors.iter().any(|tensor| tensor.role(reading) == Role::Layer);

@@ -36,7 +36,8 @@ impl LayerEntry {
     /// The layer that pools each run of this flat one's rows. `offsets` rise from 0 to its number of rows.
     pub fn in_runs(self, offsets: Arc<[usize]>, pool: Option<Pool>) -> Self {
         let tokens = Tokens::unmasked(pool.unwrap_or(Pool::Mean)).into();
-        Self { shape: [offsets.len() - 1, self.shape[1]], runs: Some(offsets), tokens, ..self }
+        let parts = self.parts.into_iter().map(|part| part.in_runs(offsets.clone(), pool)).collect();
+        Self { shape: [offsets.len() - 1, self.shape[1]], runs: Some(offsets), tokens, parts, ..self }
     }
 
     /// Whether each row is pooled from a sequence.
@@ -59,7 +60,8 @@ impl LayerEntry {
             }
         };
         let shape = [offsets[offsets.len() - 1], self.shape[1]];
-        Some(Sequences { tokens: Self { shape, runs: None, tokens, ..self.clone() }, offsets })
+        let parts = self.parts.iter().map(|part| Some(part.sequences()?.tokens)).collect::<Option<_>>()?;
+        Some(Sequences { tokens: Self { shape, runs: None, tokens, parts, ..self.clone() }, offsets })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::array::Array;
+use super::array::{Array, Layout, SparseParts};
 use super::element::Element;
 use super::pickle::{Call, Id, Pickle, Value};
 use super::region::Region;
@@ -19,8 +19,37 @@ pub(super) struct Saved<'a> {
 }
 
 impl<'a> Saved<'a> {
-    /// The dense tensor that `call` would give, if it would give one.
+    /// The tensor that `call` would give, if it would give one that can be read.
     pub fn tensor_of(&self, call: &Call) -> Option<Result<Array, Fault>> {
+        match self.pickle.text(call.callee)? {
+            "torch._utils._rebuild_sparse_tensor" => self.sparse_tensor_of(call),
+            _ => self.dense_tensor_of(call),
+        }
+    }
+
+    /// One that is sparse on every axis: COO, or a matrix in CSR or CSC.
+    fn sparse_tensor_of(&self, call: &Call) -> Option<Result<Array, Fault>> {
+        let pickle = self.pickle;
+        let call_at = |id: Id| if let Value::Call(call) = &pickle.values[id] { Some(call) } else { None };
+        let argument_of = |id: Id| pickle.items(call_at(id)?.arguments)?.first().copied();
+        let dense = |id: Id| self.dense_tensor_of(call_at(id)?)?.ok();
+        let compressed =
+            |axis, starts, indices| Some(Layout::Compressed { axis, starts: dense(starts)?, indices: dense(indices)? });
+        let &[layout, parts] = pickle.items(call.arguments)? else { return None };
+        let (layout, values, shape) = match (pickle.text(argument_of(layout)?)?, pickle.items(parts)?) {
+            ("torch.sparse_coo", &[indices, values, shape, ..]) => {
+                (Layout::Coordinates(dense(indices)?.rows()), values, shape)
+            }
+            ("torch.sparse_csr", &[starts, indices, values, shape]) => (compressed(0, starts, indices)?, values, shape),
+            ("torch.sparse_csc", &[starts, indices, values, shape]) => (compressed(1, starts, indices)?, values, shape),
+            _ => return None,
+        };
+        let shape = pickle.sizes(argument_of(shape).unwrap_or(shape))?;
+        let values = dense(values).filter(|values| values.shape.len() == 1 && shape.len() > 1)?;
+        Some(Array::sparse(SparseParts { layout, values, is_width_stated: true }, shape))
+    }
+
+    fn dense_tensor_of(&self, call: &Call) -> Option<Result<Array, Fault>> {
         let (mut callee, mut arguments) = (call.callee, call.arguments);
         // A parameter or a subclass wraps a plain tensor.
         for _ in 0..limits::NESTING.most {

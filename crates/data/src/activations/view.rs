@@ -81,6 +81,8 @@ pub struct LayerEntry {
     pub(super) tokens: Arc<Tokens>,
     /// If each row is pooled from a run of stored rows: where each run begins, and then where the last ends.
     pub(super) runs: Option<Arc<[usize]>>,
+    /// Those of a joined layer, whose other fields are the first's.
+    pub(super) parts: Vec<Self>,
 }
 
 impl LayerEntry {
@@ -109,6 +111,10 @@ impl LayerEntry {
             if kind(array) != kind(&tensor.shards[0]) || len(&own_tokens) == 0 {
                 let found = format!("{} {:?}", array.element, array.shape);
                 return Err(Fault::UnevenShards { first: tensor.to_string(), found }.at(&array.region.file));
+            }
+            if array.sparse.is_some() && (features.len() > 1 || reading.axes().last() != Some(&Axis::Feature)) {
+                let cause = format!("{tensor} has its features on the last axis alone, and `axes` says otherwise");
+                return Err(Fault::BadSparse(cause).at(path));
             }
             let element = match (&array.element, reading.bits) {
                 (Element::Integer { .. }, Some(Bits::F16)) => Element::F16,
@@ -166,6 +172,7 @@ impl LayerEntry {
             depth: (depth, strides.clone()),
             tokens: tokens.clone(),
             runs: None,
+            parts: Vec::new(),
         };
         Ok((0..depths).map(layer).collect())
     }
@@ -173,6 +180,33 @@ impl LayerEntry {
     /// The type of its values, such as `bf16`.
     pub fn type_name(&self) -> String {
         self.shards[0].array.element.to_string()
+    }
+
+    /// Whether it is made of other layers.
+    pub fn is_joined(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
+    /// Whether it, or a part of it, is stored as entries.
+    pub fn is_sparse(&self) -> bool {
+        self.shards[0].array.sparse.is_some() || self.parts.iter().any(Self::is_sparse)
+    }
+
+    /// How many values are stored for it, at most.
+    pub fn entry_count(&self) -> usize {
+        let stored =
+            |shard: &Shard| shard.array.sparse.as_ref().map(|parts| parts.values.shape.iter().product::<usize>());
+        match self.is_joined() {
+            true => self.parts.iter().map(Self::entry_count).sum(),
+            false => self.shards.iter().map(stored).sum::<Option<usize>>().unwrap_or(self.shape[0] * self.shape[1]),
+        }
+    }
+
+    /// Gives it `width`, if its indices came without a shape. Any feature beyond that is left out.
+    pub fn assume_width(&mut self, width: usize) {
+        if !self.is_joined() && self.shards[0].array.sparse.as_ref().is_some_and(|parts| !parts.is_width_stated) {
+            self.shape[1] = width;
+        }
     }
 
     pub(super) fn has_token_axis(&self) -> bool {

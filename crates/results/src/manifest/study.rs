@@ -42,6 +42,7 @@ pub struct RecordedStudy {
     pub mdl: Option<IgnoredAny>,
     pub directions: Option<Directions>,
     pub erasure: Option<Erasure>,
+    pub conditional: Option<Conditional>,
     pub baseline: Vec<Baseline>,
     pub transfer: Vec<Transfer>,
 }
@@ -89,6 +90,9 @@ pub struct RecordedProbe {
     pub heads: Option<OneOrMany<usize>>,
     pub window: Option<OneOrMany<usize>>,
     pub aggregate: Option<OneOrMany<String>>,
+    pub l1: Option<OneOrMany<f64>>,
+    pub k: Option<OneOrMany<usize>>,
+    pub ranking: Option<String>,
     pub seeds: usize,
     #[serde(default)]
     pub choose_seed: bool,
@@ -118,6 +122,11 @@ pub enum TestMode {
 #[derive(Debug, Deserialize)]
 pub struct Output {
     pub report: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Conditional {
+    pub given: String,
 }
 
 #[derive(Debug, Deserialize)]

@@ -16,7 +16,10 @@ use serde::{Deserialize, Serialize};
 
 pub use blobs::{Blob, BlobBuffer, SavedPredictions};
 use checksummed::OpenError;
-pub use unit::{Code, CurvePoint, Geometry, GeometryValue, TaskProbeResults, TestResults, Thresholds, Unit};
+pub use unit::{
+    ChosenFeature, ChosenFeatures, Code, CurvePoint, Geometry, GeometryValue, TaskProbeResults, TestResults,
+    Thresholds, Unit,
+};
 pub use validation::{FitOutcome, LabelSetFits, ValidationScore};
 
 use crate::error::{Error, FolderProblem, ReadError};

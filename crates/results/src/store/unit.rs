@@ -50,6 +50,15 @@ pub struct TaskProbeResults {
     pub curve: Vec<CurvePoint>,
     /// There is one for each label set, or none.
     pub codes: Vec<Code>,
+    /// There is one for each size of a sparse probe on a layer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<ChosenFeatures>,
+    /// Each seed's test predictions from this layer together with what `[conditional]` gives.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditioned: Vec<SavedPredictions>,
+    /// The index of each layer that the chosen probe was scored on, and its figures there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub across_layers: Vec<(usize, Figures<f64>)>,
     /// A layer has these for two classes under `[monitor]`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<Thresholds>,
@@ -90,6 +99,28 @@ pub struct TestResults {
     pub control_credit: Option<Blob>,
     /// Each permutation's loss at its own choice of setting.
     pub permuted_losses: Vec<Option<f64>>,
+}
+
+/// The features of a sparse fit to the real labels.
+#[derive(Deserialize, Serialize)]
+pub struct ChosenFeatures {
+    /// The setting that validation prefers among those of its size.
+    pub setting: usize,
+    /// The most telling comes first.
+    pub features: Vec<ChosenFeature>,
+}
+
+/// One feature that a sparse probe reads.
+#[derive(Deserialize, Serialize)]
+pub struct ChosenFeature {
+    /// Its place in the layer.
+    pub feature: u32,
+    /// The output that has the largest weight for it.
+    pub output: usize,
+    /// That weight, for raw activations.
+    pub weight: f64,
+    /// The share of the resamples that choose it too, if there are any.
+    pub frequency: Option<f64>,
 }
 
 /// One size and repeat of a learning curve.

@@ -1,5 +1,7 @@
 //! What is kept of each fit, and how validation chooses among fits.
 
+use std::ops::Range;
+
 use analysis::mean;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,9 @@ pub struct FitOutcome {
     pub status: Status,
     /// This is `None` if the fit diverged or its outputs are not finite.
     pub val: Option<ValidationScore>,
+    /// How many weights of a sparse probe are not 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nonzero: Option<usize>,
     /// Each layer's weight and bias for raw activations, if they are to be saved.
     pub saved: Vec<[Blob; 2]>,
 }
@@ -107,6 +112,11 @@ impl LabelSetFits {
     /// The score of each setting.
     pub fn validations(&self) -> impl Iterator<Item = Option<ValidationScore>> {
         (0..self.outcomes.len()).map(|setting| self.validation(setting))
+    }
+
+    /// The one of some `settings` that validation prefers.
+    pub fn best_among(&self, settings: Range<usize>) -> usize {
+        settings.start + ValidationScore::best(settings.map(|setting| self.validation(setting)))
     }
 
     /// The status of a setting's seeds together.

@@ -146,6 +146,8 @@ pub struct Setting {
     pub heads: Option<usize>,
     pub window: Option<usize>,
     pub aggregate: Option<String>,
+    pub k: Option<usize>,
+    pub l1: Option<f64>,
 }
 
 impl Setting {
@@ -170,6 +172,8 @@ impl Field for Setting {
         self.heads.write("heads", record);
         self.window.write("window", record);
         self.aggregate.write("aggregate", record);
+        self.k.write("k", record);
+        self.l1.write("l1", record);
     }
 
     fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
@@ -184,6 +188,8 @@ impl Field for Setting {
             heads: Added::read("heads", cells)?.0,
             window: Added::read("window", cells)?.0,
             aggregate: Added::read("aggregate", cells)?.0,
+            k: Added::read("k", cells)?.0,
+            l1: Added::read("l1", cells)?.0,
         })
     }
 

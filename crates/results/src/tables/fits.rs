@@ -1,6 +1,6 @@
 //! The tables that have a row for each fit or family of fits.
 
-use super::columns::{PrimaryScore, Setting};
+use super::columns::{Added, PrimaryScore, Setting};
 use super::terms::{LabelKind, Status};
 use crate::codec::table;
 
@@ -24,6 +24,7 @@ table! {
     val as "val_": PrimaryScore,
     val_loss: Option<f64>,
     note: String,
+    nonzero: Added<usize>,
 }
 
 table! {

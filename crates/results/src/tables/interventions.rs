@@ -63,6 +63,8 @@ named! {
         Probe = "probe",
         /// A random subspace of the same rank was edited.
         Random = "random",
+        /// The direction was fitted to permuted labels, as a control for TCAV.
+        Permuted = "permuted",
         /// The row has the size of the probe's effect less that of the strongest random one.
         Lead = "lead",
     }

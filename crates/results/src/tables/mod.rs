@@ -10,6 +10,7 @@ mod summary;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod units;
 
 use std::collections::BTreeSet;
 
@@ -23,6 +24,7 @@ pub use interventions::{Edit, InterventionRow, Prediction};
 pub use monitor::MonitorRow;
 pub use summary::{Note, Notes, SummaryRow};
 pub use terms::{LabelKind, ProbeKind, Status, Target};
+pub use units::{ConditionalRow, FeatureRow, LayerTransferRow};
 
 use crate::codec::Table;
 
@@ -45,6 +47,9 @@ pub fn text_columns() -> BTreeSet<&'static str> {
         ViewRow::text_columns(),
         SimilarityRow::text_columns(),
         InterventionRow::text_columns(),
+        FeatureRow::text_columns(),
+        ConditionalRow::text_columns(),
+        LayerTransferRow::text_columns(),
         MonitorRow::text_columns(),
     ];
     of_tables.into_iter().flatten().collect()

@@ -3,8 +3,8 @@
 use analysis::mean;
 use results::TableWriter;
 use results::store::{Code, ValidationScore};
-use results::tables::{CapacityRow, CodeRow, CurveRow, FitRow};
-use train::Setting;
+use results::tables::{Added, CapacityRow, CodeRow, CurveRow, FitRow};
+use train::Grid;
 
 use super::Run;
 
@@ -33,6 +33,7 @@ pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
                         val: task.primary_score(outcome.val.and_then(|score| score.primary)),
                         val_loss: outcome.val.map(|score| score.loss),
                         note: note(outcome.val).into(),
+                        nonzero: Added(outcome.nonzero),
                     });
                 }
             }
@@ -50,16 +51,13 @@ fn note(score: Option<ValidationScore>) -> &'static str {
 
 /// For each size of each probe, the setting that validation prefers. A study of one size has no rows.
 pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
-    let is_same_size = |a: &Setting, b: &Setting| a.architecture == b.architecture;
-    if run.plan.grids.iter().flat_map(|grid| grid.settings.chunk_by(is_same_size)).count() == 1 {
+    if run.plan.grids.iter().flat_map(Grid::sizes).count() == 1 {
         return;
     }
     for (task_probe, unit, results, layer) in run.all_results() {
         let task = task_probe.task;
-        let mut first = 0;
-        for alike in task_probe.grid.settings.chunk_by(is_same_size) {
-            let chosen = first + ValidationScore::best(results.sets[0].validations().skip(first).take(alike.len()));
-            first += alike.len();
+        for size in task_probe.grid.sizes() {
+            let chosen = results.sets[0].best_among(size);
             let score = results.sets[0].validation(chosen);
             let controls: Option<Vec<f64>> =
                 task.sets_of(task.control_kind()).map(|set| results.sets[set].validation(chosen)?.primary).collect();

@@ -7,6 +7,7 @@ mod manifest;
 mod provenance;
 mod rows;
 mod run;
+mod units;
 mod weights;
 
 use std::io;
@@ -50,6 +51,9 @@ pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out:
     files.extend(stage(folder, |writer| fits::capacity(run, writer))?);
     files.extend(stage(folder, |writer| fits::curves(run, writer))?);
     files.extend(stage(folder, |writer| fits::codes(run, writer))?);
+    files.extend(stage(folder, |writer| units::features(run, writer))?);
+    files.extend(stage(folder, |writer| units::conditional(run, writer))?);
+    files.extend(stage(folder, |writer| units::layer_transfer(run, writer))?);
     files.extend(stage(folder, |writer| geometry::angles(run, writer))?);
     files.extend(stage(folder, |writer| geometry::stability(run, writer))?);
     files.extend(stage(folder, |writer| geometry::view(run, writer))?);

@@ -1,16 +1,32 @@
 //! From a study to its plan.
 
+use std::sync::OnceLock;
+
+use data::suggestion;
+
 use super::label_table::{group_names, read_groups, read_table, unused_ids};
 use super::read_transfer::{read_transfer, seen_groups};
 use super::{Plan, Sources, Stored, covariates, fold, input, task, tokens};
-use crate::settings::Probe;
+use crate::settings::{Conditional, Probe};
 use crate::{Error, Study};
 
 /// Reads and checks every input.
 pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let (settings, data) = (&study.settings, &study.settings.data);
     let file = study.in_memory.activations(&data.activations)?;
-    let mut selection = file.layers(&data.reading(), data.layers.as_deref())?;
+    let mut selection = file.layers(&data.reading(), data.wanted_layers().as_deref())?;
+    if let Some(layer) = selection.layers.iter().find(|layer| data.join.contains_key(&layer.name) && !layer.is_joined())
+    {
+        return Err(study.error(
+            "data.join",
+            format!("the activations have a layer {:?} already; choose another name", layer.name),
+        ));
+    }
+    if let Some(layer) = selection.layers.iter().find(|layer| layer.is_sparse() && settings.has_geometry()) {
+        let cause =
+            format!("need a covariance of all features, so they do not apply to the sparse layer {:?}", layer.name);
+        return Err(study.error("directions and erasure", cause));
+    }
     let table = read_table(study, data, &mut selection)?;
     let input_rows = selection.layers[0].shape[0];
     let mut notices = [table.notices.clone(), selection.notices].concat();
@@ -66,9 +82,18 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
             plan.tasks.iter().flat_map(|task| plan.layers().map(|input| format!("{}/{}", task.name, input.name)));
         study.require_distinct("task", &names.collect::<Vec<_>>())?;
     }
+    if let Some(Conditional { given }) = settings.conditional.as_ref().filter(|_| plan.given().is_none()) {
+        let known: Vec<_> =
+            plan.inputs.iter().map(|input| input.baseline.as_ref().map_or(&input.name, |own| &own.name)).collect();
+        return Err(study.error(
+            "conditional.given",
+            format!("the study has no layer or baseline {given:?}; {}", suggestion(given, &known)),
+        ));
+    }
+    let scalings = plan.layers().map(|_| OnceLock::new()).collect();
     let seen_groups = seen_groups(&plan);
     drop(table);
-    let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates, texts };
+    let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates, texts, scalings };
     for set in &settings.transfer {
         let (transfer, layers, notices) = read_transfer(study, set, &plan, (&layers, &seen_groups))?;
         plan.transfers.push(transfer);

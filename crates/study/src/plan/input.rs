@@ -1,7 +1,10 @@
 //! What probes read: a layer, or a baseline that stands in for one.
 
+use std::sync::OnceLock;
+
 use data::{
-    Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Sequences, Table, suggestion,
+    Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Scaling, Selection, Sequences, Table,
+    suggestion,
 };
 use results::manifest::{BaselineInput, LayerDigest};
 use serde::{Deserialize, Serialize};
@@ -104,7 +107,7 @@ pub(crate) enum Origin {
     Bags(Bags),
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Input {
     /// The `layer` of result tables.
     pub name: String,
@@ -114,6 +117,9 @@ pub(crate) struct Input {
     /// The number of features. A vocabulary may turn out smaller.
     pub width: usize,
     pub is_sparse: bool,
+    /// The values that are stored of a sparse layer.
+    #[serde(default)]
+    pub entries: usize,
     /// The memory that it takes throughout a run.
     pub bytes: usize,
     /// An input that is made from the label table has none.
@@ -130,6 +136,8 @@ pub(crate) struct Sources {
     /// The layers of each of the plan's transfer sets.
     pub transfers: Vec<Vec<Stored>>,
     pub covariates: Covariates,
+    /// Each layer's scaling in the first fold, once another layer's probes have been scored on it.
+    pub scalings: Vec<OnceLock<Scaling>>,
     /// The text of each row's tokens, where the report may show them.
     pub texts: Vec<Vec<String>>,
 }
@@ -154,9 +162,25 @@ impl Origin {
             Self::Numbers(values, width) => (*width, size_of_val(&**values), None),
             Self::Bags(bags) => (bags.terms(), bags.bytes(), None),
         };
-        let (is_sparse, content) = (matches!(self, Self::Bags(_)), stored.map(|stored| stored.content(&name)));
+        let sparse = stored.map(|stored| &stored.entry).filter(|entry| entry.is_sparse());
+        let is_sparse = matches!(self, Self::Bags(_)) || (matches!(self, Self::Stored(_)) && sparse.is_some());
+        let (entries, content) =
+            (sparse.map_or(0, LayerEntry::entry_count), stored.map(|stored| stored.content(&name)));
         let counterpart = baseline.as_ref().and_then(|baseline| baseline.counterpart.clone());
-        (Input { name, is_layer: baseline.is_none(), counterpart, width, is_sparse, bytes, content, baseline }, self)
+        (
+            Input {
+                name,
+                is_layer: baseline.is_none(),
+                counterpart,
+                width,
+                is_sparse,
+                entries,
+                bytes,
+                content,
+                baseline,
+            },
+            self,
+        )
     }
 }
 

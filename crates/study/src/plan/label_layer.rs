@@ -16,7 +16,8 @@ pub(super) fn check(study: &Study, table: &Table, layers: &[&LayerEntry]) -> Res
     let patterns = study.settings.task.iter().flat_map(|task| task.label.iter());
     let columns = patterns.map(|pattern| table.matching(pattern)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut warnings = Vec::new();
-    for entry in layers.iter().filter(|entry| !entry.name.contains(|letter: char| letter.is_ascii_digit())) {
+    let plain = layers.iter().filter(|entry| !entry.is_sparse() && !entry.is_joined());
+    for entry in plain.filter(|entry| !entry.name.contains(|letter: char| letter.is_ascii_digit())) {
         let layer = entry.open(table.input_rows())?;
         let is_binary = is_binary(&layer, table.row_count());
         let mut copies = columns.iter().map(|&column| (column.name(), copies_of(column, &layer)));

@@ -109,6 +109,14 @@ impl Plan {
         self.inputs.iter().filter(|input| input.is_layer)
     }
 
+    /// The input that `[conditional]` gives.
+    pub fn given(&self) -> Option<usize> {
+        let given = &self.settings.conditional.as_ref()?.given;
+        let is_called =
+            |input: &Input| input.name == *given || input.baseline.as_ref().is_some_and(|own| own.name == *given);
+        self.inputs.iter().position(is_called)
+    }
+
     /// Every unit, by input and then fold.
     pub fn keys(&self) -> impl Iterator<Item = UnitKey> + use<> {
         let folds = self.folds.len();

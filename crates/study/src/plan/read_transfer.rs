@@ -34,9 +34,10 @@ pub(super) fn read_transfer(
     }
     reading.ids.take_if(|_| has_no_table);
     let mut selection = read_like(&study.in_memory.activations(activations)?, &reading, names, own.len() == 1)?;
-    for entry in &selection.layers {
+    for entry in &mut selection.layers {
+        let expected = Stored::find(own, &entry.name).map_err(refuse)?.entry.shape[1];
+        entry.assume_width(expected);
         let (layer, width) = (&entry.name, entry.shape[1]);
-        let expected = Stored::find(own, layer).map_err(refuse)?.entry.shape[1];
         if width != expected {
             let (there, here) = (activations.display(), data.activations.display());
             return Err(refuse(format!("layer {layer:?} is {width} wide in {there}, but {expected} wide in {here}")));

@@ -27,10 +27,10 @@ impl Origin {
         let data = &plan.settings.data;
         let scaled = |layer: Layer<'a>| -> Result<(Box<dyn Source + Send>, Scaling), Error> {
             #[cfg(feature = "gpu")]
-            if let Some(gpu) = device.gpu() {
+            if let Some(gpu) = device.gpu().filter(|_| !layer.is_sparse()) {
                 return super::resident::open(&gpu, layer, plan.rows.len(), &fold.train, data.standardize);
             }
-            debug_assert!(!device.is_gpu());
+            debug_assert!(layer.is_sparse() || !device.is_gpu());
             let scaling = Scaling::fit(&layer, &fold.train, data.standardize)?;
             Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };

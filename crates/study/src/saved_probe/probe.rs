@@ -69,5 +69,5 @@ pub(super) fn assemble<'a>(
     if shapes != architecture.shapes(shapes[0][1], shapes[shapes.len() - 1][0]) {
         return Err(TensorFault::Damaged);
     }
-    Ok(Probe { layers, architecture })
+    Ok(Probe::new(architecture, layers))
 }

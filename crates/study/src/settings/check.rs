@@ -43,6 +43,16 @@ fn check_data(settings: &Settings) -> Result<(), InvalidKey> {
         "needs `id`, the column to join on",
     )?;
     check_selection("data", &settings.data.layers, &settings.data.conditions)?;
+    for (name, parts) in &settings.data.join {
+        let key = format!("data.join.{name}");
+        require(parts.len() > 1 && !name.is_empty(), &key, "must have a name, and list at least two layers")?;
+        no_repeats(&key, parts)?;
+        require(
+            parts.iter().all(|part| !settings.data.join.contains_key(part)),
+            &key,
+            "lists a joined layer; list its parts",
+        )?;
+    }
     match settings.data.split {
         SplitSource::Drawn(Shares { train, val, test }) => {
             let may_skip_test = settings.evaluate.test == TestMode::None && test == 0.0;
@@ -141,6 +151,17 @@ fn check_geometry(settings: &Settings) -> Result<(), InvalidKey> {
 }
 
 fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
+    if settings.conditional.is_some() {
+        let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
+        require(has_classes, "conditional", "bits are defined for classes, and every task has values")?;
+        require(
+            settings.evaluate.test != TestMode::None,
+            "conditional",
+            "is measured on test rows, and evaluate.test is \"none\"",
+        )?;
+        let reads_vectors = settings.probe.iter().any(|probe| !probe.kind.reads_tokens());
+        require(reads_vectors, "conditional", "needs a probe that reads one vector, such as a linear one")?;
+    }
     distinct("baseline", settings.baseline.iter().map(|baseline| &baseline.name))?;
     for baseline in &settings.baseline {
         let Baseline { name, numbers, categories, words, activations, random_subspace, layers, axes, pool, mask, bits } =

@@ -12,7 +12,7 @@ const NO_COLUMNS: List<String> = List::Many(Vec::new());
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct Directions {
-    /// The methods to use. By default, all.
+    /// The methods to use. By default, all but pattern.
     pub methods: List<Finder>,
     /// Columns on each of whose values a probe is fitted, and scored on the others.
     pub by: List<String>,
@@ -21,12 +21,21 @@ pub(crate) struct Directions {
     /// Refits on a random half of the training groups.
     #[schemars(transform = within(&ranges::RESAMPLES))]
     pub resamples: u64,
+    /// Score each layer's chosen probes on every layer of its width.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub across_layers: bool,
 }
 
 impl Default for Directions {
     fn default() -> Self {
         let methods = vec![Finder::Probe, Finder::MeanDifference, Finder::Lda, Finder::Pca, Finder::Pls];
-        Self { methods: List::Many(methods), by: NO_COLUMNS, confounds: NO_COLUMNS, resamples: 10 }
+        Self {
+            methods: List::Many(methods),
+            by: NO_COLUMNS,
+            confounds: NO_COLUMNS,
+            resamples: 10,
+            across_layers: false,
+        }
     }
 }
 

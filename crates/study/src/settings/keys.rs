@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::ranges::{self, within};
-use super::{Cell, Cells, Directions, Erasure, List, Monitor, Probe, SplitSource};
+use super::{Cell, Cells, Conditional, Directions, Erasure, List, Monitor, Probe, SplitSource};
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -48,6 +48,9 @@ pub(crate) struct Settings {
     /// Switches on a threshold for each probe of two classes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub monitor: Option<Monitor>,
+    /// Switches on the information that each layer has beyond another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conditional: Option<Conditional>,
     /// Features that stand in for a layer.
     #[serde(default)]
     pub baseline: Vec<Baseline>,
@@ -101,6 +104,9 @@ pub(crate) struct Data {
     pub labels: PathBuf,
     /// Layer names. By default all, in natural order.
     pub layers: Option<Vec<String>>,
+    /// Further layers, each made of the listed ones side by side.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub join: BTreeMap<String, Vec<String>>,
     /// The column of documents, templates or speakers. No group is on two sides of the split.
     pub group: Option<String>,
     /// A column of train, val and test; shares to draw by group; or folds.
@@ -144,12 +150,13 @@ pub(crate) struct Data {
 
 impl Data {
     pub fn new(activations: PathBuf, labels: PathBuf, group: Option<String>, reading: Reading) -> Self {
-        let Reading { axes, pool, mask, bits, ids, offsets, sequence } = reading;
+        let Reading { axes, pool, mask, bits, ids, offsets, sequence, join } = reading;
         let (split, conditions, missing) = (SplitSource::default(), Conditions::new(), empty_cell());
         Self {
             activations,
             labels,
             layers: None,
+            join,
             group,
             split,
             stratify: None,
@@ -180,7 +187,14 @@ impl Data {
             ids,
             offsets,
             sequence,
+            join: self.join.clone(),
         }
+    }
+
+    /// Those that `layers` lists and the joined ones, unless all are wanted.
+    pub fn wanted_layers(&self) -> Option<Vec<String>> {
+        let listed = self.layers.as_ref()?;
+        Some(listed.iter().chain(self.join.keys().filter(|name| !listed.contains(name))).cloned().collect())
     }
 }
 
@@ -196,7 +210,7 @@ impl Baseline {
             bits: self.bits,
             ..Reading::default()
         };
-        own.or(Reading { ids: None, ..data.reading() })
+        own.or(Reading { ids: None, join: BTreeMap::new(), ..data.reading() })
     }
 }
 
@@ -218,6 +232,7 @@ impl Transfer {
             ids,
             offsets,
             sequence,
+            join: BTreeMap::new(),
         };
         own.or(Reading { ids: None, ..data.reading() })
     }

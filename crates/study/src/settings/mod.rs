@@ -9,6 +9,7 @@ mod probe;
 mod ranges;
 mod rules;
 mod schema;
+mod sparse;
 mod study;
 mod syntax;
 
@@ -20,5 +21,6 @@ pub(crate) use keys::{
 pub(crate) use monitor::Monitor;
 pub(crate) use probe::{Kind, Probe, Search};
 pub use schema::schema;
+pub(crate) use sparse::Conditional;
 pub use study::{Columns, Study, check_reading, composed_study};
 pub use syntax::in_plain_words;

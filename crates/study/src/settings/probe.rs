@@ -2,14 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use train::{Aggregate, Architecture, Grid, Optimizer, Setting, defaults};
+use train::{Aggregate, Architecture, Grid, Optimizer, Setting, Sparsity, defaults};
 
 use super::List;
 use super::ranges::{self, within};
 use super::rules::{InvalidKey, each_in, require};
+use super::sparse::Ranking;
 
 /// The most hidden layers of a network.
 const MAX_DEPTH: usize = 32;
+/// By default, features are chosen again on this many halves.
+const RESAMPLES: u64 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -24,6 +27,7 @@ pub(crate) enum Kind {
     Attention,
     Multimax,
     TokenLinear,
+    Sparse,
 }
 
 impl Kind {
@@ -38,6 +42,7 @@ impl Kind {
             Self::Attention => "attention",
             Self::Multimax => "multimax",
             Self::TokenLinear => "token-linear",
+            Self::Sparse => "sparse",
         }
     }
 
@@ -118,6 +123,21 @@ pub(crate) struct Probe {
     /// How a token-linear probe makes one logit of its tokens'.
     #[serde(skip_serializing_if = "Option::is_none")]
     aggregate: Option<List<Aggregation>>,
+    /// The L1 penalties of a linear probe to choose from. With them, l2 is 0 by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = within(&ranges::L1_PENALTY))]
+    l1: Option<List<f64>>,
+    /// The numbers of features that a sparse probe reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = within(&ranges::UNITS))]
+    k: Option<List<usize>>,
+    /// What a sparse probe ranks the features by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ranking: Option<Ranking>,
+    /// Random halves of the training groups on which a sparse or L1 probe chooses its features again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = within(&ranges::RESAMPLES))]
+    resamples: Option<u64>,
     /// Lets validation choose among the seeds, as it does among settings.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub choose_seed: bool,
@@ -161,8 +181,19 @@ impl Probe {
         require(self.search.is_all() || !self.choose_seed, "choose_seed", "does not go with an early search")?;
         let has_heads = matches!(kind, Attention | Multimax);
         let is_network = matches!(kind, LowRank | Mlp | Bilinear) || has_heads;
-        let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures | TokenLinear);
-        let l2 = if is_penalised { defaults::PENALTIES.into() } else { vec![0.0] };
+        let is_penalised = matches!(kind, Linear | LowRank | RandomFeatures | TokenLinear | Sparse);
+        require(self.l1.is_none() || kind == Linear, "l1", "applies to a linear probe")?;
+        require(self.l1.is_none() || self.search.is_all(), "search", "cannot be \"early\" with l1")?;
+        fill(&mut self.k, (kind == Sparse).then(|| List::Many(defaults::SPARSE_SIZES.into())), "k", kind)?;
+        fill(&mut self.ranking, (kind == Sparse).then_some(Ranking::MeanDifference), "ranking", kind)?;
+        let chooses_features = kind == Sparse || self.l1.is_some();
+        require(
+            self.resamples.is_none() || chooses_features,
+            "resamples",
+            "applies to a sparse probe, or one with l1",
+        )?;
+        self.resamples = self.resamples.or(chooses_features.then_some(RESAMPLES));
+        let l2 = if is_penalised && self.l1.is_none() { defaults::PENALTIES.into() } else { vec![0.0] };
         fill(&mut self.l2, (kind != MeanDifference).then_some(List::Many(l2)), "l2", kind)?;
         let rank = [(LowRank, 4), (Bilinear, 32)].into_iter().find(|&(owner, _)| owner == kind);
         fill(&mut self.rank, rank.map(|(_, rank)| List::One(rank)), "rank", kind)?;
@@ -190,11 +221,12 @@ impl Probe {
     }
 
     fn check(&mut self) -> Result<(), InvalidKey> {
-        for (key, list) in [("rank", &self.rank), ("features", &self.features)] {
+        for (key, list) in [("rank", &self.rank), ("features", &self.features), ("k", &self.k)] {
             list.iter().try_for_each(|list| each_in(key, list, ranges::UNITS))?;
         }
         for (key, list, range) in [
             ("l2", &self.l2, ranges::PENALTY),
+            ("l1", &self.l1, ranges::L1_PENALTY),
             ("dropout", &self.dropout, ranges::DROPOUT),
             ("learning_rate", &self.learning_rate, ranges::LEARNING_RATE),
             ("weight_decay", &self.weight_decay, ranges::PENALTY),
@@ -226,6 +258,7 @@ impl Probe {
                 )?;
             }
         }
+        each_in("resamples", &[self.resamples()], ranges::RESAMPLES)?;
         each_in("seeds", &[self.seeds.unwrap_or(1)], ranges::FITS)?;
         each_in("max_iterations", &[self.max_iterations.unwrap_or(1)], ranges::ITERATIONS)?;
         let tolerance = self.tolerance.unwrap_or(0.5);
@@ -240,8 +273,11 @@ impl Probe {
         }
         let lists =
             [&self.l2, &self.dropout, &self.learning_rate, &self.weight_decay].map(|list| or_empty(list).len().max(1));
-        let fits =
-            lists.into_iter().chain([self.architectures().len()]).chain(self.seeds).fold(1, usize::saturating_mul);
+        let fits = lists
+            .into_iter()
+            .chain([self.architectures().len(), self.sparsities().len()])
+            .chain(self.seeds)
+            .fold(1, usize::saturating_mul);
         let most = *ranges::FITS.end();
         require(fits <= most, "the grid", format!("may have {most} settings and seeds, but has {fits}"))
     }
@@ -249,7 +285,7 @@ impl Probe {
     fn architectures(&self) -> Vec<Architecture> {
         let sized = |sizes, make: fn(usize) -> Architecture| or_empty(sizes).iter().copied().map(make).collect();
         match self.kind {
-            Kind::Linear | Kind::MeanDifference => vec![Architecture::Linear],
+            Kind::Linear | Kind::MeanDifference | Kind::Sparse => vec![Architecture::Linear],
             Kind::LowRank => sized(&self.rank, Architecture::LowRank),
             Kind::Mlp => self.hidden.iter().flatten().map(|widths| Architecture::Mlp(widths.to_vec())).collect(),
             Kind::Bilinear => sized(&self.rank, Architecture::Bilinear),
@@ -291,6 +327,21 @@ impl Probe {
         Grid { settings, seeds: 1, ..grid }
     }
 
+    /// The halves of the training groups on which its features are chosen again.
+    pub fn resamples(&self) -> u64 {
+        self.resamples.unwrap_or(0)
+    }
+
+    fn sparsities(&self) -> Vec<Sparsity> {
+        match (&self.l1, self.ranking) {
+            (Some(l1), _) => l1.iter().copied().map(Sparsity::L1).collect(),
+            (_, Some(ranking)) => {
+                or_empty(&self.k).iter().map(|&k| Sparsity::Top { k, ranking: ranking.into() }).collect()
+            }
+            _ => vec![Sparsity::None],
+        }
+    }
+
     pub fn grid(&self) -> Grid {
         let or_none = |list: &Option<List<f64>>| {
             list.as_ref().map_or(vec![None], |list| list.iter().copied().map(Some).collect())
@@ -310,13 +361,11 @@ impl Probe {
         let mut settings = Vec::new();
         for architecture in self.architectures() {
             for &optimizer in &optimizers {
-                settings.extend(or_none(&self.l2).into_iter().map(|l2| Setting {
-                    architecture: architecture.clone(),
-                    l2,
-                    optimizer,
-                }));
+                settings
+                    .extend(or_none(&self.l2).into_iter().map(|l2| Setting::new(architecture.clone(), l2, optimizer)));
             }
         }
+        let settings = Sparsity::combine(&settings, self.sparsities());
         let (tolerance, max_iterations) = (self.tolerance.unwrap_or_default(), self.max_iterations.unwrap_or_default());
         Grid { settings, seeds: self.seeds.unwrap_or(1), tolerance, max_iterations }
     }

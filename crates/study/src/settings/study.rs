@@ -72,6 +72,7 @@ impl Columns {
             mdl: None,
             directions: None,
             erasure: None,
+            conditional: None,
             monitor: None,
             baseline: Vec::new(),
             transfer: Vec::new(),

@@ -63,7 +63,9 @@ impl GeometryRunner<'_> {
             resamples,
         };
         let property = Property { name: part, labels: plan.tasks[index].real(), space: &plan.tasks[index].space };
-        let linear = self.chosen(index).find(|(task_probe, ..)| task_probe.probe.kind == Kind::Linear);
+        let linear = self
+            .chosen(index)
+            .find(|(task_probe, ..)| task_probe.probe.kind == Kind::Linear && !task_probe.grid.is_sparse());
         let linear = linear.and_then(|(task_probe, setting, seeds)| {
             Some((task_probe.grid.settings[setting].l2?, seeds[0].probe.clone()))
         });

@@ -3,9 +3,11 @@
 mod batch;
 mod effort;
 mod examples;
+mod features;
 mod geometry;
 mod held_out;
 mod monitor;
+mod other_layers;
 mod scoring;
 mod search;
 mod solve;

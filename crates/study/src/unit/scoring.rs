@@ -38,6 +38,7 @@ fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
         iterations: fit.iterations,
         status: convert::status(fit.status),
         val: val.filter(|_| is_sound),
+        nonzero: fit.probe.nonzero(),
         saved: Vec::new(),
     }
 }

@@ -7,11 +7,11 @@ use train::{Source, Workspace};
 use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
 use super::scoring::{Fits, Scorer, statuses};
-use super::{effort, examples, held_out, monitor, weights};
-use crate::Error;
+use super::{effort, examples, features, held_out, monitor, other_layers, weights};
 use crate::plan::TaskProbe;
 use crate::settings::TestMode;
 use crate::stopwatch::Phase;
+use crate::{Error, convert};
 
 /// Fits and scores every input of `batch`.
 pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error> {
@@ -80,6 +80,14 @@ fn score(
         let runner =
             GeometryRunner { scorer, sources, scaling, transferred: &transferred, fits, results: &unit.task_probes };
         unit.geometry = runner.run(&mut unit.blobs)?;
+    }
+    features::list(&scorer, scaling, fits, &mut unit.task_probes)?;
+    if let Some(given) = plan.given().filter(|&given| given != unit.input) {
+        let statuses = other_layers::condition(&scorer, (sources, given), &mut unit.task_probes, &mut unit.blobs)?;
+        unit.statuses.extend(statuses.into_iter().map(convert::status));
+    }
+    if batch.fold == 0 && plan.settings.directions.as_ref().is_some_and(|own| own.across_layers) {
+        other_layers::score_across(&scorer, sources, fits, &mut unit.task_probes)?;
     }
     weights::keep(plan, (scaling, token_scaling), fits, &mut unit.task_probes, &mut unit.blobs);
     let narrowed = |values: &Vec<f64>| values.iter().map(|&value| value as f32).collect::<Vec<_>>();

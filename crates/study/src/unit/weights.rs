@@ -40,7 +40,7 @@ pub(super) fn keep(
 
 /// The probe that takes raw activations and gives values in their own units.
 fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Space) -> Probe {
-    let mut layers = probe.layers.clone();
+    let mut layers = probe.widened(scaling.mean.len()).layers;
     let ([units, width], first) = (layers[0].weight.shape(), &layers[0]);
     let (weights, bias): (Vec<_>, _) =
         first.weight.rows().zip(&first.bias).map(|(weights, &bias)| scaling.unscale(weights, bias)).unzip();
@@ -53,5 +53,5 @@ fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Space) -> Probe
             *bias = (f64::from(*bias) * scale + mean) as f32;
         }
     }
-    Probe { architecture: probe.architecture.clone(), layers }
+    Probe::new(probe.architecture.clone(), layers)
 }

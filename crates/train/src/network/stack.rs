@@ -314,6 +314,7 @@ impl<'a> Stack<'a> {
                 layer: self.layers.start + probe / self.trainees.len(),
                 member: self.trainees[probe % self.trainees.len()].index,
                 probe: Probe {
+                    features: None,
                     architecture: self.trainees[0].member.architecture.clone(),
                     layers: [first]
                         .into_iter()

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use analysis::{Space, Values};
 use burn::tensor::{FloatDType, Tensor};
 use kernels::Device;
+use kernels::standardize::widen;
 
+use super::sparse_inputs::Entries;
 use crate::TrainError;
 
 fn invalid<T>(argument: &'static str, cause: String) -> Result<T, TrainError> {
@@ -23,6 +25,8 @@ pub struct Inputs<'a> {
     read: Arc<ReadRow<'a>>,
     /// The same values as `f32`, if they came as a tensor.
     pub(super) tensor: Option<Tensor<2>>,
+    /// The same values again, if they are sparse.
+    pub(super) entries: Option<Arc<Entries>>,
     /// If its rows are sequences: their tokens, and those of each.
     tokens: Option<Arc<(Self, Vec<Range<usize>>)>>,
 }
@@ -30,9 +34,7 @@ pub struct Inputs<'a> {
 impl<'a> Inputs<'a> {
     /// Borrows `values`, row after row. They may be of any type that converts to `f64`, such as `f32` or `half::bf16`.
     pub fn from_slice<T: Copy + Into<f64> + Sync>(values: &'a [T], width: usize) -> Result<Self, TrainError> {
-        let read = move |row: usize, out: &mut [f64]| {
-            out.iter_mut().zip(&values[row * width..]).for_each(|(out, &value)| *out = value.into());
-        };
+        let read = move |row: usize, out: &mut [f64]| widen(&values[row * width..], out);
         Self::new(values.len(), width, Arc::new(read))
     }
 
@@ -40,10 +42,22 @@ impl<'a> Inputs<'a> {
     pub fn from_tensor(tensor: Tensor<2>) -> Result<Self, TrainError> {
         let ([rows, width], tensor) = (tensor.dims(), tensor.without_autodiff().cast(FloatDType::F32));
         let values = if rows * width == 0 { Vec::new() } else { Device::read(tensor.clone())? };
-        let read = move |row: usize, out: &mut [f64]| {
-            out.iter_mut().zip(&values[row * width..]).for_each(|(out, &value)| *out = value.into());
-        };
+        let read = move |row: usize, out: &mut [f64]| widen(&values[row * width..], out);
         Ok(Self { tensor: Some(tensor), ..Self::new(rows * width, width, Arc::new(read))? })
+    }
+
+    /// Sparse `[rows, width]` features from each `(row, feature, value)`, in any order. Repeats are summed.
+    pub fn from_entries(
+        shape: [usize; 2],
+        entries: impl IntoIterator<Item = (i64, i64, f32)>,
+    ) -> Result<Self, TrainError> {
+        let entries = Arc::new(Entries::new(shape, entries)?);
+        let shared = entries.clone();
+        let read = move |row: usize, out: &mut [f64]| {
+            out.fill(0.0);
+            shared.0[row].iter().for_each(|&(feature, value)| out[feature as usize] = value.into());
+        };
+        Ok(Self { entries: Some(entries), ..Self::new(shape[0] * shape[1], shape[1], Arc::new(read))? })
     }
 
     /// Takes these rows for tokens, and makes a row of each sequence. `offsets` list 0, and then where each one ends.
@@ -70,7 +84,7 @@ impl<'a> Inputs<'a> {
                 out.iter_mut().zip(&token).for_each(|(mean, value)| *mean += value / span.len() as f64);
             }
         };
-        Ok(Self { rows, width, read: Arc::new(read), tensor: None, tokens: Some(tokens) })
+        Ok(Self { rows, width, read: Arc::new(read), tensor: None, entries: None, tokens: Some(tokens) })
     }
 
     /// What a probe that reads every token needs: the tokens, and those of each row.
@@ -85,7 +99,7 @@ impl<'a> Inputs<'a> {
         if len == 0 || width == 0 || !len.is_multiple_of(width) {
             return invalid("inputs", format!("{len} values do not make rows of {width}"));
         }
-        Ok(Self { rows: len / width, width, read, tensor: None, tokens: None })
+        Ok(Self { rows: len / width, width, read, tensor: None, entries: None, tokens: None })
     }
 
     /// The number of rows.

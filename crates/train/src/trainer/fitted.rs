@@ -22,6 +22,10 @@ pub struct FittedProbe {
     pub set: usize,
     /// The penalty, which a mean-difference probe lacks.
     pub l2: Option<f64>,
+    /// The L1 penalty, if it has one.
+    pub l1: Option<f64>,
+    /// The size of a k-sparse probe.
+    pub k: Option<usize>,
     /// The mean loss on the training rows plus the penalty, unless the fit diverged.
     pub objective: Option<f64>,
     /// Iterations from the fit at the previous penalty, or steps of AdamW.
@@ -44,16 +48,21 @@ impl FittedProbe {
         space: &Space,
     ) -> Self {
         let mut centred = fit.probe;
+        let of_features =
+            |features: &Arc<[u32]>| features.iter().map(|&feature| source.factor[feature as usize]).collect();
+        let factors: Option<Vec<f64>> = centred.features.as_ref().map(of_features);
         for weights in Arc::make_mut(&mut centred.layers[0]).weight.rows_mut() {
             weights
                 .iter_mut()
-                .zip(&source.factor)
+                .zip(factors.as_ref().unwrap_or(&source.factor))
                 .for_each(|(weight, factor)| *weight = (f64::from(*weight) * factor) as f32);
         }
         Self {
             layer,
             set,
             l2: setting.l2,
+            l1: setting.sparsity.l1(),
+            k: setting.sparsity.k(),
             objective: fit.objective.filter(|_| fit.status != Status::Diverged),
             iterations: fit.iterations,
             status: fit.status,
@@ -62,9 +71,15 @@ impl FittedProbe {
         }
     }
 
+    /// The features that a k-sparse or L1 probe reads: by their rank, or by the size of their standardised weight.
+    pub fn features(&self) -> Option<&[u32]> {
+        let features = self.centred.features.as_deref()?;
+        Some(if self.centred.nonzero() == Some(0) { &[] } else { features })
+    }
+
     /// It as a Burn module that takes raw features: a stack of one.
     pub fn module(&self, device: &Device) -> AnyProbes {
-        let mut raw = self.centred.clone();
+        let mut raw = self.centred.widened(self.mean.len());
         let Dense { weight, bias } = Arc::make_mut(&mut raw.layers[0]);
         for (weights, bias) in weight.rows().zip(bias) {
             *bias -=
@@ -107,7 +122,14 @@ impl Source for Centred<'_> {
         self.width() as f64
     }
 
+    fn is_sparse(&self) -> bool {
+        self.0.entries.is_some()
+    }
+
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        if let Some(entries) = &self.0.entries {
+            return Ok(Rows::Sparse(entries.scaled(rows, self.1, |_| 1.0)));
+        }
         let (mut values, mut out) = (vec![0.0; self.width()], Matrix::zeros(rows.len(), self.width()));
         for (out, &row) in out.rows_mut().zip(rows) {
             self.0.read_row(row, &mut values);

@@ -3,6 +3,7 @@
 mod dataset;
 mod fitted;
 mod settings;
+mod sparse_inputs;
 mod standardized;
 
 use analysis::Space;
@@ -14,7 +15,7 @@ use probe_core::{Architecture, ProbeConfig};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-pub use settings::{Hyperparameters, MeanDifferenceConfig, ProbeKind};
+pub use settings::{Hyperparameters, MeanDifferenceConfig, ProbeKind, SparseConfig};
 use standardized::Standardized;
 
 use crate::design::Prepared;
@@ -73,13 +74,17 @@ impl Trainer {
 
     /// Fits a built-in kind to every layer and label set at every penalty, by the fused solvers.
     ///
-    /// The fits come by layer, then by label set, then by penalty from the strongest down.
+    /// The fits come by layer, then by label set, then by k, and then by `l2` and `l1` from the strongest down.
     pub fn fit(
         &self,
         data: &Dataset,
         kind: impl Into<ProbeKind>,
         hyperparameters: &Hyperparameters,
     ) -> Result<Vec<FittedProbe>, TrainError> {
+        // Sparse rows are multiplied on the CPU only.
+        if self.device.is_gpu() && data.layers.iter().any(|layer| layer.entries.is_some()) {
+            return Self { device: self.device.host(), ..self.clone() }.fit(data, kind, hyperparameters);
+        }
         let kind = kind.into();
         let grid = hyperparameters.grid(&kind)?;
         let labels = data.checked_labels()?;
@@ -238,7 +243,12 @@ impl Trainer {
         let outputs: usize = labels.iter().map(|set| set.space.outputs()).sum();
         let iterating = iterations * (PLAIN_SLOWNESS + outputs as f64) * (2 * rows * width) as f64;
         let is_cheaper = iterating < Design::footprint(shape, false).multiplications as f64;
-        if self.device.is_gpu() || !self.standardize || !is_cheaper || !labels.iter().all(is_logistic) {
+        if self.device.is_gpu()
+            || job.sources[0].is_sparse()
+            || !self.standardize
+            || !is_cheaper
+            || !labels.iter().all(is_logistic)
+        {
             return Ok((Vec::new(), grid.clone()));
         }
         // The stop rule assumes a curvature of at most l2 + 1/8 along a standardised feature.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use probe_core::{Aggregate, Architecture};
 
-use crate::{Grid, Optimizer, Setting, TrainError, defaults};
+use crate::{Grid, Optimizer, Ranking, Setting, Sparsity, TrainError, defaults};
 
 /// Far above real use, so that a slip is refused before it fills the memory.
 const MAX_UNITS: usize = 16_384;
@@ -13,22 +13,46 @@ const MAX_UNITS: usize = 16_384;
 #[derive(Clone, Debug, PartialEq)]
 pub struct MeanDifferenceConfig;
 
+/// The settings of k-sparse probes: linear probes on the first k features of a ranking.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SparseConfig {
+    /// Each is fitted at every penalty.
+    pub k: Vec<usize>,
+    /// Each label set has its own.
+    pub ranking: Ranking,
+}
+
+impl SparseConfig {
+    /// Ranks by the difference of means.
+    pub fn new(k: impl IntoIterator<Item = usize>) -> Self {
+        Self { k: k.into_iter().collect(), ranking: Ranking::default() }
+    }
+}
+
+impl From<SparseConfig> for ProbeKind {
+    fn from(config: SparseConfig) -> Self {
+        Self { sparse: Some(config), ..Architecture::Linear.into() }
+    }
+}
+
 /// A built-in kind of probe. Each of their configs converts to this.
 #[derive(Clone, Debug)]
 pub struct ProbeKind {
     architecture: Architecture,
     pub(super) is_mean_difference: bool,
+    sparse: Option<SparseConfig>,
 }
 
 impl<C: Into<Architecture>> From<C> for ProbeKind {
     fn from(config: C) -> Self {
-        Self { architecture: config.into(), is_mean_difference: false }
+        Self { architecture: config.into(), is_mean_difference: false, sparse: None }
     }
 }
 
 impl From<MeanDifferenceConfig> for ProbeKind {
     fn from(_: MeanDifferenceConfig) -> Self {
-        Self { architecture: Architecture::Linear, is_mean_difference: true }
+        Self { architecture: Architecture::Linear, is_mean_difference: true, sparse: None }
     }
 }
 
@@ -38,6 +62,8 @@ impl From<MeanDifferenceConfig> for ProbeKind {
 pub struct Hyperparameters {
     /// Each is a fit, of the mean loss plus `l2 / 2` times the squared weights.
     pub l2: Option<Vec<f64>>,
+    /// For a linear probe, each adds `l1` times the weights' absolute values. `l2` is then 0 by default.
+    pub l1: Option<Vec<f64>>,
     /// The gap to the optimum at which a convex fit ends, relative to its objective or to its gain if that is less.
     pub tolerance: Option<f64>,
     /// The most iterations at one penalty, or steps of AdamW.
@@ -86,12 +112,36 @@ impl Hyperparameters {
             !matches!(architecture, Linear | RandomFeatures(_) | TokenLinear(_)),
         )?;
         if kind.is_mean_difference {
-            grid.settings = vec![Setting { architecture: Linear, l2: None, optimizer: None }];
+            grid.settings = vec![Setting::new(Linear, None, None)];
+        }
+        if let Some(sparsities) = self.sparsities(kind)? {
+            grid.settings = Sparsity::combine(&grid.settings, sparsities);
         }
         Ok(grid)
     }
 
+    fn sparsities(&self, kind: &ProbeKind) -> Result<Option<Vec<Sparsity>>, TrainError> {
+        let invalid = |argument, cause: &str| Err(TrainError::Invalid { argument, cause: cause.into() });
+        let is_linear = kind.architecture == Architecture::Linear && !kind.is_mean_difference;
+        match (&self.l1, &kind.sparse) {
+            (None, None) => Ok(None),
+            (Some(l1), None) if is_linear && !l1.is_empty() => {
+                l1.iter().map(|&l1| within("l1", l1, 1e-12..=1e12).map(|l1| Some(Sparsity::L1(l1)))).collect()
+            }
+            (Some(_), _) => invalid("l1", "applies to a linear probe, and needs at least one penalty"),
+            (None, Some(SparseConfig { k, .. })) if k.is_empty() || k.iter().any(|k| !(1..=MAX_UNITS).contains(k)) => {
+                invalid("k", &format!("needs sizes from 1 to {MAX_UNITS}, and at least one"))
+            }
+            (None, &Some(SparseConfig { ref k, ranking })) => {
+                Ok(Some(k.iter().map(|&k| Sparsity::Top { k, ranking }).collect()))
+            }
+        }
+    }
+
     pub(super) fn module_grid(&self) -> Result<Grid, TrainError> {
+        if self.l1.is_some() {
+            return Err(TrainError::Invalid { argument: "l1", cause: "applies to the built-in linear probe".into() });
+        }
         if self.dropout.is_some() {
             return Err(TrainError::Invalid {
                 argument: "dropout",
@@ -102,8 +152,10 @@ impl Hyperparameters {
     }
 
     fn checked(&self, architecture: &Architecture, is_penalised: bool, is_network: bool) -> Result<Grid, TrainError> {
-        let mut l2 =
-            self.l2.clone().unwrap_or_else(|| if is_penalised { defaults::PENALTIES.into() } else { vec![0.0] });
+        let mut l2 = self
+            .l2
+            .clone()
+            .unwrap_or_else(|| if is_penalised && self.l1.is_none() { defaults::PENALTIES.into() } else { vec![0.0] });
         if l2.is_empty() {
             return Err(TrainError::Invalid { argument: "l2", cause: "needs at least one penalty".into() });
         }
@@ -123,6 +175,7 @@ impl Hyperparameters {
             self.max_iterations.unwrap_or(if is_network { defaults::MAX_STEPS } else { defaults::MAX_ITERATIONS });
         within("max_iterations", max_iterations.into(), 1.0..=1e6)?;
         let setting = |l2| Setting {
+            sparsity: Sparsity::None,
             architecture: architecture.clone(),
             l2: Some(l2),
             optimizer: is_network.then_some(optimizer),

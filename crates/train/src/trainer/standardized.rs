@@ -6,6 +6,7 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 #[cfg(feature = "gpu")]
 use kernels::gpu::{DeviceMatrix, Encoding, Gpu, Standardizer, Stored};
+use kernels::standardize::{add_moments, scale};
 use kernels::{Device, Matrix, Rows};
 use rayon::prelude::*;
 
@@ -17,6 +18,8 @@ use crate::{Source, Tokens, TrainError};
 const BLOCK: usize = 256;
 /// Beyond this, sums of squares of scaled values could overflow an `f32`.
 const LARGEST_SCALED: f64 = 1e15;
+/// Beyond this, a weight for raw features could.
+const LARGEST_FACTOR: f64 = 1e30;
 
 pub(super) struct Standardized<'a> {
     inputs: &'a Inputs<'a>,
@@ -36,10 +39,7 @@ fn moments(inputs: &Inputs, rows: &[usize], weights: RowWeights, origin: &[f64])
     for &row in rows {
         let weight = f64::from(weights.of(row));
         inputs.read_row(row, &mut values);
-        for ((sum, square), (value, origin)) in sums.iter_mut().zip(&mut squares).zip(values.iter().zip(origin)) {
-            *sum += weight * (value - origin);
-            *square += weight * (value - origin) * (value - origin);
-        }
+        add_moments([&mut sums, &mut squares], &values, origin, weight);
         total += weight;
     }
     (total, [sums, squares])
@@ -57,10 +57,16 @@ impl<'a> Standardized<'a> {
         // Sums are taken about the first row, so that a large mean does not swamp a small spread.
         let mut origin = vec![0.0; inputs.width()];
         inputs.read_row(train[0], &mut origin);
-        let blocks: Vec<_> = train.par_chunks(BLOCK).map(|rows| moments(inputs, rows, weights, &origin)).collect();
+        let blocks: Vec<_> = match &inputs.entries {
+            Some(entries) => vec![entries.moments(train, weights, &origin)],
+            None => train.par_chunks(BLOCK).map(|rows| moments(inputs, rows, weights, &origin)).collect(),
+        };
         let total: f64 = blocks.iter().map(|(total, _)| total).sum();
 
         let (mut mean, mut factor, mut total_variance) = (Vec::new(), Vec::new(), 0.0);
+        let lightest = train.iter().map(|&row| f64::from(weights.of(row))).fold(f64::INFINITY, f64::min);
+        // The sums of squares bound every training row's values. If there are no other rows, that spares a pass.
+        let mut is_bounded = train.len() == inputs.rows();
         for (feature, origin) in origin.iter().enumerate() {
             let [offset, square] =
                 [0, 1].map(|power| blocks.iter().map(|(_, sums)| sums[power][feature]).sum::<f64>() / total);
@@ -73,6 +79,7 @@ impl<'a> Standardized<'a> {
             } else {
                 1.0
             };
+            is_bounded &= 2.0 * (square * total / lightest).sqrt() * own < LARGEST_SCALED && own < LARGEST_FACTOR;
             total_variance += (deviation * own).powi(2);
             mean.push(origin + offset);
             factor.push(own);
@@ -86,11 +93,17 @@ impl<'a> Standardized<'a> {
             #[cfg(feature = "gpu")]
             on_gpu: None,
         };
-        source.check(layer).map(|()| source)
+        if !is_bounded {
+            source.check(layer)?;
+        }
+        Ok(source)
     }
 
     fn check(&self, layer: usize) -> Result<(), TrainError> {
         let first_where = |is_wrong: &(dyn Fn(usize, f64) -> bool + Sync)| {
+            if let Some(entries) = &self.inputs.entries {
+                return entries.first_where(is_wrong);
+            }
             let in_row = |values: &mut Vec<f64>, row: usize| {
                 self.inputs.read_row(row, values);
                 let feature = values.iter().enumerate().position(|(feature, &value)| is_wrong(feature, value))?;
@@ -103,7 +116,8 @@ impl<'a> Standardized<'a> {
                 .min_by_key(|found| found.0)
         };
         let is_tame = |feature: usize, value: f64| {
-            ((value - self.mean[feature]) * self.factor[feature]).abs() < LARGEST_SCALED && self.factor[feature] < 1e30
+            ((value - self.mean[feature]) * self.factor[feature]).abs() < LARGEST_SCALED
+                && self.factor[feature] < LARGEST_FACTOR
         };
         let Some(extreme) = first_where(&|feature, value| !is_tame(feature, value)) else { return Ok(()) };
         // One NaN spoils its whole feature's scaling, so it is looked for apart.
@@ -116,9 +130,7 @@ impl<'a> Standardized<'a> {
 
     fn read_row(&self, row: usize, values: &mut [f64], out: &mut [f32]) {
         self.inputs.read_row(row, values);
-        for ((out, value), (mean, factor)) in out.iter_mut().zip(&*values).zip(self.mean.iter().zip(&self.factor)) {
-            *out = ((value - mean) * factor) as f32;
-        }
+        scale(values, &self.mean, &self.factor, out);
     }
 
     /// All rows on `device`.
@@ -164,7 +176,14 @@ impl Source for Standardized<'_> {
         Some(Tokens { source: self, spans: self.spans })
     }
 
+    fn is_sparse(&self) -> bool {
+        self.inputs.entries.is_some()
+    }
+
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        if let Some(entries) = &self.inputs.entries {
+            return Ok(Rows::Sparse(entries.scaled(rows, &self.mean, |feature| self.factor[feature])));
+        }
         let mut out = Matrix::zeros(rows.len(), self.width());
         let scratch = || vec![0.0; self.width()];
         out.par_rows_mut().zip(rows).for_each_init(scratch, |values, (out, &row)| self.read_row(row, values, out));

@@ -49,7 +49,7 @@ pub fn grid(settings: impl IntoIterator<Item = Setting>) -> Grid {
 }
 
 pub fn convex(architecture: Architecture, l2: Option<f64>) -> Setting {
-    Setting { architecture, l2, optimizer: None }
+    Setting::new(architecture, l2, None)
 }
 
 pub fn path(l2: &[f64]) -> Grid {
@@ -58,6 +58,7 @@ pub fn path(l2: &[f64]) -> Grid {
 
 pub fn network(architecture: Architecture, learning_rate: f64) -> Setting {
     Setting {
+        sparsity: Default::default(),
         architecture,
         l2: Some(0.0),
         optimizer: Some(Optimizer { learning_rate, weight_decay: 0.01, dropout: 0.0 }),
