@@ -146,18 +146,21 @@ fn a_cpu_fit_has_the_same_bits_in_any_stack_and_on_any_threads() {
 fn a_sketched_basis_reaches_the_optimum_of_the_whole_problem() {
     let (x, four) = sample(2100, 2060, 0.1);
     let (two, l2) = (relabel(&four, |_, class| Some(class % 2)), 0.3);
-    let fit = fit(&cpu(), &x, &[target(&two, 2, &path(&[l2]))]).remove(0).remove(0);
-    let (weight, bias) = (fit.probe.layers[0].weight.row(0), f64::from(fit.probe.layers[0].bias[0]));
+    let (usual, strict) = (path(&[l2]), Grid { tolerance: 1e-7, ..path(&[l2]) });
+    let [found, best] = [&usual, &strict].map(|grid| fit(&cpu(), &x, &[target(&two, 2, grid)]).remove(0).remove(0));
+    let (weight, bias) = (best.probe.layers[0].weight.row(0), f64::from(best.probe.layers[0].bias[0]));
 
-    // The penalty's curvature bounds the gap by the gradient, which is cheap to find in f64.
+    // The penalty's curvature bounds the strict fit's gap by its gradient, which is cheap to find in f64.
     let mut gradient: Vec<f64> = weight.iter().map(|&weight| l2 * f64::from(weight)).chain([0.0]).collect();
     for (row, label) in x.rows().zip(two.iter().flatten()) {
         let logit = bias + row.iter().zip(weight).map(|(&x, &weight)| f64::from(x) * f64::from(weight)).sum::<f64>();
         let error = (1.0 / (1.0 + (-logit).exp()) - f64::from(*label)) / 2100.0;
         gradient.iter_mut().zip(row.iter().chain(&[1.0])).for_each(|(sum, &x)| *sum += error * f64::from(x));
     }
-    let bound = gradient.iter().map(|slope| slope * slope).sum::<f64>() / (2.0 * l2);
-    assert!(fit.status == Status::Converged && bound < 1e-4 * fit.objective.unwrap(), "{bound:e}");
+    let target = target(&two, 2, &usual);
+    let [reached, lowest] = [&found, &best].map(|fit| Objective::new(&x, &target, l2).of_fit(&target, fit).0);
+    let gap = reached - lowest + gradient.iter().map(|slope| slope * slope).sum::<f64>() / (2.0 * l2);
+    assert!(found.status == Status::Converged && gap < 1e-4 * lowest, "{gap:e} of {lowest}");
 }
 
 #[test]
