@@ -17,6 +17,7 @@ mod inputs;
 mod long_runs;
 mod predict;
 mod report;
+mod same_bytes;
 mod search;
 mod soundness;
 mod stored;

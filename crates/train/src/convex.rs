@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use analysis::{Space, Values};
 
-use crate::search::{Observer, PathSearch};
+use crate::design::alike_layers;
+use crate::observer::Observer;
+use crate::search::PathSearch;
 use crate::target::Path;
 use crate::{Design, Fit, Job, TrainError, logistic, ridge};
 
@@ -66,17 +68,6 @@ pub(crate) fn fit(
         }
     }
     Ok(fits)
-}
-
-/// Neighbours whose designs are alike, with the place of the first and a job of their own.
-pub(crate) fn alike_layers<'a>(
-    job: Job<'a>,
-    designs: &'a [Design],
-) -> impl Iterator<Item = (usize, Job<'a>, &'a [Design])> {
-    designs.chunk_by(Design::is_like).scan(0, move |next, alike| {
-        let first = std::mem::replace(next, *next + alike.len());
-        Some((first, Job { sources: &job.sources[first..*next], ..job }, alike))
-    })
 }
 
 fn regress(job: Job, designs: &[Design], requests: &[Request]) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {

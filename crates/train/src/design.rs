@@ -3,7 +3,7 @@
 use kernels::{Operator, Precision, Problems, Solution};
 use rayon::prelude::*;
 
-use crate::axes::Method;
+use crate::axes::{LARGEST_WHOLE, Method};
 use crate::defaults::{PENALTIES, TOLERANCE};
 #[cfg(feature = "gpu")]
 use crate::gpu;
@@ -17,6 +17,8 @@ const LEAST_ROUNDED_VALUES: usize = 1 << 22;
 const LEAST_ROWS_PER_FEATURE: usize = 4;
 /// Rounding adds noise along every axis, which a penalty above this share of the features' mean variance outweighs.
 const LEAST_ROUNDED_PENALTY: f64 = 0.99e-5;
+/// The same for a layer so wide that it may be sketched.
+const LEAST_SKETCHED_PENALTY: f64 = 0.99e-4;
 /// A fit that must come closer to its optimum than this is done in `f32` throughout.
 const LEAST_ROUNDED_TOLERANCE: f64 = 5e-6;
 
@@ -80,7 +82,8 @@ impl Design {
     /// Whether 16-bit products can be expected to reach `tolerance` at this penalty.
     pub(crate) fn suits_rounding(source: &dyn Source, l2: f64, tolerance: f64) -> bool {
         let mean_variance = source.total_variance() / source.width() as f64;
-        l2 >= LEAST_ROUNDED_PENALTY * mean_variance && tolerance >= LEAST_ROUNDED_TOLERANCE
+        let least = if source.width() > LARGEST_WHOLE { LEAST_SKETCHED_PENALTY } else { LEAST_ROUNDED_PENALTY };
+        l2 >= least * mean_variance && tolerance >= LEAST_ROUNDED_TOLERANCE
     }
 
     /// What its rows take, if they are rounded to 16 bits on the CPU.
@@ -161,4 +164,15 @@ impl Design {
             Prepared::Gpu(_) => gpu::solve(job, &designs.iter().filter_map(Self::on_gpu).collect::<Vec<_>>(), problems),
         }
     }
+}
+
+/// Neighbours whose designs are alike, with the place of the first and a job of their own.
+pub(crate) fn alike_layers<'a>(
+    job: Job<'a>,
+    designs: &'a [Design],
+) -> impl Iterator<Item = (usize, Job<'a>, &'a [Design])> {
+    designs.chunk_by(Design::is_like).scan(0, move |next, alike| {
+        let first = std::mem::replace(next, *next + alike.len());
+        Some((first, Job { sources: &job.sources[first..*next], ..job }, alike))
+    })
 }

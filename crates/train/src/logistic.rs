@@ -4,7 +4,7 @@ use kernels::{Precision, Problem, Problems, Solution, Status, outputs};
 use rayon::prelude::*;
 
 use crate::census::Census;
-use crate::search::{Ended, Observer};
+use crate::observer::{Ended, Observer};
 use crate::target::Path;
 use crate::{Design, Fit, Job, Probe, TrainError, Workspace};
 

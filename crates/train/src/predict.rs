@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
+use kernels::network::{Activation, LaterLayers, StackedLayer};
 use kernels::{Device, DeviceError, Matrix, product};
 use probe_core::{Architecture, LinearProbes};
 use rayon::prelude::*;
 
+use crate::probe::fused_activation;
 use crate::{Dense, Probe, Source, TrainError, Workspace};
 
 /// The most rows of one product, and the most units in any layer of its stack.
@@ -138,7 +141,15 @@ struct Stack<'a> {
     first: Dense,
     #[cfg(feature = "gpu")]
     first_on_gpu: Option<(kernels::gpu::Gpu, kernels::gpu::DeviceMatrix)>,
-    rest: Vec<LinearProbes>,
+    rest: Rest,
+}
+
+/// The layers after the first.
+enum Rest {
+    None,
+    /// Each with the outputs of so many probes.
+    Fused(Activation, Vec<Dense>, usize),
+    Modules(Vec<LinearProbes>),
 }
 
 impl<'a> Stack<'a> {
@@ -147,7 +158,12 @@ impl<'a> Stack<'a> {
             let owners = if depth == 0 && shares_first(probes[0]) { &probes[..1] } else { probes };
             owners.iter().map(|probe| &*probe.layers[depth]).collect::<Vec<_>>()
         };
-        let first = Dense::joined(&layers(0));
+        let (first, later) = (Dense::joined(&layers(0)), (1..probes[0].layers.len()).map(layers));
+        let rest = match fused_activation(device, &probes[0].architecture) {
+            _ if later.len() == 0 => Rest::None,
+            Some(activation) => Rest::Fused(activation, later.map(|own| Dense::joined(&own)).collect(), probes.len()),
+            None => Rest::Modules(later.map(|own| Dense::stack(&own, device.burn())).collect()),
+        };
         Ok(Self {
             device,
             architecture: probes[0].architecture.clone(),
@@ -159,8 +175,20 @@ impl<'a> Stack<'a> {
                 .map(|gpu| gpu.upload_matrix(&first.weight).map(|weight| (gpu, weight)))
                 .transpose()?,
             first,
-            rest: (1..probes[0].layers.len()).map(|depth| Dense::stack(&layers(depth), device.burn())).collect(),
+            rest,
         })
+    }
+
+    fn finish(&self, first: Tensor<3>) -> Result<Vec<f32>, TrainError> {
+        let outputs = match &self.rest {
+            Rest::None => first,
+            &Rest::Fused(activation, ref layers, probes) => {
+                let layers = layers.iter().map(|own| StackedLayer { weight: own.weight.values(), bias: &own.bias });
+                LaterLayers { layers: layers.collect(), activation, probes }.forward(self.device, first, None)?.0
+            }
+            Rest::Modules(layers) => self.architecture.finish(first, layers, relu),
+        };
+        Ok(self.device.download(outputs)?)
     }
 
     /// `[probes, outputs, rows]`
@@ -170,7 +198,7 @@ impl<'a> Stack<'a> {
     fn apply(&self, source: &dyn Source, rows: &[usize]) -> Result<Vec<f32>, TrainError> {
         let Dense { weight, bias } = &self.first;
         let shape = [self.owners, bias.len() / self.owners, rows.len()];
-        let finish = |first| Ok(self.device.download(self.architecture.finish(first, &self.rest, relu))?);
+        let is_linear = matches!(self.rest, Rest::None);
         let with_bias = |mut units: Matrix| {
             units.rows_mut().zip(bias).for_each(|(row, bias)| row.iter_mut().for_each(|unit| *unit += bias));
             units.into_values()
@@ -180,16 +208,16 @@ impl<'a> Stack<'a> {
             let features = gpu.matrix([1, rows.len(), source.width()])?;
             source.write(gpu, rows, &features)?;
             let units = gpu.product(weight, &features.t())?;
-            if self.rest.is_empty() {
+            if is_linear {
                 return Ok(with_bias(gpu.download(&units)?));
             }
-            return finish(
+            return self.finish(
                 gpu.to_tensor(&units)?.reshape(shape) + self.device.tensor(bias.clone(), [shape[0], shape[1], 1]),
             );
         }
         self.device.meter.count_flops(2 * weight.values().len() * rows.len(), true);
         let units = with_bias(product(weight, &source.read(rows)?.to_outputs()));
-        if self.rest.is_empty() { Ok(units) } else { finish(self.device.tensor(units, shape)) }
+        if is_linear { Ok(units) } else { self.finish(self.device.tensor(units, shape)) }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use analysis::Space;
 use burn::tensor::{Device, Tensor, TensorData};
 use kernels::Matrix;
+use kernels::network::Activation;
 use probe_core::{AnyProbes, Architecture, LinearProbes};
 
 /// One layer: `weight · input + bias`.
@@ -71,6 +72,17 @@ impl Dense {
             Tensor::from_data(TensorData::new(bias, [layers.len(), outputs]), device),
         )
     }
+}
+
+/// What stands between the layers of a kind, if the engine's own passes run them on `device`.
+pub(crate) fn fused_activation(device: &kernels::Device, architecture: &Architecture) -> Option<Activation> {
+    let activation = match architecture {
+        Architecture::LowRank(_) => Activation::Identity,
+        Architecture::Mlp(_) | Architecture::RandomFeatures(_) => Activation::Relu,
+        Architecture::Bilinear(_) => Activation::Products,
+        _ => return None,
+    };
+    device.has_fused_networks().then_some(activation)
 }
 
 impl Probe {

@@ -13,6 +13,8 @@ use crate::{Dense, Job, Source, TrainError, Workspace};
 const TILE_ROWS: usize = 512;
 /// Rounding adds noise to the gradient, so a rounded fit must come closer than its certificate asks.
 const MARGIN: f32 = 0.9;
+/// The stop weighs that noise more heavily in the directions that a sketch leaves.
+const SKETCH_MARGIN: f32 = 0.5;
 /// A variance below this share of the features' mean is lost in the rounding of the basis.
 const LEAST_SHARE: f64 = 1e-7;
 
@@ -80,9 +82,11 @@ impl Unrotated {
         if self.precision == Precision::Full {
             return Ok(problems.solve(device, &self.features)?);
         }
+        let is_sketched = self.features.basis.as_ref().is_some_and(|basis| basis.unresolved() > 0);
+        let margin = if is_sketched { SKETCH_MARGIN } else { MARGIN };
         let make = |index| {
             let problem = (problems.make)(index);
-            Problem { tolerance: MARGIN * problem.tolerance, ..problem }
+            Problem { tolerance: margin * problem.tolerance, ..problem }
         };
         let stricter = Problems { make: &make, outputs: problems.outputs.clone(), ..*problems };
         let mut solutions = stricter.solve(device, &self.features)?;

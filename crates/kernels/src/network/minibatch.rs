@@ -51,13 +51,19 @@ impl Inputs {
         Ok(Self { device: device.clone(), store: Store::Gpu(gpu, values) })
     }
 
-    /// The rows at `places`. Only with `for_training` can it give gradients. `precision` is that of the CPU's products.
-    pub fn batch(&self, places: &Places, for_training: bool, precision: Precision) -> Result<Minibatch, DeviceError> {
+    /// The rows at `places`. Only with `for_training` can it give gradients. `precision(layer)` is the CPU's.
+    pub fn batch(
+        &self,
+        places: &Places,
+        for_training: bool,
+        precision: impl Fn(usize) -> Precision + Sync,
+    ) -> Result<Minibatch, DeviceError> {
         let len = places.as_slice().len();
         let rows = match &self.store {
-            Store::Host(layers) => Store::Host(
-                layers.par_iter().map(|layer| layer.pack(places.as_slice(), for_training, precision)).collect(),
-            ),
+            Store::Host(layers) => {
+                let pack = |(layer, rows): (usize, &Rows)| rows.pack(places.as_slice(), for_training, precision(layer));
+                Store::Host(layers.par_iter().enumerate().map(pack).collect())
+            }
             #[cfg(feature = "gpu")]
             Store::Gpu(gpu, layers) => {
                 let rows = gpu.unpadded([layers.batch(), len, layers.shape()[1]])?;

@@ -6,12 +6,12 @@
 mod adamw;
 #[cfg(feature = "gpu")]
 mod gpu_pooling;
+mod later_layers;
 mod loss;
 mod minibatch;
 mod parameter;
 mod places;
 mod pooling;
-mod relu;
 #[cfg(feature = "gpu")]
 mod targets;
 
@@ -19,11 +19,11 @@ mod targets;
 mod tests;
 
 pub use adamw::{Rate, Rates};
+pub use later_layers::{Activation, Dropout, LaterLayers, StackedLayer, Trace, matmul};
 pub use loss::{Loss, cross_entropy, squared_error};
 pub use minibatch::{Inputs, Minibatch};
 pub use parameter::Parameter;
 pub use places::Places;
 pub use pooling::{Pooling, Sequences};
-pub use relu::rectified;
 #[cfg(feature = "gpu")]
 pub use targets::Targets;

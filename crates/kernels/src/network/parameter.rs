@@ -41,7 +41,8 @@ impl Parameter {
         self.shape
     }
 
-    pub(super) fn on_host(&self) -> Option<&[f32]> {
+    /// The current values, unless they are on a GPU.
+    pub fn on_host(&self) -> Option<&[f32]> {
         match &self.store {
             Store::Host([values, ..]) => Some(values),
             Store::Gpu(_) => None,

@@ -133,7 +133,7 @@ fn the_first_layer_matches_autodiff_on_each_probes_own_layer() {
         let gradient = leaf.grad(&(outputs.clone() * upstream.clone()).sum().backward()).unwrap();
 
         let second = Places::new(&device, [[0; 5], places].concat()).unwrap().chunks(5).last().unwrap();
-        let batch = inputs_of(&device, &layers).batch(&second, true, crate::Precision::Full).unwrap();
+        let batch = inputs_of(&device, &layers).batch(&second, true, |_| crate::Precision::Full).unwrap();
         assert_close(batch.forward(&first, 1..3).unwrap(), &Device::read(outputs).unwrap(), &device);
         assert_close(batch.backward(upstream, &first, 1..3).unwrap(), &Device::read(gradient).unwrap(), &device);
     }

@@ -1,12 +1,16 @@
 //! Where minibatches come from: rows kept on the device, or for a layer too large for that, its source.
 
+use std::ops::RangeInclusive;
+
 use kernels::network::{Inputs, Minibatch, Places, Sequences};
 use kernels::{DeviceError, Precision};
 
 use crate::{Job, Source, Tokens, TrainError, Workspace};
 
-/// From this width on, the products with the tokens are most of a step, and repay their rounding to 16 bits.
-const ROUNDED_WIDTH: usize = 128;
+/// From this many features, and rows of a minibatch, the first layer's products repay their rounding to 16 bits.
+const ROUNDED_SIZE: usize = 128;
+/// Features of a mean variance outside this range would lose the biases' column of ones to rounding, or be lost to it.
+const ROUNDED_VARIANCES: RangeInclusive<f64> = 1e-2..=1e2;
 
 pub(super) struct Batch {
     pub rows: Minibatch,
@@ -74,8 +78,12 @@ impl<'a> Feed<'a> {
     }
 
     fn rows_at(&self, places: &Places, for_training: bool) -> Result<Minibatch, TrainError> {
-        let is_rounded = self.offsets.is_some() && self.sources[0].width() >= ROUNDED_WIDTH;
-        let precision = if is_rounded { Precision::Half } else { Precision::Full };
+        let is_tall = self.offsets.is_some() || places.as_slice().len() >= ROUNDED_SIZE;
+        let precision = |layer: usize| {
+            let (width, variance) = (self.sources[layer].width(), self.sources[layer].total_variance());
+            let is_rounded = is_tall && width >= ROUNDED_SIZE && ROUNDED_VARIANCES.contains(&(variance / width as f64));
+            if is_rounded { Precision::Half } else { Precision::Full }
+        };
         if let Some(inputs) = &self.resident {
             return Ok(inputs.batch(places, for_training, precision)?);
         }

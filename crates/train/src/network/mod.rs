@@ -6,6 +6,7 @@
 mod feed;
 pub(crate) mod general;
 mod labels;
+mod later;
 mod member;
 mod readout;
 mod recheck;

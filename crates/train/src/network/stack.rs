@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use burn::tensor::Tensor;
-use burn::tensor::activation::relu;
-use kernels::network::{Inputs, Parameter, Places, Rate, Rates, rectified};
+use kernels::network::{Inputs, Parameter, Places, Rate, Rates, matmul};
 use kernels::{DeviceError, Matrix, Status};
-use probe_core::{Architecture, LinearProbes};
-use rand::RngExt;
+use probe_core::Architecture;
 
 use super::feed::Batch;
 use super::labels::Labels;
+use super::later::{Later, Shares};
 use super::member::Trainee;
 use super::readout::Readout;
 use super::schedule::Watch;
@@ -51,9 +50,9 @@ pub(super) struct Stack<'a> {
 struct Settings {
     /// Those of each layer.
     rates: Vec<Rates>,
-    /// `[probes, 1, 1]` each.
+    /// `[probes, 1, 1]`
     l2: Tensor<3>,
-    dropout: Tensor<3>,
+    dropout: Shares,
 }
 
 impl Settings {
@@ -74,7 +73,7 @@ impl Settings {
         Ok(Self {
             rates: (0..trainees[0].member.layers(0).len()).map(rates).collect::<Result<_, _>>()?,
             l2: device.tensor(members().map(|member| member.l2 as f32).collect(), shape),
-            dropout: device.tensor(members().map(|member| member.optimizer.dropout as f32).collect(), shape),
+            dropout: Shares::new(device, members().map(|member| member.optimizer.dropout as f32).collect()),
         })
     }
 }
@@ -134,16 +133,9 @@ impl<'a> Stack<'a> {
         self.trainees.iter().copied().cycle().take(self.watches.len())
     }
 
-    fn later_layers(&self, with_autodiff: bool) -> Vec<LinearProbes> {
-        let layer = |[weight, bias]: &[Parameter; 2]| {
-            let (weight, bias) = (weight.tensor(), bias.tensor().flatten(1, 2));
-            if with_autodiff {
-                LinearProbes::new(weight.autodiff(), bias.autodiff())
-            } else {
-                LinearProbes::new(weight, bias)
-            }
-        };
-        self.rest.iter().map(layer).collect()
+    fn later(&self) -> Later<'_> {
+        let (layers, shares) = (&self.rest, &self.settings.dropout);
+        Later { job: self.job, architecture: &self.architecture, layers, shares }
     }
 
     /// Step number `count`, from 1, on the training rows at `places`.
@@ -154,31 +146,17 @@ impl<'a> Stack<'a> {
             let gradient = batch.rows.backward(residuals, &self.first, self.layers.clone())?;
             return Ok(self.first.step(gradient, &self.settings.rates[0], count)?);
         }
-        let first_outputs = first_outputs.autodiff().require_grad();
-        let later = self.later_layers(true);
-        let mut depth = 0;
-        let outputs = self.architecture.finish(first_outputs.clone(), &later, |hidden| {
-            depth += 1;
-            self.drop_out(rectified(self.job.workspace.device, hidden), count, depth)
-        });
-        // The fused loss gives its own derivative, and autodiff carries that back through the module.
-        let residuals = self.residuals(outputs.clone().inner(), batch, places, count)?;
-        let gradients = (outputs * residuals).sum().backward();
-        let lost = || DeviceError::failed("autodiff gave no gradient");
-        let upstream = first_outputs.grad(&gradients).ok_or_else(lost)?;
-        let of_layer = |layer: &LinearProbes| {
-            Some([layer.weight.grad(&gradients)?, layer.bias.grad(&gradients)?.unsqueeze_dim(2)])
-        };
-        let mut rest: Vec<[Tensor<3>; 2]> = later.iter().map(of_layer).collect::<Option<_>>().ok_or_else(lost)?;
-        // A tensor that is still shared is slow to read on one CPU backend.
-        drop((gradients, later));
+        let (outputs, trace) = self.later().forward(first_outputs, count)?;
+        let residuals = self.residuals(outputs, batch, places, count)?;
+        let (upstream, mut rest) = self.later().backward(trace, residuals)?;
         let mut first = batch.rows.backward(upstream, &self.first, self.layers.clone())?;
 
         if matches!(self.architecture, Architecture::LowRank(_)) {
             // The gradients of l2/2 · ‖UV‖². It includes V's biases, which the readout's own make needless.
             let (l2, down, readout) = (self.settings.l2.clone(), self.first.tensor(), self.rest[0][0].tensor());
-            first = first + (readout.clone().transpose().matmul(readout.clone()) * l2.clone()).matmul(down.clone());
-            rest[0][0] = rest[0][0].clone() + readout.matmul(down.clone().matmul(down.transpose()) * l2);
+            let product = |left, right| matmul(self.job.workspace.device, left, right);
+            first = first + product(product(readout.clone().transpose(), readout.clone())? * l2.clone(), down.clone())?;
+            rest[0][0] = rest[0][0].clone() + product(readout, product(down.clone(), down.transpose())? * l2)?;
         }
         let gradients = [first].into_iter().chain(rest.into_iter().flatten());
         let parameters = [&mut self.first].into_iter().chain(self.rest.iter_mut().flatten());
@@ -214,32 +192,19 @@ impl<'a> Stack<'a> {
         [&mut self.first].into_iter().chain(self.rest.iter_mut().flatten())
     }
 
-    /// All probes share the noise, which is drawn on the host because Burn's own seed is the whole process's.
-    fn drop_out(&self, hidden: Tensor<3>, count: u32, depth: u32) -> Tensor<3> {
-        if self.trainees.iter().all(|trainee| trainee.member.optimizer.dropout == 0.0) {
-            return hidden;
-        }
-        let ([_, units, rows], mut random) =
-            (hidden.dims(), (self.job.streams)("dropout", u64::from(depth) << 32 | u64::from(count)));
-        let noise =
-            self.job.workspace.device.tensor((0..units * rows).map(|_| random.random()).collect(), [1, units, rows]);
-        let shares = self.settings.dropout.clone();
-        hidden * ((noise - shares.clone()).greater_equal_elem(0.0).float() / (1.0 - shares))
-    }
-
     /// Adds the validation rows at `places` to the check after `step` steps.
     pub fn validate(&mut self, batch: &Batch, places: &Places, step: u32) -> Result<(), TrainError> {
-        let finish = |first_outputs| self.architecture.finish(first_outputs, &self.later_layers(false), relu);
+        let finish = |first_outputs| self.later().outputs(first_outputs);
         let (forward, rows) = (|| batch.rows.forward(&self.first, self.layers.clone()), places.as_slice().len());
         // The readout starts at zero, so at first the layers before it make no difference.
         let outputs = match (self.readout.as_ref().zip(batch.sequences.as_ref()), step) {
             (Some((readout, _)), 0) => readout.initial_outputs(rows),
-            (Some((readout, sequences)), _) => readout.outputs(finish(forward()?), sequences)?,
+            (Some((readout, sequences)), _) => readout.outputs(finish(forward()?)?, sequences)?,
             (None, 0) => finish(Tensor::zeros(
                 [self.watches.len(), self.first.shape()[1], rows],
                 self.job.workspace.device.burn(),
-            )),
-            (None, _) => finish(forward()?),
+            ))?,
+            (None, _) => finish(forward()?)?,
         };
         let losses = self.labels.loss(outputs, places)?.totals();
         self.val_losses = self.val_losses.take().into_iter().chain([losses]).reduce(|sum, losses| sum + losses);
