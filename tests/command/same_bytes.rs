@@ -6,31 +6,49 @@ use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
 const DIGEST: &str = "";
-const FILES: [&str; 8] = [
-    "probes.csv",
-    "summary.csv",
-    "mdl.csv",
-    "erasure.csv",
-    "features.csv",
-    "weights.safetensors",
-    "directions.safetensors",
-    "similarity/similarity.csv",
+const FILES: [&str; 11] = [
+    "out/probes.csv",
+    "out/summary.csv",
+    "out/mdl.csv",
+    "out/erasure.csv",
+    "out/features.csv",
+    "out/weights.safetensors",
+    "out/directions.safetensors",
+    "compared/similarity.csv",
+    "tokens/probes.csv",
+    "tokens/summary.csv",
+    "tokens/weights.safetensors",
 ];
+const SPARSE_KINDS: &str = "[[probe]]\nkind = 'sparse'\nk = 3\nl2 = 0.1\n[[probe]]\nname = 'lasso'\nl1 = 0.01\n";
+const TOKEN_KINDS: &str = "[[probe]]\nkind = 'attention'\nhidden = [[4]]\nmax_iterations = 10\n\
+    [[probe]]\nkind = 'multimax'\nmax_iterations = 10\n[[probe]]\nkind = 'token-linear'\naggregate = 'ema'\nl2 = 0.1\n";
 
-/// Runs a study of every kind of probe, with the words of `emulator` before the command.
+/// Runs studies of every kind of probe, with the words of `emulator` before the command.
 fn digest(emulator: &[&str]) -> String {
-    let sample = Sample::new().with_values();
-    let analyses =
-        "[controls]\npermutations = 1\n[evaluate]\nbootstrap = 100\n[mdl]\n[directions]\n[erasure]\nrepeats = 1\n";
-    let probes = KINDS.replace("dropout", "max_iterations = 40\ndropout");
-    sample.write(&format!("{CLEAR}{GIVEN_SPLIT}{TASK}{VALUES}name = 'uv'\n{probes}{analyses}{EVERYTHING}"));
-    for arguments in ["run study.toml --out out", "compare x.safetensors --out out/similarity"] {
+    let mut sample = Sample::new().with_values();
+    let call = |sample: &Sample, arguments: &str| {
         let mut words = emulator.iter().copied().chain([env!("CARGO_BIN_EXE_burnprobe")]).chain(arguments.split(' '));
         let mut command = Command::new(words.next().unwrap());
         command.args(words).args(["--backend", "cpu"]).current_dir(sample.path(""));
         sample.finish(command, 0);
-    }
-    let contents = FILES.map(|name| std::fs::read(sample.path("out").join(name)).unwrap());
+    };
+    let rest = "[controls]\npermutations = 1\n[evaluate]\nbootstrap = 100\n[output]\nweights = 'all'\nreport = false\n";
+    let kinds = KINDS.replace("dropout", "max_iterations = 40\ndropout") + SPARSE_KINDS;
+    let analyses = "[mdl]\n[directions]\n[erasure]\nrepeats = 1\n";
+    sample.write(&format!("{CLEAR}{GIVEN_SPLIT}{TASK}{VALUES}name = 'uv'\n{kinds}{analyses}{rest}"));
+    call(&sample, "run study.toml --out out");
+    call(&sample, "compare x.safetensors --out compared");
+
+    // Tokens so wide are multiplied at 16 bits.
+    let narrow = sample.layers["layer_10"].clone();
+    let entry = |at: usize| narrow[at / 128 * WIDTH + at % 128 % WIDTH] + (at * at % 23) as f64 / 64.0;
+    (sample.layers, sample.width) = ([("layer_10".into(), (0..ROWS * 128).map(entry).collect())].into(), 128);
+    let classes = sample.columns["y"].clone();
+    sample.set_column("y", |row| classes[row / 4 * 4].clone());
+    sample.write(&format!("sequence = 'doc'\nsplit = 'split'\n{TASK}{TOKEN_KINDS}{rest}"));
+    call(&sample, "run study.toml --out tokens");
+
+    let contents = FILES.map(|name| std::fs::read(sample.path(name)).unwrap());
     blake3::hash(&contents.concat()).to_hex()[..32].to_owned()
 }
 

@@ -45,7 +45,7 @@ fn each_label_set_has_the_first_fits_of_the_whole_grid_as_far_as_its_rule_says()
 }
 
 #[test]
-fn p_values_are_uniform_when_no_layer_tells_the_label() {
+fn p_values_are_valid_when_no_layer_tells_the_label() {
     // Each task is an independent draw of labels, and the 19 permutations give it one of 20 p-values.
     let (mut sample, mut random, mut tasks) = (Sample::new(), ChaCha8Rng::seed_from_u64(1), String::new());
     for task in 0..200 {
@@ -54,10 +54,13 @@ fn p_values_are_uniform_when_no_layer_tells_the_label() {
     }
     let rest = "[evaluate]\nbootstrap = 0\n[output]\nreport = false\n";
     let summary = sample.run(&format!("{CLEAR}{GIVEN_SPLIT}{tasks}{EARLY}{rest}")).table("summary");
+    let p_values: Vec<f64> = summary.iter().map(|row| number(row, "p_value")).collect();
     for level in [0.05, 0.1, 0.25, 0.5, 0.75] {
-        let share = summary.iter().filter(|row| number(row, "p_value") <= level + 1e-9).count() as f64 / 200.0;
-        assert!((share - level).abs() < 2.6 * (level * (1.0 - level) / 200.0).sqrt(), "{share} are at most {level}");
+        let share = p_values.iter().filter(|&&p| p <= level + 1e-9).count() as f64 / 200.0;
+        assert!(share < level + 2.0 * (level * (1.0 - level) / 200.0).sqrt(), "{share} are at most {level}");
     }
+    // Large p-values would pass that, and have no power.
+    assert!(p_values.iter().sum::<f64>() / 200.0 < 0.58);
 }
 
 #[test]

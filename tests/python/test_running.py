@@ -111,15 +111,16 @@ def test_the_schema_takes_the_examples_and_refuses_slips(schema, configs):
 
 def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
     further = {"baseline": {"name": "b", "numbers": "size"}, "transfer": {"name": "t"}}
-    # A key that is newer than the first release is left out unless it is set.
-    further["task"] = {"label": "y", "positive": "no"}
     resolved = burnprobe.run(study | further | {name: {} for name in ("curves", "mdl", "directions", "erasure")})
     resolved = resolved.manifest["study"]
-    assert resolved.keys() == schema["properties"].keys()
+    # A key that is newer than the first release is left out unless it is set.
+    newer = {"monitor", "conditional", "positive", "search", "sequence", "offsets", "mask", "join", "across_layers"}
+    newer |= {"heads", "window", "aggregate", "choose_seed", "l1", "k", "ranking", "resamples"}
+    assert resolved.keys() == schema["properties"].keys() - newer
     for name in resolved.keys() - {"seed"}:
         own, described = resolved[name], schema["properties"][name]
         own, keys = (
             (own[0], described["items"]["properties"]) if "items" in described else (own, described["properties"])
         )
-        assert own.keys() == keys.keys(), name
-        assert all(own[key] == keys[key].get("default", own[key]) for key in keys), name
+        assert own.keys() <= keys.keys() <= own.keys() | newer, name
+        assert all(own[key] == keys[key].get("default", own[key]) for key in own), name

@@ -116,6 +116,10 @@ impl LabelSetFits {
 
     /// The one of some `settings` that validation prefers.
     pub fn best_among(&self, settings: Range<usize>) -> usize {
+        // An early search has no outcomes for the last settings.
+        if settings.contains(&self.chosen) {
+            return self.chosen;
+        }
         settings.start + ValidationScore::best(settings.map(|setting| self.validation(setting)))
     }
 
