@@ -22,6 +22,7 @@ fn the_subjects_number_is_found_in_context_only() {
     let (embedding, best) = (&output.table("summary")[0], &output.rows("summary", &[("selected", "true")])[0]);
     assert!(number(embedding, "accuracy") < 0.6 && number(embedding, "selectivity") < 0.0);
     assert!(number(best, "accuracy") > 0.9 && number(best, "selectivity_low") > 0.0);
+    assert!(output.page().contains("decoded from layer_6 of distilbert&#x2f;distilgpt2"));
 }
 
 #[test]

@@ -28,6 +28,12 @@ fn without_test_figures_the_report_says_that_it_shows_validation() {
 }
 
 #[test]
+fn the_verdict_says_what_keeps_decoding_from_being_established() {
+    let page = Sample::new().run(&format!("{TASK}[evaluate]\ntest = 'none'")).page();
+    assert!(page.contains("is not established. This layer has no test figures."));
+}
+
+#[test]
 fn a_damaged_table_is_refused_with_its_place() {
     let sample = Sample::new();
     let summary = String::from_utf8(sample.run(TASK).bytes("summary.csv")).unwrap();

@@ -93,6 +93,28 @@ def test_the_page_fits_its_screen_and_labels_their_figures(show, studies, name, 
     assert page.evaluate(MISPLACED) == [] and page.locator("figure svg").first.is_visible()
 
 
+@pytest.mark.parametrize("name", ["agreement", "capacity", "evidence", "geometry", "deep"])
+def test_the_depth_figure_is_beside_the_verdict_on_the_first_screen(show, studies, name):
+    page = show(studies[name])
+    verdict, figure = (page.locator(part).first.bounding_box() for part in (".conclusion", "figure"))
+    assert "by depth" in page.locator("figcaption").first.text_content()
+    assert figure["x"] >= verdict["x"] + verdict["width"] and figure["y"] + figure["height"] <= 800
+
+
+def test_untested_steps_fold_away_as_questions(show, studies):
+    page = show(studies["agreement"])
+    question = page.get_by_text("Is the direction stable?").first
+    assert not question.is_visible() and page.get_by_text("The direction is stable").count() == 0
+    page.locator(".untested summary").first.click()
+    assert question.is_visible()
+
+
+def test_the_verdict_names_the_model_and_one_layer_has_no_depth_figure(show, studies):
+    page, model = show(studies["edited"]), studies["edited"].manifest["extraction"]["model"]
+    assert f"from h of {model}" in page.locator(".conclusion").text_content()
+    assert page.locator("figcaption", has_text="by depth").count() == 0
+
+
 @pytest.mark.parametrize("name", ["geometry", "hostile"])
 def test_every_figure_downloads_as_an_svg_that_stands_alone(show, studies, name):
     page = show(studies[name], color_scheme="dark")

@@ -26,8 +26,8 @@ pub(crate) fn capacity(results: &Results, probes: &[LayerSweep]) -> Option<Chart
     let title = format!("Capacity on {layer}: a point for each size");
     let y_title = format!("Validation {}", metric.name);
     let plot = Plot::new(title, y_title, metric.notation, probes.iter().enumerate().map(series).collect());
-    // One point compares nothing.
-    plot.points().nth(1)?;
+    // Where each probe has one size, the table of probes says as much.
+    plot.series.iter().find(|series| series.points.len() > 1)?;
     let axis = Axis::linear("Validation selectivity", metric.difference, plot.points().map(|point| point.x));
     plot.draw(axis, None)
 }

@@ -45,5 +45,6 @@ pub(crate) fn compression(results: &Results, sweep: LayerSweep) -> Option<Chart>
         series(sweep.controls_name(), Style::CONTROL, sweep.control_kind(), |row| row.bits),
         series("class frequencies alone", Style::REFERENCE, Some(LabelKind::Real), |row| row.prior_bits),
     ];
-    sweep.draw(Plot::new("Compression by depth".into(), "Uniform bits / online code", Notation::Plain, series))
+    let plot = Plot::new("Compression by depth".into(), "Uniform bits / online code", Notation::Plain, series);
+    sweep.draw_at_any_depth(plot)
 }

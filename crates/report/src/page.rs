@@ -53,6 +53,8 @@ struct AuditFile<'a> {
 /// What the page says of the run itself.
 #[derive(Serialize)]
 struct RunSection<'a> {
+    /// What was probed: the model, or else the file of activations. Arrays in memory have no name.
+    subject: Option<&'a str>,
     activations: &'a str,
     labels: &'a str,
     group: Option<&'a str>,
@@ -71,7 +73,9 @@ impl<'a> RunSection<'a> {
     fn new(Results { manifest, warnings, .. }: &'a Results) -> Self {
         let (mut grave, others): (Vec<_>, Vec<_>) = warnings.iter().partition(|warning| warning.kind.is_grave());
         grave.sort_by_key(|warning| warning.kind);
+        let file = Path::new(&manifest.study.data.activations).file_name().and_then(|name| name.to_str());
         Self {
+            subject: manifest.model().or(file.filter(|name| !name.starts_with('<'))),
             activations: &manifest.study.data.activations,
             labels: &manifest.study.data.labels,
             group: manifest.group(),

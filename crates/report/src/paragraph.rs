@@ -43,11 +43,7 @@ fn subject(manifest: &Manifest) -> String {
     let conditions = manifest.study.data.conditions.iter();
     let kept: Vec<String> = conditions.map(|(column, cells)| format!("{column} is {}", cells.join(" or "))).collect();
     let kept = if kept.is_empty() { String::new() } else { format!(", on the rows where {}", and(&kept)) };
-    let model = manifest
-        .extraction
-        .as_ref()
-        .and_then(|extraction| extraction.get("model"))
-        .map_or("a frozen model", String::as_str);
+    let model = manifest.model().unwrap_or("a frozen model");
     let seed = manifest.study.seed;
     format!("We probed {layers} of {model}{pooling} for {tasks} with burnprobe {version} (seed {seed}){kept}")
 }
@@ -132,9 +128,15 @@ fn fitting(manifest: &Manifest) -> String {
     let losses = [(Target::Classes, classes), (Target::Values, "squared error")].into_iter();
     let losses =
         and(&losses.filter(|&(target, _)| manifest.has_target(target)).map(|(_, loss)| loss).collect::<Vec<_>>());
+    let closed_forms = study.probe.iter().filter(|probe| probe.kind == ProbeKind::MeanDifference).count();
+    let method = match closed_forms {
+        0 => format!("by {losses}"),
+        _ if closed_forms == study.probe.len() => "in closed form".into(),
+        _ => format!("by {losses} (the mean difference in closed form)"),
+    };
     let criterion = study.evaluate.select.replace('_', " ");
     format!(
-        "We fitted {} to {scaling}, by {losses}. The setting and the layer were chosen by validation {criterion}, and {scoring}",
+        "We fitted {} to {scaling}, {method}. The hyperparameters and the layer were chosen by validation {criterion}, and {scoring}",
         and(&probes.collect::<Vec<_>>())
     )
 }
@@ -163,8 +165,8 @@ fn controls(results: &Results) -> Option<String> {
     .collect();
     let selectivity = match (tasks, permutations) {
         (0, 0) => "",
-        (0, _) => ". Selectivity is the score less the permutations' mean score at the same setting",
-        _ => ". Selectivity is the score less the controls' mean score at the same setting",
+        (0, _) => ". Selectivity is the score less the permutations' mean score with the same hyperparameters",
+        _ => ". Selectivity is the score less the controls' mean score with the same hyperparameters",
     };
     let is_floored = !selectivity.is_empty()
         && manifest.has_target(Target::Values)

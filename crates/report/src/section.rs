@@ -37,6 +37,8 @@ struct ProbeSection<'a> {
     verdict: Option<Verdict<'a>>,
     audits: Vec<Audit<'a>>,
     interventions: Vec<intervention::Section<'a>>,
+    /// The score by depth. The first probe's stands beside the verdict.
+    depth: Option<Chart>,
     charts: Vec<Chart>,
     layers: Table,
     /// Each different note, with the layers it is about unless that is all of them.
@@ -103,13 +105,15 @@ impl<'a> ProbeSection<'a> {
     fn new(results: &'a Results, sweep: LayerSweep<'a>) -> Self {
         let effort = [effort::learning_curve(results, sweep), effort::compression(results, sweep)];
         let further = effort.into_iter().flatten().chain(evidence::transfer(results, sweep));
+        let [depth, selectivity] = sweep.charts(results);
         let interventions = Intervention::all(results, sweep);
         Self {
             audits: Audit::all(results, sweep, &interventions),
             interventions: interventions.iter().map(Intervention::section).collect(),
             name: sweep.probe(),
             verdict: sweep.selected().map(|row| Verdict::new(results, sweep, row)),
-            charts: sweep.charts(results).chain(further).collect(),
+            depth,
+            charts: selectivity.into_iter().chain(further).collect(),
             layers: scores(results, "Layer", sweep.rows.iter(), |row| (row.layer.clone(), row.selected)),
             notes: notes(sweep.rows),
             details: Details::new(results, sweep),
@@ -175,7 +179,8 @@ fn scores<'a>(
         line.is_selected = is_selected;
         line
     };
-    let header = [heading, "Setting", "Validation", "Its control", "Test", "Its control", "Selectivity", "Adjusted p"];
+    let header =
+        [heading, "Hyperparameters", "Validation", "Its control", "Test", "Its control", "Selectivity", "Adjusted p"];
     Table { header: header.map(String::from).into(), rows: rows.map(line).collect() }
 }
 

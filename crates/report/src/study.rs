@@ -8,6 +8,8 @@ use results::tables::{ProbeKind, Target};
 
 /// Facts about a study that several parts of the report need.
 pub(crate) trait StudyFacts {
+    /// The name of the model, if the activations' file gives it.
+    fn model(&self) -> Option<&str>;
     fn group(&self) -> Option<&str>;
     fn transfer_names(&self) -> Vec<&str>;
     fn baseline_names(&self) -> Vec<&str>;
@@ -28,6 +30,10 @@ pub(crate) trait StudyFacts {
 }
 
 impl StudyFacts for Manifest {
+    fn model(&self) -> Option<&str> {
+        self.extraction.as_ref()?.get("model").map(String::as_str)
+    }
+
     fn group(&self) -> Option<&str> {
         self.study.data.group.as_deref()
     }

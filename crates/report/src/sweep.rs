@@ -79,7 +79,13 @@ impl<'a> LayerSweep<'a> {
         Series::new(name, style, self.layers.iter().enumerate().filter_map(point))
     }
 
+    /// A chart by depth. A lone layer gets none, since the tables have its figures.
     pub fn draw(self, plot: Plot) -> Option<Chart> {
+        self.draw_at_any_depth(plot).filter(|_| self.layers.len() > 1)
+    }
+
+    /// As [`Self::draw`], for figures that no table of the page has.
+    pub fn draw_at_any_depth(self, plot: Plot) -> Option<Chart> {
         let names: Vec<&str> = self.layers.iter().map(|row| row.layer.as_str()).collect();
         plot.draw(Axis::layers(&names), self.layers.iter().position(|row| row.selected).map(|depth| depth as f64))
     }
@@ -89,7 +95,7 @@ impl<'a> LayerSweep<'a> {
     }
 
     /// The charts of score and selectivity. They show test rows if every layer has those, and else validation rows.
-    pub fn charts(self, results: &Results) -> impl Iterator<Item = Chart> + use<'a> {
+    pub fn charts(self, results: &Results) -> [Option<Chart>; 2] {
         let is_tested = self.is_tested();
         let real = |row: &SummaryRow| if is_tested { row.test() } else { without_interval(row.val.get()) };
         let real_value = |row: &SummaryRow| real(row).map(|score| score.value);
@@ -115,8 +121,7 @@ impl<'a> LayerSweep<'a> {
         });
         let part = if is_tested { "Test" } else { "Validation" };
         [(self.metric.name, self.metric.notation, scores), ("selectivity", self.metric.difference, vec![selectivity])]
-            .into_iter()
-            .filter_map(move |(what, notation, series)| {
+            .map(|(what, notation, series)| {
                 self.draw(Plot::new(format!("{part} {what} by depth"), format!("{part} {what}"), notation, series))
             })
     }

@@ -100,7 +100,8 @@ fn conditional(results: &Results, sweep: LayerSweep) -> Option<Chart> {
         Some(Measurement { value: row.bits?, interval: row.interval })
     };
     let series = vec![sweep.series(format!("beyond {given}"), Style::DIFFERENCE, bits)];
-    sweep.draw(Plot::new(format!("Information beyond {given}"), "Bits a label", Notation::Amount, series))
+    let plot = Plot::new(format!("Information beyond {given}"), "Bits a label", Notation::Amount, series);
+    sweep.draw_at_any_depth(plot)
 }
 
 /// The first features of the probe that validation chose on the selected layer, in the first fold.

@@ -78,7 +78,8 @@ def intervene(
     if prediction not in (None, "increase", "decrease"):
         raise StudyError(f"prediction: expected 'increase' or 'decrease', but got {prediction!r}")
     manifest = result.results.manifest
-    made = manifest.get("extraction") or manifest["study"]["data"]
+    extraction = manifest.get("extraction") or {}
+    made = extraction if "made_by" in extraction else manifest["study"]["data"]
     corpus = _corpus("texts", texts, words)
     if isinstance(groups, str):
         if groups not in corpus.columns:

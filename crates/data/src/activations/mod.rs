@@ -77,9 +77,14 @@ impl Activations {
         &self.tensors
     }
 
-    /// The metadata of the file, if `burnprobe extract` wrote it.
+    /// What `burnprobe extract` recorded of the model and the pooling. Of another file it is just any `model`.
     pub fn extraction(&self) -> Option<BTreeMap<String, String>> {
-        safe::metadata(&self.path).filter(|own| own.get("made_by").is_some_and(|maker| maker == "burnprobe extract"))
+        let mut metadata = safe::metadata(&self.path)?;
+        // Another program's other keys may mean anything.
+        if metadata.get("made_by").is_none_or(|maker| maker != "burnprobe extract") {
+            metadata.retain(|key, _| key == "model");
+        }
+        Some(metadata).filter(|metadata| !metadata.is_empty())
     }
 
     /// The one called `name`.

@@ -2,7 +2,7 @@
 
 use results::tables::{Edit, InterventionRow, Prediction, SummaryRow};
 
-use super::step::{Condition, Step};
+use super::step::{Condition, Step, Wording};
 use crate::intervention::{COUNTERFACTUAL, ERASED, Effect, GRADIENT_SHARE, Intervention, RESTORED, SLOPE};
 use crate::numbers::Notation;
 
@@ -14,25 +14,29 @@ const MAX_REMAINDER: f64 = 0.05;
 /// Doses are in standard deviations. A larger edit leaves the activations that the model meets.
 const MAX_DOSE: f64 = 4.0;
 
-const SENSITIVE: [&str; 2] = [
-    "The output is sensitive to the subspace",
-    "It holds over twice as much of the behaviour's gradient as any of 19 or more random subspaces, even at the low end \
+const SENSITIVE: Wording = Wording {
+    question: "Is the output sensitive to the subspace?",
+    claim: "The output is sensitive to the subspace",
+    rule: "It holds over twice as much of the behaviour's gradient as any of 19 or more random subspaces, even at the low end \
      of its lead's interval.",
-];
-const DOSED: [&str; 2] = [
-    "Small edits move the behaviour by dose",
-    "The slope's interval leaves out 0, and each further dose moves the mean further the same way. No dose is over 4 \
+};
+const DOSED: Wording = Wording {
+    question: "Do small edits move the behaviour by dose?",
+    claim: "Small edits move the behaviour by dose",
+    rule: "The slope's interval leaves out 0, and each further dose moves the mean further the same way. No dose is over 4 \
      standard deviations.",
-];
-const SPECIFIC: [&str; 2] = [
-    "Matched random edits do not",
-    "The slope is over twice that of any of 19 or more random edits, even at the low end of its lead's interval.",
-];
-const PREDICTED: [&str; 2] = [
-    "The effect holds on new templates, as predicted",
-    "On groups that the probe never saw, the intervals of the slope and of inserting a counterfactual's part lie on \
+};
+const SPECIFIC: Wording = Wording {
+    question: "Is the effect larger than that of matched random edits?",
+    claim: "Matched random edits do not",
+    rule: "The slope is over twice that of any of 19 or more random edits, even at the low end of its lead's interval.",
+};
+const PREDICTED: Wording = Wording {
+    question: "Does the effect hold on new templates, as predicted?",
+    claim: "The effect holds on new templates, as predicted",
+    rule: "On groups that the probe never saw, the intervals of the slope and of inserting a counterfactual's part lie on \
      the side that was stated beforehand.",
-];
+};
 
 const CALL: &str = "burnprobe.intervene(model, texts, results.probe(task), behaviour=score,\n    groups=templates, prediction=\"increase\")";
 

@@ -4,7 +4,7 @@ use analysis::{Measurement, Metric};
 use results::Results;
 use results::tables::{ComparisonRow, GeometryMeasure, Note, StabilityRow, SummaryRow, Variation};
 
-use super::step::{Condition, Step};
+use super::step::{Condition, Step, Wording};
 use crate::evidence;
 use crate::numbers::{Notation, metric_name, p_value};
 use crate::rows::mean;
@@ -17,25 +17,31 @@ const LEVEL: f64 = 0.05;
 const MAX_ANGLE: f64 = 45.0;
 const MIN_AGREEMENT: f64 = 0.9;
 
-const DECODED: [&str; 2] = [
-    "It can be decoded on held-out groups",
-    "The test accuracy's interval lies above the best constant guess. If that is 90% or more, AUROC's lies \
-     above 0.5; for values, R²'s lies above 0.",
-];
-const CONTROLLED: [&str; 2] = [
-    "Memorising and surface shortcuts do not explain it",
-    "The intervals of selectivity against control tasks, and of the lead over every baseline, lie above 0. The adjusted p, if there is one, \
+const DECODED: Wording = Wording {
+    question: "Can it be decoded on held-out groups?",
+    claim: "It can be decoded on held-out groups",
+    rule: "The test accuracy's interval lies above the best constant guess. If that is 90% or more, AUROC's lies \
+     above 0.5; for regression, R²'s lies above 0.",
+};
+const CONTROLLED: Wording = Wording {
+    question: "Is it more than memorising or a surface shortcut?",
+    claim: "Memorising and surface shortcuts do not explain it",
+    rule: "The intervals of selectivity against control tasks, and of the lead over every baseline, lie above 0. The adjusted p, if there is one, \
      is at most 0.05.",
-];
-const STABLE: [&str; 2] = [
-    "The direction is stable",
-    "Refits on half of the training groups lie within 45° of the probe, and agree with 90% of its predictions (for values, \
+};
+const STABLE: Wording = Wording {
+    question: "Is the direction stable?",
+    claim: "The direction is stable",
+    rule: "Refits on half of the training groups lie within 45° of the probe, and agree with 90% of its predictions (for regression, \
      correlate by 0.9), on average.",
-];
+};
 
 pub(super) fn steps(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> [Step; 3] {
     let grouping = results.manifest.group().is_none().then(|| {
-        Condition::untested("The study has no groups", "[data]\ngroup = \"COLUMN\"  # documents, templates or speakers")
+        Condition::untested(
+            "The study has no groups, so test rows may resemble training rows",
+            "[data]\ngroup = \"COLUMN\"  # documents, templates or speakers",
+        )
     });
     [
         Step::new(1, DECODED, row, [decoded(results, row)].into_iter().chain(grouping).collect()),

@@ -10,6 +10,7 @@ use results::tables::SummaryRow;
 use serde::Serialize;
 
 use crate::intervention::Intervention;
+use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
 use crate::transfer;
 pub(crate) use methods::{MethodRow, methods};
@@ -56,8 +57,10 @@ impl<'a> Audit<'a> {
             decoding::steps(results, sweep, row).into_iter().chain(causal::steps(row, intervention)).collect();
         let behaviour = intervention.map(|edits| edits.shared().behaviour.as_str());
         let towards = intervention.map(|edits| edits.shared().towards.as_str());
-        let place = if sweep.is_layer(row) { &row.layer } else { "each fold's own layer" };
-        let mut conclusion = conclusion(&steps.iter().map(|step| step.mark).collect::<Vec<_>>(), place, behaviour);
+        let layer = if sweep.is_layer(row) { &row.layer } else { "each fold's own layer" };
+        let place = results.manifest.model().map_or(layer.into(), |model| format!("{layer} of {model}"));
+        let marks: Vec<Mark> = steps.iter().map(|step| step.mark).collect();
+        let mut conclusion = conclusion(&marks, steps[0].lack.as_deref(), &place, behaviour);
         let mut failed_transfers = Vec::new();
         for (name, outcome) in transfer::outcomes(results, row) {
             if let Some(failure) = outcome.failure {
@@ -79,14 +82,13 @@ impl<'a> Audit<'a> {
     }
 }
 
-/// The only place where a model is said to use anything.
-fn conclusion(marks: &[Mark], place: &str, behaviour: Option<&str>) -> String {
+/// The only place where a model is said to use anything. `lack` is what keeps the first step from being tested.
+fn conclusion(marks: &[Mark], lack: Option<&str>, place: &str, behaviour: Option<&str>) -> String {
     let decoding = match marks[..2] {
         [Mark::NotSupported, _] => format!("The evidence does not show that it can be decoded from {place}."),
         [Mark::NotTested, _] => {
-            format!(
-                "Decoding from {place} is not established, since the test lacks groups, test rows, an interval or a converged fit."
-            )
+            let reason = lack.map_or(String::new(), |lack| format!(" {lack}."));
+            format!("Decoding from {place} is not established.{reason}")
         }
         [_, Mark::NotSupported] => {
             format!("It can be decoded from {place}, but a control or a baseline may explain that.")
@@ -117,7 +119,7 @@ mod tests {
 
     #[test]
     fn use_is_claimed_only_with_all_seven_steps() {
-        let claims_use = |marks: [Mark; 7]| conclusion(&marks, "h", Some("b")).contains("uses");
+        let claims_use = |marks: [Mark; 7]| conclusion(&marks, None, "h", Some("b")).contains("uses");
         assert!(claims_use([Mark::Supported; 7]));
         for (step, mark) in (0..7).flat_map(|step| [(step, Mark::NotSupported), (step, Mark::NotTested)]) {
             let mut marks = [Mark::Supported; 7];

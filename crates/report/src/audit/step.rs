@@ -13,15 +13,27 @@ pub(super) enum Mark {
     NotTested,
 }
 
+/// What a step says.
+pub(super) struct Wording {
+    /// The page shows this unless the step is supported, since a reader could take the claim for a finding.
+    pub question: &'static str,
+    pub claim: &'static str,
+    pub rule: &'static str,
+}
+
 #[derive(Serialize)]
 pub(super) struct Step {
     step: usize,
+    question: &'static str,
     claim: &'static str,
     pub mark: Mark,
     figure: String,
     rule: &'static str,
     /// Lines of a study file, or of Python, for the conditions that were not tested.
     to_test: String,
+    /// What the first untested condition lacks.
+    #[serde(skip)]
+    pub lack: Option<String>,
 }
 
 /// One condition of a step.
@@ -48,7 +60,7 @@ impl Step {
     /// One condition that fails is enough against a step, and every condition is needed for it.
     pub fn new(
         step: usize,
-        [claim, rule]: [&'static str; 2],
+        Wording { question, claim, rule }: Wording,
         probe: &SummaryRow,
         mut conditions: Vec<Condition>,
     ) -> Self {
@@ -63,6 +75,10 @@ impl Step {
         } else {
             Mark::Supported
         };
+        let lack = conditions.iter().find_map(|condition| match condition {
+            Condition::Untested(lack, _) => Some(lack.clone()),
+            Condition::Measured(..) => None,
+        });
         let mut figures = Vec::new();
         let mut lines = Vec::new();
         for condition in conditions {
@@ -77,6 +93,6 @@ impl Step {
                 lines.push(to_test);
             }
         }
-        Self { step, claim, mark, figure: figures.join(". ") + ".", rule, to_test: lines.join("\n\n") }
+        Self { step, question, claim, mark, figure: figures.join(". ") + ".", rule, to_test: lines.join("\n\n"), lack }
     }
 }
