@@ -46,7 +46,7 @@ def _plain(name: str, given: Any) -> Any:
         return given.to_pylist()
     if torch is None or not isinstance(given, torch.Tensor):
         # Arrays of other libraries, such as Dask's or JAX's, may be lazy or on a device.
-        is_foreign = hasattr(given, "__array__") and not isinstance(given, NATIVE) and not _is_table(given)
+        is_foreign = hasattr(given, "__array__") and not isinstance(given, NATIVE) and not is_table(given)
         given = np.asarray(given) if is_foreign else given
         is_swapped = isinstance(given, np.ndarray) and not given.dtype.isnative
         return given.astype(given.dtype.newbyteorder("=")) if is_swapped else given
@@ -80,7 +80,7 @@ def valid_text(text: str | bytes) -> str:
     return encoded.decode(errors="backslashreplace")
 
 
-def _is_table(given: Any) -> bool:
+def is_table(given: Any) -> bool:
     return hasattr(given, "columns")
 
 
@@ -144,6 +144,6 @@ class Columns:
             return given
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = {f"label_{place}": column for place, column in enumerate(given.T)}
-        if isinstance(given, Mapping) or _is_table(given):
+        if isinstance(given, Mapping) or is_table(given):
             return [self.put(name, column) for name, column in columns_of(given).items()]
         return self.add("label", given)

@@ -1,15 +1,16 @@
 """Similarity between layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from burnprobe import _engine
+from burnprobe._choosing import layer_names
 from burnprobe._columns import Columns
 from burnprobe._feedback import warn
 from burnprobe._folders import folder_for
 from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import Options, StrPath, as_json, whole
-from burnprobe._space import Results
+from burnprobe._space import LatentSpace, Layers, Results
 
 
 def compare(
@@ -17,7 +18,7 @@ def compare(
     b: Any = None,
     *,
     metrics: Sequence[str] = (),
-    layers: Sequence[str] | None = None,
+    layers: Layers | None = None,
     by: Any = None,
     components: int | None = None,
     out: StrPath | None = None,
@@ -31,6 +32,7 @@ def compare(
     Args:
         a, b: Arrays, a `LatentSpace` or a path, of the same rows.
         metrics: Some of cka, cka_unbiased, cca, procrustes and rsa. By default, all.
+        layers: Names, or numbers as `a` has them. By default, all.
         by: A value for each row. The rows of each value are compared again.
         components: The principal components that CCA keeps.
         out: A folder to keep, which may be a study's.
@@ -40,9 +42,12 @@ def compare(
     sets = {name: Stored.of(given) for name, given in (("a", a), ("b", b)) if name == "a" or given is not None}
     activations = [(inputs.add_activations(name, stored), stored.reading) for name, stored in sets.items()]
     column = None if by is None else columns.add("by", by)
+    # Names need no look at `a`, and may be of tensors that a `LatentSpace` would leave out.
+    is_named = layers is None or (isinstance(layers, Iterable) and all(isinstance(layer, str) for layer in layers))
+    names = [] if is_named else (a if isinstance(a, LatentSpace) else LatentSpace(a)).layers
     settings = {
         "metrics": [metrics] if isinstance(metrics, str) else metrics,
-        "layers": [layers] if isinstance(layers, str) else layers,
+        "layers": layer_names(layers, names),
         "stimuli": column and (inputs.add_table("by", columns.cells), column),
         "components": None if components is None else whole("components", components, 1),
     }

@@ -8,6 +8,9 @@ class Error(Exception):
 class StudyError(Error, ValueError):
     """A setting or an argument is wrong."""
 
+    _parts: tuple[str, str] | None = None
+    """The study's key and the cause, if the engine found the fault."""
+
 
 class InputError(Error, ValueError):
     """Activations, labels or texts are wrong."""

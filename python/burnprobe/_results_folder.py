@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -16,7 +16,11 @@ from burnprobe import _engine
 from burnprobe._errors import FolderError, WriteError
 from burnprobe._folders import read_files, temporary_copy
 from burnprobe._options import StrPath, path_of
+from burnprobe._plots import Request, draw
 from burnprobe._tables import read_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # What a results folder can have beside the files that its manifest lists.
 UNLISTED_FILES = ["run.json", "report.html", "audit.json", "interventions.csv", "similarity.csv"]
@@ -36,7 +40,7 @@ class ResultsFolder:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """For each task, probe and layer: the setting that validation chose, scored on test rows."""
+        """For each task, probe and layer: the hyperparameters that validation chose, scored on test rows."""
         return self.table("summary")
 
     @property
@@ -74,6 +78,28 @@ class ResultsFolder:
         except (OSError, SafetensorError) as error:
             raise FolderError(f"{file}: {error}") from error
 
+    def plot(
+        self,
+        metric: str | None = None,
+        ax: "Axes | None" = None,
+        *,
+        kind: str | None = None,
+        task: str | None = None,
+        probe: str | None = None,
+        layer: str | int | None = None,
+    ) -> "Axes":
+        """Draws a figure with matplotlib, on `ax` or on a new figure, and returns its axes.
+
+        Args:
+            metric: A column of the figure's table, such as "auroc". By default accuracy, or R² for a regression.
+            kind: "depth", "transfer", "curves", "capacity" or "similarity". By default the first that the results have.
+            task, probe: Draw only this one. By default each has a line.
+            layer: The layer of "curves" and "capacity". By default, the selected one.
+        """
+        has_study = (self._folder / "run.json").exists()
+        request = Request(self.table, self._layers if has_study else [], metric, task, probe, layer)
+        return draw(kind or ("depth" if has_study else "similarity"), request, ax)
+
     def report(self) -> Path:
         """Makes `report.html` and `audit.json` again, and gives the path of the first."""
         return _engine.write_report(self._folder)
@@ -88,6 +114,11 @@ class ResultsFolder:
         except OSError as error:
             raise WriteError(f"cannot write {target}: {error}") from error
         self._folder, self._keep = target, None
+
+    @property
+    def _layers(self) -> list[str]:
+        """The study's, in order of depth."""
+        return list(self.manifest["study"]["data"]["layers"])
 
     def _file(self, name: str, suffix: str) -> Path:
         file = self._folder / f"{str(name).removesuffix(suffix)}{suffix}"
@@ -107,6 +138,12 @@ class ResultsFolder:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._folder, self._keep = temporary_copy(state["files"]) if "files" in state else (state["_folder"], None)
+
+    def __str__(self) -> str:
+        """The table that the command prints."""
+        if (self._folder / "summary.csv").exists():
+            return _engine.results_table(self._folder)
+        return str(self.table("similarity")) if (self._folder / "similarity.csv").exists() else repr(self)
 
     def __repr__(self) -> str:
         return f"<burnprobe.Results in {self._folder}>"

@@ -1,7 +1,8 @@
 """Frozen activations, and the results of probing them. A sweep gives results, and their erasers give activations."""
 
+import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,28 +11,42 @@ import pandas as pd
 
 from burnprobe import _engine
 from burnprobe._arrays import borrowed, mask_array
-from burnprobe._columns import Columns, valid_text
+from burnprobe._choosing import layer_name, layer_names, row_numbers, token_rows
+from burnprobe._columns import Columns
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
 from burnprobe._extraction.layer_file import is_extracted, layer_order
 from burnprobe._feedback import warn
 from burnprobe._folders import folder_for
 from burnprobe._inputs import Stored, lent_alone
-from burnprobe._options import Placement, StrPath, as_json, path_of
+from burnprobe._options import StrPath, as_json, path_of
 from burnprobe._probe_result import ProbeResult
 from burnprobe._results_folder import ResultsFolder
 from burnprobe._run_study import run_study
 from burnprobe._sequences import SEQUENCE, extracted_tokens, reads_tokens
 from burnprobe._sparse import as_scipy
+from burnprobe._study import spelled_out
+from burnprobe._sweep_arguments import (
+    RUN_KEYS,
+    conditions,
+    further_keys,
+    in_callers_terms,
+    refuse_unknown,
+    with_penalty,
+    with_transfer_labels,
+)
 
-RUN_KEYS = {"out", "client", "progress", *Placement.__annotations__}
+Layers = str | int | slice | Sequence[str | int]
 
 
 class Results(ResultsFolder):
     """What `run`, `sweep`, `merge`, `compare` and `load` give. In a notebook it shows as its report."""
 
-    def probe(self, task: str | None = None, *, probe: str | None = None, layer: str | None = None) -> ProbeResult:
-        """A chosen probe: by default, that of the selected layer. A lone task or probe needs no name."""
+    def probe(
+        self, task: str | None = None, *, probe: str | None = None, layer: str | int | None = None
+    ) -> ProbeResult:
+        """A fitted probe: by default the study's first, on the selected layer. A lone task needs no name."""
+        layer = None if layer is None else layer_name(layer, self._layers)
         names = _engine.chosen_row(self._folder, as_json({"task": task, "probe": probe, "layer": layer}))
         summary = self.summary
         return ProbeResult(self, summary[(summary[["task", "probe", "layer"]] == names).all(axis=1)].iloc[0])
@@ -42,12 +57,13 @@ class Results(ResultsFolder):
         task: str | None = None,
         *,
         method: str | None = None,
-        layers: list[str] | None = None,
+        layers: Layers | None = None,
         out: StrPath | None = None,
     ) -> "LatentSpace":
         """Applies the study's erasers to arrays, a `LatentSpace` or a file. `out` is a safetensors file to keep."""
-        rows, names = getattr(activations, "rows", None), _names(layers)
-        if hasattr(activations, "shape") and len(lone := names or self.manifest["study"]["data"]["layers"]) == 1:
+        rows, names = getattr(activations, "rows", None), layer_names(layers, self._layers) or []
+        is_array = hasattr(activations, "shape") and not isinstance(activations, LatentSpace)
+        if is_array and len(lone := names or self._layers) == 1:
             activations = {lone[0]: activations}
         path, keep = folder_for(out)
         file = path if keep is None else path / "erased.safetensors"
@@ -64,6 +80,7 @@ class LatentSpace:
         layers: NumPy arrays or torch tensors by name, a list of them, or a lone one. They are not copied, so they
             must not change during a call.
         axes, pool, mask, bits: As in a study's `[data]`. `mask` may be an array too, or a tokenizer's output.
+            With `pool`, arrays of three axes are [row, token, feature] by default, as a model's `hidden_states` are.
         offsets: If rows are tokens: 0 and then where each sequence ends, or the name of the tensor that lists that.
     """
 
@@ -84,6 +101,9 @@ class LatentSpace:
         bits: str | None = None,
     ) -> None:
         source = Stored.of(layers).source
+        if axes is None and pool is not None and isinstance(source, dict):
+            has_tokens = max((array.values.ndim for array in source.values()), default=0) == 3
+            axes = ["row", "token", "feature"] if has_tokens else None
         keys = {"axes": json.loads(as_json(axes)) or None, "pool": pool, "mask": mask, "offsets": offsets, "bits": bits}
         for key in (key for key in ("mask", "offsets") if not isinstance(keys[key], str | None)):
             if isinstance(source, Path):
@@ -136,14 +156,26 @@ class LatentSpace:
     def layers(self) -> list[str]:
         return list(self._shapes)
 
+    @property
+    def shape(self) -> tuple[int, int, int | None]:
+        """The numbers of layers, rows and features. The last is `None` if the layers differ in width."""
+        widths = {width for _, width in self._shapes.values()}
+        return len(self._shapes), len(self), widths.pop() if len(widths) == 1 else None
+
+    def __len__(self) -> int:
+        """The number of rows, as for a DataFrame."""
+        return next(iter(self._shapes.values()))[0]
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._shapes)
 
-    def __getitem__(self, layer: str) -> Any:
+    def __getitem__(self, layer: str | int) -> Any:
         """[rows, width]: the array itself where that will do, or else a copy in f32 or f64. A sparse one is SciPy's."""
         source, is_plain = self._stored.source, self._stored.keys["axes"] == ["row", "feature"]
         is_plain &= "offsets" not in self._stored.keys
-        name = valid_text(str(layer))
+        if isinstance(layer, slice | list) or getattr(layer, "ndim", 0):
+            raise InputError("space[...] takes one layer's name or number; for some of the rows, use space.take(rows)")
+        name = layer_name(layer, self.layers)
         if (
             isinstance(source, dict)
             and is_plain
@@ -157,6 +189,19 @@ class LatentSpace:
         values, (rows, width) = _engine.read_layer(lent, path, reading, name)
         return np.frombuffer(values, f"f{len(values) // (rows * width)}").reshape(rows, width)
 
+    def take(self, rows: Any) -> "LatentSpace":
+        """A copy in memory of some rows, and of their lines of `rows`. It takes a mask, a slice or row numbers."""
+        chosen, keys = row_numbers(rows, len(self)), self._stored.keys
+        if (tokens := token_rows(self._stored, chosen)) is not None:
+            space = LatentSpace(tokens, **{key: keys.get(key) for key in ("axes", "pool", "mask", "offsets", "bits")})
+        else:
+            space = LatentSpace({name: self[name][chosen] for name in self})
+        space._stored.keys["layers"] = self.layers
+        space._shapes = {name: space._shapes[name] for name in self}
+        space.rows = None if self.rows is None else self.rows.iloc[chosen].reset_index(drop=True)
+        space.untrained = None if self.untrained is None else self.untrained.take(chosen)
+        return space
+
     def sweep(
         self,
         labels: Any,
@@ -165,8 +210,11 @@ class LatentSpace:
         types: Any = None,
         split: Any = None,
         sequence: Any = None,
-        layers: Sequence[str] | None = None,
+        layers: Layers | None = None,
+        where: Any = None,
         target: Literal["classes", "values"] = "classes",
+        positive: Any = None,
+        l2: float | Sequence[float] | None = None,
         table: Any = None,
         **study: Any,
     ) -> Results:
@@ -180,14 +228,20 @@ class LatentSpace:
             split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`.
             sequence: If rows are tokens, each run of one value is one example. A probe that reads every token takes
                 those of `extract(..., unit="token")` by default.
-            layers: By default, all.
+            layers: Names or numbers, where 3 is `layer_3` and -1 the last. By default, all.
+            where: The rows to use: a mask, or the values to keep in some columns, such as `{"language": "en"}`.
             target: "values" for regression.
+            positive: Of two classes, the one that recall, AUPRC and the direction are about.
+            l2: The penalty, or a list for validation to choose from.
             table: A DataFrame with the columns that are named here or in `study`. By default, `rows`.
-            study: Any section of a study, such as `probe={"kind": "mlp"}` or `curves={}`, and any argument of `run`.
+            study: Any section of a study, such as `probe="mlp"`, `controls=False` or `curves={"repeats": 5}`, and any
+                argument of `run`.
         """
+        refuse_unknown(study, list(inspect.signature(LatentSpace.sweep).parameters)[1:-1])
+        study["probe"] = spelled_out("probe", study.get("probe"))
         columns = Columns(self.rows if table is None else table)
-        task = {"label": columns.add_labels(labels), "target": target}
-        data: dict[str, Any] = {"layers": [layers] if isinstance(layers, str) else layers}
+        task = {"label": (label := columns.add_labels(labels)), "target": target, "positive": positive}
+        data: dict[str, Any] = {"layers": layer_names(layers, self.layers)}
         data["group"] = None if groups is None else columns.add("group", groups)
         data["split"] = split if isinstance(split, dict | None) else columns.add("split", split)
         if sequence is None and extracted_tokens(self) and reads_tokens(study.get("probe")):
@@ -195,18 +249,32 @@ class LatentSpace:
         data["sequence"] = None if sequence is None else columns.add("sequence", sequence)
         if types is not None:
             task["type"] = columns.add("type", types)
-        data |= _section(study, "data")
+        data |= further_keys(study, "data")
+        if where is not None:
+            data["where"] = data.get("where", {}) | conditions(where, columns)
         if self.rows is not None and "has_token" in self.rows and not (has_token := self.rows["has_token"]).all():
             data["where"] = {columns.add("has_token", has_token): True} | data.get("where", {})
             warn([f"rows without a token were left out: {(~has_token).sum()}"])
-        task |= _section(study, "task")
+        task |= further_keys(study, "task")
+        if l2 is not None:
+            study["probe"] = with_penalty(study["probe"], l2)
+        study["transfer"] = with_transfer_labels(study.get("transfer"), label, self)
         arguments = {key: study.pop(key) for key in RUN_KEYS & study.keys()}
         study |= {"data": data | {"activations": self, "labels": columns.cells}, "task": task}
-        return Results(*run_study(study, **arguments))
+        with in_callers_terms():
+            return Results(*run_study(study, **arguments))
 
-    def linear_probe(self, labels: Any, layer: str | None = None, **sweep: Any) -> ProbeResult:
+    def linear_probe(self, labels: Any, layer: str | int | None = None, **sweep: Any) -> ProbeResult:
         """The linear probe of one layer, or of the one that validation selects. It takes the arguments of `sweep`."""
-        return self.sweep(labels, **sweep if layer is None else sweep | {"layers": [layer]}).probe()
+        is_regression = "values" in (sweep.get("target"), further_keys(dict(sweep), "task").get("target"))
+        if getattr(labels, "ndim", 1) == 2 and labels.shape[1] > 1 and not is_regression:
+            raise StudyError(
+                f"labels: a probe has one column of classes, but these have {labels.shape[1]}; for one-hot labels pass "
+                'labels.argmax(1), for a regression target="values", and for a task of each column use sweep'
+            )
+        if layer is not None:
+            sweep["layers"] = [layer_name(layer, self.layers)]
+        return self.sweep(labels, **sweep).probe()
 
     def __getstate__(self) -> dict[str, Any]:
         # A temporary folder ends with its process, so its layers go into the pickle.
@@ -216,8 +284,7 @@ class LatentSpace:
         return vars(self) | {"_stored": stored, "_keep": None}
 
     def __repr__(self) -> str:
-        rows = next(iter(self._shapes.values()))[0]
-        return f"<burnprobe.LatentSpace of {rows} rows in {len(self._shapes)} layers>"
+        return f"<burnprobe.LatentSpace of {len(self)} rows in {len(self._shapes)} layers>"
 
 
 def as_space(out: StrPath | None, write: Callable[[Path], object]) -> LatentSpace:
@@ -227,17 +294,5 @@ def as_space(out: StrPath | None, write: Callable[[Path], object]) -> LatentSpac
     return LatentSpace._extracted(folder, keep)
 
 
-def _section(study: dict[str, Any], name: str) -> dict[str, Any]:
-    if not isinstance(section := study.pop(name, {}), dict):
-        raise StudyError(f"{name}: expected a dict of further keys, but got {section!r}; `run` takes a whole study")
-    return section
-
-
 def _name(given: object) -> str | None:
     return None if given is None else str(given)
-
-
-def _names(given: Any) -> list[str]:
-    if given is None:
-        return []
-    return [str(name) for name in given] if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]

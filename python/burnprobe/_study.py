@@ -16,6 +16,8 @@ from burnprobe._options import StrPath, path_of
 from burnprobe._sequences import SEQUENCE, extracted_tokens
 
 REPEATED_SECTIONS = ("task", "probe", "baseline", "transfer")
+# A section that switches an analysis on, even when it is empty.
+OPTIONAL_SECTIONS = ("curves", "mdl", "directions", "erasure", "monitor")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Study:
             return cls(path_of("study", study), None, Inputs())
         if not isinstance(study, Mapping):
             raise StudyError(f"a study is a path or a dict, but this is a {type(study).__name__}")
-        inputs, settings = Inputs(), dict(study)
+        inputs, settings = Inputs(), {key: spelled_out(key, value) for key, value in study.items()}
         settings["data"] = _with_paths(settings.get("data"), "", inputs)
         for key in REPEATED_SECTIONS:
             sections = [settings[key]] if isinstance(settings.get(key), Mapping) else settings.get(key)
@@ -54,6 +56,18 @@ def _with_extracted_rows(section: Any) -> Any:
     if not isinstance(section, Mapping) or not extracted_tokens(section.get("activations")):
         return section
     return {"labels": section["activations"].rows, "sequence": SEQUENCE, **section}
+
+
+def spelled_out(key: str, section: Any) -> Any:
+    """A section as a file would have it, where Python also takes a flag or a probe's kind."""
+    if key == "probe" and isinstance(section, str | Mapping | list | tuple):
+        probes = section if isinstance(section, list | tuple) else [section]
+        return [{"kind": probe} if isinstance(probe, str) else probe for probe in probes]
+    if key == "controls" and isinstance(section, bool):
+        return {} if section else {"tasks": 0, "permutations": 0}
+    if key in OPTIONAL_SECTIONS and isinstance(section, bool):
+        return {} if section else None
+    return section
 
 
 def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:

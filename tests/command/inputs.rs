@@ -120,6 +120,21 @@ fn the_starter_study_of_a_table_runs() {
     assert_eq!([&output.table("summary")[0]["task"], &output.table("summary")[0]["n_test"]], ["y", "120"]);
 }
 
+#[test]
+fn inspect_of_both_inputs_prints_a_study_that_runs_and_offers_regression() {
+    let mut sample = Sample::new();
+    sample.set_column("weight", |row| format!("{}.5", row * 7 % 113));
+    sample.write("");
+    let stdout = sample.call("inspect x.safetensors --labels y.csv", 0).stdout;
+    assert_eq!(sample.call("inspect x.safetensors y.csv", 0).stdout, stdout);
+    // Both the study as it is printed and its offer, once that is no longer a comment.
+    let (study, offer) = stdout.split_once("# [[task]]").unwrap();
+    assert!(offer.contains("\"weight\""), "{offer}");
+    std::fs::write(sample.path("study.toml"), format!("{study}[[task]]{}", offer.replace("\n# ", "\n"))).unwrap();
+    let summary = sample.call("run study.toml --out out --backend cpu", 0).table("summary");
+    assert_eq!([&summary[0]["target"], &summary[summary.len() - 1]["target"]], ["classes", "values"]);
+}
+
 /// The clear layer as the middle of three tokens, of which the last is padding, with its rows reversed and their ids.
 fn write_tokens(sample: &Sample) {
     let token = |row: usize, token| {

@@ -161,7 +161,7 @@ def test_compare_gives_the_closed_form(layers, table):
         (lambda space, y: space.sweep(y, controls={"permutatons": 1}), StudyError, 'controls: .*"permutations"'),
         (lambda space, y: space.sweep(y, probe={"l2": float("nan")}), StudyError, "l2 of probe .* NaN"),
         (lambda space, y: space.sweep(y, seed=object()), StudyError, "seed: expected"),
-        (lambda space, y: space.sweep(y, thread=2), StudyError, 'unknown key "thread"'),
+        (lambda space, y: space.sweep(y, thread=2), StudyError, "did you mean `threads`"),
         (lambda space, y: space.sweep(y, threads=0), StudyError, "threads: must be"),
         (lambda space, y: space.sweep(y, backend="cuda"), StudyError, "backend: unknown value"),
         (lambda space, y: space.sweep(y, memory="1KiB"), burnprobe.BudgetError, "too small"),

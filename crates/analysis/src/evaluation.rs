@@ -55,6 +55,15 @@ impl Evaluation {
         measured.into_iter().map(|(key, Lanes([value]))| (key, value)).filter(|(_, value)| value.is_finite()).collect()
     }
 
+    /// One for each output of a regression that has several. Any other task gives none.
+    pub fn into_outputs(self) -> Vec<Self> {
+        let Self { metrics, rows, seeds: Seeds::Values(seeds) } = self else { return Vec::new() };
+        let mut seeds: Vec<_> = seeds.into_iter().map(Regression::into_columns).collect();
+        let next_output = || seeds.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>();
+        let outputs = std::iter::from_fn(next_output).map(|seeds| Self { metrics, rows, seeds: Seeds::Values(seeds) });
+        Some(outputs.collect::<Vec<_>>()).filter(|outputs| outputs.len() > 1).unwrap_or_default()
+    }
+
     /// The reliability bins behind the calibration error; none for values.
     pub fn bins(&self) -> Vec<Bin> {
         match &self.seeds {

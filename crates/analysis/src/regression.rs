@@ -31,6 +31,11 @@ impl Regression {
         Self(values.scales.iter().enumerate().map(column).collect())
     }
 
+    /// Each column as a regression of its own.
+    pub fn into_columns(self) -> impl Iterator<Item = Self> {
+        self.0.into_iter().map(|column| Self(vec![column]))
+    }
+
     /// In the order of [`crate::Metric::OF_VALUES`], each averaged evenly over the columns.
     pub fn measure<const N: usize>(&self, weights: &[Lanes<N>]) -> Vec<Lanes<N>> {
         let total: Lanes<N> = weights.iter().copied().sum();

@@ -17,7 +17,7 @@ use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, Sa
 const MAX_THREADS: i64 = 4096;
 const FIRST_STEPS: &str = "\
 First steps:
-  burnprobe inspect words.safetensors
+  burnprobe inspect words.safetensors --labels words.csv
   burnprobe run --activations words.safetensors --labels words.csv --label tag
 
 Exit codes: 0 done, 2 bad input or usage, 130 interrupted, 1 anything else.";
@@ -43,10 +43,21 @@ pub(crate) enum Command {
     #[command(override_usage = "burnprobe run <STUDY> [OPTIONS]\n       \
         burnprobe run --activations <FILE> --labels <FILE> --label <COLUMN> [OPTIONS]", after_help = RUN_EXAMPLES)]
     Run(Box<Run>),
-    /// Show how activations or a label table are read, and a study to start from
+    /// Show how activations and a label table are read, and a study to start from
+    #[command(after_help = "Example:\n  burnprobe inspect words.safetensors --labels words.csv > study.toml")]
     Inspect {
-        /// A file, a folder, or a pattern with {layer} and {shard}
-        file: PathBuf,
+        /// Activations (a file, a folder, or a pattern with {layer} and {shard}), or a label table alone
+        #[arg(required_unless_present = "activations", conflicts_with = "activations")]
+        file: Option<PathBuf>,
+        /// The same as --labels
+        #[arg(conflicts_with = "labels")]
+        table: Option<PathBuf>,
+        /// The activations, named as for `burnprobe run`
+        #[arg(long, value_name = "FILE")]
+        activations: Option<PathBuf>,
+        /// The label table of the activations; with it, the whole output is a study file
+        #[arg(long, value_name = "FILE")]
+        labels: Option<PathBuf>,
         #[command(flatten)]
         reading: ReadingFlags,
     },
@@ -282,6 +293,9 @@ struct Inputs {
     /// What the labels are; values makes it regression [default: classes]
     #[arg(long, value_name = "KIND", value_parser = ["classes", "values"])]
     target: Option<String>,
+    /// Fit one regression to all the --label columns together, in place of a task for each
+    #[arg(long)]
+    joint: bool,
     /// A column of train, val and test [default: drawn by group, 70/15/15]
     #[arg(long, value_name = "COLUMN")]
     split: Option<String>,
@@ -313,7 +327,7 @@ pub(crate) struct Predict {
     /// The task, if the study has several
     #[arg(long, value_name = "NAME")]
     task: Option<String>,
-    /// The probe, if the study has several
+    /// The probe [default: the study's first]
     #[arg(long, value_name = "NAME")]
     probe: Option<String>,
     /// The layer [default: the selected one]
@@ -443,17 +457,17 @@ fn backend_parser() -> impl TypedValueParser<Value = Backend> {
 
 impl Run {
     pub fn study(&self) -> Result<Study, Error> {
-        let Inputs { activations, labels, label, group, types, target, split, layers, id } = &self.inputs;
+        let Inputs { activations, labels, label, group, types, target, joint, split, layers, id } = &self.inputs;
         match &self.study {
             Some(file) => Study::open(file),
             // Without a study file, the parser has required both paths.
             None => Columns {
                 activations: activations.clone().unwrap_or_default(),
                 labels: labels.clone().unwrap_or_default(),
-                tasks: label.clone(),
+                tasks: label.chunks(if *joint { label.len() } else { 1 }).map(Vec::from).collect(),
                 group: group.clone(),
                 types: types.clone(),
-                has_values: target.as_deref() == Some("values"),
+                has_values: target.as_deref().map_or(*joint, |target| target == "values"),
                 split: split.clone(),
                 layers: layers.clone(),
                 id: id.clone(),

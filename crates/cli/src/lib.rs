@@ -2,12 +2,14 @@
 
 mod arguments;
 mod bench;
+mod breakdown_tables;
 mod devices;
 mod export;
 mod forecast;
 mod inspect;
 mod progress;
 mod results_table;
+mod scores;
 mod terminal;
 
 use std::ffi::OsString;
@@ -19,6 +21,7 @@ use arguments::{Arguments, Command, Compare, Merge, Run};
 use clap::{CommandFactory, Parser};
 use progress::Progress;
 use results::Argument;
+pub use results_table::results_table;
 use study::{Error, Forecast};
 
 const FAILED: u8 = 1;
@@ -42,7 +45,11 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Compare(arguments) => compare(arguments),
         Command::Merge(arguments) => merge(arguments),
         Command::Bench(arguments) => bench::run(arguments),
-        Command::Inspect { file, reading } => inspect::describe(&file, &reading.to_reading()),
+        Command::Inspect { file, table, activations, labels, reading } => {
+            // The parser has required one of the two.
+            let file = file.or(activations).unwrap_or_default();
+            inspect::describe(&file, table.or(labels).as_deref(), &reading.to_reading())
+        }
         Command::Devices => Ok(devices::describe()),
         Command::Predict(arguments) => {
             let write = if arguments.tokens { study::Prediction::write_tokens } else { study::Prediction::write };
@@ -93,20 +100,20 @@ fn run(arguments: Run) -> Result<String, Error> {
     progress.finish(&options.out);
     Ok(match options.shard.filter(|_| finished.summary.is_empty()) {
         Some(shard) => format!("Shard {shard} is finished; `burnprobe merge` joins it to the others"),
-        None => results_table::render(&finished.summary),
+        None => results_table(&options.out)?,
     })
 }
 
 fn merge(Merge { folders, out, overwrite }: Merge) -> Result<String, Error> {
-    let finished = study::merge(&folders, out, overwrite)?;
+    let finished = study::merge(&folders, &out, overwrite)?;
     report::write_if_due(finished.report_due)?;
     finished.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
-    Ok(results_table::render(&finished.summary))
+    Ok(results_table(&out)?)
 }
 
 fn compare(arguments: Compare) -> Result<String, Error> {
     let (similarity, options) = arguments.split();
-    similarity.run(&options)?.iter().for_each(|notice| terminal::warn(notice));
+    similarity.run(&options, flag)?.iter().for_each(|notice| terminal::warn(notice));
     report::write(&options.out)?;
     Ok(terminal::printable(&format!("Wrote similarity.csv and report.html in {}", options.out.display())))
 }

@@ -1,9 +1,13 @@
 //! The summary as a table for the terminal.
 
+use std::path::Path;
+
 use analysis::Measurement;
 use results::tables::{LabelKind, PrimaryScore, SummaryRow, Target};
+use results::{Manifest, ReadError, read_table};
 
 use crate::terminal::{columns, printable};
+use crate::{breakdown_tables, scores};
 
 /// With more tasks and probes than this, only each one's selected layer is shown.
 const MAX_BLOCKS: usize = 6;
@@ -14,7 +18,7 @@ const COLUMNS: [Column; 10] = [
     ("task", |row| Some(row.task.clone())),
     ("probe", |row| Some(row.probe.clone())),
     ("layer", |row| Some(format!("{}{}", row.layer, if row.selected { " *" } else { "" }))),
-    ("setting", |row| Some(report::setting(&row.setting) + if row.status.is_finished() { "" } else { " !" })),
+    ("hyperparameters", |row| Some(report::setting(&row.setting) + if row.status.is_finished() { "" } else { " !" })),
     ("val", |row| plain(row, row.val)),
     ("val control", |row| plain(row, row.val_control)),
     ("test", |row| score(row, row.test()?)),
@@ -23,7 +27,13 @@ const COLUMNS: [Column; 10] = [
     ("adjusted p", |row| Some(report::p_value(row.p_adjusted?, row.p_floor.0?))),
 ];
 
-pub(crate) fn render(summary: &[SummaryRow]) -> String {
+/// What the command prints of a finished run.
+pub fn results_table(folder: &Path) -> Result<String, ReadError> {
+    let breakdowns = breakdown_tables::render(folder, &Manifest::read(folder)?.files)?;
+    Ok(render(&read_table(folder, |_| true)?, breakdowns))
+}
+
+fn render(summary: &[SummaryRow], breakdowns: Vec<String>) -> String {
     let blocks: Vec<_> = summary.chunk_by(|a, b| a.task == b.task && a.probe == b.probe).collect();
     let tables = match blocks.len() > MAX_BLOCKS {
         true => vec![table(&COLUMNS, &summary.iter().filter(|row| row.selected).collect::<Vec<_>>())],
@@ -32,14 +42,14 @@ pub(crate) fn render(summary: &[SummaryRow]) -> String {
     let any = |test: fn(&SummaryRow) -> bool| summary.iter().any(test);
     let legend = [
         (any(|row| row.target == Target::Classes), "Accuracy in %."),
-        (any(|row| row.target == Target::Values), "R² for values."),
+        (any(|row| row.target == Target::Values), "R² for regression."),
         (true, "* The layer that validation prefers."),
         (any(|row| row.test().is_some_and(|score| score.interval.is_some())), "[95% interval]"),
         (any(is_at_floor), "≤ No permutation did as well."),
         (any(|row| !row.status.is_finished()), "! Did not converge."),
     ];
     let legend: Vec<&str> = legend.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text).collect();
-    format!("{}\n\n{}", tables.join("\n\n"), legend.join(" "))
+    format!("{}\n\n{}", [tables, breakdowns].concat().join("\n\n"), legend.join(" "))
 }
 
 fn block(rows: &[SummaryRow]) -> String {
@@ -49,7 +59,8 @@ fn block(rows: &[SummaryRow]) -> String {
         None => "without controls",
     };
     let [task, probe] = [&rows[0].task, &rows[0].probe].map(|name| printable(name));
-    format!("{task}, {probe} probe, {control}\n{}", table(&COLUMNS[2..], &rows.iter().collect::<Vec<_>>()))
+    let metric = if rows[0].target == Target::Classes { "accuracy" } else { "R²" };
+    format!("{task}, {probe} probe, {control}: {metric}\n{}", table(&COLUMNS[2..], &rows.iter().collect::<Vec<_>>()))
 }
 
 /// The table leaves out the columns that no row fills.
@@ -71,11 +82,6 @@ fn plain(row: &SummaryRow, value: PrimaryScore) -> Option<String> {
 }
 
 /// A score of `row`, with its interval if it has one.
-fn score(row: &SummaryRow, Measurement { value, interval }: Measurement) -> Option<String> {
-    let show = |value: f64| match row.target {
-        Target::Classes => format!("{:.1}", 100.0 * value),
-        Target::Values => format!("{value:.3}"),
-    };
-    let interval = interval.map_or(String::new(), |ends| format!(" [{}, {}]", show(ends.low), show(ends.high)));
-    value.is_finite().then(|| format!("{:>5}{interval}", show(value)))
+fn score(row: &SummaryRow, score: Measurement) -> Option<String> {
+    score.value.is_finite().then(|| scores::show(row.target.primary_metric(), score))
 }

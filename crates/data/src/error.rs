@@ -166,7 +166,7 @@ pub enum Fault {
     )]
     ChangesInSequence { column: String, sequence: String, cells: [String; 2], lines: [u64; 2] },
     #[error(
-        "column {column:?} has {classes} different values in {rows} rows, too many for classes; is it the right column? For regression, set target to values"
+        "column {column:?} has {classes} different values in {rows} rows, too many for classes; is it the right column? For regression, use target = \"values\", or the flag --target values"
     )]
     TooManyClasses { column: String, classes: usize, rows: usize },
     #[error("column {column:?} needs at least two classes among the training rows, but has {found}")]

@@ -9,7 +9,7 @@ use results::Contents;
 use serde::Deserialize;
 use study::{Choice, Erasing, Intervention, Similarity};
 
-use crate::convert::{Options, exception, from_json, reported};
+use crate::convert::{Options, exception, from_json, keyword, reported};
 use crate::in_memory::InMemory;
 use crate::watch::{detached, watched};
 
@@ -69,7 +69,7 @@ pub(crate) fn compare(
     let similarity =
         Similarity { activations, in_memory: in_memory.0.clone(), layers, stimuli, measures: metrics, components };
     let work = || {
-        let notices = similarity.run(&options)?;
+        let notices = similarity.run(&options, keyword)?;
         report::write(&options.out)?;
         Ok(notices)
     };

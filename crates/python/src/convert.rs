@@ -18,7 +18,7 @@ pyo3::import_exception!(burnprobe._errors, DeviceError);
 pyo3::import_exception!(burnprobe._errors, WriteError);
 
 /// An option, as Python spells it.
-fn keyword(argument: Argument) -> String {
+pub(crate) fn keyword(argument: Argument) -> String {
     match argument {
         Argument::Name(name) => format!("`{name}`"),
         Argument::Subject(name) => format!("the argument {name}"),
@@ -31,7 +31,10 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
     let error = error.into();
     let message = error.message(keyword);
     match error {
-        Error::Study(_) => StudyError::new_err(message),
+        Error::Study(cause) => Python::attach(|py| {
+            let raised = StudyError::new_err(message);
+            raised.value(py).setattr("_parts", cause.parts()).err().unwrap_or(raised)
+        }),
         Error::Folder(_) | Error::Report(_) => FolderError::new_err(message),
         Error::Memory { .. } => BudgetError::new_err(message),
         Error::Write { .. } => WriteError::new_err(message),
@@ -46,9 +49,11 @@ pub(crate) fn bytes_of<'py, T: bytemuck::Pod>(py: Python<'py>, values: &[T]) -> 
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
-    // An error from a parsed value has no line and column, which would be in a text that the user never saw.
-    let parsed = serde_json::from_str(text).and_then(serde_json::from_value);
-    parsed.map_err(|error| StudyError::new_err(study::in_plain_words(&error.to_string())))
+    let value: study::Value = serde_json::from_str(text).map_err(|error| StudyError::new_err(error.to_string()))?;
+    value.read().map_err(|mismatch| match mismatch.key() {
+        Some(key) => StudyError::new_err(format!("{key}: {mismatch}")),
+        None => StudyError::new_err(mismatch.to_string()),
+    })
 }
 
 pub(crate) fn messages(warnings: Vec<Warning>) -> Vec<String> {

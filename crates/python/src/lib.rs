@@ -28,7 +28,7 @@ mod _engine {
     #[pymodule_export]
     use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
     #[pymodule_export]
-    use crate::running::{Study, check_results, main};
+    use crate::running::{Study, check_results, main, results_table, schema};
     #[pymodule_export]
     use crate::saved_probe::{SavedProbe, Stream};
     #[pymodule_export]

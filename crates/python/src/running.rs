@@ -67,6 +67,18 @@ pub(crate) fn check_results(folder: PathBuf) -> PyResult<()> {
     results::Manifest::read(&folder).map(drop).map_err(exception)
 }
 
+/// What the command prints of a finished run.
+#[pyfunction]
+pub(crate) fn results_table(py: Python, folder: PathBuf) -> PyResult<String> {
+    py.detach(|| cli::results_table(&folder)).map_err(exception)
+}
+
+/// The JSON Schema of a study.
+#[pyfunction]
+pub(crate) fn schema() -> String {
+    study::schema()
+}
+
 #[pyfunction]
 pub(crate) fn main(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| cli::main(arguments))

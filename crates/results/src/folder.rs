@@ -18,12 +18,12 @@ use crate::staging::{STAGING_PREFIX, Staged};
 use crate::store::{Identity, Store};
 use crate::tables::{
     AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, FitRow,
-    GroupSplitRow, LayerTransferRow, MetricRow, MonitorRow, PredictionRow, ReliabilityRow, StabilityRow, SummaryRow,
-    ViewRow,
+    GroupSplitRow, LayerTransferRow, MetricRow, MonitorRow, OutputRow, PredictionRow, ReliabilityRow, StabilityRow,
+    SummaryRow, TransferRow, ViewRow,
 };
 
 /// These are in the order of removal: first the files that make a folder look finished.
-const RESULT_FILES: [&str; 27] = [
+const RESULT_FILES: [&str; 29] = [
     REPORT,
     AUDIT,
     INTERVENTIONS,
@@ -32,6 +32,8 @@ const RESULT_FILES: [&str; 27] = [
     MetricRow::FILE,
     ComparisonRow::FILE,
     ReliabilityRow::FILE,
+    TransferRow::FILE,
+    OutputRow::FILE,
     CapacityRow::FILE,
     CurveRow::FILE,
     CodeRow::FILE,

@@ -188,6 +188,11 @@ impl StudyError {
         Self { origin: None, place: name.into(), cause: cause.into() }
     }
 
+    /// The key or the line at fault, and what is wrong there, for a front end that has its own names for keys.
+    pub fn parts(&self) -> (&str, &str) {
+        (&self.place, &self.cause)
+    }
+
     fn message(&self, spell: Spelling) -> String {
         match &self.origin {
             Some(origin) => format!("{origin}: {}: {}", self.place, self.cause),

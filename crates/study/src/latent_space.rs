@@ -219,7 +219,7 @@ impl LatentSpace {
         let columns = Columns {
             activations,
             labels: TABLE.into(),
-            tasks: vec!["label".into()],
+            tasks: vec![vec!["label".into()]],
             group: labels.groups.as_ref().map(|_| "group".into()),
             types: labels.types.as_ref().map(|_| "type".into()),
             has_values: false,

@@ -55,6 +55,6 @@ pub use predict_tokens::TokenScores;
 pub use remote::{Collector, UnitFitter};
 pub use run::run;
 pub use saved_probe::{Choice, SavedProbe, Stream, load_probe, load_probe_file};
-pub use settings::{Columns, Study, check_reading, composed_study, in_plain_words, schema};
+pub use settings::{Columns, Study, Value, check_reading, composed_study, schema};
 pub use size::Size;
 pub use threads::with_threads;

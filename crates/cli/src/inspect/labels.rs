@@ -3,16 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use data::{Classes, Column, Part, Table};
+use data::{Column, Part, Table};
 
-use super::starter::key;
+use super::description::Description;
+use super::starter::{Starter, key};
+use super::tasks;
 use crate::terminal::{columns, warn};
 
 const SHOWN_VALUES: usize = 6;
 const SHOWN_CHARS: usize = 24;
 
-/// The table, and the starter study's lines after `[data]`.
-pub(super) fn describe(file: &Path, table: &Table) -> (String, Vec<String>) {
+/// Adds the table's keys and tasks to the `starter`.
+pub(super) fn describe(file: &Path, table: &Table, starter: &mut Starter) -> Description {
     table.notices.iter().for_each(|notice| warn(notice));
     let described = columns(&["column", "values", "empty", "commonest"], table.columns().map(column));
 
@@ -22,27 +24,12 @@ pub(super) fn describe(file: &Path, table: &Table) -> (String, Vec<String>) {
     };
     let (splits, others): (Vec<Column>, Vec<_>) =
         table.columns().filter(|column| !column.name().is_empty()).partition(is_split);
-    let classes = |column: &Column| {
-        Classes::read(*column, &[String::new()]).ok().map(|read| read.names.len()).filter(|&count| count > 1)
-    };
-    let fewest =
-        others.iter().filter_map(|column| Some((classes(column)?, column.name()))).min_by_key(|&(count, _)| count);
-    let values = || others.iter().find(|column| column.numbers(&[String::new()]).is_ok()).map(|column| column.name());
 
-    let mut lines = vec!["activations = \"activations.safetensors\"".into(), key("labels", file.to_string_lossy())];
-    lines.extend(splits.first().map(|column| key("split", column.name())));
-    lines.extend(
-        ["# group = \"document\"  # the column whose rows must stay on one side of the split", "", "[[task]]"]
-            .map(String::from),
-    );
-    lines.extend(match (fewest, fewest.is_none().then(values).flatten()) {
-        (Some((_, name)), _) => vec![format!("{}  # a guess: the column with the fewest classes", key("label", name))],
-        (_, Some(name)) => {
-            vec![format!("{}  # a guess: the first column of numbers", key("label", name)), key("target", "values")]
-        }
-        _ => vec!["label = \"label\"  # the column to decode".into()],
-    });
-    (format!("{} rows\n\n{described}", table.row_count()), lines)
+    starter.labels.push(key("labels", file.to_string_lossy()));
+    starter.labels.extend(splits.first().map(|column| key("split", column.name())));
+    starter.labels.push("# group = \"document\"  # the column whose rows must stay on one side of the split".into());
+    starter.tasks = tasks::guess(&others);
+    Description { text: format!("{} rows\n\n{described}", table.row_count()), rows: Some(table.row_count()) }
 }
 
 fn column(column: Column) -> Vec<String> {

@@ -4,13 +4,19 @@ use std::path::Path;
 
 use data::{Activations, Axis, Reading, Role, Tensor};
 
-use super::starter::key;
+use super::description::Description;
+use super::starter::{Starter, key};
 use crate::terminal::{columns, printable};
 
 const SHOWN_TENSORS: usize = 200;
 
-/// The table, and the starter study's lines after `[data]`.
-pub(super) fn describe(file: &Path, activations: &Activations, reading: &Reading) -> (String, Vec<String>) {
+/// Adds the keys that say how to read them to the `starter`.
+pub(super) fn describe(
+    file: &Path,
+    activations: &Activations,
+    reading: &Reading,
+    starter: &mut Starter,
+) -> Description {
     let all = activations.tensors();
     let row = |tensor: &Tensor| {
         let role = match tensor.role(reading) {
@@ -37,20 +43,17 @@ pub(super) fn describe(file: &Path, activations: &Activations, reading: &Reading
             let (first, last) = (&layers[0], &layers[layers.len() - 1]);
             let span =
                 format!("{} of {} rows, from {:?} ({} wide)", layers.len(), first.shape[0], first.name, first.shape[1]);
-            (format!("Layers: {span} to {:?} ({} wide)", last.name, last.shape[1]), first.shape[0].to_string())
+            (format!("Layers: {span} to {:?} ({} wide)", last.name, last.shape[1]), Some(first.shape[0]))
         }
-        Err(error) => (format!("Not ready: {error}"), "the".into()),
+        Err(error) => (format!("Not ready: {error}"), None),
     };
 
-    let mut lines = vec![
-        key("activations", file.to_string_lossy()),
-        format!("labels = \"labels.csv\"  # a row for each of {rows} rows"),
-    ];
+    let lines = &mut starter.activations;
+    lines.push(key("activations", file.to_string_lossy()));
     lines.extend(reading.axes.iter().map(|axes| key("axes", axes)).chain(reading.pool.map(|pool| key("pool", pool))));
     lines.extend(reading.mask.iter().map(|mask| key("mask", mask)).chain(reading.bits.map(|bits| key("bits", bits))));
     lines.extend(open_questions(all, reading));
-    lines.extend(["", "[[task]]", "label = \"label\"  # the column to decode"].map(String::from));
-    (format!("{table}\n\n{}", printable(&verdict)), lines)
+    Description { text: format!("{table}\n\n{}", printable(&verdict)), rows }
 }
 
 /// As comments, since a wrong guess at one of these would run and mislead.

@@ -82,9 +82,8 @@ fn as_given(comparison: &Comparison, wants_cca: bool) -> Result<Vec<[Likeness; 2
             || Mat::from_fn(height, width, |row, column| entry(row, column) / (lengths[a][row] * lengths[b][column]));
         let mean =
             if wants_cca && rows > widths { nuclear_norm(&whitened()) / height.min(width) as f64 } else { f64::NAN };
-        let reason = format!(
-            "it needs more than {widths} rows, both widths together, and there are {rows}; --components cuts the widths"
-        );
-        [Likeness::of(if mean > 1.0 { 1.0 } else { mean }, &reason), Likeness::of(distance, "a layer is constant")]
+        let reason = format!("it needs more than {widths} rows, both widths together, and there are {rows}");
+        let cca = Likeness::of(if mean > 1.0 { 1.0 } else { mean }, &reason);
+        [Likeness { is_too_wide: rows <= widths, ..cca }, Likeness::of(distance, "a layer is constant")]
     })
 }

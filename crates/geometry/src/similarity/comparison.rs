@@ -12,11 +12,14 @@ pub struct Likeness {
     pub value: Option<f64>,
     /// Often empty.
     pub note: String,
+    /// Whether there are too few rows for the layers' widths, which keeping fewer `components` would mend.
+    pub is_too_wide: bool,
 }
 
 impl Likeness {
     pub(super) fn of(value: f64, otherwise: &str) -> Self {
-        Self { value: value.is_finite().then_some(value), note: if value.is_finite() { "" } else { otherwise }.into() }
+        let note = if value.is_finite() { "" } else { otherwise }.into();
+        Self { value: value.is_finite().then_some(value), note, is_too_wide: false }
     }
 }
 

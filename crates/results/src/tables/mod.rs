@@ -1,5 +1,6 @@
 //! A row type for each table. `docs/results.md` and the pages that it links to describe the columns.
 
+mod breakdown;
 mod columns;
 mod fits;
 mod geometry;
@@ -14,6 +15,7 @@ mod units;
 
 use std::collections::BTreeSet;
 
+pub use breakdown::{OutputRow, TransferRow};
 pub use columns::{Added, Metrics, PrimaryScore, Scores, Setting, Widths};
 pub use fits::{CapacityRow, CodeRow, CurveRow, FitRow};
 pub use geometry::{
@@ -37,6 +39,8 @@ pub fn text_columns() -> BTreeSet<&'static str> {
         CurveRow::text_columns(),
         CodeRow::text_columns(),
         MetricRow::text_columns(),
+        TransferRow::text_columns(),
+        OutputRow::text_columns(),
         ComparisonRow::text_columns(),
         ReliabilityRow::text_columns(),
         PredictionRow::text_columns(),

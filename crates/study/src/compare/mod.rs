@@ -11,7 +11,7 @@ use geometry::{Comparison, Likeness, Measure};
 use kernels::{Device, Matrix};
 use results::files::MANIFEST;
 use results::tables::{SimilarityMetric, SimilarityRow};
-use results::{FolderProblem, Manifest, Table, refuse_foreign_report, write_table};
+use results::{Argument, FolderProblem, Manifest, Spelling, Table, refuse_foreign_report, write_table};
 
 use crate::{Error, RunOptions, check_reading, machine};
 use memory::Workload;
@@ -40,12 +40,12 @@ pub struct Similarity {
 }
 
 impl Similarity {
-    /// Writes `similarity.csv` in `options.out`, and returns what was left out in reading.
-    pub fn run(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
-        options.install(|| self.compare(options))
+    /// Writes `similarity.csv` in `options.out`, and returns what was left out, with options as `spell` has them.
+    pub fn run(&self, options: &RunOptions, spell: Spelling) -> Result<Vec<String>, Error> {
+        options.install(|| self.compare(options, spell))
     }
 
-    fn compare(&self, options: &RunOptions) -> Result<Vec<String>, Error> {
+    fn compare(&self, options: &RunOptions, spell: Spelling) -> Result<Vec<String>, Error> {
         let (mut models, mut notices) = (Vec::new(), Vec::new());
         for (path, reading) in &self.activations {
             check_reading(reading)?;
@@ -86,10 +86,15 @@ impl Similarity {
             }
         }
         device.stop.check()?;
+        if found.values().flatten().any(|likeness| likeness.is_too_wide) {
+            let option = spell(Argument::Name("components"));
+            notices
+                .push(format!("CCA needs more rows than two layers have features together; {option} cuts the widths"));
+        }
 
         let (entries, sets) = (&entries, &sets);
         let rows = found.into_iter().flat_map(|((set, (a, b)), likenesses)| {
-            measures.iter().zip(likenesses).map(move |(&measure, Likeness { value, note })| SimilarityRow {
+            measures.iter().zip(likenesses).map(move |(&measure, Likeness { value, note, .. })| SimilarityRow {
                 layer_a: entries[a].name.clone(),
                 layer_b: entries[b].name.clone(),
                 stimuli: sets[set].0.clone(),
@@ -191,7 +196,7 @@ mod tests {
             let scratch = tempfile::tempdir().unwrap();
             let options = RunOptions { backend: kernels::Backend::Cpu, ..RunOptions::new(scratch.path()) };
             options.stop.request();
-            let message = similarity.run(&options).unwrap_err().to_string();
+            let message = similarity.run(&options, Argument::in_rust).unwrap_err().to_string();
             assert!(message.contains(&kernels::DeviceError::Stopped.to_string()), "{message}");
             assert!(!scratch.path().join(FILE).exists());
         }

@@ -42,6 +42,8 @@ pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out:
     files.extend(held_out.metrics.finish()?);
     files.extend(held_out.comparisons.finish()?);
     files.extend(held_out.reliability.finish()?);
+    files.extend(held_out.transfers.finish()?);
+    files.extend(held_out.outputs.finish()?);
     files.extend(held_out.monitor.finish()?);
     let examples = examples::of_selected_layers(run);
     if !examples.is_empty() {

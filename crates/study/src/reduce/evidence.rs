@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
-use results::tables::{ComparisonRow, MetricRow, MonitorRow, ReliabilityRow, TEST_DATASET};
+use results::tables::{ComparisonRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow, TEST_DATASET, TransferRow};
 use results::{TableWriter, Warning, WarningKind};
 
 use super::line::SummaryLine;
@@ -17,6 +17,8 @@ pub(crate) struct HeldOutTables {
     pub comparisons: TableWriter<ComparisonRow>,
     pub reliability: TableWriter<ReliabilityRow>,
     pub monitor: TableWriter<MonitorRow>,
+    pub transfers: TableWriter<TransferRow>,
+    pub outputs: TableWriter<OutputRow>,
 }
 
 impl HeldOutTables {
@@ -26,6 +28,8 @@ impl HeldOutTables {
             comparisons: TableWriter::new(folder)?,
             reliability: TableWriter::new(folder)?,
             monitor: TableWriter::new(folder)?,
+            transfers: TableWriter::new(folder)?,
+            outputs: TableWriter::new(folder)?,
         })
     }
 }

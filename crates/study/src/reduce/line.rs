@@ -51,6 +51,8 @@ pub(super) struct SummaryLine<'a> {
     pub bins: Vec<Bin>,
     /// There is one for each transfer set.
     pub transferred: Vec<Option<Figures<Measurement>>>,
+    /// For a regression with several outputs: each dataset's name, and its figures for each output.
+    pub by_output: Vec<(String, Vec<Figures<Measurement>>)>,
 }
 
 impl<'a> SummaryLine<'a> {
@@ -67,6 +69,7 @@ impl<'a> SummaryLine<'a> {
             comparisons: Vec::new(),
             bins: Vec::new(),
             transferred: Vec::new(),
+            by_output: Vec::new(),
         };
         let by_input: Vec<&[Unit]> = units.chunks(plan.folds.len()).collect();
         let mut lines: Vec<Self> =

@@ -9,6 +9,7 @@ use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Preva
 use data::{Categories, stream};
 use rayon::prelude::*;
 use results::store::Unit;
+use results::tables::TEST_DATASET;
 
 use super::comparisons;
 use super::line::{LineIndex, SummaryLine, TestFigures};
@@ -69,10 +70,11 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
     for (batch, (indices, due)) in batches.into_iter().zip(due).enumerate() {
         let measured: Vec<_> = indices.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
         for (&at, measured) in indices.iter().zip(measured) {
-            let Some((tested, bins, estimates)) = measured else { continue };
+            let Some(Measured { tested, bins, estimates, by_output }) = measured else { continue };
             let line = &mut probes[at.probe][at.line];
             line.tested = Some(tested);
             line.bins = bins;
+            line.by_output.push((TEST_DATASET.into(), by_output));
             kept.insert(at, estimates);
         }
         for (at, index) in due {
@@ -86,14 +88,27 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
     }
 }
 
-/// A line's test results, with the estimates that comparisons need, if it has usable predictions to show.
-fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<(TestFigures, Vec<Bin>, Figures<Estimate>)> {
+/// A line's test results.
+struct Measured {
+    tested: TestFigures,
+    bins: Vec<Bin>,
+    /// Comparisons need these.
+    estimates: Figures<Estimate>,
+    by_output: Vec<Figures<Measurement>>,
+}
+
+/// `None` unless the line has usable predictions to show.
+fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<Measured> {
     let task = line.task_probe.task;
     let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;
-    let mut estimates = jackknife.estimate(&evaluation);
-    if line.folds.len() > 1 {
-        widen_for_folds(&mut estimates);
-    }
+    let estimate = |evaluation: &Evaluation| {
+        let mut estimates = jackknife.estimate(evaluation);
+        if line.folds.len() > 1 {
+            widen_for_folds(&mut estimates);
+        }
+        estimates
+    };
+    let mut estimates = estimate(&evaluation);
     let primary_metric = task.space.metrics()[0];
     let selectivity = line.control_credit().and_then(|credit| {
         let credit: Vec<f64> = credit.into_iter().map(f64::from).collect();
@@ -103,7 +118,9 @@ fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<(TestFigures, Ve
     });
     let tested = TestFigures { figures: measurements(&estimates), selectivity };
     estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
-    Some((tested, evaluation.bins(), estimates))
+    let bins = evaluation.bins();
+    let by_output = evaluation.into_outputs().iter().map(|output| measurements(&estimate(output))).collect();
+    Some(Measured { tested, bins, estimates, by_output })
 }
 
 fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {
@@ -118,7 +135,10 @@ fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine
         for lines in lines.chunks_mut(at_once) {
             lines.par_iter_mut().for_each(|line| {
                 let evaluation = line.transfer_predictions(index).and_then(|seeds| Evaluation::new(space, &seeds));
-                line.transferred.push(evaluation.map(|evaluation| measurements(&jackknife.estimate(&evaluation))));
+                let measured = |evaluation: &Evaluation| measurements(&jackknife.estimate(evaluation));
+                line.transferred.push(evaluation.as_ref().map(measured));
+                let outputs = evaluation.map(Evaluation::into_outputs).unwrap_or_default();
+                line.by_output.push((set.name.clone(), outputs.iter().map(measured).collect()));
             });
         }
     }

@@ -1,5 +1,6 @@
 //! The reduce step, which needs no activations: the choice of layer, and every figure that spans layers or folds.
 
+mod breakdown;
 mod comparisons;
 mod evidence;
 mod line;
@@ -35,6 +36,8 @@ pub(crate) fn tables(
                 for line in lines {
                     evidence::add_metrics(plan, task, line, &mut writers.metrics);
                     evidence::add_bins(plan, line, &mut writers.reliability);
+                    breakdown::add_transfers(plan, task, line, &mut writers.transfers);
+                    breakdown::add_outputs(line, &mut writers.outputs);
                     let failures = monitor::add(plan, task, line, &mut writers.monitor);
                     causes.extend(failures.into_iter().map(|cause| (&line.task_probe.task.name, cause)));
                 }

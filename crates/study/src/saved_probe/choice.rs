@@ -14,7 +14,7 @@ use crate::applying::choose;
 pub struct Choice {
     /// This is needed if the study has several.
     pub task: Option<String>,
-    /// This is needed if the study has several.
+    /// By default, the study's first.
     pub probe: Option<String>,
     /// By default, the selected one.
     pub layer: Option<String>,
@@ -52,7 +52,9 @@ impl Choice {
         for (option, wanted, field) in options {
             let mut names: Vec<String> = rows.iter().map(field).cloned().collect();
             names.dedup();
-            let name = choose(option, option, wanted.as_ref(), &names).map_err(|problem| problem.at(folder))?;
+            let first = names.first().filter(|_| option == "probe");
+            let name =
+                choose(option, option, wanted.as_ref().or(first), &names).map_err(|problem| problem.at(folder))?;
             rows.retain(|row| *field(row) == name);
         }
         Ok(rows.swap_remove(0))

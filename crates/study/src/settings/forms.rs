@@ -12,6 +12,7 @@ use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ranges;
+use super::value::Value;
 
 /// A list, or a lone value that stands for a list of one.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -44,17 +45,17 @@ macro_rules! visit_scalars {
     };
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+impl<'de, T: de::DeserializeOwned> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor<T>(PhantomData<T>);
-        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+        impl<'de, T: de::DeserializeOwned> de::Visitor<'de> for Visitor<T> {
             type Value = List<T>;
 
             fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
                 out.write_str("a value, or a list in [brackets]")
             }
 
-            visit_scalars!(value => T::deserialize(value.into_deserializer()).map(List::One));
+            visit_scalars!(value => Value::deserialize(value.into_deserializer())?.read().map(List::One).map_err(de::Error::custom));
 
             fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<List<T>, A::Error> {
                 Vec::deserialize(SeqAccessDeserializer::new(items)).map(List::Many)
@@ -183,7 +184,12 @@ impl<'de> Deserialize<'de> for SplitSource {
                 match (train, val, test, folds) {
                     (Some(train), Some(val), Some(test), None) => Ok(SplitSource::Drawn(Shares { train, val, test })),
                     (None, None, None, Some(folds)) => Ok(SplitSource::Folds { folds }),
-                    _ => Err(de::Error::custom(format!("expected {FORMS}"))),
+                    (.., None) => {
+                        let shares = [("train", train), ("val", val), ("test", test)];
+                        let lacking = shares.iter().find(|(_, share)| share.is_none()).map_or("", |(name, _)| name);
+                        Err(de::Error::custom(format!("the share of {lacking:?} is missing; expected {FORMS}")))
+                    }
+                    _ => Err(de::Error::custom(format!("has both folds and shares; expected {FORMS}"))),
                 }
             }
         }

@@ -12,6 +12,7 @@ mod schema;
 mod sparse;
 mod study;
 mod syntax;
+mod value;
 
 pub(crate) use self::geometry::{Directions, Erasure};
 pub(crate) use forms::{Cell, Cells, List, SplitSource};
@@ -23,4 +24,4 @@ pub(crate) use probe::{Kind, Probe, Search};
 pub use schema::schema;
 pub(crate) use sparse::Conditional;
 pub use study::{Columns, Study, check_reading, composed_study};
-pub use syntax::in_plain_words;
+pub use value::Value;

@@ -6,7 +6,7 @@ use data::{InMemory, Reading, read_text};
 
 use super::check::check;
 use super::rules::distinct;
-use super::syntax::syntax_error;
+use super::syntax::{read_composed, read_file};
 use super::{Data, List, Settings, SplitSource, TargetKind, Task};
 use crate::{Error, StudyError};
 
@@ -26,8 +26,8 @@ pub struct Columns {
     pub activations: PathBuf,
     /// The label table.
     pub labels: PathBuf,
-    /// A column for each task.
-    pub tasks: Vec<String>,
+    /// The columns of each task. Only a regression can have several.
+    pub tasks: Vec<Vec<String>>,
     /// The column of groups.
     pub group: Option<String>,
     /// The column of types, for control tasks.
@@ -47,8 +47,8 @@ pub struct Columns {
 impl Columns {
     /// The study of these columns. Errors give `origin` as the source of its settings.
     pub fn into_study(self, origin: &str) -> Result<Study, Error> {
-        let task = |label| Task {
-            label: List::One(label),
+        let task = |mut columns: Vec<String>| Task {
+            label: if columns.len() == 1 { List::One(columns.remove(0)) } else { List::Many(columns) },
             name: None,
             type_column: self.types.clone(),
             target: if self.has_values { TargetKind::Values } else { TargetKind::Classes },
@@ -86,7 +86,7 @@ impl Study {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
         let (text, _) = read_text(path)?;
-        let settings = toml::from_str(&text).map_err(|error| syntax_error(&origin, &text, &error))?;
+        let settings = read_file(&origin, &text)?;
         Self { settings, in_memory: InMemory::default(), origin }
             .within(path.parent().unwrap_or(Path::new("")))
             .checked()
@@ -121,8 +121,7 @@ impl Study {
 /// A study that a program wrote, so a fault is placed by its key. Paths that are not `in_memory` are relative to `folder`.
 pub fn composed_study(toml: &str, folder: &Path, in_memory: InMemory) -> Result<Study, Error> {
     let origin = String::from("the study");
-    let settings = toml.parse::<toml::Table>().and_then(toml::Table::try_into);
-    let settings = settings.map_err(|error| syntax_error(&origin, toml, &error))?;
+    let settings = read_composed(&origin, toml)?;
     Study { settings, in_memory, origin }.within(folder).checked()
 }
 

@@ -1,0 +1,13 @@
+//! How the terminal writes a score.
+
+use analysis::{Measurement, Metric};
+
+/// Accuracy is in per cent. An interval follows in brackets.
+pub(crate) fn show(metric: Metric, Measurement { value, interval }: Measurement) -> String {
+    let number = |value: f64| match metric {
+        Metric::Accuracy => format!("{:.1}", 100.0 * value),
+        _ => format!("{value:.3}"),
+    };
+    let interval = interval.map_or(String::new(), |ends| format!(" [{}, {}]", number(ends.low), number(ends.high)));
+    format!("{:>5}{interval}", number(value))
+}

@@ -1,0 +1,55 @@
+//! `transfer_scores.csv` and `output_scores.csv`
+
+use analysis::{Figures, Measurement, Metric, Prevalence};
+use results::TableWriter;
+use results::tables::{Metrics, OutputRow, TEST_DATASET, TransferRow};
+
+use super::line::SummaryLine;
+use crate::plan::Plan;
+
+/// The figures at natural prevalence, without those that need a class that the rows lack.
+fn metrics(figures: &Figures<Measurement>, has_every_class: bool) -> Metrics {
+    let is_defined = |metric: &Metric| has_every_class || !metric.needs_every_class();
+    let found = |metric| Some((metric, *figures.get(&(metric, Prevalence::Natural))?));
+    Metrics(Metric::all().filter(is_defined).filter_map(found).collect())
+}
+
+/// A study without transfer sets has no rows.
+pub(super) fn add_transfers(plan: &Plan, task_index: usize, line: &SummaryLine, writer: &mut TableWriter<TransferRow>) {
+    if plan.transfers.is_empty() {
+        return;
+    }
+    let task = line.task_probe.task;
+    let tested =
+        line.tested.iter().map(|tested| (TEST_DATASET, metrics(&tested.figures, plan.tests_every_class(task))));
+    let transferred = plan.transfers.iter().zip(&line.transferred).filter_map(|(set, figures)| {
+        Some((set.name.as_str(), metrics(figures.as_ref()?, set.has_every_class(task_index, task))))
+    });
+    for (dataset, metrics) in tested.chain(transferred) {
+        writer.push(&TransferRow {
+            task: task.name.clone(),
+            layer: line.name().into(),
+            probe: line.task_probe.probe.name.clone(),
+            selected: line.selected,
+            dataset: dataset.into(),
+            metrics,
+        });
+    }
+}
+
+pub(super) fn add_outputs(line: &SummaryLine, writer: &mut TableWriter<OutputRow>) {
+    let task = line.task_probe.task;
+    for (dataset, outputs) in &line.by_output {
+        for (output, figures) in task.columns.iter().zip(outputs) {
+            writer.push(&OutputRow {
+                task: task.name.clone(),
+                layer: line.name().into(),
+                probe: line.task_probe.probe.name.clone(),
+                selected: line.selected,
+                dataset: dataset.clone(),
+                output: output.clone(),
+                metrics: metrics(figures, true),
+            });
+        }
+    }
+}
