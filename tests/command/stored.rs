@@ -55,14 +55,12 @@ fn format_1_is_reported_applied_and_merged() {
     assert_keeps(&sample, "format-1-scores.csv", "scores.csv");
 
     let merged = sample.call("merge format-1 --out out", 0);
-    for file in merged.manifest()["files"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter_map(|file| file.as_str())
-        .filter(|file| file.ends_with(".csv"))
-    {
-        assert_keeps(&sample, &format!("format-1/{file}"), &format!("out/{file}"));
+    // Later releases may add tables too.
+    for file in fs::read_dir(sample.path("format-1")).unwrap() {
+        let file = file.unwrap().file_name().into_string().unwrap();
+        if file.ends_with(".csv") {
+            assert_keeps(&sample, &format!("format-1/{file}"), &format!("out/{file}"));
+        }
     }
     for row in merged.table("summary") {
         let score = if row["target"] == "values" { "r2" } else { "accuracy" };
