@@ -51,8 +51,13 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_to
     pool = reading["pool"] if reading["pool"] not in (None, "none") else "mean"
     if getattr(given, "rows", None) is not None and mask is None and not has_own_sequences(stored := Stored.of(given)):
         column = next((name for name in (reading.get("sequence"), SEQUENCE) if name in given.rows), None)
-        keys = stored.keys | {"sequence": column, "pool": pool}
-        return None if column is None else lent(replace(stored, keys=keys), given.rows[[column]])
+        if column is None and needs_tokens:
+            raise InputError('these activations are pooled, but every token is needed; extract them with unit="token"')
+        if column is None:
+            return None
+        if "has_token" in given.rows and len(empty := given.rows[column][~given.rows["has_token"]]):
+            raise InputError(f"sequence {empty.iloc[0]} (counting from 0) has no token, so it has no score")
+        return lent(replace(stored, keys=stored.keys | {"sequence": column, "pool": pool}), given.rows[[column]])
 
     axes = getattr(given, "ndim", 0)
     if isinstance(given, list | tuple) and given and all(getattr(own, "ndim", 0) == 2 for own in given):

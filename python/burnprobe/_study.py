@@ -11,6 +11,7 @@ import tomli_w
 from burnprobe import _engine
 from burnprobe._columns import valid_text
 from burnprobe._errors import StudyError
+from burnprobe._feedback import warn
 from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import StrPath, path_of
 from burnprobe._sequences import SEQUENCE, extracted_tokens
@@ -55,7 +56,11 @@ def _with_extracted_rows(section: Any) -> Any:
     """In a study of sequences, a transfer set of extracted tokens brings its own table and sequences."""
     if not isinstance(section, Mapping) or not extracted_tokens(section.get("activations")):
         return section
-    return {"labels": section["activations"].rows, "sequence": SEQUENCE, **section}
+    rows = section["activations"].rows
+    if "labels" not in section and "has_token" in rows and not rows["has_token"].all():
+        warn([f"transfer {section.get('name')!r}: rows without a token were left out: {(~rows['has_token']).sum()}"])
+        section = {**section, "where": {"has_token": True, **section.get("where", {})}}
+    return {"labels": rows, "sequence": SEQUENCE, **section}
 
 
 def spelled_out(key: str, section: Any) -> Any:

@@ -106,6 +106,20 @@ def test_chats_become_a_saved_monitor_that_scores_a_new_chat(tmp_path):
     assert new.rows.token[scores.contribution.idxmax()] == "▁dog"
 
 
+def test_texts_without_a_token_are_left_out_of_a_fit_and_named_when_scored():
+    adapter = burnprobe.TransformersAdapter(*tiny_models.gpt2())
+    table = pd.DataFrame({"text": ["the cat sat", "a dog is near"] * 20 + [""], "y": [0, 1] * 20 + [0]})
+    tokens = burnprobe.extract(adapter, table, unit="token", layers=[1])
+    benign = {"transfer": {"name": "benign", "activations": tokens}, "monitor": {"benign": "benign"}}
+    with pytest.warns(StudyWarning, match="transfer 'benign': rows without a token were left out: 1"):
+        results = tokens.sweep("y", probe=MULTIMAX | {"max_iterations": 5}, **benign, **BARE)
+    assert results.table("monitor").query("dataset == 'benign'").negatives.iloc[0] == 20
+    with pytest.raises(burnprobe.InputError, match="sequence 40 .* has no token"):
+        results.probe().predict(tokens)
+    with pytest.raises(burnprobe.InputError, match='unit="token"'):
+        results.probe().predict(burnprobe.extract(adapter, ["the cat"], layers=[1]))
+
+
 def test_a_stored_monitor_scores_as_it_did():
     stored = STORED / "monitor-1"
     arrays, expected = load_file(stored / "tokens.safetensors"), pd.read_csv(stored / "scores.csv")

@@ -16,11 +16,11 @@ pub const LEARNING_RATE: f64 = 0.003;
 pub const WEIGHT_DECAY: f64 = 0.01;
 /// Of attention and MultiMax.
 pub const HEADS: usize = 4;
-/// Attention's rate. It, and the decay, are for weights in units of one over the root of their inputs' total variance.
-pub const ATTENTION_RATE: f64 = 0.03;
-/// Only one token of a sequence moves a head, so it learns more slowly.
-pub const MULTIMAX_RATE: f64 = 0.06;
-/// For both.
+/// Their rate, for weights in units of one over the root of their inputs' total variance.
+///
+/// At twice this, MultiMax's heads now and then settle on the wrong tokens before the right ones have shown.
+pub const TOKEN_RATE: f64 = 0.03;
+/// Their decay, in the same units.
 pub const TOKEN_DECAY: f64 = 0.1;
 /// Of a rolling mean.
 pub const WINDOW: usize = 10;

@@ -208,8 +208,7 @@ impl Probe {
         fill(&mut self.features, (kind == RandomFeatures).then_some(List::One(1024)), "features", kind)?;
         fill(&mut self.dropout, (kind == Mlp).then_some(List::One(0.0)), "dropout", kind)?;
         let (rate, decay) = match kind {
-            Attention => (defaults::ATTENTION_RATE, defaults::TOKEN_DECAY),
-            Multimax => (defaults::MULTIMAX_RATE, defaults::TOKEN_DECAY),
+            Attention | Multimax => (defaults::TOKEN_RATE, defaults::TOKEN_DECAY),
             _ => (defaults::LEARNING_RATE, if is_penalised { 0.0 } else { defaults::WEIGHT_DECAY }),
         };
         fill(&mut self.learning_rate, is_network.then_some(List::One(rate)), "learning_rate", kind)?;

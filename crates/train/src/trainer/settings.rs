@@ -163,9 +163,7 @@ impl Hyperparameters {
         l2.sort_by(|a, b| b.total_cmp(a));
         let mut optimizer = self.optimizer(is_penalised);
         if architecture.reads_tokens() {
-            let is_attention = matches!(architecture, Architecture::Attention(..));
-            let rate = if is_attention { defaults::ATTENTION_RATE } else { defaults::MULTIMAX_RATE };
-            optimizer.learning_rate = self.learning_rate.unwrap_or(rate);
+            optimizer.learning_rate = self.learning_rate.unwrap_or(defaults::TOKEN_RATE);
             optimizer.weight_decay = self.weight_decay.unwrap_or(defaults::TOKEN_DECAY);
         }
         within("learning_rate", optimizer.learning_rate, 1e-12..=1e38)?;
