@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from burnprobe._choosing import layer_name
@@ -19,6 +18,7 @@ COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 MARKERS = "os^Dv"
 GREY = "#6b7280"
 MAX_TICKS = 13
+MAX_SIZE_TICKS = 6
 MAX_BASELINES = 3
 METRIC_NAMES = {
     "r2": "R²",
@@ -66,7 +66,7 @@ class Request:
     def metric_of(self, rows: pd.DataFrame, prefix: str = "") -> str:
         """The one that was asked for, or else accuracy, or for a regression R²."""
         choices = ["accuracy", "r2"] if self.metric is None else [self.metric]
-        filled = [name for name in rows.select_dtypes("number") if rows[name].notna().any()]
+        filled = [name for name in rows.select_dtypes("number").columns if rows[name].notna().any()]
         if found := [name for name in choices if prefix + name in filled]:
             return found[0]
         known = [name.removeprefix(prefix) for name in filled if name.startswith(prefix)]
@@ -166,6 +166,11 @@ def _curves(request: Request, ax: "Axes") -> None:
         points = own.groupby("size").agg(n_train=("n_train", "mean"), **columns)
         _line(ax, index, points["n_train"], points, metric, name)
     ax.set(xscale="log", xlabel=f"Training rows{_of_layer(rows)}", ylabel=_title("Validation ", metric))
+    # A logarithmic axis's own labels run into each other over a short range.
+    sizes = rows.groupby("size")["n_train"].mean()
+    sizes = sizes.iloc[:: -(-len(sizes) // MAX_SIZE_TICKS)]
+    ax.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
+    ax.set_xticks([], minor=True)
 
 
 def _capacity(request: Request, ax: "Axes") -> None:
@@ -180,7 +185,7 @@ def _capacity(request: Request, ax: "Axes") -> None:
         x = [places.setdefault(" ".join(key).strip(), len(places)) for key in points.index]
         _line(ax, index, x, points, scores[0], name or "real labels")
         if points[scores[1]].notna().any():
-            style = {"color": COLOURS[index % len(COLOURS)], "markerfacecolor": "none", "markersize": 4}
+            style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)], "markerfacecolor": "none", "markersize": 4}
             ax.plot(x, points[scores[1]], "o--", linewidth=1, label="controls" if index == 0 else None, **style)
     ax.set_xticks(range(len(places)), [_plain(name) for name in places], rotation=40, ha="right")
     ax.set(xlabel=f"Probe and size{_of_layer(rows)}", ylabel=_title("Validation ", metric))
@@ -238,11 +243,11 @@ def _layer_axis(axis: Any, names: Sequence[str]) -> None:
     """Names that differ only in a last number are shown as that number."""
     stem = os.path.commonprefix(names).rstrip("0123456789")
     is_numbered = all(name.removeprefix(stem).isdigit() for name in names)
-    places = np.arange(0, len(names), -(-len(names) // MAX_TICKS))
+    places = range(0, len(names), -(-len(names) // MAX_TICKS))
     labels = [_plain(names[place].removeprefix(stem if is_numbered else "")) for place in places]
     slant = {"rotation": 40, "ha": "right"} if not is_numbered and axis.axis_name == "x" else {}
     axis.set_ticks(places, labels, **slant)
-    axis.set_label_text(_plain(stem.strip("_.- ").capitalize()) if is_numbered and len(stem) > 2 else "Layer")
+    axis.set_label_text(f"Layer ({_plain(stem)}N)" if is_numbered and stem not in ("", "layer_") else "Layer")
 
 
 def _of_layer(rows: pd.DataFrame) -> str:

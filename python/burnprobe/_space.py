@@ -173,7 +173,7 @@ class LatentSpace:
         """[rows, width]: the array itself where that will do, or else a copy in f32 or f64. A sparse one is SciPy's."""
         source, is_plain = self._stored.source, self._stored.keys["axes"] == ["row", "feature"]
         is_plain &= "offsets" not in self._stored.keys
-        if isinstance(layer, slice | list) or getattr(layer, "ndim", 0):
+        if isinstance(layer, slice | list) or getattr(layer, "ndim", 0) > 0:
             raise InputError("space[...] takes one layer's name or number; for some of the rows, use space.take(rows)")
         name = layer_name(layer, self.layers)
         if (
