@@ -153,6 +153,18 @@ def test_heads_get_a_map_of_scores_and_of_adjusted_p_values(table):
     assert [len({cell[axis] for cell in cells}) for axis in (0, 1)] == [4, 3]
 
 
+def test_many_heads_share_the_iterations_of_a_gpu(table):
+    if burnprobe.devices().empty:
+        pytest.skip("there is no wgpu adapter")
+    y, random = (table.y == "yes").to_numpy(), np.random.default_rng(0)
+    heads = {f"head_1_{head}": random.normal(size=(600, 3)) + y[:, None] for head in range(20)}
+    here, there = (
+        LatentSpace(heads).sweep(y, probe={"l2": 0.1}, backend=own, **NO_CONTROLS) for own in ("cpu", "wgpu")
+    )
+    np.testing.assert_allclose(there.probes.objective, here.probes.objective, rtol=1e-4)
+    assert there.manifest["solver"]["iterations"] < len(heads) <= there.probes.iterations.sum()
+
+
 def test_export_writes_a_control_vector_that_gguf_reads(layers, table, command, tmp_path):
     space = LatentSpace({f"layer_{depth}": np.roll(layers["clear"], depth, 1)[:, :11] for depth in (1, 2, 4)})
     directions = {"methods": "mean-difference", "resamples": 0}
