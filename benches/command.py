@@ -30,8 +30,10 @@ class Run:
 
 
 def write_study(folder: Path, study: Study) -> Path:
-    lines = []
+    lines = [f"seed = {study.get('seed', 0)}"]
     for name, section in study.items():
+        if name == "seed":
+            continue
         for table in section if isinstance(section, list) else [section]:
             lines.append(f"[[{name}]]" if isinstance(section, list) else f"[{name}]")
             lines += [f"{key} = {json.dumps(value, default=str)}" for key, value in table.items() if value is not None]

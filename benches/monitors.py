@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from command import Run, Study, run
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-PARTS = ["scores", "race", "growth"]
+PARTS = ["scores", "race", "losses", "growth"]
 PROBES = [
     {"name": "mean", "kind": "linear"},
     {"kind": "token-linear", "aggregate": "max"},
@@ -26,7 +27,7 @@ PROBES = [
     {"name": "windowed", "kind": "attention", "window": 10},
     {"kind": "multimax"},
 ]
-SEEDS, SETS, TIMES_AS_LONG, GROWTH_STEPS = 32, 4, 10, 30
+SEEDS, SETS, TIMES_AS_LONG, GROWTH_STEPS, SHUFFLES = 32, 4, 10, 30, 16
 BARE = {"evaluate": {"test": "none"}, "output": {"report": False, "assignments": True}}
 
 
@@ -78,6 +79,31 @@ class Bench:
         probe = {"kind": "attention", "seeds": SEEDS, "max_iterations": steps}
         return self.ours(files, BARE | {"probe": [probe], "controls": {"permutations": SETS - 1}})
 
+    def for_peers(self, labels: dict[Any, pd.DataFrame]) -> list[token_peers.Sequences]:
+        """The training and the validation sequences, given each side's label sets."""
+        sides = [[self.tokens[row] for row in self.table.index[self.table.split == part]] for part in ("train", "val")]
+        deviation, mean = torch.std_mean(torch.cat(sides[0]).float(), 0)
+        return [
+            token_peers.Sequences(
+                [((own - mean) / deviation).nan_to_num(0, 0, 0) for own in side],
+                torch.tensor(labels[part].to_numpy()).float(),
+            )
+            for part, side in zip(("train", "val"), sides, strict=True)
+        ]
+
+    def losses(self) -> None:
+        """The seeds of a stack share their minibatches, so one race cannot tell a better loss from a lucky order."""
+        files = self.write("all", self.tokens, self.table)
+        study = BARE | {"probe": [{"kind": "attention"}], "controls": {"permutations": 0}}
+        ours = [self.ours(files, study | {"seed": seed}).table("probes").val_loss[0] for seed in range(SHUFFLES)]
+        train, val = self.for_peers({part: own[["y"]] for part, own in self.table.groupby("split")})
+        found = {"burnprobe": ours}
+        found["hand-batched PyTorch"] = [float(token_peers.hand_batched(train, val, 1)) for _ in range(SHUFFLES)]
+        if self.arguments.looped_seeds:
+            found["probelab's loop"] = token_peers.probelab_loop(train, val, SHUFFLES, is_stock=False)[0].tolist()
+        print(f"Validation loss over {SHUFFLES} orders of the minibatches")
+        print(pd.DataFrame(found).agg(["mean", "sem"]).round(4))
+
     def race(self) -> None:
         ours = self.attention(1)
         fits, assigned = ours.table("probes"), ours.table("assignments")
@@ -85,15 +111,7 @@ class Bench:
         print(f"{len(fits)} attention probes: burnprobe {ours.seconds:.2f} s, {fits.iterations.mean():.0f} steps each")
         print(f"  validation loss {fits.val_loss[real].mean():.4f}, permuted {fits.val_loss[~real].mean():.4f}")
 
-        rows = {part: self.table.index[self.table.split == part] for part in ("train", "val")}
-        deviation, mean = torch.std_mean(torch.cat([self.tokens[row] for row in rows["train"]]).float(), 0)
-        train, val = (
-            token_peers.Sequences(
-                [((self.tokens[row] - mean) / deviation).nan_to_num(0, 0, 0) for row in rows[part]],
-                torch.tensor(assigned[assigned.split == part].iloc[:, -SETS:].to_numpy()).float(),
-            )
-            for part in ("train", "val")
-        )
+        train, val = self.for_peers({part: own.iloc[:, -SETS:] for part, own in assigned.groupby("split")})
 
         def show(name: str, fit: Callable[[int], torch.Tensor], seeds: int) -> None:
             start = time.perf_counter()
@@ -129,7 +147,7 @@ def main() -> None:
     for column in ("sequence", "label", "group", "split"):
         parser.add_argument(f"--{column}", required=True, help="a column, as in a study")
     parser.add_argument(
-        "--looped-seeds", type=int, default=2, help="probelab's time is scaled from so many; 0 for none"
+        "--looped-seeds", type=int, default=1, help="probelab's time is scaled from so many; 0 for none"
     )
     parser.add_argument("--backend", default="cpu")
     arguments = parser.parse_args()

@@ -21,7 +21,7 @@ class Sequences:
 
 
 def adamw(weights: list[Any], intercepts: list[Any], width: int) -> torch.optim.AdamW:
-    """At burnprobe's defaults, which did better here than the peers' own."""
+    """At burnprobe's default rate and decay."""
     scaled = {"params": weights, "lr": 0.03 / width**0.5, "weight_decay": 0.1 * width**0.5}
     return torch.optim.AdamW([scaled, {"params": intercepts, "lr": 0.03, "weight_decay": 0}], fused=True)
 
