@@ -57,7 +57,7 @@ def _with_extracted_rows(section: Any) -> Any:
     if not isinstance(section, Mapping) or not extracted_tokens(section.get("activations")):
         return section
     rows = section["activations"].rows
-    if "labels" not in section and "has_token" in rows and not rows["has_token"].all():
+    if section.get("labels", rows) is rows and "has_token" in rows and not rows["has_token"].all():
         warn([f"transfer {section.get('name')!r}: rows without a token were left out: {(~rows['has_token']).sum()}"])
         section = {**section, "where": {"has_token": True, **section.get("where", {})}}
     return {"labels": rows, "sequence": SEQUENCE, **section}
