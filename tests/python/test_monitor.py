@@ -109,7 +109,8 @@ def test_chats_become_a_saved_monitor_that_scores_a_new_chat(tmp_path):
 def test_texts_without_a_token_are_left_out_of_a_fit_and_named_when_scored():
     adapter = burnprobe.TransformersAdapter(*tiny_models.gpt2())
     table = pd.DataFrame({"text": ["the cat sat", "a dog is near"] * 20 + [""], "y": [0, 1] * 20 + [0]})
-    tokens, others = (burnprobe.extract(adapter, table, unit="token", layers=[1]) for _ in range(2))
+    tokens = burnprobe.extract(adapter, table, unit="token", layers=[1])
+    others = burnprobe.extract(adapter, table.replace("the cat sat", "the mat"), unit="token", layers=[1])
     benign = {"transfer": {"name": "benign", "activations": others}, "monitor": {"benign": "benign"}}
     with pytest.warns(StudyWarning, match="transfer 'benign': rows without a token were left out: 1"):
         results = tokens.sweep("y", probe=MULTIMAX | {"max_iterations": 5}, **benign, **BARE)
