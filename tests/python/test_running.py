@@ -50,7 +50,8 @@ def test_warnings_point_at_the_callers_line(layers, table):
 def test_progress_reaches_its_total(study, tmp_path):
     shown = []
     Study.of(study).checked().run(Options.of(tmp_path, {}), lambda *news: shown.append(news))
-    assert shown[-1][0] == "clear" and shown[-1][1] == shown[-1][2] > 0
+    # Small layers are fitted side by side, so either may end last.
+    assert shown[-1][0] in ("noise", "clear") and shown[-1][1] == shown[-1][2] > 0
 
 
 def test_ctrl_c_from_another_thread_stops_a_unit_and_frees_the_folder(tmp_path):
@@ -115,7 +116,7 @@ def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
     resolved = resolved.manifest["study"]
     # A key that is newer than the first release is left out unless it is set.
     newer = {"monitor", "conditional", "positive", "search", "sequence", "offsets", "mask", "join", "across_layers"}
-    newer |= {"heads", "window", "aggregate", "choose_seed", "l1", "k", "ranking", "resamples"}
+    newer |= {"heads", "window", "aggregate", "choose_seed", "l1", "k", "ranking", "resamples", "text"}
     assert resolved.keys() == schema["properties"].keys() - newer
     for name in resolved.keys() - {"seed"}:
         own, described = resolved[name], schema["properties"][name]

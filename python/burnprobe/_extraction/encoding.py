@@ -63,4 +63,5 @@ def _features(layer: str, encoder: Encoder, states: Tensor) -> Tensor:
             f"encoder: that of {layer!r} gives {found} for states of shape {list(states.shape)}; expected a dense or "
             f"sparse tensor, [{len(states)}, features]"
         )
-    return features.detach().float().to_sparse_coo().cpu()
+    sparse: Tensor = features.detach().float().to_sparse_coo()
+    return sparse.cpu()

@@ -112,8 +112,8 @@ class Passes:
         """In order of depth, whatever order they were asked for in."""
         # A number stands for all the heads of a block.
         by_depth: dict[int | str, list[str]] = {}
-        for layer in visited:
-            by_depth.setdefault(layer if (depth := depth_of(layer)) is None else depth, []).append(layer)
+        for name in visited:
+            by_depth.setdefault(name if (depth := depth_of(name)) is None else depth, []).append(name)
         names, known = set(), set(visited)
         for layer in visited if self.layers is None else self.layers:
             if isinstance(layer, int) and (layer in by_depth or -len(by_depth) <= layer < 0):
