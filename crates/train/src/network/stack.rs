@@ -144,6 +144,9 @@ impl<'a> Stack<'a> {
         if self.rest.is_empty() {
             let residuals = self.residuals(first_outputs, batch, places, count)?;
             let gradient = batch.rows.backward(residuals, &self.first, self.layers.clone())?;
+            // The only layer scores tokens, so its biases are held, as they are below.
+            let [probes, units, _] = self.first.shape();
+            let gradient = gradient.slice_fill([0..probes, 0..units, 0..1], 0.0);
             return Ok(self.first.step(gradient, &self.settings.rates[0], count)?);
         }
         let (outputs, trace) = self.later().forward(first_outputs, count)?;
@@ -151,6 +154,10 @@ impl<'a> Stack<'a> {
         let (upstream, mut rest) = self.later().backward(trace, residuals)?;
         let mut first = batch.rows.backward(upstream, &self.first, self.layers.clone())?;
 
+        // A bias on the scores of tokens changes no loss. AdamW would make whole steps of its gradient's rounding errors.
+        if let Some([_, biases]) = rest.last_mut().filter(|_| self.readout.is_some()) {
+            *biases = biases.zeros_like();
+        }
         if matches!(self.architecture, Architecture::LowRank(_)) {
             // The gradients of l2/2 · ‖UV‖². It includes V's biases, which the readout's own make needless.
             let (l2, down, readout) = (self.settings.l2.clone(), self.first.tensor(), self.rest[0][0].tensor());

@@ -104,8 +104,11 @@ fn every_kind_finds_one_token_and_scores_as_its_module_does() {
         if with_heads.contains(&kind) {
             assert!(two > 0.97 && three > 0.97 && values > 0.9, "{kind:?}: {two}, {three} and {values}");
         }
-        // With the intercept of the tokens, every sequence would have one above 0.
-        assert!(kind != Architecture::TokenLinear(Aggregate::Max) || two > 0.9, "{two}");
+        // The best intercept is the one at which the mean probability is the share of positives.
+        if matches!(kind, Architecture::TokenLinear(aggregate) if aggregate != Aggregate::Mean) {
+            let mean = outputs[0].iter().map(|&logit| analysis::chances(&[logit]).1[1]).sum::<f64>() / 240.0;
+            assert!((mean - 2.0 / 3.0).abs() < 1e-4, "{kind:?}: {mean}");
+        }
     }
 }
 
