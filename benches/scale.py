@@ -92,6 +92,12 @@ def missing(bench: Bench) -> str:
     return compare("500 tasks with no and 20% missing labels", *runs)
 
 
+def missing_values(bench: Bench) -> str:
+    table, study = bench.write(10_000, 768), {"task": [{"label": "task_*", "target": "values"}]}
+    runs = [bench.run(bench.tasks(table, 20, share) | study) for share in (0, 0.2)]
+    return compare("20 regression tasks with no and 20% missing labels", *runs)
+
+
 def vocabulary(bench: Bench) -> str:
     words = np.char.add("w", bench.random.integers(50_000, size=(50_000, 20)).astype(str))
     bench.write(50_000, 16).assign(text=[" ".join(row) for row in words]).to_csv(bench.folder / "labels.csv")
@@ -146,7 +152,19 @@ def kills(bench: Bench) -> str:
     return f"{killed} kills in {finished} runs: each ended in the bytes of an uninterrupted one"
 
 
-CASES: list[Callable[[Bench], str]] = [rows, probes, few_rows, wide, missing, vocabulary, layers, many, kills, million]
+CASES: list[Callable[[Bench], str]] = [
+    rows,
+    probes,
+    few_rows,
+    wide,
+    missing,
+    missing_values,
+    vocabulary,
+    layers,
+    many,
+    kills,
+    million,
+]
 
 
 def main() -> None:
