@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
-const DIGEST: &str = "2a1e23a3a45dbc9ef63cbb0b679b27df";
+const DIGEST: &str = "1a9c0e2f5df1afbe421074a322e1f919";
 const FILES: [&str; 11] = [
     "out/probes.csv",
     "out/summary.csv",

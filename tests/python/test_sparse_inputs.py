@@ -136,6 +136,19 @@ def test_a_study_gives_what_it_gives_on_dense_features(features, table):
         LatentSpace(sparse.csr_array(features)).sweep(table.y)
 
 
+def test_rows_without_any_chosen_feature_still_count(features, table):
+    """They are pooled for the fit, which the dense features' fit does not do."""
+    rare = features * (np.random.default_rng(0).random(features.shape) < 0.2)
+    table.loc[::7, "tag"] = None
+    study = {"probe": {"kind": "sparse", "k": [1, 3], "l2": [0.1, 0.001]}, "task": {"balance": True}}
+    dense, found = (
+        LatentSpace(own).sweep(table[["y", "tag"]], controls={"permutations": 0}, **study).table("probes")
+        for own in (rare, sparse.csr_array(rare))
+    )
+    np.testing.assert_allclose(found.objective, dense.objective, rtol=2e-4)
+    np.testing.assert_allclose(found.train_accuracy, dense.train_accuracy, atol=0.01)
+
+
 def test_probes_that_read_every_token_take_sparse_ones(features, table):
     table["any"] = (table.y == "yes").groupby(table.doc).transform("first")
     probes = [{}, {"kind": "token-linear", "l2": 0.1}, {"kind": "sparse", "k": 2}, {"kind": "multimax", "heads": 1}]

@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::path::Path;
 
 use memmap2::MmapMut;
+use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
+use crate::algebra::line::Line;
 use crate::lines::{PANEL, zeroed_map};
 use crate::product::multiply;
-use crate::simd::{add_scaled, dot, vectorized};
+use crate::simd::{add_scaled, dot, sum, vectorized};
 use crate::{Matrix, Packed, Sparse, column_blocks};
 
 /// Terms that are summed in `f32`, before their sum joins an `f64`.
@@ -18,7 +20,7 @@ const STRETCH: usize = 2048;
 /// `[rows, columns]` features. Of sparse ones, only those that have an entry get a column.
 pub struct Columns {
     rows: usize,
-    /// The feature that each column holds, in rising order.
+    /// The feature that each column holds.
     features: Vec<u32>,
     /// What each column exceeds its feature by. An intercept takes that up, so sparse columns need no centring.
     offsets: Vec<f32>,
@@ -108,6 +110,38 @@ impl Columns {
         Self { rows: height, features, offsets, store: Store::Sparse { starts, rows, values } }
     }
 
+    /// The `chosen` sparse columns, on only the rows where one has an entry and then `blank` rows without any.
+    ///
+    /// It also lists the former rows. `None` if that would leave out few.
+    pub(crate) fn condensed(&self, chosen: &[u32], blank: usize) -> Option<(Self, Vec<usize>)> {
+        let (mut places, mut kept) = (vec![u32::MAX; self.rows], Vec::new());
+        let (mut starts, mut rows, mut values) = (vec![0], Vec::new(), Vec::new());
+        for &column in chosen {
+            let Column::Sparse(own_rows, own_values) = self.column(column) else { return None };
+            for &row in own_rows {
+                let place = &mut places[row as usize];
+                if *place == u32::MAX {
+                    *place = kept.len() as u32;
+                    kept.push(row as usize);
+                }
+                rows.push(*place);
+            }
+            values.extend_from_slice(own_values);
+            starts.push(rows.len());
+        }
+        let columns = Self {
+            rows: kept.len() + blank,
+            features: chosen.iter().map(|&column| self.feature(column)).collect(),
+            offsets: chosen.iter().map(|&column| self.offset(column)).collect(),
+            store: Store::Sparse { starts, rows, values },
+        };
+        (columns.rows < self.rows / 8 * 7).then_some((columns, kept))
+    }
+
+    pub(crate) fn is_dense(&self) -> bool {
+        matches!(self.store, Store::Dense(_))
+    }
+
     /// `[rows, columns]`
     pub fn shape(&self) -> [usize; 2] {
         [self.rows, self.features.len()]
@@ -143,7 +177,7 @@ impl Columns {
     pub fn products(&self, vectors: &[&[f32]]) -> Matrix {
         let mut out = Matrix::zeros(self.features.len(), vectors.len());
         let (right, columns) = (Packed::from_columns(vectors), (0..self.features.len() as u32).into_par_iter());
-        if let Store::Dense(_) = self.store {
+        if self.is_dense() {
             let left = columns.map(|column| self.column(column).values()).collect();
             multiply(left, &right, out.rows_mut().collect());
             return out.transposed();
@@ -216,6 +250,36 @@ fn copy_line(from: &[f32], to: &mut [f32]) {
     }
 }
 
+/// The inner product of two long vectors.
+struct LongDot<'a>(&'a [f32], &'a [f32]);
+
+impl WithSimd for LongDot<'_> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f64 {
+        let mut total = 0.0;
+        for (a, b) in self.0.chunks(STRETCH).zip(self.1.chunks(STRETCH)) {
+            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<PANEL>(), b.as_chunks::<PANEL>());
+            let ((a, a_odd), (b, b_odd)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+            // Several lines of sums, so that no addition waits for the last.
+            let [mut p, mut q, mut r, mut s] = [Line::<f32, PANEL>::zero(); 4];
+            for (a, b) in a.iter().zip(b) {
+                p = p.plus_product(simd, Line(a[0]), Line(b[0]));
+                q = q.plus_product(simd, Line(a[1]), Line(b[1]));
+                r = r.plus_product(simd, Line(a[2]), Line(b[2]));
+                s = s.plus_product(simd, Line(a[3]), Line(b[3]));
+            }
+            for (&a, &b) in a_odd.iter().zip(b_odd) {
+                p = p.plus_product(simd, Line(a), Line(b));
+            }
+            let lanes = p.plus_scaled(simd, q, 1.0).plus_scaled(simd, r.plus_scaled(simd, s, 1.0), 1.0);
+            total += f64::from(sum(&lanes.0) + dot(a_rest, b_rest));
+        }
+        total
+    }
+}
+
 impl<'a> Column<'a> {
     /// All that are stored.
     #[inline(always)]
@@ -224,24 +288,16 @@ impl<'a> Column<'a> {
         values
     }
 
+    /// Those rows of a dense column. A sparse one is only ever taken whole.
+    #[inline(always)]
+    pub fn within(self, rows: &Range<usize>) -> Self {
+        if let Self::Dense(values) = self { Self::Dense(&values[rows.clone()]) } else { self }
+    }
+
     #[inline(always)]
     pub fn dot(self, vector: &[f32]) -> f64 {
         match self {
-            Self::Dense(values) => {
-                let mut total = 0.0;
-                for (values, vector) in values.chunks(STRETCH).zip(vector.chunks(STRETCH)) {
-                    let ((values, rest), (factors, more)) = (values.as_chunks::<64>(), vector.as_chunks::<64>());
-                    // Several vectors of sums, so that no addition waits for the last.
-                    let mut sums = [0.0f32; 64];
-                    for (values, factors) in values.iter().zip(factors) {
-                        for lane in 0..64 {
-                            sums[lane] += values[lane] * factors[lane];
-                        }
-                    }
-                    total += f64::from(crate::simd::sum(&sums) + dot(rest, more));
-                }
-                total
-            }
+            Self::Dense(values) => Arch::new().dispatch(LongDot(values, vector)),
             Self::Sparse(rows, values) => {
                 let ((rows, last_rows), (values, last_values)) = (rows.as_chunks::<4>(), values.as_chunks::<4>());
                 let mut sums = [0.0; 4];
@@ -294,13 +350,13 @@ impl<'a> Column<'a> {
         let mut totals = [0.0; 2];
         match self {
             Self::Dense(values) => {
-                let mut weighted = [0.0; STRETCH / 4];
-                for (values, weights) in values.chunks(STRETCH / 4).zip(row_weights.chunks(STRETCH / 4)) {
+                let mut weighted = [0.0; STRETCH];
+                for (values, weights) in values.chunks(STRETCH).zip(row_weights.chunks(STRETCH)) {
                     for ((out, value), weight) in weighted.iter_mut().zip(values).zip(weights) {
                         *out = value * weight;
                     }
-                    totals[0] += f64::from(dot(values, weights));
-                    totals[1] += f64::from(dot(&weighted[..values.len()], values));
+                    totals[0] += Column::Dense(values).dot(weights);
+                    totals[1] += Column::Dense(values).dot(&weighted[..values.len()]);
                 }
             }
             Self::Sparse(rows, values) => {

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use pulp::Simd;
 
 /// `f32` or `f64`.
-pub(super) trait Real: Pod + Send + Sync + Neg<Output = Self> {
+pub(crate) trait Real: Pod + Send + Sync + Neg<Output = Self> {
     type Vector<S: Simd>: Pod;
 
     fn of(value: f64) -> Self;
@@ -51,7 +51,7 @@ real!(f64, f64s, splat_f64s, mul_f64s, mul_add_f64s);
 /// Whole cache lines of values.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(super) struct Line<T, const LEN: usize>(pub [T; LEN]);
+pub(crate) struct Line<T, const LEN: usize>(pub [T; LEN]);
 
 impl<T: Real, const LEN: usize> Line<T, LEN> {
     #[inline(always)]

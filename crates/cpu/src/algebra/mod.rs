@@ -4,7 +4,7 @@
 
 mod eigen;
 mod factors;
-mod line;
+pub(crate) mod line;
 mod mat;
 mod product;
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! The loss of one label set, as a function of its outputs on the rows.
 
-use crate::Matrix;
 use crate::fused::{TILE, Tile};
 use crate::simd::{add_scaled, dot, vectorized};
+use crate::{Columns, Matrix};
 
 /// The least curvature of a row's loss that the model allows for. It keeps a step along a rare feature finite.
 const LEAST_CURVATURE: f32 = 1e-5;
@@ -17,10 +17,10 @@ pub enum Labels {
 
 /// The weighted mean of the cross-entropy, or of half the squared error.
 pub struct Loss {
-    /// One for each row.
-    pub labels: Labels,
-    /// They sum to 1, and 0 leaves a row out.
-    pub row_weights: Vec<f32>,
+    pub(super) labels: Labels,
+    row_weights: Vec<f32>,
+    /// If the last rows, one for each class, stand for many: how many.
+    pooled: Vec<usize>,
 }
 
 /// The loss at some outputs.
@@ -35,29 +35,61 @@ pub(super) struct Point {
 }
 
 impl Loss {
-    /// Moves the outputs of `point` by `step` times `changes`.
-    pub(super) fn step(&self, point: &mut Point, step: f32, changes: &Matrix) {
-        let (mut loss, mut correct) = (0.0, 0.0);
-        let mut outputs: Vec<_> = point.outputs.rows_mut().map(|row| row.chunks_mut(TILE)).collect();
-        let mut residuals: Vec<_> = point.residuals.rows_mut().map(|row| row.chunks_mut(TILE)).collect();
+    /// There is a label and a weight for each row. The weights sum to 1, and 0 leaves a row out.
+    pub fn new(labels: Labels, row_weights: Vec<f32>) -> Self {
+        Self { labels, row_weights, pooled: Vec::new() }
+    }
+
+    /// Prepares a fit to `chosen` sparse columns, and gives those to make it on, unless that would gain little.
+    ///
+    /// All rows that have no entry in them get the same outputs, so one row for each class can take their place.
+    pub fn condense(&mut self, columns: &Columns, chosen: &[u32], outputs: usize) -> Option<Columns> {
+        let (Labels::Classes(labels), classes) = (&mut self.labels, outputs.max(2)) else { return None };
+        let (condensed, kept) = columns.condensed(chosen, classes)?;
+        let mut weights: Vec<f32> = kept.iter().map(|&row| std::mem::take(&mut self.row_weights[row])).collect();
+        let (mut totals, mut counts) = (vec![0.0; classes], vec![0; classes]);
+        for (&label, &weight) in labels.iter().zip(&self.row_weights) {
+            totals[label as usize] += f64::from(weight);
+            counts[label as usize] += usize::from(weight > 0.0);
+        }
+        weights.extend(totals.into_iter().map(|total| total as f32));
+        *labels = kept.iter().map(|&row| labels[row]).chain(0..classes as u32).collect();
+        (self.row_weights, self.pooled) = (weights, counts);
+        Some(condensed)
+    }
+
+    /// How many rows are classified rightly, with all that a pooled one stands for.
+    pub(super) fn correct(&self, point: &Point) -> f64 {
+        let logits: Vec<f32> = point.outputs.rows().map(|logits| logits[logits.len() - 1]).collect();
+        let predicted = match logits[..] {
+            [logit] => usize::from(logit > 0.0),
+            _ => (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best }),
+        };
+        point.correct + self.pooled.get(predicted).map_or(0, |count| count.saturating_sub(1)) as f64
+    }
+
+    /// Adds the changes in `work` to `outputs`, and leaves the residuals in their place.
+    ///
+    /// Both have a slice for each output, of rows from `first` on. It returns their loss, and how many are right.
+    pub(super) fn step(&self, first: usize, outputs: &mut [&mut [f32]], work: &mut [&mut [f32]]) -> [f64; 2] {
+        let (mut loss, mut correct, rows) = (0.0, 0.0, outputs[0].len());
         vectorized(
             #[inline(always)]
             || {
-                for (index, row_weights) in self.row_weights.chunks(TILE).enumerate() {
-                    let span = index * TILE..index * TILE + row_weights.len();
-                    let logits: Vec<&mut [f32]> = outputs.iter_mut().filter_map(Iterator::next).collect();
-                    let mut work: Vec<&mut [f32]> = residuals.iter_mut().filter_map(Iterator::next).collect();
-                    for (work, changes) in work.iter_mut().zip(changes.rows()) {
-                        work.copy_from_slice(&changes[span.clone()]);
-                    }
+                for start in (0..rows).step_by(TILE) {
+                    let end = rows.min(start + TILE);
+                    let (span, row_weights) = (first + start..first + end, &self.row_weights[first..][start..end]);
+                    let logits: Vec<&mut [f32]> = outputs.iter_mut().map(|own| &mut own[start..end]).collect();
+                    let work: Vec<&mut [f32]> = work.iter_mut().map(|own| &mut own[start..end]).collect();
                     match &self.labels {
                         Labels::Classes(labels) => {
-                            let sums = Tile { labels: &labels[span], row_weights, logits, work }.step(step);
-                            (loss, correct) = (loss + f64::from(sums.loss), correct + f64::from(sums.correct));
+                            let sums = Tile { labels: &labels[span], row_weights, logits, work }.step(1.0);
+                            loss += f64::from(sums.loss);
+                            correct += f64::from(sums.correct);
                         }
                         Labels::Values(values) => {
                             for ((outputs, work), wanted) in logits.into_iter().zip(work).zip(values.rows()) {
-                                add_scaled(outputs, step, work);
+                                add_scaled(outputs, 1.0, work);
                                 loss += squared_error(outputs, &wanted[span.clone()], row_weights, work);
                             }
                         }
@@ -65,7 +97,7 @@ impl Loss {
                 }
             },
         );
-        (point.loss, point.correct) = (loss, correct);
+        [loss, correct]
     }
 
     /// The loss's second derivative by one output on each row, from its first.

@@ -8,9 +8,11 @@ use crate::simd::{add_scaled, dot, vectorized};
 
 /// The most BFGS updates. Each adds one outer product and subtracts another.
 const UPDATES: usize = 24;
-/// The most sweeps of coordinate descent, and the share of all progress below which a sweep is the last.
+/// The most sweeps over the variables, and the share of all progress below which a sweep is the last.
 const EXPLICIT_SWEEPS: (usize, f64) = (300, 1e-5);
 const IMPLICIT_SWEEPS: (usize, f64) = (30, 2e-3);
+/// Under an L1 penalty the duality gap ends a fit, and not the model's minimum, so that may be as rough as this.
+const ROUGH_SHARE: f64 = 1e-3;
 
 /// One variable's entries in the vectors of those outer products, the added ones first.
 type Factors = [f32; 2 * UPDATES];
@@ -29,6 +31,10 @@ pub(super) struct Model<'a> {
 fn signed(mut factors: Factors) -> Factors {
     factors[UPDATES..].iter_mut().for_each(|factor| *factor = -*factor);
     factors
+}
+
+fn inner(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 impl<'a> Model<'a> {
@@ -71,9 +77,56 @@ impl<'a> Model<'a> {
 
     /// The move from `variables` to the model's minimum.
     pub fn direction(&mut self, variables: &[f64], gradient: &[f64], penalty: Penalty) -> Vec<f64> {
-        let (gradient, mut proposed) = (self.centred_gradient(gradient), variables.to_vec());
-        let is_explicit = self.hessians.iter().all(Hessian::is_explicit);
-        let (sweeps, least_share) = if is_explicit { EXPLICIT_SWEEPS } else { IMPLICIT_SWEEPS };
+        let gradient = self.centred_gradient(gradient);
+        let moves = match penalty.l1 > 0.0 {
+            true => self.coordinate_descent(variables, &gradient, penalty),
+            false => self.conjugate_gradients(variables, &gradient, penalty.l2),
+        };
+        self.centred_move(&moves, -1.0)
+    }
+
+    fn sweep_limits(&self) -> (usize, f64) {
+        if self.hessians.iter().all(Hessian::is_explicit) { EXPLICIT_SWEEPS } else { IMPLICIT_SWEEPS }
+    }
+
+    /// With the Hessians' diagonals as the preconditioner.
+    fn conjugate_gradients(&mut self, variables: &[f64], gradient: &[f64], l2: f64) -> Vec<f64> {
+        let (mut penalties, mut inverses) = (Vec::new(), Vec::new());
+        for hessian in &self.hessians {
+            for (diagonal, l2) in
+                [(hessian.total, 0.0)].into_iter().chain(hessian.diagonal.iter().map(|&own| (own, l2)))
+            {
+                penalties.push(l2);
+                inverses.push(if diagonal > 0.0 { (diagonal + l2).recip() } else { 0.0 });
+            }
+        }
+        let (count, (sweeps, least_share)) = (variables.len(), self.sweep_limits());
+        let mut residual: Vec<f64> = (0..count).map(|at| -gradient[at] - penalties[at] * variables[at]).collect();
+        let (mut moves, mut search) = (vec![0.0; count], vec![0.0; count]);
+        let (mut last_size, mut progress) = (f64::INFINITY, 0.0);
+        for _ in 0..sweeps {
+            let size: f64 = residual.iter().zip(&inverses).map(|(own, inverse)| own * own * inverse).sum();
+            for ((search, residual), inverse) in search.iter_mut().zip(&residual).zip(&inverses) {
+                *search = residual * inverse + size / last_size * *search;
+            }
+            let mut product = self.product(&search);
+            product.iter_mut().zip(&search).zip(&penalties).for_each(|((own, search), l2)| *own += l2 * search);
+            let length = size / inner(&search, &product);
+            if !length.is_finite() || length <= 0.0 {
+                break;
+            }
+            moves.iter_mut().zip(&search).for_each(|(own, search)| *own += length * search);
+            residual.iter_mut().zip(product).for_each(|(own, product)| *own -= length * product);
+            (last_size, progress) = (size, progress + length * size);
+            if length * size <= least_share * progress {
+                break;
+            }
+        }
+        moves
+    }
+
+    fn coordinate_descent(&mut self, variables: &[f64], gradient: &[f64], penalty: Penalty) -> Vec<f64> {
+        let (mut proposed, (sweeps, least_share)) = (variables.to_vec(), self.sweep_limits());
         self.hessians.iter_mut().for_each(Hessian::reset);
         let (mut projections, mut progress): (Factors, _) = ([0.0; 2 * UPDATES], 0.0);
         vectorized(
@@ -106,19 +159,17 @@ impl<'a> Model<'a> {
                             at += 1;
                         }
                     }
-                    if progress - before <= least_share * progress {
+                    if progress - before <= least_share.max(ROUGH_SHARE) * progress {
                         break;
                     }
                 }
             },
         );
-        let moves: Vec<f64> = proposed.iter().zip(variables).map(|(new, old)| new - old).collect();
-        self.centred_move(&moves, -1.0)
+        proposed.iter().zip(variables).map(|(new, old)| new - old).collect()
     }
 
-    /// The BFGS update for a `step` that changed the gradient by `change`.
-    pub fn learn(&mut self, step: &[f64], change: &[f64]) {
-        let (step, change) = (self.centred_move(step, 1.0), self.centred_gradient(change));
+    /// The model's matrix times a `step` in the centred variables.
+    fn product(&mut self, step: &[f64]) -> Vec<f64> {
         let (mut expected, mut projections): (_, Factors) = (Vec::with_capacity(step.len()), [0.0; 2 * UPDATES]);
         vectorized(
             #[inline(always)]
@@ -134,7 +185,7 @@ impl<'a> Model<'a> {
                         expected.push(hessian.slope(place));
                     }
                 }
-                for (&factors, &step) in self.factors.iter().zip(&step) {
+                for (&factors, &step) in self.factors.iter().zip(step) {
                     add_scaled(&mut projections, step as f32, &signed(factors));
                 }
                 for (expected, factors) in expected.iter_mut().zip(&self.factors) {
@@ -142,8 +193,14 @@ impl<'a> Model<'a> {
                 }
             },
         );
-        let along = |vector: &[f64]| vector.iter().zip(&step).map(|(entry, step)| entry * step).sum::<f64>();
-        let (found, modelled) = (along(&change), along(&expected));
+        expected
+    }
+
+    /// The BFGS update for a `step` that changed the gradient by `change`.
+    pub fn learn(&mut self, step: &[f64], change: &[f64]) {
+        let (step, change) = (self.centred_move(step, 1.0), self.centred_gradient(change));
+        let expected = self.product(&step);
+        let (found, modelled) = (inner(&change, &step), inner(&expected, &step));
         if modelled > 0.0 && found > 1e-3 * modelled {
             let roots = [found.sqrt(), modelled.sqrt()];
             for (at, (factors, correction)) in self.factors.iter_mut().zip(&mut self.corrections).enumerate() {

@@ -8,8 +8,9 @@ use rayon::prelude::*;
 use super::hessian::Hessian;
 use super::loss::{Labels, Loss, Point};
 use super::model::Model;
+use super::pass::advance;
 use super::penalty::Penalty;
-use crate::simd::{sum, vectorized};
+use crate::simd::vectorized;
 use crate::{Columns, Matrix};
 
 /// The most values in the Hessians of all outputs together.
@@ -76,21 +77,11 @@ pub struct Solver<'a> {
 impl<'a> Solver<'a> {
     /// Starts from the best model without weights, which has these `intercepts`.
     pub fn new(columns: &'a Columns, loss: Loss, intercepts: &[f32]) -> Self {
-        let zeros = || Matrix::zeros(intercepts.len(), columns.shape()[0]);
-        let (mut point, mut start) = (Point { outputs: zeros(), residuals: zeros(), loss: 0.0, correct: 0.0 }, zeros());
-        start.rows_mut().zip(intercepts).for_each(|(row, &intercept)| row.fill(intercept));
-        loss.step(&mut point, 1.0, &start);
-        Self {
-            columns,
-            loss,
-            working: vec![Vec::new(); intercepts.len()],
-            variables: intercepts.iter().copied().map(f64::from).collect(),
-            gradient: vec![0.0; intercepts.len()],
-            prior_loss: point.loss,
-            point,
-            model: None,
-            iterations: 0,
-        }
+        let working = vec![Vec::new(); intercepts.len()];
+        let variables: Vec<f64> = intercepts.iter().copied().map(f64::from).collect();
+        let zeros = Matrix::zeros(intercepts.len(), columns.shape()[0]);
+        let (point, gradient) = advance((columns, &working), &loss, zeros, &variables);
+        Self { columns, loss, working, variables, gradient, prior_loss: point.loss, point, model: None, iterations: 0 }
     }
 
     /// About the bytes that one keeps between its rounds, with its gradient by all of `columns`.
@@ -116,7 +107,7 @@ impl<'a> Solver<'a> {
 
     /// How many rows are classified rightly.
     pub fn correct(&self) -> f64 {
-        self.point.correct
+        self.loss.correct(&self.point)
     }
 
     /// For values, the mean over the outputs of their R².
@@ -182,7 +173,7 @@ impl<'a> Solver<'a> {
             let size = |column: u32| f64::from(slopes[column as usize].abs());
             let is_new = |column: &u32| own.binary_search_by_key(column, |&(column, _)| column).is_err();
             // Those that nearly want a weight often do by the end of the round.
-            let near = (0..slopes.len() as u32).filter(|&column| size(column) > 0.9 * penalty.l1);
+            let near = (0..slopes.len() as u32).filter(|&column| size(column) > 0.95 * penalty.l1);
             let (mut wanting, room) = (near.filter(is_new).collect::<Vec<_>>(), own.len().max(LEAST_GROWTH));
             if wanting.len() > room {
                 wanting.select_nth_unstable_by(room, |&a, &b| size(b).total_cmp(&size(a)).then(a.cmp(&b)));
@@ -235,26 +226,13 @@ impl<'a> Solver<'a> {
         });
         self.variables = variables.collect();
         self.working = chosen.into_iter().map(|own| own.into_iter().map(|(column, _)| column).collect()).collect();
-        (self.gradient, self.model) = (self.measure_gradient(), None);
+        (self.point, self.gradient) = self.after(&vec![0.0; self.variables.len()]);
+        self.model = None;
     }
 
-    fn measure_gradient(&self) -> Vec<f64> {
-        let of_output = |(output, columns): (usize, &Vec<u32>)| {
-            let (residuals, mut slopes) = (self.point.residuals.row(output), vec![0.0; 1 + columns.len()]);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for stretch in residuals.chunks(512) {
-                        slopes[0] += f64::from(sum(stretch));
-                    }
-                    for (slope, &column) in slopes[1..].iter_mut().zip(columns) {
-                        *slope = self.columns.column(column).dot(residuals);
-                    }
-                },
-            );
-            slopes
-        };
-        self.working.par_iter().enumerate().map(of_output).collect::<Vec<_>>().concat()
+    /// The point that `step` leads to, and the gradient there.
+    fn after(&self, step: &[f64]) -> (Point, Vec<f64>) {
+        advance((self.columns, &self.working), &self.loss, self.point.outputs.clone(), step)
     }
 
     fn fresh_model(&self) -> Model<'a> {
@@ -322,19 +300,22 @@ impl<'a> Solver<'a> {
             // The model knows least about how the classes of a softmax interact, so there the estimate needs a margin.
             let margin = if self.working.len() > 1 { 8.0 } else { 2.0 };
             if penalty.l1 == 0.0 && margin * promised <= self.allowed_gap(penalty, limits) {
+                // A rare feature's curvature can vanish while the loss hardly changes, which an old model misses.
+                if !is_fresh && !self.columns.is_dense() {
+                    continue;
+                }
                 self.model = Some(model);
                 return Ending::Converged;
             }
 
             self.iterations += 1;
+            let earlier = self.gradient.clone();
             let Some(size) = self.search(&direction, promised, penalty) else {
                 if is_fresh {
                     return Ending::Stalled;
                 }
                 continue;
             };
-            let earlier = self.measure_gradient();
-            let earlier = std::mem::replace(&mut self.gradient, earlier);
             // A short step shows that the Hessians no longer hold.
             if size > 0.3 || is_fresh {
                 let step: Vec<f64> = direction.iter().map(|step| size * step).collect();
@@ -374,32 +355,17 @@ impl<'a> Solver<'a> {
 
     /// Moves along `direction`, halving the step until the objective falls enough, and returns its size.
     fn search(&mut self, direction: &[f64], promised: f64, penalty: Penalty) -> Option<f64> {
-        let mut changes = Matrix::zeros(self.working.len(), self.columns.shape()[0]);
-        changes.par_rows_mut().zip(self.spans()).zip(&self.working).for_each(|((out, span), columns)| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    out.fill(direction[span.start] as f32);
-                    for (&column, &step) in columns.iter().zip(&direction[span.start + 1..]) {
-                        if step != 0.0 {
-                            self.columns.column(column).add_to(out, step as f32);
-                        }
-                    }
-                },
-            );
-        });
-        let (before, outputs) = (self.objective(penalty), self.point.outputs.clone());
+        let before = self.objective(penalty);
         for size in std::iter::successors(Some(1.0), |size| Some(size / 2.0)).take(MAX_HALVINGS) {
-            self.loss.step(&mut self.point, size as f32, &changes);
-            let moved: Vec<f64> = self.variables.iter().zip(direction).map(|(own, step)| own + size * step).collect();
-            let after = self.point.loss + self.penalty_at(&moved, penalty);
+            let step: Vec<f64> = direction.iter().map(|step| size * step).collect();
+            let (point, gradient) = self.after(&step);
+            let moved: Vec<f64> = self.variables.iter().zip(step).map(|(own, step)| own + step).collect();
+            let after = point.loss + self.penalty_at(&moved, penalty);
             if after <= before * (1.0 + ROUNDING) - SUFFICIENT_DECREASE * size * promised {
-                self.variables = moved;
+                (self.variables, self.point, self.gradient) = (moved, point, gradient);
                 return Some(size);
             }
-            self.point.outputs.clone_from(&outputs);
         }
-        self.loss.step(&mut self.point, 0.0, &outputs);
         None
     }
 }

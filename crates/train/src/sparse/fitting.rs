@@ -124,7 +124,10 @@ fn fit_leading(
     problem: &Problem,
     order: &[u32],
 ) -> Result<Vec<Fit>, TrainError> {
-    let (mut solver, mut fits) = (problem.solver(columns), Vec::new());
+    let (mut loss, intercepts) = problem.loss();
+    let (condensed, places) = (loss.condense(columns, order, intercepts.len()), Vec::from_iter(0..order.len() as u32));
+    let (columns, order) = condensed.as_ref().map_or((columns, order), |condensed| (condensed, &places[..]));
+    let (mut solver, mut fits) = (Solver::new(columns, loss, &intercepts), Vec::new());
     for (index, settings) in problem.target.grid.settings.chunk_by(|a, b| a.sparsity == b.sparsity).enumerate() {
         let k = settings[0].sparsity.k().unwrap_or(0);
         let leading = &order[..k.min(order.len())];

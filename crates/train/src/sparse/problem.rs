@@ -79,6 +79,12 @@ impl<'a> Problem<'a> {
 
     /// The solver at the best model without weights.
     pub fn solver<'b>(&self, columns: &'b Columns) -> Solver<'b> {
+        let (loss, intercepts) = self.loss();
+        Solver::new(columns, loss, &intercepts)
+    }
+
+    /// Its loss, and the intercepts of that model.
+    pub fn loss(&self) -> (Loss, Vec<f32>) {
         let (labels, mut row_weights) = (self.labels(), self.row_weights());
         let start = match (&labels, &self.kind) {
             (Labels::Classes(codes), Kind::Classes(census)) => {
@@ -93,7 +99,7 @@ impl<'a> Problem<'a> {
             (Labels::Values(values), _) => values.rows().map(|row| weighted_sum(row, &row_weights) as f32).collect(),
             (Labels::Classes(_), Kind::Values(_)) => Vec::new(),
         };
-        Solver::new(columns, Loss { labels, row_weights }, &start)
+        (Loss::new(labels, row_weights), start)
     }
 
     pub fn penalty(&self, setting: &Setting) -> Penalty {
