@@ -1,6 +1,6 @@
 //! The kernels and solvers on synthetic features: `cargo bench --bench solver`. The profile is the release profile.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use criterion::{Criterion, Throughput};
 use kernels::{Backend, Device, Matrix, Packed, Rows, product};
 use rand::{RngExt, SeedableRng};
@@ -65,7 +65,7 @@ fn layers(criterion: &mut Criterion) {
     {
         let labels: Vec<Vec<_>> =
             (0..sets).map(|_| rows.iter().map(|_| Some(random.random_range(0..classes))).collect()).collect();
-        let space = Space::Classes { count: classes as usize, balance: false };
+        let space = LabelSpace::Classes { count: classes as usize, balance: false };
         let targets: Vec<Target> = labels.iter().map(|labels| Target { labels, space: &space, grid }).collect();
         group.throughput(Throughput::Elements((sets * grid.fits()) as u64));
         let gpu = Some(Device::best()).filter(Device::is_gpu);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::classification::{Bin, Classification};
 use crate::lanes::Lanes;
 use crate::regression::Regression;
-use crate::{Metric, Predictions, Prevalence, Space};
+use crate::{LabelSpace, Metric, Predictions, Prevalence};
 
 /// Something for each metric that is defined.
 pub type Figures<T> = BTreeMap<(Metric, Prevalence), T>;
@@ -37,14 +37,14 @@ enum Seeds {
 
 impl Evaluation {
     /// Takes the predictions of at least one seed, all on the same rows. `None` if any is not usable.
-    pub fn new(space: &Space, seeds: &[Predictions]) -> Option<Self> {
+    pub fn new(space: &LabelSpace, seeds: &[Predictions]) -> Option<Self> {
         let each = seeds.iter().all(Predictions::is_usable).then(|| seeds.iter())?;
         let (metrics, rows) = (space.metrics(), seeds[0].labels.len());
         let seeds = match space {
-            Space::Classes { count, .. } => {
+            LabelSpace::Classes { count, .. } => {
                 Seeds::Classes(each.map(|seed| Classification::new(*count, seed)).collect())
             }
-            Space::Values(values) => Seeds::Values(each.map(|seed| Regression::new(values, seed)).collect()),
+            LabelSpace::Values(values) => Seeds::Values(each.map(|seed| Regression::new(values, seed)).collect()),
         };
         Some(Self { metrics, rows, seeds })
     }

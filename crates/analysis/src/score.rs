@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Space, Values};
+use crate::{LabelSpace, Values};
 
 /// A probe's outputs on rows that have a label.
 #[derive(Clone, Debug, Default)]
@@ -19,12 +19,12 @@ pub struct Score {
     /// The mean cross-entropy; or half the squared error in the columns' own units, summed over columns.
     pub loss: f64,
     /// Accuracy, or R². That is undefined where a column is constant.
-    pub headline: Option<f64>,
+    pub primary: Option<f64>,
 }
 
 impl Predictions {
     /// Keeps the rows of `outputs` that have a label.
-    pub fn new(space: &Space, labels: impl Iterator<Item = Option<u32>>, mut outputs: Vec<f32>) -> Self {
+    pub fn new(space: &LabelSpace, labels: impl Iterator<Item = Option<u32>>, mut outputs: Vec<f32>) -> Self {
         let (width, mut kept) = (space.outputs(), Vec::new());
         for (row, label) in labels.enumerate().filter_map(|(row, label)| Some((row, label?))) {
             if row > kept.len() {
@@ -48,15 +48,15 @@ impl Predictions {
     }
 
     /// `None` without rows, or if an output is not finite.
-    pub fn score(&self, space: &Space) -> Option<Score> {
+    pub fn score(&self, space: &LabelSpace) -> Option<Score> {
         let rows = self.is_usable().then_some(self.labels.len() as f64)?;
         Some(match space {
-            Space::Classes { .. } => {
+            LabelSpace::Classes { .. } => {
                 let add = |(hits, total), (is_right, loss): (bool, f64)| (hits + f64::from(is_right), total + loss);
                 let (hits, loss) = self.rows().map(|(label, logits)| judge(logits, label)).fold((0.0, 0.0), add);
-                Score { loss: loss / rows, headline: Some(hits / rows) }
+                Score { loss: loss / rows, primary: Some(hits / rows) }
             }
-            Space::Values(values) => {
+            LabelSpace::Values(values) => {
                 let mut errors = vec![0.0; values.scales.len()];
                 for (label, outputs) in self.rows() {
                     errors
@@ -69,22 +69,20 @@ impl Predictions {
                 };
                 Score {
                     loss: errors.iter().zip(&values.scales).map(|(error, scale)| 0.5 * error * scale * scale).sum(),
-                    headline: self
-                        .variances(values)
-                        .map(|variances| 1.0 - unexplained(variances) / errors.len() as f64),
+                    primary: self.variances(values).map(|variances| 1.0 - unexplained(variances) / errors.len() as f64),
                 }
             }
         })
     }
 
-    /// A term for each row, whose mean is the headline score and varies as that does. `None` where that is undefined.
-    pub fn credit(&self, space: &Space) -> Option<Vec<f64>> {
+    /// A term for each row, whose mean is the primary score and varies as that does. `None` where that is undefined.
+    pub fn credit(&self, space: &LabelSpace) -> Option<Vec<f64>> {
         let rows = self.is_usable().then(|| self.rows())?;
         Some(match space {
-            Space::Classes { .. } => {
+            LabelSpace::Classes { .. } => {
                 rows.map(|(label, logits)| f64::from(best(&all_logits(logits)) == label as usize)).collect()
             }
-            Space::Values(values) => {
+            LabelSpace::Values(values) => {
                 let (count, columns) = (self.labels.len() as f64, values.scales.len() as f64);
                 let mut credit = vec![1.0; self.labels.len()];
                 for (column, variance) in self.variances(values)?.into_iter().enumerate() {
@@ -188,14 +186,14 @@ mod tests {
 
     #[test]
     fn a_score_without_rows_or_with_nan_is_undefined() {
-        let space = Space::Classes { count: 2, balance: false };
+        let space = LabelSpace::Classes { count: 2, balance: false };
         assert!(Predictions::new(&space, [None].into_iter(), vec![1.0]).score(&space).is_none());
         assert!(Predictions::new(&space, [Some(0)].into_iter(), vec![f32::NAN]).score(&space).is_none());
     }
 
     #[test]
     fn guessing_the_mean_earns_every_row_the_same_credit() {
-        let space = Space::Values(Values::new(&[-3.0, 0.0, 1.0, 2.0], 1, &[0, 1, 2, 3]));
+        let space = LabelSpace::Values(Values::new(&[-3.0, 0.0, 1.0, 2.0], 1, &[0, 1, 2, 3]));
         let credit = Predictions { labels: vec![0, 1, 2, 3], outputs: vec![0.0; 4] }.credit(&space).unwrap();
         assert!(credit.iter().all(|credit| credit.abs() < 1e-6), "{credit:?}");
     }
@@ -203,11 +201,11 @@ mod tests {
     #[test]
     fn values_are_scored_in_their_own_units_without_unlabelled_rows() {
         // Means 10 and 0, deviations 2 and 100.
-        let space = Space::Values(Values::new(&[8.0, 100.0, 12.0, -100.0], 2, &[0, 1]));
+        let space = LabelSpace::Values(Values::new(&[8.0, 100.0, 12.0, -100.0], 2, &[0, 1]));
         let predictions =
             Predictions::new(&space, [Some(0), None, Some(1)].into_iter(), vec![-1.0, 0.0, 9.0, 9.0, 0.0, 0.0]);
         let score = predictions.score(&space).unwrap();
-        assert_eq!((score.loss, score.headline), (0.5 * (2.0 + 10_000.0), Some(0.25)));
+        assert_eq!((score.loss, score.primary), (0.5 * (2.0 + 10_000.0), Some(0.25)));
         assert_eq!(predictions.credit(&space).unwrap(), [0.5, 0.0]);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use burnprobe_analysis::{
-    Evaluation, Interval, Jackknife, Metric, Predictions, Prevalence, Scale, Space, Values, widen_for_folds,
+    Evaluation, Interval, Jackknife, LabelSpace, Metric, Predictions, Prevalence, Scale, Values, widen_for_folds,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -61,10 +61,10 @@ impl Case {
         let (space, labels, [mean, scale]) = if let Labels::Values = self.labels {
             let values = Values::new(&targets, 1, &rows);
             let unit = [values.means[0], values.scales[0]];
-            (Space::Values(values), rows, unit)
+            (LabelSpace::Values(values), rows, unit)
         } else {
             let labels = targets.iter().map(|&target| u32::from(target > 0.0)).collect();
-            (Space::Classes { count: 2, balance: false }, labels, [0.0, 1.0])
+            (LabelSpace::Classes { count: 2, balance: false }, labels, [0.0, 1.0])
         };
         let evaluation = |outputs: Vec<f64>| {
             let outputs = outputs.iter().map(|output| ((output - mean) / scale) as f32).collect();
@@ -159,7 +159,7 @@ fn folds_of_pure_noise() {
         };
         let labels = groups.iter().map(|&row| row as u32 % 2).collect();
         let predictions = Predictions { labels, outputs: groups.iter().map(score).collect() };
-        let evaluation = Evaluation::new(&Space::Classes { count: 2, balance: false }, &[predictions]).unwrap();
+        let evaluation = Evaluation::new(&LabelSpace::Classes { count: 2, balance: false }, &[predictions]).unwrap();
         let plain = Jackknife::new(&groups, 1000, random).estimate(&evaluation);
         let mut widened = plain.clone();
         widen_for_folds(&mut widened);

@@ -1,7 +1,7 @@
 //! Intervals against textbook formulas, and where they are left out.
 
 use burnprobe_analysis::{
-    Estimate, Evaluation, Figures, Interval, Jackknife, Metric, Predictions, Prevalence, Scale, Space,
+    Estimate, Evaluation, Figures, Interval, Jackknife, LabelSpace, Metric, Predictions, Prevalence, Scale,
 };
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -17,7 +17,7 @@ fn jackknife(groups: &[usize]) -> Jackknife<'_> {
 fn estimate(groups: &[usize], is_right: impl Fn(usize) -> bool) -> Figures<Estimate> {
     let outputs = groups.iter().map(|&group| if is_right(group) == (group % 2 == 1) { 1.0 } else { -1.0 }).collect();
     let predictions = Predictions { labels: groups.iter().map(|&group| group as u32 % 2).collect(), outputs };
-    let space = Space::Classes { count: 2, balance: false };
+    let space = LabelSpace::Classes { count: 2, balance: false };
     jackknife(groups).estimate(&Evaluation::new(&space, &[predictions]).unwrap())
 }
 
@@ -100,7 +100,7 @@ fn a_control_below_an_r2_of_zero_adds_nothing_to_selectivity() {
 fn too_few_groups_or_too_rare_a_class_give_no_interval() {
     assert_eq!(estimate(&groups_of(10, 9), |group| group != 0)[&ACCURACY].interval(), None);
 
-    let (groups, space) = (groups_of(1, 50), Space::Classes { count: 2, balance: false });
+    let (groups, space) = (groups_of(1, 50), LabelSpace::Classes { count: 2, balance: false });
     for (negatives, has_interval) in [(1, false), (2, false), (3, true)] {
         let labels = (0..50).map(|row| u32::from(row >= negatives)).collect();
         let predictions = Predictions { labels, outputs: (0..50).map(|row| (row % 7) as f32).collect() };

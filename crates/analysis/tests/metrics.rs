@@ -1,14 +1,14 @@
 //! Each metric against its definition, written out row by row and pair by pair.
 
-use burnprobe_analysis::{Evaluation, Metric, Predictions, Prevalence, Space, Values};
+use burnprobe_analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence, Values};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const ROWS: usize = 400;
 
 /// Unequal classes, and coarse logits so that many rows tie.
-fn sample(classes: usize) -> (Space, Predictions) {
-    let (mut random, space) = (ChaCha8Rng::seed_from_u64(1), Space::Classes { count: classes, balance: false });
+fn sample(classes: usize) -> (LabelSpace, Predictions) {
+    let (mut random, space) = (ChaCha8Rng::seed_from_u64(1), LabelSpace::Classes { count: classes, balance: false });
     let labels: Vec<u32> = (0..ROWS).map(|_| random.random_range(0..classes as u32 + 2).saturating_sub(2)).collect();
     let mut outputs = Vec::new();
     for &label in &labels {
@@ -111,7 +111,7 @@ fn reliability_bins_add_up_to_the_calibration_error() {
 #[test]
 fn a_lone_class_has_no_auroc() {
     let predictions = Predictions { labels: vec![1; 3], outputs: vec![1.0, -1.0, 2.0] };
-    let figures = Evaluation::new(&Space::Classes { count: 2, balance: false }, &[predictions]).unwrap().figures();
+    let figures = Evaluation::new(&LabelSpace::Classes { count: 2, balance: false }, &[predictions]).unwrap().figures();
     assert!(
         figures.keys().all(|(metric, _)| !matches!(metric, Metric::Auroc | Metric::Auprc | Metric::RecallAtLowFpr))
     );
@@ -120,7 +120,7 @@ fn a_lone_class_has_no_auroc() {
 #[test]
 fn value_metrics_match_a_worked_example_and_seeds_are_averaged() {
     // Mean 10 and deviation 4 in training; the rows scored are 6, 14, 14 and 18.
-    let space = Space::Values(Values::new(&[6.0, 14.0, 18.0], 1, &[0, 1]));
+    let space = LabelSpace::Values(Values::new(&[6.0, 14.0, 18.0], 1, &[0, 1]));
     let seed = |outputs: [f32; 4]| Predictions { labels: vec![0, 1, 1, 2], outputs: outputs.into() };
     let (rough, exact) = (seed([-1.0, 0.0, 2.0, 1.0]), seed([-1.0, 1.0, 1.0, 2.0]));
     let expected = [1.0 - 48.0 / 76.0, 12f64.sqrt(), 3.0 / (4.5f64 * 5.0).sqrt()];

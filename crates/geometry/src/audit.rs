@@ -64,7 +64,7 @@ impl Audit<'_> {
             ))
         };
         let lacking = |method: &str, reason: &str| {
-            Figure::new(&[method, "", "0", ""], &format!("linear_{}", latent.property.headline()), Err(reason))
+            Figure::new(&[method, "", "0", ""], &format!("linear_{}", latent.property.primary_metric()), Err(reason))
         };
         let on_half = |reason: &str| format!("on half of the training groups, {reason}");
         let mut audited = Audited::default();
@@ -144,14 +144,14 @@ impl Judge<'_> {
     }
 
     fn measure(&self, keys: [&str; 4], source: &dyn Source) -> Result<Vec<Figure>, MethodError> {
-        let (Audit { latent, keep, .. }, headline) = (self.audit, self.audit.latent.property.headline());
+        let (Audit { latent, keep, .. }, primary) = (self.audit, self.audit.latent.property.primary_metric());
         let (frame, linear) = (Frame { source, ..latent.frame }, linear_grid(&[latent.probe()?.0]));
         let optimizer = Some(Optimizer { learning_rate: LEARNING_RATE, weight_decay: WEIGHT_DECAY, dropout: 0.0 });
         let settings = vec![Setting::new(Architecture::Mlp(vec![HIDDEN_UNITS]), None, optimizer)];
         let mlp = Grid { settings, max_iterations: MAX_STEPS, ..linear.clone() };
 
         let own = [("linear", &linear), ("mlp", &mlp)]
-            .map(|(kind, grid)| (format!("{kind}_{headline}"), latent.property, grid));
+            .map(|(kind, grid)| (format!("{kind}_{primary}"), latent.property, grid));
         let adversaries: Vec<_> =
             own.into_iter().chain(keep.iter().map(|&kept| (format!("keep:{}", kept.name), kept, &linear))).collect();
         let probes = frame

@@ -1,12 +1,12 @@
 //! The ways to find an eraser for a property.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::algebra::{side_by_side, span};
 use crate::erased::Erased;
-use crate::latent::{auroc, headline};
+use crate::latent::{auroc, primary_score};
 use crate::{Eraser, Finder, Frame, Latent, MethodError, Subspace};
 
 const MAX_INLP_ROUNDS: usize = 100;
@@ -45,14 +45,14 @@ fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
     let (Latent { frame, property, .. }, mut removed) = (latent, Finder::Probe.find(latent)?);
     let val = property.labelled(frame.val);
     let chance = match *property.space {
-        Space::Classes { count, .. } => {
+        LabelSpace::Classes { count, .. } => {
             let share = |class| {
                 val.iter().filter(|&&row| property.labels[row] == Some(class)).count() as f64 / val.len() as f64
             };
             let majority = (0..count as u32).map(share).fold(0.0, f64::max);
             majority + (majority * (1.0 - majority) / val.len() as f64).sqrt()
         }
-        Space::Values(_) => 1.0 / val.len() as f64,
+        LabelSpace::Values(_) => 1.0 / val.len() as f64,
     };
     for _ in 0..MAX_INLP_ROUNDS {
         let eraser = Eraser::orthogonal(latent, &removed)?;
@@ -61,7 +61,7 @@ fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
         let probe = &next.probe()?.1;
         let predictions = frame.predict(next.frame.dataset(&val, *property), &[probe])?.remove(0);
         // With a rare class, a probe can rank rows well and still never beat the majority rate.
-        let is_readable = headline(&predictions, *property) > chance
+        let is_readable = primary_score(&predictions, *property) > chance
             || auroc(&predictions, *property).is_some_and(|(area, error)| area > 0.5 + 2.0 * error);
         // What the new probe reads of the original data is its weights less their part in the removed span.
         let weights = next.raw_weights(probe);

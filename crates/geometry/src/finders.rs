@@ -1,13 +1,13 @@
 //! Ways to find the directions of a property. They answer different questions, so they are shown side by side.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use kernels::algebra::{Cholesky, Mat};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::algebra::{scale_rows, span};
 use crate::error::undefined;
-use crate::latent::headline;
+use crate::latent::primary_score;
 use crate::{Finding, Latent, Method, MethodError, Subspace};
 
 /// How far LDA's covariance is moved towards a sphere, which keeps it invertible with few rows.
@@ -69,7 +69,7 @@ impl Finder {
 }
 
 fn discriminants(latent: &Latent) -> Result<Mat, MethodError> {
-    if let Space::Values(_) = latent.property.space {
+    if let LabelSpace::Values(_) = latent.property.space {
         return Err(undefined("LDA needs classes"));
     }
     let (moments, width) = (latent.moments()?, latent.width());
@@ -111,8 +111,10 @@ impl Method for Finder {
         let (subspace, Latent { frame, property, .. }) = (self.find(latent)?, latent);
         let scored = frame.predict(frame.dataset(frame.held_out, *property), &[&latent.readout(&subspace)?])?;
         let mut finding = Finding::new(subspace.directions());
-        let metrics =
-            latent.shares(&subspace)?.into_iter().chain([(property.headline(), headline(&scored[0], *property))]);
+        let metrics = latent
+            .shares(&subspace)?
+            .into_iter()
+            .chain([(property.primary_metric(), primary_score(&scored[0], *property))]);
         finding
             .metrics
             .extend(metrics.filter(|(_, value)| value.is_finite()).map(|(name, value)| (name.into(), value)));

@@ -1,6 +1,6 @@
 //! A layer with its split, and the fits and predictions that every method is built on.
 
-use analysis::{Estimate, Jackknife, Predictions, Scale, Space};
+use analysis::{Estimate, Jackknife, LabelSpace, Predictions, Scale};
 use kernels::Matrix;
 use train::{Fit, Grid, Job, Probe, Source, Streams, Target, Workspace, predict};
 
@@ -40,7 +40,7 @@ pub struct Property<'a> {
     /// One for each row.
     pub labels: &'a [Option<u32>],
     /// What they stand for.
-    pub space: &'a Space,
+    pub space: &'a LabelSpace,
 }
 
 /// Rows to score probes on.
@@ -64,7 +64,7 @@ impl<'a> Property<'a> {
     }
 
     /// `accuracy` or `r2`
-    pub(crate) fn headline(&self) -> &'static str {
+    pub(crate) fn primary_metric(&self) -> &'static str {
         self.space.metrics()[0].name()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use analysis::{Evaluation, Metric, Predictions, Prevalence, Space};
+use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence};
 use kernels::algebra::Mat;
 use train::defaults::{MAX_ITERATIONS, PENALTIES, TOLERANCE};
 use train::{Architecture, Grid, Probe, Setting};
@@ -94,7 +94,7 @@ impl<'a> Latent<'a> {
 
     /// The dimensions that the labels span: one fewer than the classes that have training rows, or the columns.
     pub(crate) fn rank(&self) -> usize {
-        let Space::Classes { count, .. } = *self.property.space else { return self.property.space.outputs() };
+        let LabelSpace::Classes { count, .. } = *self.property.space else { return self.property.space.outputs() };
         let mut is_present = vec![false; count];
         self.train
             .iter()
@@ -115,13 +115,13 @@ impl<'a> Latent<'a> {
 }
 
 /// Accuracy or R²; NaN if it is undefined.
-pub(crate) fn headline(predictions: &Predictions, property: Property) -> f64 {
-    predictions.score(property.space).and_then(|score| score.headline).unwrap_or(f64::NAN)
+pub(crate) fn primary_score(predictions: &Predictions, property: Property) -> f64 {
+    predictions.score(property.space).and_then(|score| score.primary).unwrap_or(f64::NAN)
 }
 
 /// The mean AUROC of each class against the rest, and a bound on its standard error if the probe knows nothing.
 pub(crate) fn auroc(predictions: &Predictions, property: Property) -> Option<(f64, f64)> {
-    let Space::Classes { count, .. } = *property.space else { return None };
+    let LabelSpace::Classes { count, .. } = *property.space else { return None };
     let figures = Evaluation::new(property.space, std::slice::from_ref(predictions))?.figures();
     let rows = predictions.labels.len() as f64;
     let error = |class: u32| {

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use kernels::algebra::Mat;
 
 use crate::algebra::Spectrum;
@@ -22,14 +22,14 @@ pub(crate) struct Moments {
 
 impl Property<'_> {
     pub(crate) fn code_len(&self) -> usize {
-        if let Space::Classes { count, .. } = self.space { *count } else { self.space.outputs() }
+        if let LabelSpace::Classes { count, .. } = self.space { *count } else { self.space.outputs() }
     }
 
     /// An indicator for each class, or the standardised values. NaN without a label.
     fn code(&self, row: usize, at: usize) -> f64 {
         self.labels[row].map_or(f64::NAN, |label| match self.space {
-            Space::Classes { .. } => f64::from(label as usize == at),
-            Space::Values(values) => values.of(label)[at].into(),
+            LabelSpace::Classes { .. } => f64::from(label as usize == at),
+            LabelSpace::Values(values) => values.of(label)[at].into(),
         })
     }
 }

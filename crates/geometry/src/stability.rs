@@ -1,12 +1,12 @@
 //! Whether a direction is the data's or the fit's: other methods, samples, penalties, seeds and subsets against it.
 
-use analysis::{Predictions, Space, chances};
+use analysis::{LabelSpace, Predictions, chances};
 use train::Probe;
 use train::defaults::PENALTIES;
 
 use crate::algebra::correlation;
 use crate::error::defined;
-use crate::latent::{headline, linear_grid};
+use crate::latent::{linear_grid, primary_score};
 use crate::{Dataset, Figure, Finder, Latent, MethodError, Property, Subspace};
 
 /// A column whose values each get a probe of their own.
@@ -152,8 +152,8 @@ impl Stability<'_> {
             for (place, (variant, own)) in variants.iter().zip(&predictions).enumerate() {
                 figures.push(Figure::new(
                     &[variation, &variant.name, "", property.name],
-                    property.headline(),
-                    Ok(headline(own, property)),
+                    property.primary_metric(),
+                    Ok(primary_score(own, property)),
                 ));
                 figures.extend(variants.iter().zip(&predictions).take(place.min(references)).map(|(other, theirs)| {
                     Figure::new(
@@ -181,8 +181,8 @@ impl Stability<'_> {
             figures.extend(variants.iter().zip(&predictions).filter(|_| !rows.is_empty()).map(|(variant, own)| {
                 Figure::new(
                     &[variation, &variant.name, name, data.property.name],
-                    data.property.headline(),
-                    Ok(headline(own, data.property)),
+                    data.property.primary_metric(),
+                    Ok(primary_score(own, data.property)),
                 )
             }));
         }
@@ -208,13 +208,13 @@ fn angles(variation: &str, variants: &[Variant], references: usize) -> Vec<Figur
 }
 
 /// The share of rows that get the same class, or the mean correlation of the predicted values.
-fn agreement(space: &Space, a: &Predictions, b: &Predictions) -> f64 {
+fn agreement(space: &LabelSpace, a: &Predictions, b: &Predictions) -> f64 {
     let pairs = || a.rows().zip(b.rows()).map(|((_, a), (_, b))| (a, b));
     match space {
-        Space::Classes { .. } => {
+        LabelSpace::Classes { .. } => {
             pairs().filter(|(a, b)| chances(a).0 == chances(b).0).count() as f64 / a.labels.len() as f64
         }
-        Space::Values(_) => {
+        LabelSpace::Values(_) => {
             let of = |column: usize| {
                 correlation(pairs().map(|(a, b)| (a[column].into(), b[column].into())).collect::<Vec<_>>().into_iter())
             };

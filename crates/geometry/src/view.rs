@@ -1,12 +1,12 @@
 //! A picture of a layer in two dimensions, with the checks that say how much to believe it.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use kernels::{Matrix, Packed, product};
 use train::algebra::thinned;
 
 use crate::algebra::{Spectrum, distances, scale_rows};
 use crate::error::undefined;
-use crate::latent::headline;
+use crate::latent::primary_score;
 use crate::moments::{Moments, centred_codes};
 use crate::{Figure, Latent, MethodError, Property};
 
@@ -41,16 +41,18 @@ fn draw(latent: &Latent, confounds: &[Property], dataset: &str) -> Result<View, 
     let places = product(&raw, &Packed::transposed(&plane.0.to_rows()));
     let whole = distances(&raw, &raw);
 
-    let score =
-        headline(&frame.predict(frame.dataset(frame.held_out, *property), &[&latent.readout(&plane)?])?[0], *property);
+    let score = primary_score(
+        &frame.predict(frame.dataset(frame.held_out, *property), &[&latent.readout(&plane)?])?[0],
+        *property,
+    );
     let checks = [
         ("neighbourhood_preservation", preserved(&whole, &distances(&places, &places))),
-        (property.headline(), score),
+        (property.primary_metric(), score),
         latent.shares(&plane)?[0],
     ];
     let mut figures: Vec<Figure> =
         checks.map(|(measure, value)| Figure::new(&["view", "pca", "", dataset], measure, Ok(value))).into();
-    if let Space::Classes { .. } = property.space {
+    if let LabelSpace::Classes { .. } = property.space {
         figures.extend(class_distances(latent, &rows, &whole, ["view", "full", "", dataset]));
         if !confounds.is_empty() {
             let residuals = regressed_out(latent, confounds, &rows, raw)?;

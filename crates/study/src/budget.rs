@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use kernels::newton::Solver;
 use kernels::{Columns, Device, problem_bytes};
 use train::{Architecture, Design, Footprint, Setting, Workspace, batch_tokens};
@@ -300,8 +300,8 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
                 };
                 needs.rows = needs.rows.max(if is_dense { rows } else { 0 });
                 match task.space {
-                    Space::Classes { .. } => problem_bytes(if is_dense { shape } else { [train, width] }, outputs),
-                    Space::Values(_) => 12 * train * outputs,
+                    LabelSpace::Classes { .. } => problem_bytes(if is_dense { shape } else { [train, width] }, outputs),
+                    LabelSpace::Values(_) => 12 * train * outputs,
                 }
             };
             // A minibatch of tokens is held as it is read, and packed for two products. Each thread has a stack's scores.

@@ -1,6 +1,6 @@
 //! The order of the work, and how much of it there is.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use kernels::Device;
 use results::store::UnitKey;
 use train::{Architecture, Design, Target};
@@ -82,7 +82,7 @@ pub(crate) fn cost(target: Target, setting: usize, rows: usize, width: usize) ->
     let width = setting.sparsity.k().map_or(width, |k| k.min(width));
     // Each tenth of a penalty takes about twice the iterations.
     let iterations = match (setting.sparsity.l1().or(setting.l2), target.space) {
-        (Some(l2), Space::Classes { .. }) => 3.0 * libm::pow(l2.clamp(1e-6, 1.0), -0.3),
+        (Some(l2), LabelSpace::Classes { .. }) => 3.0 * libm::pow(l2.clamp(1e-6, 1.0), -0.3),
         _ => 0.2,
     };
     let per_row = match (setting.network_units(target.space), &setting.architecture) {

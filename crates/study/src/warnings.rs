@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use analysis::{MIN_GROUPS, MIN_NEGATIVES, Metric, Space, examples_to_vouch_for, vouched_rate};
+use analysis::{LabelSpace, MIN_GROUPS, MIN_NEGATIVES, Metric, examples_to_vouch_for, vouched_rate};
 use data::{Categories, Part, listed};
 use results::store::Unit;
 use results::tables::Status;
@@ -107,7 +107,7 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<Warning> {
     if plan.settings.mdl.is_some() && !task.has_classes() {
         warnings.push(WarningKind::NoCodeLength.saying("values have no code length"));
     }
-    if let Space::Values(values) = &task.space
+    if let LabelSpace::Values(values) = &task.space
         && values.means.iter().zip(&values.scales).any(|(mean, scale)| mean.abs() > FAR_FROM_ZERO * scale)
     {
         warnings.push(WarningKind::FarFromZero.saying(format!("the values {COARSE}")));

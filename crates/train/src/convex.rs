@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use analysis::{Space, Values};
+use analysis::{LabelSpace, Values};
 
 use crate::design::alike_layers;
 use crate::observer::Observer;
@@ -28,10 +28,10 @@ pub(crate) fn fit(
     let (mut classified, mut regressed) = (Vec::new(), Vec::new());
     for (index, path) in paths.iter().enumerate() {
         match path.target.space {
-            &Space::Classes { count, balance } => {
+            &LabelSpace::Classes { count, balance } => {
                 classified.push((index, logistic::Request { path, classes: count, balance }))
             }
-            Space::Values(values) => regressed.push((index, (path, values))),
+            LabelSpace::Values(values) => regressed.push((index, (path, values))),
         }
     }
     let mut fits = vec![vec![Vec::new(); paths.len()]; job.sources.len()];

@@ -1,6 +1,6 @@
 //! What fitting gives.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use kernels::{Matrix, Status};
 
 use crate::{Dense, Probe};
@@ -13,7 +13,7 @@ pub struct Fit {
     /// The mean loss, with classes weighted if they are balanced, plus the penalty. Values count in their own units.
     pub objective: Option<f64>,
     /// Accuracy or R² on the training rows.
-    pub headline: Option<f64>,
+    pub primary: Option<f64>,
     /// Iterations from the fit at the previous penalty, or steps of AdamW.
     pub iterations: u32,
     /// Why they ended.
@@ -21,7 +21,7 @@ pub struct Fit {
 }
 
 /// The fit to no labels at all, as in an early block of a task with many missing.
-pub(crate) fn untrained(space: &Space, width: usize) -> Fit {
+pub(crate) fn untrained(space: &LabelSpace, width: usize) -> Fit {
     let layer = Dense { weight: Matrix::zeros(space.outputs(), width), bias: vec![0.0; space.outputs()] };
-    Fit { probe: Probe::linear(layer), objective: None, headline: None, iterations: 0, status: Status::Converged }
+    Fit { probe: Probe::linear(layer), objective: None, primary: None, iterations: 0, status: Status::Converged }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use probe_core::{Aggregate, Architecture};
 
 /// How AdamW trains a network.
@@ -115,9 +115,9 @@ impl Setting {
         Self { architecture, l2, optimizer, sparsity: Sparsity::None }
     }
 
-    pub(crate) fn solver(&self, space: &Space) -> Solver {
+    pub(crate) fn solver(&self, space: &LabelSpace) -> Solver {
         // Softmax ignores a shift of all logits, so many classes need one dimension fewer than they have outputs.
-        let full_rank = space.outputs() - usize::from(matches!(space, Space::Classes { count: 3.., .. }));
+        let full_rank = space.outputs() - usize::from(matches!(space, LabelSpace::Classes { count: 3.., .. }));
         match (&self.architecture, self.optimizer) {
             _ if self.sparsity != Sparsity::None => Solver::Sparse,
             (&Architecture::RandomFeatures(features), _) => Solver::Projected(features),
@@ -131,12 +131,12 @@ impl Setting {
     }
 
     /// Whether it is fitted in the basis of a layer's [`crate::Design`].
-    pub fn needs_design(&self, space: &Space) -> bool {
+    pub fn needs_design(&self, space: &LabelSpace) -> bool {
         self.solver(space) == Solver::Convex
     }
 
     /// The units of its first layer, if AdamW trains it.
-    pub fn network_units(&self, space: &Space) -> Option<usize> {
+    pub fn network_units(&self, space: &LabelSpace) -> Option<usize> {
         matches!(self.solver(space), Solver::Network(_)).then(|| self.architecture.shapes(0, space.outputs())[0][0])
     }
 }

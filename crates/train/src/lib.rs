@@ -2,7 +2,7 @@
 
 pub mod algebra;
 mod axes;
-mod census;
+mod class_counts;
 mod convex;
 pub mod defaults;
 mod design;

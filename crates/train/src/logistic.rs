@@ -3,7 +3,7 @@
 use kernels::{Precision, Problem, Problems, Solution, Status, outputs};
 use rayon::prelude::*;
 
-use crate::census::Census;
+use crate::class_counts::ClassCounts;
 use crate::observer::{Ended, Observer};
 use crate::target::Path;
 use crate::{Design, Fit, Job, Probe, TrainError, Workspace};
@@ -67,23 +67,24 @@ fn fit_on(
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
     let requests: Vec<Request> = places.iter().map(|&place| requests[place]).collect();
     let (width, rotated_width) = (job.sources[0].width(), designs[0].coordinates());
-    let census = |request: &Request| Census::new(request.path.target.on(job.train), request.classes, request.balance);
-    let censuses: Vec<Census> = requests.par_iter().map(census).collect();
-    let (solvable, trivial): (Vec<_>, Vec<_>) = (0..requests.len()).partition(|&at| censuses[at].present.len() > 1);
+    let class_counts =
+        |request: &Request| ClassCounts::new(request.path.target.on(job.train), request.classes, request.balance);
+    let all_counts: Vec<ClassCounts> = requests.par_iter().map(class_counts).collect();
+    let (solvable, trivial): (Vec<_>, Vec<_>) = (0..requests.len()).partition(|&at| all_counts[at].present.len() > 1);
 
     let strictness = if designs[0].is_sketched_on_gpu() { SKETCH_STRICTNESS } else { 1.0 };
     let make = |index: usize| {
-        let problem = censuses[solvable[index]].problem(requests[solvable[index]].path, job.train, rotated_width);
+        let problem = all_counts[solvable[index]].problem(requests[solvable[index]].path, job.train, rotated_width);
         Problem { tolerance: strictness * problem.tolerance, ..problem }
     };
     let restore = |design: &Design, solutions: &[Solution]| {
         let weights: Vec<_> = solutions.iter().flat_map(|solution| solution.weights.rows()).collect();
         let (restored, mut first, mut fits) = (design.restore(&weights), 0, Vec::new());
         for &Solution { problem, ref weights, objective, iterations, status, correct, .. } in solutions {
-            let (census, count) = (&censuses[solvable[problem]], weights.shape()[0]);
-            let probe = Probe::linear(census.expand(width, Some(restored.outputs(first, count))));
-            let (objective, headline) = (Some(objective.into()), Some(correct as f64 / census.rows() as f64));
-            fits.push(Fit { probe, objective, headline, iterations, status });
+            let (class_counts, count) = (&all_counts[solvable[problem]], weights.shape()[0]);
+            let probe = Probe::linear(class_counts.expand(width, Some(restored.outputs(first, count))));
+            let (objective, primary) = (Some(objective.into()), Some(correct as f64 / class_counts.rows() as f64));
+            fits.push(Fit { probe, objective, primary, iterations, status });
             first += count;
         }
         fits
@@ -100,7 +101,7 @@ fn fit_on(
         }
     });
     let problems = Problems {
-        outputs: solvable.iter().map(|&request| outputs(censuses[request].present.len())).collect(),
+        outputs: solvable.iter().map(|&request| outputs(all_counts[request].present.len())).collect(),
         penalties: requests.iter().map(|request| request.path.l2.len()).max().unwrap_or(0),
         make: &make,
         on_fit: &|problem, penalty| on_fit(places[solvable[problem]], penalty),
@@ -112,7 +113,7 @@ fn fit_on(
     let of_layer = |(design, solutions): (&Design, Vec<Solution>)| {
         let mut fits = vec![Vec::new(); requests.len()];
         for &request in &trivial {
-            fits[request] = vec![trivial_fit(&censuses[request], width); requests[request].path.l2.len()];
+            fits[request] = vec![trivial_fit(&all_counts[request], width); requests[request].path.l2.len()];
             (0..fits[request].len()).for_each(|penalty| on_fit(places[request], penalty));
         }
         for solutions in solutions.chunks(RESTORED_AT_ONCE) {
@@ -126,12 +127,12 @@ fn fit_on(
 }
 
 /// A control task with few types, or an early block, can give the training rows one class or none.
-pub(crate) fn trivial_fit(census: &Census, width: usize) -> Fit {
-    let (objective, headline) = (census.rows() > 0).then_some((0.0, 1.0)).unzip();
+pub(crate) fn trivial_fit(class_counts: &ClassCounts, width: usize) -> Fit {
+    let (objective, primary) = (class_counts.rows() > 0).then_some((0.0, 1.0)).unzip();
     Fit {
-        probe: Probe::linear(census.expand(width, None)),
+        probe: Probe::linear(class_counts.expand(width, None)),
         objective,
-        headline,
+        primary,
         iterations: 0,
         status: Status::Converged,
     }

@@ -1,11 +1,11 @@
 //! Probes whose direction is a difference of means. Only a scale and an intercept are fitted along it.
 
-use analysis::{Predictions, Space};
+use analysis::{LabelSpace, Predictions};
 use kernels::{Matrix, Operator, Precision, Status, outputs};
 use rayon::prelude::*;
 
 use crate::axes::TILE_ROWS;
-use crate::census::{Census, intercepts, training_figures};
+use crate::class_counts::{ClassCounts, intercepts, training_figures};
 use crate::fit::untrained;
 use crate::logistic::trivial_fit;
 use crate::target::Path;
@@ -51,23 +51,23 @@ impl Layer<'_> {
     fn fit(&self, target: Target) -> Fit {
         let labels: Vec<_> = target.on(self.rows).collect();
         let layer = match target.space {
-            &Space::Classes { count, balance } => {
-                let census = Census::new(labels.iter().copied(), count, balance);
-                if census.present.len() < 2 {
-                    return trivial_fit(&census, self.width);
+            &LabelSpace::Classes { count, balance } => {
+                let class_counts = ClassCounts::new(labels.iter().copied(), count, balance);
+                if class_counts.present.len() < 2 {
+                    return trivial_fit(&class_counts, self.width);
                 }
-                census.expand(self.width, Some(self.nearest_mean(&labels, &census)))
+                class_counts.expand(self.width, Some(self.nearest_mean(&labels, &class_counts)))
             }
-            Space::Values(_) if labels.iter().all(Option::is_none) => return untrained(target.space, self.width),
-            Space::Values(values) => {
+            LabelSpace::Values(_) if labels.iter().all(Option::is_none) => return untrained(target.space, self.width),
+            LabelSpace::Values(values) => {
                 self.covariance(&labels, values.scales.len(), |label, column| values.of(label)[column].into())
             }
         };
         let mut outputs = self.features.outputs(&layer.weight).transposed();
         outputs.rows_mut().for_each(|row| row.iter_mut().zip(&layer.bias).for_each(|(output, bias)| *output += bias));
-        let (objective, headline) =
+        let (objective, primary) =
             training_figures(target.space, &Predictions::new(target.space, labels.into_iter(), outputs.into_values()));
-        Fit { probe: Probe::linear(layer), objective, headline, iterations: 0, status: Status::Converged }
+        Fit { probe: Probe::linear(layer), objective, primary, iterations: 0, status: Status::Converged }
     }
 
     /// `Σ contrast(output, label) · features` over labelled rows, and each row's projection on those directions.
@@ -86,8 +86,8 @@ impl Layer<'_> {
     }
 
     /// The posterior of round Gaussians at the class means, as wide as the classes are along those means.
-    fn nearest_mean(&self, labels: &[Option<u32>], census: &Census) -> Dense {
-        let (present, counts, rows) = (&census.present, &census.counts, census.rows() as f64);
+    fn nearest_mean(&self, labels: &[Option<u32>], class_counts: &ClassCounts) -> Dense {
+        let (present, counts, rows) = (&class_counts.present, &class_counts.counts, class_counts.rows() as f64);
         let own = |class: usize, label: u32| f64::from(label as usize == class) / counts[class] as f64;
         // Each class's mean less the mean of all rows.
         let (offsets, projections) =
@@ -119,7 +119,7 @@ impl Layer<'_> {
         let weight = Matrix::from_fn(outputs(present.len()), self.width, |output, at| {
             of_output(output, &|place| offsets.row(place)[at].into())
         });
-        let bias = intercepts(&census.shares())
+        let bias = intercepts(&class_counts.shares())
             .into_iter()
             .enumerate()
             .map(|(output, prior)| prior - of_output(output, &|place| midpoints[place]));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burn::tensor::{Device, Tensor, TensorData};
 use kernels::Matrix;
 use kernels::network::Activation;
@@ -137,8 +137,8 @@ impl Probe {
     }
 
     /// The probe that gives values in their own units, where this gives them standardised.
-    pub fn in_own_units(mut self, space: &Space) -> Self {
-        if let (Space::Values(values), Some(last)) = (space, self.layers.last_mut()) {
+    pub fn in_own_units(mut self, space: &LabelSpace) -> Self {
+        if let (LabelSpace::Values(values), Some(last)) = (space, self.layers.last_mut()) {
             let Dense { weight, bias } = Arc::make_mut(last);
             for ((weights, bias), (mean, scale)) in
                 weight.rows_mut().zip(bias).zip(values.means.iter().zip(&values.scales))

@@ -1,6 +1,6 @@
 //! Logistic regressions along their paths of penalties, which the caller may cut short.
 
-use analysis::Space;
+use analysis::LabelSpace;
 
 use crate::design::alike_layers;
 use crate::logistic::{self, Request};
@@ -44,8 +44,8 @@ impl<'a> PathSearch<'a> {
             .map(|target| Path { target: *target, weights: RowWeights(None), l2: penalties(target) })
             .collect();
         let requests = paths.iter().map(|path| match *path.target.space {
-            Space::Classes { count, balance } => Request { path, classes: count, balance },
-            Space::Values(_) => unreachable!("ridge regression has a closed form, and no path to cut short"),
+            LabelSpace::Classes { count, balance } => Request { path, classes: count, balance },
+            LabelSpace::Values(_) => unreachable!("ridge regression has a closed form, and no path to cut short"),
         });
         let layers = self.solve(&requests.collect::<Vec<_>>(), Observer { on_fit, ends_path: Some(ends_path) })?;
         let for_each_seed = |(fits, target): (Vec<Fit>, &Target)| {

@@ -1,6 +1,6 @@
 //! The labels that probes are fitted to.
 
-use analysis::Space;
+use analysis::LabelSpace;
 
 use crate::Grid;
 
@@ -10,7 +10,7 @@ pub struct Target<'a> {
     /// The label of every row of the sources, or `None` to leave the row out.
     pub labels: &'a [Option<u32>],
     /// What they stand for.
-    pub space: &'a Space,
+    pub space: &'a LabelSpace,
     /// The settings.
     pub grid: &'a Grid,
 }

@@ -1,9 +1,9 @@
 //! Token-linear probes: the convex solver on every token, each with its sequence's label and a share of its weight.
 
-use analysis::{Predictions, Space, chances};
+use analysis::{LabelSpace, Predictions, chances};
 use probe_core::{Aggregate, Architecture};
 
-use crate::census::{Census, training_figures};
+use crate::class_counts::{ClassCounts, training_figures};
 use crate::source::Tokens;
 use crate::target::{Path, RowWeights};
 use crate::token_probe::sum_of_heads;
@@ -40,8 +40,8 @@ pub(crate) fn fit(
         };
         (intercepts, training_figures(target.space, &predictions).1)
     })?;
-    for (fit, (intercepts, headline)) in fits.iter_mut().flatten().zip(finished) {
-        (fit.probe.layers[1], fit.headline) = (sum_of_heads(1, 1.0, intercepts).into(), headline);
+    for (fit, (intercepts, primary)) in fits.iter_mut().flatten().zip(finished) {
+        (fit.probe.layers[1], fit.primary) = (sum_of_heads(1, 1.0, intercepts).into(), primary);
     }
     Ok(fits)
 }
@@ -49,8 +49,8 @@ pub(crate) fn fit(
 /// The weight of each of `rows`, or 0 where it has no label. Classes are balanced by their sequences, not their tokens.
 fn sequence_weights(path: &Path, rows: &[usize]) -> Vec<f64> {
     let weights = path.weights_on(rows).map(f64::from);
-    let &Space::Classes { count, balance: true } = path.target.space else { return weights.collect() };
-    let of_class = Census::new(path.target.on(rows), count, true).row_weights;
+    let &LabelSpace::Classes { count, balance: true } = path.target.space else { return weights.collect() };
+    let of_class = ClassCounts::new(path.target.on(rows), count, true).row_weights;
     weights.zip(path.target.on(rows)).map(|(own, label)| own * of_class[label.unwrap_or(0) as usize]).collect()
 }
 
@@ -70,7 +70,7 @@ fn fit_tokens(
             shares[tokens.span(row)].fill((weight / tokens.span(row).len() as f64) as f32);
         }
         let space = match path.target.space {
-            &Space::Classes { count, .. } => Space::Classes { count, balance: false },
+            &LabelSpace::Classes { count, .. } => LabelSpace::Classes { count, balance: false },
             values => values.clone(),
         };
         (labels, shares, space)
@@ -86,18 +86,18 @@ fn fit_tokens(
 }
 
 /// Adds to the outputs the intercepts that give them the least weighted loss, and returns those.
-fn refit_intercepts(space: &Space, predictions: &mut Predictions, weights: &[f64]) -> Vec<f32> {
+fn refit_intercepts(space: &LabelSpace, predictions: &mut Predictions, weights: &[f64]) -> Vec<f32> {
     let (total, mut intercepts) = (weights.iter().sum::<f64>().max(f64::MIN_POSITIVE), vec![0.0; space.outputs()]);
-    for _ in 0..if matches!(space, Space::Values(_)) { 1 } else { INTERCEPT_ROUNDS } {
+    for _ in 0..if matches!(space, LabelSpace::Values(_)) { 1 } else { INTERCEPT_ROUNDS } {
         let steps: Vec<f64> = match space {
-            Space::Values(values) => {
+            LabelSpace::Values(values) => {
                 let error = |column: usize| {
                     let errors = predictions.rows().map(|(label, outputs)| values.of(label)[column] - outputs[column]);
                     errors.zip(weights).map(|(error, weight)| f64::from(error) * weight).sum::<f64>() / total
                 };
                 (0..space.outputs()).map(error).collect()
             }
-            &Space::Classes { count, .. } => {
+            &LabelSpace::Classes { count, .. } => {
                 // The floor keeps the logit of an absent class finite.
                 let [mut found, mut expected] = [(); 2].map(|()| vec![1e-9 * total; count]);
                 for ((label, logits), weight) in predictions.rows().zip(weights) {

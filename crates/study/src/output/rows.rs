@@ -1,6 +1,6 @@
 //! The tables that follow the input's rows: `assignments.csv`, `predictions.csv` and `group_splits.csv`.
 
-use analysis::{Space, chances};
+use analysis::{LabelSpace, chances};
 use data::{Label, Part};
 use results::store::SavedPredictions;
 use results::tables::{GroupSplitRow, LabelKind, PredictionRow, Scores, TEST_DATASET};
@@ -83,14 +83,14 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
 }
 
 /// The predicted class and each class's chance, or each column's value in its own unit.
-fn scores(space: &Space, outputs: &[f32]) -> (Option<usize>, Vec<f64>) {
+fn scores(space: &LabelSpace, outputs: &[f32]) -> (Option<usize>, Vec<f64>) {
     match space {
         _ if outputs.iter().any(|output| !output.is_finite()) => (None, Vec::new()),
-        Space::Classes { .. } => {
+        LabelSpace::Classes { .. } => {
             let (best, chances) = chances(outputs);
             (Some(best), chances)
         }
-        Space::Values(values) => (
+        LabelSpace::Values(values) => (
             None,
             outputs
                 .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use analysis::{Space, Values};
+use analysis::{LabelSpace, Values};
 use data::{Classes, Fault, Label, Numbers, Table};
 use geometry::Property;
 
@@ -19,7 +19,7 @@ pub(crate) struct Covariate {
     /// A column of numbers has no classes.
     pub classes: Vec<String>,
     pub labels: Vec<Label>,
-    space: Space,
+    space: LabelSpace,
 }
 
 impl Covariate {
@@ -79,7 +79,12 @@ pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariat
             if !values.scales[0].powi(2).is_normal() {
                 return Err(study.error(key, format!("column {name:?} does not vary among the training rows")));
             }
-            return Ok(Covariate { name, classes: Vec::new(), labels: numbers.labels, space: Space::Values(values) });
+            return Ok(Covariate {
+                name,
+                classes: Vec::new(),
+                labels: numbers.labels,
+                space: LabelSpace::Values(values),
+            });
         }
         let (Classes { names, labels, .. }, most) =
             (Classes::read(column, missing)?, if is_by { MAX_BY_VALUES } else { MAX_CLASSES });
@@ -89,7 +94,12 @@ pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariat
                 format!("column {name:?} has {} different values, where from 2 to {most} are allowed", names.len()),
             ));
         }
-        Ok(Covariate { name, space: Space::Classes { count: names.len(), balance: false }, classes: names, labels })
+        Ok(Covariate {
+            name,
+            space: LabelSpace::Classes { count: names.len(), balance: false },
+            classes: names,
+            labels,
+        })
     };
     let lists = of_directions.chain(of_erasure);
     lists

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use data::{Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, listed};
 
 use super::label_table::{blank_table, read_groups, read_table};
@@ -149,14 +149,12 @@ fn leave_out_seen(table: &mut Table, plan: &Plan, in_seen_group: &[bool]) -> usi
 }
 
 /// Labels with their space, or else a class that the task does not have.
-type Translated = Result<(Vec<Label>, Space), String>;
+type Translated = Result<(Vec<Label>, LabelSpace), String>;
 
 fn labels_in(task: &Task, columns: &[data::Column], missing: &[String]) -> Result<Translated, InputError> {
     Ok(match &task.space {
-        Space::Values(values) => {
-            Ok(Numbers::read(columns, missing)
-                .map(|read| (read.labels, Space::Values(values.with_table(&read.table))))?)
-        }
+        LabelSpace::Values(values) => Ok(Numbers::read(columns, missing)
+            .map(|read| (read.labels, LabelSpace::Values(values.with_table(&read.table))))?),
         space => {
             let read = Classes::read(columns[0], missing)?;
             let translate =

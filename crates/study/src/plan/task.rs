@@ -1,6 +1,6 @@
 //! One task's labels: the real ones and their controls.
 
-use analysis::{Space, Values};
+use analysis::{LabelSpace, Values};
 use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table};
 use data::{control_task, listed, seen_share, stream, suggestion};
 use rayon::prelude::*;
@@ -33,7 +33,7 @@ pub(crate) struct Task {
     /// The values that labels stand for, row after row; empty for classes.
     #[serde(skip)]
     pub table: Vec<f64>,
-    pub space: Space,
+    pub space: LabelSpace,
     /// The real labels, then control tasks, then permutations.
     pub label_sets: Vec<LabelSet>,
     /// For each fold, the share of test rows whose type occurs in training. Empty without control tasks.
@@ -137,10 +137,10 @@ impl Task {
     fn new(study: &Study, draft: Draft, shared: &Shared) -> Result<Self, Error> {
         let Draft { settings, name, columns, classes, table, labels } = draft;
         let space = match settings.target {
-            TargetKind::Classes => Space::Classes { count: classes.len(), balance: settings.balance },
+            TargetKind::Classes => LabelSpace::Classes { count: classes.len(), balance: settings.balance },
             TargetKind::Values => {
                 let training: Vec<u32> = shared.folds[0].train.iter().filter_map(|&row| labels[row]).collect();
-                Space::Values(Values::new(&table, columns.len(), &training))
+                LabelSpace::Values(Values::new(&table, columns.len(), &training))
             }
         };
         let label_sets = vec![LabelSet { kind: LabelKind::Real, seed: 0, labels }];
@@ -167,7 +167,7 @@ impl Task {
     }
 
     fn check(&self, fold: &Fold) -> Result<(), Fault> {
-        if let Space::Values(values) = &self.space {
+        if let LabelSpace::Values(values) = &self.space {
             let training: Vec<usize> =
                 self.labelled(&fold.train).map(|(_, label)| label as usize * self.columns.len()).collect();
             let varies =
@@ -194,7 +194,7 @@ impl Task {
     }
 
     pub fn has_classes(&self) -> bool {
-        matches!(self.space, Space::Classes { .. })
+        matches!(self.space, LabelSpace::Classes { .. })
     }
 
     pub fn target(&self) -> Target {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use data::{Categories, InputError, Label, Scaling};
 use results::manifest::LayerDigest;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ pub(crate) struct Transfer {
     pub groups: Categories,
     pub layers: Vec<LayerDigest>,
     /// For each task whose columns the table has: each row's label, and what those stand for.
-    pub labels: Vec<Option<(Vec<Label>, Space)>>,
+    pub labels: Vec<Option<(Vec<Label>, LabelSpace)>>,
     pub(super) recenter: bool,
 }
 

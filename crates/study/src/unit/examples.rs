@@ -1,6 +1,6 @@
 //! The test sequences that a probe of tokens gets most right and most wrong, for the report to show.
 
-use analysis::{Predictions, Space, chances};
+use analysis::{LabelSpace, Predictions, chances};
 use results::Example;
 use results::store::{BlobBuffer, TaskProbeResults};
 use train::{TokenProbe, Tokens, scan_sequences};
@@ -48,17 +48,17 @@ pub(super) fn keep(
 }
 
 /// The places of the best rows and then of the worst, each with whether it is among the best.
-fn choose(space: &Space, predictions: &Predictions) -> Vec<(usize, bool)> {
+fn choose(space: &LabelSpace, predictions: &Predictions) -> Vec<(usize, bool)> {
     let losses: Vec<f64> = match space {
-        Space::Classes { .. } => predictions.losses().collect(),
-        Space::Values(values) => {
+        LabelSpace::Classes { .. } => predictions.losses().collect(),
+        LabelSpace::Values(values) => {
             predictions.rows().map(|(label, outputs)| f64::from(outputs[0] - values.of(label)[0]).abs()).collect()
         }
     };
     let mut order = Vec::from_iter(0..losses.len());
     order.sort_by(|&a, &b| losses[a].total_cmp(&losses[b]));
     let sides: Vec<Vec<usize>> = match space {
-        Space::Classes { count: 2, .. } => {
+        LabelSpace::Classes { count: 2, .. } => {
             let (positives, negatives) = order.iter().partition(|&&place| predictions.labels[place] == 1);
             vec![positives, negatives]
         }
@@ -74,12 +74,12 @@ fn choose(space: &Space, predictions: &Predictions) -> Vec<(usize, bool)> {
 fn describe(task: &Task, label: u32, outputs: &[f32], parts: &[f32]) -> Example {
     let by_token = parts.chunks(outputs.len());
     let (label, output, score, contributions): (_, _, _, Vec<f32>) = match &task.space {
-        Space::Values(values) => {
+        LabelSpace::Values(values) => {
             let in_units = |value: f32| values.means[0] + values.scales[0] * f64::from(value);
             let contributions = by_token.map(|token| token[0] * values.scales[0] as f32).collect();
             (format!("{:.4}", in_units(values.of(label)[0])), &task.columns[0], in_units(outputs[0]), contributions)
         }
-        Space::Classes { count, .. } => {
+        LabelSpace::Classes { count, .. } => {
             let class = if *count == 2 { 1 } else { label as usize };
             // What a token adds to every class alike changes no probability.
             let own = |token: &[f32]| {

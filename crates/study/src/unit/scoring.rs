@@ -1,6 +1,6 @@
 //! Applying fits to rows that they were not fitted on.
 
-use analysis::{Evaluation, Metric, Predictions, Prevalence, Space};
+use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence};
 use data::Label;
 use kernels::Status;
 use results::store::{FitOutcome, LabelSetFits, ValidationScore};
@@ -18,23 +18,27 @@ pub(super) fn statuses(fits: &Fits) -> impl Iterator<Item = results::tables::Sta
 }
 
 /// `criterion` is the metric that the study selects by, unless that is the loss.
-fn validation_score(space: &Space, predictions: Predictions, criterion: Option<Metric>) -> Option<ValidationScore> {
+fn validation_score(
+    space: &LabelSpace,
+    predictions: Predictions,
+    criterion: Option<Metric>,
+) -> Option<ValidationScore> {
     let score = predictions.score(space)?;
     let cost = criterion.map_or(Some(score.loss), |metric| {
         let value = match metric == space.metrics()[0] {
-            true => score.headline,
+            true => score.primary,
             false => Evaluation::new(space, &[predictions])?.figures().get(&(metric, Prevalence::Natural)).copied(),
         };
         value.map(|value| if metric.is_error() { value } else { -value })
     });
-    Some(ValidationScore { loss: score.loss, primary: score.headline, cost: cost.unwrap_or(f64::INFINITY) })
+    Some(ValidationScore { loss: score.loss, primary: score.primary, cost: cost.unwrap_or(f64::INFINITY) })
 }
 
 fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
     let is_sound = fit.status != Status::Diverged;
     FitOutcome {
         objective: fit.objective.filter(|_| is_sound),
-        train_primary: fit.headline.filter(|_| is_sound),
+        train_primary: fit.primary.filter(|_| is_sound),
         iterations: fit.iterations,
         status: convert::status(fit.status),
         val: val.filter(|_| is_sound),
@@ -48,7 +52,7 @@ fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
 pub(super) struct Candidate<'a> {
     pub seeds: &'a [Fit],
     pub labels: &'a [Label],
-    pub space: &'a Space,
+    pub space: &'a LabelSpace,
 }
 
 impl<'a> Candidate<'a> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use data::Scaling;
 use kernels::{Matrix, Status};
 use results::store::{BlobBuffer, TaskProbeResults};
@@ -39,13 +39,13 @@ pub(super) fn keep(
 }
 
 /// The probe that takes raw activations and gives values in their own units.
-fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &Space) -> Probe {
+fn for_raw_activations(probe: &Probe, scaling: &Scaling, space: &LabelSpace) -> Probe {
     let mut layers = probe.widened(scaling.mean.len()).layers;
     let ([units, width], first) = (layers[0].weight.shape(), &layers[0]);
     let (weights, bias): (Vec<_>, _) =
         first.weight.rows().zip(&first.bias).map(|(weights, &bias)| scaling.unscale(weights, bias)).unzip();
     layers[0] = Dense { weight: Matrix::new(units, width, weights.concat()), bias }.into();
-    if let (Space::Values(values), Some(last)) = (space, layers.last_mut()) {
+    if let (LabelSpace::Values(values), Some(last)) = (space, layers.last_mut()) {
         let Dense { weight, bias } = Arc::make_mut(last);
         for ((weights, bias), (mean, scale)) in weight.rows_mut().zip(bias).zip(values.means.iter().zip(&values.scales))
         {

@@ -79,7 +79,7 @@ pub(crate) fn fit(
             fits[request][penalty] = Fit {
                 probe: Probe::linear(layer),
                 objective: Some(objective),
-                headline: Some(explained / parts.len() as f64).filter(|score| score.is_finite()),
+                primary: Some(explained / parts.len() as f64).filter(|score| score.is_finite()),
                 iterations: parts.iter().map(|part| part.iterations).max().unwrap_or(0),
                 status: parts
                     .iter()

@@ -1,6 +1,6 @@
 //! The labels of a stack of networks, and the loss against them.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burn::tensor::Tensor;
 use kernels::DeviceError;
 use kernels::network::{Loss, Places, cross_entropy, squared_error};
@@ -40,7 +40,7 @@ impl<'a> Labels<'a> {
     }
 
     pub fn is_squared(&self) -> bool {
-        matches!(self.trainees[0].member.target.space, Space::Values(_))
+        matches!(self.trainees[0].member.target.space, LabelSpace::Values(_))
     }
 
     /// The `[probes, columns, rows]` labels of the rows at `places`, and their `[probes, rows]` weights.
@@ -54,8 +54,8 @@ impl<'a> Labels<'a> {
             let scales = [1.0 / batch as f32, trainee.val_weight.recip()];
             weights.extend(places.iter().map(|&place| trainee.weight(place) * scales[usize::from(place >= train)]));
             match trainee.member.target.space {
-                Space::Classes { .. } => labels.extend(own.iter().map(|label| label.unwrap_or(0) as f32)),
-                Space::Values(values) => (0..values.scales.len()).for_each(|column| {
+                LabelSpace::Classes { .. } => labels.extend(own.iter().map(|label| label.unwrap_or(0) as f32)),
+                LabelSpace::Values(values) => (0..values.scales.len()).for_each(|column| {
                     labels.extend(own.iter().map(|label| label.map_or(0.0, |label| values.of(label)[column])));
                 }),
             }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use analysis::{Predictions, Space};
+use analysis::{LabelSpace, Predictions};
 use kernels::{Matrix, Packed, product};
 use probe_core::{Architecture, draw_layer};
 
 use super::schedule::Schedule;
-use crate::census::{Census, intercepts};
+use crate::class_counts::{ClassCounts, intercepts};
 use crate::target::RowWeights;
 use crate::{Dense, Job, Optimizer, Probe, Source, Target, Tokens};
 
@@ -26,7 +26,7 @@ pub(crate) struct Member<'a> {
 impl Member<'_> {
     /// Members with the same shape can share a stack.
     pub(crate) fn shape(&self) -> (&Architecture, usize, bool) {
-        (self.architecture, self.target.space.outputs(), matches!(self.target.space, Space::Values(_)))
+        (self.architecture, self.target.space.outputs(), matches!(self.target.space, LabelSpace::Values(_)))
     }
 
     pub(super) fn layers(&self, width: usize) -> Vec<[usize; 2]> {
@@ -39,7 +39,7 @@ impl Member<'_> {
 
     /// How many numbers a label is.
     pub(super) fn label_columns(&self) -> usize {
-        if let Space::Values(values) = self.target.space { values.scales.len() } else { 1 }
+        if let LabelSpace::Values(values) = self.target.space { values.scales.len() } else { 1 }
     }
 
     pub(super) fn widest(&self) -> usize {
@@ -57,7 +57,7 @@ impl Member<'_> {
             (Architecture::LowRank(_), [down, readout]) => {
                 let whole = Dense { weight: product(&readout.weight, &Packed::new(&down.weight)), bias: Vec::new() };
                 let unit = |output: usize| {
-                    if let Space::Values(values) = self.target.space { values.scales[output] } else { 1.0 }
+                    if let LabelSpace::Values(values) = self.target.space { values.scales[output] } else { 1.0 }
                 };
                 whole.squares().enumerate().map(|(output, square)| square * unit(output).powi(2)).sum()
             }
@@ -89,14 +89,14 @@ impl<'a> Trainee<'a> {
         let (labels, rows) = (member.target.on(job.train), job.train.len() as f64);
         let labelled = labels.clone().flatten().count().max(1) as f64;
         let (row_weights, intercepts) = match member.target.space {
-            &Space::Classes { count, balance } => {
-                let census = Census::new(labels, count, balance);
+            &LabelSpace::Classes { count, balance } => {
+                let class_counts = ClassCounts::new(labels, count, balance);
                 // Half a row keeps the logit of an absent class finite.
                 let share = |(&count, weight): (&usize, &f64)| (count as f64 * weight).max(0.5 / labelled);
-                let shares: Vec<f64> = census.counts.iter().zip(&census.row_weights).map(share).collect();
-                (census.row_weights.iter().map(|weight| (weight * rows) as f32).collect(), intercepts(&shares))
+                let shares: Vec<f64> = class_counts.counts.iter().zip(&class_counts.row_weights).map(share).collect();
+                (class_counts.row_weights.iter().map(|weight| (weight * rows) as f32).collect(), intercepts(&shares))
             }
-            Space::Values(values) => {
+            LabelSpace::Values(values) => {
                 let mean = |column| {
                     labels.clone().flatten().map(|label| f64::from(values.of(label)[column])).sum::<f64>() / labelled
                 };
@@ -136,8 +136,8 @@ impl<'a> Trainee<'a> {
     pub fn loss(&self, places: Range<usize>, outputs: Vec<f32>, in_own_units: bool) -> f64 {
         let (space, labels) = (self.member.target.space, places.clone().map(|place| self.label(place)));
         let losses: Vec<f64> = match space {
-            Space::Classes { .. } => Predictions::new(space, labels, outputs).losses().collect(),
-            Space::Values(values) => {
+            LabelSpace::Classes { .. } => Predictions::new(space, labels, outputs).losses().collect(),
+            LabelSpace::Values(values) => {
                 let error = |((output, wanted), &scale): ((&f32, &f32), &f64)| {
                     0.5 * (f64::from(output - wanted) * if in_own_units { scale } else { 1.0 }).powi(2)
                 };

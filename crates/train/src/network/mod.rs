@@ -20,7 +20,7 @@ use kernels::network::Places;
 use kernels::{Device, runs};
 use rayon::prelude::*;
 
-use crate::census::training_figures;
+use crate::class_counts::training_figures;
 use crate::{Fit, Job, Tokens, TrainError, predict};
 use feed::Feed;
 pub(crate) use member::Member;
@@ -67,9 +67,9 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
             let (member, Trained { probe, steps, status, .. }) = (&members[index], &trained[index]);
             let weighted = member.weights.0.map(|_| trainees[index].loss(0..job.train.len(), outputs.clone(), true));
             let predictions = Predictions::new(member.target.space, member.target.on(job.train), outputs);
-            let (loss, headline) = training_figures(member.target.space, &predictions);
+            let (loss, primary) = training_figures(member.target.space, &predictions);
             let objective = loss.map(|loss| weighted.unwrap_or(loss) + member.penalty(probe));
-            Fit { probe: probe.clone(), objective, headline, iterations: *steps, status: *status }
+            Fit { probe: probe.clone(), objective, primary, iterations: *steps, status: *status }
         })
     });
     layers.collect()

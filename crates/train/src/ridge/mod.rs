@@ -104,7 +104,7 @@ fn assemble(design: &Rotated, path: &Path, values: &Values, columns: &[Column], 
     Fit {
         probe: Probe::linear(design.restore(&parts.iter().map(|part| &part.weights[..]).collect::<Vec<_>>())),
         objective: Some(objective),
-        headline: Some(explained).filter(|score| score.is_finite()),
+        primary: Some(explained).filter(|score| score.is_finite()),
         iterations: parts.iter().map(|part| part.iterations).max().unwrap_or(0),
         status: parts.iter().map(|part| part.status).find(|status| !status.is_finished()).unwrap_or(Status::Converged),
     }

@@ -1,10 +1,10 @@
 //! One label set as the solver takes it, and the way back from its weights to a fit.
 
-use analysis::{Space, Values};
+use analysis::{LabelSpace, Values};
 use kernels::newton::{Ending, Labels, Limits, Loss, Penalty, Solver, Weights};
 use kernels::{Columns, Matrix, Status};
 
-use crate::census::{Census, intercepts};
+use crate::class_counts::{ClassCounts, intercepts};
 use crate::fit::untrained;
 use crate::logistic::trivial_fit;
 use crate::target::RowWeights;
@@ -18,7 +18,7 @@ pub(super) struct Problem<'a> {
 }
 
 pub(super) enum Kind<'a> {
-    Classes(Census),
+    Classes(ClassCounts),
     Values(&'a Values),
 }
 
@@ -36,8 +36,8 @@ fn normalized(mut weights: Vec<f32>) -> Vec<f32> {
 impl<'a> Problem<'a> {
     pub fn new(target: Target<'a>, rows: &'a [usize], weights: RowWeights<'a>) -> Self {
         let kind = match target.space {
-            &Space::Classes { count, balance } => Kind::Classes(Census::new(target.on(rows), count, balance)),
-            Space::Values(values) => Kind::Values(values),
+            &LabelSpace::Classes { count, balance } => Kind::Classes(ClassCounts::new(target.on(rows), count, balance)),
+            LabelSpace::Values(values) => Kind::Values(values),
         };
         Self { target, rows, weights, kind }
     }
@@ -45,7 +45,7 @@ impl<'a> Problem<'a> {
     /// The fit that reads nothing, if the training rows have too few labels for any other.
     pub fn trivial_fit(&self) -> Option<Fit> {
         let mut fit = match &self.kind {
-            Kind::Classes(census) if census.present.len() < 2 => trivial_fit(census, 1),
+            Kind::Classes(class_counts) if class_counts.present.len() < 2 => trivial_fit(class_counts, 1),
             Kind::Values(_) if self.target.on(self.rows).all(|label| label.is_none()) => {
                 untrained(self.target.space, 1)
             }
@@ -63,9 +63,9 @@ impl<'a> Problem<'a> {
     /// Each row's class among those that are present, or its values.
     pub fn labels(&self) -> Labels {
         match &self.kind {
-            Kind::Classes(census) => {
-                let mut codes = vec![0; census.counts.len()];
-                census.present.iter().zip(0..).for_each(|(&class, code)| codes[class] = code);
+            Kind::Classes(class_counts) => {
+                let mut codes = vec![0; class_counts.counts.len()];
+                class_counts.present.iter().zip(0..).for_each(|(&class, code)| codes[class] = code);
                 Labels::Classes(self.target.on(self.rows).map(|label| codes[label.unwrap_or(0) as usize]).collect())
             }
             Kind::Values(values) => {
@@ -87,12 +87,13 @@ impl<'a> Problem<'a> {
     pub fn loss(&self) -> (Loss, Vec<f32>) {
         let (labels, mut row_weights) = (self.labels(), self.row_weights());
         let start = match (&labels, &self.kind) {
-            (Labels::Classes(codes), Kind::Classes(census)) => {
-                let of_class =
-                    |code: u32| (census.row_weights[census.present[code as usize]] * census.rows() as f64) as f32;
+            (Labels::Classes(codes), Kind::Classes(class_counts)) => {
+                let of_class = |code: u32| {
+                    (class_counts.row_weights[class_counts.present[code as usize]] * class_counts.rows() as f64) as f32
+                };
                 row_weights =
                     normalized(row_weights.iter().zip(codes).map(|(own, &code)| own * of_class(code)).collect());
-                let mut shares = vec![0.0; census.present.len()];
+                let mut shares = vec![0.0; class_counts.present.len()];
                 codes.iter().zip(&row_weights).for_each(|(&code, &weight)| shares[code as usize] += f64::from(weight));
                 intercepts(&shares)
             }
@@ -116,10 +117,10 @@ impl<'a> Problem<'a> {
     pub fn fit(&self, solver: &mut Solver, chosen: &[u32], penalty: Penalty, ending: Ending) -> Fit {
         let Weights { features, weight, bias } = solver.weights(chosen);
         let mut layer = Dense { weight, bias };
-        let (objective, headline) = match &self.kind {
-            Kind::Classes(census) => {
-                layer = census.expand(features.len(), Some(layer));
-                (solver.objective(penalty), solver.correct() / census.rows() as f64)
+        let (objective, primary) = match &self.kind {
+            Kind::Classes(class_counts) => {
+                layer = class_counts.expand(features.len(), Some(layer));
+                (solver.objective(penalty), solver.correct() / class_counts.rows() as f64)
             }
             Kind::Values(values) => {
                 for ((weights, bias), scale) in layer.weight.rows_mut().zip(&mut layer.bias).zip(&values.scales) {
@@ -131,7 +132,7 @@ impl<'a> Problem<'a> {
         Fit {
             probe: Probe { features: Some(features.into()), ..Probe::linear(layer) },
             objective: Some(objective),
-            headline: Some(headline).filter(|score| score.is_finite()),
+            primary: Some(primary).filter(|score| score.is_finite()),
             iterations: solver.take_iterations(),
             status: match ending {
                 Ending::Converged => Status::Converged,

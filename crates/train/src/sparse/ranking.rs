@@ -48,8 +48,8 @@ struct Contrast {
 /// Each class's mean less that of the rest, or each column's covariance.
 fn contrasts(problem: &Problem, row_weights: &[f32]) -> Vec<Contrast> {
     match (problem.labels(), &problem.kind) {
-        (Labels::Classes(codes), Kind::Classes(census)) => {
-            let mut shares = vec![0.0; census.present.len()];
+        (Labels::Classes(codes), Kind::Classes(class_counts)) => {
+            let mut shares = vec![0.0; class_counts.present.len()];
             codes.iter().zip(row_weights).for_each(|(&code, &weight)| shares[code as usize] += f64::from(weight));
             let is_pair = shares.len() == 2;
             let of_class = |(class, &share): (u32, &f64)| {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use analysis::{Space, Values};
+use analysis::{LabelSpace, Values};
 use burn::tensor::{FloatDType, Tensor};
 use kernels::Device;
 use kernels::standardize::widen;
@@ -142,7 +142,7 @@ impl LabelSet {
 /// A label set as the solvers take it.
 pub(super) struct Checked {
     pub labels: Vec<Option<u32>>,
-    pub space: Space,
+    pub space: LabelSpace,
 }
 
 /// Layers and label sets of the same rows. Every label set is fitted on every layer.
@@ -252,7 +252,7 @@ fn checked_classes(classes: &[Option<u32>], rows: usize, train: &[usize]) -> Res
     if count > MOST_CLASSES {
         return Err(format!("has the class {}, but classes are numbered from 0", count - 1));
     }
-    Ok(Checked { labels: classes.to_vec(), space: Space::Classes { count, balance: false } })
+    Ok(Checked { labels: classes.to_vec(), space: LabelSpace::Classes { count, balance: false } })
 }
 
 fn checked_values(table: &[f64], columns: usize, rows: usize, train: &[usize]) -> Result<Checked, String> {
@@ -271,5 +271,5 @@ fn checked_values(table: &[f64], columns: usize, rows: usize, train: &[usize]) -
     let mut values = Values::new(table, columns, &fitted);
     // A constant column is fitted by its mean.
     values.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
-    Ok(Checked { labels, space: Space::Values(values.with_table(table)) })
+    Ok(Checked { labels, space: LabelSpace::Values(values.with_table(table)) })
 }

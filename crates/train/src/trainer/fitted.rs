@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burn::tensor::{Device, Tensor, TensorData};
 use kernels::{Backend, Matrix, Rows, Status};
 use probe_core::{AnyProbes, Probes};
@@ -45,7 +45,7 @@ impl FittedProbe {
         setting: &Setting,
         fit: Fit,
         source: &Standardized,
-        space: &Space,
+        space: &LabelSpace,
     ) -> Self {
         let mut centred = fit.probe;
         let of_features =
@@ -168,7 +168,7 @@ impl<P: Probes> FittedModule<P> {
         setting: &Setting,
         trained: Trained<P>,
         source: &Standardized,
-        space: &Space,
+        space: &LabelSpace,
     ) -> Self {
         Self {
             layer,
@@ -178,7 +178,7 @@ impl<P: Probes> FittedModule<P> {
             status: trained.status,
             module: trained.module,
             features: [source.mean.to_vec(), source.factor.clone()],
-            values: if let Space::Values(values) = space {
+            values: if let LabelSpace::Values(values) = space {
                 Some([values.means.clone(), values.scales.clone()])
             } else {
                 None

@@ -6,7 +6,7 @@ mod settings;
 mod sparse_inputs;
 mod standardized;
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burn::tensor::Tensor;
 pub use dataset::{Dataset, Inputs, LabelSet};
 pub use fitted::{FittedModule, FittedProbe};
@@ -235,7 +235,7 @@ impl Trainer {
         grid: &Grid,
     ) -> Result<(Vec<Design>, Grid), TrainError> {
         let is_logistic = |set: &dataset::Checked| {
-            matches!(set.space, Space::Classes { .. }) && grid.settings[0].needs_design(&set.space)
+            matches!(set.space, LabelSpace::Classes { .. }) && grid.settings[0].needs_design(&set.space)
         };
         let shape @ [rows, width] = [job.train.len(), job.sources[0].width()];
         let penalties = || grid.settings.iter().map(|setting| setting.l2.unwrap_or(0.0));

@@ -1,6 +1,6 @@
 //! Ridge regression and mean differences.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burnprobe_train::{Architecture, Status, Target};
 use kernels::algebra::{Cholesky, Mat};
 use kernels::{Device, Matrix};
@@ -32,7 +32,7 @@ fn ridge_solves_the_normal_equations_with_missing_rows_and_few_rows() {
         let (all, space) = values(&(0..rows).flat_map(|row| [value(row, 0), value(row, 1)]).collect::<Vec<_>>(), 2);
         let (gappy, grid) = (relabel(&all, |row, label| (row % 3 != 0).then_some(label)), path(&[10.0, 0.1, 1e-3]));
         let targets = [&all, &gappy].map(|labels| Target { labels, space: &space, grid: &grid });
-        let Space::Values(units) = &space else { unreachable!() };
+        let LabelSpace::Values(units) = &space else { unreachable!() };
         for (target, fits) in targets.iter().zip(fit(&cpu(), &x, &targets)) {
             let labelled: Vec<usize> = (0..rows).filter(|&row| target.labels[row].is_some()).collect();
             for (setting, fit) in grid.settings.iter().zip(fits) {
@@ -52,7 +52,7 @@ fn ridge_solves_the_normal_equations_with_missing_rows_and_few_rows() {
                     "{:?} is not {objective}",
                     fit.objective
                 );
-                assert!((fit.headline.unwrap() - score(&x, 0..rows, *target, &fit).headline.unwrap()).abs() < 1e-5);
+                assert!((fit.primary.unwrap() - score(&x, 0..rows, *target, &fit).primary.unwrap()).abs() < 1e-5);
             }
         }
     }
@@ -67,7 +67,7 @@ fn assert_ridge_is_optimal(x: &Matrix, wanted: &[f64], has_label: impl Fn(usize)
     for device in Device::all_for_tests() {
         for (&l2, fit) in l2.iter().zip(&fit(&device, x, &[target])[0]) {
             let (_, optimum) = normal_equations(x, &labelled, |row| wanted[row], l2);
-            let Space::Values(units) = &space else { unreachable!() };
+            let LabelSpace::Values(units) = &space else { unreachable!() };
             let squares: f64 =
                 fit.probe.layers[0].weight.values().iter().map(|&weight| f64::from(weight).powi(2)).sum();
             let reached = score(x, 0..wanted.len(), target, fit).loss + 0.5 * l2 * squares * units.scales[0].powi(2);
@@ -139,9 +139,11 @@ fn a_mean_difference_probe_points_along_the_difference_and_splits_it_by_the_pool
 #[test]
 fn with_many_balanced_classes_it_picks_the_nearest_mean() {
     let ((x, four), grid) = (sample(300, 6, 1.0), grid([convex(Architecture::Linear, None)]));
-    let found =
-        &fit(&cpu(), &x, &[Target { labels: &four, space: &Space::Classes { count: 4, balance: true }, grid: &grid }])
-            [0][0];
+    let found = &fit(
+        &cpu(),
+        &x,
+        &[Target { labels: &four, space: &LabelSpace::Classes { count: 4, balance: true }, grid: &grid }],
+    )[0][0];
     let rows_of = |class| x.rows().zip(&four).filter(move |(_, label)| **label == Some(class)).map(|(row, _)| row);
     let means = Matrix::from_fn(4, 6, |class, at| {
         rows_of(class as u32).map(|row| row[at]).sum::<f32>() / rows_of(class as u32).count() as f32

@@ -1,6 +1,6 @@
 //! What every kind of probe must do, for classes and for values.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burnprobe_train::{Architecture, Fit, Grid, Optimizer, Setting, Source, Target, TrainError, Workspace};
 use kernels::{Device, Matrix, Rows, Sparse};
 
@@ -23,14 +23,14 @@ fn kinds() -> Vec<Grid> {
     settings.map(|setting| Grid { max_iterations: 40, tolerance: 1e-7, seeds: 2, ..grid([setting]) }).into()
 }
 
-fn tasks() -> (Matrix, [(Labels, Space); 2]) {
+fn tasks() -> (Matrix, [(Labels, LabelSpace); 2]) {
     let (x, four) = sample(ROWS, 6, 1.5);
     let table: Vec<f64> =
         x.rows().flat_map(|row| [f64::from(row[0] + row[1]) * 50.0 + 7.0, f64::from(row[2].abs())]).collect();
     (x, [(four, classes(4)), values(&table, 2)])
 }
 
-fn targets<'a>(tasks: &'a [(Labels, Space)], grids: &'a [Grid]) -> Vec<Target<'a>> {
+fn targets<'a>(tasks: &'a [(Labels, LabelSpace)], grids: &'a [Grid]) -> Vec<Target<'a>> {
     tasks.iter().flat_map(|(labels, space)| grids.iter().map(move |grid| Target { labels, space, grid })).collect()
 }
 
@@ -70,10 +70,10 @@ fn every_kind_learns_repeats_itself_and_reports_its_training_score() {
         let kind = &fits[0].probe.architecture;
         assert!(fits.iter().zip(&again).all(|(a, b)| a.probe == b.probe), "{kind:?}");
         assert_eq!(fits[0].probe == fits[1].probe, *kind == Architecture::Linear, "seeds of {kind:?}");
-        let chance = if matches!(target.space, Space::Values(_)) { 0.05 } else { 0.55 };
-        assert!(score(&x, TRAIN..ROWS, target, &fits[0]).headline.unwrap() > chance, "{kind:?}");
+        let chance = if matches!(target.space, LabelSpace::Values(_)) { 0.05 } else { 0.55 };
+        assert!(score(&x, TRAIN..ROWS, target, &fits[0]).primary.unwrap() > chance, "{kind:?}");
         assert!(
-            (fits[0].headline.unwrap() - score(&x, 0..TRAIN, target, &fits[0]).headline.unwrap()).abs() < 1e-5,
+            (fits[0].primary.unwrap() - score(&x, 0..TRAIN, target, &fits[0]).primary.unwrap()).abs() < 1e-5,
             "{kind:?}"
         );
     }

@@ -1,15 +1,15 @@
 //! Logistic regression against an `f64` reference.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burnprobe_train::{Fit, Grid, Status, Target};
 use kernels::{Device, Matrix};
 
 use crate::reference::Objective;
 use crate::samples::*;
 
-static SPACES: [[Space; 2]; 7] = {
-    const fn both(count: usize) -> [Space; 2] {
-        [Space::Classes { count, balance: false }, Space::Classes { count, balance: true }]
+static SPACES: [[LabelSpace; 2]; 7] = {
+    const fn both(count: usize) -> [LabelSpace; 2] {
+        [LabelSpace::Classes { count, balance: false }, LabelSpace::Classes { count, balance: true }]
     }
     [both(0), both(1), both(2), both(3), both(4), both(5), both(6)]
 };
@@ -27,7 +27,7 @@ fn relative_gap(x: &Matrix, target: &Target, l2: f64, fit: &Fit) -> f64 {
         "reported {:?} but reached {reached}",
         fit.objective
     );
-    assert_eq!(fit.headline, Some(correct as f64 / target.labels.iter().flatten().count() as f64));
+    assert_eq!(fit.primary, Some(correct as f64 / target.labels.iter().flatten().count() as f64));
     (reached - best) / best.min(objective.prior() - best)
 }
 

@@ -1,6 +1,6 @@
 //! Training by AdamW: what it reaches, when it stops, and what it keeps.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burnprobe_train::{Architecture, Fit, Grid, Setting, Status, Target};
 use kernels::{Device, Matrix};
 
@@ -30,7 +30,7 @@ fn only_nonlinear_probes_read_xor() {
     };
     let target = Target { labels: &labels, space: &classes(2), grid: &grid };
     let fits = train(&cpu(), &x, 500, target);
-    let accuracies: Vec<f64> = fits.iter().map(|fit| score(&x, 500..800, target, fit).headline.unwrap()).collect();
+    let accuracies: Vec<f64> = fits.iter().map(|fit| score(&x, 500..800, target, fit).primary.unwrap()).collect();
     assert!(accuracies[0] < 0.65 && accuracies[1..].iter().all(|&accuracy| accuracy > 0.9), "{accuracies:?}");
     assert!(fits.iter().all(|fit| fit.status.is_finished()));
 }
@@ -43,7 +43,7 @@ fn an_mlp_waits_out_its_first_plateau() {
         let labels: Labels = x.rows().map(|row| Some(u32::from(row[..4].iter().product::<f32>() > 0.0))).collect();
         let grid = Grid { max_iterations: 2500, ..grid([network(Architecture::Mlp(vec![64]), 0.003)]) };
         let target = Target { labels: &labels, space: &classes(2), grid: &grid };
-        let accuracy = score(&x, 2400..3200, target, &train(&cpu(), &x, 2400, target)[0]).headline.unwrap();
+        let accuracy = score(&x, 2400..3200, target, &train(&cpu(), &x, 2400, target)[0]).primary.unwrap();
         assert!(accuracy > 0.9, "{accuracy}");
     }
 }
@@ -117,7 +117,7 @@ fn balancing_makes_a_network_without_signal_predict_evenly() {
             &cpu(),
             &x,
             150,
-            Target { labels: &labels, space: &Space::Classes { count: 2, balance }, grid: &grid },
+            Target { labels: &labels, space: &LabelSpace::Classes { count: 2, balance }, grid: &grid },
         )[0];
         assert!((outputs(&Held(&x), 0..1, fit)[0] - logit).abs() < 0.02);
     }

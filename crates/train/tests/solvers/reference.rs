@@ -1,6 +1,6 @@
 //! An independent solver to hold the real one to: dense Newton steps in `f64`.
 
-use analysis::Space;
+use analysis::LabelSpace;
 use burnprobe_train::{Fit, Target};
 use kernels::Matrix;
 use kernels::algebra::{Cholesky, Mat};
@@ -14,7 +14,7 @@ pub struct Objective {
 
 impl Objective {
     pub fn new(x: &Matrix, target: &Target, l2: f64) -> Self {
-        let &Space::Classes { count: classes, balance } = target.space else { unreachable!() };
+        let &LabelSpace::Classes { count: classes, balance } = target.space else { unreachable!() };
         let count = |class: u32| target.labels.iter().filter(|&&label| label == Some(class)).count() as f64;
         let present: Vec<u32> = (0..classes as u32).filter(|&class| count(class) > 0.0).collect();
         let total = target.labels.iter().flatten().count() as f64;

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use analysis::{Predictions, Score, Space, Values};
+use analysis::{LabelSpace, Predictions, Score, Values};
 use burnprobe_train::{
     Architecture, Fit, Grid, Job, Optimizer, Setting, Source, Target, TrainError, Workspace, predict,
 };
@@ -34,14 +34,14 @@ pub fn relabel(labels: &Labels, class: impl Fn(usize, u32) -> Option<u32>) -> La
     labels.iter().enumerate().map(|(row, label)| class(row, label.unwrap())).collect()
 }
 
-pub fn classes(count: usize) -> Space {
-    Space::Classes { count, balance: false }
+pub fn classes(count: usize) -> LabelSpace {
+    LabelSpace::Classes { count, balance: false }
 }
 
 /// Each row of the row-major `table` as a label of its own.
-pub fn values(table: &[f64], columns: usize) -> (Labels, Space) {
+pub fn values(table: &[f64], columns: usize) -> (Labels, LabelSpace) {
     let all: Vec<u32> = (0..(table.len() / columns) as u32).collect();
-    (all.iter().copied().map(Some).collect(), Space::Values(Values::new(table, columns, &all)))
+    (all.iter().copied().map(Some).collect(), LabelSpace::Values(Values::new(table, columns, &all)))
 }
 
 pub fn grid(settings: impl IntoIterator<Item = Setting>) -> Grid {

@@ -1,6 +1,6 @@
 //! The classes that a label set's training rows have, and the translation to and from the task's own.
 
-use analysis::{Predictions, Space};
+use analysis::{LabelSpace, Predictions};
 use kernels::{Matrix, Problem, outputs};
 
 use crate::Dense;
@@ -11,7 +11,7 @@ use crate::target::Path;
 const ABSENT_LOGIT: f32 = -20.0;
 
 /// How many training rows each class has.
-pub(crate) struct Census {
+pub(crate) struct ClassCounts {
     pub counts: Vec<usize>,
     /// The classes that have rows: the only ones that a convex solver sees.
     pub present: Vec<usize>,
@@ -19,7 +19,7 @@ pub(crate) struct Census {
     pub row_weights: Vec<f64>,
 }
 
-impl Census {
+impl ClassCounts {
     pub fn new(labels: impl Iterator<Item = Option<u32>>, classes: usize, balance: bool) -> Self {
         let mut counts = vec![0; classes];
         labels.flatten().for_each(|class| counts[class as usize] += 1);
@@ -110,19 +110,19 @@ pub(crate) fn intercepts(shares: &[f64]) -> Vec<f32> {
     }
 }
 
-/// The loss as training weights it, and the headline score, from predictions of the training rows.
-pub(crate) fn training_figures(space: &Space, predictions: &Predictions) -> (Option<f64>, Option<f64>) {
+/// The loss as training weights it, and the primary score, from predictions of the training rows.
+pub(crate) fn training_figures(space: &LabelSpace, predictions: &Predictions) -> (Option<f64>, Option<f64>) {
     let Some(score) = predictions.score(space) else { return (None, None) };
     let loss = match space {
-        &Space::Classes { count, balance: true } => {
-            let census = Census::new(predictions.labels.iter().copied().map(Some), count, true);
+        &LabelSpace::Classes { count, balance: true } => {
+            let class_counts = ClassCounts::new(predictions.labels.iter().copied().map(Some), count, true);
             predictions
                 .losses()
                 .zip(&predictions.labels)
-                .map(|(loss, &label)| loss * census.row_weights[label as usize])
+                .map(|(loss, &label)| loss * class_counts.row_weights[label as usize])
                 .sum()
         }
         _ => score.loss,
     };
-    (Some(loss), score.headline)
+    (Some(loss), score.primary)
 }

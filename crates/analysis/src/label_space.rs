@@ -6,7 +6,7 @@ use crate::Metric;
 
 /// What a task's labels are drawn from. A label is a class, or a row of a table of values.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub enum Space {
+pub enum LabelSpace {
     /// At least two classes.
     Classes {
         /// How many, whether or not the training rows show them all.
@@ -61,7 +61,7 @@ impl Values {
     }
 }
 
-impl Space {
+impl LabelSpace {
     /// How many numbers a probe gives for a row. Two classes share one logit.
     pub fn outputs(&self) -> usize {
         match self {
@@ -76,7 +76,7 @@ impl Space {
         if let Self::Values(values) = self { values.scales[output] } else { 1.0 }
     }
 
-    /// The metrics that apply, the headline first: the one that selectivity compares.
+    /// The metrics that apply, the primary first: the one that selectivity compares.
     pub fn metrics(&self) -> &'static [Metric] {
         match self {
             Self::Classes { count: 2, .. } => &Metric::OF_CLASSES,
