@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
-const DIGEST: &str = "1a9c0e2f5df1afbe421074a322e1f919";
+const DIGEST: &str = "7f44773d408bf589e66476c55d4c732b";
 const FILES: [&str; 11] = [
     "out/probes.csv",
     "out/summary.csv",
