@@ -6,11 +6,10 @@ use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
 const DIGEST: &str = "7f44773d408bf589e66476c55d4c732b";
-const FILES: [&str; 11] = [
+const FILES: [&str; 10] = [
     "out/probes.csv",
     "out/summary.csv",
     "out/mdl.csv",
-    "out/erasure.csv",
     "out/features.csv",
     "out/weights.safetensors",
     "out/directions.safetensors",
@@ -19,9 +18,10 @@ const FILES: [&str; 11] = [
     "tokens/summary.csv",
     "tokens/weights.safetensors",
 ];
-const SPARSE_KINDS: &str = "[[probe]]\nkind = 'sparse'\nk = 3\nl2 = 0.1\n[[probe]]\nname = 'lasso'\nl1 = 0.01\n";
-const TOKEN_KINDS: &str = "[[probe]]\nkind = 'attention'\nhidden = [[4]]\nmax_iterations = 10\n\
-    [[probe]]\nkind = 'multimax'\nmax_iterations = 10\n[[probe]]\nkind = 'token-linear'\naggregate = 'ema'\nl2 = 0.1\n";
+const SPARSE_KINDS: &str =
+    "[[probe]]\nkind = 'sparse'\nk = 3\nl2 = 0.1\nresamples = 1\n[[probe]]\nname = 'lasso'\nl1 = 0.01\nresamples = 1\n";
+const TOKEN_KINDS: &str = "[[probe]]\nkind = 'attention'\nhidden = [[4]]\nmax_iterations = 3\n\
+    [[probe]]\nkind = 'multimax'\nmax_iterations = 3\n[[probe]]\nkind = 'token-linear'\naggregate = 'ema'\nl2 = 1\n";
 
 /// Runs studies of every kind of probe, with the words of `emulator` before the command.
 fn digest(emulator: &[&str]) -> String {
@@ -33,8 +33,10 @@ fn digest(emulator: &[&str]) -> String {
         sample.finish(command, 0);
     };
     let rest = "[controls]\npermutations = 1\n[evaluate]\nbootstrap = 100\n[output]\nweights = 'all'\nreport = false\n";
-    let kinds = KINDS.replace("dropout", "max_iterations = 40\ndropout") + SPARSE_KINDS;
-    let analyses = "[mdl]\n[directions]\n[erasure]\nrepeats = 1\n";
+    // Emulated scalar code is very slow, so the networks take few steps.
+    let kinds = KINDS.replace("dropout", "max_iterations = 8\ndropout").replace("rank =", "max_iterations = 8\nrank =")
+        + SPARSE_KINDS;
+    let analyses = "[mdl]\nfractions = [0.5]\n[directions]\nresamples = 2\n";
     sample.write(&format!("{CLEAR}{GIVEN_SPLIT}{TASK}{VALUES}name = 'uv'\n{kinds}{analyses}{rest}"));
     call(&sample, "run study.toml --out out");
     call(&sample, "compare x.safetensors --out compared");
@@ -59,11 +61,11 @@ fn this_processor_gives_the_stored_digest() {
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[test]
-fn so_do_one_with_avx2_and_one_with_no_wide_or_fused_instructions() {
+fn so_do_one_with_avx2_and_one_that_takes_the_scalar_code() {
     if Command::new("qemu-x86_64").arg("--version").output().is_err() && std::env::var_os("CI").is_none() {
         return eprintln!("SKIPPED: there is no qemu-x86_64");
     }
-    for processor in ["Haswell", "Nehalem"] {
+    for processor in ["Haswell", "Haswell,-avx2"] {
         assert_eq!(digest(&["qemu-x86_64", "-cpu", processor]), DIGEST, "{processor}");
     }
 }

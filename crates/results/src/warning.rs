@@ -10,6 +10,8 @@ pub enum WarningKind {
     NotConverged,
     /// A probe does not hold on a transfer set.
     TransferFails,
+    /// A monitor flags more of a set's negatives than it was meant to.
+    ThresholdFails,
     /// The study has no group column.
     NoGroups,
     /// There are too few test groups for an interval.
@@ -28,8 +30,6 @@ pub enum WarningKind {
     FewNegatives,
     /// There are too few benign examples to vouch for a monitor's false positive rate.
     FewBenign,
-    /// A monitor flags more of a set's negatives than it was meant to.
-    ThresholdFails,
     /// Features or values lie so far from 0 that saved weights lose digits.
     FarFromZero,
     /// A task of values has no code length.

@@ -169,11 +169,11 @@ impl Field for Setting {
         self.features.write("features", record);
         self.learning_rate.write("learning_rate", record);
         self.weight_decay.write("weight_decay", record);
-        self.heads.write("heads", record);
-        self.window.write("window", record);
-        self.aggregate.write("aggregate", record);
-        self.k.write("k", record);
-        self.l1.write("l1", record);
+        Added(self.heads).write("heads", record);
+        Added(self.window).write("window", record);
+        Added(self.aggregate.clone()).write("aggregate", record);
+        Added(self.k).write("k", record);
+        Added(self.l1).write("l1", record);
     }
 
     fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
@@ -215,13 +215,14 @@ impl Field for Scores {
     }
 }
 
-/// A column that was added after the first release. In tables from before, it reads as undefined.
+/// A column that was added after the first release. It follows the older ones, and reads as undefined where it is absent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Added<T>(pub Option<T>);
 
 impl<T: Cell> Field for Added<T> {
     fn write(&self, name: &'static str, record: &mut Record) {
         self.0.write(name, record);
+        record.mark_added();
     }
 
     fn read(name: &'static str, cells: &Cells) -> Result<Self, String> {
