@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
-const DIGEST: &str = "7f44773d408bf589e66476c55d4c732b";
+const DIGEST: &str = "38ea736e920bf39ec52aa0acd2b0989c";
 const FILES: [&str; 10] = [
     "out/probes.csv",
     "out/summary.csv",
