@@ -145,11 +145,14 @@ def test_interventions_stay_for_as_long_as_their_probe_does(tmp_path):
         assert table[: len(first)].equals(first) and table.behaviour.nunique() == 3
     assert ",'=first," in (tmp_path / "interventions.csv").read_text()
 
+    unread, before = planted.probe.results.probe(), planted.probe.predict(planted.items)
     other = Planted([3.0], tmp_path, groups=np.arange(800) // 4, overwrite=True)
     assert other.probe.summary["id"] == first.id[0] and not (tmp_path / "interventions.csv").exists()
-    for stale in (planted.intervene, lambda: planted.probe.predict(planted.items)):
+    for stale in (planted.intervene, lambda: unread.predict(planted.items)):
         with pytest.raises(burnprobe.FolderError, match="another study has replaced"):
             stale()
+    # A probe that has read its weights keeps them.
+    assert planted.probe.predict(planted.items).equals(before) and not other.probe.predict(planted.items).equals(before)
 
 
 def test_results_remember_how_their_rows_were_pooled(tmp_path):
