@@ -27,7 +27,7 @@ def adamw(weights: list[Any], intercepts: list[Any], width: int) -> torch.optim.
 
 
 def initial_weights(units: int, width: int) -> torch.Tensor:
-    return 0.1 * (2 * torch.rand(units, width) - 1) / width**0.5
+    return (2 * torch.rand(units, width) - 1).mul(0.1).div(width**0.5)
 
 
 def hand_batched(train: Sequences, val: Sequences, seeds: int) -> torch.Tensor:

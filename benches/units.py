@@ -119,7 +119,7 @@ def report(x: Array, labels: Array, fits: Any, peer: Any, seconds: list[float]) 
     columns = x.tocsc() if sparse.issparse(x) else np.asfortranarray(x)
     excess = np.array([
         objective(columns, labels[:, fit.set], fit.weight[0], fit.bias[0], fit.l1 or 0, fit.l2)
-        / objective(columns, labels[:, fit.set], *theirs, fit.l1 or 0, fit.l2)
+        / objective(columns, labels[:, fit.set], theirs[0], theirs[1], fit.l1 or 0, fit.l2)
         - 1
         for fit, theirs in zip(fits, (own for path in peer for own in path), strict=True)
     ])  # fmt: skip
