@@ -166,7 +166,7 @@ fn through_products(gradient: &[f32], factors: &[f32], each: usize) -> Vec<f32> 
 }
 
 /// `[count, height, depth]` times `[count, depth, width]`
-fn batched_product(left: &[f32], right: &[f32], count: usize, width: usize) -> Vec<f32> {
+pub(super) fn batched_product(left: &[f32], right: &[f32], count: usize, width: usize) -> Vec<f32> {
     let depth = right.len() / count / width;
     let mut out = vec![0.0; left.len() / depth * width];
     let (lefts, each) = (left.chunks(left.len() / count), out.len() / count);
@@ -175,14 +175,4 @@ fn batched_product(left: &[f32], right: &[f32], count: usize, width: usize) -> V
         multiply(left.chunks(depth).collect(), &right, out.chunks_mut(width).collect());
     }
     out
-}
-
-/// Each probe's `left` times its `right`, by the engine's own product where that trains the later layers.
-pub fn matmul(device: &Device, left: Tensor<3>, right: Tensor<3>) -> Result<Tensor<3>, DeviceError> {
-    if !device.has_fused_networks() {
-        return Ok(left.matmul(right));
-    }
-    let ([count, height, _], [_, _, width]) = (left.dims(), right.dims());
-    let product = batched_product(&Device::read(left)?, &Device::read(right)?, count, width);
-    Ok(device.tensor(product, [count, height, width]))
 }

@@ -22,19 +22,29 @@ impl Loss {
     }
 }
 
-/// `Σ weight · ½‖output − wanted‖²`. `wanted` is laid out as the outputs are, and `weights` is `[probes, rows]`.
-pub fn squared_error(device: &Device, outputs: Tensor<3>, wanted: Vec<f32>, weights: Vec<f32>) -> Loss {
-    let shape @ [probes, _, rows] = outputs.dims();
-    let errors = outputs - device.tensor(wanted, shape);
-    let residuals = errors.clone() * device.tensor(weights, [probes, 1, rows]);
-    Loss { parts: (errors * residuals.clone() * 0.5).flatten(1, 2), residuals }
+/// `Σ weight · ½‖output − wanted‖²` on the CPU. `wanted` is laid out as the outputs are, and `weights` is `[probes, rows]`.
+pub fn squared_error(
+    device: &Device,
+    outputs: Tensor<3>,
+    wanted: &[f32],
+    weights: &[f32],
+) -> Result<Loss, DeviceError> {
+    let shape @ [probes, columns, rows] = outputs.dims();
+    let errors: Vec<f32> = Device::read(outputs)?.iter().zip(wanted).map(|(output, wanted)| output - wanted).collect();
+    let mut residuals = Vec::with_capacity(errors.len());
+    for (errors, weights) in errors.chunks(columns * rows).zip(weights.chunks(rows)) {
+        for errors in errors.chunks(rows) {
+            residuals.extend(errors.iter().zip(weights).map(|(error, weight)| error * weight));
+        }
+    }
+    let parts = errors.iter().zip(&residuals).map(|(error, residual)| error * residual * 0.5).collect();
+    Ok(Loss { parts: device.tensor(parts, [probes, columns * rows]), residuals: device.tensor(residuals, shape) })
 }
 
 /// `Σ weight · cross-entropy` on the CPU, for `[probes, rows]` labels and weights.
 pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights: &[f32]) -> Result<Loss, DeviceError> {
     let shape @ [probes, outputs, rows] = logits.dims();
-    // ndarray reads a shared tensor an element at a time, and copies one much faster.
-    let mut logits = Device::read(logits * 1.0)?;
+    let mut logits = Device::read(logits)?;
     let (mut residuals, mut losses) = (vec![0.0; logits.len()], Vec::new());
     let of_probe = logits.chunks_mut(outputs * rows).zip(residuals.chunks_mut(outputs * rows));
     for ((logits, work), (labels, weights)) in of_probe.zip(labels.chunks(rows).zip(weights.chunks(rows))) {

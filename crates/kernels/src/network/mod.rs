@@ -1,13 +1,15 @@
 //! The heavy steps of training a stack of networks: the first layer, the loss, and the update.
 //!
 //! On the CPU they work in place on host memory, because the first layer has nearly all of the weights and Burn's CPU
-//! backends would copy and repack it at every step. On a GPU they read only what is already there.
+//! backends would copy and repack it at every step. ndarray is built unoptimised, so its tensors only carry values
+//! from one pass to the next. On a GPU the passes read only what is already there.
 
 mod adamw;
 #[cfg(feature = "gpu")]
 mod gpu_pooling;
 mod later_layers;
 mod loss;
+mod low_rank;
 mod minibatch;
 mod parameter;
 mod places;
@@ -19,8 +21,9 @@ mod targets;
 mod tests;
 
 pub use adamw::{Rate, Rates};
-pub use later_layers::{Activation, Dropout, LaterLayers, StackedLayer, Trace, matmul};
+pub use later_layers::{Activation, Dropout, LaterLayers, StackedLayer, Trace};
 pub use loss::{Loss, cross_entropy, squared_error};
+pub use low_rank::ProductPenalty;
 pub use minibatch::{Inputs, Minibatch};
 pub use parameter::Parameter;
 pub use places::Places;

@@ -29,7 +29,7 @@ fn loss_of(device: &Device, outputs: Tensor<3>, labels: Vec<f32>, weights: &[f32
         return Targets::new(gpu, labels, weights.to_vec(), rows, is_squared).unwrap().loss(outputs, &places).unwrap();
     }
     if is_squared {
-        return squared_error(device, outputs, labels, weights.to_vec());
+        return squared_error(device, outputs, &labels, weights).unwrap();
     }
     cross_entropy(device, outputs, &labels.iter().map(|&label| label as u32).collect::<Vec<_>>(), weights).unwrap()
 }

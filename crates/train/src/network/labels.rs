@@ -72,7 +72,7 @@ impl<'a> Labels<'a> {
         let (device, (labels, weights)) =
             (self.job.workspace.device, self.gather(outputs.dims()[0], places.as_slice()));
         if self.is_squared() {
-            return Ok(squared_error(device, outputs, labels, weights));
+            return squared_error(device, outputs, &labels, &weights);
         }
         cross_entropy(device, outputs, &labels.iter().map(|&class| class as u32).collect::<Vec<_>>(), &weights)
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use burn::tensor::Tensor;
-use kernels::network::{Inputs, Parameter, Places, Rate, Rates, matmul};
+use kernels::network::{Inputs, Parameter, Places, ProductPenalty, Rate, Rates};
 use kernels::{DeviceError, Matrix, Status};
 use probe_core::Architecture;
 
@@ -50,8 +50,8 @@ pub(super) struct Stack<'a> {
 struct Settings {
     /// Those of each layer.
     rates: Vec<Rates>,
-    /// `[probes, 1, 1]`
-    l2: Tensor<3>,
+    /// Only low-rank probes use this.
+    penalty: ProductPenalty,
     dropout: Shares,
 }
 
@@ -69,10 +69,9 @@ impl Settings {
             });
             Rates::new(device, rates.collect())
         };
-        let shape = [watches.len(), 1, 1];
         Ok(Self {
             rates: (0..trainees[0].member.layers(0).len()).map(rates).collect::<Result<_, _>>()?,
-            l2: device.tensor(members().map(|member| member.l2 as f32).collect(), shape),
+            penalty: ProductPenalty::new(device, members().map(|member| member.l2 as f32).collect()),
             dropout: Shares::new(device, members().map(|member| member.optimizer.dropout as f32).collect()),
         })
     }
@@ -159,11 +158,11 @@ impl<'a> Stack<'a> {
             *biases = biases.zeros_like();
         }
         if matches!(self.architecture, Architecture::LowRank(_)) {
-            // The gradients of l2/2 · ‖UV‖². It includes V's biases, which the readout's own make needless.
-            let (l2, down, readout) = (self.settings.l2.clone(), self.first.tensor(), self.rest[0][0].tensor());
-            let product = |left, right| matmul(self.job.workspace.device, left, right);
-            first = first + product(product(readout.clone().transpose(), readout.clone())? * l2.clone(), down.clone())?;
-            rest[0][0] = rest[0][0].clone() + product(readout, product(down.clone(), down.transpose())? * l2)?;
+            // The penalty includes the first layer's biases, which the readout's own make needless.
+            let (device, layers) = (self.job.workspace.device, [&self.first, &self.rest[0][0]]);
+            let [of_weights, of_biases] = rest.remove(0);
+            let [of_first, of_weights] = self.settings.penalty.add_gradients(device, layers, [first, of_weights])?;
+            (first, rest) = (of_first, vec![[of_weights, of_biases]]);
         }
         let gradients = [first].into_iter().chain(rest.into_iter().flatten());
         let parameters = [&mut self.first].into_iter().chain(self.rest.iter_mut().flatten());
