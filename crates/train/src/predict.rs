@@ -1,6 +1,6 @@
 //! Applying fitted probes that read one vector to rows, in stacks.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
@@ -22,14 +22,34 @@ const STACK_VALUES: usize = 1 << 24;
 const RECHECKED_ROWS: usize = 16;
 const RECHECK_TOLERANCE: f32 = 1e-2;
 
-/// `finish(probe, outputs)` for each of `probes`, whose outputs on `rows` come row after row.
-pub(crate) fn predict_rows<T: Send>(
+/// Is given a probe's number and its outputs, row after row.
+pub(crate) type OnOutputs<'a> = &'a (dyn Fn(usize, Vec<f32>) + Sync);
+
+/// `finish(probe, outputs)` for each of the `count` probes that `apply` applies, in their order.
+///
+/// Only this is generic, so that the stacks are compiled once and not for each caller.
+pub(crate) fn collect_outputs<T: Send>(
+    count: usize,
+    finish: impl Fn(usize, Vec<f32>) -> T + Sync,
+    apply: impl FnOnce(OnOutputs) -> Result<(), TrainError>,
+) -> Result<Vec<T>, TrainError> {
+    let slots: Vec<Mutex<Option<T>>> = (0..count).map(|_| Mutex::new(None)).collect();
+    apply(&|probe, outputs| {
+        let result = finish(probe, outputs);
+        *slots[probe].lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+    })?;
+    let filled = |slot: Mutex<Option<T>>| slot.into_inner().ok().flatten().expect("every probe has been applied");
+    Ok(slots.into_iter().map(filled).collect())
+}
+
+/// Applies each of `probes` to `rows`.
+pub(crate) fn predict_rows(
     workspace: Workspace,
     source: &dyn Source,
     rows: &[usize],
     probes: &[&Probe],
-    finish: impl Fn(usize, Vec<f32>) -> T + Sync,
-) -> Result<Vec<T>, TrainError> {
+    on_outputs: OnOutputs,
+) -> Result<(), TrainError> {
     // Probes stack if they have one shape, and the same random features if they have any.
     let kind = |index: usize| (&probes[index].architecture, probes[index].outputs());
     let is_alike = |&a: &usize, &b: &usize| {
@@ -43,7 +63,7 @@ pub(crate) fn predict_rows<T: Send>(
         }
     }
 
-    let (device, mut results) = (workspace.device, Vec::<(usize, T)>::with_capacity(probes.len()));
+    let device = workspace.device;
     let capacity = |alike: &[usize]| capacity(workspace, probes[alike[0]], rows.len());
     for members in kinds.iter().flat_map(|alike| alike.chunks(capacity(alike))) {
         let stacked: Vec<&Probe> = members.iter().map(|&index| probes[index]).collect();
@@ -83,10 +103,9 @@ pub(crate) fn predict_rows<T: Send>(
                 &values[members.len() - 1][last * outputs..],
             )?;
         }
-        results.par_extend(members.par_iter().zip(values).map(|(&index, values)| (index, finish(index, values))));
+        members.par_iter().zip(values).for_each(|(&index, values)| on_outputs(index, values));
     }
-    results.sort_by_key(|&(index, _)| index);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
+    Ok(())
 }
 
 fn shares_first(probe: &Probe) -> bool {
@@ -101,8 +120,9 @@ fn recheck(
     probe: &Probe,
     outputs: &[f32],
 ) -> Result<(), TrainError> {
-    let keep: fn(usize, Vec<f32>) -> Vec<f32> = |_, outputs| outputs;
-    let expected = predict_rows(host, source, &rows[..rows.len().min(RECHECKED_ROWS)], &[probe], keep)?.concat();
+    let rows = &rows[..rows.len().min(RECHECKED_ROWS)];
+    let apply = |on_outputs: OnOutputs| predict_rows(host, source, rows, &[probe], on_outputs);
+    let expected = collect_outputs(1, |_, outputs| outputs, apply)?.concat();
     // Where outputs overflow, as a diverged probe's do, the devices need not agree.
     let allowed = RECHECK_TOLERANCE * expected.iter().map(|value| value.abs()).fold(1.0, f32::max);
     let is_tame = expected.iter().all(|value| value.abs() < 1e12);
@@ -127,7 +147,7 @@ fn widest(probe: &Probe) -> usize {
 /// How many probes like this one a stack takes.
 fn capacity(workspace: Workspace, probe: &Probe, rows: usize) -> usize {
     let weights = own_layers(probe).map(|layer| layer.weight.values().len()).fold(1, usize::max);
-    // What `finish` makes of a probe's outputs can be several times their size.
+    // What a caller makes of a probe's outputs can be several times their size.
     let values = weights.max(rows * (probe.outputs() + 1)).max(TILE_ROWS * widest(probe));
     (STACK_UNITS / widest(probe)).min(STACK_VALUES.min(workspace.buffer_len(6)) / values).max(1)
 }
