@@ -14,8 +14,8 @@ use crate::{Dense, Probe, Source, TrainError, Workspace};
 
 /// The most rows of one product, and the most units in any layer of its stack.
 const TILE_ROWS: usize = 1024;
-const GPU_TILE_ROWS: usize = 16_384;
-const STACK_UNITS: usize = 2048;
+pub(crate) const GPU_TILE_ROWS: usize = 16_384;
+pub(crate) const STACK_UNITS: usize = 2048;
 /// The most outputs that a stack keeps, over all the rows.
 const STACK_VALUES: usize = 1 << 24;
 /// How much of a GPU's work the CPU does again, and the share of the largest output by which they may differ.

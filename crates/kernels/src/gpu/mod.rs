@@ -8,10 +8,12 @@
 mod adapter;
 mod blocks;
 mod buffer;
+mod class_scores;
 mod columns;
 mod context;
 #[cfg(test)]
 mod counting;
+mod functions;
 mod matrix;
 mod open;
 mod product;
@@ -23,6 +25,7 @@ mod wgsl;
 pub use adapter::{Adapter, adapters};
 pub use blocks::Blocks;
 pub(crate) use buffer::Buffer;
+pub use class_scores::{ClassLabels, ClassSums};
 pub use columns::ColumnSums;
 pub use context::Gpu;
 use context::{CUBE, FULL_LAUNCH};

@@ -1,10 +1,10 @@
 //! Applying fits to rows that they were not fitted on.
 
-use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence};
+use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence, Score};
 use data::Label;
 use kernels::Status;
 use results::store::{FitOutcome, LabelSetFits, ValidationScore};
-use train::{Fit, Source, Workspace, predict};
+use train::{Fit, Labelled, Source, Workspace, predict};
 
 use crate::plan::{Fold, Plan, TaskProbe};
 use crate::{Error, convert};
@@ -17,21 +17,20 @@ pub(super) fn statuses(fits: &Fits) -> impl Iterator<Item = results::tables::Sta
     fits.iter().flatten().flatten().map(|fit| convert::status(fit.status))
 }
 
-/// `criterion` is the metric that the study selects by, unless that is the loss.
-fn validation_score(
-    space: &LabelSpace,
-    predictions: Predictions,
-    criterion: Option<Metric>,
-) -> Option<ValidationScore> {
+/// A fit's score, and the `value` that it has by the metric that the study selects by.
+fn judged_by(metric: Metric, score: Score, value: Option<f64>) -> ValidationScore {
+    let cost = value.map_or(f64::INFINITY, |value| if metric.is_error() { value } else { -value });
+    ValidationScore { loss: score.loss, primary: score.primary, cost }
+}
+
+fn validation_score(space: &LabelSpace, predictions: Predictions, metric: Metric) -> Option<ValidationScore> {
     let score = predictions.score(space)?;
-    let cost = criterion.map_or(Some(score.loss), |metric| {
-        let value = match metric == space.metrics()[0] {
-            true => score.primary,
-            false => Evaluation::new(space, &[predictions])?.figures().get(&(metric, Prevalence::Natural)).copied(),
-        };
-        value.map(|value| if metric.is_error() { value } else { -value })
-    });
-    Some(ValidationScore { loss: score.loss, primary: score.primary, cost: cost.unwrap_or(f64::INFINITY) })
+    let value = match metric == space.metrics()[0] {
+        true => score.primary,
+        false => Evaluation::new(space, &[predictions])
+            .and_then(|evaluation| evaluation.figures().get(&(metric, Prevalence::Natural)).copied()),
+    };
+    Some(judged_by(metric, score, value))
 }
 
 fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
@@ -101,8 +100,26 @@ impl Scorer<'_> {
     /// The validation score of each seed of each candidate.
     pub fn validation_scores(&self, candidates: &[Candidate]) -> Result<Vec<Vec<Option<ValidationScore>>>, Error> {
         let criterion = self.plan.settings.criterion();
-        let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, criterion);
-        self.apply(candidates, &self.fold.val, score)
+        // A metric other than the primary one needs every output, which a GPU must then send back.
+        if let Some(metric) = criterion.filter(|&metric| candidates.iter().any(|own| own.space.metrics()[0] != metric))
+        {
+            let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, metric);
+            return self.apply(candidates, &self.fold.val, score);
+        }
+        let mut probes = Vec::new();
+        for &Candidate { seeds, labels, space } in candidates {
+            probes.extend(seeds.iter().map(|fit| Labelled { probe: &fit.probe, labels, space }));
+        }
+        let scores = train::scores(self.workspace, self.source, &self.fold.val, &probes);
+        let mut scores = scores.map_err(Error::in_layer(self.name))?.into_iter();
+        let judge = |(fit, score): (&Fit, Option<Score>)| {
+            let score = score.filter(|_| fit.status != Status::Diverged)?;
+            Some(match criterion {
+                Some(metric) => judged_by(metric, score, score.primary),
+                None => ValidationScore { loss: score.loss, primary: score.primary, cost: score.loss },
+            })
+        };
+        Ok(candidates.iter().map(|candidate| candidate.seeds.iter().zip(&mut scores).map(judge).collect()).collect())
     }
 
     /// Each label set's fits with their validation scores, for each task and probe.

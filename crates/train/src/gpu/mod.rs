@@ -4,6 +4,7 @@ mod axes;
 mod centred;
 mod recheck;
 pub(crate) mod ridge;
+pub(crate) mod scores;
 mod unrotated;
 
 use std::ops::Range;

@@ -15,11 +15,10 @@ pub(super) use units::LARGEST_HALF;
 pub(crate) use units::MatrixUnits;
 
 use super::buffer::from_server;
+use super::functions::Quad;
 use super::matrix::{Layout, place};
 use super::{CUBE, DeviceMatrix, FULL_LAUNCH, Gpu};
 use crate::DeviceError;
-
-type Quad = Vector<f32, Const<4>>;
 
 const TILE_ROWS: usize = 64;
 const TILE_COLUMNS: usize = 128;

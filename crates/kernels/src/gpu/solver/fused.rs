@@ -2,9 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::layout::{Lane, Sizes, cube_sums, is_stepping, lane_at, own_lane, own_output, quad};
+use super::layout::{Lane, Sizes, is_stepping, lane_at, own_lane, own_output};
 use crate::Problem;
 use crate::gpu::CUBE;
+use crate::gpu::functions::{cube_sums, ln_1p, quad};
 use crate::rules::{self, CORRECT, LOSS, SEARCHING, STATE_LEN, STEP};
 
 const LEAST_SQUARES: usize = Problem::LEAST_SQUARES;
@@ -38,15 +39,6 @@ fn add_partials(partial_sums: &[f32], lane: &Lane, which: usize, sizes: &Sizes) 
 #[cube]
 fn first_row() -> usize {
     CUBE_POS_Y as usize * CUBE + UNIT_POS as usize
-}
-
-/// Shaders only promise an absolute error for `ln`, which is not enough near 1.
-#[cube]
-fn ln_1p(x: f32) -> f32 {
-    let s = x / (2.0 + x);
-    let square = s * s;
-    let series = ((square / 7.0 + 0.2) * square * square + square / 3.0 + 1.0) * s * 2.0;
-    select(x < 0.25, series, f32::ln(x + 1.0))
 }
 
 #[cube]

@@ -5,8 +5,6 @@ use cubecl::prelude::*;
 use crate::Problem;
 use crate::rules::{AIMING, SEARCHING, STAGE, STATE_LEN};
 
-pub(super) type Quad = Vector<f32, Const<4>>;
-
 /// The sizes of a stack, and of the band of rows that a launch works on.
 #[derive(Clone, Copy, CubeLaunch, CubeType)]
 pub(super) struct Sizes {
@@ -159,36 +157,4 @@ pub(super) fn is_turning(states: &[f32], lane: &Lane) -> bool {
 #[cube]
 pub(super) fn is_stepping(states: &[f32], lane: &Lane) -> bool {
     is_turning(states, lane) && states[lane.index * STATE_LEN + AIMING] == 0.0
-}
-
-/// For the first thread, the sums of `values` over the workgroup in a fixed order. All threads must call it together.
-#[cube]
-pub(super) fn cube_sums(values: Quad, #[comptime] threads: usize) -> Quad {
-    let mut scratch = Shared::<[Quad]>::new_slice(threads);
-    let unit = UNIT_POS as usize;
-    let mut total = values;
-    scratch[unit] = values;
-    sync_cube();
-    if unit < 16 {
-        for other in range_stepped(unit + 16, threads, 16) {
-            total += scratch[other];
-        }
-        scratch[unit] = total;
-    }
-    sync_cube();
-    if unit == 0 {
-        for other in 1..16usize {
-            total += scratch[other];
-        }
-    }
-    total
-}
-
-#[cube]
-pub(super) fn quad(first: f32, second: f32, third: f32, fourth: f32) -> Quad {
-    let mut values = Quad::new(first);
-    values.insert(1usize, second);
-    values.insert(2usize, third);
-    values.insert(3usize, fourth);
-    values
 }

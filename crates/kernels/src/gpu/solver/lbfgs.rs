@@ -6,8 +6,9 @@
 
 use cubecl::prelude::*;
 
-use super::layout::{Lane, Quad, Sizes, cube_sums, is_stepping, is_turning, lane_at, own_lane, own_output, quad};
+use super::layout::{Lane, Sizes, is_stepping, is_turning, lane_at, own_lane, own_output};
 use crate::gpu::CUBE;
+use crate::gpu::functions::{Quad, cube_sums, quad};
 use crate::rules::{self, AIMING, CAUTION, HISTORY, NEXT_SLOT, PAIRS, RECORD_LEN, STAGE, STATE_LEN, STEP};
 
 /// Threads of a workgroup that takes a chunk of one lane's coordinates. A thread has them in all outputs.
