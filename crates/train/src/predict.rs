@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
-use kernels::network::{Activation, LaterLayers, StackedLayer};
+use kernels::network::{Activation, LaterLayers, StackArray, StackedLayer};
 use kernels::{Device, DeviceError, Matrix, product};
 use probe_core::{Architecture, LinearProbes};
 use rayon::prelude::*;
@@ -199,16 +198,16 @@ impl<'a> Stack<'a> {
         })
     }
 
-    fn finish(&self, first: Tensor<3>) -> Result<Vec<f32>, TrainError> {
+    fn finish(&self, first: StackArray) -> Result<Vec<f32>, TrainError> {
         let outputs = match &self.rest {
             Rest::None => first,
             &Rest::Fused(activation, ref layers, probes) => {
                 let layers = layers.iter().map(|own| StackedLayer { weight: own.weight.values(), bias: &own.bias });
-                LaterLayers { layers: layers.collect(), activation, probes }.forward(self.device, first, None)?.0
+                LaterLayers { layers: layers.collect(), activation, probes }.forward(first, None)?.0
             }
-            Rest::Modules(layers) => self.architecture.finish(first, layers, relu),
+            Rest::Modules(layers) => self.architecture.finish(first.into_tensor(self.device), layers, relu).into(),
         };
-        Ok(self.device.download(outputs)?)
+        Ok(outputs.download(self.device)?)
     }
 
     /// `[probes, outputs, rows]`
@@ -231,13 +230,12 @@ impl<'a> Stack<'a> {
             if is_linear {
                 return Ok(with_bias(gpu.download(&units)?));
             }
-            return self.finish(
-                gpu.to_tensor(&units)?.reshape(shape) + self.device.tensor(bias.clone(), [shape[0], shape[1], 1]),
-            );
+            let bias = self.device.tensor(bias.clone(), [shape[0], shape[1], 1]);
+            return self.finish((gpu.to_tensor(&units)?.reshape(shape) + bias).into());
         }
         self.device.meter.count_flops(2 * weight.values().len() * rows.len(), true);
         let units = with_bias(product(weight, &source.read(rows)?.to_outputs()));
-        if is_linear { Ok(units) } else { self.finish(self.device.tensor(units, shape)) }
+        if is_linear { Ok(units) } else { self.finish(StackArray::Host(units, shape)) }
     }
 }
 

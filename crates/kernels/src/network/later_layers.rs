@@ -2,11 +2,11 @@
 //!
 //! Burn's CPU backends multiply in an order that depends on the processor, and allocate for every operation.
 
-use burn::tensor::Tensor;
 use cpu_kernels::product::multiply;
 use cpu_kernels::simd::vectorized;
 
-use crate::{Device, DeviceError, Matrix, Packed};
+use super::StackArray;
+use crate::{DeviceError, Matrix, Packed};
 
 /// What stands between two layers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,15 +71,10 @@ pub struct Trace {
 
 impl LaterLayers<'_> {
     /// `[probes, outputs, rows]`, from the first layer's outputs. Those are each probe's own, or one set for all.
-    pub fn forward(
-        &self,
-        device: &Device,
-        first: Tensor<3>,
-        dropout: Option<Dropout>,
-    ) -> Result<(Tensor<3>, Trace), DeviceError> {
+    pub fn forward(&self, first: StackArray, dropout: Option<Dropout>) -> Result<(StackArray, Trace), DeviceError> {
         let [mut owners, _, rows] = first.dims();
         let scales = (0..self.probes).map(|probe| dropout.map_or(1.0, |own| 1.0 / (1.0 - own.shares[probe]))).collect();
-        let (mut values, mut trace) = (Device::read(first)?, Trace { inputs: Vec::new(), factors: Vec::new(), scales });
+        let (mut values, mut trace) = (first.into_values()?, Trace { inputs: Vec::new(), factors: Vec::new(), scales });
         for (depth, layer) in (1..).zip(&self.layers) {
             let each = values.len() / owners;
             match self.activation {
@@ -104,18 +99,17 @@ impl LaterLayers<'_> {
             owners = self.probes;
         }
         let shape = [self.probes, values.len() / self.probes / rows, rows];
-        Ok((device.tensor(values, shape), trace))
+        Ok((StackArray::Host(values, shape), trace))
     }
 
     /// From the gradient for the outputs, that for the first layer's outputs and those for each layer's weights and biases.
     pub fn backward(
         &self,
-        device: &Device,
         Trace { inputs, factors, scales }: Trace,
-        gradient: Tensor<3>,
-    ) -> Result<(Tensor<3>, Vec<[Tensor<3>; 2]>), DeviceError> {
+        gradient: StackArray,
+    ) -> Result<(StackArray, Vec<[StackArray; 2]>), DeviceError> {
         let [probes, _, rows] = gradient.dims();
-        let (mut gradient, mut of_layers) = (Device::read(gradient)?, Vec::new());
+        let (mut gradient, mut of_layers) = (gradient.into_values()?, Vec::new());
         for (layer, inputs) in self.layers.iter().zip(inputs).rev() {
             let [outputs, units] = [layer.bias.len() / probes, inputs.len() / probes / rows];
             let (mut of_weights, mut transposed) = (Vec::new(), Vec::new());
@@ -129,8 +123,8 @@ impl LaterLayers<'_> {
             }
             let of_biases = gradient.chunks(rows).map(|row| row.iter().sum()).collect();
             of_layers.push([
-                device.tensor(of_weights, [probes, outputs, units]),
-                device.tensor(of_biases, [probes, outputs, 1]),
+                StackArray::Host(of_weights, [probes, outputs, units]),
+                StackArray::Host(of_biases, [probes, outputs, 1]),
             ]);
             gradient = batched_product(&transposed, &gradient, probes, rows);
             match self.activation {
@@ -141,7 +135,7 @@ impl LaterLayers<'_> {
         }
         of_layers.reverse();
         let shape = [probes, gradient.len() / probes / rows, rows];
-        Ok((device.tensor(gradient, shape), of_layers))
+        Ok((StackArray::Host(gradient, shape), of_layers))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use burn::tensor::Tensor;
 
+use super::StackArray;
 use crate::{Device, DeviceError};
 use cpu_kernels::column_blocks;
 use cpu_kernels::fused::{TILE, Tile};
@@ -12,39 +13,47 @@ pub struct Loss {
     /// `[probes, parts]`: each probe's loss is the sum of its parts.
     pub(super) parts: Tensor<2>,
     /// The derivative of a probe's loss by each of its outputs.
-    pub residuals: Tensor<3>,
+    pub residuals: StackArray,
 }
 
 impl Loss {
     /// `[probes, 1]`
-    pub fn totals(self) -> Tensor<2> {
-        self.parts.sum_dim(1)
+    pub fn totals(&self) -> Tensor<2> {
+        self.parts.clone().sum_dim(1)
     }
 }
 
 /// `Σ weight · ½‖output − wanted‖²` on the CPU. `wanted` is laid out as the outputs are, and `weights` is `[probes, rows]`.
 pub fn squared_error(
     device: &Device,
-    outputs: Tensor<3>,
+    outputs: StackArray,
     wanted: &[f32],
     weights: &[f32],
 ) -> Result<Loss, DeviceError> {
     let shape @ [probes, columns, rows] = outputs.dims();
-    let errors: Vec<f32> = Device::read(outputs)?.iter().zip(wanted).map(|(output, wanted)| output - wanted).collect();
-    let mut residuals = Vec::with_capacity(errors.len());
-    for (errors, weights) in errors.chunks(columns * rows).zip(weights.chunks(rows)) {
-        for errors in errors.chunks(rows) {
-            residuals.extend(errors.iter().zip(weights).map(|(error, weight)| error * weight));
+    let (mut residuals, mut losses) = (outputs.into_values()?, Vec::new());
+    let of_probe = residuals.chunks_mut(columns * rows).zip(wanted.chunks(columns * rows));
+    for ((outputs, wanted), weights) in of_probe.zip(weights.chunks(rows)) {
+        let mut loss = 0.0;
+        for ((value, wanted), weight) in outputs.iter_mut().zip(wanted).zip(weights.iter().cycle()) {
+            let error = *value - wanted;
+            *value = error * weight;
+            loss += f64::from(0.5 * error * *value);
         }
+        losses.push(loss as f32);
     }
-    let parts = errors.iter().zip(&residuals).map(|(error, residual)| error * residual * 0.5).collect();
-    Ok(Loss { parts: device.tensor(parts, [probes, columns * rows]), residuals: device.tensor(residuals, shape) })
+    Ok(Loss { parts: device.tensor(losses, [probes, 1]), residuals: StackArray::Host(residuals, shape) })
 }
 
 /// `Σ weight · cross-entropy` on the CPU, for `[probes, rows]` labels and weights.
-pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights: &[f32]) -> Result<Loss, DeviceError> {
+pub fn cross_entropy(
+    device: &Device,
+    logits: StackArray,
+    labels: &[u32],
+    weights: &[f32],
+) -> Result<Loss, DeviceError> {
     let shape @ [probes, outputs, rows] = logits.dims();
-    let mut logits = Device::read(logits)?;
+    let mut logits = logits.into_values()?;
     let (mut residuals, mut losses) = (vec![0.0; logits.len()], Vec::new());
     let of_probe = logits.chunks_mut(outputs * rows).zip(residuals.chunks_mut(outputs * rows));
     for ((logits, work), (labels, weights)) in of_probe.zip(labels.chunks(rows).zip(weights.chunks(rows))) {
@@ -61,5 +70,8 @@ pub fn cross_entropy(device: &Device, logits: Tensor<3>, labels: &[u32], weights
             losses.push(if is_finite { sums.loss } else { f32::NAN });
         }
     }
-    Ok(Loss { parts: device.tensor(losses, [probes, rows.div_ceil(TILE)]), residuals: device.tensor(residuals, shape) })
+    Ok(Loss {
+        parts: device.tensor(losses, [probes, rows.div_ceil(TILE)]),
+        residuals: StackArray::Host(residuals, shape),
+    })
 }

@@ -4,8 +4,8 @@ use burn::tensor::Tensor;
 use cpu_kernels::Matrix;
 use cpu_kernels::simd::add_scaled;
 
-use super::Parameter;
 use super::later_layers::batched_product;
+use super::{Parameter, StackArray};
 use crate::{Device, DeviceError};
 
 /// The strength of each probe's penalty.
@@ -26,21 +26,22 @@ impl ProductPenalty {
         &self,
         device: &Device,
         [down, up]: [&Parameter; 2],
-        [of_down, of_up]: [Tensor<3>; 2],
-    ) -> Result<[Tensor<3>; 2], DeviceError> {
+        [of_down, of_up]: [StackArray; 2],
+    ) -> Result<[StackArray; 2], DeviceError> {
         let (Some(v), Some(u)) = (down.on_host(), up.on_host()) else {
             let (v, u) = (down.tensor(), up.tensor());
             let gram_of_u = u.clone().transpose().matmul(u.clone()) * self.tensor.clone();
             let gram_of_v = v.clone().matmul(v.clone().transpose()) * self.tensor.clone();
-            return Ok([of_down + gram_of_u.matmul(v), of_up + u.matmul(gram_of_v)]);
+            let (of_down, of_up) = (of_down.into_tensor(device), of_up.into_tensor(device));
+            return Ok([of_down + gram_of_u.matmul(v), of_up + u.matmul(gram_of_v)].map(StackArray::from));
         };
         let [probes, rank, width] = down.shape();
         let gram_of_u = self.scaled(batched_product(&transposed(u, up.shape()), u, probes, rank));
         let gram_of_v = self.scaled(batched_product(v, &transposed(v, down.shape()), probes, rank));
-        let add = |gradient: Tensor<3>, term: Vec<f32>| {
-            let (shape, mut sum) = (gradient.dims(), Device::read(gradient)?);
+        let add = |gradient: StackArray, term: Vec<f32>| {
+            let (shape, mut sum) = (gradient.dims(), gradient.into_values()?);
             add_scaled(&mut sum, 1.0, &term);
-            Ok::<_, DeviceError>(device.tensor(sum, shape))
+            Ok::<_, DeviceError>(StackArray::Host(sum, shape))
         };
         Ok([
             add(of_down, batched_product(&gram_of_u, v, probes, width))?,

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+#[cfg(feature = "gpu")]
 use burn::tensor::Tensor;
 use rayon::prelude::*;
 
-use super::{Parameter, Places};
+use super::{Parameter, Places, StackArray};
 #[cfg(feature = "gpu")]
 use crate::gpu::{DeviceMatrix, Gpu};
 use crate::{Device, DeviceError, Packed, Precision, Rows};
@@ -83,18 +84,18 @@ pub struct Minibatch {
     rows: Store<Vec<Packed>>,
 }
 
-/// `[probes, units, depth]` times each probe's own layer of `rows`, as a tensor of `shape`.
+/// `[probes, units, depth]` times each probe's own layer of `rows`, in the given `shape`.
 #[cfg(feature = "gpu")]
-fn gpu_product(gpu: &Gpu, left: Tensor<3>, rows: &DeviceMatrix, shape: [usize; 3]) -> Result<Tensor<3>, DeviceError> {
+fn gpu_product(gpu: &Gpu, left: Tensor<3>, rows: &DeviceMatrix, shape: [usize; 3]) -> Result<StackArray, DeviceError> {
     let ([probes, units, depth], layers) = (left.dims(), rows.batch());
     let out = gpu.unpadded([layers, probes / layers * units, shape[2]])?;
     gpu.multiply(&gpu.matrix_of(left.reshape([layers, probes / layers * units, depth]))?, rows, &out)?;
-    Ok(gpu.to_tensor(&out)?.reshape(shape))
+    Ok(gpu.to_tensor(&out)?.reshape(shape).into())
 }
 
 impl Minibatch {
     /// The `[probes, units, rows]` outputs of a first layer whose probes are shared out evenly among `layers`.
-    pub fn forward(&self, first: &Parameter, layers: Range<usize>) -> Result<Tensor<3>, DeviceError> {
+    pub fn forward(&self, first: &Parameter, layers: Range<usize>) -> Result<StackArray, DeviceError> {
         let [probes, units, _] = first.shape();
         let shape = [probes, units, self.len];
         match &self.rows {
@@ -107,18 +108,20 @@ impl Minibatch {
     /// The gradient for that layer, from the `gradient` for its outputs.
     pub fn backward(
         &self,
-        gradient: Tensor<3>,
+        gradient: StackArray,
         first: &Parameter,
         layers: Range<usize>,
-    ) -> Result<Tensor<3>, DeviceError> {
+    ) -> Result<StackArray, DeviceError> {
         match &self.rows {
-            Store::Host(packed) => Ok(self.products(&Device::read(gradient)?, &packed[layers], 1, first.shape())),
+            Store::Host(packed) => Ok(self.products(&gradient.into_values()?, &packed[layers], 1, first.shape())),
             #[cfg(feature = "gpu")]
-            Store::Gpu(gpu, rows) => gpu_product(gpu, gradient, &rows.matrices(layers), first.shape()),
+            Store::Gpu(gpu, rows) => {
+                gpu_product(gpu, gradient.into_tensor(&self.device), &rows.matrices(layers), first.shape())
+            }
         }
     }
 
-    fn products(&self, left: &[f32], packed: &[Vec<Packed>], side: usize, shape: [usize; 3]) -> Tensor<3> {
+    fn products(&self, left: &[f32], packed: &[Vec<Packed>], side: usize, shape: [usize; 3]) -> StackArray {
         let mut out = vec![0.0; shape.iter().product()];
         let (depth, [left_each, out_each]) =
             (left.len() / (shape[0] * shape[1]), [left.len(), out.len()].map(|len| len / packed.len()));
@@ -126,6 +129,6 @@ impl Minibatch {
             multiply(left.chunks(depth).collect(), &right[side], out.chunks_mut(shape[2]).collect());
         }
         self.device.meter.count_flops(2 * out.len() * depth, true);
-        self.device.tensor(out, shape)
+        StackArray::Host(out, shape)
     }
 }

@@ -1,10 +1,10 @@
 //! The heavy steps of training a stack of networks: the first layer, the loss, and the update.
 //!
 //! On the CPU they work in place on host memory, because the first layer has nearly all of the weights and Burn's CPU
-//! backends would copy and repack it at every step. ndarray is built unoptimised, so its tensors only carry values
-//! from one pass to the next. On a GPU the passes read only what is already there.
+//! backends would copy and repack it at every step. On a GPU they read only what is already there.
 
 mod adamw;
+mod array;
 #[cfg(feature = "gpu")]
 mod gpu_pooling;
 mod later_layers;
@@ -21,6 +21,7 @@ mod targets;
 mod tests;
 
 pub use adamw::{Rate, Rates};
+pub use array::StackArray;
 pub use later_layers::{Activation, Dropout, LaterLayers, StackedLayer, Trace};
 pub use loss::{Loss, cross_entropy, squared_error};
 pub use low_rank::ProductPenalty;

@@ -2,6 +2,7 @@
 
 use burn::tensor::Tensor;
 
+use super::StackArray;
 use super::adamw::{self, Rates};
 use crate::{Device, DeviceError};
 
@@ -58,16 +59,17 @@ impl Parameter {
     }
 
     /// Step number `count` of AdamW, from 1.
-    pub fn step(&mut self, gradient: Tensor<3>, rates: &Rates, count: u32) -> Result<(), DeviceError> {
+    pub fn step(&mut self, gradient: StackArray, rates: &Rates, count: u32) -> Result<(), DeviceError> {
         let layout = [self.shape[2], self.biases];
         match &mut self.store {
             Store::Host([values, firsts, seconds, _]) => {
-                adamw::on_cpu([values, firsts, seconds], &Device::read(gradient)?, rates, count, layout);
+                adamw::on_cpu([values, firsts, seconds], &gradient.into_values()?, rates, count, layout);
                 Ok(())
             }
             #[cfg(feature = "gpu")]
             Store::Gpu([values, firsts, seconds, _]) => {
-                adamw::gpu::step(&self.device, [values, firsts, seconds], gradient.flatten(0, 2), rates, count, layout)
+                let gradient = gradient.into_tensor(&self.device).flatten(0, 2);
+                adamw::gpu::step(&self.device, [values, firsts, seconds], gradient, rates, count, layout)
             }
             #[cfg(not(feature = "gpu"))]
             Store::Gpu(_) => Err(DeviceError::NotBuilt),

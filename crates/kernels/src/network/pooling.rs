@@ -4,6 +4,7 @@ use burn::tensor::Tensor;
 use cpu_kernels::scan::{Scan, passes};
 use cpu_kernels::simd::add_scaled;
 
+use super::StackArray;
 #[cfg(feature = "gpu")]
 use super::gpu_pooling;
 use crate::{Device, DeviceError};
@@ -29,7 +30,6 @@ impl Sequences {
 
 /// What a forward pass keeps for the backward one.
 pub struct Pooling<'a> {
-    device: &'a Device,
     scan: Scan,
     offsets: &'a [usize],
     state: State,
@@ -46,31 +46,31 @@ enum State {
 impl<'a> Pooling<'a> {
     /// Maps `[probes, units, tokens]` scores to `[probes, outputs, sequences]` sums over the heads.
     pub fn forward(
-        device: &'a Device,
+        device: &Device,
         scan: Scan,
-        scores: Tensor<3>,
+        scores: StackArray,
         sequences: &'a Sequences,
     ) -> Result<(Tensor<3>, Self), DeviceError> {
         let ([probes, units, tokens], offsets) = (scores.dims(), &sequences.offsets[..]);
         let shape = [probes, scan.outputs, offsets.len() - 1];
         #[cfg(feature = "gpu")]
         if let Some(bounds) = &sequences.on_gpu {
-            let pooled = bounds.forward(scan, scores)?;
+            let pooled = bounds.forward(scan, scores.into_tensor(device))?;
             let sums = pooled.values().reshape([probes, scan.heads, shape[1] * shape[2]]).sum_dim(1).reshape(shape);
-            return Ok((sums, Self { device, scan, offsets, state: State::Gpu(pooled) }));
+            return Ok((sums, Self { scan, offsets, state: State::Gpu(pooled) }));
         }
-        let scores = Device::read(scores)?;
+        let scores = scores.into_values()?;
         let pooled: Vec<_> = scores.chunks(units * tokens).map(|own| passes::forward(scan, own, offsets)).collect();
         let mut sums = vec![0.0; shape.iter().product()];
         for (sums, pooled) in sums.chunks_mut(shape[1] * shape[2]).zip(&pooled) {
             pooled.values.chunks(sums.len()).for_each(|head| add_scaled(sums, 1.0, head));
         }
         let state = State::Host(scores, pooled);
-        Ok((device.tensor(sums, shape), Self { device, scan, offsets, state }))
+        Ok((device.tensor(sums, shape), Self { scan, offsets, state }))
     }
 
     /// The gradient of the scores, from that of the sums.
-    pub fn backward(self, residuals: Tensor<3>) -> Result<Tensor<3>, DeviceError> {
+    pub fn backward(self, residuals: Tensor<3>) -> Result<StackArray, DeviceError> {
         let [probes, outputs, sequences] = residuals.dims();
         let shape @ [_, units, tokens] = [probes, self.scan.units(), self.offsets[sequences]];
         match self.state {
@@ -82,10 +82,10 @@ impl<'a> Pooling<'a> {
                 {
                     pooled.backward(self.scan, scores, self.offsets, residuals, out);
                 }
-                Ok(self.device.tensor(gradient, shape))
+                Ok(StackArray::Host(gradient, shape))
             }
             #[cfg(feature = "gpu")]
-            State::Gpu(pooled) => Ok(pooled.backward(residuals)?.reshape(shape)),
+            State::Gpu(pooled) => Ok(pooled.backward(residuals)?.reshape(shape).into()),
         }
     }
 }

@@ -50,7 +50,7 @@ impl Targets {
             self.is_squared,
         );
         let parts = gpu.tensor_of(losses).reshape([probes, rows]);
-        Ok(Loss { parts, residuals: gpu.tensor_of(residuals).reshape(shape) })
+        Ok(Loss { parts, residuals: gpu.tensor_of(residuals).reshape(shape).into() })
     }
 }
 

@@ -29,9 +29,10 @@ fn loss_of(device: &Device, outputs: Tensor<3>, labels: Vec<f32>, weights: &[f32
         return Targets::new(gpu, labels, weights.to_vec(), rows, is_squared).unwrap().loss(outputs, &places).unwrap();
     }
     if is_squared {
-        return squared_error(device, outputs, &labels, weights).unwrap();
+        return squared_error(device, outputs.into(), &labels, weights).unwrap();
     }
-    cross_entropy(device, outputs, &labels.iter().map(|&label| label as u32).collect::<Vec<_>>(), weights).unwrap()
+    cross_entropy(device, outputs.into(), &labels.iter().map(|&label| label as u32).collect::<Vec<_>>(), weights)
+        .unwrap()
 }
 
 fn inputs_of(device: &Device, layers: &[Matrix]) -> Inputs {
@@ -71,8 +72,8 @@ fn losses_and_residuals_match_autodiff() {
                 &weights,
                 false,
             );
-            assert_close(loss.residuals.clone(), &Device::read(gradient).unwrap(), &device);
             assert_close(loss.totals(), &Device::read(totals).unwrap(), &device);
+            assert_close(loss.residuals.into_tensor(&device), &Device::read(gradient).unwrap(), &device);
         }
         let loss = loss_of(
             &device,
@@ -81,8 +82,8 @@ fn losses_and_residuals_match_autodiff() {
             &[1.0, 0.5],
             true,
         );
-        assert_close(loss.residuals.clone(), &[1.0, 1.0, 3.0, 2.0], &device);
         assert_close(loss.totals(), &[10.0], &device);
+        assert_close(loss.residuals.into_tensor(&device), &[1.0, 1.0, 3.0, 2.0], &device);
     }
 }
 
@@ -106,7 +107,7 @@ fn each_probe_follows_adamw_at_its_own_rate_and_keeps_its_best() {
             }
             history.push(state.iter().map(|state| state[0] as f32).collect::<Vec<_>>());
             let rates = Rates::new(&device, rates.to_vec()).unwrap();
-            parameter.step(device.tensor(gradient, shape), &rates, count as u32).unwrap();
+            parameter.step(device.tensor(gradient, shape).into(), &rates, count as u32).unwrap();
             parameter.keep_best(&[count == 1, count == 3]);
         }
         assert_close(parameter.tensor(), &history[3], &device);
@@ -134,7 +135,15 @@ fn the_first_layer_matches_autodiff_on_each_probes_own_layer() {
 
         let second = Places::new(&device, [[0; 5], places].concat()).unwrap().chunks(5).last().unwrap();
         let batch = inputs_of(&device, &layers).batch(&second, true, |_| crate::Precision::Full).unwrap();
-        assert_close(batch.forward(&first, 1..3).unwrap(), &Device::read(outputs).unwrap(), &device);
-        assert_close(batch.backward(upstream, &first, 1..3).unwrap(), &Device::read(gradient).unwrap(), &device);
+        assert_close(
+            batch.forward(&first, 1..3).unwrap().into_tensor(&device),
+            &Device::read(outputs).unwrap(),
+            &device,
+        );
+        assert_close(
+            batch.backward(upstream.into(), &first, 1..3).unwrap().into_tensor(&device),
+            &Device::read(gradient).unwrap(),
+            &device,
+        );
     }
 }

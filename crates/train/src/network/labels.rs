@@ -1,9 +1,8 @@
 //! The labels of a stack of networks, and the loss against them.
 
 use analysis::LabelSpace;
-use burn::tensor::Tensor;
 use kernels::DeviceError;
-use kernels::network::{Loss, Places, cross_entropy, squared_error};
+use kernels::network::{Loss, Places, StackArray, cross_entropy, squared_error};
 
 use super::member::Trainee;
 use crate::Job;
@@ -64,10 +63,10 @@ impl<'a> Labels<'a> {
     }
 
     /// Each probe's loss, given its `[probes, outputs, rows]` outputs for the rows at `places`.
-    pub fn loss(&self, outputs: Tensor<3>, places: &Places) -> Result<Loss, DeviceError> {
+    pub fn loss(&self, outputs: StackArray, places: &Places) -> Result<Loss, DeviceError> {
         #[cfg(feature = "gpu")]
         if let Some(targets) = &self.on_gpu {
-            return targets.loss(outputs, places);
+            return targets.loss(outputs.into_tensor(self.job.workspace.device), places);
         }
         let (device, (labels, weights)) =
             (self.job.workspace.device, self.gather(outputs.dims()[0], places.as_slice()));

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
-use kernels::network::{self, Dropout, LaterLayers, Parameter, StackedLayer};
+use kernels::network::{self, Dropout, LaterLayers, Parameter, StackArray, StackedLayer};
 use kernels::{Device, DeviceError};
 use probe_core::{Architecture, LinearProbes};
 use rand::RngExt;
@@ -70,23 +70,25 @@ impl Later<'_> {
     }
 
     /// The outputs without dropout.
-    pub fn outputs(&self, first_outputs: Tensor<3>) -> Result<Tensor<3>, DeviceError> {
+    pub fn outputs(&self, first_outputs: StackArray) -> Result<StackArray, DeviceError> {
         match self.fused() {
-            Some(fused) => Ok(fused.forward(self.job.workspace.device, first_outputs, None)?.0),
-            None => Ok(self.architecture.finish(first_outputs, &self.modules(false), relu)),
+            Some(fused) => Ok(fused.forward(first_outputs, None)?.0),
+            None => {
+                let first_outputs = first_outputs.into_tensor(self.job.workspace.device);
+                Ok(self.architecture.finish(first_outputs, &self.modules(false), relu).into())
+            }
         }
     }
 
     /// The outputs at a `step` of training.
-    pub fn forward(&self, first_outputs: Tensor<3>, step: u32) -> Result<(Tensor<3>, Trace), DeviceError> {
+    pub fn forward(&self, first_outputs: StackArray, step: u32) -> Result<(StackArray, Trace), DeviceError> {
         let device = self.job.workspace.device;
         if let Some(fused) = self.fused() {
             let dropout = Dropout { shares: &self.shares.values, noise: &|depth, len| self.noise(step, depth, len) };
-            let (outputs, trace) =
-                fused.forward(device, first_outputs, (!self.shares.are_zero()).then_some(dropout))?;
+            let (outputs, trace) = fused.forward(first_outputs, (!self.shares.are_zero()).then_some(dropout))?;
             return Ok((outputs, Trace::Fused(trace)));
         }
-        let first_outputs = first_outputs.autodiff().require_grad();
+        let first_outputs = first_outputs.into_tensor(device).autodiff().require_grad();
         let layers = self.modules(true);
         let mut depth = 0;
         let outputs = self.architecture.finish(first_outputs.clone(), &layers, |hidden| {
@@ -98,24 +100,28 @@ impl Later<'_> {
             let noise = device.tensor(self.noise(step, depth, units * rows), [1, units, rows]);
             relu(hidden) * ((noise - shares.clone()).greater_equal_elem(0.0).float() / (1.0 - shares))
         });
-        Ok((outputs.clone().inner(), Trace::Graph { first_outputs, layers, outputs }))
+        Ok((outputs.clone().inner().into(), Trace::Graph { first_outputs, layers, outputs }))
     }
 
     /// From the loss's gradient for the outputs, that for the first layer's outputs and those for each layer.
     pub fn backward(
         &self,
         trace: Trace,
-        residuals: Tensor<3>,
-    ) -> Result<(Tensor<3>, Vec<[Tensor<3>; 2]>), DeviceError> {
+        residuals: StackArray,
+    ) -> Result<(StackArray, Vec<[StackArray; 2]>), DeviceError> {
         let lost = || DeviceError::failed("the backward pass gave no gradient");
         match trace {
-            Trace::Fused(trace) => self.fused().ok_or_else(lost)?.backward(self.job.workspace.device, trace, residuals),
+            Trace::Fused(trace) => self.fused().ok_or_else(lost)?.backward(trace, residuals),
             Trace::Graph { first_outputs, layers, outputs } => {
-                let gradients = (outputs * residuals).sum().backward();
+                let gradients = (outputs * residuals.into_tensor(self.job.workspace.device)).sum().backward();
                 let of_layer = |layer: &LinearProbes| {
-                    Some([layer.weight.grad(&gradients)?, layer.bias.grad(&gradients)?.unsqueeze_dim(2)])
+                    Some(
+                        [layer.weight.grad(&gradients)?, layer.bias.grad(&gradients)?.unsqueeze_dim(2)]
+                            .map(StackArray::from),
+                    )
                 };
-                first_outputs.grad(&gradients).zip(layers.iter().map(of_layer).collect()).ok_or_else(lost)
+                let upstream = first_outputs.grad(&gradients).map(StackArray::from);
+                upstream.zip(layers.iter().map(of_layer).collect()).ok_or_else(lost)
             }
         }
     }

@@ -4,7 +4,7 @@
 //! minibatch's mean from its sums, as batch normalisation does, and a running mean joins the intercept at the end.
 
 use burn::tensor::Tensor;
-use kernels::network::{Loss, Parameter, Pooling, Rates, Sequences};
+use kernels::network::{Loss, Parameter, Pooling, Rates, Sequences, StackArray};
 use kernels::{Device, DeviceError, Scan};
 
 use crate::Dense;
@@ -39,29 +39,29 @@ impl<'a> Readout<'a> {
     /// Takes step number `count` for the intercepts, and returns the gradient of the tokens' `scores`.
     pub fn step(
         &mut self,
-        (scores, sequences): (Tensor<3>, &Sequences),
-        loss: impl FnOnce(Tensor<3>) -> Result<Loss, DeviceError>,
+        (scores, sequences): (StackArray, &Sequences),
+        loss: impl FnOnce(StackArray) -> Result<Loss, DeviceError>,
         rates: &Rates,
         count: u32,
-    ) -> Result<Tensor<3>, DeviceError> {
+    ) -> Result<StackArray, DeviceError> {
         let (sums, pooling) = Pooling::forward(self.device, self.scan, scores, sequences)?;
         let (means, share) = (sums.clone().mean_dim(2), MOMENTUM.max(1.0 / count as f32));
         self.centres = self.centres.clone() * (1.0 - share) + means.clone() * share;
-        let residuals = loss(sums + (self.intercepts.tensor() - means))?.residuals;
-        self.intercepts.step(residuals.clone().sum_dim(2), rates, count)?;
+        let residuals = loss((sums + (self.intercepts.tensor() - means)).into())?.residuals.into_tensor(self.device);
+        self.intercepts.step(residuals.clone().sum_dim(2).into(), rates, count)?;
         pooling.backward(residuals.clone() - residuals.mean_dim(2))
     }
 
     /// `[probes, outputs, sequences]`
-    pub fn outputs(&self, scores: Tensor<3>, sequences: &Sequences) -> Result<Tensor<3>, DeviceError> {
+    pub fn outputs(&self, scores: StackArray, sequences: &Sequences) -> Result<StackArray, DeviceError> {
         let (sums, _) = Pooling::forward(self.device, self.scan, scores, sequences)?;
-        Ok(sums + (self.intercepts.tensor() - self.centres.clone()))
+        Ok((sums + (self.intercepts.tensor() - self.centres.clone())).into())
     }
 
     /// The same for the models with only intercepts, before any step.
-    pub fn initial_outputs(&self, sequences: usize) -> Tensor<3> {
+    pub fn initial_outputs(&self, sequences: usize) -> StackArray {
         let [probes, outputs, _] = self.intercepts.shape();
-        Tensor::zeros([probes, outputs, sequences], self.device.burn()) + self.intercepts.tensor()
+        (Tensor::zeros([probes, outputs, sequences], self.device.burn()) + self.intercepts.tensor()).into()
     }
 
     pub fn keep_best(&mut self, improved: &[bool]) -> Result<(), DeviceError> {

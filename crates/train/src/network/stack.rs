@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use burn::tensor::Tensor;
-use kernels::network::{Inputs, Parameter, Places, ProductPenalty, Rate, Rates};
+use kernels::network::{Inputs, Parameter, Places, ProductPenalty, Rate, Rates, StackArray};
 use kernels::{DeviceError, Matrix, Status};
 use probe_core::Architecture;
 
@@ -144,9 +144,7 @@ impl<'a> Stack<'a> {
             let residuals = self.residuals(first_outputs, batch, places, count)?;
             let gradient = batch.rows.backward(residuals, &self.first, self.layers.clone())?;
             // The only layer scores tokens, so its biases are held, as they are below.
-            let [probes, units, _] = self.first.shape();
-            let gradient = gradient.slice_fill([0..probes, 0..units, 0..1], 0.0);
-            return Ok(self.first.step(gradient, &self.settings.rates[0], count)?);
+            return Ok(self.first.step(gradient.without_first_column(), &self.settings.rates[0], count)?);
         }
         let (outputs, trace) = self.later().forward(first_outputs, count)?;
         let residuals = self.residuals(outputs, batch, places, count)?;
@@ -155,7 +153,7 @@ impl<'a> Stack<'a> {
 
         // A bias on the scores of tokens changes no loss. AdamW would make whole steps of its gradient's rounding errors.
         if let Some([_, biases]) = rest.last_mut().filter(|_| self.readout.is_some()) {
-            *biases = biases.zeros_like();
+            *biases = StackArray::zeros(self.job.workspace.device, biases.dims());
         }
         if matches!(self.architecture, Architecture::LowRank(_)) {
             // The penalty includes the first layer's biases, which the readout's own make needless.
@@ -176,11 +174,11 @@ impl<'a> Stack<'a> {
     /// The gradient of the loss by the `outputs` of the trained layers.
     fn residuals(
         &mut self,
-        outputs: Tensor<3>,
+        outputs: StackArray,
         batch: &Batch,
         places: &Places,
         count: u32,
-    ) -> Result<Tensor<3>, DeviceError> {
+    ) -> Result<StackArray, DeviceError> {
         let (loss, rates) = (|outputs| self.labels.loss(outputs, places), &self.settings.rates);
         match self.readout.as_mut().zip(batch.sequences.as_ref()) {
             Some((readout, sequences)) => readout.step((outputs, sequences), loss, &rates[rates.len() - 1], count),
@@ -206,10 +204,10 @@ impl<'a> Stack<'a> {
         let outputs = match (self.readout.as_ref().zip(batch.sequences.as_ref()), step) {
             (Some((readout, _)), 0) => readout.initial_outputs(rows),
             (Some((readout, sequences)), _) => readout.outputs(finish(forward()?)?, sequences)?,
-            (None, 0) => finish(Tensor::zeros(
-                [self.watches.len(), self.first.shape()[1], rows],
-                self.job.workspace.device.burn(),
-            ))?,
+            (None, 0) => {
+                let shape = [self.watches.len(), self.first.shape()[1], rows];
+                finish(StackArray::zeros(self.job.workspace.device, shape))?
+            }
             (None, _) => finish(forward()?)?,
         };
         let losses = self.labels.loss(outputs, places)?.totals();

@@ -43,10 +43,10 @@ fn the_fused_scans_give_the_modules_outputs_and_gradients() {
         for device in Device::all_for_tests() {
             let sequences = Sequences::new(&device, offsets.clone()).unwrap();
             let (sums, pooling) =
-                Pooling::forward(&device, scan, device.tensor(scores.clone(), shape), &sequences).unwrap();
+                Pooling::forward(&device, scan, device.tensor(scores.clone(), shape).into(), &sequences).unwrap();
             let gradient = pooling.backward(device.tensor(residuals.clone(), summed)).unwrap();
-            for (found, expected) in [sums, gradient].into_iter().zip(&expected) {
-                let found = Device::read(found).unwrap();
+            for (found, expected) in [sums.into(), gradient].into_iter().zip(&expected) {
+                let found = found.into_values().unwrap();
                 assert_eq!(found.len(), expected.len());
                 assert!(largest_difference(&found, expected) < 1e-5, "{kind:?} on {:?}", device.backend);
             }
