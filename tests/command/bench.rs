@@ -17,7 +17,9 @@ fn every_backend_is_timed_on_linear_probes_and_networks_and_they_agree() {
             assert_eq!((figure("probes"), &own["software"]), (probes, &device.is_software.into()));
             assert!(figure("disagreement") < tolerance && figure("peak_memory") > 0.0, "{own}");
             assert_eq!(figure("gflops") > 0.0, case == "linear");
-            assert_eq!(own["solver"]["device_seconds"]["fitting"].as_f64() > Some(0.0), device.is_gpu());
+            for phase in ["basis", "fitting", "scoring"] {
+                assert_eq!(own["solver"]["device_seconds"][phase].as_f64() > Some(0.0), device.is_gpu(), "{phase}");
+            }
             assert_eq!(own["solver"]["host_flops"] == own["solver"]["flops"], !device.is_gpu());
         }
     }

@@ -23,7 +23,9 @@ pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error>
     let designs = std::mem::take(&mut batch.designs);
     let fits = batch.fit(workspace, &task_probes, None, designs, on_fit)?;
     let scored = fits.into_iter().enumerate().map(|(index, fits)| score(&batch, workspace, index, &task_probes, &fits));
-    let mut units = stopwatch.time(Phase::Scoring, || scored.collect::<Result<Vec<_>, Error>>())?;
+    let score_all = || scored.collect::<Result<Vec<_>, Error>>();
+    let mut units = stopwatch
+        .time(Phase::Scoring, || workspace.device.meter.in_phase(|seconds| &mut seconds.scoring, score_all))?;
     effort::measure(&batch, workspace, &mut units, on_fit)?;
     Ok(units)
 }
