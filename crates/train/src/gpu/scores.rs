@@ -4,8 +4,8 @@ use analysis::{LabelSpace, Score};
 use kernels::DeviceError;
 use kernels::gpu::{ClassLabels, ClassSums, Gpu};
 
+use crate::labelled::{Labelled, from_outputs};
 use crate::predict::{GPU_TILE_ROWS, STACK_UNITS};
-use crate::scores::{Labelled, from_outputs};
 use crate::{Dense, Source, TrainError, Workspace};
 
 /// Far above rounding, and far below what a wrong product or sum does.
