@@ -54,8 +54,17 @@ def test_progress_reaches_its_total(study, tmp_path):
     assert shown[-1][0] in ("noise", "clear") and shown[-1][1] == shown[-1][2] > 0
 
 
+@pytest.fixture
+def hearing_ctrl_c():
+    """A shell's background job starts with SIGINT ignored, and Python then leaves it so."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("hearing_ctrl_c")
 def test_ctrl_c_from_another_thread_stops_a_unit_and_frees_the_folder(tmp_path):
-    """The unit would take hours, and the thread can act only while the interpreter is released."""
+    """The unit would take minutes, and the thread can act only while the interpreter is released."""
     random, has_ended = np.random.default_rng(0), threading.Event()
     space, labels = burnprobe.LatentSpace(random.normal(size=(4000, 256))), random.integers(0, 20, 4000)
 
