@@ -34,3 +34,10 @@ fn a_study_of_ones_own_is_timed_in_a_table() {
     assert_eq!(lines[..2], ["ndarray flex", "probes 360 360"]);
     assert!(lines.iter().any(|line| line.contains("only networks can rank")));
 }
+
+#[test]
+fn networks_show_no_rate_of_the_linear_solver() {
+    let table = Sample::new().call("bench --backend cpu --case networks --rows 360 --width 10", 0).stdout;
+    let rate = table.lines().find_map(|line| line.strip_prefix("solver GFLOP/s"));
+    assert_eq!(rate.map(str::trim), Some("none"));
+}
