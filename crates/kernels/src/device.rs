@@ -6,46 +6,15 @@ use burn::tensor::{Int, Tensor, TensorData};
 
 #[cfg(feature = "gpu")]
 use crate::gpu::{self, Adapter, Gpu};
-use crate::{DeviceError, Meter, Stop};
-
-/// Where to run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Backend {
-    /// A discrete GPU or Apple Silicon if there is one, else [`Backend::Cpu`].
-    #[default]
-    Auto,
-    /// The default CPU backend, which is ndarray.
-    Cpu,
-    /// Any wgpu adapter, a software one included.
-    Wgpu,
-    /// Burn's ndarray backend.
-    NdArray,
-    /// Burn's flex backend.
-    Flex,
-}
-
-impl Backend {
-    /// Every backend.
-    pub const ALL: &[Self] = &[Self::Auto, Self::Cpu, Self::Wgpu, Self::NdArray, Self::Flex];
-
-    /// The name that `--backend` and `run.json` use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Cpu => "cpu",
-            Self::Wgpu => "wgpu",
-            Self::NdArray => "ndarray",
-            Self::Flex => "flex",
-        }
-    }
-}
+use crate::{Backend, DeviceError, Kernels, Meter, Stop};
 
 /// An open device.
 #[derive(Clone, Debug)]
 pub struct Device {
-    /// The backend in use: never `Auto` or `Cpu`.
+    /// The backend in use: never `Auto`.
     pub backend: Backend,
+    /// Whether our fused kernels or Burn's operations do the arithmetic.
+    pub kernels: Kernels,
     /// What the hardware is.
     pub name: String,
     /// Whether it only imitates a GPU.
@@ -73,8 +42,21 @@ impl Device {
         match (backend, adapter) {
             (Backend::Auto, None) => Ok(Self::best()),
             (Backend::Auto | Backend::Wgpu, _) => Self::chosen_gpu(adapter.unwrap_or(0)),
+            (Backend::Cuda, _) => Err(DeviceError::NotBuilt),
             (_, Some(_)) => Err(DeviceError::AdapterOnCpu(backend.name())),
             (_, None) => Ok(Self::cpu(backend, "as asked".into())),
+        }
+    }
+
+    /// The same device with these kernels, or with its default ones for `None`.
+    pub fn with_kernels(self, kernels: Option<Kernels>) -> Result<Self, DeviceError> {
+        match kernels {
+            None => Ok(self),
+            Some(kernels) if kernels == self.kernels || self.is_gpu() => Ok(Self { kernels, ..self }),
+            Some(Kernels::Burn) if !self.is_chosen => {
+                Ok(Self { warning: self.warning, stop: self.stop, ..Self::cpu(Backend::Flex, self.reason) })
+            }
+            Some(kernels) => Err(DeviceError::NoSuchKernels { backend: self.backend, kernels }),
         }
     }
 
@@ -97,7 +79,7 @@ impl Device {
 
     /// Every backend that runs here, for tests.
     pub fn all_for_tests() -> Vec<Self> {
-        let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, String::new()));
+        let cpus = [Backend::Cpu, Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, String::new()));
         cpus.into_iter().chain(Self::gpu_for_tests()).collect()
     }
 
@@ -118,7 +100,7 @@ impl Device {
     /// Whether the engine's own kernels run every layer of a network, which gives the same bits on every processor.
     /// Elsewhere Burn runs those after the first.
     pub fn has_fused_networks(&self) -> bool {
-        self.backend == Backend::NdArray
+        self.backend == Backend::Cpu
     }
 
     /// Burn's handle for it.
@@ -149,7 +131,7 @@ impl Device {
 
     /// Whether work is queued on a GPU, rather than shared among threads.
     pub fn is_gpu(&self) -> bool {
-        self.backend == Backend::Wgpu
+        matches!(self.backend, Backend::Wgpu | Backend::Cuda)
     }
 
     /// This device if it is the CPU, or else the default CPU backend.
@@ -186,14 +168,15 @@ impl Device {
     }
 
     fn cpu(backend: Backend, reason: String) -> Self {
-        let (backend, burn) = match backend {
-            Backend::Flex => (Backend::Flex, burn::tensor::Device::flex()),
+        let burn = match backend {
+            Backend::Flex => burn::tensor::Device::flex(),
             #[allow(deprecated)]
-            _ => (Backend::NdArray, burn::tensor::Device::ndarray()),
+            _ => burn::tensor::Device::ndarray(),
         };
         let name = format!("{} CPU with {}", std::env::consts::ARCH, cpu_kernels::simd::instruction_set());
         Self {
             backend,
+            kernels: if backend == Backend::Cpu { Kernels::Fused } else { Kernels::Burn },
             name,
             is_software: false,
             reason,
@@ -233,7 +216,7 @@ pub fn adapters() -> Vec<Listed> {
 impl Device {
     /// What [`Backend::Auto`] opens.
     pub fn best() -> Self {
-        Self::cpu(Backend::Cpu, "this build has no GPU support".into())
+        Self { is_chosen: false, ..Self::cpu(Backend::Cpu, "this build has no GPU support".into()) }
     }
 
     fn chosen_gpu(_: usize) -> Result<Self, DeviceError> {
@@ -270,7 +253,7 @@ impl Device {
             (_, Some(software)) => format!("no hardware GPU was found, only the software adapter {}", software.name),
             (_, None) => "no GPU was found".into(),
         };
-        Self { warning, ..Self::cpu(Backend::Cpu, reason) }
+        Self { warning, is_chosen: false, ..Self::cpu(Backend::Cpu, reason) }
     }
 
     fn chosen_gpu(index: usize) -> Result<Self, DeviceError> {

@@ -1,3 +1,5 @@
+use crate::{Backend, Kernels};
+
 /// A device that cannot be opened or cannot do the work. The messages name no option; `study` adds that advice.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DeviceError {
@@ -18,6 +20,14 @@ pub enum DeviceError {
     /// An adapter was asked for together with a CPU backend.
     #[error("a wgpu adapter does not go with the {0} backend")]
     AdapterOnCpu(&'static str),
+    /// Each CPU backend has one kind of kernels.
+    #[error("the {} backend has no {} kernels: cpu has the fused ones, and ndarray and flex have Burn's", backend.name(), kernels.name())]
+    NoSuchKernels {
+        /// The backend that was asked for.
+        backend: Backend,
+        /// The kernels that were asked for.
+        kernels: Kernels,
+    },
     /// One buffer is past the adapter's binding limit.
     #[error("this study needs a GPU buffer of {needed} bytes, and the adapter allows {limit}")]
     TooLarge {

@@ -2,6 +2,7 @@
 //!
 //! This is the only crate with CubeCL code, and the only one that names a Burn backend.
 
+mod backend;
 mod basis;
 mod cpu;
 mod device;
@@ -22,12 +23,13 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
+pub use backend::{Backend, Kernels};
 pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, product};
 pub use cpu_kernels::scan::{Prefix, Scan, Span};
 pub use cpu_kernels::simd::add_scaled;
 pub use cpu_kernels::{Columns, Matrix, Packed, Precision, Sparse, algebra, newton, standardize};
-pub use device::{Backend, Device, Listed, adapters};
+pub use device::{Device, Listed, adapters};
 pub use error::DeviceError;
 pub use meter::{Meter, PhaseSeconds, Reading};
 pub use operator::Operator;

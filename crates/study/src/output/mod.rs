@@ -8,6 +8,7 @@ mod provenance;
 mod rows;
 mod run;
 mod units;
+pub(crate) mod warnings;
 mod weights;
 
 use std::io;
@@ -20,9 +21,10 @@ use results::{Folder, Staged, Table, TableWriter};
 pub(crate) use provenance::Provenance;
 pub(crate) use run::Run;
 
+use crate::Error;
+use crate::commands::intervention;
 use crate::reduce::HeldOutTables;
 use crate::settings::Weights;
-use crate::{Error, intervention};
 
 /// Writes a file of tensors.
 type SaveTensors = fn(&Path, &Run) -> io::Result<()>;

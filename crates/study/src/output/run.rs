@@ -5,7 +5,7 @@ use results::store::{TaskProbeResults, Unit};
 
 use super::Provenance;
 use crate::plan::{Plan, TaskProbe};
-use crate::stopwatch::Stopwatch;
+use crate::running::stopwatch::Stopwatch;
 
 pub(crate) struct Run<'a> {
     pub plan: &'a Plan,

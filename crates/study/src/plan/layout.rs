@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use train::{Grid, Target};
 
 use super::{Fold, Input, Task, Transfer};
-use crate::convert;
 use crate::settings::{Probe, Search, Settings};
+use crate::unit::convert;
 
 /// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
 #[derive(Deserialize, Serialize)]

@@ -13,9 +13,9 @@ use results::Warning;
 use results::store::Unit;
 use results::tables::SummaryRow;
 
-use crate::budget::TASKS_AT_ONCE;
+use crate::output::warnings::by_cause;
 use crate::plan::Plan;
-use crate::warnings::by_cause;
+use crate::running::budget::TASKS_AT_ONCE;
 pub(crate) use evidence::HeldOutTables;
 
 /// Fills `writers`, and returns the summary by task, then probe, then layer, and the warnings that follow from it.

@@ -7,7 +7,7 @@ use results::{Manifest, read_table};
 use serde::Deserialize;
 
 use crate::Error;
-use crate::applying::choose;
+use crate::commands::applying::choose;
 
 /// Which probe of a results folder is meant.
 #[derive(Debug, Default, PartialEq, Deserialize)]

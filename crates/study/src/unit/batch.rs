@@ -10,8 +10,8 @@ use super::scoring::{Fits, Scorer};
 use super::search::EarlySearch;
 use crate::Error;
 use crate::plan::{Fold, Input, Opened, Plan, Purpose, Sources, Subset, TaskProbe};
-use crate::schedule::Assignment;
-use crate::stopwatch::{Phase, Stopwatch};
+use crate::running::schedule::Assignment;
+use crate::running::stopwatch::{Phase, Stopwatch};
 
 /// What all the workers of a run share.
 pub(crate) struct WorkerContext<'a> {

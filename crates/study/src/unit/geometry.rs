@@ -8,9 +8,9 @@ use train::Architecture;
 
 use super::scoring::{Candidate, Fits, Scorer};
 use crate::Error;
-use crate::convert::geometry_values;
 use crate::plan::{Covariate, Role, Scaled, Sources, TaskProbe};
 use crate::settings::{Directions, Kind, TestMode};
+use crate::unit::convert::geometry_values;
 
 /// A layer whose probes have been fitted and chosen.
 pub(super) struct GeometryRunner<'a> {

@@ -1,6 +1,7 @@
 //! The work on one input and fold: fit the whole grid, choose on validation rows, and score the choices.
 
 mod batch;
+pub(crate) mod convert;
 mod effort;
 mod examples;
 mod features;

@@ -6,8 +6,9 @@ use kernels::Status;
 use results::store::{FitOutcome, LabelSetFits, ValidationScore};
 use train::{Fit, Labelled, Source, Workspace, predict};
 
+use crate::Error;
 use crate::plan::{Fold, Plan, TaskProbe};
-use crate::{Error, convert};
+use crate::unit::convert;
 
 /// The fits of one input are by task and probe, then by label set, and then as the grid numbers them.
 /// An early search leaves out the last ones.

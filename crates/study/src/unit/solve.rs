@@ -8,10 +8,11 @@ use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
 use super::scoring::{Fits, Scorer, statuses};
 use super::{effort, examples, features, held_out, monitor, other_layers, weights};
+use crate::Error;
 use crate::plan::TaskProbe;
+use crate::running::stopwatch::Phase;
 use crate::settings::TestMode;
-use crate::stopwatch::Phase;
-use crate::{Error, convert};
+use crate::unit::convert;
 
 /// Fits and scores every input of `batch`.
 pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error> {

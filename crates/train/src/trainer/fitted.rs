@@ -9,7 +9,7 @@ use probe_core::{AnyProbes, Probes};
 
 use super::Inputs;
 use super::standardized::Standardized;
-use crate::network::general::Trained;
+use crate::fast::network::general::Trained;
 use crate::{Dense, Fit, Probe, Setting, Source, TrainError, WithTokens, Workspace, predict};
 
 /// A built-in probe, fitted to one label set on one layer at one penalty.

@@ -18,10 +18,10 @@ use rand_chacha::ChaCha8Rng;
 pub use settings::{Hyperparameters, MeanDifferenceConfig, ProbeKind, SparseConfig};
 use standardized::Standardized;
 
-use crate::design::Prepared;
-use crate::network::{Member, general};
-use crate::rotated::Rotated;
-use crate::target::RowWeights;
+use crate::fast::linear::design::Prepared;
+use crate::fast::linear::rotated::Rotated;
+use crate::fast::network::{Member, general};
+use crate::input::target::RowWeights;
 use crate::{Design, Grid, Job, Source, Target, TrainError, Workspace};
 
 /// One in so many rows stops a network's training, unless the dataset names rows for that.

@@ -4,7 +4,7 @@ use kernels::Sparse;
 use rayon::prelude::*;
 
 use crate::TrainError;
-use crate::target::RowWeights;
+use crate::input::target::RowWeights;
 
 /// Each row's `(feature, value)`, by feature and with none twice.
 pub(super) struct Entries(pub Vec<Vec<(u32, f32)>>);

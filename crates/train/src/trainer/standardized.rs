@@ -11,7 +11,7 @@ use kernels::{Device, Matrix, Rows};
 use rayon::prelude::*;
 
 use super::Inputs;
-use crate::target::RowWeights;
+use crate::input::target::RowWeights;
 use crate::{Source, Tokens, TrainError};
 
 /// Rows that a thread takes at a time. It is fixed, so sums have one order.
@@ -194,7 +194,7 @@ impl Source for Standardized<'_> {
     fn write(&self, gpu: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
         match &self.on_gpu {
             Some((stored, standardizer)) => Ok(stored.write(rows, standardizer, out)?),
-            None => crate::source::upload(self, gpu, rows, out),
+            None => crate::input::source::upload(self, gpu, rows, out),
         }
     }
 }

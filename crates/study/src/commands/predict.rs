@@ -1,0 +1,166 @@
+//! Applying a saved probe to new activations.
+
+use std::path::{Path, PathBuf};
+
+use analysis::chances;
+use data::{InMemory, LayerEntry, Reading, Scaling, Sequences};
+use kernels::{Backend, Device};
+use results::{FolderProblem, ProbeDescription, Record, write_records};
+use train::{TokenProbe, Tokens, Workspace, scan_sequences};
+
+use crate::commands::applying::{changed, refuse_to_replace};
+use crate::plan::{Scaled, ScaledTokens, join_sequences, read_like};
+use crate::{Error, SavedProbe, with_threads};
+
+/// What to apply a probe to, and where.
+#[derive(Debug)]
+pub struct Prediction {
+    /// A file with the probe's layer.
+    pub activations: PathBuf,
+    /// A table with a row for each of its tokens, if a column of that says which sequence each is in.
+    pub labels: Option<PathBuf>,
+    /// How to read it, where that differs from the study.
+    pub reading: Reading,
+    /// The inputs that are in memory, in place of files.
+    pub in_memory: InMemory,
+    /// Where to compute.
+    pub backend: Backend,
+}
+
+/// What a probe gives for each row.
+#[derive(Debug)]
+pub struct Scores {
+    /// The classes, or the columns of values.
+    pub names: Vec<String>,
+    /// Row after row: what the probe itself gives, of which two classes have one.
+    pub logits: Vec<f32>,
+    /// Row after row: the probability of each class, or each value.
+    pub values: Vec<f64>,
+    /// For classes, each row's likeliest one, unless its logits are not finite.
+    pub predicted: Option<Vec<Option<usize>>>,
+    /// What was assumed in reading the activations.
+    pub notices: Vec<String>,
+}
+
+impl SavedProbe {
+    /// Says whether `logit` is flagged, if it has a threshold.
+    pub(crate) fn add_flag(&self, record: &mut Record, logit: f32) {
+        if let Some(threshold) = self.description.threshold {
+            record.text("flagged", logit.is_finite().then_some(f64::from(logit) > threshold));
+        }
+    }
+
+    /// The line that says that its scores of `what` were written to `out`.
+    pub(crate) fn wrote(&self, what: &str, out: &Path) -> String {
+        let ProbeDescription { id, task, layer, probe, .. } = &self.description;
+        format!("Wrote {what} of task {task:?} to {}, from probe {probe:?} ({id}) on {layer:?}", out.display())
+    }
+}
+
+impl Prediction {
+    /// Writes the scores as a table, and returns a line that says what was applied, and any warnings.
+    pub fn write(&self, saved: &SavedProbe, out: &Path) -> Result<(String, Vec<String>), Error> {
+        refuse_to_replace(out, &self.in_memory.activations(&self.activations)?, "row,predicted")?;
+        let Scores { names, logits, values, predicted, notices } = self.scores(saved)?;
+        let prefix = if predicted.is_some() { "p/" } else { "predicted/" };
+        let record = |(row, scores): (usize, &[f64])| {
+            let mut record = Record::default();
+            record.text("row", Some(row));
+            if let Some(predicted) = &predicted {
+                record.text("predicted", predicted[row].map(|class| &names[class]));
+            }
+            for (name, &score) in names.iter().zip(scores) {
+                record.number(format!("{prefix}{name}"), Some(score));
+            }
+            saved.add_flag(&mut record, logits[row]);
+            record
+        };
+        write_records(out, values.chunks(names.len()).enumerate().map(record))?;
+        Ok((saved.wrote(&format!("{} rows", values.len() / names.len()), out), notices))
+    }
+
+    /// The scores, in memory.
+    pub fn scores(&self, saved: &SavedProbe) -> Result<Scores, Error> {
+        with_threads(None, || self.apply(saved))
+    }
+
+    /// The probe's layer in the activations, how it was read, and what was assumed in that.
+    pub(crate) fn open(&self, saved: &SavedProbe) -> Result<(LayerEntry, Reading, Vec<String>), Error> {
+        let (description, layer) = (&saved.description, &saved.description.layer);
+        let activations = self.in_memory.activations(&self.activations)?;
+        let reading = changed(&description.reading, &self.reading)?;
+        let mut found = read_like(&activations, &reading, std::slice::from_ref(layer), description.is_only_layer)?;
+        found.layers[0].assume_width(saved.width());
+        let ([rows, width], expected) = (found.layers[0].shape, saved.width());
+        if width != expected {
+            let there = self.activations.display();
+            let cause = format!("layer {layer:?} was {expected} wide in this run, but is {width} wide in {there}");
+            return Err(Error::unsuitable(&saved.origin, cause));
+        }
+        match (reading.sequence_column(), &self.labels) {
+            (Some(column), Some(labels)) => {
+                let mut table = self.in_memory.table(labels, Some(column))?;
+                table.align(rows, &self.activations)?;
+                join_sequences(&mut table, &reading, &mut found)?;
+                found.notices.extend(table.notices);
+            }
+            (Some(column), None) => {
+                return Err(FolderProblem::NeedsSequences(column.into()).at(&self.activations).into());
+            }
+            (None, Some(labels)) => return Err(FolderProblem::NeedsNoLabels.at(labels).into()),
+            (None, None) => {}
+        }
+        Ok((found.layers.remove(0), reading, found.notices))
+    }
+
+    /// The tokens of `entry`, checked.
+    pub(crate) fn sequences(&self, saved: &SavedProbe, entry: &LayerEntry) -> Result<Sequences, Error> {
+        let lacks = || FolderProblem::NoSequences(saved.description.probe.clone()).at(&self.activations);
+        let sequences = entry.sequences().ok_or_else(lacks)?;
+        sequences.verify(&Vec::from_iter(0..entry.shape[0]))?;
+        Ok(sequences)
+    }
+
+    /// What `scan` makes of the scores of each sequence's tokens.
+    pub(crate) fn scan(
+        &self,
+        probe: &TokenProbe,
+        sequences: &Sequences,
+        scan: fn(&TokenProbe, &[f32]) -> Vec<f32>,
+    ) -> Result<Vec<f32>, Error> {
+        let (rows, device) = (Vec::from_iter(0..sequences.offsets.len() - 1), Device::open(self.backend, None)?);
+        let ScaledTokens { scaled, spans } = ScaledTokens::open(sequences, &rows)?;
+        let tokens = Tokens { source: &scaled, spans: Some(&spans) };
+        let found = scan_sequences(Workspace::ample(&device), tokens, &rows, std::slice::from_ref(probe), scan);
+        Ok(found.map_err(Error::in_layer(&sequences.tokens.name))?.concat())
+    }
+
+    fn pooled_logits(&self, saved: &SavedProbe, entry: &LayerEntry) -> Result<Vec<f32>, Error> {
+        let (rows, device) = (Vec::from_iter(0..entry.shape[0]), Device::open(self.backend, None)?);
+        let source = Scaled { layer: entry.open(&rows)?.settled()?, scaling: Scaling::none(saved.width()) };
+        source.layer.verify()?;
+        let outputs = train::predict(Workspace::ample(&device), &source, &rows, &[&saved.probe], |_, outputs| outputs);
+        Ok(outputs.map_err(Error::in_layer(&entry.name))?.concat())
+    }
+
+    fn apply(&self, saved: &SavedProbe) -> Result<Scores, Error> {
+        let ((entry, _, notices), probe, description) = (self.open(saved)?, &saved.probe, &saved.description);
+        let logits = match TokenProbe::of(probe) {
+            Some(probe) => self.scan(&probe, &self.sequences(saved, &entry)?, TokenProbe::outputs),
+            None => self.pooled_logits(saved, &entry),
+        };
+        entry.check_unchanged()?;
+        let (logits, names) = (logits?, description.outputs().to_vec());
+        if description.classes.is_empty() {
+            let values = logits.iter().copied().map(f64::from).collect();
+            return Ok(Scores { names, logits, values, predicted: None, notices });
+        }
+        let (mut values, mut predicted) = (Vec::new(), Vec::new());
+        for row in logits.chunks(probe.outputs()) {
+            let (best, probabilities) = chances(row);
+            predicted.push(row.iter().all(|logit| logit.is_finite()).then_some(best));
+            values.extend(probabilities);
+        }
+        Ok(Scores { names, logits, values, predicted: Some(predicted), notices })
+    }
+}

@@ -1,0 +1,327 @@
+//! Sharing out a memory budget. The figures are estimates from shapes; `docs/scaling.md` says what they leave out.
+
+use std::path::Path;
+
+use analysis::LabelSpace;
+use kernels::newton::Solver;
+use kernels::{Columns, Device, problem_bytes};
+use train::{Architecture, Design, Footprint, Setting, Workspace, batch_tokens};
+
+use crate::Error;
+use crate::plan::{Input, Plan, TaskProbe};
+use crate::running::machine::{DEFAULT_SHARE, default_total};
+use crate::settings::Weights;
+
+/// So many tasks are reduced at once: enough to fill the threads, and few enough that their lines take little memory.
+pub(crate) const TASKS_AT_ONCE: usize = 16;
+/// What a fit leaves in memory until the tables are written, and what a row of the summary takes.
+const OUTCOME_BYTES: usize = 256;
+const LINE_BYTES: usize = 8 << 10;
+/// What the report takes for a row of the summary, on each set of rows that it is scored on.
+const REPORT_BYTES: usize = 14 << 10;
+/// Every metric of a line on one set of rows, with intervals; and their differences from another line's.
+const FIGURES_BYTES: usize = 1280;
+const COMPARISON_BYTES: usize = 448;
+/// Rows that are scored, or validate a network, at a time.
+const TILE_ROWS: usize = 1024;
+/// The first-layer units of a stack of networks on the CPU.
+const STACK_UNITS: usize = 128;
+/// Stacks gain nothing from more.
+const AMPLE_STACK: usize = 8 << 30;
+
+pub(crate) struct Budget {
+    pub total: usize,
+    /// The smallest budget that would do.
+    pub least: usize,
+    /// What the plan, and the outcomes of all units, take throughout.
+    held: usize,
+    /// Each has a device of its own, unless they share the CPU.
+    pub workers: usize,
+    shares_cpu: bool,
+}
+
+/// What the work on one input needs.
+struct Needs {
+    /// The bytes that it keeps from its first fit until it is saved.
+    kept: usize,
+    /// The bytes of its training rows, if they are in memory.
+    rows: usize,
+    /// The bytes that decomposing it takes.
+    basis: usize,
+    /// The bytes that fitting or scoring one probe takes.
+    stack: usize,
+}
+
+impl Needs {
+    fn least(&self) -> usize {
+        self.kept + self.basis.max(self.stack)
+    }
+}
+
+/// How a worker goes about inputs of one kind.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoryLimits {
+    /// How many are fitted together.
+    pub inputs: usize,
+    /// Whether the next ones are decomposed meanwhile.
+    pub looks_ahead: bool,
+    /// The scratch space that one takes, if its rows do not fit in memory.
+    pub spilled: Option<usize>,
+    /// The most that the whole run takes while every worker is on such inputs.
+    pub peak: usize,
+    layer_bytes: usize,
+    stack_bytes: usize,
+}
+
+impl MemoryLimits {
+    pub fn workspace<'a>(&self, device: &'a Device, scratch: &'a Path) -> Workspace<'a> {
+        // Half of a GPU's share is for features and half for stacks. One that tells no size is taken to match the host.
+        let half = device.memory.map_or(self.peak.max(1 << 30), |bytes| (DEFAULT_SHARE * bytes as f64) as usize) / 2;
+        let stack_bytes = if device.is_gpu() { self.stack_bytes.min(half) } else { self.stack_bytes };
+        Workspace { device, layer_bytes: self.layer_bytes, stack_bytes, device_bytes: half, scratch }
+    }
+}
+
+impl Budget {
+    /// Refuses a `total` in which the study cannot run at all.
+    pub fn new(plan: &Plan, total: Option<usize>, workers: usize) -> Result<Self, Error> {
+        let held = held(plan);
+        let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
+        let statistics = task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan);
+        let least = held + (workers * work).max(statistics).max(report_bytes(plan));
+        let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers, shares_cpu: false };
+        if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
+    }
+
+    /// The budget of a merge, which fits nothing.
+    pub fn for_statistics(plan: &Plan) -> Self {
+        let held = held(plan);
+        Self { total: default_total().max(held), least: held, held, workers: 1, shares_cpu: false }
+    }
+
+    /// The budget for up to `wanted` workers on the one CPU: as many as can each keep a layer in memory.
+    pub fn shared(self, plan: &Plan, wanted: usize) -> Self {
+        let ample = |needs: Needs| needs.least() + 2 * (needs.rows + needs.kept);
+        let each = plan.inputs.iter().map(|input| ample(needs(plan, input))).max().unwrap_or(0);
+        let workers = wanted.min((self.total - self.held) / each.max(1)).max(1);
+        Self { workers, shares_cpu: workers > 1, ..self }
+    }
+
+    /// The limits for fitting up to `wanted` inputs like `input`.
+    pub fn allow(&self, plan: &Plan, input: &Input, wanted: usize) -> MemoryLimits {
+        let needs = needs(plan, input);
+        let spare = (self.total - self.held) / self.workers - needs.least();
+        // A narrow stack costs more time than reading rows through the page cache does, so stacks keep a third.
+        let places = spare / 3 * 2 / (needs.rows + needs.kept).max(1);
+        let inputs = wanted.min(places / 2).max(1);
+        let looks_ahead = !self.shares_cpu && 2 * inputs * (needs.rows + needs.kept) + needs.basis <= spare / 3 * 2;
+        let (layer_bytes, taken) = match (places, looks_ahead) {
+            // Small subsets of the rows still stay in memory.
+            (0, _) => (spare / 16, spare / 16),
+            (_, true) => (needs.rows, inputs * (2 * needs.rows + needs.kept) + needs.basis),
+            (_, false) => (needs.rows, inputs * (needs.rows + needs.kept)),
+        };
+        let stack_bytes = needs.stack + (spare - taken).min(AMPLE_STACK);
+        let all_probes: usize =
+            plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * task_probe.grid.fits()).sum();
+        let used = needs.kept + taken + needs.basis.max(stack_bytes.min(needs.stack * all_probes.min(64)));
+        let spilled = (needs.rows > layer_bytes).then_some(needs.rows);
+        MemoryLimits {
+            inputs,
+            looks_ahead,
+            spilled,
+            peak: self.least.max(self.held + self.workers * used),
+            layer_bytes,
+            stack_bytes,
+        }
+    }
+
+    /// How many lines of the summary are measured together. More would only make memory follow the layers.
+    pub fn lines_at_once(&self, plan: &Plan) -> usize {
+        let spare = (self.total - self.held).saturating_sub(resampling_bytes(plan)).min(16 << 20);
+        // Each of the first lines may be of another task.
+        let (task, line) = (task_bytes(plan), line_bytes(plan).max(1));
+        let tasks = plan.tasks.len().min(TASKS_AT_ONCE);
+        let lines = if spare >= tasks * (task + line) { (spare - tasks * task) / line } else { spare / (task + line) };
+        lines.max(1)
+    }
+}
+
+fn held(plan: &Plan) -> usize {
+    let (rows, units) = (plan.rows.len(), plan.inputs.len() * plan.folds.len());
+    let of_folds: usize = plan
+        .folds
+        .iter()
+        .map(|fold| 9 * rows + fold.subsets.iter().map(|subset| 16 * subset.rows.len()).sum::<usize>())
+        .sum();
+    let of_tasks: usize = plan.tasks.iter().map(|task| 8 * rows * task.label_sets.len() + 12 * task.table.len()).sum();
+    let of_unit = |TaskProbe { task, grid, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (grid.fits() + 2);
+    let of_inputs: usize = plan.inputs.iter().map(|input| input.bytes).sum();
+    16 * rows + of_folds + of_tasks + of_inputs + units * plan.task_probes().map(of_unit).sum::<usize>()
+}
+
+/// The most rows that one probe is scored on, all folds together.
+fn held_out_rows(plan: &Plan) -> usize {
+    let transferred = plan.transfers.iter().map(|set| set.rows.len() * plan.folds.len());
+    transferred.chain([plan.folds.iter().map(|fold| fold.test.len()).sum()]).max().unwrap_or(0)
+}
+
+/// One line's predictions, sorted for every metric, and its replicates.
+fn line_bytes(plan: &Plan) -> usize {
+    let per_row = |TaskProbe { task, grid, .. }| {
+        grid.seeds * (48 + if task.has_classes() { 20 } else { 40 } * task.space.outputs())
+    };
+    held_out_rows(plan) * plan.task_probes().map(per_row).max().unwrap_or(0) + 4 * replicate_bytes(plan)
+}
+
+/// What a line keeps until its last comparison: an `f32` for each metric and replicate.
+fn replicate_bytes(plan: &Plan) -> usize {
+    32 * held_out_rows(plan).min(plan.settings.evaluate.bootstrap as usize)
+}
+
+/// The figures and comparisons of one task's lines, and the replicates that wait for a comparison.
+fn task_bytes(plan: &Plan) -> usize {
+    let layers = plan.layers().count();
+    let of_all_layers = plan.inputs.iter().filter(|input| !input.is_layer && input.counterpart.is_none()).count();
+    let of_one_layer = plan.inputs.len() - layers - of_all_layers;
+    let figures = plan.inputs.len() * FIGURES_BYTES * (2 + plan.transfers.len());
+    let comparisons = COMPARISON_BYTES * (layers * (3 + of_all_layers) + of_one_layer);
+    let waiting = replicate_bytes(plan) * (of_all_layers + 3 + of_one_layer.div_ceil(layers.max(1)));
+    plan.grids.len() * (figures + comparisons + waiting)
+}
+
+fn report_bytes(plan: &Plan) -> usize {
+    let rows = plan.inputs.len() * plan.task_probes().count() * (1 + plan.transfers.len());
+    if plan.settings.output.report { rows * REPORT_BYTES } else { 0 }
+}
+
+/// The row weights of the replicates that the threads are on.
+fn resampling_bytes(plan: &Plan) -> usize {
+    if plan.settings.evaluate.bootstrap == 0 { 0 } else { 192 * held_out_rows(plan) * rayon::current_num_threads() }
+}
+
+/// The most tokens of any fold.
+#[derive(Default)]
+struct TokenCounts {
+    train: usize,
+    val: usize,
+    /// Those of one minibatch.
+    batch: usize,
+}
+
+impl TokenCounts {
+    fn of(plan: &Plan) -> Self {
+        plan.folds.iter().filter(|_| plan.settings.reads_tokens()).fold(Self::default(), |most, fold| {
+            let [train, val] = [&fold.train, &fold.val].map(|rows| plan.lengths_of(rows));
+            let batch = most.batch.max(batch_tokens(&train, &val));
+            Self { train: most.train.max(train.iter().sum()), val: most.val.max(val.iter().sum()), batch }
+        })
+    }
+}
+
+/// With `[conditional]`, a layer is fitted again beside the given input.
+fn needs(plan: &Plan, input: &Input) -> Needs {
+    let Some(given) = plan.given().map(|given| &plan.inputs[given]).filter(|_| input.is_layer) else {
+        return needs_alone(plan, input);
+    };
+    let is_sparse = input.is_sparse || given.is_sparse;
+    let entries = |own: &Input| if is_sparse && !own.is_sparse { plan.rows.len() * own.width } else { own.entries };
+    let both = Input {
+        width: input.width + given.width,
+        is_sparse,
+        entries: entries(input) + entries(given),
+        is_layer: false,
+        ..input.clone()
+    };
+    let [alone, both] = [input, &both].map(|input| needs_alone(plan, input));
+    Needs {
+        kept: alone.kept + both.kept,
+        rows: alone.rows.max(both.rows),
+        basis: alone.basis.max(both.basis),
+        stack: alone.stack.max(both.stack),
+    }
+}
+
+fn needs_alone(plan: &Plan, input: &Input) -> Needs {
+    let most = |len: fn(&crate::plan::Fold) -> usize| plan.folds.iter().map(len).max().unwrap_or(0);
+    let (train, val, test) = (most(|fold| fold.train.len()), most(|fold| fold.val.len()), most(|fold| fold.test.len()));
+    let transferred: usize = plan.transfers.iter().map(|set| set.rows.len()).sum();
+    let (exact, dense_width) = (plan.needs_exact_basis(), if input.is_sparse { 0 } else { input.width });
+    let copies = if plan.settings.output.weights == Weights::All { 4 } else { 2 };
+
+    let tokens = TokenCounts::of(plan);
+    let (mut needs, mut axes) = (Needs { kept: 0, rows: 0, basis: 0, stack: 0 }, 0);
+    for TaskProbe { task, grid, .. } in plan.task_probes() {
+        let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
+        let controls = task.sets_of(task.control_kind()).count();
+        needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);
+        if grid.is_sparse() {
+            // Without k, an L1 probe seldom has more weights than it has rows.
+            let read = |setting: &Setting| setting.sparsity.k().unwrap_or(train).min(input.width);
+            let weights: usize =
+                grid.settings.iter().map(|setting| OUTCOME_BYTES + 4 * (outputs + 1) * read(setting)).sum();
+            let saved = if plan.settings.output.weights == Weights::All { sets * grid.fits() } else { grid.seeds };
+            needs.kept += sets * weights + 4 * (saved + 2) * outputs * input.width;
+            needs.rows = needs.rows.max(Columns::bytes([train, dense_width]));
+            let widest = grid.settings.iter().map(read).max().unwrap_or(0);
+            let fitting =
+                Solver::bytes([train, input.width], outputs) + Solver::working_bytes([train, widest], outputs);
+            needs.stack = needs.stack.max(fitting + 12 * TILE_ROWS.min(train + val) * dense_width);
+            continue;
+        }
+        for setting in &grid.settings {
+            let shapes = setting.architecture.shapes(input.width, outputs);
+            let is_shared = matches!(setting.architecture, Architecture::RandomFeatures(_));
+            let weights =
+                |shapes: &[[usize; 2]]| shapes.iter().map(|[units, inputs]| 4 * units * (inputs + 1)).sum::<usize>();
+            let (shared, own) = shapes.split_at(usize::from(is_shared));
+            needs.kept += grid.seeds * (weights(shared) + sets * (OUTCOME_BYTES + copies * weights(own)));
+
+            let (width, mut scored) =
+                (if is_shared { shapes[0][0] } else { input.width }, val.max(test).max(transferred));
+            let units: usize = shapes.iter().map(|[units, _]| units).sum();
+            let reads_tokens = setting.architecture.reads_tokens();
+            let (train, val) = if reads_tokens { (tokens.train, tokens.val) } else { (train, val) };
+            let fitting = if setting.network_units(&task.space).is_some() {
+                scored = scored.max(train);
+                needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
+                8 * weights(own)
+            } else {
+                let Footprint { working, axes: own_axes, rows, shape, .. } = Design::footprint([train, width], exact);
+                let is_dense = is_shared || !input.is_sparse;
+                if is_dense && setting.l2.is_some() {
+                    (needs.basis, axes) = (needs.basis.max(working), axes.max(own_axes));
+                }
+                // Features that are not rotated keep their whole width.
+                let rows = if setting.l2.is_some() {
+                    rows
+                } else {
+                    kernels::Operator::bytes([train, width], kernels::Precision::Full)
+                };
+                needs.rows = needs.rows.max(if is_dense { rows } else { 0 });
+                match task.space {
+                    LabelSpace::Classes { .. } => problem_bytes(if is_dense { shape } else { [train, width] }, outputs),
+                    LabelSpace::Values(_) => 12 * train * outputs,
+                }
+            };
+            // A minibatch of tokens is held as it is read, and packed for two products. Each thread has a stack's scores.
+            let tiles = match reads_tokens {
+                true => {
+                    16 * tokens.batch * (dense_width + units.max(STACK_UNITS) * rayon::current_num_threads())
+                        + 12 * train * sets
+                }
+                false => 12 * TILE_ROWS.min(train + val) * (dense_width + units),
+            };
+            needs.stack = needs.stack.max(tiles + fitting.max(24 * scored * (outputs + 2)));
+        }
+    }
+    if plan.settings.has_geometry() && input.is_layer {
+        // Covariances and their axes in `f64`, a sample of rows, and the layer again for each refit.
+        let Footprint { working, axes, rows, .. } = Design::footprint([train, input.width], exact);
+        needs.kept += working + axes + 96 * input.width.pow(2) + 32 * TILE_ROWS.min(train) * (input.width + 512);
+        needs.rows = needs.rows.max(rows).max(8 * (train + val) * (input.width + 1));
+    }
+    // A sparse layer is held as it is read, scaled, and laid out for two products. Its scaling has several copies.
+    let sparse = if input.entries > 0 { 56 * input.entries + 96 * input.width } else { 0 };
+    Needs { kept: needs.kept + axes + sparse, ..needs }
+}

@@ -1,0 +1,13 @@
+//! Running a study: the options, the share of memory, the order of the work, and the workers that do it.
+
+pub(crate) mod budget;
+pub(crate) mod event;
+pub(crate) mod finish;
+pub(crate) mod machine;
+pub(crate) mod options;
+pub(crate) mod remote;
+pub(crate) mod run;
+pub(crate) mod schedule;
+pub(crate) mod stopwatch;
+pub(crate) mod threads;
+pub(crate) mod workers;

@@ -1,0 +1,76 @@
+//! The options of a run, which are no part of its study.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use kernels::{Backend, Device, Stop};
+use results::Shard;
+use results::store::UnitKey;
+
+use crate::Error;
+use crate::plan::Plan;
+use crate::running::schedule;
+
+/// How and where to run a study. None of it changes what is fitted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The results folder.
+    pub out: PathBuf,
+    /// Where to compute.
+    pub backend: Backend,
+    /// The wgpu adapters to spread the work over, by their numbers in `burnprobe devices`. By default, the best one.
+    pub devices: Vec<usize>,
+    /// CPU threads; by default, one for each core.
+    pub threads: Option<NonZeroUsize>,
+    /// Bytes to plan for; by default, a share of what the machine and its cgroup offer.
+    pub memory: Option<usize>,
+    /// The part of the study to run, if not all of it.
+    pub shard: Option<Shard>,
+    /// Whether to replace the results of another study.
+    pub overwrite: bool,
+    /// Whether to discard the units that the folder has, and fit them again.
+    pub refit: bool,
+    pub(crate) stop: Stop,
+}
+
+/// What ends work with these options early. Finished units stay.
+pub fn stop_of(options: &RunOptions) -> Stop {
+    options.stop.clone()
+}
+
+impl RunOptions {
+    /// The defaults, with results going to `out`.
+    pub fn new(out: impl Into<PathBuf>) -> Self {
+        let (out, backend, devices, stop) = (out.into(), Backend::Auto, Vec::new(), Stop::default());
+        Self { out, backend, devices, threads: None, memory: None, shard: None, overwrite: false, refit: false, stop }
+    }
+
+    pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+        crate::with_threads(self.threads, work)
+    }
+
+    /// Opens at least one device.
+    pub(crate) fn open_devices(&self) -> Result<Vec<Device>, Error> {
+        let mut wanted: Vec<Option<usize>> = self.devices.iter().copied().map(Some).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        wanted.resize(wanted.len().max(1), None);
+        let open = |adapter| {
+            let mut device = Device::open(self.backend, adapter)?;
+            device.stop = self.stop.clone();
+            Ok(device)
+        };
+        wanted.into_iter().map(open).collect()
+    }
+
+    /// The units that are this run's to fit.
+    pub(crate) fn keys(&self, plan: &Plan) -> Vec<UnitKey> {
+        let Some(shard) = self.shard else { return plan.keys().collect() };
+        plan.keys()
+            .zip(schedule::owners(plan, shard.count()))
+            .filter(|&(_, owner)| owner == shard.index())
+            .map(|(key, _)| key)
+            .collect()
+    }
+}

@@ -1,0 +1,9 @@
+//! What the solvers give back, and how it is applied to rows.
+
+pub(crate) mod fit;
+pub(crate) mod labelled;
+pub(crate) mod predict;
+pub(crate) mod probe;
+pub(crate) mod scores;
+pub(crate) mod sequences;
+pub(crate) mod token_probe;

@@ -1,0 +1,20 @@
+//! The loss and the primary score of fitted probes, where nothing else of their outputs is wanted.
+
+use analysis::Score;
+
+use crate::fitted::labelled::{Labelled, from_outputs};
+use crate::{Source, TrainError, Workspace};
+
+/// Each probe's score on those of `rows` that it has a label for. `None` without any, or if an output is not finite.
+pub fn scores(
+    workspace: Workspace,
+    source: &dyn Source,
+    rows: &[usize],
+    probes: &[Labelled],
+) -> Result<Vec<Option<Score>>, TrainError> {
+    #[cfg(feature = "gpu")]
+    if let Some(gpu) = workspace.device.gpu().filter(|_| !source.is_sparse()) {
+        return crate::fast::linear::gpu::scores::of_all(workspace, &gpu, source, rows, probes);
+    }
+    from_outputs(workspace, source, rows, probes)
+}

@@ -1,0 +1,8 @@
+//! What the solvers read: rows of features, the tokens behind them, and labels.
+
+pub(crate) mod class_counts;
+pub(crate) mod gathered;
+pub(crate) mod projection;
+pub(crate) mod source;
+pub(crate) mod target;
+pub(crate) mod with_tokens;
