@@ -14,16 +14,11 @@ from burnprobe._errors import (
     StudyWarning,
     WriteError,
 )
+from burnprobe._migrations import register_former_modules
 
 if TYPE_CHECKING:
-    from burnprobe._comparing import compare as compare
-    from burnprobe._estimators import ProbeClassifier as ProbeClassifier
-    from burnprobe._estimators import ProbeRegressor as ProbeRegressor
     from burnprobe._extraction.extract import extract as extract
     from burnprobe._extraction.hdf5 import read_hdf5 as read_hdf5
-    from burnprobe._fitting import Fits as Fits
-    from burnprobe._fitting import FittedProbe as FittedProbe
-    from burnprobe._fitting import fit as fit
     from burnprobe._intervention.effects import Effects as Effects
     from burnprobe._intervention.intervene import intervene as intervene
     from burnprobe._models.module_adapter import ModuleAdapter as ModuleAdapter
@@ -31,45 +26,56 @@ if TYPE_CHECKING:
     from burnprobe._models.protocol import ModelAdapter as ModelAdapter
     from burnprobe._models.protocol import Output as Output
     from burnprobe._models.transformers_adapter import TransformersAdapter as TransformersAdapter
-    from burnprobe._permutation_test import permutation_test_score as permutation_test_score
-    from burnprobe._probe import Probe as Probe
-    from burnprobe._probe_result import ProbeResult as ProbeResult
-    from burnprobe._results import Results as Results
-    from burnprobe._results import load as load
-    from burnprobe._results import load_probe as load_probe
-    from burnprobe._running import devices as devices
-    from burnprobe._running import dry_run as dry_run
-    from burnprobe._running import merge as merge
-    from burnprobe._running import run as run
-    from burnprobe._space import LatentSpace as LatentSpace
+    from burnprobe._probes.probe import Probe as Probe
+    from burnprobe._probes.probe_result import ProbeResult as ProbeResult
+    from burnprobe._probes.torch_probe import PairProducts as PairProducts
+    from burnprobe._probes.torch_tokens import TokenProbe as TokenProbe
+    from burnprobe._studies.commands import devices as devices
+    from burnprobe._studies.commands import dry_run as dry_run
+    from burnprobe._studies.commands import merge as merge
+    from burnprobe._studies.commands import run as run
+    from burnprobe._studies.compare import compare as compare
+    from burnprobe._studies.loading import load as load
+    from burnprobe._studies.loading import load_probe as load_probe
+    from burnprobe._studies.space import LatentSpace as LatentSpace
+    from burnprobe._studies.space import Results as Results
+    from burnprobe._training.estimators import ProbeClassifier as ProbeClassifier
+    from burnprobe._training.estimators import ProbeRegressor as ProbeRegressor
+    from burnprobe._training.fit import Fits as Fits
+    from burnprobe._training.fit import FittedProbe as FittedProbe
+    from burnprobe._training.fit import fit as fit
+    from burnprobe._training.permutation_test import permutation_test_score as permutation_test_score
 
     __version__: str
 
-# One CPU backend multiplies on a thread pool of its own, which would ignore `threads`.
-os.environ.setdefault("MATMUL_NUM_THREADS", "1")
+register_former_modules()
+
 # Outside a desktop, Mesa's GPU-choosing layer prints errors about a display that nothing here needs.
 if "XDG_RUNTIME_DIR" not in os.environ:
     os.environ.setdefault("NODEVICE_SELECT", "1")
 
 # Each is imported at first use, so that the command starts without pandas and the package without torch.
+# A class that users pickle sets `__module__ = "burnprobe"`, so that moving its file strands no pickle.
 _HOMES = {
-    "LatentSpace": "_space",
-    "Probe": "_probe",
-    "ProbeResult": "_probe_result",
-    "Results": "_results",
-    "load": "_results",
-    "load_probe": "_results",
-    "run": "_running",
-    "dry_run": "_running",
-    "merge": "_running",
-    "devices": "_running",
-    "fit": "_fitting",
-    "Fits": "_fitting",
-    "FittedProbe": "_fitting",
-    "ProbeClassifier": "_estimators",
-    "ProbeRegressor": "_estimators",
-    "permutation_test_score": "_permutation_test",
-    "compare": "_comparing",
+    "LatentSpace": "_studies.space",
+    "Probe": "_probes.probe",
+    "ProbeResult": "_probes.probe_result",
+    "PairProducts": "_probes.torch_probe",
+    "TokenProbe": "_probes.torch_tokens",
+    "Results": "_studies.space",
+    "load": "_studies.loading",
+    "load_probe": "_studies.loading",
+    "run": "_studies.commands",
+    "dry_run": "_studies.commands",
+    "merge": "_studies.commands",
+    "devices": "_studies.commands",
+    "fit": "_training.fit",
+    "Fits": "_training.fit",
+    "FittedProbe": "_training.fit",
+    "ProbeClassifier": "_training.estimators",
+    "ProbeRegressor": "_training.estimators",
+    "permutation_test_score": "_training.permutation_test",
+    "compare": "_studies.compare",
     "extract": "_extraction.extract",
     "read_hdf5": "_extraction.hdf5",
     "intervene": "_intervention.intervene",
@@ -92,7 +98,7 @@ __all__ = [
     "WriteError",
 ]
 # A star imports all that works without torch and scikit-learn.
-_OPTIONAL = ("_models", "_intervention", "_estimators", "_permutation_test")
+_OPTIONAL = ("_models", "_intervention", "_probes.torch", "_training.estimators", "_training.permutation_test")
 __all__ += [name for name, home in _HOMES.items() if not home.startswith(_OPTIONAL)]
 
 

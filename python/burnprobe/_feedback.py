@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 
 
 def progress_bar(is_wanted: bool, title: str = "", total: int | None = None) -> "tqdm[Never]":
-    """It shows in a terminal or a notebook, and only for work that takes a while."""
+    """A bar that shows in a terminal or a notebook, and only for work that takes a while."""
     layout = "{desc} {percentage:3.0f}% {bar} {elapsed}, about {remaining} left"
     is_hidden = None if is_wanted and "ipykernel" not in sys.modules else not is_wanted
     return tqdm(total=total, desc=title, bar_format=layout, disable=is_hidden, leave=False, delay=0.5, smoothing=0)
 
 
 def warn(messages: Iterable[str]) -> None:
-    """Each is placed at the line that called into the package."""
+    """Raises a warning for each message, placed at the line that called into the package."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("burnprobe."):

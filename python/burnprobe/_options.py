@@ -28,7 +28,7 @@ class Placement(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Options:
-    """As the engine reads them."""
+    """The placement and the folder, checked, in the form that the engine reads."""
 
     out: Path
     backend: str
@@ -58,7 +58,7 @@ class Options:
 
 
 def path_of(key: str, value: Any) -> Path:
-    """It is absolute, so that it outlasts a change of directory."""
+    """The value as an absolute path, so that it outlasts a change of directory."""
     try:
         if b"\0" not in os.fsencode(value):
             return Path(value).absolute()
@@ -68,7 +68,7 @@ def path_of(key: str, value: Any) -> Path:
 
 
 def as_json(settings: Any) -> str:
-    """For the engine, which checks what it says."""
+    """The settings as JSON for the engine, which checks what they say."""
     try:
         return json.dumps(settings, default=lambda value: value.tolist() if hasattr(value, "tolist") else list(value))
     except (TypeError, ValueError, RuntimeError) as error:

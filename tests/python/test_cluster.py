@@ -7,7 +7,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import burnprobe
-from burnprobe._cluster import claim_gpu
+from burnprobe._studies.cluster import claim_gpu
 
 FILES = ("summary.csv", "probes.csv", "metrics.csv", "comparisons.csv", "weights.safetensors", "audit.json")
 

@@ -14,7 +14,7 @@ import pytest
 
 import burnprobe
 from burnprobe._options import Options
-from burnprobe._study import Study
+from burnprobe._studies.study import Study
 
 
 @pytest.fixture

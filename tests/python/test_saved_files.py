@@ -19,7 +19,7 @@ import burnprobe
 from burnprobe import InputError, LatentSpace, StudyWarning, _engine
 from burnprobe._extraction.tables import READERS
 from burnprobe._options import Options
-from burnprobe._study import Study
+from burnprobe._studies.study import Study
 
 X = np.arange(1, 25, dtype="f4").reshape(6, 4)
 STATES = torch.arange(1.0, 61.0).reshape(3, 4, 5)

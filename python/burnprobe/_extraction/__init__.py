@@ -1,0 +1,1 @@
+"""Extraction, which runs a model over texts or images and saves its activations."""

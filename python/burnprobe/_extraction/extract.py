@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from burnprobe._models.blocks import SiteKind
     from burnprobe._models.pooling import Pool
     from burnprobe._models.protocol import ModelAdapter
-    from burnprobe._space import LatentSpace
+    from burnprobe._studies.space import LatentSpace
 
 
 def extract(
@@ -86,7 +86,7 @@ def extract(
     )
     untrained_seed = seed if untrained else None
     # The command needs no `LatentSpace`, and so starts without pandas.
-    from burnprobe._space import as_space
+    from burnprobe._studies.space import as_space
 
     return as_space(
         out,

@@ -21,7 +21,7 @@ from burnprobe._models.support import first_line, listed, require
 from burnprobe._options import path_of
 
 if TYPE_CHECKING:
-    from burnprobe._space import LatentSpace
+    from burnprobe._studies.space import LatentSpace
 
 INDEX = "sentence_to_index"
 # NeuroX marks a sentence that it has met before.
@@ -46,7 +46,7 @@ def read_hdf5(
         overwrite: Whether to replace an earlier extraction in `out`.
     """
     # The command needs no `LatentSpace`, and so starts without pandas.
-    from burnprobe._space import as_space
+    from burnprobe._studies.space import as_space
 
     file = path_of("path", path)
     return as_space(out, lambda folder: convert(file, texts, folder, column=column, overwrite=overwrite))

@@ -2,11 +2,13 @@
 
 import pandas as pd
 
-from burnprobe._space import Results
+from burnprobe._studies.space import Results
 
 
 class Effects:
     """What `intervene` gives. In a notebook it shows as the report that it has joined."""
+
+    __module__ = "burnprobe"
 
     def __init__(self, results: Results, id: str, behaviour: str, towards: str) -> None:
         self.results = results

@@ -11,7 +11,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from burnprobe import _columns, _engine
+from burnprobe import _engine
+from burnprobe._data import columns
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus, listed_items, read_corpus
 from burnprobe._feedback import progress_bar, warn
@@ -27,7 +28,7 @@ from burnprobe._models.selection import Selection
 from burnprobe._models.support import unknown
 from burnprobe._models.transformers_adapter import TransformersAdapter
 from burnprobe._options import whole
-from burnprobe._probe_result import ProbeResult
+from burnprobe._probes.probe_result import ProbeResult
 
 
 def intervene(
@@ -96,7 +97,7 @@ def intervene(
     twins = None if counterfactuals is None else _corpus("counterfactuals", counterfactuals, words)
     if twins is not None:
         _items("counterfactuals", twins.items, len(items))
-    names = None if groups is None else _items("groups", _columns.texts("groups", groups), len(items))
+    names = None if groups is None else _items("groups", columns.texts("groups", groups), len(items))
     rows = sorted(_held_out(result, names, len(items)), key=lambda row: rough_length(items[row]))
 
     site = Site(

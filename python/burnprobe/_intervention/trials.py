@@ -10,10 +10,10 @@ from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
-from burnprobe._fitting import fit
 from burnprobe._intervention.site import Behaviour, Texts
 from burnprobe._models.support import listed, unknown
-from burnprobe._probe import Readout
+from burnprobe._probes.probe import Readout
+from burnprobe._training.fit import fit
 
 PERMUTED_PENALTY = 0.1
 

@@ -1,0 +1,1 @@
+"""Adapters, which give extraction and interventions one way to run any torch model."""

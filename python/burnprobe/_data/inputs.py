@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from burnprobe import _engine
-from burnprobe._arrays import Array, borrowed
-from burnprobe._columns import Cells, Spelled, columns_of, valid_text
+from burnprobe._data.arrays import Array, borrowed
+from burnprobe._data.columns import Cells, Spelled, columns_of, valid_text
+from burnprobe._data.sparse import is_sparse, sparse_parts
 from burnprobe._errors import InputError
 from burnprobe._options import as_json
-from burnprobe._sparse import is_sparse, sparse_parts
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Stored:
 
     @classmethod
     def of(cls, given: Any) -> "Stored":
-        """From a `LatentSpace`, a path, a dict of arrays, a list of them, or a lone array."""
+        """Takes a `LatentSpace`, a path, a dict of arrays, a list of them, or a lone array."""
         if isinstance(stored := getattr(given, "_stored", given), Stored):
             return stored
         if isinstance(given, str | os.PathLike):
@@ -51,7 +51,7 @@ def _flattened(arrays: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, An
 
 @dataclass
 class Inputs:
-    """It can be pickled, which the engine's own `InMemory` cannot. Each input's name stands for it in messages."""
+    """A study's inputs in memory, by the names that messages use. Unlike the engine's `InMemory`, it pickles."""
 
     arrays: dict[str, dict[str, Array]] = field(default_factory=dict)
     tables: dict[str, dict[str, Cells]] = field(default_factory=dict)

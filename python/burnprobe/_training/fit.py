@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from burnprobe import _engine
-from burnprobe._arrays import as_floats, borrowed
+from burnprobe._data.arrays import as_floats, borrowed
+from burnprobe._data.sparse import Entries, is_sparse
 from burnprobe._errors import InputError, StudyError
 from burnprobe._options import Options, whole
-from burnprobe._sparse import Entries, is_sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +71,8 @@ class Layer(NamedTuple):
 @dataclass(frozen=True)
 class FittedProbe:
     """One probe, for raw features. It holds its own weights, so it can be pickled."""
+
+    __module__ = "burnprobe"
 
     layer: int
     set: int
@@ -161,6 +163,8 @@ def probabilities(logits: Floats) -> Floats:
 
 class Fits(Sequence[FittedProbe]):
     """What `fit` gives: by layer, then by label set, then by k, then by penalty from the strongest down."""
+
+    __module__ = "burnprobe"
 
     def __init__(self, probes: list[FittedProbe]) -> None:
         self._probes = probes

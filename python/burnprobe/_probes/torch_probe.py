@@ -3,12 +3,14 @@
 import torch
 from torch import nn
 
-from burnprobe._fitting import Layer
-from burnprobe._torch_tokens import SCORING_LAYER, TokenProbe
+from burnprobe._probes.torch_tokens import SCORING_LAYER, TokenProbe
+from burnprobe._training.fit import Layer
 
 
 class PairProducts(nn.Module):
     """Multiplies the first half of a bilinear probe's factors by the second."""
+
+    __module__ = "burnprobe"
 
     def forward(self, factors: torch.Tensor) -> torch.Tensor:
         first, second = factors.chunk(2, dim=-1)

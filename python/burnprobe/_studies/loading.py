@@ -1,11 +1,9 @@
-"""Opening saved results and probes. Pickles of earlier releases look for `Results` in this module."""
+"""Opening saved results and probes."""
 
 from burnprobe import _engine
 from burnprobe._options import StrPath, path_of
-from burnprobe._probe import Probe
-from burnprobe._space import Results
-
-__all__ = ["Results", "load", "load_probe"]
+from burnprobe._probes.probe import Probe
+from burnprobe._studies.space import Results
 
 
 def load(folder: StrPath) -> Results:

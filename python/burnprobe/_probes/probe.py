@@ -11,17 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from burnprobe import _engine
-from burnprobe._arrays import as_floats, borrowed, mask_array
-from burnprobe._columns import texts
+from burnprobe._data.arrays import as_floats, borrowed, mask_array
+from burnprobe._data.columns import texts
+from burnprobe._data.inputs import Stored
+from burnprobe._data.sequences import Lent, as_sequences, lent
+from burnprobe._data.sparse import is_sparse
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
-from burnprobe._fitting import Floats, Layer, layers_of
-from burnprobe._inputs import Stored
 from burnprobe._options import StrPath, path_of
-from burnprobe._sequences import Lent, as_sequences, lent
-from burnprobe._sparse import is_sparse
-from burnprobe._stream import Stream
-from burnprobe._tables import typed_classes, typed_row
+from burnprobe._output.tables import typed_classes, typed_row
+from burnprobe._probes.stream import Stream
+from burnprobe._training.fit import Floats, Layer, layers_of
 
 if TYPE_CHECKING:
     import torch
@@ -52,6 +52,8 @@ class Probe:
     Its methods take raw activations: an array of its layer, or a `LatentSpace` or a file that has that layer.
     One that was fitted on sequences also takes a list of [tokens, width] arrays.
     """
+
+    __module__ = "burnprobe"
 
     def __init__(self, saved: _engine.SavedProbe) -> None:
         self._saved = saved
@@ -141,7 +143,9 @@ class Probe:
         }
         suffixes = [""] if scores.shape[1] == 1 else [f"/{name}" for name in self._outputs]
         for stem, values in (("contribution", parts.reshape(scores.shape)), ("score", scores)):
-            table |= {stem + suffix: own.astype(np.float64) for suffix, own in zip(suffixes, values.T, strict=True)}
+            table |= {
+                stem + suffix: column.astype(np.float64) for suffix, column in zip(suffixes, values.T, strict=True)
+            }
         return pd.DataFrame(table | self._flags(np.frombuffer(logits, np.float32).reshape(scores.shape)))
 
     def stream(self) -> Stream:
@@ -190,7 +194,7 @@ class Probe:
 
         That of a probe that reads every token takes [..., tokens, width] and a mask, and also has `by_token`.
         """
-        from burnprobe._torch_probe import as_module
+        from burnprobe._probes.torch_probe import as_module
 
         return as_module(self._layers)
 

@@ -9,15 +9,17 @@ import pandas as pd
 
 from burnprobe import _engine
 from burnprobe._errors import FolderError
-from burnprobe._folders import read_files, temporary_copy
 from burnprobe._options import as_json
-from burnprobe._probe import Probe
-from burnprobe._results_folder import ResultsFolder
-from burnprobe._tables import read_table
+from burnprobe._output.folders import read_files, temporary_copy
+from burnprobe._output.results_folder import ResultsFolder
+from burnprobe._output.tables import read_table
+from burnprobe._probes.probe import Probe
 
 
 class ProbeResult(Probe):
     """What `linear_probe` and `Results.probe` give: a `Probe` that also knows the results that it is from."""
+
+    __module__ = "burnprobe"
 
     def __init__(self, results: ResultsFolder, summary: "pd.Series[Any]") -> None:
         self.results: Any = results
@@ -27,7 +29,7 @@ class ProbeResult(Probe):
 
     @cached_property
     def layer(self) -> str:
-        """That of its weights. Where folds choose different layers, the summary pools them and this is the first's."""
+        """The layer that its weights read. Where folds choose different layers, this is the first fold's."""
         fits = read_table(self._folder / "probes.csv")
         return str(fits["layer"][fits["id"] == self.summary["id"]].iloc[0])
 
@@ -45,16 +47,14 @@ class ProbeResult(Probe):
         return Path(self.results.folder)
 
     def __getstate__(self) -> dict[str, Any]:
-        """With the files of its results, since their folder may be gone or hold another study when it is loaded."""
+        """The state has the files of its results, since their folder may be gone or replaced when it is loaded."""
         folder, is_temporary = self._folder, self.results._keep is not None
         state = {"summary": self.summary, "_fingerprint": self._fingerprint, "files": self.results._contents()}
         return state | {"folder": None if is_temporary else folder, "results_type": type(self.results)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.summary, self._fingerprint = state["summary"], state["_fingerprint"]
-        if "files" not in state:
-            self.results = state["results"]
-        elif state["folder"] is not None and _has_files(state["folder"], state["files"]):
+        if state["folder"] is not None and _has_files(state["folder"], state["files"]):
             self.results = state["results_type"](state["folder"], None)
         else:
             self.results = state["results_type"](*temporary_copy(state["files"]))
@@ -65,7 +65,7 @@ def _has_files(folder: Path, files: dict[str, bytes]) -> bool:
     names = ["probes.csv", "weights.safetensors"]
     try:
         found = read_files(folder, [*names, "run.json"])
-        fingerprints = {json.loads(own["run.json"])["fingerprint"] for own in (found, files)}
+        fingerprints = {json.loads(copy["run.json"])["fingerprint"] for copy in (found, files)}
     except (FolderError, KeyError, ValueError):
         return False
     return len(fingerprints) == 1 and all(found.get(name) == files.get(name) for name in names)

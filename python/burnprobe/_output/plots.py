@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from burnprobe._choosing import layer_name
+from burnprobe._data.choosing import layer_name
 from burnprobe._errors import FolderError, StudyError
 
 if TYPE_CHECKING:
@@ -149,8 +149,8 @@ def _transfer(request: Request, ax: "Axes") -> None:
     rows = request.rows("transfer_scores", "a study with `transfer` sets")
     metric = request.metric_of(rows)
     rows = rows[rows["layer"].isin(request.layers) & rows[metric].notna()]
-    for index, (name, own) in enumerate(_series(rows, ["task", "probe", "dataset"])):
-        _line(ax, index, _depths(request, own), own, metric, name)
+    for index, (name, series) in enumerate(_series(rows, ["task", "probe", "dataset"])):
+        _line(ax, index, _depths(request, series), series, metric, name)
     if metric == "auroc":
         ax.axhline(0.5, linestyle=":", color=GREY, linewidth=1, label="chance")
     _layer_axis(ax.xaxis, request.layers)
@@ -161,9 +161,9 @@ def _curves(request: Request, ax: "Axes") -> None:
     rows = request.at_one_layer(request.rows("curves", "a study with curves=True"))
     metric = request.metric_of(rows)
     rows = rows.assign(labels=rows["labels"].map({"control": "control tasks"}).fillna(rows["labels"] + " labels"))
-    for index, (name, own) in enumerate(_series(rows, ["task", "probe", "labels"])):
+    for index, (name, series) in enumerate(_series(rows, ["task", "probe", "labels"])):
         columns = {metric: (metric, "mean"), f"{metric}_low": (metric, "min"), f"{metric}_high": (metric, "max")}
-        points = own.groupby("size").agg(n_train=("n_train", "mean"), **columns)
+        points = series.groupby("size").agg(n_train=("n_train", "mean"), **columns)
         _line(ax, index, points["n_train"], points, metric, name)
     ax.set(xscale="log", xlabel=f"Training rows{_of_layer(rows)}", ylabel=_title("Validation ", metric))
     # A logarithmic axis's own labels run into each other over a short range.
@@ -177,11 +177,11 @@ def _capacity(request: Request, ax: "Axes") -> None:
     rows = request.at_one_layer(request.rows("capacity", "a study with several probes or sizes"))
     metric = request.metric_of(rows, "val_")
     sizes = rows[[name for name in SIZE_COLUMNS if name in rows]].astype(object)
-    size = [next((str(cell).removesuffix(".0") for cell in own if pd.notna(cell)), "") for own in sizes.to_numpy()]
+    size = [next((str(cell).removesuffix(".0") for cell in cells if pd.notna(cell)), "") for cells in sizes.to_numpy()]
     places: dict[str, int] = {}
     scores = [f"val_{metric}", f"val_control_{metric}"]
-    for index, (name, own) in enumerate(_series(rows.assign(size=size), ["task", "probe"])):
-        points = own.groupby(["probe", "size"], sort=False)[scores].mean()
+    for index, (name, series) in enumerate(_series(rows.assign(size=size), ["task", "probe"])):
+        points = series.groupby(["probe", "size"], sort=False)[scores].mean()
         x = [places.setdefault(" ".join(key).strip(), len(places)) for key in points.index]
         _line(ax, index, x, points, scores[0], name or "real labels")
         if points[scores[1]].notna().any():
@@ -219,7 +219,7 @@ def _series(rows: pd.DataFrame, keys: list[str]) -> list[tuple[str, pd.DataFrame
     varied = [key for key in keys if rows[key].nunique() > 1]
     if not varied:
         return [("", rows)]
-    return [(", ".join(map(str, names)), own) for names, own in rows.groupby(varied, sort=False)]
+    return [(", ".join(map(str, names)), series) for names, series in rows.groupby(varied, sort=False)]
 
 
 def _depths(request: Request, rows: pd.DataFrame) -> list[int]:

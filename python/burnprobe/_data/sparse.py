@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from burnprobe._arrays import Array, borrowed
+from burnprobe._data.arrays import Array, borrowed
 from burnprobe._errors import InputError
 from burnprobe._models.support import require
 
@@ -48,16 +48,16 @@ class Entries(NamedTuple):
         else:
             rows, features = indices
         values = (values.astype(np.int32) << 16).view(np.float32) if type_name == "bf16" else values
-        rows, features = (np.require(own, np.int64, ["C", "A"]) for own in (rows, features))
+        rows, features = (np.require(index, np.int64, ["C", "A"]) for index in (rows, features))
         return cls(tuple(given.shape), rows, features, np.require(values, np.float32, ["C", "A"]))
 
 
 def as_scipy(parts: Sequence[bytes], shape: Sequence[int]) -> Any:
-    """From what `_engine.read_sparse_layer` gives."""
+    """Makes a SciPy matrix of what `_engine.read_sparse_layer` gives."""
     require("scipy", "scipy")
     from scipy import sparse
 
-    starts, features, values = (np.frombuffer(*own) for own in zip(parts, ("i8", "i4", "f4"), strict=True))
+    starts, features, values = (np.frombuffer(*part) for part in zip(parts, ("i8", "i4", "f4"), strict=True))
     return sparse.csr_array((values, features, starts), shape=tuple(shape), copy=True)
 
 

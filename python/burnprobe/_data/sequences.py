@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from burnprobe import _engine
-from burnprobe._arrays import borrowed, mask_array
+from burnprobe._data.arrays import borrowed, mask_array
+from burnprobe._data.inputs import Inputs, Stored
 from burnprobe._errors import InputError
-from burnprobe._inputs import Inputs, Stored
 
 TOKEN_KINDS = ("attention", "multimax", "token-linear")
 # The column in which `extract(..., unit="token")` numbers its texts.
@@ -60,7 +60,7 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_to
         return lent(replace(stored, keys=stored.keys | {"sequence": column, "pool": pool}), given.rows[[column]])
 
     axes = getattr(given, "ndim", 0)
-    if isinstance(given, list | tuple) and given and all(getattr(own, "ndim", 0) == 2 for own in given):
+    if isinstance(given, list | tuple) and given and all(getattr(sequence, "ndim", 0) == 2 for sequence in given):
         return _end_to_end(given, mask, layer, pool)
     if axes == 2 and needs_tokens and mask is None:
         return _end_to_end([given], mask, layer, pool)
@@ -75,7 +75,7 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_to
 
 def _end_to_end(sequences: Any, mask: Any, layer: str, pool: str) -> Lent:
     """A list of [tokens, width] arrays."""
-    arrays = [borrowed(f"sequence {row}", own) for row, own in enumerate(sequences)]
+    arrays = [borrowed(f"sequence {row}", sequence) for row, sequence in enumerate(sequences)]
     kinds = [(array.type_name, array.values.shape[1]) for array in arrays]
     if mask is not None or len(set(kinds)) > 1:
         raise InputError("a list of sequences takes no mask, and its arrays must have one type and one width")

@@ -12,7 +12,7 @@ from burnprobe._errors import InputError
 
 class Array(NamedTuple):
     type_name: str
-    """The engine's, such as `bf16`, whose bits `values` holds as integers."""
+    """The engine's name for the type, such as `bf16`, whose bits `values` holds as integers."""
     values: NDArray[Any]
 
 
@@ -42,7 +42,7 @@ def borrowed(name: str, given: Any) -> Array:
 
 
 def mask_array(given: Any) -> Array:
-    """From an array, or from a tokenizer's output."""
+    """The mask in an array, or in a tokenizer's output."""
     return borrowed("mask", given.get("attention_mask", given) if isinstance(given, Mapping) else given)
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from burnprobe import _engine
-from burnprobe._choosing import layer_names
-from burnprobe._columns import Columns
+from burnprobe._data.choosing import layer_names
+from burnprobe._data.columns import Columns
+from burnprobe._data.inputs import Inputs, Stored
 from burnprobe._feedback import warn
-from burnprobe._folders import folder_for
-from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import Options, StrPath, as_json, whole
-from burnprobe._space import LatentSpace, Layers, Results
+from burnprobe._output.folders import folder_for
+from burnprobe._studies.space import LatentSpace, Layers, Results
 
 
 def compare(

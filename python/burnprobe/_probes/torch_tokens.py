@@ -26,6 +26,8 @@ class TokenScores(NamedTuple):
 class TokenProbe(nn.Module):
     """Maps [..., tokens, width] raw activations to [..., outputs]. A `mask` is [..., tokens], and 0 under padding."""
 
+    __module__ = "burnprobe"
+
     def __init__(self, network: nn.Module, readout: nn.Linear, scoring_layer: re.Match[str]) -> None:
         super().__init__()
         self.network, self.readout, self.kind = network, readout, scoring_layer["kind"]
@@ -33,19 +35,19 @@ class TokenProbe(nn.Module):
         """The tokens of a stretch, of which the largest counts; 0 for the whole sequence."""
 
     def forward(self, tokens: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
-        pooled = [self._parts(*self._scores(own[kept])).sum(0) for own, kept in _sequences(tokens, mask)]
+        pooled = [self._parts(*self._scores(sequence[kept])).sum(0) for sequence, kept in _sequences(tokens, mask)]
         logits: torch.Tensor = self.readout(torch.stack(pooled))
         return logits.reshape(*tokens.shape[:-2], -1)
 
     def by_token(self, tokens: torch.Tensor, mask: torch.Tensor | None = None) -> TokenScores:
         """What each token contributes, and the logits of each prefix."""
         found = []
-        for own, kept in _sequences(tokens, mask):
-            queries, values = self._scores(own[kept])
+        for sequence, kept in _sequences(tokens, mask):
+            queries, values = self._scores(sequence[kept])
             means, full = self._stretch_means(queries, values), self._first_full(len(values))
             prefixes = torch.cat([means[:full], means[full:].cummax(0).values])
             both = torch.stack([self._parts(queries, values) @ self.readout.weight.T, self.readout(prefixes)], -1)
-            found.append(both.new_zeros(len(own), *both.shape[1:]).index_put((kept,), both))
+            found.append(both.new_zeros(len(sequence), *both.shape[1:]).index_put((kept,), both))
         return TokenScores(*torch.stack(found).reshape(*tokens.shape[:-1], -1, 2).unbind(-1))
 
     def _scores(self, tokens: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -18,7 +18,7 @@ from distributed import Client, Worker, WorkerPlugin, as_completed, get_worker
 from burnprobe import _engine
 from burnprobe._errors import StudyError
 from burnprobe._options import Options
-from burnprobe._study import Study
+from burnprobe._studies.study import Study
 
 # A unit fills a worker's threads or its GPU, so each worker has one of this resource.
 SLOT = "burnprobe"
@@ -26,7 +26,7 @@ MEMORY_SHARE = 0.6
 
 
 def run_on(client: Client, study: Study, options: Options, show: Callable[[str, int, int], None]) -> list[str]:
-    """Returns the warnings."""
+    """Fits the units that the folder lacks on the workers, and returns the warnings."""
     if options.shard is not None or options.devices:
         raise StudyError("shard and device do not go with a client, whose workers each take units and a GPU")
     checked = study.checked()
@@ -85,7 +85,7 @@ class _Fitting(WorkerPlugin):
                 options = replace(
                     self.options,
                     out=Path(self.scratch.name),
-                    devices=[_own_gpu()[0]] if self.options.backend == "wgpu" else [],
+                    devices=[_claimed_gpu()[0]] if self.options.backend == "wgpu" else [],
                     threads=self.options.threads or self.worker.state.nthreads,
                     memory=self.options.memory or (f"{int(MEMORY_SHARE * limit)}B" if limit else None),
                 )
@@ -94,7 +94,7 @@ class _Fitting(WorkerPlugin):
 
 
 @cache
-def _own_gpu() -> tuple[int, object]:
+def _claimed_gpu() -> tuple[int, object]:
     return claim_gpu(sum(is_gpu for _, is_gpu in _engine.devices()), Path(tempfile.gettempdir()))
 
 

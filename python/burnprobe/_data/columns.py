@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from burnprobe._arrays import as_floats, borrowed
+from burnprobe._data.arrays import as_floats, borrowed
 from burnprobe._errors import InputError
 
 
@@ -75,7 +75,7 @@ def _text(value: Any) -> str:
 
 
 def valid_text(text: str | bytes) -> str:
-    """With an escape for what UTF-8 cannot hold, such as half of an emoji."""
+    """The text, with an escape for what UTF-8 cannot hold, such as half of an emoji."""
     encoded = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
     return encoded.decode(errors="backslashreplace")
 
@@ -98,7 +98,7 @@ def cells(name: str, given: Any) -> Cells:
 
 
 def columns_of(table: Any) -> dict[str, Cells]:
-    """From a DataFrame or a mapping of names to columns."""
+    """The columns of a DataFrame, or of a mapping of names to columns."""
     table = table.to_pydict() if hasattr(table, "to_pydict") else table
     if not isinstance(table, pd.DataFrame | Mapping):
         raise InputError(f"a table is a DataFrame or a dict of columns, but this is a {type(table).__name__}")
@@ -117,7 +117,7 @@ class Columns:
         self.cells: dict[str, Cells] = {} if table is None else columns_of(table)
 
     def put(self, name: str, column: Cells) -> str:
-        """Returns its name, which gives way to another column's."""
+        """Adds a column and returns its name, which is changed if another column has it."""
         if self.cells and len(first := next(iter(self.cells.items()))[1]) != len(column):
             raise InputError(f"{name!r} has {len(column)} rows, but {next(iter(self.cells))!r} has {len(first)}")
         while name in self.cells and not pd.Series(self.cells[name]).equals(pd.Series(column)):
@@ -139,7 +139,7 @@ class Columns:
         if (
             isinstance(given, list)
             and len(given) != rows
-            and all(isinstance(own, str) and own in self.cells for own in given)
+            and all(isinstance(name, str) and name in self.cells for name in given)
         ):
             return given
         if isinstance(given, np.ndarray) and given.ndim == 2:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from burnprobe._arrays import Array, borrowed
-from burnprobe._columns import valid_text
+from burnprobe._data.arrays import Array, borrowed
+from burnprobe._data.columns import valid_text
+from burnprobe._data.inputs import Stored
 from burnprobe._errors import InputError, StudyError
-from burnprobe._inputs import Stored
 
 
 def _matching(wanted: Any, names: Sequence[str]) -> list[str]:
@@ -28,7 +28,7 @@ def _matching(wanted: Any, names: Sequence[str]) -> list[str]:
     numbers = {name: int(found[0]) for name in names if (found := re.search("[0-9]+", name))}
     # Counting positions among numbered layers would quietly give `mlp_4` for 3.
     if number >= 0 and numbers:
-        fitting = [name for name, own in numbers.items() if own == number]
+        fitting = [name for name, depth in numbers.items() if depth == number]
     else:
         fitting = [names[number]] if -len(names) <= number < len(names) else []
     if not fitting:

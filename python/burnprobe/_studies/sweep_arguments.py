@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from burnprobe import _engine
-from burnprobe._columns import Columns, is_table, texts
+from burnprobe._data.columns import Columns, is_table, texts
 from burnprobe._errors import StudyError
 from burnprobe._options import Placement
 
@@ -47,7 +47,7 @@ EQUIVALENTS = {
 def _sections() -> dict[str, set[str]]:
     """The keys of each section of a study."""
     sections = json.loads(_engine.schema())["properties"]
-    return {name: set(own.get("items", own).get("properties", ())) for name, own in sections.items()}
+    return {name: set(section.get("items", section).get("properties", ())) for name, section in sections.items()}
 
 
 def refuse_unknown(given: Mapping[str, Any], named: list[str]) -> None:
@@ -69,12 +69,12 @@ def refuse_unknown(given: Mapping[str, Any], named: list[str]) -> None:
 def with_penalty(probes: Any, l2: Any) -> Any:
     """The study's probes, with `l2` for each that has a penalty and does not give its own."""
     probes = [{}] if probes is None else probes
-    if not isinstance(probes, list) or not all(isinstance(own, Mapping) for own in probes):
+    if not isinstance(probes, list) or not all(isinstance(probe, Mapping) for probe in probes):
         return probes
-    is_open = [own.get("kind") != "mean-difference" and "l2" not in own for own in probes]
+    is_open = [probe.get("kind") != "mean-difference" and "l2" not in probe for probe in probes]
     if not any(is_open):
         raise StudyError("l2: every probe has its own, or has no penalty")
-    return [{**own, "l2": l2} if takes else own for own, takes in zip(probes, is_open, strict=True)]
+    return [{**probe, "l2": l2} if takes else probe for probe, takes in zip(probes, is_open, strict=True)]
 
 
 def conditions(where: Any, columns: Columns) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Running a whole study."""
+"""The functions that do what the command's `run`, `merge` and `devices` do."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -8,11 +8,11 @@ import pandas as pd
 
 from burnprobe import _engine
 from burnprobe._feedback import warn
-from burnprobe._folders import folder_for
 from burnprobe._options import Options, Placement, StrPath, path_of
-from burnprobe._run_study import run_study
-from burnprobe._space import Results
-from burnprobe._study import Study
+from burnprobe._output.folders import folder_for
+from burnprobe._studies.execution import run_study
+from burnprobe._studies.space import Results
+from burnprobe._studies.study import Study
 
 
 def run(

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from burnprobe._errors import InputError
-from burnprobe._fitting import FittedProbe, Floats, Settings, Target, fit_targets, probabilities
+from burnprobe._training.fit import FittedProbe, Floats, Settings, Target, fit_targets, probabilities
 
 FLOATS = [np.float64, np.float32]
 
@@ -106,6 +106,8 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
     number of random features.
     """
 
+    __module__ = "burnprobe"
+
     def __init__(
         self,
         kind: str = "linear",
@@ -176,6 +178,8 @@ class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
 
     A list for `l2` is chosen among by the squared error over the folds of `cv`.
     """
+
+    __module__ = "burnprobe"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from burnprobe import _engine
-from burnprobe._arrays import as_floats
+from burnprobe._data.arrays import as_floats
 from burnprobe._errors import InputError
-from burnprobe._fitting import Floats
+from burnprobe._training.fit import Floats
 
 
 class Stream:

@@ -1,4 +1,4 @@
-"""What `run` and `LatentSpace.sweep` share."""
+"""Running a study here or on a cluster, which `run` and `LatentSpace.sweep` share."""
 
 import sys
 from collections.abc import Mapping
@@ -7,9 +7,9 @@ from typing import Any, Unpack
 
 from burnprobe._errors import StudyError
 from burnprobe._feedback import progress_bar, warn
-from burnprobe._folders import folder_for
 from burnprobe._options import Options, Placement, StrPath
-from burnprobe._study import Study
+from burnprobe._output.folders import folder_for
+from burnprobe._studies.study import Study
 
 
 def run_study(
@@ -36,7 +36,7 @@ def run_study(
         if client is None:
             warnings = composed.checked().run(options, show)
         else:
-            from burnprobe._cluster import run_on
+            from burnprobe._studies.cluster import run_on
 
             warnings = run_on(client, composed, options, show)
     warn(warnings)

@@ -10,23 +10,23 @@ import numpy as np
 import pandas as pd
 
 from burnprobe import _engine
-from burnprobe._arrays import borrowed, mask_array
-from burnprobe._choosing import layer_name, layer_names, row_numbers, token_rows
-from burnprobe._columns import Columns
+from burnprobe._data.arrays import Array, borrowed, mask_array
+from burnprobe._data.choosing import layer_name, layer_names, row_numbers, token_rows
+from burnprobe._data.columns import Columns
+from burnprobe._data.inputs import Stored, lent_alone
+from burnprobe._data.sequences import SEQUENCE, extracted_tokens, reads_tokens
+from burnprobe._data.sparse import as_scipy
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
 from burnprobe._extraction.layer_file import is_extracted, layer_order
 from burnprobe._feedback import warn
-from burnprobe._folders import folder_for
-from burnprobe._inputs import Stored, lent_alone
 from burnprobe._options import StrPath, as_json, path_of
-from burnprobe._probe_result import ProbeResult
-from burnprobe._results_folder import ResultsFolder
-from burnprobe._run_study import run_study
-from burnprobe._sequences import SEQUENCE, extracted_tokens, reads_tokens
-from burnprobe._sparse import as_scipy
-from burnprobe._study import spelled_out
-from burnprobe._sweep_arguments import (
+from burnprobe._output.folders import folder_for
+from burnprobe._output.results_folder import ResultsFolder
+from burnprobe._probes.probe_result import ProbeResult
+from burnprobe._studies.execution import run_study
+from burnprobe._studies.study import spelled_out
+from burnprobe._studies.sweep_arguments import (
     RUN_KEYS,
     conditions,
     further_keys,
@@ -41,6 +41,8 @@ Layers = str | int | slice | Sequence[str | int]
 
 class Results(ResultsFolder):
     """What `run`, `sweep`, `merge`, `compare` and `load` give. In a notebook it shows as its report."""
+
+    __module__ = "burnprobe"
 
     def probe(
         self, task: str | None = None, *, probe: str | None = None, layer: str | int | None = None
@@ -83,6 +85,8 @@ class LatentSpace:
             With `pool`, arrays of three axes are [row, token, feature] by default, as a model's `hidden_states` are.
         offsets: If rows are tokens: 0 and then where each sequence ends, or the name of the tensor that lists that.
     """
+
+    __module__ = "burnprobe"
 
     rows: pd.DataFrame | None = None
     """What `extract` found out about each row, beside the input's own columns."""
@@ -144,8 +148,10 @@ class LatentSpace:
 
         def opened(name: str) -> "LatentSpace":
             space = cls((folder / name).absolute())
-            space._stored.keys["layers"] = order = [own for own in layer_order(folder / name) if own in space._shapes]
-            space._shapes, space.rows, space._keep = {own: space._shapes[own] for own in order}, rows, keep
+            space._stored.keys["layers"] = order = [
+                layer for layer in layer_order(folder / name) if layer in space._shapes
+            ]
+            space._shapes, space.rows, space._keep = {layer: space._shapes[layer] for layer in order}, rows, keep
             return space
 
         space = opened(ACTIVATIONS)
@@ -278,10 +284,14 @@ class LatentSpace:
 
     def __getstate__(self) -> dict[str, Any]:
         # A temporary folder ends with its process, so its layers go into the pickle.
-        if self._keep is None:
-            return vars(self)
-        stored = Stored(Stored.of({name: self[name] for name in self}).source, self._stored.keys)
-        return vars(self) | {"_stored": stored, "_keep": None}
+        source = (self._stored if self._keep is None else Stored.of({name: self[name] for name in self})).source
+        plain = {name: tuple(array) for name, array in source.items()} if isinstance(source, dict) else source
+        return vars(self) | {"_stored": (plain, self._stored.keys), "_keep": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        plain, keys = state["_stored"]
+        source = {name: Array(*array) for name, array in plain.items()} if isinstance(plain, dict) else plain
+        vars(self).update(state, _stored=Stored(source, keys))
 
     def __repr__(self) -> str:
         return f"<burnprobe.LatentSpace of {len(self)} rows in {len(self._shapes)} layers>"

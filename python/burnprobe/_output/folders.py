@@ -11,11 +11,11 @@ from burnprobe._options import StrPath, path_of
 
 
 class _Lease:
-    """Its folder is removed once nothing refers to it, or at exit."""
+    """A claim on a temporary folder, which is removed once nothing refers to it, or at exit."""
 
 
 def folder_for(out: StrPath | None) -> tuple[Path, object]:
-    """`out`; or else a temporary folder, and what keeps that from being removed."""
+    """Gives `out`, or else a temporary folder with what keeps that from being removed."""
     if out is not None:
         return path_of("out", out), None
     try:
@@ -33,7 +33,7 @@ def _remove(folder: str, owner: int) -> None:
 
 
 def read_files(folder: Path, names: list[str]) -> dict[str, bytes]:
-    """The content of those that are there."""
+    """The content of each named file that the folder has."""
     try:
         return {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
     except OSError as error:

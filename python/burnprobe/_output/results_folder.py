@@ -14,10 +14,10 @@ from safetensors.numpy import load_file
 
 from burnprobe import _engine
 from burnprobe._errors import FolderError, WriteError
-from burnprobe._folders import read_files, temporary_copy
 from burnprobe._options import StrPath, path_of
-from burnprobe._plots import Request, draw
-from burnprobe._tables import read_table
+from burnprobe._output.folders import read_files, temporary_copy
+from burnprobe._output.plots import Request, draw
+from burnprobe._output.tables import read_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +50,7 @@ class ResultsFolder:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """`run.json`."""
+        """The content of `run.json`."""
         file = self._file("run", ".json")
         try:
             manifest: dict[str, Any] = json.loads(file.read_bytes())
@@ -61,17 +61,17 @@ class ResultsFolder:
     @property
     def audit(self) -> pd.DataFrame:
         """The seven steps from decodable to used: a row for each, with its mark, figure and rule."""
-        _, audit = _engine.render(self._folder)
-        audits = json.loads(audit)["audits"] if audit else []
+        _, text = _engine.render(self._folder)
+        audits = json.loads(text)["audits"] if text else []
         keys = ("task", "probe", "layer", "behaviour", "towards")
-        return pd.DataFrame([{key: own[key] for key in keys} | step for own in audits for step in own["steps"]])
+        return pd.DataFrame([{key: audit[key] for key in keys} | step for audit in audits for step in audit["steps"]])
 
     def table(self, name: str) -> pd.DataFrame:
         """Any CSV table of the folder, such as `"metrics"` or `"curves"`."""
         return read_table(self._file(name, ".csv"))
 
     def tensors(self, name: str) -> dict[str, NDArray[Any]]:
-        """Those of `"weights"`, `"directions"` or `"erasers"`."""
+        """The tensors of `"weights"`, `"directions"` or `"erasers"`."""
         file = self._file(name, ".safetensors")
         try:
             return load_file(file)
@@ -117,13 +117,13 @@ class ResultsFolder:
 
     @property
     def _layers(self) -> list[str]:
-        """The study's, in order of depth."""
+        """The study's layers, in order of depth."""
         return list(self.manifest["study"]["data"]["layers"])
 
     def _file(self, name: str, suffix: str) -> Path:
         file = self._folder / f"{str(name).removesuffix(suffix)}{suffix}"
         if not os.path.isfile(file):
-            known = ", ".join(sorted(own.stem for own in self._folder.glob(f"*{suffix}"))) or "none"
+            known = ", ".join(sorted(other.stem for other in self._folder.glob(f"*{suffix}"))) or "none"
             raise FolderError(f"{self._folder}: has no {file.name}; its {suffix} files are: {known}")
         return file
 

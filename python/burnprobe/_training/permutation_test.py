@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_X_y
 
 from burnprobe import _engine
 from burnprobe._errors import InputError, StudyError
-from burnprobe._estimators import FLOATS, Probe
 from burnprobe._feedback import warn
-from burnprobe._fitting import FittedProbe, Floats, Target, likeliest
 from burnprobe._options import whole
+from burnprobe._training.estimators import FLOATS, Probe
+from burnprobe._training.fit import FittedProbe, Floats, Target, likeliest
 
 SCHEMES = {
     "groups": "each group has one label, so whole groups exchange their labels",

@@ -9,12 +9,12 @@ from typing import Any
 import tomli_w
 
 from burnprobe import _engine
-from burnprobe._columns import valid_text
+from burnprobe._data.columns import valid_text
+from burnprobe._data.inputs import Inputs, Stored
+from burnprobe._data.sequences import SEQUENCE, extracted_tokens
 from burnprobe._errors import StudyError
 from burnprobe._feedback import warn
-from burnprobe._inputs import Inputs, Stored
 from burnprobe._options import StrPath, path_of
-from burnprobe._sequences import SEQUENCE, extracted_tokens
 
 REPEATED_SECTIONS = ("task", "probe", "baseline", "transfer")
 # A section that switches an analysis on, even when it is empty.
@@ -23,10 +23,10 @@ OPTIONAL_SECTIONS = ("curves", "mdl", "directions", "erasure", "monitor")
 
 @dataclass(frozen=True)
 class Study:
-    """It can be pickled, to reach a cluster's workers."""
+    """A study that is not yet checked. It can be pickled, to reach a cluster's workers."""
 
     path: Path
-    """The file; or with `toml`, the folder that paths are relative to."""
+    """The study file or, if there is `toml`, the folder that paths are relative to."""
     toml: str | None
     inputs: Inputs
 
@@ -42,8 +42,8 @@ class Study:
             sections = [settings[key]] if isinstance(settings.get(key), Mapping) else settings.get(key)
             if isinstance(sections, list | tuple):
                 if key == "transfer" and isinstance(settings["data"], Mapping) and settings["data"].get("sequence"):
-                    sections = [_with_extracted_rows(own) for own in sections]
-                settings[key] = [_with_paths(own, f" of {key} {place}", inputs) for place, own in enumerate(sections)]
+                    sections = [_with_extracted_rows(section) for section in sections]
+                settings[key] = [_with_paths(part, f" of {key} {place}", inputs) for place, part in enumerate(sections)]
         return cls(Path.cwd(), tomli_w.dumps(_plain(settings, "the study")), inputs)
 
     def checked(self) -> _engine.Study:
@@ -76,7 +76,7 @@ def spelled_out(key: str, section: Any) -> Any:
 
 
 def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
-    """With a name from `inputs` in place of whatever is in memory."""
+    """The section, with a name from `inputs` in place of whatever is in memory."""
     if not isinstance(section, Mapping):
         return section
     section = {key: value for key, value in section.items() if value is not None}
@@ -91,12 +91,12 @@ def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
 
 
 def _plain(value: Any, key: str) -> Any:
-    """In TOML's types, and without the keys that are `None`."""
+    """The value in TOML's types, without the keys that are `None`."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {valid_text(str(name)): _plain(own, str(name)) for name, own in value.items() if own is not None}
+        return {valid_text(str(name)): _plain(item, str(name)) for name, item in value.items() if item is not None}
     if isinstance(value, list | tuple | range):
-        return [_plain(own, key) for own in value]
+        return [_plain(item, key) for item in value]
     if not isinstance(value, str | int | float):
         raise StudyError(f"the study: {key}: expected text, a number, a flag, a list or a dict, but got {value!r}")
     return valid_text(value) if isinstance(value, str) else value

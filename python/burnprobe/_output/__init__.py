@@ -1,0 +1,1 @@
+"""Results folders: where they lie, and their tables and figures."""

@@ -1,0 +1,1 @@
+"""Fitted probes, which predict, stream, save themselves and turn into torch modules."""
