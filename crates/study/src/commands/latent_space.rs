@@ -171,7 +171,7 @@ impl LatentSpace {
         let scratch = tempfile::tempdir().map_err(Error::write(&std::env::temp_dir()))?;
         let mut options = RunOptions::new(scratch.path());
         options.backend = Backend::Cpu;
-        let summary = run::run(&self.study(layer, labels)?, &options, &|_| ())?.summary.remove(0);
+        let summary = run(&self.study(layer, labels)?, &options, &|_| ())?.summary.remove(0);
         let readout = SavedProbe::open(scratch.path(), &Choice::of_id(&summary.id))?.readout()?;
         let value = |measurement: Option<analysis::Measurement>| measurement.map_or(f64::NAN, |found| found.value);
         Ok(ProbeResult {
