@@ -62,7 +62,11 @@ pub(crate) enum Command {
         reading: ReadingFlags,
     },
     /// List what can run here, and what `--backend auto` picks
-    Devices,
+    Devices {
+        /// Print the list as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Apply a saved probe to new activations
     Predict(Predict),
     /// Apply saved erasers to activations
@@ -113,7 +117,7 @@ pub(crate) struct Run {
     /// Where to compute; auto takes a hardware GPU, else cpu, which is ndarray
     #[arg(long, default_value = "auto", value_parser = backend_parser())]
     backend: Backend,
-    /// The wgpu adapters to spread the work over, by their numbers in `burnprobe devices`
+    /// The GPUs to spread the work over, by their numbers in `burnprobe devices`
     #[arg(long = "device", value_name = "N,…", value_delimiter = ',')]
     devices: Vec<usize>,
     #[command(flatten)]

@@ -38,6 +38,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
 
+    kernels::keep_driver_warnings();
+
     let output = match Arguments::parse_from(arguments).command {
         Command::Run(arguments) => run(*arguments),
         Command::Erase(arguments) => study::Erasing::from(arguments).run().map(applied),
@@ -50,7 +52,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             let file = file.or(activations).unwrap_or_default();
             inspect::describe(&file, table.or(labels).as_deref(), &reading.to_reading())
         }
-        Command::Devices => Ok(devices::describe()),
+        Command::Devices { json } => Ok(devices::describe(json)),
         Command::Predict(arguments) => {
             let write = if arguments.tokens { study::Prediction::write_tokens } else { study::Prediction::write };
             arguments.into_parts().and_then(|(saved, prediction, out)| write(&prediction, &saved, &out)).map(applied)

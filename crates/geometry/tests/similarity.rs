@@ -88,7 +88,7 @@ fn related(rows: usize, width: usize, seed: u64) -> [Mat; 2] {
 #[test]
 fn every_backend_gives_the_definitions_through_features_and_through_rows() {
     // A low limit cuts a GPU's products into several blocks.
-    for device in Device::all_for_tests().into_iter().map(|device| device.with_binding_limit(1 << 17)) {
+    for device in Device::all_for_tests().into_iter().map(|device| device.within(1 << 20)) {
         for (rows, width) in [(200, 5), (110, 150)] {
             let [x, y] = related(rows, width, 0);
             assert_near(&measured_on(&device, &[&x, &y], None)[1], &defined(&x, &y), 1e-4);

@@ -1,11 +1,11 @@
-//! Opening a device.
+//! An open device.
 
 use std::sync::Arc;
 
 use burn::tensor::{Int, Tensor, TensorData};
 
 #[cfg(feature = "gpu")]
-use crate::gpu::{self, Adapter, Gpu};
+use crate::gpu::Gpu;
 use crate::{Backend, DeviceError, Kernels, Meter, Stop};
 
 /// An open device.
@@ -21,15 +21,17 @@ pub struct Device {
     pub is_software: bool,
     /// Why this device was taken.
     pub reason: String,
-    /// What the user should know about a GPU that is not used.
-    pub warning: Option<String>,
+    /// What the user should know about a GPU, or a part of one, that is not used.
+    pub warnings: Vec<String>,
     /// Whether the user chose it. A GPU that `auto` took leaves to the CPU the work that is not known to gain from it.
     pub is_chosen: bool,
-    burn: burn::tensor::Device,
+    pub(crate) burn: burn::tensor::Device,
     #[cfg(feature = "gpu")]
-    gpu: Option<Gpu>,
-    /// A GPU's own memory in bytes, if its driver tells.
+    pub(crate) gpu: Option<Gpu>,
+    /// The bytes that were free on a GPU when it was opened, if its driver tells.
     pub memory: Option<usize>,
+    /// Whether it is a real GPU whose buffers lie in the host's memory.
+    pub shares_host_memory: bool,
     /// What has been done on it since it was opened.
     pub meter: Arc<Meter>,
     /// Ends its work early.
@@ -37,24 +39,13 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens `backend`, on the given entry of [`adapters`] if any.
-    pub fn open(backend: Backend, adapter: Option<usize>) -> Result<Self, DeviceError> {
-        match (backend, adapter) {
-            (Backend::Auto, None) => Ok(Self::best()),
-            (Backend::Auto | Backend::Wgpu, _) => Self::chosen_gpu(adapter.unwrap_or(0)),
-            (Backend::Cuda, _) => Err(DeviceError::NotBuilt),
-            (_, Some(_)) => Err(DeviceError::AdapterOnCpu(backend.name())),
-            (_, None) => Ok(Self::cpu(backend, "as asked".into())),
-        }
-    }
-
     /// The same device with these kernels, or with its default ones for `None`.
     pub fn with_kernels(self, kernels: Option<Kernels>) -> Result<Self, DeviceError> {
         match kernels {
             None => Ok(self),
             Some(kernels) if kernels == self.kernels || self.is_gpu() => Ok(Self { kernels, ..self }),
             Some(Kernels::Burn) if !self.is_chosen => {
-                Ok(Self { warning: self.warning, stop: self.stop, ..Self::cpu(Backend::Flex, self.reason) })
+                Ok(Self { warnings: self.warnings, stop: self.stop, ..Self::cpu(Backend::Flex, self.reason) })
             }
             Some(kernels) => Err(DeviceError::NoSuchKernels { backend: self.backend, kernels }),
         }
@@ -64,17 +55,18 @@ impl Device {
     pub fn of_burn(burn: &burn::tensor::Device) -> Result<Self, DeviceError> {
         let burn = burn.clone().without_autodiff();
         let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, "as given".into()));
-        if let Some(cpu) = cpus.into_iter().find(|cpu| cpu.burn == burn) {
-            return Ok(cpu);
+        match cpus.into_iter().find(|cpu| cpu.burn == burn) {
+            Some(cpu) => Ok(cpu),
+            None => crate::drivers::adopt(burn),
         }
-        #[cfg(not(feature = "gpu"))]
-        return Err(DeviceError::NotBuilt);
-        #[cfg(feature = "gpu")]
-        {
-            let (gpu, memory) = gpu::adopt(&burn)?;
-            let (backend, name) = (Backend::Wgpu, format!("{burn:?}"));
-            Ok(Self { backend, name, burn, gpu: Some(gpu), memory, ..Self::cpu(Backend::Cpu, "as given".into()) })
+    }
+
+    /// The same device, as if a GPU had no more than `bytes` free.
+    pub fn within(mut self, bytes: usize) -> Self {
+        if self.is_gpu() {
+            self.memory = Some(self.memory.map_or(bytes, |free| free.min(bytes)));
         }
+        self
     }
 
     /// Every backend that runs here, for tests.
@@ -167,7 +159,7 @@ impl Device {
         self.binding_limit().map_or(PREFERRED, |limit| PREFERRED.min(limit / size_of::<f32>() / 2))
     }
 
-    fn cpu(backend: Backend, reason: String) -> Self {
+    pub(crate) fn cpu(backend: Backend, reason: String) -> Self {
         let burn = match backend {
             Backend::Flex => burn::tensor::Device::flex(),
             #[allow(deprecated)]
@@ -181,128 +173,43 @@ impl Device {
             is_software: false,
             reason,
             burn,
-            warning: None,
+            warnings: Vec::new(),
             is_chosen: true,
             #[cfg(feature = "gpu")]
             gpu: None,
             memory: None,
+            shares_host_memory: false,
             meter: Arc::default(),
             stop: Stop::default(),
         }
     }
 }
 
-/// An adapter that wgpu can run on.
-#[derive(Clone, Debug)]
-pub struct Listed {
-    /// The driver's name for it, with the graphics API.
-    pub name: String,
-    /// Whether it is a real GPU.
-    pub is_hardware: bool,
-}
-
-/// The adapters, as `--device` numbers them.
-pub fn adapters() -> Vec<Listed> {
-    #[cfg(not(feature = "gpu"))]
-    return Vec::new();
-    #[cfg(feature = "gpu")]
-    gpu::adapters()
-        .into_iter()
-        .map(|adapter| Listed { is_hardware: adapter.is_hardware(), name: adapter.name })
-        .collect()
-}
-
 #[cfg(not(feature = "gpu"))]
 impl Device {
-    /// What [`Backend::Auto`] opens.
-    pub fn best() -> Self {
-        Self { is_chosen: false, ..Self::cpu(Backend::Cpu, "this build has no GPU support".into()) }
-    }
-
-    fn chosen_gpu(_: usize) -> Result<Self, DeviceError> {
-        Err(DeviceError::NotBuilt)
-    }
-
     fn binding_limit(&self) -> Option<usize> {
         None
-    }
-
-    /// Without a GPU there is nothing to limit.
-    pub fn with_binding_limit(self, _: usize) -> Self {
-        self
     }
 }
 
 #[cfg(feature = "gpu")]
 impl Device {
-    /// What [`Backend::Auto`] opens.
-    pub fn best() -> Self {
-        let (found, mut warning) = (gpu::adapters(), Adapter::missing_driver().map(String::from));
-        let reason = match (found.iter().find(|adapter| adapter.is_fast()), found.first()) {
-            (Some(gpu), _) => match Self::wgpu(gpu, "a hardware GPU was found") {
-                Ok(device) => return Self { is_chosen: false, warning, ..device },
-                Err(error) => {
-                    warning = Some(format!("{} is not used, because {error}", gpu.name));
-                    format!("{} did not open", gpu.name)
-                }
-            },
-            _ if warning.is_some() => "the NVIDIA card has no Vulkan driver".into(),
-            (_, Some(gpu)) if gpu.is_hardware() => {
-                format!("{} is not a discrete GPU, so it is unlikely to be faster", gpu.name)
-            }
-            (_, Some(software)) => format!("no hardware GPU was found, only the software adapter {}", software.name),
-            (_, None) => "no GPU was found".into(),
-        };
-        Self { warning, is_chosen: false, ..Self::cpu(Backend::Cpu, reason) }
-    }
-
-    fn chosen_gpu(index: usize) -> Result<Self, DeviceError> {
-        let (found, warning) = (gpu::adapters(), Adapter::missing_driver().map(String::from));
-        match found.get(index) {
-            Some(adapter) => Ok(Self { warning, ..Self::wgpu(adapter, "as asked")? }),
-            None if found.is_empty() => Err(warning.map_or(DeviceError::NoAdapter, DeviceError::Failed)),
-            None => Err(DeviceError::NoSuchAdapter { index, count: found.len() }),
-        }
-    }
-
-    fn wgpu(adapter: &Adapter, reason: &str) -> Result<Self, DeviceError> {
-        let (gpu, burn, memory) = gpu::open(adapter)?;
-        Ok(Self {
-            backend: Backend::Wgpu,
-            name: format!("{}{}", adapter.name, if adapter.is_hardware() { "" } else { ", a software adapter" }),
-            is_software: !adapter.is_hardware(),
-            burn,
-            gpu: Some(gpu),
-            memory,
-            ..Self::cpu(Backend::Cpu, reason.into())
-        })
-    }
-
-    /// Its GPU, which counts on this device's meter and heeds its stop.
+    /// Its GPU, which keeps within this device's memory, counts on its meter and heeds its stop.
     pub fn gpu(&self) -> Option<Gpu> {
+        /// The share of the free memory that buffers may take. The rest is for the allocator's slack.
+        const USABLE_SHARE: f64 = 0.8;
         let mut gpu = self.gpu.clone()?;
-        (gpu.meter, gpu.stop) = (self.meter.clone(), self.stop.clone());
+        gpu.capacity = self.memory.map_or(usize::MAX, |bytes| (USABLE_SHARE * bytes as f64) as usize);
+        gpu.binding_limit = self.binding_limit()?;
+        gpu.meter = self.meter.clone();
+        gpu.stop = self.stop.clone();
         Some(gpu)
     }
 
-    /// The largest buffer that a GPU can bind, in bytes.
+    /// The largest buffer on a GPU, in bytes. CubeCL's pages grow to that size, so it is a small part of the memory.
     fn binding_limit(&self) -> Option<usize> {
-        self.gpu.as_ref().map(|gpu| gpu.binding_limit)
-    }
-
-    /// The same GPU as if it could bind only `bytes`, for tests.
-    pub fn with_binding_limit(mut self, bytes: usize) -> Self {
-        if let Some(gpu) = &mut self.gpu {
-            gpu.binding_limit = bytes;
-        }
-        self
-    }
-
-    /// The same GPU as if its buffers could take only `bytes` in all, for tests.
-    pub fn with_capacity(mut self, bytes: usize) -> Self {
-        if let Some(gpu) = &mut self.gpu {
-            gpu.capacity = bytes;
-        }
-        self
+        const LEAST_PAGES: usize = 4;
+        let in_memory = self.memory.map_or(usize::MAX, |bytes| bytes / LEAST_PAGES);
+        self.gpu.as_ref().map(|gpu| gpu.binding_limit.min(in_memory))
     }
 }

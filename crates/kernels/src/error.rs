@@ -6,19 +6,24 @@ pub enum DeviceError {
     /// wgpu was asked for and has nothing to run on.
     #[error("wgpu found no Vulkan, Metal or DirectX 12 adapter; install a GPU driver")]
     NoAdapter,
-    /// wgpu was asked for in a build that lacks it.
+    /// A driver or a library is missing or too old. The text says what to install.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A GPU was asked for in a build that cannot use one.
     #[error("this build of burnprobe lacks the `gpu` feature; install it with its default features")]
     NotBuilt,
     /// An adapter was asked for by a number that none has.
-    #[error("there is no device {index}: wgpu found {count}, numbered from 0; `burnprobe devices` lists them")]
+    #[error("there is no device {number}: {} found {count}, numbered from 0; `burnprobe devices` lists them", backend.name())]
     NoSuchAdapter {
+        /// The backend whose adapters were counted.
+        backend: Backend,
         /// The number asked for.
-        index: usize,
+        number: usize,
         /// How many adapters there are.
         count: usize,
     },
     /// An adapter was asked for together with a CPU backend.
-    #[error("a wgpu adapter does not go with the {0} backend")]
+    #[error("a GPU's number does not go with the {0} backend")]
     AdapterOnCpu(&'static str),
     /// Each CPU backend has one kind of kernels.
     #[error("the {} backend has no {} kernels: cpu has the fused ones, and ndarray and flex have Burn's", backend.name(), kernels.name())]

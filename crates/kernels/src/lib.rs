@@ -2,8 +2,10 @@
 //!
 //! This is the only crate with CubeCL code, and the only one that names a Burn backend.
 
+mod adapter;
 mod backend;
 mod basis;
+mod choice;
 mod cpu;
 mod device;
 mod error;
@@ -12,6 +14,8 @@ mod factor;
 pub mod gpu;
 mod meter;
 pub mod network;
+#[cfg(not(feature = "gpu"))]
+mod no_drivers;
 mod operator;
 mod problem;
 mod rows;
@@ -23,15 +27,21 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
+pub use adapter::{Adapter, DeviceDescription, adapters, describe_devices};
 pub use backend::{Backend, Kernels};
 pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, product};
 pub use cpu_kernels::scan::{Prefix, Scan, Span};
 pub use cpu_kernels::simd::add_scaled;
 pub use cpu_kernels::{Columns, Matrix, Packed, Precision, Sparse, algebra, newton, standardize};
-pub use device::{Device, Listed, adapters};
+pub use device::Device;
+pub use drivers::{keep_driver_warnings, search_for_cuda_in};
 pub use error::DeviceError;
+#[cfg(feature = "gpu")]
+use gpu::drivers;
 pub use meter::{Meter, PhaseSeconds, Reading};
+#[cfg(not(feature = "gpu"))]
+use no_drivers as drivers;
 pub use operator::Operator;
 pub use problem::{Problem, Solution, Status, outputs};
 pub use rows::Rows;

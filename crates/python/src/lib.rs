@@ -26,7 +26,7 @@ mod _engine {
     #[pymodule_export]
     use crate::layers::{layer_shapes, read_layer, read_sparse_layer};
     #[pymodule_export]
-    use crate::remote::{Collector, UnitFitter, devices, resolve_backend};
+    use crate::remote::{Collector, UnitFitter, count_gpus, devices, resolve_backend};
     #[pymodule_export]
     use crate::running::{Study, check_results, main, results_table, schema};
     #[pymodule_export]
@@ -36,6 +36,9 @@ mod _engine {
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        let python_path = module.py().import("sys")?.getattr("path")?.try_iter()?;
+        kernels::search_for_cuda_in(python_path.filter_map(|folder| folder.ok()?.extract().ok()).collect());
+        kernels::keep_driver_warnings();
         module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
         module.add("TEXT_COLUMNS", Vec::from_iter(results::tables::text_columns()))
     }

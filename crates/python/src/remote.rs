@@ -11,10 +11,17 @@ use crate::watch::watched;
 /// An input and a fold.
 type Key = (usize, usize);
 
-/// Each wgpu adapter's name, and whether it is a real GPU.
+/// The rows of `burnprobe devices`, as JSON.
 #[pyfunction]
-pub(crate) fn devices(py: Python) -> Vec<(String, bool)> {
-    py.detach(|| kernels::adapters().iter().map(|adapter| (adapter.name.clone(), adapter.is_hardware)).collect())
+pub(crate) fn devices(py: Python) -> String {
+    py.detach(|| serde_json::json!(kernels::describe_devices()).to_string())
+}
+
+/// How many real GPUs the backend of that name lists. None of them is opened.
+#[pyfunction]
+pub(crate) fn count_gpus(py: Python, name: &str) -> usize {
+    let adapters = py.detach(kernels::adapters);
+    adapters.iter().filter(|adapter| adapter.is_hardware && adapter.backend.name() == name).count()
 }
 
 /// The backend that `name` stands for on this machine.

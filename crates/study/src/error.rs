@@ -156,7 +156,7 @@ impl From<results::Error> for Error {
 fn device_advice(cause: &DeviceError, spell: Spelling) -> String {
     let cpu = spell(Argument::Value("backend", "cpu"));
     match cause {
-        DeviceError::NoAdapter | DeviceError::NotBuilt => format!(", or use {cpu}"),
+        DeviceError::NoAdapter | DeviceError::Unavailable(_) | DeviceError::NotBuilt => format!(", or use {cpu}"),
         DeviceError::AdapterOnCpu(_) => format!("; leave out {}", spell(Argument::Name("device"))),
         DeviceError::TooLarge { .. } => format!("; use {cpu}"),
         DeviceError::OutOfMemory => {

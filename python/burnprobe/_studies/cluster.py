@@ -23,6 +23,7 @@ from burnprobe._studies.study import Study
 # A unit fills a worker's threads or its GPU, so each worker has one of this resource.
 SLOT = "burnprobe"
 MEMORY_SHARE = 0.6
+GPU_BACKENDS = ("cuda", "wgpu")
 
 
 def run_on(client: Client, study: Study, options: Options, show: Callable[[str, int, int], None]) -> list[str]:
@@ -85,7 +86,7 @@ class _Fitting(WorkerPlugin):
                 options = replace(
                     self.options,
                     out=Path(self.scratch.name),
-                    devices=[_claimed_gpu()[0]] if self.options.backend == "wgpu" else [],
+                    devices=[_claimed_gpu(self.options.backend)[0]] if self.options.backend in GPU_BACKENDS else [],
                     threads=self.options.threads or self.worker.state.nthreads,
                     memory=self.options.memory or (f"{int(MEMORY_SHARE * limit)}B" if limit else None),
                 )
@@ -94,8 +95,8 @@ class _Fitting(WorkerPlugin):
 
 
 @cache
-def _claimed_gpu() -> tuple[int, object]:
-    return claim_gpu(sum(is_gpu for _, is_gpu in _engine.devices()), Path(tempfile.gettempdir()))
+def _claimed_gpu(backend: str) -> tuple[int, object]:
+    return claim_gpu(_engine.count_gpus(backend), Path(tempfile.gettempdir()))
 
 
 def claim_gpu(count: int, folder: Path) -> tuple[int, object]:

@@ -55,5 +55,7 @@ def merge(folders: Iterable[StrPath], out: StrPath | None = None, *, overwrite: 
 
 
 def devices() -> pd.DataFrame:
-    """The wgpu adapters, by the number that `device` takes. `auto` takes the first that `is_gpu`, or the CPU."""
-    return pd.DataFrame(_engine.devices(), columns=["name", "is_gpu"]).rename_axis("device")
+    """How each adapter of CUDA and wgpu will compute, by the number that `device` takes with its `backend`."""
+    table = pd.DataFrame(json.loads(_engine.devices())).dropna(subset="device")
+    table.insert(3, "is_gpu", ~table.pop("software"))
+    return table.astype({"device": int}).set_index("device")

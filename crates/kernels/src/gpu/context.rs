@@ -40,6 +40,12 @@ pub(super) struct Context {
     pub fault: Arc<Mutex<Option<Fault>>>,
 }
 
+impl Context {
+    pub fn new(anchor: CubeTensor, fault: Arc<Mutex<Option<Fault>>>) -> Self {
+        Self { anchor, fault, allocated: Arc::default(), queued: 0.into() }
+    }
+}
+
 impl Drop for Context {
     fn drop(&mut self) {
         // A device that cannot clean up is lost, and its memory with it.

@@ -1,11 +1,10 @@
-//! Arithmetic on wgpu: matrices that stay on the device, their products, and the stacked solver.
+//! Arithmetic on a GPU: matrices that stay on the device, their products, and the stacked solver.
 //!
 //! No kernel has a barrier under a condition that it reads from memory, which some shader compilers refuse. None but
 //! the product on matrix units uses subgroups, whose size can vary from launch to launch.
 
 #![allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
 
-mod adapter;
 mod blocks;
 mod buffer;
 mod class_scores;
@@ -13,16 +12,14 @@ mod columns;
 mod context;
 #[cfg(test)]
 mod counting;
+pub(crate) mod drivers;
 mod functions;
 mod matrix;
-mod open;
 mod product;
 mod solver;
 mod stored;
-mod visible;
-mod wgsl;
+mod warm_up;
 
-pub use adapter::{Adapter, adapters};
 pub use blocks::Blocks;
 pub(crate) use buffer::Buffer;
 pub use class_scores::{ClassLabels, ClassSums};
@@ -30,7 +27,6 @@ pub use columns::ColumnSums;
 pub use context::Gpu;
 use context::{CUBE, FULL_LAUNCH};
 pub use matrix::DeviceMatrix;
-pub(crate) use open::{adopt, open};
 pub(crate) use product::MatrixUnits;
 #[cfg(test)]
 pub(crate) use solver::tests::first_step;

@@ -28,6 +28,8 @@ const TILE_ROWS: usize = 1024;
 const STACK_UNITS: usize = 128;
 /// Stacks gain nothing from more.
 const AMPLE_STACK: usize = 8 << 30;
+/// A GPU that shares the host's memory gets this much even of a budget that leaves less.
+const LEAST_ON_GPU: usize = 256 << 20;
 
 pub(crate) struct Budget {
     pub total: usize,
@@ -38,6 +40,8 @@ pub(crate) struct Budget {
     /// Each has a device of its own, unless they share the CPU.
     pub workers: usize,
     shares_cpu: bool,
+    /// The part of `held` that is left to a GPU whose buffers lie in the host's memory.
+    on_gpu: Option<usize>,
 }
 
 /// What the work on one input needs.
@@ -65,6 +69,8 @@ pub(crate) struct MemoryLimits {
     pub inputs: usize,
     /// Whether the next ones are decomposed meanwhile.
     pub looks_ahead: bool,
+    /// How many a GPU's host scores side by side. They share the room for stacks.
+    pub scored_at_once: usize,
     /// The scratch space that one takes, if its rows do not fit in memory.
     pub spilled: Option<usize>,
     /// The most that the whole run takes while every worker is on such inputs.
@@ -89,14 +95,15 @@ impl Budget {
         let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
         let statistics = task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan);
         let least = held + (workers * work).max(statistics).max(report_bytes(plan));
-        let budget = Self { total: total.unwrap_or_else(default_total), least, held, workers, shares_cpu: false };
+        let total = total.unwrap_or_else(default_total);
+        let budget = Self { total, least, held, workers, shares_cpu: false, on_gpu: None };
         if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
     }
 
     /// The budget of a merge, which fits nothing.
     pub fn for_statistics(plan: &Plan) -> Self {
         let held = held(plan);
-        Self { total: default_total().max(held), least: held, held, workers: 1, shares_cpu: false }
+        Self { total: default_total().max(held), least: held, held, workers: 1, shares_cpu: false, on_gpu: None }
     }
 
     /// The budget for up to `wanted` workers on the one CPU: as many as can each keep a layer in memory.
@@ -105,6 +112,20 @@ impl Budget {
         let each = plan.inputs.iter().map(|input| ample(needs(plan, input))).max().unwrap_or(0);
         let workers = wanted.min((self.total - self.held) / each.max(1)).max(1);
         Self { workers, shares_cpu: workers > 1, ..self }
+    }
+
+    /// The one budget of a host and a GPU in the same memory, as on Apple Silicon. Each gets half of what is spare.
+    pub fn shared_with_gpu(self) -> Self {
+        let on_gpu = (self.total - self.least) / 2;
+        Self { held: self.held + on_gpu, on_gpu: Some(on_gpu), ..self }
+    }
+
+    /// The device, kept within its part of this budget.
+    pub fn confine(&self, device: &Device) -> Device {
+        match self.on_gpu {
+            Some(bytes) => device.clone().within((bytes / self.workers).max(LEAST_ON_GPU)),
+            None => device.clone(),
+        }
     }
 
     /// The limits for fitting up to `wanted` inputs like `input`.
@@ -126,8 +147,11 @@ impl Budget {
             plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * task_probe.grid.fits()).sum();
         let used = needs.kept + taken + needs.basis.max(stack_bytes.min(needs.stack * all_probes.min(64)));
         let spilled = (needs.rows > layer_bytes).then_some(needs.rows);
+        // These refit a layer while it is scored, which takes room for its rows again.
+        let refits = plan.settings.has_geometry() || plan.given().is_some();
         MemoryLimits {
             inputs,
+            scored_at_once: if refits { 1 } else { (stack_bytes / needs.stack.max(1)).clamp(1, inputs) },
             looks_ahead,
             spilled,
             peak: self.least.max(self.held + self.workers * used),

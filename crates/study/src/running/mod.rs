@@ -1,6 +1,7 @@
 //! Running a study: the options, the share of memory, the order of the work, and the workers that do it.
 
 pub(crate) mod budget;
+mod devices;
 pub(crate) mod event;
 pub(crate) mod finish;
 pub(crate) mod machine;

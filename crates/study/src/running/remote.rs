@@ -11,6 +11,7 @@ use crate::output::Provenance;
 use crate::output::warnings;
 use crate::plan::{self, Plan, Sources};
 use crate::running::budget::Budget;
+use crate::running::devices;
 use crate::running::finish::finish;
 use crate::running::schedule::{self, Load};
 use crate::running::stopwatch::{Phase, Stopwatch};
@@ -30,7 +31,8 @@ pub struct UnitFitter {
 impl UnitFitter {
     /// `options.out` is a scratch folder.
     pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
-        let ((plan, sources), devices) = (options.install(|| plan::build(study))?, options.open_devices()?);
+        let ((plan, sources), devices) =
+            options.install(|| devices::open_while(study, &options, || plan::build(study)))?;
         let store = Store::of(&options.out, &plan::identify(&plan, devices[0].backend));
         fs::create_dir_all(&store.path).map_err(Error::write(&store.path))?;
         Ok(Self { plan, sources, devices, store, options })
@@ -43,10 +45,10 @@ impl UnitFitter {
             return Err(Error::unsuitable(&plan.settings.data.activations, OTHER_INPUTS));
         }
         options.install(|| {
-            let budget = Budget::new(plan, options.memory, 1)?;
+            let budget = schedule::budget(plan, options.memory, devices, 1)?;
             let assignments = schedule::assignments(plan, &budget, &[key], devices[0].is_gpu());
             let context = WorkerContext { plan, sources, store, stopwatch: &Stopwatch::default() };
-            Workers { context, observe: &|_| () }.run(devices, 1, assignments)
+            Workers { context, observe: &|_| () }.run(devices, &budget, assignments)
         })?;
         let file = store.file(key);
         let unit = fs::read(&file).and_then(|unit| fs::remove_file(&file).map(|()| unit));

@@ -5,6 +5,7 @@ use kernels::Device;
 use crate::output::warnings;
 use crate::output::{self, Provenance, Run};
 use crate::plan::{self, Plan, Sources};
+use crate::running::devices;
 use crate::running::finish::finish;
 use crate::running::schedule::{self, Load};
 use crate::running::stopwatch::{Phase, Stopwatch};
@@ -16,8 +17,9 @@ use crate::{Error, Event, Finished, RunOptions, Study};
 pub fn run(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event) + Sync)) -> Result<Finished, Error> {
     options.install(|| {
         let stopwatch = Stopwatch::default();
-        let (plan, sources) = stopwatch.time(Phase::Inputs, || plan::build(study))?;
-        run_planned((&plan, &sources), &options.open_devices()?, options, (observe, &stopwatch))
+        let read = || stopwatch.time(Phase::Inputs, || plan::build(study));
+        let ((plan, sources), devices) = devices::open_while(study, options, read)?;
+        run_planned((&plan, &sources), &devices, options, (observe, &stopwatch))
     })
 }
 
@@ -37,7 +39,7 @@ fn run_planned(
 
     let Load { fits, fitting, .. } = Load::of_all(plan, &keys);
     observe(Event::Started { devices, probes: fits, work: fitting, resumed: [own.len() - keys.len(), own.len()] });
-    if let Some(warning) = &devices[0].warning {
+    for warning in devices.iter().flat_map(|device| &device.warnings) {
         observe(Event::Warning(warning));
     }
     for &(input, _) in keys.iter().filter(|&&key| store.is_saved(key)) {
@@ -53,7 +55,7 @@ fn run_planned(
 
     let assignments = schedule::assignments(plan, &budget, &keys, devices[0].is_gpu());
     let workers = Workers { context: WorkerContext { plan, sources, store, stopwatch }, observe };
-    stopwatch.time(Phase::Layers, || workers.run(devices, budget.workers, assignments))?;
+    stopwatch.time(Phase::Layers, || workers.run(devices, &budget, assignments))?;
 
     let provenance = Provenance::new(devices, budget.total, options.shard, !keys.is_empty());
     if options.shard.is_some() && plan.keys().any(|key| store.load(key).is_none()) {

@@ -24,6 +24,9 @@ const VALUES_PER_THREAD: usize = 1 << 21;
 /// How the `keys` share the `memory`. Layers that are too small to keep the CPU busy are fitted side by side.
 pub(crate) fn budget(plan: &Plan, memory: Option<usize>, devices: &[Device], keys: usize) -> Result<Budget, Error> {
     let budget = Budget::new(plan, memory, devices.len())?;
+    if devices[0].shares_host_memory {
+        return Ok(budget.shared_with_gpu());
+    }
     if devices.len() > 1 || devices[0].is_gpu() {
         return Ok(budget);
     }

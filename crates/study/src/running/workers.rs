@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 
 use kernels::Device;
+use rayon::prelude::*;
 use train::Target;
 
+use crate::running::budget::Budget;
 use crate::running::schedule::{self, Assignment};
 use crate::unit::{self, Batch, WorkerContext};
 use crate::{Error, Event};
@@ -18,15 +20,16 @@ pub(crate) struct Workers<'a> {
 impl Workers<'_> {
     /// Fits and saves the units of every assignment. After a failure the others finish what they have begun.
     ///
-    /// Each of several devices has one worker. A single device has `count` of them.
-    pub fn run(&self, devices: &[Device], count: usize, assignments: Vec<Assignment>) -> Result<(), Error> {
+    /// Each of several devices has one worker. A single device has as many as the budget allows.
+    pub fn run(&self, devices: &[Device], budget: &Budget, assignments: Vec<Assignment>) -> Result<(), Error> {
+        let devices: &[Device] = &devices.iter().map(|device| budget.confine(device)).collect::<Vec<_>>();
         let queue = Mutex::new(VecDeque::from(assignments));
         let waiting = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |device| self.work(device, &|| waiting().pop_front()).inspect_err(|_| waiting().clear());
         if let [device] = devices {
             // The workers share the pool, so a thread that has no layer of its own helps with the others'.
             let on_thread =
-                |thread: rayon::BroadcastContext| if thread.index() < count { work(device) } else { Ok(()) };
+                |thread: rayon::BroadcastContext| if thread.index() < budget.workers { work(device) } else { Ok(()) };
             return rayon::broadcast(on_thread).into_iter().collect();
         }
         // A worker that waits for its GPU holds a thread, so each has threads of its own.
@@ -65,7 +68,7 @@ impl Workers<'_> {
             let solve = || {
                 let units = unit::solve(batch, &on_fit);
                 self.context.sources.check_unchanged(&inputs)?;
-                Ok::<_, Error>(units?.iter().try_for_each(|unit| self.context.store.save(unit))?)
+                Ok::<_, Error>(units?.par_iter().try_for_each(|unit| self.context.store.save(unit))?)
             };
             next = if looks_ahead {
                 let (solved, following) = rayon::join(solve, prepare);

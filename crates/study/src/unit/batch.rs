@@ -10,6 +10,7 @@ use super::scoring::{Fits, Scorer};
 use super::search::EarlySearch;
 use crate::Error;
 use crate::plan::{Fold, Input, Opened, Plan, Purpose, Sources, Subset, TaskProbe};
+use crate::running::budget::MemoryLimits;
 use crate::running::schedule::Assignment;
 use crate::running::stopwatch::{Phase, Stopwatch};
 
@@ -26,6 +27,7 @@ pub(crate) struct Batch<'a> {
     pub(super) context: &'a WorkerContext<'a>,
     pub(super) workspace: Workspace<'a>,
     pub looks_ahead: bool,
+    pub(super) scored_at_once: usize,
     pub(super) fold: usize,
     pub(super) inputs: Vec<usize>,
     pub(super) opened: Vec<Opened<'a>>,
@@ -56,7 +58,8 @@ impl<'a> Batch<'a> {
             context.stopwatch.time(Phase::Basis, || device.meter.in_phase(|seconds| &mut seconds.basis, prepare_all));
         let (opened, designs): (Vec<_>, Vec<_>) = prepared?.into_iter().unzip();
         let designs = designs.into_iter().flatten().collect();
-        Ok(Self { context, workspace, looks_ahead: limits.looks_ahead, fold, inputs, opened, designs })
+        let MemoryLimits { looks_ahead, scored_at_once, .. } = limits;
+        Ok(Self { context, workspace, looks_ahead, scored_at_once, fold, inputs, opened, designs })
     }
 
     pub fn first_input(&self) -> &'a Input {

@@ -1,5 +1,6 @@
 //! From a batch to its units.
 
+use rayon::prelude::*;
 use results::manifest::{FittedOn, Versions};
 use results::store::{BlobBuffer, TaskProbeResults, Unit};
 use train::{Source, Workspace};
@@ -23,11 +24,32 @@ pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error>
     let task_probes: Vec<TaskProbe> = plan.task_probes().collect();
     let designs = std::mem::take(&mut batch.designs);
     let fits = batch.fit(workspace, &task_probes, None, designs, on_fit)?;
-    let scored = fits.into_iter().enumerate().map(|(index, fits)| score(&batch, workspace, index, &task_probes, &fits));
-    let score_all = || scored.collect::<Result<Vec<_>, Error>>();
+    let score_all = || score_side_by_side(&batch, workspace, &task_probes, fits);
     let mut units = stopwatch
         .time(Phase::Scoring, || workspace.device.meter.in_phase(|seconds| &mut seconds.scoring, score_all))?;
     effort::measure(&batch, workspace, &mut units, on_fit)?;
+    Ok(units)
+}
+
+/// One layer keeps the CPU's threads busy, but leaves a GPU and its host to wait for each other.
+fn score_side_by_side(
+    batch: &Batch,
+    workspace: Workspace,
+    task_probes: &[TaskProbe],
+    fits: Vec<Fits>,
+) -> Result<Vec<Unit>, Error> {
+    let at_once = if workspace.device.is_gpu() { batch.scored_at_once.min(rayon::current_num_threads()) } else { 1 };
+    let workspace = Workspace { stack_bytes: workspace.stack_bytes / at_once, ..workspace };
+    let mut waiting = fits.into_iter().enumerate().peekable();
+    let mut units = Vec::new();
+    while waiting.peek().is_some() {
+        let together: Vec<(usize, Fits)> = waiting.by_ref().take(at_once).collect();
+        let scored = together.into_par_iter().map(|(index, fits)| score(batch, workspace, index, task_probes, &fits));
+        // The first layer's error is the one reported, whichever thread fails first.
+        for unit in scored.collect::<Vec<_>>() {
+            units.push(unit?);
+        }
+    }
     Ok(units)
 }
 

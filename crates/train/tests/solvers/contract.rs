@@ -153,6 +153,6 @@ fn networks_on_a_layer_past_a_gpus_limit_are_fed_from_the_host() {
         fit_sources(device, &[&Held(&x)], 5800, &[Target { labels: &four, space: &space, grid: &grid }])
     };
     for device in Device::all_for_tests().into_iter().filter(Device::is_gpu) {
-        assert_alike(&Held(&x), &fit(&device.with_binding_limit(1 << 16))[0][0], &fit(&cpu())[0][0], "streamed");
+        assert_alike(&Held(&x), &fit(&device.within(1 << 20))[0][0], &fit(&cpu())[0][0], "streamed");
     }
 }

@@ -35,7 +35,7 @@ fn worst_error(found: &Matrix, lefts: &[Matrix], rights: &[Matrix], factor: f64)
 fn every_layout_and_ragged_shape_matches_f64() {
     let Some(device) = Device::gpu_for_tests() else { return };
     // The small limit leaves room for two tiles a launch.
-    for gpu in [device.clone(), device.with_binding_limit(80_000)].map(|device| device.gpu().unwrap()) {
+    for gpu in [device.gpu().unwrap(), Gpu { binding_limit: 80_000, ..device.gpu().unwrap() }] {
         for [rows, depth, columns] in [[1, 1, 1], [70, 37, 131], [3, 1100, 5]] {
             let (lefts, rights) =
                 ([0, 1].map(|at| wavy(rows, depth, at + 1)), [2, 3].map(|at| wavy(depth, columns, at)));

@@ -54,6 +54,11 @@ impl MatrixUnits {
             .max_by_key(|units| units.rows * units.columns * units.terms)
     }
 
+    /// The rows, columns and terms of one multiplication.
+    pub(in crate::gpu) fn shape(self) -> [usize; 3] {
+        [self.rows, self.columns, self.terms]
+    }
+
     /// `left` is not transposed.
     pub(super) fn launch(
         self,

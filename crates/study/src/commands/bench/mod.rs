@@ -44,7 +44,7 @@ pub fn scratch() -> Result<tempfile::TempDir, Error> {
 
 /// Every backend and adapter that can run here.
 pub fn available() -> Vec<(Backend, Option<usize>)> {
-    let gpus = (0..adapters().len()).map(|adapter| (Backend::Wgpu, Some(adapter)));
+    let gpus = adapters().into_iter().map(|adapter| (adapter.backend, Some(adapter.number)));
     [(Backend::NdArray, None), (Backend::Flex, None)].into_iter().chain(gpus).collect()
 }
 

@@ -123,7 +123,7 @@ fn fit_on(
         }
         fits
     };
-    Ok(designs.iter().zip(Design::solve(job, designs, &problems)?).map(of_layer).collect())
+    Ok(designs.par_iter().zip(Design::solve(job, designs, &problems)?).map(of_layer).collect())
 }
 
 /// A control task with few types, or an early block, can give the training rows one class or none.
