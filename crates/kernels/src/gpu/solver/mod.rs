@@ -9,6 +9,7 @@ mod fused;
 mod layer;
 mod layout;
 mod lbfgs;
+mod room;
 mod stack;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -20,39 +21,11 @@ use std::time::Instant;
 
 pub use basis::Basis;
 pub use layer::DeviceLayer;
+use room::{LayerShape, Room};
 use stack::Stack;
 
 use super::Gpu;
 use crate::{DeviceError, EndsPath, Problem, Problems, Solution, runs};
-
-/// Over all layers of a stack. More are no faster, and a workgroup for each stays within every dispatch limit.
-const MAX_STACK_OUTPUTS: usize = 16_384;
-
-/// How large a stack may be. Each failure to allocate one shrinks it.
-#[derive(Clone, Copy, Debug)]
-struct Room {
-    layers: usize,
-    /// Of each layer.
-    outputs: usize,
-    /// For features that stay on the device. Others are written again for each product.
-    feature_bytes: usize,
-}
-
-impl Room {
-    /// Sharing launches among layers is given up first, and keeping features last.
-    fn smaller(self, problems: usize, feature_bytes: usize) -> Option<Self> {
-        const FEWEST_OUTPUTS: usize = 64;
-        const FEWEST_BYTES: usize = 1 << 16;
-        let feature_bytes = self.feature_bytes.min(feature_bytes);
-        if self.layers > 1 {
-            Some(Self { layers: self.layers / 2, ..self })
-        } else if problems > 1 && (self.outputs > FEWEST_OUTPUTS || feature_bytes <= FEWEST_BYTES) {
-            Some(Self { outputs: self.outputs / 2, ..self })
-        } else {
-            (feature_bytes > FEWEST_BYTES).then_some(Self { feature_bytes: feature_bytes / 2, ..self })
-        }
-    }
-}
 
 impl Gpu {
     /// For each of `layers`, every fit, with weights for the features and not for the basis.
@@ -64,8 +37,10 @@ impl Gpu {
         layers: &[DeviceLayer],
         problems: &Problems,
     ) -> Result<Vec<Vec<Solution>>, DeviceError> {
-        let (start, mut solved) = (Instant::now(), vec![Vec::new(); layers.len()]);
-        let mut room = self.room(rows, layers, problems);
+        let start = Instant::now();
+        let mut solved = vec![Vec::new(); layers.len()];
+        let shape = LayerShape::new(rows, layers[0].basis);
+        let mut room = Room::new(shape, layers.len(), problems, self.binding_limit);
         // A stack that is begun again must not report its fits twice.
         let reported = Mutex::new(HashSet::new());
         let mut pending: Vec<(Range<usize>, Vec<usize>)> =
@@ -96,7 +71,7 @@ impl Gpu {
                     ends_path(first + layer, &fits.iter().map(renumbered).collect::<Vec<_>>())
                 }
             });
-            let ends_path = ends_path.as_ref().map(|own| own as EndsPath);
+            let ends_path = ends_path.as_ref().map(|ends_path| ends_path as EndsPath);
             let stack = Stack::new(self, rows, &layers[places.clone()], &made, room.feature_bytes);
             match stack.and_then(|stack| stack.run(&on_fit, ends_path)) {
                 Ok(solutions) => {
@@ -107,9 +82,9 @@ impl Gpu {
                 Err(DeviceError::OutOfMemory) => {
                     self.release();
                     let outputs = members.iter().map(|&problem| problems.outputs[problem]).sum();
-                    let feature_bytes = size_of::<f32>() * rows * layers[0].basis.width();
                     let tried = Room { layers: places.len(), outputs, ..room };
-                    let smaller = tried.smaller(members.len(), feature_bytes).ok_or(DeviceError::OutOfMemory)?;
+                    let smaller =
+                        tried.smaller(members.len(), shape.feature_bytes()).ok_or(DeviceError::OutOfMemory)?;
                     room = Room {
                         outputs: if smaller.outputs < outputs { smaller.outputs } else { room.outputs },
                         ..smaller
@@ -121,19 +96,5 @@ impl Gpu {
         }
         self.meter.count_time(start.elapsed());
         Ok(solved)
-    }
-
-    /// The largest stack that the buffers and the budget allow. It keeps a layer's problems together if it can,
-    /// because a product's speed follows its height.
-    fn room(&self, rows: usize, layers: &[DeviceLayer], problems: &Problems) -> Room {
-        let (basis, most) = (layers[0].basis, self.binding_limit / size_of::<f32>());
-        let coordinates = basis.coordinates().next_multiple_of(crate::ROW_ALIGNMENT);
-        let in_buffers = most / (coordinates * lbfgs::PLANES.max(problems.penalties)).max(lbfgs::TABLE_LEN);
-        let in_budget = problems.room / crate::problem_bytes([rows, coordinates], 1);
-        let outputs = in_buffers.min(in_budget).clamp(1, MAX_STACK_OUTPUTS);
-        let by_outputs = outputs / problems.outputs.iter().sum::<usize>().max(1);
-        let by_axes = most / (basis.axes.shape()[0] * coordinates);
-        let layers = by_outputs.min(by_axes).clamp(1, layers.len());
-        Room { layers, outputs: outputs / layers, feature_bytes: problems.feature_room }
     }
 }

@@ -143,6 +143,15 @@ fn layers_past_the_memory_are_streamed() {
 }
 
 #[test]
+fn layers_that_do_not_fit_together_take_turns_and_are_not_streamed() {
+    let Some(gpu) = gpu() else { return };
+    let together = counted(gpu.clone(), &problems(3), 2).unwrap();
+    let in_turn = counted(gpu, &Problems { feature_room: 3 * LAYER_BYTES / 2, ..problems(3) }, 2).unwrap();
+    assert!(in_turn.iterations > together.iterations);
+    assert!(in_turn.uploaded_bytes < 2 * together.uploaded_bytes, "{in_turn:?} {together:?}");
+}
+
+#[test]
 fn out_of_memory_shrinks_the_stack_and_at_last_is_an_error() {
     let Some(gpu) = gpu() else { return };
     let whole = counted(gpu.clone(), &problems(8), 2).unwrap();
