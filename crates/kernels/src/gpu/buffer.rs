@@ -172,3 +172,6 @@ fn clear(words: &mut [u32], len: usize) {
         words[ABSOLUTE_POS] = 0;
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(clear::Clear);

@@ -120,3 +120,6 @@ fn sum_blocks(
         }
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(sum_blocks::SumBlocks);

@@ -70,3 +70,6 @@ fn sum_blocks(values: &[f32], parts: &mut [f32], layout: &Layout, len: usize) {
         parts[3 * ABSOLUTE_POS + 2] = largest;
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(sum_blocks::SumBlocks);

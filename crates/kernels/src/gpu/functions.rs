@@ -1,5 +1,6 @@
 //! Functions that several kernels call.
 
+use cubecl::ir::dialect::vector::CompositeConstructOp;
 use cubecl::prelude::*;
 
 pub(super) type Quad = Vector<f32, Const<4>>;
@@ -27,13 +28,15 @@ pub(super) fn cube_sums(values: Quad, #[comptime] threads: usize) -> Quad {
     total
 }
 
+/// Builds a vector in one step. CubeCL's only way is `insert`, which becomes a lambda in Metal.
 #[cube]
 pub(super) fn quad(first: f32, second: f32, third: f32, fourth: f32) -> Quad {
-    let mut values = Quad::new(first);
-    values.insert(1usize, second);
-    values.insert(2usize, third);
-    values.insert(3usize, fourth);
-    values
+    intrinsic!(|scope| {
+        let values = [first, second, third, fourth].map(|value| value.read_value(scope)).to_vec();
+        let quad_type = Quad::__expand_as_type(scope);
+        let construct = CompositeConstructOp::new(scope.ctx_mut(), quad_type, values);
+        scope.register_with_result(&construct).into()
+    })
 }
 
 /// Shaders only promise an absolute error for `ln`, which is not enough near 1.

@@ -269,3 +269,12 @@ fn narrow(from: &[f32], to: &mut [half::f16], source: &Layout, target: &Layout, 
         to[own_place(target, target)] = half::f16::cast_from(from[own_place(source, target)] * factor);
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(
+    copy::Copy,
+    select_rows::SelectRows,
+    hashed_signs::HashedSigns,
+    add_row::AddRow,
+    narrow::Narrow
+);

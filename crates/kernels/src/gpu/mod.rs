@@ -1,7 +1,8 @@
 //! Arithmetic on a GPU: matrices that stay on the device, their products, and the stacked solver.
 //!
 //! No kernel has a barrier under a condition that it reads from memory, which some shader compilers refuse. None but
-//! the product on matrix units uses subgroups, whose size can vary from launch to launch.
+//! the product on matrix units uses subgroups, whose size can vary from launch to launch. None uses `insert`, `while`,
+//! `break`, `return` or atomics, which CubeCL writes as lambdas that older versions of Metal refuse.
 
 #![allow(clippy::too_many_arguments, reason = "a kernel takes each buffer as an argument")]
 
@@ -15,6 +16,8 @@ mod counting;
 pub(crate) mod drivers;
 mod functions;
 mod matrix;
+#[cfg(test)]
+pub(crate) mod metal;
 mod product;
 mod solver;
 mod stored;

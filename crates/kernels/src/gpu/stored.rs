@@ -148,3 +148,6 @@ fn gather(
         }
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(gather::Gather);

@@ -159,4 +159,7 @@ pub(super) mod gpu {
             values[at] = (1.0 - step * decay) * values[at] - change;
         }
     }
+
+    #[cfg(test)]
+    crate::gpu::metal::test_metal_source!(update::Update);
 }

@@ -220,3 +220,6 @@ fn spread(
         }
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(stretch_means::StretchMeans, pool::Pool, spread::Spread);

@@ -112,3 +112,6 @@ fn row_losses(
         losses[ABSOLUTE_POS] = weight * loss;
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(row_losses::RowLosses);

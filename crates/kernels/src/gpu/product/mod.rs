@@ -206,3 +206,6 @@ fn add_stretches(
         out[at] = sum;
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(add_stretches::AddStretches);

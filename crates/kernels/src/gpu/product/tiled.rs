@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{Quad, TILE_COLUMNS, TILE_ROWS, Tiling, own_corner, own_partial};
+use crate::gpu::functions::quad;
 use crate::gpu::matrix::{Layout, place};
 use crate::gpu::{Buffer, DeviceMatrix, Gpu};
 
@@ -48,10 +49,10 @@ fn load(
 ) {
     let unit = UNIT_POS as usize;
     if unit < quads * (STEP / 4) {
-        let quad = select(runs_along_terms, unit / (STEP / 4), unit % quads);
+        let group = select(runs_along_terms, unit / (STEP / 4), unit % quads);
         let term = 4 * select(runs_along_terms, unit % (STEP / 4), unit / quads);
-        let row = select(runs_along_terms, first + 4 * quad, first_term + term);
-        let column = select(runs_along_terms, first_term + term, first + 4 * quad);
+        let row = select(runs_along_terms, first + 4 * group, first_term + term);
+        let column = select(runs_along_terms, first_term + term, first + 4 * group);
         let mut block = Array::<Quad>::new(4usize);
         #[unroll]
         for line in 0..4usize {
@@ -63,12 +64,9 @@ fn load(
         }
         #[unroll]
         for line in 0..4usize {
-            let mut turned = block[line];
-            #[unroll]
-            for other in 0..4usize {
-                turned.insert(other, select(runs_along_terms, block[other].extract(line), block[line].extract(other)));
-            }
-            shared[(term + line) * quads + quad] = turned;
+            let turned =
+                quad(block[0].extract(line), block[1].extract(line), block[2].extract(line), block[3].extract(line));
+            shared[(term + line) * quads + group] = if runs_along_terms { turned } else { block[line] };
         }
     }
 }
@@ -126,3 +124,6 @@ fn multiply(
         partial[at + COLUMN_QUADS / 2] = sums[2 * line + 1];
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(multiply::Multiply);

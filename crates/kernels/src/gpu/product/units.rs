@@ -233,3 +233,6 @@ fn multiply(
         }
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(find_maxima::FindMaxima, multiply::Multiply);

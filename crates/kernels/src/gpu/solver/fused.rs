@@ -227,3 +227,12 @@ pub(super) fn add_up_step(
         }
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(
+    derivatives::Derivatives,
+    refine_steps::RefineSteps,
+    step::Step,
+    output_curvatures::OutputCurvatures,
+    add_up_step::AddUpStep
+);

@@ -431,3 +431,17 @@ pub(super) fn judge(
         }
     }
 }
+
+#[cfg(test)]
+crate::gpu::metal::test_metal_source!(
+    begin::Begin,
+    pack_directions::PackDirections,
+    take_step::TakeStep,
+    step_products::StepProducts,
+    first_loop::FirstLoop,
+    precondition::Precondition,
+    change_products::ChangeProducts,
+    second_loop::SecondLoop,
+    form_direction::FormDirection,
+    judge::Judge
+);
