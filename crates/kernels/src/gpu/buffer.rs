@@ -7,7 +7,8 @@ use burn::tensor::{DType, Shape, Tensor};
 use burn_cubecl::CubeBackend;
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
-use cubecl::bytes::Bytes;
+use bytes::BytesMut;
+use cubecl::bytes::{AllocationProperty, Bytes};
 use cubecl::prelude::*;
 use cubecl::server::{Handle, IoError, LaunchError, ServerError};
 
@@ -17,6 +18,9 @@ use crate::DeviceError;
 const WORD: usize = 4;
 /// Asking whether an allocation worked costs a round trip, so a smaller one is left to fail at the next read.
 const CHECKED_BYTES: usize = 1 << 24;
+
+/// The most bytes that go up at once. wgpu reuses staging blocks of this size, and asks the driver for each larger one.
+const PIECE_BYTES: usize = 1 << 22;
 
 /// Counts a buffer's bytes as allocated for as long as it lives.
 struct Lease {
@@ -80,6 +84,45 @@ impl Gpu {
     pub(crate) fn upload<T: bytemuck::NoUninit + Send + Sync>(&self, values: Vec<T>) -> Result<Buffer, DeviceError> {
         self.meter.count_upload(size_of_val(&*values));
         self.allocate(values.len(), |_| self.client().create(Bytes::from_elems(values)))
+    }
+
+    /// Uploads `rows` rows of `row_words` words, a piece at a time through the same host memory.
+    ///
+    /// `fill(first_row, piece)` writes the whole rows of a piece. The padding that it never writes is zero.
+    pub(super) fn upload_rows(
+        &self,
+        rows: usize,
+        row_words: usize,
+        fill: impl Fn(usize, &mut [u8]),
+    ) -> Result<Buffer, DeviceError> {
+        let piece_rows = (PIECE_BYTES / WORD / row_words).max(1);
+        if rows <= piece_rows {
+            let mut words = vec![0u32; rows * row_words];
+            fill(0, bytemuck::cast_slice_mut(&mut words));
+            return self.upload(words);
+        }
+        let whole = self.unwritten(rows * row_words)?;
+        let mut memory = BytesMut::new();
+        for first_row in (0..rows).step_by(piece_rows) {
+            self.stop.check()?;
+            let len = row_words * piece_rows.min(rows - first_row);
+            memory.resize(WORD * len, 0);
+            fill(first_row, &mut memory);
+            let filled = memory.freeze();
+            let mut staged = Bytes::from_shared(filled.clone(), AllocationProperty::Native);
+            // With CUDA, this thread copies the piece to pooled pinned memory, which spares the thread that launches.
+            self.client().staging([&mut staged].into_iter(), false);
+            self.meter.count_upload(WORD * len);
+            let piece = self.allocate(len, |_| self.client().create(staged))?;
+            // wgpu frees staging memory only once it has submitted a launch, so a kernel puts the piece in its place.
+            let (count, cube) = self.threads(len);
+            place_piece::launch(self.launcher(), count, cube, piece.arg(), whole.arg(), first_row * row_words, len);
+            if !filled.is_unique() {
+                self.meter.waiting(|| self.client().flush()).map_err(from_server)?;
+            }
+            memory = filled.try_into_mut().unwrap_or_default();
+        }
+        Ok(whole)
     }
 
     fn allocate(&self, len: usize, make: impl FnOnce(usize) -> Handle) -> Result<Buffer, DeviceError> {
@@ -173,5 +216,36 @@ fn clear(words: &mut [u32], len: usize) {
     }
 }
 
+#[cube(launch)]
+fn place_piece(piece: &[u32], whole: &mut [u32], first: usize, len: usize) {
+    if ABSOLUTE_POS < len {
+        whole[first + ABSOLUTE_POS] = piece[ABSOLUTE_POS];
+    }
+}
+
 #[cfg(test)]
-crate::gpu::metal::test_metal_source!(clear::Clear);
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    crate::gpu::metal::test_metal_source!(clear::Clear, place_piece::PlacePiece);
+
+    #[test]
+    fn a_large_upload_arrives_whole_through_one_piece_of_memory() {
+        let Some(gpu) = crate::Device::gpu_for_tests().and_then(|device| device.gpu()) else { return };
+        let [rows, row_words] = [2500, 1001];
+        let rows_found = RefCell::new(Vec::new());
+        let fill = |first_row: usize, piece: &mut [u8]| {
+            rows_found.borrow_mut().push(f32::from_le_bytes(piece.as_chunks().0[0]));
+            for (row, out) in (first_row..).zip(piece.chunks_mut(WORD * row_words)) {
+                out.as_chunks_mut().0[..row_words - 1].fill((1.0 + row as f32).to_le_bytes());
+            }
+        };
+        let found = gpu.read(&gpu.upload_rows(rows, row_words, fill).unwrap()).unwrap();
+        let expected = |at: usize| if at % row_words == row_words - 1 { 0.0 } else { (1 + at / row_words) as f32 };
+        assert!(found.into_iter().eq((0..rows * row_words).map(expected)));
+        // A piece has 1,047 rows, and each finds the one before it still there.
+        assert_eq!(rows_found.into_inner(), [0.0, 1.0, 1048.0]);
+    }
+}

@@ -123,11 +123,12 @@ impl Gpu {
     pub fn upload_matrix(&self, matrix: &Matrix) -> Result<DeviceMatrix, DeviceError> {
         let [rows, columns] = matrix.shape();
         let stride = columns.next_multiple_of(ROW_ALIGNMENT);
-        let mut values = vec![0.0f32; rows * stride];
-        for (out, row) in values.chunks_mut(stride).zip(matrix.rows()) {
-            out[..columns].copy_from_slice(row);
-        }
-        Ok(DeviceMatrix::over(self.upload(values)?, [1, rows, columns], stride))
+        let buffer = self.upload_rows(rows, stride, |first_row, piece| {
+            for (row, out) in (first_row..).zip(piece.chunks_mut(size_of::<f32>() * stride)) {
+                out[..size_of::<f32>() * columns].copy_from_slice(bytemuck::cast_slice(matrix.row(row)));
+            }
+        })?;
+        Ok(DeviceMatrix::over(buffer, [1, rows, columns], stride))
     }
 
     /// The rows of one matrix of the batch after those of another.

@@ -7,7 +7,7 @@ use super::matrix::{Layout, place};
 use super::{Buffer, DeviceMatrix, Gpu};
 use crate::DeviceError;
 
-/// The most bytes of one upload, which the host holds meanwhile.
+/// The most bytes of one band of rows.
 const BAND_BYTES: usize = 1 << 26;
 
 /// The type of little-endian values.
@@ -51,10 +51,10 @@ impl Gpu {
         let band_rows = (self.binding_limit.min(BAND_BYTES) / (4 * row_words)).max(1);
         let band = |first: usize| {
             self.stop.check()?;
-            let mut words = vec![0u32; band_rows.min(rows - first) * row_words];
-            let rows = words.par_chunks_mut(row_words).enumerate();
-            rows.for_each(|(row, out)| fill(first + row, &mut bytemuck::cast_slice_mut(out)[..row_bytes]));
-            self.upload(words)
+            self.upload_rows(band_rows.min(rows - first), row_words, |first_in_band, piece| {
+                let rows = piece.par_chunks_mut(4 * row_words).enumerate();
+                rows.for_each(|(row, out)| fill(first + first_in_band + row, &mut out[..row_bytes]));
+            })
         };
         let bands = (0..rows).step_by(band_rows).map(band).collect::<Result<_, _>>()?;
         Ok(Stored { gpu: self.clone(), encoding, bands, band_rows, row_words })
