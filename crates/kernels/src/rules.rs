@@ -36,7 +36,7 @@ pub(crate) const LOSS: usize = 14;
 pub(crate) const CORRECT: usize = 15;
 const OBJECTIVE: usize = 16;
 const PRIOR_LOSS: usize = 17;
-const TOLERANCE: usize = 18;
+pub(crate) const TOLERANCE: usize = 18;
 const MAX_ITERATIONS: usize = 19;
 /// The loss's curvature along the last step, over what the preconditioner's model gives. It falls as a fit gets sure.
 pub(crate) const KAPPA: usize = 20;

@@ -14,6 +14,12 @@ use crate::rules::{self, AIMING, CAUTION, HISTORY, NEXT_SLOT, PAIRS, RECORD_LEN,
 /// Threads of a workgroup that takes a chunk of one lane's coordinates. A thread has them in all outputs.
 pub(super) const CHUNK: usize = 64;
 
+/// The history's products are taken in groups of four pairs, which share their reads of the other factors.
+///
+/// The groups are on the fast axis of the grid, so that those of one lane run together and meet in the cache.
+pub(super) const PAIR_GROUPS: usize = HISTORY / 4;
+const _: () = assert!(HISTORY.is_multiple_of(4));
+
 // The buffer of vectors is `[plane, output of any lane, coordinate]`.
 const WEIGHTS: usize = 0;
 const DIRECTION: usize = 1;
@@ -137,16 +143,21 @@ pub(super) fn take_step(
     store_chunk(chunk_sums, &lane, sizes, quad(modelled, 0.0, 0.0, 0.0));
 }
 
-/// A workgroup multiplies one step of the history by the new pair, the gradient and the weights.
+/// A workgroup multiplies four steps of the history by the new pair, the gradient and the weights.
 #[cube(launch)]
 pub(super) fn step_products(table: &[u32], states: &[f32], vectors: &[f32], tables: &mut [f32], sizes: &Sizes) {
-    let lane = own_lane(table);
-    let age = CUBE_POS_Y as usize;
+    let lane = lane_at(table, CUBE_POS_Y as usize);
+    let first_age = 4 * CUBE_POS_X as usize;
     let newest = states[lane.index * STATE_LEN + NEXT_SLOT] as usize;
-    let slot = (newest + HISTORY - age) % HISTORY;
-    let is_needed = is_stepping(states, &lane) && age <= states[lane.index * STATE_LEN + PAIRS] as usize;
-    let mut sums = Quad::new(0.0f32);
-    for entry in range_stepped(UNIT_POS as usize, select(is_needed, lane.outputs * sizes.coordinates, 0usize), CUBE) {
+    // The new pair is not counted among the remembered ones yet.
+    let count = select(is_stepping(states, &lane), 1 + states[lane.index * STATE_LEN + PAIRS] as usize, 0usize);
+    let end = select(first_age < count, lane.outputs * sizes.coordinates, 0usize);
+    let mut sums = Array::<Quad>::new(4usize);
+    #[unroll]
+    for member in 0..4usize {
+        sums[member] = Quad::new(0.0f32);
+    }
+    for entry in range_stepped(UNIT_POS as usize, end, CUBE) {
         let share = penalised(entry % sizes.coordinates);
         let others = quad(
             vectors[at(&lane, sizes, CHANGES + newest, 0, entry)],
@@ -154,22 +165,31 @@ pub(super) fn step_products(table: &[u32], states: &[f32], vectors: &[f32], tabl
             vectors[at(&lane, sizes, LOSS_GRADIENT, 0, entry)],
             share * vectors[at(&lane, sizes, WEIGHTS, 0, entry)],
         );
-        sums += Quad::new(vectors[at(&lane, sizes, STEPS + slot, 0, entry)]) * others;
+        #[unroll]
+        for member in 0..4usize {
+            let slot = (newest + HISTORY - first_age - member) % HISTORY;
+            sums[member] += Quad::new(vectors[at(&lane, sizes, STEPS + slot, 0, entry)]) * others;
+        }
     }
-    let totals = cube_sums(sums, CUBE);
-    if is_needed && UNIT_POS == 0 {
-        let own = lane.index * TABLE_LEN;
-        tables[own + STEP_CHANGE + slot * HISTORY + newest] = totals.extract(0usize);
-        tables[own + STEP_STEP + slot * HISTORY + newest] = totals.extract(1usize);
-        tables[own + STEP_GRADIENT + slot] = totals.extract(2usize);
-        tables[own + STEP_WEIGHTS + slot] = totals.extract(3usize);
+    // A slot that holds no pair yet gives a sum of anything, which is not stored.
+    #[unroll]
+    for member in 0..4usize {
+        let totals = cube_sums(sums[member], CUBE);
+        if first_age + member < count && UNIT_POS == 0 {
+            let slot = (newest + HISTORY - first_age - member) % HISTORY;
+            let first = lane.index * TABLE_LEN;
+            tables[first + STEP_CHANGE + slot * HISTORY + newest] = totals.extract(0usize);
+            tables[first + STEP_STEP + slot * HISTORY + newest] = totals.extract(1usize);
+            tables[first + STEP_GRADIENT + slot] = totals.extract(2usize);
+            tables[first + STEP_WEIGHTS + slot] = totals.extract(3usize);
+        }
     }
 }
 
 /// An older step times a newer change in the objective's gradient.
 #[cube]
-fn step_change(own: &[f32], older: usize, newer: usize, l2: f32) -> f32 {
-    own[STEP_CHANGE + older * HISTORY + newer] + l2 * own[STEP_STEP + older * HISTORY + newer]
+fn step_change(products: &[f32], older: usize, newer: usize, l2: f32) -> f32 {
+    products[STEP_CHANGE + older * HISTORY + newer] + l2 * products[STEP_STEP + older * HISTORY + newer]
 }
 
 /// A thread takes note of its lane's new pair, and runs the first loop.
@@ -187,20 +207,20 @@ pub(super) fn first_loop(
         if is_turning(&*states, &lane) {
             let l2 = constants[lane.first_penalty + stage_of(&*states, &lane)];
             let state = &mut states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
-            let own = &mut tables[lane.index * TABLE_LEN..(lane.index + 1) * TABLE_LEN];
+            let products = &mut tables[lane.index * TABLE_LEN..(lane.index + 1) * TABLE_LEN];
             if state[AIMING] == 0.0 {
                 let diagonal = state[NEXT_SLOT] as usize * (HISTORY + 1);
                 let modelled = add_chunks(chunk_sums, &lane, sizes).extract(0usize);
-                rules::remember(state, own[STEP_CHANGE + diagonal], own[STEP_STEP + diagonal], modelled);
+                rules::remember(state, products[STEP_CHANGE + diagonal], products[STEP_STEP + diagonal], modelled);
             }
             for age in 0..state[PAIRS] as usize {
                 let slot = rules::pair_slot(&*state, age);
-                let mut overlap = -own[STEP_GRADIENT + slot] - l2 * own[STEP_WEIGHTS + slot];
+                let mut overlap = -products[STEP_GRADIENT + slot] - l2 * products[STEP_WEIGHTS + slot];
                 for younger in 0..age {
                     let newer = rules::pair_slot(&*state, younger);
-                    overlap -= own[COEFFICIENTS + newer] * step_change(&*own, slot, newer, l2);
+                    overlap -= products[COEFFICIENTS + newer] * step_change(&*products, slot, newer, l2);
                 }
-                own[COEFFICIENTS + slot] = overlap / rules::pair_curvature(&*state, slot, l2);
+                products[COEFFICIENTS + slot] = overlap / rules::pair_curvature(&*state, slot, l2);
             }
         }
     }
@@ -295,7 +315,7 @@ pub(super) fn precondition(
     store_chunk(chunk_sums, &lane, sizes, sums);
 }
 
-/// A workgroup multiplies one change of the history by what [`precondition`] wrote.
+/// A workgroup multiplies four changes of the history by what [`precondition`] wrote.
 #[cube(launch)]
 pub(super) fn change_products(
     table: &[u32],
@@ -305,20 +325,34 @@ pub(super) fn change_products(
     tables: &mut [f32],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = lane_at(table, CUBE_POS_Y as usize);
+    let first_age = 4 * CUBE_POS_X as usize;
     let state = &states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
-    let slot = rules::pair_slot(state, CUBE_POS_Y as usize);
-    let is_needed = is_turning(states, &lane) && (CUBE_POS_Y as usize) < state[PAIRS] as usize;
-    let l2 = constants[lane.first_penalty + stage_of(states, &lane)];
-    let mut sum = 0.0f32;
-    for entry in range_stepped(UNIT_POS as usize, select(is_needed, lane.outputs * sizes.coordinates, 0usize), CUBE) {
-        let own_l2 = l2 * penalised(entry % sizes.coordinates);
-        sum += with_penalty(vectors, &lane, sizes, CHANGES + slot, STEPS + slot, entry, own_l2)
-            * vectors[at(&lane, sizes, DIRECTION, 0, entry)];
+    let count = select(is_turning(states, &lane), state[PAIRS] as usize, 0usize);
+    let end = select(first_age < count, lane.outputs * sizes.coordinates, 0usize);
+    let strength = constants[lane.first_penalty + stage_of(states, &lane)];
+    let mut slots = Array::<usize>::new(4usize);
+    #[unroll]
+    for member in 0..4usize {
+        slots[member] = rules::pair_slot(state, first_age + member);
     }
-    let totals = cube_sums(quad(sum, 0.0, 0.0, 0.0), CUBE);
-    if is_needed && UNIT_POS == 0 {
-        tables[lane.index * TABLE_LEN + CHANGE_DIRECTION + slot] = totals.extract(0usize);
+    let mut sums = Quad::new(0.0f32);
+    for entry in range_stepped(UNIT_POS as usize, end, CUBE) {
+        let l2 = strength * penalised(entry % sizes.coordinates);
+        let changes = quad(
+            with_penalty(vectors, &lane, sizes, CHANGES + slots[0], STEPS + slots[0], entry, l2),
+            with_penalty(vectors, &lane, sizes, CHANGES + slots[1], STEPS + slots[1], entry, l2),
+            with_penalty(vectors, &lane, sizes, CHANGES + slots[2], STEPS + slots[2], entry, l2),
+            with_penalty(vectors, &lane, sizes, CHANGES + slots[3], STEPS + slots[3], entry, l2),
+        );
+        sums += changes * Quad::new(vectors[at(&lane, sizes, DIRECTION, 0, entry)]);
+    }
+    let totals = cube_sums(sums, CUBE);
+    #[unroll]
+    for member in 0..4usize {
+        if first_age + member < count && UNIT_POS == 0 {
+            tables[lane.index * TABLE_LEN + CHANGE_DIRECTION + slots[member]] = totals.extract(member);
+        }
     }
 }
 
@@ -337,23 +371,23 @@ pub(super) fn second_loop(
         if is_turning(states, &lane) {
             let l2 = constants[lane.first_penalty + stage_of(states, &lane)];
             let state = &states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
-            let own = &mut tables[lane.index * TABLE_LEN..(lane.index + 1) * TABLE_LEN];
+            let products = &mut tables[lane.index * TABLE_LEN..(lane.index + 1) * TABLE_LEN];
             let sums = add_chunks(chunk_sums, &lane, sizes);
             let count = state[PAIRS] as usize;
             // Scaled so that the preconditioner agrees with the newest pair.
             let newest = rules::pair_curvature(state, rules::pair_slot(state, 0), l2);
             let scale = select(count > 0, newest / sums.extract(0usize), 1.0f32);
-            own[SCALE] = scale;
-            own[CAUTIOUS] = sums.extract(1usize);
-            own[SQUARED_WEIGHTS] = sums.extract(2usize);
+            products[SCALE] = scale;
+            products[CAUTIOUS] = sums.extract(1usize);
+            products[SQUARED_WEIGHTS] = sums.extract(2usize);
             for done in 0..count {
                 let slot = rules::pair_slot(state, count - 1 - done);
-                let mut overlap = scale * own[CHANGE_DIRECTION + slot];
+                let mut overlap = scale * products[CHANGE_DIRECTION + slot];
                 for earlier in 0..done {
                     let older = rules::pair_slot(state, count - 1 - earlier);
-                    overlap += own[COEFFICIENTS + older] * step_change(&*own, older, slot, l2);
+                    overlap += products[COEFFICIENTS + older] * step_change(&*products, older, slot, l2);
                 }
-                own[COEFFICIENTS + slot] -= overlap / rules::pair_curvature(state, slot, l2);
+                products[COEFFICIENTS + slot] -= overlap / rules::pair_curvature(state, slot, l2);
             }
         }
     }

@@ -9,7 +9,7 @@ use super::basis::Axes;
 use super::layout::{Lane, Sizes, lane_table};
 use super::{DeviceLayer, lbfgs};
 use crate::gpu::{Buffer, CUBE, DeviceMatrix, FULL_LAUNCH, Gpu};
-use crate::rules::{self, RECORD_LEN, STAGE, STATE_LEN};
+use crate::rules::{self, RECORD_LEN, STAGE, STATE_LEN, TOLERANCE};
 use crate::{DeviceError, EndsPath, Problem, Solution};
 
 const ITERATIONS_PER_READ: usize = 4;
@@ -20,6 +20,9 @@ const LEAST_HALF_TOLERANCE: f32 = 5e-6;
 /// Rounding to `f16` adds noise along every axis. A problem whose flattest one has less than this share of the mean
 /// curvature is done in `f32` too.
 const LEAST_HALF_CURVATURE: f32 = 1e-5;
+
+/// A fit in `f16` ends at this share of its tolerance, so that rounding seldom leaves it short when it is certified.
+const HALF_MARGIN: f32 = 0.8;
 
 /// Is told the layer, the problem and the penalty of a fit that has ended.
 type OnFit<'a> = &'a dyn Fn(usize, usize, usize);
@@ -171,8 +174,12 @@ impl<'a> Stack<'a> {
     /// Puts every lane at the start of its path.
     pub(super) fn start(&mut self, in_half: bool) -> Result<(), DeviceError> {
         self.features.load(in_half)?;
-        let states = self.lanes.iter().flat_map(|lane| rules::initial_state(&self.problems[lane.problem]));
-        self.begin(self.lanes.clone(), states.collect())
+        let state = |lane: &Lane| {
+            let mut state = rules::initial_state(&self.problems[lane.problem]);
+            state[TOLERANCE] *= if in_half { HALF_MARGIN } else { 1.0 };
+            state
+        };
+        self.begin(self.lanes.clone(), self.lanes.iter().flat_map(state).collect())
     }
 
     /// Judges every fit again by products in `f32`, a penalty at a time, and goes on with those that fall short.
@@ -186,7 +193,7 @@ impl<'a> Stack<'a> {
             let lanes = self.lanes.iter().filter(|lane| stage < lane.last_stage);
             let lanes = lanes.map(|&lane| Lane { last_stage: stage + 1, ..lane }).collect();
             self.begin(lanes, self.lanes.iter().flat_map(state).collect())?;
-            // Nearly all pass at once.
+            // Nearly all pass at once, and the others after a step or two.
             self.iterate(1, &|_, _, _| (), None)?;
         }
         Ok(())
@@ -201,12 +208,12 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
-    /// Iterates until every active lane has ended. The first look at them comes after `first_round` iterations.
-    fn iterate(&mut self, first_round: usize, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<(), DeviceError> {
-        let (mut stages, mut round) = (vec![0; self.lanes.len()], first_round);
+    /// Iterates until every active lane has ended. It looks at them after each `round` of iterations.
+    fn iterate(&mut self, round: usize, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<(), DeviceError> {
+        let mut stages = vec![0; self.lanes.len()];
         while !self.active.is_empty() {
             self.gpu.stop.check()?;
-            for _ in 0..std::mem::replace(&mut round, ITERATIONS_PER_READ) {
+            for _ in 0..round {
                 self.gpu.meter.count_iteration(self.active_outputs(), self.shape);
                 self.step()?;
                 self.turn();

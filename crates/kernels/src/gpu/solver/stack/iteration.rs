@@ -6,7 +6,6 @@ use super::{Band, Stack};
 use crate::DeviceError;
 use crate::gpu::solver::{fused, lbfgs};
 use crate::gpu::{Buffer, CUBE, DeviceMatrix};
-use crate::rules::HISTORY;
 
 /// Trials of the line search in one iteration. A search that needs more carries on in the next.
 const SEARCH_TRIALS: usize = 3;
@@ -93,7 +92,7 @@ impl Stack<'_> {
         let Self { table, states, curvatures, constants, vectors, tables, chunk_sums, records, sizes, .. } = self;
         let (gradients, fits) = (&self.packed.buffer, &self.fits.buffer);
         let chunks = || (self.gpu.workgroups(self.active.len(), sizes.chunks), lbfgs::CHUNK);
-        let pairs = || (self.gpu.workgroups(self.active.len(), HISTORY), CUBE);
+        let pairs = || (self.gpu.workgroups(lbfgs::PAIR_GROUPS, self.active.len()), CUBE);
         let lanes = || self.per_lane_thread();
         launch!(
             self,
