@@ -190,7 +190,8 @@ impl Gpu {
 
     /// `[batch, rows, columns]` values of `f16` that stand for `scale` times as much, for [`Self::narrow`] to fill.
     pub(super) fn half_matrix(&self, shape: [usize; 3], scale: f32) -> Result<DeviceMatrix, DeviceError> {
-        let stride = shape[2].next_multiple_of(ROW_ALIGNMENT);
+        // Rows begin at a line of the cache, which has 64 values, unless several fit in one.
+        let stride = shape[2].next_multiple_of(shape[2].next_power_of_two().clamp(ROW_ALIGNMENT, 64));
         let buffer = self.zeros(shape[0] * shape[1] * stride / 2)?;
         Ok(DeviceMatrix { half_scale: Some(scale), ..DeviceMatrix::over(buffer, shape, stride) })
     }
@@ -216,7 +217,7 @@ impl Gpu {
 
 /// Where this thread's element of `shape` lies in `layout`.
 #[cube]
-fn own_place(layout: &Layout, shape: &Layout) -> usize {
+fn thread_place(layout: &Layout, shape: &Layout) -> usize {
     let row = ABSOLUTE_POS / shape.columns;
     place(layout, row / shape.rows, row % shape.rows, ABSOLUTE_POS % shape.columns)
 }
@@ -224,7 +225,7 @@ fn own_place(layout: &Layout, shape: &Layout) -> usize {
 #[cube(launch)]
 fn copy(from: &[f32], to: &mut [f32], source: &Layout, target: &Layout, len: usize) {
     if ABSOLUTE_POS < len {
-        to[own_place(target, target)] = from[own_place(source, target)];
+        to[thread_place(target, target)] = from[thread_place(source, target)];
     }
 }
 
@@ -241,7 +242,8 @@ fn select_rows(
     if ABSOLUTE_POS < len {
         let row = ABSOLUTE_POS / target.columns;
         let chosen = places[first + row % target.rows] as usize;
-        to[own_place(target, target)] = from[place(source, row / target.rows, chosen, ABSOLUTE_POS % target.columns)];
+        to[thread_place(target, target)] =
+            from[place(source, row / target.rows, chosen, ABSOLUTE_POS % target.columns)];
     }
 }
 
@@ -252,14 +254,14 @@ fn hashed_signs(values: &mut [f32], layout: &Layout, first: u32, second: u32, le
         let mut bits = ABSOLUTE_POS as u32;
         bits = (bits ^ (bits >> 16)) * first;
         bits = (bits ^ (bits >> 13)) * second;
-        values[own_place(layout, layout)] = select(bits >> 31 == 0, 1.0f32, -1.0f32);
+        values[thread_place(layout, layout)] = select(bits >> 31 == 0, 1.0f32, -1.0f32);
     }
 }
 
 #[cube(launch)]
 fn add_row(values: &mut [f32], shift: &[f32], layout: &Layout, floor: f32, len: usize) {
     if ABSOLUTE_POS < len {
-        let at = own_place(layout, layout);
+        let at = thread_place(layout, layout);
         values[at] = f32::max(values[at] + shift[ABSOLUTE_POS % layout.columns], floor);
     }
 }
@@ -267,7 +269,7 @@ fn add_row(values: &mut [f32], shift: &[f32], layout: &Layout, floor: f32, len: 
 #[cube(launch)]
 fn narrow(from: &[f32], to: &mut [half::f16], source: &Layout, target: &Layout, factor: f32, len: usize) {
     if ABSOLUTE_POS < len {
-        to[own_place(target, target)] = half::f16::cast_from(from[own_place(source, target)] * factor);
+        to[thread_place(target, target)] = half::f16::cast_from(from[thread_place(source, target)] * factor);
     }
 }
 

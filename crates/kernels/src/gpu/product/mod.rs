@@ -15,7 +15,6 @@ pub(super) use units::LARGEST_HALF;
 pub(crate) use units::MatrixUnits;
 
 use super::buffer::from_server;
-use super::functions::Quad;
 use super::matrix::{Layout, place};
 use super::{CUBE, DeviceMatrix, FULL_LAUNCH, Gpu};
 use crate::DeviceError;
@@ -23,8 +22,9 @@ use crate::DeviceError;
 const TILE_ROWS: usize = 64;
 const TILE_COLUMNS: usize = 128;
 const TILE: usize = TILE_ROWS * TILE_COLUMNS;
-/// The terms of a stretch are a multiple of the first, and at most the second.
-const STRETCH: (usize, usize) = (32, 4096);
+/// With fewer terms in a stretch, writing a tile costs more than summing it.
+const SHORTEST_STRETCH: usize = 128;
+const LONGEST_STRETCH: usize = 4096;
 /// Multiplications that are submitted together. A slow GPU does them long before a driver's watchdog would end it.
 const SUBMITTED_WORK: u64 = 1 << 36;
 const MOST_WORKGROUPS: usize = 4096;
@@ -41,11 +41,12 @@ struct Tiling {
 }
 
 impl Tiling {
-    fn new(batch: usize, [rows, columns]: [usize; 2], depth: usize) -> Self {
-        let (tiles_down, tiles_across) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(TILE_COLUMNS));
-        let wanted = FULL_LAUNCH.div_ceil(batch * tiles_down * tiles_across).max(depth.div_ceil(STRETCH.1));
-        // Below a few steps, writing a tile costs more than summing it.
-        let stretch = if wanted == 1 { depth } else { (depth / wanted / STRETCH.0).max(4) * STRETCH.0 };
+    /// `most_stretches` is how many tiles of partial sums there is room for.
+    fn new(batch: usize, [rows, columns]: [usize; 2], depth: usize, most_stretches: usize) -> Self {
+        let tiles_down = rows.div_ceil(TILE_ROWS);
+        let tiles_across = columns.div_ceil(TILE_COLUMNS);
+        let wanted = FULL_LAUNCH.div_ceil(batch * tiles_down * tiles_across).max(depth.div_ceil(LONGEST_STRETCH));
+        let stretch = depth.div_ceil(wanted.min(most_stretches)).max(SHORTEST_STRETCH).next_multiple_of(units::STEP);
         Self { first_tile: 0, tiles_down, tiles_across, stretches: depth.div_ceil(stretch), stretch, depth }
     }
 
@@ -65,7 +66,7 @@ struct Corner {
 
 /// Neighbouring workgroups share a tile of the right factor, which is the large one.
 #[cube]
-fn own_corner(tiling: &Tiling) -> Corner {
+fn tile_corner(tiling: &Tiling) -> Corner {
     let tile = tiling.first_tile + CUBE_POS_X as usize;
     Corner {
         batch: tile / (tiling.tiles_down * tiling.tiles_across),
@@ -76,12 +77,12 @@ fn own_corner(tiling: &Tiling) -> Corner {
 
 /// Where this workgroup's sums go among the partial ones.
 #[cube]
-fn own_partial(tiling: &Tiling) -> usize {
+fn partial_start(tiling: &Tiling) -> usize {
     (CUBE_POS_X as usize * tiling.stretches + CUBE_POS_Y as usize) * TILE
 }
 
 impl DeviceMatrix {
-    /// As a factor.
+    /// `[rows, columns]` as a factor of a product, which may be transposed.
     fn factor_shape(&self) -> [usize; 2] {
         let [rows, columns] = self.shape();
         if self.is_transposed { [columns, rows] } else { [rows, columns] }
@@ -122,38 +123,38 @@ impl Gpu {
         scale: f32,
         keeps: bool,
     ) -> Result<(), DeviceError> {
-        let ([rows, depth], [right_depth, columns]) = (left.factor_shape(), right.factor_shape());
+        let [rows, depth] = left.factor_shape();
+        let [right_depth, columns] = right.factor_shape();
         assert_eq!([right_depth, rows, columns], [depth, out.layout.rows, out.layout.columns], "the shapes differ");
         self.meter.count_flops(2 * out.batch * rows * columns * depth, false);
-        let mut tiling = Tiling::new(out.batch, [rows, columns], depth);
+        let in_memory = self.binding_limit.min(self.capacity / 8) / (size_of::<f32>() * TILE);
+        let in_memory = in_memory.clamp(1, MOST_WORKGROUPS);
+        let tiling = Tiling::new(out.batch, [rows, columns], depth, in_memory);
         let tiles = out.batch * tiling.tiles_down * tiling.tiles_across;
 
         let tile_work = (TILE * depth) as u64;
-        let in_memory = MOST_WORKGROUPS.min(self.binding_limit.min(self.capacity / 8) / (size_of::<f32>() * TILE));
-        if tiling.stretches > in_memory {
-            tiling.stretch = depth.div_ceil(in_memory.max(1)).next_multiple_of(STRETCH.0);
-            tiling.stretches = depth.div_ceil(tiling.stretch);
-        }
         let most = (in_memory / tiling.stretches).min((SUBMITTED_WORK / tile_work) as usize).max(1);
         let at_once = tiles.div_ceil(tiles.div_ceil(most));
         let partial = self.unwritten(at_once * tiling.stretches * TILE)?;
-        // Only the matrix units scale rows, but a kernel's arguments must all exist.
         let units = self.units.filter(|_| right.half_scale.is_some());
-        let maxima = if units.is_some() { units::row_maxima(self, left)? } else { self.unwritten(4)? };
+        // Only the matrix units scale rows, but a kernel's arguments must all exist.
+        let (left, scales) =
+            if units.is_some() { units::rounded(self, left, tiling)? } else { (left.clone(), self.unwritten(1)?) };
 
         for first_tile in (0..tiles).step_by(at_once) {
-            let (tiling, count) = (Tiling { first_tile, ..tiling }, at_once.min(tiles - first_tile));
+            let tiling = Tiling { first_tile, ..tiling };
+            let count = at_once.min(tiles - first_tile);
             let workgroups = self.workgroups(count, tiling.stretches);
             match units {
-                Some(units) => units.launch(self, workgroups, [left, right], &maxima, &partial, tiling),
-                None => tiled::launch(self, workgroups, [left, right], &partial, tiling),
+                Some(units) => units.launch(self, workgroups, &left, right, &partial, tiling),
+                None => tiled::launch(self, workgroups, &left, right, &partial, tiling),
             }
             add_stretches::launch(
                 self.launcher(),
                 self.workgroups(count, TILE / CUBE),
                 CubeDim::new_1d(CUBE as u32),
                 partial.arg(),
-                maxima.arg(),
+                scales.arg(),
                 out.buffer.arg(),
                 out.layout.arg(),
                 tiling.arg(),
@@ -178,7 +179,7 @@ impl Gpu {
 #[cube(launch)]
 fn add_stretches(
     partial: &[f32],
-    maxima: &[Quad],
+    scales: &[f32],
     out: &mut [f32],
     layout: &Layout,
     tiling: &Tiling,
@@ -186,19 +187,20 @@ fn add_stretches(
     keeps: u32,
     has_row_scales: u32,
 ) {
-    let corner = own_corner(tiling);
+    let corner = tile_corner(tiling);
     let within = CUBE_POS_Y as usize * CUBE + UNIT_POS as usize;
     let row = corner.row + within / TILE_COLUMNS;
     let column = corner.column + within % TILE_COLUMNS;
     if row < layout.rows && column < layout.columns {
         let mut sum = 0.0f32;
         for stretch in 0..tiling.stretches {
-            sum += partial[(CUBE_POS_X as usize * tiling.stretches + stretch) * TILE + within];
+            let mut term = partial[(CUBE_POS_X as usize * tiling.stretches + stretch) * TILE + within];
+            if has_row_scales == 1 {
+                term *= scales[(corner.batch * layout.rows + row) * tiling.stretches + stretch];
+            }
+            sum += term;
         }
         sum *= scale;
-        if has_row_scales == 1 {
-            sum *= units::row_scale(maxima[corner.batch * layout.rows + row]);
-        }
         let at = place(layout, corner.batch, row, column);
         if keeps == 1 {
             sum += out[at];

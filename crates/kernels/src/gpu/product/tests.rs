@@ -1,5 +1,9 @@
 //! Products against sums in `f64`.
 
+use cubecl::ir::features::MmaConfig;
+use cubecl::ir::{ElemType, FloatKind};
+
+use super::{MatrixUnits, Tiling};
 use crate::gpu::{DeviceMatrix, Gpu};
 use crate::{Device, Matrix};
 
@@ -55,22 +59,48 @@ fn matrix_units_take_rows_of_any_size_without_overflow() {
     let Some(gpu) = Device::gpu_for_tests().and_then(|device| device.gpu()).filter(|gpu| gpu.units.is_some()) else {
         return;
     };
-    let [rows, depth, columns] = [70, 300, 131];
-    let lefts = [0, 1].map(|phase| {
-        let values = wavy(rows, depth, phase);
-        Matrix::from_fn(rows, depth, |row, column| values.row(row)[column] * 10f32.powi(row as i32 % 30 - 15))
-    });
-    let rights = [2, 3].map(|phase| {
-        let values = wavy(depth, columns, phase);
-        Matrix::from_fn(depth, columns, |row, column| values.row(row)[column] * if column == 5 { 1e9 } else { 1e4 })
-    });
-    for is_transposed in [false, true] {
-        let stored = batch_of(&gpu, &rights, is_transposed);
-        let narrow = gpu.half_matrix([2, stored.shape()[0], stored.shape()[1]], 1e9 / super::LARGEST_HALF).unwrap();
-        gpu.narrow(&stored, &narrow);
-        let out =
-            gpu.product(&batch_of(&gpu, &lefts, false), &if is_transposed { narrow.t() } else { narrow }).unwrap();
-        let error = worst_error(&gpu.download(&out).unwrap(), &lefts, &rights, 1.0);
-        assert!((1e-5..3e-3).contains(&error), "{error} is not the rounding of f16");
+    // The small memory makes one stretch of all terms, which is longer than a turn of the threads that round it.
+    let small = Gpu { capacity: 500_000, ..gpu.clone() };
+    for (gpu, [rows, depth, columns]) in [(&gpu, [70, 300, 131]), (&gpu, [5, 3, 7]), (&small, [6, 601, 9])] {
+        let lefts = [0, 1].map(|phase| {
+            let values = wavy(rows, depth, phase);
+            // Each stretch of a row has a scale of its own.
+            let size = |row: usize, column: usize| 10f32.powi(row as i32 % 30 - 15) * (1 + column / 100) as f32;
+            Matrix::from_fn(rows, depth, |row, column| values.row(row)[column] * size(row, column))
+        });
+        let rights = [2, 3].map(|phase| {
+            let values = wavy(depth, columns, phase);
+            Matrix::from_fn(depth, columns, |row, column| values.row(row)[column] * if column == 5 { 1e9 } else { 1e4 })
+        });
+        for is_transposed in [false, true] {
+            let stored = batch_of(gpu, &rights, is_transposed);
+            let narrow = gpu.half_matrix([2, stored.shape()[0], stored.shape()[1]], 1e9 / super::LARGEST_HALF).unwrap();
+            gpu.narrow(&stored, &narrow);
+            let right = if is_transposed { narrow.t() } else { narrow };
+            let out = gpu.product(&batch_of(gpu, &lefts, false), &right).unwrap();
+            let error = worst_error(&gpu.download(&out).unwrap(), &lefts, &rights, 1.0);
+            assert!((1e-5..3e-3).contains(&error), "{rows} × {depth} × {columns}: {error} is not the rounding of f16");
+        }
     }
+}
+
+#[test]
+fn no_stretch_is_left_with_a_single_term() {
+    let tiling = Tiling::new(19, [52, 10_000], 4097, 4096);
+    assert_eq!([tiling.stretches, tiling.stretch], [2, 2080]);
+}
+
+#[test]
+fn of_cudas_three_shapes_the_square_one_is_taken() {
+    let Some(gpu) = Device::gpu_for_tests().and_then(|device| device.gpu()) else { return };
+    let [half, single] = [FloatKind::F16, FloatKind::F32].map(ElemType::Float);
+    let chosen = |shapes: &[[u32; 2]]| {
+        let mut properties = gpu.client().properties().clone();
+        properties.hardware.plane_size_min = 32;
+        properties.hardware.plane_size_max = 32;
+        let config = |&[m, n]: &[u32; 2]| MmaConfig { a_type: half, b_type: half, cd_type: single, m, n, k: 16 };
+        properties.features.matmul.cmma = shapes.iter().map(config).collect();
+        MatrixUnits::of(&properties).unwrap()
+    };
+    assert_eq!(chosen(&[[8, 32], [16, 16], [32, 8]]), chosen(&[[16, 16]]));
 }

@@ -2,8 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::{Quad, TILE_COLUMNS, TILE_ROWS, Tiling, own_corner, own_partial};
-use crate::gpu::functions::quad;
+use super::{TILE_COLUMNS, TILE_ROWS, Tiling, partial_start, tile_corner};
+use crate::gpu::functions::{Quad, quad};
 use crate::gpu::matrix::{Layout, place};
 use crate::gpu::{Buffer, DeviceMatrix, Gpu};
 
@@ -13,7 +13,14 @@ const STEP: usize = 16;
 const ROW_QUADS: usize = TILE_ROWS / 4;
 const COLUMN_QUADS: usize = TILE_COLUMNS / 4;
 
-pub(super) fn launch(gpu: &Gpu, count: CubeCount, [left, right]: [&DeviceMatrix; 2], partial: &Buffer, tiling: Tiling) {
+pub(super) fn launch(
+    gpu: &Gpu,
+    count: CubeCount,
+    left: &DeviceMatrix,
+    right: &DeviceMatrix,
+    partial: &Buffer,
+    tiling: Tiling,
+) {
     // SAFETY: `load` reads only within each layout, which lies in its buffer, and `partial` has a tile for each
     // workgroup.
     unsafe {
@@ -82,7 +89,7 @@ fn multiply(
     left_runs_along_terms: u32,
     right_runs_along_terms: u32,
 ) {
-    let corner = own_corner(tiling);
+    let corner = tile_corner(tiling);
     let mut left_tile = Shared::<[Quad]>::new_slice(STEP * ROW_QUADS);
     let mut right_tile = Shared::<[Quad]>::new_slice(STEP * COLUMN_QUADS);
     // A thread's two quads of columns are half a tile apart, so that neighbours read neighbouring memory.
@@ -119,7 +126,7 @@ fn multiply(
 
     #[unroll]
     for line in 0..8usize {
-        let at = own_partial(tiling) / 4 + (8 * down + line) * COLUMN_QUADS + across;
+        let at = partial_start(tiling) / 4 + (8 * down + line) * COLUMN_QUADS + across;
         partial[at] = sums[2 * line];
         partial[at + COLUMN_QUADS / 2] = sums[2 * line + 1];
     }

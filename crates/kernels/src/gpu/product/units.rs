@@ -1,30 +1,34 @@
 //! The product on matrix units (cooperative matrices): `f16` operands and `f32` sums.
 //!
-//! The right factor is stored in `f16`. Each row of the left one is scaled into range as it is loaded.
+//! The right factor is stored in `f16`. The left one is scaled into range and rounded once, before the product.
 
 use cubecl::cmma::{self, MatrixIdent, MatrixLayout};
 use cubecl::ir::{DeviceProperties, ElemType, FloatKind};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::{Quad, TILE_COLUMNS, TILE_ROWS, Tiling, own_corner, own_partial};
+use super::{TILE, TILE_COLUMNS, TILE_ROWS, Tiling, partial_start, tile_corner};
 use crate::DeviceError;
+use crate::gpu::functions::Quad;
 use crate::gpu::matrix::{Layout, place};
 use crate::gpu::{Buffer, DeviceMatrix, Gpu};
 
 type HalfQuad = Vector<f16, Const<4>>;
+type Octet = Vector<f16, Const<8>>;
+/// The bits of an [`Octet`]. Most of Vulkan's drivers have no vector of eight, so this is their load of 16 bytes.
+type OctetBits = Vector<u32, Const<4>>;
 
 /// What the largest value of an operand is scaled to: well within `f16`, which ends at 65,504.
 pub(in crate::gpu) const LARGEST_HALF: f32 = 16_384.0;
 /// Terms that are in shared memory at a time.
-const STEP: usize = 32;
+pub(super) const STEP: usize = 32;
 /// Lines in shared memory are this much longer than their values, so that they begin in different banks.
 const SKEW: usize = 8;
-/// Subgroups that multiply, in a square of two by two.
+/// The subgroups of a workgroup share its tile as a square of two by two.
 const SUBGROUPS: usize = 4;
-const OWN_ROWS: usize = TILE_ROWS / 2;
-const OWN_COLUMNS: usize = TILE_COLUMNS / 2;
-const SEARCHERS: usize = 64;
+const SUBGROUP_ROWS: usize = TILE_ROWS / 2;
+const SUBGROUP_COLUMNS: usize = TILE_COLUMNS / 2;
+const ROUNDING_THREADS: usize = 128;
 
 /// The shape that an adapter's matrix units multiply, and the size of its subgroups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +40,7 @@ pub(crate) struct MatrixUnits {
 }
 
 impl MatrixUnits {
-    /// The largest shape on offer that divides a tile.
+    /// The largest shape on offer that divides a tile, and of several such the squarest.
     pub(in crate::gpu) fn of(properties: &DeviceProperties) -> Option<Self> {
         let [half, single] = [FloatKind::F16, FloatKind::F32].map(ElemType::Float);
         let subgroup = properties.hardware.plane_size_max as usize;
@@ -48,10 +52,12 @@ impl MatrixUnits {
         shapes
             .filter(|shape| [shape.a_type, shape.b_type, shape.cd_type] == [half, half, single])
             .map(|shape| Self { rows: shape.m as usize, columns: shape.n as usize, terms: shape.k as usize, subgroup })
-            .filter(|units| OWN_ROWS.is_multiple_of(units.rows) && OWN_COLUMNS.is_multiple_of(units.columns))
+            .filter(|units| SUBGROUP_ROWS.is_multiple_of(units.rows) && SUBGROUP_COLUMNS.is_multiple_of(units.columns))
             .filter(|units| STEP.is_multiple_of(units.terms) && units.terms.min(units.columns) >= 8)
             .filter(|_| SUBGROUPS * subgroup <= properties.hardware.max_units_per_cube as usize)
-            .max_by_key(|units| units.rows * units.columns * units.terms)
+            // Every thread loads the same number of octets.
+            .filter(|_| (TILE_ROWS * STEP / 8).is_multiple_of(SUBGROUPS * subgroup))
+            .max_by_key(|units| (units.rows * units.columns * units.terms, units.rows.min(units.columns)))
     }
 
     /// The rows, columns and terms of one multiplication.
@@ -59,27 +65,26 @@ impl MatrixUnits {
         [self.rows, self.columns, self.terms]
     }
 
-    /// `left` is not transposed.
+    /// `left` is what [`rounded`] gave.
     pub(super) fn launch(
         self,
         gpu: &Gpu,
         count: CubeCount,
-        [left, right]: [&DeviceMatrix; 2],
-        maxima: &Buffer,
+        left: &DeviceMatrix,
+        right: &DeviceMatrix,
         partial: &Buffer,
         tiling: Tiling,
     ) {
         gpu.meter.count_matrix_units();
-        // SAFETY: the loads read only within each layout, which lies in its buffer; `maxima` has a quad for each row,
-        // and `partial` a tile for each workgroup.
+        // SAFETY: `fetch` reads only within each layout, which lies in its buffer, and `partial` has a tile for each
+        // workgroup.
         unsafe {
             multiply::launch_unchecked(
                 gpu.launcher(),
                 count,
                 CubeDim::new_1d((SUBGROUPS * self.subgroup) as u32),
                 left.buffer.arg(),
-                right.buffer.halves_arg(),
-                maxima.arg(),
+                right.buffer.arg(),
                 partial.arg(),
                 left.layout.arg(),
                 right.layout.arg(),
@@ -91,48 +96,138 @@ impl MatrixUnits {
     }
 }
 
-/// For each row, the largest magnitude in each of four parts of it.
-pub(super) fn row_maxima(gpu: &Gpu, matrix: &DeviceMatrix) -> Result<Buffer, DeviceError> {
-    let rows = matrix.batch * matrix.layout.rows;
-    let (maxima, cube) = (gpu.unwritten(4 * rows)?, CubeDim::new_1d(SEARCHERS as u32));
-    let (values, layout) = (matrix.buffer.arg(), matrix.layout.arg());
-    find_maxima::launch(gpu.launcher(), gpu.workgroups(rows, 4), cube, values, maxima.arg(), layout);
-    Ok(maxima)
-}
-
-#[cube(launch)]
-fn find_maxima(values: &[f32], maxima: &mut [f32], layout: &Layout) {
-    let mut found = Shared::<[f32]>::new_slice(SEARCHERS);
-    let row = CUBE_POS_X as usize;
-    let mut largest = 0.0f32;
-    for column in range_stepped(CUBE_POS_Y as usize * SEARCHERS + UNIT_POS as usize, layout.columns, 4 * SEARCHERS) {
-        largest = f32::max(largest, f32::abs(values[place(layout, row / layout.rows, row % layout.rows, column)]));
-    }
-    found[UNIT_POS as usize] = largest;
-    sync_cube();
-    if UNIT_POS == 0 {
-        for other in 1..SEARCHERS {
-            largest = f32::max(largest, found[other]);
-        }
-        maxima[4 * row + CUBE_POS_Y as usize] = largest;
-    }
-}
-
-/// What a row is divided by before it is rounded.
-#[cube]
-pub(super) fn row_scale(maxima: Quad) -> f32 {
-    let largest = f32::max(
-        f32::max(maxima.extract(0usize), maxima.extract(1usize)),
-        f32::max(maxima.extract(2usize), maxima.extract(3usize)),
+/// A left factor in `f16`, with zeros up to a whole step, and what each stretch of each row has been divided by.
+///
+/// The factor is not transposed.
+pub(super) fn rounded(gpu: &Gpu, left: &DeviceMatrix, tiling: Tiling) -> Result<(DeviceMatrix, Buffer), DeviceError> {
+    let rows = left.batch * left.layout.rows;
+    let stride = tiling.depth.next_multiple_of(STEP);
+    let halves = gpu.unwritten(rows * stride / 2)?;
+    let scales = gpu.unwritten(rows * tiling.stretches)?;
+    round_stretches::launch(
+        gpu.launcher(),
+        gpu.workgroups(rows, tiling.stretches),
+        CubeDim::new_1d(ROUNDING_THREADS as u32),
+        left.buffer.arg(),
+        halves.halves_arg(),
+        scales.arg(),
+        left.layout.arg(),
+        tiling.arg(),
+        stride,
     );
-    f32::max(largest, 1e-30) / LARGEST_HALF
+    Ok((DeviceMatrix::over(halves, [left.batch, left.layout.rows, stride], stride), scales))
+}
+
+/// A workgroup finds the largest magnitude in one stretch of one row, and then rounds that stretch.
+#[cube(launch)]
+fn round_stretches(
+    values: &[Quad],
+    halves: &mut [HalfQuad],
+    scales: &mut [f32],
+    layout: &Layout,
+    tiling: &Tiling,
+    stride: usize,
+) {
+    let mut maxima = Shared::<[Quad]>::new_slice(ROUNDING_THREADS);
+    let unit = UNIT_POS as usize;
+    let row = CUBE_POS_X as usize;
+    let row_start = place(layout, row / layout.rows, row % layout.rows, 0usize);
+    let start = CUBE_POS_Y as usize * tiling.stretch;
+    let end = usize::min(start + tiling.stretch, stride);
+    let mut largest = Quad::new(1e-30f32);
+    for column in range_stepped(start + 4 * unit, usize::min(end, layout.columns), 4 * ROUNDING_THREADS) {
+        largest = Quad::max(largest, Quad::abs(values[(row_start + column) / 4]));
+    }
+    maxima[unit] = largest;
+    sync_cube();
+    if unit < 8 {
+        for other in range_stepped(unit + 8, ROUNDING_THREADS, 8) {
+            largest = Quad::max(largest, maxima[other]);
+        }
+        maxima[unit] = largest;
+    }
+    sync_cube();
+    for other in 0..8usize {
+        largest = Quad::max(largest, maxima[other]);
+    }
+    let scale = f32::max(
+        f32::max(largest.extract(0usize), largest.extract(1usize)),
+        f32::max(largest.extract(2usize), largest.extract(3usize)),
+    ) / LARGEST_HALF;
+    if unit == 0 {
+        scales[row * tiling.stretches + CUBE_POS_Y as usize] = scale;
+    }
+    for column in range_stepped(start + 4 * unit, end, 4 * ROUNDING_THREADS) {
+        let mut scaled = Quad::new(0.0f32);
+        if column < layout.columns {
+            scaled = values[(row_start + column) / 4] * Quad::new(1.0 / scale);
+        }
+        halves[(row * stride + column) / 4] = HalfQuad::cast_from(scaled);
+    }
+}
+
+/// One step's part of a factor as it is stored, and the threads that move it to shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Block {
+    lines: usize,
+    line_len: usize,
+    threads: usize,
+}
+
+impl Block {
+    fn octets_per_thread(self) -> usize {
+        self.lines * self.line_len / 8 / self.threads
+    }
+
+    /// The values from one line to the next in shared memory.
+    fn stride(self) -> usize {
+        self.line_len + SKEW
+    }
+
+    fn shared_octets(self) -> usize {
+        self.lines * self.stride() / 8
+    }
+}
+
+/// Loads this thread's share of the block that begins at `row` and `column` into its registers.
+///
+/// Past a factor's edge it loads the last values again, so that no load waits for a branch. The products of those
+/// either lie outside of the result or meet the left factor's zeros.
+#[cube]
+fn fetch(
+    values: &[OctetBits],
+    layout: &Layout,
+    fetched: &mut Array<OctetBits>,
+    batch: usize,
+    row: usize,
+    column: usize,
+    #[comptime] block: Block,
+) {
+    #[unroll]
+    for turn in 0..comptime!(block.octets_per_thread()) {
+        let first = 8 * (UNIT_POS as usize + turn * comptime!(block.threads));
+        let octet_row = usize::min(row + first / comptime!(block.line_len), layout.rows - 1);
+        let octet_column = usize::min(column + first % comptime!(block.line_len), layout.columns - 1);
+        fetched[turn] = values[place(layout, batch, octet_row, octet_column) / 8];
+    }
+}
+
+/// Writes what [`fetch`] loaded to shared memory.
+#[cube]
+fn share(fetched: &Array<OctetBits>, shared: &mut [Octet], #[comptime] block: Block) {
+    let line_len = comptime!(block.line_len);
+    #[unroll]
+    for turn in 0..comptime!(block.octets_per_thread()) {
+        let first = 8 * (UNIT_POS as usize + turn * comptime!(block.threads));
+        shared[(first / line_len * comptime!(block.stride()) + first % line_len) / 8] =
+            Octet::reinterpret(fetched[turn]);
+    }
 }
 
 #[cube(launch_unchecked)]
 fn multiply(
-    left: &[Quad],
-    right: &[HalfQuad],
-    maxima: &[Quad],
+    left: &[OctetBits],
+    right: &[OctetBits],
     partial: &mut [f32],
     left_layout: &Layout,
     right_layout: &Layout,
@@ -143,23 +238,29 @@ fn multiply(
     let m = comptime!(units.rows);
     let n = comptime!(units.columns);
     let k = comptime!(units.terms);
+    let threads = comptime!(SUBGROUPS * units.subgroup);
+    let left_block = comptime!(Block { lines: TILE_ROWS, line_len: STEP, threads });
     // The right factor keeps its stored orientation in shared memory.
-    let lines = comptime!(if is_transposed { TILE_COLUMNS } else { STEP });
-    let line = comptime!(if is_transposed { STEP } else { TILE_COLUMNS });
+    let right_block = comptime!(match is_transposed {
+        true => Block { lines: TILE_COLUMNS, line_len: STEP, threads },
+        false => Block { lines: STEP, line_len: TILE_COLUMNS, threads },
+    });
     let right_order = comptime!(if is_transposed { MatrixLayout::ColMajor } else { MatrixLayout::RowMajor });
-    let left_stride = comptime!(STEP + SKEW);
-    let right_stride = comptime!(line + SKEW);
-    let left_len = comptime!(TILE_ROWS * left_stride / 4);
-    let right_len = comptime!(lines * right_stride / 4);
-    let mut left_tile = Shared::<[HalfQuad]>::new_aligned_slice(left_len, 32usize);
-    let mut right_tile = Shared::<[HalfQuad]>::new_aligned_slice(right_len, 32usize);
+    let left_stride = comptime!(left_block.stride());
+    let right_stride = comptime!(right_block.stride());
+    let left_len = comptime!(left_block.shared_octets());
+    let right_len = comptime!(right_block.shared_octets());
+    let mut left_tile = Shared::<[Octet]>::new_aligned_slice(left_len, 32usize);
+    let mut right_tile = Shared::<[Octet]>::new_aligned_slice(right_len, 32usize);
+    let mut next_left = Array::<OctetBits>::new(comptime!(left_block.octets_per_thread()));
+    let mut next_right = Array::<OctetBits>::new(comptime!(right_block.octets_per_thread()));
 
-    let corner = own_corner(tiling);
+    let corner = tile_corner(tiling);
     let subgroup = UNIT_POS as usize / comptime!(units.subgroup);
-    let own_row = subgroup / 2 * OWN_ROWS;
-    let own_column = subgroup % 2 * OWN_COLUMNS;
-    let downs = comptime!(OWN_ROWS / m);
-    let acrosses = comptime!(OWN_COLUMNS / n);
+    let first_row = subgroup / 2 * SUBGROUP_ROWS;
+    let first_column = subgroup % 2 * SUBGROUP_COLUMNS;
+    let downs = comptime!(SUBGROUP_ROWS / m);
+    let acrosses = comptime!(SUBGROUP_COLUMNS / n);
     let mut sums = Sequence::<cmma::Matrix<f32>>::new();
     #[unroll]
     for _ in 0..downs * acrosses {
@@ -167,72 +268,65 @@ fn multiply(
     }
 
     let start = CUBE_POS_Y as usize * tiling.stretch;
-    for term in range_stepped(start, usize::min(start + tiling.stretch, tiling.depth), STEP) {
-        for quad in range_stepped(UNIT_POS as usize, TILE_ROWS * STEP / 4, CUBE_DIM as usize) {
-            let row = corner.row + 4 * quad / STEP;
-            let column = term + 4 * quad % STEP;
-            let mut loaded = Quad::new(0.0f32);
-            if row < left_layout.rows && column < left_layout.columns {
-                let factor = 1.0 / row_scale(maxima[corner.batch * left_layout.rows + row]);
-                loaded = left[place(left_layout, corner.batch, row, column) / 4] * Quad::new(factor);
-            }
-            left_tile[(4 * quad / STEP * left_stride + 4 * quad % STEP) / 4] = HalfQuad::cast_from(loaded);
-        }
-        for quad in range_stepped(UNIT_POS as usize, TILE_COLUMNS * STEP / 4, CUBE_DIM as usize) {
-            let row = 4 * quad / line + if is_transposed { corner.column } else { term };
-            let column = 4 * quad % line + if is_transposed { term } else { corner.column };
-            let mut loaded = HalfQuad::cast_from(Quad::new(0.0f32));
-            if row < right_layout.rows && column < right_layout.columns {
-                loaded = right[place(right_layout, corner.batch, row, column) / 4];
-            }
-            right_tile[(4 * quad / line * right_stride + 4 * quad % line) / 4] = loaded;
-        }
+    let end = usize::min(start + tiling.stretch, tiling.depth);
+    let right_row = if is_transposed { corner.column } else { start };
+    let right_column = if is_transposed { start } else { corner.column };
+    fetch(left, left_layout, &mut next_left, corner.batch, corner.row, start, left_block);
+    fetch(right, right_layout, &mut next_right, corner.batch, right_row, right_column, right_block);
+    for term in range_stepped(start, end, STEP) {
+        share(&next_left, &mut left_tile, left_block);
+        share(&next_right, &mut right_tile, right_block);
         sync_cube();
-        if subgroup < SUBGROUPS {
-            for within in range_stepped(0usize, STEP, k) {
-                let mut lefts = Sequence::<cmma::Matrix<f16>>::new();
+        // The next step is on its way while this one is multiplied. The last step finds itself again in the cache.
+        let next = select(term + STEP < end, term + STEP, term);
+        let right_row = if is_transposed { corner.column } else { next };
+        let right_column = if is_transposed { next } else { corner.column };
+        fetch(left, left_layout, &mut next_left, corner.batch, corner.row, next, left_block);
+        fetch(right, right_layout, &mut next_right, corner.batch, right_row, right_column, right_block);
+        for within in range_stepped(0usize, STEP, k) {
+            let mut lefts = Sequence::<cmma::Matrix<f16>>::new();
+            #[unroll]
+            for down in 0..downs {
+                let at = (first_row + down * m) * left_stride + within;
+                // SAFETY: it is loaded before it is read.
+                let mut fragment =
+                    unsafe { cmma::Matrix::<f16>::uninitialized(MatrixIdent::A, m, n, k, MatrixLayout::RowMajor) };
+                cmma::load(&mut fragment, &left_tile[at / 8..left_len], comptime!(left_stride as u32));
+                lefts.push(fragment);
+            }
+            #[unroll]
+            for across in 0..acrosses {
+                let column = first_column + across * n;
+                let at = if is_transposed { column * right_stride + within } else { within * right_stride + column };
+                // SAFETY: it is loaded before it is read.
+                let mut fragment = unsafe { cmma::Matrix::<f16>::uninitialized(MatrixIdent::B, m, n, k, right_order) };
+                cmma::load(&mut fragment, &right_tile[at / 8..right_len], comptime!(right_stride as u32));
                 #[unroll]
                 for down in 0..downs {
-                    let at = ((own_row + down * m) * left_stride + within) / 4;
-                    // SAFETY: it is loaded before it is read.
-                    let mut fragment =
-                        unsafe { cmma::Matrix::<f16>::uninitialized(MatrixIdent::A, m, n, k, MatrixLayout::RowMajor) };
-                    cmma::load(&mut fragment, &left_tile[at..left_len], comptime!(left_stride as u32));
-                    lefts.push(fragment);
-                }
-                #[unroll]
-                for across in 0..acrosses {
-                    let column = own_column + across * n;
-                    let at =
-                        if is_transposed { column * right_stride + within } else { within * right_stride + column };
-                    // SAFETY: it is loaded before it is read.
-                    let mut fragment =
-                        unsafe { cmma::Matrix::<f16>::uninitialized(MatrixIdent::B, m, n, k, right_order) };
-                    cmma::load(&mut fragment, &right_tile[at / 4..right_len], comptime!(right_stride as u32));
-                    #[unroll]
-                    for down in 0..downs {
-                        let sum = sums.index(down * acrosses + across);
-                        cmma::execute(lefts.index(down), &fragment, sum, sum);
-                    }
+                    let sum = sums.index(down * acrosses + across);
+                    cmma::execute(lefts.index(down), &fragment, sum, sum);
                 }
             }
         }
         sync_cube();
     }
 
-    if subgroup < SUBGROUPS {
-        let end = own_partial(tiling) + TILE_ROWS * TILE_COLUMNS;
+    let tile_start = partial_start(tiling);
+    #[unroll]
+    for down in 0..downs {
         #[unroll]
-        for down in 0..downs {
-            #[unroll]
-            for across in 0..acrosses {
-                let at = own_partial(tiling) + (own_row + down * m) * TILE_COLUMNS + own_column + across * n;
-                let sum = sums.index(down * acrosses + across);
-                cmma::store(&mut partial[at..end], sum, comptime!(TILE_COLUMNS as u32), MatrixLayout::RowMajor);
-            }
+        for across in 0..acrosses {
+            let at = tile_start + (first_row + down * m) * TILE_COLUMNS + first_column + across * n;
+            let sum = sums.index(down * acrosses + across);
+            cmma::store(
+                &mut partial[at..tile_start + TILE],
+                sum,
+                comptime!(TILE_COLUMNS as u32),
+                MatrixLayout::RowMajor,
+            );
         }
     }
 }
 
 #[cfg(test)]
-crate::gpu::metal::test_metal_source!(find_maxima::FindMaxima, multiply::Multiply);
+crate::gpu::metal::test_metal_source!(round_stretches::RoundStretches, multiply::Multiply);

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::layout::{Lane, Sizes, is_stepping, lane_at, own_lane, own_output};
+use super::layout::{Lane, Sizes, is_stepping, lane_at, workgroup_lane, workgroup_output};
 use crate::Problem;
 use crate::gpu::CUBE;
 use crate::gpu::functions::{cube_sums, ln_1p, quad};
@@ -59,7 +59,7 @@ pub(super) fn derivatives(
     partial_sums: &mut [f32],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = workgroup_lane(table);
     let rows = select(states[lane.index * STATE_LEN + SEARCHING] > 0.0, sizes.rows, 0usize);
     let step = states[lane.index * STATE_LEN + STEP];
     let mut slope = 0.0f32;
@@ -87,7 +87,7 @@ pub(super) fn derivatives(
                     logits[logit_at + class * sizes.rows] + step * changes[change_at + class * sizes.row_stride],
                 );
             }
-            let own_change = changes[change_at + label * sizes.row_stride];
+            let label_change = changes[change_at + label * sizes.row_stride];
             let mut total = 0.0f32;
             let mut first = 0.0f32;
             let mut second = 0.0f32;
@@ -95,8 +95,8 @@ pub(super) fn derivatives(
                 let change = changes[change_at + class * sizes.row_stride];
                 let odds = f32::exp(logits[logit_at + class * sizes.rows] + step * change - top);
                 total += odds;
-                first += odds * (change - own_change);
-                second += odds * (change - own_change) * (change - own_change);
+                first += odds * (change - label_change);
+                second += odds * (change - label_change) * (change - label_change);
             }
             slope += weight * first / total;
             curvature += weight * (second - first * first / total) / total;
@@ -130,7 +130,7 @@ pub(super) fn step(
     partial_sums: &mut [f32],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = workgroup_lane(table);
     let rows = select(is_stepping(states, &lane), sizes.rows, 0usize);
     let step = states[lane.index * STATE_LEN + STEP];
     let mut loss = 0.0f32;
@@ -190,7 +190,7 @@ pub(super) fn output_curvatures(
     partial_sums: &mut [f32],
     sizes: &Sizes,
 ) {
-    let (lane, output) = own_output(table);
+    let (lane, output) = workgroup_output(table);
     let mut curvature = 0.0f32;
     for row in range_stepped(first_row(), sizes.rows, sizes.tiles * CUBE) {
         let weight = row_weights[lane.problem * sizes.rows + row];
@@ -216,7 +216,7 @@ pub(super) fn add_up_step(
     curvatures: &mut [f32],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = workgroup_lane(table);
     if is_stepping(&*states, &lane) {
         if UNIT_POS == 0 {
             states[lane.index * STATE_LEN + LOSS] = add_partials(partial_sums, &lane, 0, sizes);

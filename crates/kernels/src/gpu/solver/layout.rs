@@ -135,13 +135,13 @@ pub(super) fn lane_at(table: &[u32], place: usize) -> Lane {
 
 /// In a launch with workgroups for each lane, the one that this works on.
 #[cube]
-pub(super) fn own_lane(table: &[u32]) -> Lane {
+pub(super) fn workgroup_lane(table: &[u32]) -> Lane {
     lane_at(table, CUBE_POS_X as usize)
 }
 
 /// In a launch with workgroups for each output, the lane that this works on and the output's number in it.
 #[cube]
-pub(super) fn own_output(table: &[u32]) -> (Lane, usize) {
+pub(super) fn workgroup_output(table: &[u32]) -> (Lane, usize) {
     let at = 1 + table[0] as usize * LANE_LEN + 2 * CUBE_POS_X as usize;
     (lane_at(table, table[at] as usize), table[at + 1] as usize)
 }

@@ -6,7 +6,7 @@
 
 use cubecl::prelude::*;
 
-use super::layout::{Lane, Sizes, is_stepping, is_turning, lane_at, own_lane, own_output};
+use super::layout::{Lane, Sizes, is_stepping, is_turning, lane_at, workgroup_lane, workgroup_output};
 use crate::gpu::CUBE;
 use crate::gpu::functions::{Quad, cube_sums, quad};
 use crate::rules::{self, AIMING, CAUTION, HISTORY, NEXT_SLOT, PAIRS, RECORD_LEN, STAGE, STATE_LEN, STEP};
@@ -89,7 +89,7 @@ fn add_chunks(chunk_sums: &[Quad], lane: &Lane, sizes: &Sizes) -> Quad {
 /// Zero weights, with a direction that leads to those among the fits at the lane's penalty.
 #[cube(launch)]
 pub(super) fn begin(table: &[u32], states: &[f32], fits: &[f32], vectors: &mut [f32], sizes: &Sizes) {
-    let (lane, output) = own_output(table);
+    let (lane, output) = workgroup_output(table);
     for coordinate in range_stepped(first_coordinate(), sizes.coordinates, sizes.chunks * CHUNK) {
         vectors[at(&lane, sizes, WEIGHTS, output, coordinate)] = 0.0;
         vectors[at(&lane, sizes, LOSS_GRADIENT, output, coordinate)] = 0.0;
@@ -101,7 +101,7 @@ pub(super) fn begin(table: &[u32], states: &[f32], fits: &[f32], vectors: &mut [
 /// Copies each active lane's direction into the left factor of the product.
 #[cube(launch)]
 pub(super) fn pack_directions(table: &[u32], vectors: &[f32], directions: &mut [f32], sizes: &Sizes) {
-    let (lane, output) = own_output(table);
+    let (lane, output) = workgroup_output(table);
     for coordinate in range_stepped(first_coordinate(), sizes.coordinates, sizes.chunks * CHUNK) {
         directions[(lane.packed + output) * sizes.coordinate_stride + coordinate] =
             vectors[at(&lane, sizes, DIRECTION, output, coordinate)];
@@ -120,7 +120,7 @@ pub(super) fn take_step(
     chunk_sums: &mut [Quad],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = workgroup_lane(table);
     let end = select(is_stepping(states, &lane), sizes.coordinates, 0usize);
     let slot = states[lane.index * STATE_LEN + NEXT_SLOT] as usize;
     let length = states[lane.index * STATE_LEN + STEP];
@@ -255,7 +255,7 @@ pub(super) fn precondition(
     chunk_sums: &mut [Quad],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = workgroup_lane(table);
     let end = select(is_turning(states, &lane), sizes.coordinates, 0usize);
     let state = &states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
     let count = state[PAIRS] as usize;
@@ -406,7 +406,7 @@ pub(super) fn form_direction(
     chunk_sums: &mut [Quad],
     sizes: &Sizes,
 ) {
-    let lane = own_lane(table);
+    let lane = workgroup_lane(table);
     let end = select(is_turning(states, &lane), sizes.coordinates, 0usize);
     let state = &states[lane.index * STATE_LEN..(lane.index + 1) * STATE_LEN];
     let stage = stage_of(states, &lane);
