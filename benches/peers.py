@@ -117,6 +117,29 @@ def torch_linear(paths: Paths, at_once: int) -> tuple[float, torch.Tensor]:
     return seconds, torch.cat(reached)
 
 
+def cuml_linear(paths: Paths) -> tuple[float, torch.Tensor]:
+    """Two classes, one fit at a time and from zero, because cuML's estimator has no batches and no warm start."""
+    import cuml
+
+    def fit(labels: torch.Tensor, l2: float) -> Any:
+        model = cuml.LogisticRegression(C=1 / (l2 * len(labels)), max_iter=MOST_EVALUATIONS, output_type="numpy")
+        return model.fit(columns, labels.float())
+
+    def objective(model: Any, labels: torch.Tensor, l2: float) -> float:
+        weight = paths.x.new_tensor(model.coef_).reshape(1, 1, -1)
+        bias = paths.x.new_tensor(model.intercept_).reshape(1, 1)
+        return float(objectives(paths.x, labels[None], weight, bias, l2))
+
+    # cuML would copy the rows to column order for each fit.
+    columns = paths.x.T.contiguous().T
+    problems = [(labels, l2) for labels in paths.labels for l2 in paths.penalties]
+    fit(*problems[0])
+    models: list[Any] = []
+    seconds = timed(lambda: models.extend(fit(*problem) for problem in problems))
+    reached = [objective(model, *problem) for model, problem in zip(models, problems, strict=True)]
+    return seconds, torch.tensor(reached).reshape(paths.goals.shape)
+
+
 class Mlps:
     """Several one-layer MLPs, with one product for all their first layers."""
 
