@@ -84,10 +84,10 @@ impl Blocks {
     /// `‖selfᵀ · other‖²`, for a matrix with the same rows.
     pub fn cross_overlap(&self, other: &Self) -> Result<f64, DeviceError> {
         let mut total = 0.0;
-        for (own, own_block) in self.blocks[0].iter().enumerate() {
-            for (theirs, their_block) in other.blocks[0].iter().enumerate() {
-                let out = self.gpu.matrix([1, own_block.shape()[1], their_block.shape()[1]])?;
-                let terms = self.blocks.iter().zip(&other.blocks).map(|(a, b)| (a[own].t(), b[theirs].clone()));
+        for (left, left_block) in self.blocks[0].iter().enumerate() {
+            for (right, right_block) in other.blocks[0].iter().enumerate() {
+                let out = self.gpu.matrix([1, left_block.shape()[1], right_block.shape()[1]])?;
+                let terms = self.blocks.iter().zip(&other.blocks).map(|(a, b)| (a[left].t(), b[right].clone()));
                 self.gpu.sum_of_products(terms, &out)?;
                 total += self.gpu.sum_of_squares(&out)?;
             }
@@ -117,7 +117,7 @@ impl Blocks {
         let corners = [(0, 0), (height.saturating_sub(1), self.rows - 1)].into_iter().zip(&self.outer_rows);
         corners
             .filter(|&((row, column), _)| row < height && column < count)
-            .try_for_each(|((row, column), own)| recheck(left.row(row), own, out.row(row)[column]))
+            .try_for_each(|((row, column), right)| recheck(left.row(row), right, out.row(row)[column]))
     }
 }
 

@@ -138,21 +138,21 @@ fn sketched_mean_squares(
     axes: &DeviceMatrix,
 ) -> Result<Option<Vec<f32>>, TrainError> {
     let (gpu, [count, width]) = (features.gpu, axes.shape());
-    let [mut own, mut along, mut left] = [width, count, width].map(ColumnSums::new);
+    let [mut original, mut along, mut left] = [width, count, width].map(ColumnSums::new);
     for tile in features.tiles(rows) {
         let tile = tile?;
         let coordinates = gpu.product(&tile, &axes.t())?;
-        gpu.add_columns(&tile, &mut own)?;
+        gpu.add_columns(&tile, &mut original)?;
         gpu.add_columns(&coordinates, &mut along)?;
         gpu.add_product(&coordinates, axes, &tile, -1.0)?;
         gpu.add_columns(&tile, &mut left)?;
     }
-    let [own, along, left] = [own, along, left].map(|sums| mean_squares_of(&sums, rows.len()));
-    let mean_variance = own.iter().sum::<f64>() / width as f64;
+    let [original, along, left] = [original, along, left].map(|sums| mean_squares_of(&sums, rows.len()));
+    let mean_variance = original.iter().sum::<f64>() / width as f64;
     let kept = |variance: f64| if is_signal(variance, mean_variance) { variance as f32 } else { 0.0 };
 
     // With few rows, what is left lies in fewer dimensions than there are features.
-    let varying = || own.iter().filter(|&&variance| variance > 0.0);
+    let varying = || original.iter().filter(|&&variance| variance > 0.0);
     let dimensions =
         varying().count().min(rows.len() - 1).saturating_sub(along.iter().filter(|&&along| kept(along) > 0.0).count());
     let total_left: f64 = left.iter().sum();

@@ -24,8 +24,8 @@ pub(crate) fn fit(
         .collect();
     let wanted = |(request, column): (usize, usize)| {
         let (path, values) = requests[request];
-        let own = path.target.on(job.train).map(move |label| label.map_or(0.0, |label| values.of(label)[column]));
-        own.zip(path.weights_on(job.train))
+        let targets = path.target.on(job.train).map(move |label| label.map_or(0.0, |label| values.of(label)[column]));
+        targets.zip(path.weights_on(job.train))
     };
     let moments = |column| {
         let total = |term: &dyn Fn(f64) -> f64| -> f64 {

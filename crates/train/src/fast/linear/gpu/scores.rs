@@ -55,11 +55,12 @@ fn of_stack(
     rows: &[usize],
     probes: &[Labelled],
 ) -> Result<Vec<Option<Score>>, TrainError> {
-    let Dense { weight, bias } = Dense::joined(&Vec::from_iter(probes.iter().map(|own| &*own.probe.layers[0])));
+    let Dense { weight, bias } =
+        Dense::joined(&Vec::from_iter(probes.iter().map(|labelled| &*labelled.probe.layers[0])));
     let weight = gpu.upload_matrix(&weight)?;
     // The probes of a penalty path are neighbours, and share their labels.
     let sets: Vec<&[Labelled]> = probes.chunk_by(|a, b| std::ptr::eq(a.labels, b.labels)).collect();
-    let set_of: Vec<u32> = (0..).zip(&sets).flat_map(|(set, own)| vec![set; own.len()]).collect();
+    let set_of: Vec<u32> = (0..).zip(&sets).flat_map(|(set, members)| vec![set; members.len()]).collect();
 
     let tile_rows = (workspace.buffer_len(8) / (source.width() + bias.len())).clamp(1, GPU_TILE_ROWS);
     let (mut sums, mut blocks) = (vec![Vec::new(); probes.len()], Vec::new());
@@ -68,7 +69,7 @@ fn of_stack(
         let features = gpu.matrix([1, rows.len(), source.width()])?;
         source.write(gpu, rows, &features)?;
         let logits = gpu.product(&weight, &features.t())?;
-        let labels: Vec<_> = sets.iter().flat_map(|own| rows.iter().map(|&row| own[0].labels[row])).collect();
+        let labels: Vec<_> = sets.iter().flat_map(|set| rows.iter().map(|&row| set[0].labels[row])).collect();
         let found = gpu.class_sums(&logits, &bias, ClassLabels { sets: &labels, set_of: &set_of })?;
         sums.iter_mut().zip(found).for_each(|(sums, more)| sums.extend(more));
         blocks.extend(rows.chunks(ClassSums::ROWS));
