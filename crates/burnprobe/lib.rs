@@ -64,7 +64,8 @@ pub use geometry::{Erasure, Finder, Finding, Latent, Method, MethodError};
 pub use probe_core::{
     Aggregate, AnyProbes, AttentionConfig, AttentionProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes,
     LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, ProbeConfig, Probes,
-    RandomFeatureConfig, RandomFeatureProbes, SequenceProbes, Start, TokenLayers, TokenLinearConfig, TokenLinearProbes,
+    RandomFeatureConfig, RandomFeatureProbes, SequenceProbes, Sequences, Start, Targets, TokenLayers,
+    TokenLinearConfig, TokenLinearProbes,
 };
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};

@@ -43,6 +43,15 @@ impl Sparse {
         )
     }
 
+    /// Every value, whether or not it has an entry.
+    pub fn to_dense(&self) -> Matrix {
+        let mut matrix = Matrix::from_fn(self.left.len(), self.right.len(), |row, at| -self.left[row] * self.right[at]);
+        for (values, entries) in matrix.rows_mut().zip(&self.entries) {
+            entries.iter().for_each(|&(column, value)| values[column as usize] += value);
+        }
+        matrix
+    }
+
     pub(crate) fn entries(&self) -> &[Vec<(u32, f32)>] {
         &self.entries
     }

@@ -89,12 +89,6 @@ impl Device {
         }
     }
 
-    /// Whether the engine's own kernels run every layer of a network, which gives the same bits on every processor.
-    /// Elsewhere Burn runs those after the first.
-    pub fn has_fused_networks(&self) -> bool {
-        self.backend == Backend::Cpu
-    }
-
     /// Burn's handle for it.
     pub fn burn(&self) -> &burn::tensor::Device {
         &self.burn

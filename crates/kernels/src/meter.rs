@@ -98,7 +98,8 @@ impl Meter {
         change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(crate) fn count_iteration(&self, outputs: usize, [rows, width]: [usize; 2]) {
+    /// Adds an iteration of the linear solver, for so many outputs on features of this shape.
+    pub fn count_iteration(&self, outputs: usize, [rows, width]: [usize; 2]) {
         self.change(|reading| {
             reading.iterations += 1;
             reading.iteration_flops += (4 * outputs * rows * width) as u64;
@@ -113,7 +114,8 @@ impl Meter {
         });
     }
 
-    pub(crate) fn count_time(&self, time: Duration) {
+    /// Adds time that was spent in the linear solver.
+    pub fn count_time(&self, time: Duration) {
         self.change(|reading| reading.seconds += time.as_secs_f64());
     }
 

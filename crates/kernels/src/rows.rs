@@ -71,6 +71,14 @@ impl Rows {
         }
     }
 
+    /// All values, those that sparse rows leave out included.
+    pub fn filled(self) -> Matrix {
+        match self {
+            Self::Dense(matrix) => matrix,
+            Self::Sparse(sparse) => sparse.to_dense(),
+        }
+    }
+
     /// The values, which only dense rows have all of.
     pub fn dense(self) -> Result<Matrix, DeviceError> {
         match self {

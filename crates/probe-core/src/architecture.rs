@@ -6,8 +6,8 @@ use burn::tensor::Tensor;
 use crate::layered::{Layered, SavedLayers};
 use crate::{
     Aggregate, AttentionConfig, AttentionProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes,
-    LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, Probes, RandomFeatureConfig,
-    RandomFeatureProbes, SequenceProbes, TokenLinearConfig, TokenLinearProbes,
+    LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, ProbeConfig, Probes,
+    RandomFeatureConfig, RandomFeatureProbes, SequenceProbes, Sequences, Targets, TokenLinearConfig, TokenLinearProbes,
 };
 
 macro_rules! kinds {
@@ -31,6 +31,18 @@ macro_rules! kinds {
             fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
                 match self {
                     $(Self::$name(probes) => probes.forward_columns(activations),)+
+                }
+            }
+
+            fn forward_sequences(&self, sequences: &Sequences) -> Tensor<3> {
+                match self {
+                    $(Self::$name(probes) => probes.forward_sequences(sequences),)+
+                }
+            }
+
+            fn loss(&self, outputs: Tensor<3>, targets: &Targets) -> Tensor<3> {
+                match self {
+                    $(Self::$name(probes) => probes.loss(outputs, targets),)+
                 }
             }
 
@@ -74,6 +86,16 @@ macro_rules! kinds {
             pub fn assemble(&self, layers: Vec<LinearProbes>) -> AnyProbes {
                 match self.clone() {
                     $(Self::$name $(($($field),+))? => AnyProbes::$name($config { $($($field),+)? }.assemble(layers)),)+
+                }
+            }
+
+            /// [`ProbeConfig::squared_norm`] of the stack that has these `layers`.
+            pub fn squared_norm(&self, layers: Vec<LinearProbes>) -> Option<Tensor<1>> {
+                match self.clone() {
+                    $(Self::$name $(($($field),+))? => {
+                        let config = $config { $($($field),+)? };
+                        config.squared_norm(&config.assemble(layers))
+                    })+
                 }
             }
 

@@ -2,11 +2,10 @@
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use burn::tensor::activation::softmax;
 
 use crate::layered::{Activate, Layered, SavedLayers};
-use crate::token_layers::{by_window, token_probes};
-use crate::{LinearProbes, SequenceProbes, TokenLayers};
+use crate::token_layers::token_probes;
+use crate::{LinearProbes, Sequences, TokenLayers};
 
 /// A stack of probes whose heads each take `Σ softmax(query) · value` over the tokens.
 #[derive(Module, Debug)]
@@ -18,17 +17,11 @@ pub struct AttentionProbes {
     pub window: Option<usize>,
 }
 
-impl SequenceProbes for AttentionProbes {
-    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2> {
-        let [probes, outputs, values] = self.layers.readout.weight.dims();
+impl AttentionProbes {
+    fn pool(&self, scores: Tensor<4>, sequences: &Sequences) -> Tensor<3> {
+        let [_, outputs, values] = self.layers.readout.weight.dims();
         let heads = values / outputs;
-        let attend = |scores: Tensor<3>| {
-            let tokens = scores.dims()[2];
-            let weights = softmax(scores.clone().narrow(1, 0, heads), 2).reshape([probes * heads, 1, tokens]);
-            let own = scores.narrow(1, heads, values).reshape([probes * heads, outputs, tokens]);
-            (own * weights).sum_dim(2).reshape([probes, values, 1])
-        };
-        self.layers.read_largest(by_window(&self.layers.scores(tokens), self.window, attend))
+        sequences.attend(scores.clone().narrow(1, 0, heads), scores.narrow(1, heads, values), self.window)
     }
 }
 

@@ -13,6 +13,9 @@ pub trait ProbeConfig {
     /// The module.
     type Probes: Probes;
 
+    /// Whether training gives it every token of a sequence, through [`Probes::forward_sequences`].
+    const READS_TOKENS: bool = false;
+
     /// A stack that is ready for training.
     fn init(&self, start: &mut Start) -> Self::Probes;
 
@@ -29,8 +32,8 @@ struct Squares(Option<Tensor<1>>);
 impl ModuleVisitor for Squares {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         if D >= 3 {
-            let own = (param.val() * param.val()).sum();
-            self.0 = Some(self.0.take().map_or(own.clone(), |others| others + own));
+            let squares = param.val().square().sum();
+            self.0 = Some(self.0.take().map_or(squares.clone(), |others| others + squares));
         }
     }
 }

@@ -23,12 +23,15 @@ impl LinearProbes {
 
 impl Probes for LinearProbes {
     fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
-        let ([probes, outputs, width], [inputs, _, rows]) = (self.weight.dims(), activations.dims());
+        let [probes, outputs, width] = self.weight.dims();
+        let [inputs, _, rows] = activations.dims();
         let weight = self.weight.val().reshape([inputs, probes / inputs * outputs, width]);
         weight.matmul(activations).reshape([probes, outputs, rows]) + self.bias.val().unsqueeze_dim(2)
     }
 
     fn take(&self, index: usize) -> Self {
-        Self::new(self.weight.val().narrow(0, index, 1).detach(), self.bias.val().narrow(0, index, 1).detach())
+        // The product is a copy. On some backends a slice would keep the whole stack in memory.
+        let weight = self.weight.val().narrow(0, index, 1) * 1.0;
+        Self::new(weight.detach(), self.bias.val().narrow(0, index, 1).detach())
     }
 }

@@ -5,7 +5,7 @@ use burn::tensor::Tensor;
 
 use crate::layered::{Activate, Layered, SavedLayers};
 use crate::token_layers::token_probes;
-use crate::{LinearProbes, SequenceProbes, TokenLayers};
+use crate::{LinearProbes, Sequences, TokenLayers};
 
 /// A stack of probes whose heads each take their largest value over the tokens.
 #[derive(Module, Debug)]
@@ -14,9 +14,9 @@ pub struct MultiMaxProbes {
     pub layers: TokenLayers,
 }
 
-impl SequenceProbes for MultiMaxProbes {
-    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2> {
-        self.layers.read_largest(self.layers.scores(tokens))
+impl MultiMaxProbes {
+    fn pool(&self, scores: Tensor<4>, _: &Sequences) -> Tensor<3> {
+        scores.max_dim(3).squeeze_dim(3)
     }
 }
 

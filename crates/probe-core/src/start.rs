@@ -77,7 +77,8 @@ impl<'a> Start<'a> {
     }
 
     fn random_layer(&mut self, shape @ [units, inputs]: [usize; 2], variance: Option<f64>) -> LinearProbes {
-        let (probes, [weights, biases]) = (self.probes(), draw_layer(&mut self.random, shape, variance));
+        let probes = self.probes();
+        let [weights, biases] = draw_layer(&mut self.random, shape, variance);
         LinearProbes::new(
             Tensor::from_data(TensorData::new(weights.repeat(probes), [probes, units, inputs]), self.device),
             Tensor::from_data(TensorData::new(biases.repeat(probes), [probes, units]), self.device),

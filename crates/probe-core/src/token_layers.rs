@@ -5,14 +5,17 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
 use crate::layered::{Activate, SavedLayers, hidden_prefixes, hidden_widths};
-use crate::{LinearProbes, Probes};
+use crate::{LinearProbes, Probes, Sequences};
 
 /// A stack of probes that give one answer for a sequence of tokens.
 ///
 /// As [`Probes`], they take each row for a sequence of one token.
 pub trait SequenceProbes: Probes {
     /// Maps the `[tokens, width]` activations of one sequence, without padding, to `[probes, outputs]`.
-    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2>;
+    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2> {
+        let lengths = vec![tokens.dims()[0]];
+        self.forward_sequences(&Sequences { tokens: tokens.transpose().unsqueeze(), lengths }).flatten(1, 2)
+    }
 }
 
 /// The layers of a stack of probes that read every token.
@@ -55,9 +58,11 @@ impl TokenLayers {
 
     /// The outputs where each column is a sequence of one token, from those of the first layer.
     pub(crate) fn finish(first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
-        let (network, readout) = (&rest[..rest.len() - 1], &rest[rest.len() - 1]);
+        let network = &rest[..rest.len() - 1];
+        let readout = &rest[rest.len() - 1];
         let scores = network.iter().fold(first, |hidden, layer| layer.forward_columns(activate(hidden)));
-        let (units, values) = (scores.dims()[1], readout.weight.dims()[2]);
+        let units = scores.dims()[1];
+        let values = readout.weight.dims()[2];
         readout.forward_columns(scores.narrow(1, units - values, values))
     }
 
@@ -66,15 +71,10 @@ impl TokenLayers {
         Self::finish(self.network[0].forward_columns(activations), &rest, &mut relu)
     }
 
-    /// `[probes, units, tokens]`
-    pub(crate) fn scores(&self, tokens: Tensor<2>) -> Tensor<3> {
-        let first = self.network[0].forward_columns(tokens.transpose().unsqueeze());
-        self.network[1..].iter().fold(first, |hidden, layer| layer.forward_columns(relu(hidden)))
-    }
-
-    /// The outputs from the largest of each value's `[probes, values, candidates]`.
-    pub(crate) fn read_largest(&self, candidates: Tensor<3>) -> Tensor<2> {
-        self.readout.forward_columns(candidates.max_dim(2)).flatten(1, 2)
+    /// The padded `[probes, units, sequences, longest]` scores of every token.
+    pub(crate) fn scores(&self, sequences: &Sequences) -> Tensor<4> {
+        let first = self.network[0].forward_columns(sequences.tokens.clone());
+        sequences.pad(self.network[1..].iter().fold(first, |hidden, layer| layer.forward_columns(relu(hidden))))
     }
 
     pub(crate) fn take(&self, index: usize) -> Self {
@@ -85,19 +85,18 @@ impl TokenLayers {
     }
 }
 
-/// `pool` of every stretch of `window` tokens, side by side. A shorter sequence, or no window, makes one stretch.
-pub(crate) fn by_window(scores: &Tensor<3>, window: Option<usize>, pool: impl Fn(Tensor<3>) -> Tensor<3>) -> Tensor<3> {
-    let tokens = scores.dims()[2];
-    let window = window.map_or(tokens, |window| window.min(tokens));
-    Tensor::cat((0..=tokens - window).map(|start| pool(scores.clone().narrow(2, start, window))).collect(), 2)
-}
-
-/// What every such kind has alike, given that its module has [`TokenLayers`] in `layers`.
+/// What every such kind has alike, given that its module has [`TokenLayers`] in `layers`, and a method `pool` from
+/// padded scores to `[probes, values, sequences]`.
 macro_rules! token_probes {
     ($config:ident => $probes:ident) => {
         impl crate::Probes for $probes {
             fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
                 self.layers.forward_columns(activations)
+            }
+
+            fn forward_sequences(&self, sequences: &Sequences) -> Tensor<3> {
+                let pooled = self.pool(self.layers.scores(sequences), sequences);
+                crate::Probes::forward_columns(&self.layers.readout, pooled)
             }
 
             fn take(&self, index: usize) -> Self {
@@ -107,8 +106,12 @@ macro_rules! token_probes {
             }
         }
 
+        impl crate::SequenceProbes for $probes {}
+
         impl crate::ProbeConfig for $config {
             type Probes = $probes;
+
+            const READS_TOKENS: bool = true;
 
             fn init(&self, start: &mut crate::Start) -> $probes {
                 self.start(start)

@@ -4,8 +4,8 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 
 use crate::layered::{Activate, Layered, SavedLayers};
-use crate::token_layers::{by_window, token_probes};
-use crate::{LinearProbes, SequenceProbes, TokenLayers};
+use crate::token_layers::token_probes;
+use crate::{LinearProbes, Sequences, TokenLayers};
 
 /// How the logits of a sequence's tokens become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,22 +47,19 @@ pub struct TokenLinearProbes {
     pub aggregate: Aggregate,
 }
 
-impl SequenceProbes for TokenLinearProbes {
-    fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2> {
-        let logits = self.layers.scores(tokens);
-        self.layers.read_largest(match self.aggregate {
-            Aggregate::Max => logits,
-            Aggregate::Mean | Aggregate::Rolling(_) => {
-                by_window(&logits, self.aggregate.window(), |logits| logits.mean_dim(2))
-            }
+impl TokenLinearProbes {
+    fn pool(&self, logits: Tensor<4>, sequences: &Sequences) -> Tensor<3> {
+        match self.aggregate {
+            Aggregate::Max => logits.max_dim(3).squeeze_dim(3),
+            Aggregate::Mean | Aggregate::Rolling(_) => sequences.mean(logits, self.aggregate.window()),
             Aggregate::Ema => {
-                let mut averages = logits.split(1, 2);
+                let mut averages = logits.split(1, 3);
                 for token in 1..averages.len() {
                     averages[token] = (averages[token].clone() + averages[token - 1].clone()) / 2.0;
                 }
-                Tensor::cat(averages, 2)
+                (Tensor::cat(averages, 3) + sequences.mask()).max_dim(3).squeeze_dim(3)
             }
-        })
+        }
     }
 }
 

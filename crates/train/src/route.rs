@@ -1,17 +1,50 @@
-//! Fitting every probe of some layers on one set of training rows: each setting goes to its solver's stack.
+//! The one choice of solver and device: each setting goes to its solver's stack, by a fast path or by the reference.
 
 use std::collections::BTreeMap;
 
+use kernels::{Device, Kernels};
 use probe_core::{Aggregate, Architecture};
 
-use crate::fast::linear::convex;
-use crate::fast::linear::token_linear;
-use crate::fast::mean_difference;
-use crate::fast::network::{self, Member};
-use crate::fast::sparse;
+use crate::fitted::probe::fused_activation;
+use crate::fitted::token_probe::scan_of;
 use crate::grid::Solver;
+use crate::input::member::Member;
 use crate::input::target::{Path, RowWeights};
-use crate::{Design, Fit, Job, Probe, Projection, Setting, Target, Tokens, TrainError, Workspace};
+use crate::observer::Observer;
+use crate::{Design, Fit, Job, Probe, Projection, Setting, Source, Target, Tokens, TrainError, Workspace};
+use crate::{fast, reference, token_linear};
+
+/// Whether the reference does all the work on `device`. It takes no [`Design`].
+pub fn uses_reference(device: &Device) -> bool {
+    device.kernels == Kernels::Burn
+}
+
+/// Whether the fused kernels train and apply this kind on `device`. The reference takes any other kind.
+pub(crate) fn has_fast_path(device: &Device, kind: &Architecture) -> bool {
+    let is_known = *kind == Architecture::Linear || fused_activation(kind).is_some() || scan_of(kind, 1).is_some();
+    is_known && !uses_reference(device)
+}
+
+/// Where a layer's probes are fitted and applied. The fused kernels multiply sparse rows on the CPU only.
+pub fn device_for(device: &Device, is_sparse: bool) -> Device {
+    if is_sparse && !uses_reference(device) { device.host() } else { device.clone() }
+}
+
+/// Whether the designs of dense layers are made on a GPU. One that `auto` took leaves ridge regression to the CPU.
+pub fn designs_on_gpu(device: &Device, for_ridge: bool) -> bool {
+    device.is_gpu() && (device.is_chosen || !for_ridge)
+}
+
+/// The features that each target's k-sparse probes would read on `rows`, the best first, for its largest k.
+pub fn rank_features(
+    workspace: Workspace,
+    source: &dyn Source,
+    rows: &[usize],
+    targets: &[Target],
+) -> Result<Vec<Vec<u32>>, TrainError> {
+    let rank = if uses_reference(workspace.device) { reference::rank_features } else { fast::sparse::rank_features };
+    rank(workspace, source, rows, targets)
+}
 
 /// Penalty paths that go to one solver, and where each one's fits belong.
 #[derive(Default)]
@@ -33,8 +66,11 @@ struct Routes<'a> {
     token_linear: Queue<'a>,
     /// The aggregate of each of those.
     aggregates: Vec<Aggregate>,
-    /// Those that read one vector, and those that read every token.
-    networks: [Networks<'a>; 2],
+    /// The fused networks that read one vector.
+    pooled_networks: Networks<'a>,
+    /// The fused networks that read every token.
+    token_networks: Networks<'a>,
+    reference_networks: Networks<'a>,
 }
 
 /// Probes that AdamW trains on the same minibatches.
@@ -47,8 +83,11 @@ struct Networks<'a> {
 
 impl Networks<'_> {
     fn fit(&self, job: Job, layers: &mut [Vec<Vec<Option<Fit>>>], on_fit: OnFit) -> Result<(), TrainError> {
+        let Some(first) = self.members.first() else { return Ok(()) };
+        let is_fused = has_fast_path(job.workspace.device, first.architecture);
+        let train = if is_fused { fast::network::fit } else { reference::fit_networks };
         let on_member = |member: usize| on_fit(self.places[member].0, self.places[member].1);
-        for (fits, trained) in layers.iter_mut().zip(network::fit(job, &self.members, &on_member)?) {
+        for (fits, trained) in layers.iter_mut().zip(train(job, &self.members, &on_member)?) {
             self.places.iter().zip(trained).for_each(|(&(target, slot), fit)| fits[target][slot] = Some(fit));
         }
         Ok(())
@@ -58,7 +97,7 @@ impl Networks<'_> {
 type OnFit<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 impl<'a> Routes<'a> {
-    fn new(targets: &[Target<'a>], weights: RowWeights<'a>) -> Self {
+    fn new(device: &Device, targets: &[Target<'a>], weights: RowWeights<'a>) -> Self {
         let mut routes = Self::default();
         for (index, &target) in targets.iter().enumerate() {
             for (first, settings) in target.grid.paths() {
@@ -86,7 +125,11 @@ impl<'a> Routes<'a> {
                         routes.aggregates.push(aggregate);
                     }
                     Solver::Network(optimizer) => {
-                        let networks = &mut routes.networks[usize::from(settings[0].architecture.reads_tokens())];
+                        let networks = match &settings[0].architecture {
+                            kind if !has_fast_path(device, kind) => &mut routes.reference_networks,
+                            kind if kind.reads_tokens() => &mut routes.token_networks,
+                            _ => &mut routes.pooled_networks,
+                        };
                         for (place, Setting { architecture, l2, .. }) in (first..).zip(settings) {
                             for seed in seeds.clone() {
                                 networks.members.push(Member {
@@ -111,7 +154,8 @@ impl<'a> Routes<'a> {
 impl Queue<'_> {
     /// The target and the numbers of the fits that a path's fit at one penalty stands for.
     fn slots(&self, path: usize, penalty: usize) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let ((target, first, seed), seeds) = (self.places[path], self.paths[path].target.grid.seeds);
+        let (target, first, seed) = self.places[path];
+        let seeds = self.paths[path].target.grid.seeds;
         seed.map_or(0..seeds, |seed| seed..seed + 1).map(move |seed| (target, (first + penalty) * seeds + seed))
     }
 
@@ -149,30 +193,45 @@ impl Job<'_> {
         designs: Vec<Design>,
         on_fit: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-        let routes = Routes::new(targets, weights);
+        let routes = Routes::new(self.workspace.device, targets, weights);
         let blank: Vec<_> = targets.iter().map(|target| vec![None; target.grid.fits()]).collect();
         let mut layers = vec![blank; self.sources.len()];
         self.fit_convex(designs, &routes, &mut layers, on_fit)?;
         let of_sparse: Vec<Target> = routes.sparse.iter().map(|&target| targets[target]).collect();
+        let fit_sparse = if uses_reference(self.workspace.device) { reference::fit_sparse } else { fast::sparse::fit };
         for (out, &source) in layers.iter_mut().zip(self.sources) {
-            let fits = sparse::fit(self.workspace, source, (self.train, weights), &of_sparse)?;
+            let fits = fit_sparse(self.workspace, source, self.train, weights, &of_sparse)?;
             for (&target, fits) in routes.sparse.iter().zip(fits) {
                 out[target] = fits.into_iter().flat_map(|fit| vec![Some(fit); targets[target].grid.seeds]).collect();
                 (0..out[target].len()).for_each(|fit| on_fit(target, fit));
             }
         }
 
-        let ([pooled, of_tokens], mut rest) = (&routes.networks, &mut layers[..]);
-        pooled.fit(self, rest, on_fit)?;
-        // Layers share minibatches only if their sequences have the same lengths.
+        routes.reference_networks.fit(self, &mut layers, on_fit)?;
+        routes.pooled_networks.fit(self, &mut layers, on_fit)?;
+        // Bases share minibatches only if their sequences have the same lengths.
+        let mut rest = &mut layers[..];
         for sources in self.sources.chunk_by(|&a, &b| Tokens::of(a).spans == Tokens::of(b).spans) {
-            let own = rest.split_off_mut(..sources.len()).unwrap_or_default();
-            of_tokens.fit(Job { sources, ..self }, own, on_fit)?;
+            let alike = rest.split_off_mut(..sources.len()).unwrap_or_default();
+            routes.token_networks.fit(Job { sources, ..self }, alike, on_fit)?;
         }
         Ok(layers
             .into_iter()
             .map(|fits| fits.into_iter().map(|fits| fits.into_iter().flatten().collect()).collect())
             .collect())
+    }
+
+    /// For each source, each path's logistic or ridge regressions. `on_fit(path, penalty)` is called as each one ends.
+    pub(crate) fn fit_linear(
+        self,
+        designs: Vec<Design>,
+        paths: &[Path],
+        on_fit: OnFit,
+    ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+        if uses_reference(self.workspace.device) && !paths.is_empty() {
+            return reference::Bases::new(self)?.fit(paths, Observer { on_fit, ends_path: None });
+        }
+        fast::linear::convex::fit(self, designs, paths, on_fit)
     }
 
     fn fit_convex(
@@ -185,9 +244,10 @@ impl Job<'_> {
         let report =
             |queue: &Queue, path, penalty| queue.slots(path, penalty).for_each(|(target, slot)| on_fit(target, slot));
         let solve = |queue: &Queue, job: Job, designs| {
-            convex::fit(job, designs, &queue.paths, &|path, penalty| report(queue, path, penalty))
+            job.fit_linear(designs, &queue.paths, &|path, penalty| report(queue, path, penalty))
         };
 
+        let device = self.workspace.device;
         let linear = solve(&routes.convex, self, designs)?;
         for ((out, &source), linear) in layers.iter_mut().zip(self.sources).zip(linear) {
             routes.convex.file(linear, out, |setting, linear| match setting.architecture {
@@ -197,11 +257,9 @@ impl Job<'_> {
             for (&(features, seed), queue) in &routes.projected {
                 let mut random = (self.streams)("random features", seed as u64);
                 let projection = Projection::relu(source, features, &mut random);
-                let device = &if source.is_sparse() {
-                    self.workspace.device.host()
-                } else {
-                    self.workspace.device.host_unless_chosen()
-                };
+                // No GPU is known to fit random features faster.
+                let device = if uses_reference(device) { device } else { &device.host_unless_chosen() };
+                let device = &device_for(device, source.is_sparse());
                 let job = Job { workspace: Workspace { device, ..self.workspace }, sources: &[&projection], ..self };
                 queue.file(solve(queue, job, Vec::new())?.remove(0), out, |setting, linear| Probe {
                     features: None,
@@ -210,13 +268,15 @@ impl Job<'_> {
                 });
             }
             if !routes.aggregates.is_empty() {
-                let (queue, job) = (&routes.token_linear, Job { sources: &[source], ..self });
+                let queue = &routes.token_linear;
+                let job = Job { sources: &[source], ..self };
                 let paths = Vec::from_iter(queue.paths.iter().zip(routes.aggregates.iter().copied()));
                 let fits = token_linear::fit(job, &paths, &|path, penalty| report(queue, path, penalty))?;
                 queue.file(fits, out, |_, probe| probe.clone());
             }
             let queue = &routes.mean_difference;
-            let fits = mean_difference::fit(self.workspace, source, self.train, &queue.paths)?;
+            let fit = if uses_reference(device) { reference::fit_mean_difference } else { fast::mean_difference::fit };
+            let fits = fit(self.workspace, source, self.train, &queue.paths)?;
             (0..fits.len()).for_each(|path| report(queue, path, 0));
             queue.file(fits.into_iter().map(|fit| vec![fit]).collect(), out, |_, linear| linear.clone());
         }

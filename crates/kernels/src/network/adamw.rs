@@ -107,7 +107,8 @@ pub(super) mod gpu {
     ) -> Result<(), DeviceError> {
         let elsewhere = || DeviceError::failed("the rates are on another device");
         let (gpu, factors) = device.gpu().zip(rates.on_gpu.as_ref()).ok_or_else(elsewhere)?;
-        let ([len], gradient) = (gradient.dims(), gpu.buffer_of(gradient)?);
+        let [len] = gradient.dims();
+        let gradient = gpu.buffer_of(gradient)?;
         let [values, firsts, seconds] = state.map(|tensor| gpu.buffer_of(tensor.clone()));
         let (workgroups, cube) = gpu.threads(len);
         let [first_correction, second_correction] = corrections(count);
@@ -146,11 +147,11 @@ pub(super) mod gpu {
     ) {
         let at = ABSOLUTE_POS;
         if at < len {
-            let own = at / per_probe * 3;
+            let rate = at / per_probe * 3;
             let is_weight = at % columns >= biases;
-            let step = rates[own];
-            let decay = select(is_weight, rates[own + 1], 0.0f32);
-            let gradient = gradients[at] + select(is_weight, rates[own + 2], 0.0f32) * values[at];
+            let step = rates[rate];
+            let decay = select(is_weight, rates[rate + 1], 0.0f32);
+            let gradient = gradients[at] + select(is_weight, rates[rate + 2], 0.0f32) * values[at];
             let first = (firsts[at] - gradient) * FIRST_BETA + gradient;
             let second = (seconds[at] - gradient * gradient) * SECOND_BETA + gradient * gradient;
             firsts[at] = first;

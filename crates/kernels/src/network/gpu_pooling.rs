@@ -55,17 +55,22 @@ impl Sizes {
 
 impl Bounds {
     pub fn new(gpu: Gpu, offsets: &[usize]) -> Result<Self, DeviceError> {
-        let owners = offsets.windows(2).enumerate().flat_map(|(own, pair)| std::iter::repeat_n(own, pair[1] - pair[0]));
+        let owners = offsets
+            .windows(2)
+            .enumerate()
+            .flat_map(|(sequence, pair)| std::iter::repeat_n(sequence, pair[1] - pair[0]));
         let table = gpu.upload(owners.chain(offsets.iter().copied()).map(|entry| entry as u32).collect())?;
         Ok(Self { gpu, table, tokens: offsets[offsets.len() - 1], sequences: offsets.len() - 1 })
     }
 
     pub fn forward(&self, scan: Scan, scores: Tensor<3>) -> Result<Pooled, DeviceError> {
-        let (&Self { ref gpu, ref table, tokens, sequences }, probes) = (self, scores.dims()[0]);
+        let &Self { ref gpu, ref table, tokens, sequences } = self;
+        let probes = scores.dims()[0];
         let Scan { heads, outputs, .. } = scan;
         let window = scan.window().min(tokens);
         let sizes = Sizes { probes, heads, outputs, queries: scan.queries(), tokens, sequences, window };
-        let (scores, rows) = (gpu.buffer_of(scores.flatten(0, 2))?, probes * scan.values());
+        let scores = gpu.buffer_of(scores.flatten(0, 2))?;
+        let rows = probes * scan.values();
 
         // Without a window there is only one stretch, so none need be compared.
         let means = gpu.unwritten(if scan.span == Span::Whole { 1 } else { rows * tokens })?;
@@ -92,8 +97,10 @@ impl Pooled {
     }
 
     pub fn backward(self, residuals: Tensor<3>) -> Result<Tensor<1>, DeviceError> {
-        let (Bounds { gpu, table, .. }, sizes) = (&self.bounds, self.sizes);
-        let (residuals, gradient) = (gpu.buffer_of(residuals.flatten(0, 2))?, gpu.unwritten(self.scores.len())?);
+        let Bounds { gpu, table, .. } = &self.bounds;
+        let sizes = self.sizes;
+        let residuals = gpu.buffer_of(residuals.flatten(0, 2))?;
+        let gradient = gpu.unwritten(self.scores.len())?;
         let (count, cube) = gpu.threads(sizes.probes * sizes.heads * sizes.tokens);
         let [scores, values, lasts, norms] = self.args();
         let [table, residuals, out] = [table, &residuals, &gradient].map(Buffer::arg);
@@ -131,15 +138,17 @@ struct Attended {
 /// The online softmax (Milakov and Gimelshein 2018) over the stretch that ends at `last`.
 #[cube]
 fn attend(scores: &[f32], sizes: &Sizes, row: usize, first: usize, last: usize) -> Attended {
-    let (values, queries, start) =
-        (value_start(sizes, row), query_start(sizes, row), stretch_start(sizes, first, last));
+    let values = value_start(sizes, row);
+    let queries = query_start(sizes, row);
+    let start = stretch_start(sizes, first, last);
     let mut top = select(sizes.queries > 0, scores[queries + start], 0.0f32);
     let mut total = 0.0f32;
     let mut sum = 0.0f32;
     for token in start..last + 1 {
         let query = select(sizes.queries > 0, scores[queries + token], 0.0f32);
         let next = f32::max(top, query);
-        let (kept, weight) = (f32::exp(top - next), f32::exp(query - next));
+        let kept = f32::exp(top - next);
+        let weight = f32::exp(query - next);
         total = kept * total + weight;
         sum = kept * sum + weight * scores[values + token];
         top = next;
@@ -150,7 +159,8 @@ fn attend(scores: &[f32], sizes: &Sizes, row: usize, first: usize, last: usize) 
 /// A thread takes one value of the stretch that ends at one token.
 #[cube(launch)]
 fn stretch_means(scores: &[f32], table: &[u32], means: &mut [f32], sizes: &Sizes) {
-    let (row, token) = (ABSOLUTE_POS / sizes.tokens, ABSOLUTE_POS % sizes.tokens);
+    let row = ABSOLUTE_POS / sizes.tokens;
+    let token = ABSOLUTE_POS % sizes.tokens;
     if row < sizes.probes * sizes.heads * sizes.outputs {
         let first = table[sizes.tokens + table[token] as usize] as usize;
         means[ABSOLUTE_POS] = attend(scores, sizes, row, first, token).mean;
@@ -168,9 +178,11 @@ fn pool(
     norms: &mut [f32],
     sizes: &Sizes,
 ) {
-    let (row, sequence) = (ABSOLUTE_POS / sizes.sequences, ABSOLUTE_POS % sizes.sequences);
+    let row = ABSOLUTE_POS / sizes.sequences;
+    let sequence = ABSOLUTE_POS % sizes.sequences;
     if row < sizes.probes * sizes.heads * sizes.outputs {
-        let (first, end) = (table[sizes.tokens + sequence] as usize, table[sizes.tokens + sequence + 1] as usize);
+        let first = table[sizes.tokens + sequence] as usize;
+        let end = table[sizes.tokens + sequence + 1] as usize;
         let full = usize::min(first + sizes.window, end);
         let mut last = full - 1;
         for token in full..end {
@@ -196,7 +208,8 @@ fn spread(
     gradient: &mut [f32],
     sizes: &Sizes,
 ) {
-    let (head, token) = (ABSOLUTE_POS / sizes.tokens, ABSOLUTE_POS % sizes.tokens);
+    let head = ABSOLUTE_POS / sizes.tokens;
+    let token = ABSOLUTE_POS % sizes.tokens;
     if head < sizes.probes * sizes.heads {
         let sequence = table[token] as usize;
         let first = table[sizes.tokens + sequence] as usize;
@@ -205,7 +218,8 @@ fn spread(
         let mut of_query = 0.0f32;
         for output in 0..sizes.outputs {
             let row = head * sizes.outputs + output;
-            let (at, value_at) = (row * sizes.sequences + sequence, value_start(sizes, row) + token);
+            let at = row * sizes.sequences + sequence;
+            let value_at = value_start(sizes, row) + token;
             let last = lasts[at] as usize;
             let is_inside = token <= last && token >= stretch_start(sizes, first, last);
             let weight =

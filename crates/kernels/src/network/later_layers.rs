@@ -73,8 +73,10 @@ impl LaterLayers<'_> {
     /// `[probes, outputs, rows]`, from the first layer's outputs. Those are each probe's own, or one set for all.
     pub fn forward(&self, first: StackArray, dropout: Option<Dropout>) -> Result<(StackArray, Trace), DeviceError> {
         let [mut owners, _, rows] = first.dims();
-        let scales = (0..self.probes).map(|probe| dropout.map_or(1.0, |own| 1.0 / (1.0 - own.shares[probe]))).collect();
-        let (mut values, mut trace) = (first.into_values()?, Trace { inputs: Vec::new(), factors: Vec::new(), scales });
+        let scales =
+            (0..self.probes).map(|probe| dropout.map_or(1.0, |dropout| 1.0 / (1.0 - dropout.shares[probe]))).collect();
+        let mut values = first.into_values()?;
+        let mut trace = Trace { inputs: Vec::new(), factors: Vec::new(), scales };
         for (depth, layer) in (1..).zip(&self.layers) {
             let each = values.len() / owners;
             match self.activation {
@@ -86,7 +88,7 @@ impl LaterLayers<'_> {
                 }
                 Activation::Products => {
                     trace.factors = std::mem::take(&mut values);
-                    for (left, right) in trace.factors.chunks(each).map(|own| own.split_at(each / 2)) {
+                    for (left, right) in trace.factors.chunks(each).map(|factors| factors.split_at(each / 2)) {
                         values.extend(left.iter().zip(right).map(|(a, b)| a * b));
                     }
                 }
@@ -109,15 +111,18 @@ impl LaterLayers<'_> {
         gradient: StackArray,
     ) -> Result<(StackArray, Vec<[StackArray; 2]>), DeviceError> {
         let [probes, _, rows] = gradient.dims();
-        let (mut gradient, mut of_layers) = (gradient.into_values()?, Vec::new());
+        let mut gradient = gradient.into_values()?;
+        let mut of_layers = Vec::new();
         for (layer, inputs) in self.layers.iter().zip(inputs).rev() {
             let [outputs, units] = [layer.bias.len() / probes, inputs.len() / probes / rows];
-            let (mut of_weights, mut transposed) = (Vec::new(), Vec::new());
+            let mut of_weights = Vec::new();
+            let mut transposed = Vec::new();
             for (probe, weight) in layer.weight.chunks(outputs * units).enumerate() {
-                let own: Vec<&[f32]> = gradient.chunks(rows).skip(probe * outputs).take(outputs).collect();
+                let residuals: Vec<&[f32]> = gradient.chunks(rows).skip(probe * outputs).take(outputs).collect();
                 // There are fewer outputs than units, so those are the side to pack.
-                let (hidden, mut flipped) = (inputs.chunks(rows).skip(probe * units), Matrix::zeros(units, outputs));
-                multiply(hidden.take(units).collect(), &Packed::from_columns(&own), flipped.rows_mut().collect());
+                let hidden = inputs.chunks(rows).skip(probe * units);
+                let mut flipped = Matrix::zeros(units, outputs);
+                multiply(hidden.take(units).collect(), &Packed::from_columns(&residuals), flipped.rows_mut().collect());
                 of_weights.extend(flipped.transposed().values());
                 transposed.extend(Matrix::new(outputs, units, weight.to_vec()).transposed().values());
             }
@@ -163,7 +168,8 @@ fn through_products(gradient: &[f32], factors: &[f32], each: usize) -> Vec<f32> 
 pub(super) fn batched_product(left: &[f32], right: &[f32], count: usize, width: usize) -> Vec<f32> {
     let depth = right.len() / count / width;
     let mut out = vec![0.0; left.len() / depth * width];
-    let (lefts, each) = (left.chunks(left.len() / count), out.len() / count);
+    let lefts = left.chunks(left.len() / count);
+    let each = out.len() / count;
     for ((left, right), out) in lefts.zip(right.chunks(depth * width)).zip(out.chunks_mut(each)) {
         let right = Packed::from_rows(&right.chunks(width).collect::<Vec<_>>());
         multiply(left.chunks(depth).collect(), &right, out.chunks_mut(width).collect());

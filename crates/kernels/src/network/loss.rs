@@ -31,7 +31,8 @@ pub fn squared_error(
     weights: &[f32],
 ) -> Result<Loss, DeviceError> {
     let shape @ [probes, columns, rows] = outputs.dims();
-    let (mut residuals, mut losses) = (outputs.into_values()?, Vec::new());
+    let mut residuals = outputs.into_values()?;
+    let mut losses = Vec::new();
     let of_probe = residuals.chunks_mut(columns * rows).zip(wanted.chunks(columns * rows));
     for ((outputs, wanted), weights) in of_probe.zip(weights.chunks(rows)) {
         let mut loss = 0.0;
@@ -54,7 +55,8 @@ pub fn cross_entropy(
 ) -> Result<Loss, DeviceError> {
     let shape @ [probes, outputs, rows] = logits.dims();
     let mut logits = logits.into_values()?;
-    let (mut residuals, mut losses) = (vec![0.0; logits.len()], Vec::new());
+    let mut residuals = vec![0.0; logits.len()];
+    let mut losses = Vec::new();
     let of_probe = logits.chunks_mut(outputs * rows).zip(residuals.chunks_mut(outputs * rows));
     for ((logits, work), (labels, weights)) in of_probe.zip(labels.chunks(rows).zip(weights.chunks(rows))) {
         // The fused exponential and maximum can turn NaN into a number.

@@ -29,17 +29,20 @@ impl ProductPenalty {
         [of_down, of_up]: [StackArray; 2],
     ) -> Result<[StackArray; 2], DeviceError> {
         let (Some(v), Some(u)) = (down.on_host(), up.on_host()) else {
-            let (v, u) = (down.tensor(), up.tensor());
+            let v = down.tensor();
+            let u = up.tensor();
             let gram_of_u = u.clone().transpose().matmul(u.clone()) * self.tensor.clone();
             let gram_of_v = v.clone().matmul(v.clone().transpose()) * self.tensor.clone();
-            let (of_down, of_up) = (of_down.into_tensor(device), of_up.into_tensor(device));
+            let of_down = of_down.into_tensor(device);
+            let of_up = of_up.into_tensor(device);
             return Ok([of_down + gram_of_u.matmul(v), of_up + u.matmul(gram_of_v)].map(StackArray::from));
         };
         let [probes, rank, width] = down.shape();
         let gram_of_u = self.scaled(batched_product(&transposed(u, up.shape()), u, probes, rank));
         let gram_of_v = self.scaled(batched_product(v, &transposed(v, down.shape()), probes, rank));
         let add = |gradient: StackArray, term: Vec<f32>| {
-            let (shape, mut sum) = (gradient.dims(), gradient.into_values()?);
+            let shape = gradient.dims();
+            let mut sum = gradient.into_values()?;
             add_scaled(&mut sum, 1.0, &term);
             Ok::<_, DeviceError>(StackArray::Host(sum, shape))
         };
@@ -60,6 +63,6 @@ impl ProductPenalty {
 }
 
 fn transposed(matrices: &[f32], [_, rows, columns]: [usize; 3]) -> Vec<f32> {
-    let of_probe = |own: &[f32]| Matrix::new(rows, columns, own.to_vec()).transposed().into_values();
+    let of_probe = |matrix: &[f32]| Matrix::new(rows, columns, matrix.to_vec()).transposed().into_values();
     matrices.chunks(rows * columns).map(of_probe).collect::<Vec<_>>().concat()
 }

@@ -87,7 +87,8 @@ pub struct Minibatch {
 /// `[probes, units, depth]` times each probe's own layer of `rows`, in the given `shape`.
 #[cfg(feature = "gpu")]
 fn gpu_product(gpu: &Gpu, left: Tensor<3>, rows: &DeviceMatrix, shape: [usize; 3]) -> Result<StackArray, DeviceError> {
-    let ([probes, units, depth], layers) = (left.dims(), rows.batch());
+    let [probes, units, depth] = left.dims();
+    let layers = rows.batch();
     let out = gpu.unpadded([layers, probes / layers * units, shape[2]])?;
     gpu.multiply(&gpu.matrix_of(left.reshape([layers, probes / layers * units, depth]))?, rows, &out)?;
     Ok(gpu.to_tensor(&out)?.reshape(shape).into())
@@ -123,8 +124,8 @@ impl Minibatch {
 
     fn products(&self, left: &[f32], packed: &[Vec<Packed>], side: usize, shape: [usize; 3]) -> StackArray {
         let mut out = vec![0.0; shape.iter().product()];
-        let (depth, [left_each, out_each]) =
-            (left.len() / (shape[0] * shape[1]), [left.len(), out.len()].map(|len| len / packed.len()));
+        let depth = left.len() / (shape[0] * shape[1]);
+        let [left_each, out_each] = [left.len(), out.len()].map(|len| len / packed.len());
         for ((left, out), right) in left.chunks(left_each).zip(out.chunks_mut(out_each)).zip(packed) {
             multiply(left.chunks(depth).collect(), &right[side], out.chunks_mut(shape[2]).collect());
         }

@@ -28,7 +28,8 @@ impl Parameter {
     pub fn new(device: &Device, values: Vec<f32>, shape: [usize; 3], biases: usize) -> Result<Self, DeviceError> {
         let len = device.allow(values.len())?;
         let store = if device.is_gpu() {
-            let (values, zeros) = (device.tensor(values, [len]), || Tensor::zeros([len], device.burn()));
+            let values = device.tensor(values, [len]);
+            let zeros = || Tensor::zeros([len], device.burn());
             // Adding 0 gives the best values memory of their own.
             Store::Gpu([values.clone(), zeros(), zeros(), values + 0.0])
         } else {

@@ -51,7 +51,8 @@ impl<'a> Pooling<'a> {
         scores: StackArray,
         sequences: &'a Sequences,
     ) -> Result<(Tensor<3>, Self), DeviceError> {
-        let ([probes, units, tokens], offsets) = (scores.dims(), &sequences.offsets[..]);
+        let [probes, units, tokens] = scores.dims();
+        let offsets = &sequences.offsets[..];
         let shape = [probes, scan.outputs, offsets.len() - 1];
         #[cfg(feature = "gpu")]
         if let Some(bounds) = &sequences.on_gpu {
@@ -60,7 +61,8 @@ impl<'a> Pooling<'a> {
             return Ok((sums, Self { scan, offsets, state: State::Gpu(pooled) }));
         }
         let scores = scores.into_values()?;
-        let pooled: Vec<_> = scores.chunks(units * tokens).map(|own| passes::forward(scan, own, offsets)).collect();
+        let pooled: Vec<_> =
+            scores.chunks(units * tokens).map(|scores| passes::forward(scan, scores, offsets)).collect();
         let mut sums = vec![0.0; shape.iter().product()];
         for (sums, pooled) in sums.chunks_mut(shape[1] * shape[2]).zip(&pooled) {
             pooled.values.chunks(sums.len()).for_each(|head| add_scaled(sums, 1.0, head));
@@ -75,7 +77,8 @@ impl<'a> Pooling<'a> {
         let shape @ [_, units, tokens] = [probes, self.scan.units(), self.offsets[sequences]];
         match self.state {
             State::Host(scores, pooled) => {
-                let (residuals, mut gradient) = (Device::read(residuals)?, vec![0.0; scores.len()]);
+                let residuals = Device::read(residuals)?;
+                let mut gradient = vec![0.0; scores.len()];
                 let inputs = scores.chunks(units * tokens).zip(residuals.chunks(outputs * sequences));
                 for ((pooled, (scores, residuals)), out) in
                     pooled.iter().zip(inputs).zip(gradient.chunks_mut(units * tokens))

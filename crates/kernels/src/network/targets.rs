@@ -32,9 +32,11 @@ impl Targets {
 
     /// The weighted loss of `[probes, outputs, rows]` outputs for the rows at `places`.
     pub fn loss(&self, outputs: Tensor<3>, places: &Places) -> Result<Loss, DeviceError> {
-        let (gpu, shape @ [probes, width, rows]) = (&self.gpu, outputs.dims());
+        let gpu = &self.gpu;
+        let shape @ [probes, width, rows] = outputs.dims();
         let outputs = gpu.buffer_of(outputs.flatten(0, 2))?;
-        let (residuals, losses) = (gpu.unwritten(probes * width * rows)?, gpu.unwritten(probes * rows)?);
+        let residuals = gpu.unwritten(probes * width * rows)?;
+        let losses = gpu.unwritten(probes * rows)?;
         let (count, cube) = gpu.threads(probes * rows);
         row_losses::launch(
             gpu.launcher(),
@@ -76,7 +78,8 @@ fn row_losses(
     sizes: &Sizes,
     #[comptime] is_squared: bool,
 ) {
-    let (outputs, rows) = (sizes.outputs, sizes.rows);
+    let outputs = sizes.outputs;
+    let rows = sizes.rows;
     if ABSOLUTE_POS < sizes.probes * rows {
         let first = ABSOLUTE_POS / rows * outputs * rows + ABSOLUTE_POS % rows;
         let set = ABSOLUTE_POS / rows % sizes.sets;
@@ -99,15 +102,15 @@ fn row_losses(
             for output in 0..outputs {
                 total += f32::exp(values[first + output * rows] - top);
             }
-            let mut own = 0.0f32;
+            let mut of_label = 0.0f32;
             for output in 0..outputs {
                 let logit = values[first + output * rows];
-                let is_own = labels[set * sizes.all_rows + row] as usize == output + unlisted;
-                own = select(is_own, logit, own);
+                let is_label = labels[set * sizes.all_rows + row] as usize == output + unlisted;
+                of_label = select(is_label, logit, of_label);
                 residuals[first + output * rows] =
-                    weight * (f32::exp(logit - top) / total - select(is_own, 1.0f32, 0.0f32));
+                    weight * (f32::exp(logit - top) / total - select(is_label, 1.0f32, 0.0f32));
             }
-            loss = top - own + f32::ln(total);
+            loss = top - of_label + f32::ln(total);
         }
         losses[ABSOLUTE_POS] = weight * loss;
     }

@@ -2,7 +2,7 @@ use burn::tensor::Tensor;
 use burn::tensor::activation::log_softmax;
 
 use super::*;
-use crate::{Device, Matrix, Rows};
+use crate::{Device, Kernels, Matrix, Rows};
 
 fn wavy(len: usize, phase: usize) -> Vec<f32> {
     (0..len).map(|at| ((at * at % 9973 + phase) as f32).sin()).collect()
@@ -47,9 +47,10 @@ fn inputs_of(device: &Device, layers: &[Matrix]) -> Inputs {
 
 #[test]
 fn losses_and_residuals_match_autodiff() {
-    let (probes, rows) = (3, 700);
+    let probes = 3;
+    let rows = 700;
     let weights: Vec<f32> = (0..probes * rows).map(|at| (at % 3) as f32 / 100.0).collect();
-    for device in Device::all_for_tests() {
+    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         for (classes, outputs, spread) in [(2, 1, 3.0), (5, 5, 3.0), (2, 1, 300.0), (3, 3, 300.0)] {
             let shape = [probes, outputs, rows];
             let values: Vec<f32> = wavy(probes * outputs * rows, 0).iter().map(|value| value * spread).collect();
@@ -90,15 +91,17 @@ fn losses_and_residuals_match_autodiff() {
 #[test]
 fn each_probe_follows_adamw_at_its_own_rate_and_keeps_its_best() {
     let rates = [Rate { step: 0.1, decay: 0.5, l2: 0.0 }, Rate { step: 0.01, decay: 0.0, l2: 2.0 }];
-    let (shape, each) = ([2, 3, 5], 15);
-    for device in Device::all_for_tests() {
+    let shape = [2, 3, 5];
+    let each = 15;
+    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         let mut parameter = Parameter::new(&device, wavy(2 * each, 0), shape, 1).unwrap();
         let mut state: Vec<[f64; 3]> = wavy(2 * each, 0).iter().map(|&value| [value.into(), 0.0, 0.0]).collect();
         let mut history = Vec::new();
         for count in 1..=4 {
             let gradient = wavy(2 * each, count as usize);
             for (at, [value, first, second]) in state.iter_mut().enumerate() {
-                let (Rate { step, decay, l2 }, is_weight) = (rates[at / each], f64::from(at % 5 > 0));
+                let Rate { step, decay, l2 } = rates[at / each];
+                let is_weight = f64::from(at % 5 > 0);
                 let slope = f64::from(gradient[at]) + is_weight * f64::from(l2) * *value;
                 (*first, *second) = (0.9 * *first + 0.1 * slope, 0.999 * *second + 0.001 * slope * slope);
                 let change =
@@ -120,9 +123,12 @@ fn each_probe_follows_adamw_at_its_own_rate_and_keeps_its_best() {
 
 #[test]
 fn the_first_layer_matches_autodiff_on_each_probes_own_layer() {
-    let (rows, width, units, places) = (30, 18, 7, [29, 3, 3, 11, 0]);
+    let rows = 30;
+    let width = 18;
+    let units = 7;
+    let places = [29, 3, 3, 11, 0];
     let layers: Vec<Matrix> = (0..3).map(|layer| Matrix::new(rows, width, wavy(rows * width, layer))).collect();
-    for device in Device::all_for_tests() {
+    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         let depth = Inputs::columns(&device, width);
         let first = Parameter::new(&device, wavy(4 * units * depth, 5), [4, units, depth], 1).unwrap();
         let padding = vec![0.0; depth - width - 1];

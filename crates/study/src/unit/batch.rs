@@ -44,12 +44,12 @@ impl<'a> Batch<'a> {
         let prepare = |&index: &usize| {
             let (input, fold) = (&plan.inputs[index], &plan.folds[fold]);
             let open = context.sources.inputs[index].open(plan, input, fold, device)?;
-            let design = (plan.task_probes().any(TaskProbe::needs_design))
+            let design = (plan.task_probes().any(TaskProbe::needs_design) && !train::uses_reference(device))
                 .then(|| Design::new(workspace, &*open.source, &fold.train, plan.needs_exact_basis()));
             Ok((open, design.transpose().map_err(Error::in_layer(&input.name))?))
         };
         // On a GPU the host has only small decompositions, each on one thread, so the layers go side by side.
-        let is_light = device.is_gpu() && (device.is_chosen || !plan.needs_exact_basis());
+        let is_light = train::designs_on_gpu(device, plan.needs_exact_basis());
         let prepare_all = || match is_light {
             true => inputs.par_iter().map(prepare).collect::<Vec<_>>().into_iter().collect(),
             false => inputs.iter().map(prepare).collect(),

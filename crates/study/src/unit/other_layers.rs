@@ -23,7 +23,8 @@ pub(super) fn condition(
     let host = workspace.device.host();
     let opened = sources.inputs[given].open(plan, &plan.inputs[given], fold, &host)?;
     let joined = Joined([&*opened.source, source]);
-    let workspace = if plan.inputs[given].is_sparse { Workspace { device: &host, ..workspace } } else { workspace };
+    let workspace =
+        Workspace { device: &train::device_for(workspace.device, plan.inputs[given].is_sparse), ..workspace };
     let (positions, task_probes): (Vec<usize>, Vec<TaskProbe>) = plan
         .task_probes()
         .enumerate()

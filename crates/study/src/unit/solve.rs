@@ -18,9 +18,8 @@ use crate::unit::convert;
 /// Fits and scores every input of `batch`.
 pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error> {
     let WorkerContext { plan, stopwatch, .. } = batch.context;
-    let host = batch.workspace.device.host();
-    let workspace =
-        if batch.first_input().is_sparse { Workspace { device: &host, ..batch.workspace } } else { batch.workspace };
+    let device = &train::device_for(batch.workspace.device, batch.first_input().is_sparse);
+    let workspace = Workspace { device, ..batch.workspace };
     let task_probes: Vec<TaskProbe> = plan.task_probes().collect();
     let designs = std::mem::take(&mut batch.designs);
     let fits = batch.fit(workspace, &task_probes, None, designs, on_fit)?;

@@ -87,13 +87,17 @@ impl Layer<'_> {
 
     /// The posterior of round Gaussians at the class means, as wide as the classes are along those means.
     fn nearest_mean(&self, labels: &[Option<u32>], class_counts: &ClassCounts) -> Dense {
-        let (present, counts, rows) = (&class_counts.present, &class_counts.counts, class_counts.rows() as f64);
-        let own = |class: usize, label: u32| f64::from(label as usize == class) / counts[class] as f64;
+        let present = &class_counts.present;
+        let counts = &class_counts.counts;
+        let rows = class_counts.rows() as f64;
+        let share = |class: usize, label: u32| f64::from(label as usize == class) / counts[class] as f64;
         // Each class's mean less the mean of all rows.
         let (offsets, projections) =
-            self.directions(labels, present.len(), |place, label| own(present[place], label) - 1.0 / rows);
+            self.directions(labels, present.len(), |place, label| share(present[place], label) - 1.0 / rows);
 
-        let (mut separation, mut spread, mut midpoints) = (0.0, 0.0, Vec::new());
+        let mut separation = 0.0;
+        let mut spread = 0.0;
+        let mut midpoints = Vec::new();
         for (&class, projections) in present.iter().zip(projections.rows()) {
             let labelled = || {
                 labels

@@ -9,7 +9,8 @@ use probe_core::{Architecture, LinearProbes};
 use rayon::prelude::*;
 
 use crate::fitted::probe::fused_activation;
-use crate::{Dense, Probe, Source, TrainError, Workspace};
+use crate::route::has_fast_path;
+use crate::{Dense, Probe, Source, TrainError, Workspace, reference};
 
 /// The most rows of one product, and the most units in any layer of its stack.
 const TILE_ROWS: usize = 1024;
@@ -63,6 +64,10 @@ pub(crate) fn predict_rows(
     }
 
     let device = workspace.device;
+    for alike in kinds.extract_if(.., |alike| !has_fast_path(device, &probes[alike[0]].architecture)) {
+        let stacked: Vec<&Probe> = alike.iter().map(|&index| probes[index]).collect();
+        reference::predict(workspace, source, rows, &stacked, &|place, outputs| on_outputs(alike[place], outputs))?;
+    }
     let capacity = |alike: &[usize]| capacity(workspace, probes[alike[0]], rows.len());
     for members in kinds.iter().flat_map(|alike| alike.chunks(capacity(alike))) {
         let stacked: Vec<&Probe> = members.iter().map(|&index| probes[index]).collect();
@@ -107,7 +112,7 @@ pub(crate) fn predict_rows(
     Ok(())
 }
 
-fn shares_first(probe: &Probe) -> bool {
+pub(crate) fn shares_first(probe: &Probe) -> bool {
     matches!(probe.architecture, Architecture::RandomFeatures(_))
 }
 
@@ -178,7 +183,7 @@ impl<'a> Stack<'a> {
             owners.iter().map(|probe| &*probe.layers[depth]).collect::<Vec<_>>()
         };
         let (first, later) = (Dense::joined(&layers(0)), (1..probes[0].layers.len()).map(layers));
-        let rest = match fused_activation(device, &probes[0].architecture) {
+        let rest = match fused_activation(&probes[0].architecture).filter(|_| !device.is_gpu()) {
             _ if later.len() == 0 => Rest::None,
             Some(activation) => Rest::Fused(activation, later.map(|own| Dense::joined(&own)).collect(), probes.len()),
             None => Rest::Modules(later.map(|own| Dense::stack(&own, device.burn())).collect()),

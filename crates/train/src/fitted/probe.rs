@@ -74,15 +74,14 @@ impl Dense {
     }
 }
 
-/// What stands between the layers of a kind, if the engine's own passes run them on `device`.
-pub(crate) fn fused_activation(device: &kernels::Device, architecture: &Architecture) -> Option<Activation> {
-    let activation = match architecture {
-        Architecture::LowRank(_) => Activation::Identity,
-        Architecture::Mlp(_) | Architecture::RandomFeatures(_) => Activation::Relu,
-        Architecture::Bilinear(_) => Activation::Products,
-        _ => return None,
-    };
-    device.has_fused_networks().then_some(activation)
+/// What stands between the layers of a kind, if the engine has passes of its own for them.
+pub(crate) fn fused_activation(architecture: &Architecture) -> Option<Activation> {
+    match architecture {
+        Architecture::LowRank(_) => Some(Activation::Identity),
+        Architecture::Mlp(_) | Architecture::RandomFeatures(_) => Some(Activation::Relu),
+        Architecture::Bilinear(_) => Some(Activation::Products),
+        _ => None,
+    }
 }
 
 impl Probe {

@@ -13,7 +13,9 @@ pub fn scores(
     probes: &[Labelled],
 ) -> Result<Vec<Option<Score>>, TrainError> {
     #[cfg(feature = "gpu")]
-    if let Some(gpu) = workspace.device.gpu().filter(|_| !source.is_sparse()) {
+    if let Some(gpu) =
+        workspace.device.gpu().filter(|_| !source.is_sparse() && !crate::uses_reference(workspace.device))
+    {
         return crate::fast::linear::gpu::scores::of_all(workspace, &gpu, source, rows, probes);
     }
     from_outputs(workspace, source, rows, probes)

@@ -3,7 +3,8 @@
 use crate::fast::sparse;
 use crate::fitted::predict::{OnOutputs, collect_outputs, predict_rows};
 use crate::input::source::Tokens;
-use crate::{Probe, Source, TokenProbe, TrainError, Workspace};
+use crate::route::{device_for, has_fast_path};
+use crate::{Architecture, Probe, Source, TokenProbe, TrainError, Workspace};
 
 /// The tokens that are scored at a time, unless one sequence has more.
 const TILE_TOKENS: usize = 8192;
@@ -26,13 +27,12 @@ fn apply(
     probes: &[&Probe],
     on_outputs: OnOutputs,
 ) -> Result<(), TrainError> {
+    let is_scanned = |kind: &Architecture| kind.reads_tokens() && has_fast_path(workspace.device, kind);
     let (of_tokens, pooled): (Vec<usize>, Vec<usize>) =
-        (0..probes.len()).partition(|&index| probes[index].architecture.reads_tokens());
+        (0..probes.len()).partition(|&index| is_scanned(&probes[index].architecture));
     let (of_few, pooled): (Vec<usize>, Vec<usize>) =
         pooled.into_iter().partition(|&index| probes[index].features.is_some());
-    // Sparse rows are multiplied on the CPU only.
-    let host = workspace.device.host();
-    let workspace = if source.is_sparse() { Workspace { device: &host, ..workspace } } else { workspace };
+    let workspace = Workspace { device: &device_for(workspace.device, source.is_sparse()), ..workspace };
     let chosen: Vec<&Probe> = pooled.iter().map(|&index| probes[index]).collect();
     predict_rows(workspace, source, rows, &chosen, &|place, outputs| on_outputs(pooled[place], outputs))?;
     let chosen: Vec<&Probe> = of_few.iter().map(|&index| probes[index]).collect();

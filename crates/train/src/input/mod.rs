@@ -1,7 +1,9 @@
 //! What the solvers read: rows of features, the tokens behind them, and labels.
 
 pub(crate) mod class_counts;
+pub(crate) mod examples;
 pub(crate) mod gathered;
+pub(crate) mod member;
 pub(crate) mod projection;
 pub(crate) mod source;
 pub(crate) mod target;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use analysis::LabelSpace;
 use burn::tensor::{Device, Tensor, TensorData};
 use kernels::{Backend, Matrix, Rows, Status};
-use probe_core::{AnyProbes, Probes};
+use probe_core::{AnyProbes, Probes, Sequences};
 
 use super::Inputs;
 use super::standardized::Standardized;
-use crate::fast::network::general::Trained;
+use crate::reference::Trained;
 use crate::{Dense, Fit, Probe, Setting, Source, TrainError, WithTokens, Workspace, predict};
 
 /// A built-in probe, fitted to one label set on one layer at one penalty.
@@ -188,13 +188,26 @@ impl<P: Probes> FittedModule<P> {
 
     /// Maps raw `[rows, width]` features to `[rows, outputs]` logits, or values in their own units.
     pub fn forward(&self, features: Tensor<2>) -> Tensor<2> {
+        self.on_raw(features, |features| self.module.forward(features).flatten(1, 2))
+    }
+
+    /// Maps the raw `[tokens, width]` features of one sequence to `[1, outputs]` logits, or values in their own units.
+    pub fn forward_sequence(&self, tokens: Tensor<2>) -> Tensor<2> {
+        let lengths = vec![tokens.dims()[0]];
+        self.on_raw(tokens, |tokens| {
+            self.module.forward_sequences(&Sequences { tokens: tokens.transpose().unsqueeze(), lengths }).flatten(1, 2)
+        })
+    }
+
+    /// Gives `apply` the standardised `features`, and brings any values that it returns to their own units.
+    fn on_raw(&self, features: Tensor<2>, apply: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
         let device = features.device();
         let row = |values: &Vec<f64>| {
             let values: Vec<f32> = values.iter().map(|&value| value as f32).collect();
             Tensor::<2>::from_data(TensorData::new(values.clone(), [1, values.len()]), &device)
         };
         let [mean, factor] = self.features.each_ref().map(row);
-        let outputs = self.module.forward((features - mean) * factor).flatten(1, 2);
+        let outputs = apply((features - mean) * factor);
         match &self.values {
             Some([means, scales]) => outputs * row(scales) + row(means),
             None => outputs,

@@ -7,11 +7,10 @@ mod sparse_inputs;
 mod standardized;
 
 use analysis::LabelSpace;
-use burn::tensor::Tensor;
 pub use dataset::{Dataset, Inputs, LabelSet};
 pub use fitted::{FittedModule, FittedProbe};
 use kernels::{Backend, Device};
-use probe_core::{Architecture, ProbeConfig};
+use probe_core::ProbeConfig;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -20,8 +19,8 @@ use standardized::Standardized;
 
 use crate::fast::linear::design::Prepared;
 use crate::fast::linear::rotated::Rotated;
-use crate::fast::network::{Member, general};
 use crate::input::target::RowWeights;
+use crate::reference::{self, Training};
 use crate::{Design, Grid, Job, Source, Target, TrainError, Workspace};
 
 /// One in so many rows stops a network's training, unless the dataset names rows for that.
@@ -81,9 +80,9 @@ impl Trainer {
         kind: impl Into<ProbeKind>,
         hyperparameters: &Hyperparameters,
     ) -> Result<Vec<FittedProbe>, TrainError> {
-        // Sparse rows are multiplied on the CPU only.
-        if self.device.is_gpu() && data.layers.iter().any(|layer| layer.entries.is_some()) {
-            return Self { device: self.device.host(), ..self.clone() }.fit(data, kind, hyperparameters);
+        let device = crate::device_for(&self.device, data.layers.iter().any(|layer| layer.entries.is_some()));
+        if device.backend != self.device.backend {
+            return Self { device, ..self.clone() }.fit(data, kind, hyperparameters);
         }
         let kind = kind.into();
         let grid = hyperparameters.grid(&kind)?;
@@ -101,8 +100,9 @@ impl Trainer {
         let (mut fitted, mut first) = (Vec::new(), 0);
         let at_once = if self.device.is_gpu() { GPU_LAYERS } else { 1 };
         for layers in data.layers.chunk_by(|a, b| a.width() == b.width()).flat_map(|alike| alike.chunks(at_once)) {
-            let opened =
-                (first..).zip(layers).map(|(layer, inputs)| self.open(layer, inputs, (&train, &weights), &grid));
+            let opened = (first..).zip(layers).map(|(layer, inputs)| {
+                self.open(layer, inputs, (&train, &weights), grid.settings[0].architecture.reads_tokens())
+            });
             let opened: Vec<Standardized> = opened.collect::<Result<_, _>>()?;
             let sources: Vec<&dyn Source> = opened.iter().map(|source| source as &dyn Source).collect();
             let streams = |purpose: &str, index| self.stream(purpose, index);
@@ -143,8 +143,7 @@ impl Trainer {
         let streams = |purpose: &str, index| self.stream(purpose, index);
         let mut fitted = Vec::new();
         for (layer, inputs) in data.layers.iter().enumerate() {
-            let source = Standardized::new(layer, inputs, &train, RowWeights(weights.as_deref()), self.standardize)?;
-            let features: Tensor<2> = source.tensor(&self.device)?;
+            let source = self.open(layer, inputs, (&train, &weights), C::READS_TOKENS)?;
             let job = Job {
                 workspace: Workspace::ample(&self.device),
                 sources: &[&source],
@@ -154,21 +153,11 @@ impl Trainer {
             };
             let mut of_layer = Vec::new();
             for setting in &grid.settings {
-                let members: Vec<Member> = (labels.iter())
-                    .map(|set| Member {
-                        target: Target { labels: &set.labels, space: &set.space, grid: &grid },
-                        weights: RowWeights(weights.as_deref()),
-                        // The general path reads no architecture.
-                        architecture: &Architecture::Linear,
-                        l2: setting.l2.unwrap_or(0.0),
-                        optimizer: hyperparameters.optimizer(false),
-                        seed: 0,
-                    })
-                    .collect();
-                let mut trained = Vec::new();
-                for alike in members.chunk_by(|a, b| a.shape() == b.shape()) {
-                    trained.extend(general::fit(job, config, alike, features.clone())?);
-                }
+                let targets: Vec<Target> =
+                    labels.iter().map(|set| Target { labels: &set.labels, space: &set.space, grid: &grid }).collect();
+                let optimizer = hyperparameters.optimizer(false);
+                let training = Training { l2: setting.l2.unwrap_or(0.0), optimizer, max_steps: grid.max_iterations };
+                let trained = reference::fit_modules(job, config, &targets, RowWeights(weights.as_deref()), training)?;
                 let convert =
                     |(set, trained)| FittedModule::new([layer, set], setting, trained, &source, &labels[set].space);
                 of_layer.extend(trained.into_iter().enumerate().map(convert));
@@ -184,9 +173,9 @@ impl Trainer {
         layer: usize,
         inputs: &'a Inputs,
         (train, weights): (&[usize], &Option<Vec<f32>>),
-        grid: &Grid,
+        reads_tokens: bool,
     ) -> Result<Standardized<'a>, TrainError> {
-        let source = if grid.settings[0].architecture.reads_tokens() {
+        let source = if reads_tokens {
             let (tokens, spans) = inputs.tokens()?;
             let train: Vec<usize> = train.iter().flat_map(|&row| spans[row].clone()).collect();
             let spread =
@@ -243,7 +232,7 @@ impl Trainer {
         let outputs: usize = labels.iter().map(|set| set.space.outputs()).sum();
         let iterating = iterations * (PLAIN_SLOWNESS + outputs as f64) * (2 * rows * width) as f64;
         let is_cheaper = iterating < Design::footprint(shape, false).multiplications as f64;
-        if self.device.is_gpu()
+        if self.device.backend != Backend::Cpu
             || job.sources[0].is_sparse()
             || !self.standardize
             || !is_cheaper

@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use burn::tensor::Tensor;
 #[cfg(feature = "gpu")]
 use kernels::gpu::{DeviceMatrix, Encoding, Gpu, Standardizer, Stored};
 use kernels::standardize::{add_moments, scale};
-use kernels::{Device, Matrix, Rows};
+use kernels::{Matrix, Rows};
 use rayon::prelude::*;
 
 use super::Inputs;
@@ -133,20 +132,9 @@ impl<'a> Standardized<'a> {
         scale(values, &self.mean, &self.factor, out);
     }
 
-    /// All rows on `device`.
-    pub fn tensor(&self, device: &Device) -> Result<Tensor<2>, TrainError> {
-        let shape @ [rows, width] = [self.inputs.rows(), self.width()];
-        let row_of = |values: &[f64]| device.tensor(values.iter().map(|&value| value as f32).collect(), [1, width]);
-        device.allow(rows * width)?;
-        Ok(match self.inputs.tensor.clone().filter(|tensor| tensor.device() == *device.burn()) {
-            Some(tensor) => (tensor - row_of(&self.mean)) * row_of(&self.factor),
-            None => device.tensor(self.read(&Vec::from_iter(0..rows))?.dense()?.into_values(), shape),
-        })
-    }
-
     /// The same, kept on `device` if that is a GPU with room for it.
     #[cfg(feature = "gpu")]
-    pub fn resident(self, device: &Device) -> Result<Self, TrainError> {
+    pub fn resident(self, device: &kernels::Device) -> Result<Self, TrainError> {
         let (Some(gpu), shape @ [rows, width]) = (device.gpu(), [self.inputs.rows(), self.width()]) else {
             return Ok(self);
         };

@@ -3,6 +3,8 @@
 mod closed_forms;
 mod contract;
 mod logistic;
+mod loss;
+mod modules;
 mod networks;
 mod reference;
 mod samples;

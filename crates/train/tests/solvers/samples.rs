@@ -6,7 +6,7 @@ use analysis::{LabelSpace, Predictions, Score, Values};
 use burnprobe_train::{
     Architecture, Fit, Grid, Job, Optimizer, Setting, Source, Target, TrainError, Workspace, predict,
 };
-use kernels::{Backend, Device, Matrix, Rows};
+use kernels::{Backend, Device, Kernels, Matrix, Rows};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -67,6 +67,11 @@ pub fn network(architecture: Architecture, learning_rate: f64) -> Setting {
 
 pub fn cpu() -> Device {
     Device::open(Backend::Cpu, None).unwrap()
+}
+
+/// Every device here that has these kernels.
+pub fn devices(kernels: Kernels) -> Vec<Device> {
+    Device::all_for_tests().into_iter().filter_map(|device| device.with_kernels(Some(kernels)).ok()).collect()
 }
 
 pub struct Held<'a>(pub &'a Matrix);

@@ -4,7 +4,7 @@ use burn::tensor::{Tensor, TensorData};
 use burnprobe_train::Architecture;
 use burnprobe_train::trainer::{Dataset, Hyperparameters, Inputs, LabelSet, Trainer};
 use kernels::network::{Pooling, Sequences};
-use kernels::{Device, Matrix, Scan, Span};
+use kernels::{Device, Kernels, Matrix, Scan, Span};
 use probe_core::{Aggregate, LinearProbes};
 
 use crate::samples::*;
@@ -40,7 +40,7 @@ fn the_fused_scans_give_the_modules_outputs_and_gradients() {
         let weighed = sums.clone() * Tensor::from_data(TensorData::new(residuals.clone(), summed), &reference);
         let expected = [sums, leaf.grad(&weighed.sum().backward()).unwrap()].map(|own| Device::read(own).unwrap());
 
-        for device in Device::all_for_tests() {
+        for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
             let sequences = Sequences::new(&device, offsets.clone()).unwrap();
             let (sums, pooling) =
                 Pooling::forward(&device, scan, device.tensor(scores.clone(), shape).into(), &sequences).unwrap();

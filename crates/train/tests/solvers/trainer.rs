@@ -3,7 +3,7 @@
 use burn::tensor::{Tensor, TensorData};
 use burnprobe_train::trainer::{Dataset, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, Trainer};
 use burnprobe_train::{Architecture, Status};
-use kernels::{Device, Matrix};
+use kernels::{Device, Kernels, Matrix};
 use probe_core::{BilinearConfig, LinearConfig, LowRankConfig, MlpConfig, ProbeConfig, Probes};
 
 use crate::samples::*;
@@ -47,34 +47,11 @@ fn assert_fused_is_autodiff<C: ProbeConfig + Clone + Into<Architecture>>(config:
 }
 
 #[test]
-fn the_fused_networks_take_the_steps_of_plain_autodiff() {
-    let all = Device::all_for_tests();
+fn a_built_in_config_as_a_module_takes_the_steps_of_its_fused_network() {
+    let all = devices(Kernels::Burn);
     assert_fused_is_autodiff(MlpConfig { hidden: vec![9, 5] }, &all);
     assert_fused_is_autodiff(BilinearConfig { rank: 3 }, &all[..1]);
     assert_fused_is_autodiff(LowRankConfig { rank: 1 }, &all[1..2]);
-}
-
-#[test]
-fn the_fused_linear_solver_ends_where_autodiff_does() {
-    let (x, four) = sample(32, 5, 1.0);
-    // With one minibatch and the training rows to stop on, AdamW descends the same objective.
-    let twice = Matrix::new(64, 5, x.values().repeat(2));
-    let data = Dataset::new([inputs(&twice)], [LabelSet::classes(four.repeat(2))]).validation_rows(32..64);
-    let mut hyperparameters = Hyperparameters::with_l2([0.01]);
-    hyperparameters.weight_decay = Some(0.0);
-    hyperparameters.learning_rate = Some(0.02);
-    let trainer = Trainer::with_device(cpu());
-    let fused = trainer.fit(&data, LinearConfig, &hyperparameters).unwrap().remove(0);
-    let general = trainer.fit_modules(&data, &LinearConfig, &hyperparameters).unwrap().remove(0);
-    let found = Device::read(general.forward(tensor(&x, &trainer))).unwrap();
-    let probabilities = |logits: &[f32]| -> Vec<f32> {
-        logits
-            .chunks(4)
-            .flat_map(|row| row.iter().map(|logit| logit.exp() / row.iter().map(|each| each.exp()).sum::<f32>()))
-            .collect()
-    };
-    let difference = largest_difference(&probabilities(&found), &probabilities(&fused.outputs(&inputs(&x)).unwrap()));
-    assert!(difference < 0.03, "{difference}");
 }
 
 #[test]

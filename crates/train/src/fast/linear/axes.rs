@@ -52,7 +52,8 @@ impl Method {
 
     /// Its time, in multiplications of a fast product. An eigensolver's are far slower, and count for more.
     pub fn multiplications(self, [rows, width]: [usize; 2]) -> u64 {
-        let (rows, width) = (rows as u64, width as u64);
+        let rows = rows as u64;
+        let width = width as u64;
         match self {
             Self::Columns => 2 * rows * width * width + 15 * width.pow(3),
             Self::Rows => 5 * rows * rows * width + 15 * rows.pow(3),
@@ -87,9 +88,9 @@ impl ColumnMoments {
 
     pub fn add(&mut self, tile: &Matrix) {
         let rows = tile.shape()[0] as f64;
-        let own = [tile.column_means(f64::from), tile.column_means(|value| f64::from(value).powi(2))];
-        for (totals, own) in [&mut self.sums, &mut self.squares].into_iter().zip(own) {
-            totals.iter_mut().zip(own).for_each(|(total, own)| *total += own * rows);
+        let means = [tile.column_means(f64::from), tile.column_means(|value| f64::from(value).powi(2))];
+        for (totals, means) in [&mut self.sums, &mut self.squares].into_iter().zip(means) {
+            totals.iter_mut().zip(means).for_each(|(total, mean)| *total += mean * rows);
         }
         self.rows += rows;
     }
@@ -107,7 +108,7 @@ impl ColumnMoments {
 pub(crate) struct Axes {
     /// `[rank, width]`. Each row has length 1, or is 0.
     pub vectors: Operator,
-    /// Of each feature.
+    /// Each feature's mean.
     pub means: Vec<f32>,
     variances: Vec<f64>,
 }
@@ -115,10 +116,12 @@ pub(crate) struct Axes {
 impl Axes {
     /// A closed form needs them `exact`. A preconditioner can do with eigenvectors in `f32`.
     pub fn find(source: &dyn Source, rows: &[usize], exact: bool) -> Result<Self, TrainError> {
-        let (width, count) = (source.width(), rows.len() as f64);
+        let width = source.width();
+        let count = rows.len() as f64;
         let mut gram = (rows.len() >= width).then(|| Mat::zeros(width, width));
         // Sums are taken about the first tile's mean, so that a large mean does not swamp a small spread.
-        let (mut origin, mut moments) = (Vec::new(), ColumnMoments::new(width));
+        let mut origin = Vec::new();
+        let mut moments = ColumnMoments::new(width);
         for tile in rows.chunks(TILE_ROWS) {
             let mut values = source.read(tile)?.dense()?;
             if origin.is_empty() {
@@ -159,7 +162,7 @@ impl Axes {
     pub fn mixed_variances(&self) -> Vec<f64> {
         let mixed = |axis| {
             let shares = self.vectors.row(axis).into_iter().map(|entry| f64::from(entry).powi(2));
-            shares.zip(&self.variances).map(|(share, own)| share * own).sum()
+            shares.zip(&self.variances).map(|(share, variance)| share * variance).sum()
         };
         (0..self.vectors.shape()[0]).into_par_iter().map(mixed).collect()
     }
@@ -174,7 +177,8 @@ pub(crate) fn add_gram(gram: &mut Mat, x: &Matrix, precision: Precision) {
 
 /// XᵀU/√λ, which is orthonormal only if XXᵀ is in `f64`.
 fn span_of(x: Matrix) -> Result<Operator, TrainError> {
-    let (rows, transposed) = (x.shape()[0], Mat::of_rows(&x));
+    let rows = x.shape()[0];
+    let transposed = Mat::of_rows(&x);
     drop(x);
     let Eigen { values, vectors } = Eigen::new(&(transposed.transposed() * &transposed)).ok_or(TrainError::Basis)?;
     let scale = |&value: &f64| if value > ZERO_EIGENVALUE * values[rows - 1] { value.sqrt().recip() } else { 0.0 };

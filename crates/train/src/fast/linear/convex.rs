@@ -8,7 +8,7 @@ use analysis::{LabelSpace, Values};
 use crate::fast::linear::design::alike_layers;
 use crate::fast::linear::logistic;
 use crate::fast::linear::ridge;
-use crate::fast::linear::search::PathSearch;
+use crate::fast::linear::search::Designs;
 use crate::input::target::Path;
 use crate::observer::Observer;
 use crate::{Design, Fit, Job, TrainError};
@@ -27,7 +27,8 @@ pub(crate) fn fit(
     paths: &[Path],
     on_fit: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-    let (mut classified, mut regressed) = (Vec::new(), Vec::new());
+    let mut classified = Vec::new();
+    let mut regressed = Vec::new();
     for (index, path) in paths.iter().enumerate() {
         match path.target.space {
             &LabelSpace::Classes { count, balance } => {
@@ -46,7 +47,7 @@ pub(crate) fn fit(
     if !classified.is_empty() {
         let (places, requests): (Vec<usize>, Vec<_>) = classified.into_iter().unzip();
         let observer = Observer { on_fit: &|request, penalty| on_fit(places[request], penalty), ends_path: None };
-        file(0, &places, PathSearch::new(job, &mut designs, !regressed.is_empty())?.solve(&requests, observer)?);
+        file(0, &places, Designs::new(job, &mut designs, !regressed.is_empty())?.solve(&requests, observer)?);
     }
 
     for (rows, members) in by_design(job, regressed) {
@@ -89,7 +90,8 @@ fn regress(job: Job, designs: &[Design], requests: &[Request]) -> Result<Vec<Vec
 /// A task with missing labels iterates on that one, unless decomposing its own rows costs less. The choice follows
 /// from the task alone, so its bits do not depend on the others.
 fn by_design<'a>(job: Job, requests: Placed<'a>) -> Vec<(Vec<usize>, Placed<'a>)> {
-    let (width, all) = (job.sources[0].width(), job.train.len());
+    let width = job.sources[0].width();
+    let all = job.train.len();
     let mut groups = BTreeMap::from([((Reverse(all), job.train.to_vec()), Vec::new())]);
     for request @ (_, (path, values)) in requests {
         let rows: Vec<usize> = job.train.iter().copied().filter(|&row| path.target.labels[row].is_some()).collect();

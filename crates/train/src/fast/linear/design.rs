@@ -17,7 +17,7 @@ const LEAST_ROUNDED_VALUES: usize = 1 << 22;
 const LEAST_ROWS_PER_FEATURE: usize = 4;
 /// Rounding adds noise along every axis, which a penalty above this share of the features' mean variance outweighs.
 const LEAST_ROUNDED_PENALTY: f64 = 0.99e-5;
-/// The same for a layer so wide that it may be sketched.
+/// A layer so wide that it may be sketched needs a penalty above this share.
 const LEAST_SKETCHED_PENALTY: f64 = 0.99e-4;
 /// A fit that must come closer to its optimum than this is done in `f32` throughout.
 const LEAST_ROUNDED_TOLERANCE: f64 = 5e-6;
@@ -36,15 +36,15 @@ pub(crate) enum Prepared {
 /// What a [`Design`] of dense rows takes on the CPU, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
-    /// While it is being made, apart from its rows.
+    /// What making it takes, apart from its rows.
     pub working: usize,
-    /// Its axes.
+    /// What its axes take.
     pub axes: usize,
-    /// Its rows, unless they are in a scratch file.
+    /// What its rows take, unless they are in a scratch file.
     pub rows: usize,
-    /// Those rows' shape.
+    /// The shape of its rows.
     pub shape: [usize; 2],
-    /// Not bytes: about how many multiplications of a fast product it is worth.
+    /// Making it takes about as long as this many multiplications of a fast product.
     pub multiplications: u64,
 }
 
@@ -54,7 +54,7 @@ impl Design {
         #[cfg(feature = "gpu")]
         if let Some(gpu) = workspace.device.gpu()
             && !source.is_sparse()
-            && (workspace.device.is_chosen || !for_ridge)
+            && crate::designs_on_gpu(workspace.device, for_ridge)
             && let Some(design) = gpu::Unrotated::new(workspace, gpu, source, rows)?
         {
             return Ok(Self(Prepared::Gpu(design)));
@@ -71,7 +71,8 @@ impl Design {
         for_ridge: bool,
         precision: Precision,
     ) -> Result<Self, TrainError> {
-        let (width, method) = (source.width(), Method::new([rows.len(), source.width()], for_ridge));
+        let width = source.width();
+        let method = Method::new([rows.len(), source.width()], for_ridge);
         let is_large = rows.len() * width >= LEAST_ROUNDED_VALUES && rows.len() >= LEAST_ROWS_PER_FEATURE * width;
         if !source.is_sparse() && (method == Method::Sketch || (is_large && precision == Precision::Half)) {
             return Ok(Self(Prepared::Large(Unrotated::new(workspace, source, rows, method, precision)?)));
@@ -98,17 +99,18 @@ impl Design {
 
     /// One for each of the job's sources. Those on a GPU are made side by side, since each leaves the host's cores idle.
     pub(crate) fn of_all(job: Job, for_ridge: bool) -> Result<Vec<Self>, TrainError> {
-        let (device, new) = (job.workspace.device, |&source| Self::new(job.workspace, source, job.train, for_ridge));
-        match device.is_gpu() && (device.is_chosen || !for_ridge) {
+        let new = |&source| Self::new(job.workspace, source, job.train, for_ridge);
+        match crate::designs_on_gpu(job.workspace.device, for_ridge) {
             true => job.sources.par_iter().map(new).collect(),
             false => job.sources.iter().map(new).collect(),
         }
     }
 
-    /// Of the design of `[rows, width]` dense features.
+    /// The footprint of the design of `[rows, width]` dense features.
     pub fn footprint(shape: [usize; 2], for_ridge: bool) -> Footprint {
         let method = Method::new(shape, for_ridge);
-        let ([working, axes], multiplications) = (method.bytes(shape), method.multiplications(shape));
+        let [working, axes] = method.bytes(shape);
+        let multiplications = method.multiplications(shape);
         let shape = [shape[0], 1 + method.rank(shape)];
         Footprint { working, axes, rows: Operator::bytes(shape, Precision::Full), shape, multiplications }
     }

@@ -66,7 +66,8 @@ fn fit_on(
     Observer { on_fit, ends_path }: Observer,
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
     let requests: Vec<Request> = places.iter().map(|&place| requests[place]).collect();
-    let (width, rotated_width) = (job.sources[0].width(), designs[0].coordinates());
+    let width = job.sources[0].width();
+    let rotated_width = designs[0].coordinates();
     let class_counts =
         |request: &Request| ClassCounts::new(request.path.target.on(job.train), request.classes, request.balance);
     let all_counts: Vec<ClassCounts> = requests.par_iter().map(class_counts).collect();
@@ -79,18 +80,23 @@ fn fit_on(
     };
     let restore = |design: &Design, solutions: &[Solution]| {
         let weights: Vec<_> = solutions.iter().flat_map(|solution| solution.weights.rows()).collect();
-        let (restored, mut first, mut fits) = (design.restore(&weights), 0, Vec::new());
+        let restored = design.restore(&weights);
+        let mut first = 0;
+        let mut fits = Vec::new();
         for &Solution { problem, ref weights, objective, iterations, status, correct, .. } in solutions {
-            let (class_counts, count) = (&all_counts[solvable[problem]], weights.shape()[0]);
+            let class_counts = &all_counts[solvable[problem]];
+            let count = weights.shape()[0];
             let probe = Probe::linear(class_counts.expand(width, Some(restored.outputs(first, count))));
-            let (objective, primary) = (Some(objective.into()), Some(correct as f64 / class_counts.rows() as f64));
+            let objective = Some(objective.into());
+            let primary = Some(correct as f64 / class_counts.rows() as f64);
             fits.push(Fit { probe, objective, primary, iterations, status });
             first += count;
         }
         fits
     };
     let ends_path = ends_path.map(|ends_path| {
-        let (restore, solvable) = (&restore, &solvable);
+        let restore = &restore;
+        let solvable = &solvable;
         move |layer: usize, solutions: &[Solution]| {
             let ended = solutions.iter().zip(restore(&designs[layer], solutions)).map(|(solution, fit)| Ended {
                 target: places[solvable[solution.problem]],
@@ -105,7 +111,7 @@ fn fit_on(
         penalties: requests.iter().map(|request| request.path.l2.len()).max().unwrap_or(0),
         make: &make,
         on_fit: &|problem, penalty| on_fit(places[solvable[problem]], penalty),
-        ends_path: ends_path.as_ref().map(|own| own as kernels::EndsPath),
+        ends_path: ends_path.as_ref().map(|ends_path| ends_path as kernels::EndsPath),
         room: job.workspace.stack_bytes,
         feature_room: job.workspace.device_bytes,
     };

@@ -10,5 +10,4 @@ pub(crate) mod ridge;
 pub(crate) mod rotated;
 pub(crate) mod search;
 pub(crate) mod sketch;
-pub(crate) mod token_linear;
 pub(crate) mod unrotated;

@@ -45,7 +45,8 @@ impl Rotated {
         let axes = Axes::find(source, rows, exact)?;
         workspace.device.meter.count_flops(method.flops([rows.len(), source.width()]), true);
         let rank = axes.vectors.shape()[0];
-        let (mut values, mut spreads) = (workspace.blank([rows.len(), 1 + rank], Precision::Full)?, vec![0.0; rank]);
+        let mut values = workspace.blank([rows.len(), 1 + rank], Precision::Full)?;
+        let mut spreads = vec![0.0; rank];
         for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
             workspace.device.stop.check()?;
             let mut centred = source.read(tile)?.dense()?;

@@ -20,21 +20,22 @@ const RESOLUTION: f64 = 1e-6;
 pub(crate) struct Sketch {
     /// `[count, width]`. Each row has length 1, or is 0.
     pub axes: Matrix,
-    /// Along each of them.
+    /// The variance along each axis.
     pub variances: Vec<f64>,
     /// The share of its variance that a typical feature has outside of them.
     pub share_left: f64,
 }
 
 impl Sketch {
-    /// About its multiplications.
+    /// About how many multiplications it takes.
     pub fn multiplications([rows, width]: [usize; 2]) -> usize {
         AXES * (2 * rows.min(SAMPLED_ROWS) * width + 6 * AXES * width + 15 * AXES * AXES)
     }
 
     /// There are more `rows` and more features than [`AXES`]. `origin` is near their mean.
     pub fn new(source: &dyn Source, rows: &[usize], origin: &[f32], precision: Precision) -> Result<Self, TrainError> {
-        let (sample, width) = (thinned(rows, SAMPLED_ROWS), source.width());
+        let sample = thinned(rows, SAMPLED_ROWS);
+        let width = source.width();
         let centred = |rows: &[usize]| {
             let mut values = source.read(rows)?.dense()?;
             values.subtract(origin);
@@ -43,9 +44,11 @@ impl Sketch {
         let blank = Operator::blank([sample.len(), width], precision, None);
         let mut x = blank.map_err(TrainError::scratch([sample.len(), width], precision))?;
         // Sums of rows with random signs lean towards the leading axes already, and take no product.
-        let (mut sums, mut random) = (Matrix::zeros(AXES, width), ChaCha8Rng::seed_from_u64(0));
+        let mut sums = Matrix::zeros(AXES, width);
+        let mut random = ChaCha8Rng::seed_from_u64(0);
         for (index, rows) in sample.chunks(2 * TILE_ROWS).enumerate() {
-            let (tile, mut sums) = (centred(rows)?, sums.rows_mut().collect::<Vec<_>>());
+            let tile = centred(rows)?;
+            let mut sums = sums.rows_mut().collect::<Vec<_>>();
             for (place, row) in (index * 2 * TILE_ROWS..).zip(tile.rows()) {
                 kernels::add_scaled(sums[place % AXES], if random.random() { 1.0 } else { -1.0 }, row);
             }
@@ -61,7 +64,8 @@ impl Sketch {
             row.iter_mut().for_each(|value| *value -= mean);
         }
         // The factor's Gram matrix is the Nyström approximation of the sample's.
-        let (whitening, images) = (whitening(&projections, precision)?, x.gradients(&projections));
+        let whitening = whitening(&projections, precision)?;
+        let images = x.gradients(&projections);
         drop((x, projections));
         let factor = mixed(&whitening, &images, precision);
         drop(images);
@@ -107,7 +111,9 @@ fn principal_axes(factor: &Matrix, precision: Precision) -> Result<(Matrix, Vec<
         let entry = |a: usize, b: usize| f64::from(a == b && values[a] > 0.0) - gram[(a.max(b), a.min(b))];
         let errors = Matrix::from_fn(values.len(), values.len(), |a, b| 0.5 * entry(a, b) as f32);
         let corrections = mixed(&errors, &axes, precision);
-        axes.rows_mut().zip(corrections.rows()).for_each(|(axis, own)| kernels::add_scaled(axis, 1.0, own));
+        axes.rows_mut()
+            .zip(corrections.rows())
+            .for_each(|(axis, correction)| kernels::add_scaled(axis, 1.0, correction));
         if errors.rows().all(|row| row.iter().map(|error| error * error).sum::<f32>() < 1e-6) {
             break;
         }

@@ -21,14 +21,15 @@ const LEAST_SHARE: f64 = 1e-7;
 pub(crate) struct Unrotated {
     /// `[rows, 1 + width]`: a column of ones, then the features less `origin`.
     pub features: Features,
-    /// Near their mean, so that a large mean does not swamp a small spread.
+    /// It is near the features' mean, so that a large mean does not swamp a small spread.
     origin: Vec<f32>,
     pub precision: Precision,
 }
 
 /// A column of ones, then these rows less `origin`.
 fn read(source: &dyn Source, rows: &[usize], origin: &[f32]) -> Result<Matrix, TrainError> {
-    let (values, mut wider) = (source.read(rows)?.dense()?, Vec::with_capacity(rows.len() * (1 + origin.len())));
+    let values = source.read(rows)?.dense()?;
+    let mut wider = Vec::with_capacity(rows.len() * (1 + origin.len()));
     for row in values.rows() {
         wider.push(1.0);
         wider.extend(row.iter().zip(origin).map(|(value, origin)| value - origin));
@@ -45,11 +46,12 @@ impl Unrotated {
         method: Method,
         precision: Precision,
     ) -> Result<Self, TrainError> {
-        let (width, origin) = (source.width(), source.read(&thinned(rows, TILE_ROWS))?.dense()?.centre());
+        let width = source.width();
+        let origin = source.read(&thinned(rows, TILE_ROWS))?.dense()?.centre();
         let sketch = (method == Method::Sketch).then(|| Sketch::new(source, rows, &origin, precision)).transpose()?;
         let mut gram = if sketch.is_some() { Mat::zeros(0, 0) } else { Mat::zeros(1 + width, 1 + width) };
-        let (mut values, mut moments) =
-            (workspace.blank([rows.len(), 1 + width], precision)?, ColumnMoments::new(1 + width));
+        let mut values = workspace.blank([rows.len(), 1 + width], precision)?;
+        let mut moments = ColumnMoments::new(1 + width);
         // Products of a few rows would not repay the additions to a Gram matrix.
         let tile_rows = if sketch.is_some() { TILE_ROWS } else { 2 * TILE_ROWS };
         for (index, tile) in rows.chunks(tile_rows).enumerate() {

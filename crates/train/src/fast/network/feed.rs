@@ -14,24 +14,25 @@ const ROUNDED_VARIANCES: RangeInclusive<f64> = 1e-2..=1e2;
 
 pub(super) struct Batch {
     pub rows: Minibatch,
-    /// If the rows are tokens.
+    /// The sequences that the rows make, if they are tokens.
     pub sequences: Option<Sequences>,
 }
 
 pub(super) struct Feed<'a> {
     job: Job<'a>,
-    /// The job's own, or their tokens.
+    /// The job's sources, or their tokens.
     sources: Vec<&'a dyn Source>,
     /// The training rows, then the validation rows; or their tokens.
     rows: Vec<usize>,
-    /// If those are tokens: 0, and then where each sequence ends among them.
+    /// If the rows are tokens, this lists 0 and then where each sequence ends among them.
     offsets: Option<Vec<usize>>,
     resident: Option<Inputs>,
 }
 
 impl<'a> Feed<'a> {
     pub fn new(job: Job<'a>, reads_tokens: bool) -> Result<Self, TrainError> {
-        let (sources, rows) = (job.sources.to_vec(), [job.train, job.val].concat());
+        let sources = job.sources.to_vec();
+        let rows = [job.train, job.val].concat();
         let mut feed = Self { job, sources, rows, offsets: None, resident: None };
         if reads_tokens {
             let tokens = Tokens::of(job.sources[0]);
@@ -39,7 +40,8 @@ impl<'a> Feed<'a> {
             feed.sources.iter_mut().for_each(|source| *source = Tokens::of(*source).source);
         }
         let values = feed.rows.len() * Inputs::columns(job.workspace.device, job.sources[0].width());
-        let (Workspace { device, layer_bytes, device_bytes, .. }, all) = (job.workspace, values * job.sources.len());
+        let Workspace { device, layer_bytes, device_bytes, .. } = job.workspace;
+        let all = values * job.sources.len();
         let fits = match device.is_gpu() {
             true => device.allow(all).is_ok() && all * size_of::<f32>() <= device_bytes,
             // On the host they are copied once on their way.
@@ -55,7 +57,8 @@ impl<'a> Feed<'a> {
     }
 
     fn load(&self, rows: &[usize]) -> Result<Inputs, TrainError> {
-        let (device, sources) = (self.job.workspace.device, &self.sources);
+        let device = self.job.workspace.device;
+        let sources = &self.sources;
         #[cfg(feature = "gpu")]
         if let Some(gpu) = device.gpu() {
             let shape = [sources.len(), rows.len(), sources[0].width()];
@@ -68,7 +71,9 @@ impl<'a> Feed<'a> {
         let Some(offsets) = &self.offsets else {
             return Ok(Batch { rows: self.rows_at(places, for_training)?, sequences: None });
         };
-        let (device, mut tokens, mut ends) = (self.job.workspace.device, Vec::new(), vec![0]);
+        let device = self.job.workspace.device;
+        let mut tokens = Vec::new();
+        let mut ends = vec![0];
         for &place in places.as_slice() {
             tokens.extend(offsets[place]..offsets[place + 1]);
             ends.push(tokens.len());
@@ -80,7 +85,8 @@ impl<'a> Feed<'a> {
     fn rows_at(&self, places: &Places, for_training: bool) -> Result<Minibatch, TrainError> {
         let is_tall = self.offsets.is_some() || places.as_slice().len() >= ROUNDED_SIZE;
         let precision = |layer: usize| {
-            let (width, variance) = (self.sources[layer].width(), self.sources[layer].total_variance());
+            let width = self.sources[layer].width();
+            let variance = self.sources[layer].total_variance();
             let is_rounded = is_tall && width >= ROUNDED_SIZE && ROUNDED_VARIANCES.contains(&(variance / width as f64));
             if is_rounded { Precision::Half } else { Precision::Full }
         };

@@ -4,8 +4,8 @@ use analysis::LabelSpace;
 use kernels::DeviceError;
 use kernels::network::{Loss, Places, StackArray, cross_entropy, squared_error};
 
-use super::member::Trainee;
 use crate::Job;
+use crate::input::member::Trainee;
 
 /// The CPU looks labels up for each minibatch. A GPU keeps those of all rows.
 pub(super) struct Labels<'a> {
@@ -16,18 +16,13 @@ pub(super) struct Labels<'a> {
 }
 
 impl<'a> Labels<'a> {
-    /// Without a copy on any GPU.
-    pub fn on_host(job: Job<'a>, trainees: &[&'a Trainee<'a>]) -> Self {
-        Self {
+    pub fn new(job: Job<'a>, trainees: &[&'a Trainee<'a>]) -> Result<Self, DeviceError> {
+        let labels = Self {
             job,
             trainees: trainees.to_vec(),
             #[cfg(feature = "gpu")]
             on_gpu: None,
-        }
-    }
-
-    pub fn new(job: Job<'a>, trainees: &[&'a Trainee<'a>]) -> Result<Self, DeviceError> {
-        let labels = Self::on_host(job, trainees);
+        };
         #[cfg(feature = "gpu")]
         if let Some(gpu) = job.workspace.device.gpu() {
             let rows = job.train.len() + job.val.len();
@@ -38,24 +33,25 @@ impl<'a> Labels<'a> {
         Ok(labels)
     }
 
-    pub fn is_squared(&self) -> bool {
+    fn is_squared(&self) -> bool {
         matches!(self.trainees[0].member.target.space, LabelSpace::Values(_))
     }
 
     /// The `[probes, columns, rows]` labels of the rows at `places`, and their `[probes, rows]` weights.
     ///
     /// The weights make a loss the mean over a minibatch, or over all validation rows.
-    pub fn gather(&self, probes: usize, places: &[usize]) -> (Vec<f32>, Vec<f32>) {
-        let (mut labels, mut weights) = (Vec::new(), Vec::new());
-        let (train, batch) = (self.job.train.len(), self.trainees[0].schedule.batch);
-        for trainee in self.trainees.iter().cycle().take(probes) {
-            let own: Vec<Option<u32>> = places.iter().map(|&place| trainee.label(place)).collect();
-            let scales = [1.0 / batch as f32, trainee.val_weight.recip()];
-            weights.extend(places.iter().map(|&place| trainee.weight(place) * scales[usize::from(place >= train)]));
-            match trainee.member.target.space {
-                LabelSpace::Classes { .. } => labels.extend(own.iter().map(|label| label.unwrap_or(0) as f32)),
+    fn gather(&self, probes: usize, places: &[usize]) -> (Vec<f32>, Vec<f32>) {
+        let mut labels = Vec::new();
+        let mut weights = Vec::new();
+        let train = self.job.train.len();
+        for Trainee { examples, schedule, .. } in self.trainees.iter().cycle().take(probes) {
+            let found: Vec<Option<u32>> = places.iter().map(|&place| examples.label(place)).collect();
+            let scales = [1.0 / schedule.batch as f32, examples.val_weight.recip()];
+            weights.extend(places.iter().map(|&place| examples.weight(place) * scales[usize::from(place >= train)]));
+            match examples.target.space {
+                LabelSpace::Classes { .. } => labels.extend(found.iter().map(|label| label.unwrap_or(0) as f32)),
                 LabelSpace::Values(values) => (0..values.scales.len()).for_each(|column| {
-                    labels.extend(own.iter().map(|label| label.map_or(0.0, |label| values.of(label)[column])));
+                    labels.extend(found.iter().map(|label| label.map_or(0.0, |label| values.of(label)[column])));
                 }),
             }
         }
@@ -68,8 +64,8 @@ impl<'a> Labels<'a> {
         if let Some(targets) = &self.on_gpu {
             return targets.loss(outputs.into_tensor(self.job.workspace.device), places);
         }
-        let (device, (labels, weights)) =
-            (self.job.workspace.device, self.gather(outputs.dims()[0], places.as_slice()));
+        let device = self.job.workspace.device;
+        let (labels, weights) = self.gather(outputs.dims()[0], places.as_slice());
         if self.is_squared() {
             return squared_error(device, outputs, &labels, &weights);
         }

@@ -1,14 +1,14 @@
-//! A training stack's layers after the first: by the engine's fused passes where it has them, or else by autodiff.
+//! A training stack's layers after the first: by the engine's fused passes on the CPU, and by autodiff on a GPU.
 
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 use kernels::network::{self, Dropout, LaterLayers, Parameter, StackArray, StackedLayer};
 use kernels::{Device, DeviceError};
 use probe_core::{Architecture, LinearProbes};
-use rand::RngExt;
 
 use crate::Job;
 use crate::fitted::probe::fused_activation;
+use crate::schedule::dropout_noise;
 
 /// The share of its hidden units that each probe drops.
 pub(super) struct Shares {
@@ -30,7 +30,7 @@ impl Shares {
 pub(super) struct Later<'a> {
     pub job: Job<'a>,
     pub architecture: &'a Architecture,
-    /// Each one's weights and biases.
+    /// Each layer's weights and biases.
     pub layers: &'a [[Parameter; 2]],
     pub shares: &'a Shares,
 }
@@ -43,8 +43,9 @@ pub(super) enum Trace {
 }
 
 impl Later<'_> {
+    /// This is `None` if the layers are on a GPU.
     fn fused(&self) -> Option<LaterLayers<'_>> {
-        let activation = fused_activation(self.job.workspace.device, self.architecture)?;
+        let activation = fused_activation(self.architecture)?;
         let mut layers = Vec::new();
         for [weight, bias] in self.layers {
             layers.push(StackedLayer { weight: weight.on_host()?, bias: bias.on_host()? });
@@ -54,19 +55,14 @@ impl Later<'_> {
 
     fn modules(&self, with_autodiff: bool) -> Vec<LinearProbes> {
         let module = |[weight, bias]: &[Parameter; 2]| {
-            let (weight, bias) = (weight.tensor(), bias.tensor().flatten(1, 2));
+            let weight = weight.tensor();
+            let bias = bias.tensor().flatten(1, 2);
             match with_autodiff {
                 true => LinearProbes::new(weight.autodiff(), bias.autodiff()),
                 false => LinearProbes::new(weight, bias),
             }
         };
         self.layers.iter().map(module).collect()
-    }
-
-    /// All probes share the noise, which is drawn on the host because Burn's own seed is the whole process's.
-    fn noise(&self, step: u32, depth: u32, len: usize) -> Vec<f32> {
-        let mut random = (self.job.streams)("dropout", u64::from(depth) << 32 | u64::from(step));
-        (0..len).map(|_| random.random()).collect()
     }
 
     /// The outputs without dropout.
@@ -84,7 +80,10 @@ impl Later<'_> {
     pub fn forward(&self, first_outputs: StackArray, step: u32) -> Result<(StackArray, Trace), DeviceError> {
         let device = self.job.workspace.device;
         if let Some(fused) = self.fused() {
-            let dropout = Dropout { shares: &self.shares.values, noise: &|depth, len| self.noise(step, depth, len) };
+            let dropout = Dropout {
+                shares: &self.shares.values,
+                noise: &|depth, len| dropout_noise(self.job.streams, step, depth, len),
+            };
             let (outputs, trace) = fused.forward(first_outputs, (!self.shares.are_zero()).then_some(dropout))?;
             return Ok((outputs, Trace::Fused(trace)));
         }
@@ -92,12 +91,13 @@ impl Later<'_> {
         let layers = self.modules(true);
         let mut depth = 0;
         let outputs = self.architecture.finish(first_outputs.clone(), &layers, |hidden| {
-            let ([_, units, rows], shares) = (hidden.dims(), self.shares.tensor.clone());
+            let [_, units, rows] = hidden.dims();
+            let shares = self.shares.tensor.clone();
             depth += 1;
             if self.shares.are_zero() {
                 return relu(hidden);
             }
-            let noise = device.tensor(self.noise(step, depth, units * rows), [1, units, rows]);
+            let noise = device.tensor(dropout_noise(self.job.streams, step, depth, units * rows), [1, units, rows]);
             relu(hidden) * ((noise - shares.clone()).greater_equal_elem(0.0).float() / (1.0 - shares))
         });
         Ok((outputs.clone().inner().into(), Trace::Graph { first_outputs, layers, outputs }))

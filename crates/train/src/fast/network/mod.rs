@@ -4,28 +4,21 @@
 //! alone. So, rounding aside, a probe ends as it would have if it had been trained by itself.
 
 mod feed;
-pub(crate) mod general;
 mod labels;
 mod later;
-mod member;
 mod readout;
 mod recheck;
-mod schedule;
 mod stack;
 
 use std::collections::VecDeque;
 
-use analysis::Predictions;
 use kernels::network::Places;
 use kernels::{Device, runs};
 use rayon::prelude::*;
 
-use crate::input::class_counts::training_figures;
-use crate::{Fit, Job, Tokens, TrainError, predict};
+use crate::input::member::{Member, Trainee};
+use crate::{Fit, Job, Tokens, TrainError, batch_tokens, predict};
 use feed::Feed;
-pub(crate) use member::Member;
-use member::Trainee;
-pub use schedule::batch_tokens;
 use stack::{Stack, Trained};
 
 /// On the CPU a stack is one thread's task, and this many units keep its weights and moments near that core.
@@ -37,11 +30,8 @@ const VALIDATION_TILE: usize = 1024;
 
 /// For each of the job's sources, each member's fit. `on_fit(member)` is called as each one ends.
 ///
-/// Either all members read every token, or none does.
+/// There is at least one member. Either all members read every token, or none does.
 pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<Fit>>, TrainError> {
-    if members.is_empty() {
-        return Ok(Vec::new());
-    }
     let feed = Feed::new(job, members[0].reads_tokens())?;
     let trainees: Vec<Trainee> =
         members.par_iter().enumerate().map(|(index, member)| Trainee::new(index, member, job)).collect();
@@ -64,11 +54,9 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
         }
         let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
         predict(job.workspace, source, job.train, &probes, |index, outputs| {
-            let (member, Trained { probe, steps, status, .. }) = (&members[index], &trained[index]);
-            let weighted = member.weights.0.map(|_| trainees[index].loss(0..job.train.len(), outputs.clone(), true));
-            let predictions = Predictions::new(member.target.space, member.target.on(job.train), outputs);
-            let (loss, primary) = training_figures(member.target.space, &predictions);
-            let objective = loss.map(|loss| weighted.unwrap_or(loss) + member.penalty(probe));
+            let Trained { probe, steps, status, .. } = &trained[index];
+            let (loss, primary) = trainees[index].examples.figures(outputs);
+            let objective = loss.map(|loss| loss + members[index].penalty(probe));
             Fit { probe: probe.clone(), objective, primary, iterations: *steps, status: *status }
         })
     });
@@ -110,7 +98,9 @@ fn train(
     let tile = if member.reads_tokens() { schedule.batch } else { VALIDATION_TILE };
     let device = job.workspace.device;
     let val = Places::new(device, (job.train.len()..job.train.len() + job.val.len()).collect())?;
-    let (mut order, mut trained, mut next_check): (Vec<usize>, _, _) = ((0..job.train.len()).collect(), Vec::new(), 0);
+    let mut order = Vec::from_iter(0..job.train.len());
+    let mut trained = Vec::new();
+    let mut next_check = 0;
     let mut upcoming = VecDeque::new();
     for step in 0.. {
         job.workspace.device.stop.check()?;

@@ -9,9 +9,7 @@ use kernels::{Device, DeviceError, Scan};
 
 use crate::Dense;
 use crate::fitted::token_probe::sum_of_heads;
-
-/// The share of the running mean that the latest minibatch has.
-const MOMENTUM: f32 = 0.25;
+use crate::schedule::CENTRE_MOMENTUM;
 
 pub(super) struct Readout<'a> {
     device: &'a Device,
@@ -45,7 +43,8 @@ impl<'a> Readout<'a> {
         count: u32,
     ) -> Result<StackArray, DeviceError> {
         let (sums, pooling) = Pooling::forward(self.device, self.scan, scores, sequences)?;
-        let (means, share) = (sums.clone().mean_dim(2), MOMENTUM.max(1.0 / count as f32));
+        let means = sums.clone().mean_dim(2);
+        let share = CENTRE_MOMENTUM.max(1.0 / count as f32);
         self.centres = self.centres.clone() * (1.0 - share) + means.clone() * share;
         let residuals = loss((sums + (self.intercepts.tensor() - means)).into())?.residuals.into_tensor(self.device);
         self.intercepts.step(residuals.clone().sum_dim(2).into(), rates, count)?;
@@ -67,14 +66,14 @@ impl<'a> Readout<'a> {
     pub fn keep_best(&mut self, improved: &[bool]) -> Result<(), DeviceError> {
         self.intercepts.keep_best(improved);
         let centres = self.device.download(self.centres.clone())?;
-        for ((best, own), _) in self
+        for ((best, centres), _) in self
             .best_centres
             .iter_mut()
             .zip(centres.chunks(self.scan.outputs))
             .zip(improved)
             .filter(|(_, improved)| **improved)
         {
-            *best = Some(own.to_vec());
+            *best = Some(centres.to_vec());
         }
         Ok(())
     }

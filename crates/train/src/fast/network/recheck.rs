@@ -2,8 +2,8 @@
 
 use kernels::{DeviceError, Status};
 
-use super::member::Trainee;
 use super::stack::Trained;
+use crate::input::member::Trainee;
 use crate::{Job, Source, TrainError, Workspace, predict};
 
 /// Far above rounding, and far below what a wrong product or sum does.
@@ -16,8 +16,9 @@ pub(super) fn confirm(job: Job, source: &dyn Source, trainee: &Trainee, trained:
         return Ok(());
     }
     let host = Workspace { device: &job.workspace.device.host(), ..job.workspace };
-    let loss = |_, outputs| trainee.loss(job.train.len()..job.train.len() + job.val.len(), outputs, false);
-    let (here, there) = (predict(host, source, job.val, &[&trained.probe], loss)?[0], f64::from(trained.val_loss));
+    let loss = |_, outputs| trainee.examples.loss(trainee.examples.validation(), outputs, false);
+    let here = predict(host, source, job.val, &[&trained.probe], loss)?[0];
+    let there = f64::from(trained.val_loss);
     match (here - there).abs() <= RELATIVE_ERROR * here + NEGLIGIBLE {
         true => Ok(()),
         false => {

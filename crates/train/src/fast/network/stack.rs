@@ -10,10 +10,10 @@ use probe_core::Architecture;
 use super::feed::Batch;
 use super::labels::Labels;
 use super::later::{Later, Shares};
-use super::member::Trainee;
 use super::readout::Readout;
-use super::schedule::Watch;
 use crate::fitted::token_probe::scan_of;
+use crate::input::member::Trainee;
+use crate::schedule::Watch;
 use crate::{Dense, Job, Probe, Source, TrainError};
 
 /// A probe at its best validation loss.
@@ -29,12 +29,12 @@ pub(super) struct Trained {
 /// Its probes are every trainee on the first layer, then every trainee on the next.
 pub(super) struct Stack<'a> {
     job: Job<'a>,
-    /// That of the trained layers. For probes that read every token, it is the network on each token.
+    /// The architecture of the trained layers. For probes that read every token, it is the network on each token.
     architecture: Architecture,
     layers: Range<usize>,
     trainees: Vec<&'a Trainee<'a>>,
     watches: Vec<Watch>,
-    /// With its biases in the first column, to meet the ones of the minibatch.
+    /// The first layer has its biases in its first column, to meet the ones of the minibatch.
     first: Parameter,
     /// Each later layer's weights and biases.
     rest: Vec<[Parameter; 2]>,
@@ -48,7 +48,7 @@ pub(super) struct Stack<'a> {
 
 /// What a step needs to know of each probe. It changes only at checks, so between them a GPU is sent none of it.
 struct Settings {
-    /// Those of each layer.
+    /// The rates of each layer.
     rates: Vec<Rates>,
     /// Only low-rank probes use this.
     penalty: ProductPenalty,
@@ -95,15 +95,13 @@ impl<'a> Stack<'a> {
         let later = |depth| {
             Ok([parameter(depth, 0, &|weights, _| weights.to_vec())?, parameter(depth, 1, &|_, bias| vec![bias])?])
         };
-        let (device, width) = (job.workspace.device, sources[0].width());
+        let device = job.workspace.device;
+        let width = sources[0].width();
         let padding = vec![0.0; Inputs::columns(device, width) - 1 - width];
-        let (architecture, mut patience) = (trainees[0].member.architecture, trainees[0].schedule.patience);
-        if matches!(architecture, Architecture::LowRank(_)) {
-            patience.plateau = 0;
-        }
-        let watches = vec![Watch::new(patience); initial.len()];
-        let intercepts = Vec::from_iter(trainees.iter().flat_map(|trainee| &trainee.intercepts).copied());
-        let scan = scan_of(architecture, trainees[0].intercepts.len());
+        let architecture = trainees[0].member.architecture;
+        let watches = vec![Watch::new(trainees[0].schedule.patience); initial.len()];
+        let intercepts = Vec::from_iter(trainees.iter().flat_map(|trainee| &trainee.examples.intercepts).copied());
+        let scan = scan_of(architecture, trainees[0].examples.intercepts.len());
         Ok(Self {
             labels: Labels::new(job, trainees)?,
             settings: Settings::new(job, sources, trainees, &watches)?,
@@ -133,7 +131,8 @@ impl<'a> Stack<'a> {
     }
 
     fn later(&self) -> Later<'_> {
-        let (layers, shares) = (&self.rest, &self.settings.dropout);
+        let layers = &self.rest;
+        let shares = &self.settings.dropout;
         Later { job: self.job, architecture: &self.architecture, layers, shares }
     }
 
@@ -157,7 +156,8 @@ impl<'a> Stack<'a> {
         }
         if matches!(self.architecture, Architecture::LowRank(_)) {
             // The penalty includes the first layer's biases, which the readout's own make needless.
-            let (device, layers) = (self.job.workspace.device, [&self.first, &self.rest[0][0]]);
+            let device = self.job.workspace.device;
+            let layers = [&self.first, &self.rest[0][0]];
             let [of_weights, of_biases] = rest.remove(0);
             let [of_first, of_weights] = self.settings.penalty.add_gradients(device, layers, [first, of_weights])?;
             (first, rest) = (of_first, vec![[of_weights, of_biases]]);
@@ -179,7 +179,8 @@ impl<'a> Stack<'a> {
         places: &Places,
         count: u32,
     ) -> Result<StackArray, DeviceError> {
-        let (loss, rates) = (|outputs| self.labels.loss(outputs, places), &self.settings.rates);
+        let loss = |outputs| self.labels.loss(outputs, places);
+        let rates = &self.settings.rates;
         match self.readout.as_mut().zip(batch.sequences.as_ref()) {
             Some((readout, sequences)) => readout.step((outputs, sequences), loss, &rates[rates.len() - 1], count),
             None => Ok(loss(outputs)?.residuals),
@@ -199,7 +200,8 @@ impl<'a> Stack<'a> {
     /// Adds the validation rows at `places` to the check after `step` steps.
     pub fn validate(&mut self, batch: &Batch, places: &Places, step: u32) -> Result<(), TrainError> {
         let finish = |first_outputs| self.later().outputs(first_outputs);
-        let (forward, rows) = (|| batch.rows.forward(&self.first, self.layers.clone()), places.as_slice().len());
+        let forward = || batch.rows.forward(&self.first, self.layers.clone());
+        let rows = places.as_slice().len();
         // The readout starts at zero, so at first the layers before it make no difference.
         let outputs = match (self.readout.as_ref().zip(batch.sequences.as_ref()), step) {
             (Some((readout, _)), 0) => readout.initial_outputs(rows),
@@ -268,16 +270,17 @@ impl<'a> Stack<'a> {
         let readouts = self.readout.as_ref().map(Readout::best).transpose()?.unwrap_or_default();
         let shapes = self.trainees[0].member.layers(self.job.sources[0].width());
         let trained = |&probe: &usize| {
-            let own = |values: &[f32]| {
+            let of_probe = |values: &[f32]| {
                 values.chunks(values.len() / self.watches.len()).nth(probe).unwrap_or_default().to_vec()
             };
-            let ([units, width], first) = (shapes[0], own(&first));
+            let [units, width] = shapes[0];
+            let first = of_probe(&first);
             let columns = self.first.shape()[2];
             let weight = Matrix::from_fn(units, width, |unit, at| first[unit * columns + 1 + at]);
             let first = Dense { weight, bias: first.iter().step_by(columns).copied().collect() };
             let later = rest.iter().zip(&shapes[1..]).map(|((weight, bias), &[units, inputs])| Dense {
-                weight: Matrix::new(units, inputs, own(weight)),
-                bias: own(bias),
+                weight: Matrix::new(units, inputs, of_probe(weight)),
+                bias: of_probe(bias),
             });
             Trained {
                 layer: self.layers.start + probe / self.trainees.len(),

@@ -17,13 +17,15 @@ const TILE_VALUES: usize = 1 << 17;
 pub(crate) fn fit(
     workspace: Workspace,
     source: &dyn Source,
-    (rows, weights): (&[usize], RowWeights),
+    rows: &[usize],
+    weights: RowWeights,
     targets: &[Target],
 ) -> Result<Vec<Vec<Fit>>, TrainError> {
     in_stacks(
         workspace,
         source,
-        (rows, weights),
+        rows,
+        weights,
         targets,
         |columns, problems| {
             let is_ranked = |problem: &&Problem| request(problem).is_some();
@@ -41,7 +43,8 @@ pub(crate) fn fit(
                 paths.par_iter_mut().map(|path| (path.problem.solver(columns), path)).collect(),
             )?;
 
-            let (mut leading, mut paths) = (leading.into_iter(), paths.into_iter().map(|path| path.fits));
+            let mut leading = leading.into_iter();
+            let mut paths = paths.into_iter().map(|path| path.fits);
             Ok(problems
                 .iter()
                 .filter_map(|problem| if is_ranked(problem) { leading.next() } else { paths.next() })
@@ -52,7 +55,7 @@ pub(crate) fn fit(
 }
 
 /// The features that each target's k-sparse probes would read on `rows`, the best first, for its largest k.
-pub fn rank_features(
+pub(crate) fn rank_features(
     workspace: Workspace,
     source: &dyn Source,
     rows: &[usize],
@@ -62,14 +65,15 @@ pub fn rank_features(
         let orders = rank(workspace, columns, &Vec::from_iter(problems.iter().filter_map(|problem| request(problem))))?;
         Ok(orders.into_iter().map(|order| order.into_iter().map(|column| columns.feature(column)).collect()).collect())
     };
-    in_stacks(workspace, source, (rows, RowWeights(None)), targets, solve, |_, _| Vec::new())
+    in_stacks(workspace, source, rows, RowWeights(None), targets, solve, |_, _| Vec::new())
 }
 
 /// For each target, what `solve` gives for it among as many as the memory allows, or `trivially` without labels.
 fn in_stacks<T>(
     workspace: Workspace,
     source: &dyn Source,
-    (rows, weights): (&[usize], RowWeights),
+    rows: &[usize],
+    weights: RowWeights,
     targets: &[Target],
     solve: impl Fn(&Columns, &[&Problem]) -> Result<Vec<T>, TrainError>,
     trivially: impl Fn(&Problem, Fit) -> T,
@@ -125,16 +129,19 @@ fn fit_leading(
     order: &[u32],
 ) -> Result<Vec<Fit>, TrainError> {
     let (mut loss, intercepts) = problem.loss();
-    let (condensed, places) = (loss.condense(columns, order, intercepts.len()), Vec::from_iter(0..order.len() as u32));
+    let condensed = loss.condense(columns, order, intercepts.len());
+    let places = Vec::from_iter(0..order.len() as u32);
     let (columns, order) = condensed.as_ref().map_or((columns, order), |condensed| (condensed, &places[..]));
-    let (mut solver, mut fits) = (Solver::new(columns, loss, &intercepts), Vec::new());
+    let mut solver = Solver::new(columns, loss, &intercepts);
+    let mut fits = Vec::new();
     for (index, settings) in problem.target.grid.settings.chunk_by(|a, b| a.sparsity == b.sparsity).enumerate() {
         let k = settings[0].sparsity.k().unwrap_or(0);
         let leading = &order[..k.min(order.len())];
         solver.widen(leading);
         // The penalties go back and forth, so that each k begins where the last ended.
         let mut penalties: Vec<Penalty> = settings.iter().map(|setting| problem.penalty(setting)).collect();
-        let (first, is_reversed) = (fits.len(), index % 2 == 1);
+        let first = fits.len();
+        let is_reversed = index % 2 == 1;
         if is_reversed {
             penalties.reverse();
         }
@@ -150,7 +157,7 @@ fn fit_leading(
     Ok(fits)
 }
 
-/// The L1 penalties of a grid.
+/// One label set's way along the L1 penalties of its grid.
 struct Path<'a> {
     problem: &'a Problem<'a>,
     fits: Vec<Fit>,

@@ -8,6 +8,6 @@ mod problem;
 mod ranking;
 mod scoring;
 
-pub(crate) use fitting::fit;
-pub use fitting::rank_features;
+pub(crate) use fitting::{fit, rank_features};
+pub(crate) use ranking::{PATH_END, PATH_FACTOR, PATH_LIMITS, best};
 pub(crate) use scoring::predict;

@@ -85,14 +85,15 @@ impl<'a> Problem<'a> {
 
     /// Its loss, and the intercepts of that model.
     pub fn loss(&self) -> (Loss, Vec<f32>) {
-        let (labels, mut row_weights) = (self.labels(), self.row_weights());
+        let labels = self.labels();
+        let mut row_weights = self.row_weights();
         let start = match (&labels, &self.kind) {
             (Labels::Classes(codes), Kind::Classes(class_counts)) => {
                 let of_class = |code: u32| {
                     (class_counts.row_weights[class_counts.present[code as usize]] * class_counts.rows() as f64) as f32
                 };
                 row_weights =
-                    normalized(row_weights.iter().zip(codes).map(|(own, &code)| own * of_class(code)).collect());
+                    normalized(row_weights.iter().zip(codes).map(|(weight, &code)| weight * of_class(code)).collect());
                 let mut shares = vec![0.0; class_counts.present.len()];
                 codes.iter().zip(&row_weights).for_each(|(&code, &weight)| shares[code as usize] += f64::from(weight));
                 intercepts(&shares)

@@ -11,9 +11,9 @@ use super::problem::{Kind, Problem, weighted_sum};
 use crate::{Ranking, TrainError, Workspace};
 
 /// The L1 ranking's penalties fall by this factor, from the weakest that leaves no weight down to this share of it.
-const PATH_FACTOR: f64 = 0.8;
-const PATH_END: f64 = 1e-3;
-const PATH_LIMITS: Limits = Limits { tolerance: 1e-2, max_iterations: 200 };
+pub(crate) const PATH_FACTOR: f64 = 0.8;
+pub(crate) const PATH_END: f64 = 1e-3;
+pub(crate) const PATH_LIMITS: Limits = Limits { tolerance: 1e-2, max_iterations: 200 };
 
 /// A problem, its ranking, and how many columns are wanted.
 pub(super) type Request<'a> = (&'a Problem<'a>, Ranking, usize);
@@ -30,7 +30,8 @@ pub(super) fn rank(workspace: Workspace, columns: &Columns, requests: &[Request]
         by_path.par_iter().map(|request| request.0.solver(columns)).zip(&mut entries).collect(),
     )?;
 
-    let (mut entries, mut ranked) = (entries.into_iter(), rank_by_means(workspace, columns, &by_means).into_iter());
+    let mut entries = entries.into_iter();
+    let mut ranked = rank_by_means(workspace, columns, &by_means).into_iter();
     let next = |request: &Request| match request.1 {
         Ranking::L1 => entries.next().map(|entries| entries.order),
         _ => ranked.next(),
@@ -90,17 +91,20 @@ fn rank_by_means(workspace: Workspace, columns: &Columns, requests: &[Request]) 
         (contrasts(problem, &row_weights), row_weights)
     };
     let prepared: Vec<(Vec<Contrast>, Vec<f32>)> = requests.par_iter().map(of_request).collect();
-    let vectors: Vec<&[f32]> = prepared.iter().flat_map(|own| &own.0).map(|contrast| &contrast.weights[..]).collect();
+    let vectors: Vec<&[f32]> =
+        prepared.iter().flat_map(|(contrasts, _)| contrasts).map(|contrast| &contrast.weights[..]).collect();
     workspace.device.meter.count_flops(2 * vectors.len() * columns.entries(), true);
     let products = columns.products(&vectors);
 
-    let (mut rows, mut scores) = (products.rows(), Vec::new());
+    let mut rows = products.rows();
+    let mut scores = Vec::new();
     // Label sets that have the same rows have the same variances.
-    let (mut measured_on, mut variances) = (&[][..], Vec::new());
+    let mut measured_on = &[][..];
+    let mut variances = Vec::new();
     for (&(_, ranking, _), (contrasts, row_weights)) in requests.iter().zip(&prepared) {
-        let mut own = vec![0.0f32; columns.shape()[1]];
+        let mut by_column = vec![0.0f32; columns.shape()[1]];
         for (contrast, products) in contrasts.iter().zip(rows.by_ref()) {
-            for (score, product) in own.iter_mut().zip(products) {
+            for (score, product) in by_column.iter_mut().zip(products) {
                 *score = match ranking {
                     Ranking::FStatistic => *score + contrast.factor as f32 * product * product,
                     _ => score.max(product.abs()),
@@ -112,17 +116,17 @@ fn rank_by_means(workspace: Workspace, columns: &Columns, requests: &[Request]) 
                 (measured_on, variances) = (row_weights, columns.variances(row_weights));
             }
             // The F-statistic rises with the share of the variance that is explained.
-            own.iter_mut().zip(&variances).for_each(|(score, &variance)| {
+            by_column.iter_mut().zip(&variances).for_each(|(score, &variance)| {
                 *score = if variance > 0.0 { *score / variance } else { 0.0 };
             });
         }
-        scores.push(own);
+        scores.push(by_column);
     }
     scores.par_iter().zip(requests).map(|(scores, &(.., count))| best(scores, count)).collect()
 }
 
-/// A tie goes to the earlier column.
-fn best(scores: &[f32], count: usize) -> Vec<u32> {
+/// The `count` columns with the highest scores above 0, the best first. A tie goes to the earlier column.
+pub(crate) fn best(scores: &[f32], count: usize) -> Vec<u32> {
     let order = |&a: &u32, &b: &u32| scores[b as usize].total_cmp(&scores[a as usize]).then(a.cmp(&b));
     let mut columns: Vec<u32> = (0..scores.len() as u32).filter(|&column| scores[column as usize] > 0.0).collect();
     if columns.len() > count {

@@ -13,8 +13,11 @@ pub(crate) fn predict(
     on_outputs: OnOutputs,
 ) -> Result<(), TrainError> {
     let read_by = |probes: &[&Probe]| {
-        let mut features: Vec<u32> =
-            probes.iter().flat_map(|probe| probe.features.iter().flat_map(|own| own.iter())).copied().collect();
+        let mut features: Vec<u32> = probes
+            .iter()
+            .flat_map(|probe| probe.features.iter().flat_map(|features| features.iter()))
+            .copied()
+            .collect();
         features.sort_unstable();
         features.dedup();
         features

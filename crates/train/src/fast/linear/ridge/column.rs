@@ -42,9 +42,9 @@ enum Phase {
 pub(super) struct Column<'a> {
     path: &'a Path<'a>,
     mean_squares: &'a [f32],
-    /// Of the design's rows, unless all are 1. A row without a label has 0.
+    /// The weights of the design's rows, unless all are 1. A row without a label has 0.
     pub row_weights: Option<Arc<[f32]>>,
-    /// Their sum.
+    /// The sum of the rows' weights.
     count: f32,
     /// The targets' mean and mean square.
     moments: [f64; 2],
@@ -205,7 +205,8 @@ impl<'a> Column<'a> {
         // The mean squared error and twice the penalty add up to this.
         let left = (square - dot(&self.weights, &self.xty) - dot(&self.weights, &self.residual)).max(0.0);
         let error = (left - l2 * dot(&self.weights[1..], &self.weights[1..])).max(0.0);
-        let (objective, r2) = (0.5 * left, 1.0 - error / (square - mean * mean));
+        let objective = 0.5 * left;
+        let r2 = 1.0 - error / (square - mean * mean);
         self.solved.push(Solved { weights: self.weights.clone(), objective, r2, iterations: self.iterations, status });
         (self.iterations, self.restarts) = (0, 0);
     }

@@ -22,7 +22,8 @@ pub(crate) fn fit(
     rows: &[usize],
     requests: &[(&Path, &Values)],
 ) -> Result<Vec<Vec<Fit>>, TrainError> {
-    let (capacity, mut fits) = (workspace.buffer_len(4) / rows.len(), Vec::new());
+    let capacity = workspace.buffer_len(4) / rows.len();
+    let mut fits = Vec::new();
     for members in runs(0..requests.len(), capacity, |request| requests[request].1.scales.len()) {
         let members = &requests[members[0]..][..members.len()];
         let mut columns = columns_of(workspace, design, rows, members);

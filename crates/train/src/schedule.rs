@@ -1,6 +1,7 @@
 //! Minibatch sizes, when to look at the validation rows, and when to slow down and stop.
 
 use kernels::Status;
+use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use crate::{Job, Streams, Tokens};
@@ -27,9 +28,12 @@ const EXPLOSION: f32 = 100.0;
 /// A minibatch of sequences has about so many tokens at most, unless that leaves fewer sequences than the second.
 const BATCH_TOKENS: (usize, usize) = (16_384, 8);
 
+/// Probes of tokens keep a running mean of their outputs, in which the latest minibatch has this share.
+pub(crate) const CENTRE_MOMENTUM: f32 = 0.25;
+
 /// How long a probe may go without progress.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Patience {
+pub(crate) struct Patience {
     steps: u32,
     halvings: u32,
     /// The step until which a plateau at the initial loss is waited out.
@@ -40,7 +44,7 @@ pub(super) struct Patience {
 const TOKEN_PATIENCE: Patience = Patience { steps: 15, halvings: 3, plateau: 60 };
 
 #[derive(Clone, Copy)]
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     pub batch: usize,
     /// Steps in an epoch. The rows left over sit that epoch out, so that every step has one shape.
     pub epoch: u32,
@@ -69,7 +73,8 @@ impl Schedule {
 
     /// The places of the rows of `step`. Steps must come in order, since each epoch shuffles `order` again.
     pub fn rows_of<'a>(&self, step: u32, order: &'a mut [usize], streams: Streams) -> &'a [usize] {
-        let (epoch, within) = (step / self.epoch, (step % self.epoch) as usize);
+        let epoch = step / self.epoch;
+        let within = (step % self.epoch) as usize;
         if within == 0 {
             order.shuffle(&mut streams("minibatches", epoch.into()));
         }
@@ -83,6 +88,14 @@ impl Schedule {
     }
 }
 
+/// The uniform numbers that decide which units of the hidden layer at `depth`, from 1, are dropped at a `step`.
+///
+/// All probes share them. They are drawn on the host, because Burn's own seed is the whole process's.
+pub(crate) fn dropout_noise(streams: Streams, step: u32, depth: u32, len: usize) -> Vec<f32> {
+    let mut random = streams("dropout", u64::from(depth) << 32 | u64::from(step));
+    (0..len).map(|_| random.random()).collect()
+}
+
 /// The most tokens of a minibatch, given the `lengths` of the training sequences and of the validation sequences.
 pub fn batch_tokens(train: &[usize], val: &[usize]) -> usize {
     let mut lengths = [train, val].concat();
@@ -92,7 +105,7 @@ pub fn batch_tokens(train: &[usize], val: &[usize]) -> usize {
 
 /// What one probe's validation losses have been.
 #[derive(Clone, Debug)]
-pub(super) struct Watch {
+pub(crate) struct Watch {
     initial: f32,
     pub best: f32,
     patience: Patience,

@@ -3,7 +3,6 @@
 use analysis::{LabelSpace, Predictions, chances};
 use probe_core::{Aggregate, Architecture};
 
-use crate::fast::linear::convex;
 use crate::fitted::token_probe::sum_of_heads;
 use crate::input::class_counts::{ClassCounts, training_figures};
 use crate::input::source::Tokens;
@@ -52,7 +51,7 @@ fn sequence_weights(path: &Path, rows: &[usize]) -> Vec<f64> {
     let weights = path.weights_on(rows).map(f64::from);
     let &LabelSpace::Classes { count, balance: true } = path.target.space else { return weights.collect() };
     let of_class = ClassCounts::new(path.target.on(rows), count, true).row_weights;
-    weights.zip(path.target.on(rows)).map(|(own, label)| own * of_class[label.unwrap_or(0) as usize]).collect()
+    weights.zip(path.target.on(rows)).map(|(weight, label)| weight * of_class[label.unwrap_or(0) as usize]).collect()
 }
 
 fn fit_tokens(
@@ -65,7 +64,8 @@ fn fit_tokens(
     let train = tokens.rows(job.train);
     let spread = |(&(path, _), weights): (&(&Path, Aggregate), &Vec<f64>)| {
         let count = train.iter().max().map_or(0, |last| last + 1);
-        let (mut labels, mut shares) = (vec![None; count], vec![0.0; count]);
+        let mut labels = vec![None; count];
+        let mut shares = vec![0.0; count];
         for (&row, weight) in job.train.iter().zip(weights) {
             labels[tokens.span(row)].fill(path.target.labels[row]);
             shares[tokens.span(row)].fill((weight / tokens.span(row).len() as f64) as f32);
@@ -83,12 +83,13 @@ fn fit_tokens(
         l2: path.l2.clone(),
     });
     let job = Job { sources: &[tokens.source], train: &train, val: &[], ..job };
-    Ok(convex::fit(job, Vec::new(), &of_tokens.collect::<Vec<_>>(), on_fit)?.remove(0))
+    Ok(job.fit_linear(Vec::new(), &of_tokens.collect::<Vec<_>>(), on_fit)?.remove(0))
 }
 
 /// Adds to the outputs the intercepts that give them the least weighted loss, and returns those.
 fn refit_intercepts(space: &LabelSpace, predictions: &mut Predictions, weights: &[f64]) -> Vec<f32> {
-    let (total, mut intercepts) = (weights.iter().sum::<f64>().max(f64::MIN_POSITIVE), vec![0.0; space.outputs()]);
+    let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    let mut intercepts = vec![0.0; space.outputs()];
     for _ in 0..if matches!(space, LabelSpace::Values(_)) { 1 } else { INTERCEPT_ROUNDS } {
         let steps: Vec<f64> = match space {
             LabelSpace::Values(values) => {
