@@ -69,8 +69,10 @@ fn layers(criterion: &mut Criterion) {
         let targets: Vec<Target> = labels.iter().map(|labels| Target { labels, space: &space, grid }).collect();
         group.throughput(Throughput::Elements((sets * grid.fits()) as u64));
         let gpu = Some(Device::best()).filter(Device::is_gpu);
-        for device in
-            [Backend::NdArray, Backend::Flex].into_iter().flat_map(|backend| Device::open(backend, None)).chain(gpu)
+        for device in [Backend::Cpu, Backend::NdArray, Backend::Flex]
+            .into_iter()
+            .flat_map(|backend| Device::open(backend, None))
+            .chain(gpu)
         {
             let streams = |_: &str, index| ChaCha8Rng::seed_from_u64(index);
             let job = Job {

@@ -69,7 +69,9 @@ pub use probe_core::{
 };
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};
-pub use study::{Backend, Error, Labels, LatentSpace, ProbeResult, RunOptions, load_probe, load_probe_file};
+pub use study::{
+    Backend, Error, Kernels, Labels, LatentSpace, ProbeResult, RunOptions, guard_process, load_probe, load_probe_file,
+};
 pub use train::trainer::{
     Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind,
     SparseConfig, Trainer,

@@ -8,6 +8,7 @@ use data::{Activations, Axis, Bits, Pool, Reading};
 const MOST_VALUES: usize = 1 << 12;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    data::guard_process();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), bytes).unwrap();
     let Ok(activations) = Activations::open(file.path()) else { return };

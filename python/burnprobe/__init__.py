@@ -17,6 +17,7 @@ from burnprobe._errors import (
 from burnprobe._migrations import register_former_modules
 
 if TYPE_CHECKING:
+    from burnprobe._engine import guard_process as guard_process
     from burnprobe._extraction.extract import extract as extract
     from burnprobe._extraction.hdf5 import read_hdf5 as read_hdf5
     from burnprobe._intervention.effects import Effects as Effects
@@ -69,6 +70,7 @@ _HOMES = {
     "dry_run": "_studies.commands",
     "merge": "_studies.commands",
     "devices": "_studies.commands",
+    "guard_process": "_engine",
     "fit": "_training.fit",
     "Fits": "_training.fit",
     "FittedProbe": "_training.fit",

@@ -9,7 +9,7 @@ from typing import Any
 # For each module that is gone, the classes that a pickle can name, and the module that stands in for each of them.
 MOVED = {
     "_arrays": {"Array": "_data.arrays"},
-    "_estimators": {"ProbeClassifier": "_training.estimators", "ProbeRegressor": "_training.estimators"},
+    "_estimators": {"ProbeClassifier": "_migrations", "ProbeRegressor": "_migrations"},
     "_fitting": {"Fits": "_training.fit", "FittedProbe": "_training.fit", "Layer": "_training.fit"},
     "_inputs": {"Stored": "_migrations"},
     "_probe": {"Probe": "_probes.probe"},
@@ -38,6 +38,21 @@ class ProbeResult:
             self.__setstate__(state | {"results_type": package.Results})
         else:
             vars(self).update({key: state[key] for key in ("results", "summary", "_fingerprint")})
+
+
+class _Estimator:
+    """Turns into the estimator of its name. There were no `kernels`, and `ndarray` and `flex` ran those of `cpu`."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__class__ = getattr(import_module("burnprobe"), type(self).__name__)
+        backend = "cpu" if state["backend"] in ("ndarray", "flex") else state["backend"]
+        vars(self).update(state, backend=backend, kernels=None)
+
+
+class ProbeClassifier(_Estimator): ...
+
+
+class ProbeRegressor(_Estimator): ...
 
 
 class _FormerModule(ModuleType):

@@ -18,6 +18,7 @@ class Placement(TypedDict, total=False):
     """The flags of `burnprobe run` that say where to compute."""
 
     backend: str
+    kernels: str | None
     device: int | Sequence[int] | None
     threads: int | None
     memory: int | str | None
@@ -32,6 +33,7 @@ class Options:
 
     out: Path
     backend: str
+    kernels: str | None
     devices: list[int]
     threads: int | None
     memory: str | None
@@ -48,6 +50,7 @@ class Options:
         return cls(
             out=out,
             backend=str(placement.get("backend", "auto")),
+            kernels=None if placement.get("kernels") is None else str(placement["kernels"]),
             devices=[whole("device", number, 0) for number in devices],
             threads=None if threads is None else whole("threads", threads, 1, MAX_THREADS),
             memory=None if memory is None else memory if isinstance(memory, str) else f"{whole('memory', memory, 1)}B",

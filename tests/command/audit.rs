@@ -55,6 +55,17 @@ fn each_mark_follows_its_evidence() {
 }
 
 #[test]
+fn a_probe_is_called_linear_if_its_kind_is() {
+    let kinds =
+        [("sparse", "k = 2", true), ("low-rank", "max_iterations = 2", true), ("mlp", "max_iterations = 2", false)];
+    let probes = kinds.map(|(kind, keys, _)| format!("[[probe]]\nkind = '{kind}'\n{keys}\n")).concat();
+    let audit = audit(&Sample::new().run(&format!("{CLEAR}{TASK}{NO_CONTROLS}{probes}")));
+    for (place, (kind, _, is_linear)) in kinds.into_iter().enumerate() {
+        assert_eq!(audit["methods"][place]["question"].as_str().unwrap().contains("linear"), is_linear, "{kind}");
+    }
+}
+
+#[test]
 fn a_rare_class_is_judged_by_its_ranking() {
     let mut sample = Sample::new();
     let classes = sample.columns["y"].clone();

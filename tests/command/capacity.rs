@@ -101,7 +101,7 @@ fn every_analysis_repeats_byte_for_byte_on_any_thread_count() {
     let sample = Sample::new().with_values();
     let analyses = "[controls]\npermutations = 1\n[curves]\nsizes = [40]\nrepeats = 1\n[mdl]\nfractions = [0.5]\n[[baseline]]\nname = 'b'\nwords = 'word'\n";
     sample.write(&format!("{GIVEN_SPLIT}layers = ['layer_2', 'layer_10']\n{TASK}{VALUES}{KINDS}{analyses}"));
-    for backend in ["ndarray", "flex"] {
+    for backend in ["cpu", "flex"] {
         let files = |threads| {
             let output = sample
                 .call(&format!("run study.toml --out out --overwrite --backend {backend} --threads {threads}"), 0);

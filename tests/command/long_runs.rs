@@ -156,7 +156,10 @@ fn an_unfinished_folder_is_kept_from_other_studies_and_other_processes() {
     sample.write(TASK);
     sample.call(&format!("{RUN} out --shard 0/2"), 0);
     fs::remove_file(sample.path("out/run.json")).unwrap();
-    sample.call("run study.toml --backend flex --out out", 2).assert_says(&["another study"]);
+    sample.call("run study.toml --backend flex --out out", 2).assert_says(&["--backend cpu and --kernels fused"]);
+    sample.write(&format!("{TASK}balance = true"));
+    sample.call(&format!("{RUN} out"), 2).assert_says(&["another study"]);
+    sample.write(TASK);
 
     let lock = fs::File::open(sample.path("out/.burnprobe.lock")).unwrap();
     lock.lock().unwrap();

@@ -23,6 +23,19 @@ const SPARSE_KINDS: &str =
 const TOKEN_KINDS: &str = "[[probe]]\nkind = 'attention'\nhidden = [[4]]\nmax_iterations = 3\n\
     [[probe]]\nkind = 'multimax'\nmax_iterations = 3\n[[probe]]\nkind = 'token-linear'\naggregate = 'ema'\nl2 = 1\n";
 
+/// The digest takes these columns last, wherever a table has them.
+const LAST_COLUMNS: [&str; 8] = ["heads", "window", "aggregate", "k", "l1", "nonzero", "positive", "p_floor"];
+
+fn in_digest_order(table: &[u8]) -> Vec<u8> {
+    let lines = csv::ReaderBuilder::new().has_headers(false).from_reader(table).into_records();
+    let lines: Vec<_> = lines.map(Result::unwrap).collect();
+    let mut order = Vec::from_iter(0..lines[0].len());
+    order.sort_by_key(|&column| LAST_COLUMNS.contains(&&lines[0][column]));
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    lines.iter().for_each(|line| writer.write_record(order.iter().map(|&column| &line[column])).unwrap());
+    writer.into_inner().unwrap()
+}
+
 /// Runs studies of every kind of probe, with the words of `emulator` before the command.
 fn digest(emulator: &[&str]) -> String {
     let mut sample = Sample::new().with_values();
@@ -50,7 +63,10 @@ fn digest(emulator: &[&str]) -> String {
     sample.write(&format!("sequence = 'doc'\nsplit = 'split'\n{TASK}{TOKEN_KINDS}{rest}"));
     call(&sample, "run study.toml --out tokens");
 
-    let contents = FILES.map(|name| std::fs::read(sample.path(name)).unwrap());
+    let contents = FILES.map(|name| {
+        let content = std::fs::read(sample.path(name)).unwrap();
+        if name.ends_with("probes.csv") || name.ends_with("summary.csv") { in_digest_order(&content) } else { content }
+    });
     blake3::hash(&contents.concat()).to_hex()[..32].to_owned()
 }
 

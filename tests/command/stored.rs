@@ -26,12 +26,14 @@ fn is_corrected(column: &str) -> bool {
     ["low", "high", "selectivity", "note"].iter().any(|end| column.ends_with(end))
 }
 
+fn read(sample: &Sample, file: &str) -> Vec<Row> {
+    csv::Reader::from_path(sample.path(file)).unwrap().deserialize().map(Result::unwrap).collect()
+}
+
 /// Later releases may add columns, and another processor may round a last digit otherwise.
 #[track_caller]
 fn assert_keeps(sample: &Sample, old: &str, new: &str) {
-    let [old, new] = [old, new].map(|file| {
-        csv::Reader::from_path(sample.path(file)).unwrap().deserialize().map(Result::unwrap).collect::<Vec<Row>>()
-    });
+    let [old, new] = [old, new].map(|file| read(sample, file));
     assert!(!old.is_empty() && old.len() == new.len());
     for (column, old, new) in
         old.iter().zip(&new).flat_map(|(old, new)| old.iter().map(move |(column, cell)| (column, cell, &new[column])))
@@ -69,6 +71,56 @@ fn format_1_is_reported_applied_and_merged() {
         assert_near(number(&row, "selectivity"), value - number(&row, &format!("control_{score}")).max(0.0));
     }
     assert!(merged.bytes("weights.safetensors") == fs::read(sample.path("format-1/weights.safetensors")).unwrap());
+}
+
+/// Leaves the stored `folder` as a run that was stopped before its second unit would have.
+fn unfinish(sample: &Sample, folder: &str, copy_to: &str) {
+    let entries = fs::read_dir(sample.path(folder)).unwrap().map(Result::unwrap);
+    let store = entries.filter(|entry| entry.path().is_dir()).last().unwrap();
+    let copied = sample.path(copy_to).join(store.file_name());
+    copy(&store.path(), &copied);
+    fs::remove_file(copied.join("unit-1-0.bin")).unwrap();
+}
+
+#[test]
+fn an_unfinished_run_on_what_was_ndarray_resumes_on_cpu() {
+    let sample = stored();
+    unfinish(&sample, "units-1/results", "out");
+    let run = "run units-1/study.toml --out out --backend";
+    sample.call(&format!("{run} ndarray"), 2).assert_says(&["go on with --backend cpu"]);
+    assert!(sample.call(&format!("{run} cpu --dry-run"), 0).stdout.contains("1 left of 3"));
+    let output = sample.call(&format!("{run} cpu"), 0);
+    output.assert_says(&["2 of 3 units are finished"]);
+    assert_eq!([&output.manifest()["backend"], &output.manifest()["kernels"]], ["cpu", "fused"]);
+    assert_keeps(&sample, "units-1/results/summary.csv", "out/summary.csv");
+    sample.call(&format!("{run} cpu"), 0).assert_says(&["3 of 3 units are finished"]);
+}
+
+#[test]
+fn a_stored_shard_merges_with_one_of_today() {
+    let sample = stored();
+    unfinish(&sample, "units-1/results", "old");
+    sample.call("run units-1/study.toml --out whole --backend cpu", 0);
+    unfinish(&sample, "whole", "lacking");
+    sample.call("merge old lacking --out out", 2).assert_says(&["missing or damaged"]);
+    for order in ["old whole", "whole old"] {
+        sample.call(&format!("merge {order} --out out"), 0);
+        assert_keeps(&sample, "units-1/results/features.csv", "out/features.csv");
+    }
+    sample.call("run units-1/study.toml --out other --backend flex --shard 0/3", 0);
+    sample.call("merge old other --out mixed", 2).assert_says(&["another study, input or backend"]);
+}
+
+#[test]
+fn a_stored_report_names_todays_backend_and_knows_its_linear_probes() {
+    let sample = stored();
+    for (folder, linear, others) in [("units-1/results", 2, 0), ("monitor-1/results", 1, 2)] {
+        sample.call(&format!("report {folder}"), 0);
+        let page = fs::read_to_string(sample.path(folder).join("report.html")).unwrap();
+        assert!(page.contains("on cpu with fused kernels"));
+        let counts = ["Can a linear readout", "Can a stronger readout"].map(|words| page.matches(words).count());
+        assert_eq!(counts, [linear, others], "{folder}");
+    }
 }
 
 #[test]

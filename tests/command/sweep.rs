@@ -85,10 +85,29 @@ fn the_test_mode_decides_which_layers_show_test_figures() {
 }
 
 #[test]
+fn kernels_are_recorded_and_refused_where_a_backend_lacks_them() {
+    let sample = Sample::new();
+    sample.write(&format!("{CLEAR}{TASK}{NO_CONTROLS}[[probe]]\nl2 = 0.1"));
+    let mut pairs = vec![("--backend cpu", "cpu", "fused"), ("--backend ndarray", "ndarray", "burn")];
+    if Device::all_for_tests().iter().any(Device::is_gpu) {
+        pairs.extend([("--backend wgpu", "wgpu", "fused"), ("--backend wgpu --kernels burn", "wgpu", "burn")]);
+    }
+    for (flags, backend, kernels) in pairs {
+        let output = sample.call(&format!("run study.toml --out out --overwrite {flags}"), 0);
+        assert_eq!([&output.manifest()["backend"], &output.manifest()["kernels"]], [backend, kernels]);
+        assert!(output.page().contains(&format!("on {backend} with {kernels} kernels")));
+    }
+    for command in ["run study.toml", "compare x.safetensors", "predict out --activations x.safetensors"] {
+        let refusal = sample.call(&format!("{command} --out other --backend flex --kernels fused"), 2);
+        refusal.assert_says(&["flex backend has no fused kernels"]);
+    }
+}
+
+#[test]
 fn cpu_runs_repeat_byte_for_byte_on_any_thread_count() {
     let sample = Sample::new();
     sample.write(&format!("group = 'doc'\n{TASK}type = 'word'\n{EVERYTHING}"));
-    for backend in ["ndarray", "flex"] {
+    for backend in ["cpu", "ndarray", "flex"] {
         let files = |threads| {
             let output = sample
                 .call(&format!("run study.toml --out out --overwrite --backend {backend} --threads {threads}"), 0);
@@ -176,8 +195,8 @@ fn flags_alone_run_a_study_and_fall_back_to_the_cpu() {
     assert!(sample.path("results/x/report.html").exists());
     // Only Vulkan's drivers can be hidden this way.
     if cfg!(target_os = "linux") {
-        without_gpu(&format!("{run} --out out"), 0).assert_says(&["on ndarray", "no GPU was found"]);
+        without_gpu(&format!("{run} --out out"), 0).assert_says(&["on cpu", "no GPU was found"]);
         without_gpu(&format!("{run} --backend wgpu"), 2).assert_says(&["no Vulkan"]);
-        assert!(without_gpu("devices", 0).stdout.contains("auto picks ndarray"));
+        assert!(without_gpu("devices", 0).stdout.contains("auto picks cpu"));
     }
 }

@@ -24,6 +24,19 @@ fn a_missing_column_is_refused_where_it_would_drop_a_condition() {
 }
 
 #[test]
+fn a_table_from_before_a_metric_existed_is_read() {
+    let sample = Sample::new();
+    let summary = String::from_utf8(sample.run(TASK).bytes("summary.csv")).unwrap();
+    fs::write(sample.path("out/summary.csv"), summary.replace("brier", "unknown")).unwrap();
+    sample.call("report out", 0);
+    // Half of a metric is damage, and so is the lack of the score that every release has had.
+    for column in ["brier_low", "accuracy"] {
+        fs::write(sample.path("out/summary.csv"), summary.replace(&format!(",{column},"), ",unknown,")).unwrap();
+        sample.call("report out", 2).assert_says(&[&format!("no column {column:?}")]);
+    }
+}
+
+#[test]
 fn a_warning_is_ranked_by_its_kind_and_not_by_its_words() {
     let sample = Sample::new();
     sample.run(&format!("{TASK}{NO_CONTROLS}"));
@@ -44,7 +57,7 @@ fn a_manifest_of_the_first_release_gives_the_same_page() {
     let page = sample.run(&format!("{GIVEN_SPLIT}{TASK}{NO_CONTROLS}{BASELINES}")).page();
     assert!(page.contains("We drew validation rows") && page.contains("Read with care"));
     edit_manifest(&sample, |manifest| {
-        for key in ["warning_kinds", "baselines", "has_drawn_validation"] {
+        for key in ["warning_kinds", "baselines", "has_drawn_validation", "linear_probes"] {
             assert!(!manifest.as_object_mut().unwrap().remove(key).unwrap().is_null());
         }
     });

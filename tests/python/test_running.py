@@ -123,14 +123,45 @@ def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
     further = {"baseline": {"name": "b", "numbers": "size"}, "transfer": {"name": "t"}}
     resolved = burnprobe.run(study | further | {name: {} for name in ("curves", "mdl", "directions", "erasure")})
     resolved = resolved.manifest["study"]
-    # A key that is newer than the first release is left out unless it is set.
-    newer = {"monitor", "conditional", "positive", "search", "sequence", "offsets", "mask", "join", "across_layers"}
-    newer |= {"heads", "window", "aggregate", "choose_seed", "l1", "k", "ranking", "resamples", "text"}
-    assert resolved.keys() == schema["properties"].keys() - newer
-    for name in resolved.keys() - {"seed"}:
-        own, described = resolved[name], schema["properties"][name]
-        own, keys = (
-            (own[0], described["items"]["properties"]) if "items" in described else (own, described["properties"])
-        )
-        assert own.keys() <= keys.keys() <= own.keys() | newer, name
-        assert all(own[key] == keys[key].get("default", own[key]) for key in own), name
+    assert resolved.keys() == schema["properties"].keys()
+    for name in resolved.keys() - {"seed", "monitor", "conditional"}:
+        section, described = resolved[name], schema["properties"][name]
+        if "items" in described:
+            section, described = section[0], described["items"]
+        keys = described["properties"]
+        # A probe lists only the keys of its kind.
+        assert section.keys() <= keys.keys() if name == "probe" else section.keys() == keys.keys(), name
+        assert all(section[key] == keys[key].get("default", section[key]) for key in section), name
+
+
+def test_kernels_go_with_every_backend(layers, table):
+    x, space = layers["clear"], burnprobe.LatentSpace(layers)
+    results = space.sweep(table.y, l2=0.1, controls=False, backend="flex", kernels="burn")
+    assert (results.manifest["backend"], results.manifest["kernels"]) == ("flex", "burn")
+    lacking = {"backend": "flex", "kernels": "fused"}
+    for call in [
+        lambda: space.sweep(table.y, **lacking),
+        lambda: burnprobe.compare(space, **lacking),
+        lambda: burnprobe.fit(x, table.y, **lacking),
+        lambda: burnprobe.ProbeClassifier(**lacking).fit(x, table.y),
+        lambda: results.probe(layer="clear").predict(x, **lacking),
+        lambda: results.probe(layer="clear").predict_proba(x, **lacking),
+    ]:
+        with pytest.raises(burnprobe.DeviceError, match="no fused kernels"):
+            call()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_library_takes_no_signal_and_sets_no_threads_unless_asked(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((9, 2)))
+    script = """
+import os, re, signal, sys, burnprobe
+def is_caught():
+    caught = re.search("SigCgt:(.*)", open("/proc/self/status").read())[1]
+    return int(caught, 16) >> signal.SIGBUS - 1 & 1
+burnprobe.LatentSpace.open(sys.argv[1])[0]
+assert not is_caught() and "MATMUL_NUM_THREADS" not in os.environ
+burnprobe.guard_process()
+assert is_caught()
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "x.npy"], check=True)

@@ -1,6 +1,8 @@
 """What a release wrote must open in every later one. `tests/stored/README.md` says how it was made."""
 
 import json
+import pickle
+import re
 import shutil
 from collections import OrderedDict
 from pathlib import Path
@@ -10,6 +12,7 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.numpy import load_file
+from sklearn.base import clone
 
 import burnprobe
 
@@ -70,3 +73,30 @@ def test_sparse_features_and_their_results_open(tmp_path):
     assert "Information beyond head" in merged.report().read_text()
     chances = merged.probe(probe="sparse", layer="both").predict_proba(space)
     assert np.mean(chances.argmax(1) == np.arange(160) % 2) > 0.9
+
+
+@pytest.mark.parametrize("is_pickled_again", [False, True])
+def test_pickles_open_and_give_what_they_gave(is_pickled_again):
+    stored = pickle.loads((Path(__file__).parents[1] / "stored/pickles-1.pickle").read_bytes())
+    x, kept, gave = stored["x"], stored["kept"], stored["gave"]
+    if is_pickled_again:
+        content = pickle.dumps(kept)
+        # A private module may move, which would strand the pickle.
+        assert not re.findall(rb"burnprobe\._\w+", content)
+        kept = pickle.loads(content)
+    tokens = x.reshape(10, 6, 3)
+    found = {name: kept[name][-1].decision_function(x) for name in ("linear", "mlp", "sparse")}
+    found["regressor"] = kept["regressor"].predict(x)
+    found["result"] = kept["result"].decision_function(kept["space"])
+    found["monitor"] = kept["monitor"].decision_function(list(tokens))
+    found["bilinear_module"] = kept["bilinear_module"](torch.tensor(x))
+    for name, values in found.items():
+        assert np.allclose(values, gave[name], atol=1e-5), name
+    assert np.allclose(kept["monitor_module"](torch.tensor(tokens)), gave["monitor"], atol=1e-4)
+    assert np.allclose(kept["results"].probe().decision_function(x), gave["result"], atol=1e-5)
+    assert kept["result"].results.summary.equals(kept["results"].summary)
+    assert kept["linear"].table.l2.tolist() == [1, 0.1] and len(kept["sparse"][0].features) == 2
+
+    classifier = kept["classifier"]
+    assert classifier.backend == "cpu" and (classifier.predict(x) == gave["classifier"]).all()
+    assert np.allclose(clone(classifier).fit(x, stored["y"]).coef_, classifier.coef_, atol=1e-2)

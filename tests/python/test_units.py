@@ -49,12 +49,10 @@ def test_features_are_listed_with_their_saved_weights_and_their_frequency(layers
     assert "The best k features of clear" in page and "Resamples that choose it" in page
 
 
-def test_a_users_own_table_of_features_is_in_the_way_only_of_a_study_that_writes_one(layers, table, tmp_path):
+def test_a_users_own_table_of_features_is_never_replaced(layers, table, tmp_path):
     (tmp_path / "features.csv").write_text("mine")
-    study = {"out": tmp_path, "overwrite": True} | NO_CONTROLS
-    LatentSpace(layers).sweep(table.y, **study)
     with pytest.raises(FolderError, match="features.csv"):
-        LatentSpace(layers).sweep(table.y, probe={"l1": 0.1}, **study)
+        LatentSpace(layers).sweep(table.y, probe={"l1": 0.1}, out=tmp_path, overwrite=True, **NO_CONTROLS)
     assert (tmp_path / "features.csv").read_text() == "mine"
 
 

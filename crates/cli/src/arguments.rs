@@ -4,17 +4,15 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use data::{Axis, Bits, InMemory, Pool, Reading};
+use data::InMemory;
 use geometry::Measure;
 use results::Shard;
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use study::bench::{Case, Sweep};
 use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, SavedProbe, Similarity, Size, Study};
 
-const MAX_THREADS: i64 = 4096;
+use crate::flags::{KernelsFlag, ReadingFlags, Threads, named, one_of};
+
 const FIRST_STEPS: &str = "\
 First steps:
   burnprobe inspect words.safetensors --labels words.csv
@@ -77,8 +75,8 @@ pub(crate) enum Command {
     Compare(Compare),
     /// Join the shards of a study into one results folder
     Merge(Merge),
-    /// Time one sweep on every backend that can run here
-    Bench(Bench),
+    /// Time one sweep on every pair of backend and kernels that can run here
+    Bench(crate::bench::Bench),
     /// Make report.html and audit.json again from a results folder
     Report {
         /// The results folder
@@ -114,9 +112,11 @@ pub(crate) struct Run {
     /// The results folder [default: results/NAME, after the study or activations file]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Where to compute; auto takes a hardware GPU, else cpu, which is ndarray
-    #[arg(long, default_value = "auto", value_parser = backend_parser())]
+    /// Where to compute; auto takes a fast GPU, else cpu
+    #[arg(long, default_value = "auto", value_parser = one_of(Backend::ALL, Backend::name))]
     backend: Backend,
+    #[command(flatten)]
+    kernels: KernelsFlag,
     /// The GPUs to spread the work over, by their numbers in `burnprobe devices`
     #[arg(long = "device", value_name = "N,…", value_delimiter = ',')]
     devices: Vec<usize>,
@@ -147,63 +147,6 @@ pub(crate) struct Run {
 }
 
 #[derive(Args)]
-pub(crate) struct Threads {
-    /// CPU threads, which change no result [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
-    threads: Option<u16>,
-}
-
-impl Threads {
-    pub fn get(&self) -> Option<NonZeroUsize> {
-        self.threads.and_then(|threads| NonZeroUsize::new(threads.into()))
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Reading activations")]
-pub(crate) struct ReadingFlags {
-    /// What each axis runs over, such as row,token,feature; the other name is layer
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = named::<Axis>)]
-    axes: Option<Vec<Axis>>,
-    /// How tokens become a row: first, last, mean, max, or none for a row per token
-    #[arg(long, value_name = "HOW", value_parser = named::<Pool>)]
-    pool: Option<Pool>,
-    /// The [row, token] tensor that is 0 under padding, or that of each row's length
-    #[arg(long, value_name = "TENSOR")]
-    mask: Option<String>,
-    /// If rows are tokens: the column of the label table in which each run of one value is a sequence
-    #[arg(long, value_name = "COLUMN")]
-    sequence: Option<String>,
-    /// If rows are tokens: the tensor that lists 0 and then where each sequence ends
-    #[arg(long, value_name = "TENSOR")]
-    offsets: Option<String>,
-    /// The floats that 16-bit integers hold: f16 or bf16
-    #[arg(long, value_name = "TYPE", value_parser = named::<Bits>)]
-    bits: Option<Bits>,
-}
-
-/// A value as the study file spells it.
-fn named<T: DeserializeOwned>(name: &str) -> Result<T, String> {
-    T::deserialize(name.trim().into_deserializer())
-        .map_err(|error: value::Error| error.to_string().replace("variant", "value"))
-}
-
-impl ReadingFlags {
-    pub fn to_reading(&self) -> Reading {
-        Reading {
-            axes: self.axes.clone(),
-            pool: self.pool,
-            mask: self.mask.clone(),
-            bits: self.bits,
-            ids: None,
-            offsets: self.offsets.clone(),
-            sequence: self.sequence.clone(),
-            join: Default::default(),
-        }
-    }
-}
-
-#[derive(Args)]
 pub(crate) struct Merge {
     /// The shards' folders, in any order
     #[arg(value_name = "DIR", required = true)]
@@ -214,65 +157,6 @@ pub(crate) struct Merge {
     /// Replace another study's results in the folder; files that burnprobe did not write are kept
     #[arg(long)]
     pub overwrite: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Bench {
-    /// A study to time, in place of the synthetic sweep
-    #[arg(conflicts_with = "SweepFlags")]
-    pub study: Option<PathBuf>,
-    /// The backends to time; auto is all that can run here
-    #[arg(long = "backend", value_name = "NAMES", default_value = "auto", value_delimiter = ',', value_parser = backend_parser())]
-    pub backends: Vec<Backend>,
-    #[command(flatten)]
-    pub threads: Threads,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    sweep: SweepFlags,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "The synthetic sweep")]
-struct SweepFlags {
-    /// What to fit: linear, networks or wide [default: all three, or linear if a size is changed]
-    #[arg(long = "case", value_name = "NAMES", value_delimiter = ',', value_parser = case_parser())]
-    cases: Vec<Case>,
-    /// Layers
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.layers as u32, value_parser = value_parser!(u32).range(1..=1000))]
-    layers: u32,
-    /// Rows, of which 70% train
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.rows as u32, value_parser = value_parser!(u32).range(100..=1_000_000))]
-    rows: u32,
-    /// Features in each layer
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.width as u32, value_parser = value_parser!(u32).range(1..=16_384))]
-    width: u32,
-    /// Classes
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.classes as u32, value_parser = value_parser!(u32).range(2..=1000))]
-    classes: u32,
-    /// Permuted label sets; each is six probes a layer, as the real labels are. Networks take an eighth as many
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT.permutations as u32, value_parser = value_parser!(u32).range(0..=100_000))]
-    permutations: u32,
-}
-
-fn case_parser() -> impl TypedValueParser<Value = Case> {
-    let named = |name: String| Case::ALL.into_iter().find(|case| case.name() == name).unwrap_or(Case::Linear);
-    PossibleValuesParser::new(Case::ALL.map(Case::name)).map(named)
-}
-
-impl Bench {
-    /// The cases that were asked for by name, if any.
-    pub fn named_cases(&self) -> &[Case] {
-        &self.sweep.cases
-    }
-
-    pub fn sweep(&self) -> Sweep {
-        let SweepFlags { layers, rows, width, classes, permutations, .. } = self.sweep;
-        let [layers, rows, width, classes, permutations] =
-            [layers, rows, width, classes, permutations].map(|size| size as usize);
-        Sweep { layers, rows, width, classes, permutations }
-    }
 }
 
 #[derive(Args)]
@@ -341,8 +225,10 @@ pub(crate) struct Predict {
     #[arg(long, conflicts_with_all = ["task", "probe", "layer"])]
     id: Option<String>,
     /// Where to compute
-    #[arg(long, default_value = "cpu", value_parser = backend_parser())]
+    #[arg(long, default_value = "cpu", value_parser = one_of(Backend::ALL, Backend::name))]
     backend: Backend,
+    #[command(flatten)]
+    kernels: KernelsFlag,
     #[command(flatten)]
     reading: ReadingFlags,
 }
@@ -350,13 +236,11 @@ pub(crate) struct Predict {
 impl Predict {
     /// The probe, what to apply it to, and the table to write.
     pub fn into_parts(self) -> Result<(SavedProbe, Prediction, PathBuf), Error> {
-        let Self { source, activations, labels, out, task, probe, layer, id, backend, reading, .. } = self;
+        let Self { source, activations, labels, out, task, probe, layer, id, backend, .. } = self;
         let saved = SavedProbe::open(&source, &Choice { task, probe, layer, id })?;
-        Ok((
-            saved,
-            Prediction { activations, labels, reading: reading.to_reading(), in_memory: InMemory::default(), backend },
-            out,
-        ))
+        let reading = self.reading.to_reading();
+        let kernels = self.kernels.kernels;
+        Ok((saved, Prediction { activations, labels, reading, in_memory: InMemory::default(), backend, kernels }, out))
     }
 }
 
@@ -423,8 +307,10 @@ pub(crate) struct Compare {
     #[arg(long, value_name = "N")]
     components: Option<NonZeroUsize>,
     /// Where the products run
-    #[arg(long, default_value = "auto", value_parser = backend_parser())]
+    #[arg(long, default_value = "auto", value_parser = one_of(Backend::ALL, Backend::name))]
     backend: Backend,
+    #[command(flatten)]
+    kernels: KernelsFlag,
     #[command(flatten)]
     threads: Threads,
     /// The memory to plan for, such as 8GiB [default: 60% of what the machine and its cgroup offer]
@@ -440,7 +326,10 @@ pub(crate) struct Compare {
 impl Compare {
     pub fn split(self) -> (Similarity, RunOptions) {
         let mut options = RunOptions::new(self.out);
-        (options.backend, options.threads, options.overwrite) = (self.backend, self.threads.get(), self.overwrite);
+        options.backend = self.backend;
+        options.kernels = self.kernels.kernels;
+        options.threads = self.threads.get();
+        options.overwrite = self.overwrite;
         options.memory = self.memory.map(|size| size.0);
         let similarity = Similarity {
             activations: self.activations.into_iter().map(|path| (path, self.reading.to_reading())).collect(),
@@ -452,11 +341,6 @@ impl Compare {
         };
         (similarity, options)
     }
-}
-
-fn backend_parser() -> impl TypedValueParser<Value = Backend> {
-    let named = |name: String| Backend::ALL.iter().copied().find(|backend| backend.name() == name).unwrap_or_default();
-    PossibleValuesParser::new(Backend::ALL.iter().map(|backend| backend.name())).map(named)
 }
 
 impl Run {
@@ -488,6 +372,7 @@ impl Run {
         let name = self.shard.map_or(name.clone(), |shard| format!("{name}-shard-{shard}").replace('/', "-of-"));
         let mut options = RunOptions::new(self.out.clone().unwrap_or_else(|| Path::new("results").join(name)));
         options.backend = self.backend;
+        options.kernels = self.kernels.kernels;
         options.devices.clone_from(&self.devices);
         options.threads = self.threads.get();
         options.memory = self.memory.map(|size| size.0);

@@ -5,6 +5,7 @@ mod bench;
 mod breakdown_tables;
 mod devices;
 mod export;
+mod flags;
 mod forecast;
 mod inspect;
 mod progress;
@@ -37,6 +38,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // Once this is handled, a write past the limit on file size fails with a message, where it would kill the process.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+    data::guard_process();
 
     kernels::keep_driver_warnings();
 

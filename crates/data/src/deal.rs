@@ -57,13 +57,8 @@ impl<'a> Dealer<'a> {
         Self { members: groups.members(), strata, tasks }
     }
 
-    /// The training, validation and test groups of `deck`, and whether the first deal had to be revised.
-    pub(crate) fn sides(
-        &self,
-        deck: &[usize],
-        shares: [f64; 3],
-        random: &mut impl Rng,
-    ) -> Result<(Hands, bool), Fault> {
+    /// The training, validation and test groups of `deck`.
+    pub(crate) fn sides(&self, deck: &[usize], shares: [f64; 3], random: &mut impl Rng) -> Result<Hands, Fault> {
         let is_short = |hands: &Hands| {
             (0..3).any(|side| {
                 let expected = (shares[side] * deck.len() as f64) as usize;
@@ -73,29 +68,26 @@ impl<'a> Dealer<'a> {
         };
         let rows = |group: usize| self.members[group].len() as f64;
         let mut hands = self.deal(deck, &shares, &rows, random)?;
-        let was_short = is_short(&hands);
         for attempt in 0..=REDEALS {
             if is_short(&hands) {
                 hands = self.deal(deck, &shares, if attempt < REDEALS { &rows } else { &|_| 1.0 }, random)?;
             }
         }
-        let was_exchanged = self.cover_classes(&mut hands, Cover::Training, random);
-        Ok((hands, was_short || was_exchanged))
+        self.cover_classes(&mut hands, Cover::Training, random);
+        Ok(hands)
     }
 
-    /// The groups of each of `count` folds, and whether the first deal had to be revised.
-    pub(crate) fn folds(&self, count: usize, random: &mut impl Rng) -> Result<(Hands, bool), Fault> {
+    /// The groups of each of `count` folds.
+    pub(crate) fn folds(&self, count: usize, random: &mut impl Rng) -> Result<Hands, Fault> {
         let (deck, shares) = (Vec::from_iter(0..self.members.len()), vec![1.0 / count as f64; count]);
         let rows = |group: usize| self.members[group].len() as f64;
-        // Beside the fold under test there must be a group to train on and one to validate on.
-        let is_greedy = |hands: &Hands| hands.iter().any(|hand| hand.len() + 2 > deck.len());
         let mut hands = self.deal(&deck, &shares, &rows, random)?;
-        let was_greedy = is_greedy(&hands);
-        if was_greedy {
+        // Beside the fold under test there must be a group to train on and one to validate on.
+        if hands.iter().any(|hand| hand.len() + 2 > deck.len()) {
             hands = self.deal(&deck, &shares, &|_| 1.0, random)?;
         }
-        let was_exchanged = self.cover_classes(&mut hands, Cover::TwoFolds, random);
-        Ok((hands, was_greedy || was_exchanged))
+        self.cover_classes(&mut hands, Cover::TwoFolds, random);
+        Ok(hands)
     }
 
     /// Each side gets its share of the groups' total `size`. A side with a share gets one group at least.
@@ -137,9 +129,10 @@ impl<'a> Dealer<'a> {
         Ok(hands)
     }
 
-    /// Exchanges groups between sides where that covers more classes, and says whether it did.
-    fn cover_classes(&self, hands: &mut Hands, cover: Cover, random: &mut impl Rng) -> bool {
-        let (mut tally, deck, mut has_changed) = (Tally::new(self, hands, cover), hands.concat(), false);
+    /// Exchanges groups between sides where that covers more classes.
+    fn cover_classes(&self, hands: &mut Hands, cover: Cover, random: &mut impl Rng) {
+        let mut tally = Tally::new(self, hands, cover);
+        let deck = hands.concat();
         for ((task, class), mut offers) in tally.groups_of_lacking_classes(&deck) {
             if matches!(cover, Cover::TwoFolds) && offers.len() < 2 {
                 continue;
@@ -154,14 +147,17 @@ impl<'a> Dealer<'a> {
                 partners.retain(|&partner| tally.side_of[partner] != tally.side_of[offer]);
                 partners.retain(|&partner| matches!(cover, Cover::TwoFolds) || tally.side_of[partner] == 0);
                 partners.sort_by_key(|&partner| self.members[partner].len().abs_diff(self.members[offer].len()));
-                has_changed |= partners.into_iter().any(|partner| tally.exchange_if_better([offer, partner]));
+                for partner in partners {
+                    if tally.exchange_if_better([offer, partner]) {
+                        break;
+                    }
+                }
             }
         }
         hands.iter_mut().for_each(Vec::clear);
         for group in deck {
             hands[tally.side_of[group]].push(group);
         }
-        has_changed
     }
 
     /// The task and the class of each label in a group.

@@ -41,3 +41,13 @@ pub use split::{Part, Shares, Split};
 pub use subsets::GroupOrder;
 pub use table::{Column, InMemoryColumn, Table, TextTable};
 pub use text::read_text;
+
+/// Makes an input file that is cut short while it is read an error, where SIGBUS would end the process.
+///
+/// It installs a handler of that signal, and a panic hook that keeps a damaged Parquet file's error to one line.
+/// Both belong to the whole process, so the library never calls this. The command does.
+pub fn guard_process() {
+    #[cfg(unix)]
+    file::truncation::install_handler();
+    parquet_file::hide_expected_panics();
+}

@@ -119,20 +119,25 @@ impl From<ParquetError> for Fault {
     }
 }
 
+thread_local!(static IS_PANIC_EXPECTED: Cell<bool> = const { Cell::new(false) });
+
 /// The Parquet library panics on some damaged files and rare types, which must be errors like any other.
 fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
-    thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
+    let was_expected = IS_PANIC_EXPECTED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_PANIC_EXPECTED.set(was_expected);
+    outcome.ok()
+}
+
+/// Keeps those panics from also being printed. The hook belongs to the whole process.
+pub(crate) fn hide_expected_panics() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            if !IS_EXPECTED.get() {
+            if !IS_PANIC_EXPECTED.get() {
                 usual(info);
             }
         }));
     });
-    let was_expected = IS_EXPECTED.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    IS_EXPECTED.set(was_expected);
-    outcome.ok()
 }

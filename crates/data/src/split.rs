@@ -66,9 +66,6 @@ impl Default for Shares {
 pub struct Split {
     /// One for each row.
     pub parts: Vec<Part>,
-    /// Whether the seed's first deal was unsound, so that this is another.
-    #[serde(default)]
-    pub is_revised: bool,
 }
 
 impl Split {
@@ -96,7 +93,7 @@ impl Split {
                 advice: "",
             }));
         }
-        Ok(Self { parts, is_revised: false })
+        Ok(Self { parts })
     }
 
     /// Draws a split, giving each stratum its shares as nearly as whole groups allow.
@@ -113,9 +110,9 @@ impl Split {
         if dealer.members.len() < needed {
             return Err(Fault::TooFewGroups { found: dealer.members.len(), needed });
         }
-        let (hands, is_revised) = dealer.folds(count, &mut stream(seed, "folds", "", 0))?;
+        let hands = dealer.folds(count, &mut stream(seed, "folds", "", 0))?;
         let split = |(fold, hand): (u64, Vec<usize>)| {
-            let mut split = Self { is_revised, ..Self::all_training(dealer) };
+            let mut split = Self::all_training(dealer);
             split.assign(dealer, &hand, Part::Test);
             let shares = Shares { train: 1.0 - val, val, test: 0.0 };
             split.deal_training_groups(dealer, shares, &mut stream(seed, "inner split", "", fold)).map(|()| split)
@@ -132,8 +129,7 @@ impl Split {
     ) -> Result<(), Fault> {
         let deck: Vec<usize> =
             (0..dealer.members.len()).filter(|&group| self.parts[dealer.members[group][0]] == Part::Train).collect();
-        let (hands, is_revised) = dealer.sides(&deck, [shares.train, shares.val, shares.test], random)?;
-        self.is_revised |= is_revised;
+        let hands = dealer.sides(&deck, [shares.train, shares.val, shares.test], random)?;
         for (part, hand) in Part::ALL.into_iter().zip(hands) {
             self.assign(dealer, &hand, part);
         }
@@ -141,7 +137,7 @@ impl Split {
     }
 
     fn all_training(dealer: &Dealer) -> Self {
-        Self { parts: vec![Part::Train; dealer.members.iter().map(Vec::len).sum()], is_revised: false }
+        Self { parts: vec![Part::Train; dealer.members.iter().map(Vec::len).sum()] }
     }
 
     fn assign(&mut self, dealer: &Dealer, groups: &[usize], part: Part) {
@@ -226,7 +222,6 @@ mod tests {
         for split in &splits {
             assert!(Part::ALL.iter().all(|&part| groups_in(split, &groups, part) >= 15));
         }
-        assert!(splits.iter().any(|split| split.is_revised) && splits.iter().any(|split| !split.is_revised));
     }
 
     #[test]
@@ -246,7 +241,7 @@ mod tests {
         for seed in 0..30 {
             let [split, first] = [&dealer, &plain].map(|dealer| Split::draw(dealer, Shares::default(), seed).unwrap());
             assert!(is_sound(&split) && groups_in(&split, &groups, Part::Test) == 15);
-            assert_eq!([split.is_revised, split.parts != first.parts], [!is_sound(&first); 2]);
+            assert_eq!(split.parts == first.parts, is_sound(&first));
 
             let folds = Split::folds(&dealer, 3, 0.15, seed).unwrap();
             assert!(folds.iter().all(is_sound), "{seed}");
@@ -258,6 +253,8 @@ mod tests {
     fn a_class_for_each_group_keeps_its_first_deal() {
         let groups = Categories::of((0..200).map(|row| row / 5));
         let labels: Vec<_> = groups.codes.iter().map(|&group| Some(group as u32)).collect();
-        assert!(!Split::draw(&Dealer::new(&groups, None, &[&labels]), Shares::default(), 0).unwrap().is_revised);
+        let parts = |tasks| Split::draw(&Dealer::new(&groups, None, tasks), Shares::default(), 0).unwrap().parts;
+        let tasks = [&labels[..]];
+        assert_eq!(parts(&tasks), parts(&[]));
     }
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use results::{Argument, Warning};
 use serde::de::DeserializeOwned;
-use study::{Backend, Error, Finished, RunOptions, Size};
+use study::{Backend, Error, Finished, Kernels, RunOptions, Size};
 
 pyo3::import_exception!(burnprobe._errors, StudyError);
 pyo3::import_exception!(burnprobe._errors, InputError);
@@ -67,10 +67,11 @@ pub(crate) fn reported(finished: Result<Finished, Error>) -> Result<Vec<String>,
     Ok(messages(warnings))
 }
 
-pub(crate) fn backend(name: &str) -> PyResult<Backend> {
-    Backend::ALL.iter().copied().find(|backend| backend.name() == name).ok_or_else(|| {
-        let known: Vec<_> = Backend::ALL.iter().map(|backend| backend.name()).collect();
-        StudyError::new_err(format!("backend: unknown value {name:?}; {}", suggestion(name, &known)))
+/// The one of `choices` that the argument `key` names.
+fn one_of<T: Copy>(key: &str, given: &str, choices: &[T], name: fn(T) -> &'static str) -> PyResult<T> {
+    choices.iter().copied().find(|&choice| name(choice) == given).ok_or_else(|| {
+        let known: Vec<_> = choices.iter().copied().map(name).collect();
+        StudyError::new_err(format!("{key}: unknown value {given:?}; {}", suggestion(given, &known)))
     })
 }
 
@@ -79,6 +80,7 @@ pub(crate) fn backend(name: &str) -> PyResult<Backend> {
 pub(crate) struct Options {
     out: PathBuf,
     backend: String,
+    kernels: Option<String>,
     devices: Vec<usize>,
     threads: Option<NonZeroUsize>,
     memory: Option<String>,
@@ -91,7 +93,8 @@ impl Options {
     pub fn checked(self) -> PyResult<RunOptions> {
         let wrong = |key: &str, cause: &str| StudyError::new_err(format!("{key}: {cause}"));
         let mut options = RunOptions::new(self.out);
-        options.backend = backend(&self.backend)?;
+        options.backend = one_of("backend", &self.backend, Backend::ALL, Backend::name)?;
+        options.kernels = self.kernels.map(|name| one_of("kernels", &name, Kernels::ALL, Kernels::name)).transpose()?;
         options.memory = self
             .memory
             .map(|size| size.parse().map(|Size(bytes)| bytes))

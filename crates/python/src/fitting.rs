@@ -159,7 +159,7 @@ pub(crate) fn fit<'py>(
     hyperparameters.tolerance = settings.tolerance;
     hyperparameters.max_iterations = settings.max_iterations;
     let train = || {
-        let mut device = Device::open(options.backend, None)?;
+        let mut device = Device::open(options.backend, None)?.with_kernels(options.kernels)?;
         device.stop = study::stop_of(&options);
         Trainer::with_device(device).standardize(settings.standardize).seed(settings.seed).fit(
             &data,

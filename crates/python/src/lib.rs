@@ -34,6 +34,12 @@ mod _engine {
     #[pymodule_export]
     use crate::tables::{read_table, read_text};
 
+    /// Makes an input file that is cut short during a call an `InputError`, by a handler of SIGBUS for the whole process.
+    #[pyfunction]
+    fn guard_process() {
+        data::guard_process();
+    }
+
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         let python_path = module.py().import("sys")?.getattr("path")?.try_iter()?;

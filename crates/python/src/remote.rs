@@ -4,7 +4,7 @@ use kernels::{Device, Stop};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::convert::{FolderError, Options, backend, exception, reported};
+use crate::convert::{FolderError, Options, exception, reported};
 use crate::running::Study;
 use crate::watch::watched;
 
@@ -24,11 +24,12 @@ pub(crate) fn count_gpus(py: Python, name: &str) -> usize {
     adapters.iter().filter(|adapter| adapter.is_hardware && adapter.backend.name() == name).count()
 }
 
-/// The backend that `name` stands for on this machine.
+/// The backend and the kernels that `options` stand for on this machine.
 #[pyfunction]
-pub(crate) fn resolve_backend(py: Python, name: &str) -> PyResult<&'static str> {
-    let wanted = backend(name)?;
-    py.detach(|| Device::open(wanted, None)).map(|device| device.backend.name()).map_err(exception)
+pub(crate) fn resolve_backend(py: Python, options: Options) -> PyResult<(&'static str, &'static str)> {
+    let options = options.checked()?;
+    let device = py.detach(|| Device::open(options.backend, None)?.with_kernels(options.kernels)).map_err(exception)?;
+    Ok((device.backend.name(), device.kernels.name()))
 }
 
 #[pyclass(frozen)]

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use study::Prediction;
+use study::{Prediction, RunOptions};
 
-use crate::convert::{self, bytes_of, exception, from_json};
+use crate::convert::{Options, bytes_of, exception, from_json};
 use crate::in_memory::InMemory;
 use crate::watch::detached;
 
@@ -26,9 +26,16 @@ type Inputs = (PathBuf, String, Option<PathBuf>);
 /// The sequences' lengths, each token's logits and any contributions as `f32`, and the warnings.
 type TokenScores<'py> = (Vec<usize>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>);
 
-fn prediction(in_memory: &InMemory, (activations, reading, labels): Inputs, backend: &str) -> PyResult<Prediction> {
-    let (in_memory, reading, backend) = (in_memory.0.clone(), from_json(&reading)?, convert::backend(backend)?);
-    Ok(Prediction { activations, labels, reading, in_memory, backend })
+fn prediction(in_memory: &InMemory, (activations, reading, labels): Inputs, options: Options) -> PyResult<Prediction> {
+    let RunOptions { backend, kernels, .. } = options.checked()?;
+    Ok(Prediction {
+        activations,
+        labels,
+        reading: from_json(&reading)?,
+        in_memory: in_memory.0.clone(),
+        backend,
+        kernels,
+    })
 }
 
 #[pyclass]
@@ -97,9 +104,9 @@ impl SavedProbe {
         py: Python<'py>,
         in_memory: &InMemory,
         activations: Inputs,
-        backend: &str,
+        options: Options,
     ) -> PyResult<(Bytes<'py>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>)> {
-        let prediction = prediction(in_memory, activations, backend)?;
+        let prediction = prediction(in_memory, activations, options)?;
         let scores = py.detach(|| prediction.scores(&self.0)).map_err(exception)?;
         let codes = |classes: Vec<Option<usize>>| -> Vec<i64> {
             classes.into_iter().map(|class| class.map_or(-1, |class| class as i64)).collect()
@@ -113,9 +120,9 @@ impl SavedProbe {
         py: Python<'py>,
         in_memory: &InMemory,
         activations: Inputs,
-        backend: &str,
+        options: Options,
     ) -> PyResult<TokenScores<'py>> {
-        let prediction = prediction(in_memory, activations, backend)?;
+        let prediction = prediction(in_memory, activations, options)?;
         let scores = py.detach(|| prediction.token_scores(&self.0)).map_err(exception)?;
         let contributions = scores.contributions.map(|all| bytes_of(py, &all));
         Ok((scores.lengths, bytes_of(py, &scores.logits), contributions, scores.notices))

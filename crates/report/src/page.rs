@@ -63,6 +63,7 @@ struct RunSection<'a> {
     probes: usize,
     timings: &'a BTreeMap<String, f64>,
     backend: &'a str,
+    kernels: &'a str,
     device: &'a str,
     /// These warnings can reverse the reading, and the gravest comes first.
     grave_warnings: Vec<&'a str>,
@@ -84,6 +85,7 @@ impl<'a> RunSection<'a> {
             probes: manifest.probes,
             timings: &manifest.timings,
             backend: &manifest.backend,
+            kernels: &manifest.kernels,
             device: &manifest.overall.device,
             grave_warnings: grave.iter().map(|warning| warning.message.as_str()).collect(),
             other_warnings: others.iter().map(|warning| warning.message.as_str()).collect(),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use analysis::Metric;
 
-use crate::codec::{Table, has_column, read_table};
+use crate::codec::{Table, read_table};
 use crate::error::{ReadError, unreadable};
 use crate::examples::Examples;
 use crate::files::{EXAMPLES, MANIFEST};
@@ -55,6 +55,8 @@ pub struct Results {
     /// Whether validation rows were drawn from the training side of a given split.
     pub has_drawn_validation: bool,
     pub intervals: IntervalMethod,
+    /// The names of the probes whose readout is linear.
+    pub linear_probes: Vec<String>,
     /// Each baseline input, by its `layer` in the tables.
     pub baselines: HashMap<String, BaselineInput>,
     /// The rows are by task, then probe, then layer. There is at least one.
@@ -83,13 +85,13 @@ pub struct Results {
 impl Results {
     /// Reads the folder of a finished run, from this release or any before it.
     pub fn read(folder: &Path) -> Result<Self, ReadError> {
-        let manifest = Manifest::read(folder)?;
+        let mut manifest = Manifest::read(folder)?;
+        migrate::backend(&mut manifest);
         if manifest.files.is_empty() {
             let cause = "it is a shard's, which `burnprobe merge` joins to the others";
             return Err(unreadable(&folder.join(MANIFEST))(cause));
         }
-        // The jackknife came in the same release as this column.
-        let is_jackknifed = has_column::<SummaryRow>(folder, "p_floor")?;
+        let is_jackknifed = migrate::is_jackknifed(folder)?;
         let listed = Listed { folder, files: &manifest.files };
         let summary: Vec<SummaryRow> = read_table(folder, |_| true)?;
         let chosen: HashSet<&String> = summary.iter().map(|row| &row.id).collect();
@@ -112,6 +114,7 @@ impl Results {
             monitor: listed.read(|_| true)?,
             examples: if listed.has(EXAMPLES) { Examples::read_all(folder)? } else { Vec::new() },
             intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },
+            linear_probes: migrate::linear_probes(&manifest),
             warnings: migrate::warnings(&manifest),
             has_drawn_validation: migrate::has_drawn_validation(&manifest),
             baselines: migrate::baselines(&manifest).into_iter().map(|input| (input.layer(), input)).collect(),

@@ -78,6 +78,13 @@ pub enum FolderProblem {
         /// Whether those include interventions.
         has_interventions: bool,
     },
+    /// The folder has this very study, as other code fitted it.
+    OtherBackend {
+        /// The backend that would go on with it.
+        backend: String,
+        /// The kernels that would.
+        kernels: String,
+    },
     /// The folder has these other files.
     NotEmpty(String),
     /// A result would replace this file, which burnprobe did not write.
@@ -131,6 +138,11 @@ impl FolderError {
                 };
                 format!("holds the results of another study, input or backend; {overwrite}{loss}")
             }
+            FolderProblem::OtherBackend { backend, kernels } => format!(
+                "holds this study from another backend; go on with {} and {}, or {overwrite}",
+                spell(Argument::Value("backend", backend)),
+                spell(Argument::Value("kernels", kernels))
+            ),
             FolderProblem::NotEmpty(names) => {
                 format!("is not empty (it has {names}); {overwrite} to put the results beside those")
             }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use data::listed;
 use serde::Serialize;
 
-use crate::codec::Table;
 use crate::error::{Error, FolderError, FolderProblem};
 use crate::files::{
     ASSIGNMENTS, AUDIT, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, MANIFEST, REPORT, WEIGHTS, is_signed,
@@ -16,47 +15,8 @@ use crate::files::{
 use crate::manifest::Manifest;
 use crate::staging::{STAGING_PREFIX, Staged};
 use crate::store::{Identity, Store};
-use crate::tables::{
-    AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, FitRow,
-    GroupSplitRow, LayerTransferRow, MetricRow, MonitorRow, OutputRow, PredictionRow, ReliabilityRow, StabilityRow,
-    SummaryRow, TransferRow, ViewRow,
-};
+use crate::tables;
 
-/// These are in the order of removal: first the files that make a folder look finished.
-const RESULT_FILES: [&str; 29] = [
-    REPORT,
-    AUDIT,
-    INTERVENTIONS,
-    SummaryRow::FILE,
-    FitRow::FILE,
-    MetricRow::FILE,
-    ComparisonRow::FILE,
-    ReliabilityRow::FILE,
-    TransferRow::FILE,
-    OutputRow::FILE,
-    CapacityRow::FILE,
-    CurveRow::FILE,
-    CodeRow::FILE,
-    GroupSplitRow::FILE,
-    ASSIGNMENTS,
-    PredictionRow::FILE,
-    MonitorRow::FILE,
-    EXAMPLES,
-    FeatureRow::FILE,
-    ConditionalRow::FILE,
-    LayerTransferRow::FILE,
-    AngleRow::FILE,
-    StabilityRow::FILE,
-    ViewRow::FILE,
-    ErasureRow::FILE,
-    DIRECTIONS,
-    ERASERS,
-    WEIGHTS,
-    MANIFEST,
-];
-/// Earlier releases let users keep files of these names in a folder, so one is in the way only of a study that writes it.
-const LATER_FILES: [&str; 5] =
-    [MonitorRow::FILE, EXAMPLES, FeatureRow::FILE, ConditionalRow::FILE, LayerTransferRow::FILE];
 /// This file stays, because a process that had just opened it could not tell that it had been removed.
 const LOCK: &str = ".burnprobe.lock";
 
@@ -130,12 +90,7 @@ impl Folder {
     /// Replaces the earlier results. The manifest goes first, so that whatever a kill leaves is recognised next time.
     pub fn commit(&self, manifest: &Manifest<impl Serialize>, files: Vec<Staged>) -> Result<(), Error> {
         // A file that is not listed would outlive its study, and could replace a user's file.
-        assert!(files.iter().all(|file| RESULT_FILES.contains(&&*file.name())), "a result file is not listed");
-        for name in LATER_FILES.into_iter().filter(|&name| files.iter().any(|file| file.name() == name)) {
-            if self.path.join(name).exists() && !self.outdated.contains(&self.path.join(name)) {
-                return Err(FolderProblem::ForeignFile(name).at(&self.path).into());
-            }
-        }
+        assert!(files.iter().all(|file| result_files().contains(&&*file.name())), "a result file is not listed");
         let manifest = Staged::new(self.path.join(MANIFEST), |out| manifest.write(out))?;
         self.outdated.iter().try_for_each(|path| remove(path))?;
         [manifest].into_iter().chain(files).try_for_each(Staged::publish)
@@ -159,6 +114,12 @@ pub fn remove(path: &Path) -> Result<(), Error> {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
         _ => Ok(()),
     }
+}
+
+/// Every name that a result can have, in the order of removal: first the files that make a folder look finished.
+fn result_files() -> Vec<&'static str> {
+    let last = [ASSIGNMENTS, EXAMPLES, DIRECTIONS, ERASERS, WEIGHTS, MANIFEST];
+    [&[REPORT, AUDIT, INTERVENTIONS][..], tables::FILES, &last].concat()
 }
 
 /// What the study's results would replace in `folder`, or else why they may not.
@@ -186,11 +147,11 @@ fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: b
 
     let inputs: Vec<_> = inputs.iter().flat_map(fs::canonicalize).collect();
     let mut outdated = Vec::new();
-    for name in RESULT_FILES.into_iter().filter(|name| names.iter().any(|present| present == name)) {
+    for name in result_files().into_iter().filter(|name| names.iter().any(|present| present == name)) {
         let is_listed = |earlier: &Manifest| name == MANIFEST || earlier.files.iter().any(|file| file == name);
         let is_ours = is_signed(folder, name).unwrap_or_else(|| earlier.as_ref().is_some_and(is_listed));
         // No run writes interventions, so only another study removes them, and it puts back those that still hold.
-        if (name == INTERVENTIONS && !(is_ours && is_other)) || (LATER_FILES.contains(&name) && !is_ours) {
+        if name == INTERVENTIONS && !(is_ours && is_other) {
             continue;
         }
         if !is_ours {

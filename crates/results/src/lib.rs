@@ -11,7 +11,7 @@ mod examples;
 pub mod files;
 mod folder;
 pub mod manifest;
-mod migrate;
+pub mod migrate;
 mod probe_description;
 mod shard;
 mod staging;

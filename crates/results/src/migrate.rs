@@ -1,9 +1,52 @@
-//! What the first release's manifests do not record, worked out from what they do.
+//! What earlier releases did not record, worked out from what they did. `tests/stored` has their files.
 //!
-//! Only this file reads meaning out of a sentence or a name. Those were written by that release, so they cannot change.
+//! Only this file reads meaning out of a sentence or a name. Those were written by a release, so they cannot change.
 
-use crate::manifest::{BaselineInput, Manifest};
+use std::collections::HashSet;
+use std::path::Path;
+
+use crate::codec::has_column;
+use crate::error::ReadError;
+use crate::manifest::{BaselineInput, FittedOn, Manifest};
+use crate::store::Identity;
+use crate::tables::SummaryRow;
 use crate::warning::{Warning, WarningKind};
+
+/// Names the backend as today's command does. Before `--kernels`, all kernels were fused, and `ndarray` meant `cpu`.
+pub(crate) fn backend(manifest: &mut Manifest) {
+    if manifest.kernels.is_empty() {
+        manifest.kernels = "fused".into();
+        manifest.backend = manifest.backend.replace("ndarray", "cpu");
+    }
+}
+
+/// Names the backend that goes on with a saved plan. The fused kernels that `ndarray` and `flex` ran are now `cpu`'s.
+pub fn identity(recorded: Identity) -> Identity {
+    if !recorded.kernels.is_empty() {
+        return recorded;
+    }
+    let backend = if recorded.backend == "wgpu" { "wgpu" } else { "cpu" };
+    Identity { backend: backend.into(), kernels: "fused".into(), ..recorded }
+}
+
+/// Where a unit was fitted that does not say so itself, according to the manifests of the folders that held it.
+pub fn fitted_on(unit: &String, manifests: &[&Manifest]) -> FittedOn {
+    let mut groups = manifests.iter().flat_map(|manifest| &manifest.fitted_on);
+    let listed = groups.find(|group| group.units.contains(unit)).map(|group| group.fitted_on.clone());
+    let without_list = manifests.iter().filter(|manifest| manifest.fitted_on.is_empty());
+    listed.unwrap_or_else(|| FittedOn::joined(without_list.map(|manifest| &manifest.overall)))
+}
+
+/// The jackknife came in the same release as the column `p_floor`.
+pub(crate) fn is_jackknifed(folder: &Path) -> Result<bool, ReadError> {
+    has_column::<SummaryRow>(folder, "p_floor")
+}
+
+pub(crate) fn linear_probes(manifest: &Manifest) -> Vec<String> {
+    const LINEAR_KINDS: [&str; 5] = ["linear", "low-rank", "mean-difference", "sparse", "token-linear"];
+    let linear = manifest.study.probe.iter().filter(|probe| LINEAR_KINDS.contains(&probe.kind.name()));
+    manifest.linear_probes.clone().unwrap_or_else(|| linear.map(|probe| probe.name.clone()).collect())
+}
 
 /// A phrase of each grave warning, the gravest first.
 const PHRASES: [(&str, WarningKind); 8] = [
@@ -63,9 +106,10 @@ pub(crate) fn baselines(manifest: &Manifest) -> Vec<BaselineInput> {
     }
 
     // What is left are the layers of other activations. Of baselines `a` and `a/b`, the longer name has the first claim.
-    let mut of_activations: Vec<_> = manifest.study.baseline.iter().filter(|own| own.activations.is_some()).collect();
+    let mut of_activations: Vec<_> =
+        manifest.study.baseline.iter().filter(|settings| settings.activations.is_some()).collect();
     of_activations.sort_by_key(|settings| std::cmp::Reverse(settings.name.len()));
-    let known: std::collections::HashSet<String> = inputs.iter().map(BaselineInput::layer).collect();
+    let known: HashSet<String> = inputs.iter().map(BaselineInput::layer).collect();
     for stored in manifest.inputs.baselines.iter().filter(|stored| !known.contains(&stored.name)) {
         let owner = of_activations.iter().find_map(|settings| {
             Some((&settings.name, stored.name.strip_prefix(&BaselineInput::marked(&settings.name))?.strip_prefix('/')?))

@@ -46,7 +46,7 @@ def layer_name(wanted: Any, names: Sequence[str]) -> str:
 
 
 def layer_names(wanted: Any, names: Sequence[str]) -> list[str] | None:
-    """As `layer_name`, for one layer, several or a slice of them. `None` stays, and means all."""
+    """Does what `layer_name` does, for one layer, several or a slice of them. `None` stays, and means all."""
     if wanted is None:
         return None
     if isinstance(wanted, slice):

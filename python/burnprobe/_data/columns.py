@@ -133,7 +133,7 @@ class Columns:
         return self.put(valid_text(name), cells(argument, given))
 
     def add_labels(self, given: Any) -> str | list[str]:
-        """As `add`, but a table, a matrix or a list of names brings several."""
+        """Adds columns as `add` does. A table, a matrix or a list of names brings several."""
         given = _plain("labels", given)
         rows = len(next(iter(self.cells.values()), ()))
         if (

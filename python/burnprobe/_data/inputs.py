@@ -78,7 +78,7 @@ class Inputs:
 
 
 def lent_alone(given: Any) -> tuple[_engine.InMemory, tuple[str, str]]:
-    """For a call that takes one set of activations: what opens them, their path, and how to read them."""
+    """Lends the engine one set of activations, and gives what opens them, their path and how to read them."""
     inputs, stored = Inputs(), Stored.of(given)
     path = inputs.add_activations("activations", stored)
     return inputs.lend(), (path, stored.reading)

@@ -42,7 +42,7 @@ def lent(stored: Stored, table: Any = None) -> Lent:
 
 
 def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_token: bool) -> Lent | None:
-    """`given` as sequences for the probe of this `description`, or `None` if it is read as the study's were."""
+    """Lends `given` as sequences for the described probe, or gives `None` if it is read as the study's were."""
     layer, reading = description["layer"], description["reading"]
     needs_tokens = by_token or description["kind"] in TOKEN_KINDS
     has_runs = bool(reading.get("sequence") or reading.get("offsets"))
@@ -74,7 +74,7 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_to
 
 
 def _end_to_end(sequences: Any, mask: Any, layer: str, pool: str) -> Lent:
-    """A list of [tokens, width] arrays."""
+    """Lends a list of [tokens, width] arrays as one array with offsets."""
     arrays = [borrowed(f"sequence {row}", sequence) for row, sequence in enumerate(sequences)]
     kinds = [(array.type_name, array.values.shape[1]) for array in arrays]
     if mask is not None or len(set(kinds)) > 1:

@@ -50,7 +50,7 @@ class Request:
     layer: str | int | None
 
     def rows(self, name: str, section: str = "") -> pd.DataFrame:
-        """Those of the task and the probe in a table, which the study's `section` makes."""
+        """Gives a table's rows of the task and the probe. The study's `section` makes that table."""
         try:
             rows = self.table(name)
         except FolderError as error:
@@ -64,7 +64,7 @@ class Request:
         return rows
 
     def metric_of(self, rows: pd.DataFrame, prefix: str = "") -> str:
-        """The one that was asked for, or else accuracy, or for a regression R²."""
+        """Gives the metric that was asked for, or else accuracy, or for a regression R²."""
         choices = ["accuracy", "r2"] if self.metric is None else [self.metric]
         filled = [name for name in rows.select_dtypes("number").columns if rows[name].notna().any()]
         if found := [name for name in choices if prefix + name in filled]:
@@ -140,7 +140,7 @@ def _depth(request: Request, ax: "Axes") -> None:
 
 
 def _baselines(ax: "Axes", rows: pd.DataFrame, column: str) -> None:
-    """The strongest few, each as a level line."""
+    """Draws the strongest few baselines, each as a level line."""
     for index, (_, row) in enumerate(rows.nlargest(MAX_BASELINES, column).iterrows()):
         ax.axhline(row[column], linestyle=":", color=COLOURS[index + 1], linewidth=1.2, label=_plain(row["layer"]))
 
@@ -228,7 +228,7 @@ def _depths(request: Request, rows: pd.DataFrame) -> list[int]:
 
 
 def _line(ax: "Axes", index: int, x: Any, rows: pd.DataFrame, column: str, name: str) -> None:
-    """With a band between `column`'s low and high ends, or an error bar for a lone point."""
+    """Draws a line with a band between `column`'s low and high ends, or an error bar for a lone point."""
     colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
     ax.plot(x, rows[column], color=colour, marker=marker, markersize=4 if len(rows) < 20 else 2.5, label=_plain(name))
     if f"{column}_low" in rows:

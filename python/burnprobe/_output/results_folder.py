@@ -128,7 +128,7 @@ class ResultsFolder:
         return file
 
     def _contents(self) -> dict[str, bytes]:
-        """Its files, without the units, which only a run needs."""
+        """Reads the folder's files, without the units, which only a run needs."""
         listed = self.manifest["files"] if (self._folder / "run.json").exists() else []
         return read_files(self._folder, listed + UNLISTED_FILES)
 

@@ -54,7 +54,7 @@ def typed_row(cells: dict[str, str]) -> "pd.Series[Any]":
 
 
 def typed_classes(cells: "pd.Series[Any]", classes: list[str]) -> "pd.Series[Any]":
-    """`cells` as flags, integers or floats, if every one of `classes` is written as one."""
+    """Turns `cells` into flags, integers or floats, if every one of `classes` is written as one."""
     values: list[Any]
     if all(name.lower() in ("true", "false") for name in classes):
         values = [name.lower() == "true" for name in classes]

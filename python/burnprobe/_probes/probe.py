@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from burnprobe._data.sequences import Lent, as_sequences, lent
 from burnprobe._data.sparse import is_sparse
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
-from burnprobe._options import StrPath, path_of
+from burnprobe._options import Options, StrPath, path_of
 from burnprobe._output.tables import typed_classes, typed_row
 from burnprobe._probes.stream import Stream
 from burnprobe._training.fit import Floats, Layer, layers_of
@@ -114,25 +115,30 @@ class Probe:
             bias = layer.weight @ bias + layer.bias
         return bias.reshape(outputs)
 
-    def predict(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> pd.DataFrame:
+    def predict(
+        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+    ) -> pd.DataFrame:
         """A table with the `predicted` class of each row and each class's probability, or a regression's values.
 
         `predicted` has integers, flags or floats if the labels did. `mask` marks the padding of an array of tokens.
         """
-        scores = self._scores(activations, mask, backend)
+        scores = self._scores(activations, mask, backend, kernels)
         columns = [f"{'predicted' if scores.predicted is None else 'p'}/{name}" for name in self._outputs]
         predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
         if scores.predicted is not None:
             predictions.insert(0, "predicted", self._typed(scores.predicted))
         return predictions.assign(**self._flags(scores.logits))
 
-    def predict_tokens(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> pd.DataFrame:
+    def predict_tokens(
+        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+    ) -> pd.DataFrame:
         """A table with each token's `contribution` to its sequence's logit, and the `score` of the sequence so far.
 
         `row` is the sequence and `token` the place in it, without padding. With more outputs than one, as for many
         classes, each has its own two columns.
         """
-        found = self._saved.predict_tokens(*self._lent(activations, mask, by_token=True), str(backend))
+        options = Options.of(Path(), {"backend": backend, "kernels": kernels})
+        found = self._saved.predict_tokens(*self._lent(activations, mask, by_token=True), options)
         lengths, logits, contributions, notices = found
         warn(notices)
         scores = np.frombuffer(self._saved.scores_of(logits)).reshape(sum(lengths), -1)
@@ -152,19 +158,25 @@ class Probe:
         """A scorer for one sequence, which takes its tokens as they come."""
         return Stream(self._saved, self._description["threshold"])
 
-    def predict_proba(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> Floats:
+    def predict_proba(
+        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+    ) -> Floats:
         """[rows, classes] probabilities, in the order of `classes`."""
         if self.classes is None:
             raise StudyError("a regression has no probabilities; use predict or decision_function")
-        return self._scores(activations, mask, backend).values
+        return self._scores(activations, mask, backend, kernels).values
 
-    def decision_function(self, activations: Any, *, mask: Any = None, backend: str = "cpu") -> Floats:
+    def decision_function(
+        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+    ) -> Floats:
         """[rows, outputs] logits, or values in their own units. Two classes have one logit, that of the second."""
-        return self._scores(activations, mask, backend).logits
+        return self._scores(activations, mask, backend, kernels).logits
 
-    def score(self, activations: Any, labels: Any, *, mask: Any = None, backend: str = "cpu") -> float:
+    def score(
+        self, activations: Any, labels: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+    ) -> float:
         """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
-        scores = self._scores(activations, mask, backend)
+        scores = self._scores(activations, mask, backend, kernels)
         if len(labels) != len(scores.values):
             raise InputError(f"there are {len(labels)} labels for {len(scores.values)} rows of activations")
         if scores.predicted is None:
@@ -234,8 +246,9 @@ class Probe:
         sequences = as_sequences(activations, mask, self._description, by_token=by_token)
         return sequences or lent(self._stored(activations, mask))
 
-    def _scores(self, activations: Any, mask: Any, backend: str) -> Scores:
-        found = self._saved.predict(*self._lent(activations, mask), str(backend))
+    def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None) -> Scores:
+        options = Options.of(Path(), {"backend": backend, "kernels": kernels})
+        found = self._saved.predict(*self._lent(activations, mask), options)
         logits, values, codes, notices = found
         warn(notices)
         scores = np.frombuffer(values).reshape(-1, len(self._outputs))

@@ -32,7 +32,8 @@ def run_on(client: Client, study: Study, options: Options, show: Callable[[str, 
         raise StudyError("shard and device do not go with a client, whose workers each take units and a GPU")
     checked = study.checked()
     # The backend is part of what makes two runs the same, and the client may lack the GPU that its workers have.
-    options = replace(options, backend=client.submit(_engine.resolve_backend, options.backend, pure=False).result())
+    backend, kernels = client.submit(_engine.resolve_backend, options, pure=False).result()
+    options = replace(options, backend=backend, kernels=kernels)
     fitting = _Fitting(study, options)
     with closing(_engine.Collector(checked, options)) as collector:
         client.register_plugin(fitting)

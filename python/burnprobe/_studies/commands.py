@@ -31,7 +31,7 @@ def run(
         out: The results folder. By default a temporary one, which lasts as long as the results.
         client: A Dask client, whose workers then fit the units.
         progress: Whether to show a bar in a terminal or a notebook.
-        placement: `backend`, `device`, `threads`, `memory`, `shard`, `overwrite` and `refit`, as for the command.
+        placement: The command's `backend`, `kernels`, `device`, `threads`, `memory`, `shard`, `overwrite` and `refit`.
     """
     return Results(*run_study(study, out, client=client, progress=progress, **placement))
 

@@ -23,6 +23,7 @@ def compare(
     components: int | None = None,
     out: StrPath | None = None,
     backend: str = "auto",
+    kernels: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     overwrite: bool = False,
@@ -52,6 +53,8 @@ def compare(
         "components": None if components is None else whole("components", components, 1),
     }
     folder, keep = folder_for(out)
-    options = Options.of(folder, {"backend": backend, "threads": threads, "memory": memory, "overwrite": overwrite})
+    options = Options.of(
+        folder, {"backend": backend, "kernels": kernels, "threads": threads, "memory": memory, "overwrite": overwrite}
+    )
     warn(_engine.compare(inputs.lend(), activations, as_json(settings), options))
     return Results(folder, keep)

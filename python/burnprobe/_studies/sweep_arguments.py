@@ -51,7 +51,7 @@ def _sections() -> dict[str, set[str]]:
 
 
 def refuse_unknown(given: Mapping[str, Any], named: list[str]) -> None:
-    """`given` are the arguments that are not among the function's `named` ones."""
+    """Refuses a keyword that no study has. `given` are those that are not among the function's `named` ones."""
     known = [*named, *_sections(), *sorted(RUN_KEYS)]
     for name in (name for name in given if name not in known):
         owner = next((section for section, keys in _sections().items() if name in keys), None)

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from burnprobe._errors import InputError
+from burnprobe._options import Placement
 from burnprobe._training.fit import FittedProbe, Floats, Settings, Target, fit_targets, probabilities
 
 FLOATS = [np.float64, np.float32]
@@ -33,6 +34,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         tolerance: float | None = None,
         max_iterations: int | None = None,
         backend: str = "cpu",
+        kernels: str | None = None,
         random_state: int = 0,
     ) -> None:
         self.kind = kind
@@ -43,6 +45,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         self.tolerance = tolerance
         self.max_iterations = max_iterations
         self.backend = backend
+        self.kernels = kernels
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -53,7 +56,8 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
         given = (self.kind, self.size, self.l2, self.standardize, self.tolerance, self.max_iterations)
         settings = Settings.of(*given, self.random_state or 0)
-        fits = fit_targets([x], targets, weights, settings, self.backend)
+        placement = Placement(backend=self.backend, kernels=self.kernels)
+        fits = fit_targets([x], targets, weights, settings, placement)
         penalties = len(fits) // len(targets)
         if penalties == 1:
             return fits
@@ -62,7 +66,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
             x, targets[0].labels
         ):
             own = [Target(target.labels[train], target.classes) for target in targets]
-            tried = fit_targets([x[train]], own, None if weights is None else weights[train], settings, self.backend)
+            tried = fit_targets([x[train]], own, None if weights is None else weights[train], settings, placement)
             for place, probe in enumerate(tried):
                 rows = _row_losses(probe, x[held_out], targets[probe.set].labels[held_out])
                 losses[place] += rows.sum() if weights is None else rows @ weights[held_out]
@@ -120,6 +124,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         tolerance: float | None = None,
         max_iterations: int | None = None,
         backend: str = "cpu",
+        kernels: str | None = None,
         random_state: int = 0,
     ) -> None:
         super().__init__(
@@ -131,6 +136,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
             tolerance=tolerance,
             max_iterations=max_iterations,
             backend=backend,
+            kernels=kernels,
             random_state=random_state,
         )
         self.class_weight = class_weight

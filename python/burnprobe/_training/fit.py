@@ -13,7 +13,7 @@ from burnprobe import _engine
 from burnprobe._data.arrays import as_floats, borrowed
 from burnprobe._data.sparse import Entries, is_sparse
 from burnprobe._errors import InputError, StudyError
-from burnprobe._options import Options, whole
+from burnprobe._options import Options, Placement, whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -216,6 +216,7 @@ def fit(
     tolerance: float | None = None,
     max_iterations: int | None = None,
     seed: int = 0,
+    kernels: str | None = None,
     threads: int | None = None,
 ) -> Fits:
     """Fit every label set on every layer at every penalty, all together.
@@ -233,7 +234,8 @@ def fit(
     if len(x.shape) not in (2, 3):
         raise InputError(f"x: has the shape {x.shape}; expected [rows, width] or [layers, rows, width]")
     targets = [_target(column, target) for column in _label_columns(labels, x.shape[-2])]
-    return Fits(fit_targets([x] if len(x.shape) == 2 else list(x), targets, sample_weight, settings, backend, threads))
+    placement = Placement(backend=backend, kernels=kernels, threads=threads)
+    return Fits(fit_targets([x] if len(x.shape) == 2 else list(x), targets, sample_weight, settings, placement))
 
 
 def fit_targets(
@@ -241,8 +243,7 @@ def fit_targets(
     targets: list[Target],
     sample_weight: Any,
     settings: Settings,
-    backend: str,
-    threads: int | None = None,
+    placement: Placement,
 ) -> list[FittedProbe]:
     """`layers` are `float32`, `float64` or sparse."""
     weights = None if sample_weight is None else _numbers("sample_weight", sample_weight)
@@ -253,7 +254,7 @@ def fit_targets(
         [np.require(own.labels, np.float64 if own.classes is None else np.uint32, ["C", "A"]) for own in targets],
         None if weights is None else np.require(weights, requirements=["C", "A"]),
         settings,
-        Options.of(Path(), {"backend": backend, "threads": threads}),
+        Options.of(Path(), placement),
     )
     centres = [np.frombuffer(mean, np.float64) for mean in means]
     return [

@@ -66,13 +66,11 @@ pub struct Reading {
     /// The tensor that has each row's id.
     pub ids: Option<String>,
     /// The tensor that lists 0 and then where each sequence ends, if rows are tokens.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offsets: Option<String>,
     /// Or else the column of a table in which each run of one value is a sequence. The table's reader applies it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<String>,
     /// Further layers, each made of others side by side.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub join: BTreeMap<String, Vec<String>>,
 }
 

@@ -1,7 +1,7 @@
 //! Input files, which another program may replace or cut short while they are in use.
 
 #[cfg(unix)]
-mod truncation;
+pub(crate) mod truncation;
 
 use std::fs::{File, Metadata};
 use std::io;

@@ -2,6 +2,7 @@
 //!
 //! Reading past the new end raises SIGBUS, which would kill the process without a word. The handler here maps zeros in
 //! the file's place and notes the loss, so the read goes on and its result is discarded. Reads themselves pay nothing.
+//! A signal's handler belongs to the whole process, so only the program may ask for it.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -30,7 +31,6 @@ pub(super) struct Guard {
 
 impl Guard {
     pub fn new(map: &[u8], has_lost_bytes: Arc<AtomicBool>) -> Self {
-        PREVIOUS_ACTION.get_or_init(install_handler);
         // SAFETY: this only asks for a constant.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let first_byte = map.as_ptr() as usize;
@@ -46,16 +46,15 @@ impl Drop for Guard {
     }
 }
 
-/// Returns the action that it replaces.
-fn install_handler() -> libc::sigaction {
+pub(crate) fn install_handler() {
     // SAFETY: zeros are a valid action, and the handler has the signature that `SA_SIGINFO` asks for.
-    unsafe {
+    PREVIOUS_ACTION.get_or_init(|| unsafe {
         let [mut action, mut previous] = [mem::zeroed::<libc::sigaction>(); 2];
         action.sa_sigaction = on_bus_error as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaction(libc::SIGBUS, &action, &mut previous);
         previous
-    }
+    });
 }
 
 extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {

@@ -27,6 +27,7 @@ fn a_file_that_is_replaced_is_not_opened_again() {
 #[cfg(unix)]
 #[test]
 fn a_file_that_is_cut_short_under_its_map_ends_in_an_error() {
+    burnprobe_data::guard_process();
     let scratch = Scratch::new();
     let (entry, rows) = (filled(&scratch, "x.npy", 1.0), Vec::from_iter(0..SHAPE[0]));
     let layer = entry.open(&rows).unwrap();

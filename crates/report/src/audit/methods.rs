@@ -2,7 +2,6 @@
 
 use results::Results;
 use results::manifest::Manifest;
-use results::tables::ProbeKind;
 use serde::Serialize;
 
 use crate::numbers::counted;
@@ -67,8 +66,7 @@ pub(crate) fn methods(results: &Results, has_similarity: bool) -> Vec<MethodRow>
         rows.push(MethodRow { method: method.into(), question, controls, can_support, cannot_support });
     };
     for probe in &study.probe {
-        let is_linear = matches!(probe.kind, ProbeKind::Linear | ProbeKind::LowRank | ProbeKind::MeanDifference);
-        let words = if is_linear { LINEAR } else { NONLINEAR };
+        let words = if results.linear_probes.contains(&probe.name) { LINEAR } else { NONLINEAR };
         add(&format!("Probe: {}", probe.name), words, probe_controls(&results.manifest));
     }
     if !study.transfer.is_empty() {

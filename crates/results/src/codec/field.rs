@@ -15,6 +15,11 @@ impl Cells<'_> {
         self.positions.contains_key(column)
     }
 
+    /// The value in a column that a table of an earlier release may lack.
+    pub(crate) fn get_if_any<T: Cell>(&self, column: &str) -> Result<Option<T>, String> {
+        if self.has(column) { self.get(column) } else { Ok(None) }
+    }
+
     /// The value in `column`. A missing column is an error, so that no conclusion can rest on one.
     pub(crate) fn get<T: Cell>(&self, column: &str) -> Result<T, String> {
         let cell = self.positions.get(column).and_then(|&position| self.line.get(position));

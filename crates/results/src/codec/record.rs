@@ -9,18 +9,11 @@ use std::fmt::Display;
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     cells: Vec<(Cow<'static, str>, String)>,
-    /// Those of columns that are newer than the first release. They come last, so that no older column moves.
-    added: Vec<(Cow<'static, str>, String)>,
 }
 
 impl Record {
     pub(crate) fn push(&mut self, column: impl Into<Cow<'static, str>>, cell: String) {
         self.cells.push((column.into(), cell));
-    }
-
-    /// Marks the last cell as that of a newer column.
-    pub(crate) fn mark_added(&mut self) {
-        self.added.extend(self.cells.pop());
     }
 
     /// Adds a cell of text, which is empty for `None`.
@@ -35,7 +28,7 @@ impl Record {
 
     /// Every column's name and cell, in order.
     pub fn cells(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.cells.iter().chain(&self.added).map(|(column, cell)| (&**column, &**cell))
+        self.cells.iter().map(|(column, cell)| (&**column, &**cell))
     }
 
     /// The cell in `column`, unless it is empty or there is no such column.

@@ -21,12 +21,12 @@ use crate::warning::WarningKind;
 
 /// The manifest. A run writes it with the whole of its settings for `S`, and a reader takes those that it needs.
 ///
-/// The first release lacks the fields that have a default, and [`crate::Results`] makes up for those.
+/// Earlier releases lack the fields that have a default, and [`crate::migrate`] makes up for those.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Manifest<S = RecordedStudy> {
     /// The layout of the folder.
     pub format_version: u32,
-    /// A digest of the settings, the inputs' content and the backend.
+    /// A digest of the settings, the inputs' content, the split, the backend and the kernels.
     pub fingerprint: String,
     /// The tables and tensor files that the run wrote. A shard that leaves units to others has none.
     pub files: Vec<String>,
@@ -49,10 +49,16 @@ pub struct Manifest<S = RecordedStudy> {
     /// What each baseline's rows in the tables stand for.
     #[serde(default)]
     pub baselines: Option<Vec<BaselineInput>>,
+    /// The `name` of each `[[probe]]` whose readout is linear in the activations.
+    #[serde(default)]
+    pub linear_probes: Option<Vec<String>>,
     /// The number of fits.
     pub probes: usize,
     /// The backend that fitted them.
     pub backend: String,
+    /// The kernels that did their arithmetic.
+    #[serde(default)]
+    pub kernels: String,
     /// The devices and releases of all units together.
     #[serde(flatten)]
     pub overall: FittedOn,
@@ -185,7 +191,7 @@ impl BaselineInput {
     }
 }
 
-/// What identifies the content of a study's inputs. The fingerprint is made from this, so it must not change.
+/// What identifies the content of a study's inputs.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Inputs {
     /// The study's layers, in order of depth.

@@ -49,8 +49,11 @@ impl BlobBuffer {
 
     /// The little-endian bytes of a vector.
     pub fn bytes(&self, blob: Blob) -> &[u8] {
-        let all = self.saved.as_ref().map_or(&self.unsaved[..], |(file, start)| &file[*start..]);
-        &all[blob.start..][..4 * blob.len]
+        &self.all()[blob.start..][..4 * blob.len]
+    }
+
+    pub(super) fn all(&self) -> &[u8] {
+        self.saved.as_ref().map_or(&self.unsaved[..], |(file, start)| &file[*start..])
     }
 
     /// Reads what [`Self::put`] added.

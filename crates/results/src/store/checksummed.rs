@@ -29,19 +29,25 @@ pub(super) fn write(out: &mut dyn Write, key: &str, content: &impl Serialize, bl
     let mut header = Vec::new();
     ciborium::into_writer(content, &mut header).map_err(io::Error::other)?;
     let len = (header.len() as u64).to_le_bytes();
-    let checksum = checksum(key, &header, &blobs.unsaved);
-    let parts = [MAGIC, &FORMAT_VERSION.to_le_bytes(), &len, &checksum, &header, &blobs.unsaved];
+    let checksum = checksum(key, &header, blobs.all());
+    let parts = [MAGIC, &FORMAT_VERSION.to_le_bytes(), &len, &checksum, &header, blobs.all()];
     parts.iter().try_for_each(|part| out.write_all(part))
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path, key: &str) -> Result<(T, BlobBuffer), OpenError> {
     // SAFETY: these files are replaced by rename and never written in place.
     let file = File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(|_| OpenError::Damaged)?;
+    let (header, start) = parse(&file, key)?;
+    Ok((header, BlobBuffer { unsaved: Vec::new(), saved: Some((file, start)) }))
+}
+
+/// The header of a file, and where its blobs begin.
+pub(super) fn parse<T: DeserializeOwned>(file: &[u8], key: &str) -> Result<(T, usize), OpenError> {
     let (&version, rest) = file.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or(OpenError::Damaged)?;
     if u32::from_le_bytes(version) > FORMAT_VERSION {
         return Err(OpenError::NewerFormat(u32::from_le_bytes(version)));
     }
-    let parse = || {
+    let checked = || {
         let (&len, rest) = rest.split_first_chunk()?;
         let (&expected, rest) = rest.split_first_chunk()?;
         let (header, blobs) = rest.split_at_checked(u64::from_le_bytes(len) as usize)?;
@@ -50,6 +56,5 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path, key: &str) -> Result<(T, Bl
         }
         Some((ciborium::from_reader(header).ok()?, file.len() - blobs.len()))
     };
-    let (content, start) = parse().ok_or(OpenError::Damaged)?;
-    Ok((content, BlobBuffer { unsaved: Vec::new(), saved: Some((file, start)) }))
+    checked().ok_or(OpenError::Damaged)
 }

@@ -35,10 +35,13 @@ pub type UnitKey = (usize, usize);
 /// What makes two runs the same.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Identity {
-    /// A digest of the settings, the inputs' content and the backend.
+    /// A digest of the settings, the inputs' content, the split and the two names below. It names the study's store.
     pub fingerprint: String,
     /// The backend's name.
     pub backend: String,
+    /// The name of its kernels, which earlier releases left out.
+    #[serde(default)]
+    pub kernels: String,
 }
 
 /// A folder, named after the study's fingerprint, inside a results folder.
@@ -128,11 +131,10 @@ impl Store {
         self.file(key).exists()
     }
 
-    /// Saves what another store's [`Self::file`] holds.
-    pub fn copy_in(&self, key: UnitKey, source: io::Result<impl io::Read>) -> Result<(), Error> {
-        let mut file = Staging::new(self.file(key))?;
-        let outcome = source.and_then(|mut source| io::copy(&mut source, &mut file));
-        file.close(outcome.map(drop))?.publish()
+    /// The unit in `content`, if that is what this store's [`Self::file`] would hold, whole.
+    pub fn parse(&self, key: UnitKey, content: &[u8]) -> Option<Unit> {
+        let (unit, start) = checksummed::parse(content, &self.checksum_key(&Self::unit_name(key))).ok()?;
+        Some(Unit { blobs: BlobBuffer { unsaved: content[start..].to_vec(), saved: None }, ..unit })
     }
 
     /// Saves what a merge needs beside the units.

@@ -58,7 +58,9 @@ impl Field for Metrics {
 
     fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
         let mut defined = Vec::new();
-        for metric in Metric::all() {
+        // A table may be older than any metric but those that conclusions rest on.
+        let is_expected = |metric: &Metric| cells.has(metric.name()) || matches!(metric, Metric::Accuracy | Metric::R2);
+        for metric in Metric::all().filter(is_expected) {
             if let Some(measurement) = <Option<Measurement>>::read(metric.name(), cells)? {
                 defined.push((metric, measurement));
             }
@@ -132,22 +134,45 @@ impl Cell for Widths {
     }
 }
 
-/// The hyperparameters of a fit. Those that its kind of probe lacks are `None`.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[allow(missing_docs, reason = "each is the study key of its name")]
-pub struct Setting {
-    pub l2: Option<f64>,
-    pub dropout: Option<f64>,
-    pub rank: Option<usize>,
-    pub hidden: Option<Widths>,
-    pub features: Option<usize>,
-    pub learning_rate: Option<f64>,
-    pub weight_decay: Option<f64>,
-    pub heads: Option<usize>,
-    pub window: Option<usize>,
-    pub aggregate: Option<String>,
-    pub k: Option<usize>,
-    pub l1: Option<f64>,
+/// Defines [`Setting`], with a column for each key. A table that is older than a key lacks its column.
+macro_rules! setting {
+    ($($key:ident: $type:ty,)*) => {
+        /// The hyperparameters of a fit. Those that its kind of probe lacks are `None`.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        #[allow(missing_docs, reason = "each is the study key of its name")]
+        pub struct Setting {
+            $(pub $key: Option<$type>,)*
+        }
+
+        impl Field for Setting {
+            fn write(&self, _: &'static str, record: &mut Record) {
+                $(self.$key.write(stringify!($key), record);)*
+            }
+
+            fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
+                Ok(Self { $($key: cells.get_if_any(stringify!($key))?,)* })
+            }
+
+            fn text_columns(_: &'static str) -> Vec<&'static str> {
+                [$(<$type>::text_columns(stringify!($key)),)*].concat()
+            }
+        }
+    };
+}
+
+setting! {
+    l2: f64,
+    dropout: f64,
+    rank: usize,
+    hidden: Widths,
+    features: usize,
+    learning_rate: f64,
+    weight_decay: f64,
+    heads: usize,
+    window: usize,
+    aggregate: String,
+    k: usize,
+    l1: f64,
 }
 
 impl Setting {
@@ -157,44 +182,6 @@ impl Setting {
         self.write("", &mut record);
         let filled = record.cells().filter(|(_, cell)| !cell.is_empty());
         filled.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
-    }
-}
-
-impl Field for Setting {
-    fn write(&self, _: &'static str, record: &mut Record) {
-        self.l2.write("l2", record);
-        self.dropout.write("dropout", record);
-        self.rank.write("rank", record);
-        self.hidden.write("hidden", record);
-        self.features.write("features", record);
-        self.learning_rate.write("learning_rate", record);
-        self.weight_decay.write("weight_decay", record);
-        Added(self.heads).write("heads", record);
-        Added(self.window).write("window", record);
-        Added(self.aggregate.clone()).write("aggregate", record);
-        Added(self.k).write("k", record);
-        Added(self.l1).write("l1", record);
-    }
-
-    fn read(_: &'static str, cells: &Cells) -> Result<Self, String> {
-        Ok(Self {
-            l2: cells.get("l2")?,
-            dropout: cells.get("dropout")?,
-            rank: cells.get("rank")?,
-            hidden: cells.get("hidden")?,
-            features: cells.get("features")?,
-            learning_rate: cells.get("learning_rate")?,
-            weight_decay: cells.get("weight_decay")?,
-            heads: Added::read("heads", cells)?.0,
-            window: Added::read("window", cells)?.0,
-            aggregate: Added::read("aggregate", cells)?.0,
-            k: Added::read("k", cells)?.0,
-            l1: Added::read("l1", cells)?.0,
-        })
-    }
-
-    fn text_columns(_: &'static str) -> Vec<&'static str> {
-        vec!["hidden", "aggregate"]
     }
 }
 
@@ -215,18 +202,17 @@ impl Field for Scores {
     }
 }
 
-/// A column that was added after the first release. It follows the older ones, and reads as undefined where it is absent.
+/// A column that was added after the first release. It reads as undefined where it is absent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Added<T>(pub Option<T>);
 
 impl<T: Cell> Field for Added<T> {
     fn write(&self, name: &'static str, record: &mut Record) {
         self.0.write(name, record);
-        record.mark_added();
     }
 
     fn read(name: &'static str, cells: &Cells) -> Result<Self, String> {
-        Ok(Self(if cells.has(name) { cells.get(name)? } else { None }))
+        cells.get_if_any(name).map(Self)
     }
 
     fn text_columns(name: &'static str) -> Vec<&'static str> {

@@ -30,31 +30,22 @@ pub use units::{ConditionalRow, FeatureRow, LayerTransferRow};
 
 use crate::codec::Table;
 
-/// The columns, of any table, that hold text. Every other column holds numbers.
-pub fn text_columns() -> BTreeSet<&'static str> {
-    let of_tables = [
-        SummaryRow::text_columns(),
-        FitRow::text_columns(),
-        CapacityRow::text_columns(),
-        CurveRow::text_columns(),
-        CodeRow::text_columns(),
-        MetricRow::text_columns(),
-        TransferRow::text_columns(),
-        OutputRow::text_columns(),
-        ComparisonRow::text_columns(),
-        ReliabilityRow::text_columns(),
-        PredictionRow::text_columns(),
-        GroupSplitRow::text_columns(),
-        AngleRow::text_columns(),
-        StabilityRow::text_columns(),
-        ErasureRow::text_columns(),
-        ViewRow::text_columns(),
-        SimilarityRow::text_columns(),
-        InterventionRow::text_columns(),
-        FeatureRow::text_columns(),
-        ConditionalRow::text_columns(),
-        LayerTransferRow::text_columns(),
-        MonitorRow::text_columns(),
-    ];
-    of_tables.into_iter().flatten().collect()
+/// Lists the tables that a run writes.
+macro_rules! tables_of_a_run {
+    ($($row:ty),*) => {
+        /// The file of each table that a run writes. The summary, which makes a folder look finished, comes first.
+        pub(crate) const FILES: &[&str] = &[$(<$row>::FILE),*];
+
+        /// The columns, of any table, that hold text. Every other column holds numbers.
+        pub fn text_columns() -> BTreeSet<&'static str> {
+            let of_tables = [$(<$row>::text_columns(),)* SimilarityRow::text_columns(), InterventionRow::text_columns()];
+            of_tables.into_iter().flatten().collect()
+        }
+    };
+}
+
+tables_of_a_run! {
+    SummaryRow, FitRow, MetricRow, ComparisonRow, ReliabilityRow, TransferRow, OutputRow, CapacityRow, CurveRow,
+    CodeRow, GroupSplitRow, PredictionRow, MonitorRow, FeatureRow, ConditionalRow, LayerTransferRow, AngleRow,
+    StabilityRow, ViewRow, ErasureRow
 }

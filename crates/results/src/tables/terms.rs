@@ -56,7 +56,6 @@ named! {
     #[serde(from = "String")]
     pub enum ProbeKind {
         Linear = "linear",
-        LowRank = "low-rank",
         MeanDifference = "mean-difference",
         Mlp = "mlp",
         .. Other

@@ -36,10 +36,11 @@ impl Forecast {
         options.install(|| {
             let ((plan, _), devices) = (plan::build(study)?, options.open_devices()?);
             let budget = schedule::budget(&plan, options.memory, &devices, options.keys(&plan).len())?;
-            let identity = plan::identify(&plan, devices[0].backend);
+            let identity = plan::identify(&plan, devices[0].backend.name(), devices[0].kernels.name());
+            let identity = plan::as_recorded(&plan, identity, &options.out, options.overwrite)?;
             let store = Folder::check(&options.out, &identity, &plan.settings.input_paths(), options.overwrite)?;
-            let own = options.keys(&plan);
-            let keys = if options.refit { own.clone() } else { store.missing(own.clone()) };
+            let of_run = options.keys(&plan);
+            let keys = if options.refit { of_run.clone() } else { store.missing(of_run.clone()) };
 
             let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu());
             let all_limits = || assignments.iter().map(|assignment| assignment.limits);
@@ -53,7 +54,7 @@ impl Forecast {
             let seconds = 4e3 * (load.fitting as f64 / speed + load.decomposing as f64 / host) / EFFICIENCY;
             Ok(Self {
                 probes: load.fits,
-                units: [keys.len(), own.len()],
+                units: [keys.len(), of_run.len()],
                 memory: [all_limits().map(|each| each.peak).max().unwrap_or(budget.least), budget.total, budget.least]
                     .map(Size),
                 scratch: all_limits().filter_map(|each| each.spilled).max().map(|bytes| Size(bytes * budget.workers)),

@@ -1,7 +1,6 @@
 //! Making one results folder of the units in several, without the study's inputs.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use data::listed;
@@ -42,8 +41,8 @@ fn merge_folders(folders: &[PathBuf], out: &Path, overwrite: bool) -> Result<Fin
     let folder = plan::claim_folder(&plan, identity, out, overwrite)?;
     let provenance = Provenance { shards: manifests.into_iter().flatten().collect(), ..Provenance::default() };
     for (key, holder) in holders.into_iter().filter(|&(key, _)| folder.store.load(key).is_none()) {
-        if let Some(holder) = holder {
-            folder.store.copy_in(key, File::open(holder.file(key)))?;
+        if let Some(unit) = holder.and_then(|holder| holder.load(key)) {
+            folder.store.save(&unit)?;
         }
     }
     finish(&plan, &folder, &budget, (&provenance, &Stopwatch::default()), warnings::about_inputs(&plan))
@@ -60,13 +59,13 @@ fn stores(folders: &[PathBuf], out: &Path) -> Result<Vec<Store>, Error> {
     let votes = |store: &&Store| found.iter().flatten().filter(|other| other.is_same_study(store)).count();
     let common = found.iter().flatten().rev().max_by_key(votes);
     let common = common.ok_or_else(|| Error::unsuitable(out, "there are no folders to merge into it"))?;
-    let own = |(folder, stores): (&PathBuf, &Vec<Store>)| {
-        stores.iter().find(|store| store.is_same_study(common)).cloned().ok_or_else(|| {
+    let of_common_study = |(folder, stores): (&PathBuf, &Vec<Store>)| {
+        stores.iter().find(|store| plan::are_of_one_study(store, common)).cloned().ok_or_else(|| {
             let other = common.path.parent().unwrap_or(out).display();
             Error::unsuitable(folder, format!("is of another study, input or backend than {other}"))
         })
     };
-    folders.iter().zip(&found).map(own).collect()
+    folders.iter().zip(&found).map(of_common_study).collect()
 }
 
 fn describe_missing(plan: &Plan, holders: &[(UnitKey, Option<&Store>)], shards: &[Shard]) -> String {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use analysis::chances;
 use data::{InMemory, LayerEntry, Reading, Scaling, Sequences};
-use kernels::{Backend, Device};
+use kernels::{Backend, Device, Kernels};
 use results::{FolderProblem, ProbeDescription, Record, write_records};
 use train::{TokenProbe, Tokens, Workspace, scan_sequences};
 
@@ -25,6 +25,8 @@ pub struct Prediction {
     pub in_memory: InMemory,
     /// Where to compute.
     pub backend: Backend,
+    /// What does the arithmetic, if not the backend's default.
+    pub kernels: Option<Kernels>,
 }
 
 /// What a probe gives for each row.
@@ -128,7 +130,8 @@ impl Prediction {
         sequences: &Sequences,
         scan: fn(&TokenProbe, &[f32]) -> Vec<f32>,
     ) -> Result<Vec<f32>, Error> {
-        let (rows, device) = (Vec::from_iter(0..sequences.offsets.len() - 1), Device::open(self.backend, None)?);
+        let rows = Vec::from_iter(0..sequences.offsets.len() - 1);
+        let device = Device::open(self.backend, None)?.with_kernels(self.kernels)?;
         let ScaledTokens { scaled, spans } = ScaledTokens::open(sequences, &rows)?;
         let tokens = Tokens { source: &scaled, spans: Some(&spans) };
         let found = scan_sequences(Workspace::ample(&device), tokens, &rows, std::slice::from_ref(probe), scan);
@@ -136,7 +139,8 @@ impl Prediction {
     }
 
     fn pooled_logits(&self, saved: &SavedProbe, entry: &LayerEntry) -> Result<Vec<f32>, Error> {
-        let (rows, device) = (Vec::from_iter(0..entry.shape[0]), Device::open(self.backend, None)?);
+        let rows = Vec::from_iter(0..entry.shape[0]);
+        let device = Device::open(self.backend, None)?.with_kernels(self.kernels)?;
         let source = Scaled { layer: entry.open(&rows)?.settled()?, scaling: Scaling::none(saved.width()) };
         source.layer.verify()?;
         let outputs = train::predict(Workspace::ample(&device), &source, &rows, &[&saved.probe], |_, outputs| outputs);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kernels::{Device, Reading};
 use results::manifest::{FittedOn, UnitGroup};
 use results::store::Unit;
-use results::{Manifest, Shard};
+use results::{Manifest, Shard, migrate};
 
 use crate::plan::Plan;
 
@@ -35,17 +35,13 @@ impl Provenance {
         earlier: Option<&Manifest>,
     ) -> (FittedOn, Vec<UnitGroup>) {
         let manifests: Vec<&Manifest> = earlier.into_iter().chain(&self.shards).collect();
-        // The first release kept this only in its manifests.
-        let from_manifests = |name: &String| {
-            let mut groups = manifests.iter().flat_map(|manifest| &manifest.fitted_on);
-            let listed = groups.find(|group| group.units.contains(name)).map(|group| group.fitted_on.clone());
-            let without_list = manifests.iter().filter(|manifest| manifest.fitted_on.is_empty());
-            listed.unwrap_or_else(|| FittedOn::joined(without_list.map(|manifest| &manifest.overall)))
-        };
         let mut groups = BTreeMap::<FittedOn, Vec<String>>::new();
         for unit in units {
             let name = plan.unit_name((unit.input, unit.fold));
-            groups.entry(unit.fitted_on.clone().unwrap_or_else(|| from_manifests(&name))).or_default().push(name);
+            groups
+                .entry(unit.fitted_on.clone().unwrap_or_else(|| migrate::fitted_on(&name, &manifests)))
+                .or_default()
+                .push(name);
         }
         let groups: Vec<_> = groups.into_iter().map(|(fitted_on, units)| UnitGroup { fitted_on, units }).collect();
         match earlier {

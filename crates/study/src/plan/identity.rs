@@ -2,23 +2,27 @@
 
 use std::path::PathBuf;
 
-use kernels::Backend;
 use results::manifest::{Inputs, TableDigest, TransferDigest};
 use results::store::Identity;
-use serde_json::{Value, json};
 
 use super::Plan;
 use crate::settings::Settings;
 
-/// The identity is the same for the same settings, input content and backend, wherever the files lie.
-pub(crate) fn identify(plan: &Plan, backend: Backend) -> Identity {
+/// The identity is the same for the same settings, input content, split, backend and kernels, wherever the files lie.
+///
+/// Another release may make another fingerprint of the same plan, so a saved plan is compared by identifying it again.
+pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     let mut settings = resolved_settings(plan);
     for path in settings.paths() {
         *path = PathBuf::new();
     }
-    let parts = [json!(settings), json!(input_digests(plan)), json!(backend.name())];
-    let described = Value::from_iter(parts.into_iter().chain(plan.revised_split().map(Value::from)));
-    Identity { fingerprint: blake3::hash(described.to_string().as_bytes()).to_string(), backend: backend.name().into() }
+    let mut digest = blake3::Hasher::new();
+    digest.update(serde_json::json!([settings, input_digests(plan), backend, kernels]).to_string().as_bytes());
+    digest.update(&Vec::from_iter(plan.groups.codes.iter().flat_map(|&group| (group as u64).to_le_bytes())));
+    for fold in &plan.folds {
+        digest.update(&Vec::from_iter(fold.split.parts.iter().map(|&part| part as u8)));
+    }
+    Identity { fingerprint: digest.finalize().to_string(), backend: backend.into(), kernels: kernels.into() }
 }
 
 /// The settings, with the names of the layers that were found.

@@ -128,23 +128,6 @@ impl Plan {
         self.tasks.iter().any(|task| !task.has_classes())
     }
 
-    /// A digest of the groups and their sides, if they differ from the seed's first deal of the study's own groups.
-    ///
-    /// Earlier releases always took that deal. So this joins the fingerprint, to keep their units apart from these.
-    pub fn revised_split(&self) -> Option<String> {
-        let is_grouped_by_id = self.settings.data.group.is_none() && self.groups.count < self.rows.len();
-        (is_grouped_by_id || self.folds.iter().any(|fold| fold.split.is_revised)).then(|| {
-            let mut digest = blake3::Hasher::new();
-            for &group in &self.groups.codes {
-                digest.update(&(group as u64).to_le_bytes());
-            }
-            for fold in &self.folds {
-                digest.update(&fold.split.parts.iter().map(|&part| part as u8).collect::<Vec<_>>());
-            }
-            digest.finalize().to_string()
-        })
-    }
-
     /// What a unit is called in messages and in the manifest.
     pub fn unit_name(&self, (input, fold): UnitKey) -> String {
         match self.folds.len() {

@@ -25,7 +25,7 @@ pub(crate) use identity::{identify, input_digests, resolved_settings};
 pub(crate) use input::{Input, Origin, Sources, Stored, read_like};
 pub(crate) use label_table::join_sequences;
 pub(crate) use layout::{Plan, TaskProbe};
-pub(crate) use saved::{claim_folder, load};
+pub(crate) use saved::{are_of_one_study, as_recorded, claim_folder, load};
 pub(crate) use scaled::Scaled;
 pub(crate) use source::Opened;
 pub(crate) use task::{LabelSet, Task};

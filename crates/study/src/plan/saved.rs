@@ -5,15 +5,16 @@
 use std::path::Path;
 
 use data::Label;
-use results::Folder;
 use results::store::{Identity, Store};
+use results::{Folder, FolderProblem, migrate};
 
-use super::Plan;
+use super::{Plan, identify};
 use crate::Error;
 use crate::settings::Probe;
 
 /// Takes the folder at `path` and saves the plan in it.
 pub(crate) fn claim_folder(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Folder, Error> {
+    let identity = as_recorded(plan, identity, path, overwrite)?;
     let folder = Folder::claim(path, identity, &plan.settings.input_paths(), overwrite)?;
     // Control labels and raw values can be most of a plan, and after the fits only `assignments.csv` needs them.
     let is_whole = plan.settings.output.assignments;
@@ -23,6 +24,37 @@ pub(crate) fn claim_folder(plan: &Plan, identity: Identity, path: &Path, overwri
     });
     folder.store.save_plan(&(&folder.identity, plan, labels.collect::<Vec<_>>()))?;
     Ok(folder)
+}
+
+/// The identity under which the folder at `path` has this very plan, whichever release saved it; or else `identity`.
+pub(crate) fn as_recorded(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Identity, Error> {
+    if Store::of(path, &identity).path.exists() {
+        return Ok(identity);
+    }
+    for store in Store::all(path).unwrap_or_default().into_iter().filter(Store::has_units) {
+        let Ok((saved, recorded)) = load(&store) else { continue };
+        let fingerprint = |plan| identify(plan, &recorded.backend, &recorded.kernels).fingerprint;
+        if fingerprint(&saved) != fingerprint(plan) {
+            continue;
+        }
+        if recorded.backend == identity.backend && recorded.kernels == identity.kernels {
+            return Ok(recorded);
+        }
+        if !overwrite {
+            let problem = FolderProblem::OtherBackend { backend: recorded.backend, kernels: recorded.kernels };
+            return Err(problem.at(path).into());
+        }
+    }
+    Ok(identity)
+}
+
+/// Whether two stores have units of one study, whichever releases saved them.
+pub(crate) fn are_of_one_study(first: &Store, second: &Store) -> bool {
+    let fingerprint = |store| {
+        let (plan, recorded) = load(store).ok()?;
+        Some(identify(&plan, &recorded.backend, &recorded.kernels).fingerprint)
+    };
+    first.is_same_study(second) || fingerprint(first).is_some_and(|found| Some(found) == fingerprint(second))
 }
 
 /// A task's label sets, and the table of values that they point into.
@@ -38,5 +70,5 @@ pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
     }
     plan.grids = plan.settings.probe.iter().map(Probe::choices).collect();
     plan.fitted_grids = plan.settings.probe.iter().map(Probe::grid).collect();
-    Ok((plan, identity))
+    Ok((plan, migrate::identity(identity)))
 }

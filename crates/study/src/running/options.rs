@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use kernels::{Backend, Device, Stop};
+use kernels::{Backend, Device, Kernels, Stop};
 use results::Shard;
 use results::store::UnitKey;
 
@@ -19,7 +19,9 @@ pub struct RunOptions {
     pub out: PathBuf,
     /// Where to compute.
     pub backend: Backend,
-    /// The wgpu adapters to spread the work over, by their numbers in `burnprobe devices`. By default, the best one.
+    /// What does the arithmetic; by default, the fused kernels if the backend has them.
+    pub kernels: Option<Kernels>,
+    /// The GPUs to spread the work over, by their numbers in `burnprobe devices`. By default, the best one.
     pub devices: Vec<usize>,
     /// CPU threads; by default, one for each core.
     pub threads: Option<NonZeroUsize>,
@@ -42,8 +44,18 @@ pub fn stop_of(options: &RunOptions) -> Stop {
 impl RunOptions {
     /// The defaults, with results going to `out`.
     pub fn new(out: impl Into<PathBuf>) -> Self {
-        let (out, backend, devices, stop) = (out.into(), Backend::Auto, Vec::new(), Stop::default());
-        Self { out, backend, devices, threads: None, memory: None, shard: None, overwrite: false, refit: false, stop }
+        Self {
+            out: out.into(),
+            backend: Backend::Auto,
+            kernels: None,
+            devices: Vec::new(),
+            threads: None,
+            memory: None,
+            shard: None,
+            overwrite: false,
+            refit: false,
+            stop: Stop::default(),
+        }
     }
 
     pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
@@ -57,7 +69,7 @@ impl RunOptions {
         wanted.dedup();
         wanted.resize(wanted.len().max(1), None);
         let open = |adapter| {
-            let mut device = Device::open(self.backend, adapter)?;
+            let mut device = Device::open(self.backend, adapter)?.with_kernels(self.kernels)?;
             device.stop = self.stop.clone();
             Ok(device)
         };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
-use kernels::Device;
+use kernels::{Device, Kernels};
 use results::Folder;
 use results::store::{Store, UnitKey};
 
@@ -33,7 +33,8 @@ impl UnitFitter {
     pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
         let ((plan, sources), devices) =
             options.install(|| devices::open_while(study, &options, || plan::build(study)))?;
-        let store = Store::of(&options.out, &plan::identify(&plan, devices[0].backend));
+        let identity = plan::identify(&plan, devices[0].backend.name(), devices[0].kernels.name());
+        let store = Store::of(&options.out, &identity);
         fs::create_dir_all(&store.path).map_err(Error::write(&store.path))?;
         Ok(Self { plan, sources, devices, store, options })
     }
@@ -41,7 +42,7 @@ impl UnitFitter {
     /// The unit that [`Collector::missing`] calls `key`.
     pub fn fit(&self, key: UnitKey) -> Result<Vec<u8>, Error> {
         let Self { plan, sources, devices, store, options } = self;
-        if !plan.keys().any(|own| own == key) {
+        if !plan.keys().any(|known| known == key) {
             return Err(Error::unsuitable(&plan.settings.data.activations, OTHER_INPUTS));
         }
         options.install(|| {
@@ -62,20 +63,24 @@ const OTHER_INPUTS: &str = "a worker has another study, other inputs or another 
 pub struct Collector {
     plan: Plan,
     folder: Folder,
+    /// The store that workers make their units for. A folder that an earlier release began has another name for it.
+    remote_store: Store,
     options: RunOptions,
     start: Instant,
 }
 
 impl Collector {
-    /// `options.backend` is the one that the workers' devices report, so never `Auto` or `Cpu`.
+    /// The options have the backend and the kernels that the workers' devices report, so never `Auto`.
     pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
         let (plan, _) = options.install(|| plan::build(study))?;
-        let folder =
-            plan::claim_folder(&plan, plan::identify(&plan, options.backend), &options.out, options.overwrite)?;
+        let kernels = options.kernels.unwrap_or(Kernels::Fused);
+        let identity = plan::identify(&plan, options.backend.name(), kernels.name());
+        let remote_store = Store::of(&options.out, &identity);
+        let folder = plan::claim_folder(&plan, identity, &options.out, options.overwrite)?;
         if options.refit {
             folder.store.discard(&options.keys(&plan))?;
         }
-        Ok(Self { plan, folder, options, start: Instant::now() })
+        Ok(Self { plan, folder, remote_store, options, start: Instant::now() })
     }
 
     /// The units that the folder lacks, each with its rough cost.
@@ -86,14 +91,9 @@ impl Collector {
 
     /// Saves what [`UnitFitter::fit`] gave.
     pub fn accept(&mut self, key: UnitKey, unit: &[u8]) -> Result<(), Error> {
-        let store = &self.folder.store;
-        store.copy_in(key, Ok(unit))?;
         // A unit's checksum covers the fingerprint of the study that it was fitted for.
-        if store.load(key).is_none() {
-            fs::remove_file(store.file(key)).map_err(Error::write(&store.file(key)))?;
-            return Err(Error::unsuitable(&self.folder.path, OTHER_INPUTS));
-        }
-        Ok(())
+        let unit = self.remote_store.parse(key, unit);
+        Ok(self.folder.store.save(&unit.ok_or_else(|| Error::unsuitable(&self.folder.path, OTHER_INPUTS))?)?)
     }
 
     /// Writes the tables, once no unit is missing.

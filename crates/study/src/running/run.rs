@@ -30,7 +30,8 @@ fn run_planned(
     (observe, stopwatch): (&(dyn Fn(Event) + Sync), &Stopwatch),
 ) -> Result<Finished, Error> {
     let budget = schedule::budget(plan, options.memory, devices, options.keys(plan).len())?;
-    let folder = plan::claim_folder(plan, plan::identify(plan, devices[0].backend), &options.out, options.overwrite)?;
+    let identity = plan::identify(plan, devices[0].backend.name(), devices[0].kernels.name());
+    let folder = plan::claim_folder(plan, identity, &options.out, options.overwrite)?;
     let (store, own) = (&folder.store, options.keys(plan));
     if options.refit {
         store.discard(&own)?;
@@ -97,6 +98,7 @@ mod tests {
     #[cfg(unix)]
     #[test]
     fn no_unit_is_saved_from_activations_that_changed_while_it_was_fitted() {
+        data::guard_process();
         type Change<'a> = &'a (dyn Fn(&Path) -> io::Result<()> + Sync);
         let reverse_values = |file: &Path| {
             let mut bytes = fs::read(file).unwrap();

@@ -22,7 +22,6 @@ pub(crate) struct Directions {
     #[schemars(transform = within(&ranges::RESAMPLES))]
     pub resamples: u64,
     /// Score each layer's chosen probes on every layer of its width.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub across_layers: bool,
 }
 

@@ -39,17 +39,12 @@ pub(crate) struct Settings {
     /// Switches on online code length.
     pub mdl: Option<Mdl>,
     /// Switches on directions and their stability.
-    // Left out when absent, so that the fingerprint of a study without them is the same in every release.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub directions: Option<Directions>,
     /// Switches on erasers and their audit.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub erasure: Option<Erasure>,
     /// Switches on a threshold for each probe of two classes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub monitor: Option<Monitor>,
     /// Switches on the information that each layer has beyond another.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub conditional: Option<Conditional>,
     /// Features that stand in for a layer.
     #[serde(default)]
@@ -105,7 +100,7 @@ pub(crate) struct Data {
     /// Layer names. By default all, in natural order.
     pub layers: Option<Vec<String>>,
     /// Further layers, each made of the listed ones side by side.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub join: BTreeMap<String, Vec<String>>,
     /// The column of documents, templates or speakers. No group is on two sides of the split.
     pub group: Option<String>,
@@ -132,13 +127,10 @@ pub(crate) struct Data {
     /// The floats that 16-bit integers hold.
     pub bits: Option<Bits>,
     /// If rows are tokens: the column in which each run of one value is a sequence, and so one example.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<String>,
     /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offsets: Option<String>,
     /// Beside sequence, the column of each token's text for the report. By default, token or word.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,
@@ -263,7 +255,6 @@ pub(crate) struct Task {
     #[serde(default)]
     pub balance: bool,
     /// The one of two classes that metrics and directions are about; by default, the second in order.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub positive: Option<Cell>,
 }
 
@@ -461,10 +452,8 @@ pub(crate) struct Transfer {
     /// The floats that 16-bit integers hold.
     pub bits: Option<Bits>,
     /// If rows are tokens: the column in which each run of one value is a sequence, and so one example.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<String>,
     /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub offsets: Option<String>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,

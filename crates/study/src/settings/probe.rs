@@ -46,6 +46,11 @@ impl Kind {
         }
     }
 
+    /// Whether its readout is linear in the activations, which decides what the audit says that it can show.
+    pub fn is_linear(self) -> bool {
+        matches!(self, Self::Linear | Self::LowRank | Self::MeanDifference | Self::Sparse | Self::TokenLinear)
+    }
+
     /// Whether it reads every token of a sequence, and not one vector.
     pub fn reads_tokens(self) -> bool {
         matches!(self, Self::Attention | Self::Multimax | Self::TokenLinear)

@@ -20,16 +20,16 @@ const STEPS: u32 = 150;
 /// What a synthetic sweep fits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Case {
-    /// Linear probes at the six default penalties. Both CPU backends run the engine's own code for these.
+    /// Linear probes at the six default penalties.
     Linear,
-    /// MLPs of two hidden layers, all but the first of which run through Burn.
+    /// MLPs of two hidden layers.
     Networks,
     /// Linear probes on a layer that is wide enough to be sketched, whatever width was asked for.
     Wide,
 }
 
 impl Case {
-    /// Every one.
+    /// Every case.
     pub const ALL: [Self; 3] = [Self::Linear, Self::Networks, Self::Wide];
 
     /// Its name in flags and tables.
