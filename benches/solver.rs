@@ -5,7 +5,7 @@ use criterion::{Criterion, Throughput};
 use kernels::{Backend, Device, Matrix, Packed, Rows, product};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use train::{Architecture, Grid, Job, Optimizer, Setting, Source, Target, TrainError, Workspace};
+use train::{Architecture, Grid, Layers, Optimizer, Setting, Source, Target, TrainError, Trainer};
 
 fn noise(rows: usize, columns: usize) -> Matrix {
     let mut random = ChaCha8Rng::seed_from_u64(rows as u64);
@@ -74,16 +74,12 @@ fn layers(criterion: &mut Criterion) {
             .flat_map(|backend| Device::open(backend, None))
             .chain(gpu)
         {
-            let streams = |_: &str, index| ChaCha8Rng::seed_from_u64(index);
-            let job = Job {
-                workspace: Workspace::ample(&device),
-                sources: &[&source],
-                train: &rows[..4000],
-                val: &rows[4000..],
-                streams: &streams,
+            let trainer = Trainer::with_device(device.clone());
+            let fit = || {
+                trainer.fit_layers(Layers::new(&[&source], &rows[..4000], &rows[4000..]), &targets, &|_, _| ()).unwrap()
             };
             let name = format!("{name}, {classes} classes, {}", device.backend.name());
-            group.bench_function(name, |bencher| bencher.iter(|| job.fit(&targets, Vec::new(), &|_, _| ()).unwrap()));
+            group.bench_function(name, |bencher| bencher.iter(fit));
         }
     }
 }

@@ -61,22 +61,18 @@ mod studies;
 /// The release of Burn that the probes are modules of.
 pub use burn;
 pub use geometry::{Erasure, Finder, Finding, Latent, Method, MethodError};
+pub use probe_core::kinds::*;
 pub use probe_core::{
-    Aggregate, AnyProbes, AttentionConfig, AttentionProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes,
-    LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, ProbeConfig, Probes,
-    RandomFeatureConfig, RandomFeatureProbes, SequenceProbes, Sequences, Start, Targets, TokenLayers,
-    TokenLinearConfig, TokenLinearProbes,
+    LinearProbes, List, ProbeConfig, ProbeSpec, Probes, Ranking, SequenceProbes, Sequences, Start, Targets, TokenLayers,
 };
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};
 pub use study::{
-    Backend, Error, Kernels, Labels, LatentSpace, ProbeResult, RunOptions, guard_process, load_probe, load_probe_file,
+    Backend, Error, Kernels, Labels, LatentSpace, ProbeFile, ProbeResult, RunOptions, guard_process, load_probe,
+    load_probe_file,
 };
-pub use train::trainer::{
-    Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind,
-    SparseConfig, Trainer,
-};
-pub use train::{Ranking, Status, TrainError};
+pub use train::trainer::{Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, LabelSet, Trainer};
+pub use train::{Predictor, Status, TrainError};
 
 /// The examples of the manual's page on the library are tests.
 #[cfg(doctest)]

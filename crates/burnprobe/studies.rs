@@ -63,7 +63,7 @@ impl SummaryRow {
 
     /// The number in `column`, such as `accuracy` or `selectivity_low`.
     pub fn number(&self, column: &str) -> Option<f64> {
-        self.text(column)?.parse().ok()
+        self.cells.get_number(column)
     }
 
     /// Whether validation prefers this layer for its task and probe.

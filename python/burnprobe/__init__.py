@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from burnprobe._models.protocol import ModelAdapter as ModelAdapter
     from burnprobe._models.protocol import Output as Output
     from burnprobe._models.transformers_adapter import TransformersAdapter as TransformersAdapter
+    from burnprobe._probes.fitted_probe import FittedProbe as FittedProbe
     from burnprobe._probes.probe import Probe as Probe
     from burnprobe._probes.probe_result import ProbeResult as ProbeResult
     from burnprobe._probes.torch_probe import PairProducts as PairProducts
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from burnprobe._training.estimators import ProbeClassifier as ProbeClassifier
     from burnprobe._training.estimators import ProbeRegressor as ProbeRegressor
     from burnprobe._training.fit import Fits as Fits
-    from burnprobe._training.fit import FittedProbe as FittedProbe
     from burnprobe._training.fit import fit as fit
     from burnprobe._training.permutation_test import permutation_test_score as permutation_test_score
 
@@ -73,7 +73,7 @@ _HOMES = {
     "guard_process": "_engine",
     "fit": "_training.fit",
     "Fits": "_training.fit",
-    "FittedProbe": "_training.fit",
+    "FittedProbe": "_probes.fitted_probe",
     "ProbeClassifier": "_training.estimators",
     "ProbeRegressor": "_training.estimators",
     "permutation_test_score": "_training.permutation_test",

@@ -57,7 +57,7 @@ fn a_manifest_of_the_first_release_gives_the_same_page() {
     let page = sample.run(&format!("{GIVEN_SPLIT}{TASK}{NO_CONTROLS}{BASELINES}")).page();
     assert!(page.contains("We drew validation rows") && page.contains("Read with care"));
     edit_manifest(&sample, |manifest| {
-        for key in ["warning_kinds", "baselines", "has_drawn_validation", "linear_probes"] {
+        for key in ["warning_kinds", "baselines", "has_drawn_validation"] {
             assert!(!manifest.as_object_mut().unwrap().remove(key).unwrap().is_null());
         }
     });
@@ -77,5 +77,18 @@ fn the_library_writes_the_report_and_lets_go_of_the_folder() {
         let written = fs::read_to_string(sample.path(folder).join("report.html")).unwrap();
         assert!(written.split("<dl>").next() == page.split("<dl>").next(), "{folder}");
         assert!(fs::File::open(sample.path(folder).join(".burnprobe.lock")).unwrap().try_lock().is_ok());
+    }
+}
+
+#[test]
+fn the_librarys_summary_has_numbers_only_where_the_table_does() {
+    let sample = Sample::new();
+    sample.write(&format!("{GIVEN_SPLIT}{TASK}name = '7'\n{NO_CONTROLS}"));
+    let mut options = burnprobe::RunOptions::new(sample.path("out"));
+    options.backend = burnprobe::Backend::Cpu;
+    let row = burnprobe::Study::open(sample.path("study.toml")).unwrap().run(&options).unwrap().summary.remove(0);
+    assert_eq!((row.text("task"), row.number("task"), row.number("r2")), (Some("7"), None, None));
+    for column in ["accuracy", "accuracy_low", "l2", "n_test"] {
+        assert_eq!(row.number(column), Some(row.text(column).unwrap().parse().unwrap()), "{column}");
     }
 }

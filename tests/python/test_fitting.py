@@ -48,6 +48,62 @@ def test_a_nonlinear_probe_reads_xor_and_survives_pickling(kind):
     assert not hasattr(probe, "coef_")
 
 
+def test_fit_takes_a_studys_keys_and_lists_those_that_vary(data):
+    x, y, _ = data
+    keys = {"hidden": [[4], [3, 2]], "learning_rate": [0.03, 0.01], "dropout": 0.1, "max_iterations": 20}
+    fits = burnprobe.fit(x, y, kind="mlp", seeds=2, backend="cpu", **keys)
+    assert fits.table[["hidden", "learning_rate", "seed"]].to_numpy().tolist() == [
+        [[widths], rate, seed] for widths in keys["hidden"] for rate in keys["learning_rate"] for seed in (0, 1)
+    ]
+    assert len({fit.objective for fit in fits}) == 8 and "dropout" not in fits.table
+    [again] = burnprobe.fit(x, y, max_iterations=20, backend="cpu", **fits[6].setting)
+    assert np.allclose(again.decision_function(x), fits[6].decision_function(x), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"l2": 0.01}, {"kind": "sparse", "k": 3, "l2": 0.01}, {"kind": "bilinear", "rank": 2}]
+)
+def test_a_fit_is_the_same_from_its_file_and_its_pickle_however_far_its_mean(data, tmp_path, keys):
+    x, y, _ = data
+    [fit] = burnprobe.fit(x, y, backend="cpu", **keys)
+    fit.save(tmp_path / "probe.safetensors")
+    loaded, unpickled = burnprobe.load_probe(tmp_path / "probe.safetensors"), pickle.loads(pickle.dumps(fit))
+    for copy in (loaded, unpickled):
+        assert np.array_equal(copy.decision_function(x), fit.decision_function(x))
+        assert (copy.kind, copy.classes.tolist()) == (keys.get("kind", "linear"), ["low", "mid", "top"])
+        assert copy.score(x, y) == np.mean(fit.predict(x) == y) > 0.4
+    assert "k" not in keys or unpickled.features.tolist() == fit.features.tolist()
+    assert b"burnprobe._" not in pickle.dumps(fit) and "not tested" in repr(loaded)
+    assert fit.predict(x[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize("keys", [{"kind": "multimax"}, {"kind": "token-linear", "aggregate": "max", "l2": 0.01}])
+def test_fit_takes_sequences_and_its_probe_streams_and_goes_to_torch(keys):
+    import torch
+
+    random, y = np.random.default_rng(5), np.arange(200) % 2
+    sequences = [3 + random.normal(size=(3 + row % 7, 4)).astype("f4") for row in range(200)]
+    for sequence in sequences[1::2]:
+        sequence[1, 2] += 8
+    [fit] = burnprobe.fit(sequences, y, backend="cpu", **keys)
+    logits = fit.decision_function(sequences)
+    assert np.mean(fit.predict(sequences) == y) > 0.95
+    assert np.allclose(fit.to_torch()(torch.from_numpy(sequences[5])), logits[5], atol=1e-3)
+    assert fit.stream().push(sequences[5])[-1] == pytest.approx(fit.predict_proba(sequences)[5, 1], abs=1e-5)
+
+    offsets = np.cumsum([0, *map(len, sequences)])
+    means = np.stack([sequence.mean(0) for sequence in sequences])
+    [pooled], [expected] = burnprobe.fit(np.vstack(sequences), y, 0.1, offsets=offsets), burnprobe.fit(means, y, 0.1)
+    assert np.allclose(pooled.decision_function(sequences), expected.decision_function(means), atol=1e-2)
+
+
+def test_an_estimator_without_a_penalty_refuses_only_one_that_was_given(data):
+    x, y, _ = data
+    assert burnprobe.ProbeClassifier("mean-difference").fit(x, y).l2_ is None
+    with pytest.raises(ValueError, match="l2: does not apply"):
+        burnprobe.ProbeClassifier("mean-difference", l2=1).fit(x, y)
+
+
 @pytest.mark.parametrize("estimator", [burnprobe.ProbeClassifier, burnprobe.ProbeRegressor])
 def test_scikit_learns_own_checks(estimator):
     results = check_estimator(estimator(), on_fail=None, on_skip=None)
@@ -97,6 +153,15 @@ def test_a_list_of_penalties_is_chosen_as_a_search_would(data):
         ({"kind": "tree"}, "the choices are"),
         ({"size": 3}, "size"),
         ({"l2": -1}, "l2"),
+        ({"l2": [1, np.nan]}, "l2: must be finite"),
+        ({"tolerance": [1e-4, 1e-3]}, "tolerance: expected a number"),
+        ({"kind": "mean-difference", "l2": 1}, "l2: does not apply"),
+        ({"dropout": 0.5}, "dropout: does not apply to a linear probe"),
+        ({"kind": "low-rank", "size": 1, "rank": 2}, "size: and rank"),
+        ({"seedz": 2}, 'did you mean "seeds"'),
+        ({"search": "early"}, "search: needs the split that a study draws"),
+        ({"kind": "attention"}, "need offsets"),
+        ({"offsets": [0, 1, 1, 2, 4]}, "sequence 1"),
     ],
 )
 def test_bad_input_is_a_value_error_that_says_why(change, phrase):

@@ -1,5 +1,6 @@
 """A probe stands alone: as one file, in a pickle, and as a torch module."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -126,3 +127,32 @@ def test_a_stored_probe_gives_the_scores_that_it_gave():
     probe, expected = load_probe(STORED / "probe-1.safetensors"), pd.read_csv(STORED / "format-1-scores.csv")
     assert np.allclose(probe.predict_proba(STORED / "inputs"), expected.filter(like="p/"), atol=1e-6)
     assert probe.accuracy == burnprobe.load(STORED / "format-1").probe("y", probe="mlp").accuracy
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *KINDS,
+        {"kind": "sparse", "k": 2},
+        {"kind": "attention", "heads": 2, "hidden": [[3]], "window": 2},
+        {"kind": "attention", "heads": 3},
+        {"kind": "multimax", "heads": 2},
+        {"kind": "token-linear", "aggregate": "rolling", "window": 3},
+        {"kind": "token-linear", "aggregate": "ema"},
+    ],
+    ids=lambda keys: keys["kind"],
+)
+def test_a_file_without_its_architecture_is_read_as_the_first_release_wrote_it(tmp_path, keys):
+    tokens = np.random.default_rng(0).normal(size=(240, 5)).astype("f4")
+    labels, sequences = tokens[::4, :3].argmax(1), list(tokens.reshape(60, 4, 5))
+    steps = None if keys["kind"] == "mean-difference" else 20
+    fit = burnprobe.fit(tokens, labels, offsets=range(0, 241, 4), max_iterations=steps, backend="cpu", **keys)[-1]
+    fit.save(tmp_path / "probe")
+    with safe_open(tmp_path / "probe", "numpy") as file:
+        description = json.loads(file.metadata()["burnprobe_probe"])
+    assert None not in description.pop("architecture").values()
+    tensors = {name: part for name, part in load_file(tmp_path / "probe").items() if "centre" not in name}
+    save_file(tensors, tmp_path / "earlier", {"burnprobe_probe": json.dumps(description)})
+    expected = fit.decision_function(sequences)
+    assert np.allclose(load_probe(tmp_path / "earlier").decision_function(sequences), expected, atol=1e-4)
+    assert np.ptp(expected, axis=0).min() > 1e-3

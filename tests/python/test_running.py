@@ -129,8 +129,7 @@ def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
         if "items" in described:
             section, described = section[0], described["items"]
         keys = described["properties"]
-        # A probe lists only the keys of its kind.
-        assert section.keys() <= keys.keys() if name == "probe" else section.keys() == keys.keys(), name
+        assert section.keys() == keys.keys(), name
         assert all(section[key] == keys[key].get("default", section[key]) for key in section), name
 
 

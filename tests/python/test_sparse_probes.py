@@ -142,7 +142,8 @@ def test_a_fit_has_the_same_bits_alone_and_on_any_threads(options):
 @pytest.mark.parametrize("kind", ["linear", "mean-difference", "mlp"])
 def test_other_kinds_take_sparse_features(kind):
     x, y, _ = sample()
-    [dense], [fit] = (burnprobe.fit(own, y, 0.01, kind) for own in (x, sparse.coo_array(x)))
+    l2 = None if kind == "mean-difference" else 0.01
+    [dense], [fit] = (burnprobe.fit(rows, y, l2, kind) for rows in (x, sparse.coo_array(x)))
     np.testing.assert_allclose(fit.predict_proba(sparse.csc_array(x)), dense.predict_proba(x), atol=0.02)
 
 
@@ -157,7 +158,7 @@ def test_an_estimator_chooses_k_on_sparse_features():
 def test_what_cannot_be_fitted_is_refused():
     x, y, _ = sample()
     for options, message in [
-        ({"k": 3}, 'k and ranking: apply to the kind "sparse"'),
+        ({"k": 3}, "k: does not apply to a linear probe"),
         ({"kind": "sparse", "ranking": "weight"}, "ranking: unknown value"),
         ({"kind": "mlp", "l1": 0.1}, "l1: applies to a linear probe"),
         ({"l1": 0}, "l1: must be from"),

@@ -2,8 +2,7 @@
 
 use kernels::{Matrix, Operator};
 use train::algebra::{operator_of, thinned};
-use train::defaults::{HIDDEN_UNITS, LEARNING_RATE, MAX_STEPS, WEIGHT_DECAY};
-use train::{Architecture, Grid, Optimizer, Setting, Source};
+use train::{Grid, Kind, Source};
 
 use crate::algebra::{distances, scale_rows, square};
 use crate::erased::{Erased, raw_square};
@@ -95,7 +94,7 @@ impl Audit<'_> {
             audited.figures.extend(judge.erased([method.name(), ""], 0, &eraser, false)?);
             for repeat in 0..self.repeats {
                 let random =
-                    Eraser::random(&half, eraser.rank(), &mut (latent.frame.streams)("random eraser", repeat))?;
+                    Eraser::random(&half, eraser.rank(), &mut latent.frame.trainer.stream("random eraser", repeat))?;
                 audited.figures.extend(judge.erased(["random", method.name()], repeat, &random, false)?);
                 audited.figures.extend(judge.erased(["random-edit", method.name()], repeat, &eraser, true)?);
             }
@@ -146,9 +145,7 @@ impl Judge<'_> {
     fn measure(&self, keys: [&str; 4], source: &dyn Source) -> Result<Vec<Figure>, MethodError> {
         let (Audit { latent, keep, .. }, primary) = (self.audit, self.audit.latent.property.primary_metric());
         let (frame, linear) = (Frame { source, ..latent.frame }, linear_grid(&[latent.probe()?.0]));
-        let optimizer = Some(Optimizer { learning_rate: LEARNING_RATE, weight_decay: WEIGHT_DECAY, dropout: 0.0 });
-        let settings = vec![Setting::new(Architecture::Mlp(vec![HIDDEN_UNITS]), None, optimizer)];
-        let mlp = Grid { settings, max_iterations: MAX_STEPS, ..linear.clone() };
+        let mlp = Grid::of(&Kind::Mlp.defaults());
 
         let own = [("linear", &linear), ("mlp", &mlp)]
             .map(|(kind, grid)| (format!("{kind}_{primary}"), latent.property, grid));

@@ -4,7 +4,7 @@ use kernels::{Matrix, Operator, Rows};
 use rand::RngExt;
 use rayon::prelude::*;
 use train::algebra::operator_of;
-use train::{Source, Streams, TrainError};
+use train::{Source, TrainError, Trainer};
 
 use crate::{Eraser, Frame};
 
@@ -16,13 +16,13 @@ pub(crate) struct Erased<'a> {
     read: Operator,
     write: Operator,
     /// With the purpose of its streams, of which each row has one.
-    random_edits: Option<(Streams<'a>, String)>,
+    random_edits: Option<(&'a Trainer, String)>,
 }
 
 impl<'a> Erased<'a> {
     pub fn new(frame: &Frame<'a>, eraser: &Eraser, random_edit: Option<u64>) -> Self {
         let [read, write] = [&eraser.read, &eraser.write].map(operator_of);
-        let random_edits = random_edit.map(|repeat| (frame.streams, format!("random edit {repeat}")));
+        let random_edits = random_edit.map(|repeat| (frame.trainer, format!("random edit {repeat}")));
         Self {
             source: frame.source,
             scale: frame.scale,
@@ -49,12 +49,12 @@ impl Source for Erased<'_> {
         centred.subtract(&self.centre);
         let removed: Matrix = self.write.gradients(&self.read.outputs(&centred));
         values.par_rows_mut().zip(rows).enumerate().for_each(|(place, (values, &row))| {
-            let Some((streams, purpose)) = &self.random_edits else {
+            let Some((trainer, purpose)) = &self.random_edits else {
                 return values.iter_mut().zip(removed.row(place)).for_each(|(value, removed)| *value -= removed);
             };
             let (step, mut random) = (
                 (raw_square(removed.row(place), self.scale) / values.len() as f64).sqrt(),
-                streams(purpose, row as u64),
+                trainer.stream(purpose, row as u64),
             );
             values
                 .iter_mut()

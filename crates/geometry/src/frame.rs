@@ -2,7 +2,7 @@
 
 use analysis::{Estimate, Jackknife, LabelSpace, Predictions, Scale};
 use kernels::Matrix;
-use train::{Fit, Grid, Job, Probe, Source, Streams, Target, Workspace, predict};
+use train::{Fit, Grid, Layers, Probe, Source, Target, Trainer, predict};
 
 use crate::MethodError;
 use crate::error::undefined;
@@ -10,13 +10,13 @@ use crate::error::undefined;
 /// A layer, its split, and where to compute.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
-    /// The device and its limits.
-    pub workspace: Workspace<'a>,
+    /// It has the device, its limits and all randomness.
+    pub trainer: &'a Trainer,
     /// The features, as `(raw − mean) / scale`.
     pub source: &'a dyn Source,
-    /// Of each feature.
+    /// Each feature's mean over the training rows.
     pub mean: &'a [f64],
-    /// Of each feature.
+    /// What each feature was divided by.
     pub scale: &'a [f64],
     /// Each row's group.
     pub groups: &'a [usize],
@@ -26,9 +26,7 @@ pub struct Frame<'a> {
     pub val: &'a [usize],
     /// The rows that figures are of.
     pub held_out: &'a [usize],
-    /// All randomness.
-    pub streams: Streams<'a>,
-    /// For intervals.
+    /// The most replicates behind an interval.
     pub resamples: u64,
 }
 
@@ -84,20 +82,14 @@ impl<'a> Frame<'a> {
         if rows.is_empty() {
             return Err(undefined("there are too few training groups"));
         }
-        let job = Job {
-            workspace: self.workspace,
-            sources: &[self.source],
-            train: rows,
-            val: self.val,
-            streams: self.streams,
-        };
-        Ok(job.fit(targets, Vec::new(), &|_, _| ())?.concat().concat())
+        let fits = self.trainer.fit_layers(Layers::new(&[self.source], rows, self.val), targets, &|_, _| ())?;
+        Ok(fits.by_target().flatten().collect())
     }
 
     /// Each probe's, on those rows of `data` that have a label.
     pub(crate) fn predict(&self, data: Dataset, probes: &[&Probe]) -> Result<Vec<Predictions>, MethodError> {
         let labels = || data.rows.iter().map(|&row| data.property.labels[row]);
-        Ok(predict(self.workspace, data.source, data.rows, probes, |_, outputs| {
+        Ok(predict(self.trainer.workspace(), data.source, data.rows, probes, |_, outputs| {
             Predictions::new(data.property.space, labels(), outputs)
         })?)
     }
@@ -123,7 +115,7 @@ impl<'a> Frame<'a> {
             *codes.entry(self.groups[row]).or_insert(next)
         };
         let groups: Vec<usize> = rows.iter().map(&mut code).collect();
-        let jackknife = Jackknife::new(&groups, self.resamples, (self.streams)("jackknife", 0));
+        let jackknife = Jackknife::new(&groups, self.resamples, self.trainer.stream("jackknife", 0));
         columns.iter().map(|column| jackknife.mean(column, scale)).collect()
     }
 }

@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence};
 use kernels::algebra::Mat;
-use train::defaults::{MAX_ITERATIONS, PENALTIES, TOLERANCE};
-use train::{Architecture, Grid, Probe, Setting};
+use train::defaults::PENALTIES;
+use train::{Grid, Kind, List, Probe};
 
 use crate::algebra::{Spectrum, scale_rows};
 use crate::error::cached;
@@ -25,13 +25,9 @@ pub struct Latent<'a> {
 }
 
 pub(crate) fn linear_grid(penalties: &[f64]) -> Grid {
-    let setting = |&l2: &f64| Setting::new(Architecture::Linear, Some(l2), None);
-    Grid {
-        settings: penalties.iter().map(setting).collect(),
-        seeds: 1,
-        tolerance: TOLERANCE,
-        max_iterations: MAX_ITERATIONS,
-    }
+    let mut spec = Kind::Linear.defaults();
+    spec.l2 = Some(List::Many(penalties.into()));
+    Grid::of(&spec)
 }
 
 impl<'a> Latent<'a> {

@@ -230,7 +230,7 @@ impl Latent<'_> {
         let mut groups: Vec<usize> = self.train.iter().map(|&row| self.frame.groups[row]).collect();
         groups.sort_unstable();
         groups.dedup();
-        groups.shuffle(&mut (self.frame.streams)(purpose, index));
+        groups.shuffle(&mut self.frame.trainer.stream(purpose, index));
         let first: std::collections::HashSet<usize> = groups.into_iter().step_by(2).collect();
         self.train.iter().partition::<Vec<usize>, _>(|&&row| first.contains(&self.frame.groups[row])).into()
     }

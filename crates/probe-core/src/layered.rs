@@ -1,7 +1,5 @@
 //! Kinds of probe that are chains of linear layers.
 
-use std::collections::BTreeMap;
-
 use burn::tensor::Tensor;
 
 use crate::layer::LinearProbes;
@@ -10,15 +8,8 @@ use crate::{ProbeConfig, Start};
 /// The activation of a hidden layer, with any dropout.
 pub(crate) type Activate<'a> = &'a mut dyn FnMut(Tensor<3>) -> Tensor<3>;
 
-/// The prefix of each of a saved probe's layers, with its number of outputs.
-pub type SavedLayers = BTreeMap<String, usize>;
-
 pub(crate) fn hidden_prefixes(hidden: &[usize]) -> impl Iterator<Item = String> {
     (0..hidden.len()).map(|depth| format!("hidden{depth}."))
-}
-
-pub(crate) fn hidden_widths(saved: &SavedLayers) -> Vec<usize> {
-    (0..).map_while(|depth| saved.get(&format!("hidden{depth}.")).copied()).collect()
 }
 
 /// A kind that is a chain of linear layers. The fused solvers can train it, and a results folder can hold it.
@@ -28,11 +19,6 @@ pub(crate) trait Layered: ProbeConfig {
 
     /// What stands before `weight` and `bias` in the names of each layer's saved tensors.
     fn prefixes(&self) -> Vec<String>;
-
-    /// The settings of a saved probe that may be of this kind.
-    fn recognise(saved: &SavedLayers) -> Option<Self>
-    where
-        Self: Sized;
 
     /// The stack, without dropout, that has layers of [`Self::shapes`].
     fn assemble(&self, layers: Vec<LinearProbes>) -> Self::Probes;

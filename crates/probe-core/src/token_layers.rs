@@ -4,7 +4,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::layered::{Activate, SavedLayers, hidden_prefixes, hidden_widths};
+use crate::layered::{Activate, hidden_prefixes};
 use crate::{LinearProbes, Probes, Sequences};
 
 /// A stack of probes that give one answer for a sequence of tokens.
@@ -42,18 +42,6 @@ impl TokenLayers {
     /// The scoring layer is called `name`, which also tells how its values are pooled.
     pub(crate) fn prefixes(hidden: &[usize], name: String) -> Vec<String> {
         hidden_prefixes(hidden).chain([format!("{name}."), "readout.".into()]).collect()
-    }
-
-    /// If the scoring layer's name begins with `stem`: the rest of that name, the hidden layers' widths, and the
-    /// scoring layer's units for each of `units_per_head(outputs)`.
-    pub(crate) fn recognise<'a>(
-        saved: &'a SavedLayers,
-        stem: &str,
-        units_per_head: fn(usize) -> usize,
-    ) -> Option<(&'a str, Vec<usize>, usize)> {
-        let named = |(name, units): (&'a String, &usize)| Some((name.strip_prefix(stem)?.strip_suffix('.')?, *units));
-        let (rest, units) = saved.iter().find_map(named)?;
-        Some((rest, hidden_widths(saved), units.checked_div(units_per_head(*saved.get("readout.")?))?))
     }
 
     /// The outputs where each column is a sequence of one token, from those of the first layer.

@@ -4,7 +4,7 @@ use burn::module::Module;
 use burn::nn::DropoutConfig;
 use burn::store::ModuleRecord;
 use burn::tensor::{Device, Tensor, TensorData};
-use burnprobe_probe_core::{Aggregate, AnyProbes, Architecture, LinearProbes, Probes};
+use burnprobe_probe_core::{Aggregate, AnyProbes, Architecture, LinearProbes, ProbeSpec, Probes};
 
 const PROBES: usize = 4;
 const WIDTH: usize = 5;
@@ -144,12 +144,13 @@ fn zero_weights_give_the_bias() {
 }
 
 #[test]
-fn an_architecture_is_recognised_from_its_saved_names() {
-    for kind in kinds() {
-        let outputs = kind.shapes(WIDTH, OUTPUTS).into_iter().map(|[outputs, _]| outputs);
-        assert_eq!(Architecture::recognise(&kind.prefixes().into_iter().zip(outputs).collect()), Some(kind));
+fn an_architecture_is_made_again_from_its_saved_keys() {
+    for architecture in kinds() {
+        let saved = serde_json::to_string(&ProbeSpec::from(architecture.clone())).unwrap();
+        let mut spec: ProbeSpec = serde_json::from_str(&saved).unwrap();
+        spec.complete().unwrap();
+        assert_eq!(spec.architectures(), [architecture]);
     }
-    assert_eq!(Architecture::recognise(&Default::default()), None);
 }
 
 #[test]

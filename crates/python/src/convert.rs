@@ -56,6 +56,10 @@ pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
     })
 }
 
+pub(crate) fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
+    Ok(serde_json::to_string(value).map_err(std::io::Error::from)?)
+}
+
 pub(crate) fn messages(warnings: Vec<Warning>) -> Vec<String> {
     warnings.into_iter().map(|warning| warning.message).collect()
 }

@@ -1,19 +1,16 @@
 //! The trainer, on NumPy's arrays. Arrays are borrowed, and those that come back are bytes for `numpy.frombuffer`.
 
-use std::sync::Arc;
-
 use data::{Categories, Scheme, Shuffler, stream};
-use kernels::{Device, Matrix};
+use kernels::Device;
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use train::trainer::{
-    Dataset, FittedProbe, Hyperparameters, Inputs, LabelSet, MeanDifferenceConfig, ProbeKind, SparseConfig, Trainer,
-};
-use train::{Architecture, Dense, Probe, Ranking, TrainError};
+use train::trainer::{Dataset, FittedProbe, Hyperparameters, Inputs, LabelSet, Trainer};
+use train::{Kind, ProbeSpec, TrainError};
 
-use crate::convert::{DeviceError, InputError, Options, StudyError, bytes_of};
+use crate::convert::{DeviceError, InputError, Options, StudyError, bytes_of, from_json, to_json};
+use crate::saved_probe::SavedProbe;
 use crate::watch::watched;
 
 /// A `[rows, width]` array.
@@ -52,68 +49,40 @@ impl Features {
     }
 }
 
+/// The attributes of `fit.Target`.
+#[derive(FromPyObject)]
+pub(crate) struct Target {
+    labels: Labels,
+    /// The classes, or the columns of values, as a probe's file has them.
+    names: Vec<String>,
+    /// Whether the classes were given as text.
+    is_text: bool,
+}
+
 /// `[rows]` classes, or `[rows, columns]` values.
 #[derive(FromPyObject)]
-pub(crate) enum Labels {
+enum Labels {
     Classes(PyBuffer<u32>),
     Values(PyBuffer<f64>),
 }
 
-impl Labels {
+impl Target {
     fn set(&self) -> PyResult<LabelSet> {
-        Ok(match self {
-            Self::Classes(codes) => LabelSet::classes(borrowed(codes)?.iter().copied()),
-            Self::Values(values) => {
-                LabelSet::values(borrowed(values)?.iter().copied(), values.shape().get(1).copied().unwrap_or(1))
-            }
+        Ok(match &self.labels {
+            Labels::Classes(codes) => LabelSet::classes(borrowed(codes)?.iter().copied()),
+            Labels::Values(values) => LabelSet::values(borrowed(values)?.iter().copied(), self.names.len()),
         })
     }
 }
 
-/// The attributes of `_fitting.Settings`.
+/// The attributes of `fit.Settings`.
 #[derive(FromPyObject)]
 pub(crate) struct Settings {
-    kind: String,
-    sizes: Vec<usize>,
-    l2: Option<Vec<f64>>,
-    l1: Option<Vec<f64>>,
-    ranking: String,
+    /// The keys of a probe, as JSON.
+    probe: String,
     standardize: bool,
-    tolerance: Option<f64>,
-    max_iterations: Option<u32>,
     seed: u64,
-}
-
-impl Settings {
-    fn kind(&self) -> PyResult<ProbeKind> {
-        let architecture = match (&*self.kind, &self.sizes[..]) {
-            ("mean-difference", []) => return Ok(MeanDifferenceConfig.into()),
-            ("sparse", k) => {
-                let mut config = SparseConfig::new(k.iter().copied());
-                config.ranking = match &*self.ranking {
-                    "mean-difference" => Ranking::MeanDifference,
-                    "f-statistic" => Ranking::FStatistic,
-                    "l1" => Ranking::L1,
-                    other => {
-                        let choices = "mean-difference, f-statistic, l1";
-                        return Err(StudyError::new_err(format!(
-                            "ranking: unknown value {other:?}; the choices are {choices}"
-                        )));
-                    }
-                };
-                return Ok(config.into());
-            }
-            ("linear", []) => Architecture::Linear,
-            ("low-rank", &[rank]) => Architecture::LowRank(rank),
-            ("mlp", hidden) => Architecture::Mlp(hidden.into()),
-            ("bilinear", &[rank]) => Architecture::Bilinear(rank),
-            ("random-features", &[features]) => Architecture::RandomFeatures(features),
-            (kind, sizes) => {
-                return Err(StudyError::new_err(format!("size: a {kind} probe cannot have the size {sizes:?}")));
-            }
-        };
-        Ok(architecture.into())
-    }
+    offsets: Option<Vec<usize>>,
 }
 
 fn exception(error: TrainError) -> PyErr {
@@ -122,90 +91,92 @@ fn exception(error: TrainError) -> PyErr {
         TrainError::Invalid { argument: "row weights", cause } => {
             InputError::new_err(format!("sample_weight: {cause}"))
         }
-        TrainError::Invalid { argument: "labels", .. } => InputError::new_err(error.to_string()),
-        TrainError::Invalid { .. } => StudyError::new_err(error.to_string()),
+        TrainError::Source(cause) => InputError::new_err(format!("x: has {cause}")),
+        TrainError::Invalid { .. } => InputError::new_err(error.to_string()),
+        TrainError::Setting { .. } => StudyError::new_err(error.to_string()),
         TrainError::Device(cause) => crate::convert::exception(cause),
         other => DeviceError::new_err(other.to_string()),
     }
 }
 
-/// The prefix of a layer's names, its weights and its biases.
-type Layer<T> = (String, T, T);
-/// The layer, the set, the penalty, the objective, the iterations, the status, the layers on centred features, and
-/// what is particular to a sparse fit.
-type Fit<'py> =
-    (usize, usize, Option<f64>, Option<f64>, u32, &'static str, Vec<Layer<Bound<'py, PyBytes>>>, Option<Sparsity<'py>>);
-/// A sparse fit's k or L1 penalty, and the feature of each of its inputs.
-type Sparsity<'py> = (Option<usize>, Option<f64>, Bound<'py, PyBytes>);
+/// How a probe was fitted. It becomes a dict of the attributes of `fit.FittedProbe`.
+#[derive(IntoPyObject)]
+pub(crate) struct Record {
+    layer: usize,
+    set: usize,
+    l2: Option<f64>,
+    l1: Option<f64>,
+    k: Option<usize>,
+    seed: usize,
+    objective: Option<f64>,
+    iterations: u32,
+    status: &'static str,
+    nonzero: usize,
+    /// The one value of each key, as JSON.
+    setting: String,
+}
 
-/// The fits, and the mean of each layer of features.
+/// Each fit's probe and record.
 #[pyfunction]
-pub(crate) fn fit<'py>(
-    py: Python<'py>,
+pub(crate) fn fit(
+    py: Python,
     layers: Vec<Features>,
-    labels: Vec<Labels>,
+    targets: Vec<Target>,
     weights: Option<PyBuffer<f64>>,
     settings: Settings,
     options: Options,
-) -> PyResult<(Vec<Fit<'py>>, Vec<Bound<'py, PyBytes>>)> {
-    let inputs = layers.iter().map(Features::inputs).collect::<PyResult<Vec<_>>>()?;
-    let mut data = Dataset::new(inputs, labels.iter().map(Labels::set).collect::<PyResult<Vec<_>>>()?);
+) -> PyResult<Vec<(SavedProbe, Record)>> {
+    let spec: ProbeSpec = from_json(&settings.probe)?;
+    let mut inputs = layers.iter().map(Features::inputs).collect::<PyResult<Vec<_>>>()?;
+    if let Some(offsets) = &settings.offsets {
+        let sequences = inputs.into_iter().map(|tokens| tokens.into_sequences(offsets));
+        inputs = sequences.collect::<Result<_, _>>().map_err(exception)?;
+    }
+    let mut data = Dataset::new(inputs, targets.iter().map(Target::set).collect::<PyResult<Vec<_>>>()?);
     if let Some(weights) = &weights {
         data = data.row_weights(borrowed(weights)?.iter().copied());
     }
-    let (kind, options, mut hyperparameters) = (settings.kind()?, options.checked()?, Hyperparameters::default());
-    hyperparameters.l2 = settings.l2;
-    hyperparameters.l1 = settings.l1;
-    hyperparameters.tolerance = settings.tolerance;
-    hyperparameters.max_iterations = settings.max_iterations;
+    let options = options.checked()?;
     let train = || {
         let mut device = Device::open(options.backend, None)?.with_kernels(options.kernels)?;
         device.stop = study::stop_of(&options);
-        Trainer::with_device(device).standardize(settings.standardize).seed(settings.seed).fit(
-            &data,
-            kind,
-            &hyperparameters,
-        )
+        let trainer = Trainer::with_device(device).standardize(settings.standardize).seed(settings.seed);
+        trainer.fit(&data, spec, &Hyperparameters::default())
     };
-    let fits = watched(py, &options, || study::with_threads(options.threads, || Ok(train())), || Ok(()))?
-        .map_err(exception)?;
+    let fits = watched(py, &options, || study::with_threads(options.threads, || Ok(train())), || Ok(()))?;
 
-    let bytes = |values: &[f32]| bytes_of(py, values);
-    let converted = |fit: &FittedProbe| {
-        let layers = fit.centred.architecture.prefixes().into_iter().zip(&fit.centred.layers);
-        let layers = layers.map(|(prefix, layer)| (prefix, bytes(layer.weight.values()), bytes(&layer.bias)));
-        let sparsity = fit.centred.features.as_ref().map(|features| (fit.k, fit.l1, bytes_of(py, features)));
-        (fit.layer, fit.set, fit.l2, fit.objective, fit.iterations, fit.status.name(), layers.collect(), sparsity)
+    let converted = |fit: FittedProbe| {
+        let FittedProbe { layer, set, l2, l1, k, seed, objective, iterations, .. } = fit;
+        let status = fit.status.name();
+        let nonzero = fit.centred.layers[0].weight.values().iter().filter(|&&weight| weight != 0.0).count();
+        let setting = to_json(&fit.setting)?;
+        let record = Record { layer, set, l2, l1, k, seed, objective, iterations, status, nonzero, setting };
+
+        let mut saved = study::SavedProbe::from(fit.predictor);
+        let description = &mut saved.description;
+        let names = if description.classes.is_empty() { &mut description.columns } else { &mut description.classes };
+        names.iter_mut().zip(&targets[set].names).for_each(|(name, given)| name.clone_from(given));
+        description.typed_text = targets[set].is_text;
+        description.probe = fit.setting.name;
+        description.reading.offsets = settings.offsets.is_some().then(|| "offsets".into());
+        if layers.len() > 1 {
+            description.layer = format!("layer_{layer}");
+            description.is_only_layer = false;
+        }
+        Ok((SavedProbe(saved), record))
     };
-    let means = fits.chunk_by(|a, b| a.layer == b.layer).map(|fits| bytes_of(py, &fits[0].mean));
-    Ok((fits.iter().map(converted).collect(), means.collect()))
+    fits.map_err(exception)?.into_iter().map(converted).collect()
 }
 
-/// The outputs of a probe that [`fit`] gave, row after row.
+/// Each key that the kind in `probe` takes, at its default. Both are JSON.
 #[pyfunction]
-pub(crate) fn probe_outputs<'py>(
-    py: Python<'py>,
-    layers: Vec<Layer<PyBuffer<f32>>>,
-    mean: PyBuffer<f64>,
-    features: Features,
-) -> PyResult<Bound<'py, PyBytes>> {
-    let saved = layers.iter().map(|layer| (layer.0.clone(), layer.2.item_count())).collect();
-    let outputs = layers.last().map_or(0, |layer| layer.2.item_count());
-    let expected = Architecture::recognise(&saved).map(|kind| (kind.shapes(mean.item_count(), outputs), kind));
-    let has_shapes = |shapes: &[[usize; 2]]| {
-        let found = layers.iter().map(|(_, weight, bias)| (weight.shape(), bias.item_count()));
-        found.eq(shapes.iter().map(|shape| (&shape[..], shape[0])))
-    };
-    let Some((shapes, architecture)) = expected.filter(|(shapes, _)| has_shapes(shapes)) else {
-        return Err(InputError::new_err("these arrays are not the layers of a probe"));
-    };
-    let dense = |((_, weight, bias), [units, inputs]): (&Layer<PyBuffer<f32>>, [usize; 2])| {
-        Ok(Arc::new(Dense { weight: Matrix::new(units, inputs, weight.to_vec(py)?), bias: bias.to_vec(py)? }))
-    };
-    let probe = Probe::new(architecture, layers.iter().zip(shapes).map(dense).collect::<PyResult<_>>()?);
-    let (mean, inputs) = (borrowed(&mean)?, features.inputs()?);
-    let outputs = py.detach(|| study::with_threads(None, || Ok(FittedProbe::outputs_of(&probe, mean, &inputs))));
-    Ok(bytes_of(py, &outputs.map_err(crate::convert::exception)?.map_err(exception)?))
+pub(crate) fn probe_defaults(probe: &str) -> PyResult<String> {
+    to_json(&from_json::<ProbeSpec>(probe)?.kind.defaults())
+}
+
+/// The names of the kinds that read every token.
+pub(crate) fn token_kinds() -> Vec<&'static str> {
+    Kind::ALL.iter().filter(|kind| kind.reads_tokens()).map(|kind| kind.name()).collect()
 }
 
 /// The name of the scheme, and `[count, rows]` permutations as a study would draw them.

@@ -20,7 +20,7 @@ mod _engine {
     #[pymodule_export]
     use crate::analyses::{chosen_row, compare, erase, merge, record_intervention, render, seen_groups, write_report};
     #[pymodule_export]
-    use crate::fitting::{fit, permutations, probe_outputs};
+    use crate::fitting::{fit, permutations, probe_defaults};
     #[pymodule_export]
     use crate::in_memory::InMemory;
     #[pymodule_export]
@@ -46,6 +46,7 @@ mod _engine {
         kernels::search_for_cuda_in(python_path.filter_map(|folder| folder.ok()?.extract().ok()).collect());
         kernels::keep_driver_warnings();
         module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+        module.add("TOKEN_KINDS", crate::fitting::token_kinds())?;
         module.add("TEXT_COLUMNS", Vec::from_iter(results::tables::text_columns()))
     }
 }

@@ -6,15 +6,16 @@ use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use study::{Prediction, RunOptions};
+use train::Predictor;
 
-use crate::convert::{Options, bytes_of, exception, from_json};
+use crate::convert::{Options, bytes_of, exception, from_json, to_json};
 use crate::in_memory::InMemory;
 use crate::watch::detached;
 
 type Bytes<'py> = Bound<'py, PyBytes>;
 
 #[pyclass(frozen)]
-pub(crate) struct SavedProbe(study::SavedProbe);
+pub(crate) struct SavedProbe(pub study::SavedProbe);
 
 fn widened(values: &[f32]) -> Vec<f64> {
     values.iter().copied().map(f64::from).collect()
@@ -78,17 +79,32 @@ impl SavedProbe {
 
     /// Its `ProbeDescription`, as JSON.
     fn description(&self) -> PyResult<String> {
-        Ok(serde_json::to_string(&self.0.description).map_err(std::io::Error::from)?)
+        to_json(&self.0.description)
     }
 
     fn width(&self) -> usize {
-        self.0.width()
+        self.0.predictor.width()
     }
 
-    /// Each layer's prefix, and its weights and biases as `f32`.
-    fn layers<'py>(&self, py: Python<'py>) -> Vec<(String, Bytes<'py>, Bytes<'py>)> {
-        let layers = self.0.probe.architecture.prefixes().into_iter().zip(&self.0.probe.layers);
-        layers.map(|(prefix, layer)| (prefix, bytes_of(py, layer.weight.values()), bytes_of(py, &layer.bias))).collect()
+    /// Each layer's weights as `f32` and its biases as `f64`. The first takes raw activations.
+    fn layers<'py>(&self, py: Python<'py>) -> Vec<[Bytes<'py>; 2]> {
+        let Predictor { centred, centre, .. } = &self.0.predictor;
+        let layers = centred.widened(centre.len()).layers;
+        let converted = layers.iter().enumerate().map(|(depth, layer)| {
+            let bias = if depth == 0 { layer.uncentred_bias(centre).collect() } else { widened(&layer.bias) };
+            [bytes_of(py, layer.weight.values()), bytes_of(py, &bias)]
+        });
+        converted.collect()
+    }
+
+    /// The features that a trainer's sparse probe reads, as `u32`.
+    fn features<'py>(&self, py: Python<'py>) -> Option<Bytes<'py>> {
+        self.0.predictor.features().map(|features| bytes_of(py, features))
+    }
+
+    /// The name of the torch module between its layers.
+    fn torch_activation(&self) -> &'static str {
+        self.0.predictor.kind.torch_activation()
     }
 
     /// The weights, the basis and the mean of a linear probe, as `f64`.
@@ -131,7 +147,7 @@ impl SavedProbe {
     /// The probability or the value for each of these `f32` logits, as `f64`.
     fn scores_of<'py>(&self, py: Python<'py>, logits: &[u8]) -> Bytes<'py> {
         let logits: Vec<f32> = bytemuck::pod_collect_to_vec(logits);
-        bytes_of(py, &Vec::from_iter(logits.chunks(self.0.probe.outputs()).flat_map(|row| self.0.scores_of(row))))
+        bytes_of(py, &Vec::from_iter(logits.chunks(self.0.description.logits()).flat_map(|row| self.0.scores_of(row))))
     }
 
     fn stream(&self) -> PyResult<Stream> {

@@ -1,7 +1,8 @@
 //! What one task's probes show together. There is at least one probe.
 
+use probe_core::Kind;
 use results::Results;
-use results::tables::{CapacityRow, ComparisonRow, ProbeKind, SummaryRow};
+use results::tables::{CapacityRow, ComparisonRow, SummaryRow};
 
 use crate::figure::{Axis, Chart, Plot, Point, Series, Style};
 use crate::numbers::{sizes, without_interval};
@@ -34,7 +35,7 @@ pub(crate) fn capacity(results: &Results, probes: &[LayerSweep]) -> Option<Chart
 
 /// Each other probe's lead over the first linear one.
 pub(crate) fn gap(results: &Results, probes: &[LayerSweep]) -> Option<Chart> {
-    let linear = *probes.iter().find(|sweep| sweep.rows[0].kind == ProbeKind::Linear)?;
+    let linear = *probes.iter().find(|sweep| sweep.rows[0].kind == Kind::Linear)?;
     let against = ComparisonRow::against_probe(linear.probe());
     let lead = |row: &SummaryRow| {
         if linear.is_tested() {

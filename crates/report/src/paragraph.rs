@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use data::Scheme;
-use results::manifest::{ByPart, Manifest, OneOrMany, RecordedProbe, SplitSource, TestMode};
-use results::tables::{ProbeKind, Target};
+use probe_core::{Kind, List, ProbeSpec};
+use results::manifest::{ByPart, Manifest, SplitSource, TestMode};
+use results::tables::Target;
 use results::{IntervalMethod, Results};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::numbers::counted;
 use crate::study::{StudyFacts, most_random_edits};
@@ -29,9 +32,13 @@ fn and(items: &[impl AsRef<str>]) -> String {
 }
 
 /// The values of a key of a grid, as the manifest writes them.
-fn numbers<T: Copy + Into<serde_json::Value>>(key: &Option<OneOrMany<T>>) -> Vec<String> {
-    let values = key.iter().flat_map(|values| values.iter());
-    values.map(|&value| value.into().to_string().trim_end_matches(".0").into()).collect()
+fn values(key: &impl Serialize) -> Vec<String> {
+    let values = match json!(key) {
+        Value::Null => Vec::new(),
+        Value::Array(values) => values,
+        lone => vec![lone],
+    };
+    values.iter().map(|value| value.to_string().trim_matches('"').trim_end_matches(".0").into()).collect()
 }
 
 fn subject(manifest: &Manifest) -> String {
@@ -85,29 +92,29 @@ fn split(results: &Results) -> String {
 }
 
 /// Such as "MLP probes (hidden units 64; dropout 0.1)".
-fn described(probe: &RecordedProbe) -> String {
-    let widths = |widths: &OneOrMany<usize>| widths.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ");
+fn described(probe: &ProbeSpec) -> String {
+    let widths = |widths: &List<usize>| widths.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ");
     let keys = [
-        ("L2 penalty", numbers(&probe.l2)),
-        ("L1 penalty", numbers(&probe.l1)),
-        ("k", numbers(&probe.k)),
-        ("features ranked by", probe.ranking.iter().cloned().collect()),
-        ("rank", numbers(&probe.rank)),
+        ("L2 penalty", values(&probe.l2)),
+        ("L1 penalty", values(&probe.l1)),
+        ("k", values(&probe.k)),
+        ("features ranked by", values(&probe.ranking)),
+        ("rank", values(&probe.rank)),
         ("hidden units", probe.hidden.iter().flatten().map(widths).filter(|own| !own.is_empty()).collect()),
-        ("heads", numbers(&probe.heads)),
-        ("aggregate", probe.aggregate.as_deref().unwrap_or_default().to_vec()),
-        ("window", numbers(&probe.window)),
-        ("features", numbers(&probe.features)),
-        ("dropout", numbers(&probe.dropout)),
-        ("learning rate", numbers(&probe.learning_rate)),
-        ("weight decay", numbers(&probe.weight_decay)),
+        ("heads", values(&probe.heads)),
+        ("aggregate", values(&probe.aggregate)),
+        ("window", values(&probe.window)),
+        ("features", values(&probe.features)),
+        ("dropout", values(&probe.dropout)),
+        ("learning rate", values(&probe.learning_rate)),
+        ("weight decay", values(&probe.weight_decay)),
     ];
     let used = keys.iter().filter(|(_, values)| values.iter().any(|value| value != "0"));
     let mut grid: Vec<String> = used.map(|(name, values)| format!("{name} {}", values.join(", "))).collect();
-    if probe.seeds > 1 {
-        grid.push(format!("{} seeds {}", probe.seeds, if probe.choose_seed { "to choose from" } else { "averaged" }));
+    if let Some(seeds @ 2..) = probe.seeds {
+        grid.push(format!("{seeds} seeds {}", if probe.choose_seed { "to choose from" } else { "averaged" }));
     }
-    let kind = if probe.kind == ProbeKind::Mlp { "MLP" } else { probe.kind.name() };
+    let kind = if probe.kind == Kind::Mlp { "MLP" } else { probe.kind.name() };
     format!("{kind} probes{}", if grid.is_empty() { String::new() } else { format!(" ({})", grid.join("; ")) })
 }
 
@@ -128,7 +135,7 @@ fn fitting(manifest: &Manifest) -> String {
     let losses = [(Target::Classes, classes), (Target::Values, "squared error")].into_iter();
     let losses =
         and(&losses.filter(|&(target, _)| manifest.has_target(target)).map(|(_, loss)| loss).collect::<Vec<_>>());
-    let closed_forms = study.probe.iter().filter(|probe| probe.kind == ProbeKind::MeanDifference).count();
+    let closed_forms = study.probe.iter().filter(|probe| probe.kind == Kind::MeanDifference).count();
     let method = match closed_forms {
         0 => format!("by {losses}"),
         _ if closed_forms == study.probe.len() => "in closed form".into(),

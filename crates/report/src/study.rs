@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use probe_core::Kind;
 use results::Results;
 use results::manifest::Manifest;
-use results::tables::{ProbeKind, Target};
+use results::tables::Target;
 
 /// Facts about a study that several parts of the report need.
 pub(crate) trait StudyFacts {
@@ -47,7 +48,7 @@ impl StudyFacts for Manifest {
     }
 
     fn first_linear_probe(&self) -> Option<&str> {
-        Some(&self.study.probe.iter().find(|probe| probe.kind == ProbeKind::Linear)?.name)
+        Some(&self.study.probe.iter().find(|probe| probe.kind == Kind::Linear)?.name)
     }
 
     fn has_target(&self, target: Target) -> bool {

@@ -55,8 +55,6 @@ pub struct Results {
     /// Whether validation rows were drawn from the training side of a given split.
     pub has_drawn_validation: bool,
     pub intervals: IntervalMethod,
-    /// The names of the probes whose readout is linear.
-    pub linear_probes: Vec<String>,
     /// Each baseline input, by its `layer` in the tables.
     pub baselines: HashMap<String, BaselineInput>,
     /// The rows are by task, then probe, then layer. There is at least one.
@@ -114,7 +112,6 @@ impl Results {
             monitor: listed.read(|_| true)?,
             examples: if listed.has(EXAMPLES) { Examples::read_all(folder)? } else { Vec::new() },
             intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },
-            linear_probes: migrate::linear_probes(&manifest),
             warnings: migrate::warnings(&manifest),
             has_drawn_validation: migrate::has_drawn_validation(&manifest),
             baselines: migrate::baselines(&manifest).into_iter().map(|input| (input.layer(), input)).collect(),

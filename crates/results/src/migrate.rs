@@ -2,9 +2,12 @@
 //!
 //! Only this file reads meaning out of a sentence or a name. Those were written by a release, so they cannot change.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
+use probe_core::{Aggregate, Architecture, Kind};
+
+use crate::ProbeDescription;
 use crate::codec::has_column;
 use crate::error::ReadError;
 use crate::manifest::{BaselineInput, FittedOn, Manifest};
@@ -40,12 +43,6 @@ pub fn fitted_on(unit: &String, manifests: &[&Manifest]) -> FittedOn {
 /// The jackknife came in the same release as the column `p_floor`.
 pub(crate) fn is_jackknifed(folder: &Path) -> Result<bool, ReadError> {
     has_column::<SummaryRow>(folder, "p_floor")
-}
-
-pub(crate) fn linear_probes(manifest: &Manifest) -> Vec<String> {
-    const LINEAR_KINDS: [&str; 5] = ["linear", "low-rank", "mean-difference", "sparse", "token-linear"];
-    let linear = manifest.study.probe.iter().filter(|probe| LINEAR_KINDS.contains(&probe.kind.name()));
-    manifest.linear_probes.clone().unwrap_or_else(|| linear.map(|probe| probe.name.clone()).collect())
 }
 
 /// A phrase of each grave warning, the gravest first.
@@ -122,4 +119,36 @@ pub(crate) fn baselines(manifest: &Manifest) -> Vec<BaselineInput> {
         }
     }
     inputs
+}
+
+impl ProbeDescription {
+    /// Fills in the `architecture` that a probe file lacks, given the `units` of each saved layer by its name.
+    pub fn supply_architecture(&mut self, units: &BTreeMap<String, usize>) {
+        self.architecture = self.architecture.take().or_else(|| Some(self.first_architecture(units)?.into()));
+    }
+
+    fn first_architecture(&self, units: &BTreeMap<String, usize>) -> Option<Architecture> {
+        let hidden = (0..).map_while(|depth| units.get(&format!("hidden{depth}")).copied()).collect();
+        let named = |stem: &str| units.iter().find_map(|(name, &units)| Some((name.strip_prefix(stem)?, units)));
+        Some(match self.kind {
+            Kind::Linear | Kind::MeanDifference | Kind::Sparse => Architecture::Linear,
+            Kind::LowRank => Architecture::LowRank(*units.get("down")?),
+            Kind::Mlp => Architecture::Mlp(hidden),
+            Kind::Bilinear => Architecture::Bilinear(units.get("factors")? / 2),
+            Kind::RandomFeatures => Architecture::RandomFeatures(*units.get("projection")?),
+            Kind::Multimax => Architecture::MultiMax(units.get("multimax")?.checked_div(self.logits())?, hidden),
+            Kind::Attention => {
+                let (suffix, scores) = named("attention")?;
+                let window = suffix.strip_prefix("_window").and_then(|window| window.parse().ok());
+                Architecture::Attention(scores / (1 + self.logits()), hidden, window)
+            }
+            Kind::TokenLinear => Architecture::TokenLinear(match named("token_")?.0 {
+                "mean" => Aggregate::Mean,
+                "max" => Aggregate::Max,
+                "ema" => Aggregate::Ema,
+                other => Aggregate::Rolling(other.strip_prefix("rolling")?.parse().ok()?),
+            }),
+            _ => return None,
+        })
+    }
 }

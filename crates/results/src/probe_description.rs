@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use data::Reading;
-use serde::{Deserialize, Serialize};
+use probe_core::{Kind, ProbeSpec};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// The layout of probe files that this release writes, and the newest that it reads.
 pub const PROBE_FORMAT_VERSION: u32 = 1;
@@ -11,7 +12,7 @@ pub const PROBE_FORMAT_VERSION: u32 = 1;
 /// All that is needed to apply a probe's weights without its results folder. It is stored as JSON.
 ///
 /// A new field needs a default. One that an earlier release could not pass over safely also needs a new version.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct ProbeDescription {
     /// The layout of the file.
     pub format_version: u32,
@@ -24,7 +25,10 @@ pub struct ProbeDescription {
     /// The `name` of its `[[probe]]`.
     pub probe: String,
     /// The `kind` of that.
-    pub kind: String,
+    pub kind: Kind,
+    /// The keys that give its module and its size. The first release's files lack them.
+    #[serde(default, serialize_with = "without_absent_keys")]
+    pub architecture: Option<ProbeSpec>,
     /// The columns of the label table that it predicts.
     pub columns: Vec<String>,
     /// The classes in the order of its probabilities. Of two, the second is the positive one. A regression has none.
@@ -41,6 +45,14 @@ pub struct ProbeDescription {
     pub threshold: Option<f64>,
     /// The cells of its row of `summary.csv`, by column. A fit that validation did not choose has none.
     pub summary: BTreeMap<String, String>,
+}
+
+/// A release refuses a key that it does not know, so a file names only those that its probe has.
+fn without_absent_keys<S: Serializer>(spec: &Option<ProbeSpec>, serializer: S) -> Result<S::Ok, S::Error> {
+    let unset = serde_json::json!(ProbeSpec::default());
+    let mut keys = serde_json::json!(spec);
+    keys.as_object_mut().into_iter().for_each(|keys| keys.retain(|key, value| key == "kind" || unset[key] != *value));
+    keys.serialize(serializer)
 }
 
 impl ProbeDescription {

@@ -35,6 +35,6 @@ pub use running::options::{RunOptions, stop_of};
 pub use running::remote::{Collector, UnitFitter};
 pub use running::run::run;
 pub use running::threads::with_threads;
-pub use saved_probe::{Choice, SavedProbe, Stream, load_probe, load_probe_file};
+pub use saved_probe::{Choice, ProbeFile, SavedProbe, Stream, load_probe, load_probe_file};
 pub use settings::{Columns, Study, Value, check_reading, composed_study, schema};
 pub use size::Size;

@@ -7,8 +7,16 @@ pub enum TrainError {
     /// What was given to a [`crate::trainer::Trainer`] cannot be fitted.
     #[error("{argument}: {cause}")]
     Invalid {
-        /// The input or the setting at fault.
+        /// The input at fault.
         argument: &'static str,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A key of the probe is wrong, or does not apply to its kind.
+    #[error("{key}: {cause}")]
+    Setting {
+        /// The key, as a study spells it.
+        key: String,
         /// What is wrong with it.
         cause: String,
     },
@@ -32,6 +40,10 @@ pub enum TrainError {
 }
 
 impl TrainError {
+    pub(crate) fn invalid(argument: &'static str, cause: impl Into<String>) -> Self {
+        Self::Invalid { argument, cause: cause.into() }
+    }
+
     /// For rows of this shape that found no room.
     pub(crate) fn scratch(shape: [usize; 2], precision: kernels::Precision) -> impl Fn(std::io::Error) -> Self {
         move |cause| Self::Scratch { bytes: kernels::Operator::bytes(shape, precision), cause }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use analysis::LabelSpace;
-use probe_core::{Aggregate, Architecture};
+use probe_core::spec::{listed, listed_or_none};
+use probe_core::{Aggregate, Architecture, List, ProbeSpec, Ranking};
 
 /// How AdamW trains a network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,23 +17,10 @@ pub struct Optimizer {
     pub dropout: f64,
 }
 
-/// What a k-sparse probe ranks the features by, on its training rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub enum Ranking {
-    /// The largest difference of a class's mean from that of the rest; for values, the covariance.
-    #[default]
-    MeanDifference,
-    /// The F-statistic of a one-way analysis of variance; for values, the squared correlation.
-    FStatistic,
-    /// The order in which features get a weight along an L1 path.
-    L1,
-}
-
 /// How a linear probe is kept to few features. All settings of a [`Grid`] have the same variant.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sparsity {
-    /// It is not.
+    /// Every feature has a weight.
     #[default]
     None,
     /// By this penalty on the weights' absolute values. It falls within each run of one `l2`.
@@ -58,7 +46,7 @@ impl Sparsity {
     }
 
     /// Each of `settings`, which differ in `l2`, at each of `sparsities`, in the order that a [`Grid`] needs.
-    pub fn combine(settings: &[Setting], mut sparsities: Vec<Self>) -> Vec<Setting> {
+    fn combine(settings: &[Setting], mut sparsities: Vec<Self>) -> Vec<Setting> {
         sparsities.sort_by(|a, b| a.k().cmp(&b.k()).then(b.l1().unwrap_or(0.0).total_cmp(&a.l1().unwrap_or(0.0))));
         let with = |setting: &Setting| {
             Vec::from_iter(sparsities.iter().map(|&sparsity| Setting { sparsity, ..setting.clone() }))
@@ -115,6 +103,23 @@ impl Setting {
         Self { architecture, l2, optimizer, sparsity: Sparsity::None }
     }
 
+    /// It as a spec with one value for each key, given the complete `spec` whose grid it is in.
+    pub fn spec(&self, spec: &ProbeSpec) -> ProbeSpec {
+        let mut alone = ProbeSpec::from(self.architecture.clone());
+        alone.kind = spec.kind;
+        alone.name.clone_from(&spec.name);
+        alone.l2 = self.l2.map(List::One);
+        alone.l1 = self.sparsity.l1().map(List::One);
+        alone.k = self.sparsity.k().map(List::One);
+        alone.ranking = spec.ranking;
+        if let Some(optimizer) = self.optimizer {
+            alone.learning_rate = Some(List::One(optimizer.learning_rate));
+            alone.weight_decay = Some(List::One(optimizer.weight_decay));
+            alone.dropout = spec.dropout.is_some().then_some(List::One(optimizer.dropout));
+        }
+        alone
+    }
+
     pub(crate) fn solver(&self, space: &LabelSpace) -> Solver {
         // Softmax ignores a shift of all logits, so many classes need one dimension fewer than they have outputs.
         let full_rank = space.outputs() - usize::from(matches!(space, LabelSpace::Classes { count: 3.., .. }));
@@ -142,6 +147,46 @@ impl Setting {
 }
 
 impl Grid {
+    /// Every combination of the values that a complete `spec` lists.
+    pub fn of(spec: &ProbeSpec) -> Self {
+        let mut optimizers = Vec::new();
+        for learning_rate in listed_or_none(&spec.learning_rate) {
+            for weight_decay in listed_or_none(&spec.weight_decay).into_iter().map(Option::unwrap_or_default) {
+                for dropout in listed_or_none(&spec.dropout).into_iter().map(Option::unwrap_or_default) {
+                    let at_rate = |learning_rate| Optimizer { learning_rate, weight_decay, dropout };
+                    optimizers.push(learning_rate.map(at_rate));
+                }
+            }
+        }
+        let mut settings = Vec::new();
+        for architecture in spec.architectures() {
+            for &optimizer in &optimizers {
+                let at_penalty = |l2| Setting::new(architecture.clone(), l2, optimizer);
+                settings.extend(listed_or_none(&spec.l2).into_iter().map(at_penalty));
+            }
+        }
+        let sparsities = match spec.ranking {
+            Some(ranking) => listed(&spec.k).map(|k| Sparsity::Top { k, ranking }).collect(),
+            None => listed_or_none(&spec.l1).into_iter().map(|l1| l1.map_or(Sparsity::None, Sparsity::L1)).collect(),
+        };
+        Self {
+            settings: Sparsity::combine(&settings, sparsities),
+            seeds: spec.seeds.unwrap_or(1),
+            tolerance: spec.tolerance.unwrap_or_default(),
+            max_iterations: spec.max_iterations.unwrap_or_default(),
+        }
+    }
+
+    /// What validation chooses among. With `choose_seed` each seed is a setting, and the fits keep their numbers.
+    pub fn choices(spec: &ProbeSpec) -> Self {
+        let grid = Self::of(spec);
+        if !spec.choose_seed {
+            return grid;
+        }
+        let settings = grid.settings.iter().flat_map(|setting| vec![setting.clone(); grid.seeds]).collect();
+        Self { settings, seeds: 1, ..grid }
+    }
+
     /// How many fits a label set gets. They are numbered by setting, then by seed.
     pub fn fits(&self) -> usize {
         self.settings.len() * self.seeds

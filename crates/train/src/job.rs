@@ -5,11 +5,11 @@ use rand_chacha::ChaCha8Rng;
 use crate::{Source, Workspace};
 
 /// Gives the random stream for a purpose and an index.
-pub type Streams<'a> = &'a (dyn Fn(&str, u64) -> ChaCha8Rng + Sync);
+pub(crate) type Streams<'a> = &'a (dyn Fn(&str, u64) -> ChaCha8Rng + Sync);
 
 /// What all the fits share.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub(crate) struct Job<'a> {
     /// Where to compute.
     pub workspace: Workspace<'a>,
     /// At least one layer, all of one width.

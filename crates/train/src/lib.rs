@@ -1,7 +1,6 @@
 //! Batched solvers: label sets in; a fit and the reason it stopped, for each probe, out.
 
 pub mod algebra;
-pub mod defaults;
 mod error;
 mod fast;
 mod fitted;
@@ -19,23 +18,30 @@ mod workspace;
 
 pub use error::TrainError;
 pub use fast::linear::design::{Design, Footprint};
-pub use fitted::fit::Fit;
+pub use fitted::fit::{Fit, Fits};
 pub use fitted::labelled::Labelled;
+pub use fitted::predictor::Predictor;
 pub use fitted::probe::{Dense, Probe};
 pub use fitted::scores::scores;
 pub use fitted::sequences::{predict, scan_sequences};
 pub use fitted::token_probe::TokenProbe;
-pub use grid::{Grid, Optimizer, Ranking, Setting, Sparsity};
+pub use grid::{Grid, Optimizer, Setting, Sparsity};
 pub use input::gathered::Joined;
 pub use input::projection::Projection;
+#[cfg(feature = "gpu")]
+pub use input::scaled::Resident;
+pub use input::scaled::Scaled;
+pub use input::scaling::{RawRows, Scaling};
 pub use input::source::{Source, Tokens};
 pub use input::target::Target;
 pub use input::with_tokens::WithTokens;
-pub use job::{Job, Streams};
+use job::{Job, Streams};
 pub use kernels::Status;
 pub use observer::Ended;
-pub use probe_core::{Aggregate, Architecture};
+pub use probe_core::spec::defaults;
+pub use probe_core::{Aggregate, Architecture, Kind, List, ProbeSpec, Ranking};
 pub use route::{designs_on_gpu, device_for, rank_features, uses_reference};
 pub use schedule::batch_tokens;
 pub use search::PathSearch;
+pub use trainer::{Layers, Trainer};
 pub use workspace::Workspace;

@@ -176,17 +176,7 @@ impl Job<'_> {
     ///
     /// `designs` may hold each source's design of the training rows, made ahead. `on_fit(target, fit)` is called as
     /// each fit ends.
-    pub fn fit(
-        self,
-        targets: &[Target],
-        designs: Vec<Design>,
-        on_fit: &(dyn Fn(usize, usize) + Sync),
-    ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-        self.fit_weighted(targets, RowWeights(None), designs, on_fit)
-    }
-
-    /// The same with a weight for each row. Mean-difference probes take no notice of them.
-    pub(crate) fn fit_weighted(
+    pub(crate) fn fit(
         self,
         targets: &[Target],
         weights: RowWeights,

@@ -6,7 +6,7 @@ use crate::fast::linear::logistic::Request;
 use crate::fast::linear::search::Designs;
 use crate::input::target::{Path, RowWeights};
 use crate::observer::{EndsPath, Observer};
-use crate::{Design, Fit, Job, Target, TrainError, reference, uses_reference};
+use crate::{Design, Fit, Fits, Job, Target, TrainError, reference, uses_reference};
 
 /// A job's layers, ready for any number of logistic regressions.
 pub struct PathSearch<'a>(Prepared<'a>);
@@ -18,7 +18,7 @@ enum Prepared<'a> {
 
 impl<'a> PathSearch<'a> {
     /// `designs` are as [`Job::fit`] takes them. If there are none, it leaves those that such a fit can use too.
-    pub fn new(job: Job<'a>, designs: &'a mut Vec<Design>, has_ridge: bool) -> Result<Self, TrainError> {
+    pub(crate) fn new(job: Job<'a>, designs: &'a mut Vec<Design>, has_ridge: bool) -> Result<Self, TrainError> {
         Ok(Self(match uses_reference(job.workspace.device) {
             true => Prepared::Reference(reference::Bases::new(job)?),
             false => Prepared::Fused(Designs::new(job, designs, has_ridge)?),
@@ -33,7 +33,7 @@ impl<'a> PathSearch<'a> {
         targets: &[Target],
         ends_path: EndsPath,
         on_fit: &(dyn Fn(usize, usize) + Sync),
-    ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
+    ) -> Result<Fits, TrainError> {
         let penalties = |target: &Target| target.grid.settings.iter().filter_map(|setting| setting.l2).collect();
         let paths: Vec<Path> = targets
             .iter()
@@ -51,6 +51,6 @@ impl<'a> PathSearch<'a> {
         let for_each_seed = |(fits, target): (Vec<Fit>, &Target)| {
             fits.into_iter().flat_map(|fit| std::iter::repeat_n(fit, target.grid.seeds)).collect()
         };
-        Ok(layers.into_iter().map(|fits| fits.into_iter().zip(targets).map(for_each_seed).collect()).collect())
+        Ok(Fits(layers.into_iter().map(|fits| fits.into_iter().zip(targets).map(for_each_seed).collect()).collect()))
     }
 }

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from burnprobe._errors import InputError
 
+Floats = NDArray[np.float64]
+
 
 class Array(NamedTuple):
     type_name: str
@@ -46,8 +48,13 @@ def mask_array(given: Any) -> Array:
     return borrowed("mask", given.get("attention_mask", given) if isinstance(given, Mapping) else given)
 
 
-def as_floats(name: str, given: Any) -> NDArray[np.float64]:
+def as_features(name: str, given: Any) -> NDArray[Any]:
+    """The array as `float32` or `float64`. It is borrowed if it is one of those already."""
     type_name, values = borrowed(name, given)
     if type_name == "bf16":
-        values = (values.astype(np.int32) << 16).view(np.float32)
-    return values.astype(np.float64, copy=False)
+        return (values.astype(np.int32) << 16).view(np.float32)
+    return values if type_name in ("f32", "f64") else values.astype(np.float32 if type_name == "f16" else np.float64)
+
+
+def as_floats(name: str, given: Any) -> Floats:
+    return as_features(name, given).astype(np.float64, copy=False)

@@ -11,7 +11,6 @@ from burnprobe._data.arrays import borrowed, mask_array
 from burnprobe._data.inputs import Inputs, Stored
 from burnprobe._errors import InputError
 
-TOKEN_KINDS = ("attention", "multimax", "token-linear")
 # The column in which `extract(..., unit="token")` numbers its texts.
 SEQUENCE = "sequence"
 
@@ -21,7 +20,7 @@ Lent = tuple[_engine.InMemory, tuple[str, str, str | None]]
 def reads_tokens(probes: Any) -> bool:
     """Whether a study's `probe` section, a dict or a list of them, has a kind that reads every token."""
     sections = probes if isinstance(probes, list | tuple) else [probes]
-    return any(isinstance(probe, Mapping) and probe.get("kind") in TOKEN_KINDS for probe in sections)
+    return any(isinstance(probe, Mapping) and probe.get("kind") in _engine.TOKEN_KINDS for probe in sections)
 
 
 def has_own_sequences(stored: Stored) -> bool:
@@ -44,7 +43,7 @@ def lent(stored: Stored, table: Any = None) -> Lent:
 def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_token: bool) -> Lent | None:
     """Lends `given` as sequences for the described probe, or gives `None` if it is read as the study's were."""
     layer, reading = description["layer"], description["reading"]
-    needs_tokens = by_token or description["kind"] in TOKEN_KINDS
+    needs_tokens = by_token or description["kind"] in _engine.TOKEN_KINDS
     has_runs = bool(reading.get("sequence") or reading.get("offsets"))
     if not (needs_tokens or has_runs):
         return None

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from burnprobe import _engine
-from burnprobe._data.arrays import as_floats, borrowed, mask_array
+from burnprobe._data.arrays import Floats, as_floats, borrowed, mask_array
 from burnprobe._data.columns import texts
 from burnprobe._data.inputs import Stored
 from burnprobe._data.sequences import Lent, as_sequences, lent
@@ -21,8 +21,8 @@ from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._options import Options, StrPath, path_of
 from burnprobe._output.tables import typed_classes, typed_row
+from burnprobe._probes.layer import Layer
 from burnprobe._probes.stream import Stream
-from burnprobe._training.fit import Floats, Layer, layers_of
 
 if TYPE_CHECKING:
     import torch
@@ -83,6 +83,11 @@ class Probe:
     def selectivity(self) -> float:
         """The test score less that on the controls."""
         return self._metric("selectivity")
+
+    @property
+    def kind(self) -> str:
+        """The kind of probe that it was fitted as."""
+        return str(self._description["kind"])
 
     @property
     def layer(self) -> str:
@@ -193,7 +198,8 @@ class Probe:
         """The part of each [..., width] activation that the probe reads, and the rest. They are orthogonal."""
         whole, basis = as_floats("activations", activations), self._readout.basis
         if whole.shape[-1] != basis.shape[1]:
-            raise InputError(f"activations have shape {whole.shape}, but {self.layer} is {basis.shape[1]} wide")
+            layer = self._description["layer"]
+            raise InputError(f"activations have shape {whole.shape}, but {layer} is {basis.shape[1]} wide")
         concept = whole @ basis.T @ basis
         return concept, whole - concept
 
@@ -208,7 +214,7 @@ class Probe:
         """
         from burnprobe._probes.torch_probe import as_module
 
-        return as_module(self._layers)
+        return as_module(self._layers, self._saved.torch_activation(), self._description["architecture"])
 
     @cached_property
     def _description(self) -> dict[str, Any]:
@@ -221,7 +227,8 @@ class Probe:
 
     @cached_property
     def _layers(self) -> list[Layer]:
-        return layers_of(self._saved.layers())
+        arrays = ((np.frombuffer(weight, np.float32), np.frombuffer(bias)) for weight, bias in self._saved.layers())
+        return [Layer(weight.reshape(len(bias), -1), bias) for weight, bias in arrays]
 
     @cached_property
     def _readout(self) -> Readout:
@@ -260,6 +267,7 @@ class Probe:
 
     def _stored(self, activations: Any, mask: Any) -> Stored:
         """The activations, with whatever must be said of how to read them."""
+        layer = self._description["layer"]
         if _is_text(activations):
             raise InputError(
                 f"{activations!r:.60} is no file of activations; for texts, pass burnprobe.extract(model, texts)"
@@ -268,7 +276,7 @@ class Probe:
         if not is_array or is_sparse(activations):
             if mask is not None:
                 raise StudyError("mask: goes with an array; a LatentSpace takes its own")
-            return Stored.of({self.layer: activations} if is_sparse(activations) else activations)
+            return Stored.of({layer: activations} if is_sparse(activations) else activations)
 
         array, reading = borrowed("activations", activations), self._description["reading"]
         axes = reading["axes"] or ["row", "feature"]
@@ -284,12 +292,12 @@ class Probe:
                     f"activations have shape {array.values.shape}, but this probe takes [{', '.join(axes)}] and no "
                     'mask; to pool tokens, pass LatentSpace(activations, pool="mean", mask=mask)'
                 )
-            return Stored({self.layer: array}, keys)
+            return Stored({layer: array}, keys)
         if mask is not None:
-            return Stored({self.layer: array, "mask": mask_array(mask)}, {"mask": "mask"})
+            return Stored({layer: array, "mask": mask_array(mask)}, {"mask": "mask"})
         if reading["mask"] and array.values.shape[axes.index("row")] > 1:
             raise InputError('this probe was fitted with a mask, so pass mask=, or LatentSpace(..., mask="") for none')
-        return Stored({self.layer: array}, {"mask": ""})
+        return Stored({layer: array}, {"mask": ""})
 
     def __getstate__(self) -> dict[str, Any]:
         return {"content": self._saved.to_bytes()}
@@ -298,10 +306,12 @@ class Probe:
         self._saved = _engine.SavedProbe.from_bytes(state["content"], "<pickled probe>")
 
     def __repr__(self) -> str:
-        task, score = self.summary["task"], "r2" if self.summary["target"] == "values" else "accuracy"
+        # A probe that `fit` made has no summary, and a baseline's has nothing else.
+        about = self._description if self.summary.empty else self.summary
+        score = "r2" if about.get("target") == "values" else "accuracy"
         figures = [f"{name} {self._metric(name):.3f}" for name in (score, "selectivity")]
         known = ", ".join(figure for figure in figures if not figure.endswith("nan")) or "not tested"
-        return f"<burnprobe.{type(self).__name__} of {task!r} in {self.summary['layer']}: {known}>"
+        return f"<burnprobe.{type(self).__name__} of {about['task']!r} in {about['layer']}: {known}>"
 
 
 def _is_text(given: Any) -> bool:

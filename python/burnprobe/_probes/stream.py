@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from burnprobe import _engine
-from burnprobe._data.arrays import as_floats
+from burnprobe._data.arrays import Floats, as_floats
 from burnprobe._errors import InputError
-from burnprobe._training.fit import Floats
 
 
 class Stream:

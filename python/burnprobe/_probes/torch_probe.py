@@ -1,10 +1,13 @@
 """A probe's weights as a torch module."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
-from burnprobe._probes.torch_tokens import SCORING_LAYER, TokenProbe
-from burnprobe._training.fit import Layer
+from burnprobe._engine import TOKEN_KINDS
+from burnprobe._probes.layer import Layer
+from burnprobe._probes.torch_tokens import TokenProbe
 
 
 class PairProducts(nn.Module):
@@ -17,29 +20,30 @@ class PairProducts(nn.Module):
         return first * second
 
 
-# What follows each layer but the last, by the prefix of the first layer's tensors.
-ACTIVATIONS: dict[str, type[nn.Module]] = {
-    "down.": nn.Identity,
-    "projection.": nn.ReLU,
-    "hidden0.": nn.ReLU,
-    "factors.": PairProducts,
-}
+def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any]) -> nn.Module:
+    """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and any other a `Sequential`.
+
+    `activation` names the module between two layers, and `architecture` has the probe's kind and sizes.
+    """
+    module: nn.Module
+    if architecture["kind"] in TOKEN_KINDS:
+        module = TokenProbe(_chain(layers[:-1], activation), _linear(layers[-1]), architecture)
+    else:
+        module = _chain(layers, activation)
+    return module.requires_grad_(False).eval()
 
 
-def as_module(layers: list[Layer]) -> nn.Module:
-    """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and any other a `Sequential`."""
-    if len(layers) > 1 and (scoring_layer := SCORING_LAYER.fullmatch(layers[-2].prefix)):
-        return TokenProbe(as_module(layers[:-1]), _linear(layers[-1]), scoring_layer).requires_grad_(False).eval()
+def _chain(layers: list[Layer], activation: str) -> nn.Module:
+    between = PairProducts if activation == "PairProducts" else getattr(nn, activation)
     modules: list[nn.Module] = [_linear(layers[0])]
     for layer in layers[1:]:
-        modules += [ACTIVATIONS[layers[0].prefix](), _linear(layer)]
-    module = modules[0] if len(modules) == 1 else nn.Sequential(*modules)
-    return module.requires_grad_(False).eval()
+        modules += [between(), _linear(layer)]
+    return modules[0] if len(modules) == 1 else nn.Sequential(*modules)
 
 
 def _linear(layer: Layer) -> nn.Linear:
     # On the meta device it draws no initial weights, which would move the caller's random numbers on.
     linear = nn.Linear(layer.weight.shape[1], layer.weight.shape[0], device="meta")
     linear.weight = nn.Parameter(torch.tensor(layer.weight))
-    linear.bias = nn.Parameter(torch.tensor(layer.bias))
+    linear.bias = nn.Parameter(torch.tensor(layer.bias, dtype=torch.float32))
     return linear

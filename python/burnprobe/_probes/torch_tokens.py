@@ -1,17 +1,13 @@
 """A probe that reads every token, as a torch module."""
 
 import math
-import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 # The first token of a moving average weighs less than an f32 resolves after so many more.
 EMA_REACH = 32
-SCORING_LAYER = re.compile(
-    r"(?P<kind>attention|multimax|token_mean|token_max|token_ema|token_rolling)\D*(?P<window>\d*)\."
-)
 
 
 class TokenScores(NamedTuple):
@@ -28,10 +24,13 @@ class TokenProbe(nn.Module):
 
     __module__ = "burnprobe"
 
-    def __init__(self, network: nn.Module, readout: nn.Linear, scoring_layer: re.Match[str]) -> None:
+    def __init__(self, network: nn.Module, readout: nn.Linear, architecture: dict[str, Any]) -> None:
         super().__init__()
-        self.network, self.readout, self.kind = network, readout, scoring_layer["kind"]
-        self.window = {"multimax": 1, "token_max": 1}.get(self.kind, int(scoring_layer["window"] or 0))
+        self.network = network
+        self.readout = readout
+        aggregate = architecture.get("aggregate")
+        self.kind = f"token_{aggregate}" if aggregate else architecture["kind"]
+        self.window = {"multimax": 1, "token_max": 1}.get(self.kind, architecture.get("window") or 0)
         """The tokens of a stretch, of which the largest counts; 0 for the whole sequence."""
 
     def forward(self, tokens: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:

@@ -13,11 +13,14 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from burnprobe._data.arrays import Floats
 from burnprobe._errors import InputError
 from burnprobe._options import Placement
-from burnprobe._training.fit import FittedProbe, Floats, Settings, Target, fit_targets, probabilities
+from burnprobe._probes.fitted_probe import FittedProbe
+from burnprobe._training.fit import Settings, Target, defaults_of, fit_targets
 
 FLOATS = [np.float64, np.float32]
+PENALTY = 0.01
 
 
 class Probe(BaseEstimator):  # type: ignore[misc]
@@ -26,7 +29,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         kind: str = "linear",
-        l2: Any = 0.01,
+        l2: Any = PENALTY,
         standardize: bool = True,
         *,
         size: Any = None,
@@ -54,8 +57,11 @@ class Probe(BaseEstimator):  # type: ignore[misc]
 
     def _fit_sets(self, x: NDArray[Any], targets: list[Target], weights: Floats | None) -> list[FittedProbe]:
         """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
-        given = (self.kind, self.size, self.l2, self.standardize, self.tolerance, self.max_iterations)
-        settings = Settings.of(*given, self.random_state or 0)
+        keys = {"kind": self.kind, "l2": self.l2, "tolerance": self.tolerance, "max_iterations": self.max_iterations}
+        # The constructor's own penalty is no choice of the user's, so a kind without one does not refuse it.
+        if defaults_of(self.kind).get("l2") is None and np.array_equal(self.l2, PENALTY):
+            del keys["l2"]
+        settings = Settings.of(keys, self.size, self.standardize, self.random_state or 0)
         placement = Placement(backend=self.backend, kernels=self.kernels)
         fits = fit_targets([x], targets, weights, settings, placement)
         penalties = len(fits) // len(targets)
@@ -78,18 +84,17 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         if probe.status not in ("converged", "early_stopped"):
             warnings.warn(f"the probe did not converge: its status is {probe.status}", ConvergenceWarning, stacklevel=3)
 
-    def _outputs(self, x: Any) -> Floats:
+    def _checked(self, x: Any) -> Any:
         check_is_fitted(self)
-        return self.probe_.decision_function(validate_data(self, x, accept_sparse="csr", dtype=FLOATS, reset=False))
+        return validate_data(self, x, accept_sparse="csr", dtype=FLOATS, reset=False)
 
 
 def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Floats:
-    outputs = probe.decision_function(x)
     if probe.classes is None:
-        errors: Floats = ((outputs - labels) ** 2).sum(1)
+        errors: Floats = ((probe.decision_function(x) - labels) ** 2).sum(1)
         return errors
     # A class that the fold's training rows lack has no probability there.
-    known = np.hstack([probabilities(outputs), np.zeros((len(labels), len(probe.classes)))])
+    known = np.hstack([probe.predict_proba(x), np.zeros((len(labels), len(probe.classes)))])
     losses: Floats = -np.log(np.maximum(known[np.arange(len(labels)), labels], 1e-15))
     return losses
 
@@ -115,7 +120,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
     def __init__(
         self,
         kind: str = "linear",
-        l2: Any = 0.01,
+        l2: Any = PENALTY,
         standardize: bool = True,
         class_weight: Any = None,
         *,
@@ -167,16 +172,17 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         return self.probe_.bias
 
     def decision_function(self, X: Any) -> Floats:
-        logits = self._outputs(X)
+        x = self._checked(X)
+        logits = self.probe_.decision_function(x)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
     def predict_proba(self, X: Any) -> Floats:
-        return probabilities(self._outputs(X))
+        x = self._checked(X)
+        return self.probe_.predict_proba(x)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(1)
-        predicted: NDArray[Any] = self.classes_[likeliest]
-        return predicted
+        x = self._checked(X)
+        return self.probe_.predict(x)
 
 
 class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
@@ -207,5 +213,6 @@ class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
         return self.probe_.bias[0] if self._is_flat else self.probe_.bias
 
     def predict(self, X: Any) -> Floats:
-        outputs = self._outputs(X)
+        x = self._checked(X)
+        outputs = self.probe_.decision_function(x)
         return outputs[:, 0] if self._is_flat else outputs

@@ -1,168 +1,62 @@
 """Fitting probes on arrays, with no split, no folder and no file."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from burnprobe import _engine
-from burnprobe._data.arrays import as_floats, borrowed
+from burnprobe._data.arrays import Floats, as_features, as_floats
+from burnprobe._data.columns import valid_text
 from burnprobe._data.sparse import Entries, is_sparse
 from burnprobe._errors import InputError, StudyError
-from burnprobe._options import Options, Placement, whole
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Floats = NDArray[np.float64]
-DEFAULT_SIZES = {
-    "linear": [],
-    "mean-difference": [],
-    "low-rank": [4],
-    "mlp": [64],
-    "bilinear": [32],
-    "random-features": [1024],
-    "sparse": [1, 2, 4, 8, 16, 32, 64, 128],
-}
+from burnprobe._options import Options, Placement, as_json, whole
+from burnprobe._probes.fitted_probe import FittedProbe
 
 
 @dataclass(frozen=True)
 class Settings:
-    """As the engine reads them."""
+    """What to fit, in the form that the engine reads. The engine checks the keys, as it does a study's."""
 
-    kind: str
-    sizes: list[int]
-    l2: list[float] | None
+    probe: str
     standardize: bool
-    tolerance: float | None
-    max_iterations: int | None
     seed: int
-    l1: list[float] | None = None
-    ranking: str = "mean-difference"
+    offsets: list[int] | None = None
 
     @classmethod
-    def of(
-        cls, kind: str, size: Any, l2: Any, standardize: bool, tolerance: Any, max_iterations: Any, seed: Any
-    ) -> "Settings":
-        if not isinstance(kind, str) or kind not in DEFAULT_SIZES:
-            raise StudyError(f"kind: unknown value {kind!r}; the choices are {', '.join(DEFAULT_SIZES)}")
-        sizes = DEFAULT_SIZES[kind] if size is None else [whole("size", each, 1) for each in np.atleast_1d(size)]
-        return cls(
-            kind=kind,
-            sizes=sizes,
-            l2=None if l2 is None else _numbers("l2", l2).ravel().tolist(),
-            standardize=bool(standardize),
-            tolerance=None if tolerance is None else float(_numbers("tolerance", tolerance).sum()),
-            max_iterations=None if max_iterations is None else whole("max_iterations", max_iterations, 1, 10**6),
-            seed=whole("seed", seed, 0),
-        )
+    def of(cls, keys: dict[str, Any], size: Any, standardize: Any, seed: Any, offsets: Any = None) -> "Settings":
+        """`size` stands for whichever of the `keys` sets the size of their kind."""
+        keys = {key: value for key, value in keys.items() if value is not None}
+        if size is not None:
+            defaults = defaults_of(keys.get("kind"))
+            key = next((key for key in ("rank", "hidden", "features", "k") if defaults.get(key) is not None), None)
+            if key is None or key in keys:
+                cause = f"does not apply to a {defaults['kind']} probe" if key is None else f"and {key} are one key"
+                raise StudyError(f"size: {cause}")
+            keys[key] = [size] if key == "hidden" else size
+        # JSON cannot spell these two, so the engine could not name their key.
+        for key, value in keys.items():
+            if not isinstance(value, str) and any(word in as_json(value) for word in ("NaN", "Infinity")):
+                raise StudyError(f"{key}: must be finite, but is {value!r:.80}")
+        if offsets is not None:
+            offsets = [whole("offsets", offset, 0) for offset in np.atleast_1d(offsets).tolist()]
+        return cls(as_json(keys), bool(standardize), whole("seed", seed, 0), offsets)
 
 
-class Layer(NamedTuple):
-    prefix: str
-    weight: NDArray[np.float32]
-    bias: NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class FittedProbe:
-    """One probe, for raw features. It holds its own weights, so it can be pickled."""
-
-    __module__ = "burnprobe"
-
-    layer: int
-    set: int
-    l2: float | None
-    objective: float | None
-    iterations: int
-    status: str
-    classes: NDArray[Any] | None
-    """In the order of its probabilities, or `None` for a regression."""
-    _mean: Floats
-    _layers: list[Layer]
-    """For features less their mean, which keeps the digits that a large mean would take from a bias."""
-    k: int | None = None
-    l1: float | None = None
-    _features: NDArray[np.uint32] | None = None
-    """The feature of each input of a sparse probe's layer."""
-
-    @property
-    def features(self) -> NDArray[np.uint32]:
-        """Those that a k-sparse or L1 probe reads: by their rank, or by the size of their standardised weight."""
-        if self._features is None:
-            raise AttributeError("only a sparse probe, or one with l1, chooses features")
-        return self._features[self._layers[0].weight.any(0)]
-
-    @property
-    def nonzero(self) -> int:
-        """How many of its first layer's weights are not 0."""
-        return int(np.count_nonzero(self._layers[0].weight))
-
-    @property
-    def weight(self) -> Floats:
-        """A linear probe's: a row for each class or column, or for two classes one that points to the second."""
-        if len(self._layers) > 1:
-            raise AttributeError("only a linear or a mean-difference probe has a single weight and bias")
-        own = self._layers[0].weight
-        weight = np.zeros((len(own), len(self._mean)))
-        weight[:, slice(None) if self._features is None else self._features] = own
-        return weight
-
-    @property
-    def bias(self) -> Floats:
-        bias: Floats = self._layers[0].bias - self.weight @ self._mean
-        return bias
-
-    def decision_function(self, x: Any) -> Floats:
-        """[rows, outputs] logits, or values in their own units. Two classes have one logit, that of the second."""
-        x = Entries.of("x", x) if is_sparse(x) else _features(x)
-        if len(x.shape) != 2 or x.shape[1] != len(self._mean):
-            raise InputError(f"x: has the shape {x.shape}, and the probe takes [rows, {len(self._mean)}]")
-        if not np.isfinite(x.values if isinstance(x, Entries) else x).all():
-            raise InputError("x: has NaN or infinity, and every value must be finite")
-        if x.shape[0] == 0:
-            return np.zeros((0, len(self._layers[-1].bias)))
-        if len(self._layers) == 1 and not isinstance(x, Entries):
-            linear: Floats = (x - self._mean) @ self.weight.T + self._layers[0].bias
-            return linear
-        layers = list(self._layers)
-        if self._features is not None:
-            layers[0] = layers[0]._replace(weight=self.weight.astype(np.float32))
-        outputs = _engine.probe_outputs(layers, self._mean, _lent(x))
-        return np.frombuffer(outputs, np.float32).reshape(x.shape[0], -1).astype(np.float64)
-
-    def predict_proba(self, x: Any) -> Floats:
-        """[rows, classes] probabilities."""
-        if self.classes is None:
-            raise AttributeError("a regression has no probabilities; use predict")
-        return probabilities(self.decision_function(x))
-
-    def predict(self, x: Any) -> NDArray[Any]:
-        """The likeliest class of each row, or its value."""
-        outputs = self.decision_function(x)
-        if self.classes is None:
-            return outputs[:, 0] if outputs.shape[1] == 1 else outputs
-        return self.classes[likeliest(outputs)]
-
-
-def likeliest(logits: Floats) -> NDArray[np.intp]:
-    return (logits[:, 0] > 0).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(1)
-
-
-def probabilities(logits: Floats) -> Floats:
-    if logits.shape[1] == 1:
-        logits = np.hstack([np.zeros_like(logits), logits])
-    odds: Floats = np.exp(logits - logits.max(1, keepdims=True))
-    odds /= odds.sum(1, keepdims=True)
-    return odds
+def defaults_of(kind: Any) -> dict[str, Any]:
+    """Each key of a kind of probe at its default, which is `None` or absent for a key that it does not take."""
+    return dict(json.loads(_engine.probe_defaults(as_json({"kind": kind}))))
 
 
 class Fits(Sequence[FittedProbe]):
-    """What `fit` gives: by layer, then by label set, then by k, then by penalty from the strongest down."""
+    """What `fit` gives: by layer, label set, size, penalty from the strongest down, and seed."""
 
     __module__ = "burnprobe"
 
@@ -170,13 +64,14 @@ class Fits(Sequence[FittedProbe]):
         self._probes = probes
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
-        """A row for each fit."""
-        import pandas as pd
-
+    def table(self) -> pd.DataFrame:
+        """A row for each fit, with a further column for each key that varies among them."""
         columns = ["layer", "set", "l2", "objective", "iterations", "status"]
-        columns += ["k", "l1", "nonzero"] * any(probe._features is not None for probe in self._probes)
-        return pd.DataFrame([[getattr(probe, name) for name in columns] for probe in self._probes], columns=columns)
+        columns += ["k", "l1", "nonzero"] * any(probe.k or probe.l1 for probe in self._probes)
+        columns += ["seed"] * any(probe.seed for probe in self._probes)
+        table = pd.DataFrame([[getattr(probe, name) for name in columns] for probe in self._probes], columns=columns)
+        settings = pd.DataFrame([probe.setting for probe in self._probes]).drop(columns=columns, errors="ignore")
+        return table.join(settings.loc[:, settings.map(repr).nunique() > 1])
 
     @overload
     def __getitem__(self, index: int) -> FittedProbe: ...
@@ -198,6 +93,16 @@ class Target(NamedTuple):
     labels: NDArray[Any]
     classes: NDArray[Any] | None
 
+    @property
+    def names(self) -> list[str]:
+        """Its classes or columns, as a probe's file has them."""
+        names = range(self.labels.shape[1]) if self.classes is None else self.classes.tolist()
+        return [valid_text(name if isinstance(name, bytes) else str(name)) for name in names]
+
+    @property
+    def is_text(self) -> bool:
+        return self.classes is not None and any(isinstance(name, str | bytes) for name in self.classes.tolist())
+
 
 def fit(
     x: Any,
@@ -210,30 +115,29 @@ def fit(
     *,
     target: Literal["classes", "values"] | None = None,
     size: int | Sequence[int] | None = None,
-    k: int | Sequence[int] | None = None,
-    ranking: Literal["mean-difference", "f-statistic", "l1"] = "mean-difference",
-    l1: float | Sequence[float] | None = None,
-    tolerance: float | None = None,
-    max_iterations: int | None = None,
+    offsets: Any = None,
     seed: int = 0,
     kernels: str | None = None,
     threads: int | None = None,
+    **keys: Any,
 ) -> Fits:
-    """Fit every label set on every layer at every penalty, all together.
+    """Fit every label set on every layer at every setting, all together.
 
-    `x` is [rows, width] or [layers, rows, width], and `labels` is [rows] or [rows, sets]. Floats are values to regress
-    on, and anything else is classes, unless `target` says otherwise. `size` is the kind's rank, hidden widths or number
-    of random features. A probe of the kind "sparse" reads the first `k` features of a `ranking`, and a linear one may
-    have `l1` penalties. `x` may be a sparse matrix.
+    `x` is [rows, width], [layers, rows, width] or a sparse matrix, and `labels` is [rows] or [rows, sets]. Floats are
+    values to regress on, and anything else is classes, unless `target` says otherwise. `keys` are any further keys of a
+    study's probe, and `size` stands for the kind's `rank`, `features`, `k` or one network's `hidden` widths.
+
+    With `offsets`, which list 0 and then where each sequence ends, the rows are tokens and the labels are by sequence.
+    A kind that reads every token also takes a list of [tokens, width] arrays.
     """
-    if kind != "sparse" and (k is not None or ranking != "mean-difference"):
-        raise StudyError('k and ranking: apply to the kind "sparse"')
-    settings = Settings.of(kind, size if k is None else k, l2, standardize, tolerance, max_iterations, seed)
-    settings = replace(settings, l1=None if l1 is None else _numbers("l1", l1).ravel().tolist(), ranking=str(ranking))
-    x = Entries.of("x", x) if is_sparse(x) else _features(x)
+    if offsets is None and isinstance(x, list | tuple) and kind in _engine.TOKEN_KINDS:
+        x, offsets = _end_to_end(x)
+    settings = Settings.of(keys | {"kind": kind, "l2": l2}, size, standardize, seed, offsets)
+    x = Entries.of("x", x) if is_sparse(x) else as_features("x", x)
     if len(x.shape) not in (2, 3):
         raise InputError(f"x: has the shape {x.shape}; expected [rows, width] or [layers, rows, width]")
-    targets = [_target(column, target) for column in _label_columns(labels, x.shape[-2])]
+    rows = x.shape[-2] if settings.offsets is None else len(settings.offsets) - 1
+    targets = [_target(column, target) for column in _label_columns(labels, rows)]
     placement = Placement(backend=backend, kernels=kernels, threads=threads)
     return Fits(fit_targets([x] if len(x.shape) == 2 else list(x), targets, sample_weight, settings, placement))
 
@@ -249,54 +153,28 @@ def fit_targets(
     weights = None if sample_weight is None else _numbers("sample_weight", sample_weight)
     if weights is not None and weights.ndim != 1:
         raise InputError(f"sample_weight: has the shape {weights.shape}; expected one weight for each row")
-    found, means = _engine.fit(
+    found = _engine.fit(
         [_lent(layer) for layer in layers],
-        [np.require(own.labels, np.float64 if own.classes is None else np.uint32, ["C", "A"]) for own in targets],
-        None if weights is None else np.require(weights, requirements=["C", "A"]),
+        [Target(_lent(labels, np.float64 if classes is None else np.uint32), classes) for labels, classes in targets],
+        None if weights is None else _lent(weights),
         settings,
         Options.of(Path(), placement),
     )
-    centres = [np.frombuffer(mean, np.float64) for mean in means]
-    return [
-        FittedProbe(
-            layer,
-            own,
-            l2,
-            objective,
-            steps,
-            status,
-            targets[own].classes,
-            centres[layer],
-            layers_of(parts),
-            *_sparsity(sparse),
-        )
-        for layer, own, l2, objective, steps, status, parts, sparse in found
-    ]
+    return [FittedProbe(saved, record | {"classes": targets[record["set"]].classes}) for saved, record in found]
 
 
-def _lent(x: Any) -> Any:
-    if is_sparse(x):
-        return Entries.of("x", x)
-    return x if isinstance(x, Entries) else np.require(x, requirements=["C", "A"])
+def _lent(array: Any, dtype: Any = None) -> Any:
+    if is_sparse(array):
+        return Entries.of("x", array)
+    return array if isinstance(array, Entries) else np.require(array, dtype, ["C", "A"])
 
 
-def _sparsity(found: tuple[int | None, float | None, bytes] | None) -> tuple[Any, ...]:
-    return () if found is None else (*found[:2], np.frombuffer(found[2], np.uint32))
-
-
-def layers_of(parts: list[tuple[str, bytes, bytes]]) -> list[Layer]:
-    arrays = (
-        (prefix, np.frombuffer(weight, np.float32), np.frombuffer(bias, np.float32)) for prefix, weight, bias in parts
-    )
-    return [Layer(prefix, weight.reshape(len(bias), -1), bias) for prefix, weight, bias in arrays]
-
-
-def _features(x: Any) -> NDArray[Any]:
-    """Borrowed if it is `float32` or `float64` already."""
-    type_name, values = borrowed("x", x)
-    if type_name == "bf16":
-        return (values.astype(np.int32) << 16).view(np.float32)
-    return values if type_name in ("f32", "f64") else values.astype(np.float32 if type_name == "f16" else np.float64)
+def _end_to_end(sequences: Sequence[Any]) -> tuple[NDArray[Any], list[int]]:
+    """The tokens of all `sequences`, and their offsets."""
+    arrays = [as_features(f"sequence {row}", sequence) for row, sequence in enumerate(sequences)]
+    if len({array.shape[1:] for array in arrays}) != 1 or arrays[0].ndim != 2:
+        raise InputError("x: a list of sequences must have [tokens, width] arrays of one width")
+    return np.concatenate(arrays), [0, *accumulate(map(len, arrays))]
 
 
 def _numbers(name: str, given: Any) -> Floats:
@@ -320,8 +198,6 @@ def _label_columns(labels: Any, rows: int) -> list[NDArray[Any]]:
 
 
 def _target(column: NDArray[Any], target: str | None) -> Target:
-    import pandas as pd
-
     if target not in (None, "classes", "values"):
         raise StudyError(f'target: must be "classes" or "values", but is {target!r}')
     if (is_missing := pd.isna(column)).any():

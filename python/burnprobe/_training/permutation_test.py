@@ -11,11 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_X_y
 
 from burnprobe import _engine
+from burnprobe._data.arrays import Floats
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._options import whole
+from burnprobe._probes.fitted_probe import FittedProbe, likeliest
 from burnprobe._training.estimators import FLOATS, Probe
-from burnprobe._training.fit import FittedProbe, Floats, Target, likeliest
+from burnprobe._training.fit import Target
 
 SCHEMES = {
     "groups": "each group has one label, so whole groups exchange their labels",

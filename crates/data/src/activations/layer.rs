@@ -28,7 +28,7 @@ pub struct Layer<'a> {
     rows: Option<&'a [usize]>,
     values: Values<'a>,
     /// The relative rounding of the arithmetic that made the values. Half-precision outputs come from `f32` sums.
-    pub(crate) epsilon: f64,
+    pub epsilon: f64,
 }
 
 /// A type of stored values that a GPU takes as it is.
@@ -315,7 +315,8 @@ impl<'a> Layer<'a> {
         }
     }
 
-    pub(crate) fn too_extreme(&self, feature: usize) -> InputError {
+    /// The refusal of a feature that `f32` cannot hold once it is scaled.
+    pub fn too_extreme(&self, feature: usize) -> InputError {
         Fault::Extreme { layer: self.name.into(), feature }.at(self.path)
     }
 }

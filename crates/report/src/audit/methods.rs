@@ -66,7 +66,7 @@ pub(crate) fn methods(results: &Results, has_similarity: bool) -> Vec<MethodRow>
         rows.push(MethodRow { method: method.into(), question, controls, can_support, cannot_support });
     };
     for probe in &study.probe {
-        let words = if results.linear_probes.contains(&probe.name) { LINEAR } else { NONLINEAR };
+        let words = if probe.kind.is_linear() { LINEAR } else { NONLINEAR };
         add(&format!("Probe: {}", probe.name), words, probe_controls(&results.manifest));
     }
     if !study.transfer.is_empty() {

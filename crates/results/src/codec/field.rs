@@ -42,6 +42,11 @@ pub trait Cell: Sized {
     /// The text of the cell.
     fn text(&self) -> String;
 
+    /// The number that the cell holds, if it is one.
+    fn number(&self) -> Option<f64> {
+        None
+    }
+
     /// The value that `text` stands for, if any.
     fn parse(text: &str) -> Option<Self>;
 }
@@ -62,7 +67,7 @@ pub trait Field: Sized {
 
 impl<T: Cell> Field for T {
     fn write(&self, name: &'static str, record: &mut Record) {
-        record.push(name, self.text());
+        record.push(name, self.text(), self.number());
     }
 
     fn read(name: &'static str, cells: &Cells) -> Result<Self, String> {
@@ -82,6 +87,10 @@ impl<T: Cell> Cell for Option<T> {
         self.as_ref().map_or(String::new(), T::text)
     }
 
+    fn number(&self) -> Option<f64> {
+        self.as_ref()?.number()
+    }
+
     fn parse(text: &str) -> Option<Self> {
         if text.is_empty() { Some(None) } else { T::parse(text).map(Some) }
     }
@@ -95,6 +104,10 @@ impl Cell for f64 {
         number_text(*self)
     }
 
+    fn number(&self) -> Option<f64> {
+        Some(*self)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         text.parse().ok().filter(|value: &f64| value.is_finite())
     }
@@ -102,13 +115,18 @@ impl Cell for f64 {
 
 /// Makes cells of types that `Display` writes and `FromStr` reads.
 macro_rules! plain_cells {
-    ($($type:ty: $expected:literal, $is_text:literal;)*) => {$(
+    ($($type:ty: $expected:literal, $is_text:literal, $number:expr;)*) => {$(
         impl Cell for $type {
             const EXPECTED: &'static str = $expected;
             const IS_TEXT: bool = $is_text;
 
             fn text(&self) -> String {
                 self.to_string()
+            }
+
+            fn number(&self) -> Option<f64> {
+                let number: fn(&Self) -> Option<f64> = $number;
+                number(self)
             }
 
             fn parse(text: &str) -> Option<Self> {
@@ -119,12 +137,12 @@ macro_rules! plain_cells {
 }
 
 plain_cells! {
-    String: "text", true;
-    bool: "true or false", true;
-    f32: "a number", false;
-    u32: "a whole number", false;
-    u64: "a whole number", false;
-    usize: "a whole number", false;
+    String: "text", true, |_| None;
+    bool: "true or false", true, |_| None;
+    f32: "a number", false, |&value| Some(f64::from(value));
+    u32: "a whole number", false, |&value| Some(f64::from(value));
+    u64: "a whole number", false, |&value| Some(value as f64);
+    usize: "a whole number", false, |&value| Some(value as f64);
 }
 
 /// Defines an enum whose variants are written as fixed words. With `.. Other`, any other text is kept in that variant.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use provenance::{FittedOn, UnitGroup, Versions};
-pub use study::{OneOrMany, RecordedProbe, RecordedStudy, SplitSource, TestMode};
+pub use study::{RecordedStudy, SplitSource, TestMode};
 
 use crate::error::{ReadError, unreadable};
 use crate::files::{FORMAT_VERSION, MANIFEST};
@@ -49,9 +49,6 @@ pub struct Manifest<S = RecordedStudy> {
     /// What each baseline's rows in the tables stand for.
     #[serde(default)]
     pub baselines: Option<Vec<BaselineInput>>,
-    /// The `name` of each `[[probe]]` whose readout is linear in the activations.
-    #[serde(default)]
-    pub linear_probes: Option<Vec<String>>,
     /// The number of fits.
     pub probes: usize,
     /// The backend that fitted them.

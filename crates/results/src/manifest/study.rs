@@ -2,39 +2,20 @@
 #![allow(missing_docs, reason = "each is the study key of its name, which docs/study.md describes")]
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 
 use data::Reading;
+use probe_core::{List, ProbeSpec};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::tables::{ProbeKind, Target};
-
-/// A list, or a lone value that stands for a list of one.
-#[derive(Debug, Deserialize)]
-#[serde(untagged)]
-pub enum OneOrMany<T> {
-    Many(Vec<T>),
-    One(T),
-}
-
-impl<T> Deref for OneOrMany<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        match self {
-            Self::Many(values) => values,
-            Self::One(value) => std::slice::from_ref(value),
-        }
-    }
-}
+use crate::tables::Target;
 
 #[derive(Debug, Deserialize)]
 pub struct RecordedStudy {
     pub seed: u64,
     pub data: Data,
     pub task: Vec<Task>,
-    pub probe: Vec<RecordedProbe>,
+    pub probe: Vec<ProbeSpec>,
     pub controls: Controls,
     pub evaluate: Evaluate,
     pub output: Output,
@@ -77,28 +58,6 @@ pub struct Task {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct RecordedProbe {
-    pub kind: ProbeKind,
-    pub name: String,
-    pub l2: Option<OneOrMany<f64>>,
-    pub rank: Option<OneOrMany<usize>>,
-    pub hidden: Option<Vec<OneOrMany<usize>>>,
-    pub features: Option<OneOrMany<usize>>,
-    pub dropout: Option<OneOrMany<f64>>,
-    pub learning_rate: Option<OneOrMany<f64>>,
-    pub weight_decay: Option<OneOrMany<f64>>,
-    pub heads: Option<OneOrMany<usize>>,
-    pub window: Option<OneOrMany<usize>>,
-    pub aggregate: Option<OneOrMany<String>>,
-    pub l1: Option<OneOrMany<f64>>,
-    pub k: Option<OneOrMany<usize>>,
-    pub ranking: Option<String>,
-    pub seeds: usize,
-    #[serde(default)]
-    pub choose_seed: bool,
-}
-
-#[derive(Debug, Deserialize)]
 pub struct Controls {
     pub tasks: usize,
     pub permutations: usize,
@@ -136,13 +95,13 @@ pub struct Curves {
 
 #[derive(Debug, Deserialize)]
 pub struct Directions {
-    pub methods: OneOrMany<String>,
+    pub methods: List<String>,
     pub resamples: usize,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Erasure {
-    pub methods: OneOrMany<String>,
+    pub methods: List<String>,
     pub repeats: usize,
 }
 
@@ -150,7 +109,7 @@ pub struct Erasure {
 pub struct Baseline {
     pub name: String,
     pub activations: Option<String>,
-    pub random_subspace: Option<OneOrMany<usize>>,
+    pub random_subspace: Option<List<usize>>,
     pub layers: Option<Vec<String>>,
 }
 

@@ -25,7 +25,7 @@ pub use held_out::{ComparisonRow, GroupSplitRow, MetricRow, PredictionRow, Relia
 pub use interventions::{Edit, InterventionRow, Prediction};
 pub use monitor::MonitorRow;
 pub use summary::{Note, Notes, SummaryRow};
-pub use terms::{LabelKind, ProbeKind, Status, Target};
+pub use terms::{LabelKind, Status, Target};
 pub use units::{ConditionalRow, FeatureRow, LayerTransferRow};
 
 use crate::codec::Table;

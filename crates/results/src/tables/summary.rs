@@ -1,9 +1,10 @@
 //! `summary.csv`
 
 use analysis::Measurement;
+use probe_core::Kind;
 
 use super::columns::{Added, Metrics, PrimaryScore, Setting};
-use super::terms::{LabelKind, ProbeKind, Status, Target};
+use super::terms::{LabelKind, Status, Target};
 use crate::codec::{Cell, named, table};
 
 table! {
@@ -13,7 +14,7 @@ table! {
     task: String,
     layer: String,
     probe: String,
-    kind: ProbeKind,
+    kind: Kind,
     target: Target,
     setting: Setting,
     selected: bool,

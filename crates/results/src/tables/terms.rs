@@ -2,6 +2,7 @@
 
 use analysis::{EffectMeasure, EffectTest, Metric, Prevalence};
 use data::Part;
+use probe_core::Kind;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{Cell, named};
@@ -50,18 +51,6 @@ named! {
     }
 }
 
-named! {
-    /// The kind of a probe.
-    #[derive(Deserialize)]
-    #[serde(from = "String")]
-    pub enum ProbeKind {
-        Linear = "linear",
-        MeanDifference = "mean-difference",
-        Mlp = "mlp",
-        .. Other
-    }
-}
-
 /// Makes cells of other crates' enums, given all the values of each.
 macro_rules! cells_by_name {
     ($($type:ty: $expected:literal, $all:expr;)*) => {$(
@@ -81,6 +70,7 @@ macro_rules! cells_by_name {
 
 cells_by_name! {
     Metric: "a metric", Metric::all();
+    Kind: "a kind of probe", Kind::ALL.iter().copied();
     Prevalence: "natural or balanced", [Prevalence::Natural, Prevalence::Balanced];
     Part: "train, val or test", Part::ALL;
     EffectTest: "a test of an intervention", EffectTest::ALL;

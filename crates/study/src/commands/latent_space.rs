@@ -3,16 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use analysis::Metric;
-use data::{Activations, Bytes, Categories, InMemory, InMemoryArray, InMemoryColumn, Reading, stream, suggestion};
+use data::{Activations, Bytes, Categories, InMemory, InMemoryArray, InMemoryColumn, Reading, suggestion};
 use geometry::{Finding, Frame, Latent, Method, Property};
-use kernels::{Backend, Device};
-use train::Workspace;
+use kernels::{Backend, Device, Matrix};
+use results::store::Store;
+use train::Trainer;
 
 use crate::error::StudyError;
-use crate::running::options::RunOptions;
-use crate::saved_probe::{Choice, SavedProbe};
+use crate::running::budget::Budget;
+use crate::running::schedule;
+use crate::running::stopwatch::Stopwatch;
+use crate::saved_probe::read_subspace;
 use crate::settings::{Columns, Study};
-use crate::{Error, plan, run};
+use crate::unit::{self, Batch, WorkerContext};
+use crate::{Error, plan, reduce, with_threads};
 
 const ORIGIN: &str = "the latent space";
 const ARRAYS: &str = "<activations>";
@@ -149,7 +153,7 @@ impl LatentSpace {
         let opened = sources.inputs[0].open(&plan, &plan.inputs[0], fold, &device)?;
         let scaling = opened.scaling.ok_or_else(|| refuse(layer, "it is not a layer".into()))?;
         let frame = Frame {
-            workspace: Workspace::ample(&device),
+            trainer: &Trainer::with_device(device.clone()).seed(plan.settings.seed),
             source: &*opened.source,
             mean: &scaling.mean,
             scale: &scaling.scale,
@@ -157,7 +161,6 @@ impl LatentSpace {
             train: &fold.train,
             val: &fold.val,
             held_out: &fold.test,
-            streams: &|purpose, index| stream(plan.settings.seed, purpose, "", index),
             resamples: 0,
         };
         let property = Property { name: "test", labels: task.real(), space: &task.space };
@@ -168,17 +171,33 @@ impl LatentSpace {
 
     /// The linear probe, with its controls, on the split of [`Self::fit`].
     pub fn linear_probe(&self, layer: &str, labels: &Labels) -> Result<ProbeResult, Error> {
-        let scratch = tempfile::tempdir().map_err(Error::write(&std::env::temp_dir()))?;
-        let mut options = RunOptions::new(scratch.path());
-        options.backend = Backend::Cpu;
-        let summary = run(&self.study(layer, labels)?, &options, &|_| ())?.summary.remove(0);
-        let readout = SavedProbe::open(scratch.path(), &Choice::of_id(&summary.id))?.readout()?;
-        let value = |measurement: Option<analysis::Measurement>| measurement.map_or(f64::NAN, |found| found.value);
-        Ok(ProbeResult {
-            accuracy: value(summary.metrics.get(Metric::Accuracy)),
-            selectivity: value(summary.selectivity),
-            direction: readout.weight.rows().map(|row| row.iter().copied().map(f64::from).collect()).collect(),
-            basis: readout.basis,
+        let study = self.study(layer, labels)?;
+        with_threads(None, || {
+            let (plan, sources) = plan::build(&study)?;
+            let device = Device::open(Backend::Cpu, None)?;
+            let assignment = schedule::assignments(&plan, &Budget::new(&plan, None, 1)?, &[(0, 0)], false).remove(0);
+            // Nothing is saved there. Only a layer that outgrows the memory would get a scratch file.
+            let store = Store { path: std::env::temp_dir() };
+            let context =
+                WorkerContext { plan: &plan, sources: &sources, store: &store, stopwatch: &Stopwatch::default() };
+            let units =
+                Batch::prepare(&context, &device, assignment).and_then(|batch| unit::solve(batch, &|_, _, _| ()));
+            sources.check_unchanged(&[0])?;
+            let units = units?;
+
+            let results = &units[0].task_probes[0];
+            let Some(&[weight, bias]) = results.sets[0].outcomes[results.chosen()][0].saved.first() else {
+                return Err(refuse(layer, "its linear probe diverged".into()));
+            };
+            let weight = Matrix::new(bias.len, weight.len / bias.len, units[0].blobs.floats(weight));
+            let summary = reduce::first_summary(&plan, &units).remove(0);
+            let value = |measurement: Option<analysis::Measurement>| measurement.map_or(f64::NAN, |found| found.value);
+            Ok(ProbeResult {
+                accuracy: value(summary.metrics.get(Metric::Accuracy)),
+                selectivity: value(summary.selectivity),
+                direction: weight.rows().map(|row| row.iter().copied().map(f64::from).collect()).collect(),
+                basis: read_subspace(&weight, true).map_err(Error::in_method(layer))?,
+            })
         })
     }
 

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use analysis::chances;
-use data::{InMemory, LayerEntry, Reading, Scaling, Sequences};
+use data::{InMemory, LayerEntry, Reading, Sequences};
 use kernels::{Backend, Device, Kernels};
 use results::{FolderProblem, ProbeDescription, Record, write_records};
 use train::{TokenProbe, Tokens, Workspace, scan_sequences};
 
 use crate::commands::applying::{changed, refuse_to_replace};
-use crate::plan::{Scaled, ScaledTokens, join_sequences, read_like};
+use crate::plan::{RawLayer, Scaled, ScaledTokens, join_sequences, read_like};
 use crate::{Error, SavedProbe, with_threads};
 
 /// What to apply a probe to, and where.
@@ -92,8 +92,8 @@ impl Prediction {
         let activations = self.in_memory.activations(&self.activations)?;
         let reading = changed(&description.reading, &self.reading)?;
         let mut found = read_like(&activations, &reading, std::slice::from_ref(layer), description.is_only_layer)?;
-        found.layers[0].assume_width(saved.width());
-        let ([rows, width], expected) = (found.layers[0].shape, saved.width());
+        found.layers[0].assume_width(saved.predictor.width());
+        let ([rows, width], expected) = (found.layers[0].shape, saved.predictor.width());
         if width != expected {
             let there = self.activations.display();
             let cause = format!("layer {layer:?} was {expected} wide in this run, but is {width} wide in {there}");
@@ -126,13 +126,15 @@ impl Prediction {
     /// What `scan` makes of the scores of each sequence's tokens.
     pub(crate) fn scan(
         &self,
+        saved: &SavedProbe,
         probe: &TokenProbe,
         sequences: &Sequences,
         scan: fn(&TokenProbe, &[f32]) -> Vec<f32>,
     ) -> Result<Vec<f32>, Error> {
         let rows = Vec::from_iter(0..sequences.offsets.len() - 1);
         let device = Device::open(self.backend, None)?.with_kernels(self.kernels)?;
-        let ScaledTokens { scaled, spans } = ScaledTokens::open(sequences, &rows)?;
+        let ScaledTokens { mut scaled, spans } = ScaledTokens::open(sequences, &rows)?;
+        scaled.scaling = saved.predictor.centring();
         let tokens = Tokens { source: &scaled, spans: Some(&spans) };
         let found = scan_sequences(Workspace::ample(&device), tokens, &rows, std::slice::from_ref(probe), scan);
         Ok(found.map_err(Error::in_layer(&sequences.tokens.name))?.concat())
@@ -141,16 +143,18 @@ impl Prediction {
     fn pooled_logits(&self, saved: &SavedProbe, entry: &LayerEntry) -> Result<Vec<f32>, Error> {
         let rows = Vec::from_iter(0..entry.shape[0]);
         let device = Device::open(self.backend, None)?.with_kernels(self.kernels)?;
-        let source = Scaled { layer: entry.open(&rows)?.settled()?, scaling: Scaling::none(saved.width()) };
-        source.layer.verify()?;
-        let outputs = train::predict(Workspace::ample(&device), &source, &rows, &[&saved.probe], |_, outputs| outputs);
+        let source = Scaled { layer: RawLayer(entry.open(&rows)?.settled()?), scaling: saved.predictor.centring() };
+        source.layer.0.verify()?;
+        let probes = [&saved.predictor.centred];
+        let outputs = train::predict(Workspace::ample(&device), &source, &rows, &probes, |_, outputs| outputs);
         Ok(outputs.map_err(Error::in_layer(&entry.name))?.concat())
     }
 
     fn apply(&self, saved: &SavedProbe) -> Result<Scores, Error> {
-        let ((entry, _, notices), probe, description) = (self.open(saved)?, &saved.probe, &saved.description);
+        let ((entry, _, notices), probe, description) =
+            (self.open(saved)?, &saved.predictor.centred, &saved.description);
         let logits = match TokenProbe::of(probe) {
-            Some(probe) => self.scan(&probe, &self.sequences(saved, &entry)?, TokenProbe::outputs),
+            Some(probe) => self.scan(saved, &probe, &self.sequences(saved, &entry)?, TokenProbe::outputs),
             None => self.pooled_logits(saved, &entry),
         };
         entry.check_unchanged()?;

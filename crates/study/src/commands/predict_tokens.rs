@@ -41,7 +41,7 @@ impl Prediction {
     pub fn write_tokens(&self, saved: &SavedProbe, out: &Path) -> Result<(String, Vec<String>), Error> {
         refuse_to_replace(out, &self.in_memory.activations(&self.activations)?, "row,token,contribution")?;
         let (TokenScores { lengths, logits, contributions, notices }, outputs) =
-            (self.token_scores(saved)?, saved.probe.outputs());
+            (self.token_scores(saved)?, saved.description.logits());
         let names = saved.description.outputs();
         let column =
             |stem: &str, output: usize| if outputs == 1 { stem.into() } else { format!("{stem}/{}", names[output]) };
@@ -74,8 +74,8 @@ impl Prediction {
             let (logits, contributions) = match saved.by_token(pool) {
                 Some(probe) => {
                     let prefixes = |probe: &TokenProbe, scores: &[f32]| probe.advance(&mut probe.start(), scores);
-                    let logits = self.scan(&probe, &sequences, prefixes)?;
-                    (logits, Some(self.scan(&probe, &sequences, TokenProbe::contributions)?))
+                    let logits = self.scan(saved, &probe, &sequences, prefixes)?;
+                    (logits, Some(self.scan(saved, &probe, &sequences, TokenProbe::contributions)?))
                 }
                 None => (pooled_prefixes(saved, pool, &sequences)?, None),
             };

@@ -19,7 +19,6 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         class_counts: ByPart::new(|part| task.class_counts(first_fold.rows(part))),
         permutation: task.permutation,
     };
-    let linear_probes = plan.settings.probe.iter().filter(|probe| probe.kind.is_linear());
     Manifest {
         format_version: FORMAT_VERSION,
         fingerprint: folder.identity.fingerprint.clone(),
@@ -32,7 +31,6 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         has_drawn_validation: plan.has_drawn_validation,
         tasks: plan.tasks.iter().map(|task| (task.name.clone(), record(task))).collect(),
         baselines: plan.inputs.iter().filter(|input| !input.is_layer).map(|input| input.baseline.clone()).collect(),
-        linear_probes: Some(linear_probes.map(|probe| probe.name.clone()).collect()),
         probes: run.units.iter().map(|unit| unit.statuses.len()).sum(),
         backend: folder.identity.backend.clone(),
         kernels: folder.identity.kernels.clone(),

@@ -3,11 +3,11 @@
 use std::sync::OnceLock;
 
 use data::{
-    Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Scaling, Selection, Sequences, Table,
-    suggestion,
+    Activations, Bags, Column, Fault, InputError, Layer, LayerEntry, Reading, Selection, Sequences, Table, suggestion,
 };
 use results::manifest::{BaselineInput, LayerDigest};
 use serde::{Deserialize, Serialize};
+use train::Scaling;
 
 use super::covariates::Covariates;
 use super::label_layer;

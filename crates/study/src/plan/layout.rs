@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use train::{Grid, Target};
 
 use super::{Fold, Input, Task, Transfer};
-use crate::settings::{Probe, Search, Settings};
+use crate::settings::{ProbeSpec, Search, Settings};
 use crate::unit::convert;
 
 /// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
@@ -56,7 +56,7 @@ pub(crate) struct Plan {
 #[derive(Clone, Copy)]
 pub(crate) struct TaskProbe<'a> {
     pub task: &'a Task,
-    pub probe: &'a Probe,
+    pub probe: &'a ProbeSpec,
     pub grid: &'a Grid,
     pub fitted: &'a Grid,
 }
@@ -89,7 +89,7 @@ impl<'a> TaskProbe<'a> {
 
     /// The columns of one of the grid's settings.
     pub fn setting(self, index: usize) -> results::tables::Setting {
-        convert::setting(&self.grid.settings[index])
+        convert::setting(self.probe, &self.grid.settings[index])
     }
 
     /// Whether label sets may leave their paths early. Regression has every penalty's fit for the price of one.

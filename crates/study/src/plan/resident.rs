@@ -1,45 +1,20 @@
 //! A layer that goes to a GPU once, as it is stored, and is standardised there.
 
-use data::{Layer, Scaling, StoredType};
-use kernels::gpu::{ColumnSums, DeviceMatrix, Encoding, Gpu, Standardizer, Stored};
-use kernels::{DeviceError, Rows};
-use train::{Source, TrainError};
+use data::StoredType;
+use kernels::DeviceError;
+use kernels::gpu::{ColumnSums, Encoding, Gpu, Standardizer, Stored};
+use train::{Resident, Scaling, Source};
 
-use super::Scaled;
+use super::{RawLayer, Scaled};
 use crate::Error;
 
 /// A feature's distances from its mean must lie within these for their squares to be safe in `f32`.
 const SAFE_SPREAD: std::ops::Range<f32> = 1e-14..1e14;
 
-struct Resident<'a> {
-    /// The host reads the same rows for its rechecks, and for the probes that it fits itself.
-    scaled: Scaled<'a>,
-    stored: Stored,
-    standardizer: Standardizer,
-}
-
-impl Source for Resident<'_> {
-    fn width(&self) -> usize {
-        self.scaled.width()
-    }
-
-    fn total_variance(&self) -> f64 {
-        self.scaled.total_variance()
-    }
-
-    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        self.scaled.read(rows)
-    }
-
-    fn write(&self, _: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
-        Ok(self.stored.write(rows, &self.standardizer, out)?)
-    }
-}
-
 /// A layer of `rows` rows, scaled by `train`. One that the GPU has no room for is uploaded as its rows are needed.
 pub(super) fn open<'a>(
     gpu: &Gpu,
-    layer: Layer<'a>,
+    layer: RawLayer<'a>,
     rows: usize,
     train: &[usize],
     standardize: bool,
@@ -62,11 +37,12 @@ pub(super) fn open<'a>(
 /// `None` if there is no room, or if the values are too extreme for `f32`. The host then reads or refuses them.
 fn upload(
     gpu: &Gpu,
-    layer: &Layer,
+    raw: &RawLayer,
     rows: usize,
     train: &[usize],
     standardize: bool,
 ) -> Result<Option<(Stored, Standardizer, Scaling)>, Error> {
+    let RawLayer(layer) = raw;
     let width = layer.width();
     let encoding = match layer.stored_type() {
         Some(StoredType::F16) => Encoding::F16,
@@ -114,7 +90,7 @@ fn upload(
         return Ok(None);
     }
     let moments = |feature: usize| [sums.sums[feature] / count, sums.squares[feature] / count];
-    let scaling = Scaling::of_moments(layer, &origin, moments, standardize)?;
+    let scaling = Scaling::of_moments(raw, &origin, moments, standardize)?;
     let farthest = sums_about(&origin, &Vec::from_iter(0..rows))?.largest;
     if !farthest.iter().zip(&scaling.factor).all(|(&far, &factor)| far * (factor as f32) < SAFE_SPREAD.end) {
         return Ok(None);

@@ -7,10 +7,10 @@ use std::path::Path;
 use data::Label;
 use results::store::{Identity, Store};
 use results::{Folder, FolderProblem, migrate};
+use train::Grid;
 
 use super::{Plan, identify};
 use crate::Error;
-use crate::settings::Probe;
 
 /// Takes the folder at `path` and saves the plan in it.
 pub(crate) fn claim_folder(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Folder, Error> {
@@ -68,7 +68,7 @@ pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
         }
         task.table = table;
     }
-    plan.grids = plan.settings.probe.iter().map(Probe::choices).collect();
-    plan.fitted_grids = plan.settings.probe.iter().map(Probe::grid).collect();
+    plan.grids = plan.settings.probe.iter().map(Grid::choices).collect();
+    plan.fitted_grids = plan.settings.probe.iter().map(Grid::of).collect();
     Ok((plan, migrate::identity(identity)))
 }

@@ -1,10 +1,10 @@
 //! An input as the solvers read it: scaled by one fold's training rows.
 
-use data::{Counts, Layer, Scaling, stream};
+use data::{Counts, Layer, stream};
 use kernels::{Device, Rows, Sparse};
-use train::{Projection, Source, TrainError, WithTokens};
+use train::{Projection, Scaling, Source, TrainError, WithTokens};
 
-use super::{Fold, Input, Origin, Plan, Scaled, ScaledTokens, Stored};
+use super::{Fold, Input, Origin, Plan, RawLayer, Scaled, ScaledTokens, Stored};
 use crate::Error;
 
 pub(crate) struct Opened<'a> {
@@ -28,9 +28,10 @@ impl Origin {
         let scaled = |layer: Layer<'a>| -> Result<(Box<dyn Source + Send>, Scaling), Error> {
             #[cfg(feature = "gpu")]
             if let Some(gpu) = device.gpu().filter(|_| !layer.is_sparse()) {
-                return super::resident::open(&gpu, layer, plan.rows.len(), &fold.train, data.standardize);
+                return super::resident::open(&gpu, RawLayer(layer), plan.rows.len(), &fold.train, data.standardize);
             }
             debug_assert!(layer.is_sparse() || !device.is_gpu());
+            let layer = RawLayer(layer);
             let scaling = Scaling::fit(&layer, &fold.train, data.standardize)?;
             Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use data::{InputError, Scaling, Sequences, Table};
-use train::{Source, WithTokens};
+use data::{InputError, Sequences, Table};
+use train::{Scaling, Source, WithTokens};
 
-use super::Scaled;
+use super::{RawLayer, Scaled};
 use crate::settings::Data;
 
 /// The columns that have each token's text, unless the study names another.
@@ -21,8 +21,8 @@ pub(crate) struct ScaledTokens<'a> {
 impl<'a> ScaledTokens<'a> {
     /// Those of the sequences at `rows`, as they are stored.
     pub fn open(sequences: &'a Sequences, rows: &[usize]) -> Result<Self, InputError> {
-        let scaled =
-            Scaled { layer: sequences.tokens.open_whole()?, scaling: Scaling::none(sequences.tokens.shape[1]) };
+        let scaling = Scaling::centring(vec![0.0; sequences.tokens.shape[1]]);
+        let scaled = Scaled { layer: RawLayer(sequences.tokens.open_whole()?), scaling };
         Ok(Self { scaled, spans: sequences.spans(rows) })
     }
 

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use analysis::LabelSpace;
-use data::{Categories, InputError, Label, Scaling};
+use data::{Categories, InputError, Label};
 use results::manifest::LayerDigest;
 use serde::{Deserialize, Serialize};
+use train::Scaling;
 
-use super::{Scaled, ScaledTokens, Stored, Task};
+use super::{RawLayer, Scaled, ScaledTokens, Stored, Task};
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Transfer {
@@ -44,7 +45,8 @@ impl Transfer {
 
     /// One of the set's layers, scaled as the probes' training rows were.
     pub fn open<'a>(&'a self, stored: &'a Stored, scaling: &Scaling) -> Result<Scaled<'a>, InputError> {
-        let (layer, mut scaling) = (stored.open(&self.rows)?, scaling.clone());
+        let layer = RawLayer(stored.open(&self.rows)?);
+        let mut scaling = scaling.clone();
         if self.recenter {
             scaling.mean = Scaling::fit(&layer, &self.all_rows(), false)?.mean;
         }

@@ -18,6 +18,11 @@ use crate::plan::Plan;
 use crate::running::budget::TASKS_AT_ONCE;
 pub(crate) use evidence::HeldOutTables;
 
+/// The summary of the first task under the first probe, for a caller that keeps no tables.
+pub(crate) fn first_summary(plan: &Plan, units: &[Unit]) -> Vec<SummaryRow> {
+    summary::rows(plan, &measure::lines(plan, units, 0, 1)[0])
+}
+
 /// Fills `writers`, and returns the summary by task, then probe, then layer, and the warnings that follow from it.
 ///
 /// At most `lines_at_once` of the summary's lines have their predictions in memory.

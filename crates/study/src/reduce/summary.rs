@@ -60,7 +60,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         task: task.name.clone(),
         layer: line.name().into(),
         probe: line.task_probe.probe.name.clone(),
-        kind: line.task_probe.probe.kind.name().to_owned().into(),
+        kind: line.task_probe.probe.kind,
         target: task.target(),
         setting: if is_unanimous { line.task_probe.setting(chosen) } else { Default::default() },
         selected: line.selected,

@@ -31,7 +31,7 @@ pub(crate) fn open_while<T>(
 /// It ends before the run's own work begins, because a GPU reports a failure to whichever thread next waits for it.
 #[cfg(feature = "gpu")]
 fn compile_ahead(study: &Study, device: &Device, stop: &Stop) {
-    let mut settings = study.settings.probe.iter().flat_map(|probe| probe.grid().settings);
+    let mut settings = study.settings.probe.iter().flat_map(|probe| train::Grid::of(probe).settings);
     let is_needed = device.kernels == kernels::Kernels::Fused && settings.any(|setting| setting.l2.is_some());
     let mut unmetered = device.clone();
     unmetered.meter = Default::default();

@@ -11,8 +11,10 @@ use std::path::Path;
 
 use burn::tensor::Device;
 pub use choice::Choice;
+pub use file::ProbeFile;
 pub use probe::SavedProbe;
 use probe_core::AnyProbes;
+pub(crate) use readout::read_subspace;
 pub use stream::Stream;
 
 use crate::Error;
@@ -30,11 +32,10 @@ impl SavedProbe {
 
 /// The fit called `id` in a results folder, as a Burn module that takes raw activations: a stack of one.
 pub fn load_probe(folder: impl AsRef<Path>, id: &str, device: &Device) -> Result<AnyProbes, Error> {
-    results::Manifest::read(folder.as_ref())?;
-    Ok(folder::read_weights(folder.as_ref(), id)?.0.module(device))
+    Ok(SavedProbe::from_folder(folder.as_ref(), &Choice::of_id(id))?.predictor.module(device))
 }
 
 /// As [`load_probe`], for a probe that was saved as a file of its own.
 pub fn load_probe_file(file: impl AsRef<Path>, device: &Device) -> Result<AnyProbes, Error> {
-    Ok(SavedProbe::from_file(file.as_ref())?.probe.module(device))
+    Ok(SavedProbe::from_file(file.as_ref())?.predictor.module(device))
 }

@@ -1,19 +1,18 @@
-//! A probe's weights with their description, wherever they were read from.
+//! A probe with its description, wherever it came from.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use kernels::Matrix;
-use probe_core::Architecture;
-use results::ProbeDescription;
-use train::{Dense, Probe};
+use results::{PROBE_FORMAT_VERSION, ProbeDescription};
+use train::{Architecture, Dense, Predictor, Probe};
 
-/// A probe whose weights were saved. Once it is read, it needs no file.
+/// A probe that says what it predicts, and from what. Once it is read, it needs no file.
 pub struct SavedProbe {
     /// What it predicts, from what, and how well.
     pub description: ProbeDescription,
-    /// Its weights, which take raw activations.
-    pub probe: Probe,
+    /// The probe itself.
+    pub predictor: Predictor,
     /// The mean of the layer's training rows.
     pub(super) mean: Vec<f32>,
     /// The folder or the file that it was read from, for messages.
@@ -23,39 +22,54 @@ pub struct SavedProbe {
 /// A saved tensor's shape and values.
 pub(super) type Floats = (Vec<usize>, Vec<f32>);
 
-/// Why tensors do not make a probe.
-pub(super) enum TensorFault {
-    /// No kind of probe has tensors of these names.
-    Absent,
-    /// Their shapes do not go together.
-    Damaged,
+/// A probe that a trainer has fitted belongs to no study, so its classes or columns are only numbered.
+impl From<Predictor> for SavedProbe {
+    fn from(predictor: Predictor) -> Self {
+        let numbers = Vec::from_iter((0..predictor.labels()).map(|number| number.to_string()));
+        let (columns, classes) =
+            if predictor.has_classes { (vec!["labels".into()], numbers) } else { (numbers, Vec::new()) };
+        let mut description = ProbeDescription {
+            format_version: PROBE_FORMAT_VERSION,
+            id: "in memory".into(),
+            task: "labels".into(),
+            layer: "layer".into(),
+            probe: predictor.kind.name().into(),
+            kind: predictor.kind,
+            architecture: Some(predictor.centred.architecture.clone().into()),
+            columns,
+            classes,
+            is_only_layer: true,
+            ..Default::default()
+        };
+        description.reading.offsets = predictor.kind.reads_tokens().then(|| "offsets".into());
+        let mean = predictor.centre.iter().map(|&mean| mean as f32).collect();
+        Self { description, predictor, mean, origin: "the fitted probe".into() }
+    }
 }
 
 impl SavedProbe {
-    /// The number of features that it reads.
-    pub fn width(&self) -> usize {
-        self.probe.layers[0].weight.shape()[1]
-    }
-
-    /// Whether the weights, the mean and the description have sizes that go together.
-    pub(super) fn is_consistent(&self) -> bool {
-        self.probe.outputs() == self.description.logits() && self.mean.len() == self.width()
+    /// `None` unless the sizes of the weights, which take raw activations, fit the mean and the description.
+    pub(super) fn new(description: ProbeDescription, raw: Probe, mean: Vec<f32>, origin: PathBuf) -> Option<Self> {
+        let is_consistent = raw.outputs() == description.logits() && mean.len() == raw.layers[0].weight.shape()[1];
+        let predictor = Predictor {
+            kind: description.kind,
+            has_classes: !description.classes.is_empty(),
+            centred: raw,
+            centre: vec![0.0; mean.len()].into(),
+        };
+        is_consistent.then_some(Self { description, predictor, mean, origin })
     }
 
     /// Tells it from a probe of the same id in another study.
     pub(crate) fn digest(&self) -> String {
-        let values = self.probe.layers.iter().flat_map(|layer| layer.weight.values().iter().chain(&layer.bias));
+        let layers = &self.predictor.centred.layers;
+        let values = layers.iter().flat_map(|layer| layer.weight.values().iter().chain(&layer.bias));
         format!("w{}", &blake3::hash(&values.flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>()).to_hex()[..15])
     }
 }
 
-/// Makes a probe of the tensors that `find` gives by their `names`, such as `weight` or `readout.bias`.
-pub(super) fn assemble<'a>(
-    names: impl Iterator<Item = &'a str>,
-    find: impl Fn(&str) -> Option<Floats>,
-) -> Result<Probe, TensorFault> {
-    let units = |name: &str| Some((name.strip_suffix("bias")?.to_owned(), *find(name)?.0.first()?));
-    let architecture = Architecture::recognise(&names.filter_map(units).collect()).ok_or(TensorFault::Absent)?;
+/// The probe whose tensors `find` gives by their names, such as `readout.bias`, if they are those of `architecture`.
+pub(super) fn assemble(architecture: Architecture, find: impl Fn(&str) -> Option<Floats>) -> Option<Probe> {
     let layer = |prefix: &String| {
         let (shape, weight) = find(&format!("{prefix}weight"))?;
         let (bias_shape, bias) = find(&format!("{prefix}bias"))?;
@@ -63,11 +77,7 @@ pub(super) fn assemble<'a>(
         let is_whole = bias_shape == [units] && units * inputs > 0;
         is_whole.then(|| Arc::new(Dense { weight: Matrix::new(units, inputs, weight), bias }))
     };
-    let layers: Option<Vec<_>> = architecture.prefixes().iter().map(layer).collect();
-    let layers = layers.ok_or(TensorFault::Damaged)?;
+    let layers: Vec<_> = architecture.prefixes().iter().map(layer).collect::<Option<_>>()?;
     let shapes: Vec<_> = layers.iter().map(|layer| layer.weight.shape()).collect();
-    if shapes != architecture.shapes(shapes[0][1], shapes[shapes.len() - 1][0]) {
-        return Err(TensorFault::Damaged);
-    }
-    Ok(Probe::new(architecture, layers))
+    (shapes == architecture.shapes(shapes[0][1], shapes[shapes.len() - 1][0])).then(|| Probe::new(architecture, layers))
 }

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use data::{Layer, Pool, Scaling};
+use data::{Layer, Pool};
 use kernels::{Backend, Device, Prefix};
 use probe_core::Architecture;
-use train::{Probe, TokenProbe, Workspace, predict};
+use train::{Probe, Scaling, TokenProbe, Workspace, predict};
 
 use super::probe::SavedProbe;
 use crate::Error;
-use crate::plan::Scaled;
+use crate::plan::{RawLayer, Scaled};
 
 /// What messages call the tokens.
 const ORIGIN: &str = "the stream";
@@ -19,7 +19,7 @@ const ORIGIN: &str = "the stream";
 pub struct Stream {
     device: Device,
     layer: String,
-    width: usize,
+    centring: Scaling,
     state: State,
 }
 
@@ -31,10 +31,11 @@ enum State {
 }
 
 impl SavedProbe {
-    /// It as a probe of tokens. A linear probe on their mean is one too.
+    /// It as a probe of centred tokens. A linear probe on their mean is one too.
     pub(crate) fn by_token(&self, pool: Pool) -> Option<TokenProbe> {
-        let is_mean = self.probe.architecture == Architecture::Linear && pool == Pool::Mean;
-        if is_mean { Some(TokenProbe::of_mean(self.probe.layers[0].clone())) } else { TokenProbe::of(&self.probe) }
+        let probe = self.predictor.centred.widened(self.predictor.width());
+        let is_mean = probe.architecture == Architecture::Linear && pool == Pool::Mean;
+        if is_mean { Some(TokenProbe::of_mean(probe.layers[0].clone())) } else { TokenProbe::of(&probe) }
     }
 
     /// The state before a sequence's first token. A probe that reads one vector pools them as its study did.
@@ -50,24 +51,25 @@ impl SavedProbe {
     pub(crate) fn stream_with(&self, pool: Pool) -> Result<Stream, Error> {
         let state = match self.by_token(pool) {
             Some(probe) => State::Tokens(probe.clone(), probe.start()),
-            None => State::Pooled(self.probe.clone(), pool, vec![0.0; self.width()], 0),
+            None => State::Pooled(self.predictor.centred.clone(), pool, vec![0.0; self.predictor.width()], 0),
         };
         let (device, layer) = (Device::open(Backend::Cpu, None)?, self.description.layer.clone());
-        Ok(Stream { device, layer, width: self.width(), state })
+        Ok(Stream { device, layer, centring: self.predictor.centring(), state })
     }
 }
 
 impl Stream {
     /// Takes further `[tokens, width]` activations, and gives the `[tokens, outputs]` logits or values after each.
     pub fn push(&mut self, tokens: &[f64]) -> Result<Vec<f32>, Error> {
-        let (origin, width) = (Path::new(ORIGIN), self.width);
+        let origin = Path::new(ORIGIN);
+        let width = self.centring.mean.len();
         if !tokens.len().is_multiple_of(width) {
             return Err(Error::unsuitable(origin, format!("{} values do not make tokens of {width}", tokens.len())));
         }
         Layer::of_values(origin, &self.layer, tokens, width).verify()?;
         let apply = |probe: &Probe, values: &[f64]| {
-            let source =
-                Scaled { layer: Layer::of_values(origin, &self.layer, values, width), scaling: Scaling::none(width) };
+            let layer = RawLayer(Layer::of_values(origin, &self.layer, values, width));
+            let source = Scaled { layer, scaling: self.centring.clone() };
             let rows = Vec::from_iter(0..values.len() / width);
             let outputs = predict(Workspace::ample(&self.device), &source, &rows, &[probe], |_, outputs| outputs);
             Ok(outputs.map_err(Error::in_layer(&self.layer))?.concat())

@@ -5,16 +5,16 @@ use data::{Reading, Shares, suggestion};
 use super::keys::criteria;
 use super::ranges;
 use super::rules::{InvalidKey, distinct, each_in, no_repeats, require};
-use super::{Baseline, Conditions, Monitor, Probe, Settings, SplitSource, TargetKind, TestMode};
+use super::{Baseline, Conditions, Monitor, ProbeSpec, Settings, SplitSource, TargetKind, TestMode};
 
 /// Checks every key, and fills in the defaults.
 pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
     if settings.probe.is_empty() {
-        settings.probe.push(Probe::default());
+        settings.probe.push(ProbeSpec::default());
     }
     let is_unicode = settings.paths().all(|path| path.to_str().is_some());
     require(is_unicode, "data", "paths must be valid Unicode")
-        .and_then(|()| settings.probe.iter_mut().try_for_each(Probe::complete))
+        .and_then(|()| settings.probe.iter_mut().try_for_each(complete_probe))
         .and_then(|()| {
             [
                 check_data,
@@ -29,6 +29,10 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
             .iter()
             .try_for_each(|check| check(settings))
         })
+}
+
+fn complete_probe(probe: &mut ProbeSpec) -> Result<(), InvalidKey> {
+    probe.complete().map_err(|(key, cause)| (format!("{key} of probe {:?}", probe.name), cause))
 }
 
 fn check_reading(section: &str, reading: &Reading) -> Result<(), InvalidKey> {

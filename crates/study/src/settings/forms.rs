@@ -2,36 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
 
 use data::Shares;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::ranges;
-use super::value::Value;
-
-/// A list, or a lone value that stands for a list of one.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[serde(untagged)]
-pub(crate) enum List<T> {
-    One(T),
-    Many(Vec<T>),
-}
-
-impl<T> Deref for List<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        match self {
-            Self::One(value) => std::slice::from_ref(value),
-            Self::Many(values) => values,
-        }
-    }
-}
+use super::{List, ranges};
 
 /// The visits of a visitor that makes its value from any scalar by `$make`.
 macro_rules! visit_scalars {
@@ -43,26 +21,6 @@ macro_rules! visit_scalars {
             $make
         })*
     };
-}
-
-impl<'de, T: de::DeserializeOwned> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor<T>(PhantomData<T>);
-        impl<'de, T: de::DeserializeOwned> de::Visitor<'de> for Visitor<T> {
-            type Value = List<T>;
-
-            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-                out.write_str("a value, or a list in [brackets]")
-            }
-
-            visit_scalars!(value => Value::deserialize(value.into_deserializer())?.read().map(List::One).map_err(de::Error::custom));
-
-            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<List<T>, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(items)).map(List::Many)
-            }
-        }
-        deserializer.deserialize_any(Visitor(PhantomData))
-    }
 }
 
 /// A cell of a table, which may be written as a number or a flag too.

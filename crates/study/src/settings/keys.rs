@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::ranges::{self, within};
-use super::{Cell, Cells, Conditional, Directions, Erasure, List, Monitor, Probe, SplitSource};
+use super::{Cell, Cells, Conditional, Directions, Erasure, List, Monitor, ProbeSpec, SplitSource};
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,7 +24,7 @@ pub(crate) struct Settings {
     pub task: Vec<Task>,
     /// By default, one linear probe. Lists form a grid, from which validation chooses.
     #[serde(default)]
-    pub probe: Vec<Probe>,
+    pub probe: Vec<ProbeSpec>,
     /// Labels that mean nothing, to compare with.
     #[serde(default)]
     pub controls: Controls,

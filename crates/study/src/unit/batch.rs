@@ -1,10 +1,9 @@
 //! Reading and fitting the inputs of several units at once.
 
-use data::stream;
 use kernels::Device;
 use rayon::prelude::*;
 use results::store::Store;
-use train::{Design, Fit, Job, PathSearch, Source, Target, Workspace};
+use train::{Design, Layers, Source, Target, Workspace};
 
 use super::scoring::{Fits, Scorer};
 use super::search::EarlySearch;
@@ -77,7 +76,7 @@ impl<'a> Batch<'a> {
         workspace: Workspace,
         task_probes: &[TaskProbe],
         subset: Option<&Subset>,
-        mut designs: Vec<Design>,
+        designs: Vec<Design>,
         on_fit: OnFit,
     ) -> Result<Vec<Fits>, Error> {
         let WorkerContext { plan, stopwatch, .. } = self.context;
@@ -85,8 +84,8 @@ impl<'a> Batch<'a> {
             (&plan.folds[self.fold], || Error::in_layer(&self.first_input().name));
         let train = subset.map_or(train, |subset| &subset.rows);
         let sources: Vec<&dyn Source> = self.opened.iter().map(|opened| &*opened.source as &dyn Source).collect();
-        let streams = |purpose: &str, index| stream(plan.settings.seed, purpose, "", index);
-        let job = Job { workspace, sources: &sources, train, val, streams: &streams };
+        let trainer = self.scorer(workspace, 0).trainer();
+        let mut layers = Layers { designs, ..Layers::new(&sources, train, val) };
 
         let (early, whole): (Vec<TaskProbe>, Vec<_>) = task_probes.iter().partition(|own| own.searches_early());
         let targets: Vec<Target> = whole.iter().flat_map(|task_probe| task_probe.targets()).collect();
@@ -100,30 +99,28 @@ impl<'a> Batch<'a> {
             let mut searched = vec![Vec::new(); sources.len()];
             if !early.is_empty() {
                 let has_ridge = whole.iter().any(|own| own.needs_design() && !own.task.has_classes());
-                let search = EarlySearch {
-                    paths: PathSearch::new(job, &mut designs, has_ridge).map_err(in_layer())?,
-                    scorers: (0..sources.len()).map(|index| self.scorer(workspace, index)).collect(),
-                    controls_choose: subset.is_some_and(|subset| matches!(subset.purpose, Purpose::Code { .. })),
-                    on_setting: &|target, setting| {
-                        (0..target.grid.seeds).for_each(|_| on_fit(target, setting, train.len()))
-                    },
-                };
-                searched = search.run(&early)?;
+                let on_setting =
+                    |target: Target, setting| (0..target.grid.seeds).for_each(|_| on_fit(target, setting, train.len()));
+                let scorers = (0..sources.len()).map(|index| self.scorer(workspace, index)).collect();
+                let controls_choose = subset.is_some_and(|subset| matches!(subset.purpose, Purpose::Code { .. }));
+                let outcome = trainer.search(&mut layers, has_ridge, |paths| {
+                    EarlySearch { paths, scorers, controls_choose, on_setting: &on_setting }.run(&early)
+                });
+                searched = outcome.map_err(in_layer())??;
             }
-            Ok::<_, Error>((searched, job.fit(&targets, designs, &report).map_err(in_layer())?))
+            Ok::<_, Error>((searched, trainer.fit_layers(layers, &targets, &report).map_err(in_layer())?))
         };
         let (searched, fitted) = stopwatch
             .time(Phase::Fitting, || workspace.device.meter.in_phase(|seconds| &mut seconds.fitting, fit_all))?;
-        Ok(searched.into_iter().zip(fitted).map(|(searched, fitted)| in_order(task_probes, searched, fitted)).collect())
+        let mut fitted = fitted.by_target();
+        let of_input = |searched: Fits| {
+            let mut searched = searched.into_iter();
+            let of_task_probe = |task_probe: &TaskProbe| match task_probe.searches_early() {
+                true => searched.next().unwrap_or_default(),
+                false => fitted.by_ref().take(task_probe.task.label_sets.len()).collect(),
+            };
+            task_probes.iter().map(of_task_probe).collect()
+        };
+        Ok(searched.into_iter().map(of_input).collect())
     }
-}
-
-/// One input's fits, from those of the early searches and those of every other label set.
-fn in_order(task_probes: &[TaskProbe], searched: Fits, fitted: Vec<Vec<Fit>>) -> Fits {
-    let (mut searched, mut fitted) = (searched.into_iter(), fitted.into_iter());
-    let of_task_probe = |task_probe: &TaskProbe| match task_probe.searches_early() {
-        true => searched.next().unwrap_or_default(),
-        false => fitted.by_ref().take(task_probe.task.label_sets.len()).collect(),
-    };
-    task_probes.iter().map(of_task_probe).collect()
 }

@@ -1,9 +1,10 @@
 //! From the solvers' types to those that are stored.
 
 use geometry::Figure;
+use probe_core::spec::listed;
 use results::store::GeometryValue;
 use results::tables::{self, Status, Widths};
-use train::{Architecture, Setting};
+use train::{ProbeSpec, Setting};
 
 pub(crate) fn status(status: kernels::Status) -> Status {
     match status {
@@ -15,33 +16,24 @@ pub(crate) fn status(status: kernels::Status) -> Status {
     }
 }
 
-pub(crate) fn setting(Setting { architecture, l2, optimizer, sparsity }: &Setting) -> tables::Setting {
-    let mut columns = tables::Setting {
-        l2: *l2,
-        k: sparsity.k(),
-        l1: sparsity.l1(),
-        learning_rate: optimizer.map(|optimizer| optimizer.learning_rate),
-        weight_decay: optimizer.map(|optimizer| optimizer.weight_decay),
-        ..Default::default()
-    };
-    match architecture {
-        Architecture::Linear => {}
-        Architecture::LowRank(rank) | Architecture::Bilinear(rank) => columns.rank = Some(*rank),
-        Architecture::RandomFeatures(features) => columns.features = Some(*features),
-        Architecture::Mlp(widths) => {
-            columns.hidden = Some(Widths(widths.clone()));
-            columns.dropout = optimizer.map(|optimizer| optimizer.dropout);
-        }
-        Architecture::Attention(heads, widths, _) | Architecture::MultiMax(heads, widths) => {
-            columns.heads = Some(*heads);
-            columns.hidden = (!widths.is_empty()).then(|| Widths(widths.clone()));
-            columns.window = if let Architecture::Attention(.., window) = architecture { *window } else { None };
-        }
-        Architecture::TokenLinear(aggregate) => {
-            (columns.aggregate, columns.window) = (Some(aggregate.name().into()), aggregate.window());
-        }
+/// The columns of a `setting` in the grid of `spec`.
+pub(crate) fn setting(spec: &ProbeSpec, setting: &Setting) -> tables::Setting {
+    let keys = setting.spec(spec);
+    let widths = keys.hidden.iter().flatten().find(|widths| !widths.is_empty());
+    tables::Setting {
+        l2: listed(&keys.l2).next(),
+        dropout: listed(&keys.dropout).next(),
+        rank: listed(&keys.rank).next(),
+        hidden: widths.map(|widths| Widths(widths.to_vec())),
+        features: listed(&keys.features).next(),
+        learning_rate: listed(&keys.learning_rate).next(),
+        weight_decay: listed(&keys.weight_decay).next(),
+        heads: listed(&keys.heads).next(),
+        window: listed(&keys.window).next(),
+        aggregate: listed(&keys.aggregate).next().map(|aggregate| aggregate.name().into()),
+        k: listed(&keys.k).next(),
+        l1: listed(&keys.l1).next(),
     }
-    columns
 }
 
 pub(crate) fn geometry_values(figures: Vec<Figure>) -> Vec<GeometryValue> {

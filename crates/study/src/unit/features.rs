@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use data::{GroupOrder, Label, Scaling, stream};
+use data::{GroupOrder, Label, stream};
 use results::store::{ChosenFeature, ChosenFeatures, TaskProbeResults};
-use train::{Grid, Job, Probe, Sparsity, Target, rank_features};
+use train::{Grid, Layers, Probe, Scaling, Sparsity, Target, rank_features};
 
 use super::scoring::{Fits, Scorer};
 use crate::Error;
@@ -62,7 +62,7 @@ fn largest_weights(probe: &Probe) -> impl Iterator<Item = (u32, usize, f32)> {
 /// A half is a label set that lacks the other rows' labels, so all halves share each pass over the layer.
 fn resample(scorer: &Scorer, sparse: &[(usize, TaskProbe)], chosen: &[usize]) -> Result<Vec<Vec<Vec<u32>>>, Error> {
     let Scorer { plan, fold, workspace, source, name } = *scorer;
-    let most = sparse.iter().map(|(_, own)| own.probe.resamples()).max().unwrap_or(0);
+    let most = sparse.iter().filter_map(|(_, task_probe)| task_probe.probe.resamples).max().unwrap_or(0);
     let half = |index| {
         let order = GroupOrder::new(&fold.train, &plan.groups, &mut stream(plan.settings.seed, "features", "", index));
         order.between(0, order.cut_near(fold.train.len() as f64 / 2.0))
@@ -72,7 +72,7 @@ fn resample(scorer: &Scorer, sparse: &[(usize, TaskProbe)], chosen: &[usize]) ->
     let mut label_sets: Vec<(usize, Vec<Label>)> = Vec::new();
     let mut grids: Vec<Grid> = Vec::new();
     for (place, ((_, task_probe), &chosen)) in sparse.iter().zip(chosen).enumerate() {
-        for half in &halves[..task_probe.probe.resamples() as usize] {
+        for half in &halves[..task_probe.probe.resamples.unwrap_or(0) as usize] {
             let mut labels = vec![None; plan.rows.len()];
             half.iter().for_each(|&row| labels[row] = task_probe.task.real()[row]);
             label_sets.push((place, labels));
@@ -93,10 +93,10 @@ fn resample(scorer: &Scorer, sparse: &[(usize, TaskProbe)], chosen: &[usize]) ->
         [ranked, penalised].map(|targets| targets.into_iter().unzip());
 
     let rankings = rank_features(workspace, source, &fold.train, &ranked).map_err(Error::in_layer(name))?;
-    let streams = |purpose: &str, index| stream(plan.settings.seed, purpose, "", index);
-    let job = Job { workspace, sources: &[source], train: &fold.train, val: &fold.val, streams: &streams };
-    let paths = job.fit(&penalised, Vec::new(), &|_, _| ()).map_err(Error::in_layer(name))?.remove(0);
-    let supports = paths.iter().map(|path| largest_weights(&path[path.len() - 1].probe).map(|found| found.0).collect());
+    let paths = scorer.trainer().fit_layers(Layers::new(&[source], &fold.train, &fold.val), &penalised, &|_, _| ());
+    let paths = paths.map_err(Error::in_layer(name))?;
+    let supports =
+        paths.by_target().map(|path| largest_weights(&path[path.len() - 1].probe).map(|found| found.0).collect());
 
     let mut found = vec![Vec::new(); sparse.len()];
     for (place, features) in ranked_places.into_iter().zip(rankings).chain(penalised_places.into_iter().zip(supports)) {

@@ -1,10 +1,9 @@
 //! A layer's directions and erasers, for every task. With folds, they are the first fold's.
 
-use data::{Scaling, stream};
 use geometry::{Audit, Column, Dataset, Frame, Latent, MethodError, Property, Stability};
 use results::store::{BlobBuffer, Geometry, TaskProbeResults};
 use results::tables::Variation;
-use train::Architecture;
+use train::{Architecture, Scaling};
 
 use super::scoring::{Candidate, Fits, Scorer};
 use crate::Error;
@@ -43,24 +42,21 @@ impl GeometryRunner<'_> {
     }
 
     fn task(&self, index: usize, blobs: &mut BlobBuffer) -> Result<Geometry, MethodError> {
-        let (Scorer { plan, fold, workspace, source, .. }, mut geometry) = (self.scorer, Geometry::default());
+        let Scorer { plan, fold, source, .. } = self.scorer;
+        let mut geometry = Geometry::default();
         // Test rows are for every layer to see only if the study says so.
         let (part, held_out) =
             if plan.settings.evaluate.test == TestMode::Layers { ("test", &fold.test) } else { ("val", &fold.val) };
-        let streams = |purpose: &str, index| stream(plan.settings.seed, purpose, "", index);
-        let (Scaling { mean, scale, .. }, groups, resamples) =
-            (self.scaling, &plan.groups.codes, plan.settings.evaluate.bootstrap);
         let frame = Frame {
-            workspace,
+            trainer: &self.scorer.trainer(),
             source,
-            mean,
-            scale,
-            groups,
+            mean: &self.scaling.mean,
+            scale: &self.scaling.scale,
+            groups: &plan.groups.codes,
             train: &fold.train,
             val: &fold.val,
             held_out,
-            streams: &streams,
-            resamples,
+            resamples: plan.settings.evaluate.bootstrap,
         };
         let property = Property { name: part, labels: plan.tasks[index].real(), space: &plan.tasks[index].space };
         let linear = self

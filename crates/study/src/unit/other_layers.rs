@@ -1,13 +1,12 @@
 //! The work of a unit that reads other layers too: conditional probes, and its probes scored on those layers.
 
 use analysis::{Evaluation, Metric, Prevalence, mean};
-use data::{Scaling, stream};
 use results::store::{BlobBuffer, TaskProbeResults};
-use train::{Job, Joined, Target, Workspace};
+use train::{Joined, Layers, Scaling, Target, Workspace};
 
 use super::scoring::{Candidate, Fits, Scorer};
 use crate::Error;
-use crate::plan::{Origin, Scaled, Sources, TaskProbe};
+use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe};
 use crate::settings::TestMode;
 
 /// Fits each probe of classes to the `given` input and this layer together, and keeps its choice's test predictions.
@@ -32,12 +31,10 @@ pub(super) fn condition(
         .unzip();
 
     let targets: Vec<Target> = task_probes.iter().filter_map(|own| own.targets().next()).collect();
-    let streams = |purpose: &str, index| stream(plan.settings.seed, purpose, "", index);
-    let job = Job { workspace, sources: &[&joined], train: &fold.train, val: &fold.val, streams: &streams };
-    let fits = job.fit(&targets, Vec::new(), &|_, _| ()).map_err(Error::in_layer(name))?.remove(0);
-    let fits: Fits = fits.into_iter().map(|real| vec![real]).collect();
-
     let scorer = Scorer { workspace, source: &joined, ..*scorer };
+    let fits = scorer.trainer().fit_layers(Layers::new(&[&joined], &fold.train, &fold.val), &targets, &|_, _| ());
+    let fits: Fits = fits.map_err(Error::in_layer(name))?.by_target().map(|real| vec![real]).collect();
+
     let validated = scorer.validate(&task_probes, &fits)?;
     let chosen = task_probes.iter().zip(&fits).zip(&validated);
     let chosen: Vec<Candidate> =
@@ -65,7 +62,8 @@ pub(super) fn score_across(
         .unzip();
     for (index, _) in plan.layers().enumerate().filter(|(_, other)| other.width == source.width()) {
         let Origin::Stored(stored) = &sources.inputs[index] else { continue };
-        let (layer, known) = (stored.entry.open(&plan.rows)?, &sources.scalings[index]);
+        let layer = RawLayer(stored.entry.open(&plan.rows)?);
+        let known = &sources.scalings[index];
         let scaling = match known.get() {
             Some(scaling) => scaling,
             None => {

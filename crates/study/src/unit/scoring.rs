@@ -4,7 +4,7 @@ use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence, Score};
 use data::Label;
 use kernels::Status;
 use results::store::{FitOutcome, LabelSetFits, ValidationScore};
-use train::{Fit, Labelled, Source, Workspace, predict};
+use train::{Fit, Labelled, Source, Trainer, Workspace, predict};
 
 use crate::Error;
 use crate::plan::{Fold, Plan, TaskProbe};
@@ -73,6 +73,11 @@ pub(super) struct Scorer<'a> {
 }
 
 impl Scorer<'_> {
+    /// The trainer for any further fits to its layer.
+    pub fn trainer(&self) -> Trainer {
+        Trainer::within(self.workspace).seed(self.plan.settings.seed)
+    }
+
     /// `finish(candidate, predictions)` for each seed of each candidate, on those of `rows` that it has a label for.
     pub fn apply<T: Send>(
         &self,

@@ -64,9 +64,9 @@ impl EarlySearch<'_> {
     pub fn run(&self, task_probes: &[TaskProbe]) -> Result<Vec<Fits>, Error> {
         let real: Vec<Target> = task_probes.iter().flat_map(|task_probe| task_probe.targets().take(1)).collect();
         let unbound = || real.iter().map(|_| Walk { makes_choice: true, ..Walk::default() }).collect();
-        let real_fits = self.fit(&real, self.scorers.iter().map(|_| unbound()).collect())?;
-        let mut layers: Vec<Fits> =
-            real_fits.into_iter().map(|fits| fits.into_iter().map(|own| vec![own]).collect()).collect();
+        let mut real_fits = self.fit(&real, self.scorers.iter().map(|_| unbound()).collect())?;
+        let of_layer = |layer| (0..real.len()).map(|target| vec![real_fits.take(layer, target)]).collect();
+        let mut layers: Vec<Fits> = (0..self.scorers.len()).map(of_layer).collect();
 
         let others: Vec<Target> = task_probes.iter().flat_map(|task_probe| task_probe.targets().skip(1)).collect();
         if others.is_empty() {
@@ -84,8 +84,8 @@ impl EarlySearch<'_> {
             }
             walks.push(of_layer);
         }
-        for (fits, found) in layers.iter_mut().zip(self.fit(&others, walks)?) {
-            let mut found = found.into_iter();
+        let mut found = self.fit(&others, walks)?.by_target();
+        for fits in &mut layers {
             for (sets, task_probe) in fits.iter_mut().zip(task_probes) {
                 sets.extend(found.by_ref().take(task_probe.task.label_sets.len() - 1));
             }
@@ -94,7 +94,7 @@ impl EarlySearch<'_> {
     }
 
     /// `walks` are by layer and then by target, as the fits are.
-    fn fit(&self, targets: &[Target], walks: Vec<Vec<Walk>>) -> Result<Vec<Vec<Vec<Fit>>>, Error> {
+    fn fit(&self, targets: &[Target], walks: Vec<Vec<Walk>>) -> Result<train::Fits, Error> {
         let (walks, failure) = (Vec::from_iter(walks.into_iter().map(Mutex::new)), OnceLock::new());
         let ends_path = |layer: usize, ended: Vec<Ended>| {
             let (mut walks, count) = (walks[layer].lock().unwrap_or_else(PoisonError::into_inner), ended.len());
@@ -107,9 +107,11 @@ impl EarlySearch<'_> {
             self.paths.fit(targets, &ends_path, &|target, setting| (self.on_setting)(targets[target], setting));
         failure.into_inner().map_or(Ok(()), Err)?;
         let layers = layers.map_err(Error::in_layer(self.scorers[0].name))?;
-        for (fits, &target) in layers.iter().flat_map(|fits| fits.iter().zip(targets)) {
-            let passed_over = fits.len() / target.grid.seeds..target.grid.settings.len();
-            passed_over.for_each(|setting| (self.on_setting)(target, setting));
+        for layer in 0..self.scorers.len() {
+            for (index, &target) in targets.iter().enumerate() {
+                let passed_over = layers.of(layer, index).len() / target.grid.seeds..target.grid.settings.len();
+                passed_over.for_each(|setting| (self.on_setting)(target, setting));
+            }
         }
         Ok(layers)
     }

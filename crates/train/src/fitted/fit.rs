@@ -20,6 +20,27 @@ pub struct Fit {
     pub status: Status,
 }
 
+/// The fits of some label sets on some layers. Those of one label set on one layer are as its grid numbers them.
+#[derive(Clone, Debug, Default)]
+pub struct Fits(pub(crate) Vec<Vec<Vec<Fit>>>);
+
+impl Fits {
+    /// The fits of one target on one layer.
+    pub fn of(&self, layer: usize, target: usize) -> &[Fit] {
+        &self.0[layer][target]
+    }
+
+    /// Moves out the fits of one target on one layer.
+    pub fn take(&mut self, layer: usize, target: usize) -> Vec<Fit> {
+        std::mem::take(&mut self.0[layer][target])
+    }
+
+    /// The fits of each target on the first layer, and then on each later one.
+    pub fn by_target(self) -> impl Iterator<Item = Vec<Fit>> {
+        self.0.into_iter().flatten()
+    }
+}
+
 /// The fit to no labels at all, as in an early block of a task with many missing.
 pub(crate) fn untrained(space: &LabelSpace, width: usize) -> Fit {
     let layer = Dense { weight: Matrix::zeros(space.outputs(), width), bias: vec![0.0; space.outputs()] };

@@ -46,6 +46,14 @@ impl Dense {
         Self { weight, bias }
     }
 
+    /// Its biases for inputs from which their `means` have not been subtracted.
+    pub fn uncentred_bias(&self, means: &[f64]) -> impl Iterator<Item = f64> {
+        let shift = move |weights: &[f32]| {
+            weights.iter().zip(means).map(|(&weight, mean)| f64::from(weight) * mean).sum::<f64>()
+        };
+        self.weight.rows().zip(&self.bias).map(move |(weights, &bias)| f64::from(bias) - shift(weights))
+    }
+
     /// Some of the outputs, as a layer of their own.
     pub(crate) fn outputs(&self, first: usize, count: usize) -> Self {
         Self { weight: self.weight.slice_rows(first..first + count), bias: self.bias[first..first + count].to_vec() }
@@ -133,6 +141,26 @@ impl Probe {
             features: None,
             layers: vec![down.into(), Dense { weight, bias: layer.bias.clone() }.into()],
         }
+    }
+
+    /// The probe that takes features as they were before each was multiplied by its `factor`.
+    pub fn unscaled(mut self, factors: &[f64]) -> Self {
+        let features = self.features.as_deref();
+        for weights in Arc::make_mut(&mut self.layers[0]).weight.rows_mut() {
+            for (input, weight) in weights.iter_mut().enumerate() {
+                let feature = features.map_or(input, |features| features[input] as usize);
+                *weight = (f64::from(*weight) * factors[feature]) as f32;
+            }
+        }
+        self
+    }
+
+    /// The probe that takes every feature as it was before its `mean` was subtracted.
+    pub fn uncentred(&self, means: &[f64]) -> Self {
+        let mut raw = self.widened(means.len());
+        let first = Arc::make_mut(&mut raw.layers[0]);
+        first.bias = first.uncentred_bias(means).map(|bias| bias as f32).collect();
+        raw
     }
 
     /// The probe that gives values in their own units, where this gives them standardised.

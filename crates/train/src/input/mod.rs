@@ -5,6 +5,8 @@ pub(crate) mod examples;
 pub(crate) mod gathered;
 pub(crate) mod member;
 pub(crate) mod projection;
+pub(crate) mod scaled;
+pub(crate) mod scaling;
 pub(crate) mod source;
 pub(crate) mod target;
 pub(crate) mod with_tokens;

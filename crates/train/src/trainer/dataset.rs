@@ -9,10 +9,10 @@ use kernels::Device;
 use kernels::standardize::widen;
 
 use super::sparse_inputs::Entries;
-use crate::TrainError;
+use crate::{Grid, RawRows, Target, TrainError};
 
 fn invalid<T>(argument: &'static str, cause: String) -> Result<T, TrainError> {
-    Err(TrainError::Invalid { argument, cause })
+    Err(TrainError::invalid(argument, cause))
 }
 
 type ReadRow<'a> = dyn Fn(usize, &mut [f64]) + Send + Sync + 'a;
@@ -23,6 +23,8 @@ pub struct Inputs<'a> {
     rows: usize,
     width: usize,
     read: Arc<ReadRow<'a>>,
+    /// The relative rounding of the type that the values came in.
+    epsilon: f64,
     /// The same values as `f32`, if they came as a tensor.
     pub(super) tensor: Option<Tensor<2>>,
     /// The same values again, if they are sparse.
@@ -35,7 +37,8 @@ impl<'a> Inputs<'a> {
     /// Borrows `values`, row after row. They may be of any type that converts to `f64`, such as `f32` or `half::bf16`.
     pub fn from_slice<T: Copy + Into<f64> + Sync>(values: &'a [T], width: usize) -> Result<Self, TrainError> {
         let read = move |row: usize, out: &mut [f64]| widen(&values[row * width..], out);
-        Self::new(values.len(), width, Arc::new(read))
+        let inputs = Self::new(values.len(), width, Arc::new(read))?;
+        Ok(if size_of::<T>() == size_of::<f64>() { Self { epsilon: f64::EPSILON, ..inputs } } else { inputs })
     }
 
     /// A `[rows, width]` tensor. On a trainer's GPU it is used where it lies. The host reads it once, for its checks.
@@ -74,7 +77,9 @@ impl<'a> Inputs<'a> {
                 format!("must rise, but leave sequence {row} (counting from 0) without a token"),
             );
         }
-        let (rows, width, tokens) = (spans.len(), self.width, Arc::new((self, spans)));
+        let Self { width, epsilon, .. } = self;
+        let rows = spans.len();
+        let tokens = Arc::new((self, spans));
         let shared = tokens.clone();
         let read = move |row: usize, out: &mut [f64]| {
             let (span, mut token) = (shared.1[row].clone(), vec![0.0; width]);
@@ -84,11 +89,11 @@ impl<'a> Inputs<'a> {
                 out.iter_mut().zip(&token).for_each(|(mean, value)| *mean += value / span.len() as f64);
             }
         };
-        Ok(Self { rows, width, read: Arc::new(read), tensor: None, entries: None, tokens: Some(tokens) })
+        Ok(Self { rows, width, read: Arc::new(read), epsilon, tensor: None, entries: None, tokens: Some(tokens) })
     }
 
     /// What a probe that reads every token needs: the tokens, and those of each row.
-    pub(super) fn tokens(&self) -> Result<(&Self, &[Range<usize>]), TrainError> {
+    pub(crate) fn tokens(&self) -> Result<(&Self, &[Range<usize>]), TrainError> {
         match self.tokens.as_deref() {
             Some((tokens, spans)) => Ok((tokens, spans)),
             None => invalid("inputs", "this kind of probe reads sequences, so the tokens need offsets".into()),
@@ -99,7 +104,15 @@ impl<'a> Inputs<'a> {
         if len == 0 || width == 0 || !len.is_multiple_of(width) {
             return invalid("inputs", format!("{len} values do not make rows of {width}"));
         }
-        Ok(Self { rows: len / width, width, read, tensor: None, entries: None, tokens: None })
+        Ok(Self {
+            rows: len / width,
+            width,
+            read,
+            epsilon: f32::EPSILON.into(),
+            tensor: None,
+            entries: None,
+            tokens: None,
+        })
     }
 
     /// The number of rows.
@@ -111,18 +124,64 @@ impl<'a> Inputs<'a> {
     pub fn width(&self) -> usize {
         self.width
     }
+}
 
-    pub(super) fn read_row(&self, row: usize, out: &mut [f64]) {
+/// A value of some [`Inputs`] that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{value:e} in row {row}, feature {feature} (counting from 0), {}",
+    if value.is_finite() { "which is too extreme to fit in f32" } else { "and every value must be finite" }
+)]
+pub struct UnusableValue {
+    row: usize,
+    feature: usize,
+    value: f64,
+}
+
+impl RawRows for Inputs<'_> {
+    type Error = UnusableValue;
+
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn epsilon(&self) -> f64 {
+        self.epsilon
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.entries.is_some()
+    }
+
+    fn read_row(&self, row: usize, out: &mut [f64]) {
         (self.read)(row, out);
+    }
+
+    fn entries(&self, row: usize) -> Vec<(u32, f64)> {
+        let entries = self.entries.iter().flat_map(|entries| &entries.0[row]);
+        entries.map(|&(feature, value)| (feature, value.into())).collect()
+    }
+
+    /// Names the first of the feature's largest values, where NaN is larger than any.
+    fn too_extreme(&self, feature: usize) -> UnusableValue {
+        let mut values = vec![0.0; self.width];
+        let mut largest = UnusableValue { row: 0, feature, value: 0.0 };
+        for row in 0..self.rows {
+            self.read_row(row, &mut values);
+            if values[feature].abs().total_cmp(&largest.value.abs()).is_gt() {
+                largest = UnusableValue { row, feature, value: values[feature] };
+            }
+        }
+        largest
     }
 }
 
 /// What one probe is to predict for each row.
 #[derive(Clone, Debug)]
-pub struct LabelSet(Kind);
+pub struct LabelSet(Labels);
 
 #[derive(Clone, Debug)]
-enum Kind {
+enum Labels {
     Classes(Vec<Option<u32>>),
     Values(Vec<f64>, usize),
 }
@@ -130,19 +189,42 @@ enum Kind {
 impl LabelSet {
     /// Classes, numbered from 0. A row with `None` is left out.
     pub fn classes(classes: impl IntoIterator<Item = impl Into<Option<u32>>>) -> Self {
-        Self(Kind::Classes(classes.into_iter().map(Into::into).collect()))
+        Self(Labels::Classes(classes.into_iter().map(Into::into).collect()))
     }
 
     /// Numbers for a regression, row after row. A row with a NaN is left out.
     pub fn values(values: impl IntoIterator<Item = impl Into<f64>>, columns: usize) -> Self {
-        Self(Kind::Values(values.into_iter().map(Into::into).collect(), columns))
+        Self(Labels::Values(values.into_iter().map(Into::into).collect(), columns))
+    }
+
+    /// It as the labels of so many `rows`, for a probe of `count` classes or columns.
+    pub(crate) fn for_scoring(&self, has_classes: bool, count: usize, rows: usize) -> Result<Checked, TrainError> {
+        let is_known = |class: &u32| (*class as usize) < count;
+        let checked = match (&self.0, has_classes) {
+            (Labels::Classes(classes), true) if classes.len() == rows && classes.iter().flatten().all(is_known) => {
+                Ok(Checked { labels: classes.clone(), space: LabelSpace::Classes { count, balance: false } })
+            }
+            (Labels::Values(values, columns), false) if *columns == count => {
+                checked_values(values, count, rows, &Vec::from_iter(0..rows))
+            }
+            (_, true) => Err(format!("must have a class below {count} for each of the {rows} rows")),
+            (_, false) => Err(format!("must have {count} columns of values")),
+        };
+        checked.or_else(|cause| invalid("labels", format!("the set {cause}")))
     }
 }
 
 /// A label set as the solvers take it.
-pub(super) struct Checked {
+pub(crate) struct Checked {
     pub labels: Vec<Option<u32>>,
     pub space: LabelSpace,
+}
+
+impl Checked {
+    /// It as a target that is fitted at `grid`.
+    pub(super) fn at<'a>(&'a self, grid: &'a Grid) -> Target<'a> {
+        Target { labels: &self.labels, space: &self.space, grid }
+    }
 }
 
 /// Layers and label sets of the same rows. Every label set is fitted on every layer.
@@ -226,10 +308,10 @@ impl<'a> Dataset<'a> {
         if self.labels.is_empty() {
             return invalid("labels", "there is no label set".into());
         }
-        let check = |(set, LabelSet(kind)): (usize, &LabelSet)| {
-            let checked = match kind {
-                Kind::Classes(classes) => checked_classes(classes, rows, &train),
-                Kind::Values(values, columns) => checked_values(values, *columns, rows, &train),
+        let check = |(set, LabelSet(labels)): (usize, &LabelSet)| {
+            let checked = match labels {
+                Labels::Classes(classes) => checked_classes(classes, rows, &train),
+                Labels::Values(values, columns) => checked_values(values, *columns, rows, &train),
             };
             checked.or_else(|cause| invalid("labels", format!("set {set} {cause}")))
         };

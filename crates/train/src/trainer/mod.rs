@@ -1,41 +1,54 @@
-//! The public trainer: arrays or tensors and labels in, fitted probes out. It knows no folder, split or control.
+//! The trainer, which is the only way to the solvers: for studies, for geometry, and for a caller's own arrays.
 
+mod arrays;
 mod dataset;
 mod fitted;
-mod settings;
+mod hyperparameters;
+mod opened;
 mod sparse_inputs;
-mod standardized;
 
-use analysis::LabelSpace;
+use std::path::PathBuf;
+
 pub use dataset::{Dataset, Inputs, LabelSet};
 pub use fitted::{FittedModule, FittedProbe};
+pub use hyperparameters::Hyperparameters;
 use kernels::{Backend, Device};
-use probe_core::ProbeConfig;
 use rand::SeedableRng;
-use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-pub use settings::{Hyperparameters, MeanDifferenceConfig, ProbeKind, SparseConfig};
-use standardized::Standardized;
 
-use crate::fast::linear::design::Prepared;
-use crate::fast::linear::rotated::Rotated;
 use crate::input::target::RowWeights;
-use crate::reference::{self, Training};
-use crate::{Design, Grid, Job, Source, Target, TrainError, Workspace};
+use crate::{Design, Fits, Job, PathSearch, Source, Target, TrainError, Workspace};
 
-/// One in so many rows stops a network's training, unless the dataset names rows for that.
-const VALIDATION_PERIOD: usize = 10;
-/// Layers that share a GPU's launches.
-const GPU_LAYERS: usize = 16;
-/// Without a basis, one fit takes about this many iterations over the root of its penalty.
-const PLAIN_ITERATIONS: f64 = 10.0;
-/// The products of a lone fit are bound by memory, and so are this much slower than a stack's.
-const PLAIN_SLOWNESS: f64 = 8.0;
+/// Layers that are scaled already and are fitted together, with their split.
+pub struct Layers<'a> {
+    /// At least one, all of one width.
+    pub sources: &'a [&'a dyn Source],
+    /// The rows to fit: at least one.
+    pub train: &'a [usize],
+    /// The rows that stop a network's training.
+    pub val: &'a [usize],
+    /// The weight of every row, above 0, if they are not all the same.
+    pub weights: Option<&'a [f32]>,
+    /// Each source's design of the training rows, if those were made ahead.
+    pub designs: Vec<Design>,
+}
+
+impl<'a> Layers<'a> {
+    /// All rows count alike, and nothing was made ahead.
+    pub fn new(sources: &'a [&'a dyn Source], train: &'a [usize], val: &'a [usize]) -> Self {
+        Self { sources, train, val, weights: None, designs: Vec::new() }
+    }
+}
 
 /// Fits stacks of probes on one device.
 #[derive(Clone, Debug)]
 pub struct Trainer {
     device: Device,
+    /// The limits and the scratch folder are those of a [`Workspace`].
+    layer_bytes: usize,
+    stack_bytes: usize,
+    device_bytes: usize,
+    scratch: PathBuf,
     standardize: bool,
     seed: u64,
 }
@@ -53,7 +66,15 @@ impl Trainer {
 
     #[doc(hidden)]
     pub fn with_device(device: Device) -> Self {
-        Self { device, standardize: true, seed: 0 }
+        Self::within(Workspace::ample(&device))
+    }
+
+    /// A trainer that keeps to the device and the limits of `workspace`.
+    #[doc(hidden)]
+    pub fn within(workspace: Workspace) -> Self {
+        let Workspace { device, layer_bytes, stack_bytes, device_bytes, scratch } = workspace;
+        let device = device.clone();
+        Self { device, layer_bytes, stack_bytes, device_bytes, scratch: scratch.into(), standardize: true, seed: 0 }
     }
 
     /// Whether each feature is divided by its deviation before the penalty applies, as it is by default.
@@ -71,178 +92,52 @@ impl Trainer {
         self.device.burn()
     }
 
-    /// Fits a built-in kind to every layer and label set at every penalty, by the fused solvers.
-    ///
-    /// The fits come by layer, then by label set, then by k, and then by `l2` and `l1` from the strongest down.
-    pub fn fit(
-        &self,
-        data: &Dataset,
-        kind: impl Into<ProbeKind>,
-        hyperparameters: &Hyperparameters,
-    ) -> Result<Vec<FittedProbe>, TrainError> {
-        let device = crate::device_for(&self.device, data.layers.iter().any(|layer| layer.entries.is_some()));
-        if device.backend != self.device.backend {
-            return Self { device, ..self.clone() }.fit(data, kind, hyperparameters);
-        }
-        let kind = kind.into();
-        let grid = hyperparameters.grid(&kind)?;
-        let labels = data.checked_labels()?;
-        if data.row_weights.is_some() && kind.is_mean_difference {
-            return Err(TrainError::Invalid {
-                argument: "row weights",
-                cause: "a mean-difference probe takes none".into(),
-            });
-        }
-        let validates = labels.iter().any(|set| grid.settings[0].network_units(&set.space).is_some());
-        let (train, val) = self.split(data, validates)?;
-        let weights = data.scaled_weights();
-
-        let (mut fitted, mut first) = (Vec::new(), 0);
-        let at_once = if self.device.is_gpu() { GPU_LAYERS } else { 1 };
-        for layers in data.layers.chunk_by(|a, b| a.width() == b.width()).flat_map(|alike| alike.chunks(at_once)) {
-            let opened = (first..).zip(layers).map(|(layer, inputs)| {
-                self.open(layer, inputs, (&train, &weights), grid.settings[0].architecture.reads_tokens())
-            });
-            let opened: Vec<Standardized> = opened.collect::<Result<_, _>>()?;
-            let sources: Vec<&dyn Source> = opened.iter().map(|source| source as &dyn Source).collect();
-            let streams = |purpose: &str, index| self.stream(purpose, index);
-            let job = Job {
-                workspace: Workspace::ample(&self.device),
-                sources: &sources,
-                train: &train,
-                val: &val,
-                streams: &streams,
-            };
-            let (designs, grid) = self.plain_design(job, &labels, &grid)?;
-            let targets: Vec<Target> =
-                labels.iter().map(|set| Target { labels: &set.labels, space: &set.space, grid: &grid }).collect();
-            let fits = job.fit_weighted(&targets, RowWeights(weights.as_deref()), designs, &|_, _| ())?;
-            for ((layer, source), fits) in (first..).zip(&opened).zip(fits) {
-                for (set, fits) in fits.into_iter().enumerate() {
-                    let convert =
-                        |(setting, fit)| FittedProbe::new([layer, set], setting, fit, source, &labels[set].space);
-                    fitted.extend(grid.settings.iter().zip(fits).map(convert));
-                }
-            }
-            first += layers.len();
-        }
-        Ok(fitted)
+    /// Its device and its limits, for scoring what it has fitted.
+    #[doc(hidden)]
+    pub fn workspace(&self) -> Workspace<'_> {
+        let Self { ref device, layer_bytes, stack_bytes, device_bytes, ref scratch, .. } = *self;
+        Workspace { device, layer_bytes, stack_bytes, device_bytes, scratch }
     }
 
-    /// Trains any kind, your own too, by Burn's autodiff and AdamW. The fits come in the order of [`Self::fit`].
-    ///
-    /// Label sets that follow one another and have the same shape are one stack. Dropout is the module's own affair.
-    pub fn fit_modules<C: ProbeConfig>(
-        &self,
-        data: &Dataset,
-        config: &C,
-        hyperparameters: &Hyperparameters,
-    ) -> Result<Vec<FittedModule<C::Probes>>, TrainError> {
-        let (grid, labels) = (hyperparameters.module_grid()?, data.checked_labels()?);
-        let ((train, val), weights) = (self.split(data, true)?, data.scaled_weights());
-        let streams = |purpose: &str, index| self.stream(purpose, index);
-        let mut fitted = Vec::new();
-        for (layer, inputs) in data.layers.iter().enumerate() {
-            let source = self.open(layer, inputs, (&train, &weights), C::READS_TOKENS)?;
-            let job = Job {
-                workspace: Workspace::ample(&self.device),
-                sources: &[&source],
-                train: &train,
-                val: &val,
-                streams: &streams,
-            };
-            let mut of_layer = Vec::new();
-            for setting in &grid.settings {
-                let targets: Vec<Target> =
-                    labels.iter().map(|set| Target { labels: &set.labels, space: &set.space, grid: &grid }).collect();
-                let optimizer = hyperparameters.optimizer(false);
-                let training = Training { l2: setting.l2.unwrap_or(0.0), optimizer, max_steps: grid.max_iterations };
-                let trained = reference::fit_modules(job, config, &targets, RowWeights(weights.as_deref()), training)?;
-                let convert =
-                    |(set, trained)| FittedModule::new([layer, set], setting, trained, &source, &labels[set].space);
-                of_layer.extend(trained.into_iter().enumerate().map(convert));
-            }
-            of_layer.sort_by_key(|fit| fit.set);
-            fitted.extend(of_layer);
-        }
-        Ok(fitted)
-    }
-
-    fn open<'a>(
-        &self,
-        layer: usize,
-        inputs: &'a Inputs,
-        (train, weights): (&[usize], &Option<Vec<f32>>),
-        reads_tokens: bool,
-    ) -> Result<Standardized<'a>, TrainError> {
-        let source = if reads_tokens {
-            let (tokens, spans) = inputs.tokens()?;
-            let train: Vec<usize> = train.iter().flat_map(|&row| spans[row].clone()).collect();
-            let spread =
-                |weights: &Vec<f32>| weights.iter().zip(spans).flat_map(|(&own, span)| vec![own; span.len()]).collect();
-            let weights: Option<Vec<f32>> = weights.as_ref().map(spread);
-            let mut source =
-                Standardized::new(layer, tokens, &train, RowWeights(weights.as_deref()), self.standardize)?;
-            source.spans = Some(spans);
-            source
-        } else {
-            Standardized::new(layer, inputs, train, RowWeights(weights.as_deref()), self.standardize)?
-        };
-        #[cfg(feature = "gpu")]
-        let source = source.resident(&self.device)?;
-        Ok(source)
-    }
-
-    fn stream(&self, purpose: &str, index: u64) -> ChaCha8Rng {
+    /// The random stream for one purpose, which is the one that a study of the same seed draws for it.
+    #[doc(hidden)]
+    pub fn stream(&self, purpose: &str, index: u64) -> ChaCha8Rng {
         let mut key = blake3::Hasher::new();
-        key.update(&self.seed.to_le_bytes()).update(&index.to_le_bytes()).update(purpose.as_bytes());
+        key.update(&self.seed.to_le_bytes()).update(&index.to_le_bytes()).update(purpose.as_bytes()).update(&[0]);
         ChaCha8Rng::from_seed(*key.finalize().as_bytes())
     }
 
-    /// The rows to fit, and if the kind `validates`, those that stop its training. A row of weight 0 is in neither.
-    fn split(&self, data: &Dataset, validates: bool) -> Result<(Vec<usize>, Vec<usize>), TrainError> {
-        let [mut train, mut val] = data.sides()?;
-        if validates && val.is_empty() {
-            train.shuffle(&mut self.stream("validation", 0));
-            val = train.split_off(train.len() - train.len() / VALIDATION_PERIOD);
-            train.sort_unstable();
-            val.sort_unstable();
-            // Too few rows to spare any must stop on their own loss.
-            if val.is_empty() {
-                val.clone_from(&train);
-            }
-        }
-        Ok((train, val))
+    /// Fits each of `targets` on each of `layers`. `on_fit(target, fit)` is called as each fit ends.
+    #[doc(hidden)]
+    pub fn fit_layers(
+        &self,
+        mut layers: Layers,
+        targets: &[Target],
+        on_fit: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Fits, TrainError> {
+        let designs = std::mem::take(&mut layers.designs);
+        self.with_job(&layers, |job| job.fit(targets, RowWeights(layers.weights), designs, on_fit).map(Fits))
     }
 
-    /// A few strongly penalised logistic fits end sooner than a decomposition would. They get a design without a
-    /// basis, and a tolerance under which the penalty's curvature alone vouches for the gap.
-    fn plain_design(
+    /// Lends `search` the `layers`, made ready for logistic regressions whose paths it may cut short.
+    ///
+    /// They keep the designs that a later [`Self::fit_layers`] can use, with a ridge regression if it `has_ridge`.
+    #[doc(hidden)]
+    pub fn search<T>(
         &self,
-        job: Job,
-        labels: &[dataset::Checked],
-        grid: &Grid,
-    ) -> Result<(Vec<Design>, Grid), TrainError> {
-        let is_logistic = |set: &dataset::Checked| {
-            matches!(set.space, LabelSpace::Classes { .. }) && grid.settings[0].needs_design(&set.space)
-        };
-        let shape @ [rows, width] = [job.train.len(), job.sources[0].width()];
-        let penalties = || grid.settings.iter().map(|setting| setting.l2.unwrap_or(0.0));
-        let iterations: f64 = penalties().map(|l2| PLAIN_ITERATIONS / l2.min(1.0).sqrt()).sum();
-        let outputs: usize = labels.iter().map(|set| set.space.outputs()).sum();
-        let iterating = iterations * (PLAIN_SLOWNESS + outputs as f64) * (2 * rows * width) as f64;
-        let is_cheaper = iterating < Design::footprint(shape, false).multiplications as f64;
-        if self.device.backend != Backend::Cpu
-            || job.sources[0].is_sparse()
-            || !self.standardize
-            || !is_cheaper
-            || !labels.iter().all(is_logistic)
-        {
-            return Ok((Vec::new(), grid.clone()));
-        }
-        // The stop rule assumes a curvature of at most l2 + 1/8 along a standardised feature.
-        let weakest = penalties().fold(f64::INFINITY, f64::min);
-        let grid = Grid { tolerance: grid.tolerance * weakest / (weakest + 0.125), ..grid.clone() };
-        Ok((vec![Design(Prepared::Host(Rotated::plain(job.sources[0], job.train)?))], grid))
+        layers: &mut Layers,
+        has_ridge: bool,
+        search: impl FnOnce(PathSearch) -> T,
+    ) -> Result<T, TrainError> {
+        let mut designs = std::mem::take(&mut layers.designs);
+        let found = self.with_job(layers, |job| PathSearch::new(job, &mut designs, has_ridge).map(search));
+        layers.designs = designs;
+        found
+    }
+
+    fn with_job<T>(&self, layers: &Layers, work: impl FnOnce(Job) -> T) -> T {
+        let Layers { sources, train, val, .. } = *layers;
+        let streams = |purpose: &str, index| self.stream(purpose, index);
+        work(Job { workspace: self.workspace(), sources, train, val, streams: &streams })
     }
 }

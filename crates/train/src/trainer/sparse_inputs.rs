@@ -1,10 +1,8 @@
 //! The entries of a trainer's sparse inputs.
 
-use kernels::Sparse;
 use rayon::prelude::*;
 
 use crate::TrainError;
-use crate::input::target::RowWeights;
 
 /// Each row's `(feature, value)`, by feature and with none twice.
 pub(super) struct Entries(pub Vec<Vec<(u32, f32)>>);
@@ -36,41 +34,5 @@ impl Entries {
             row.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
         });
         Ok(Self(all))
-    }
-
-    /// Over some rows: the total weight, and each feature's weighted sum and sum of squares about `origin`.
-    pub fn moments(&self, rows: &[usize], weights: RowWeights, origin: &[f64]) -> (f64, [Vec<f64>; 2]) {
-        let (mut sums, mut total) = (vec![[0.0; 3]; origin.len()], 0.0);
-        for &row in rows {
-            let weight = f64::from(weights.of(row));
-            for &(feature, value) in &self.0[row] {
-                let (offset, [covered, sum, square]) =
-                    (f64::from(value) - origin[feature as usize], &mut sums[feature as usize]);
-                (*covered, *sum, *square) =
-                    (*covered + weight, *sum + weight * offset, *square + weight * offset * offset);
-            }
-            total += weight;
-        }
-        // The rows without an entry have 0 there.
-        let whole = |([covered, sum, square], origin): ([f64; 3], &f64)| {
-            (sum - (total - covered) * origin, square + (total - covered) * origin * origin)
-        };
-        let (sums, squares) = sums.into_iter().zip(origin).map(whole).unzip();
-        (total, [sums, squares])
-    }
-
-    /// The first row, feature and value that `is_wrong`.
-    pub fn first_where(&self, is_wrong: &(dyn Fn(usize, f64) -> bool + Sync)) -> Option<(usize, usize, f64)> {
-        self.0.par_iter().enumerate().find_map_first(|(row, entries)| {
-            let mut entries = entries.iter().map(|&(feature, value)| (row, feature as usize, f64::from(value)));
-            entries.find(|&(_, feature, value)| is_wrong(feature, value))
-        })
-    }
-
-    /// `(value − mean) · factor` of `rows`.
-    pub fn scaled(&self, rows: &[usize], mean: &[f64], factor: impl Fn(usize) -> f64 + Sync) -> Sparse {
-        let scaled = |&(feature, value): &(u32, f32)| (feature, (f64::from(value) * factor(feature as usize)) as f32);
-        let entries = rows.par_iter().map(|&row| self.0[row].iter().map(scaled).collect()).collect();
-        Sparse::new(entries, mean.iter().enumerate().map(|(feature, mean)| (mean * factor(feature)) as f32).collect())
     }
 }

@@ -1,10 +1,8 @@
 //! Small problems, and short ways to fit them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use analysis::{LabelSpace, Predictions, Score, Values};
 use burnprobe_train::{
-    Architecture, Fit, Grid, Job, Optimizer, Setting, Source, Target, TrainError, Workspace, predict,
+    Architecture, Fit, Grid, Layers, Optimizer, Setting, Source, Target, TrainError, Trainer, Workspace, predict,
 };
 use kernels::{Backend, Device, Kernels, Matrix, Rows};
 use rand::{RngExt, SeedableRng};
@@ -96,15 +94,10 @@ pub fn fit_sources(device: &Device, sources: &[&dyn Source], train: usize, targe
 }
 
 pub fn fit_in(workspace: Workspace, sources: &[&dyn Source], train: usize, targets: &[Target]) -> Vec<Vec<Vec<Fit>>> {
-    let streams = |purpose: &str, index: u64| {
-        let mut key = DefaultHasher::new();
-        (purpose, index).hash(&mut key);
-        ChaCha8Rng::seed_from_u64(key.finish())
-    };
     let rows: Vec<usize> = (0..targets[0].labels.len()).collect();
-    Job { workspace, sources, train: &rows[..train], val: &rows[train..], streams: &streams }
-        .fit(targets, Vec::new(), &|_, _| ())
-        .unwrap()
+    let layers = Layers::new(sources, &rows[..train], &rows[train..]);
+    let mut fits = Trainer::within(workspace).fit_layers(layers, targets, &|_, _| ()).unwrap();
+    (0..sources.len()).map(|layer| (0..targets.len()).map(|target| fits.take(layer, target)).collect()).collect()
 }
 
 /// On all rows.

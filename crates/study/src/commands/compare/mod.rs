@@ -6,13 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use data::{Classes, Fault, InMemory, LayerEntry, Reading, Scaling};
+use data::{Classes, Fault, InMemory, LayerEntry, Reading};
 use geometry::{Comparison, Likeness, Measure};
 use kernels::{Device, Matrix};
 use results::files::MANIFEST;
 use results::tables::{SimilarityMetric, SimilarityRow};
 use results::{Argument, FolderProblem, Manifest, Spelling, Table, refuse_foreign_report, write_table};
+use train::Scaling;
 
+use crate::plan::RawLayer;
 use crate::running::machine;
 use crate::{Error, RunOptions, check_reading};
 use memory::Workload;
@@ -161,9 +163,10 @@ fn in_blocks(pairs: &[Pair], len: usize) -> impl Iterator<Item = Vec<Pair>> {
 
 /// A centred layer with rows of about unit length, which no measure notices and every product can hold.
 fn centred(entry: &LayerEntry, rows: &[usize]) -> Result<Matrix, Error> {
-    let (layer, all) = (entry.open(rows)?.settled()?, Vec::from_iter(0..rows.len()));
+    let layer = RawLayer(entry.open(rows)?.settled()?);
+    let all = Vec::from_iter(0..rows.len());
     let scaling = Scaling::fit(&layer, &all, false)?.with_unit_variance();
-    Ok(Matrix::new(rows.len(), layer.width(), scaling.apply(&layer, &all)?))
+    Ok(Matrix::new(rows.len(), layer.0.width(), scaling.apply(&layer, &all)?))
 }
 
 /// The table may join a study's results, whose report then shows it.

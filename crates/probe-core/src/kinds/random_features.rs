@@ -4,8 +4,9 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::layered::{Activate, Layered, SavedLayers};
-use crate::{LinearProbes, ProbeConfig, Probes, Start};
+use crate::layered::{Activate, Layered};
+use crate::spec::{Definition, List, ProbeSpec, listed};
+use crate::{Kind, LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear probes on one fixed, random ReLU layer.
 #[derive(Module, Debug)]
@@ -52,15 +53,24 @@ impl Layered for RandomFeatureConfig {
         vec!["projection.".into(), "readout.".into()]
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        saved.get("projection.").map(|&features| Self { features })
-    }
-
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> RandomFeatureProbes {
         RandomFeatureProbes { projection: layers.remove(0).take(0).no_grad(), readout: layers.remove(0) }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], _: Activate) -> Tensor<3> {
         rest[0].forward_columns(relu(first))
+    }
+}
+
+pub(super) const RANDOM_FEATURES: Definition = Definition {
+    is_linear: false,
+    torch_activation: "ReLU",
+    defaults: |_| ProbeSpec { features: Some(List::One(1024)), ..ProbeSpec::convex() },
+    architectures: |spec| listed(&spec.features).map(|features| RandomFeatureConfig { features }.into()).collect(),
+};
+
+impl From<RandomFeatureConfig> for ProbeSpec {
+    fn from(config: RandomFeatureConfig) -> Self {
+        Self { features: Some(List::One(config.features)), ..Self::new(Kind::RandomFeatures) }
     }
 }

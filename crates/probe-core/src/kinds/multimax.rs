@@ -3,9 +3,10 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered, SavedLayers};
+use crate::layered::{Activate, Layered};
+use crate::spec::{Definition, List, ProbeSpec, listed};
 use crate::token_layers::token_probes;
-use crate::{LinearProbes, Sequences, TokenLayers};
+use crate::{Kind, LinearProbes, Sequences, TokenLayers};
 
 /// A stack of probes whose heads each take their largest value over the tokens.
 #[derive(Module, Debug)]
@@ -40,15 +41,31 @@ impl Layered for MultiMaxConfig {
         TokenLayers::prefixes(&self.hidden, "multimax".into())
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        TokenLayers::recognise(saved, "multimax", |outputs| outputs).map(|(_, hidden, heads)| Self { heads, hidden })
-    }
-
     fn assemble(&self, layers: Vec<LinearProbes>) -> MultiMaxProbes {
         MultiMaxProbes { layers: TokenLayers::new(layers) }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
         TokenLayers::finish(first, rest, activate)
+    }
+}
+
+pub(super) const MULTIMAX: Definition = Definition {
+    is_linear: false,
+    torch_activation: "ReLU",
+    defaults: |_| ProbeSpec::with_heads(),
+    architectures: |spec| {
+        let with_heads = |heads| spec.networks().map(move |hidden| MultiMaxConfig { heads, hidden }.into());
+        listed(&spec.heads).flat_map(with_heads).collect()
+    },
+};
+
+impl From<MultiMaxConfig> for ProbeSpec {
+    fn from(config: MultiMaxConfig) -> Self {
+        Self {
+            heads: Some(List::One(config.heads)),
+            hidden: Some(vec![List::Many(config.hidden)]),
+            ..Self::new(Kind::Multimax)
+        }
     }
 }

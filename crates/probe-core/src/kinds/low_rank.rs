@@ -3,8 +3,9 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered, SavedLayers};
-use crate::{LinearProbes, ProbeConfig, Probes, Start};
+use crate::layered::{Activate, Layered};
+use crate::spec::{Definition, List, ProbeSpec, defaults, listed};
+use crate::{Kind, LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear probes whose weights are the product of two thin factors.
 #[derive(Module, Debug)]
@@ -58,15 +59,31 @@ impl Layered for LowRankConfig {
         vec!["down.".into(), "readout.".into()]
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        saved.get("down.").map(|&rank| Self { rank })
-    }
-
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> LowRankProbes {
         LowRankProbes { down: layers.remove(0), readout: layers.remove(0) }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], _: Activate) -> Tensor<3> {
         rest[0].forward_columns(first)
+    }
+}
+
+pub(super) const LOW_RANK: Definition = Definition {
+    is_linear: true,
+    torch_activation: "Identity",
+    defaults: |_| ProbeSpec {
+        rank: Some(List::One(4)),
+        l2: Some(List::Many(defaults::PENALTIES.into())),
+        weight_decay: Some(List::One(0.0)),
+        // A rank that constrains nothing is fitted as a linear probe.
+        tolerance: Some(defaults::TOLERANCE),
+        ..ProbeSpec::network()
+    },
+    architectures: |spec| listed(&spec.rank).map(|rank| LowRankConfig { rank }.into()).collect(),
+};
+
+impl From<LowRankConfig> for ProbeSpec {
+    fn from(config: LowRankConfig) -> Self {
+        Self { rank: Some(List::One(config.rank)), ..Self::new(Kind::LowRank) }
     }
 }

@@ -2,13 +2,16 @@
 
 use burn::module::Module;
 use burn::tensor::Tensor;
+use serde::{Deserialize, Serialize};
 
-use crate::layered::{Activate, Layered, SavedLayers};
+use crate::layered::{Activate, Layered};
+use crate::spec::{Definition, List, ProbeSpec, listed};
 use crate::token_layers::token_probes;
-use crate::{LinearProbes, Sequences, TokenLayers};
+use crate::{Kind, LinearProbes, Sequences, TokenLayers};
 
 /// How the logits of a sequence's tokens become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Aggregate {
     /// Their mean.
     Mean,
@@ -16,8 +19,23 @@ pub enum Aggregate {
     Max,
     /// The largest of a moving average that starts at the first logit, and moves half way to each later one.
     Ema,
-    /// The largest mean of so many tokens in a row.
-    Rolling(usize),
+    /// The largest mean of so many tokens in a row. A study gives their number as its `window`.
+    Rolling(#[serde(skip, default = "default_window")] usize),
+}
+
+fn default_window() -> usize {
+    10
+}
+
+impl schemars::JsonSchema for Aggregate {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Aggregate".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let names = [Self::Mean, Self::Max, Self::Ema, Self::Rolling(1)].map(Self::name);
+        schemars::json_schema!({ "type": "string", "enum": names })
+    }
 }
 
 impl Aggregate {
@@ -82,18 +100,35 @@ impl Layered for TokenLinearConfig {
         TokenLayers::prefixes(&[], format!("token_{}{window}", self.aggregate.name()))
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        let (name, ..) = TokenLayers::recognise(saved, "token_", |outputs| outputs)?;
-        let plain = [Aggregate::Mean, Aggregate::Max, Aggregate::Ema].into_iter().find(|own| own.name() == name);
-        let window = || name.strip_prefix("rolling")?.parse().ok().filter(|&window| window > 0);
-        plain.or_else(|| window().map(Aggregate::Rolling)).map(|aggregate| Self { aggregate })
-    }
-
     fn assemble(&self, layers: Vec<LinearProbes>) -> TokenLinearProbes {
         TokenLinearProbes { layers: TokenLayers::new(layers), aggregate: self.aggregate }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
         TokenLayers::finish(first, rest, activate)
+    }
+}
+
+pub(super) const TOKEN_LINEAR: Definition = Definition {
+    is_linear: true,
+    torch_activation: "Identity",
+    defaults: |given| ProbeSpec {
+        aggregate: Some(List::One(Aggregate::Mean)),
+        window: listed(&given.aggregate).find_map(Aggregate::window).map(List::One),
+        ..ProbeSpec::convex()
+    },
+    architectures: |spec| {
+        let aggregates = listed(&spec.aggregate).flat_map(|aggregate| match aggregate {
+            Aggregate::Rolling(_) => listed(&spec.window).map(Aggregate::Rolling).collect(),
+            _ => vec![aggregate],
+        });
+        aggregates.map(|aggregate| TokenLinearConfig { aggregate }.into()).collect()
+    },
+};
+
+impl From<TokenLinearConfig> for ProbeSpec {
+    fn from(config: TokenLinearConfig) -> Self {
+        let window = config.aggregate.window().map(List::One);
+        Self { aggregate: Some(List::One(config.aggregate)), window, ..Self::new(Kind::TokenLinear) }
     }
 }

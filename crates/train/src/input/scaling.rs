@@ -1,13 +1,38 @@
-//! Standardising a layer by its training rows.
+//! Standardising a layer by its training rows, for studies and for the trainer alike.
 
+use kernels::standardize::{add_moments, scale};
 use rayon::prelude::*;
 
-use crate::{InputError, Layer};
+use crate::input::target::RowWeights;
 
 /// Rows that a thread takes at a time. It is fixed, so sums have one order.
 const BLOCK: usize = 256;
 /// Beyond this, sums of squares of scaled values could overflow an `f32`.
 const LARGEST_SCALED: f64 = 1e15;
+
+/// A layer's values as they were given.
+pub trait RawRows: Sync {
+    /// What it says of a value that cannot be used.
+    type Error: std::error::Error + Send + Sync + 'static;
+
+    /// The number of features.
+    fn width(&self) -> usize;
+
+    /// The relative rounding of the arithmetic that made the values.
+    fn epsilon(&self) -> f64;
+
+    /// Whether it is read by [`Self::entries`].
+    fn is_sparse(&self) -> bool;
+
+    /// Fills `out` with one row.
+    fn read_row(&self, row: usize, out: &mut [f64]);
+
+    /// Each stored `(feature, value)` of one row of a sparse layer.
+    fn entries(&self, row: usize) -> Vec<(u32, f64)>;
+
+    /// The refusal of a feature that has a value that is not finite, or that `f32` cannot hold once it is scaled.
+    fn too_extreme(&self, feature: usize) -> Self::Error;
+}
 
 /// Each feature's `(value − mean) / scale`.
 #[derive(Clone, Debug)]
@@ -28,33 +53,41 @@ impl Scaling {
     /// Measures `rows`, of which there is at least one.
     ///
     /// Without `standardize`, features are still centred: the intercept is unpenalised, so that changes no fit.
-    pub fn fit(layer: &Layer, rows: &[usize], standardize: bool) -> Result<Self, InputError> {
+    pub fn fit<R: RawRows>(layer: &R, rows: &[usize], standardize: bool) -> Result<Self, R::Error> {
+        Self::fit_weighted(layer, rows, RowWeights(None), standardize)
+    }
+
+    /// The same, where a row of weight 2 counts as two rows.
+    pub(crate) fn fit_weighted<R: RawRows>(
+        layer: &R,
+        rows: &[usize],
+        weights: RowWeights,
+        standardize: bool,
+    ) -> Result<Self, R::Error> {
         // Sums are taken about the first row, so that a large mean does not swamp a small spread.
         let mut origin = vec![0.0; layer.width()];
         layer.read_row(rows[0], &mut origin);
+        let total: f64 = rows.iter().map(|&row| f64::from(weights.of(row))).sum();
         let blocks: Vec<_> = match layer.is_sparse() {
-            true => vec![sparse_moments(layer, rows, &origin)],
-            false => rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, &origin)).collect(),
+            true => vec![sparse_moments(layer, rows, weights, &origin)],
+            false => rows.par_chunks(BLOCK).map(|rows| moments(layer, rows, weights, &origin)).collect(),
         };
-
-        let mean = |power: usize, feature: usize| {
-            blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / rows.len() as f64
-        };
+        let mean = |power: usize, feature: usize| blocks.iter().map(|sums| sums[power][feature]).sum::<f64>() / total;
         Self::of_moments(layer, &origin, |feature| [mean(0, feature), mean(1, feature)], standardize)
     }
 
     /// From each feature's mean and mean square about `origin`, which `moments(feature)` gives.
-    pub fn of_moments(
-        layer: &Layer,
+    pub fn of_moments<R: RawRows>(
+        layer: &R,
         origin: &[f64],
         moments: impl Fn(usize) -> [f64; 2],
         standardize: bool,
-    ) -> Result<Self, InputError> {
-        let mut scaling = Self::none(0);
+    ) -> Result<Self, R::Error> {
+        let mut scaling = Self::centring(Vec::new());
         for (feature, origin) in origin.iter().enumerate() {
             let [offset, square] = moments(feature);
             let (mean, deviation) = (origin + offset, (square - offset * offset).max(0.0).sqrt());
-            let is_constant = deviation <= layer.epsilon * mean.abs();
+            let is_constant = deviation <= layer.epsilon() * mean.abs();
             let scale = if standardize && !is_constant { deviation } else { 1.0 };
             if !(square.is_finite() && (mean as f32).is_finite() && (1e-30..1e30).contains(&scale)) {
                 return Err(layer.too_extreme(feature));
@@ -78,19 +111,14 @@ impl Scaling {
         Self { total_variance: self.total_variance / (spread * spread), ..self }
     }
 
-    /// Leaves `width` features as they are.
-    pub fn none(width: usize) -> Self {
-        Self {
-            mean: vec![0.0; width],
-            scale: vec![1.0; width],
-            factor: vec![1.0; width],
-            total_variance: 0.0,
-            farthest: 0.0,
-        }
+    /// Only subtracts `mean`.
+    pub fn centring(mean: Vec<f64>) -> Self {
+        let ones = vec![1.0; mean.len()];
+        Self { mean, scale: ones.clone(), factor: ones, total_variance: 0.0, farthest: 0.0 }
     }
 
     /// The scaled `rows` of `layer`, row after row.
-    pub fn apply(&self, layer: &Layer, rows: &[usize]) -> Result<Vec<f32>, InputError> {
+    pub fn apply<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Vec<f32>, R::Error> {
         let width = layer.width();
         let mut scaled = vec![0.0; rows.len() * width];
         let blocks = scaled.par_chunks_mut(BLOCK * width).zip(rows.par_chunks(BLOCK));
@@ -98,11 +126,7 @@ impl Scaling {
             let mut values = vec![0.0; width];
             for (out, &row) in out.chunks_exact_mut(width).zip(rows) {
                 layer.read_row(row, &mut values);
-                for ((out, value), (mean, factor)) in
-                    out.iter_mut().zip(&values).zip(self.mean.iter().zip(&self.factor))
-                {
-                    *out = ((value - mean) * factor) as f32;
-                }
+                scale(&values, &self.mean, &self.factor, out);
             }
             let is_tame = |value: &f32| value.abs() < LARGEST_SCALED as f32;
             let all_tame = out.iter().fold(true, |so_far, value| so_far & is_tame(value));
@@ -115,7 +139,7 @@ impl Scaling {
     }
 
     /// The entries of `rows` of a sparse layer, scaled but not centred.
-    pub fn entries(&self, layer: &Layer, rows: &[usize]) -> Result<Vec<Vec<(u32, f32)>>, InputError> {
+    pub(crate) fn entries<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Vec<Vec<(u32, f32)>>, R::Error> {
         let scaled = |(feature, value): (u32, f64)| match value * self.factor[feature as usize] {
             0.0 => None,
             value if value.abs() < LARGEST_SCALED => Some(Ok((feature, value as f32))),
@@ -127,45 +151,40 @@ impl Scaling {
     }
 
     /// What those entries exceed the scaled values by.
-    pub fn centres(&self) -> Vec<f32> {
+    pub(crate) fn centres(&self) -> Vec<f32> {
         self.mean.iter().zip(&self.factor).map(|(mean, factor)| (mean * factor) as f32).collect()
-    }
-
-    /// The weights and bias that give on raw activations what these give on scaled ones.
-    pub fn unscale(&self, weights: &[f32], bias: f32) -> (Vec<f32>, f32) {
-        let raw: Vec<f32> =
-            weights.iter().zip(&self.factor).map(|(&w, factor)| (f64::from(w) * factor) as f32).collect();
-        let shift: f64 = raw.iter().zip(&self.mean).map(|(&weight, mean)| f64::from(weight) * mean).sum();
-        (raw, (f64::from(bias) - shift) as f32)
     }
 }
 
 /// As [`moments`], in one pass over the entries.
-fn sparse_moments(layer: &Layer, rows: &[usize], origin: &[f64]) -> [Vec<f64>; 2] {
-    let ([mut sums, mut squares], mut absent) =
-        ([(); 2].map(|()| vec![0.0; origin.len()]), vec![rows.len(); origin.len()]);
-    for (feature, value) in rows.iter().flat_map(|&row| layer.entries(row)) {
-        let (feature, offset) = (feature as usize, value - origin[feature as usize]);
-        sums[feature] += offset;
-        squares[feature] += offset * offset;
-        absent[feature] -= 1;
+fn sparse_moments(layer: &impl RawRows, rows: &[usize], weights: RowWeights, origin: &[f64]) -> [Vec<f64>; 2] {
+    let [mut sums, mut squares, mut stored_weights] = [(); 3].map(|()| vec![0.0; origin.len()]);
+    let mut total = 0.0;
+    for &row in rows {
+        let weight = f64::from(weights.of(row));
+        for (feature, value) in layer.entries(row) {
+            let feature = feature as usize;
+            let offset = value - origin[feature];
+            sums[feature] += weight * offset;
+            squares[feature] += weight * offset * offset;
+            stored_weights[feature] += weight;
+        }
+        total += weight;
     }
-    for (feature, (origin, absent)) in origin.iter().zip(absent).enumerate() {
-        sums[feature] -= absent as f64 * origin;
-        squares[feature] += absent as f64 * origin * origin;
+    // The rows without an entry have 0 there.
+    for (feature, (origin, stored)) in origin.iter().zip(stored_weights).enumerate() {
+        sums[feature] -= (total - stored) * origin;
+        squares[feature] += (total - stored) * origin * origin;
     }
     [sums, squares]
 }
 
-/// Each feature's sum and sum of squares about `origin`.
-fn moments(layer: &Layer, rows: &[usize], origin: &[f64]) -> [Vec<f64>; 2] {
+/// Each feature's weighted sum and sum of squares about `origin`.
+fn moments(layer: &impl RawRows, rows: &[usize], weights: RowWeights, origin: &[f64]) -> [Vec<f64>; 2] {
     let [mut values, mut sums, mut squares] = [(); 3].map(|()| vec![0.0; origin.len()]);
     for &row in rows {
         layer.read_row(row, &mut values);
-        for ((sum, square), (value, origin)) in sums.iter_mut().zip(&mut squares).zip(values.iter().zip(origin)) {
-            *sum += value - origin;
-            *square += (value - origin) * (value - origin);
-        }
+        add_moments([&mut sums, &mut squares], &values, origin, weights.of(row).into());
     }
     [sums, squares]
 }

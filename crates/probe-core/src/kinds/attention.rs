@@ -3,9 +3,10 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered, SavedLayers};
+use crate::layered::{Activate, Layered};
+use crate::spec::{Definition, List, ProbeSpec, listed, listed_or_none};
 use crate::token_layers::token_probes;
-use crate::{LinearProbes, Sequences, TokenLayers};
+use crate::{Architecture, Kind, LinearProbes, Sequences, TokenLayers};
 
 /// A stack of probes whose heads each take `Σ softmax(query) · value` over the tokens.
 #[derive(Module, Debug)]
@@ -48,17 +49,38 @@ impl Layered for AttentionConfig {
         TokenLayers::prefixes(&self.hidden, format!("attention{window}"))
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        let (rest, hidden, heads) = TokenLayers::recognise(saved, "attention", |outputs| 1 + outputs)?;
-        let window = rest.strip_prefix("_window").and_then(|window| window.parse().ok()).filter(|&window| window > 0);
-        Some(Self { heads, hidden, window })
-    }
-
     fn assemble(&self, layers: Vec<LinearProbes>) -> AttentionProbes {
         AttentionProbes { layers: TokenLayers::new(layers), window: self.window }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
         TokenLayers::finish(first, rest, activate)
+    }
+}
+
+pub(super) const ATTENTION: Definition = Definition {
+    is_linear: false,
+    torch_activation: "ReLU",
+    defaults: |given| ProbeSpec { window: given.window.clone(), ..ProbeSpec::with_heads() },
+    architectures: |spec| {
+        let mut architectures = Vec::new();
+        for heads in listed(&spec.heads) {
+            for hidden in spec.networks() {
+                let at_window = |window| Architecture::Attention(heads, hidden.clone(), window);
+                architectures.extend(listed_or_none(&spec.window).into_iter().map(at_window));
+            }
+        }
+        architectures
+    },
+};
+
+impl From<AttentionConfig> for ProbeSpec {
+    fn from(config: AttentionConfig) -> Self {
+        Self {
+            heads: Some(List::One(config.heads)),
+            hidden: Some(vec![List::Many(config.hidden)]),
+            window: config.window.map(List::One),
+            ..Self::new(Kind::Attention)
+        }
     }
 }

@@ -1,18 +1,47 @@
-//! The list of built-in kinds. Each line gives a kind its place in [`Architecture`] and in [`AnyProbes`].
+//! The built-in kinds of probe. Each has a file here, and this one lists them.
 
+mod attention;
+mod bilinear;
+mod linear;
+mod low_rank;
+mod mlp;
+mod multimax;
+mod random_features;
+mod token_linear;
+
+pub use attention::{AttentionConfig, AttentionProbes};
+pub use bilinear::{BilinearConfig, BilinearProbes};
 use burn::module::Module;
 use burn::tensor::Tensor;
+pub use linear::{LinearConfig, MeanDifferenceConfig, SparseConfig};
+pub use low_rank::{LowRankConfig, LowRankProbes};
+pub use mlp::{MlpConfig, MlpProbes};
+pub use multimax::{MultiMaxConfig, MultiMaxProbes};
+pub use random_features::{RandomFeatureConfig, RandomFeatureProbes};
+pub use token_linear::{Aggregate, TokenLinearConfig, TokenLinearProbes};
 
-use crate::layered::{Layered, SavedLayers};
-use crate::{
-    Aggregate, AttentionConfig, AttentionProbes, BilinearConfig, BilinearProbes, LinearConfig, LinearProbes,
-    LowRankConfig, LowRankProbes, MlpConfig, MlpProbes, MultiMaxConfig, MultiMaxProbes, ProbeConfig, Probes,
-    RandomFeatureConfig, RandomFeatureProbes, SequenceProbes, Sequences, Targets, TokenLinearConfig, TokenLinearProbes,
-};
+use crate::layered::Layered;
+use crate::spec::{Definition, ProbeSpec, kinds};
+use crate::{LinearProbes, ProbeConfig, Probes, SequenceProbes, Sequences, Targets};
 
-macro_rules! kinds {
+kinds! {
+    Linear = "linear" => linear::LINEAR,
+    LowRank = "low-rank" => low_rank::LOW_RANK,
+    Mlp = "mlp" => mlp::MLP,
+    Bilinear = "bilinear" => bilinear::BILINEAR,
+    RandomFeatures = "random-features" => random_features::RANDOM_FEATURES,
+    MeanDifference = "mean-difference" => linear::MEAN_DIFFERENCE,
+    Attention = "attention" => attention::ATTENTION,
+    Multimax = "multimax" => multimax::MULTIMAX,
+    TokenLinear = "token-linear" => token_linear::TOKEN_LINEAR,
+    Sparse = "sparse" => linear::SPARSE,
+}
+
+/// Gives each module its place in [`Architecture`] and in [`AnyProbes`]. Several kinds may share a module.
+macro_rules! architectures {
     ($($name:ident: $config:ident $({ $($field:ident: $size:ty),+ })? => $probes:ident,)+) => {
-        /// A kind of probe with its size.
+        /// A probe's module with its size.
+        #[doc(hidden)]
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[allow(missing_docs, reason = "each variant holds its kind's settings")]
         pub enum Architecture {
@@ -59,6 +88,14 @@ macro_rules! kinds {
             }
         })+
 
+        impl From<Architecture> for ProbeSpec {
+            fn from(architecture: Architecture) -> Self {
+                match architecture {
+                    $(Architecture::$name $(($($field),+))? => $config { $($($field),+)? }.into(),)+
+                }
+            }
+        }
+
         impl Architecture {
             /// Each layer's `[outputs, inputs]`.
             pub fn shapes(&self, width: usize, outputs: usize) -> Vec<[usize; 2]> {
@@ -72,14 +109,6 @@ macro_rules! kinds {
                 match self.clone() {
                     $(Self::$name $(($($field),+))? => $config { $($($field),+)? }.prefixes(),)+
                 }
-            }
-
-            /// That of a probe that was saved with just these layers.
-            pub fn recognise(saved: &SavedLayers) -> Option<Self> {
-                let has_them = |kind: &Self| {
-                    kind.prefixes().len() == saved.len() && kind.prefixes().iter().all(|own| saved.contains_key(own))
-                };
-                [$($config::recognise(saved).map(Self::from)),+].into_iter().flatten().find(has_them)
             }
 
             /// The stack, without dropout, that has `layers` of [`Self::shapes`].
@@ -116,7 +145,7 @@ macro_rules! kinds {
     };
 }
 
-kinds! {
+architectures! {
     Linear: LinearConfig => LinearProbes,
     LowRank: LowRankConfig { rank: usize } => LowRankProbes,
     Mlp: MlpConfig { hidden: Vec<usize> } => MlpProbes,

@@ -3,8 +3,9 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use crate::layered::{Activate, Layered, SavedLayers};
-use crate::{LinearProbes, ProbeConfig, Probes, Start};
+use crate::layered::{Activate, Layered};
+use crate::spec::{Definition, List, ProbeSpec, listed};
+use crate::{Kind, LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of linear readouts of `(Az + a) ⊙ (Bz + b)`.
 #[derive(Module, Debug)]
@@ -55,15 +56,24 @@ impl Layered for BilinearConfig {
         vec!["factors.".into(), "readout.".into()]
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        saved.get("factors.").map(|&factors| Self { rank: factors / 2 })
-    }
-
     fn assemble(&self, mut layers: Vec<LinearProbes>) -> BilinearProbes {
         BilinearProbes { factors: layers.remove(0), readout: layers.remove(0) }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], _: Activate) -> Tensor<3> {
         rest[0].forward_columns(products(first))
+    }
+}
+
+pub(super) const BILINEAR: Definition = Definition {
+    is_linear: false,
+    torch_activation: "PairProducts",
+    defaults: |_| ProbeSpec { rank: Some(List::One(32)), ..ProbeSpec::network() },
+    architectures: |spec| listed(&spec.rank).map(|rank| BilinearConfig { rank }.into()).collect(),
+};
+
+impl From<BilinearConfig> for ProbeSpec {
+    fn from(config: BilinearConfig) -> Self {
+        Self { rank: Some(List::One(config.rank)), ..Self::new(Kind::Bilinear) }
     }
 }

@@ -5,8 +5,9 @@ use burn::nn::{Dropout, DropoutConfig};
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
 
-use crate::layered::{Activate, Layered, SavedLayers, hidden_prefixes, hidden_widths};
-use crate::{LinearProbes, ProbeConfig, Probes, Start};
+use crate::layered::{Activate, Layered, hidden_prefixes};
+use crate::spec::{Definition, List, ProbeSpec};
+use crate::{Kind, LinearProbes, ProbeConfig, Probes, Start};
 
 /// A stack of networks with ReLU layers.
 #[derive(Module, Debug)]
@@ -59,16 +60,28 @@ impl Layered for MlpConfig {
         hidden_prefixes(&self.hidden).chain(["readout.".into()]).collect()
     }
 
-    fn recognise(saved: &SavedLayers) -> Option<Self> {
-        let hidden = hidden_widths(saved);
-        (!hidden.is_empty()).then_some(Self { hidden })
-    }
-
     fn assemble(&self, layers: Vec<LinearProbes>) -> MlpProbes {
         MlpProbes { layers, dropout: DropoutConfig::new(0.0).init() }
     }
 
     fn finish(&self, first: Tensor<3>, rest: &[LinearProbes], activate: Activate) -> Tensor<3> {
         finish(first, rest, activate)
+    }
+}
+
+pub(super) const MLP: Definition = Definition {
+    is_linear: false,
+    torch_activation: "ReLU",
+    defaults: |_| ProbeSpec {
+        hidden: Some(vec![List::Many(vec![64])]),
+        dropout: Some(List::One(0.0)),
+        ..ProbeSpec::network()
+    },
+    architectures: |spec| spec.networks().map(|hidden| MlpConfig { hidden }.into()).collect(),
+};
+
+impl From<MlpConfig> for ProbeSpec {
+    fn from(config: MlpConfig) -> Self {
+        Self { hidden: Some(vec![List::Many(config.hidden)]), ..Self::new(Kind::Mlp) }
     }
 }

@@ -1,0 +1,43 @@
+//! The defaults that several kinds of probe share. Each kind's own are in its file.
+
+use super::{List, ProbeSpec};
+
+/// The L2 penalties of the kinds that have any by default.
+pub const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
+/// The relative gap to the optimum at which a convex fit has converged.
+pub const TOLERANCE: f64 = 1e-4;
+
+impl ProbeSpec {
+    /// The keys of a kind that is fitted to its optimum at each penalty.
+    pub(crate) fn convex() -> Self {
+        Self {
+            l2: Some(List::Many(PENALTIES.into())),
+            tolerance: Some(TOLERANCE),
+            max_iterations: Some(1000),
+            ..Self::default()
+        }
+    }
+
+    /// The keys of a kind that AdamW trains until its validation loss stops falling.
+    pub(crate) fn network() -> Self {
+        Self {
+            l2: Some(List::Many(vec![0.0])),
+            learning_rate: Some(List::One(0.003)),
+            weight_decay: Some(List::One(0.01)),
+            max_iterations: Some(50_000),
+            ..Self::default()
+        }
+    }
+
+    /// The keys of a network with heads over tokens. Its weights count in units of one over their inputs' total spread.
+    pub(crate) fn with_heads() -> Self {
+        Self {
+            heads: Some(List::One(4)),
+            hidden: Some(vec![List::Many(Vec::new())]),
+            // At twice this rate, MultiMax's heads now and then settle on the wrong tokens before the right ones show.
+            learning_rate: Some(List::One(0.03)),
+            weight_decay: Some(List::One(0.1)),
+            ..Self::network()
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A stored layer as the trainer's standardiser reads it.
+
+use data::{InputError, Layer};
+use train::RawRows;
+
+/// A stored layer, read through a scaling.
+pub(crate) type Scaled<'a> = train::Scaled<RawLayer<'a>>;
+
+pub(crate) struct RawLayer<'a>(pub Layer<'a>);
+
+impl RawRows for RawLayer<'_> {
+    type Error = InputError;
+
+    fn width(&self) -> usize {
+        self.0.width()
+    }
+
+    fn epsilon(&self) -> f64 {
+        self.0.epsilon
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.0.is_sparse()
+    }
+
+    fn read_row(&self, row: usize, out: &mut [f64]) {
+        self.0.read_row(row, out);
+    }
+
+    fn entries(&self, row: usize) -> Vec<(u32, f64)> {
+        self.0.entries(row)
+    }
+
+    fn too_extreme(&self, feature: usize) -> InputError {
+        self.0.too_extreme(feature)
+    }
+}

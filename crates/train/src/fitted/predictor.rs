@@ -1,0 +1,93 @@
+//! A fitted probe that takes raw features, whether a trainer has just fitted it or it was read from a file.
+
+use std::sync::Arc;
+
+use analysis::{LabelSpace, Predictions};
+use burn::tensor::Device;
+use kernels::Backend;
+use probe_core::{AnyProbes, Kind};
+
+use crate::trainer::{Inputs, LabelSet};
+use crate::{Probe, Scaled, Scaling, Source, TrainError, WithTokens, Workspace, predict};
+
+/// A fitted probe of any built-in kind. It takes raw features, and needs nothing else.
+#[derive(Clone, Debug)]
+pub struct Predictor {
+    /// What it was fitted as.
+    pub kind: Kind,
+    /// Whether its outputs are the logits of classes, and not values.
+    pub has_classes: bool,
+    /// The weights for features less their `centre`, which keeps the digits that a large mean would take from a bias.
+    #[doc(hidden)]
+    pub centred: Probe,
+    #[doc(hidden)]
+    pub centre: Arc<[f64]>,
+}
+
+impl Predictor {
+    /// The number of features that it takes.
+    pub fn width(&self) -> usize {
+        self.centre.len()
+    }
+
+    /// The features that a k-sparse or L1 probe reads: by their rank, or by the size of their standardised weight.
+    pub fn features(&self) -> Option<&[u32]> {
+        let features = self.centred.features.as_deref()?;
+        Some(if self.centred.nonzero() == Some(0) { &[] } else { features })
+    }
+
+    /// The weights for raw features, one for each.
+    #[doc(hidden)]
+    pub fn raw(&self) -> Probe {
+        self.centred.uncentred(&self.centre)
+    }
+
+    /// What raw features go through on their way to [`Self::centred`].
+    #[doc(hidden)]
+    pub fn centring(&self) -> Scaling {
+        Scaling::centring(self.centre.to_vec())
+    }
+
+    /// It as a Burn module that takes raw features: a stack of one.
+    pub fn module(&self, device: &Device) -> AnyProbes {
+        self.raw().module(device)
+    }
+
+    /// Its logits, or its values in their own units, row after row. Two classes have one logit, that of class 1.
+    pub fn outputs(&self, inputs: &Inputs) -> Result<Vec<f32>, TrainError> {
+        if inputs.width() != self.width() {
+            let cause = format!("have {} features, and the probe was fitted on {}", inputs.width(), self.width());
+            return Err(TrainError::invalid("inputs", cause));
+        }
+        let device = kernels::Device::open(Backend::Cpu, None)?;
+        let rows = Vec::from_iter(0..inputs.rows());
+        let apply = |source: &dyn Source| {
+            Ok(predict(Workspace::ample(&device), source, &rows, &[&self.centred], |_, outputs| outputs)?.concat())
+        };
+        let pooled = Scaled { layer: inputs.clone(), scaling: self.centring() };
+        if !self.centred.architecture.reads_tokens() {
+            return apply(&pooled);
+        }
+        let (tokens, spans) = inputs.tokens()?;
+        let tokens = Scaled { layer: tokens.clone(), scaling: self.centring() };
+        apply(&WithTokens { pooled, tokens, spans: spans.to_vec() })
+    }
+
+    /// Its accuracy on these rows, or for values the mean of its columns' R². `None` where that is undefined.
+    pub fn score(&self, inputs: &Inputs, labels: &LabelSet) -> Result<Option<f64>, TrainError> {
+        let set = labels.for_scoring(self.has_classes, self.labels(), inputs.rows())?;
+        let mut outputs = self.outputs(inputs)?;
+        if let LabelSpace::Values(values) = &set.space {
+            for (output, (mean, scale)) in outputs.iter_mut().zip(values.means.iter().zip(&values.scales).cycle()) {
+                *output = ((f64::from(*output) - mean) / scale) as f32;
+            }
+        }
+        let predictions = Predictions::new(&set.space, set.labels.iter().copied(), outputs);
+        Ok(predictions.score(&set.space).and_then(|score| score.primary))
+    }
+
+    /// The number of its classes, or of its columns of values.
+    pub fn labels(&self) -> usize {
+        self.centred.outputs().max(if self.has_classes { 2 } else { 1 })
+    }
+}

@@ -1,0 +1,101 @@
+"""A probe that `fit` or an estimator has made."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from burnprobe import _engine
+from burnprobe._data.arrays import Floats, as_features
+from burnprobe._data.sparse import is_sparse
+from burnprobe._errors import InputError
+from burnprobe._probes.layer import Layer
+from burnprobe._probes.probe import Probe, Scores
+
+
+class FittedProbe(Probe):
+    """A `Probe` that also knows how it was fitted. Its `layer` is a number, and its `predict` gives an array."""
+
+    __module__ = "burnprobe"
+
+    # The two defaults hide the properties of a `Probe` that have these names.
+    layer: int = 0  # type: ignore[assignment]
+    classes: NDArray[Any] | None = None
+    set: int
+    l2: float | None
+    l1: float | None
+    k: int | None
+    seed: int
+    objective: float | None
+    iterations: int
+    status: str
+    nonzero: int
+    """How many of its first layer's weights are not 0."""
+    _record: dict[str, Any]
+
+    def __init__(self, saved: _engine.SavedProbe, record: dict[str, Any]) -> None:
+        super().__init__(saved)
+        vars(self).update(record, _record=record)
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        """The one value of each key that it was fitted at. `fit` takes these."""
+        keys = json.loads(self._record["setting"])
+        return {key: value for key, value in keys.items() if value is not None and key not in ("search", "choose_seed")}
+
+    @property
+    def features(self) -> NDArray[np.uint32]:
+        """The features that a k-sparse or L1 probe reads, by their rank or by the size of their standardised weight."""
+        if (chosen := self._saved.features()) is None:
+            raise AttributeError("only a sparse probe, or one with l1, chooses features")
+        features = np.frombuffer(chosen, np.uint32)
+        return features[self._layers[0].weight[:, features].any(0)]
+
+    @property
+    def weight(self) -> Floats:
+        """A linear probe's `direction`."""
+        return self._only_layer().weight.astype(np.float64)
+
+    @property
+    def bias(self) -> Floats:
+        """What is added to `x @ weight.T`."""
+        return self._only_layer().bias.copy()
+
+    def predict(self, activations: Any, **options: Any) -> NDArray[Any]:  # type: ignore[override]
+        """The likeliest class of each row, or its value."""
+        outputs = self.decision_function(activations, **options)
+        if self.classes is None:
+            return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        return self.classes[likeliest(outputs)]
+
+    def _only_layer(self) -> Layer:
+        if len(self._layers) > 1:
+            raise AttributeError("only a linear or a mean-difference probe has a single weight and bias")
+        return self._layers[0]
+
+    def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None) -> Scores:
+        """An array of rows is taken as `fit` takes it, so it may hold integers or have no row."""
+        is_array = hasattr(activations, "__array__") or isinstance(activations, list | tuple) or is_sparse(activations)
+        if is_array and not self._description["reading"].get("offsets"):
+            activations = activations if is_sparse(activations) else as_features("x", activations)
+            shape, width = tuple(activations.shape), self._saved.width()
+            if shape[1:] != (width,):
+                raise InputError(f"x: has the shape {shape}, and the probe takes [rows, {width}]")
+            if shape[0] == 0:
+                return Scores(np.zeros((0, len(self._layers[-1].bias))), np.zeros((0, len(self._outputs))), None)
+        return super()._scores(activations, mask, backend, kernels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"record": self._record}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).update(state["record"], _record=state["record"])
+
+    def __repr__(self) -> str:
+        return f"<burnprobe.FittedProbe of set {self.set} in layer {self.layer}, {self.status}: {self.setting}>"
+
+
+def likeliest(logits: Floats) -> NDArray[np.intp]:
+    return (logits[:, 0] > 0).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(1)
