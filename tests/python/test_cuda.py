@@ -24,10 +24,7 @@ GIB = 1 << 30
 NEVER = 1 << 60
 
 HAS_TOOLS = sys.platform == "linux" and platform.machine() == "x86_64" and shutil.which("g++")
-pytestmark = [
-    pytest.mark.skipif(not HAS_TOOLS and "CI" not in os.environ, reason="the mock driver needs g++ on x86-64 Linux"),
-    pytest.mark.xdist_group("cuda"),
-]
+pytestmark = pytest.mark.skipif(not HAS_TOOLS and "CI" not in os.environ, reason="the mock needs g++ on x86-64 Linux")
 
 
 class Card:
@@ -45,13 +42,13 @@ class Card:
         (folder / "nvrtc/libnvrtc.so").symlink_to(folder / "driver/libcuda.so.1")
 
     def run(self, *arguments, code=0, total=80 * GIB, free=None, version=99_000, fatal_upload=NEVER, **variables):
-        """A card that never computes gets the real NVRTC, since it has no use for the source."""
+        """A card that never computes gets the real NVRTC, and what it saves is then PTX and no source."""
         libraries = ["driver", "nvrtc"] if fatal_upload else ["driver"]
         # A load that is not aligned faults on a card, so here it traps.
         checks = "-fsanitize=alignment -fsanitize-undefined-trap-on-error -fno-strict-aliasing"
         compiler = f"g++ -std=c++20 -O1 -w {checks} -shared -fPIC -I'{self.folder}/include' '{MOCK}/kernel.cpp'"
         settings = {
-            "KERNELS": self.kernels,
+            "KERNELS": self.kernels if fatal_upload else self.folder,
             "COMPILER": compiler,
             "LOG": self.folder / "log",
             "VERSION": version,
@@ -138,7 +135,6 @@ def test_a_card_of_8_gib_takes_no_more_launches_an_iteration_than_a_large_one(ca
     study = {
         "data": {"activations": "{layer}.npy", "labels": "y.csv", "split": "split"},
         "task": [{"label": "y"}],
-        "probe": [{"max_iterations": 100}],
         "controls": {"permutations": 51},
     }
     (tmp_path / "study.toml").write_text(tomli_w.dumps(study))
@@ -146,9 +142,9 @@ def test_a_card_of_8_gib_takes_no_more_launches_an_iteration_than_a_large_one(ca
     def launches_of_a_round(total):
         arguments = ["run", tmp_path / "study.toml", "--out", tmp_path / str(total), "--memory", "64GiB"]
         said = card.run(*arguments, total=total, fatal_upload=1 << 20, code=1).stderr
-        assert "past every limit on its iterations" in said
-        # The log ends with the solver's rounds of a few iterations, each of which ends in one read.
-        return Counter(card.launches_between_reads()[-20:-1]).most_common(1)[0][0]
+        assert "the solver's iterations changed nothing there" in said
+        # That shows in the second round of a few iterations, each of which ends in one read.
+        return card.launches_between_reads()[-2]
 
     assert 0 < launches_of_a_round(8 * GIB) <= launches_of_a_round(80 * GIB)
 
@@ -175,9 +171,45 @@ def spilled_bytes(ptx, architecture, *options):
     return sum(map(int, re.search(r"(\d+) bytes spill stores, (\d+) bytes spill loads", report).groups()))
 
 
-LINEAR = [{"l2": [1, 0.01]}]
-NETWORKS = [
-    {"kind": "mlp", "hidden": [[4]], "dropout": 0.1, "max_iterations": 3},
-    {"kind": "attention", "max_iterations": 3},
-    {"kind": "attention", "name": "windows", "window": 2, "max_iterations": 3},
-]
+@pytest.fixture(scope="module")
+def studies(card, tmp_path_factory):
+    """Each study's table of probes on the mock card and on the CPU. Between them they launch every kernel."""
+    steps = {"max_iterations": 3}
+    pooled = [{"l2": [1, 0.01]}, {"kind": "mlp", "hidden": [[4]], "dropout": 0.1} | steps]
+    pooled += [{"kind": "random-features", "features": 8, "l2": 0.1}]
+    of_tokens = [{"kind": "attention", "window": 2} | steps]
+    token_axes = {"axes": ["row", "token", "feature"], "pool": "mean"}
+    tables = []
+    for activations, probes, data in [(noise(150, 5, dtype="f2"), pooled, {}), (noise(60, 4, 5), of_tokens, token_axes)]:
+        folder = tmp_path_factory.mktemp("study")
+        study = write_study(folder, activations, probes, data=data)
+        for backend in ("cuda", "cpu"):
+            card.run("run", study, "--out", folder / backend, "--backend", backend)
+        tables.append([pd.read_csv(folder / backend / "probes.csv") for backend in ("cuda", "cpu")])
+        assert recorded(folder / "cuda")["backend"] == "cuda"
+    # A wide layer has kernels of its own. It is too large to compute here, but they are launched all the same.
+    folder = tmp_path_factory.mktemp("wide")
+    study = write_study(folder, noise(600, 2100), [{"l2": 1}])
+    card.run("run", study, "--out", folder / "out", fatal_upload=1 << 20, code=1)
+    return tables
+
+
+def test_the_kernels_cuda_source_gives_the_cpus_fits_and_compiles_without_a_spill(card, studies):
+    for there, here in studies:
+        assert list(there.status) == list(here.status)
+        np.testing.assert_allclose(there.objective, here.objective, rtol=1e-3)
+        np.testing.assert_allclose(there.val_loss, here.val_loss, rtol=1e-2)
+
+    rust = "".join(file.read_text() for file in CRATES.glob("kernels/src/**/*.rs") if file.name != "metal.rs")
+    ours = Counter(re.findall(r"#\[cube\(launch.*?fn (\w+)", rust, re.DOTALL))
+    sources = [file.read_text() for file in card.kernels.glob("*.cu")]
+    named = [(re.search(r"__launch_bounds__\(\d+\)\s+(\w+)_\w+\(", source)[1], source) for source in sources]
+    named = [(name, source) for name, source in named if name in ours]
+    assert len(ours) > 25 and not ours - Counter(name for name, _ in named), "the studies must launch every kernel"
+    on_matrix_units = [source for _, source in named if "mma_sync" in source]
+    assert on_matrix_units
+
+    for architecture in ("sm_80", "sm_90a"):
+        spills = [(name, spilled_bytes(compiled(source, architecture), architecture)) for name, source in named]
+        assert [(name, spilled) for name, spilled in spills if spilled] == []
+    assert spilled_bytes(compiled(on_matrix_units[0], "sm_80"), "sm_80", "--override-directive-values", "--maxrregcount=32")

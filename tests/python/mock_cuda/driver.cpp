@@ -40,8 +40,9 @@ struct Kernel {
 // Kernels are kept by the hash of their source, so that later runs and the compiler's test find them.
 bool build(Kernel& kernel) {
     std::string stem = std::getenv("MOCK_CUDA_KERNELS") + ("/" + std::to_string(std::hash<std::string>()(kernel.source)));
+    std::ofstream(stem + ".cu") << kernel.source;
+    if (!computes) return true;
     if (!std::filesystem::exists(stem + ".so")) {
-        std::ofstream(stem + ".cu") << kernel.source;
         // A kernel has its own name for the shared memory, which is bound here to the one array.
         std::ofstream(stem + ".h") << std::regex_replace(kernel.source, std::regex(R"(extern __shared__.*\[\])"), "$& asm(\"shared_memory\")");
         std::string command = std::getenv("MOCK_CUDA_COMPILER");
@@ -145,7 +146,7 @@ int cuModuleLoadData(Kernel** module, const char* source) { *module = new Kernel
 int cuModuleGetFunction(Kernel** function, Kernel* module, const char* name) {
     module->name = name;
     *function = module;
-    return computes && !build(*module) ? INVALID_PTX : 0;
+    return build(*module) ? 0 : INVALID_PTX;
 }
 
 int cuLaunchKernel(Kernel* kernel, unsigned across, unsigned down, unsigned deep, unsigned x, unsigned y, unsigned z,

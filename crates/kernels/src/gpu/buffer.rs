@@ -205,7 +205,12 @@ pub(super) fn from_server(error: ServerError) -> DeviceError {
         | ServerError::Launch(LaunchError::OutOfMemory { .. }) => DeviceError::OutOfMemory,
         ServerError::Unwritten { root, .. } => from_server(*root),
         ServerError::Several { mut errors, .. } if !errors.is_empty() => from_server(errors.remove(0)),
-        other => DeviceError::failed(other),
+        other => {
+            // CubeCL gives each cause a line, and goes on to a backtrace or a kernel's whole source.
+            let text = other.to_string();
+            let causes = text.lines().map(str::trim).take_while(|line| !["Backtrace:", "[Source]"].contains(line));
+            DeviceError::Failed(causes.filter(|line| *line != "Caused by:").collect::<Vec<_>>().join(": "))
+        }
     }
 }
 

@@ -211,6 +211,7 @@ impl<'a> Stack<'a> {
     /// Iterates until every active lane has ended. It looks at them after each `round` of iterations.
     fn iterate(&mut self, round: usize, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<(), DeviceError> {
         let mut stages = vec![0; self.lanes.len()];
+        let mut earlier_states: Vec<u32> = Vec::new();
         while !self.active.is_empty() {
             self.gpu.stop.check()?;
             for _ in 0..round {
@@ -218,7 +219,13 @@ impl<'a> Stack<'a> {
                 self.step()?;
                 self.turn();
             }
-            let (states, before) = (self.gpu.read(&self.states)?, self.active.len());
+            let states = self.gpu.read(&self.states)?;
+            // Every iteration counts itself in a lane's state, so without this a dead device would be waited on for ever.
+            if earlier_states == bytemuck::cast_slice::<f32, u32>(&states) {
+                return Err(DeviceError::Mismatch("the solver's iterations changed nothing there".into()));
+            }
+            earlier_states = bytemuck::cast_slice(&states).to_vec();
+            let before = self.active.len();
             let reached = |lane: &Lane| (states[lane.index * STATE_LEN + STAGE] as usize).min(lane.last_stage);
             if let Some(ends_path) = ends_path {
                 self.end_paths(ends_path, |lane| stages[lane.index]..reached(lane))?;
