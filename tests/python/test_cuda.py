@@ -180,7 +180,10 @@ def studies(card, tmp_path_factory):
     of_tokens = [{"kind": "attention", "window": 2} | steps]
     token_axes = {"axes": ["row", "token", "feature"], "pool": "mean"}
     tables = []
-    for activations, probes, data in [(noise(150, 5, dtype="f2"), pooled, {}), (noise(60, 4, 5), of_tokens, token_axes)]:
+    for activations, probes, data in [
+        (noise(150, 5, dtype="f2"), pooled, {}),
+        (noise(60, 4, 5), of_tokens, token_axes),
+    ]:
         folder = tmp_path_factory.mktemp("study")
         study = write_study(folder, activations, probes, data=data)
         for backend in ("cuda", "cpu"):
@@ -212,4 +215,6 @@ def test_the_kernels_cuda_source_gives_the_cpus_fits_and_compiles_without_a_spil
     for architecture in ("sm_80", "sm_90a"):
         spills = [(name, spilled_bytes(compiled(source, architecture), architecture)) for name, source in named]
         assert [(name, spilled) for name, spilled in spills if spilled] == []
-    assert spilled_bytes(compiled(on_matrix_units[0], "sm_80"), "sm_80", "--override-directive-values", "--maxrregcount=32")
+    assert spilled_bytes(
+        compiled(on_matrix_units[0], "sm_80"), "sm_80", "--override-directive-values", "--maxrregcount=32"
+    )

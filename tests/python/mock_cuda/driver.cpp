@@ -16,7 +16,7 @@
 
 namespace {
 
-const int OUT_OF_MEMORY = 2, INVALID_PTX = 218;
+const int OUT_OF_MEMORY = 2, INVALID_PTX = 218, NOT_SUPPORTED = 801;
 
 size_t setting(const char* name) { return std::stoull(std::getenv(name)); }
 
@@ -102,6 +102,8 @@ int cuDeviceGetPCIBusId(char* address, int length) { std::snprintf(address, leng
 int cuDeviceTotalMem_v2(size_t* total) { *total = TOTAL_BYTES; return 0; }
 int cuMemGetInfo_v2(size_t* free, size_t* total) { *free = free_bytes; *total = TOTAL_BYTES; return 0; }
 int cuCtxGetStreamPriorityRange(int* least, int* greatest) { *least = *greatest = 0; return 0; }
+// The real NVRTC asks for the private calls of its cache.
+int cuGetExportTable() { return NOT_SUPPORTED; }
 int cuGetErrorString(int, const char** text) { *text = "the mock refused"; return 0; }
 int cuGetErrorName(int, const char** text) { *text = "MOCK"; return 0; }
 

@@ -19,6 +19,13 @@ pub(super) fn adapters() -> Result<Vec<Adapter>, DeviceError> {
     CARDS.get_or_init(list_cards).clone()
 }
 
+/// Whether the driver knows of a card, even if it is too old to be of use.
+pub(super) fn finds_a_card() -> bool {
+    // SAFETY: this only tries to load the library.
+    adapters().is_ok()
+        || (unsafe { sys::is_culib_present() } && result::device::get_count().is_ok_and(|count| count > 0))
+}
+
 fn list_cards() -> Result<Vec<Adapter>, DeviceError> {
     // SAFETY: this only tries to load the library.
     if !unsafe { sys::is_culib_present() } {

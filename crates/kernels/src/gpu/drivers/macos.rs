@@ -14,6 +14,10 @@ pub(super) mod cuda {
         Err(absent())
     }
 
+    pub fn finds_a_card() -> bool {
+        false
+    }
+
     pub fn open(_: usize) -> Result<burn::tensor::Device, DeviceError> {
         Err(absent())
     }

@@ -44,7 +44,7 @@ pub(crate) fn adapters(backend: Backend) -> Result<Vec<Adapter>, DeviceError> {
 /// What to tell a user who has an NVIDIA card that this backend does not list.
 pub(crate) fn unreached_card(backend: Backend) -> Option<String> {
     // WSL2 has no such file, and there only the driver tells of a card.
-    let has_card = visible::wants_a_card() && (Path::new("/dev/nvidiactl").exists() || cuda::adapters().is_ok());
+    let has_card = visible::wants_a_card() && (Path::new("/dev/nvidiactl").exists() || cuda::finds_a_card());
     if !has_card {
         return None;
     }

@@ -10,7 +10,8 @@ use crate::gpu::{Buffer, CUBE, DeviceMatrix};
 /// Trials of the line search in one iteration. A search that needs more carries on in the next.
 const SEARCH_TRIALS: usize = 3;
 /// Threads of a workgroup in which each has a lane to itself. They seldom agree on a branch, so there are few.
-const LANE_THREADS: usize = 8;
+/// With fewer still, NVIDIA's compiler unrolls their loops until it spills.
+const LANE_THREADS: usize = 64;
 
 /// Launches `kernel` on `buffers` and then the `sizes`.
 macro_rules! launch {
