@@ -112,8 +112,9 @@ def test_a_card_that_computes_nothing_is_noticed_and_the_run_ends_right_on_the_c
     card.run("run", study, "--out", tmp_path / "cpu", "--backend", "cpu")
     assert recorded(tmp_path / "auto")["backend"] == "cpu"
     assert (tmp_path / "auto/probes.csv").read_bytes() == (tmp_path / "cpu/probes.csv").read_bytes()
-    said = card.run("run", study, "--out", tmp_path / "cuda", "--backend", "cuda", fatal_upload=0, code=1).stderr
-    assert "do not hold" in said
+    # This driver would refuse the code of a later NVRTC, such as PyTorch's, so that of the `cuda` extra is taken.
+    arguments = ["run", study, "--out", tmp_path / "cuda", "--backend", "cuda"]
+    assert "do not hold" in card.run(*arguments, version=13_000, fatal_upload=0, code=1).stderr
 
 
 @pytest.mark.parametrize(("version", "advice"), [(11_080, "driver 525"), (12_040, "nvidia-cuda-nvrtc-cu12==12.4.*")])
