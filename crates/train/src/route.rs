@@ -2,38 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use kernels::{Device, Kernels};
+use kernels::Device;
 use probe_core::{Aggregate, Architecture};
 
-use crate::fitted::probe::fused_activation;
-use crate::fitted::token_probe::scan_of;
 use crate::grid::Solver;
 use crate::input::member::Member;
 use crate::input::target::{Path, RowWeights};
 use crate::observer::Observer;
+use crate::placement::{device_for, has_fast_path, uses_reference};
 use crate::{Design, Fit, Job, Probe, Projection, Setting, Source, Target, Tokens, TrainError, Workspace};
 use crate::{fast, reference, token_linear};
-
-/// Whether the reference does all the work on `device`. It takes no [`Design`].
-pub fn uses_reference(device: &Device) -> bool {
-    device.kernels == Kernels::Burn
-}
-
-/// Whether the fused kernels train and apply this kind on `device`. The reference takes any other kind.
-pub(crate) fn has_fast_path(device: &Device, kind: &Architecture) -> bool {
-    let is_known = *kind == Architecture::Linear || fused_activation(kind).is_some() || scan_of(kind, 1).is_some();
-    is_known && !uses_reference(device)
-}
-
-/// Where a layer's probes are fitted and applied. The fused kernels multiply sparse rows on the CPU only.
-pub fn device_for(device: &Device, is_sparse: bool) -> Device {
-    if is_sparse && !uses_reference(device) { device.host() } else { device.clone() }
-}
-
-/// Whether the designs of dense layers are made on a GPU. One that `auto` took leaves ridge regression to the CPU.
-pub fn designs_on_gpu(device: &Device, for_ridge: bool) -> bool {
-    device.is_gpu() && (device.is_chosen || !for_ridge)
-}
 
 /// The features that each target's k-sparse probes would read on `rows`, the best first, for its largest k.
 pub fn rank_features(

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use results::store::Store;
 use train::{Design, Layers, Source, Target, Workspace};
 
-use super::scoring::{Fits, Scorer};
+use super::scoring::{Scorer, UnitFits};
 use super::search::EarlySearch;
 use crate::Error;
 use crate::plan::{Fold, Input, Opened, Plan, Purpose, Sources, Subset, TaskProbe};
@@ -78,7 +78,7 @@ impl<'a> Batch<'a> {
         subset: Option<&Subset>,
         designs: Vec<Design>,
         on_fit: OnFit,
-    ) -> Result<Vec<Fits>, Error> {
+    ) -> Result<Vec<UnitFits>, Error> {
         let WorkerContext { plan, stopwatch, .. } = self.context;
         let (Fold { train, val, .. }, in_layer) =
             (&plan.folds[self.fold], || Error::in_layer(&self.first_input().name));
@@ -113,7 +113,7 @@ impl<'a> Batch<'a> {
         let (searched, fitted) = stopwatch
             .time(Phase::Fitting, || workspace.device.meter.in_phase(|seconds| &mut seconds.fitting, fit_all))?;
         let mut fitted = fitted.by_target();
-        let of_input = |searched: Fits| {
+        let of_input = |searched: UnitFits| {
             let mut searched = searched.into_iter();
             let of_task_probe = |task_probe: &TaskProbe| match task_probe.searches_early() {
                 true => searched.next().unwrap_or_default(),

@@ -5,7 +5,7 @@ use results::store::{Code, CurvePoint, LabelSetFits, Unit, ValidationScore};
 use train::Workspace;
 
 use super::batch::{Batch, OnFit};
-use super::scoring::{Candidate, Fits, Scorer, statuses};
+use super::scoring::{Candidate, Scorer, UnitFits, statuses};
 use crate::Error;
 use crate::plan::{Fold, LabelSet, Purpose, Subset, TaskProbe};
 
@@ -77,7 +77,7 @@ fn send_block(
     scorer: &Scorer,
     rows: &[usize],
     task_probes: &[TaskProbe],
-    fits: &Fits,
+    fits: &UnitFits,
     validated: &[Vec<LabelSetFits>],
     mut codes: Vec<&mut Code>,
 ) -> Result<(), Error> {

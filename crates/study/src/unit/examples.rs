@@ -5,7 +5,7 @@ use results::Example;
 use results::store::{BlobBuffer, TaskProbeResults};
 use train::{TokenProbe, Tokens, scan_sequences};
 
-use super::scoring::{Candidate, Fits, Scorer};
+use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::Task;
 
@@ -17,7 +17,7 @@ const MOST_TOKENS: usize = 200;
 pub(super) fn keep(
     scorer: &Scorer,
     texts: &[Vec<String>],
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
     blobs: &BlobBuffer,
 ) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use data::{GroupOrder, Label, stream};
 use results::store::{ChosenFeature, ChosenFeatures, TaskProbeResults};
 use train::{Grid, Layers, Probe, Scaling, Sparsity, Target, rank_features};
 
-use super::scoring::{Fits, Scorer};
+use super::scoring::{Scorer, UnitFits};
 use crate::Error;
 use crate::plan::TaskProbe;
 
@@ -14,7 +14,7 @@ use crate::plan::TaskProbe;
 pub(super) fn list(
     scorer: &Scorer,
     scaling: &Scaling,
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
 ) -> Result<(), Error> {
     let sparse: Vec<(usize, TaskProbe)> =

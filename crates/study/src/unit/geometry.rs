@@ -5,7 +5,7 @@ use results::store::{BlobBuffer, Geometry, TaskProbeResults};
 use results::tables::Variation;
 use train::{Architecture, Scaling};
 
-use super::scoring::{Candidate, Fits, Scorer};
+use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::{Covariate, Role, Scaled, Sources, TaskProbe};
 use crate::settings::{Directions, Kind, TestMode};
@@ -18,7 +18,7 @@ pub(super) struct GeometryRunner<'a> {
     pub scaling: &'a Scaling,
     /// The layer in each transfer set that has it.
     pub transferred: &'a [Option<Scaled<'a>>],
-    pub fits: &'a Fits,
+    pub fits: &'a UnitFits,
     pub results: &'a [TaskProbeResults],
 }
 

@@ -5,7 +5,7 @@ use results::store::{BlobBuffer, TaskProbeResults, TestResults};
 use results::tables::LabelKind;
 use train::Source;
 
-use super::scoring::{Candidate, Fits, Scorer};
+use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::Transfer;
 
@@ -31,7 +31,7 @@ struct Found {
 /// Controls are scored at the real labels' setting, for selectivity; permutations also at their own, for the p-value.
 pub(super) fn test(
     scorer: &Scorer,
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {
@@ -106,7 +106,7 @@ pub(super) fn test(
 pub(super) fn transfer(
     scorer: &Scorer,
     (set, source): (&Transfer, Option<&dyn Source>),
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {

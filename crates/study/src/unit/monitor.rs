@@ -2,13 +2,13 @@
 
 use results::store::{BlobBuffer, TaskProbeResults, Thresholds};
 
-use super::scoring::{Candidate, Fits, Scorer};
+use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 
 /// `scorer` reads the benign set if the study names one, and else the study's own rows.
 pub(super) fn set_thresholds(
     scorer: &Scorer,
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {

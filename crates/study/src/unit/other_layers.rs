@@ -4,7 +4,7 @@ use analysis::{Evaluation, Metric, Prevalence, mean};
 use results::store::{BlobBuffer, TaskProbeResults};
 use train::{Joined, Layers, Scaling, Target, Workspace};
 
-use super::scoring::{Candidate, Fits, Scorer};
+use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe};
 use crate::settings::TestMode;
@@ -33,7 +33,7 @@ pub(super) fn condition(
     let targets: Vec<Target> = task_probes.iter().filter_map(|own| own.targets().next()).collect();
     let scorer = Scorer { workspace, source: &joined, ..*scorer };
     let fits = scorer.trainer().fit_layers(Layers::new(&[&joined], &fold.train, &fold.val), &targets, &|_, _| ());
-    let fits: Fits = fits.map_err(Error::in_layer(name))?.by_target().map(|real| vec![real]).collect();
+    let fits: UnitFits = fits.map_err(Error::in_layer(name))?.by_target().map(|real| vec![real]).collect();
 
     let validated = scorer.validate(&task_probes, &fits)?;
     let chosen = task_probes.iter().zip(&fits).zip(&validated);
@@ -51,7 +51,7 @@ pub(super) fn condition(
 pub(super) fn score_across(
     scorer: &Scorer,
     sources: &Sources,
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
 ) -> Result<(), Error> {
     let Scorer { plan, fold, source, .. } = *scorer;

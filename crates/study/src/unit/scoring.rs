@@ -12,9 +12,9 @@ use crate::unit::convert;
 
 /// The fits of one input are by task and probe, then by label set, and then as the grid numbers them.
 /// An early search leaves out the last ones.
-pub(super) type Fits = Vec<Vec<Vec<Fit>>>;
+pub(super) type UnitFits = Vec<Vec<Vec<Fit>>>;
 
-pub(super) fn statuses(fits: &Fits) -> impl Iterator<Item = results::tables::Status> {
+pub(super) fn statuses(fits: &UnitFits) -> impl Iterator<Item = results::tables::Status> {
     fits.iter().flatten().flatten().map(|fit| convert::status(fit.status))
 }
 
@@ -129,7 +129,7 @@ impl Scorer<'_> {
     }
 
     /// Each label set's fits with their validation scores, for each task and probe.
-    pub fn validate(&self, task_probes: &[TaskProbe], fits: &Fits) -> Result<Vec<Vec<LabelSetFits>>, Error> {
+    pub fn validate(&self, task_probes: &[TaskProbe], fits: &UnitFits) -> Result<Vec<Vec<LabelSetFits>>, Error> {
         let reached = |task_probe: TaskProbe, fits: &[Fit]| fits.len() / task_probe.grid.seeds;
         let mut candidates = Vec::new();
         for (&task_probe, fits) in task_probes.iter().zip(fits) {

@@ -9,7 +9,7 @@ use results::store::ValidationScore;
 use results::tables::LabelKind;
 use train::{Ended, Fit, PathSearch, Target};
 
-use super::scoring::{Candidate, Fits, Scorer};
+use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::TaskProbe;
 
@@ -61,12 +61,12 @@ pub(super) struct EarlySearch<'a> {
 
 impl EarlySearch<'_> {
     /// The fits of each layer, by task and probe, and then by label set.
-    pub fn run(&self, task_probes: &[TaskProbe]) -> Result<Vec<Fits>, Error> {
+    pub fn run(&self, task_probes: &[TaskProbe]) -> Result<Vec<UnitFits>, Error> {
         let real: Vec<Target> = task_probes.iter().flat_map(|task_probe| task_probe.targets().take(1)).collect();
         let unbound = || real.iter().map(|_| Walk { makes_choice: true, ..Walk::default() }).collect();
         let mut real_fits = self.fit(&real, self.scorers.iter().map(|_| unbound()).collect())?;
         let of_layer = |layer| (0..real.len()).map(|target| vec![real_fits.take(layer, target)]).collect();
-        let mut layers: Vec<Fits> = (0..self.scorers.len()).map(of_layer).collect();
+        let mut layers: Vec<UnitFits> = (0..self.scorers.len()).map(of_layer).collect();
 
         let others: Vec<Target> = task_probes.iter().flat_map(|task_probe| task_probe.targets().skip(1)).collect();
         if others.is_empty() {

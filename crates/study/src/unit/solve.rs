@@ -7,7 +7,7 @@ use train::{Source, Workspace};
 
 use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
-use super::scoring::{Fits, Scorer, statuses};
+use super::scoring::{Scorer, UnitFits, statuses};
 use super::{effort, examples, features, held_out, monitor, other_layers, weights};
 use crate::Error;
 use crate::plan::TaskProbe;
@@ -35,14 +35,14 @@ fn score_side_by_side(
     batch: &Batch,
     workspace: Workspace,
     task_probes: &[TaskProbe],
-    fits: Vec<Fits>,
+    fits: Vec<UnitFits>,
 ) -> Result<Vec<Unit>, Error> {
     let at_once = if workspace.device.is_gpu() { batch.scored_at_once.min(rayon::current_num_threads()) } else { 1 };
     let workspace = Workspace { stack_bytes: workspace.stack_bytes / at_once, ..workspace };
     let mut waiting = fits.into_iter().enumerate().peekable();
     let mut units = Vec::new();
     while waiting.peek().is_some() {
-        let together: Vec<(usize, Fits)> = waiting.by_ref().take(at_once).collect();
+        let together: Vec<(usize, UnitFits)> = waiting.by_ref().take(at_once).collect();
         let scored = together.into_par_iter().map(|(index, fits)| score(batch, workspace, index, task_probes, &fits));
         // The first layer's error is the one reported, whichever thread fails first.
         for unit in scored.collect::<Vec<_>>() {
@@ -58,7 +58,7 @@ fn score(
     workspace: Workspace,
     index: usize,
     task_probes: &[TaskProbe],
-    fits: &Fits,
+    fits: &UnitFits,
 ) -> Result<Unit, Error> {
     let WorkerContext { plan, sources, .. } = batch.context;
     let scorer = batch.scorer(workspace, index);

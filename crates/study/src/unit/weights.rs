@@ -4,14 +4,14 @@ use kernels::Status;
 use results::store::{BlobBuffer, TaskProbeResults};
 use train::Scaling;
 
-use super::scoring::Fits;
+use super::scoring::UnitFits;
 use crate::plan::Plan;
 use crate::settings::Weights;
 
 pub(super) fn keep(
     plan: &Plan,
     (pooled, of_tokens): (&Scaling, Option<&Scaling>),
-    fits: &Fits,
+    fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) {

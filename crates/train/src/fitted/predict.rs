@@ -9,7 +9,7 @@ use probe_core::{Architecture, LinearProbes};
 use rayon::prelude::*;
 
 use crate::fitted::probe::fused_activation;
-use crate::route::has_fast_path;
+use crate::placement::has_fast_path;
 use crate::{Dense, Probe, Source, TrainError, Workspace, reference};
 
 /// The most rows of one product, and the most units in any layer of its stack.

@@ -3,7 +3,7 @@
 use crate::fast::sparse;
 use crate::fitted::predict::{OnOutputs, collect_outputs, predict_rows};
 use crate::input::source::Tokens;
-use crate::route::{device_for, has_fast_path};
+use crate::placement::{device_for, has_fast_path};
 use crate::{Architecture, Probe, Source, TokenProbe, TrainError, Workspace};
 
 /// The tokens that are scored at a time, unless one sequence has more.
