@@ -29,8 +29,8 @@ PARITY = 1e-3
 """The largest relative difference of an objective on a GPU from the CPU's."""
 HELD_OUT_SHARE = 0.25
 """Validation rows, and test rows, for each training row."""
-DECAY = 1.5
-"""The variance along the k-th axis falls as k to this power. It sets how many iterations a fit takes."""
+DECAY = 6
+"""The variance along the k-th axis is exp(-DECAY · k / width) / √k. A steeper tail makes fits take more iterations."""
 SIGNAL_AXES, SIGNAL = 256, 0.15
 CACHES = ["CUDA_CACHE_PATH", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR"]
 """These variables move the drivers' caches of compiled kernels, so that a first run is cold."""
@@ -63,17 +63,18 @@ def say(line: str) -> None:
 
 
 def write_inputs(folder: Path, layers: int, rows: int, width: int) -> None:
-    """Layers of f16 whose whole spectrum falls as a power, and labels that their leading axes partly give away."""
+    """Layers of f16 whose spectrum falls all the way to its end, and labels that their leading axes partly give away."""
     held_out = int(HELD_OUT_SHARE * rows)
     split = ["train"] * rows + ["val"] * held_out + ["test"] * held_out
     labels = np.random.default_rng([0, 1]).integers(2, size=len(split))
     pd.DataFrame({"y": labels, "split": split}).to_csv(folder / "labels.csv", index=False)
+    ranks = np.arange(1, width + 1, dtype="f4")
 
     def write_layer(layer: int) -> None:
         random = np.random.default_rng(layer)
         axes = random.standard_normal((len(labels), width), "f4")
         axes[:, :SIGNAL_AXES] += SIGNAL * random.standard_normal((2, min(SIGNAL_AXES, width)), "f4")[labels]
-        axes *= np.arange(1, width + 1, dtype="f4") ** (-DECAY / 2)
+        axes *= np.sqrt(np.exp(-DECAY * ranks / width) / np.sqrt(ranks))
         # The cosine transform is a rotation that mixes every axis into every feature, at little cost.
         features = dct(axes.take(random.permutation(width), axis=1), norm="ortho", overwrite_x=True)
         np.save(folder / f"{layer}.npy", features.astype("f2"))
