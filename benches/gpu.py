@@ -257,7 +257,7 @@ def time_peer(name: str, folder: Path, ours: Run) -> tuple[float, str]:
     else:
         seconds, reached = peers.torch_linear(paths, sets if "batched" in name else 1)
     excess = reached.cpu().numpy() / goals[:sets] - 1
-    short = f"{np.sum(~(excess <= peers.EQUAL))} of {excess.size} fits fall short of ours, by up to {excess.max():.1e}"
+    short = f"{np.sum(~(excess <= peers.EQUAL))} of {excess.size} fits fall short, and the worst by {excess.max():.1e}"
     precision = " with TF32" if device == "cuda" and name != "cuML" else ""
     return seconds * len(labels) / sets, f"{sets} label sets were timed on {device}{precision}; {short}"
 

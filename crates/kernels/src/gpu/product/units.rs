@@ -277,12 +277,15 @@ fn multiply(
         share(&next_left, &mut left_tile, left_block);
         share(&next_right, &mut right_tile, right_block);
         sync_cube();
-        // The next step is on its way while this one is multiplied. The last step finds itself again in the cache.
-        let next = select(term + STEP < end, term + STEP, term);
-        let right_row = if is_transposed { corner.column } else { next };
-        let right_column = if is_transposed { next } else { corner.column };
-        fetch(left, left_layout, &mut next_left, corner.batch, corner.row, next, left_block);
-        fetch(right, right_layout, &mut next_right, corner.batch, right_row, right_column, right_block);
+        // The next step is on its way while this one is multiplied. Without the branch, NVIDIA's assembler moves these
+        // loads behind the multiplying to save registers.
+        let next = term + STEP;
+        if next < end {
+            let right_row = if is_transposed { corner.column } else { next };
+            let right_column = if is_transposed { next } else { corner.column };
+            fetch(left, left_layout, &mut next_left, corner.batch, corner.row, next, left_block);
+            fetch(right, right_layout, &mut next_right, corner.batch, right_row, right_column, right_block);
+        }
         for within in range_stepped(0usize, STEP, k) {
             let mut lefts = Sequence::<cmma::Matrix<f16>>::new();
             #[unroll]
