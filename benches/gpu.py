@@ -63,7 +63,7 @@ def say(line: str) -> None:
 
 
 def write_inputs(folder: Path, layers: int, rows: int, width: int) -> None:
-    """Layers of f16 whose spectrum falls all the way to its end, and labels that their leading axes partly give away."""
+    """Layers of f16 whose spectrum falls to its very end, and labels that their leading axes partly give away."""
     held_out = int(HELD_OUT_SHARE * rows)
     split = ["train"] * rows + ["val"] * held_out + ["test"] * held_out
     labels = np.random.default_rng([0, 1]).integers(2, size=len(split))
@@ -128,8 +128,7 @@ class Bench:
         """What the command printed, or None if it failed or took over `limit` seconds."""
         if not (seconds := self.seconds_for(name, limit)):
             return None
-        device = ["--device", str(self.devices[backend])] if backend in self.devices else []
-        command = [BINARY, *arguments, "--backend", backend, *device]
+        command = [BINARY, *arguments, "--backend", backend]
         environment = os.environ | dict.fromkeys(CACHES, str(self.folder)) | variables
         try:
             ended = subprocess.run(
@@ -149,6 +148,8 @@ class Bench:
         name = f"{case} on {backend}, {what}"
         out = Path(tempfile.mkdtemp(dir=self.folder)) / "out"
         arguments = ["run", str(write_study(self.folder, case.study())), "--out", str(out), *self.flags, *flags]
+        if backend in self.devices:
+            arguments += ["--device", str(self.devices[backend])]
         start = time.perf_counter()
         if self.call(name, arguments, backend, limit, **variables) is None:
             return None
@@ -231,8 +232,9 @@ class Bench:
         tiny = ["--case", "linear", "--layers", "1", "--rows", "200", "--width", "10", "--permutations", "0"]
         for kernels in ["fused", "burn"]:
             name = f"A matrix product on {backend} with --kernels {kernels}"
-            if printed := self.call(name, ["bench", "--json", *tiny, "--kernels", kernels], backend, 30):
-                say(f"{name}: {json.loads(printed)[0]['product_gflops']:,.1f} GFLOP/s")
+            printed = self.call(name, ["bench", "--json", *tiny, "--kernels", kernels], backend, 30)
+            for row in json.loads(printed or "[]"):
+                say(f"{name}: {row['product_gflops']:,.1f} GFLOP/s on {row['device']}")
         self.run("with --kernels burn", replace(case, layers=1), backend, "--kernels", "burn", limit=30)
 
 
