@@ -25,7 +25,7 @@ fn every_pair_of_backend_and_kernels_is_timed_on_linear_probes_and_networks_and_
             let figure = |name: &str| row[name].as_f64().unwrap();
             assert_eq!(figure("probes"), probes);
             assert!(figure("disagreement") < tolerance && figure("peak_memory") > 0.0, "{row}");
-            assert_eq!(row["product_gflops"].is_null(), kernels == "burn");
+            assert!(figure("product_gflops") > 0.0, "{row}");
             if kernels == "fused" {
                 assert_eq!(figure("gflops") > 0.0, case == "linear");
                 for phase in ["basis", "fitting", "scoring"] {

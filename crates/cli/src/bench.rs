@@ -129,7 +129,7 @@ fn table(measurements: &[Measurement]) -> String {
         row("probes", &|each| each.probes.to_string()),
         row("probes a second", &|each| format!("{:.1}", each.probes_per_second)),
         row("solver GFLOP/s", &|each| if each.gflops > 0.0 { format!("{:.1}", each.gflops) } else { "none".into() }),
-        row("plain product GFLOP/s", &|each| each.product_gflops.map_or("none".into(), |rate| format!("{rate:.1}"))),
+        row("plain product GFLOP/s", &|each| format!("{:.1}", each.product_gflops)),
         row("seconds", &|each| format!("{:.2}", each.seconds)),
     ];
     let rows = rows.into_iter().chain(["inputs", "basis", "fitting", "scoring", "statistics"].map(phase)).chain([

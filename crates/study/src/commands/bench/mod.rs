@@ -44,7 +44,7 @@ pub struct Measurement {
     pub seconds: f64,
     pub probes_per_second: f64,
     pub gflops: f64,
-    pub product_gflops: Option<f64>,
+    pub product_gflops: f64,
     pub phases: BTreeMap<String, f64>,
     pub solver: Value,
     pub peak_memory: u64,
@@ -112,9 +112,6 @@ pub fn compare(
         let Manifest { probes, timings, solver, .. } = Manifest::read(&options.out)?;
         let objectives = read_objectives(&options.out)?;
         let figure = |name: &str| solver[name].as_f64().unwrap_or(0.0);
-        // The plain product is that of the fused kernels, so it says nothing of Burn's.
-        let is_fused = device.kernels == Kernels::Fused;
-        let product_speed = is_fused.then(|| options.install(|| Ok(device.product_speed()?))).transpose()?;
         measurements.push(Measurement {
             case,
             backend: device.backend.name(),
@@ -124,7 +121,7 @@ pub fn compare(
             seconds,
             probes_per_second: probes as f64 / seconds,
             gflops: figure("iteration_flops") / figure("seconds").max(1e-9) / 1e9,
-            product_gflops: product_speed.map(|speed| speed / 1e9),
+            product_gflops: options.install(|| Ok(device.product_speed()?))? / 1e9,
             device: device.name,
             phases: timings,
             solver,
