@@ -32,7 +32,7 @@ fn allowed(target: &Target, setting: &Setting, objective: f64) -> (f64, f32) {
     let tolerance = if is_convex { target.grid.tolerance } else { 0.0 };
     // The closed form of ridge regression finds its objective as a difference from the variance of the values.
     let size = if let LabelSpace::Values(values) = target.space { values.scales[0].powi(2) } else { objective };
-    (tolerance * objective + ROUNDING * size, (10.0 * tolerance.sqrt()).max(100.0 * ROUNDING) as f32)
+    (tolerance * objective + ROUNDING * size, (10.0 * tolerance.sqrt()).max(25.0 * ROUNDING) as f32)
 }
 
 /// A grid of each of the ten kinds, and of each ranking, window and aggregate that has code of its own.
