@@ -9,6 +9,7 @@ mod input;
 mod job;
 mod observer;
 mod placement;
+mod ranking;
 mod reference;
 mod route;
 mod schedule;

@@ -2,8 +2,8 @@
 
 use analysis::LabelSpace;
 
+use crate::fast::linear::designs::Designs;
 use crate::fast::linear::logistic::Request;
-use crate::fast::linear::search::Designs;
 use crate::input::target::{Path, RowWeights};
 use crate::observer::{EndsPath, Observer};
 use crate::{Design, Fit, Fits, Job, Target, TrainError, reference, uses_reference};

@@ -4,9 +4,8 @@ use analysis::{LabelSpace, Predictions};
 use kernels::{Matrix, Operator, Precision, Status, outputs};
 use rayon::prelude::*;
 
-use crate::fast::linear::axes::TILE_ROWS;
-use crate::fast::linear::logistic::trivial_fit;
-use crate::fitted::fit::untrained;
+use crate::fitted::fit::{trivial_fit, untrained};
+use crate::input::axes::TILE_ROWS;
 use crate::input::class_counts::{ClassCounts, intercepts, training_figures};
 use crate::input::target::Path;
 use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};

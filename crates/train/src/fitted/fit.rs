@@ -3,6 +3,7 @@
 use analysis::LabelSpace;
 use kernels::{Matrix, Status};
 
+use crate::input::class_counts::ClassCounts;
 use crate::{Dense, Probe};
 
 /// One fitted probe.
@@ -45,4 +46,16 @@ impl Fits {
 pub(crate) fn untrained(space: &LabelSpace, width: usize) -> Fit {
     let layer = Dense { weight: Matrix::zeros(space.outputs(), width), bias: vec![0.0; space.outputs()] };
     Fit { probe: Probe::linear(layer), objective: None, primary: None, iterations: 0, status: Status::Converged }
+}
+
+/// A control task with few types, or an early block, can give the training rows one class or none.
+pub(crate) fn trivial_fit(class_counts: &ClassCounts, width: usize) -> Fit {
+    let (objective, primary) = (class_counts.rows() > 0).then_some((0.0, 1.0)).unzip();
+    Fit {
+        probe: Probe::linear(class_counts.expand(width, None)),
+        objective,
+        primary,
+        iterations: 0,
+        status: Status::Converged,
+    }
 }

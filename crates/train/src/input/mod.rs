@@ -1,5 +1,6 @@
 //! What the solvers read: rows of features, the tokens behind them, and labels.
 
+pub(crate) mod axes;
 pub(crate) mod class_counts;
 pub(crate) mod examples;
 pub(crate) mod gathered;
@@ -7,6 +8,7 @@ pub(crate) mod member;
 pub(crate) mod projection;
 pub(crate) mod scaled;
 pub(crate) mod scaling;
+pub(crate) mod sketch;
 pub(crate) mod source;
 pub(crate) mod target;
 pub(crate) mod with_tokens;

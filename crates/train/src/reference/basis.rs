@@ -8,8 +8,8 @@ use kernels::{Matrix, Operator, Precision, add_scaled};
 
 use super::stacks::tile_rows;
 use crate::algebra::thinned;
-use crate::fast::linear::axes::{Axes, ColumnMoments, Method, TILE_ROWS};
-use crate::fast::linear::sketch::Sketch;
+use crate::input::axes::{Axes, ColumnMoments, Method, TILE_ROWS};
+use crate::input::sketch::Sketch;
 use crate::{Dense, Source, TrainError, Workspace};
 
 /// Correlated coordinates hide flat directions from the estimate of a fit's gap, so there it must be this much smaller.

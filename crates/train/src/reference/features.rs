@@ -7,7 +7,7 @@ use kernels::Device;
 
 use super::basis::Basis;
 use super::stacks::tile_rows;
-use crate::fast::linear::rotated::is_signal;
+use crate::input::axes::is_signal;
 use crate::{Source, TrainError, Workspace};
 
 /// A coordinate that holds only rounding error is given this mean square, so that no step moves its weight.

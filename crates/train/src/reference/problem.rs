@@ -7,8 +7,7 @@ use kernels::{Device, Status};
 use probe_core::Targets;
 
 use super::stacks::{stacks, total};
-use crate::fast::linear::logistic::trivial_fit;
-use crate::fitted::fit::untrained;
+use crate::fitted::fit::{trivial_fit, untrained};
 use crate::input::class_counts::ClassCounts;
 use crate::input::examples::Examples;
 use crate::input::target::RowWeights;

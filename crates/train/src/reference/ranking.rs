@@ -11,7 +11,7 @@ use super::fista::Fista;
 use super::loss::Loss;
 use super::path::{Course, follow};
 use super::problem::{Labels, Problem};
-use crate::fast::sparse::{PATH_END, PATH_FACTOR, PATH_LIMITS, best};
+use crate::ranking::{PATH_END, PATH_FACTOR, PATH_LIMITS, best};
 use crate::{Ranking, Sparsity, TrainError, Workspace};
 
 /// A variance below this share of a feature's mean square is the rounding error of their difference.

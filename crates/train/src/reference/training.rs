@@ -9,11 +9,12 @@ use probe_core::Probes;
 use super::adamw::AdamW;
 use super::batch::{Batch, Reader};
 use super::problem::Labels;
+use super::stacks::tile_rows;
 use crate::input::examples::Examples;
 use crate::schedule::{Schedule, Watch};
 use crate::{Job, Optimizer, TrainError};
 
-/// The tokens, or the rows, that are validated at a time.
+/// The most tokens, or rows, that are validated at a time.
 pub(super) const VALIDATION_TILE: usize = 1024;
 
 /// The settings that all probes of a stack share.
@@ -121,7 +122,8 @@ impl Lesson<'_> {
         let device = self.job.workspace.device;
         let mut losses = Tensor::zeros([self.sets.len(), 1, 1], device.burn());
         let mut places = self.sets[0].validation();
-        for rows in self.reader.tiles(self.job.val, VALIDATION_TILE) {
+        let tile = tile_rows(self.job.workspace, self.reader.tokens.source.width()).min(VALIDATION_TILE);
+        for rows in self.reader.tiles(self.job.val, tile) {
             let places = Vec::from_iter(places.by_ref().take(rows.len()));
             let labels = self.labels(&places, |examples, place| examples.weight(place) / examples.val_weight);
             losses = losses + labels.sum(stack.loss(self.reader.read(rows)?.forward(stack), &labels.targets));

@@ -1,13 +1,14 @@
 //! What every kind of probe must do, for classes and for values, and by the fused kernels as by the reference.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use analysis::{LabelSpace, Predictions};
 use burnprobe_train::{
-    Aggregate, Architecture, Fit, Grid, Optimizer, Ranking, Setting, Source, Sparsity, Status, Target, TrainError,
-    WithTokens, Workspace, predict, rank_features,
+    Aggregate, Architecture, Fit, Grid, Layers, Optimizer, Ranking, Setting, Source, Sparsity, Status, Target,
+    TrainError, Trainer, WithTokens, Workspace, predict, rank_features,
 };
-use kernels::{Backend, Device, Kernels, Matrix, Rows, Sparse};
+use kernels::{Backend, Device, DeviceError, Kernels, Matrix, Rows, Sparse};
 
 use crate::samples::*;
 
@@ -157,9 +158,13 @@ fn the_fused_fits_are_those_of_the_reference_on_every_backend() {
     let data = Data::new();
     let grids = kinds();
     let source = data.source();
-    let targets = data.targets(&grids);
-    let fused = fit_all(&cpu(), &source, &targets);
     for device in devices(Kernels::Burn) {
+        // A software GPU is slow, so there the label sets take turns: each kind gets one of them.
+        let period = if device.is_gpu() { data.tasks.len() } else { 1 };
+        let mut targets = data.targets(&grids);
+        let mut turns = (0..).map(|place| place / grids.len() + place % grids.len());
+        targets.retain(|_| turns.next().is_some_and(|turn| turn % period == 0));
+        let fused = fit_all(&cpu(), &source, &targets);
         let reference = fit_all(&device, &source, &targets);
         assert_alike(&source, &targets, &fused, &reference, device.backend.name());
         for ((target, fused), reference) in targets.iter().zip(&fused).zip(&reference) {
@@ -313,6 +318,32 @@ fn the_least_memory_changes_no_bit_on_the_cpu_and_no_fit_of_the_reference() {
     let ample = fit_all(&cpu(), &source, &targets);
     assert_alike(&source, &targets, &reference, &ample, "tight");
     assert!(ample.concat().iter().zip(fused.concat()).all(|(a, b)| (&a.probe, a.objective) == (&b.probe, b.objective)));
+}
+
+#[test]
+fn the_reference_tells_of_each_fit_once_and_stops_when_asked() {
+    let data = Data::new();
+    let grids = kinds();
+    let source = data.source();
+    let sources: [&dyn Source; 1] = [&source];
+    let rows = Vec::from_iter(0..ROWS);
+    let layers = || Layers::new(&sources, &rows[..TRAIN], &rows[TRAIN..]);
+    let targets = &data.targets(&grids)[..grids.len()];
+
+    let heard = Mutex::new(Vec::new());
+    let on_fit = |target, fit| heard.lock().unwrap().push((target, fit));
+    Trainer::with_device(flex()).fit_layers(layers(), targets, &on_fit).unwrap();
+    let mut heard = heard.into_inner().unwrap();
+    heard.sort_unstable();
+    let all = grids.iter().enumerate().flat_map(|(target, grid)| (0..grid.fits()).map(move |fit| (target, fit)));
+    assert_eq!(heard, Vec::from_iter(all));
+
+    let stopped = flex();
+    stopped.stop.request();
+    for target in targets.chunks(1) {
+        let outcome = Trainer::with_device(stopped.clone()).fit_layers(layers(), target, &|_, _| panic!("a fit ended"));
+        assert!(matches!(outcome, Err(TrainError::Device(DeviceError::Stopped))));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use analysis::LabelSpace;
 use burnprobe_train::{Fit, Grid, Status, Target};
-use kernels::{Device, Matrix};
+use kernels::{Backend, Device, Matrix};
 
 use crate::reference::Objective;
 use crate::samples::*;
@@ -147,7 +147,9 @@ fn a_sketched_basis_reaches_the_optimum_of_the_whole_problem() {
     let (x, four) = sample(2100, 2060, 0.1);
     let (two, l2) = (relabel(&four, |_, class| Some(class % 2)), 0.3);
     let (usual, strict) = (path(&[l2]), Grid { tolerance: 1e-7, ..path(&[l2]) });
-    let [found, best] = [&usual, &strict].map(|grid| fit(&cpu(), &x, &[target(&two, 2, grid)]).remove(0).remove(0));
+    let fit_on = |device: Device, grid| fit(&device, &x, &[target(&two, 2, grid)]).remove(0).remove(0);
+    let best = fit_on(cpu(), &strict);
+    let found = [Backend::Cpu, Backend::Flex].map(|backend| fit_on(Device::open(backend, None).unwrap(), &usual));
     let (weight, bias) = (best.probe.layers[0].weight.row(0), f64::from(best.probe.layers[0].bias[0]));
 
     // The penalty's curvature bounds the strict fit's gap by its gradient, which is cheap to find in f64.
@@ -158,9 +160,11 @@ fn a_sketched_basis_reaches_the_optimum_of_the_whole_problem() {
         gradient.iter_mut().zip(row.iter().chain(&[1.0])).for_each(|(sum, &x)| *sum += error * f64::from(x));
     }
     let target = target(&two, 2, &usual);
-    let [reached, lowest] = [&found, &best].map(|fit| Objective::new(&x, &target, l2).of_fit(&target, fit).0);
-    let gap = reached - lowest + gradient.iter().map(|slope| slope * slope).sum::<f64>() / (2.0 * l2);
-    assert!(found.status == Status::Converged && gap < 1e-4 * lowest, "{gap:e} of {lowest}");
+    for found in found {
+        let [reached, lowest] = [&found, &best].map(|fit| Objective::new(&x, &target, l2).of_fit(&target, fit).0);
+        let gap = reached - lowest + gradient.iter().map(|slope| slope * slope).sum::<f64>() / (2.0 * l2);
+        assert!(found.status == Status::Converged && gap < 1e-4 * lowest, "{gap:e} of {lowest}");
+    }
 }
 
 #[test]

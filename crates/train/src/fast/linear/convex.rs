@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use analysis::{LabelSpace, Values};
 
 use crate::fast::linear::design::alike_layers;
+use crate::fast::linear::designs::Designs;
 use crate::fast::linear::logistic;
 use crate::fast::linear::ridge;
-use crate::fast::linear::search::Designs;
 use crate::input::target::Path;
 use crate::observer::Observer;
 use crate::{Design, Fit, Job, TrainError};

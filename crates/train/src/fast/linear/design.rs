@@ -4,11 +4,11 @@ use kernels::{Operator, Precision, Problems, Solution};
 use rayon::prelude::*;
 
 use crate::defaults::{PENALTIES, TOLERANCE};
-use crate::fast::linear::axes::{LARGEST_WHOLE, Method};
 #[cfg(feature = "gpu")]
 use crate::fast::linear::gpu;
 use crate::fast::linear::rotated::Rotated;
 use crate::fast::linear::unrotated::Unrotated;
+use crate::input::axes::{LARGEST_WHOLE, Method};
 use crate::{Dense, Job, Source, TrainError, Workspace};
 
 /// Below this many values a layer stays in cache, and a second precision gains nothing.

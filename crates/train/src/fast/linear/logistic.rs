@@ -3,6 +3,7 @@
 use kernels::{Precision, Problem, Problems, Solution, Status, outputs};
 use rayon::prelude::*;
 
+use crate::fitted::fit::trivial_fit;
 use crate::input::class_counts::ClassCounts;
 use crate::input::target::Path;
 use crate::observer::{Ended, Observer};
@@ -130,16 +131,4 @@ fn fit_on(
         fits
     };
     Ok(designs.par_iter().zip(Design::solve(job, designs, &problems)?).map(of_layer).collect())
-}
-
-/// A control task with few types, or an early block, can give the training rows one class or none.
-pub(crate) fn trivial_fit(class_counts: &ClassCounts, width: usize) -> Fit {
-    let (objective, primary) = (class_counts.rows() > 0).then_some((0.0, 1.0)).unzip();
-    Fit {
-        probe: Probe::linear(class_counts.expand(width, None)),
-        objective,
-        primary,
-        iterations: 0,
-        status: Status::Converged,
-    }
 }

@@ -7,12 +7,9 @@
 use kernels::{Features, Operator, Precision, Rows};
 use rayon::prelude::*;
 
-use crate::fast::linear::axes::{Axes, Method, TILE_ROWS};
 use crate::fitted::probe::Dense;
+use crate::input::axes::{Axes, Method, ROUNDING_VARIANCE, TILE_ROWS, is_signal};
 use crate::{Source, TrainError, Workspace};
-
-/// An axis whose variance is below this share of its features' variance holds only rounding error.
-const ROUNDING_VARIANCE: f64 = 1e-11;
 
 /// Training rows, ready for a linear solver.
 pub(crate) struct Rotated {
@@ -21,11 +18,6 @@ pub(crate) struct Rotated {
     means: Vec<f32>,
     /// Sparse features keep their own axes, as a rotation would fill them.
     axes: Option<Operator>,
-}
-
-/// Whether an axis holds more than the rounding error of features whose `mixed` variance goes into it.
-pub(crate) fn is_signal(variance: f64, mixed: f64) -> bool {
-    variance > ROUNDING_VARIANCE * mixed && (variance as f32).is_normal()
 }
 
 impl Rotated {

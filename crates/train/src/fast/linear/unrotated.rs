@@ -6,8 +6,8 @@ use kernels::algebra::{Mat, RoundedEigen};
 use kernels::{Basis, Features, Matrix, Operator, Precision, Problem, Problems, Solution};
 
 use crate::algebra::thinned;
-use crate::fast::linear::axes::{ColumnMoments, Method, add_gram};
-use crate::fast::linear::sketch::Sketch;
+use crate::input::axes::{ColumnMoments, Method, add_gram};
+use crate::input::sketch::Sketch;
 use crate::{Dense, Job, Source, TrainError, Workspace};
 
 const TILE_ROWS: usize = 512;

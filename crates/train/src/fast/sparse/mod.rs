@@ -9,5 +9,4 @@ mod ranking;
 mod scoring;
 
 pub(crate) use fitting::{fit, rank_features};
-pub(crate) use ranking::{PATH_END, PATH_FACTOR, PATH_LIMITS, best};
 pub(crate) use scoring::predict;

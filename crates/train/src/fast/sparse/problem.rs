@@ -4,8 +4,7 @@ use analysis::{LabelSpace, Values};
 use kernels::newton::{Ending, Labels, Limits, Loss, Penalty, Solver, Weights};
 use kernels::{Columns, Matrix, Status};
 
-use crate::fast::linear::logistic::trivial_fit;
-use crate::fitted::fit::untrained;
+use crate::fitted::fit::{trivial_fit, untrained};
 use crate::input::class_counts::{ClassCounts, intercepts};
 use crate::input::target::RowWeights;
 use crate::{Dense, Fit, Probe, Setting, Target};

@@ -8,12 +8,8 @@ use rayon::prelude::*;
 
 use super::path::{Course, follow};
 use super::problem::{Kind, Problem, weighted_sum};
+use crate::ranking::{PATH_END, PATH_FACTOR, PATH_LIMITS, best};
 use crate::{Ranking, TrainError, Workspace};
-
-/// The L1 ranking's penalties fall by this factor, from the weakest that leaves no weight down to this share of it.
-pub(crate) const PATH_FACTOR: f64 = 0.8;
-pub(crate) const PATH_END: f64 = 1e-3;
-pub(crate) const PATH_LIMITS: Limits = Limits { tolerance: 1e-2, max_iterations: 200 };
 
 /// A problem, its ranking, and how many columns are wanted.
 pub(super) type Request<'a> = (&'a Problem<'a>, Ranking, usize);
@@ -123,18 +119,6 @@ fn rank_by_means(workspace: Workspace, columns: &Columns, requests: &[Request]) 
         scores.push(by_column);
     }
     scores.par_iter().zip(requests).map(|(scores, &(.., count))| best(scores, count)).collect()
-}
-
-/// The `count` columns with the highest scores above 0, the best first. A tie goes to the earlier column.
-pub(crate) fn best(scores: &[f32], count: usize) -> Vec<u32> {
-    let order = |&a: &u32, &b: &u32| scores[b as usize].total_cmp(&scores[a as usize]).then(a.cmp(&b));
-    let mut columns: Vec<u32> = (0..scores.len() as u32).filter(|&column| scores[column as usize] > 0.0).collect();
-    if columns.len() > count {
-        columns.select_nth_unstable_by(count, order);
-        columns.truncate(count);
-    }
-    columns.sort_unstable_by(order);
-    columns
 }
 
 /// The columns in the order in which they get a weight along an L1 path.

@@ -6,8 +6,8 @@ use kernels::gpu::{Basis, ColumnSums, DeviceMatrix, Gpu};
 
 use super::centred::Centred;
 use crate::algebra::thinned;
-use crate::fast::linear::axes::{EIGEN_FLOPS, LARGEST_WHOLE};
-use crate::fast::linear::rotated::is_signal;
+use crate::input::axes::is_signal;
+use crate::input::axes::{EIGEN_FLOPS, LARGEST_WHOLE};
 use crate::{TrainError, Workspace};
 
 /// The host's decompositions bound a GPU's speed, so its sketch is smaller than the CPU's.

@@ -4,7 +4,7 @@ use kernels::gpu::Basis;
 use kernels::{DeviceError, Matrix, Operator, Problem, Problems, Rows, Solution, Status};
 
 use super::Unrotated;
-use crate::fast::linear::axes::TILE_ROWS;
+use crate::input::axes::TILE_ROWS;
 use crate::{Job, Source, TrainError};
 
 /// Far above rounding, and far below what a wrong product does.

@@ -5,7 +5,7 @@ use kernels::{Matrix, Operator, Precision, lower_gram};
 use rayon::prelude::*;
 
 use crate::algebra::operator_of;
-use crate::fast::linear::sketch::{self, Sketch};
+use crate::input::sketch::{self, Sketch};
 use crate::{Source, TrainError};
 
 /// Rows that are read at a time. Their products are summed in `f32` before they join an `f64` total.
@@ -18,7 +18,15 @@ pub(crate) const EIGEN_FLOPS: usize = 9;
 const ZERO_EIGENVALUE: f64 = 1e-13;
 /// Eigenvectors in `f32` would mix a feature whose variance is below this share of another's with that one's rounding.
 const LEAST_EVEN_SHARE: f64 = 1e-3;
+/// An axis whose variance is below this share of its features' variance holds only rounding error.
+pub(crate) const ROUNDING_VARIANCE: f64 = 1e-11;
 
+/// Whether an axis holds more than the rounding error of features whose `mixed` variance goes into it.
+pub(crate) fn is_signal(variance: f64, mixed: f64) -> bool {
+    variance > ROUNDING_VARIANCE * mixed && (variance as f32).is_normal()
+}
+
+/// How a layer's axes are found.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Method {
     /// The eigenvectors of XᵀX.
