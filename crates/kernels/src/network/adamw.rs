@@ -96,6 +96,10 @@ pub(super) mod gpu {
     use super::{EPSILON, FIRST_BETA, Rates, SECOND_BETA, corrections};
     use crate::{Device, DeviceError};
 
+    /// The shares of the two moments that the latest gradient has.
+    const FIRST_SHARE: f32 = 1.0 - FIRST_BETA;
+    const SECOND_SHARE: f32 = 1.0 - SECOND_BETA;
+
     /// As [`super::on_cpu`], on flat tensors that nothing else shares.
     pub(in crate::network) fn step(
         device: &Device,
@@ -152,8 +156,8 @@ pub(super) mod gpu {
             let step = rates[rate];
             let decay = select(is_weight, rates[rate + 1], 0.0f32);
             let gradient = gradients[at] + select(is_weight, rates[rate + 2], 0.0f32) * values[at];
-            let first = (firsts[at] - gradient) * FIRST_BETA + gradient;
-            let second = (seconds[at] - gradient * gradient) * SECOND_BETA + gradient * gradient;
+            let first = firsts[at] * FIRST_BETA + gradient * FIRST_SHARE;
+            let second = seconds[at] * SECOND_BETA + gradient * gradient * SECOND_SHARE;
             firsts[at] = first;
             seconds[at] = second;
             let change = step / first_correction * first / (f32::sqrt(second / second_correction) + EPSILON);
