@@ -1,8 +1,8 @@
-//! The GPUs of this machine, and how each will compute.
+//! What is known of a GPU before it opens, and after.
 
 use serde::Serialize;
 
-use crate::{Backend, Device};
+use crate::Backend;
 
 /// A GPU, or a software imitation of one, as one backend reaches it.
 #[derive(Clone, Debug)]
@@ -19,14 +19,6 @@ pub struct Adapter {
     pub is_fast: bool,
     /// Whether it is a real GPU whose buffers lie in the host's memory.
     pub shares_host_memory: bool,
-}
-
-/// The backends that run on GPUs, in the order that [`Backend::Auto`] tries them.
-pub(crate) const GPU_BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::Wgpu];
-
-/// Lists CUDA's adapters and then wgpu's, without opening any.
-pub fn adapters() -> Vec<Adapter> {
-    GPU_BACKENDS.into_iter().flat_map(|backend| crate::drivers::adapters(backend).unwrap_or_default()).collect()
 }
 
 /// How a device computes, and why. It is a row of `burnprobe devices`.
@@ -50,36 +42,4 @@ pub struct DeviceDescription {
     pub matrix_shape: Option<[usize; 3]>,
     /// What was refused, and why.
     pub notes: Vec<String>,
-}
-
-/// Opens and tests every adapter. The CPU's backends come last.
-pub fn describe_devices() -> Vec<DeviceDescription> {
-    let mut descriptions = Vec::new();
-    for backend in GPU_BACKENDS {
-        let adapters = crate::drivers::adapters(backend).unwrap_or_default();
-        descriptions.extend(adapters.iter().map(describe_adapter));
-        descriptions.extend(crate::drivers::unreached_card(backend).map(|advice| DeviceDescription {
-            backend: backend.name(),
-            name: "an NVIDIA card".into(),
-            notes: vec![advice],
-            ..DeviceDescription::default()
-        }));
-    }
-    for backend in [Backend::Cpu, Backend::NdArray, Backend::Flex] {
-        let name = Device::cpu(backend, String::new()).name;
-        descriptions.push(DeviceDescription { backend: backend.name(), name, ..DeviceDescription::default() });
-    }
-    descriptions
-}
-
-fn describe_adapter(adapter: &Adapter) -> DeviceDescription {
-    let description = crate::drivers::describe(adapter)
-        .unwrap_or_else(|error| DeviceDescription { notes: vec![error.to_string()], ..DeviceDescription::default() });
-    DeviceDescription {
-        backend: adapter.backend.name(),
-        device: Some(adapter.number),
-        name: adapter.name.clone(),
-        software: !adapter.is_hardware,
-        ..description
-    }
 }

@@ -1,6 +1,6 @@
 //! Choosing the device that a backend's name stands for.
 
-use crate::adapter::GPU_BACKENDS;
+use crate::inventory::GPU_BACKENDS;
 use crate::{Adapter, Backend, Device, DeviceError, drivers};
 
 impl Device {
@@ -14,6 +14,16 @@ impl Device {
             (Backend::Cuda | Backend::Wgpu, _) => numbered(backend, number.unwrap_or(0)),
             (_, Some(_)) => Err(DeviceError::AdapterOnCpu(backend.name())),
             (_, None) => Ok(Self::cpu(backend, "as asked".into())),
+        }
+    }
+
+    /// The caller's own device of Burn's.
+    pub fn of_burn(burn: &burn::tensor::Device) -> Result<Self, DeviceError> {
+        let burn = burn.clone().without_autodiff();
+        let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, "as given".into()));
+        match cpus.into_iter().find(|cpu| cpu.burn == burn) {
+            Some(cpu) => Ok(cpu),
+            None => drivers::adopt(burn),
         }
     }
 

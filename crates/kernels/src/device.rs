@@ -51,16 +51,6 @@ impl Device {
         }
     }
 
-    /// The caller's own device of Burn's.
-    pub fn of_burn(burn: &burn::tensor::Device) -> Result<Self, DeviceError> {
-        let burn = burn.clone().without_autodiff();
-        let cpus = [Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, "as given".into()));
-        match cpus.into_iter().find(|cpu| cpu.burn == burn) {
-            Some(cpu) => Ok(cpu),
-            None => crate::drivers::adopt(burn),
-        }
-    }
-
     /// The same device, as if a GPU had no more than `bytes` free.
     pub fn within(mut self, bytes: usize) -> Self {
         if self.is_gpu() {

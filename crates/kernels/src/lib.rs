@@ -12,6 +12,7 @@ mod error;
 mod factor;
 #[cfg(feature = "gpu")]
 pub mod gpu;
+mod inventory;
 mod meter;
 pub mod network;
 #[cfg(not(feature = "gpu"))]
@@ -27,7 +28,7 @@ mod stop;
 #[cfg(test)]
 mod autodiff_tests;
 
-pub use adapter::{Adapter, DeviceDescription, adapters, describe_devices};
+pub use adapter::{Adapter, DeviceDescription};
 pub use backend::{Backend, Kernels};
 pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, product};
@@ -39,6 +40,7 @@ pub use drivers::{keep_driver_warnings, search_for_cuda_in};
 pub use error::DeviceError;
 #[cfg(feature = "gpu")]
 use gpu::drivers;
+pub use inventory::{adapters, describe_devices};
 pub use meter::{Meter, PhaseSeconds, Reading};
 #[cfg(not(feature = "gpu"))]
 use no_drivers as drivers;

@@ -8,6 +8,7 @@ mod notes;
 #[cfg(not(target_os = "macos"))]
 mod nvrtc;
 mod open;
+mod opened;
 mod opening_test;
 mod visible;
 #[cfg(not(target_os = "macos"))]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use burn::tensor::Device;
 use burn::tensor::wgpu::{WgpuBackend, WgpuSetup, wgpu};
 
-use super::open::Opened;
+use super::opened::Opened;
 use super::{Switch, vulkan, wgpu_adapters};
 use crate::DeviceError;
 use crate::gpu::context::Fault;
