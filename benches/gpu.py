@@ -136,6 +136,9 @@ class Bench:
             )
         except subprocess.TimeoutExpired:
             say(f"{name}: stopped after {seconds:.0f} s")
+            # The CPU, the reference and a profile may well be that slow, but a GPU's plain run has then hung.
+            if seconds == limit and backend != "cpu" and "burn" not in arguments and not variables:
+                self.failures.append(name)
             return None
         if ended.returncode:
             say(f"{name}: FAILED with status {ended.returncode}\n{ended.stderr[-1000:]}")
@@ -286,6 +289,9 @@ def main() -> None:
     half = replace(case, layers=max(case.layers // 2, 1))
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), devices, arguments)
+        bench.failures += [
+            f"opening {row['name']}" for row in listed if row["device"] is not None and not row["shaders"]
+        ]
         say(f"Writing {case.layers} layers of {arguments.rows:,} × {arguments.width:,} training rows")
         write_inputs(bench.folder, case.layers, arguments.rows, arguments.width)
         bench.headline(case)
@@ -295,7 +301,9 @@ def main() -> None:
         bench.race_burn(case, first)
         for backend in others:
             bench.profile(half, backend)
-        bench.run("as users run it", case, "auto", limit=45)
+        automatic = bench.run("as users run it", case, "auto", limit=45)
+        if automatic and automatic.manifest()["backend"] == "cpu" and not arguments.software:
+            bench.failures.append("auto, which took the CPU")
     if bench.failures:
         raise SystemExit(f"These failed: {'; '.join(bench.failures)}")
 

@@ -52,6 +52,7 @@ class Card:
             "COMPILER": compiler,
             "LOG": self.folder / "log",
             "VERSION": version,
+            "COMPUTE_CAPABILITY": 8,
             "TOTAL_BYTES": total,
             "FREE_BYTES": free or total,
             "FATAL_UPLOAD": fatal_upload,
@@ -115,6 +116,14 @@ def test_a_card_that_computes_nothing_is_noticed_and_the_run_ends_right_on_the_c
     # This driver would refuse the code of a later NVRTC, such as PyTorch's, so that of the `cuda` extra is taken.
     arguments = ["run", study, "--out", tmp_path / "cuda", "--backend", "cuda"]
     assert "do not hold" in card.run(*arguments, version=13_000, fatal_upload=0, code=1).stderr
+
+
+def test_an_old_card_gets_an_nvrtc_that_compiles_for_it(card):
+    """PyTorch's NVRTC is found first, and no longer knows a V100."""
+    described = card.described(fatal_upload=0, MOCK_CUDA_COMPUTE_CAPABILITY="7")
+    assert "do not hold" in described["notes"][0]
+    described = card.described(fatal_upload=0, MOCK_CUDA_COMPUTE_CAPABILITY="3")
+    assert "does not compile for this card's sm_30" in described["notes"][0]
 
 
 @pytest.mark.parametrize(("version", "advice"), [(11_080, "driver 525"), (12_040, "nvidia-cuda-nvrtc-cu12==12.4.*")])
@@ -207,6 +216,8 @@ def test_the_kernels_cuda_source_gives_the_cpus_fits_and_compiles_without_a_spil
     rust = "".join(file.read_text() for file in CRATES.glob("kernels/src/**/*.rs") if file.name != "metal.rs")
     ours = Counter(re.findall(r"#\[cube\(launch.*?fn (\w+)", rust, re.DOTALL))
     sources = [file.read_text() for file in card.kernels.glob("*.cu")]
+    # Metal's source is written by the same code, and there a lambda needs Metal 3.2. These include Burn's kernels.
+    assert not any("[&]" in source for source in sources)
     named = [(re.search(r"__launch_bounds__\(\d+\)\s+(\w+)_\w+\(", source)[1], source) for source in sources]
     named = [(name, source) for name, source in named if name in ours]
     assert len(ours) > 25 and not ours - Counter(name for name, _ in named), "the studies must launch every kernel"

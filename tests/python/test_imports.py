@@ -33,6 +33,7 @@ def rust_imports(source):
     for file in source.rglob("*.rs"):
         module = tuple(part for part in file.relative_to(source).with_suffix("").parts if part not in ("lib", "mod"))
         code = re.sub(r"//.*", "", file.read_text(encoding="utf-8").split("#[cfg(test)]\nmod tests")[0])
+        code = re.sub(r"#\[cfg\(test\)\]\n[\w:]+!\([^)]*\);", "", code)
         uses[module] = [path for tree in re.findall(r"\buse ([\w:{},*\s]+);", code) for path in use_paths(tree)]
         bodies[module] = re.sub(r"\b(use [\w:{},*\s]+|mod \w+);", "", code)
 

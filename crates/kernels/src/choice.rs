@@ -74,17 +74,18 @@ fn numbered(backend: Backend, number: usize) -> Result<Device, DeviceError> {
 }
 
 fn numbered_on_either(number: usize) -> Result<Device, DeviceError> {
-    // A number past CUDA's cards is a mistake there, and must not turn into a software adapter of wgpu's.
-    let has_cards = drivers::adapters(Backend::Cuda).is_ok();
+    if drivers::adapters(Backend::Cuda).is_err() {
+        return numbered(Backend::Wgpu, number);
+    }
     match numbered(Backend::Cuda, number) {
-        Ok(device) => Ok(device),
-        Err(_) if !has_cards => numbered(Backend::Wgpu, number),
-        Err(error) => match numbered(Backend::Wgpu, number) {
+        // A number past CUDA's cards is a mistake, and must not turn into another adapter of wgpu's.
+        Err(error) if !matches!(error, DeviceError::NoSuchAdapter { .. }) => match numbered(Backend::Wgpu, number) {
             Ok(mut device) if !device.is_software => {
                 device.warnings.push(format!("CUDA is not used, because {error}"));
                 Ok(device)
             }
             _ => Err(error),
         },
+        outcome => outcome,
     }
 }

@@ -23,6 +23,7 @@ size_t setting(const char* name) { return std::stoull(std::getenv(name)); }
 // The card stops computing for good at the first upload of this many bytes. From then on it only logs its launches.
 const size_t FATAL_UPLOAD = setting("MOCK_CUDA_FATAL_UPLOAD");
 const size_t TOTAL_BYTES = setting("MOCK_CUDA_TOTAL_BYTES");
+const int MAJOR = setting("MOCK_CUDA_COMPUTE_CAPABILITY");
 size_t free_bytes = setting("MOCK_CUDA_FREE_BYTES");
 bool computes = FATAL_UPLOAD > 0;
 std::map<void*, size_t> allocations;
@@ -110,7 +111,7 @@ int cuGetErrorName(int, const char** text) { *text = "MOCK"; return 0; }
 // These are an A100's limits, by the numbers of the driver's attributes.
 int cuDeviceGetAttribute(int* value, int attribute) {
     static const std::map<int, int> limits = {{1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, 0x7fffffff}, {6, 65535},
-                                              {7, 65535}, {10, WARP}, {16, 108}, {75, 8}, {76, 0}, {97, SHARED_BYTES}};
+                                              {7, 65535}, {10, WARP}, {16, 108}, {75, MAJOR}, {76, 0}, {97, SHARED_BYTES}};
     *value = limits.contains(attribute) ? limits.at(attribute) : 0;
     return 0;
 }
@@ -160,6 +161,8 @@ int cuLaunchKernel(Kernel* kernel, unsigned across, unsigned down, unsigned deep
 
 SUCCEEDS(nvrtcCompileProgram)
 int nvrtcVersion(int* major, int* minor) { *major = 12; *minor = 0; return 0; }
+int nvrtcGetNumSupportedArchs(int* count) { *count = 1; return 0; }
+int nvrtcGetSupportedArchs(int* architectures) { *architectures = 10 * MAJOR; return 0; }
 int nvrtcCreateProgram(char** program, const char* source) { *program = strdup(source); return 0; }
 int nvrtcGetPTXSize(char* program, size_t* size) { *size = std::strlen(program) + 1; return 0; }
 int nvrtcGetPTX(char* program, char* ptx) { std::strcpy(ptx, program); return 0; }

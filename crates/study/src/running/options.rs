@@ -68,12 +68,15 @@ impl RunOptions {
         wanted.sort_unstable();
         wanted.dedup();
         wanted.resize(wanted.len().max(1), None);
-        let open = |adapter| {
-            let mut device = Device::open(self.backend, adapter)?.with_kernels(self.kernels)?;
+        let mut devices: Vec<Device> = Vec::new();
+        for number in wanted {
+            // A run has one backend, which under `auto` the first device settles.
+            let backend = devices.first().map_or(self.backend, |first| first.backend);
+            let mut device = Device::open(backend, number)?.with_kernels(self.kernels)?;
             device.stop = self.stop.clone();
-            Ok(device)
-        };
-        wanted.into_iter().map(open).collect()
+            devices.push(device);
+        }
+        Ok(devices)
     }
 
     /// The units that are this run's to fit.

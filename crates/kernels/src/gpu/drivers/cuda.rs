@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use cudarc::driver::{DriverError, result, sys};
 
-use super::nvrtc::{self, Version};
+use super::nvrtc::{self, Target, Version};
 use crate::{Adapter, Backend, DeviceError};
 
 /// The first release of CUDA whose NVRTC can be loaded, and the first driver of that release.
@@ -68,7 +68,7 @@ fn list_cards() -> Result<Vec<Adapter>, DeviceError> {
 
 /// Makes sure that CubeCL will find a compiler and a context for the card of that number.
 pub(super) fn open(number: usize) -> Result<burn::tensor::Device, DeviceError> {
-    nvrtc::load(driver_version().map_err(DeviceError::failed)?)?;
+    nvrtc::load(target(number as i32).map_err(DeviceError::failed)?)?;
     free_memory(number)?;
     Ok(burn::tensor::Device::cuda(number))
 }
@@ -87,6 +87,12 @@ pub(super) fn free_memory(number: usize) -> Result<usize, DeviceError> {
         }
     };
     ask().map_err(|error| unavailable(error, "the card did not open", "another process may hold it or its memory"))
+}
+
+fn target(number: i32) -> Result<Target, DriverError> {
+    let major = attribute(number, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(number, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    Ok(Target { driver: driver_version()?, architecture: 10 * major + minor })
 }
 
 fn driver_version() -> Result<Version, DriverError> {

@@ -39,18 +39,26 @@ impl std::fmt::Display for Version {
     }
 }
 
+/// What the compiled code must suit.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub driver: Version,
+    /// The card's compute capability, such as 80.
+    pub architecture: i32,
+}
+
 /// Names the folders that hold Python's packages, among which NVRTC is then searched for.
 pub fn search_for_cuda_in(python_path: Vec<PathBuf>) {
     // An interpreter imports the package once, so a second call has nothing new.
     let _ = PYTHON_PATH.set(python_path);
 }
 
-/// Readies a compiler whose code a driver of this version accepts. The error says what to install.
-pub(super) fn load(driver: Version) -> Result<(), DeviceError> {
+/// Readies a compiler for the first card that opens, since a process has only one. The error says what to install.
+pub(super) fn load(target: Target) -> Result<(), DeviceError> {
     static OUTCOME: OnceLock<Result<(), String>> = OnceLock::new();
     let find_both = || {
         let toolkits = toolkits();
-        let with_library = load_library(&toolkits, driver)?;
+        let with_library = load_library(&toolkits, target)?;
         name_headers(with_library.into_iter().chain(&toolkits))
     };
     OUTCOME.get_or_init(find_both).clone().map_err(DeviceError::Unavailable)
@@ -77,34 +85,34 @@ fn toolkits() -> Vec<PathBuf> {
     toolkits
 }
 
-/// Loads the first copy that suits the driver, and returns its toolkit. A copy on the system's own path has none.
-fn load_library(toolkits: &[PathBuf], driver: Version) -> Result<Option<&PathBuf>, String> {
-    let mut too_new = None;
+/// Loads the first copy that suits the target, and returns its toolkit. A copy on the system's own path has none.
+fn load_library(toolkits: &[PathBuf], target: Target) -> Result<Option<&PathBuf>, String> {
+    let mut first_objection = None;
     let mut with_library = None;
     for (toolkit, file) in toolkits.iter().flat_map(|toolkit| libraries_in(toolkit).map(move |file| (toolkit, file))) {
-        match open_library(&file) {
-            Ok((_, version)) if version > driver => too_new = too_new.or(Some(version)),
-            Ok((library, _)) => {
-                keep_loaded(library, &file);
+        let Ok(compiler) = Compiler::open(&file) else { continue };
+        match compiler.objection(target) {
+            Some(objection) => first_objection = first_objection.or(Some(objection)),
+            None => {
+                keep_loaded(compiler.library, &file);
                 with_library = Some(toolkit);
                 break;
             }
-            Err(_) => {}
         }
     }
-    // What counts is the copy that CubeCL gets, which is another if the process had one loaded already.
-    let by_name =
-        cudarc::get_lib_name_candidates("nvrtc").into_iter().find_map(|name| open_library(Path::new(&name)).ok());
-    let refusal = |version| format!("NVIDIA's driver is for CUDA {driver}, and refuses the code of NVRTC {version}");
-    match (by_name.map(|(_, version)| version), too_new) {
-        (Some(version), _) if version <= driver => Ok(with_library),
-        (Some(version), _) => Err(format!(
-            "{}, which PyTorch has loaded or the system's path leads to; update the driver, or install a PyTorch or a \
-             toolkit for CUDA {driver} or earlier",
-            refusal(version)
+    // What counts is the copy that CubeCL gets, which is another if one was loaded already or is on the system's path.
+    let names = cudarc::get_lib_name_candidates("nvrtc");
+    let Some(compiler) = names.iter().find_map(|name| Compiler::open(Path::new(name)).ok()) else {
+        let cause = first_objection.unwrap_or("NVRTC, which compiles for CUDA, was not found".into());
+        return Err(format!("{cause}; {}", how_to_install(target.driver)));
+    };
+    match compiler.objection(target) {
+        None => Ok(with_library),
+        Some(objection) => Err(format!(
+            "{objection}, and that copy comes before any other, since PyTorch has loaded it or it is on the library \
+             path; run the study with the command, or take it off LD_LIBRARY_PATH, and if there is no other copy, {}",
+            how_to_install(target.driver)
         )),
-        (None, Some(version)) => Err(format!("{}; update the driver, or {}", refusal(version), how_to_install(driver))),
-        (None, None) => Err(format!("NVRTC, which compiles for CUDA, was not found; {}", how_to_install(driver))),
     }
 }
 
@@ -123,16 +131,42 @@ fn libraries_in(toolkit: &Path) -> impl Iterator<Item = PathBuf> {
     files.filter(|file| file.is_file())
 }
 
-fn open_library(file: &Path) -> Result<(Library, Version), libloading::Error> {
-    let mut version = Version::default();
-    // SAFETY: the file has NVRTC's name, whose call has this signature and only writes the two numbers.
-    unsafe {
-        let library = Library::new(file)?;
-        library.get::<unsafe extern "C" fn(&mut i32, &mut i32) -> i32>("nvrtcVersion")?(
-            &mut version.major,
-            &mut version.minor,
-        );
-        Ok((library, version))
+/// A copy of NVRTC, which is unloaded when this is dropped.
+struct Compiler {
+    library: Library,
+    version: Version,
+    /// The compute capabilities that it compiles for, such as 80.
+    architectures: Vec<i32>,
+}
+
+impl Compiler {
+    fn open(file: &Path) -> Result<Self, libloading::Error> {
+        type Writes = unsafe extern "C" fn(*mut i32) -> i32;
+        type WritesTwo = unsafe extern "C" fn(*mut i32, *mut i32) -> i32;
+        let mut version = Version::default();
+        let mut count = 0;
+        // SAFETY: the file has NVRTC's name, whose calls have these signatures and write only so many numbers.
+        unsafe {
+            let library = Library::new(file)?;
+            library.get::<WritesTwo>("nvrtcVersion")?(&mut version.major, &mut version.minor);
+            library.get::<Writes>("nvrtcGetNumSupportedArchs")?(&mut count);
+            let mut architectures = vec![0; count as usize];
+            library.get::<Writes>("nvrtcGetSupportedArchs")?(architectures.as_mut_ptr());
+            Ok(Self { library, version, architectures })
+        }
+    }
+
+    fn objection(&self, Target { driver, architecture }: Target) -> Option<String> {
+        let version = self.version;
+        if version > driver {
+            Some(format!("NVIDIA's driver is for CUDA {driver}, and refuses the code of NVRTC {version}"))
+        } else if version.major < 12 {
+            Some(format!("NVRTC {version} is too old for the kernels"))
+        } else if !self.architectures.contains(&architecture) {
+            Some(format!("NVRTC {version} does not compile for this card's sm_{architecture}"))
+        } else {
+            None
+        }
     }
 }
 

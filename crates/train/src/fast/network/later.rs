@@ -113,7 +113,9 @@ impl Later<'_> {
         match trace {
             Trace::Fused(trace) => self.fused().ok_or_else(lost)?.backward(trace, residuals),
             Trace::Graph { first_outputs, layers, outputs } => {
-                let gradients = (outputs * residuals.into_tensor(self.job.workspace.device)).sum().backward();
+                let terms = outputs * residuals.into_tensor(self.job.workspace.device);
+                // The kernel of a plain `sum` has a lambda, which Metal before 3.2 cannot compile.
+                let gradients = terms.flatten::<1>(0, 2).sum_dim(0).backward();
                 let of_layer = |layer: &LinearProbes| {
                     Some(
                         [layer.weight.grad(&gradients)?, layer.bias.grad(&gradients)?.unsqueeze_dim(2)]
