@@ -13,7 +13,7 @@ fn measured(sample: &Sample, arguments: &str) -> Vec<Value> {
 fn every_pair_of_backend_and_kernels_is_timed_on_linear_probes_and_networks_and_they_agree() {
     let found = measured(&Sample::new(), "--case linear,networks --layers 1 --rows 360 --width 10 --permutations 3");
     let mut pairs = vec![("cpu", "fused"), ("ndarray", "burn"), ("flex", "burn")];
-    if Device::all_for_tests().iter().any(Device::is_gpu) {
+    if crate::test_devices::all().iter().any(Device::is_gpu) {
         pairs.extend([("wgpu", "fused"), ("wgpu", "burn")]);
     }
     for (backend, kernels) in pairs {

@@ -1,7 +1,6 @@
 //! Layers that stay on a GPU as they are stored, against the CPU.
 
 use half::{bf16, f16};
-use kernels::Device;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use safetensors::Dtype;
@@ -32,7 +31,7 @@ fn activations(massive: f64) -> Vec<f64> {
 
 #[test]
 fn every_stored_type_goes_up_once_and_gives_the_cpus_fits_and_scores() {
-    let Some(device) = Device::gpu_for_tests() else { return };
+    let Some(device) = crate::test_devices::gpu() else { return };
     let encoded =
         |massive, encode: fn(f64) -> Vec<u8>| activations(massive).into_iter().flat_map(encode).collect::<Vec<u8>>();
     let layers = [

@@ -22,5 +22,7 @@ mod search;
 mod soundness;
 mod stored;
 mod sweep;
+#[path = "../support/devices.rs"]
+mod test_devices;
 mod transfer;
 mod typed_results;

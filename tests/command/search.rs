@@ -75,7 +75,7 @@ fn it_goes_with_curves_codes_regression_other_probes_and_a_gpu() {
     assert_eq!(mixed.rows("probes", &[("task", "uv")]).len(), 3 * 4 * 6);
     let penalties = |output: &Output| cells(&output.table("probes"), "l2").join(" ");
     let on_cpu = penalties(&mixed);
-    if kernels::Device::gpu_for_tests().is_some() {
+    if crate::test_devices::gpu().is_some() {
         assert_eq!(penalties(&sample.call("run study.toml --out out --overwrite --backend wgpu", 0)), on_cpu);
     }
 }

@@ -12,7 +12,7 @@ fn saved_weights_reproduce_every_figure_on_every_backend() {
     let y = sample.columns["y"].clone();
     sample.set_column("is_first", |row| if row % 7 == 0 { String::new() } else { (y[row] == "c0").to_string() });
     sample.write(&format!("{GIVEN_SPLIT}{TASK}type = 'word'\n[[task]]\nlabel = 'is_first'\n{FEW}{EVERYTHING}"));
-    for backend in Device::all_for_tests().iter().map(|device| device.backend.name()) {
+    for backend in crate::test_devices::all().iter().map(|device| device.backend.name()) {
         let output = sample.call(&format!("run study.toml --out out --overwrite --backend {backend}"), 0);
         assert_eq!(output.manifest()["backend"], backend);
         let probes = output.table("probes");
@@ -89,7 +89,7 @@ fn kernels_are_recorded_and_refused_where_a_backend_lacks_them() {
     let sample = Sample::new();
     sample.write(&format!("{CLEAR}{TASK}{NO_CONTROLS}[[probe]]\nl2 = 0.1"));
     let mut pairs = vec![("--backend cpu", "cpu", "fused"), ("--backend ndarray", "ndarray", "burn")];
-    if Device::all_for_tests().iter().any(Device::is_gpu) {
+    if crate::test_devices::all().iter().any(Device::is_gpu) {
         pairs.extend([("--backend wgpu", "wgpu", "fused"), ("--backend wgpu --kernels burn", "wgpu", "burn")]);
     }
     for (flags, backend, kernels) in pairs {

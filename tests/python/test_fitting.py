@@ -48,6 +48,20 @@ def test_a_nonlinear_probe_reads_xor_and_survives_pickling(kind):
     assert not hasattr(probe, "coef_")
 
 
+@pytest.mark.parametrize("classes", [["", "N"], np.array(["2020", "2021"], "datetime64[s]"), [0, 1]])
+def test_a_fit_scores_every_class_that_it_predicts(classes):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = np.asarray(classes)[(x[:, 0] + np.random.default_rng(1).normal(size=200) > 0).astype(int)]
+    [fit] = burnprobe.fit(x, y, 0.1, backend="cpu")
+    assert fit.score(x, y) == (fit.predict(x) == y).mean()
+
+
+def test_a_regression_keeps_a_small_spread_about_a_large_mean():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = 1.7e9 + 20 * x[:, 0]
+    assert burnprobe.ProbeRegressor(l2=1e-6).fit(x, y).score(x, y) > 0.9
+
+
 def test_fit_takes_a_studys_keys_and_lists_those_that_vary(data):
     x, y, _ = data
     keys = {"hidden": [[4], [3, 2]], "learning_rate": [0.03, 0.01], "dropout": 0.1, "max_iterations": 20}
@@ -56,7 +70,7 @@ def test_fit_takes_a_studys_keys_and_lists_those_that_vary(data):
         [[widths], rate, seed] for widths in keys["hidden"] for rate in keys["learning_rate"] for seed in (0, 1)
     ]
     assert len({fit.objective for fit in fits}) == 8 and "dropout" not in fits.table
-    [again] = burnprobe.fit(x, y, max_iterations=20, backend="cpu", **fits[6].setting)
+    [again] = burnprobe.fit(x, y, backend="cpu", **fits[6].setting)
     assert np.allclose(again.decision_function(x), fits[6].decision_function(x), atol=1e-4)
 
 

@@ -1,5 +1,8 @@
 //! Each measure against its definition in `f64`, and what it does and does not notice.
 
+#[path = "../../../tests/support/devices.rs"]
+mod test_devices;
+
 use burnprobe_geometry::{Comparison, Measure, Subspace};
 use kernels::algebra::{Mat, Svd};
 use kernels::{Backend, Device, Matrix};
@@ -88,7 +91,7 @@ fn related(rows: usize, width: usize, seed: u64) -> [Mat; 2] {
 #[test]
 fn every_backend_gives_the_definitions_through_features_and_through_rows() {
     // A low limit cuts a GPU's products into several blocks.
-    for device in Device::all_for_tests().into_iter().map(|device| device.within(1 << 20)) {
+    for device in test_devices::all().into_iter().map(|device| device.within(1 << 20)) {
         for (rows, width) in [(200, 5), (110, 150)] {
             let [x, y] = related(rows, width, 0);
             assert_near(&measured_on(&device, &[&x, &y], None)[1], &defined(&x, &y), 1e-4);

@@ -70,7 +70,7 @@ fn the_fused_step_gives_the_autodiff_loss_and_gradient() {
         problems.iter().map(|problem| by_autodiff(&x, problem)).unzip();
     let gradients = gradients.concat();
 
-    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
+    for device in crate::test_devices::all().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         let (found_losses, found_gradients) = by_kernel(&device, &x, problems.clone());
         assert_eq!((found_losses.len(), found_gradients.len()), (losses.len(), gradients.len()));
         for (found, expected) in found_losses.iter().zip(&losses) {

@@ -59,26 +59,6 @@ impl Device {
         self
     }
 
-    /// Every backend that runs here, for tests.
-    pub fn all_for_tests() -> Vec<Self> {
-        let cpus = [Backend::Cpu, Backend::NdArray, Backend::Flex].map(|backend| Self::cpu(backend, String::new()));
-        cpus.into_iter().chain(Self::gpu_for_tests()).collect()
-    }
-
-    /// Without an adapter this is `None`, with a notice; in CI that fails.
-    pub fn gpu_for_tests() -> Option<Self> {
-        match Self::open(Backend::Wgpu, None) {
-            Ok(device) => Some(device),
-            Err(DeviceError::NotBuilt) => None,
-            Err(DeviceError::NoAdapter) if std::env::var_os("CI").is_none() => {
-                // The test harness would swallow `eprintln!`.
-                let _ = std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED on wgpu: there is no adapter\n");
-                None
-            }
-            Err(error) => panic!("wgpu must run in this test: {error}"),
-        }
-    }
-
     /// Burn's handle for it.
     pub fn burn(&self) -> &burn::tensor::Device {
         &self.burn

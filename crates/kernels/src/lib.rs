@@ -27,6 +27,11 @@ mod stop;
 
 #[cfg(test)]
 mod autodiff_tests;
+#[cfg(test)]
+#[path = "../../../tests/support/devices.rs"]
+mod test_devices;
+#[cfg(test)]
+extern crate self as kernels;
 
 pub use adapter::{Adapter, DeviceDescription};
 pub use backend::{Backend, Kernels};

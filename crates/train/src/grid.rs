@@ -112,6 +112,8 @@ impl Setting {
         alone.l1 = self.sparsity.l1().map(List::One);
         alone.k = self.sparsity.k().map(List::One);
         alone.ranking = spec.ranking;
+        alone.tolerance = spec.tolerance;
+        alone.max_iterations = spec.max_iterations;
         if let Some(optimizer) = self.optimizer {
             alone.learning_rate = Some(List::One(optimizer.learning_rate));
             alone.weight_decay = Some(List::One(optimizer.weight_decay));

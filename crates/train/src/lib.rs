@@ -48,3 +48,7 @@ pub use schedule::batch_tokens;
 pub use search::PathSearch;
 pub use trainer::{Layers, Trainer};
 pub use workspace::Workspace;
+
+#[cfg(test)]
+#[path = "../../../tests/support/devices.rs"]
+mod test_devices;

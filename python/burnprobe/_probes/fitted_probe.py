@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from burnprobe import _engine
@@ -69,6 +70,19 @@ class FittedProbe(Probe):
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
         return self.classes[likeliest(outputs)]
 
+    def score(self, activations: Any, labels: Any, **options: Any) -> float:  # type: ignore[override]
+        """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
+        if self.classes is None:
+            return super().score(activations, labels, **options)
+        # `fit` takes any value for a class, even an empty text, which a study's table takes for a missing label.
+        predicted = pd.Series(self.predict(activations, **options))
+        given = pd.Series(np.asarray(labels, object if isinstance(labels, list | tuple) else None))
+        if len(given) != len(predicted):
+            raise InputError(f"there are {len(given)} labels for {len(predicted)} rows of activations")
+        if not given.isin(self.classes).any():
+            raise InputError(f"none of the labels is a class of this probe, which has {', '.join(self._outputs)}")
+        return float((predicted == given)[given.notna()].mean())
+
     def _only_layer(self) -> Layer:
         if len(self._layers) > 1:
             raise AttributeError("only a linear or a mean-difference probe has a single weight and bias")
@@ -77,14 +91,20 @@ class FittedProbe(Probe):
     def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None) -> Scores:
         """An array of rows is taken as `fit` takes it, so it may hold integers or have no row."""
         is_array = hasattr(activations, "__array__") or isinstance(activations, list | tuple) or is_sparse(activations)
-        if is_array and not self._description["reading"].get("offsets"):
+        has_rows = is_array and not self._description["reading"].get("offsets")
+        if has_rows:
             activations = activations if is_sparse(activations) else as_features("x", activations)
             shape, width = tuple(activations.shape), self._saved.width()
             if shape[1:] != (width,):
                 raise InputError(f"x: has the shape {shape}, and the probe takes [rows, {width}]")
             if shape[0] == 0:
                 return Scores(np.zeros((0, len(self._layers[-1].bias))), np.zeros((0, len(self._outputs))), None)
-        return super()._scores(activations, mask, backend, kernels)
+        scores = super()._scores(activations, mask, backend, kernels)
+        if has_rows and not is_sparse(activations) and self.classes is None and len(self._layers) == 1:
+            # The engine's outputs are f32, which would round away a small spread about a large mean.
+            values = activations @ self.weight.T + self.bias
+            return Scores(values, values, None)
+        return scores
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"record": self._record}

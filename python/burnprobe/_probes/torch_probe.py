@@ -20,6 +20,10 @@ class PairProducts(nn.Module):
         return first * second
 
 
+ACTIVATIONS: dict[str, type[nn.Module]] = {"PairProducts": PairProducts}
+"""The activations that torch lacks."""
+
+
 def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any]) -> nn.Module:
     """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and any other a `Sequential`.
 
@@ -34,7 +38,7 @@ def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any]
 
 
 def _chain(layers: list[Layer], activation: str) -> nn.Module:
-    between = PairProducts if activation == "PairProducts" else getattr(nn, activation)
+    between = ACTIVATIONS.get(activation) or getattr(nn, activation)
     modules: list[nn.Module] = [_linear(layers[0])]
     for layer in layers[1:]:
         modules += [between(), _linear(layer)]

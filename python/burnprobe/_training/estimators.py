@@ -71,13 +71,13 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         for train, held_out in check_cv(self.cv, targets[0].labels, classifier=is_classifier(self)).split(
             x, targets[0].labels
         ):
-            own = [Target(target.labels[train], target.classes) for target in targets]
-            tried = fit_targets([x[train]], own, None if weights is None else weights[train], settings, placement)
+            trained = [Target(target.labels[train], target.classes) for target in targets]
+            tried = fit_targets([x[train]], trained, None if weights is None else weights[train], settings, placement)
             for place, probe in enumerate(tried):
                 rows = _row_losses(probe, x[held_out], targets[probe.set].labels[held_out])
                 losses[place] += rows.sum() if weights is None else rows @ weights[held_out]
         best = np.nan_to_num(losses, nan=np.inf).reshape(len(targets), penalties).argmin(1)
-        return [fits[own * penalties + choice] for own, choice in enumerate(best)]
+        return [fits[place * penalties + choice] for place, choice in enumerate(best)]
 
     def _keep(self, probe: FittedProbe) -> None:
         self.probe_, self.l2_, self.n_iter_ = probe, probe.l2, probe.iterations
@@ -160,8 +160,8 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
             return weights
         y = target.classes[target.labels]
         present, codes = np.unique(y, return_inverse=True)
-        own: Floats = compute_class_weight(self.class_weight, classes=present, y=y, sample_weight=weights)[codes]
-        return own if weights is None else own * weights
+        of_classes: Floats = compute_class_weight(self.class_weight, classes=present, y=y, sample_weight=weights)[codes]
+        return of_classes if weights is None else of_classes * weights
 
     @property
     def coef_(self) -> Floats:

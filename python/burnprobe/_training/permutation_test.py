@@ -60,7 +60,7 @@ def permutation_test_score(
     for train, test in folds:
         probes = _fit_all(estimator, x[train], [target(labels[train]) for labels in label_sets])
         outputs = _outputs(probes, x[test])
-        scores += [_score(own, target(labels[test])) for own, labels in zip(outputs, label_sets, strict=True)]
+        scores += [_score(output, target(labels[test])) for output, labels in zip(outputs, label_sets, strict=True)]
     score, null = scores[0] / len(folds), scores[1:] / len(folds)
     return float(score), null, float((1 + (null >= score).sum()) / (1 + len(null)))
 
@@ -85,7 +85,7 @@ def _fit_all(estimator: Any, x: NDArray[Any], targets: list[Target]) -> list[Fit
         probes: list[FittedProbe] = estimator._fit_sets(x, targets, None)
         return probes
     # Class weights follow the labels, and a stack has one weight for each row.
-    return [estimator._fit_sets(x, [own], estimator._weights(own, None))[0] for own in targets]
+    return [estimator._fit_sets(x, [target], estimator._weights(target, None))[0] for target in targets]
 
 
 def _outputs(probes: list[FittedProbe], x: NDArray[Any]) -> list[Floats]:

@@ -238,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_large_upload_arrives_whole_through_one_piece_of_memory() {
-        let Some(gpu) = crate::Device::gpu_for_tests().and_then(|device| device.gpu()) else { return };
+        let Some(gpu) = crate::test_devices::gpu().and_then(|device| device.gpu()) else { return };
         let [rows, row_words] = [2500, 1001];
         let rows_found = RefCell::new(Vec::new());
         let fill = |first_row: usize, piece: &mut [u8]| {

@@ -16,7 +16,6 @@ use cubecl_cpp::MslCompiler;
 
 use super::functions::Quad;
 use super::{Encoding, MatrixUnits};
-use crate::Device;
 
 /// Makes a test of the kernels that `#[cube(launch)]` has generated in the calling module.
 macro_rules! test_metal_source {
@@ -64,7 +63,7 @@ fn argument<T: Any + Clone>(values: &[&dyn Any]) -> T {
 
 /// The Metal source of each variant of a kernel, with Apple's matrix units.
 pub(crate) fn sources<Arguments>(new: impl Constructor<Arguments>) -> Vec<String> {
-    let Some(gpu) = Device::gpu_for_tests().and_then(|device| device.gpu()) else { return Vec::new() };
+    let Some(gpu) = crate::test_devices::gpu().and_then(|device| device.gpu()) else { return Vec::new() };
     let [half, single] = [FloatKind::F16, FloatKind::F32].map(ElemType::Float);
     let mut properties = gpu.client().properties().clone();
     properties.features.matmul.cmma =

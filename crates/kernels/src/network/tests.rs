@@ -50,7 +50,7 @@ fn losses_and_residuals_match_autodiff() {
     let probes = 3;
     let rows = 700;
     let weights: Vec<f32> = (0..probes * rows).map(|at| (at % 3) as f32 / 100.0).collect();
-    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
+    for device in crate::test_devices::all().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         for (classes, outputs, spread) in [(2, 1, 3.0), (5, 5, 3.0), (2, 1, 300.0), (3, 3, 300.0)] {
             let shape = [probes, outputs, rows];
             let values: Vec<f32> = wavy(probes * outputs * rows, 0).iter().map(|value| value * spread).collect();
@@ -93,7 +93,7 @@ fn each_probe_follows_adamw_at_its_own_rate_and_keeps_its_best() {
     let rates = [Rate { step: 0.1, decay: 0.5, l2: 0.0 }, Rate { step: 0.01, decay: 0.0, l2: 2.0 }];
     let shape = [2, 3, 5];
     let each = 15;
-    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
+    for device in crate::test_devices::all().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         let mut parameter = Parameter::new(&device, wavy(2 * each, 0), shape, 1).unwrap();
         let mut state: Vec<[f64; 3]> = wavy(2 * each, 0).iter().map(|&value| [value.into(), 0.0, 0.0]).collect();
         let mut history = Vec::new();
@@ -128,7 +128,7 @@ fn the_first_layer_matches_autodiff_on_each_probes_own_layer() {
     let units = 7;
     let places = [29, 3, 3, 11, 0];
     let layers: Vec<Matrix> = (0..3).map(|layer| Matrix::new(rows, width, wavy(rows * width, layer))).collect();
-    for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
+    for device in crate::test_devices::all().into_iter().filter(|device| device.kernels == Kernels::Fused) {
         let depth = Inputs::columns(&device, width);
         let first = Parameter::new(&device, wavy(4 * units * depth, 5), [4, units, depth], 1).unwrap();
         let padding = vec![0.0; depth - width - 1];

@@ -16,6 +16,8 @@ use crate::{Ranking, Sparsity, TrainError, Workspace};
 
 /// A variance below this share of a feature's mean square is the rounding error of their difference.
 const LEAST_VARIANCE: f32 = 1e-5;
+/// Scores within this share of each other differ only by the order of their sums.
+const TIE: f32 = 1e-5;
 const TINY: f32 = 1e-30;
 
 /// For each problem, the features that its largest k-sparse probe reads, the best first. Any other probe gets none.
@@ -35,12 +37,29 @@ pub(super) fn rank(
                 by_entry(features, &stack, &counts)?
             } else {
                 let scores = features.device.download(scores(features, &stack, ranking)?)?;
-                scores.chunks(features.width).zip(counts).map(|(scores, count)| best(scores, count)).collect()
+                scores
+                    .chunks(features.width)
+                    .zip(counts)
+                    .map(|(scores, count)| best(&with_ties(scores), count))
+                    .collect()
             };
             stack.iter().zip(found).for_each(|(problem, order)| orders[problem.index] = order);
         }
     }
     Ok(orders)
+}
+
+/// The scores with each tie made exact, so that the earlier column wins it on every backend.
+fn with_ties(scores: &[f32]) -> Vec<f32> {
+    let mut tied = scores.to_vec();
+    let mut leader = f32::INFINITY;
+    for column in best(scores, scores.len()) {
+        if scores[column as usize] < (1.0 - TIE) * leader {
+            leader = scores[column as usize];
+        }
+        tied[column as usize] = leader;
+    }
+    tied
 }
 
 /// A k-sparse probe's ranking, and its largest k.
@@ -102,4 +121,15 @@ pub(super) fn support(problem: &Problem, point: &Matrix) -> Vec<u32> {
         sizes.iter_mut().zip(&row[1..]).for_each(|(size, weight)| *size = size.max(weight.abs() * unit));
     }
     best(&sizes, sizes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_earlier_column_wins_a_tie_whichever_way_it_was_rounded() {
+        let scores = [0.0, 0.299_999_9, 0.5, 0.300_000_1, 0.31];
+        assert_eq!(best(&with_ties(&scores), 5), [2, 4, 1, 3]);
+    }
 }

@@ -2,8 +2,8 @@
 
 use analysis::LabelSpace;
 use burnprobe_train::{Architecture, Status, Target};
+use kernels::Matrix;
 use kernels::algebra::{Cholesky, Mat};
-use kernels::{Device, Matrix};
 
 use crate::samples::*;
 
@@ -64,7 +64,7 @@ fn assert_ridge_is_optimal(x: &Matrix, wanted: &[f64], has_label: impl Fn(usize)
     let labels = relabel(&all, |row, label| has_label(row).then_some(label));
     let target = Target { labels: &labels, space: &space, grid: &grid };
     let labelled: Vec<usize> = (0..wanted.len()).filter(|&row| has_label(row)).collect();
-    for device in Device::all_for_tests() {
+    for device in crate::test_devices::all() {
         for (&l2, fit) in l2.iter().zip(&fit(&device, x, &[target])[0]) {
             let (_, optimum) = normal_equations(x, &labelled, |row| wanted[row], l2);
             let LabelSpace::Values(units) = &space else { unreachable!() };

@@ -198,7 +198,7 @@ fn a_fit_among_other_label_sets_and_layers_is_the_fit_alone() {
     let all = data.targets(&grids);
     let targets = &all[all.len() / 2..];
     let alone = Vec::from_iter(targets.iter().flat_map(|&target| fit_all(&cpu(), &source, &[target])));
-    for device in Device::all_for_tests() {
+    for device in crate::test_devices::all() {
         let together = fit_sources(&device, &[&other.source(), &source], TRAIN, &all).remove(1);
         assert_alike(&source, targets, &together[all.len() / 2..], &alone, device.backend.name());
     }
@@ -364,7 +364,7 @@ fn networks_on_a_layer_past_a_gpus_limit_are_fed_from_the_host() {
     let grid = Grid { max_iterations: 10, ..grid([network(Architecture::Mlp(vec![4]), 0.01)]) };
     let targets = [Target { labels: &four, space: &classes(4), grid: &grid }];
     let fit = |device: &Device| fit_sources(device, &[&Held(&x)], 5800, &targets).remove(0);
-    for device in Device::all_for_tests().into_iter().filter(Device::is_gpu) {
+    for device in crate::test_devices::all().into_iter().filter(Device::is_gpu) {
         assert_alike(&Held(&x), &targets, &fit(&device.within(1 << 20)), &fit(&cpu()), "streamed");
     }
 }

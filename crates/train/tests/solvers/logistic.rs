@@ -32,7 +32,7 @@ fn relative_gap(x: &Matrix, target: &Target, l2: f64, fit: &Fit) -> f64 {
 }
 
 fn assert_optimal(x: &Matrix, targets: &[Target]) {
-    for device in Device::all_for_tests() {
+    for device in crate::test_devices::all() {
         for (index, (target, fits)) in targets.iter().zip(fit(&device, x, targets)).enumerate() {
             assert_eq!(fits.len(), target.grid.settings.len());
             for (l2, fit) in target.grid.settings.iter().flat_map(|setting| setting.l2).zip(fits) {
@@ -95,7 +95,7 @@ fn an_unfinished_fit_is_marked_and_is_not_at_the_optimum() {
     let (x, four) = sample(400, 12, 0.5);
     let (full, cut) = (path(&[1e-4]), Grid { max_iterations: 1, ..path(&[1e-4]) });
     let targets = [target(&four, 4, &cut), target(&four, 4, &full)];
-    for device in Device::all_for_tests() {
+    for device in crate::test_devices::all() {
         let fits = fit(&device, &x, &targets);
         assert_eq!((fits[0][0].status, fits[0][0].iterations), (Status::MaxIterations, 1));
         assert!(relative_gap(&x, &targets[0], 1e-4, &fits[0][0]) > 1e-2);
@@ -198,7 +198,7 @@ fn sixteen_bit_products_reach_the_optimum_that_full_precision_does() {
 
 #[test]
 fn a_gpu_sketches_a_wide_layer_with_massive_features_and_leaves_an_uneven_one_to_the_cpu() {
-    let Some(device) = Device::gpu_for_tests() else { return };
+    let Some(device) = crate::test_devices::gpu() else { return };
     for (rows, scale, is_on_host) in [(420, 1e3, false), (30, 1.0, false), (420, 1e-3, true)] {
         let (mut x, four) = sample(rows, 2050, 0.1);
         x.rows_mut().for_each(|row| row[..3].iter_mut().for_each(|value| *value *= scale));

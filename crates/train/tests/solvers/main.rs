@@ -9,4 +9,6 @@ mod networks;
 mod reference;
 mod samples;
 mod sequences;
+#[path = "../../../../tests/support/devices.rs"]
+mod test_devices;
 mod trainer;

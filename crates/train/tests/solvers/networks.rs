@@ -68,7 +68,7 @@ fn a_diverging_probe_is_marked_and_harms_no_neighbour() {
     };
     let (mixed, sound, space) = (rates(&[1e30, 0.05, 1e3]), rates(&[0.05]), classes(2));
     let alone = train(&cpu(), &x, 150, Target { labels: &labels, space: &space, grid: &sound }).remove(0);
-    for device in Device::all_for_tests() {
+    for device in crate::test_devices::all() {
         let fits = train(&device, &x, 150, Target { labels: &labels, space: &space, grid: &mixed });
         assert_eq!(
             fits.iter().map(|fit| fit.status).collect::<Vec<_>>(),

@@ -69,7 +69,7 @@ pub fn cpu() -> Device {
 
 /// Every device here that has these kernels.
 pub fn devices(kernels: Kernels) -> Vec<Device> {
-    Device::all_for_tests().into_iter().filter_map(|device| device.with_kernels(Some(kernels)).ok()).collect()
+    crate::test_devices::all().into_iter().filter_map(|device| device.with_kernels(Some(kernels)).ok()).collect()
 }
 
 pub struct Held<'a>(pub &'a Matrix);

@@ -40,7 +40,7 @@ fn the_fused_scans_give_the_modules_outputs_and_gradients() {
         let weighed = sums.clone() * Tensor::from_data(TensorData::new(residuals.clone(), summed), &reference);
         let expected = [sums, leaf.grad(&weighed.sum().backward()).unwrap()].map(|own| Device::read(own).unwrap());
 
-        for device in Device::all_for_tests().into_iter().filter(|device| device.kernels == Kernels::Fused) {
+        for device in crate::test_devices::all().into_iter().filter(|device| device.kernels == Kernels::Fused) {
             let sequences = Sequences::new(&device, offsets.clone()).unwrap();
             let (sums, pooling) =
                 Pooling::forward(&device, scan, device.tensor(scores.clone(), shape).into(), &sequences).unwrap();
@@ -127,7 +127,7 @@ fn a_probe_in_a_stack_on_any_device_takes_the_steps_of_one_alone() {
         };
         let alone = last(cpu(), 1, vec![two.clone()]);
         assert!(largest_difference(&alone[1..], &alone[..59]) > 0.01, "{kind:?} learnt nothing");
-        for device in Device::all_for_tests() {
+        for device in crate::test_devices::all() {
             let (backend, stacked) = (device.backend, last(device, 2, vec![other.clone(), two.clone()]));
             assert!(largest_difference(&stacked, &alone) < 1e-3, "{kind:?} on {backend:?}");
         }

@@ -69,7 +69,7 @@ fn a_weight_counts_as_repeated_rows_and_a_tensor_as_its_slice() {
     let data = Dataset::new([inputs(&repeated)], sets(&repeated, copies.iter().map(|&row| four[row]).collect()));
     let expected = Trainer::with_device(cpu()).fit(&data, LinearConfig, &hyperparameters).unwrap();
 
-    for device in Device::all_for_tests() {
+    for device in crate::test_devices::all() {
         let trainer = Trainer::on(device.burn()).unwrap();
         let layers = [inputs(&x), Inputs::from_tensor(tensor(&x, &trainer)).unwrap()];
         let data =

@@ -63,11 +63,10 @@ fn test_products(gpu: &Gpu, in_half: bool) -> Result<(), DeviceError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Device;
 
     #[test]
     fn matrix_units_that_fail_their_test_are_not_used_and_a_wrong_plain_product_is_an_error() {
-        let Some(gpu) = Device::gpu_for_tests().and_then(|device| device.gpu()) else { return };
+        let Some(gpu) = crate::test_devices::gpu().and_then(|device| device.gpu()) else { return };
         let failing = |precision: bool| {
             move |_: &Gpu, in_half| {
                 if in_half == precision { Err(DeviceError::Mismatch("7 for 8".into())) } else { Ok(()) }

@@ -4,8 +4,8 @@ use cubecl::ir::features::MmaConfig;
 use cubecl::ir::{ElemType, FloatKind};
 
 use super::{MatrixUnits, Tiling};
+use crate::Matrix;
 use crate::gpu::{DeviceMatrix, Gpu};
-use crate::{Device, Matrix};
 
 fn wavy(rows: usize, columns: usize, phase: usize) -> Matrix {
     Matrix::from_fn(rows, columns, |row, column| ((row * 131 + column * column % 977 + phase) as f32).sin())
@@ -37,7 +37,7 @@ fn worst_error(found: &Matrix, lefts: &[Matrix], rights: &[Matrix], factor: f64)
 
 #[test]
 fn every_layout_and_ragged_shape_matches_f64() {
-    let Some(device) = Device::gpu_for_tests() else { return };
+    let Some(device) = crate::test_devices::gpu() else { return };
     // The small limit leaves room for two tiles a launch.
     for gpu in [device.gpu().unwrap(), Gpu { binding_limit: 80_000, ..device.gpu().unwrap() }] {
         for [rows, depth, columns] in [[1, 1, 1], [70, 37, 131], [3, 1100, 5]] {
@@ -56,7 +56,7 @@ fn every_layout_and_ragged_shape_matches_f64() {
 
 #[test]
 fn matrix_units_take_rows_of_any_size_without_overflow() {
-    let Some(gpu) = Device::gpu_for_tests().and_then(|device| device.gpu()).filter(|gpu| gpu.units.is_some()) else {
+    let Some(gpu) = crate::test_devices::gpu().and_then(|device| device.gpu()).filter(|gpu| gpu.units.is_some()) else {
         return;
     };
     // The small memory makes one stretch of all terms, which is longer than a turn of the threads that round it.
@@ -92,7 +92,7 @@ fn no_stretch_is_left_with_a_single_term() {
 
 #[test]
 fn of_cudas_three_shapes_the_square_one_is_taken() {
-    let Some(gpu) = Device::gpu_for_tests().and_then(|device| device.gpu()) else { return };
+    let Some(gpu) = crate::test_devices::gpu().and_then(|device| device.gpu()) else { return };
     let [half, single] = [FloatKind::F16, FloatKind::F32].map(ElemType::Float);
     let chosen = |shapes: &[[u32; 2]]| {
         let mut properties = gpu.client().properties().clone();

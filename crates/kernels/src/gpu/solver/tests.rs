@@ -105,7 +105,7 @@ fn counted(gpu: Gpu, problems: &Problems, layers: usize) -> Result<Reading, Devi
 }
 
 fn gpu() -> Option<Gpu> {
-    Device::gpu_for_tests()?.gpu()
+    crate::test_devices::gpu()?.gpu()
 }
 
 /// The features of a layer, padded.

@@ -130,7 +130,6 @@ fn least_gap(design: &Unrotated, axes: &Operator, gradient: Matrix, l2: f64) -> 
 
 #[cfg(test)]
 mod tests {
-    use kernels::Device;
 
     use super::*;
     use crate::Workspace;
@@ -168,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_wrong_objective_or_a_false_optimum_of_the_real_labels_is_caught_whatever_the_status() {
-        let Some(device) = Device::gpu_for_tests() else { return };
+        let Some(device) = crate::test_devices::gpu() else { return };
         let (workspace, train) = (Workspace::ample(&device), Vec::from_iter(0..200));
         let streams = |_: &str, _| rand::SeedableRng::seed_from_u64(0);
         let job = Job { workspace, sources: &[&Wavy], train: &train, val: &[], streams: &streams };

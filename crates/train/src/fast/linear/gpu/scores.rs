@@ -105,7 +105,7 @@ fn recheck(here: Option<Score>, there: Option<Score>) -> Result<(), DeviceError>
 
 #[cfg(test)]
 mod tests {
-    use kernels::{Device, Matrix, Rows};
+    use kernels::{Matrix, Rows};
 
     use super::*;
     use crate::{Probe, scores};
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_gpu_gives_the_scores_that_the_host_finds_in_f64() {
-        let Some(device) = Device::gpu_for_tests() else { return };
+        let Some(device) = crate::test_devices::gpu() else { return };
         let [two, five] = [2, 5].map(|count| LabelSpace::Classes { count, balance: false });
         let parity: Vec<_> = (0..ROWS as u32).map(|row| Some(row % 2)).collect();
         let gappy: Vec<_> = (0..ROWS as u32).map(|row| (row % 7 > 1).then_some(row % 5)).collect();
