@@ -145,18 +145,19 @@ impl Estimate {
 
     fn difference(&self, other: &Self, further: Option<Variance>) -> Measurement {
         let value = self.value - other.value;
-        let interval = variance(self.shifts().zip(other.shifts()).map(|(own, other)| own - other)).map(|variance| {
-            // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
-            let margin = libm::hypot(variance.margin(), further.map_or(0.0, Variance::margin));
-            if self.scale != Scale::Share {
-                return Interval { low: value - margin, high: value + margin };
-            }
-            let ([own_below, own_above], [other_below, other_above]) =
-                (self.least_margins(variance), other.least_margins(variance));
-            let low = value - margin.max(own_below).max(other_above);
-            let high = value + margin.max(own_above).max(other_below);
-            Interval { low: low.max(-1.0), high: high.min(1.0) }
-        });
+        let interval =
+            variance(self.shifts().zip(other.shifts()).map(|(shift, other)| shift - other)).map(|variance| {
+                // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
+                let margin = libm::hypot(variance.margin(), further.map_or(0.0, Variance::margin));
+                if self.scale != Scale::Share {
+                    return Interval { low: value - margin, high: value + margin };
+                }
+                let ([below, above], [other_below, other_above]) =
+                    (self.least_margins(variance), other.least_margins(variance));
+                let low = value - margin.max(below).max(other_above);
+                let high = value + margin.max(above).max(other_below);
+                Interval { low: low.max(-1.0), high: high.min(1.0) }
+            });
         Measurement { value, interval }
     }
 

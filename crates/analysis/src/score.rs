@@ -87,8 +87,8 @@ impl Predictions {
                 let mut credit = vec![1.0; self.labels.len()];
                 for (column, variance) in self.variances(values)?.into_iter().enumerate() {
                     let label = |label: u32| f64::from(values.of(label)[column]);
-                    let error = |(own, outputs): (u32, &[f32])| (f64::from(outputs[column]) - label(own)).powi(2);
-                    let centre = self.labels.iter().map(|&own| label(own)).sum::<f64>() / count;
+                    let error = |(code, outputs): (u32, &[f32])| (f64::from(outputs[column]) - label(code)).powi(2);
+                    let centre = self.labels.iter().map(|&code| label(code)).sum::<f64>() / count;
                     let unexplained = self.rows().map(error).sum::<f64>() / count / variance;
                     // A row moves R² through the labels' variance too, which cancels most of a poor probe's error.
                     for (credit, row) in credit.iter_mut().zip(self.rows()) {

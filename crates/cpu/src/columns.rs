@@ -117,8 +117,8 @@ impl Columns {
         let (mut places, mut kept) = (vec![u32::MAX; self.rows], Vec::new());
         let (mut starts, mut rows, mut values) = (vec![0], Vec::new(), Vec::new());
         for &column in chosen {
-            let Column::Sparse(own_rows, own_values) = self.column(column) else { return None };
-            for &row in own_rows {
+            let Column::Sparse(column_rows, column_values) = self.column(column) else { return None };
+            for &row in column_rows {
                 let place = &mut places[row as usize];
                 if *place == u32::MAX {
                     *place = kept.len() as u32;
@@ -126,7 +126,7 @@ impl Columns {
                 }
                 rows.push(*place);
             }
-            values.extend_from_slice(own_values);
+            values.extend_from_slice(column_values);
             starts.push(rows.len());
         }
         let columns = Self {

@@ -36,7 +36,7 @@ impl Tile<'_> {
     pub fn derivatives(&self, step: f32) -> [f32; 2] {
         let (labels, rows) = (self.labels, self.labels.len());
         let mut scratch = [[0.0; TILE]; 5];
-        let [slopes, curvatures, tops, totals, own_changes] = scratch.each_mut().map(|buffer| &mut buffer[..rows]);
+        let [slopes, curvatures, tops, totals, label_changes] = scratch.each_mut().map(|buffer| &mut buffer[..rows]);
 
         if let ([logits], [changes]) = (&self.logits[..], &self.work[..]) {
             let (logits, changes) = (&logits[..rows], &changes[..rows]);
@@ -54,7 +54,7 @@ impl Tile<'_> {
             let (logits, changes) = (&logits[..rows], &changes[..rows]);
             for row in 0..rows {
                 tops[row] = max(tops[row], logits[row] + step * changes[row]);
-                own_changes[row] += only_if(labels[row] == class, changes[row]);
+                label_changes[row] += only_if(labels[row] == class, changes[row]);
             }
         }
         for (logits, changes) in self.logits.iter().zip(&self.work) {
@@ -62,7 +62,7 @@ impl Tile<'_> {
             for row in 0..rows {
                 let odds = exp(logits[row] + step * changes[row] - tops[row]);
                 // Measured from the row's own class, nothing cancels when that class is nearly certain.
-                let change = changes[row] - own_changes[row];
+                let change = changes[row] - label_changes[row];
                 totals[row] += odds;
                 slopes[row] += odds * change;
                 curvatures[row] += odds * change * change;
@@ -105,18 +105,18 @@ impl Tile<'_> {
         let (labels, rows) = (self.labels, self.labels.len());
         let weights = &self.row_weights[..rows];
         let mut scratch = [[0.0; TILE]; 6];
-        let [tops, own_logits, rivals, shares, hits, terms] = scratch.each_mut().map(|buffer| &mut buffer[..rows]);
+        let [tops, label_logits, rivals, shares, hits, terms] = scratch.each_mut().map(|buffer| &mut buffer[..rows]);
 
         tops.fill(f32::MIN);
         for (class, (logits, changes)) in (0..).zip(self.logits.iter_mut().zip(&self.work)) {
             let (logits, changes) = (&mut logits[..rows], &changes[..rows]);
             for row in 0..rows {
-                let (logit, is_own) = (logits[row] + step * changes[row], labels[row] == class);
+                let (logit, is_label) = (logits[row] + step * changes[row], labels[row] == class);
                 let hit = hits[row];
                 logits[row] = logit;
-                hits[row] = if logit > tops[row] { only_if(is_own & (weights[row] > 0.0), 1.0) } else { hit };
+                hits[row] = if logit > tops[row] { only_if(is_label & (weights[row] > 0.0), 1.0) } else { hit };
                 tops[row] = max(tops[row], logit);
-                own_logits[row] += only_if(is_own, logit);
+                label_logits[row] += only_if(is_label, logit);
             }
         }
         // The other classes are summed apart from the row's own, so that 1 − p keeps its digits.
@@ -128,10 +128,10 @@ impl Tile<'_> {
             }
         }
         for row in 0..rows {
-            let shortfall = tops[row] - own_logits[row];
-            let own = exp(-shortfall);
-            shares[row] = 1.0 / (own + rivals[row]);
-            terms[row] = shortfall + ln_1p(rivals[row] + (own - 1.0));
+            let shortfall = tops[row] - label_logits[row];
+            let label_odds = exp(-shortfall);
+            shares[row] = 1.0 / (label_odds + rivals[row]);
+            terms[row] = shortfall + ln_1p(rivals[row] + (label_odds - 1.0));
         }
         let loss = dot(terms, weights);
 

@@ -131,8 +131,9 @@ impl Classes {
 
     /// The place among `names` of each of these classes, or else the first that has none.
     pub fn places_in(&self, names: &[String]) -> Result<Vec<u32>, &str> {
-        let place = |own: &String| names.iter().position(|name| is_same_value(name, own)).map(|place| place as u32);
-        self.names.iter().map(|own| place(own).ok_or(own.as_str())).collect()
+        let place =
+            |category: &String| names.iter().position(|name| is_same_value(name, category)).map(|place| place as u32);
+        self.names.iter().map(|category| place(category).ok_or(category.as_str())).collect()
     }
 }
 

@@ -58,12 +58,12 @@ pub(crate) fn side_by_side(left: &Mat, right: &Mat) -> Mat {
 
 /// `f32` is enough for each entry of a distance, once the rows are centred.
 pub(crate) fn distances(a: &kernels::Matrix, b: &kernels::Matrix) -> kernels::Matrix {
-    let [own, other] = [a, b].map(|rows| rows.rows().map(square).collect::<Vec<_>>());
+    let [a_squares, other] = [a, b].map(|rows| rows.rows().map(square).collect::<Vec<_>>());
     let mut entries = kernels::product(a, &kernels::Packed::transposed(b));
-    for (row, own) in entries.rows_mut().zip(own) {
+    for (row, a_square) in entries.rows_mut().zip(a_squares) {
         row.iter_mut()
             .zip(&other)
-            .for_each(|(entry, other)| *entry = (own + other - 2.0 * f64::from(*entry)).max(0.0).sqrt() as f32);
+            .for_each(|(entry, other)| *entry = (a_square + other - 2.0 * f64::from(*entry)).max(0.0).sqrt() as f32);
     }
     entries
 }

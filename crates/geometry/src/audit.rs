@@ -47,7 +47,7 @@ struct Judge<'a> {
 impl Audit<'_> {
     /// Eraser and adversary get disjoint groups, since on LEACE's own rows the best linear probe is 0 by construction.
     pub fn run(&self, methods: &[Erasure]) -> Result<Audited, MethodError> {
-        let (latent, [own, others]) = (self.latent, self.latent.halves("erasure", 0));
+        let (latent, [first_half, others]) = (self.latent, self.latent.halves("erasure", 0));
         let prepare = || {
             let whitening = operator_of(&latent.moments()?.spectrum()?.scaled(-0.5));
             let judge = Judge {
@@ -57,7 +57,7 @@ impl Audit<'_> {
                 neighbours: latent.frame.read(&thinned(&latent.train, NEIGHBOURS))?,
             };
             Ok((
-                latent.refitted(Frame { train: &own, ..latent.frame })?,
+                latent.refitted(Frame { train: &first_half, ..latent.frame })?,
                 judge.measure(["none", "", "0", "0"], latent.frame.source)?,
                 judge,
             ))
@@ -101,7 +101,7 @@ impl Audit<'_> {
         }
         if !self.confounds.is_empty() {
             match defined(
-                Moments::new(&latent.frame, &own, &self.confounds)
+                Moments::new(&latent.frame, &first_half, &self.confounds)
                     .and_then(|moments| Eraser::least(&moments, usize::MAX)),
             )? {
                 Ok(eraser) => audited.figures.extend(judge.erased(["confounds", ""], 0, &eraser, false)?),
@@ -115,12 +115,15 @@ impl Audit<'_> {
 impl Method for Erasure {
     fn fit(&self, latent: &Latent) -> Result<Finding, MethodError> {
         let audited = Audit { latent, keep: Vec::new(), confounds: Vec::new(), repeats: 0 }.run(&[*self])?;
-        let own: Vec<_> = audited.figures.into_iter().filter(|figure| figure.keys[0] == self.name()).collect();
-        let (_, eraser) =
-            audited.erasers.first().ok_or_else(|| undefined(own.first().map_or("", |figure| &figure.note)))?;
+        let method_figures: Vec<_> =
+            audited.figures.into_iter().filter(|figure| figure.keys[0] == self.name()).collect();
+        let (_, eraser) = audited
+            .erasers
+            .first()
+            .ok_or_else(|| undefined(method_figures.first().map_or("", |figure| &figure.note)))?;
         let written = scale_rows(&eraser.write, |at| latent.frame.scale[at]);
         let mut finding = Finding::new(Subspace::spanning(&written, usize::MAX)?.directions());
-        finding.metrics.extend(own.into_iter().filter_map(|figure| Some((figure.measure, figure.value?))));
+        finding.metrics.extend(method_figures.into_iter().filter_map(|figure| Some((figure.measure, figure.value?))));
         Ok(finding)
     }
 }
@@ -147,10 +150,12 @@ impl Judge<'_> {
         let (frame, linear) = (Frame { source, ..latent.frame }, linear_grid(&[latent.probe()?.0]));
         let mlp = Grid::of(&Kind::Mlp.defaults());
 
-        let own = [("linear", &linear), ("mlp", &mlp)]
+        let of_property = [("linear", &linear), ("mlp", &mlp)]
             .map(|(kind, grid)| (format!("{kind}_{primary}"), latent.property, grid));
-        let adversaries: Vec<_> =
-            own.into_iter().chain(keep.iter().map(|&kept| (format!("keep:{}", kept.name), kept, &linear))).collect();
+        let adversaries: Vec<_> = of_property
+            .into_iter()
+            .chain(keep.iter().map(|&kept| (format!("keep:{}", kept.name), kept, &linear)))
+            .collect();
         let probes = frame
             .fit(self.rows, &adversaries.iter().map(|(_, property, grid)| property.at(grid)).collect::<Vec<_>>())?;
         let mut figures = Vec::new();

@@ -72,8 +72,8 @@ impl Stability<'_> {
             halves.filter(|[_, rest]| !rest.is_empty()).map(|[half, _]| self.labels_of(half.into_iter())).collect();
         let middle = if *l2 > 0.0 { *l2 } else { PENALTIES[PENALTIES.len() - 1] };
         let penalties = [100.0, 10.0, 0.1, 0.01].map(|factor| factor * middle);
-        let [own, others] = [&[*l2][..], &penalties].map(linear_grid);
-        let targets = samples.iter().map(|labels| Property { labels, ..*property }.at(&own));
+        let [chosen_grid, others] = [&[*l2][..], &penalties].map(linear_grid);
+        let targets = samples.iter().map(|labels| Property { labels, ..*property }.at(&chosen_grid));
         let fits = frame.fits(train, &targets.chain([property.at(&others)]).collect::<Vec<_>>())?;
         let are_finished = fits[..samples.len()].iter().all(|fit| fit.status.is_finished());
         let mut resampled: Vec<Probe> = fits.into_iter().map(|fit| fit.probe).collect();
@@ -120,10 +120,11 @@ impl Stability<'_> {
         let pooled = self.latent.probe()?.0;
         let penalties: Vec<f64> =
             [pooled].into_iter().chain(PENALTIES.into_iter().filter(|&l2| l2 != pooled)).collect();
-        let (grid, own) = (linear_grid(&penalties), |labels| Property { labels, ..*property });
-        let probes = frame.fit(train, &subsets.iter().map(|(_, labels)| own(labels).at(&grid)).collect::<Vec<_>>())?;
+        let (grid, relabelled) = (linear_grid(&penalties), |labels| Property { labels, ..*property });
+        let probes =
+            frame.fit(train, &subsets.iter().map(|(_, labels)| relabelled(labels).at(&grid)).collect::<Vec<_>>())?;
         let chosen = subsets.iter().zip(probes.chunks(penalties.len())).map(|((name, labels), probes)| {
-            Ok(((*name).clone(), probes[frame.preferred(own(labels), probes)?].clone()))
+            Ok(((*name).clone(), probes[frame.preferred(relabelled(labels), probes)?].clone()))
         });
         self.variants(chosen.collect::<Result<Vec<_>, MethodError>>()?.into_iter())
     }
@@ -149,17 +150,17 @@ impl Stability<'_> {
             (angles(variation, variants, references), variants.iter().map(|each| &each.probe).collect::<Vec<_>>());
         for &data in &self.datasets {
             let (predictions, property) = (self.latent.frame.predict(data, &probes)?, data.property);
-            for (place, (variant, own)) in variants.iter().zip(&predictions).enumerate() {
+            for (place, (variant, predicted)) in variants.iter().zip(&predictions).enumerate() {
                 figures.push(Figure::new(
                     &[variation, &variant.name, "", property.name],
                     property.primary_metric(),
-                    Ok(primary_score(own, property)),
+                    Ok(primary_score(predicted, property)),
                 ));
                 figures.extend(variants.iter().zip(&predictions).take(place.min(references)).map(|(other, theirs)| {
                     Figure::new(
                         &[variation, &variant.name, &other.name, property.name],
                         "agreement",
-                        Ok(agreement(property.space, own, theirs)),
+                        Ok(agreement(property.space, predicted, theirs)),
                     )
                 }));
             }
@@ -178,13 +179,15 @@ impl Stability<'_> {
         for (value, name) in (0..).zip(column.values) {
             let rows: Vec<usize> = data.rows.iter().copied().filter(|&row| column.labels[row] == Some(value)).collect();
             let predictions = self.latent.frame.predict(Dataset { rows: &rows, ..data }, &probes)?;
-            figures.extend(variants.iter().zip(&predictions).filter(|_| !rows.is_empty()).map(|(variant, own)| {
-                Figure::new(
-                    &[variation, &variant.name, name, data.property.name],
-                    data.property.primary_metric(),
-                    Ok(primary_score(own, data.property)),
-                )
-            }));
+            figures.extend(variants.iter().zip(&predictions).filter(|_| !rows.is_empty()).map(
+                |(variant, predicted)| {
+                    Figure::new(
+                        &[variation, &variant.name, name, data.property.name],
+                        data.property.primary_metric(),
+                        Ok(primary_score(predicted, data.property)),
+                    )
+                },
+            ));
         }
         Ok(figures)
     }
@@ -194,15 +197,15 @@ fn angles(variation: &str, variants: &[Variant], references: usize) -> Vec<Figur
     let pairs = variants
         .iter()
         .enumerate()
-        .flat_map(|(place, own)| variants[..place.min(references)].iter().map(move |other| (own, other)));
-    let angle = |(own, other): (&Variant, &Variant)| {
+        .flat_map(|(place, variant)| variants[..place.min(references)].iter().map(move |other| (variant, other)));
+    let angle = |(variant, other): (&Variant, &Variant)| {
         let angle = || {
-            let (own, other) =
-                (own.subspace.as_ref().map_err(String::as_str)?, other.subspace.as_ref().map_err(String::as_str)?);
-            let is_whole = own.rank().max(other.rank()) == own.width();
-            if is_whole { Err("one of them spans the whole layer") } else { Ok(own.mean_angle(other)) }
+            let (variant, other) =
+                (variant.subspace.as_ref().map_err(String::as_str)?, other.subspace.as_ref().map_err(String::as_str)?);
+            let is_whole = variant.rank().max(other.rank()) == variant.width();
+            if is_whole { Err("one of them spans the whole layer") } else { Ok(variant.mean_angle(other)) }
         };
-        Figure::new(&[variation, &own.name, &other.name, ""], "angle", angle())
+        Figure::new(&[variation, &variant.name, &other.name, ""], "angle", angle())
     };
     pairs.map(angle).collect()
 }

@@ -86,11 +86,11 @@ fn preserved(before: &Matrix, after: &Matrix) -> f64 {
 fn class_distances(latent: &Latent, rows: &[usize], distances: &Matrix, keys: [&str; 4]) -> Vec<Figure> {
     let (labels, groups) = (latent.property.labels, latent.frame.groups);
     let mean = |place: usize, is_same: bool| {
-        let own = rows[place];
+        let anchor = rows[place];
         let others = rows
             .iter()
             .zip(distances.row(place))
-            .filter(|&(&row, _)| groups[row] != groups[own] && (labels[row] == labels[own]) == is_same);
+            .filter(|&(&row, _)| groups[row] != groups[anchor] && (labels[row] == labels[anchor]) == is_same);
         analysis::mean(&others.map(|(_, &distance)| distance.into()).collect::<Vec<_>>())
     };
     let (kept, (within, between)): (Vec<usize>, (Vec<f64>, Vec<f64>)) =

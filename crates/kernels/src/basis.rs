@@ -36,8 +36,8 @@ impl Basis {
         if rest > 0 {
             let mut outside = part(coordinates, 0..rest);
             self.project_out(&mut outside);
-            for ((own, features), outside) in coordinates.iter_mut().zip(features.rows_mut()).zip(outside.rows()) {
-                own[..rest].copy_from_slice(outside);
+            for ((row, features), outside) in coordinates.iter_mut().zip(features.rows_mut()).zip(outside.rows()) {
+                row[..rest].copy_from_slice(outside);
                 add_scaled(features, 1.0, outside);
             }
         }
@@ -50,9 +50,9 @@ impl Basis {
         each_row(&mut gradients, |row| add_scaled(row, -row[0], &self.means));
         let rest = self.unresolved();
         let along = if rest > 0 { self.project_out(&mut gradients) } else { self.axes.outputs(&gradients) };
-        for ((own, outside), along) in coordinates.into_iter().zip(gradients.rows()).zip(along.rows()) {
-            own[..rest].copy_from_slice(&outside[..rest]);
-            own[rest..].copy_from_slice(along);
+        for ((row, outside), along) in coordinates.into_iter().zip(gradients.rows()).zip(along.rows()) {
+            row[..rest].copy_from_slice(&outside[..rest]);
+            row[rest..].copy_from_slice(along);
         }
     }
 

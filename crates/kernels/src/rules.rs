@@ -187,8 +187,8 @@ pub(crate) fn pair_curvature(state: &[f32], slot: usize, l2: f32) -> f32 {
 ///
 /// `own` is the output's mean p(1 − p), and `mean` that of all outputs. Some of the mean steadies rare classes.
 #[cfg_attr(feature = "gpu", cube)]
-pub(crate) fn output_curvature(state: &[f32], own: f32, mean: f32) -> f32 {
-    state[KAPPA] * f32::max(own * 0.9 + mean * 0.1, GAP_FLOOR)
+pub(crate) fn output_curvature(state: &[f32], curvature: f32, mean: f32) -> f32 {
+    state[KAPPA] * f32::max(curvature * 0.9 + mean * 0.1, GAP_FLOOR)
 }
 
 /// Whether the fit goes on, given the penalty `l2/2 · ‖W‖²` and two estimates of `gᵀH⁻¹g`: the slope of the L-BFGS

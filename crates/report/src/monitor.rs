@@ -65,8 +65,8 @@ struct Token {
 
 /// Those of the task and probe of `row`.
 pub(crate) fn examples<'a>(results: &'a Results, row: &SummaryRow) -> Vec<Shaded<'a>> {
-    let own = results.examples.iter().filter(|own| own.task == row.task && own.probe == row.probe);
-    let examples: Vec<&Example> = own.flat_map(|own| &own.examples).collect();
+    let sets = results.examples.iter().filter(|set| set.task == row.task && set.probe == row.probe);
+    let examples: Vec<&Example> = sets.flat_map(|set| &set.examples).collect();
     let sizes = examples.iter().flat_map(|example| &example.contributions).map(|contribution| contribution.abs());
     let largest = sizes.fold(f32::MIN_POSITIVE, f32::max);
     let shaded = |example: &'a Example| {

@@ -100,7 +100,7 @@ fn described(probe: &ProbeSpec) -> String {
         ("k", values(&probe.k)),
         ("features ranked by", values(&probe.ranking)),
         ("rank", values(&probe.rank)),
-        ("hidden units", probe.hidden.iter().flatten().map(widths).filter(|own| !own.is_empty()).collect()),
+        ("hidden units", probe.hidden.iter().flatten().map(widths).filter(|text| !text.is_empty()).collect()),
         ("heads", values(&probe.heads)),
         ("aggregate", values(&probe.aggregate)),
         ("window", values(&probe.window)),

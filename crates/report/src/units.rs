@@ -51,7 +51,7 @@ fn head_maps(sweep: LayerSweep<'_>) -> impl Iterator<Item = HeatMap> {
     let score = |row: &SummaryRow| if is_tested { row.test().map(|score| score.value) } else { row.val.get() };
     let (low, high) = heads()
         .filter_map(|(_, row)| score(row))
-        .fold((1.0f64, 0.0f64), |(low, high), own| (low.min(own), high.max(own)));
+        .fold((1.0f64, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
     let by_score = Shading { notation: sweep.metric.notation, range: [low, high.max(low + 0.01)] };
     let title = format!("{} {} by head", if is_tested { "Test" } else { "Validation" }, sweep.metric.name);
     let by_p = Shading { notation: Notation::Plain, range: [0.2, 0.0] };

@@ -26,7 +26,7 @@ pub enum TrainError {
     /// There was no room for a layer's rows.
     #[error("cannot set aside {bytes} bytes for its rows, in memory or beside the results: {cause}")]
     Scratch {
-        /// How many.
+        /// The rows need this many bytes.
         bytes: usize,
         /// What the system said.
         cause: std::io::Error,
@@ -44,7 +44,7 @@ impl TrainError {
         Self::Invalid { argument, cause: cause.into() }
     }
 
-    /// For rows of this shape that found no room.
+    /// Makes the error for rows of this shape that found no room.
     pub(crate) fn scratch(shape: [usize; 2], precision: kernels::Precision) -> impl Fn(std::io::Error) -> Self {
         move |cause| Self::Scratch { bytes: kernels::Operator::bytes(shape, precision), cause }
     }

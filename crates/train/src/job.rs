@@ -10,14 +10,14 @@ pub(crate) type Streams<'a> = &'a (dyn Fn(&str, u64) -> ChaCha8Rng + Sync);
 /// What all the fits share.
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
-    /// Where to compute.
+    /// The job computes on this device, within these limits.
     pub workspace: Workspace<'a>,
-    /// At least one layer, all of one width.
+    /// There is at least one layer, and all have one width.
     pub sources: &'a [&'a dyn Source],
     /// The rows to fit: at least one.
     pub train: &'a [usize],
     /// The rows that stop a network's training.
     pub val: &'a [usize],
-    /// All randomness.
+    /// All of the job's randomness comes from these streams.
     pub streams: Streams<'a>,
 }

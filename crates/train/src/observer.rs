@@ -8,7 +8,7 @@ pub struct Ended {
     pub target: usize,
     /// The place of its penalty. A path that is fitted again, at a higher precision, starts from 0 again.
     pub penalty: usize,
-    /// It is not certified yet, so its status and objective may change.
+    /// The fit is not certified yet, so its status and objective may change.
     pub fit: Fit,
 }
 

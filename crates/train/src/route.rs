@@ -39,7 +39,7 @@ struct Routes<'a> {
     convex: Queue<'a>,
     /// The places of the targets whose probes read few features.
     sparse: Vec<usize>,
-    /// By the number of features and the seed.
+    /// These queues are keyed by the number of features and the seed.
     projected: BTreeMap<(usize, usize), Queue<'a>>,
     token_linear: Queue<'a>,
     /// The aggregate of each of those.

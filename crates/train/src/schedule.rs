@@ -19,7 +19,7 @@ const PROGRESS: f32 = 1e-3;
 /// A network can sit at its initial loss for many epochs before it finds a feature such as a parity. While its loss has
 /// been no lower than the first share of that, and is no higher than the second, it keeps its rate.
 const PLATEAU: (f32, f32) = (0.9, 1.5);
-/// It waits for at most so many epochs, and so many steps.
+/// A network on a plateau waits for at most this many epochs, and at most `PLATEAU_STEPS` steps.
 const PLATEAU_EPOCHS: u32 = 100;
 const PLATEAU_STEPS: u32 = 4000;
 /// Overfitting does not raise a loss by this factor.
@@ -59,13 +59,13 @@ impl Schedule {
         Self { batch, epoch, patience: Patience { steps: PATIENCE, halvings: HALVINGS, plateau } }
     }
 
-    /// For so many sequences, which have so many tokens together.
+    /// Makes the schedule for this many sequences, which have this many tokens together.
     pub fn of_sequences(sequences: usize, tokens: usize) -> Self {
         let batch = Self::new(sequences).batch.min((BATCH_TOKENS.0 * sequences / tokens).max(BATCH_TOKENS.1));
         Self { batch, epoch: (sequences / batch) as u32, patience: TOKEN_PATIENCE }
     }
 
-    /// For the training rows of `job`.
+    /// Makes the schedule for the training rows of `job`.
     pub fn of(job: Job, reads_tokens: bool) -> Self {
         let lengths = job.train.iter().map(|&row| Tokens::of(job.sources[0]).span(row).len());
         if reads_tokens { Self::of_sequences(job.train.len(), lengths.sum()) } else { Self::new(job.train.len()) }

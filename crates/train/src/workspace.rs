@@ -9,13 +9,14 @@ use crate::TrainError;
 /// A device, with limits in bytes. On the CPU they change how long a fit takes, and not its bits.
 #[derive(Clone, Copy, Debug)]
 pub struct Workspace<'a> {
-    /// Where to compute.
+    /// The work is done on this device.
     pub device: &'a Device,
-    /// For one layer's training rows. A larger layer goes through `scratch`, or is read again for each minibatch.
+    /// One layer's training rows may take this many bytes. A larger layer goes through `scratch`, or is read again for
+    /// each minibatch.
     pub layer_bytes: usize,
-    /// For the probes that are fitted or scored at one time. One probe is always let in.
+    /// The probes that are fitted or scored at one time may take this many bytes. One probe is always let in.
     pub stack_bytes: usize,
-    /// For the rows that a GPU keeps. Others are uploaded again each time that they are needed.
+    /// The rows that a GPU keeps may take this many bytes. Others are uploaded again each time that they are needed.
     pub device_bytes: usize,
     /// A folder for files that vanish when the work ends.
     pub scratch: &'a Path,

@@ -19,7 +19,9 @@ TOKENS_AT_ONCE = 128
 def checked_encoders(given: Any) -> dict[str, Encoder]:
     if given is None:
         return {}
-    if not isinstance(given, Mapping) or not all(isinstance(key, str) and callable(own) for key, own in given.items()):
+    if not isinstance(given, Mapping) or not all(
+        isinstance(key, str) and callable(encoder) for key, encoder in given.items()
+    ):
         raise StudyError("encoder: expected a dict from layers' names to functions, such as {'layer_3': sae.encode}")
     return dict(given)
 

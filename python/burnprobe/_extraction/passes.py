@@ -80,10 +80,10 @@ class Passes:
             if layer in wanted if wanted else self._may_want(layer):
                 for pool in self.pools:
                     if layer in self.encoders:
-                        own = encoded_rows(layer, self.encoders[layer], state, reader.rows(layer, state), pool)
+                        layer_rows = encoded_rows(layer, self.encoders[layer], state, reader.rows(layer, state), pool)
                     else:
-                        own = reader.read(layer, state, pool).detach().to("cpu", copy=True)
-                    rows[pool, layer] = own
+                        layer_rows = reader.read(layer, state, pool).detach().to("cpu", copy=True)
+                    rows[pool, layer] = layer_rows
             if layer == last and set(wanted or self.visited) <= set(seen):
                 raise Enough
             return state
@@ -105,7 +105,7 @@ class Passes:
     def _may_want(self, layer: str) -> bool:
         """Before the end of the model is known, a negative number may stand for any layer."""
         return self.layers is None or any(
-            (isinstance(own, int) and own < 0) or own in (layer, depth_of(layer)) for own in self.layers
+            (isinstance(asked, int) and asked < 0) or asked in (layer, depth_of(layer)) for asked in self.layers
         )
 
     def _wanted(self, visited: Sequence[str]) -> list[str]:

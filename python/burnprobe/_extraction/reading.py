@@ -37,7 +37,10 @@ class TextRows:
         """The tokens of each row that `read` would give."""
         _check(layer, state, self._count, needs_tokens=self._is_narrowed())
         if state.ndim == 2:
-            return [(item, [0] * bool(own)) for item, own in enumerate(_places(self._chosen, self._count, 1))]
+            return [
+                (item, [0] * bool(item_places))
+                for item, item_places in enumerate(_places(self._chosen, self._count, 1))
+            ]
         self._tokens = self._tokens or state.shape[1]
         return list(enumerate(_places(fitting(layer, state, self._chosen), self._count, 1)))
 
@@ -46,10 +49,12 @@ class TextRows:
         found: Columns = {}
         if self._chosen is not None or self._tokens is not None:
             unpadded = _places(self._batch.mask, self._count, self._tokens or 1)
-            found["length"] = [len(own) for own in unpadded]
+            found["length"] = [len(item_places) for item_places in unpadded]
             # Among the text's own tokens, whichever side an adapter pads.
-            read = [_read(own, pool) for own in places]
-            found["position"] = [None if at is None else own.index(at) for own, at in zip(unpadded, read, strict=True)]
+            read = [_read(item_places, pool) for item_places in places]
+            found["position"] = [
+                None if at is None else item_places.index(at) for item_places, at in zip(unpadded, read, strict=True)
+            ]
         return found | _tokens(self._batch, list(enumerate(places)), pool)
 
     def _is_narrowed(self) -> bool:
@@ -113,10 +118,10 @@ class TokenRows:
     def found(self, pool: Pool) -> Columns:
         places, rows = _places(self._chosen, self._count, 1), self._rows()
         unpadded = places if self._batch.mask is None else _places(self._batch.mask, self._count, 1)
-        positions = [{at: position for position, at in enumerate(own)} for own in unpadded]
+        positions = [{at: position for position, at in enumerate(item_places)} for item_places in unpadded]
         found: Columns = {
             "length": [len(unpadded[item]) for item, _ in rows],
-            "position": [positions[item][own[0]] if own else None for item, own in rows],
+            "position": [positions[item][row_places[0]] if row_places else None for item, row_places in rows],
         }
         roles: dict[tuple[int, int], str] = {}
         for item, alignment in enumerate(self._batch.alignments or ()):
@@ -125,7 +130,7 @@ class TokenRows:
                     within = overlapping(alignment.offsets, [(start, end)]).nonzero().flatten().tolist()
                     roles |= {(item, at): role for at in within}
         if roles:
-            found["role"] = [roles.get((item, own[0])) if own else None for item, own in rows]
+            found["role"] = [roles.get((item, row_places[0])) if row_places else None for item, row_places in rows]
         return found | _tokens(self._batch, rows, pool)
 
     def _fit(self, layer: str, state: Tensor) -> Tensor:
@@ -138,13 +143,13 @@ class TokenRows:
 
     def _rows(self) -> list[Row]:
         places = _places(self._chosen, self._count, 1)
-        return [(item, row) for item, own in enumerate(places) for row in [[at] for at in own] or [[]]]
+        return [(item, row) for item, item_places in enumerate(places) for row in [[at] for at in item_places] or [[]]]
 
 
 def _places(flags: Tensor | None, items: int, tokens: int) -> list[list[int]]:
     if flags is None:
         return [list(range(tokens))] * items
-    return [own.nonzero().flatten().tolist() for own in flags.cpu()]
+    return [item_flags.nonzero().flatten().tolist() for item_flags in flags.cpu()]
 
 
 def _read(places: Sequence[int], pool: Pool) -> int | None:

@@ -29,18 +29,18 @@ def joined(corpus: Corpus, sizes: Sequence[int], found: Columns) -> Columns:
     """A cell for each row, in the input's columns and then in those found. `sizes` has each item's number of rows."""
     # A text beside each of its tokens would take room that grows with the square of its length.
     dropped = corpus.text_columns if corpus.unit == "token" else ()
-    own = {name: _repeated(cells, sizes) for name, cells in corpus.columns.items() if name not in dropped}
+    table = {name: _repeated(cells, sizes) for name, cells in corpus.columns.items() if name not in dropped}
     if corpus.unit == "word":
-        own |= {name: [cell for cells in lists for cell in cells] for name, lists in corpus.word_columns.items()}
+        table |= {name: [cell for cells in lists for cell in cells] for name, lists in corpus.word_columns.items()}
         found = {"word": [word for words in corpus.items for word in words]} | word_places(sizes) | found
     elif corpus.unit == "token":
         found = {"sequence": _repeated(range(len(sizes)), sizes)} | found
     # Sweeps choose their rows by this column, so here it is the input's that yields.
-    if "has_token" in own:
-        own[_free_name("has_token", "input_", own, "the input's")] = own.pop("has_token")
+    if "has_token" in table:
+        table[_free_name("has_token", "input_", table, "the input's")] = table.pop("has_token")
     for name, cells in found.items():
-        own[_free_name(name, "extracted_", own, "burnprobe's") if name in own else name] = cells
-    return own
+        table[_free_name(name, "extracted_", table, "burnprobe's") if name in table else name] = cells
+    return table
 
 
 def write_rows(path: Path, columns: Columns) -> None:

@@ -101,8 +101,8 @@ class Streamer:
                 _check_rows(tensors, facts["has_token"], rows)
                 states = {name: _bits(values) for name, values in tensors.items() if not values.is_sparse}
                 layers = {
-                    name: Layer(own.shape[1], states[name].dtype if name in states else None)
-                    for name, own in tensors.items()
+                    name: Layer(tensor.shape[1], states[name].dtype if name in states else None)
+                    for name, tensor in tensors.items()
                 }
                 with writing(out):
                     file = file or LayerFile(stream, layers, starts[-1], metadata, path.parent)
@@ -113,8 +113,10 @@ class Streamer:
                         for name, values in states.items():
                             file.write(name, starts[number], values[start:done])
                     for name in tensors.keys() - states.keys():
-                        (own, features), entries = tensors[name].indices(), tensors[name].values()
-                        file.add_entries(name, torch.tensor(rows)[own].numpy(), features.numpy(), entries.numpy())
+                        (entry_rows, features), entries = tensors[name].indices(), tensors[name].values()
+                        file.add_entries(
+                            name, torch.tensor(rows)[entry_rows].numpy(), features.numpy(), entries.numpy()
+                        )
                 for name, cells in facts.items():
                     column = found[name] = found.get(name) or [None] * starts[-1]
                     for row, cell in zip(rows, cells, strict=True):

@@ -151,7 +151,7 @@ def _name(behaviour: Behaviour) -> str:
     if (name := getattr(behaviour, "__name__", type(behaviour).__name__)) != "<lambda>":
         return name
     code = behaviour.__code__
-    constants = [own for own in code.co_consts if not isinstance(own, type(code))]
+    constants = [constant for constant in code.co_consts if not isinstance(constant, type(code))]
     return f"behaviour {zlib.crc32(repr((code.co_code, constants, code.co_names, code.co_freevars)).encode()):08x}"
 
 

@@ -48,7 +48,7 @@ class Texts:
 
     def cautions(self) -> Iterator[str]:
         flags = [zip(chunk.rows, chunk.batch.truncated or (), strict=False) for chunk in self._batches]
-        if cut := [row for own in flags for row, is_cut in own if is_cut]:
+        if cut := [row for chunk_flags in flags for row, is_cut in chunk_flags if is_cut]:
             yield f"{len(cut)} texts were cut to fit the model: {listed(cut)} (counting from 0)"
         yield from self._site.selection.cautions()
 
@@ -74,14 +74,14 @@ class Texts:
 
     def _moved(self, behaviour: Behaviour, steps: Sequence[Tensor]) -> Iterator[tuple[Tensor, list[Tensor]]]:
         for index, chunk in enumerate(self._batches):
-            own = [step[index * self._site.batch_size :][: len(chunk.rows)] for step in steps]
+            chunk_steps = [step[index * self._site.batch_size :][: len(chunk.rows)] for step in steps]
 
-            def move(state: Tensor, among: Tensor, own: list[Tensor] = own) -> Tensor:
+            def move(state: Tensor, among: Tensor, chunk_steps: list[Tensor] = chunk_steps) -> Tensor:
                 # Moving every token that is pooled by a step moves their mean and their maximum by that step too.
                 moved = narrowed(among, self._site.pool or "last")[..., None]
                 # Rounded once, or half precision alone would keep an erased part from being restored.
                 wide = state.to(torch.promote_types(state.dtype, torch.float32))
-                for step in own:
+                for step in chunk_steps:
                     wide = wide + moved * step.to(wide.dtype).to(state.device)[:, None]
                 return wide.to(state.dtype)
 
@@ -89,7 +89,7 @@ class Texts:
             lacking = ", on an Output that has `raw` but no `logits`," * (output.logits is None)
             with explained(f"behaviour{lacking}", chunk.rows):
                 given = behaviour(replace(output, rows=list(chunk.rows)))
-            yield _numbers(given, chunk.rows), own
+            yield _numbers(given, chunk.rows), chunk_steps
 
 
 def batched_safely(site: Site, items: Sequence[Any], rows: Sequence[int]) -> Site:

@@ -56,11 +56,11 @@ def _spelled_as(names: list[str], label: Any) -> str:
     """1, 1.0 and `tensor(1)` are one class, as are True and "true"."""
     text = str(label.item() if hasattr(label, "item") and not isinstance(label, np.floating) else label)
 
-    def value(own: str) -> object:
+    def value(spelling: str) -> object:
         try:
-            return float(own)
+            return float(spelling)
         except ValueError:
-            return own.lower() if own.lower() in ("true", "false") else own
+            return spelling.lower() if spelling.lower() in ("true", "false") else spelling
 
     return text if text in names else next((name for name in names if value(name) == value(text)), text)
 
@@ -140,7 +140,7 @@ def _concepts(rows: Tensor, subspaces: Subspaces, seed: int) -> Tensor:
     halves = np.arange(len(rows)) % 2
     permuted = np.column_stack([random.permutation(halves) for _ in subspaces.bases[1:]])
     fits = fit(rows, permuted, l2=PERMUTED_PENALTY, backend="cpu")
-    return torch.stack([direction, *(torch.from_numpy(own.weight[0]) for own in fits)])
+    return torch.stack([direction, *(torch.from_numpy(fitted.weight[0]) for fitted in fits)])
 
 
 def _shares(gradient: Tensor, bases: Sequence[Tensor]) -> list[list[float]]:

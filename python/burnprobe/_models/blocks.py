@@ -44,7 +44,7 @@ class InnerSites:
             if name not in self.heads:
                 return visit(name, tokens).reshape(state.shape)
             heads = enumerate(tokens.chunk(self.heads[name], -1))
-            return torch.cat([visit(f"{name}_{head}", own) for head, own in heads], -1).reshape(state.shape)
+            return torch.cat([visit(f"{name}_{head}", part) for head, part in heads], -1).reshape(state.shape)
 
         return inner
 

@@ -53,7 +53,9 @@ def explained(action: str, rows: Sequence[int] = ()) -> Iterator[None]:
     except Exception as error:
         where = f" on row{'s' * (len(rows) > 1)} {listed(sorted(rows))} (counting from 0)" if rows else ""
         # Only CUDA's lack of memory has a type of its own.
-        if isinstance(error, MemoryError) or any(own in str(error) for own in ("out of memory", "allocate memory")):
+        if isinstance(error, MemoryError) or any(
+            phrase in str(error) for phrase in ("out of memory", "allocate memory")
+        ):
             remedy = "lower batch_size or max_length" if rows else "try a narrower dtype or another device"
             raise DeviceError(f"{action} ran out of memory{where}; {remedy}") from error
         raise StudyError(f"{action} failed{where}: {_cause(error)}") from error

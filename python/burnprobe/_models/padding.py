@@ -15,7 +15,9 @@ def padding_mask(module: nn.Module, inputs: Any) -> tuple[Tensor | None, list[st
     """[item, token], false under padding. Without one: the inputs that may be masks, but are used both ways round."""
     if isinstance(inputs, tuple) and not hasattr(inputs, "_fields"):
         names = [*inspect.signature(module.forward).parameters]
-        inputs = {names[place] if place < len(names) else f"argument {place}": own for place, own in enumerate(inputs)}
+        inputs = {
+            names[place] if place < len(names) else f"argument {place}": value for place, value in enumerate(inputs)
+        }
     named = dict(_leaves("", inputs))
     tensors = {name: values for name, values in named.items() if isinstance(values, Tensor) and values.ndim >= 2}
     flat = {name: values for name, values in tensors.items() if values.ndim == 2}

@@ -56,7 +56,7 @@ def is_quantised(model: nn.Module) -> bool:
 
 def sharing_weights(model: Any, replaced: dict[int, Tensor] | None = None) -> Any:
     """A copy of the modules. It has the model's own tensors, but for those `replaced`, by their ids."""
-    shared = {id(own): own for own in (*model.parameters(), *model.buffers(), *_accelerate_hooks(model))}
+    shared = {id(part): part for part in (*model.parameters(), *model.buffers(), *_accelerate_hooks(model))}
     return copy.deepcopy(model, shared | (replaced or {}))
 
 

@@ -107,7 +107,7 @@ class Selection:
 
 def overlapping(offsets: Sequence[Span], spans: Sequence[Span]) -> Tensor:
     """For each token, whether it has a character of one of the spans."""
-    tokens, chosen = (torch.tensor(own, dtype=torch.long).reshape(-1, 2) for own in (offsets, spans))
+    tokens, chosen = (torch.tensor(pairs, dtype=torch.long).reshape(-1, 2) for pairs in (offsets, spans))
     chosen = chosen[chosen[:, 0] < chosen[:, 1]]
     return ((tokens[:, :1] < chosen[:, 1]) & (tokens[:, 1:] > chosen[:, 0])).any(1)
 

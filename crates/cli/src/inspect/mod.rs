@@ -24,9 +24,9 @@ pub(crate) fn describe(file: &Path, labels: Option<&Path>, reading: &Reading) ->
         Some(labels) => {
             let layers = tensors::describe(file, &Activations::open(file)?, reading, &mut starter);
             let table = labels::describe(labels, &Table::open(labels, None)?, &mut starter);
-            if let Some((own, other)) = layers.rows.zip(table.rows).filter(|(own, other)| own != other) {
+            if let Some((stored, other)) = layers.rows.zip(table.rows).filter(|(stored, other)| stored != other) {
                 warn(&format!(
-                    "the activations have {own} rows and the labels {other}; they must line up, or be joined by `id`"
+                    "the activations have {stored} rows and the labels {other}; they must line up, or be joined by `id`"
                 ));
             }
             let both = format!("{}\n\n{}", layers.text, table.text);
@@ -42,7 +42,7 @@ fn describe_either(file: &Path, reading: &Reading, starter: &mut Starter) -> Res
     if is_array_file(file) {
         let activations = Activations::open(file)?;
         let is_column = matches!(activations.tensors(), [lone] if lone.shape().len() == 1);
-        if !(is_column && file.extension().is_some_and(|own| own == "npy")) {
+        if !(is_column && file.extension().is_some_and(|extension| extension == "npy")) {
             return Ok(tensors::describe(file, &activations, reading, starter));
         }
     }

@@ -41,14 +41,14 @@ impl Svd {
         // Those of small values are not quite orthogonal until Gram–Schmidt has passed over them.
         let (mut vectors, rows) = (self.scaled.columns(0..count), self.scaled.nrows());
         for column in 0..count {
-            let (own, later) = vectors.values[column * rows..].split_at_mut(rows);
-            let length = dot(own, own).sqrt();
-            own.iter_mut().for_each(|value| *value /= length);
+            let (vector, later) = vectors.values[column * rows..].split_at_mut(rows);
+            let length = dot(vector, vector).sqrt();
+            vector.iter_mut().for_each(|value| *value /= length);
             each_column(
                 later,
                 rows,
                 #[inline(always)]
-                |other| add_scaled(other, -dot(other, own), own),
+                |other| add_scaled(other, -dot(other, vector), vector),
             );
         }
         vectors
@@ -67,12 +67,12 @@ impl Cholesky {
             || {
                 for column in 0..size {
                     let (done, rest) = factor.values.split_at_mut(column * size);
-                    let own = &mut rest[column..size];
+                    let current = &mut rest[column..size];
                     for earlier in done.chunks(size) {
-                        add_scaled(own, -earlier[column], &earlier[column..]);
+                        add_scaled(current, -earlier[column], &earlier[column..]);
                     }
-                    let pivot = (own[0] > 0.0).then(|| own[0].sqrt())?;
-                    own.iter_mut().for_each(|value| *value /= pivot);
+                    let pivot = (current[0] > 0.0).then(|| current[0].sqrt())?;
+                    current.iter_mut().for_each(|value| *value /= pivot);
                 }
                 Some(())
             },

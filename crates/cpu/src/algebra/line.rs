@@ -62,8 +62,8 @@ impl<T: Real, const LEN: usize> Line<T, LEN> {
     /// `self · factor`
     #[inline(always)]
     pub fn scaled<S: Simd>(mut self, simd: S, factor: T) -> Self {
-        for own in bytemuck::cast_slice_mut(&mut self.0) {
-            *own = T::mul(simd, [*own, factor.splat(simd)]);
+        for lanes in bytemuck::cast_slice_mut(&mut self.0) {
+            *lanes = T::mul(simd, [*lanes, factor.splat(simd)]);
         }
         self
     }
@@ -71,8 +71,8 @@ impl<T: Real, const LEN: usize> Line<T, LEN> {
     /// `self + other · factor`, rounded once.
     #[inline(always)]
     pub fn plus_scaled<S: Simd>(mut self, simd: S, other: Self, factor: T) -> Self {
-        for (own, &other) in bytemuck::cast_slice_mut(&mut self.0).iter_mut().zip(bytemuck::cast_slice(&other.0)) {
-            *own = T::mul_add(simd, [other, factor.splat(simd)], *own);
+        for (lanes, &other) in bytemuck::cast_slice_mut(&mut self.0).iter_mut().zip(bytemuck::cast_slice(&other.0)) {
+            *lanes = T::mul_add(simd, [other, factor.splat(simd)], *lanes);
         }
         self
     }
@@ -81,8 +81,8 @@ impl<T: Real, const LEN: usize> Line<T, LEN> {
     #[inline(always)]
     pub fn plus_product<S: Simd>(mut self, simd: S, a: Self, b: Self) -> Self {
         let factors = bytemuck::cast_slice(&a.0).iter().zip(bytemuck::cast_slice(&b.0));
-        for (own, (&a, &b)) in bytemuck::cast_slice_mut(&mut self.0).iter_mut().zip(factors) {
-            *own = T::mul_add(simd, [a, b], *own);
+        for (lanes, (&a, &b)) in bytemuck::cast_slice_mut(&mut self.0).iter_mut().zip(factors) {
+            *lanes = T::mul_add(simd, [a, b], *lanes);
         }
         self
     }

@@ -64,10 +64,10 @@ impl Task<'_> {
         for start in (0..depth).step_by(DEPTH) {
             let tile = &mut tile[..DEPTH.min(depth - start)];
             for first in (0..rows).step_by(tile_rows) {
-                let own = first..rows.min(first + tile_rows);
+                let tile_span = first..rows.min(first + tile_rows);
                 for (term, line) in tile.iter_mut().enumerate() {
                     let line: &mut [f64] = bytemuck::cast_slice_mut(line);
-                    let values = &self.left.column(start + term)[own.clone()];
+                    let values = &self.left.column(start + term)[tile_span.clone()];
                     // A copy of constant length needs no call.
                     match values.len() == tile_rows {
                         true => line.copy_from_slice(&values[..tile_rows]),
@@ -91,7 +91,7 @@ impl Task<'_> {
                     }
                     for (out, sums) in out.chunks_mut(rows).zip(sums) {
                         let sums: &[f64] = bytemuck::cast_slice(&sums);
-                        out[own.clone()].iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
+                        out[tile_span.clone()].iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
                     }
                 }
             }

@@ -136,13 +136,13 @@ fn update_and_multiply<S: Simd>(
 ) {
     let mut mirrored = [Line::zero(); SIDE];
     for (index, square) in band.iter_mut().enumerate() {
-        let (own_v, own_w, own_next) = (Line(v[index]), Line(w[index]), Line(next[index]));
+        let (v_line, w_line, next_line) = (Line(v[index]), Line(w[index]), Line(next[index]));
         let mut sums = Line(product[index]);
         for column in 0..SIDE {
-            let line = square[column].plus_scaled(simd, own_w, -v[0][column]).plus_scaled(simd, own_v, -w[0][column]);
+            let line = square[column].plus_scaled(simd, w_line, -v[0][column]).plus_scaled(simd, v_line, -w[0][column]);
             square[column] = line;
             sums = sums.plus_scaled(simd, line, next[0][column]);
-            mirrored[column] = mirrored[column].plus_product(simd, line, own_next);
+            mirrored[column] = mirrored[column].plus_product(simd, line, next_line);
         }
         // The square on the diagonal is its own mirror image.
         if index > 0 {

@@ -69,8 +69,8 @@ impl<'a> Hessian<'a> {
             false => of_sparse(&columns, &means, &curvatures, total),
         };
         for (place, diagonal) in diagonal.iter_mut().enumerate() {
-            let own = lower[place * width + place].max(0.5 * *diagonal as f32) * (1.0 + DAMPING);
-            (lower[place * width + place], *diagonal) = (own, own.into());
+            let damped = lower[place * width + place].max(0.5 * *diagonal as f32) * (1.0 + DAMPING);
+            (lower[place * width + place], *diagonal) = (damped, damped.into());
             (0..place).for_each(|other| lower[other * width + place] = lower[place * width + other]);
         }
         let form = Form::Explicit(Matrix::new(width, width, lower));

@@ -79,8 +79,8 @@ impl Loss {
                 for start in (0..rows).step_by(TILE) {
                     let end = rows.min(start + TILE);
                     let (span, row_weights) = (first + start..first + end, &self.row_weights[first..][start..end]);
-                    let logits: Vec<&mut [f32]> = outputs.iter_mut().map(|own| &mut own[start..end]).collect();
-                    let work: Vec<&mut [f32]> = work.iter_mut().map(|own| &mut own[start..end]).collect();
+                    let logits: Vec<&mut [f32]> = outputs.iter_mut().map(|buffer| &mut buffer[start..end]).collect();
+                    let work: Vec<&mut [f32]> = work.iter_mut().map(|buffer| &mut buffer[start..end]).collect();
                     match &self.labels {
                         Labels::Classes(labels) => {
                             let sums = Tile { labels: &labels[span], row_weights, logits, work }.step(1.0);
@@ -133,8 +133,8 @@ impl Loss {
         let Labels::Classes(labels) = &self.labels else { return shrinkage * shrinkage * point.loss };
         let outputs = point.outputs.shape()[0];
         let of_row = |(row, (&label, &weight)): (usize, (&u32, &f32))| {
-            let own = if outputs == 1 { 0 } else { label as usize };
-            let error = f64::from(point.residuals.row(own)[row].abs() / weight.max(f32::MIN_POSITIVE));
+            let output = if outputs == 1 { 0 } else { label as usize };
+            let error = f64::from(point.residuals.row(output)[row].abs() / weight.max(f32::MIN_POSITIVE));
             let bound = if error < 0.999 {
                 shrinkage * shrinkage * error / (1.0 - error)
             } else {

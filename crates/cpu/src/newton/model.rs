@@ -94,7 +94,7 @@ impl<'a> Model<'a> {
         let (mut penalties, mut inverses) = (Vec::new(), Vec::new());
         for hessian in &self.hessians {
             for (diagonal, l2) in
-                [(hessian.total, 0.0)].into_iter().chain(hessian.diagonal.iter().map(|&own| (own, l2)))
+                [(hessian.total, 0.0)].into_iter().chain(hessian.diagonal.iter().map(|&entry| (entry, l2)))
             {
                 penalties.push(l2);
                 inverses.push(if diagonal > 0.0 { (diagonal + l2).recip() } else { 0.0 });
@@ -105,18 +105,18 @@ impl<'a> Model<'a> {
         let (mut moves, mut search) = (vec![0.0; count], vec![0.0; count]);
         let (mut last_size, mut progress) = (f64::INFINITY, 0.0);
         for _ in 0..sweeps {
-            let size: f64 = residual.iter().zip(&inverses).map(|(own, inverse)| own * own * inverse).sum();
+            let size: f64 = residual.iter().zip(&inverses).map(|(entry, inverse)| entry * entry * inverse).sum();
             for ((search, residual), inverse) in search.iter_mut().zip(&residual).zip(&inverses) {
                 *search = residual * inverse + size / last_size * *search;
             }
             let mut product = self.product(&search);
-            product.iter_mut().zip(&search).zip(&penalties).for_each(|((own, search), l2)| *own += l2 * search);
+            product.iter_mut().zip(&search).zip(&penalties).for_each(|((entry, search), l2)| *entry += l2 * search);
             let length = size / inner(&search, &product);
             if !length.is_finite() || length <= 0.0 {
                 break;
             }
-            moves.iter_mut().zip(&search).for_each(|(own, search)| *own += length * search);
-            residual.iter_mut().zip(product).for_each(|(own, product)| *own -= length * product);
+            moves.iter_mut().zip(&search).for_each(|(moved, search)| *moved += length * search);
+            residual.iter_mut().zip(product).for_each(|(entry, product)| *entry -= length * product);
             (last_size, progress) = (size, progress + length * size);
             if length * size <= least_share * progress {
                 break;
@@ -175,13 +175,13 @@ impl<'a> Model<'a> {
             #[inline(always)]
             || {
                 for hessian in &mut self.hessians {
-                    let own = &step[expected.len()..][..1 + hessian.means.len()];
+                    let output_step = &step[expected.len()..][..1 + hessian.means.len()];
                     hessian.reset();
-                    for (place, &change) in own[1..].iter().enumerate().filter(|(_, change)| **change != 0.0) {
+                    for (place, &change) in output_step[1..].iter().enumerate().filter(|(_, change)| **change != 0.0) {
                         hessian.advance(place, change);
                     }
-                    expected.push(hessian.total * own[0]);
-                    for place in 0..own.len() - 1 {
+                    expected.push(hessian.total * output_step[0]);
+                    for place in 0..output_step.len() - 1 {
                         expected.push(hessian.slope(place));
                     }
                 }

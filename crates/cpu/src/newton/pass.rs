@@ -25,7 +25,8 @@ pub(super) fn advance(
     let shares: Vec<([f64; 2], Vec<f64>)> = (blocks.enumerate())
         .map(|(index, (mut outputs, mut work))| {
             let span = index * len..index * len + outputs[0].len();
-            let of_output = |own: &Vec<u32>| own.iter().map(|&column| columns.column(column).within(&span)).collect();
+            let of_output =
+                |chosen: &Vec<u32>| chosen.iter().map(|&column| columns.column(column).within(&span)).collect();
             let columns: Vec<Vec<Column>> = working.iter().map(of_output).collect();
             let mut first = 0;
             for (changes, columns) in work.iter_mut().zip(&columns) {

@@ -168,21 +168,21 @@ impl<'a> Solver<'a> {
     pub fn pursue(&mut self, gradient: &[&[f32]], penalty: Penalty, limits: Limits) -> Option<Ending> {
         let (mut chosen, mut left_out) = (Vec::new(), 0.0);
         for (output, slopes) in gradient.iter().enumerate() {
-            let mut own: Vec<(u32, f64)> = self.nonzero(output).collect();
-            own.sort_unstable_by_key(|&(column, _)| column);
+            let mut members: Vec<(u32, f64)> = self.nonzero(output).collect();
+            members.sort_unstable_by_key(|&(column, _)| column);
             let size = |column: u32| f64::from(slopes[column as usize].abs());
-            let is_new = |column: &u32| own.binary_search_by_key(column, |&(column, _)| column).is_err();
+            let is_new = |column: &u32| members.binary_search_by_key(column, |&(column, _)| column).is_err();
             // Those that nearly want a weight often do by the end of the round.
             let near = (0..slopes.len() as u32).filter(|&column| size(column) > 0.95 * penalty.l1);
-            let (mut wanting, room) = (near.filter(is_new).collect::<Vec<_>>(), own.len().max(LEAST_GROWTH));
+            let (mut wanting, room) = (near.filter(is_new).collect::<Vec<_>>(), members.len().max(LEAST_GROWTH));
             if wanting.len() > room {
                 wanting.select_nth_unstable_by(room, |&a, &b| size(b).total_cmp(&size(a)).then(a.cmp(&b)));
                 wanting[room..].sort_unstable();
                 left_out += wanting.drain(room..).map(|column| penalty.excess(size(column))).sum::<f64>();
             }
-            own.extend(wanting.into_iter().map(|column| (column, 0.0)));
-            own.sort_unstable_by_key(|&(column, _)| column);
-            chosen.push(own);
+            members.extend(wanting.into_iter().map(|column| (column, 0.0)));
+            members.sort_unstable_by_key(|&(column, _)| column);
+            chosen.push(members);
         }
         self.work_on(chosen);
         let allowed = self.allowed_gap(penalty, limits);
@@ -221,11 +221,12 @@ impl<'a> Solver<'a> {
 
     /// `chosen` has each output's columns with their weights, which give the same outputs as before.
     fn work_on(&mut self, chosen: Vec<Vec<(u32, f64)>>) {
-        let variables = self.spans().into_iter().zip(&chosen).flat_map(|(span, own)| {
-            [self.variables[span.start]].into_iter().chain(own.iter().map(|&(_, weight)| weight))
+        let variables = self.spans().into_iter().zip(&chosen).flat_map(|(span, members)| {
+            [self.variables[span.start]].into_iter().chain(members.iter().map(|&(_, weight)| weight))
         });
         self.variables = variables.collect();
-        self.working = chosen.into_iter().map(|own| own.into_iter().map(|(column, _)| column).collect()).collect();
+        self.working =
+            chosen.into_iter().map(|members| members.into_iter().map(|(column, _)| column).collect()).collect();
         (self.point, self.gradient) = self.after(&vec![0.0; self.variables.len()]);
         self.model = None;
     }
@@ -263,15 +264,15 @@ impl<'a> Solver<'a> {
         let along: f64 = slopes().zip(self.weights_in(&self.variables)).map(|(slope, weight)| slope * weight).sum();
         // The dual also wants residuals that sum to 0, and this is about what it costs that they do not quite.
         let intercepts: f64 = self.spans().iter().map(|span| self.gradient[span.start].abs()).sum();
-        let own = self.penalty_at(&self.variables, penalty) + 1e-2 * intercepts * self.unit();
+        let penalty_term = self.penalty_at(&self.variables, penalty) + 1e-2 * intercepts * self.unit();
 
         let kept = (penalty.l1 / slopes().map(f64::abs).fold(0.0, f64::max)).min(1.0);
-        let mut shrunk = own + kept * along;
+        let mut shrunk = penalty_term + kept * along;
         if shrunk <= allowed {
             shrunk += self.loss.gap(&self.point, 1.0 - kept);
         }
         let excess = left_out + slopes().map(|slope| penalty.excess(slope)).sum::<f64>();
-        if penalty.l2 > 0.0 { shrunk.min(own + along + excess / (2.0 * penalty.l2)) } else { shrunk }
+        if penalty.l2 > 0.0 { shrunk.min(penalty_term + along + excess / (2.0 * penalty.l2)) } else { shrunk }
     }
 
     /// The size of an output.
@@ -293,7 +294,8 @@ impl<'a> Solver<'a> {
             if penalty.l1 == 0.0 {
                 self.centre_softmax(&mut direction);
             }
-            let ahead: Vec<f64> = self.variables.iter().zip(&direction).map(|(own, step)| own + step).collect();
+            let ahead: Vec<f64> =
+                self.variables.iter().zip(&direction).map(|(variable, step)| variable + step).collect();
             let promised = self.penalty_at(&self.variables, penalty)
                 - self.penalty_at(&ahead, penalty)
                 - self.gradient.iter().zip(&direction).map(|(slope, step)| slope * step).sum::<f64>();
@@ -359,7 +361,7 @@ impl<'a> Solver<'a> {
         for size in std::iter::successors(Some(1.0), |size| Some(size / 2.0)).take(MAX_HALVINGS) {
             let step: Vec<f64> = direction.iter().map(|step| size * step).collect();
             let (point, gradient) = self.after(&step);
-            let moved: Vec<f64> = self.variables.iter().zip(step).map(|(own, step)| own + step).collect();
+            let moved: Vec<f64> = self.variables.iter().zip(step).map(|(variable, step)| variable + step).collect();
             let after = point.loss + self.penalty_at(&moved, penalty);
             if after <= before * (1.0 + ROUNDING) - SUFFICIENT_DECREASE * size * promised {
                 (self.variables, self.point, self.gradient) = (moved, point, gradient);

@@ -161,11 +161,11 @@ unsafe fn add_rows<I: Instructions, const PANELS: usize, const ROWS: usize>(
     for row in 0..ROWS {
         for panel in 0..PANELS {
             let (sums, scales) = (I::lanes(sums[row][panel]), scales[first + panel].0);
-            let mut own = totals[row][first + panel].0;
+            let mut total = totals[row][first + panel].0;
             for lane in 0..PANEL {
-                own[lane] += sums[lane] as f32 * scales[lane] * left[row].scale;
+                total[lane] += sums[lane] as f32 * scales[lane] * left[row].scale;
             }
-            totals[row][first + panel].0 = own;
+            totals[row][first + panel].0 = total;
         }
     }
 }

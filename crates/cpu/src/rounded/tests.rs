@@ -36,10 +36,13 @@ fn ragged_shapes_match_f64_however_they_are_filled() {
             by_rows.set_rows(index * BLOCK, rows);
         }
         for right in [of_columns(&columns), by_rows] {
-            for (own, found) in left.rows().zip(product_by(&left, &right, |task| task.run()).rows()) {
+            for (left_row, found) in left.rows().zip(product_by(&left, &right, |task| task.run()).rows()) {
                 for (column, &found) in columns.rows().zip(found) {
-                    let lengths = (dot(own, own) * dot(column, column)).sqrt();
-                    assert!((f64::from(found) - dot(own, column)).abs() < 5e-5 * lengths, "{rows}×{depth}×{width}");
+                    let lengths = (dot(left_row, left_row) * dot(column, column)).sqrt();
+                    assert!(
+                        (f64::from(found) - dot(left_row, column)).abs() < 5e-5 * lengths,
+                        "{rows}×{depth}×{width}"
+                    );
                 }
             }
         }

@@ -158,11 +158,11 @@ impl Pooled {
                         &self.attention[head.clone()]
                     };
                     let gradients = of_queries[head].iter_mut().zip(&mut of_values[within(value)]);
-                    for ((of_query, of_value), (weight, own)) in
+                    for ((of_query, of_value), (weight, token_value)) in
                         gradients.zip(weights.iter().zip(&values[within(value)]))
                     {
                         *of_value += residual * weight;
-                        *of_query += residual * weight * (own - self.values[at]);
+                        *of_query += residual * weight * (token_value - self.values[at]);
                     }
                 }
             },

@@ -17,15 +17,16 @@ fn scores(scan: Scan) -> Vec<f32> {
 /// `[values, sequences]` in `f64`, from the definition.
 fn by_definition(scan: Scan, scores: &[f64], offsets: &[usize]) -> Vec<f64> {
     let pool = |value: usize, pair: &[usize]| {
-        let own = &scores[(scan.queries() + value) * TOKENS..];
+        let value_scores = &scores[(scan.queries() + value) * TOKENS..];
         let weight =
             |token: usize| if scan.has_queries { scores[value / scan.outputs * TOKENS + token].exp() } else { 1.0 };
         let tokens = Vec::from_iter(pair[0]..pair[1]);
         let mean = |stretch: &[usize]| {
-            stretch.iter().map(|&at| weight(at) * own[at]).sum::<f64>()
+            stretch.iter().map(|&at| weight(at) * value_scores[at]).sum::<f64>()
                 / stretch.iter().map(|&at| weight(at)).sum::<f64>()
         };
-        let halved = |last: usize| own[pair[0]..=last].iter().copied().reduce(|before, next| (before + next) / 2.0);
+        let halved =
+            |last: usize| value_scores[pair[0]..=last].iter().copied().reduce(|before, next| (before + next) / 2.0);
         match scan.span {
             Span::Halving => tokens.iter().filter_map(|&last| halved(last)).fold(f64::MIN, f64::max),
             _ => tokens.windows(scan.window().min(tokens.len())).map(mean).fold(f64::MIN, f64::max),

@@ -161,8 +161,8 @@ impl Array {
     /// An element of at most 8 bytes.
     fn bits(&self, bytes: &[u8], place: usize, size: usize) -> u64 {
         let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        let own = bytes[place..place + size].iter();
-        if self.is_big_endian { own.fold(0, push) } else { own.rev().fold(0, push) }
+        let element_bytes = bytes[place..place + size].iter();
+        if self.is_big_endian { element_bytes.fold(0, push) } else { element_bytes.rev().fold(0, push) }
     }
 
     fn integer(&self, bytes: &[u8], place: usize) -> i128 {

@@ -42,7 +42,7 @@ fn format(start: &[u8]) -> Option<Format> {
 }
 
 fn has_array_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
 /// Whether `path` is meant as activations rather than as a table.
@@ -188,11 +188,11 @@ fn capture(pattern: &str, name: &str, captures: Captures) -> Option<Captures> {
     let next = (0..2).filter_map(|which| Some((pattern.find(PLACEHOLDERS[which])?, which))).min();
     let Some((at, which)) = next else { return (pattern == name).then_some(captures) };
     let (name, rest) = (name.strip_prefix(&pattern[..at])?, &pattern[at + PLACEHOLDERS[which].len()..]);
-    (1..=name.len()).filter_map(|len| name.split_at_checked(len)).find_map(|(own, name)| {
-        let fits = captures[which].as_deref().is_none_or(|earlier| earlier == own);
-        (fits && (which == 0 || own.bytes().all(|byte| byte.is_ascii_digit()))).then_some(())?;
+    (1..=name.len()).filter_map(|len| name.split_at_checked(len)).find_map(|(captured, name)| {
+        let fits = captures[which].as_deref().is_none_or(|earlier| earlier == captured);
+        (fits && (which == 0 || captured.bytes().all(|byte| byte.is_ascii_digit()))).then_some(())?;
         let mut captures = captures.clone();
-        captures[which] = Some(own.into());
+        captures[which] = Some(captured.into());
         capture(rest, name, captures)
     })
 }

@@ -134,7 +134,7 @@ impl Reading {
 
     /// The key at fault and the cause, if the keys do not go together.
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
-        let count = |axis| self.axes().iter().filter(|&&own| own == axis).count();
+        let count = |axis| self.axes().iter().filter(|&&named| named == axis).count();
         let has_tokens = self.has_token_axis();
         let runs = [("offsets", self.has_offsets()), ("sequence", self.sequence_column().is_some())];
         let mut runs = runs.into_iter().filter_map(|(key, is_set)| is_set.then_some(key));

@@ -78,11 +78,11 @@ fn read_offsets(tensor: &Tensor, tokens: usize) -> Result<Arc<[usize]>, InputErr
     for array in &tensor.shards {
         let refuse = |cause: String| Fault::BadOffsets { tensor: tensor.to_string(), cause }.at(&array.region.file);
         let is_list = array.shape.len() == 1 && array.element.size() > 0;
-        let (own, before) = (if is_list { array.numbers()? } else { Vec::new() }, offsets[offsets.len() - 1]);
-        if own.first() != Some(&0.0) {
+        let (bounds, before) = (if is_list { array.numbers()? } else { Vec::new() }, offsets[offsets.len() - 1]);
+        if bounds.first() != Some(&0.0) {
             return Err(refuse("must list 0, and then where each sequence ends".into()));
         }
-        for pair in own.windows(2) {
+        for pair in bounds.windows(2) {
             let (row, [start, end]) = (offsets.len() - 1, [pair[0], pair[1]]);
             if end == start {
                 return Err(refuse(format!("leave sequence {row} (counting from 0) without a token")));

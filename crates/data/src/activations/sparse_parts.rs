@@ -8,7 +8,7 @@ use crate::{Fault, InputError};
 
 /// The one matrix of a file that `scipy.sparse.save_npz` wrote, or else the arrays as they are.
 pub(super) fn of_scipy(arrays: Vec<(String, Array)>) -> Result<Vec<(String, Array)>, Fault> {
-    let part = |name: &str| arrays.iter().find(|(own, _)| own == name).map(|(_, array)| array.clone());
+    let part = |name: &str| arrays.iter().find(|(key, _)| key == name).map(|(_, array)| array.clone());
     let (Some(format), Some(shape), Some(values)) = (part("format"), part("shape"), part("data")) else {
         return Ok(arrays);
     };

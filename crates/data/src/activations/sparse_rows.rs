@@ -118,12 +118,12 @@ pub(super) fn pool_entries<'a>(
     let tokens: Vec<&[Entry]> = tokens.collect();
     let mut all = tokens.concat();
     all.sort_by_key(|&(feature, _)| feature);
-    let pooled = all.chunk_by(|a, b| a.0 == b.0).map(|own| {
+    let pooled = all.chunk_by(|a, b| a.0 == b.0).map(|feature_entries| {
         // A sum keeps NaN and infinity, which a maximum would hide from the check.
-        let sum: f64 = own.iter().map(|entry| entry.1).sum();
-        let least = if own.len() < tokens.len() { 0.0 } else { f64::MIN };
-        let most = own.iter().fold(least, |most, entry| entry.1.max(most));
-        (own[0].0, if pool == Pool::Max && sum.is_finite() { most } else { sum / tokens.len() as f64 })
+        let sum: f64 = feature_entries.iter().map(|entry| entry.1).sum();
+        let least = if feature_entries.len() < tokens.len() { 0.0 } else { f64::MIN };
+        let most = feature_entries.iter().fold(least, |most, entry| entry.1.max(most));
+        (feature_entries[0].0, if pool == Pool::Max && sum.is_finite() { most } else { sum / tokens.len() as f64 })
     });
     out.extend(pooled.filter(is_kept));
 }

@@ -24,7 +24,7 @@ pub(super) fn folder(members: &Members) -> Option<&str> {
 
 pub(super) fn archived(file: &Arc<InputFile>, whole: &[u8], members: &Members, folder: &str) -> Result<Arrays, Fault> {
     let content = |name: &str, most| {
-        let member = members.iter().find(|(own, _)| own.strip_prefix(folder) == Some(name));
+        let member = members.iter().find(|(member_name, _)| member_name.strip_prefix(folder) == Some(name));
         member.map_or(Ok(Vec::new()), |(_, region)| region.head(whole, most))
     };
     let description = content("data.pkl", limits::PICKLE_BYTES.most + 1)?;

@@ -96,7 +96,7 @@ impl LayerEntry {
     ) -> Result<Vec<Self>, InputError> {
         let named = |array: &Array, axis| -> Dimensions {
             let all = array.shape.iter().copied().zip(array.strides.iter().copied()).zip(reading.axes());
-            all.filter(|&(_, &own)| own == axis).map(|(dimension, _)| dimension).collect()
+            all.filter(|&(_, &found_axis)| found_axis == axis).map(|(dimension, _)| dimension).collect()
         };
         let kind = |array: &Array| {
             (
@@ -107,8 +107,8 @@ impl LayerEntry {
         };
         let (mut shards, mut before, mut strides) = (Vec::new(), [0, 0], Vec::new());
         for array in &tensor.shards {
-            let [rows, own_tokens, features] = [Axis::Row, Axis::Token, Axis::Feature].map(|axis| named(array, axis));
-            if kind(array) != kind(&tensor.shards[0]) || len(&own_tokens) == 0 {
+            let [rows, shard_tokens, features] = [Axis::Row, Axis::Token, Axis::Feature].map(|axis| named(array, axis));
+            if kind(array) != kind(&tensor.shards[0]) || len(&shard_tokens) == 0 {
                 let found = format!("{} {:?}", array.element, array.shape);
                 return Err(Fault::UnevenShards { first: tensor.to_string(), found }.at(&array.region.file));
             }
@@ -121,14 +121,14 @@ impl LayerEntry {
                 (Element::Integer { .. }, _) => Element::BF16,
                 (float, _) => float.clone(),
             };
-            let after = [before[0] + len(&rows), before[1] + len(&rows) * len(&own_tokens)];
+            let after = [before[0] + len(&rows), before[1] + len(&rows) * len(&shard_tokens)];
             if len(&rows) > 0 {
                 strides.push(named(array, Axis::Layer).first().map_or(0, |&(_, stride)| stride));
                 shards.push(Shard {
                     array: Array { element, ..array.clone() },
                     before,
                     rows,
-                    tokens: own_tokens,
+                    tokens: shard_tokens,
                     features,
                 });
             }

@@ -90,12 +90,13 @@ impl<'a> Column<'a> {
         let tokens = self.table.tokens.as_ref()?;
         self.table.input_rows.iter().find_map(|&run| {
             let (first, rest) = tokens.of_run(run).split_first()?;
-            let own = self.cell(first);
-            let other = rest.iter().find(|row| self.cell(row) != own && !is_same_value(self.cell(row), own))?;
+            let first_cell = self.cell(first);
+            let other =
+                rest.iter().find(|row| self.cell(row) != first_cell && !is_same_value(self.cell(row), first_cell))?;
             Some(Fault::ChangesInSequence {
                 column: self.name().into(),
                 sequence: tokens.names[run].clone(),
-                cells: [own.into(), self.cell(other).into()],
+                cells: [first_cell.into(), self.cell(other).into()],
                 lines: [first.line, other.line],
             })
         })

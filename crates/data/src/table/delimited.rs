@@ -122,8 +122,10 @@ impl Layout {
     /// Whether the records from `line` on each begin with a different value, and not all end with an empty one.
     fn has_row_names(self, text: &str, line: u64) -> bool {
         let (mut names, mut is_last_filled) = (std::collections::HashSet::new(), false);
-        let are_distinct =
-            self.records(text).filter(|(own, record)| *own >= line && !is_blank(record)).all(|(_, record)| {
+        let are_distinct = self
+            .records(text)
+            .filter(|(record_line, record)| *record_line >= line && !is_blank(record))
+            .all(|(_, record)| {
                 is_last_filled |= record.get(self.width - 1).is_some_and(|cell| !cell.trim().is_empty());
                 names.insert(record[0].to_owned())
             });

@@ -51,7 +51,7 @@ fn cause(error: &serde_json::Error) -> String {
 pub(super) fn is_json(path: &Path, text: &str) -> bool {
     let is_named = path
         .extension()
-        .is_some_and(|own| ["jsonl", "ndjson", "json"].iter().any(|known| own.eq_ignore_ascii_case(known)));
+        .is_some_and(|extension| ["jsonl", "ndjson", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
     let opens_records = text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
     is_named || opens_records || records_of_lines(text).next().is_some_and(|first| first.is_ok())
 }

@@ -11,10 +11,10 @@ use crate::{Fault, InputError};
 impl Table {
     /// Gives each of the activations' `ids` the row that has it in `column`, in place of [`Self::align`].
     pub fn join(&mut self, column: &str, ids: &[String]) -> Result<(), InputError> {
-        let (own, mut places) = (self.column(column)?, HashMap::new());
-        for (row, id) in own.cells().enumerate().filter(|&(row, _)| self.rows[row].stored.is_some()) {
+        let (id_column, mut places) = (self.column(column)?, HashMap::new());
+        for (row, id) in id_column.cells().enumerate().filter(|&(row, _)| self.rows[row].stored.is_some()) {
             if let Some(earlier) = places.insert(canonical(id), row) {
-                let lines = [earlier, row].map(|row| own.line(row));
+                let lines = [earlier, row].map(|row| id_column.line(row));
                 return Err(self.error(Fault::RepeatedId { column: column.into(), id: id.into(), lines }));
             }
         }

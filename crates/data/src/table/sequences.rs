@@ -14,12 +14,12 @@ impl Table {
     ///
     /// Call it after [`Self::align`]. A column that changes within a run is refused from then on.
     pub fn join_runs(&mut self, column: &str) -> Result<Arc<[usize]>, InputError> {
-        let own = self.column(column)?;
+        let sequence_column = self.column(column)?;
         let (mut offsets, mut names) = (Vec::new(), Vec::<String>::new());
-        for (row, cell) in own.cells().enumerate() {
+        for (row, cell) in sequence_column.cells().enumerate() {
             let name = canonical(cell);
             if name.is_empty() {
-                return Err(self.error(Fault::NoSequence { column: column.into(), line: own.line(row) }));
+                return Err(self.error(Fault::NoSequence { column: column.into(), line: sequence_column.line(row) }));
             }
             if names.last() != Some(&name) {
                 offsets.push(row);
@@ -28,7 +28,7 @@ impl Table {
         }
         let mut seen = HashSet::new();
         if let Some(run) = names.iter().position(|name| !seen.insert(name)) {
-            let (path, name, line) = (self.path.display(), &names[run], own.line(offsets[run]));
+            let (path, name, line) = (self.path.display(), &names[run], sequence_column.line(offsets[run]));
             self.notices.push(format!(
                 "{path}: line {line}: {name:?} of column {column:?} comes back after other rows, and begins another \
                  sequence; if it is the same one, sort the rows"

@@ -61,7 +61,7 @@ pub(super) fn measure(comparison: &Comparison, wants_cca: bool) -> Result<Vec<[L
         };
         let layers: Vec<Matrix> = comparison.layers.iter().zip(&lengths).map(even).collect();
         let again = as_given(&Comparison { layers: &layers, ..*comparison }, true)?;
-        found.iter_mut().zip(again).for_each(|(own, [cca, _])| own[0] = cca);
+        found.iter_mut().zip(again).for_each(|(pair, [cca, _])| pair[0] = cca);
     }
     Ok(found)
 }
@@ -72,8 +72,9 @@ fn as_given(comparison: &Comparison, wants_cca: bool) -> Result<Vec<[Likeness; 2
     let (rows, cut) = (comparison.rows(), comparison.components.unwrap_or(usize::MAX));
     comparison.crossed(&columns, comparison.pairs, kernels::Precision::Full, |a, b, cross| {
         let entry = |row: usize, column: usize| f64::from(cross.row(row)[column]);
-        let [own, other] = [a, b].map(|layer| lengths[layer].iter().map(|length| length * length).sum::<f64>().sqrt());
-        let fit = nuclear_norm(&Mat::from_fn(lengths[a].len(), lengths[b].len(), entry)) / (own * other);
+        let [a_norm, b_norm] =
+            [a, b].map(|layer| lengths[layer].iter().map(|length| length * length).sum::<f64>().sqrt());
+        let fit = nuclear_norm(&Mat::from_fn(lengths[a].len(), lengths[b].len(), entry)) / (a_norm * b_norm);
         let distance = if fit > 1.0 || a == b { 0.0 } else { (2.0 - 2.0 * fit).sqrt() };
 
         let widths: usize = [a, b].map(|layer| comparison.layers[layer].shape()[1].min(cut)).iter().sum();

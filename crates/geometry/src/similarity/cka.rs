@@ -30,9 +30,9 @@ pub(super) fn measure(comparison: &Comparison) -> Result<Vec<[Likeness; 2]>, Met
         (layers.par_iter().map(|layer| layer.rows().map(square).collect()).collect(), rows as f64);
     // The estimator of Song et al. (2012) takes the diagonals out; centring makes their row sums known.
     let unbiased = |a: usize, b: usize| {
-        let [own, other] = [a, b].map(|layer| lengths[layer].iter().sum::<f64>());
+        let [a_trace, b_trace] = [a, b].map(|layer| lengths[layer].iter().sum::<f64>());
         let diagonal: f64 = lengths[a].iter().zip(&lengths[b]).map(|(a, b)| a * b).sum();
-        overlaps[&(a, b)] - diagonal * n / (n - 2.0) + own * other / ((n - 1.0) * (n - 2.0))
+        overlaps[&(a, b)] - diagonal * n / (n - 2.0) + a_trace * b_trace / ((n - 1.0) * (n - 2.0))
     };
     let is_firm = |layer: usize| rows >= 4 && unbiased(layer, layer) > 1e-5 * overlaps[&(layer, layer)];
     let both = |&(a, b): &(usize, usize)| {
@@ -79,10 +79,10 @@ fn on_gpu(gpu: &kernels::gpu::Gpu, comparison: &Comparison, is_by_rows: bool) ->
 /// smaller than the layers.
 fn through_features(comparison: &Comparison, precision: Precision) -> Result<Overlaps, MethodError> {
     let Comparison { layers, .. } = comparison;
-    let (own, width) = ((0..layers.len()).map(|layer| (layer, layer)), |layer: usize| layers[layer].shape()[1]);
+    let (self_pairs, width) = ((0..layers.len()).map(|layer| (layer, layer)), |layer: usize| layers[layer].shape()[1]);
     let pairs: Vec<_> = comparison.pairs.iter().copied().filter(|(a, b)| a != b).collect();
     let zeros = |(a, b)| ((a, b), Mutex::new(Matrix::zeros(width(b), width(a))));
-    let sums: HashMap<_, _> = pairs.iter().copied().chain(own).map(zeros).collect();
+    let sums: HashMap<_, _> = pairs.iter().copied().chain(self_pairs).map(zeros).collect();
     let add = |b: usize, a: usize, product: Matrix| {
         let mut sum = sums[&(a, b)].lock().unwrap_or_else(PoisonError::into_inner);
         sum.rows_mut().zip(product.rows()).for_each(|(sum, row)| sum.iter_mut().zip(row).for_each(|(a, b)| *a += b));

@@ -31,7 +31,7 @@ fn distance_ranks(layer: &Matrix, rows: &[usize]) -> Vec<f32> {
     let all = distances(&sample, &sample);
     let mut lengths: Vec<f64> = sample.rows().map(square).collect();
     let typical = *lengths.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
-    let pairs = all.rows().enumerate().flat_map(|(row, own)| &own[..row]);
+    let pairs = all.rows().enumerate().flat_map(|(row, to_others)| &to_others[..row]);
     ranks(pairs.map(|distance| distance * distance), (TIE * typical) as f32)
 }
 

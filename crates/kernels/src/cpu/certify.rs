@@ -52,16 +52,19 @@ impl Problems<'_> {
                     Ok(evaluate(&tile, start, fits, |fit| &problems[fit.problem - first]))
                 };
                 for tile in starts.par_iter().map(of_tile).collect::<Result<Vec<Totals>, E>>()? {
-                    gradients.rows_mut().zip(tile.gradients.rows()).for_each(|(sum, own)| add_scaled(sum, 1.0, own));
-                    sums.iter_mut().zip(tile.sums).for_each(|(sums, own)| sums.push(own));
+                    gradients
+                        .rows_mut()
+                        .zip(tile.gradients.rows())
+                        .for_each(|(sum, gradient)| add_scaled(sum, 1.0, gradient));
+                    sums.iter_mut().zip(tile.sums).for_each(|(sums, tile_sums)| sums.push(tile_sums));
                 }
             }
 
             let mut rest = 0..count;
             for (fit, sums) in fits.iter_mut().zip(sums) {
-                let own = rest.start..rest.start + fit.weights.shape()[0];
-                rest.start = own.end;
-                judge(features, &problems[fit.problem - first], fit, gradients.slice_rows(own), &sums);
+                let fit_rows = rest.start..rest.start + fit.weights.shape()[0];
+                rest.start = fit_rows.end;
+                judge(features, &problems[fit.problem - first], fit, gradients.slice_rows(fit_rows), &sums);
             }
         }
         Ok(())

@@ -61,8 +61,8 @@ impl Lane {
     /// [`Self::search_and_step`], where a basis has made these `directions` for the features.
     pub(super) fn step_features(&mut self, directions: &[&[f32]], precision: Precision) {
         // The basis may have shortened the lane's own direction.
-        let (own, l2) = (&self.lbfgs.direction, self.problem.penalties[self.state[STAGE] as usize]);
-        self.state[PENALTY_CURVATURE] = l2 * penalised_dot(own, own, self.lbfgs.width);
+        let (direction, l2) = (&self.lbfgs.direction, self.problem.penalties[self.state[STAGE] as usize]);
+        self.state[PENALTY_CURVATURE] = l2 * penalised_dot(direction, direction, self.lbfgs.width);
         self.search_and_step();
         // The weights follow the direction as the product rounded it, so that they stay in step with the logits.
         let add = if precision == Precision::Half { add_rounded } else { add_scaled };

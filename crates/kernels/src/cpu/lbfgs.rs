@@ -143,9 +143,9 @@ impl<'a> Model<'a> {
         let width = self.mean_squares.len();
         let mean = self.curvatures.iter().sum::<f32>() / self.curvatures.len() as f32;
         centre(vector, width);
-        for (row, &own) in vector.chunks_exact_mut(width).zip(self.curvatures) {
+        for (row, &of_output) in vector.chunks_exact_mut(width).zip(self.curvatures) {
             let share = if is_cautious { CAUTION } else { 1.0 };
-            let curvature = share * rules::output_curvature(state, own, mean);
+            let curvature = share * rules::output_curvature(state, of_output, mean);
             row[0] /= curvature;
             let doubted = if is_cautious { self.unresolved.max(1) } else { 1 };
             for (value, mean_square) in row[1..doubted].iter_mut().zip(&self.mean_squares[1..]) {

@@ -92,11 +92,14 @@ impl<'a> CpuStack<'a> {
         let mut vectors: Matrix = basis.to_features(&mut directions);
         multiply(vectors.rows().collect(), &values.to_outputs, changes);
         let mut rows = vectors.rows();
-        let own: Vec<Vec<&[f32]>> =
+        let by_lane: Vec<Vec<&[f32]>> =
             self.lanes.iter().map(|lane| rows.by_ref().take(lane.outputs()).collect()).collect();
         drop(rows);
         let precision = values.to_outputs.precision();
-        self.lanes.par_iter_mut().zip(own).for_each(|(lane, directions)| lane.step_features(&directions, precision));
+        self.lanes
+            .par_iter_mut()
+            .zip(by_lane)
+            .for_each(|(lane, directions)| lane.step_features(&directions, precision));
         let (residuals, gradients) = self.lanes.iter_mut().flat_map(Lane::backward_rows).unzip();
         multiply(residuals, &values.to_gradients, vectors.rows_mut().collect());
         basis.to_coordinates(vectors, gradients);

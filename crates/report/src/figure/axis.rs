@@ -45,7 +45,7 @@ impl Axis {
             places.map(|at| (at, format!("{:.decimals$}", at * notation.factor()).replace('-', "−"))).collect();
         let suffix = [(Notation::Percent, " (%)"), (Notation::Points, " (points)")]
             .iter()
-            .find(|(own, _)| *own == notation)
+            .find(|(listed, _)| *listed == notation)
             .map_or("", |(_, suffix)| suffix);
         let range = (ticks[0].0, ticks[ticks.len() - 1].0);
         Self { title: format!("{title}{suffix}"), ticks, is_slanted: false, range, is_logarithmic: false }

@@ -26,7 +26,10 @@ pub(super) fn labels(names: &[&str], title: &str, most: usize) -> (Vec<String>, 
         Some((format!("{}*{}", &name[..start], &name[end..]), name[start..end].to_owned())).filter(|_| end - start <= 3)
     };
     let (patterns, numbers): (Vec<_>, Vec<_>) = names.iter().filter_map(|name| parts(name)).unzip();
-    match patterns.first().filter(|first| numbers.len() == names.len() && patterns.iter().all(|own| own == *first)) {
+    match patterns
+        .first()
+        .filter(|first| numbers.len() == names.len() && patterns.iter().all(|pattern| pattern == *first))
+    {
         Some(pattern) if ["layer_*", "*"].contains(&pattern.as_str()) => (numbers, title.into()),
         Some(pattern) => (numbers, format!("{title} ({})", shortened(pattern, 32))),
         None => (names.iter().map(|name| shortened(name, most)).collect(), title.into()),

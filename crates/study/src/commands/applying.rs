@@ -29,8 +29,8 @@ pub(crate) fn changed(original: &Reading, changes: &Reading) -> Result<Reading, 
 
 /// Refuses an `out` that is a file of the `activations`, or any other file without this command's `signature`.
 pub(crate) fn refuse_to_replace(out: &Path, activations: &Activations, signature: &str) -> Result<(), Error> {
-    let Ok(own) = out.canonicalize() else { return Ok(()) };
-    let is_input = activations.files().any(|input| input.canonicalize().is_ok_and(|input| input == own));
+    let Ok(target) = out.canonicalize() else { return Ok(()) };
+    let is_input = activations.files().any(|input| input.canonicalize().is_ok_and(|input| input == target));
     let problem = match (is_input, begins_with(out, signature)) {
         (true, _) => FolderProblem::OutputIsInput,
         (false, false) => FolderProblem::ForeignOutput,

@@ -34,7 +34,7 @@ pub struct Erasing {
     pub task: Option<String>,
     /// This is needed if the study has several.
     pub method: Option<String>,
-    /// By default, all that have an eraser.
+    /// These layers are erased. By default, all that have an eraser are.
     pub layers: Vec<String>,
 }
 

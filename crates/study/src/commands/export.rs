@@ -31,11 +31,11 @@ pub struct Export {
     pub task: Option<String>,
     /// The probe whose weights are the direction. It is needed if the study has several.
     pub probe: Option<String>,
-    /// Or else the method of `[directions]`.
+    /// This method of `[directions]` gives the direction, in place of a probe.
     pub method: Option<String>,
     /// The class or column that the directions point to. Of two classes, by default the second.
     pub towards: Option<String>,
-    /// By default, all that llama.cpp can steer.
+    /// These layers are exported. By default, all that llama.cpp can steer are.
     pub layers: Vec<String>,
 }
 
@@ -63,7 +63,7 @@ impl Export {
         }
         let extraction = manifest.extraction.clone().unwrap_or_default();
         let encoded: Vec<String> =
-            extraction.get("encoded").and_then(|own| serde_json::from_str(own).ok()).unwrap_or_default();
+            extraction.get("encoded").and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         if let Some(layer) = layers.iter().find(|layer| encoded.contains(layer)) {
             return Err(Error::unsuitable(
                 folder,

@@ -31,7 +31,7 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// Writes nothing.
+    /// Forecasts a run of `study`, and writes nothing.
     pub fn new(study: &Study, options: &RunOptions) -> Result<Self, Error> {
         options.install(|| {
             let ((plan, _), devices) = (plan::build(study)?, options.open_devices()?);

@@ -54,10 +54,10 @@ pub struct Labels {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ProbeResult {
-    /// On test rows, at the penalty that validation rows chose.
+    /// Accuracy is measured on test rows, at the penalty that validation rows chose.
     pub accuracy: f64,
-    /// That less the mean accuracy on a study's default controls: control tasks if the labels have types, or else
-    /// permutations.
+    /// Selectivity is the accuracy less its mean on a study's default controls: control tasks if the labels have types,
+    /// or else permutations.
     pub selectivity: f64,
     /// The weights for raw activations: a row for each class, or for two classes one that points to the second.
     pub direction: Vec<Vec<f64>>,
@@ -104,7 +104,7 @@ impl ProbeResult {
 }
 
 impl LatentSpace {
-    /// With no layers yet.
+    /// Makes a space that has no layers yet.
     pub fn new() -> Self {
         Self::default()
     }

@@ -23,7 +23,7 @@ pub struct Prediction {
     pub reading: Reading,
     /// The inputs that are in memory, in place of files.
     pub in_memory: InMemory,
-    /// Where to compute.
+    /// Predictions are computed on this backend.
     pub backend: Backend,
     /// What does the arithmetic, if not the backend's default.
     pub kernels: Option<Kernels>,

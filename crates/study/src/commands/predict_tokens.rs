@@ -46,7 +46,7 @@ impl Prediction {
         let column =
             |stem: &str, output: usize| if outputs == 1 { stem.into() } else { format!("{stem}/{}", names[output]) };
         let record = |(at, (row, token)): (usize, (usize, usize))| {
-            let (mut record, own) = (Record::default(), &logits[at * outputs..][..outputs]);
+            let (mut record, token_logits) = (Record::default(), &logits[at * outputs..][..outputs]);
             record.text("row", Some(row));
             record.text("token", Some(token));
             for output in 0..outputs {
@@ -55,10 +55,10 @@ impl Prediction {
                     contributions.as_ref().map(|all| all[at * outputs + output].into()),
                 );
             }
-            for (output, score) in saved.scores_of(own).into_iter().enumerate() {
+            for (output, score) in saved.scores_of(token_logits).into_iter().enumerate() {
                 record.number(column("score", output), Some(score));
             }
-            saved.add_flag(&mut record, own[0]);
+            saved.add_flag(&mut record, token_logits[0]);
             record
         };
         let places = lengths.iter().enumerate().flat_map(|(row, &length)| (0..length).map(move |token| (row, token)));

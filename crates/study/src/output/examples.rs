@@ -4,7 +4,7 @@ use results::Examples;
 
 use super::Run;
 
-/// Those of each task and probe that has any, on the layer that the first fold selects.
+/// Gathers the examples of each task and probe that has any, on the layer that the first fold selects.
 pub(super) fn of_selected_layers(run: &Run) -> Vec<Examples> {
     let examples = run.plan.task_probes().enumerate().map(|(position, task_probe)| {
         let layer = run.plan.chosen_layer(run.units, position, 0);
@@ -15,5 +15,5 @@ pub(super) fn of_selected_layers(run: &Run) -> Vec<Examples> {
             examples: run.units[layer * run.plan.folds.len()].task_probes[position].examples.clone(),
         }
     });
-    examples.filter(|own| !own.examples.is_empty()).collect()
+    examples.filter(|set| !set.examples.is_empty()).collect()
 }

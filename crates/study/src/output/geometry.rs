@@ -62,12 +62,12 @@ pub(super) fn angles(run: &Run, writer: &mut TableWriter<AngleRow>) {
             })
         });
         let found: Vec<(&Input, &String, Subspace)> = found.collect();
-        for (place, (layer, method, own)) in found.iter().enumerate() {
+        for (place, (layer, method, subspace)) in found.iter().enumerate() {
             let others = found[place + 1..]
                 .par_iter()
                 .filter(|(other, name, _)| other.name == layer.name || (name == method && other.width == layer.width));
             for (other, name, angles) in
-                others.map(|(other, name, theirs)| (other, name, own.angles(theirs))).collect::<Vec<_>>()
+                others.map(|(other, name, theirs)| (other, name, subspace.angles(theirs))).collect::<Vec<_>>()
             {
                 for (index, degrees) in angles.into_iter().enumerate() {
                     writer.push(&AngleRow {

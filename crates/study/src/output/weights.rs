@@ -52,7 +52,7 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
 fn thresholds(run: &Run) -> Vec<(String, [u8; 4])> {
     let mut found = Vec::new();
     for (task_probe, unit, results, _) in run.all_results() {
-        for (seed, logit) in results.thresholds.iter().flat_map(|own| &own.seeds).enumerate() {
+        for (seed, logit) in results.thresholds.iter().flat_map(|thresholds| &thresholds.seeds).enumerate() {
             let id = task_probe.fit_id(run.plan, unit, 0, [results.chosen(), seed]);
             found.extend(logit.map(|logit| (threshold_name(&id), logit.to_le_bytes())));
         }

@@ -84,8 +84,11 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         study.require_distinct("task", &names.collect::<Vec<_>>())?;
     }
     if let Some(Conditional { given }) = settings.conditional.as_ref().filter(|_| plan.given().is_none()) {
-        let known: Vec<_> =
-            plan.inputs.iter().map(|input| input.baseline.as_ref().map_or(&input.name, |own| &own.name)).collect();
+        let known: Vec<_> = plan
+            .inputs
+            .iter()
+            .map(|input| input.baseline.as_ref().map_or(&input.name, |baseline| &baseline.name))
+            .collect();
         return Err(study.error(
             "conditional.given",
             format!("the study has no layer or baseline {given:?}; {}", suggestion(given, &known)),

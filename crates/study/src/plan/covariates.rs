@@ -53,10 +53,14 @@ pub(crate) type Covariates = BTreeMap<Role, Vec<Covariate>>;
 
 pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariates, Error> {
     let (settings, missing) = (&study.settings, &study.settings.data.missing.0);
-    let of_directions =
-        settings.directions.iter().flat_map(|own| [(Role::RefitBy, &own.by), (Role::ViewConfound, &own.confounds)]);
-    let of_erasure =
-        settings.erasure.iter().flat_map(|own| [(Role::Keep, &own.keep), (Role::ErasedConfound, &own.confounds)]);
+    let of_directions = settings
+        .directions
+        .iter()
+        .flat_map(|directions| [(Role::RefitBy, &directions.by), (Role::ViewConfound, &directions.confounds)]);
+    let of_erasure = settings
+        .erasure
+        .iter()
+        .flat_map(|erasure| [(Role::Keep, &erasure.keep), (Role::ErasedConfound, &erasure.confounds)]);
     let covariate = |role: Role, name: &String| {
         let column = table.column(name)?;
         let name = name.clone();

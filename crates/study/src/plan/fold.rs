@@ -37,7 +37,7 @@ pub(crate) enum Purpose {
         size: usize,
         repeat: u64,
     },
-    /// Its probes send the next block of the online code.
+    /// The probes of this fit send the next block of the online code.
     Code {
         next: Vec<usize>,
     },

@@ -18,7 +18,7 @@ use crate::{Error, Study};
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub entry: LayerEntry,
-    /// Its tokens, if it has them and a probe reads them.
+    /// This holds the layer's tokens, if it has them and a probe reads them.
     pub sequences: Option<Sequences>,
     pub digest: String,
     sample_digest: [u8; 32],
@@ -89,8 +89,9 @@ pub(crate) fn read_like(
         |found: &Selection| matches!(&found.layers[..], [lone] if path.file_stem() == Some(lone.name.as_ref()));
     file.layers(reading, Some(names)).or_else(|error| match (&*error.fault, file.layers(reading, None)) {
         (Fault::UnknownLayer { name, .. }, Ok(mut lone)) if has_one_layer && is_named_by_file(&lone) => {
-            let own = &lone.layers[0].name;
-            lone.notices.push(format!("the lone array {own:?} of {} was taken for layer {name:?}", path.display()));
+            let array_name = &lone.layers[0].name;
+            lone.notices
+                .push(format!("the lone array {array_name:?} of {} was taken for layer {name:?}", path.display()));
             lone.layers[0].name.clone_from(name);
             Ok(lone)
         }
@@ -185,20 +186,24 @@ impl Origin {
 }
 
 /// The study's layers, and the ids of their rows if it joins on those.
-type Own<'a> = (&'a [Stored], Option<&'a [String]>);
+type StudyLayers<'a> = (&'a [Stored], Option<&'a [String]>);
 
 /// The study's layers, then its baselines.
 pub(super) fn plan(
     study: &Study,
     table: &Table,
-    own: Own,
+    study_layers: StudyLayers,
     notices: &mut Vec<String>,
 ) -> Result<Vec<(Input, Origin)>, Error> {
-    notices.extend(label_layer::check(study, table, &Vec::from_iter(own.0.iter().map(|stored| &stored.entry)))?);
+    notices.extend(label_layer::check(
+        study,
+        table,
+        &Vec::from_iter(study_layers.0.iter().map(|stored| &stored.entry)),
+    )?);
     let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), None);
-    let mut inputs: Vec<_> = own.0.iter().map(layer).collect();
+    let mut inputs: Vec<_> = study_layers.0.iter().map(layer).collect();
     for baseline in &study.settings.baseline {
-        inputs.extend(baseline_inputs(study, table, own, baseline, notices)?);
+        inputs.extend(baseline_inputs(study, table, study_layers, baseline, notices)?);
     }
     study.require_distinct("baseline", inputs.iter().map(|(input, _)| &input.name))?;
     Ok(inputs)
@@ -207,7 +212,7 @@ pub(super) fn plan(
 fn baseline_inputs(
     study: &Study,
     table: &Table,
-    (layers, ids): Own,
+    (layers, ids): StudyLayers,
     baseline: &Baseline,
     notices: &mut Vec<String>,
 ) -> Result<Vec<(Input, Origin)>, Error> {
@@ -234,8 +239,8 @@ fn baseline_inputs(
         let reading = Reading { ids: data.reading().ids, ..baseline.reading(data) };
         let mut selection = study.in_memory.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
         // With a row for each of the study's tokens, it has the study's sequences.
-        let is_flat = |own: &Sequences| {
-            !selection.layers[0].has_sequences() && own.tokens.shape[0] == selection.layers[0].shape[0]
+        let is_flat = |sequences: &Sequences| {
+            !selection.layers[0].has_sequences() && sequences.tokens.shape[0] == selection.layers[0].shape[0]
         };
         if let Some(Sequences { offsets, .. }) = layers[0].entry.sequences().filter(is_flat) {
             let pool = reading.pool.or(data.pool);
@@ -252,8 +257,9 @@ fn baseline_inputs(
         }
         notices.extend(selection.notices.into_iter().filter(|_| *path != data.activations));
         let stored = Stored::verify(selection.layers, table.input_rows(), &study.settings)?;
-        let counterpart =
-            |name| layers.iter().map(|layer| &layer.entry.name).find(|&own| stored.len() > 1 && own == name);
+        let counterpart = |name| {
+            layers.iter().map(|layer| &layer.entry.name).find(|&layer_name| stored.len() > 1 && layer_name == name)
+        };
         let each = stored.iter().map(|each| {
             input(
                 (stored.len() > 1).then_some(&each.entry.name),

@@ -63,7 +63,7 @@ pub(super) fn read_groups(table: &Table, group: Option<&str>, data: &Data) -> Re
 pub(super) fn group_names(table: &Table, column: Option<&str>, groups: &Categories) -> Result<Vec<String>, InputError> {
     let mut names = Vec::new();
     for (cell, &code) in
-        column.map(|name| table.column(name)).transpose()?.iter().flat_map(|own| own.cells()).zip(&groups.codes)
+        column.map(|name| table.column(name)).transpose()?.iter().flat_map(|found| found.cells()).zip(&groups.codes)
     {
         if code == names.len() {
             names.push(cell.trim().to_owned());

@@ -44,7 +44,7 @@ pub(crate) struct Plan {
     /// There is a grid for each `[[probe]]`. Where validation chooses a seed, each seed is a setting of it.
     #[serde(skip)]
     pub grids: Vec<Grid>,
-    /// The same fits in the same order, as the solvers take them.
+    /// These grids have the fits of `grids` in the same order, as the solvers take them.
     #[serde(skip)]
     pub fitted_grids: Vec<Grid>,
     pub transfers: Vec<Transfer>,
@@ -112,8 +112,9 @@ impl Plan {
     /// The input that `[conditional]` gives.
     pub fn given(&self) -> Option<usize> {
         let given = &self.settings.conditional.as_ref()?.given;
-        let is_called =
-            |input: &Input| input.name == *given || input.baseline.as_ref().is_some_and(|own| own.name == *given);
+        let is_called = |input: &Input| {
+            input.name == *given || input.baseline.as_ref().is_some_and(|baseline| baseline.name == *given)
+        };
         self.inputs.iter().position(is_called)
     }
 

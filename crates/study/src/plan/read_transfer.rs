@@ -16,15 +16,15 @@ pub(super) fn read_transfer(
     study: &Study,
     settings: &settings::Transfer,
     plan: &Plan,
-    (own, seen_groups): (&[Stored], &HashSet<String>),
+    (study_layers, seen_groups): (&[Stored], &HashSet<String>),
 ) -> Result<(Transfer, Vec<Stored>, Vec<String>), Error> {
     let (data, name) = (&plan.settings.data, &settings.name);
     let refuse = |cause: String| study.error(format!("transfer {name:?}"), cause);
     let (activations, labels) =
         (settings.activations.as_ref().unwrap_or(&data.activations), settings.labels.as_ref().unwrap_or(&data.labels));
 
-    let own_names: Vec<String> = own.iter().map(|layer| layer.entry.name.clone()).collect();
-    let names = settings.layers.as_ref().unwrap_or(&own_names);
+    let study_names: Vec<String> = study_layers.iter().map(|layer| layer.entry.name.clone()).collect();
+    let names = settings.layers.as_ref().unwrap_or(&study_names);
     let (is_benign, mut reading) = (plan.settings.is_benign(name), settings.reading(data));
     let has_no_table = is_benign && settings.labels.is_none() && settings.activations.is_some();
     if has_no_table && (reading.sequence_column().is_some() || !settings.conditions.is_empty()) {
@@ -33,9 +33,10 @@ pub(super) fn read_transfer(
         ));
     }
     reading.ids.take_if(|_| has_no_table);
-    let mut selection = read_like(&study.in_memory.activations(activations)?, &reading, names, own.len() == 1)?;
+    let mut selection =
+        read_like(&study.in_memory.activations(activations)?, &reading, names, study_layers.len() == 1)?;
     for entry in &mut selection.layers {
-        let expected = Stored::find(own, &entry.name).map_err(refuse)?.entry.shape[1];
+        let expected = Stored::find(study_layers, &entry.name).map_err(refuse)?.entry.shape[1];
         entry.assume_width(expected);
         let (layer, width) = (&entry.name, entry.shape[1]);
         if width != expected {
@@ -64,17 +65,19 @@ pub(super) fn read_transfer(
     }
     let layers = Stored::verify(selection.layers, table.input_rows(), &plan.settings)?;
     notices.extend(selection.notices.into_iter().filter(|_| *activations != data.activations));
-    let column = data.group.as_ref().filter(|&group| settings.group.as_ref().is_none_or(|own| own == group));
+    let column =
+        data.group.as_ref().filter(|&group| settings.group.as_ref().is_none_or(|set_group| set_group == group));
     let in_seen_group: Vec<bool> = match column.and_then(|group| table.column(group).ok()) {
         Some(column) => column.cells().map(|cell| seen_groups.contains(&canonical(cell))).collect(),
         None => vec![false; table.row_count()],
     };
     // In another file, a group of the same name may well be another group.
-    let (count, consequence) = if layers.iter().all(|layer| own.iter().any(|own| own.digest == layer.digest)) {
-        (leave_out_seen(&mut table, plan, &in_seen_group), "were left out")
-    } else {
-        (in_seen_group.iter().filter(|&&is_seen| is_seen).count(), "may flatter its scores")
-    };
+    let (count, consequence) =
+        if layers.iter().all(|layer| study_layers.iter().any(|stored| stored.digest == layer.digest)) {
+            (leave_out_seen(&mut table, plan, &in_seen_group), "were left out")
+        } else {
+            (in_seen_group.iter().filter(|&&is_seen| is_seen).count(), "may flatter its scores")
+        };
     notices.extend((count > 0).then(|| {
         format!("transfer {name:?}: rows of groups that the probes were fitted or chosen on {consequence}: {count}")
     }));
@@ -139,7 +142,7 @@ pub(super) fn seen_groups(plan: &Plan) -> HashSet<String> {
     names.map(|name| canonical(name)).collect()
 }
 
-/// For a table of the study's own activations: drops the rows that were seen or whose group was, and counts them.
+/// Drops the rows that were seen or whose group was, and counts them. The table labels the study's own activations.
 fn leave_out_seen(table: &mut Table, plan: &Plan, in_seen_group: &[bool]) -> usize {
     let seen: HashSet<usize> = seen_rows(plan).into_iter().map(|row| plan.rows[row]).collect();
     let is_kept: Vec<bool> =
@@ -158,7 +161,7 @@ fn labels_in(task: &Task, columns: &[data::Column], missing: &[String]) -> Resul
         space => {
             let read = Classes::read(columns[0], missing)?;
             let translate =
-                |places: Vec<u32>| read.labels.iter().map(|label| label.map(|own| places[own as usize])).collect();
+                |places: Vec<u32>| read.labels.iter().map(|label| label.map(|class| places[class as usize])).collect();
             read.places_in(&task.classes).map(|places| (translate(places), space.clone())).map_err(str::to_owned)
         }
     })

@@ -11,7 +11,7 @@ pub(crate) struct Opened<'a> {
     pub source: Box<dyn Source + Send + 'a>,
     /// A baseline has none.
     pub scaling: Option<Scaling>,
-    /// That of its tokens, if a probe reads them.
+    /// The layer's tokens have this scaling, if a probe reads them.
     pub token_scaling: Option<Scaling>,
 }
 

@@ -67,15 +67,14 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
         let parts: Vec<&[Column]> = columns.chunks(if is_joint { columns.len() } else { 1 }).collect();
         for part in &parts {
             let names: Vec<&str> = part.iter().map(|column| column.name()).collect();
-            let own = if names.len() > NAMED_COLUMNS {
+            let part_name = if names.len() > NAMED_COLUMNS {
                 format!("{}..{}", names[0], names[names.len() - 1])
             } else {
                 names.join("+")
             };
-            let name = task
-                .name
-                .as_ref()
-                .map_or(own.clone(), |name| if parts.len() > 1 { format!("{name}/{own}") } else { name.clone() });
+            let name = task.name.as_ref().map_or(part_name.clone(), |name| {
+                if parts.len() > 1 { format!("{name}/{part_name}") } else { name.clone() }
+            });
             wanted.push((task, name, part.to_vec()));
         }
     }

@@ -19,7 +19,7 @@ pub(crate) struct ScaledTokens<'a> {
 }
 
 impl<'a> ScaledTokens<'a> {
-    /// Those of the sequences at `rows`, as they are stored.
+    /// Opens the tokens of the sequences at `rows`, as they are stored.
     pub fn open(sequences: &'a Sequences, rows: &[usize]) -> Result<Self, InputError> {
         let scaling = Scaling::centring(vec![0.0; sequences.tokens.shape[1]]);
         let scaled = Scaled { layer: RawLayer(sequences.tokens.open_whole()?), scaling };

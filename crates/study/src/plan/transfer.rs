@@ -15,7 +15,7 @@ pub(crate) struct Transfer {
     pub name: String,
     /// Each row's place in the set's files.
     pub rows: Vec<usize>,
-    /// As the plan's own.
+    /// Each row has this many tokens, if rows are sequences and a probe or a monitor needs that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lengths: Vec<usize>,
     pub labels_digest: String,

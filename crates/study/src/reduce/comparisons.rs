@@ -15,19 +15,21 @@ pub(super) fn plan(probes: &mut [Vec<SummaryLine>]) {
     let linear = probes.iter().position(|lines| lines[0].task_probe.probe.kind == Kind::Linear);
     let mut of_linear = HashMap::new();
     if let Some(probe) = linear {
-        of_linear.extend(probes[probe].iter().enumerate().map(|(line, own)| (own.name(), LineIndex { probe, line })));
+        of_linear.extend(
+            probes[probe].iter().enumerate().map(|(line, summary)| (summary.name(), LineIndex { probe, line })),
+        );
     }
     for (probe, lines) in probes.iter_mut().enumerate() {
         let baselines: Vec<usize> = (0..lines.len()).filter(|&line| lines[line].is_baseline()).collect();
         for depth in 0..lines.len() - baselines.len() {
-            let own = &lines[depth];
+            let current = &lines[depth];
             let neighbours = [depth.wrapping_sub(1), depth + 1]
                 .into_iter()
-                .filter(|&other| own.is_layer() && lines.get(other).is_some_and(SummaryLine::is_layer));
-            let applies = |&baseline: &usize| lines[baseline].counterpart().is_none_or(|layer| layer == own.name());
+                .filter(|&other| current.is_layer() && lines.get(other).is_some_and(SummaryLine::is_layer));
+            let applies = |&baseline: &usize| lines[baseline].counterpart().is_none_or(|layer| layer == current.name());
             let others =
                 neighbours.chain(baselines.iter().copied().filter(applies)).map(|line| LineIndex { probe, line });
-            let same_layer = of_linear.get(own.name()).copied().filter(|place| place.probe != probe);
+            let same_layer = of_linear.get(current.name()).copied().filter(|place| place.probe != probe);
             lines[depth].comparisons =
                 others.chain(same_layer).map(|other| Comparison { other, differences: Vec::new() }).collect();
         }

@@ -150,7 +150,7 @@ impl<'a> SummaryLine<'a> {
         folds.filter(|(tested, _)| tested.real[0].labels.len > 0)
     }
 
-    /// Those folds, with their numbers of such rows.
+    /// Lists each fold that has test rows with a label, and the number of such rows.
     fn tested_folds(&self) -> impl Iterator<Item = (&'a TestResults, usize)> + Clone {
         self.tested_with_blobs().map(|(tested, _)| (tested, tested.real[0].labels.len))
     }

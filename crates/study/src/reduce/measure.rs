@@ -79,9 +79,9 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
         }
         for (at, index) in due {
             let comparison = &mut probes[at.probe][at.line].comparisons[index];
-            if let Some((own, other)) = kept.get(&at).zip(kept.get(&comparison.other)) {
-                let difference = |(key, own): (&(_, _), &Estimate)| Some((key.0, own.minus(other.get(key)?)));
-                comparison.differences = own.iter().filter_map(difference).collect();
+            if let Some((estimates, other)) = kept.get(&at).zip(kept.get(&comparison.other)) {
+                let difference = |(key, estimate): (&(_, _), &Estimate)| Some((key.0, estimate.minus(other.get(key)?)));
+                comparison.differences = estimates.iter().filter_map(difference).collect();
             }
         }
         kept.retain(|at, _| last_use[at] > batch);
@@ -92,7 +92,7 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
 struct Measured {
     tested: TestFigures,
     bins: Vec<Bin>,
-    /// Comparisons need these.
+    /// Comparisons between lines need these estimates.
     estimates: Figures<Estimate>,
     by_output: Vec<Figures<Measurement>>,
 }

@@ -112,19 +112,20 @@ fn seen(
 }
 
 fn datasets<'a>(plan: &'a Plan, task: usize, line: &SummaryLine, threshold: f32) -> Vec<Dataset<'a>> {
-    let (own, blobs) = ((&plan.groups.codes[..], &plan.lengths[..]), &line.units[0].blobs);
+    let (study_rows, blobs) = ((&plan.groups.codes[..], &plan.lengths[..]), &line.units[0].blobs);
     let benign = |set| {
-        let outputs = line.folds[0].thresholds.as_ref().map(|own| blobs.floats(own.benign)).unwrap_or_default();
+        let outputs =
+            line.folds[0].thresholds.as_ref().map(|thresholds| blobs.floats(thresholds.benign)).unwrap_or_default();
         let rows = plan.benign_rows(task, &plan.folds[0]).unwrap_or_default();
         seen(set, rows, Predictions { labels: vec![0; outputs.len()], outputs }, threshold)
     };
     let mut datasets = Vec::new();
     if plan.benign_set().is_none() {
-        datasets.push(Dataset { name: VALIDATION_DATASET, rows: benign(own), is_benign: true });
+        datasets.push(Dataset { name: VALIDATION_DATASET, rows: benign(study_rows), is_benign: true });
     }
     let tested = plan.folds.iter().zip(&line.folds).zip(&line.units).filter_map(|((fold, results), unit)| {
         let (rows, first_seed) = (plan.tasks[task].labelled(&fold.test), results.tested.as_ref()?.real[0]);
-        Some(seen(own, rows.map(|(row, _)| row), unit.blobs.predictions(first_seed), results.threshold()?))
+        Some(seen(study_rows, rows.map(|(row, _)| row), unit.blobs.predictions(first_seed), results.threshold()?))
     });
     datasets.push(Dataset { name: TEST_DATASET, rows: tested.flatten().collect(), is_benign: false });
 

@@ -161,8 +161,10 @@ fn p_values(line: &SummaryLine, best_permuted: &[f64], notes: &mut Vec<String>) 
     let losses = line
         .predictions()
         .and_then(|seeds| seeds.iter().map(|seed| Some(seed.score(&task.space)?.loss)).collect::<Option<Vec<_>>>());
-    let (Some(loss), own) = (losses.and_then(|losses| mean(&losses)), line.permuted_losses()) else { return [None; 2] };
-    if own.len() < MIN_PERMUTATIONS {
+    let (Some(loss), permuted_losses) = (losses.and_then(|losses| mean(&losses)), line.permuted_losses()) else {
+        return [None; 2];
+    };
+    if permuted_losses.len() < MIN_PERMUTATIONS {
         notes.push(format!("a p-value needs {MIN_PERMUTATIONS} permutations"));
         return [None; 2];
     }
@@ -171,5 +173,5 @@ fn p_values(line: &SummaryLine, best_permuted: &[f64], notes: &mut Vec<String>) 
         return [None; 2];
     }
     let adjusted = p_value(loss, best_permuted).filter(|_| !line.is_baseline());
-    [if line.input.is_some() { p_value(loss, &own) } else { adjusted }, adjusted]
+    [if line.input.is_some() { p_value(loss, &permuted_losses) } else { adjusted }, adjusted]
 }

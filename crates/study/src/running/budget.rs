@@ -37,7 +37,7 @@ pub(crate) struct Budget {
     pub least: usize,
     /// What the plan, and the outcomes of all units, take throughout.
     held: usize,
-    /// Each has a device of its own, unless they share the CPU.
+    /// Each worker has a device of its own, unless they share the CPU.
     pub workers: usize,
     shares_cpu: bool,
     /// The part of `held` that is left to a GPU whose buffers lie in the host's memory.
@@ -229,7 +229,7 @@ fn resampling_bytes(plan: &Plan) -> usize {
 struct TokenCounts {
     train: usize,
     val: usize,
-    /// Those of one minibatch.
+    /// One minibatch has at most this many tokens.
     batch: usize,
 }
 
@@ -249,7 +249,7 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
         return needs_alone(plan, input);
     };
     let is_sparse = input.is_sparse || given.is_sparse;
-    let entries = |own: &Input| if is_sparse && !own.is_sparse { plan.rows.len() * own.width } else { own.entries };
+    let entries = |part: &Input| if is_sparse && !part.is_sparse { plan.rows.len() * part.width } else { part.entries };
     let both = Input {
         width: input.width + given.width,
         is_sparse,
@@ -298,8 +298,8 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
             let is_shared = matches!(setting.architecture, Architecture::RandomFeatures(_));
             let weights =
                 |shapes: &[[usize; 2]]| shapes.iter().map(|[units, inputs]| 4 * units * (inputs + 1)).sum::<usize>();
-            let (shared, own) = shapes.split_at(usize::from(is_shared));
-            needs.kept += grid.seeds * (weights(shared) + sets * (OUTCOME_BYTES + copies * weights(own)));
+            let (shared, unshared) = shapes.split_at(usize::from(is_shared));
+            needs.kept += grid.seeds * (weights(shared) + sets * (OUTCOME_BYTES + copies * weights(unshared)));
 
             let (width, mut scored) =
                 (if is_shared { shapes[0][0] } else { input.width }, val.max(test).max(transferred));
@@ -309,12 +309,13 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
             let fitting = if setting.network_units(&task.space).is_some() {
                 scored = scored.max(train);
                 needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
-                8 * weights(own)
+                8 * weights(unshared)
             } else {
-                let Footprint { working, axes: own_axes, rows, shape, .. } = Design::footprint([train, width], exact);
+                let Footprint { working, axes: design_axes, rows, shape, .. } =
+                    Design::footprint([train, width], exact);
                 let is_dense = is_shared || !input.is_sparse;
                 if is_dense && setting.l2.is_some() {
-                    (needs.basis, axes) = (needs.basis.max(working), axes.max(own_axes));
+                    (needs.basis, axes) = (needs.basis.max(working), axes.max(design_axes));
                 }
                 // Features that are not rotated keep their whole width.
                 let rows = if setting.l2.is_some() {

@@ -28,7 +28,7 @@ pub(crate) fn open_while<T>(
     })
 }
 
-/// It ends before the run's own work begins, because a GPU reports a failure to whichever thread next waits for it.
+/// Compiling ends before the run's work begins, because a GPU reports a failure to whichever thread next waits for it.
 #[cfg(feature = "gpu")]
 fn compile_ahead(study: &Study, device: &Device, stop: &Stop) {
     let mut settings = study.settings.probe.iter().flat_map(|probe| train::Grid::of(probe).settings);

@@ -7,11 +7,11 @@ use kernels::Device;
 pub enum Event<'a> {
     /// The inputs passed their checks and fitting begins.
     Started {
-        /// Where it runs.
+        /// The run uses these devices.
         devices: &'a [Device],
         /// How many fits there are to do.
         probes: usize,
-        /// Their cost, in the unit of [`Event::Worked`].
+        /// The fits cost this much, in the unit of [`Event::Worked`].
         work: u64,
         /// How many units an earlier run left finished, and how many there are.
         resumed: [usize; 2],

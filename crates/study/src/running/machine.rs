@@ -4,19 +4,20 @@ use std::path::Path;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// Of what the machine, its cgroup or a GPU has in all. What is free just now would make a run depend on its day.
+/// A run takes this share of all the memory that the machine, its cgroup or a GPU has. What is free just now would make
+/// a run depend on its day.
 pub(crate) const DEFAULT_SHARE: f64 = 0.6;
 
 /// The budget of a run that states none.
 pub(crate) fn default_total() -> usize {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    let limits = [Some(system.total_memory()), own_cgroup_limit()].into_iter().flatten().filter(|&bytes| bytes > 0);
+    let limits = [Some(system.total_memory()), process_cgroup_limit()].into_iter().flatten().filter(|&bytes| bytes > 0);
     (DEFAULT_SHARE * limits.min().unwrap_or(4 << 30) as f64) as usize
 }
 
 /// The lowest limit on this process's cgroup or any above it, which is where Slurm and containers put theirs.
-fn own_cgroup_limit() -> Option<u64> {
+fn process_cgroup_limit() -> Option<u64> {
     cgroup_limit(Path::new("/sys/fs/cgroup"), &std::fs::read_to_string("/proc/self/cgroup").ok()?)
 }
 
@@ -49,7 +50,7 @@ mod tests {
             fs::write(root.path().join(file), text).unwrap();
         }
         let found = ["0::/job/step", "3:cpu:/other\n2:memory:/docker/1", "0::/"]
-            .map(|own| super::cgroup_limit(root.path(), own));
+            .map(|membership| super::cgroup_limit(root.path(), membership));
         assert_eq!(found, [Some(4096), Some(512), None]);
     }
 }

@@ -17,7 +17,7 @@ use crate::running::schedule;
 pub struct RunOptions {
     /// The results folder.
     pub out: PathBuf,
-    /// Where to compute.
+    /// The run computes on this backend.
     pub backend: Backend,
     /// What does the arithmetic; by default, the fused kernels if the backend has them.
     pub kernels: Option<Kernels>,

@@ -32,14 +32,19 @@ fn run_planned(
     let budget = schedule::budget(plan, options.memory, devices, options.keys(plan).len())?;
     let identity = plan::identify(plan, devices[0].backend.name(), devices[0].kernels.name());
     let folder = plan::claim_folder(plan, identity, &options.out, options.overwrite)?;
-    let (store, own) = (&folder.store, options.keys(plan));
+    let (store, all_keys) = (&folder.store, options.keys(plan));
     if options.refit {
-        store.discard(&own)?;
+        store.discard(&all_keys)?;
     }
-    let keys = store.missing(own.clone());
+    let keys = store.missing(all_keys.clone());
 
     let Load { fits, fitting, .. } = Load::of_all(plan, &keys);
-    observe(Event::Started { devices, probes: fits, work: fitting, resumed: [own.len() - keys.len(), own.len()] });
+    observe(Event::Started {
+        devices,
+        probes: fits,
+        work: fitting,
+        resumed: [all_keys.len() - keys.len(), all_keys.len()],
+    });
     for warning in devices.iter().flat_map(|device| &device.warnings) {
         observe(Event::Warning(warning));
     }

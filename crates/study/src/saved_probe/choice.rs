@@ -14,9 +14,9 @@ use crate::commands::applying::choose;
 pub struct Choice {
     /// This is needed if the study has several.
     pub task: Option<String>,
-    /// By default, the study's first.
+    /// This names the probe. The default is the study's first.
     pub probe: Option<String>,
-    /// By default, the selected one.
+    /// This names the layer. The default is the selected one.
     pub layer: Option<String>,
     /// Any saved fit, in place of the three above.
     pub id: Option<String>,

@@ -31,7 +31,7 @@ enum State {
 }
 
 impl SavedProbe {
-    /// It as a probe of centred tokens. A linear probe on their mean is one too.
+    /// Converts this into a probe of centred tokens. A linear probe on their mean is one too.
     pub(crate) fn by_token(&self, pool: Pool) -> Option<TokenProbe> {
         let probe = self.predictor.centred.widened(self.predictor.width());
         let is_mean = probe.architecture == Architecture::Linear && pool == Pool::Mean;
@@ -80,13 +80,13 @@ impl Stream {
                 let mut prefixes = Vec::with_capacity(tokens.len());
                 for token in tokens.chunks(width) {
                     *seen += 1;
-                    for (own, &value) in pooled.iter_mut().zip(token) {
-                        *own = match pool {
+                    for (so_far, &value) in pooled.iter_mut().zip(token) {
+                        *so_far = match pool {
                             _ if *seen == 1 => value,
-                            Pool::First => *own,
+                            Pool::First => *so_far,
                             Pool::Last | Pool::None => value,
-                            Pool::Max => own.max(value),
-                            Pool::Mean => *own + (value - *own) / *seen as f64,
+                            Pool::Max => so_far.max(value),
+                            Pool::Mean => *so_far + (value - *so_far) / *seen as f64,
                         };
                     }
                     prefixes.extend_from_slice(pooled);

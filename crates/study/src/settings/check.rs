@@ -141,15 +141,15 @@ fn check_geometry(settings: &Settings) -> Result<(), InvalidKey> {
         require(!names.is_empty(), key, "is empty; leave it out to take every method")?;
         no_repeats(key, &names.into_iter().map(String::from).collect::<Vec<_>>())
     };
-    if let Some(own) = &settings.directions {
-        methods("directions.methods", own.methods.iter().map(|method| method.name()).collect())?;
-        no_repeats("directions.by", &own.by).and(no_repeats("directions.confounds", &own.confounds))?;
-        each_in("directions.resamples", &[own.resamples], ranges::RESAMPLES)?;
+    if let Some(directions) = &settings.directions {
+        methods("directions.methods", directions.methods.iter().map(|method| method.name()).collect())?;
+        no_repeats("directions.by", &directions.by).and(no_repeats("directions.confounds", &directions.confounds))?;
+        each_in("directions.resamples", &[directions.resamples], ranges::RESAMPLES)?;
     }
-    if let Some(own) = &settings.erasure {
-        methods("erasure.methods", own.methods.iter().map(|method| method.name()).collect())?;
-        no_repeats("erasure.keep", &own.keep).and(no_repeats("erasure.confounds", &own.confounds))?;
-        each_in("erasure.repeats", &[own.repeats], ranges::REPEATS)?;
+    if let Some(erasure) = &settings.erasure {
+        methods("erasure.methods", erasure.methods.iter().map(|method| method.name()).collect())?;
+        no_repeats("erasure.keep", &erasure.keep).and(no_repeats("erasure.confounds", &erasure.confounds))?;
+        each_in("erasure.repeats", &[erasure.repeats], ranges::REPEATS)?;
     }
     Ok(())
 }

@@ -79,7 +79,7 @@ impl Settings {
         self.clone().paths().map(|path| path.clone()).collect()
     }
 
-    /// The same files, to be changed.
+    /// Lends every input path that the study names, to be changed.
     pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let baselines = self.baseline.iter_mut().map(|baseline| &mut baseline.activations);
         let transfers = self.transfer.iter_mut().flat_map(|set| [&mut set.activations, &mut set.labels]);
@@ -183,7 +183,7 @@ impl Data {
         }
     }
 
-    /// Those that `layers` lists and the joined ones, unless all are wanted.
+    /// Returns the layers that `layers` lists and the joined ones, unless all are wanted.
     pub fn wanted_layers(&self) -> Option<Vec<String>> {
         let listed = self.layers.as_ref()?;
         Some(listed.iter().chain(self.join.keys().filter(|name| !listed.contains(name))).cloned().collect())
@@ -195,14 +195,14 @@ impl Baseline {
     const SOURCES: [&str; 5] = ["numbers", "categories", "words", "activations", "random_subspace"];
 
     pub fn reading(&self, data: &Data) -> Reading {
-        let own = Reading {
+        let overrides = Reading {
             axes: self.axes.clone(),
             pool: self.pool,
             mask: self.mask.clone(),
             bits: self.bits,
             ..Reading::default()
         };
-        own.or(Reading { ids: None, join: BTreeMap::new(), ..data.reading() })
+        overrides.or(Reading { ids: None, join: BTreeMap::new(), ..data.reading() })
     }
 }
 
@@ -216,7 +216,7 @@ impl Transfer {
         let inherited = data.ids.as_ref().filter(|_| self.id.is_none());
         let ids = self.id(data).map(|id| self.ids.as_ref().or(inherited).unwrap_or(id).clone());
         let (offsets, sequence) = (self.offsets.clone(), self.sequence.clone());
-        let own = Reading {
+        let overrides = Reading {
             axes: self.axes.clone(),
             pool: self.pool,
             mask: self.mask.clone(),
@@ -226,7 +226,7 @@ impl Transfer {
             sequence,
             join: BTreeMap::new(),
         };
-        own.or(Reading { ids: None, ..data.reading() })
+        overrides.or(Reading { ids: None, ..data.reading() })
     }
 }
 

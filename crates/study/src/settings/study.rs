@@ -36,7 +36,7 @@ pub struct Columns {
     pub has_values: bool,
     /// The column of train, val and test.
     pub split: Option<String>,
-    /// By default, all.
+    /// These layers are probed. By default, all are.
     pub layers: Option<Vec<String>>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,

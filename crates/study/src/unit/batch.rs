@@ -87,7 +87,8 @@ impl<'a> Batch<'a> {
         let trainer = self.scorer(workspace, 0).trainer();
         let mut layers = Layers { designs, ..Layers::new(&sources, train, val) };
 
-        let (early, whole): (Vec<TaskProbe>, Vec<_>) = task_probes.iter().partition(|own| own.searches_early());
+        let (early, whole): (Vec<TaskProbe>, Vec<_>) =
+            task_probes.iter().partition(|task_probe| task_probe.searches_early());
         let targets: Vec<Target> = whole.iter().flat_map(|task_probe| task_probe.targets()).collect();
         let tokens = if plan.settings.reads_tokens() { plan.lengths_of(train).iter().sum() } else { 0 };
         let report = |target: usize, fit: usize| {
@@ -98,7 +99,8 @@ impl<'a> Batch<'a> {
         let fit_all = || {
             let mut searched = vec![Vec::new(); sources.len()];
             if !early.is_empty() {
-                let has_ridge = whole.iter().any(|own| own.needs_design() && !own.task.has_classes());
+                let has_ridge =
+                    whole.iter().any(|task_probe| task_probe.needs_design() && !task_probe.task.has_classes());
                 let on_setting =
                     |target: Target, setting| (0..target.grid.seeds).for_each(|_| on_fit(target, setting, train.len()));
                 let scorers = (0..sources.len()).map(|index| self.scorer(workspace, index)).collect();

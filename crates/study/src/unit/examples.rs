@@ -9,7 +9,7 @@ use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::Task;
 
-/// So many of the best are kept, and of the worst. Two classes have half each.
+/// This many of the best examples are kept, and as many of the worst. Two classes have half each.
 const EXAMPLES: usize = 4;
 const MOST_TOKENS: usize = 200;
 
@@ -82,14 +82,14 @@ fn describe(task: &Task, label: u32, outputs: &[f32], parts: &[f32]) -> Example 
         LabelSpace::Classes { count, .. } => {
             let class = if *count == 2 { 1 } else { label as usize };
             // What a token adds to every class alike changes no probability.
-            let own = |token: &[f32]| {
+            let contribution = |token: &[f32]| {
                 if *count == 2 { token[0] } else { token[class] - token.iter().sum::<f32>() / *count as f32 }
             };
             (
                 task.classes[label as usize].clone(),
                 &task.classes[class],
                 chances(outputs).1[class],
-                by_token.map(own).collect(),
+                by_token.map(contribution).collect(),
             )
         }
     };
@@ -97,7 +97,7 @@ fn describe(task: &Task, label: u32, outputs: &[f32], parts: &[f32]) -> Example 
     Example { row: 0, is_best: false, label, output, score, length, first_token: 0, tokens: Vec::new(), contributions }
 }
 
-/// With only the tokens around the strongest.
+/// Keeps only the tokens around the strongest.
 fn shortened(example: Example) -> Example {
     let size = |token: &usize| example.contributions[*token].abs();
     let strongest = (0..example.length).max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or(0);

@@ -18,7 +18,7 @@ pub(super) fn list(
     all_results: &mut [TaskProbeResults],
 ) -> Result<(), Error> {
     let sparse: Vec<(usize, TaskProbe)> =
-        scorer.plan.task_probes().enumerate().filter(|(_, own)| own.grid.is_sparse()).collect();
+        scorer.plan.task_probes().enumerate().filter(|(_, task_probe)| task_probe.grid.is_sparse()).collect();
     let chosen: Vec<usize> = sparse.iter().map(|&(position, _)| all_results[position].chosen()).collect();
     let resampled = resample(scorer, &sparse, &chosen)?;
     for ((position, task_probe), halves) in sparse.into_iter().zip(resampled) {

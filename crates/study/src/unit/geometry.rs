@@ -110,10 +110,10 @@ impl GeometryRunner<'_> {
             let (labels, space) = set.labels[task].as_ref()?;
             Some(Dataset { source: source.as_ref()?, rows, property: Property { name: &set.name, labels, space } })
         });
-        let by = self.covariates(Role::RefitBy).map(|own| Column {
-            name: &own.name,
-            values: &own.classes,
-            labels: &own.labels,
+        let by = self.covariates(Role::RefitBy).map(|covariate| Column {
+            name: &covariate.name,
+            values: &covariate.classes,
+            labels: &covariate.labels,
         });
         let datasets = [held_out].into_iter().chain(sets).collect();
         let stability = Stability { latent, datasets, resamples: settings.resamples, by: by.collect() };

@@ -40,8 +40,8 @@ pub(super) fn test(
         let chosen = all_results[position].chosen();
         for (set, (set_fits, labels)) in all_results[position].sets.iter().zip(&task_probe.task.label_sets).enumerate()
         {
-            let own = (labels.kind == LabelKind::Permuted).then_some(set_fits.chosen);
-            for setting in [chosen].into_iter().chain(own.filter(|&own| own != chosen)) {
+            let permuted_choice = (labels.kind == LabelKind::Permuted).then_some(set_fits.chosen);
+            for setting in [chosen].into_iter().chain(permuted_choice.filter(|&choice| choice != chosen)) {
                 let (figures, is_control) =
                     (set > 0 && setting == chosen, Some(labels.kind) == task_probe.task.control_kind());
                 candidates.push(Candidate::new(task_probe, fits, set, setting));
@@ -50,7 +50,7 @@ pub(super) fn test(
                     predictions: set == 0,
                     figures,
                     credit: figures && is_control,
-                    loss: own == Some(setting),
+                    loss: permuted_choice == Some(setting),
                 });
             }
         }

@@ -27,10 +27,10 @@ pub(super) fn condition(
     let (positions, task_probes): (Vec<usize>, Vec<TaskProbe>) = plan
         .task_probes()
         .enumerate()
-        .filter(|(_, own)| own.task.has_classes() && !own.probe.kind.reads_tokens())
+        .filter(|(_, task_probe)| task_probe.task.has_classes() && !task_probe.probe.kind.reads_tokens())
         .unzip();
 
-    let targets: Vec<Target> = task_probes.iter().filter_map(|own| own.targets().next()).collect();
+    let targets: Vec<Target> = task_probes.iter().filter_map(|task_probe| task_probe.targets().next()).collect();
     let scorer = Scorer { workspace, source: &joined, ..*scorer };
     let fits = scorer.trainer().fit_layers(Layers::new(&[&joined], &fold.train, &fold.val), &targets, &|_, _| ());
     let fits: UnitFits = fits.map_err(Error::in_layer(name))?.by_target().map(|real| vec![real]).collect();
@@ -38,7 +38,7 @@ pub(super) fn condition(
     let validated = scorer.validate(&task_probes, &fits)?;
     let chosen = task_probes.iter().zip(&fits).zip(&validated);
     let chosen: Vec<Candidate> =
-        chosen.map(|((&own, fits), sets)| Candidate::new(own, fits, 0, sets[0].chosen)).collect();
+        chosen.map(|((&task_probe, fits), sets)| Candidate::new(task_probe, fits, 0, sets[0].chosen)).collect();
     for (position, seeds) in positions.into_iter().zip(scorer.apply(&chosen, &fold.test, |_, predictions| predictions)?)
     {
         all_results[position].conditioned = seeds.iter().map(|seed| blobs.put_predictions(seed)).collect();
@@ -56,9 +56,12 @@ pub(super) fn score_across(
 ) -> Result<(), Error> {
     let Scorer { plan, fold, source, .. } = *scorer;
     let rows = if plan.settings.evaluate.test == TestMode::Layers { &fold.test } else { &fold.val };
-    let of_vectors = plan.task_probes().zip(fits).enumerate().filter(|(_, (own, _))| !own.probe.kind.reads_tokens());
+    let of_vectors =
+        plan.task_probes().zip(fits).enumerate().filter(|(_, (task_probe, _))| !task_probe.probe.kind.reads_tokens());
     let (positions, chosen): (Vec<usize>, Vec<Candidate>) = of_vectors
-        .map(|(position, (own, fits))| (position, Candidate::new(own, fits, 0, all_results[position].chosen())))
+        .map(|(position, (task_probe, fits))| {
+            (position, Candidate::new(task_probe, fits, 0, all_results[position].chosen()))
+        })
         .unzip();
     for (index, _) in plan.layers().enumerate().filter(|(_, other)| other.width == source.width()) {
         let Origin::Stored(stored) = &sources.inputs[index] else { continue };

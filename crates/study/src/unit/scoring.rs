@@ -107,7 +107,8 @@ impl Scorer<'_> {
     pub fn validation_scores(&self, candidates: &[Candidate]) -> Result<Vec<Vec<Option<ValidationScore>>>, Error> {
         let criterion = self.plan.settings.criterion();
         // A metric other than the primary one needs every output, which a GPU must then send back.
-        if let Some(metric) = criterion.filter(|&metric| candidates.iter().any(|own| own.space.metrics()[0] != metric))
+        if let Some(metric) =
+            criterion.filter(|&metric| candidates.iter().any(|candidate| candidate.space.metrics()[0] != metric))
         {
             let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, metric);
             return self.apply(candidates, &self.fold.val, score);
@@ -133,9 +134,9 @@ impl Scorer<'_> {
         let reached = |task_probe: TaskProbe, fits: &[Fit]| fits.len() / task_probe.grid.seeds;
         let mut candidates = Vec::new();
         for (&task_probe, fits) in task_probes.iter().zip(fits) {
-            for (set, own) in fits.iter().enumerate() {
+            for (set, set_fits) in fits.iter().enumerate() {
                 candidates.extend(
-                    (0..reached(task_probe, own)).map(|setting| Candidate::new(task_probe, fits, set, setting)),
+                    (0..reached(task_probe, set_fits)).map(|setting| Candidate::new(task_probe, fits, set, setting)),
                 );
             }
         }
@@ -143,7 +144,9 @@ impl Scorer<'_> {
             candidate.seeds.iter().zip(scores).map(|(fit, score)| outcome(fit, score)).collect()
         });
         let sets = |(&task_probe, fits): (&TaskProbe, &Vec<Vec<Fit>>)| {
-            let of_set = |own: &Vec<Fit>| LabelSetFits::new(settings.by_ref().take(reached(task_probe, own)).collect());
+            let of_set = |set_fits: &Vec<Fit>| {
+                LabelSetFits::new(settings.by_ref().take(reached(task_probe, set_fits)).collect())
+            };
             let mut sets: Vec<LabelSetFits> = fits.iter().map(of_set).collect();
             if task_probe.searches_early() {
                 // The real labels must choose a setting at which every control was fitted.

@@ -51,7 +51,7 @@ impl Walk {
 /// The layers of a batch, and what is to be fitted on them.
 pub(super) struct EarlySearch<'a> {
     pub paths: PathSearch<'a>,
-    /// One for each layer.
+    /// Each layer has one scorer.
     pub scorers: Vec<Scorer<'a>>,
     /// Whether control tasks need a choice of their own, as they do for a code length.
     pub controls_choose: bool,

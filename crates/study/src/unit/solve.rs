@@ -110,7 +110,7 @@ fn score(
         let statuses = other_layers::condition(&scorer, (sources, given), &mut unit.task_probes, &mut unit.blobs)?;
         unit.statuses.extend(statuses.into_iter().map(convert::status));
     }
-    if batch.fold == 0 && plan.settings.directions.as_ref().is_some_and(|own| own.across_layers) {
+    if batch.fold == 0 && plan.settings.directions.as_ref().is_some_and(|directions| directions.across_layers) {
         other_layers::score_across(&scorer, sources, fits, &mut unit.task_probes)?;
     }
     weights::keep(plan, (scaling, token_scaling), fits, &mut unit.task_probes, &mut unit.blobs);

@@ -9,7 +9,7 @@ use crate::{Dense, Probe};
 /// One fitted probe.
 #[derive(Clone, Debug)]
 pub struct Fit {
-    /// For the features as their source gives them, and for standardised values.
+    /// The probe takes features as their source gives them, and predicts standardised values.
     pub probe: Probe,
     /// The mean loss, with classes weighted if they are balanced, plus the penalty. Values count in their own units.
     pub objective: Option<f64>,
@@ -17,7 +17,7 @@ pub struct Fit {
     pub primary: Option<f64>,
     /// Iterations from the fit at the previous penalty, or steps of AdamW.
     pub iterations: u32,
-    /// Why they ended.
+    /// The status says why the iterations ended.
     pub status: Status,
 }
 

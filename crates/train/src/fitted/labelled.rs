@@ -9,7 +9,7 @@ use crate::{Probe, Source, TrainError, Workspace, predict};
 pub struct Labelled<'a> {
     /// The probe.
     pub probe: &'a Probe,
-    /// One for each row of the source.
+    /// Each row of the source has one entry.
     pub labels: &'a [Option<u32>],
     /// What the labels stand for.
     pub space: &'a LabelSpace,
@@ -22,7 +22,7 @@ pub(crate) fn from_outputs(
     rows: &[usize],
     probes: &[Labelled],
 ) -> Result<Vec<Option<Score>>, TrainError> {
-    predict(workspace, source, rows, &Vec::from_iter(probes.iter().map(|own| own.probe)), |index, outputs| {
+    predict(workspace, source, rows, &Vec::from_iter(probes.iter().map(|labelled| labelled.probe)), |index, outputs| {
         let Labelled { labels, space, .. } = probes[index];
         Predictions::new(space, rows.iter().map(|&row| labels[row]), outputs).score(space)
     })

@@ -89,8 +89,8 @@ pub(crate) fn predict_rows(
             values.par_iter_mut().enumerate().for_each(|(place, values)| {
                 for tile in &tiles {
                     let rows = tile.len() / members.len() / outputs;
-                    let own = &tile[place * outputs * rows..][..outputs * rows];
-                    (0..rows).for_each(|row| values.extend(own[row..].iter().step_by(rows)));
+                    let probe_outputs = &tile[place * outputs * rows..][..outputs * rows];
+                    (0..rows).for_each(|row| values.extend(probe_outputs[row..].iter().step_by(rows)));
                 }
             });
         }
@@ -140,17 +140,17 @@ fn recheck(
     }
 }
 
-fn own_layers(probe: &Probe) -> impl Iterator<Item = &Dense> {
+fn unshared_layers(probe: &Probe) -> impl Iterator<Item = &Dense> {
     probe.layers[usize::from(shares_first(probe))..].iter().map(|layer| &**layer)
 }
 
 fn widest(probe: &Probe) -> usize {
-    own_layers(probe).map(|layer| layer.bias.len()).fold(1, usize::max)
+    unshared_layers(probe).map(|layer| layer.bias.len()).fold(1, usize::max)
 }
 
 /// How many probes like this one a stack takes.
 fn capacity(workspace: Workspace, probe: &Probe, rows: usize) -> usize {
-    let weights = own_layers(probe).map(|layer| layer.weight.values().len()).fold(1, usize::max);
+    let weights = unshared_layers(probe).map(|layer| layer.weight.values().len()).fold(1, usize::max);
     // What a caller makes of a probe's outputs can be several times their size.
     let values = weights.max(rows * (probe.outputs() + 1)).max(TILE_ROWS * widest(probe));
     (STACK_UNITS / widest(probe)).min(STACK_VALUES.min(workspace.buffer_len(6)) / values).max(1)
@@ -171,7 +171,7 @@ struct Stack<'a> {
 /// The layers after the first.
 enum Rest {
     None,
-    /// Each with the outputs of so many probes.
+    /// Each layer holds the outputs of all probes, whose number comes last.
     Fused(Activation, Vec<Dense>, usize),
     Modules(Vec<LinearProbes>),
 }
@@ -185,8 +185,10 @@ impl<'a> Stack<'a> {
         let (first, later) = (Dense::joined(&layers(0)), (1..probes[0].layers.len()).map(layers));
         let rest = match fused_activation(&probes[0].architecture).filter(|_| !device.is_gpu()) {
             _ if later.len() == 0 => Rest::None,
-            Some(activation) => Rest::Fused(activation, later.map(|own| Dense::joined(&own)).collect(), probes.len()),
-            None => Rest::Modules(later.map(|own| Dense::stack(&own, device.burn())).collect()),
+            Some(activation) => {
+                Rest::Fused(activation, later.map(|of_probes| Dense::joined(&of_probes)).collect(), probes.len())
+            }
+            None => Rest::Modules(later.map(|of_probes| Dense::stack(&of_probes, device.burn())).collect()),
         };
         Ok(Self {
             device,
@@ -207,7 +209,8 @@ impl<'a> Stack<'a> {
         let outputs = match &self.rest {
             Rest::None => first,
             &Rest::Fused(activation, ref layers, probes) => {
-                let layers = layers.iter().map(|own| StackedLayer { weight: own.weight.values(), bias: &own.bias });
+                let layers =
+                    layers.iter().map(|layer| StackedLayer { weight: layer.weight.values(), bias: &layer.bias });
                 LaterLayers { layers: layers.collect(), activation, probes }.forward(first, None)?.0
             }
             Rest::Modules(layers) => self.architecture.finish(first.into_tensor(self.device), layers, relu).into(),

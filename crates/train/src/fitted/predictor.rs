@@ -48,12 +48,13 @@ impl Predictor {
         Scaling::centring(self.centre.to_vec())
     }
 
-    /// It as a Burn module that takes raw features: a stack of one.
+    /// Converts the probe into a Burn module that takes raw features: a stack of one.
     pub fn module(&self, device: &Device) -> AnyProbes {
         self.raw().module(device)
     }
 
-    /// Its logits, or its values in their own units, row after row. Two classes have one logit, that of class 1.
+    /// Returns the logits, or the values in their own units, row after row. Two classes have one logit, that of class
+    /// 1.
     pub fn outputs(&self, inputs: &Inputs) -> Result<Vec<f32>, TrainError> {
         if inputs.width() != self.width() {
             let cause = format!("have {} features, and the probe was fitted on {}", inputs.width(), self.width());
@@ -73,7 +74,7 @@ impl Predictor {
         apply(&WithTokens { pooled, tokens, spans: spans.to_vec() })
     }
 
-    /// Its accuracy on these rows, or for values the mean of its columns' R². `None` where that is undefined.
+    /// Returns the accuracy on these rows, or for values the mean of the columns' R². It is `None` where undefined.
     pub fn score(&self, inputs: &Inputs, labels: &LabelSet) -> Result<Option<f64>, TrainError> {
         let set = labels.for_scoring(self.has_classes, self.labels(), inputs.rows())?;
         let mut outputs = self.outputs(inputs)?;

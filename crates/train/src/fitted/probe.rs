@@ -20,11 +20,11 @@ pub struct Dense {
 /// One probe.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probe {
-    /// Its kind and size.
+    /// The architecture gives the probe's kind and size.
     pub architecture: Architecture,
-    /// As [`Architecture::shapes`] lists them. Probes on the same random features share their first.
+    /// The layers are in the order of [`Architecture::shapes`]. Probes on the same random features share their first.
     pub layers: Vec<Arc<Dense>>,
-    /// If it reads only some of the features: that of each of its inputs, the most telling first.
+    /// If the probe reads only some features, this lists the feature of each input, the most telling first.
     pub features: Option<Arc<[u32]>>,
 }
 
@@ -46,7 +46,7 @@ impl Dense {
         Self { weight, bias }
     }
 
-    /// Its biases for inputs from which their `means` have not been subtracted.
+    /// Returns the biases for inputs from which their `means` have not been subtracted.
     pub fn uncentred_bias(&self, means: &[f64]) -> impl Iterator<Item = f64> {
         let shift = move |weights: &[f32]| {
             weights.iter().zip(means).map(|(&weight, mean)| f64::from(weight) * mean).sum::<f64>()
@@ -64,7 +64,7 @@ impl Dense {
         self.weight.rows().map(|row| row.iter().map(|&weight| f64::from(weight).powi(2)).sum())
     }
 
-    /// At least one layer, all of one shape, as one with all of their outputs.
+    /// Joins one or more layers of one shape into a layer with all of their outputs.
     pub(crate) fn joined(layers: &[&Self]) -> Self {
         let [outputs, inputs] = layers[0].weight.shape();
         let joined = |part: fn(&Self) -> &[f32]| layers.iter().map(|layer| part(layer)).collect::<Vec<_>>().concat();
@@ -72,7 +72,7 @@ impl Dense {
         Self { weight, bias: joined(|layer| &layer.bias) }
     }
 
-    /// The same layers as a Burn module.
+    /// Stacks one or more layers of one shape as a Burn module.
     pub(crate) fn stack(layers: &[&Self], device: &Device) -> LinearProbes {
         let ([outputs, inputs], Self { weight, bias }) = (layers[0].weight.shape(), Self::joined(layers));
         LinearProbes::new(
@@ -111,11 +111,11 @@ impl Probe {
     /// The same probe on `width` inputs, among which each of its features has a `place`.
     pub(crate) fn spread(&self, width: usize, place: impl Fn(u32) -> usize) -> Self {
         let Some(features) = &self.features else { return self.clone() };
-        let (Dense { weight: own, bias }, places) =
+        let (Dense { weight: narrow, bias }, places) =
             (&*self.layers[0], Vec::from_iter(features.iter().copied().map(place)));
         let mut weight = Matrix::zeros(bias.len(), width);
-        for (row, own) in weight.rows_mut().zip(own.rows()) {
-            places.iter().zip(own).for_each(|(&place, &value)| row[place] = value);
+        for (row, narrow_row) in weight.rows_mut().zip(narrow.rows()) {
+            places.iter().zip(narrow_row).for_each(|(&place, &value)| row[place] = value);
         }
         Self::linear(Dense { weight, bias: bias.clone() })
     }
@@ -182,7 +182,7 @@ impl Probe {
         self.layers.last().map_or(0, |layer| layer.bias.len())
     }
 
-    /// It as a Burn module: a stack of one.
+    /// Converts the probe into a Burn module: a stack of one.
     pub fn module(&self, device: &Device) -> AnyProbes {
         self.architecture.assemble(self.layers.iter().map(|layer| Dense::stack(&[layer], device)).collect())
     }

@@ -61,8 +61,8 @@ pub fn scan_sequences(
         let offsets = tokens.offsets(&tile);
         let scan_tile = |index: usize, scores: Vec<f32>| {
             let units = networks[index].outputs();
-            let own = |pair: &[usize]| scan(&probes[index], &scores[pair[0] * units..pair[1] * units]);
-            offsets.windows(2).flat_map(own).collect::<Vec<f32>>()
+            let scan_one = |pair: &[usize]| scan(&probes[index], &scores[pair[0] * units..pair[1] * units]);
+            offsets.windows(2).flat_map(scan_one).collect::<Vec<f32>>()
         };
         let scanned = collect_outputs(probes.len(), scan_tile, |on_outputs| {
             predict_rows(workspace, tokens.source, &tokens.rows(&tile), &networks, on_outputs)

@@ -58,7 +58,8 @@ impl Method {
         }
     }
 
-    /// Its time, in multiplications of a fast product. An eigensolver's are far slower, and count for more.
+    /// Estimates the method's time, in multiplications of a fast product. An eigensolver's are far slower, and count
+    /// for more.
     pub fn multiplications(self, [rows, width]: [usize; 2]) -> u64 {
         let rows = rows as u64;
         let width = width as u64;

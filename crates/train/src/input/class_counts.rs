@@ -51,7 +51,7 @@ impl ClassCounts {
         let of_row = |label: Option<u32>| label.map_or((0, 0.0), |class| code_and_weight[class as usize]);
         let (labels, mut row_weights): (Vec<u32>, Vec<f32>) = path.target.on(rows).map(of_row).unzip();
         if path.weights.0.is_some() {
-            row_weights.iter_mut().zip(path.weights_on(rows)).for_each(|(weight, own)| *weight *= own);
+            row_weights.iter_mut().zip(path.weights_on(rows)).for_each(|(weight, given)| *weight *= given);
             let total: f64 = row_weights.iter().copied().map(f64::from).sum();
             shares.fill(0.0);
             for (weight, &label) in row_weights.iter_mut().zip(&labels) {

@@ -7,7 +7,7 @@ use crate::{Source, TrainError};
 /// Some of a source's features.
 pub(crate) struct Gathered<'a> {
     pub source: &'a dyn Source,
-    /// In rising order.
+    /// The features are in rising order.
     pub features: Vec<u32>,
 }
 

@@ -95,7 +95,7 @@ impl<'a> Trainee<'a> {
         }
     }
 
-    /// They are the same for every label set and layer, so that their differences are not those of luck.
+    /// The initial layers are the same for every label set and layer, so that their differences are not those of luck.
     ///
     /// The readout starts at zero, so training starts from the intercept-only model and can never end worse than it.
     /// That of a probe that reads every token is not among them, as it is not trained.

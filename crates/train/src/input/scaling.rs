@@ -39,7 +39,7 @@ pub trait RawRows: Sync {
 pub struct Scaling {
     /// The mean of the training rows.
     pub mean: Vec<f64>,
-    /// Their population deviation; 1 for a constant feature, or without standardising.
+    /// Each feature's scale is its population deviation. It is 1 for a constant feature, or without standardising.
     pub scale: Vec<f64>,
     /// `1 / scale`, but 0 for a feature that is constant to rounding.
     pub factor: Vec<f64>,
@@ -57,7 +57,7 @@ impl Scaling {
         Self::fit_weighted(layer, rows, RowWeights(None), standardize)
     }
 
-    /// The same, where a row of weight 2 counts as two rows.
+    /// Fits a scaling in which a row of weight 2 counts as two rows.
     pub(crate) fn fit_weighted<R: RawRows>(
         layer: &R,
         rows: &[usize],
@@ -76,7 +76,7 @@ impl Scaling {
         Self::of_moments(layer, &origin, |feature| [mean(0, feature), mean(1, feature)], standardize)
     }
 
-    /// From each feature's mean and mean square about `origin`, which `moments(feature)` gives.
+    /// Makes a scaling from each feature's mean and mean square about `origin`, which `moments(feature)` gives.
     pub fn of_moments<R: RawRows>(
         layer: &R,
         origin: &[f64],
@@ -101,7 +101,7 @@ impl Scaling {
         Ok(scaling)
     }
 
-    /// The same, with all features shrunk alike until their variances add up to 1.
+    /// Shrinks all features alike until their variances add up to 1.
     pub fn with_unit_variance(mut self) -> Self {
         let spread = if self.total_variance > 0.0 { self.total_variance.sqrt() } else { 1.0 };
         self.scale
@@ -111,7 +111,7 @@ impl Scaling {
         Self { total_variance: self.total_variance / (spread * spread), ..self }
     }
 
-    /// Only subtracts `mean`.
+    /// Makes a scaling that only subtracts `mean`.
     pub fn centring(mean: Vec<f64>) -> Self {
         let ones = vec![1.0; mean.len()];
         Self { mean, scale: ones.clone(), factor: ones, total_variance: 0.0, farthest: 0.0 }

@@ -46,7 +46,7 @@ pub struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
-    /// Those of `source`. Without any, as in most baselines, each row is a sequence of one token.
+    /// Returns the tokens of `source`. Without any, as in most baselines, each row is a sequence of one token.
     pub fn of(source: &'a dyn Source) -> Self {
         source.tokens().unwrap_or(Self { source, spans: None })
     }

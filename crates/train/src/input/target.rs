@@ -11,7 +11,7 @@ pub struct Target<'a> {
     pub labels: &'a [Option<u32>],
     /// What they stand for.
     pub space: &'a LabelSpace,
-    /// The settings.
+    /// The target is fitted at each of these settings.
     pub grid: &'a Grid,
 }
 
@@ -36,7 +36,7 @@ impl RowWeights<'_> {
 pub(crate) struct Path<'a> {
     pub target: Target<'a>,
     pub weights: RowWeights<'a>,
-    /// At least one, the strongest first.
+    /// There is at least one penalty, and the strongest comes first.
     pub l2: Vec<f64>,
 }
 

@@ -27,7 +27,7 @@ impl<'a> Bases<'a> {
         Ok(Self { job, bases: bases.collect::<Result<_, _>>()? })
     }
 
-    /// For each layer, each path's fits in the order of its penalties. There is at least one path.
+    /// Returns each path's fits for each layer, in the order of its penalties. There is at least one path.
     pub fn fit(&self, paths: &[Path], observer: Observer) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
         (0..self.bases.len()).map(|layer| self.fit_layer(layer, paths, observer)).collect()
     }

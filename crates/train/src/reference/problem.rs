@@ -14,7 +14,7 @@ use crate::input::target::RowWeights;
 use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace, predict};
 
 pub(super) struct Problem<'a> {
-    /// Its place among the problems that are solved together.
+    /// The problem has this place among those that are solved together.
     pub index: usize,
     pub examples: Examples<'a>,
     /// This is `None` for values. A class without training rows has no finite optimum, so a solver never sees it.
@@ -22,7 +22,7 @@ pub(super) struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    /// One for each label set, on the training `rows`.
+    /// Makes a problem for each label set, on the training `rows`.
     pub fn all(sets: impl Iterator<Item = (Target<'a>, RowWeights<'a>)>, rows: &'a [usize]) -> Vec<Self> {
         let new = |(index, (target, weights)): (usize, (Target<'a>, _))| Self {
             index,
@@ -141,7 +141,7 @@ impl Labels {
         }
     }
 
-    /// Those of convex `problems`.
+    /// Gathers the labels of convex `problems` at `places`.
     pub fn of(device: &Device, problems: &[&Problem], places: &[usize], weight: fn(&Examples, usize) -> f32) -> Self {
         let sets = problems.iter().map(|problem| {
             (&problem.examples, problem.classes.as_ref().map_or(&[][..], |classes| &classes.present[..]))
@@ -149,7 +149,7 @@ impl Labels {
         Self::new(device, sets, places, weight)
     }
 
-    /// Those of all training rows, with weights that sum to 1 and do not balance the classes.
+    /// Gathers the labels of all training rows, with weights that sum to 1 and do not balance the classes.
     pub fn unbalanced(device: &Device, problems: &[&Problem]) -> Result<Self, TrainError> {
         let places = Vec::from_iter(0..problems[0].examples.train.len());
         device.allow(problems.len() * problems[0].outputs().max(2) * places.len())?;

@@ -59,7 +59,7 @@ pub(super) trait Recipe {
 pub(super) struct Lesson<'a> {
     pub job: Job<'a>,
     pub reader: Reader<'a>,
-    /// One for each probe. They have one shape.
+    /// Each probe has one label set, and all have one shape.
     pub sets: Vec<&'a Examples<'a>>,
     pub schedule: Schedule,
     pub training: Training,

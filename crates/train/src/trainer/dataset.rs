@@ -29,7 +29,7 @@ pub struct Inputs<'a> {
     pub(super) tensor: Option<Tensor<2>>,
     /// The same values again, if they are sparse.
     pub(super) entries: Option<Arc<Entries>>,
-    /// If its rows are sequences: their tokens, and those of each.
+    /// If the rows are sequences, this holds all of their tokens, and each sequence's range among them.
     tokens: Option<Arc<(Self, Vec<Range<usize>>)>>,
 }
 
@@ -197,7 +197,7 @@ impl LabelSet {
         Self(Labels::Values(values.into_iter().map(Into::into).collect(), columns))
     }
 
-    /// It as the labels of so many `rows`, for a probe of `count` classes or columns.
+    /// Reads these as the labels of this many `rows`, for a probe of `count` classes or columns.
     pub(crate) fn for_scoring(&self, has_classes: bool, count: usize, rows: usize) -> Result<Checked, TrainError> {
         let is_known = |class: &u32| (*class as usize) < count;
         let checked = match (&self.0, has_classes) {
@@ -221,7 +221,7 @@ pub(crate) struct Checked {
 }
 
 impl Checked {
-    /// It as a target that is fitted at `grid`.
+    /// Makes these labels a target that is fitted at `grid`.
     pub(super) fn at<'a>(&'a self, grid: &'a Grid) -> Target<'a> {
         Target { labels: &self.labels, space: &self.space, grid }
     }

@@ -26,7 +26,7 @@ pub struct FittedProbe {
     pub objective: Option<f64>,
     /// Iterations from the fit at the previous penalty, or steps of AdamW.
     pub iterations: u32,
-    /// Why they ended.
+    /// The status says why the iterations ended.
     pub status: Status,
     /// Which of its setting's `seeds` it started from.
     pub seed: usize,
@@ -54,9 +54,9 @@ pub struct FittedModule<P> {
     pub set: usize,
     /// The penalty.
     pub l2: f64,
-    /// Steps of AdamW.
+    /// AdamW took this many steps.
     pub iterations: u32,
-    /// Why they ended.
+    /// The status says why the steps ended.
     pub status: Status,
     /// A stack of one on the trainer's device, at its best validation loss. It takes standardised features, and for a
     /// regression it gives standardised values.

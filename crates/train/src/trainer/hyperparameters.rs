@@ -8,7 +8,7 @@ use crate::TrainError;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Hyperparameters {
-    /// Each is a fit, of the mean loss plus `l2 / 2` times the squared weights.
+    /// Each value gives a fit, of the mean loss plus `l2 / 2` times the squared weights.
     pub l2: Option<Vec<f64>>,
     /// For a linear probe, each adds `l1` times the weights' absolute values. `l2` is then 0 by default.
     pub l1: Option<Vec<f64>>,

@@ -21,7 +21,7 @@ use crate::{Design, Fits, Job, PathSearch, Source, Target, TrainError, Workspace
 
 /// Layers that are scaled already and are fitted together, with their split.
 pub struct Layers<'a> {
-    /// At least one, all of one width.
+    /// There is at least one source, and all have one width.
     pub sources: &'a [&'a dyn Source],
     /// The rows to fit: at least one.
     pub train: &'a [usize],
@@ -92,7 +92,7 @@ impl Trainer {
         self.device.burn()
     }
 
-    /// Its device and its limits, for scoring what it has fitted.
+    /// Returns the trainer's device and limits, for scoring what it has fitted.
     #[doc(hidden)]
     pub fn workspace(&self) -> Workspace<'_> {
         let Self { ref device, layer_bytes, stack_bytes, device_bytes, ref scratch, .. } = *self;

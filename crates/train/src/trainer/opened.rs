@@ -9,7 +9,7 @@ const TILE_ROWS: usize = 4096;
 
 /// The rows of a dataset that some fits use.
 pub(super) struct Split {
-    /// They are in rising order.
+    /// The training rows are in rising order.
     pub train: Vec<usize>,
     pub val: Vec<usize>,
     /// The weight of every row, if they are not all the same.
@@ -19,7 +19,7 @@ pub(super) struct Split {
 /// A layer that is ready for the solvers.
 pub(super) struct Opened<'a> {
     pub source: Box<dyn Source + Send + 'a>,
-    /// It is the tokens' scaling, if the probe reads them.
+    /// If the probe reads tokens, this is their scaling.
     pub scaling: Scaling,
 }
 

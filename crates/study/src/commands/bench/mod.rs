@@ -21,7 +21,7 @@ pub use sample::{Case, Sweep};
 /// One way to run a study on this machine.
 #[derive(Clone, Copy, Debug)]
 pub struct Contender {
-    /// Where it computes.
+    /// The study computes on this backend.
     pub backend: Backend,
     /// What does its arithmetic.
     pub kernels: Kernels,

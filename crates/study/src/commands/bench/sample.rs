@@ -32,7 +32,7 @@ impl Case {
     /// Every case.
     pub const ALL: [Self; 3] = [Self::Linear, Self::Networks, Self::Wide];
 
-    /// Its name in flags and tables.
+    /// Returns the case's name in flags and tables.
     pub fn name(self) -> &'static str {
         match self {
             Self::Linear => "linear",

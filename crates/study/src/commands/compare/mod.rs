@@ -25,18 +25,18 @@ const ALL_ROWS: &str = "all";
 /// The places of two layers.
 type Pair = (usize, usize);
 
-/// What to compare.
+/// A request to compare layers with each other.
 #[derive(Debug)]
 pub struct Similarity {
     /// One or two, each with how to read it.
     pub activations: Vec<(PathBuf, Reading)>,
     /// The inputs that are in memory, in place of files.
     pub in_memory: InMemory,
-    /// By default, all.
+    /// These layers are compared. By default, all are.
     pub layers: Option<Vec<String>>,
     /// A table and its column, each of whose values is a set of stimuli.
     pub stimuli: Option<(PathBuf, String)>,
-    /// If there are none, all.
+    /// These measures are computed. If the list is empty, all are.
     pub measures: Vec<Measure>,
     /// The principal components that CCA keeps, if not all.
     pub components: Option<NonZeroUsize>,

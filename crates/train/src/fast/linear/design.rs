@@ -97,7 +97,8 @@ impl Design {
         !matches!(self.0, Prepared::Host(_) | Prepared::Large(_))
     }
 
-    /// One for each of the job's sources. Those on a GPU are made side by side, since each leaves the host's cores idle.
+    /// Makes a design for each of the job's sources. Those on a GPU are made side by side, since each leaves the host's
+    /// cores idle.
     pub(crate) fn of_all(job: Job, for_ridge: bool) -> Result<Vec<Self>, TrainError> {
         let new = |&source| Self::new(job.workspace, source, job.train, for_ridge);
         match crate::designs_on_gpu(job.workspace.device, for_ridge) {
@@ -157,7 +158,7 @@ impl Design {
         self.is_on_gpu() && other.is_on_gpu() && self.coordinates() == other.coordinates()
     }
 
-    /// For each of `designs`, which are alike and of the job's sources, every fit.
+    /// Solves every problem on each of `designs`, which are alike and of the job's sources.
     pub(crate) fn solve(job: Job, designs: &[Self], problems: &Problems) -> Result<Vec<Vec<Solution>>, TrainError> {
         match &designs[0].0 {
             Prepared::Host(rotated) => Ok(vec![problems.solve(job.workspace.device, &rotated.features)?]),

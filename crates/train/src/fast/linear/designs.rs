@@ -14,7 +14,7 @@ pub(crate) struct Designs<'a> {
 }
 
 impl<'a> Designs<'a> {
-    /// If there are no `designs`, it leaves there those that ridge regression can use too.
+    /// If `designs` is empty, the designs that ridge regression can use too are left in it.
     pub fn new(job: Job<'a>, designs: &'a mut Vec<Design>, has_ridge: bool) -> Result<Self, TrainError> {
         let device = job.workspace.device;
         if device.is_gpu() && !designs_on_gpu(device, has_ridge) {
@@ -26,7 +26,7 @@ impl<'a> Designs<'a> {
         Ok(Self { job, shared: designs, unshared: Vec::new() })
     }
 
-    /// For each source, each request's fits.
+    /// Returns each request's fits for each source.
     pub fn solve(&self, requests: &[Request], observer: Observer) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
         let mut layers = Vec::new();
         let designs = if self.unshared.is_empty() { self.shared } else { &self.unshared };

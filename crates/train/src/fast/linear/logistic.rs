@@ -58,7 +58,7 @@ pub(crate) fn fit(
     Ok(vec![fits])
 }
 
-/// The same for the requests at `places`, at the designs' own precision.
+/// Fits the requests at `places`, at the designs' own precision.
 fn fit_on(
     job: Job,
     designs: &[Design],

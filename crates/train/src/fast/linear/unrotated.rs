@@ -21,7 +21,7 @@ const LEAST_SHARE: f64 = 1e-7;
 pub(crate) struct Unrotated {
     /// `[rows, 1 + width]`: a column of ones, then the features less `origin`.
     pub features: Features,
-    /// It is near the features' mean, so that a large mean does not swamp a small spread.
+    /// The origin is near the features' mean, so that a large mean does not swamp a small spread.
     origin: Vec<f32>,
     pub precision: Precision,
 }

@@ -57,7 +57,7 @@ impl<'a> Readout<'a> {
         Ok((sums + (self.intercepts.tensor() - self.centres.clone())).into())
     }
 
-    /// The same for the models with only intercepts, before any step.
+    /// Returns the outputs of the models with only intercepts, before any step.
     pub fn initial_outputs(&self, sequences: usize) -> StackArray {
         let [probes, outputs, _] = self.intercepts.shape();
         (Tensor::zeros([probes, outputs, sequences], self.device.burn()) + self.intercepts.tensor()).into()

@@ -26,7 +26,7 @@ pub(super) struct Trained {
     pub status: Status,
 }
 
-/// Its probes are every trainee on the first layer, then every trainee on the next.
+/// A stack's probes are every trainee on the first layer, then every trainee on the next.
 pub(super) struct Stack<'a> {
     job: Job<'a>,
     /// The architecture of the trained layers. For probes that read every token, it is the network on each token.

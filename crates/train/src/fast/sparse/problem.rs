@@ -82,7 +82,7 @@ impl<'a> Problem<'a> {
         Solver::new(columns, loss, &intercepts)
     }
 
-    /// Its loss, and the intercepts of that model.
+    /// Returns the problem's loss, and the intercepts of the best model without weights.
     pub fn loss(&self) -> (Loss, Vec<f32>) {
         let labels = self.labels();
         let mut row_weights = self.row_weights();

@@ -110,9 +110,9 @@ fn gram_of(gpu: &Gpu, rows: &DeviceMatrix) -> Result<Mat, TrainError> {
 /// What becomes of a direction that a Gram matrix in `f32` resolves too poorly to normalise.
 #[derive(Clone, Copy)]
 enum Weak {
-    /// It is lengthened as far as is safe, for a further pass to finish.
+    /// The direction is lengthened as far as is safe, for a further pass to finish.
     Raised,
-    /// It becomes 0, so that all others are orthonormal to rounding.
+    /// The direction becomes 0, so that all others are orthonormal to rounding.
     Dropped,
 }
 

@@ -17,7 +17,7 @@ use crate::{Job, TrainError};
 use centred::Centred;
 pub(crate) use unrotated::Unrotated;
 
-/// For each of `designs`, which are alike, every fit.
+/// Solves every problem on each of `designs`, which are alike.
 pub(crate) fn solve(job: Job, designs: &[&Unrotated], problems: &Problems) -> Result<Vec<Vec<Solution>>, TrainError> {
     let writers: Vec<_> = (designs.iter().zip(job.sources))
         .map(|(&Unrotated { gpu, shift, .. }, &source)| {
