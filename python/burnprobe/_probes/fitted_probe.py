@@ -70,7 +70,7 @@ class FittedProbe(Probe):
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
         return self.classes[likeliest(outputs)]
 
-    def score(self, activations: Any, labels: Any, **options: Any) -> float:  # type: ignore[override]
+    def score(self, activations: Any, labels: Any, **options: Any) -> float:
         """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
         if self.classes is None:
             return super().score(activations, labels, **options)

@@ -153,7 +153,8 @@ class Probe:
             "token": np.concatenate([*map(np.arange, lengths)]),
         }
         suffixes = [""] if scores.shape[1] == 1 else [f"/{name}" for name in self._outputs]
-        for stem, values in (("contribution", parts.reshape(scores.shape)), ("score", scores)):
+        by_stem: dict[str, NDArray[Any]] = {"contribution": parts.reshape(scores.shape), "score": scores}
+        for stem, values in by_stem.items():
             table |= {
                 stem + suffix: column.astype(np.float64) for suffix, column in zip(suffixes, values.T, strict=True)
             }

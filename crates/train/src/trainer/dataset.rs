@@ -26,6 +26,7 @@ pub struct Inputs<'a> {
     /// The relative rounding of the type that the values came in.
     epsilon: f64,
     /// The same values as `f32`, if they came as a tensor.
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "only a GPU uses a tensor where it lies"))]
     pub(super) tensor: Option<Tensor<2>>,
     /// The same values again, if they are sparse.
     pub(super) entries: Option<Arc<Entries>>,
