@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time what the host does before and after one stack of the GPU benchmark, while no thread waits for the device.
 
-No GPU can be faster than this, and a software adapter shows it as well as a card does. The fits stop after one
-iteration, which leaves the host's work as it is.
+No GPU can be faster than this. A software adapter shows it roughly, since it competes for the same cores. The fits stop
+after one iteration, which leaves the host's work as it is.
 """
 
 import argparse
