@@ -187,10 +187,16 @@ def test_the_folder_describes_itself(gpt2, tmp_path):
     }
     with safe_open(tmp_path / "activations.safetensors", "numpy") as file:
         assert file.keys() == ["layer_1"]
-        assert file.metadata() == {
+        metadata = file.metadata()
+        assert json.loads(metadata.pop("versions"))["transformers"] == transformers.__version__
+        assert list(json.loads(metadata.pop("columns"))) == list(space.rows)[1:]
+        assert len(metadata.pop("weights")) == 16
+        assert metadata == {
             "made_by": "burnprobe extract",
-            "format_version": "1",
+            "format_version": "2",
             "model": "GPT2LMHeadModel",
+            "architecture": "gpt2",
+            "normalized": '["layer_2"]',
             "pool": "mean",
             "unit": "text",
         }

@@ -8,9 +8,12 @@ import sys
 import warnings
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from burnprobe._errors import Error, StudyError, StudyWarning, WriteError
+
+if TYPE_CHECKING:
+    from burnprobe._extraction.rows import RowTable
 
 EXAMPLES = """examples:
   burnprobe extract distilbert/distilgpt2 sentences.csv --out states
@@ -101,7 +104,7 @@ def _run(arguments: list[str]) -> None:
     _report(options.out, table)
 
 
-def _extract(options: argparse.Namespace) -> dict[str, list[Any]]:
+def _extract(options: argparse.Namespace) -> "RowTable":
     from burnprobe._extraction.corpus import read_corpus
     from burnprobe._extraction.extract import write_folder
     from burnprobe._models.support import require
@@ -144,11 +147,12 @@ def _names(given: str | None) -> list[str] | None:
     return None if given is None else [name.strip() for name in given.split(",")]
 
 
-def _report(out: Path, table: dict[str, list[Any]]) -> None:
+def _report(out: Path, rows: "RowTable") -> None:
     from safetensors import safe_open
 
     from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
 
+    table = rows.columns
     for path in filter(Path.exists, (out / ACTIVATIONS, out / UNTRAINED)):
         with safe_open(path, "numpy") as file:
             layers, unit = len(file.keys()), file.metadata()["unit"]
@@ -158,9 +162,10 @@ def _report(out: Path, table: dict[str, list[Any]]) -> None:
     flags = ["--activations", str(out / ACTIVATIONS), "--labels", str(out / ROWS)]
     flags += ["--label", next((name for name in ("upos", "label") if name in table), "COLUMN")]
     if unit == "word":
-        flags += ["--group", "document" if "document" in table else "sentence", *["--type", "word"] * ("word" in table)]
+        flags += ["--group", "document" if "document" in table else rows.added["sentence"]]
+        flags += ["--type", rows.added["word"]] if "word" in rows.added else []
     elif unit == "token":
-        flags += ["--group", "sequence"]
+        flags += ["--group", rows.added["sequence"]]
     if all(table["has_token"]):
         print(f"Next: {shlex.join(['burnprobe', 'run', *flags])}")
     else:

@@ -1,6 +1,7 @@
 """Turns states into the features of a sparse autoencoder, token by token, and pools those without making them dense."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from burnprobe._errors import StudyError
 from burnprobe._extraction.reading import Row
 from burnprobe._models.faults import explained
+from burnprobe._models.identity import encoder_digest
 from burnprobe._models.pooling import Pool
 
 Encoder = Callable[[Tensor], Tensor]
@@ -24,6 +26,12 @@ def checked_encoders(given: Any) -> dict[str, Encoder]:
     ):
         raise StudyError("encoder: expected a dict from layers' names to functions, such as {'layer_3': sae.encode}")
     return dict(given)
+
+
+def digest(layer: str, encoder: Encoder, like: Tensor) -> str:
+    """What the record knows an encoder by. `like` has the width, type and device of the layer's states."""
+    with torch.no_grad():
+        return encoder_digest(partial(_features, layer, encoder), like)
 
 
 def encoded_rows(layer: str, encoder: Encoder, state: Tensor, rows: Sequence[Row], pool: Pool) -> Tensor:

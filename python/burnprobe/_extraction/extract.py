@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from burnprobe._errors import StudyError
-from burnprobe._extraction import rows
+from burnprobe._extraction import record, rows
 from burnprobe._extraction.corpus import read_corpus
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED, check_free, staged, writing
-from burnprobe._extraction.tables import Columns
+from burnprobe._extraction.layer_file import amend
 from burnprobe._feedback import warn
 from burnprobe._models.faults import explained
 from burnprobe._models.support import require
@@ -98,7 +98,7 @@ def extract(
 
 def write_folder(
     load: Callable[[], "ModelAdapter"], streamer: "Streamer", out: Path, *, untrained_seed: int | None, overwrite: bool
-) -> Columns:
+) -> rows.RowTable:
     """Returns the table of rows. The model, which is slow to load, is asked for once all else is in order."""
     from burnprobe._models.resolve import at_site
 
@@ -110,8 +110,8 @@ def write_folder(
         name = str(getattr(adapter, "name", type(adapter).__name__))
         if untrained_seed is not None and not hasattr(adapter, "untrained"):
             raise StudyError(f"untrained needs a method untrained(seed) that returns an adapter, and {name} has none")
-        metadata = {"model": name} | streamer.metadata
         streamer.prepare(adapter)
+        metadata = {"model": record.shared_name(name)} | streamer.metadata | _model_record(adapter)
         found = streamer.write(adapter, stage / ACTIVATIONS, metadata)
         if untrained_seed is not None:
             with explained("making the untrained model"):
@@ -119,6 +119,17 @@ def write_folder(
             streamer.write(fresh, stage / UNTRAINED, metadata | {"seed": str(untrained_seed)})
         table = rows.joined(streamer.corpus, streamer.sizes, found)
         with writing(out):
-            rows.write_rows(stage / ROWS, table)
+            for path in filter(Path.exists, (stage / ACTIVATIONS, stage / UNTRAINED)):
+                amend(path, record.added_columns(table.added))
+            rows.write_rows(stage / ROWS, table.columns)
     warn(rows.cautions(streamer.corpus, streamer.sizes, found))
     return table
+
+
+def _model_record(adapter: "ModelAdapter") -> record.Record:
+    """What the record says of the model beside its name. The adapter must have run."""
+    from burnprobe._models.transformers_adapter import TransformersAdapter
+
+    if isinstance(adapter, TransformersAdapter):
+        return adapter._record() | record.versions(["torch", "transformers"])
+    return record.versions(["torch"])

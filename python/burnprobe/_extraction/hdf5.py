@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from burnprobe._errors import Error, InputError, StudyError
-from burnprobe._extraction import rows
+from burnprobe._extraction import record, rows
 from burnprobe._extraction.corpus import Column, Corpus, read_corpus
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, check_free, staged, writing
-from burnprobe._extraction.layer_file import Layer, LayerFile
+from burnprobe._extraction.layer_file import Layer, LayerFile, amend
 from burnprobe._extraction.tables import Columns
 from burnprobe._feedback import warn
 from burnprobe._models.support import first_line, listed, require
@@ -52,7 +52,7 @@ def read_hdf5(
     return as_space(out, lambda folder: convert(file, texts, folder, column=column, overwrite=overwrite))
 
 
-def convert(path: Path, texts: Any, out: Path, *, column: Column, overwrite: bool) -> Columns:
+def convert(path: Path, texts: Any, out: Path, *, column: Column, overwrite: bool) -> rows.RowTable:
     """Writes the folder, and returns the table of rows."""
     require("h5py", "burnprobe[hdf5]")
     import h5py
@@ -67,7 +67,7 @@ def convert(path: Path, texts: Any, out: Path, *, column: Column, overwrite: boo
         with _reading(path):
             lengths, layers = _survey(path, source)
             corpus = _sentences(path, corpus, _stored_sentences(path, source), lengths)
-        metadata = {"model": path.name, "pool": "none", "unit": "word"}
+        metadata = {"model": path.name, "pool": "none", "unit": "word"} | record.versions(["h5py"])
         with writing(out), (stage / ACTIVATIONS).open("wb") as stream:
             file, row = LayerFile(stream, layers, sum(lengths), metadata), 0
             for sentence, length in enumerate(lengths):
@@ -77,9 +77,14 @@ def convert(path: Path, texts: Any, out: Path, *, column: Column, overwrite: boo
                     file.write(name, row, layer)
                 row += length
         found: Columns = {"truncated": [False] * row, "has_token": [True] * row}
-        table = rows.word_places(lengths) | found if corpus is None else rows.joined(corpus, lengths, found)
+        if corpus is None:
+            columns = rows.word_places(lengths) | found
+            table = rows.RowTable(columns, {name: name for name in columns})
+        else:
+            table = rows.joined(corpus, lengths, found)
         with writing(out):
-            rows.write_rows(stage / ROWS, table)
+            amend(stage / ACTIVATIONS, record.added_columns(table.added))
+            rows.write_rows(stage / ROWS, table.columns)
     return table
 
 

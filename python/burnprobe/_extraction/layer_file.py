@@ -18,12 +18,15 @@ from safetensors import SafetensorError, safe_open
 from burnprobe._errors import InputError
 
 MADE_BY = "burnprobe extract"
-FORMAT_VERSION = "1"
+FORMAT_VERSION = "2"
+KNOWN_FORMATS = ("1", FORMAT_VERSION)
 # NumPy has no bf16, so its bits travel as integers.
 BFLOAT16 = np.dtype("int16")
 TYPE_NAMES = {BFLOAT16: "BF16", np.dtype("float16"): "F16", np.dtype("float32"): "F32", np.dtype("float64"): "F64"}
 # The most that a tensor takes in the header, beside its layer's name.
 ENTRY_BYTES = 136
+# The room in the header for what is known only once all rows are written.
+AMENDMENT_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class LayerFile:
         for name, layer in stored.items():
             if layer.dtype is not None:
                 self._list(name, TYPE_NAMES[layer.dtype], [rows, layer.width], rows * layer.row_bytes)
-        room = sum(3 * (len(json.dumps(name)) + ENTRY_BYTES) for name in self._spools)
+        room = AMENDMENT_BYTES + sum(3 * (len(json.dumps(name)) + ENTRY_BYTES) for name in self._spools)
         self._start = 8 + -(-(len(json.dumps(self._header)) + room) // 8) * 8
         self._write_header()
 
@@ -112,6 +115,19 @@ class LayerFile:
         self._file.write(length.to_bytes(8, "little") + json.dumps(self._header).encode().ljust(length))
 
 
+def amend(path: Path, metadata: Mapping[str, str]) -> None:
+    """Adds to the metadata of a finished file, in the room that its header keeps free."""
+    with path.open("r+b") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length))
+        header["__metadata__"] |= metadata
+        amended = json.dumps(header).encode()
+        if len(amended) > length:
+            raise InputError("the input has too many columns whose names start with 'extracted_'; rename them")
+        file.seek(8)
+        file.write(amended.ljust(length))
+
+
 def is_extracted(path: Path) -> bool:
     try:
         with safe_open(path, "numpy") as file:
@@ -124,7 +140,7 @@ def layer_order(path: Path) -> list[str]:
     """That of depth, which names of a module's own need not show."""
     with safe_open(path, "numpy") as file:
         metadata = file.metadata() or {}
-        if (found := metadata.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        if (found := metadata.get("format_version", FORMAT_VERSION)) not in KNOWN_FORMATS:
             cause = f"format_version is {found}, and this burnprobe reads up to {FORMAT_VERSION}; upgrade it"
             raise InputError(f"{path}: {cause}")
         return list(json.loads(metadata["layers"]) if "layers" in metadata else file.offset_keys())

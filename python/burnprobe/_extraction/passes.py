@@ -36,6 +36,8 @@ class Passes:
     """The rows of these layers are sparse."""
     visited: list[str] = field(default_factory=list)
     """The layers of the first pass, which runs to the end."""
+    examples: dict[str, Tensor] = field(default_factory=dict)
+    """For each layer, an empty tensor of its states' width, type and device."""
 
     def read(self, numbers: Sequence[int]) -> tuple[dict[str, Tensor], Columns]:
         """The rows of the items of these numbers in each layer, and what was found out about them."""
@@ -77,6 +79,7 @@ class Passes:
             if layer in seen:
                 raise StudyError(f"the adapter visits layer {layer!r} twice in one pass")
             seen.append(layer)
+            self.examples[layer] = state.new_empty((0, *state.shape[-1:]))
             if layer in wanted if wanted else self._may_want(layer):
                 for pool in self.pools:
                     if layer in self.encoders:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,15 @@ from burnprobe._feedback import warn
 from burnprobe._models.support import listed
 
 
+@dataclass(frozen=True)
+class RowTable:
+    """What `rows.jsonl` holds."""
+
+    columns: Columns
+    added: dict[str, str]
+    """For each column that extraction adds, its name in `columns`."""
+
+
 def word_places(lengths: Sequence[int]) -> Columns:
     """The columns that say where each word stands."""
     return {
@@ -25,7 +35,7 @@ def word_places(lengths: Sequence[int]) -> Columns:
     }
 
 
-def joined(corpus: Corpus, sizes: Sequence[int], found: Columns) -> Columns:
+def joined(corpus: Corpus, sizes: Sequence[int], found: Columns) -> RowTable:
     """A cell for each row, in the input's columns and then in those found. `sizes` has each item's number of rows."""
     # A text beside each of its tokens would take room that grows with the square of its length.
     dropped = corpus.text_columns if corpus.unit == "token" else ()
@@ -38,9 +48,11 @@ def joined(corpus: Corpus, sizes: Sequence[int], found: Columns) -> Columns:
     # Sweeps choose their rows by this column, so here it is the input's that yields.
     if "has_token" in table:
         table[_free_name("has_token", "input_", table, "the input's")] = table.pop("has_token")
+    added = {}
     for name, cells in found.items():
-        table[_free_name(name, "extracted_", table, "burnprobe's") if name in table else name] = cells
-    return table
+        added[name] = _free_name(name, "extracted_", table, "burnprobe's") if name in table else name
+        table[added[name]] = cells
+    return RowTable(table, added)
 
 
 def write_rows(path: Path, columns: Columns) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus
-from burnprobe._extraction.encoding import Encoder, checked_encoders
+from burnprobe._extraction.encoding import Encoder, checked_encoders, digest
 from burnprobe._extraction.folder import writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.passes import Passes
@@ -84,6 +84,11 @@ class Streamer:
                 for number, size in zip(numbers, passes.count_tokens(numbers), strict=True):
                     self.sizes[number] = size
         self._visited = passes.visited
+        if self._encoders:
+            digests = {
+                layer: digest(layer, encoder, passes.examples[layer]) for layer, encoder in self._encoders.items()
+            }
+            self.metadata["encoders"] = json.dumps(digests)
 
     def write(self, adapter: ModelAdapter, path: Path, metadata: Mapping[str, str]) -> Columns:
         """Returns what was found out about each row."""

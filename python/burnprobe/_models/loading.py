@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import transformers
 from torch import nn
+from transformers.utils.hub import cached_file, extract_commit_hash
 from transformers.utils.peft_utils import find_adapter_config_file
 
 from burnprobe._errors import InputError, StudyError
@@ -36,6 +37,13 @@ def load_model(name: str, device: torch.device | None, dtype: torch.dtype | None
         message = f"{name} lacks these weights, which are therefore random: {listed(missing)}"
         warn([message])
     return model.to(device)
+
+
+def revision_of(name: str) -> str | None:
+    """The commit of the hub that a model was just loaded from. A folder of the user's has none."""
+    with _loading(name, "model"):
+        config = find_adapter_config_file(name) or cached_file(name, "config.json", local_files_only=True)
+    return extract_commit_hash(config, None)
 
 
 def load_tokenizer(name: str) -> Any:

@@ -6,6 +6,7 @@ Architectures name their parts freely, and differ in whether the last state is n
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -21,10 +22,20 @@ from burnprobe._models.placement import sharing_weights
 from burnprobe._models.support import ELSEWHERE, first_line
 
 
-def find_sites(
-    model: nn.Module, inputs: Mapping[str, Any], kind: SiteKind
-) -> tuple[dict[str, Site], InnerSites | None]:
-    """Those of the hidden states, and those of another `kind` between them."""
+@dataclass(frozen=True)
+class Layout:
+    """Where a model's states pass."""
+
+    layers: dict[str, Site]
+    """The site of each hidden state."""
+    before_norm: dict[str, Site]
+    """For a last layer that is normalised, the site of the residual stream that it is made from."""
+    inner: InnerSites | None
+    """The sites inside the blocks, if some were asked for."""
+
+
+def find_sites(model: nn.Module, inputs: Mapping[str, Any], kind: SiteKind) -> Layout:
+    """Finds the hidden states, and the sites of another `kind` between them."""
     name = type(model).__name__
     # Asked for its states, transformers leaves hooks on a model for good. So a twin that shares the weights is asked.
     twin = sharing_weights(model).eval()
@@ -46,11 +57,14 @@ def find_sites(
         if site is None:
             raise StudyError(f"{name} does not pass hidden state {depth} between modules as it reports it; {ELSEWHERE}")
         sites[f"layer_{depth}"] = site
+    last = f"layer_{len(states) - 1}"
+    stream = _before_final_norm(twin, watcher, sites[last])
+    before_norm = {} if stream is None else {last: stream}
     if kind == "residual":
-        return sites, None
+        return Layout(sites, before_norm, None)
     times = [watcher.times[site] for site in sites.values()]
     blocks = [watcher.calls[start:end] for start, end in pairwise(times)]
-    return sites, inner_sites(twin, blocks, states, kind)
+    return Layout(sites, before_norm, inner_sites(twin, blocks, states, kind))
 
 
 def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, options: Mapping[str, Any]) -> bool:
@@ -106,6 +120,18 @@ def _source(model: nn.Module, passed: list[Site], following: list[Site]) -> Site
     return max(takers, key=lambda site: len(list(model.get_submodule(site.module).parameters())), default=None)
 
 
+def _before_final_norm(model: nn.Module, watcher: "_Watcher", last: Site) -> Site | None:
+    """The input of the norm that follows the last block, if the state at `last` has been through one."""
+    site: Site | None = last
+    # Blocks are numbered, so a module with a number in its path is part of one. So is BERT's last norm.
+    while site is not None and site.argument is None and not any(map(str.isdigit, site.module.split("."))):
+        taken = Site(site.module, site.call, 0)
+        if "norm" in type(model.get_submodule(site.module)).__name__.lower():
+            return taken if taken in watcher.times else None
+        site = watcher.maker_of(taken)
+    return None
+
+
 class _Watcher:
     """Notes, in order, the sites at which each tensor passes."""
 
@@ -125,6 +151,11 @@ class _Watcher:
         return [
             site for site, seen, then in self._seen if seen.data_ptr() == state.data_ptr() and torch.equal(then, state)
         ]
+
+    def maker_of(self, taken: Site) -> Site | None:
+        """The first site of the tensor that a module took."""
+        state = next((seen for site, seen, _ in self._seen if site == taken), None)
+        return None if state is None else next(iter(self.sites_of(state)), None)
 
     def _before(self, name: str, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         arguments: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import json
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -17,6 +18,7 @@ from burnprobe._models.blocks import InnerSites, SiteKind
 from burnprobe._models.channels import ChannelAxis, Channels
 from burnprobe._models.faults import NeedsOneItem, explained
 from burnprobe._models.hooks import Site, evaluating, visiting
+from burnprobe._models.identity import weights_digest
 from burnprobe._models.protocol import Batch, Output, Visit
 from burnprobe._models.support import ELSEWHERE, require, unknown
 from burnprobe._models.texts import TextEncoder
@@ -62,9 +64,11 @@ class TransformersAdapter:
         dtype = None if dtype is None else placement.checked_dtype(dtype)
         self._channels = Channels(channel_axis)
         self.model: Any
+        self._revision: str | None = None
         with explained("setting the model up"):
             if isinstance(model, str | os.PathLike):
                 self.model = loading.load_model(os.fspath(model), device, dtype)
+                self._revision = loading.revision_of(os.fspath(model))
             elif isinstance(inner := loading.unwrapped(model), PreTrainedModel):
                 self.model = placement.placed(inner, device, dtype)
             else:
@@ -74,6 +78,7 @@ class TransformersAdapter:
         self.tokenizer = tokenizer
         self._all_logits = all_logits
         self._sites: dict[str, Site] = {}
+        self._before_norm: dict[str, Site] = {}
         self._kind: SiteKind = "residual"
         self._inner: InnerSites | None = None
         self._ignores_padding = self._is_twin = False
@@ -135,6 +140,16 @@ class TransformersAdapter:
         moved._kind, moved._sites = kind, {}
         return moved
 
+    def _record(self) -> dict[str, str]:
+        """What an extraction records of the model, once it has run."""
+        known = {
+            "architecture": self.model.config.model_type,
+            "revision": self._revision,
+            "weights": weights_digest(self._network.base_model),
+            "normalized": json.dumps(list(self._before_norm) if self._kind == "residual" else []),
+        }
+        return {key: value for key, value in known.items() if value}
+
     @property
     def _network(self) -> Any:
         has_decoder = self.model.config.is_encoder_decoder and hasattr(self.model.base_model, "decoder")
@@ -150,7 +165,10 @@ class TransformersAdapter:
                 # A model may treat a lone token in a way of its own, so a short text is repeated.
                 start = ids[:1].repeat(1, TRACED_TOKENS)[:, : min(TRACED_TOKENS, self._encoder.max_length)]
                 sample = {"input_ids": start, "attention_mask": torch.ones_like(start)}
-            sites, self._inner = find_sites(self._network, sample | options, self._kind)
+            layout = find_sites(self._network, sample | options, self._kind)
+            sites = layout.layers
+            self._inner = layout.inner
+            self._before_norm = layout.before_norm
             if strays := [layer for layer in self._channels.named_layers if layer not in sites]:
                 raise StudyError(f"channel_axis: {unknown('layer', strays[0], sites)}")
             self._sites = sites
