@@ -103,7 +103,7 @@ impl Setting {
         Self { architecture, l2, optimizer, sparsity: Sparsity::None }
     }
 
-    /// It as a spec with one value for each key, given the complete `spec` whose grid it is in.
+    /// Gives this setting as a spec with one value for each key, given the complete `spec` whose grid it is in.
     pub fn spec(&self, spec: &ProbeSpec) -> ProbeSpec {
         let mut alone = ProbeSpec::from(self.architecture.clone());
         alone.kind = spec.kind;

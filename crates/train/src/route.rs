@@ -177,7 +177,7 @@ impl Job<'_> {
 
         routes.reference_networks.fit(self, &mut layers, on_fit)?;
         routes.pooled_networks.fit(self, &mut layers, on_fit)?;
-        // Bases share minibatches only if their sequences have the same lengths.
+        // Layers share minibatches only if their sequences have the same lengths.
         let mut rest = &mut layers[..];
         for sources in self.sources.chunk_by(|&a, &b| Tokens::of(a).spans == Tokens::of(b).spans) {
             let alike = rest.split_off_mut(..sources.len()).unwrap_or_default();

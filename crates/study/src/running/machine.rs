@@ -4,8 +4,8 @@ use std::path::Path;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// A run takes this share of all the memory that the machine, its cgroup or a GPU has. What is free just now would make
-/// a run depend on its day.
+/// A run takes this share of a GPU's free memory, and of all that the machine or its cgroup has. What is free on the host
+/// just now would make a run depend on its day.
 pub(crate) const DEFAULT_SHARE: f64 = 0.6;
 
 /// The budget of a run that states none.

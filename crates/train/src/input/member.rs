@@ -1,13 +1,13 @@
 //! One network to train: its setting, its labels and its initial weights.
 
 use analysis::LabelSpace;
-use kernels::{Matrix, Packed, product};
+use kernels::{Matrix, Packed, Status, product};
 use probe_core::{Architecture, draw_layer};
 
 use crate::input::examples::Examples;
 use crate::input::target::RowWeights;
 use crate::schedule::Schedule;
-use crate::{Dense, Job, Optimizer, Probe, Source, Streams, Target, Tokens};
+use crate::{Dense, Fit, Job, Optimizer, Probe, Source, Streams, Target, Tokens};
 
 /// The first scores of tokens are this much smaller than a hidden unit, so attention starts as the mean.
 const SCORE_SCALE: f32 = 0.1;
@@ -50,15 +50,16 @@ impl Member<'_> {
     }
 
     /// The penalty is on a low-rank probe's product, in the units of its values, and on each weight of any other.
-    pub fn penalty(&self, probe: &Probe) -> f64 {
+    fn penalty(&self, probe: &Probe) -> f64 {
         let squares: f64 = match (self.architecture, &probe.layers[..]) {
             _ if self.l2 == 0.0 => 0.0,
             (Architecture::LowRank(_), [down, readout]) => {
                 let whole = Dense { weight: product(&readout.weight, &Packed::new(&down.weight)), bias: Vec::new() };
-                let unit = |output: usize| {
-                    if let LabelSpace::Values(values) = self.target.space { values.scales[output] } else { 1.0 }
-                };
-                whole.squares().enumerate().map(|(output, square)| square * unit(output).powi(2)).sum()
+                whole
+                    .squares()
+                    .enumerate()
+                    .map(|(output, square)| square * self.target.space.unit(output).powi(2))
+                    .sum()
             }
             // The sum of a token probe's heads is fixed.
             (_, layers) => {
@@ -98,7 +99,7 @@ impl<'a> Trainee<'a> {
     /// The initial layers are the same for every label set and layer, so that their differences are not those of luck.
     ///
     /// The readout starts at zero, so training starts from the intercept-only model and can never end worse than it.
-    /// That of a probe that reads every token is not among them, as it is not trained.
+    /// A probe that reads every token has a fixed readout, which is not among these layers.
     pub fn initial_layers(&self, source: &dyn Source) -> Vec<Dense> {
         let source = if self.member.reads_tokens() { Tokens::of(source).source } else { source };
         let mut random = (self.streams)("initial weights", self.member.seed as u64);
@@ -120,6 +121,13 @@ impl<'a> Trainee<'a> {
             }
         }
         layers
+    }
+
+    /// The fit of the trained `probe`, given its `outputs` for all training rows.
+    pub fn fit(&self, probe: &Probe, steps: u32, status: Status, outputs: Vec<f32>) -> Fit {
+        let (loss, primary) = self.examples.figures(outputs);
+        let objective = loss.map(|loss| loss + self.member.penalty(probe));
+        Fit { probe: probe.clone(), objective, primary, iterations: steps, status }
     }
 
     /// What the weights of its layer at `depth` are divided by, so that one rate suits tokens of any width and scale.

@@ -12,7 +12,7 @@ pub(super) struct AdamW {
     /// The decoupled decay of a parameter with three axes or more. One with fewer is a bias, and does not decay.
     decay: f32,
     /// For each parameter, in the order of the module's fields, what its steps along the gradient are divided by.
-    /// Those past the end have 1.
+    /// A parameter past the end of this list is divided by 1.
     fan_ins: Vec<f32>,
     /// The two moments of each parameter that has been trained, as `[probes, values]`.
     moments: Vec<Option<[Tensor<2>; 2]>>,

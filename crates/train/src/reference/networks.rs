@@ -54,9 +54,7 @@ fn fit_layer(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
     let probes: Vec<&Probe> = found.iter().map(|(_, trained)| &trained.module).collect();
     predict(job.workspace, source, job.train, &probes, |index, outputs| {
         let Trained { module: probe, steps, status } = &found[index].1;
-        let (loss, primary) = trainees[index].examples.figures(outputs);
-        let objective = loss.map(|loss| loss + members[index].penalty(probe));
-        Fit { probe: probe.clone(), objective, primary, iterations: *steps, status: *status }
+        trainees[index].fit(probe, *steps, *status, outputs)
     })
 }
 

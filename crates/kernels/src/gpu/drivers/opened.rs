@@ -29,7 +29,7 @@ pub(super) struct Opened {
 }
 
 impl Opened {
-    /// It is not yet tested.
+    /// Wraps a device that has not yet passed the opening test.
     pub fn new(burn: burn::tensor::Device) -> Result<Self, DeviceError> {
         let anchor = primitive(Tensor::from_floats([0.0], &burn))?;
         let properties = anchor.client.properties();

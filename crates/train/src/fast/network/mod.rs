@@ -55,9 +55,7 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
         let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
         predict(job.workspace, source, job.train, &probes, |index, outputs| {
             let Trained { probe, steps, status, .. } = &trained[index];
-            let (loss, primary) = trainees[index].examples.figures(outputs);
-            let objective = loss.map(|loss| loss + members[index].penalty(probe));
-            Fit { probe: probe.clone(), objective, primary, iterations: *steps, status: *status }
+            trainees[index].fit(probe, *steps, *status, outputs)
         })
     });
     layers.collect()
