@@ -36,6 +36,7 @@ jobs:
       - run: .ci/run install
       - run: .ci/run format
       - run: .ci/run tests
+      - run: .ci/run oldest-sklearn
       - run: .ci/run types
       - run: .ci/run clippy
       - run: .ci/run matrix-units

@@ -31,7 +31,7 @@ class Stored:
         if isinstance(given, list | tuple) and all(getattr(layer, "ndim", 0) >= 2 for layer in given):
             given = dict(enumerate(given))
         arrays: dict[str, Array] = {}
-        for name, layer in _flattened(given if isinstance(given, Mapping) else {"layer": given}, ""):
+        for name, layer in _flattened(given if _is_dict(given) else {"layer": given}, ""):
             if name in arrays:
                 raise InputError(f"two arrays would both be called {name!r}; rename one")
             arrays |= sparse_parts(name, layer) if is_sparse(layer) else {name: borrowed(name, layer)}
@@ -42,11 +42,16 @@ class Stored:
         return as_json({key: value for key, value in self.keys.items() if key != "layers"})
 
 
+def _is_dict(given: Any) -> bool:
+    """SciPy's DOK matrix is a mapping too."""
+    return isinstance(given, Mapping) and not is_sparse(given)
+
+
 def _flattened(arrays: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     """Nested dicts, such as a tokenizer's output, have their keys joined with dots, as in a file."""
     for key, value in arrays.items():
         name = f"layer_{key}" if isinstance(key, int) and not prefix else prefix + valid_text(str(key))
-        yield from _flattened(value, f"{name}.") if isinstance(value, Mapping) else [(name, value)]
+        yield from _flattened(value, f"{name}.") if _is_dict(value) else [(name, value)]
 
 
 @dataclass

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import check_cv
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -18,6 +17,7 @@ from burnprobe._errors import InputError
 from burnprobe._options import Placement
 from burnprobe._probes.fitted_probe import FittedProbe
 from burnprobe._training.fit import Settings, Target, defaults_of, fit_targets
+from burnprobe._training.folds import Codes, group_codes, seed_of, splitter_of
 
 FLOATS = [np.float64, np.float32]
 PENALTY = 0.01
@@ -38,7 +38,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         max_iterations: int | None = None,
         backend: str = "cpu",
         kernels: str | None = None,
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         self.kind = kind
         self.l2 = l2
@@ -55,22 +55,23 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         return replace(tags, input_tags=replace(tags.input_tags, sparse=True))
 
-    def _fit_sets(self, x: NDArray[Any], targets: list[Target], weights: Floats | None) -> list[FittedProbe]:
+    def _fit_sets(
+        self, x: NDArray[Any], targets: list[Target], weights: Floats | None, groups: Codes | None
+    ) -> list[FittedProbe]:
         """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
         keys = {"kind": self.kind, "l2": self.l2, "tolerance": self.tolerance, "max_iterations": self.max_iterations}
         # The constructor's own penalty is no choice of the user's, so a kind without one does not refuse it.
         if defaults_of(self.kind).get("l2") is None and np.array_equal(self.l2, PENALTY):
             del keys["l2"]
-        settings = Settings.of(keys, self.size, self.standardize, self.random_state or 0)
+        settings = Settings.of(keys, self.size, self.standardize, seed_of(self.random_state))
         placement = Placement(backend=self.backend, kernels=self.kernels)
         fits = fit_targets([x], targets, weights, settings, placement)
         penalties = len(fits) // len(targets)
         if penalties == 1:
             return fits
         losses = np.zeros(len(fits))
-        for train, held_out in check_cv(self.cv, targets[0].labels, classifier=is_classifier(self)).split(
-            x, targets[0].labels
-        ):
+        splitter = splitter_of(self.cv, targets[0].labels, groups, is_classifier(self))
+        for train, held_out in splitter.split(x, targets[0].labels, groups):
             trained = [Target(target.labels[train], target.classes) for target in targets]
             tried = fit_targets([x[train]], trained, None if weights is None else weights[train], settings, placement)
             for place, probe in enumerate(tried):
@@ -111,8 +112,8 @@ def _checked_weights(sample_weight: Any, rows: int) -> Floats | None:
 class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
     """A probe of classes. The linear one is `LogisticRegression(C=1 / (l2 * rows))`, on standardised features.
 
-    A list for `l2` is chosen among by the log loss over the folds of `cv`. `size` is the kind's rank, hidden widths or
-    number of random features.
+    A list for `l2` is chosen among by the log loss over the folds of `cv`, which keep the `groups` of `fit` whole.
+    `size` is the kind's rank, hidden widths or number of random features.
     """
 
     __module__ = "burnprobe"
@@ -130,7 +131,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         max_iterations: int | None = None,
         backend: str = "cpu",
         kernels: str | None = None,
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         super().__init__(
             kind,
@@ -146,12 +147,13 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         target = Target(codes, self.classes_)
-        self._keep(self._fit_sets(x, [target], self._weights(target, _checked_weights(sample_weight, len(y))))[0])
+        weights = self._weights(target, _checked_weights(sample_weight, len(y)))
+        self._keep(self._fit_sets(x, [target], weights, group_codes(groups, len(y)))[0])
         return self
 
     def _weights(self, target: Target, weights: Floats | None) -> Floats | None:
@@ -160,8 +162,15 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
             return weights
         y = target.classes[target.labels]
         present, codes = np.unique(y, return_inverse=True)
-        of_classes: Floats = compute_class_weight(self.class_weight, classes=present, y=y, sample_weight=weights)[codes]
-        return of_classes if weights is None else of_classes * weights
+        given = np.ones(len(y)) if weights is None else weights
+        if self.class_weight == "balanced":
+            # scikit-learn 1.6 balances the classes by their rows, whatever those weigh.
+            totals = np.bincount(codes, given)
+            of_classes = totals.sum() / np.count_nonzero(totals) / np.where(totals == 0, 1, totals)
+        else:
+            of_classes = compute_class_weight(self.class_weight, classes=present, y=y)
+        combined: Floats = of_classes[codes] * given
+        return combined
 
     @property
     def coef_(self) -> Floats:
@@ -188,7 +197,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
 class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
     """A probe of one column of values or several. The linear one is `Ridge(alpha=l2 * rows)`, on standardised features.
 
-    A list for `l2` is chosen among by the squared error over the folds of `cv`.
+    A list for `l2` is chosen among by the squared error over the folds of `cv`, which keep the `groups` of `fit` whole.
     """
 
     __module__ = "burnprobe"
@@ -197,11 +206,12 @@ class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         return replace(tags, target_tags=replace(tags.target_tags, multi_output=True))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, multi_output=True, y_numeric=True)
         self._is_flat = y.ndim == 1
         target = Target(np.asarray(y, np.float64).reshape(len(y), -1), None)
-        self._keep(self._fit_sets(x, [target], _checked_weights(sample_weight, len(y)))[0])
+        weights = _checked_weights(sample_weight, len(y))
+        self._keep(self._fit_sets(x, [target], weights, group_codes(groups, len(y)))[0])
         return self
 
     @property

@@ -1,14 +1,15 @@
 //! Probes whose direction is a difference of means. Only a scale and an intercept are fitted along it.
 
-use analysis::{LabelSpace, Predictions};
+use analysis::LabelSpace;
 use kernels::{Matrix, Operator, Precision, Status, outputs};
 use rayon::prelude::*;
 
 use crate::fitted::fit::{trivial_fit, untrained};
 use crate::input::axes::TILE_ROWS;
-use crate::input::class_counts::{ClassCounts, intercepts, training_figures};
+use crate::input::class_counts::{ClassCounts, intercepts};
+use crate::input::examples::Examples;
 use crate::input::target::Path;
-use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};
+use crate::{Dense, Fit, Probe, Source, TrainError, Workspace};
 
 /// The fit of each path's label set.
 pub(crate) fn fit(
@@ -36,7 +37,7 @@ pub(crate) fn fit(
     let at_once = (workspace.buffer_len(3) / (rows.len() * (widest + 1))).max(1);
     Ok(paths
         .chunks(at_once)
-        .flat_map(|paths| paths.par_iter().map(|path| layer.fit(path.target)).collect::<Vec<_>>())
+        .flat_map(|paths| paths.par_iter().map(|path| layer.fit(path)).collect::<Vec<_>>())
         .collect())
 }
 
@@ -46,38 +47,60 @@ struct Layer<'a> {
     features: Operator,
 }
 
+/// The labels of a layer's rows, and how many rows each counts as.
+struct Labels {
+    labels: Vec<Option<u32>>,
+    repeats: Vec<f64>,
+}
+
+/// A labelled row, and where it lies along a direction.
+struct Projected {
+    label: u32,
+    repeats: f64,
+    along: f64,
+}
+
+impl Labels {
+    fn projected<'a>(&'a self, projections: &'a [f32]) -> impl Iterator<Item = Projected> + 'a {
+        let rows = self.labels.iter().zip(&self.repeats).zip(projections);
+        rows.filter_map(|((&label, &repeats), &along)| Some(Projected { label: label?, repeats, along: along.into() }))
+    }
+
+    /// The sum of `term` over the labelled rows, each as often as it counts.
+    fn sum(&self, projections: &[f32], term: impl Fn(&Projected) -> f64) -> f64 {
+        self.projected(projections).map(|row| row.repeats * term(&row)).sum()
+    }
+}
+
 impl Layer<'_> {
-    fn fit(&self, target: Target) -> Fit {
-        let labels: Vec<_> = target.on(self.rows).collect();
+    fn fit(&self, path: &Path) -> Fit {
+        let target = path.target;
+        let labels = Labels { labels: target.on(self.rows).collect(), repeats: path.repeats_on(self.rows) };
         let layer = match target.space {
             &LabelSpace::Classes { count, balance } => {
-                let class_counts = ClassCounts::new(labels.iter().copied(), count, balance);
+                let class_counts = ClassCounts::new(target.on(self.rows), count, balance);
                 if class_counts.present.len() < 2 {
                     return trivial_fit(&class_counts, self.width);
                 }
                 class_counts.expand(self.width, Some(self.nearest_mean(&labels, &class_counts)))
             }
-            LabelSpace::Values(_) if labels.iter().all(Option::is_none) => return untrained(target.space, self.width),
+            LabelSpace::Values(_) if labels.labels.iter().all(Option::is_none) => {
+                return untrained(target.space, self.width);
+            }
             LabelSpace::Values(values) => {
                 self.covariance(&labels, values.scales.len(), |label, column| values.of(label)[column].into())
             }
         };
         let mut outputs = self.features.outputs(&layer.weight).transposed();
         outputs.rows_mut().for_each(|row| row.iter_mut().zip(&layer.bias).for_each(|(output, bias)| *output += bias));
-        let (objective, primary) =
-            training_figures(target.space, &Predictions::new(target.space, labels.into_iter(), outputs.into_values()));
+        let (objective, primary) = Examples::new(target, path.weights, self.rows, &[]).figures(outputs.into_values());
         Fit { probe: Probe::linear(layer), objective, primary, iterations: 0, status: Status::Converged }
     }
 
     /// `Σ contrast(output, label) · features` over labelled rows, and each row's projection on those directions.
-    fn directions(
-        &self,
-        labels: &[Option<u32>],
-        count: usize,
-        contrast: impl Fn(usize, u32) -> f64,
-    ) -> (Matrix, Matrix) {
-        let contrasts = Matrix::from_fn(count, labels.len(), |output, row| {
-            labels[row].map_or(0.0, |label| contrast(output, label) as f32)
+    fn directions(&self, labels: &Labels, count: usize, contrast: impl Fn(usize, u32) -> f64) -> (Matrix, Matrix) {
+        let contrasts = Matrix::from_fn(count, self.rows.len(), |output, row| {
+            labels.labels[row].map_or(0.0, |label| (labels.repeats[row] * contrast(output, label)) as f32)
         });
         let directions = self.features.gradients(&contrasts);
         let projections = self.features.outputs(&directions);
@@ -85,11 +108,11 @@ impl Layer<'_> {
     }
 
     /// The posterior of round Gaussians at the class means, as wide as the classes are along those means.
-    fn nearest_mean(&self, labels: &[Option<u32>], class_counts: &ClassCounts) -> Dense {
+    fn nearest_mean(&self, labels: &Labels, class_counts: &ClassCounts) -> Dense {
         let present = &class_counts.present;
-        let counts = &class_counts.counts;
-        let rows = class_counts.rows() as f64;
-        let share = |class: usize, label: u32| f64::from(label as usize == class) / counts[class] as f64;
+        let counts = class_counts.totals(labels.labels.iter().copied(), &labels.repeats);
+        let rows: f64 = counts.iter().sum();
+        let share = |class: usize, label: u32| f64::from(label as usize == class) / counts[class];
         // Each class's mean less the mean of all rows.
         let (offsets, projections) =
             self.directions(labels, present.len(), |place, label| share(present[place], label) - 1.0 / rows);
@@ -98,20 +121,17 @@ impl Layer<'_> {
         let mut spread = 0.0;
         let mut midpoints = Vec::new();
         for (&class, projections) in present.iter().zip(projections.rows()) {
-            let labelled = || {
-                labels
-                    .iter()
-                    .zip(projections)
-                    .filter_map(|(label, &along)| Some(((*label)? as usize, f64::from(along))))
-            };
             let mut means = vec![0.0; counts.len()];
-            labelled().for_each(|(label, along)| means[label] += along / counts[label] as f64);
-            let mean = labelled().map(|(_, along)| along).sum::<f64>() / rows;
+            for row in labels.projected(projections) {
+                means[row.label as usize] += row.repeats * row.along / counts[row.label as usize];
+            }
+            let mean = labels.sum(projections, |row| row.along) / rows;
             // One more row with the total variance keeps the scale finite when classes have a row each.
-            let squares =
-                labelled().map(|(label, along)| (along - means[label]).powi(2) + (along - mean).powi(2) / rows);
-            spread += counts[class] as f64 * squares.sum::<f64>() / (rows + 1.0);
-            separation += counts[class] as f64 * (means[class] - mean);
+            let squares = labels.sum(projections, |row| {
+                (row.along - means[row.label as usize]).powi(2) + (row.along - mean).powi(2) / rows
+            });
+            spread += counts[class] * squares / (rows + 1.0);
+            separation += counts[class] * (means[class] - mean);
             midpoints.push((means[class] + mean) / 2.0);
         }
         let scale = if spread > 0.0 { separation / spread } else { 0.0 };
@@ -122,7 +142,7 @@ impl Layer<'_> {
         let weight = Matrix::from_fn(outputs(present.len()), self.width, |output, at| {
             of_output(output, &|place| offsets.row(place)[at].into())
         });
-        let bias = intercepts(&class_counts.shares())
+        let bias = intercepts(&class_counts.shares_with(labels.labels.iter().copied(), &labels.repeats))
             .into_iter()
             .enumerate()
             .map(|(output, prior)| prior - of_output(output, &|place| midpoints[place]));
@@ -130,24 +150,20 @@ impl Layer<'_> {
     }
 
     /// Least squares along each column's covariance with the features, which for two values is their mean difference.
-    fn covariance(&self, labels: &[Option<u32>], columns: usize, value: impl Fn(u32, usize) -> f64) -> Dense {
-        let rows = labels.iter().flatten().count() as f64;
-        let means: Vec<f64> = (0..columns)
-            .map(|column| labels.iter().flatten().map(|&label| value(label, column)).sum::<f64>() / rows)
-            .collect();
+    fn covariance(&self, labels: &Labels, columns: usize, value: impl Fn(u32, usize) -> f64) -> Dense {
+        let rows: f64 = labels.repeats.iter().sum();
+        let mean = |column: usize| {
+            let repeated = labels.labels.iter().zip(&labels.repeats);
+            repeated.filter_map(|(&label, repeats)| Some(repeats * value(label?, column))).sum::<f64>() / rows
+        };
+        let means: Vec<f64> = (0..columns).map(mean).collect();
         let (mut weight, projections) =
             self.directions(labels, columns, |column, label| (value(label, column) - means[column]) / rows);
         let mut bias = Vec::new();
         for (column, (weights, projections)) in weight.rows_mut().zip(projections.rows()).enumerate() {
-            let labelled = || {
-                labels
-                    .iter()
-                    .zip(projections)
-                    .filter_map(|(label, &along)| Some((value((*label)?, column), f64::from(along))))
-            };
-            let centre = labelled().map(|(_, along)| along).sum::<f64>() / rows;
-            let spread: f64 = labelled().map(|(_, along)| (along - centre).powi(2)).sum();
-            let overlap: f64 = labelled().map(|(value, along)| value * (along - centre)).sum();
+            let centre = labels.sum(projections, |row| row.along) / rows;
+            let spread = labels.sum(projections, |row| (row.along - centre).powi(2));
+            let overlap = labels.sum(projections, |row| value(row.label, column) * (row.along - centre));
             let slope = if spread > 0.0 { overlap / spread } else { 0.0 };
             weights.iter_mut().for_each(|weight| *weight *= slope as f32);
             bias.push((means[column] - slope * centre) as f32);

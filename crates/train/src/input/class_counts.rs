@@ -41,6 +41,24 @@ impl ClassCounts {
         self.present.iter().map(|&class| self.counts[class] as f64 * self.row_weights[class]).collect()
     }
 
+    /// The same shares, if each of the rows that have these `labels` counts as so many `repeats`.
+    pub fn shares_with(&self, labels: impl Iterator<Item = Option<u32>>, repeats: &[f64]) -> Vec<f64> {
+        let totals = self.totals(labels, repeats);
+        let mean_repeats = totals.iter().sum::<f64>() / self.rows() as f64;
+        self.present.iter().map(|&class| totals[class] / mean_repeats * self.row_weights[class]).collect()
+    }
+
+    /// The sum of the `repeats` of each class's rows.
+    pub fn totals(&self, labels: impl Iterator<Item = Option<u32>>, repeats: &[f64]) -> Vec<f64> {
+        let mut totals = vec![0.0; self.counts.len()];
+        for (label, repeats) in labels.zip(repeats) {
+            if let Some(class) = label {
+                totals[class as usize] += repeats;
+            }
+        }
+        totals
+    }
+
     /// The problem over the present classes, starting from their intercept-only model. Needs at least two.
     pub fn problem(&self, path: &Path, rows: &[usize], features: usize) -> Problem {
         let (classes, mut shares) = (self.present.len(), self.shares());

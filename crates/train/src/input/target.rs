@@ -45,4 +45,12 @@ impl Path<'_> {
     pub fn weights_on(&self, rows: &[usize]) -> impl Iterator<Item = f32> + Clone {
         rows.iter().map(|&row| self.target.labels[row].map_or(0.0, |_| self.weights.of(row)))
     }
+
+    /// How many rows each of `rows` counts as. That is its weight, but together they are never fewer than they are.
+    pub fn repeats_on(&self, rows: &[usize]) -> Vec<f64> {
+        let weights = self.weights_on(rows).map(f64::from);
+        let labelled = self.target.on(rows).flatten().count() as f64;
+        let factor = (labelled / weights.clone().sum::<f64>()).max(1.0);
+        weights.map(|weight| weight * factor).collect()
+    }
 }

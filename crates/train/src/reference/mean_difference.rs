@@ -9,7 +9,7 @@ use super::features::{Features, Input};
 use super::problem::{Labels, Problem, add_losses};
 use super::stacks::{dot, each};
 use crate::input::class_counts::{ClassCounts, intercepts};
-use crate::input::target::{Path, RowWeights};
+use crate::input::target::Path;
 use crate::{Fit, Source, TrainError, Workspace};
 
 /// The fit of each path's label set.
@@ -22,13 +22,14 @@ pub(crate) fn fit(
     if paths.is_empty() {
         return Ok(Vec::new());
     }
-    let problems = Problem::all(paths.iter().map(|path| (path.target, RowWeights(None))), rows);
+    let problems = Problem::all(paths.iter().map(|path| (path.target, path.weights)), rows);
     let mut fits = Vec::from_iter(problems.iter().map(|problem| Vec::from_iter(problem.trivial_fit(source.width()))));
     let basis = Basis::plain(workspace, source, rows)?;
     let features = Features::new(workspace, vec![Input { source, basis: &basis }], rows)?;
     for stack in Problem::stacks(workspace, &problems, 16 * rows.len() + 8 * source.width()) {
         let labels = Labels::unbalanced(workspace.device, &stack)?;
-        let classes: Option<Vec<&ClassCounts>> = stack.iter().map(|problem| problem.classes.as_ref()).collect();
+        let sizes = |problem: &&Problem| Some(Sizes::of(problem.classes.as_ref()?, &paths[problem.index], rows));
+        let classes: Option<Vec<Sizes>> = stack.iter().map(sizes).collect();
         let points = match classes {
             Some(classes) => nearest_mean(&features, &labels, &classes)?,
             None => covariance(&features, &labels)?,
@@ -44,8 +45,21 @@ pub(crate) fn fit(
     Ok(fits.concat())
 }
 
+/// How many rows a label set counts as, and each class's share of them.
+struct Sizes {
+    rows: f64,
+    shares: Vec<f64>,
+}
+
+impl Sizes {
+    fn of(classes: &ClassCounts, path: &Path, rows: &[usize]) -> Self {
+        let repeats = path.repeats_on(rows);
+        Self { rows: repeats.iter().sum(), shares: classes.shares_with(path.target.on(rows), &repeats) }
+    }
+}
+
 /// The posterior of round Gaussians at the class means, as wide as the classes are along those means.
-fn nearest_mean(features: &Features, labels: &Labels, classes: &[&ClassCounts]) -> Result<Tensor<3>, TrainError> {
+fn nearest_mean(features: &Features, labels: &Labels, classes: &[Sizes]) -> Result<Tensor<3>, TrainError> {
     let device = features.device;
     let targets = labels.targets.tensor();
     let [probes, outputs, _] = targets.dims();
@@ -62,7 +76,7 @@ fn nearest_mean(features: &Features, labels: &Labels, classes: &[&ClassCounts]) 
     let within = labels.sum((along.clone() - expected).square());
     let overall = labels.sum((along - centres.clone()).square());
     // One more row with the total variance keeps the scale finite when classes have a row each.
-    let rows = each(device, classes.iter().map(|classes| classes.rows() as f32));
+    let rows = each(device, classes.iter().map(|classes| classes.rows as f32));
     let spreads = (within * rows.clone() + overall) / (rows + 1.0);
     let scale = ratio(dot(&shares, &(class_centres.clone() - centres.clone())), dot(&shares, &spreads));
 
@@ -70,7 +84,7 @@ fn nearest_mean(features: &Features, labels: &Labels, classes: &[&ClassCounts]) 
     if outputs == 1 {
         points = points.clone().narrow(1, 1, 1) - points.narrow(1, 0, 1);
     }
-    let priors = classes.iter().flat_map(|classes| intercepts(&classes.shares()));
+    let priors = classes.iter().flat_map(|classes| intercepts(&classes.shares));
     let biases = points.clone().narrow(2, 0, 1) + device.tensor(priors.collect(), [probes, outputs, 1]);
     Ok(Tensor::cat(vec![biases, points.narrow(2, 1, features.width)], 2))
 }

@@ -94,9 +94,6 @@ impl Trainer {
     fn fit_spec(&self, data: &Dataset, spec: &ProbeSpec) -> Result<Vec<FittedProbe>, TrainError> {
         let grid = Grid::of(spec);
         let labels = data.checked_labels()?;
-        if data.row_weights.is_some() && spec.l2.is_none() {
-            return Err(TrainError::invalid("row weights", format!("a {} probe takes none", spec.kind.name())));
-        }
         // Only networks hold out rows. They are fitted apart, so that no fit loses rows to a neighbour.
         let mut fitted = Vec::new();
         for is_network in [false, true] {

@@ -233,7 +233,7 @@ impl Checked {
 pub struct Dataset<'a> {
     pub(super) layers: Vec<Inputs<'a>>,
     labels: Vec<LabelSet>,
-    pub(super) row_weights: Option<Vec<f64>>,
+    row_weights: Option<Vec<f64>>,
     validation: Vec<usize>,
 }
 
@@ -297,11 +297,12 @@ impl<'a> Dataset<'a> {
         Ok([train, val])
     }
 
-    /// The weights with 1 for the largest, which keeps any scale of them within `f32`.
+    /// The weights with the largest from 1 to a million. Any scale then suits `f32`, and counts of rows stay as they are.
     pub(super) fn scaled_weights(&self) -> Option<Vec<f32>> {
         let weights = self.row_weights.as_ref()?;
         let largest = weights.iter().copied().fold(0.0, f64::max);
-        Some(weights.iter().map(|weight| ((weight / largest) as f32).max(1e-20)).collect())
+        let kept = largest.clamp(1.0, 1e6);
+        Some(weights.iter().map(|weight| ((weight / largest * kept) as f32).max(1e-20)).collect())
     }
 
     pub(super) fn checked_labels(&self) -> Result<Vec<Checked>, TrainError> {
@@ -321,8 +322,8 @@ impl<'a> Dataset<'a> {
 }
 
 fn checked_classes(classes: &[Option<u32>], rows: usize, train: &[usize]) -> Result<Checked, String> {
-    /// Far above real use, so that a stray number is refused before it fills the memory.
-    const MOST_CLASSES: usize = 1 << 20;
+    /// This is a study's limit too. It refuses values that were taken for classes before they fill the memory.
+    const MOST_CLASSES: usize = 10_000;
     if classes.len() != rows {
         return Err(format!("has {} labels for {rows} rows", classes.len()));
     }
@@ -333,7 +334,9 @@ fn checked_classes(classes: &[Option<u32>], rows: usize, train: &[usize]) -> Res
     }
     let count = classes.iter().flatten().max().map_or(0, |&last| last as usize + 1);
     if count > MOST_CLASSES {
-        return Err(format!("has the class {}, but classes are numbered from 0", count - 1));
+        return Err(format!(
+            "has {count} classes, numbered from 0, and the limit is {MOST_CLASSES}; to regress on them, give them as values"
+        ));
     }
     Ok(Checked { labels: classes.to_vec(), space: LabelSpace::Classes { count, balance: false } })
 }

@@ -117,7 +117,6 @@ fn bad_input_is_refused_with_its_place() {
     let data = || Dataset::new([inputs(&x)], [classes.clone()]);
     let spoiled = Matrix::from_fn(20, 3, |row, at| if (row, at) == (7, 2) { f32::NAN } else { x.row(row)[at] });
     let linear = |data| refusal(data, LinearConfig.into(), 1.0);
-    let weighted_means = trainer.fit(&data().row_weights([1.0; 20]), MeanDifferenceConfig, &Default::default());
     for (message, phrase) in [
         (
             linear(Dataset::new([inputs(&x), inputs(&spoiled)], [classes.clone()])),
@@ -133,7 +132,7 @@ fn bad_input_is_refused_with_its_place() {
         (refusal(data(), LinearConfig.into(), f64::NAN), "l2: must be from 0"),
         (refusal(data(), MlpConfig { hidden: vec![] }.into(), 1.0), "hidden: a network must have from 1"),
         (refusal(data(), MeanDifferenceConfig.into(), 1.0), "l2: does not apply to a mean-difference probe"),
-        (weighted_means.unwrap_err().to_string(), "takes none"),
+        (linear(Dataset::new([inputs(&x)], [LabelSet::classes(9_981..10_001)])), "set 0 has 10001 classes"),
     ] {
         assert!(message.contains(phrase), "{message}");
     }
