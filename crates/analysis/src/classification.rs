@@ -1,11 +1,21 @@
 //! The metrics of classes, under any row weights.
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use crate::Predictions;
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, MeanOfDefined};
 use crate::ranking::Ranking;
 use crate::score::{all_logits, best, surprise_of_best};
 
 const BINS: usize = 10;
+/// Classes whose scores are read together. Their logits are one cache line of each row.
+const STRIP: usize = 16;
+/// A batch of rankings is full with this many rows in all, or with those of one strip if that has more.
+const BATCH_ROWS: usize = 1 << 20;
+/// A thread takes rows with this many logits at once, so that handing them out costs little.
+const TASK_LOGITS: usize = 1 << 15;
 
 /// The rows whose confidence, the chance given to the predicted class, lies in one range.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,56 +35,129 @@ struct Row {
     loss: f64,
     brier: f64,
     confidence: f64,
+    /// The logit of the predicted class, and its surprise.
+    top: f32,
+    surprise: f64,
 }
 
 impl Row {
+    fn new(label: usize, logits: &[f32]) -> Self {
+        let logits = all_logits(logits);
+        let best = best(&logits);
+        let surprise = surprise_of_best(&logits, best);
+        let hit = f64::from(best == label);
+        let row = Self { hit, loss: 0.0, brier: 0.0, confidence: libm::exp(-surprise), top: logits[best], surprise };
+        let miss = |class: usize| (libm::exp(row.log_chance(logits[class])) - f64::from(class == label)).powi(2);
+        let brier = if logits.len() == 2 { miss(1) } else { (0..logits.len()).map(miss).sum() };
+        Self { loss: -row.log_chance(logits[label]), brier, ..row }
+    }
+
+    fn log_chance(&self, logit: f32) -> f64 {
+        (f64::from(logit) - f64::from(self.top)) - self.surprise
+    }
+
     fn bin(&self) -> usize {
         ((self.confidence * BINS as f64) as usize).min(BINS - 1)
     }
 }
 
+/// The rankings of neighbouring classes, each against the rest.
+#[derive(Default)]
+pub(crate) struct Rankings {
+    classes: Range<usize>,
+    each: Vec<Ranking>,
+}
+
+/// AUROC, average precision and recall at a low rate of false positives, over the classes that have been measured.
+#[derive(Clone, Copy)]
+pub(crate) struct Detections<const N: usize>([MeanOfDefined<N>; 3]);
+
+impl<const N: usize> Detections<N> {
+    pub const NONE: Self = Self([MeanOfDefined::EMPTY; 3]);
+}
+
 pub(crate) struct Classification {
     pub classes: usize,
-    pub labels: Vec<u32>,
+    predictions: Predictions,
     rows: Vec<Row>,
-    /// For the second of two classes, or for each of many.
-    rankings: Vec<(u32, Ranking)>,
+    /// The second of two classes, or the first of many. All rankings of many would be as large as their logits.
+    kept: Rankings,
 }
 
 impl Classification {
     pub fn new(classes: usize, predictions: &Predictions) -> Self {
-        let mut log_chances = Vec::with_capacity(predictions.outputs.len());
-        let describe = |(label, logits): (u32, &[f32])| {
-            let (logits, label) = (all_logits(logits), label as usize);
-            let best = best(&logits);
-            let surprise = surprise_of_best(&logits, best);
-            let log_chance = |class: usize| (f64::from(logits[class]) - f64::from(logits[best])) - surprise;
-            let miss = |class: usize| (libm::exp(log_chance(class)) - f64::from(class == label)).powi(2);
-            // Two classes are ranked by their logit, which never saturates.
-            let brier = if classes == 2 {
-                log_chances.push(logits[1]);
-                miss(1)
-            } else {
-                log_chances.extend((0..classes).map(|class| log_chance(class) as f32));
-                (0..classes).map(miss).sum()
-            };
-            Row { hit: f64::from(best == label), loss: -log_chance(label), brier, confidence: libm::exp(-surprise) }
-        };
-        let rows = predictions.rows().map(describe).collect();
+        let rows: Vec<(u32, &[f32])> = predictions.rows().collect();
+        let rows = rows.into_par_iter().with_min_len(TASK_LOGITS.div_ceil(classes));
+        let rows = rows.map(|(label, logits)| Row::new(label as usize, logits)).collect();
+        let unranked = Self { classes, predictions: predictions.clone(), rows, kept: Rankings::default() };
+        Self { kept: unranked.rank_from(usize::from(classes == 2)), ..unranked }
+    }
 
-        let labels = predictions.labels.clone();
-        let ranked = if classes == 2 { 1..2 } else { 0..classes as u32 };
-        let rank = |(place, class)| {
-            let scores = log_chances[place..].iter().step_by(ranked.len()).copied();
-            (class, Ranking::new(scores).for_detection(|row| labels[row] == class))
-        };
-        let rankings = ranked.clone().enumerate().map(rank).collect();
-        Self { classes, labels, rows, rankings }
+    pub fn labels(&self) -> &[u32] {
+        &self.predictions.labels
+    }
+
+    /// The rankings that are not kept. Each batch is made when it is asked for.
+    pub fn further_rankings(&self) -> impl Iterator<Item = Rankings> {
+        let mut next = self.kept.classes.end;
+        std::iter::from_fn(move || {
+            (next < self.classes).then(|| self.rank_from(next)).inspect(|batch| next = batch.classes.end)
+        })
+    }
+
+    fn rank_from(&self, first: usize) -> Rankings {
+        let capacity = BATCH_ROWS.max(STRIP * self.rows.len());
+        let mut batch = Rankings { classes: first..first, each: Vec::new() };
+        while batch.classes.end < self.classes && batch.each.iter().map(Ranking::rows).sum::<usize>() < capacity {
+            let strip = batch.classes.end..self.classes.min(batch.classes.end + STRIP);
+            batch.classes.end = strip.end;
+            let rank = |(scores, class): (Vec<f32>, usize)| {
+                Ranking::for_detection(&scores, |row| self.labels()[row] as usize == class)
+            };
+            batch.each.par_extend(self.scores(strip.clone()).into_par_iter().zip(strip).map(rank));
+        }
+        batch
+    }
+
+    /// What each of `classes` ranks the rows by. Two classes are ranked by their logit, which never saturates.
+    fn scores(&self, classes: Range<usize>) -> Vec<Vec<f32>> {
+        if self.classes == 2 {
+            return vec![self.predictions.outputs.to_vec()];
+        }
+        let mut scores: Vec<Vec<f32>> = classes.clone().map(|_| Vec::with_capacity(self.rows.len())).collect();
+        for ((_, logits), row) in self.predictions.rows().zip(&self.rows) {
+            for (scores, &logit) in scores.iter_mut().zip(&logits[classes.clone()]) {
+                scores.push(row.log_chance(logit) as f32);
+            }
+        }
+        scores
+    }
+
+    /// Adds the classes of `rankings` to `detections`.
+    pub fn detect<const N: usize>(&self, rankings: &Rankings, weights: &[Lanes<N>], detections: &mut Detections<N>) {
+        self.detect_with(rankings, weights, &self.class_totals(weights.iter().copied()), detections);
+    }
+
+    /// `totals` has each class's weight.
+    fn detect_with<const N: usize>(
+        &self,
+        rankings: &Rankings,
+        weights: &[Lanes<N>],
+        totals: &[Lanes<N>],
+        Detections(means): &mut Detections<N>,
+    ) {
+        let total: Lanes<N> = totals.iter().copied().sum();
+        let labels = self.labels();
+        for (class, ranking) in rankings.classes.clone().zip(&rankings.each) {
+            let sides = [totals[class], total - totals[class]];
+            let figures = ranking.detection(|row| labels[row] as usize == class, weights, sides);
+            means.iter_mut().zip(figures).for_each(|(mean, figure)| mean.add(figure));
+        }
     }
 
     fn class_totals<const N: usize>(&self, weights: impl Iterator<Item = Lanes<N>>) -> Vec<Lanes<N>> {
         let mut totals = vec![Lanes::ZERO; self.classes];
-        weights.zip(&self.labels).for_each(|(weight, &label)| totals[label as usize] += weight);
+        weights.zip(self.labels()).for_each(|(weight, &label)| totals[label as usize] += weight);
         totals
     }
 
@@ -83,11 +166,13 @@ impl Classification {
         let totals = self.class_totals(weights.iter().copied());
         let shares: Vec<_> =
             totals.iter().map(|total| total.map(|total| if total > 0.0 { 1.0 / total } else { 0.0 })).collect();
-        weights.iter().zip(&self.labels).map(|(&weight, &label)| weight * shares[label as usize]).collect()
+        weights.iter().zip(self.labels()).map(|(&weight, &label)| weight * shares[label as usize]).collect()
     }
 
     /// In the order of [`crate::Metric::OF_CLASSES`]. Averages over classes leave out those without weight.
-    pub fn measure<const N: usize>(&self, weights: &[Lanes<N>]) -> Vec<Lanes<N>> {
+    ///
+    /// `detections` are those of all [`Self::further_rankings`].
+    pub fn measure<const N: usize>(&self, weights: &[Lanes<N>], mut detections: Detections<N>) -> Vec<Lanes<N>> {
         let totals = self.class_totals(weights.iter().copied());
         let hits = self.class_totals(weights.iter().zip(&self.rows).map(|(&weight, row)| weight * row.hit));
         let (mut loss, mut brier, mut overconfidence) = (Lanes::ZERO, Lanes::ZERO, [Lanes::ZERO; BINS]);
@@ -97,13 +182,8 @@ impl Classification {
             overconfidence[row.bin()] += weight * (row.confidence - row.hit);
         }
         let total: Lanes<N> = totals.iter().copied().sum();
-        let detect = |&(class, ref ranking): &(u32, Ranking)| {
-            let positives = totals[class as usize];
-            ranking.detection(|row| self.labels[row] == class, weights, [positives, total - positives])
-        };
-        let detections: Vec<_> = self.rankings.iter().map(detect).collect();
-        let [auroc, auprc, recall] =
-            [0, 1, 2].map(|which| Lanes::mean_of_defined(detections.iter().map(|each| each[which])));
+        self.detect_with(&self.kept, weights, &totals, &mut detections);
+        let [auroc, auprc, recall] = detections.0.map(MeanOfDefined::value);
         vec![
             hits.iter().copied().sum::<Lanes<N>>() / total,
             Lanes::mean_of_defined(hits.iter().zip(&totals).map(|(&hits, &total)| hits / total)),

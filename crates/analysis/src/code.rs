@@ -64,7 +64,7 @@ mod tests {
     #[test]
     fn a_code_is_in_bits_and_a_sure_mistake_costs_a_finite_amount() {
         let mut code = OnlineCode::new(2, &[0; 6]);
-        code.add(&code.cost(&Predictions { labels: vec![0, 1, 1], outputs: vec![-500.0, -500.0, 0.0] }));
+        code.add(&code.cost(&Predictions { labels: vec![0, 1, 1], outputs: vec![-500.0, -500.0, 0.0].into() }));
         let [sure, unseen] = [-(7f64 / 8.0).log2(), 3.0];
         assert!((code.bits - (6.0 + sure + unseen + 1.0)).abs() < 1e-12);
         assert!((code.prior_bits - (6.0 + sure + 2.0 * unseen)).abs() < 1e-12);

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::classification::{Bin, Classification};
+use rayon::prelude::*;
+
+use crate::classification::{Bin, Classification, Detections};
 use crate::lanes::Lanes;
 use crate::regression::Regression;
 use crate::{LabelSpace, Metric, Predictions, Prevalence};
@@ -51,7 +53,7 @@ impl Evaluation {
 
     /// With each row counted once.
     pub fn figures(&self) -> Figures<f64> {
-        let measured = self.measure(&vec![Lanes([1.0]); self.rows]);
+        let measured = self.measure_each(1, |_| vec![Lanes([1.0]); self.rows], |figures| figures).remove(0);
         measured.into_iter().map(|(key, Lanes([value]))| (key, value)).filter(|(_, value)| value.is_finite()).collect()
     }
 
@@ -81,10 +83,37 @@ impl Evaluation {
     /// Each row's label, if there are two classes.
     pub(crate) fn two_classes(&self) -> Option<&[u32]> {
         let Seeds::Classes(seeds) = &self.seeds else { return None };
-        (seeds[0].classes == 2).then_some(&seeds[0].labels)
+        (seeds[0].classes == 2).then_some(seeds[0].labels())
     }
 
-    pub(crate) fn measure<const N: usize>(&self, weights: &[Lanes<N>]) -> Figures<Lanes<N>> {
+    /// What `finish` makes of the figures under each of `count` weightings of the rows.
+    ///
+    /// A batch of rankings serves all weightings before the next is made, so many classes are never all in memory.
+    pub(crate) fn measure_each<const N: usize, T: Send>(
+        &self,
+        count: usize,
+        weights_of: impl Fn(usize) -> Vec<Lanes<N>> + Sync,
+        finish: impl Fn(Figures<Lanes<N>>) -> T + Sync,
+    ) -> Vec<T> {
+        let seeds: &[Classification] = if let Seeds::Classes(seeds) = &self.seeds { seeds } else { &[] };
+        let mut detections = vec![vec![[Detections::NONE; 2]; seeds.len()]; count];
+        for (place, seed) in seeds.iter().enumerate().filter(|_| count > 0) {
+            for rankings in seed.further_rankings() {
+                detections.par_iter_mut().enumerate().for_each(|(weighting, detections)| {
+                    let weights = weights_of(weighting);
+                    let [natural, balanced] = &mut detections[place];
+                    seed.detect(&rankings, &weights, natural);
+                    seed.detect(&rankings, &seed.balanced(&weights), balanced);
+                });
+            }
+        }
+        let measure =
+            |(weighting, detections): (usize, &Vec<_>)| finish(self.measure(&weights_of(weighting), detections));
+        detections.par_iter().enumerate().map(measure).collect()
+    }
+
+    /// `detections` has each seed's at either prevalence, over the classes whose rankings it does not keep.
+    fn measure<const N: usize>(&self, weights: &[Lanes<N>], detections: &[[Detections<N>; 2]]) -> Figures<Lanes<N>> {
         let mut figures = Figures::new();
         let mut add = |prevalence, seeds: Vec<Vec<Lanes<N>>>| {
             for (place, &metric) in self.metrics.iter().enumerate() {
@@ -97,11 +126,77 @@ impl Evaluation {
         match &self.seeds {
             Seeds::Classes(seeds) => {
                 let balanced = seeds[0].balanced(weights);
-                add(Prevalence::Natural, seeds.iter().map(|seed| seed.measure(weights)).collect());
-                add(Prevalence::Balanced, seeds.iter().map(|seed| seed.measure(&balanced)).collect());
+                for (prevalence, weights) in [(Prevalence::Natural, weights), (Prevalence::Balanced, &balanced)] {
+                    let each = seeds.iter().zip(detections);
+                    add(
+                        prevalence,
+                        each.map(|(seed, found)| seed.measure(weights, found[prevalence as usize])).collect(),
+                    );
+                }
             }
             Seeds::Values(seeds) => add(Prevalence::Natural, seeds.iter().map(|seed| seed.measure(weights)).collect()),
         }
         figures
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    const CLASSES: usize = 500;
+    const ROWS: usize = 3500;
+
+    /// The means over classes of AUROC and average precision, from every pair of rows.
+    fn by_pairs(chances: &[Vec<f64>], labels: &[u32], weights: &[f64]) -> [f64; 2] {
+        let mut means = [0.0; 2];
+        for class in 0..CLASSES {
+            let positives = Vec::from_iter((0..ROWS).filter(|&row| labels[row] as usize == class));
+            let positive_weight: f64 = positives.iter().map(|&row| weights[row]).sum();
+            let negative_weight = weights.iter().sum::<f64>() - positive_weight;
+            let scores = Vec::from_iter(chances.iter().map(|chances| chances[class]));
+            for &row in positives.iter().filter(|&&row| weights[row] > 0.0) {
+                let weight_if_above = |other: usize| if scores[other] >= scores[row] { weights[other] } else { 0.0 };
+                let above: f64 = (0..ROWS).map(weight_if_above).sum();
+                let found: f64 = positives.iter().copied().map(weight_if_above).sum();
+                let share = weights[row] / positive_weight / CLASSES as f64;
+                means[0] += share * (1.0 - (above - found) / negative_weight);
+                means[1] += share * found / above;
+            }
+        }
+        means
+    }
+
+    #[test]
+    fn classes_that_are_ranked_in_several_batches_count_under_every_weighting() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        // The first classes have one row more than the others.
+        let labels = Vec::from_iter((0..ROWS).map(|row| (row % (ROWS - 100) % CLASSES) as u32));
+        let logit = |at: usize| random.random::<f32>() + 0.1 * f32::from(labels[at / CLASSES] as usize == at % CLASSES);
+        let predictions = Predictions { outputs: (0..ROWS * CLASSES).map(logit).collect(), labels: labels.clone() };
+        let chances = Vec::from_iter(predictions.rows().map(|(_, logits)| crate::chances(logits).1));
+        let evaluation =
+            Evaluation::new(&LabelSpace::Classes { count: CLASSES, balance: false }, &[predictions]).unwrap();
+        let Seeds::Classes(seeds) = &evaluation.seeds else { unreachable!() };
+        assert!(seeds[0].further_rankings().count() > 0);
+
+        let weights_of = |weighting: usize| Vec::from_iter((0..ROWS).map(|row| f64::from(row % 3 != weighting)));
+        let lanes_of = |weighting| weights_of(weighting).into_iter().map(|weight| Lanes([weight])).collect();
+        for (weighting, figures) in evaluation.measure_each(2, lanes_of, |figures| figures).into_iter().enumerate() {
+            let natural = weights_of(weighting);
+            let mut totals = [0.0; CLASSES];
+            labels.iter().zip(&natural).for_each(|(&label, weight)| totals[label as usize] += weight);
+            let balanced =
+                labels.iter().zip(&natural).map(|(&label, weight)| weight / totals[label as usize]).collect();
+            for (prevalence, weights) in [(Prevalence::Natural, natural), (Prevalence::Balanced, balanced)] {
+                let expected = by_pairs(&chances, &labels, &weights);
+                for (metric, expected) in [Metric::Auroc, Metric::Auprc].into_iter().zip(expected) {
+                    let Lanes([found]) = figures[&(metric, prevalence)];
+                    assert!((found / expected - 1.0).abs() < 1e-5, "{metric:?}: {found} is not {expected}");
+                }
+            }
+        }
     }
 }

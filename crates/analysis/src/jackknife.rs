@@ -5,7 +5,6 @@
 
 use rand::Rng;
 use rand::seq::SliceRandom;
-use rayon::prelude::*;
 
 use crate::estimate::SampleSize;
 use crate::lanes::Lanes;
@@ -45,13 +44,15 @@ impl<'a> Jackknife<'a> {
     /// Every metric that is defined.
     pub fn estimate(&self, evaluation: &Evaluation) -> Figures<Estimate> {
         let values = evaluation.figures();
-        let shifts_from = |first: usize| {
+        let weights_of = |block: usize| {
+            let first = block * LANES;
             let kept = |&replicate: &usize| Lanes(std::array::from_fn(|lane| f64::from(replicate != first + lane)));
-            let weights: Vec<Lanes<LANES>> = self.left_out_by.iter().map(kept).collect();
-            let measured = evaluation.measure(&weights);
+            self.left_out_by.iter().map(kept).collect()
+        };
+        let shifts = |measured: Figures<Lanes<LANES>>| {
             values.iter().map(|(key, &value)| (measured[key] - value).0.map(|shift| shift as f32)).collect()
         };
-        let blocks: Vec<Vec<_>> = (0..self.replicates).into_par_iter().step_by(LANES).map(shifts_from).collect();
+        let blocks: Vec<Vec<_>> = evaluation.measure_each(self.replicates.div_ceil(LANES), weights_of, shifts);
 
         let natural = self.size(self.groups.iter().map(|_| 1.0));
         let balanced = evaluation.balanced_weights().map_or(natural, |weights| self.size(weights.into_iter()));

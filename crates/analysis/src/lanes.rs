@@ -22,12 +22,29 @@ impl<const N: usize> Lanes<N> {
 
     /// In each lane, the mean of the terms that are defined.
     pub fn mean_of_defined(terms: impl Iterator<Item = Self>) -> Self {
-        let (mut sum, mut count) = (Self::ZERO, Self::ZERO);
-        for term in terms {
-            sum += term.map(|value| if value.is_nan() { 0.0 } else { value });
-            count += term.map(|value| f64::from(!value.is_nan()));
-        }
-        sum / count
+        let mut mean = MeanOfDefined::EMPTY;
+        terms.for_each(|term| mean.add(term));
+        mean.value()
+    }
+}
+
+/// In each lane, the mean of those terms so far that are defined.
+#[derive(Clone, Copy)]
+pub(crate) struct MeanOfDefined<const N: usize> {
+    sum: Lanes<N>,
+    count: Lanes<N>,
+}
+
+impl<const N: usize> MeanOfDefined<N> {
+    pub const EMPTY: Self = Self { sum: Lanes::ZERO, count: Lanes::ZERO };
+
+    pub fn add(&mut self, term: Lanes<N>) {
+        self.sum += term.map(|value| if value.is_nan() { 0.0 } else { value });
+        self.count += term.map(|value| f64::from(!value.is_nan()));
+    }
+
+    pub fn value(self) -> Lanes<N> {
+        self.sum / self.count
     }
 }
 

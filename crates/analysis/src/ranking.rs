@@ -15,26 +15,40 @@ pub(crate) struct Ranking {
 
 impl Ranking {
     pub fn new(scores: impl Iterator<Item = f32>) -> Self {
+        Self::of_rows(scores.zip(0..))
+    }
+
+    /// Ranks only these rows, each of which comes after its score.
+    fn of_rows(rows: impl Iterator<Item = (f32, u64)>) -> Self {
         // Flipping bits makes a float sort as an integer, downwards. Adding 0 makes −0 and 0 a tie.
         let key = |score: f32| match (score + 0.0).to_bits() {
             bits if bits >> 31 == 0 => bits ^ 0x7fff_ffff,
             bits => bits,
         };
-        let mut keyed: Vec<u64> = scores.zip(0..).map(|(score, row)| u64::from(key(score)) << 32 | row).collect();
+        let mut keyed: Vec<u64> = rows.map(|(score, row)| u64::from(key(score)) << 32 | row).collect();
         keyed.sort_unstable();
         let is_end = |&end: &usize| keyed.get(end).is_none_or(|next| next >> 32 != keyed[end - 1] >> 32);
         let ends = (1..=keyed.len()).filter(is_end).map(|end| end as u32).collect();
         Self { order: keyed.iter().map(|&key| key as u32).collect(), ends }
     }
 
-    /// Joins neighbouring runs that have no positive row, since [`Self::detection`] needs no order among them.
-    pub fn for_detection(mut self, is_positive: impl Fn(usize) -> bool) -> Self {
-        let has_positive: Vec<bool> = self.runs().map(|run| run.iter().any(|&row| is_positive(row as usize))).collect();
+    /// All that [`Self::detection`] needs: no rows below the last positive one, and no order among neighbouring negatives.
+    pub fn for_detection(scores: &[f32], is_positive: impl Fn(usize) -> bool) -> Self {
+        let positives = scores.iter().enumerate().filter(|&(row, _)| is_positive(row));
+        let lowest = positives.map(|(_, &score)| score).fold(f32::INFINITY, f32::min);
+        let mut ranking = Self::of_rows(scores.iter().copied().zip(0..).filter(|&(score, _)| score >= lowest));
+        let has_positive: Vec<bool> =
+            ranking.runs().map(|run| run.iter().any(|&row| is_positive(row as usize))).collect();
         let mut keeps =
             (0..has_positive.len()).map(|run| has_positive[run] || has_positive.get(run + 1) == Some(&true));
-        self.ends.retain(|_| keeps.next() == Some(true));
-        self.ends.shrink_to_fit();
-        self
+        ranking.ends.retain(|_| keeps.next() == Some(true));
+        ranking.ends.shrink_to_fit();
+        ranking
+    }
+
+    /// The number of rows that it ranks.
+    pub fn rows(&self) -> usize {
+        self.order.len()
     }
 
     fn runs(&self) -> impl Iterator<Item = &[u32]> {

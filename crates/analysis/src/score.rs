@@ -1,8 +1,9 @@
 //! A probe's outputs on some rows, and the two figures that every fit needs.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use crate::{LabelSpace, Values};
+use crate::{LabelSpace, OutputPart, Outputs, Values};
 
 /// A probe's outputs on rows that have a label.
 #[derive(Clone, Debug, Default)]
@@ -10,7 +11,7 @@ pub struct Predictions {
     /// One for each row.
     pub labels: Vec<u32>,
     /// Logits or standardised values, row after row.
-    pub outputs: Vec<f32>,
+    pub outputs: Outputs,
 }
 
 /// How well a probe does on some rows.
@@ -33,18 +34,25 @@ impl Predictions {
             kept.push(label);
         }
         outputs.truncate(kept.len() * width);
-        Self { labels: kept, outputs }
+        Self { labels: kept, outputs: outputs.into() }
+    }
+
+    /// The same rows with NaN for every output, as a probe that diverged has.
+    pub fn undefined(self, space: &LabelSpace) -> Self {
+        let row: OutputPart = Arc::new(vec![f32::NAN; space.outputs()]);
+        Self { outputs: Outputs::of_parts(vec![row; self.labels.len()]), ..self }
     }
 
     /// Whether there are rows, and all outputs are finite.
     pub(crate) fn is_usable(&self) -> bool {
-        !self.labels.is_empty() && self.outputs.iter().fold(true, |so_far, output| so_far & output.is_finite())
+        let is_finite = |outputs: &[f32]| outputs.iter().fold(true, |so_far, output| so_far & output.is_finite());
+        !self.labels.is_empty() && self.outputs.slices().all(is_finite)
     }
 
     /// Each row's label and outputs.
     pub fn rows(&self) -> impl Iterator<Item = (u32, &[f32])> {
-        let width = self.outputs.len().checked_div(self.labels.len()).unwrap_or(1);
-        self.labels.iter().copied().zip(self.outputs.chunks_exact(width))
+        let width = self.outputs.count().checked_div(self.labels.len()).unwrap_or(1);
+        self.labels.iter().copied().zip(self.outputs.slices().flat_map(move |part| part.chunks_exact(width)))
     }
 
     /// `None` without rows, or if an output is not finite.
@@ -194,7 +202,7 @@ mod tests {
     #[test]
     fn guessing_the_mean_earns_every_row_the_same_credit() {
         let space = LabelSpace::Values(Values::new(&[-3.0, 0.0, 1.0, 2.0], 1, &[0, 1, 2, 3]));
-        let credit = Predictions { labels: vec![0, 1, 2, 3], outputs: vec![0.0; 4] }.credit(&space).unwrap();
+        let credit = Predictions { labels: vec![0, 1, 2, 3], outputs: vec![0.0; 4].into() }.credit(&space).unwrap();
         assert!(credit.iter().all(|credit| credit.abs() < 1e-6), "{credit:?}");
     }
 

@@ -18,7 +18,7 @@ fn sample(classes: usize) -> (LabelSpace, Predictions) {
             |class| random.random_range(-2..=2) as f32 * (0.7 + 0.13 * class as f32) + 1.1 * f32::from(class == label);
         outputs.extend(ranked.map(|class| if class == 0 { 0.05 } else { logit(class) }));
     }
-    (space, Predictions { labels, outputs })
+    (space, Predictions { labels, outputs: outputs.into() })
 }
 
 fn chances(logits: &[f32]) -> Vec<f64> {
@@ -110,7 +110,7 @@ fn reliability_bins_add_up_to_the_calibration_error() {
 
 #[test]
 fn a_lone_class_has_no_auroc() {
-    let predictions = Predictions { labels: vec![1; 3], outputs: vec![1.0, -1.0, 2.0] };
+    let predictions = Predictions { labels: vec![1; 3], outputs: vec![1.0, -1.0, 2.0].into() };
     let figures = Evaluation::new(&LabelSpace::Classes { count: 2, balance: false }, &[predictions]).unwrap().figures();
     assert!(
         figures.keys().all(|(metric, _)| !matches!(metric, Metric::Auroc | Metric::Auprc | Metric::RecallAtLowFpr))
@@ -121,7 +121,7 @@ fn a_lone_class_has_no_auroc() {
 fn value_metrics_match_a_worked_example_and_seeds_are_averaged() {
     // Mean 10 and deviation 4 in training; the rows scored are 6, 14, 14 and 18.
     let space = LabelSpace::Values(Values::new(&[6.0, 14.0, 18.0], 1, &[0, 1]));
-    let seed = |outputs: [f32; 4]| Predictions { labels: vec![0, 1, 1, 2], outputs: outputs.into() };
+    let seed = |outputs: [f32; 4]| Predictions { labels: vec![0, 1, 1, 2], outputs: outputs.into_iter().collect() };
     let (rough, exact) = (seed([-1.0, 0.0, 2.0, 1.0]), seed([-1.0, 1.0, 1.0, 2.0]));
     let expected = [1.0 - 48.0 / 76.0, 12f64.sqrt(), 3.0 / (4.5f64 * 5.0).sqrt()];
     let figures = |seeds: &[Predictions]| Evaluation::new(&space, seeds).unwrap().figures().into_values();

@@ -111,9 +111,11 @@ fn refit_intercepts(space: &LabelSpace, predictions: &mut Predictions, weights: 
                 if count == 2 { vec![steps[1] - steps[0]] } else { steps }
             }
         };
-        for outputs in predictions.outputs.chunks_mut(steps.len()).chain([&mut intercepts[..]]) {
+        let mut shifted = predictions.outputs.to_vec();
+        for outputs in shifted.chunks_mut(steps.len()).chain([&mut intercepts[..]]) {
             outputs.iter_mut().zip(&steps).for_each(|(output, &step)| *output += step as f32);
         }
+        predictions.outputs = shifted.into();
     }
     intercepts
 }

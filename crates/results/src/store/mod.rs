@@ -10,6 +10,7 @@ mod validation;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -134,7 +135,7 @@ impl Store {
     /// The unit in `content`, if that is what this store's [`Self::file`] would hold, whole.
     pub fn parse(&self, key: UnitKey, content: &[u8]) -> Option<Unit> {
         let (unit, start) = checksummed::parse(content, &self.checksum_key(&Self::unit_name(key))).ok()?;
-        Some(Unit { blobs: BlobBuffer { unsaved: content[start..].to_vec(), saved: None }, ..unit })
+        Some(Unit { blobs: BlobBuffer::saved(Arc::new(content[start..].to_vec()), 0), ..unit })
     }
 
     /// Saves what a merge needs beside the units.

@@ -86,8 +86,8 @@ fn bin(length: usize) -> (usize, usize) {
 }
 
 fn auroc(line: &SummaryLine, rows: &[Seen]) -> Option<f64> {
-    let (labels, outputs) = rows.iter().map(|row| (row.label, row.logit)).unzip();
-    let predictions = [Predictions { labels, outputs }];
+    let labels = rows.iter().map(|row| row.label).collect();
+    let predictions = [Predictions { labels, outputs: rows.iter().map(|row| row.logit).collect() }];
     Evaluation::new(&line.task_probe.task.space, &predictions)?
         .figures()
         .get(&(Metric::Auroc, Prevalence::Natural))
@@ -108,7 +108,7 @@ fn seen(
         logit,
         is_flagged: logit > threshold,
     };
-    rows.into_iter().zip(predictions.labels.into_iter().zip(predictions.outputs)).map(of_row).collect()
+    rows.into_iter().zip(predictions.labels.into_iter().zip(predictions.outputs.to_vec())).map(of_row).collect()
 }
 
 fn datasets<'a>(plan: &'a Plan, task: usize, line: &SummaryLine, threshold: f32) -> Vec<Dataset<'a>> {
@@ -117,7 +117,7 @@ fn datasets<'a>(plan: &'a Plan, task: usize, line: &SummaryLine, threshold: f32)
         let outputs =
             line.folds[0].thresholds.as_ref().map(|thresholds| blobs.floats(thresholds.benign)).unwrap_or_default();
         let rows = plan.benign_rows(task, &plan.folds[0]).unwrap_or_default();
-        seen(set, rows, Predictions { labels: vec![0; outputs.len()], outputs }, threshold)
+        seen(set, rows, Predictions { labels: vec![0; outputs.len()], outputs: outputs.into() }, threshold)
     };
     let mut datasets = Vec::new();
     if plan.benign_set().is_none() {

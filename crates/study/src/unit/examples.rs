@@ -33,9 +33,9 @@ pub(super) fn keep(
             let (row, probes) = (rows[place], std::slice::from_ref(&probe));
             let parts =
                 scan_sequences(scorer.workspace, Tokens::of(scorer.source), &[row], probes, TokenProbe::contributions);
-            let outputs = &predictions.outputs[place * task.space.outputs()..][..task.space.outputs()];
+            let (label, outputs) = predictions.rows().nth(place).expect("each place is that of a row");
             let parts = parts.map_err(Error::in_layer(scorer.name))?.remove(0);
-            let whole = describe(task, predictions.labels[place], outputs, &parts);
+            let whole = describe(task, label, outputs, &parts);
             results.examples.push(shortened(Example {
                 row: scorer.plan.rows[row],
                 is_best,

@@ -19,7 +19,7 @@ pub(super) fn set_thresholds(
         let Some(rows) = plan.benign_rows(position / plan.grids.len(), scorer.fold) else { continue };
         let candidate =
             Candidate { labels: &labels, ..Candidate::new(task_probe, &fits[position], 0, results.chosen()) };
-        let seeds = scorer.apply(&[candidate], &rows, |_, predictions| predictions.outputs)?.remove(0);
+        let seeds = scorer.apply(&[candidate], &rows, |_, predictions| predictions.outputs.to_vec())?.remove(0);
         results.thresholds = Some(Thresholds {
             seeds: seeds.iter().map(|logits| analysis::threshold(logits, monitor.false_positive_rate)).collect(),
             benign: blobs.put(&seeds[0]),

@@ -4,7 +4,7 @@ use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence, Score};
 use data::Label;
 use kernels::Status;
 use results::store::{FitOutcome, LabelSetFits, ValidationScore};
-use train::{Fit, Labelled, Source, Trainer, Workspace, predict};
+use train::{Fit, Labelled, Source, Trainer, Workspace};
 
 use crate::Error;
 use crate::plan::{Fold, Plan, TaskProbe};
@@ -90,14 +90,14 @@ impl Scorer<'_> {
             .enumerate()
             .flat_map(|(index, each)| each.seeds.iter().map(move |fit| (index, fit)))
             .collect();
-        let probes: Vec<_> = fits.iter().map(|(_, fit)| &fit.probe).collect();
-        let results = predict(self.workspace, self.source, rows, &probes, |place, mut outputs| {
+        let mut probes = Vec::new();
+        for &Candidate { seeds, labels, space } in candidates {
+            probes.extend(seeds.iter().map(|fit| Labelled { probe: &fit.probe, labels, space }));
+        }
+        let results = train::predictions(self.workspace, self.source, rows, &probes, |place, predictions| {
             let (index, fit) = fits[place];
-            if fit.status == Status::Diverged {
-                outputs.fill(f32::NAN);
-            }
-            let Candidate { labels, space, .. } = candidates[index];
-            finish(index, Predictions::new(space, rows.iter().map(|&row| labels[row]), outputs))
+            let has_diverged = fit.status == Status::Diverged;
+            finish(index, if has_diverged { predictions.undefined(candidates[index].space) } else { predictions })
         });
         let mut results = results.map_err(Error::in_layer(self.name))?.into_iter();
         Ok(candidates.iter().map(|candidate| results.by_ref().take(candidate.seeds.len()).collect()).collect())

@@ -7,4 +7,5 @@ pub(crate) mod predictor;
 pub(crate) mod probe;
 pub(crate) mod scores;
 pub(crate) mod sequences;
+pub(crate) mod tiled;
 pub(crate) mod token_probe;

@@ -8,7 +8,7 @@ use kernels::Backend;
 use probe_core::{AnyProbes, Kind};
 
 use crate::trainer::{Inputs, LabelSet};
-use crate::{Probe, Scaled, Scaling, Source, TrainError, WithTokens, Workspace, predict};
+use crate::{Labelled, Probe, Scaled, Scaling, Source, TrainError, WithTokens, Workspace, predict, scores};
 
 /// A fitted probe of any built-in kind. It takes raw features, and needs nothing else.
 #[derive(Clone, Debug)]
@@ -56,15 +56,24 @@ impl Predictor {
     /// Returns the logits, or the values in their own units, row after row. Two classes have one logit, that of class
     /// 1.
     pub fn outputs(&self, inputs: &Inputs) -> Result<Vec<f32>, TrainError> {
+        self.apply(inputs, |workspace, source, rows| {
+            Ok(predict(workspace, source, rows, &[&self.centred], |_, outputs| outputs)?.concat())
+        })
+    }
+
+    /// Gives `work` the centred `inputs`, and the numbers of all their rows.
+    fn apply<T>(
+        &self,
+        inputs: &Inputs,
+        work: impl Fn(Workspace, &dyn Source, &[usize]) -> Result<T, TrainError>,
+    ) -> Result<T, TrainError> {
         if inputs.width() != self.width() {
             let cause = format!("have {} features, and the probe was fitted on {}", inputs.width(), self.width());
             return Err(TrainError::invalid("inputs", cause));
         }
         let device = kernels::Device::open(Backend::Cpu, None)?;
         let rows = Vec::from_iter(0..inputs.rows());
-        let apply = |source: &dyn Source| {
-            Ok(predict(Workspace::ample(&device), source, &rows, &[&self.centred], |_, outputs| outputs)?.concat())
-        };
+        let apply = |source: &dyn Source| work(Workspace::ample(&device), source, &rows);
         let pooled = Scaled { layer: inputs.clone(), scaling: self.centring() };
         if !self.centred.architecture.reads_tokens() {
             return apply(&pooled);
@@ -77,11 +86,14 @@ impl Predictor {
     /// Returns the accuracy on these rows, or for values the mean of the columns' R². It is `None` where undefined.
     pub fn score(&self, inputs: &Inputs, labels: &LabelSet) -> Result<Option<f64>, TrainError> {
         let set = labels.for_scoring(self.has_classes, self.labels(), inputs.rows())?;
+        let LabelSpace::Values(values) = &set.space else {
+            let probes = [Labelled { probe: &self.centred, labels: &set.labels, space: &set.space }];
+            let found = self.apply(inputs, |workspace, source, rows| scores(workspace, source, rows, &probes))?;
+            return Ok(found[0].and_then(|score| score.primary));
+        };
         let mut outputs = self.outputs(inputs)?;
-        if let LabelSpace::Values(values) = &set.space {
-            for (output, (mean, scale)) in outputs.iter_mut().zip(values.means.iter().zip(&values.scales).cycle()) {
-                *output = ((f64::from(*output) - mean) / scale) as f32;
-            }
+        for (output, (mean, scale)) in outputs.iter_mut().zip(values.means.iter().zip(&values.scales).cycle()) {
+            *output = ((f64::from(*output) - mean) / scale) as f32;
         }
         let predictions = Predictions::new(&set.space, set.labels.iter().copied(), outputs);
         Ok(predictions.score(&set.space).and_then(|score| score.primary))

@@ -1,0 +1,161 @@
+//! Applying a probe of many classes a tile of rows at a time, so that its logits are never all in memory.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use analysis::{LabelSpace, Outputs, Predictions, Score};
+use memmap2::Mmap;
+use rayon::prelude::*;
+
+use crate::{Labelled, Source, TrainError, Workspace, predict};
+
+/// A tile has about this many logits, and at least this many rows.
+const TILE_LOGITS: usize = 1 << 19;
+const LEAST_TILE_ROWS: usize = 128;
+/// The logits of fewer classes are small beside the rest of a row, and their probes gain from a stack.
+const LEAST_CLASSES: usize = 32;
+
+/// The most rows whose outputs one probe has in memory, when it is applied to `rows` rows.
+pub fn rows_at_once(space: &LabelSpace, rows: usize) -> usize {
+    match *space {
+        LabelSpace::Classes { count, .. } if count >= LEAST_CLASSES && rows * count > 4 * TILE_LOGITS => {
+            (TILE_LOGITS / count).max(LEAST_TILE_ROWS).min(rows)
+        }
+        _ => rows,
+    }
+}
+
+/// One probe, and the rows that it is applied to.
+#[derive(Clone, Copy)]
+pub(super) struct Tiles<'a> {
+    pub workspace: Workspace<'a>,
+    pub source: &'a dyn Source,
+    pub rows: &'a [usize],
+    pub labelled: Labelled<'a>,
+}
+
+impl Tiles<'_> {
+    /// The score on all rows. It is `None` without labels, or if a logit is not finite.
+    pub fn score(self) -> Result<Option<Score>, TrainError> {
+        let mut tiles = Vec::new();
+        let score = |tile: Predictions| (tile.labels.len() as f64, tile.score(self.labelled.space));
+        self.visit(score, |tile| {
+            tiles.push(tile);
+            Ok(())
+        })?;
+        tiles.retain(|&(rows, _)| rows > 0.0);
+        let (mut loss, mut hits, mut all_rows) = (0.0, 0.0, 0.0);
+        for (rows, score) in tiles {
+            let Some(Score { loss: mean_loss, primary: Some(accuracy) }) = score else { return Ok(None) };
+            loss += rows * mean_loss;
+            hits += (rows * accuracy).round();
+            all_rows += rows;
+        }
+        Ok((all_rows > 0.0).then(|| Score { loss: loss / all_rows, primary: Some(hits / all_rows) }))
+    }
+
+    /// The predictions on all rows, with their logits in a nameless file that vanishes with them.
+    pub fn predictions(self) -> Result<Predictions, TrainError> {
+        let bytes = size_of::<f32>() * self.rows.len() * self.labelled.space.outputs();
+        let no_room = |cause| TrainError::Scratch { bytes, cause };
+        let mut file = tempfile::tempfile_in(self.workspace.scratch).map_err(no_room)?;
+        let mut labels = Vec::new();
+        let write = |tile: Predictions| {
+            labels.extend(&tile.labels);
+            tile.outputs.slices().try_for_each(|logits| file.write_all(bytemuck::cast_slice(logits))).map_err(no_room)
+        };
+        self.visit(|tile| tile, write)?;
+        // SAFETY: the file has no name, so nothing else can change it.
+        let logits = MappedLogits(unsafe { Mmap::map(&file) }.map_err(no_room)?);
+        Ok(Predictions { labels, outputs: Outputs::of_parts(vec![Arc::new(logits)]) })
+    }
+
+    /// Gives `take` what `reduce` makes of each tile, in their order.
+    fn visit<T: Send>(
+        self,
+        reduce: impl Fn(Predictions) -> T + Sync,
+        mut take: impl FnMut(T) -> Result<(), TrainError>,
+    ) -> Result<(), TrainError> {
+        let Self { workspace, source, rows, labelled: Labelled { probe, labels, space } } = self;
+        let tile_rows = rows_at_once(space, rows.len());
+        let weights: usize = probe.layers.iter().map(|layer| layer.weight.values().len()).sum();
+        let tile_values = tile_rows * (space.outputs() + source.width()) + weights;
+        let at_once = (workspace.buffer_len(6) / tile_values).clamp(1, rayon::current_num_threads());
+        let of_tile = |rows: &[usize]| {
+            let finish = |_, outputs| reduce(Predictions::new(space, rows.iter().map(|&row| labels[row]), outputs));
+            predict(workspace, source, rows, &[probe], finish)
+        };
+        for rows in rows.chunks(at_once * tile_rows) {
+            for tile in rows.par_chunks(tile_rows).map(of_tile).collect::<Vec<_>>() {
+                tile?.into_iter().try_for_each(&mut take)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct MappedLogits(Mmap);
+
+impl AsRef<[f32]> for MappedLogits {
+    fn as_ref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kernels::{Backend, Device, Matrix, Rows};
+
+    use super::*;
+    use crate::{Dense, Probe, predictions, scores};
+
+    const CLASSES: usize = 300;
+    const ROWS: usize = 7100;
+
+    struct Wavy;
+
+    impl Source for Wavy {
+        fn width(&self) -> usize {
+            3
+        }
+
+        fn total_variance(&self) -> f64 {
+            1.5
+        }
+
+        fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+            Ok(Rows::Dense(Matrix::from_fn(rows.len(), 3, |row, column| ((rows[row] * (column + 1)) as f32).sin())))
+        }
+    }
+
+    #[test]
+    fn tiles_give_the_predictions_and_the_score_of_the_whole_in_any_room() {
+        let space = &LabelSpace::Classes { count: CLASSES, balance: false };
+        let tile_rows = rows_at_once(space, ROWS);
+        assert!(4 * tile_rows < ROWS);
+        // The second tile has no label at all.
+        let label = |row: usize| (row / tile_rows != 1 && !row.is_multiple_of(7)).then_some((row % CLASSES) as u32);
+        let labels = &Vec::from_iter((0..ROWS).map(label));
+        let linear = |bias: f32| {
+            let weight = Matrix::from_fn(CLASSES, 3, |class, feature| ((3 * class + feature) as f32).cos());
+            Probe::linear(Dense { weight, bias: vec![bias; CLASSES] })
+        };
+        let [sound, diverged] = [0.5, f32::NAN].map(linear);
+        let probes = [&sound, &diverged].map(|probe| Labelled { probe, labels, space });
+        let rows = Vec::from_iter(0..ROWS);
+        let device = Device::open(Backend::Cpu, None).unwrap();
+        let ample = Workspace { scratch: &std::env::temp_dir(), ..Workspace::ample(&device) };
+        let whole = |_, outputs| Predictions::new(space, labels.iter().copied(), outputs);
+        let whole = predict(ample, &Wavy, &rows, &[&sound], whole).unwrap().remove(0);
+        let expected = whole.score(space).unwrap();
+
+        let losses = [ample, Workspace { stack_bytes: 0, ..ample }].map(|workspace| {
+            let tiled = predictions(workspace, &Wavy, &rows, &probes[..1], |_, tiled| tiled).unwrap().remove(0);
+            assert!(tiled.labels == whole.labels && tiled.outputs.to_vec() == whole.outputs.to_vec());
+            let [Some(score), None] = scores(workspace, &Wavy, &rows, &probes).unwrap()[..] else { panic!() };
+            assert_eq!(score.primary, expected.primary);
+            score.loss
+        });
+        assert!(losses[0] == losses[1] && (losses[0] / expected.loss - 1.0).abs() < 1e-12);
+    }
+}
