@@ -38,7 +38,9 @@ impl Progress {
                 if finished > 0 {
                     say(&format!("Resuming: {finished} of {units} units are finished"));
                 }
-                say(&format!("Fitting {probes} probes on {}", choice(devices)));
+                // A search decides as it goes how many fits it needs.
+                let about = if probes > 0 { "about " } else { "" };
+                say(&format!("Fitting {about}{probes} probes on {}", choice(devices)));
                 self.bar.set_length(work);
                 self.bar.reset_elapsed();
                 self.bar.set_draw_target(ProgressDrawTarget::stderr());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use data::Scheme;
-use probe_core::{Kind, List, ProbeSpec};
+use probe_core::{Kind, List, ProbeSpec, Search};
 use results::manifest::{ByPart, Manifest, SplitSource, TestMode};
 use results::tables::Target;
 use results::{IntervalMethod, Results};
@@ -111,6 +111,13 @@ fn described(probe: &ProbeSpec) -> String {
     ];
     let used = keys.iter().filter(|(_, values)| values.iter().any(|value| value != "0"));
     let mut grid: Vec<String> = used.map(|(name, values)| format!("{name} {}", values.join(", "))).collect();
+    match probe.search {
+        Some(Search::Early) => grid.push("no weaker L2 penalty once validation got worse".into()),
+        Some(Search::Open) => {
+            grid.push("no weaker L2 penalty once validation got worse, and further ones while it gained".into());
+        }
+        _ => {}
+    }
     if let Some(seeds @ 2..) = probe.seeds {
         grid.push(format!("{seeds} seeds {}", if probe.choose_seed { "to choose from" } else { "averaged" }));
     }
@@ -121,8 +128,11 @@ fn described(probe: &ProbeSpec) -> String {
 fn fitting(manifest: &Manifest) -> String {
     let study = &manifest.study;
     let probes = study.probe.iter().map(described);
-    let scaling =
-        if study.data.standardize { "features standardised on the training rows" } else { "unscaled features" };
+    let scaling = match study.data.standardize {
+        Some(true) => "features standardised on the training rows",
+        Some(false) => "unscaled features",
+        None => "features standardised on the training rows (but sparse features and counts unscaled)",
+    };
     let scoring = match study.evaluate.test {
         TestMode::None => "no test rows were scored",
         TestMode::Layers | TestMode::Selected => "test rows only scored that choice",
@@ -172,7 +182,9 @@ fn controls(results: &Results) -> Option<String> {
     .collect();
     let selectivity = match (tasks, permutations) {
         (0, 0) => "",
-        (0, _) => ". Selectivity is the score less the permutations' mean score with the same hyperparameters",
+        (0, _) => {
+            ". Selectivity is the score less the mean score of the permutations fitted with the same hyperparameters"
+        }
         _ => ". Selectivity is the score less the controls' mean score with the same hyperparameters",
     };
     let is_floored = !selectivity.is_empty()

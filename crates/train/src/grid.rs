@@ -164,7 +164,7 @@ impl Grid {
         for architecture in spec.architectures() {
             for &optimizer in &optimizers {
                 let at_penalty = |l2| Setting::new(architecture.clone(), l2, optimizer);
-                settings.extend(listed_or_none(&spec.l2).into_iter().map(at_penalty));
+                settings.extend(spec.penalties().into_iter().map(at_penalty));
             }
         }
         let sparsities = match spec.ranking {
@@ -204,6 +204,19 @@ impl Grid {
         let runs =
             self.settings.chunk_by(|a, b| (&a.architecture, a.sparsity.k()) == (&b.architecture, b.sparsity.k()));
         runs.scan(0, |next, run| Some(std::mem::replace(next, *next + run.len())..*next))
+    }
+
+    /// The runs of settings that differ only in `l2`.
+    pub fn l2_paths(&self) -> impl Iterator<Item = Range<usize>> {
+        let runs = self
+            .settings
+            .chunk_by(|a, b| (&a.architecture, a.optimizer, a.sparsity) == (&b.architecture, b.optimizer, b.sparsity));
+        runs.scan(0, |next, run| Some(std::mem::replace(next, *next + run.len())..*next))
+    }
+
+    /// The grid of the settings at these places, which rise.
+    pub fn select(&self, places: impl IntoIterator<Item = usize>) -> Self {
+        Self { settings: places.into_iter().map(|place| self.settings[place].clone()).collect(), ..*self }
     }
 
     /// The runs of settings that differ only in their penalty, each with the place of its first.

@@ -47,6 +47,7 @@ pub use probe_core::{Aggregate, Architecture, Kind, List, ProbeSpec, Ranking};
 pub use route::rank_features;
 pub use schedule::batch_tokens;
 pub use search::PathSearch;
+pub use token_linear::TOKEN_LABEL_BYTES;
 pub use trainer::{Layers, Trainer};
 pub use workspace::Workspace;
 

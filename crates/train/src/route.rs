@@ -189,17 +189,20 @@ impl Job<'_> {
             .collect())
     }
 
-    /// For each source, each path's logistic or ridge regressions. `on_fit(path, penalty)` is called as each one ends.
+    /// For each source, each path's logistic or ridge regressions.
+    ///
+    /// `designs` are of the job's training rows, or there are none. It `has_ridge` if any path on them has values.
     pub(crate) fn fit_linear(
         self,
-        designs: Vec<Design>,
+        designs: &mut Vec<Design>,
+        has_ridge: bool,
         paths: &[Path],
-        on_fit: OnFit,
+        observer: Observer,
     ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
         if uses_reference(self.workspace.device) && !paths.is_empty() {
-            return reference::Bases::new(self)?.fit(paths, Observer { on_fit, ends_path: None });
+            return reference::Bases::new(self)?.fit(paths, observer);
         }
-        fast::linear::convex::fit(self, designs, paths, on_fit)
+        fast::linear::convex::fit(self, designs, has_ridge, paths, observer)
     }
 
     fn fit_convex(
@@ -211,8 +214,9 @@ impl Job<'_> {
     ) -> Result<(), TrainError> {
         let report =
             |queue: &Queue, path, penalty| queue.slots(path, penalty).for_each(|(target, slot)| on_fit(target, slot));
-        let solve = |queue: &Queue, job: Job, designs| {
-            job.fit_linear(designs, &queue.paths, &|path, penalty| report(queue, path, penalty))
+        let solve = |queue: &Queue, job: Job, mut designs| {
+            let observer = Observer { on_fit: &|path, penalty| report(queue, path, penalty), ends_path: None };
+            job.fit_linear(&mut designs, queue.paths.iter().any(Path::has_values), &queue.paths, observer)
         };
 
         let device = self.workspace.device;

@@ -62,7 +62,14 @@ impl Schedule {
     /// Makes the schedule for this many sequences, which have this many tokens together.
     pub fn of_sequences(sequences: usize, tokens: usize) -> Self {
         let batch = Self::new(sequences).batch.min((BATCH_TOKENS.0 * sequences / tokens).max(BATCH_TOKENS.1));
-        Self { batch, epoch: (sequences / batch) as u32, patience: TOKEN_PATIENCE }
+        Self {
+            batch,
+            epoch: (sequences / batch) as u32,
+            patience: Patience {
+                plateau: std::env::var("PLATEAU").map_or(60, |p| p.parse().unwrap()),
+                ..TOKEN_PATIENCE
+            },
+        }
     }
 
     /// Makes the schedule for the training rows of `job`.

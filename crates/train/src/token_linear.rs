@@ -7,19 +7,51 @@ use crate::fitted::token_probe::sum_of_heads;
 use crate::input::class_counts::{ClassCounts, training_figures};
 use crate::input::source::Tokens;
 use crate::input::target::{Path, RowWeights};
-use crate::{Fit, Job, Probe, Target, TrainError, predict};
+use crate::observer::Observer;
+use crate::{Design, Fit, Job, Probe, Target, TrainError, Workspace, predict};
 
 /// Rounds of iterative scaling for the intercepts of classes.
 const INTERCEPT_ROUNDS: usize = 50;
 
+/// What a label set takes for each token of the layer: its label and its weight.
+pub const TOKEN_LABEL_BYTES: usize = size_of::<Option<u32>>() + size_of::<f32>();
+
 /// Each path's fits on the job's only source. A path has its aggregate beside it.
+///
+/// The tokens' labels take up to half of the room for stacks, so the paths take turns on one design.
 pub(crate) fn fit(
     job: Job,
     paths: &[(&Path, Aggregate)],
     on_fit: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<Vec<Vec<Fit>>, TrainError> {
+    let tokens = Tokens::of(job.sources[0]);
+    let last_token = job.train.iter().map(|&row| tokens.span(row).end).max().unwrap_or(0);
+    let stack_bytes = job.workspace.stack_bytes / 2;
+    let at_once = (stack_bytes / (TOKEN_LABEL_BYTES * last_token + size_of::<f64>() * job.train.len())).max(1);
+    let job = Job { workspace: Workspace { stack_bytes, ..job.workspace }, ..job };
+
+    let mut fits = vec![Vec::new(); paths.len()];
+    // Classes and values have designs of their own, so a fit does not depend on which others share its turn.
+    for has_values in [false, true] {
+        let places = Vec::from_iter((0..paths.len()).filter(|&place| paths[place].0.has_values() == has_values));
+        let mut designs = Vec::new();
+        for places in places.chunks(at_once) {
+            let turn = Vec::from_iter(places.iter().map(|&place| paths[place]));
+            let found = fit_turn(job, &mut designs, &turn, &|path, penalty| on_fit(places[path], penalty))?;
+            places.iter().zip(found).for_each(|(&place, found)| fits[place] = found);
+        }
+    }
+    Ok(fits)
+}
+
+fn fit_turn(
+    job: Job,
+    designs: &mut Vec<Design>,
+    paths: &[(&Path, Aggregate)],
+    on_fit: &(dyn Fn(usize, usize) + Sync),
+) -> Result<Vec<Vec<Fit>>, TrainError> {
     let weights: Vec<Vec<f64>> = paths.iter().map(|(path, _)| sequence_weights(path, job.train)).collect();
-    let mut fits = fit_tokens(job, paths, &weights, on_fit)?;
+    let mut fits = fit_tokens(job, designs, paths, &weights, on_fit)?;
     for (fits, &(_, aggregate)) in fits.iter_mut().zip(paths) {
         for Fit { probe, .. } in fits {
             probe.architecture = Architecture::TokenLinear(aggregate);
@@ -56,6 +88,7 @@ fn sequence_weights(path: &Path, rows: &[usize]) -> Vec<f64> {
 
 fn fit_tokens(
     job: Job,
+    designs: &mut Vec<Design>,
     paths: &[(&Path, Aggregate)],
     weights: &[Vec<f64>],
     on_fit: &(dyn Fn(usize, usize) + Sync),
@@ -83,7 +116,9 @@ fn fit_tokens(
         l2: path.l2.clone(),
     });
     let job = Job { sources: &[tokens.source], train: &train, val: &[], ..job };
-    Ok(job.fit_linear(Vec::new(), &of_tokens.collect::<Vec<_>>(), on_fit)?.remove(0))
+    let has_ridge = paths[0].0.has_values();
+    let observer = Observer { on_fit, ends_path: None };
+    Ok(job.fit_linear(designs, has_ridge, &of_tokens.collect::<Vec<_>>(), observer)?.remove(0))
 }
 
 /// Adds to the outputs the intercepts that give them the least weighted loss, and returns those.

@@ -1,7 +1,6 @@
 //! The study that `inspect` offers to start from.
 
-const PROBE: [&str; 4] =
-    ["", "[[probe]]", "kind = \"linear\"", "search = \"early\"  # try no weaker penalty once validation has got worse"];
+const PROBE: [&str; 3] = ["", "[[probe]]", "kind = \"linear\""];
 
 /// The lines that each input adds to the study. What no input supplies has a placeholder.
 #[derive(Default)]

@@ -2,7 +2,6 @@
 
 use super::rules::{self, InvalidKey, MAX_DEPTH, each_in, require};
 use super::{List, ProbeSpec, Search, listed};
-use crate::Kind;
 
 impl ProbeSpec {
     /// Fills in the kind's defaults and checks every key.
@@ -10,16 +9,25 @@ impl ProbeSpec {
         if self.name.is_empty() {
             self.name = self.kind.name().into();
         }
-        if self.search == Search::Early {
-            require(self.kind == Kind::Linear, "search", "can be \"early\" only for a linear probe")?;
-            require(!self.choose_seed, "choose_seed", "does not go with an early search")?;
-            require(self.l1.is_none(), "search", "cannot be \"early\" with l1")?;
-        }
         if let Some(List::Many(l2)) = &mut self.l2 {
             l2.sort_by(|a, b| b.total_cmp(a));
         }
+        let lists_penalties = self.l2.is_some();
         self.fill_defaults()?;
+        self.settle_search(lists_penalties)?;
         self.check()
+    }
+
+    /// A user's list of penalties is fitted whole unless they say otherwise, and the default one is open.
+    fn settle_search(&mut self, lists_penalties: bool) -> Result<(), InvalidKey> {
+        let has_default_path = !lists_penalties && listed(&self.l2).count() > 1;
+        let search = match self.search {
+            None | Some(Search::Early) if has_default_path => Search::Open,
+            search => search.unwrap_or(Search::All),
+        };
+        self.search = Some(search);
+        require(search == Search::All || self.l2.is_some(), "search", self.misplaced("search"))?;
+        require(search == Search::All || self.l1.is_none(), "search", "must be \"all\" with l1")
     }
 
     /// Gives each key its default, and refuses one that has none because the kind has no use for it.

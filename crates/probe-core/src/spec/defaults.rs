@@ -4,6 +4,9 @@ use super::{List, ProbeSpec};
 
 /// The L2 penalties of the kinds that have any by default.
 pub const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
+/// The penalties that an open search may go on to.
+pub const OPEN_PENALTIES: [f64; 18] =
+    [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1e0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10];
 /// The relative gap to the optimum at which a convex fit has converged.
 pub const TOLERANCE: f64 = 1e-4;
 

@@ -26,14 +26,14 @@ pub enum Ranking {
     L1,
 }
 
-/// Which of its penalties a linear probe of classes is fitted at.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+/// Which of its L2 penalties a study fits a probe at.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "the key `search` describes them")]
 pub enum Search {
-    #[default]
     All,
     Early,
+    Open,
 }
 
 /// One kind of probe and the grid of its settings: the keys of a study's `[[probe]]`.
@@ -51,8 +51,9 @@ pub struct ProbeSpec {
     /// The L2 penalties to choose from.
     #[schemars(transform = within(&rules::PENALTY))]
     pub l2: Option<List<f64>>,
-    /// With "early", a linear probe of classes tries no weaker penalty once validation has got worse.
-    pub search: Search,
+    /// "all" fits every l2. "early" tries no weaker one once validation has got worse. "open", the default without l2,
+    /// also goes on past either end while validation gains there.
+    pub search: Option<Search>,
     /// Dimensions of a low-rank probe, or products of a bilinear one.
     #[schemars(transform = within(&rules::UNITS))]
     pub rank: Option<List<usize>>,
@@ -112,6 +113,14 @@ impl ProbeSpec {
     /// Each size that it lists, once it is complete.
     pub fn architectures(&self) -> Vec<Architecture> {
         (self.kind.definition().architectures)(self)
+    }
+
+    /// Every L2 penalty that it may be fitted at once it is complete, the strongest first.
+    pub fn penalties(&self) -> Vec<Option<f64>> {
+        let (Some(Search::Open), Some(listed)) = (self.search, &self.l2) else { return listed_or_none(&self.l2) };
+        let stronger = defaults::OPEN_PENALTIES.iter().filter(|&&l2| l2 > listed[0]);
+        let weaker = defaults::OPEN_PENALTIES.iter().filter(|&&l2| l2 < listed[listed.len() - 1]);
+        stronger.chain(listed.iter()).chain(weaker).copied().map(Some).collect()
     }
 
     /// The widths of each network that `hidden` lists.

@@ -37,7 +37,7 @@ pub struct Data {
     pub split: SplitSource,
     #[serde(rename = "where")]
     pub conditions: BTreeMap<String, Vec<String>>,
-    pub standardize: bool,
+    pub standardize: Option<bool>,
     #[serde(flatten)]
     pub reading: Reading,
 }

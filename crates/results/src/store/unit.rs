@@ -53,7 +53,7 @@ pub struct TaskProbeResults {
     /// There is one for each size of a sparse probe on a layer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<ChosenFeatures>,
-    /// Each seed's test predictions from this layer together with what `[conditional]` gives.
+    /// Each seed's test predictions from this input together with what `[conditional]` gives, which may be itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditioned: Vec<SavedPredictions>,
     /// The index of each layer that the chosen probe was scored on, and its figures there.
@@ -93,7 +93,7 @@ impl TaskProbeResults {
 pub struct TestResults {
     /// Each seed's predictions at the chosen setting.
     pub real: Vec<SavedPredictions>,
-    /// The metrics of each label set after the real one, at that setting and averaged over seeds.
+    /// The metrics of each label set after the real one, averaged over seeds: at that setting, or else at its own.
     pub others: Vec<Figures<f64>>,
     /// Each row's share in the controls' mean accuracy or R², if that is defined.
     pub control_credit: Option<Blob>,
@@ -134,7 +134,7 @@ pub struct CurvePoint {
     pub rows: usize,
     /// The setting that validation prefers for the real labels.
     pub setting: usize,
-    /// There is one for each label set.
+    /// There is one for each label set that is fitted at the real labels' setting.
     pub sets: Vec<(Option<ValidationScore>, Status)>,
 }
 

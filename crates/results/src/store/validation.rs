@@ -54,7 +54,7 @@ impl ValidationScore {
     }
 
     /// The same score, to be chosen by its loss alone.
-    pub fn by_loss(self) -> Self {
+    fn by_loss(self) -> Self {
         Self { cost: self.loss, ..self }
     }
 
@@ -65,23 +65,12 @@ impl ValidationScore {
             scores.into_iter().map(rank).enumerate().reduce(|best, next| if next.1 < best.1 { next } else { best });
         best.map_or(0, |(index, _)| index)
     }
-
-    /// The first place on a path at which validation has got worse: the loss has risen, and the cost is no new low.
-    pub fn first_worse(scores: impl IntoIterator<Item = Option<Self>>) -> Option<usize> {
-        let (mut lowest_cost, mut last_loss) = (f64::INFINITY, f64::INFINITY);
-        scores.into_iter().position(|score| {
-            let Some(Self { cost, loss, .. }) = score else { return last_loss.is_finite() };
-            let is_worse = loss > last_loss && cost >= lowest_cost;
-            (lowest_cost, last_loss) = (lowest_cost.min(cost), loss);
-            is_worse
-        })
-    }
 }
 
 /// The fits of one label set under one `[[probe]]`.
 #[derive(Deserialize, Serialize)]
 pub struct LabelSetFits {
-    /// The outcomes are by setting, and then by seed. An early search leaves out the last settings.
+    /// The outcomes are by setting, and then by seed. A setting that a search passed over has none.
     pub outcomes: Vec<Vec<FitOutcome>>,
     /// The setting that validation prefers for these labels.
     pub chosen: usize,
@@ -91,17 +80,8 @@ impl LabelSetFits {
     /// Chooses among `outcomes`.
     pub fn new(outcomes: Vec<Vec<FitOutcome>>) -> Self {
         let mut fits = Self { outcomes, chosen: 0 };
-        fits.chosen = ValidationScore::best(fits.validations());
+        fits.chosen = fits.best_by(0..fits.outcomes.len(), |score| score);
         fits
-    }
-
-    /// Chooses again, among the first `settings` and no further than an early search of these labels alone would go.
-    ///
-    /// A permutation is fitted further if the real labels choose so, and must not gain by that.
-    pub fn choose_early(&mut self, settings: usize) {
-        let reached =
-            ValidationScore::first_worse(self.validations()).map_or(settings, |place| settings.min(place + 1));
-        self.chosen = ValidationScore::best(self.validations().take(reached));
     }
 
     /// The score of a setting. Its seeds are averaged, never chosen.
@@ -109,18 +89,21 @@ impl LabelSetFits {
         ValidationScore::mean(self.outcomes[setting].iter().map(|outcome| outcome.val))
     }
 
-    /// The score of each setting.
-    pub fn validations(&self) -> impl Iterator<Item = Option<ValidationScore>> {
-        (0..self.outcomes.len()).map(|setting| self.validation(setting))
-    }
-
     /// The one of some `settings` that validation prefers.
     pub fn best_among(&self, settings: Range<usize>) -> usize {
-        // An early search has no outcomes for the last settings.
-        if settings.contains(&self.chosen) {
-            return self.chosen;
-        }
-        settings.start + ValidationScore::best(settings.map(|setting| self.validation(setting)))
+        if settings.contains(&self.chosen) { self.chosen } else { self.best_by(settings, |score| score) }
+    }
+
+    /// The setting with the lowest validation loss, whatever the study selects by.
+    pub fn lowest_loss(&self) -> usize {
+        self.best_by(0..self.outcomes.len(), ValidationScore::by_loss)
+    }
+
+    /// The best of those `settings` that were fitted, or else the first.
+    fn best_by(&self, settings: Range<usize>, judge: fn(ValidationScore) -> ValidationScore) -> usize {
+        let fitted = Vec::from_iter(settings.clone().filter(|&setting| !self.outcomes[setting].is_empty()));
+        let best = ValidationScore::best(fitted.iter().map(|&setting| self.validation(setting).map(judge)));
+        fitted.get(best).copied().unwrap_or(settings.start)
     }
 
     /// The status of a setting's seeds together.

@@ -4,9 +4,9 @@ use analysis::mean;
 use results::TableWriter;
 use results::store::{Code, ValidationScore};
 use results::tables::{Added, CapacityRow, CodeRow, CurveRow, FitRow};
-use train::Grid;
 
 use super::Run;
+use crate::plan::Grids;
 
 pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
     for (task_probe, unit, results, layer) in run.all_results() {
@@ -51,7 +51,7 @@ fn note(score: Option<ValidationScore>) -> &'static str {
 
 /// For each size of each probe, the setting that validation prefers. A study of one size has no rows.
 pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
-    if run.plan.grids.iter().flat_map(Grid::sizes).count() == 1 {
+    if run.plan.grids.iter().map(Grids::sizes).sum::<usize>() == 1 {
         return;
     }
     for (task_probe, unit, results, layer) in run.all_results() {
@@ -60,7 +60,7 @@ pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
             let chosen = results.sets[0].best_among(size);
             let score = results.sets[0].validation(chosen);
             let controls: Option<Vec<f64>> =
-                task.sets_of(task.control_kind()).map(|set| results.sets[set].validation(chosen)?.primary).collect();
+                task_probe.controls().map(|set| results.sets[set].validation(chosen)?.primary).collect();
             writer.push(&CapacityRow {
                 id: task_probe.fit_id(run.plan, unit, 0, [chosen, 0]),
                 task: task.name.clone(),
@@ -78,7 +78,7 @@ pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
 
 pub(super) fn curves(run: &Run, writer: &mut TableWriter<CurveRow>) {
     for (task_probe, unit, results, layer) in run.all_results() {
-        for (set, labels) in task_probe.task.label_sets.iter().enumerate() {
+        for (set, labels) in task_probe.task.label_sets.iter().enumerate().take(task_probe.matched) {
             for point in &results.curve {
                 let (score, status) = point.sets[set];
                 writer.push(&CurveRow {

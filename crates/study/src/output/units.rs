@@ -47,8 +47,11 @@ pub(super) fn conditional(run: &Run, writer: &mut TableWriter<ConditionalRow>) {
         let groups = plan.test_groups(task_probe.task);
         let random = stream(plan.settings.seed, "jackknife", "", 0);
         let jackknife = Jackknife::new(&groups.codes, plan.settings.evaluate.bootstrap, random);
-        let alone =
-            losses(by_input[given], position, |results| results.tested.as_ref().map_or(&[], |tested| &tested.real));
+        // The given input is joined with itself, except for a k-sparse probe and in the first releases' units.
+        let alone = losses(by_input[given], position, |results| match &results.tested {
+            Some(tested) if results.conditioned.is_empty() => &tested.real,
+            _ => &results.conditioned,
+        });
         let choices: Vec<usize> =
             (0..plan.folds.len()).map(|fold| plan.chosen_layer(run.units, position, fold)).collect();
         let is_shown = |layer: usize| {

@@ -23,10 +23,10 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     }
     for (task_probe, unit, results, _) in run.all_results() {
         for (set, set_fits) in results.sets.iter().enumerate() {
-            for (index, outcome) in
-                set_fits.outcomes.iter().flatten().enumerate().filter(|(_, each)| !each.saved.is_empty())
-            {
-                let (setting, seed) = (index / task_probe.grid.seeds, index % task_probe.grid.seeds);
+            let outcomes = set_fits.outcomes.iter().enumerate().flat_map(|(setting, seeds)| {
+                seeds.iter().enumerate().map(move |(seed, outcome)| (setting, seed, outcome))
+            });
+            for (setting, seed, outcome) in outcomes.filter(|(.., outcome)| !outcome.saved.is_empty()) {
                 let id = task_probe.fit_id(run.plan, unit, set, [setting, seed]);
                 for (prefix, &[weight, bias]) in
                     task_probe.grid.settings[setting].architecture.prefixes().iter().zip(&outcome.saved)

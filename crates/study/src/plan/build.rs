@@ -3,11 +3,10 @@
 use std::sync::OnceLock;
 
 use data::suggestion;
-use train::Grid;
 
 use super::label_table::{group_names, read_groups, read_table, unused_ids};
 use super::read_transfer::{read_transfer, seen_groups};
-use super::{Plan, Sources, Stored, covariates, fold, input, task, tokens};
+use super::{EDITION, Grids, Plan, Sources, Stored, covariates, fold, input, task, tokens};
 use crate::settings::Conditional;
 use crate::{Error, Study};
 
@@ -72,8 +71,8 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         folds,
         has_drawn_validation: Some(has_drawn_validation),
         tasks,
-        grids: settings.probe.iter().map(Grid::choices).collect(),
-        fitted_grids: settings.probe.iter().map(Grid::of).collect(),
+        grids: settings.probe.iter().map(Grids::of).collect(),
+        edition: EDITION,
         transfers: Vec::new(),
         notices,
     };

@@ -25,10 +25,13 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     Identity { fingerprint: digest.finalize().to_string(), backend: backend.into(), kernels: kernels.into() }
 }
 
-/// The settings, with the names of the layers that were found.
+/// The settings, with the names of the layers that were found, and with `standardize` if no input is sparse.
 pub(crate) fn resolved_settings(plan: &Plan) -> Settings {
     let mut settings = plan.settings.clone();
     settings.data.layers = Some(plan.layers().map(|layer| layer.name.clone()).collect());
+    if plan.inputs.iter().all(|input| !input.is_sparse && input.entries == 0) {
+        settings.data.standardize.get_or_insert(true);
+    }
     settings
 }
 

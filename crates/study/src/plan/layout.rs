@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use data::Categories;
 use results::store::{Unit, UnitKey, ValidationScore};
 use serde::{Deserialize, Serialize};
-use train::{Grid, Target};
 
-use super::{Fold, Input, Task, Transfer};
-use crate::settings::{ProbeSpec, Search, Settings};
-use crate::unit::convert;
+use super::{Fold, Grids, Input, Task, TaskProbe, Transfer};
+use crate::settings::Settings;
+
+/// The edition of today's defaults. It rises with each release in which the same study file gives another plan.
+pub(crate) const EDITION: u32 = 1;
 
 /// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
 #[derive(Deserialize, Serialize)]
@@ -41,66 +42,15 @@ pub(crate) struct Plan {
     #[serde(default)]
     pub has_drawn_validation: Option<bool>,
     pub tasks: Vec<Task>,
-    /// There is a grid for each `[[probe]]`. Where validation chooses a seed, each seed is a setting of it.
+    /// There is one for each `[[probe]]`.
     #[serde(skip)]
-    pub grids: Vec<Grid>,
-    /// These grids have the fits of `grids` in the same order, as the solvers take them.
-    #[serde(skip)]
-    pub fitted_grids: Vec<Grid>,
+    pub grids: Vec<Grids>,
+    /// The edition of the defaults that it was planned under. The first releases' plans lack it.
+    #[serde(default)]
+    pub edition: u32,
     pub transfers: Vec<Transfer>,
     /// What was assumed or left out in reading the inputs.
     pub notices: Vec<String>,
-}
-
-/// One task under one `[[probe]]`.
-#[derive(Clone, Copy)]
-pub(crate) struct TaskProbe<'a> {
-    pub task: &'a Task,
-    pub probe: &'a ProbeSpec,
-    pub grid: &'a Grid,
-    pub fitted: &'a Grid,
-}
-
-impl<'a> TaskProbe<'a> {
-    /// The target of each label set, the real labels first.
-    pub fn targets(self) -> impl Iterator<Item = Target<'a>> {
-        self.task.label_sets.iter().map(move |set| Target {
-            labels: &set.labels,
-            space: &self.task.space,
-            grid: self.fitted,
-        })
-    }
-
-    /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
-    pub fn fit_id(self, plan: &Plan, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
-        let (labels, seed) = (&self.task.label_sets[set], self.seed(setting, seed));
-        let layer = &plan.inputs[unit.input].name;
-        let subject = (plan.settings.seed, &self.task.name, layer, unit.fold, &self.probe.name, self.probe.kind.name());
-        let fitted =
-            serde_json::json!([subject, self.setting(setting).described(), seed, labels.kind.name(), labels.seed]);
-        // The letter keeps spreadsheets from reading an id as a number.
-        format!("p{}", &blake3::hash(fitted.to_string().as_bytes()).to_hex()[..15])
-    }
-
-    /// The seed that a setting's fit at `place` was trained from.
-    pub fn seed(self, setting: usize, place: usize) -> usize {
-        (setting * self.grid.seeds + place) % self.fitted.seeds
-    }
-
-    /// The columns of one of the grid's settings.
-    pub fn setting(self, index: usize) -> results::tables::Setting {
-        convert::setting(self.probe, &self.grid.settings[index])
-    }
-
-    /// Whether label sets may leave their paths early. Regression has every penalty's fit for the price of one.
-    pub fn searches_early(self) -> bool {
-        self.probe.search == Search::Early && self.task.has_classes()
-    }
-
-    /// Whether some setting is fitted in the basis of the layer's training rows.
-    pub fn needs_design(self) -> bool {
-        self.grid.settings.iter().any(|setting| setting.needs_design(&self.task.space))
-    }
 }
 
 impl Plan {
@@ -186,9 +136,9 @@ impl Plan {
 
     /// Every task under every `[[probe]]`, by task.
     pub fn task_probes(&self) -> impl Iterator<Item = TaskProbe<'_>> {
-        let probes = self.settings.probe.iter().zip(&self.grids).zip(&self.fitted_grids);
+        let probes = self.settings.probe.iter().zip(&self.grids);
         self.tasks.iter().flat_map(move |task| {
-            probes.clone().map(move |((probe, grid), fitted)| TaskProbe { task, probe, grid, fitted })
+            probes.clone().map(move |(probe, grids)| TaskProbe::new(task, probe, grids, self.edition))
         })
     }
 }

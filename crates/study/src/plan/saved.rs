@@ -7,9 +7,8 @@ use std::path::Path;
 use data::Label;
 use results::store::{Identity, Store};
 use results::{Folder, FolderProblem, migrate};
-use train::Grid;
 
-use super::{Plan, identify};
+use super::{Grids, Plan, identify};
 use crate::Error;
 
 /// Takes the folder at `path` and saves the plan in it.
@@ -68,7 +67,6 @@ pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
         }
         task.table = table;
     }
-    plan.grids = plan.settings.probe.iter().map(Grid::choices).collect();
-    plan.fitted_grids = plan.settings.probe.iter().map(Grid::of).collect();
+    plan.grids = plan.settings.probe.iter().map(Grids::of).collect();
     Ok((plan, migrate::identity(identity)))
 }

@@ -26,13 +26,14 @@ impl Origin {
     ) -> Result<Opened<'a>, Error> {
         let data = &plan.settings.data;
         let scaled = |layer: Layer<'a>| -> Result<(Box<dyn Source + Send>, Scaling), Error> {
+            let standardize = data.standardizes(layer.is_sparse());
             #[cfg(feature = "gpu")]
             if let Some(gpu) = device.gpu().filter(|_| !layer.is_sparse()) {
-                return super::resident::open(&gpu, RawLayer(layer), plan.rows.len(), &fold.train, data.standardize);
+                return super::resident::open(&gpu, RawLayer(layer), plan.rows.len(), &fold.train, standardize);
             }
             debug_assert!(layer.is_sparse() || !device.is_gpu());
             let layer = RawLayer(layer);
-            let scaling = Scaling::fit(&layer, &fold.train, data.standardize)?;
+            let scaling = Scaling::fit(&layer, &fold.train, standardize)?;
             Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };
         let subspace_stream = || stream(plan.settings.seed, "random subspace", "", 0);
@@ -52,7 +53,7 @@ impl Origin {
             Self::Numbers(values, width) => {
                 (scaled(Layer::of_values(&data.labels, &input.name, values, *width))?.0, None)
             }
-            Self::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardize))), None),
+            Self::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardizes(true)))), None),
         };
         let (Self::Stored(Stored { sequences: Some(sequences), .. })
         | Self::Subspace(Stored { sequences: Some(sequences), .. }, _)) = self
@@ -60,7 +61,7 @@ impl Origin {
             return Ok(Opened { source, scaling, token_scaling: None });
         };
         let mut tokens = ScaledTokens::open(sequences, &plan.rows)?;
-        tokens.scaled.scaling = tokens.measure(&fold.train, data.standardize)?;
+        tokens.scaled.scaling = tokens.measure(&fold.train, data.standardizes(sequences.tokens.is_sparse()))?;
         let token_scaling = Some(tokens.scaled.scaling.clone());
         let source: Box<dyn Source + Send> = match self {
             Self::Subspace(_, dimensions) => {

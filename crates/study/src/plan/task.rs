@@ -159,7 +159,7 @@ impl Task {
         if let Some(column) = &settings.type_column {
             task.add_control_tasks(study, &Categories::types(shared.table.column(column)?), shared.folds);
         }
-        if study.settings.controls.permutations > 0 {
+        if study.settings.controls.permutations() > 0 {
             task.add_permutations(study, shared)?;
         }
         Ok(task)
@@ -281,7 +281,7 @@ impl Task {
             let labels = shuffler.draw(&mut stream(study.settings.seed, "permutation", &self.name, seed));
             LabelSet { kind: LabelKind::Permuted, seed, labels }
         };
-        let sets: Vec<_> = (0..study.settings.controls.permutations).into_par_iter().map(draw).collect();
+        let sets: Vec<_> = (0..study.settings.controls.permutations()).into_par_iter().map(draw).collect();
         let changed = sets.iter().flat_map(|set| set.labels.iter().zip(real)).filter(|(new, old)| new != old).count();
         let labelled = real.iter().flatten().count();
         let labelled_groups = groups.of_labelled(real);

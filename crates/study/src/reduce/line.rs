@@ -113,15 +113,15 @@ impl<'a> SummaryLine<'a> {
 
     /// The id of a label set's chosen fit in the first fold, at its first seed.
     pub fn fit_id(&self, plan: &Plan, set: usize) -> String {
-        self.task_probe.fit_id(plan, self.units[0], set, [self.folds[0].chosen(), 0])
+        self.task_probe.fit_id(plan, self.units[0], set, [self.task_probe.measured_setting(self.folds[0], set), 0])
     }
 
-    /// A label set's validation figures at the real labels' choice, averaged over the folds.
+    /// A matched label set's validation figures at the real labels' choice, averaged over the folds.
     pub fn validation(&self, set: usize) -> Option<ValidationScore> {
         ValidationScore::mean(self.folds.iter().map(|fold| fold.sets[set].validation(fold.chosen())))
     }
 
-    /// A label set's status there.
+    /// A matched label set's status there.
     pub fn status(&self, set: usize) -> Status {
         Status::overall(self.folds.iter().map(|fold| fold.sets[set].status(fold.chosen())))
     }
@@ -165,11 +165,12 @@ impl<'a> SummaryLine<'a> {
         analysis::pooled(self.tested_folds().map(|(tested, rows)| (&tested.others[set - 1], rows)))
     }
 
-    /// The test accuracy or R² of each label set of one kind, or none if any is undefined.
+    /// The test accuracy or R² of each reported label set of one kind, or none if any is undefined.
     pub fn scores(&self, kind: Option<LabelKind>) -> Vec<f64> {
         let task = self.task_probe.task;
         let key = (task.space.metrics()[0], Prevalence::Natural);
-        task.sets_of(kind).map(|set| self.figures(set).get(&key).copied()).collect::<Option<_>>().unwrap_or_default()
+        let sets = self.task_probe.reported_sets(kind);
+        sets.map(|set| self.figures(set).get(&key).copied()).collect::<Option<_>>().unwrap_or_default()
     }
 
     /// Each permutation's test loss at its own choices. An undefined one counts against the real labels.

@@ -22,8 +22,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
     let tested = line.tested.as_ref();
     let chosen = line.folds[0].chosen();
     let is_unanimous = line.folds.iter().all(|fold| fold.chosen() == chosen);
-    let val_controls: Option<Vec<f64>> =
-        task.sets_of(task.control_kind()).map(|set| line.validation(set)?.primary).collect();
+    let val_controls: Option<Vec<f64>> = line.task_probe.controls().map(|set| line.validation(set)?.primary).collect();
     let groups = plan.test_groups(task);
     let test_scores = |kind| tested.map(|_| line.scores(kind)).unwrap_or_default();
     let controls = test_scores(task.control_kind());
@@ -92,7 +91,7 @@ fn notes_on_fits(line: &SummaryLine, is_unanimous: bool) -> impl Iterator<Item =
     let other = |text: &str| Note::Other(text.into());
     let notes = [
         (!line.status(0).is_finished(), other("the probe did not converge")),
-        (task.sets_of(task.control_kind()).any(|set| !line.status(set).is_finished()), Note::UnconvergedControl),
+        (line.task_probe.controls().any(|set| !line.status(set).is_finished()), Note::UnconvergedControl),
         (!line.permutations_finished(), Note::UnconvergedPermutation),
         (task.control_kind().is_none(), other("no controls were run")),
         (!is_unanimous, other("the folds chose different settings")),

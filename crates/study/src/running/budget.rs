@@ -5,7 +5,7 @@ use std::path::Path;
 use analysis::LabelSpace;
 use kernels::newton::Solver;
 use kernels::{Columns, Device, problem_bytes};
-use train::{Architecture, Design, Footprint, Setting, Workspace, batch_tokens};
+use train::{Architecture, Design, Footprint, Setting, TOKEN_LABEL_BYTES, Workspace, batch_tokens};
 
 use crate::Error;
 use crate::plan::{Input, Plan, TaskProbe};
@@ -144,7 +144,7 @@ impl Budget {
         };
         let stack_bytes = needs.stack + (spare - taken).min(AMPLE_STACK);
         let all_probes: usize =
-            plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * task_probe.grid.fits()).sum();
+            plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * task_probe.listed.fits()).sum();
         let used = needs.kept + taken + needs.basis.max(stack_bytes.min(needs.stack * all_probes.min(64)));
         let spilled = (needs.rows > layer_bytes).then_some(needs.rows);
         // These refit a layer while it is scored, which takes room for its rows again.
@@ -179,7 +179,8 @@ fn held(plan: &Plan) -> usize {
         .map(|fold| 9 * rows + fold.subsets.iter().map(|subset| 16 * subset.rows.len()).sum::<usize>())
         .sum();
     let of_tasks: usize = plan.tasks.iter().map(|task| 8 * rows * task.label_sets.len() + 12 * task.table.len()).sum();
-    let of_unit = |TaskProbe { task, grid, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (grid.fits() + 2);
+    let of_unit =
+        |TaskProbe { task, listed, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (listed.fits() + 2);
     let of_inputs: usize = plan.inputs.iter().map(|input| input.bytes).sum();
     16 * rows + of_folds + of_tasks + of_inputs + units * plan.task_probes().map(of_unit).sum::<usize>()
 }
@@ -227,6 +228,7 @@ fn resampling_bytes(plan: &Plan) -> usize {
 /// The most tokens of any fold.
 #[derive(Default)]
 struct TokenCounts {
+    all: usize,
     train: usize,
     val: usize,
     /// One minibatch has at most this many tokens.
@@ -238,14 +240,17 @@ impl TokenCounts {
         plan.folds.iter().filter(|_| plan.settings.reads_tokens()).fold(Self::default(), |most, fold| {
             let [train, val] = [&fold.train, &fold.val].map(|rows| plan.lengths_of(rows));
             let batch = most.batch.max(batch_tokens(&train, &val));
-            Self { train: most.train.max(train.iter().sum()), val: most.val.max(val.iter().sum()), batch }
+            let all = plan.lengths.iter().sum();
+            Self { all, train: most.train.max(train.iter().sum()), val: most.val.max(val.iter().sum()), batch }
         })
     }
 }
 
-/// With `[conditional]`, a layer is fitted again beside the given input.
+/// With `[conditional]`, a layer is fitted again beside the given input, as that input itself is.
 fn needs(plan: &Plan, input: &Input) -> Needs {
-    let Some(given) = plan.given().map(|given| &plan.inputs[given]).filter(|_| input.is_layer) else {
+    let Some(given) =
+        plan.given().map(|given| &plan.inputs[given]).filter(|given| input.is_layer || given.name == input.name)
+    else {
         return needs_alone(plan, input);
     };
     let is_sparse = input.is_sparse || given.is_sparse;
@@ -275,9 +280,9 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
 
     let tokens = TokenCounts::of(plan);
     let (mut needs, mut axes) = (Needs { kept: 0, rows: 0, basis: 0, stack: 0 }, 0);
-    for TaskProbe { task, grid, .. } in plan.task_probes() {
+    for task_probe @ TaskProbe { task, listed: grid, .. } in plan.task_probes() {
         let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
-        let controls = task.sets_of(task.control_kind()).count();
+        let controls = task_probe.controls().count();
         needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);
         if grid.is_sparse() {
             // Without k, an L1 probe seldom has more weights than it has rows.
@@ -333,7 +338,7 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
             let tiles = match reads_tokens {
                 true => {
                     16 * tokens.batch * (dense_width + units.max(STACK_UNITS) * rayon::current_num_threads())
-                        + 12 * train * sets
+                        + 2 * TOKEN_LABEL_BYTES * tokens.all
                 }
                 false => 12 * TILE_ROWS.min(train + val) * (dense_width + units),
             };

@@ -47,8 +47,8 @@ pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[UnitKey], on_gpu
     let total = |of: &dyn Fn(TaskProbe) -> usize| {
         plan.task_probes().map(|task_probe| task_probe.task.label_sets.len() * of(task_probe)).sum::<usize>()
     };
-    let units = total(&|TaskProbe { task, grid, .. }| {
-        grid.seeds * grid.settings.iter().filter_map(|setting| setting.network_units(&task.space)).sum::<usize>()
+    let units = total(&|TaskProbe { task, listed, .. }| {
+        listed.seeds * listed.settings.iter().filter_map(|setting| setting.network_units(&task.space)).sum::<usize>()
     });
     let sets = total(&|task_probe| usize::from(on_gpu && task_probe.needs_design()));
     let kind = |input: usize| Some(&plan.inputs[input]).filter(|input| !input.is_sparse).map(|input| input.width);
@@ -116,17 +116,16 @@ impl Load {
         let (input, fold, mut load) = (&plan.inputs[input], &plan.folds[fold], Self::default());
         for task_probe in plan.task_probes() {
             let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, task_probe.task.has_classes()));
-            let copies = task_probe.task.label_sets.len() * task_probe.fitted.seeds;
+            let grid = task_probe.fitted;
+            let copies =
+                Vec::from_iter(grid.settings.iter().map(|setting| task_probe.expected_sets(setting) * grid.seeds));
             for rows in subsets.map(|subset| &subset.rows).chain([&fold.train]) {
                 let reads_tokens = task_probe.probe.kind.reads_tokens();
                 let rows = if reads_tokens { plan.lengths_of(rows).iter().sum() } else { rows.len() };
-                let settings = task_probe
-                    .targets()
-                    .take(1)
-                    .flat_map(|target| (0..target.grid.settings.len()).map(move |setting| (target, setting)));
-                load.fits += copies * task_probe.fitted.settings.len();
-                load.fitting += copies as u64
-                    * settings.map(|(target, setting)| cost(target, setting, rows, input.cost_width())).sum::<u64>();
+                for (setting, &copies) in copies.iter().enumerate() {
+                    load.fits += copies;
+                    load.fitting += copies as u64 * cost(task_probe.target(0), setting, rows, input.cost_width());
+                }
             }
         }
         if !input.is_sparse && plan.task_probes().any(TaskProbe::needs_design) {

@@ -12,6 +12,7 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
     if settings.probe.is_empty() {
         settings.probe.push(ProbeSpec::default());
     }
+    settings.controls.permutations = Some(settings.controls.permutations());
     let is_unicode = settings.paths().all(|path| path.to_str().is_some());
     require(is_unicode, "data", "paths must be valid Unicode")
         .and_then(|()| settings.probe.iter_mut().try_for_each(complete_probe))
@@ -100,7 +101,7 @@ fn check_statistics(settings: &Settings) -> Result<(), InvalidKey> {
     let Settings { controls, evaluate, output, .. } = settings;
     for (key, count, most) in [
         ("controls.tasks", controls.tasks, *ranges::CONTROLS.end()),
-        ("controls.permutations", controls.permutations, *ranges::CONTROLS.end()),
+        ("controls.permutations", controls.permutations(), *ranges::CONTROLS.end()),
         ("evaluate.bootstrap", evaluate.bootstrap, *ranges::REPLICATES.end()),
     ] {
         require(count <= most, key, format!("must be at most {most}, but is {count}"))?;

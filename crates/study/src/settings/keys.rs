@@ -115,9 +115,8 @@ pub(crate) struct Data {
     /// Labels that leave a row out of that task. By default, the empty cell.
     #[serde(default = "empty_cell")]
     pub missing: Cells,
-    /// Scale each feature by its deviation over the training rows.
-    #[serde(default = "yes")]
-    pub standardize: bool,
+    /// Scale each feature by its deviation over the training rows. By default, all but sparse layers and counts.
+    pub standardize: Option<bool>,
     /// What each axis runs over. Needed above two axes.
     pub axes: Option<Vec<Axis>>,
     /// How a row's tokens become one vector; none makes a row of each.
@@ -154,7 +153,7 @@ impl Data {
             stratify: None,
             conditions,
             missing,
-            standardize: yes(),
+            standardize: None,
             axes,
             pool,
             mask,
@@ -181,6 +180,11 @@ impl Data {
             sequence,
             join: self.join.clone(),
         }
+    }
+
+    /// Whether features are divided by their deviations. That would make the rare ones among sparse features large.
+    pub fn standardizes(&self, is_sparse: bool) -> bool {
+        self.standardize.unwrap_or(!is_sparse)
     }
 
     /// Returns the layers that `layers` lists and the joined ones, unless all are wanted.
@@ -234,10 +238,6 @@ fn empty_cell() -> Cells {
     Cells(vec![String::new()])
 }
 
-fn yes() -> bool {
-    true
-}
-
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Task {
@@ -273,15 +273,24 @@ pub(crate) struct Controls {
     #[schemars(transform = within(&ranges::CONTROLS))]
     pub tasks: u64,
     /// The number of permutations of the labels. A p-value needs 19.
-    #[schemars(transform = within(&ranges::CONTROLS))]
-    pub permutations: u64,
+    #[schemars(transform = within(&ranges::CONTROLS), extend("default" = Self::PERMUTATIONS))]
+    pub permutations: Option<u64>,
     /// What a permutation exchanges.
     pub permute: Permute,
 }
 
+impl Controls {
+    /// With so many by default, p can fall below 0.05.
+    const PERMUTATIONS: u64 = 39;
+
+    pub fn permutations(&self) -> u64 {
+        self.permutations.unwrap_or(Self::PERMUTATIONS)
+    }
+}
+
 impl Default for Controls {
     fn default() -> Self {
-        Self { tasks: 5, permutations: 19, permute: Permute::Auto }
+        Self { tasks: 5, permutations: None, permute: Permute::Auto }
     }
 }
 

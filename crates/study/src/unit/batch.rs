@@ -1,14 +1,16 @@
 //! Reading and fitting the inputs of several units at once.
 
+use std::sync::atomic::{AtomicIsize, Ordering};
+
 use kernels::Device;
 use rayon::prelude::*;
 use results::store::Store;
-use train::{Design, Layers, Source, Target, Workspace};
+use train::{Design, Target, Workspace};
 
-use super::scoring::{Scorer, UnitFits};
-use super::search::EarlySearch;
+use super::scoring::Scorer;
+use super::search::{Aim, Found, Search};
 use crate::Error;
-use crate::plan::{Fold, Input, Opened, Plan, Purpose, Sources, Subset, TaskProbe};
+use crate::plan::{Input, Opened, Plan, Purpose, Sources, Subset, TaskProbe};
 use crate::running::budget::MemoryLimits;
 use crate::running::schedule::Assignment;
 use crate::running::stopwatch::{Phase, Stopwatch};
@@ -26,7 +28,7 @@ pub(crate) struct Batch<'a> {
     pub(super) context: &'a WorkerContext<'a>,
     pub(super) workspace: Workspace<'a>,
     pub looks_ahead: bool,
-    pub(super) scored_at_once: usize,
+    scored_at_once: usize,
     pub(super) fold: usize,
     pub(super) inputs: Vec<usize>,
     pub(super) opened: Vec<Opened<'a>>,
@@ -70,7 +72,15 @@ impl<'a> Batch<'a> {
         Scorer { plan, fold: &plan.folds[self.fold], workspace, name, source: &*self.opened[index].source }
     }
 
-    /// Fits each input to the fold's training rows, or to a `subset` of them.
+    /// How many inputs are scored side by side. One keeps the CPU's threads busy, but leaves a GPU and its host to wait
+    /// for each other.
+    pub(super) fn scored_at_once(&self, workspace: Workspace) -> usize {
+        if workspace.device.is_gpu() { self.scored_at_once.min(rayon::current_num_threads()) } else { 1 }
+    }
+
+    /// Fits each input to the fold's training rows, or to a `subset` of them, and validates the fits.
+    ///
+    /// `on_fit` hears of just the fits that were expected: as they end, or at the close if the search passed them over.
     pub(super) fn fit(
         &self,
         workspace: Workspace,
@@ -78,51 +88,44 @@ impl<'a> Batch<'a> {
         subset: Option<&Subset>,
         designs: Vec<Design>,
         on_fit: OnFit,
-    ) -> Result<Vec<UnitFits>, Error> {
+    ) -> Result<Vec<Found>, Error> {
         let WorkerContext { plan, stopwatch, .. } = self.context;
-        let (Fold { train, val, .. }, in_layer) =
-            (&plan.folds[self.fold], || Error::in_layer(&self.first_input().name));
-        let train = subset.map_or(train, |subset| &subset.rows);
-        let sources: Vec<&dyn Source> = self.opened.iter().map(|opened| &*opened.source as &dyn Source).collect();
-        let trainer = self.scorer(workspace, 0).trainer();
-        let mut layers = Layers { designs, ..Layers::new(&sources, train, val) };
-
-        let (early, whole): (Vec<TaskProbe>, Vec<_>) =
-            task_probes.iter().partition(|task_probe| task_probe.searches_early());
-        let targets: Vec<Target> = whole.iter().flat_map(|task_probe| task_probe.targets()).collect();
+        let train = subset.map_or(&plan.folds[self.fold].train, |subset| &subset.rows);
         let tokens = if plan.settings.reads_tokens() { plan.lengths_of(train).iter().sum() } else { 0 };
-        let report = |target: usize, fit: usize| {
-            let grid = targets[target].grid;
-            let rows = if grid.settings[0].architecture.reads_tokens() { tokens } else { train.len() };
-            on_fit(targets[target], fit / grid.seeds, rows);
+        let expect = |task_probe: &TaskProbe| {
+            let copies = self.inputs.len() * task_probe.fitted.seeds;
+            let settings = task_probe.fitted.settings.iter();
+            settings.map(|setting| AtomicIsize::new((copies * task_probe.expected_sets(setting)) as isize)).collect()
         };
-        let fit_all = || {
-            let mut searched = vec![Vec::new(); sources.len()];
-            if !early.is_empty() {
-                let has_ridge =
-                    whole.iter().any(|task_probe| task_probe.needs_design() && !task_probe.task.has_classes());
-                let on_setting =
-                    |target: Target, setting| (0..target.grid.seeds).for_each(|_| on_fit(target, setting, train.len()));
-                let scorers = (0..sources.len()).map(|index| self.scorer(workspace, index)).collect();
-                let controls_choose = subset.is_some_and(|subset| matches!(subset.purpose, Purpose::Code { .. }));
-                let outcome = trainer.search(&mut layers, has_ridge, |paths| {
-                    EarlySearch { paths, scorers, controls_choose, on_setting: &on_setting }.run(&early)
-                });
-                searched = outcome.map_err(in_layer())??;
+        let expected: Vec<Vec<AtomicIsize>> = task_probes.iter().map(expect).collect();
+        let report = |position: usize, setting: usize| {
+            let task_probe = task_probes[position];
+            let is_expected = expected[position][setting].fetch_sub(1, Ordering::Relaxed) > 0;
+            if is_expected {
+                let reads_tokens = task_probe.fitted.settings[setting].architecture.reads_tokens();
+                on_fit(task_probe.target(0), setting, if reads_tokens { tokens } else { train.len() });
             }
-            Ok::<_, Error>((searched, trainer.fit_layers(layers, &targets, &report).map_err(in_layer())?))
+            is_expected
         };
-        let (searched, fitted) = stopwatch
-            .time(Phase::Fitting, || workspace.device.meter.in_phase(|seconds| &mut seconds.fitting, fit_all))?;
-        let mut fitted = fitted.by_target();
-        let of_input = |searched: UnitFits| {
-            let mut searched = searched.into_iter();
-            let of_task_probe = |task_probe: &TaskProbe| match task_probe.searches_early() {
-                true => searched.next().unwrap_or_default(),
-                false => fitted.by_ref().take(task_probe.task.label_sets.len()).collect(),
-            };
-            task_probes.iter().map(of_task_probe).collect()
+        let search = Search {
+            scorers: &Vec::from_iter((0..self.inputs.len()).map(|index| self.scorer(workspace, index))),
+            train,
+            task_probes,
+            aim: match subset.map(|subset| &subset.purpose) {
+                None => Aim::Study,
+                Some(Purpose::Curve { .. }) => Aim::Curve,
+                Some(Purpose::Code { .. }) => Aim::Code,
+            },
+            scored_at_once: self.scored_at_once(workspace),
+            stopwatch: Some(stopwatch),
+            on_fit: &|position, setting| {
+                report(position, setting);
+            },
         };
-        Ok(searched.into_iter().map(of_input).collect())
+        let found = search.run(designs)?;
+        for (position, settings) in expected.iter().enumerate() {
+            (0..settings.len()).for_each(|setting| while report(position, setting) {});
+        }
+        Ok(found)
     }
 }

@@ -1,11 +1,12 @@
 //! How hard a property is to read: every probe again on subsets of the training rows, each subset a stack of its own.
 
 use analysis::OnlineCode;
-use results::store::{Code, CurvePoint, LabelSetFits, Unit, ValidationScore};
+use results::store::{Code, CurvePoint, LabelSetFits, Unit};
 use train::Workspace;
 
 use super::batch::{Batch, OnFit};
 use super::scoring::{Candidate, Scorer, UnitFits, statuses};
+use super::search::Found;
 use crate::Error;
 use crate::plan::{Fold, LabelSet, Purpose, Subset, TaskProbe};
 
@@ -33,11 +34,9 @@ pub(super) fn measure(batch: &Batch, workspace: Workspace, units: &mut [Unit], o
             }
             continue;
         }
-        for (index, (unit, fits)) in
-            units.iter_mut().zip(batch.fit(workspace, &task_probes, Some(subset), Vec::new(), on_fit)?).enumerate()
-        {
+        let found = batch.fit(workspace, &task_probes, Some(subset), Vec::new(), on_fit)?;
+        for (index, (unit, Found { fits, validated })) in units.iter_mut().zip(found).enumerate() {
             let scorer = batch.scorer(workspace, index);
-            let validated = scorer.validate(&task_probes, &fits)?;
             unit.statuses.extend(statuses(&fits));
             for ((&position, &task_probe), sets) in positions.iter().zip(&task_probes).zip(&validated) {
                 unit.task_probes[position].curve.extend(curve_point(task_probe, subset, sets));
@@ -53,7 +52,8 @@ pub(super) fn measure(batch: &Batch, workspace: Workspace, units: &mut [Unit], o
 
 fn curve_point(task_probe: TaskProbe, subset: &Subset, sets: &[LabelSetFits]) -> Option<CurvePoint> {
     let (Purpose::Curve { size, repeat }, setting) = (&subset.purpose, sets[0].chosen) else { return None };
-    let sets = sets.iter().map(|set_fits| (set_fits.validation(setting), set_fits.status(setting))).collect();
+    let matched = &sets[..task_probe.matched];
+    let sets = matched.iter().map(|set_fits| (set_fits.validation(setting), set_fits.status(setting))).collect();
     Some(CurvePoint {
         size: *size,
         repeat: *repeat,
@@ -84,8 +84,7 @@ fn send_block(
     let mut candidates = Vec::new();
     for ((&task_probe, fits), sets) in task_probes.iter().zip(fits).zip(validated) {
         for (set, set_fits) in sets.iter().enumerate() {
-            let setting =
-                ValidationScore::best(set_fits.validations().map(|score| score.map(ValidationScore::by_loss)));
+            let setting = set_fits.lowest_loss();
             let code = &mut codes[candidates.len()];
             code.choices.push(setting);
             code.is_finished &= set_fits.status(setting).is_finished();

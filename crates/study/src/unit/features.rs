@@ -31,7 +31,7 @@ pub(super) fn list(
                 .iter()
                 .flat_map(|half| half.iter().take(k))
                 .for_each(|&feature| *counts.entry(feature).or_default() += 1);
-            let probe = &fits[position][0][setting * task_probe.grid.seeds].probe;
+            let probe = &fits[position][0][setting][0].probe;
             let describe = |(feature, output, weight): (u32, usize, f32)| ChosenFeature {
                 feature,
                 output,

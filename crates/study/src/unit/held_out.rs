@@ -28,7 +28,7 @@ struct Found {
     loss: Option<f64>,
 }
 
-/// Controls are scored at the real labels' setting, for selectivity; permutations also at their own, for the p-value.
+/// Matched label sets are scored at the real labels' setting, for selectivity; permutations at their own, for the p-value.
 pub(super) fn test(
     scorer: &Scorer,
     fits: &UnitFits,
@@ -37,13 +37,13 @@ pub(super) fn test(
 ) -> Result<(), Error> {
     let (mut candidates, mut wants) = (Vec::new(), Vec::new());
     for (position, (task_probe, fits)) in scorer.plan.task_probes().zip(fits).enumerate() {
-        let chosen = all_results[position].chosen();
         for (set, (set_fits, labels)) in all_results[position].sets.iter().zip(&task_probe.task.label_sets).enumerate()
         {
+            let measured = task_probe.measured_setting(&all_results[position], set);
+            let is_control = set < task_probe.matched && Some(labels.kind) == task_probe.task.control_kind();
             let permuted_choice = (labels.kind == LabelKind::Permuted).then_some(set_fits.chosen);
-            for setting in [chosen].into_iter().chain(permuted_choice.filter(|&choice| choice != chosen)) {
-                let (figures, is_control) =
-                    (set > 0 && setting == chosen, Some(labels.kind) == task_probe.task.control_kind());
+            for setting in [measured].into_iter().chain(permuted_choice.filter(|&choice| choice != measured)) {
+                let figures = set > 0 && setting == measured;
                 candidates.push(Candidate::new(task_probe, fits, set, setting));
                 wants.push(Wants {
                     position,

@@ -1,4 +1,4 @@
-//! The work on one input and fold: fit the whole grid, choose on validation rows, and score the choices.
+//! The work on one input and fold: search the grid, choose on validation rows, and score the choices.
 
 mod batch;
 pub(crate) mod convert;

@@ -1,50 +1,52 @@
 //! The work of a unit that reads other layers too: conditional probes, and its probes scored on those layers.
 
 use analysis::{Evaluation, Metric, Prevalence, mean};
-use results::store::{BlobBuffer, TaskProbeResults};
-use train::{Joined, Layers, Scaling, Target, Workspace};
+use results::store::{TaskProbeResults, Unit};
+use train::{Joined, RawRows, Scaling, Workspace};
 
-use super::scoring::{Candidate, Scorer, UnitFits};
+use super::scoring::{Candidate, Scorer, UnitFits, statuses};
+use super::search::{Aim, Found, Search};
 use crate::Error;
 use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe};
 use crate::settings::TestMode;
 
-/// Fits each probe of classes to the `given` input and this layer together, and keeps its choice's test predictions.
+/// Fits each probe of classes to the `given` input and the unit's together, and keeps its choice's test predictions.
 ///
-/// Returns the status of each fit.
-pub(super) fn condition(
-    scorer: &Scorer,
-    (sources, given): (&Sources, usize),
-    all_results: &mut [TaskProbeResults],
-    blobs: &mut BlobBuffer,
-) -> Result<Vec<train::Status>, Error> {
-    let Scorer { plan, fold, workspace, source, name } = *scorer;
+/// Features that both share halve the effective penalty. So the given input's own unit joins it with itself, for the
+/// others to be compared with. A k-sparse probe would then spend half of its features on copies, and is left alone.
+pub(super) fn condition(scorer: &Scorer, sources: &Sources, given: usize, unit: &mut Unit) -> Result<(), Error> {
+    let Scorer { plan, fold, workspace, source, .. } = *scorer;
     let host = workspace.device.host();
     let opened = sources.inputs[given].open(plan, &plan.inputs[given], fold, &host)?;
     let joined = Joined([&*opened.source, source]);
     let workspace =
         Workspace { device: &train::device_for(workspace.device, plan.inputs[given].is_sparse), ..workspace };
-    let (positions, task_probes): (Vec<usize>, Vec<TaskProbe>) = plan
-        .task_probes()
-        .enumerate()
-        .filter(|(_, task_probe)| task_probe.task.has_classes() && !task_probe.probe.kind.reads_tokens())
-        .unzip();
+    let is_joined = |TaskProbe { task, probe, .. }: TaskProbe| {
+        task.has_classes() && !probe.kind.reads_tokens() && (given != unit.input || probe.k.is_none())
+    };
+    let (positions, task_probes): (Vec<usize>, Vec<TaskProbe>) =
+        plan.task_probes().enumerate().filter(|&(_, task_probe)| is_joined(task_probe)).unzip();
 
-    let targets: Vec<Target> = task_probes.iter().filter_map(|task_probe| task_probe.targets().next()).collect();
     let scorer = Scorer { workspace, source: &joined, ..*scorer };
-    let fits = scorer.trainer().fit_layers(Layers::new(&[&joined], &fold.train, &fold.val), &targets, &|_, _| ());
-    let fits: UnitFits = fits.map_err(Error::in_layer(name))?.by_target().map(|real| vec![real]).collect();
-
-    let validated = scorer.validate(&task_probes, &fits)?;
+    let search = Search {
+        scorers: &[scorer],
+        train: &fold.train,
+        task_probes: &task_probes,
+        aim: Aim::RealLabels,
+        scored_at_once: 1,
+        stopwatch: None,
+        on_fit: &|_, _| (),
+    };
+    let Found { fits, validated } = search.run(Vec::new())?.remove(0);
     let chosen = task_probes.iter().zip(&fits).zip(&validated);
     let chosen: Vec<Candidate> =
         chosen.map(|((&task_probe, fits), sets)| Candidate::new(task_probe, fits, 0, sets[0].chosen)).collect();
     for (position, seeds) in positions.into_iter().zip(scorer.apply(&chosen, &fold.test, |_, predictions| predictions)?)
     {
-        all_results[position].conditioned = seeds.iter().map(|seed| blobs.put_predictions(seed)).collect();
+        unit.task_probes[position].conditioned = seeds.iter().map(|seed| unit.blobs.put_predictions(seed)).collect();
     }
-    sources.check_unchanged(&[given])?;
-    Ok(fits.iter().flatten().flatten().map(|fit| fit.status).collect())
+    unit.statuses.extend(statuses(&fits));
+    Ok(sources.check_unchanged(&[given])?)
 }
 
 /// Scores the chosen probes on each layer of their width, standardised by that layer's own training rows.
@@ -70,7 +72,7 @@ pub(super) fn score_across(
         let scaling = match known.get() {
             Some(scaling) => scaling,
             None => {
-                let scaling = Scaling::fit(&layer, &fold.train, plan.settings.data.standardize)?;
+                let scaling = Scaling::fit(&layer, &fold.train, plan.settings.data.standardizes(layer.is_sparse()))?;
                 known.get_or_init(|| scaling)
             }
         };

@@ -3,19 +3,21 @@
 use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence, Score};
 use data::Label;
 use kernels::Status;
-use results::store::{FitOutcome, LabelSetFits, ValidationScore};
+use results::store::ValidationScore;
 use train::{Fit, Labelled, Source, Trainer, Workspace};
 
 use crate::Error;
 use crate::plan::{Fold, Plan, TaskProbe};
 use crate::unit::convert;
 
-/// The fits of one input are by task and probe, then by label set, and then as the grid numbers them.
-/// An early search leaves out the last ones.
-pub(super) type UnitFits = Vec<Vec<Vec<Fit>>>;
+/// The fits of one label set, by the setting of its grid and then by seed. A setting that a search passed over has none.
+pub(super) type SetFits = Vec<Vec<Fit>>;
+
+/// The fits of one input are by task and probe, and then by label set.
+pub(super) type UnitFits = Vec<Vec<SetFits>>;
 
 pub(super) fn statuses(fits: &UnitFits) -> impl Iterator<Item = results::tables::Status> {
-    fits.iter().flatten().flatten().map(|fit| convert::status(fit.status))
+    fits.iter().flatten().flatten().flatten().map(|fit| convert::status(fit.status))
 }
 
 /// A fit's score, and the `value` that it has by the metric that the study selects by.
@@ -34,19 +36,6 @@ fn validation_score(space: &LabelSpace, predictions: Predictions, metric: Metric
     Some(judged_by(metric, score, value))
 }
 
-fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
-    let is_sound = fit.status != Status::Diverged;
-    FitOutcome {
-        objective: fit.objective.filter(|_| is_sound),
-        train_primary: fit.primary.filter(|_| is_sound),
-        iterations: fit.iterations,
-        status: convert::status(fit.status),
-        val: val.filter(|_| is_sound),
-        nonzero: fit.probe.nonzero(),
-        saved: Vec::new(),
-    }
-}
-
 /// The seeds of one setting, and the labels to hold them to.
 #[derive(Clone, Copy)]
 pub(super) struct Candidate<'a> {
@@ -57,8 +46,8 @@ pub(super) struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     /// `fits` are those of `task_probe`.
-    pub fn new(task_probe: TaskProbe<'a>, fits: &'a [Vec<Fit>], set: usize, setting: usize) -> Self {
-        let seeds = &fits[set][setting * task_probe.grid.seeds..][..task_probe.grid.seeds];
+    pub fn new(task_probe: TaskProbe<'a>, fits: &'a [SetFits], set: usize, setting: usize) -> Self {
+        let seeds = &fits[set][setting];
         Self { seeds, labels: &task_probe.task.label_sets[set].labels, space: &task_probe.task.space }
     }
 }
@@ -127,35 +116,5 @@ impl Scorer<'_> {
             })
         };
         Ok(candidates.iter().map(|candidate| candidate.seeds.iter().zip(&mut scores).map(judge).collect()).collect())
-    }
-
-    /// Each label set's fits with their validation scores, for each task and probe.
-    pub fn validate(&self, task_probes: &[TaskProbe], fits: &UnitFits) -> Result<Vec<Vec<LabelSetFits>>, Error> {
-        let reached = |task_probe: TaskProbe, fits: &[Fit]| fits.len() / task_probe.grid.seeds;
-        let mut candidates = Vec::new();
-        for (&task_probe, fits) in task_probes.iter().zip(fits) {
-            for (set, set_fits) in fits.iter().enumerate() {
-                candidates.extend(
-                    (0..reached(task_probe, set_fits)).map(|setting| Candidate::new(task_probe, fits, set, setting)),
-                );
-            }
-        }
-        let mut settings = candidates.iter().zip(self.validation_scores(&candidates)?).map(|(candidate, scores)| {
-            candidate.seeds.iter().zip(scores).map(|(fit, score)| outcome(fit, score)).collect()
-        });
-        let sets = |(&task_probe, fits): (&TaskProbe, &Vec<Vec<Fit>>)| {
-            let of_set = |set_fits: &Vec<Fit>| {
-                LabelSetFits::new(settings.by_ref().take(reached(task_probe, set_fits)).collect())
-            };
-            let mut sets: Vec<LabelSetFits> = fits.iter().map(of_set).collect();
-            if task_probe.searches_early() {
-                // The real labels must choose a setting at which every control was fitted.
-                let shared = sets.iter().map(|set| set.outcomes.len()).min().unwrap_or(0);
-                sets[0].choose_early(shared);
-                sets[1..].iter_mut().for_each(|set| set.choose_early(set.outcomes.len()));
-            }
-            sets
-        };
-        Ok(task_probes.iter().zip(fits).map(sets).collect())
     }
 }

@@ -7,13 +7,13 @@ use train::{Source, Workspace};
 
 use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
-use super::scoring::{Scorer, UnitFits, statuses};
+use super::scoring::{Scorer, statuses};
+use super::search::Found;
 use super::{effort, examples, features, held_out, monitor, other_layers, weights};
 use crate::Error;
 use crate::plan::TaskProbe;
 use crate::running::stopwatch::Phase;
 use crate::settings::TestMode;
-use crate::unit::convert;
 
 /// Fits and scores every input of `batch`.
 pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error> {
@@ -22,28 +22,22 @@ pub(crate) fn solve(mut batch: Batch, on_fit: OnFit) -> Result<Vec<Unit>, Error>
     let workspace = Workspace { device, ..batch.workspace };
     let task_probes: Vec<TaskProbe> = plan.task_probes().collect();
     let designs = std::mem::take(&mut batch.designs);
-    let fits = batch.fit(workspace, &task_probes, None, designs, on_fit)?;
-    let score_all = || score_side_by_side(&batch, workspace, &task_probes, fits);
+    let found = batch.fit(workspace, &task_probes, None, designs, on_fit)?;
+    let score_all = || score_side_by_side(&batch, workspace, found);
     let mut units = stopwatch
         .time(Phase::Scoring, || workspace.device.meter.in_phase(|seconds| &mut seconds.scoring, score_all))?;
     effort::measure(&batch, workspace, &mut units, on_fit)?;
     Ok(units)
 }
 
-/// One layer keeps the CPU's threads busy, but leaves a GPU and its host to wait for each other.
-fn score_side_by_side(
-    batch: &Batch,
-    workspace: Workspace,
-    task_probes: &[TaskProbe],
-    fits: Vec<UnitFits>,
-) -> Result<Vec<Unit>, Error> {
-    let at_once = if workspace.device.is_gpu() { batch.scored_at_once.min(rayon::current_num_threads()) } else { 1 };
+fn score_side_by_side(batch: &Batch, workspace: Workspace, found: Vec<Found>) -> Result<Vec<Unit>, Error> {
+    let at_once = batch.scored_at_once(workspace);
     let workspace = Workspace { stack_bytes: workspace.stack_bytes / at_once, ..workspace };
-    let mut waiting = fits.into_iter().enumerate().peekable();
+    let mut waiting = found.into_iter().enumerate().peekable();
     let mut units = Vec::new();
     while waiting.peek().is_some() {
-        let together: Vec<(usize, UnitFits)> = waiting.by_ref().take(at_once).collect();
-        let scored = together.into_par_iter().map(|(index, fits)| score(batch, workspace, index, task_probes, &fits));
+        let together: Vec<(usize, Found)> = waiting.by_ref().take(at_once).collect();
+        let scored = together.into_par_iter().map(|(index, found)| score(batch, workspace, index, found));
         // The first layer's error is the one reported, whichever thread fails first.
         for unit in scored.collect::<Vec<_>>() {
             units.push(unit?);
@@ -53,23 +47,17 @@ fn score_side_by_side(
 }
 
 /// The unit of the batch's input at `index`.
-fn score(
-    batch: &Batch,
-    workspace: Workspace,
-    index: usize,
-    task_probes: &[TaskProbe],
-    fits: &UnitFits,
-) -> Result<Unit, Error> {
+fn score(batch: &Batch, workspace: Workspace, index: usize, found: Found) -> Result<Unit, Error> {
     let WorkerContext { plan, sources, .. } = batch.context;
     let scorer = batch.scorer(workspace, index);
     let versions = Versions { burnprobe: env!("CARGO_PKG_VERSION").into(), burn: kernels::BURN_VERSION.into() };
-    let validated = scorer.validate(task_probes, fits)?;
+    let fits = &found.fits;
     let mut unit = Unit {
         input: batch.inputs[index],
         fold: batch.fold,
         scaling: None,
         farthest: None,
-        task_probes: validated.into_iter().map(|sets| TaskProbeResults { sets, ..Default::default() }).collect(),
+        task_probes: found.validated.into_iter().map(|sets| TaskProbeResults { sets, ..Default::default() }).collect(),
         statuses: statuses(fits).collect(),
         geometry: Vec::new(),
         fitted_on: Some(FittedOn { device: batch.workspace.device.name.clone(), versions }),
@@ -77,6 +65,9 @@ fn score(
     };
     if plan.settings.evaluate.test != TestMode::None {
         held_out::test(&scorer, fits, &mut unit.task_probes, &mut unit.blobs)?;
+    }
+    if let Some(given) = plan.given().filter(|&given| given == unit.input || plan.inputs[unit.input].is_layer) {
+        other_layers::condition(&scorer, sources, given, &mut unit)?;
     }
     // A baseline has no transfer scores, geometry or saved weights.
     let Some(scaling) = &batch.opened[index].scaling else { return Ok(unit) };
@@ -106,10 +97,6 @@ fn score(
         unit.geometry = runner.run(&mut unit.blobs)?;
     }
     features::list(&scorer, scaling, fits, &mut unit.task_probes)?;
-    if let Some(given) = plan.given().filter(|&given| given != unit.input) {
-        let statuses = other_layers::condition(&scorer, (sources, given), &mut unit.task_probes, &mut unit.blobs)?;
-        unit.statuses.extend(statuses.into_iter().map(convert::status));
-    }
     if batch.fold == 0 && plan.settings.directions.as_ref().is_some_and(|directions| directions.across_layers) {
         other_layers::score_across(&scorer, sources, fits, &mut unit.task_probes)?;
     }

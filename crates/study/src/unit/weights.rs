@@ -1,5 +1,7 @@
 //! Keeping a unit's probes, in the form in which they are saved.
 
+use std::iter::repeat;
+
 use kernels::Status;
 use results::store::{BlobBuffer, TaskProbeResults};
 use train::Scaling;
@@ -19,8 +21,11 @@ pub(super) fn keep(
     for ((task_probe, results), fits) in plan.task_probes().zip(all_results).zip(fits) {
         let scaling = of_tokens.filter(|_| task_probe.probe.kind.reads_tokens()).unwrap_or(pooled);
         for (set, (set_fits, fits)) in results.sets.iter_mut().zip(fits).enumerate() {
-            for (index, (outcome, fit)) in set_fits.outcomes.iter_mut().flatten().zip(fits).enumerate() {
-                let is_chosen = set == 0 && index / task_probe.grid.seeds == set_fits.chosen;
+            let settings = set_fits.outcomes.iter_mut().zip(fits).enumerate();
+            let seeds =
+                settings.flat_map(|(setting, (outcomes, fits))| repeat(setting).zip(outcomes.iter_mut().zip(fits)));
+            for (setting, (outcome, fit)) in seeds {
+                let is_chosen = set == 0 && setting == set_fits.chosen;
                 let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
                 if is_wanted && fit.status != Status::Diverged {
                     let raw = fit.probe.clone().unscaled(&scaling.factor).uncentred(&scaling.mean);

@@ -41,6 +41,11 @@ pub(crate) struct Path<'a> {
 }
 
 impl Path<'_> {
+    /// Whether it is a ridge regression.
+    pub fn has_values(&self) -> bool {
+        matches!(self.target.space, LabelSpace::Values(_))
+    }
+
     /// The weight of each of `rows`, or 0 where it has no label.
     pub fn weights_on(&self, rows: &[usize]) -> impl Iterator<Item = f32> + Clone {
         rows.iter().map(|&row| self.target.labels[row].map_or(0.0, |_| self.weights.of(row)))

@@ -39,8 +39,9 @@ impl Hyperparameters {
         spec.learning_rate = self.learning_rate.map(List::One).or(spec.learning_rate);
         spec.weight_decay = self.weight_decay.map(List::One).or(spec.weight_decay);
         spec.dropout = self.dropout.map(List::One).or(spec.dropout);
+        let search = *spec.search.get_or_insert(Search::All);
         let needs_split = [
-            ("search", spec.search == Search::Early),
+            ("search", search != Search::All),
             ("choose_seed", spec.choose_seed),
             ("resamples", spec.resamples.is_some_and(|resamples| resamples > 0)),
         ];

@@ -119,20 +119,13 @@ impl Trainer {
         self.with_job(&layers, |job| job.fit(targets, RowWeights(layers.weights), designs, on_fit).map(Fits))
     }
 
-    /// Lends `search` the `layers`, made ready for logistic regressions whose paths it may cut short.
-    ///
-    /// They keep the designs that a later [`Self::fit_layers`] can use, with a ridge regression if it `has_ridge`.
+    /// Fits the paths of `search` on each of `layers`, which keep their designs for a later call.
     #[doc(hidden)]
-    pub fn search<T>(
-        &self,
-        layers: &mut Layers,
-        has_ridge: bool,
-        search: impl FnOnce(PathSearch) -> T,
-    ) -> Result<T, TrainError> {
+    pub fn search(&self, layers: &mut Layers, search: PathSearch) -> Result<Fits, TrainError> {
         let mut designs = std::mem::take(&mut layers.designs);
-        let found = self.with_job(layers, |job| PathSearch::new(job, &mut designs, has_ridge).map(search));
+        let fits = self.with_job(layers, |job| search.fit(job, &mut designs));
         layers.designs = designs;
-        found
+        fits
     }
 
     fn with_job<T>(&self, layers: &Layers, work: impl FnOnce(Job) -> T) -> T {

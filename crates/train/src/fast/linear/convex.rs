@@ -10,7 +10,7 @@ use crate::fast::linear::designs::Designs;
 use crate::fast::linear::logistic;
 use crate::fast::linear::ridge;
 use crate::input::target::Path;
-use crate::observer::Observer;
+use crate::observer::{Ended, EndsPath, Observer};
 use crate::{Design, Fit, Job, TrainError};
 
 /// The iterations that ridge regression takes at one penalty, about, when a few of its design's rows lack labels.
@@ -23,9 +23,10 @@ type Placed<'a> = Vec<(usize, Request<'a>)>;
 /// For each of the job's sources, each path's fits. `designs`, if made ahead, are of the job's training rows.
 pub(crate) fn fit(
     job: Job,
-    mut designs: Vec<Design>,
+    designs: &mut Vec<Design>,
+    has_ridge: bool,
     paths: &[Path],
-    on_fit: &(dyn Fn(usize, usize) + Sync),
+    Observer { on_fit, ends_path }: Observer,
 ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
     let mut classified = Vec::new();
     let mut regressed = Vec::new();
@@ -46,8 +47,15 @@ pub(crate) fn fit(
 
     if !classified.is_empty() {
         let (places, requests): (Vec<usize>, Vec<_>) = classified.into_iter().unzip();
-        let observer = Observer { on_fit: &|request, penalty| on_fit(places[request], penalty), ends_path: None };
-        file(0, &places, Designs::new(job, &mut designs, !regressed.is_empty())?.solve(&requests, observer)?);
+        let by_path = |ended: Ended| Ended { target: places[ended.target], ..ended };
+        let ends_path = ends_path.map(|ends_path| {
+            move |layer: usize, ended: Vec<Ended>| ends_path(layer, ended.into_iter().map(by_path).collect())
+        });
+        let observer = Observer {
+            on_fit: &|request, penalty| on_fit(places[request], penalty),
+            ends_path: ends_path.as_ref().map(|ends_path| ends_path as EndsPath),
+        };
+        file(0, &places, Designs::new(job, designs, has_ridge)?.solve(&requests, observer)?);
     }
 
     for (rows, members) in by_design(job, regressed) {
@@ -63,7 +71,7 @@ pub(crate) fn fit(
                 file(layer, &places, regress(job, &Design::of_all(job, true)?, &requests)?);
             }
         }
-        for (first, job, alike) in alike_layers(job, &std::mem::take(&mut designs)) {
+        for (first, job, alike) in alike_layers(job, designs) {
             file(first, &places, regress(job, alike, &requests)?);
         }
         for (&place, (path, _)) in places.iter().zip(&requests) {

@@ -1,0 +1,134 @@
+//! One task under one `[[probe]]`, and which of its label sets are fitted at which settings.
+
+use results::store::{TaskProbeResults, Unit};
+use results::tables::LabelKind;
+use train::{Grid, Setting, Target};
+
+use super::{Plan, Task};
+use crate::settings::{ProbeSpec, Search};
+use crate::unit::convert;
+
+/// Where permutations stand in for control tasks, a search takes so many of them to the real labels' choice.
+const MATCHED_PERMUTATIONS: usize = 5;
+
+/// The settings of one `[[probe]]`, in the three forms that a [`TaskProbe`] lends.
+pub(crate) struct Grids {
+    choices: Grid,
+    fitted: Grid,
+    listed: Grid,
+}
+
+impl Grids {
+    pub fn of(probe: &ProbeSpec) -> Self {
+        let mut listed = probe.clone();
+        listed.search = Some(Search::All);
+        Self { choices: Grid::choices(probe), fitted: Grid::of(probe), listed: Grid::choices(&listed) }
+    }
+
+    /// How many sizes of probe it has.
+    pub fn sizes(&self) -> usize {
+        self.choices.sizes().count()
+    }
+}
+
+/// One task under one `[[probe]]`.
+#[derive(Clone, Copy)]
+pub(crate) struct TaskProbe<'a> {
+    pub task: &'a Task,
+    pub probe: &'a ProbeSpec,
+    /// What validation may choose among. Where it chooses a seed, each seed is a setting.
+    pub grid: &'a Grid,
+    /// The fits of `grid` in the same order, as the solvers take them.
+    pub fitted: &'a Grid,
+    /// `grid` without the penalties that an open search may add.
+    pub listed: &'a Grid,
+    /// So many of the first label sets are matched: they are fitted at the setting that the real labels choose.
+    pub matched: usize,
+}
+
+impl<'a> TaskProbe<'a> {
+    pub(super) fn new(task: &'a Task, probe: &'a ProbeSpec, grids: &'a Grids, edition: u32) -> Self {
+        let sets = task.label_sets.len();
+        let controls = task.label_sets.partition_point(|set| set.kind != LabelKind::Permuted);
+        let matched = match task.control_kind() {
+            _ if edition == 0 || probe.search.is_none_or(|search| search == Search::All) => sets,
+            Some(LabelKind::Permuted) => sets.min(1 + MATCHED_PERMUTATIONS),
+            _ => controls,
+        };
+        Self { task, probe, grid: &grids.choices, fitted: &grids.fitted, listed: &grids.listed, matched }
+    }
+
+    /// One label set, with every setting.
+    pub fn target(self, set: usize) -> Target<'a> {
+        Target { labels: &self.task.label_sets[set].labels, space: &self.task.space, grid: self.fitted }
+    }
+
+    /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
+    pub fn fit_id(self, plan: &Plan, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
+        let (labels, seed) = (&self.task.label_sets[set], self.seed(setting, seed));
+        let layer = &plan.inputs[unit.input].name;
+        let subject = (plan.settings.seed, &self.task.name, layer, unit.fold, &self.probe.name, self.probe.kind.name());
+        let fitted =
+            serde_json::json!([subject, self.setting(setting).described(), seed, labels.kind.name(), labels.seed]);
+        // The letter keeps spreadsheets from reading an id as a number.
+        format!("p{}", &blake3::hash(fitted.to_string().as_bytes()).to_hex()[..15])
+    }
+
+    /// The seed that a setting's fit at `place` was trained from.
+    pub fn seed(self, setting: usize, place: usize) -> usize {
+        (setting * self.grid.seeds + place) % self.fitted.seeds
+    }
+
+    /// The columns of one of the grid's settings.
+    pub fn setting(self, index: usize) -> results::tables::Setting {
+        convert::setting(self.probe, &self.grid.settings[index])
+    }
+
+    /// Whether validation decides which penalties a label set is fitted at.
+    pub fn searches(self) -> bool {
+        self.probe.search.is_some_and(|search| search != Search::All)
+    }
+
+    /// Whether a label set may leave the listed penalties early. Ridge regression and a sparse probe get all of them
+    /// for little more than the price of one.
+    pub fn stops_early(self) -> bool {
+        self.searches() && !self.grid.is_sparse() && (self.task.has_classes() || self.probe.learning_rate.is_some())
+    }
+
+    /// The place of a setting's penalty among those that the study lists.
+    pub fn listed_place(self, setting: &Setting) -> Option<usize> {
+        self.probe.l2.as_ref().map_or(Some(0), |listed| listed.iter().position(|&l2| Some(l2) == setting.l2))
+    }
+
+    /// How many label sets can be expected to be fitted at `setting`. An open search may need fewer or more.
+    pub fn expected_sets(self, setting: &Setting) -> usize {
+        let sets = self.task.label_sets.len();
+        let (Some(Search::Open), Some(listed)) = (self.probe.search, &self.probe.l2) else { return sets };
+        let Some(place) = self.listed_place(setting) else { return 0 };
+        let permutations = self.task.sets_of(Some(LabelKind::Permuted)).count();
+        let middle = listed.len() / 2;
+        let searching = if place < middle || !self.stops_early() { 1 + permutations } else { 1 };
+        sets.min(searching + if place == middle { self.matched - 1 } else { 0 })
+    }
+
+    /// The label sets of one kind whose mean score is reported: the matched ones, if the kind has any.
+    pub fn reported_sets(self, kind: Option<LabelKind>) -> impl Iterator<Item = usize> {
+        let has_matched = self.task.sets_of(kind).any(|set| set < self.matched);
+        self.task.sets_of(kind).filter(move |&set| set < self.matched || !has_matched)
+    }
+
+    /// The label sets that selectivity is measured against.
+    pub fn controls(self) -> impl Iterator<Item = usize> {
+        self.reported_sets(self.task.control_kind())
+    }
+
+    /// The setting at which a label set is measured: the real labels' choice if it is matched, and else its own.
+    pub fn measured_setting(self, results: &TaskProbeResults, set: usize) -> usize {
+        results.sets[if set < self.matched { 0 } else { set }].chosen
+    }
+
+    /// Whether some setting is fitted in the basis of the layer's training rows.
+    pub fn needs_design(self) -> bool {
+        self.grid.settings.iter().any(|setting| setting.needs_design(&self.task.space))
+    }
+}

@@ -1,0 +1,144 @@
+//! Fitting and validating the label sets of some layers, in rounds.
+//!
+//! In each round every label set that makes a choice asks for the settings that its own validation scores call for. The
+//! real labels and each permutation follow one rule and never see each other's scores, so they stay exchangeable. A last
+//! round fits the matched sets at the real labels' choice. Each fit is scored once.
+
+mod lookout;
+mod round;
+mod rule;
+mod trail;
+
+use results::store::LabelSetFits;
+use results::tables::LabelKind;
+use train::Design;
+
+use super::scoring::{Scorer, UnitFits};
+use crate::Error;
+use crate::plan::TaskProbe;
+use crate::running::stopwatch::Stopwatch;
+use round::{Layer, Wish};
+use trail::{Course, Trail};
+
+/// What the fits are for, which decides what each label set needs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Aim {
+    /// Permutations make their own choices for the p-value, and the matched sets follow the real labels.
+    Study,
+    /// Only the matched sets are drawn beside the real labels.
+    Curve,
+    /// Every label set has a code of its own.
+    Code,
+    RealLabels,
+}
+
+impl Aim {
+    /// Whether a label set is fitted at the setting that the real labels choose.
+    fn follows(self, task_probe: TaskProbe, set: usize) -> bool {
+        matches!(self, Self::Study | Self::Curve) && set < task_probe.matched
+    }
+
+    /// Whether a label set chooses a setting of its own. Where the whole grid is fitted, those that follow do too.
+    fn chooses(self, task_probe: TaskProbe, set: usize) -> bool {
+        let is_permuted = task_probe.task.label_sets[set].kind == LabelKind::Permuted;
+        let needs_choice = set == 0 || self == Self::Code || (self == Self::Study && is_permuted);
+        needs_choice || (self.follows(task_probe, set) && !task_probe.searches())
+    }
+}
+
+/// The fits on one layer, and what validation made of them. Both are by task and probe, and then by label set.
+pub(super) struct Found {
+    pub fits: UnitFits,
+    pub validated: Vec<Vec<LabelSetFits>>,
+}
+
+/// Layers of one width, and what is to be fitted on them.
+pub(super) struct Search<'a> {
+    /// Each layer has one.
+    pub scorers: &'a [Scorer<'a>],
+    pub train: &'a [usize],
+    pub task_probes: &'a [TaskProbe<'a>],
+    pub aim: Aim,
+    /// How many layers are scored side by side.
+    pub scored_at_once: usize,
+    /// A search that is part of another phase has none.
+    pub stopwatch: Option<&'a Stopwatch>,
+    /// Is told the place among `task_probes` and the fitted setting of each fit that ends.
+    pub on_fit: &'a (dyn Fn(usize, usize) + Sync),
+}
+
+impl Search<'_> {
+    /// What is found on each layer. `designs` are those of the training rows, if they were made ahead.
+    pub fn run(&self, designs: Vec<Design>) -> Result<Vec<Found>, Error> {
+        let val = &self.scorers[0].fold.val;
+        let courses =
+            Vec::from_iter(self.task_probes.iter().map(|&task_probe| Course::new(task_probe, self.train, val)));
+        let blank = |task_probe: &TaskProbe| {
+            vec![Trail::new(task_probe.fitted.settings.len()); task_probe.task.label_sets.len()]
+        };
+        let mut designs = designs.into_iter();
+        let begin = |&scorer| Layer {
+            scorer,
+            design: designs.next(),
+            trails: self.task_probes.iter().map(blank).collect(),
+            choices: courses.iter().map(|_| Vec::new()).collect(),
+            wishes: Vec::new(),
+        };
+        let mut layers: Vec<Layer> = self.scorers.iter().map(begin).collect();
+
+        // The linear probes go first, so that the designs make room for what the other kinds need.
+        for is_linear in [true, false] {
+            let positions = Vec::from_iter((0..courses.len()).filter(|&at| courses[at].is_linear() == is_linear));
+            self.search(&courses, &positions, &mut layers)?;
+        }
+        Ok(layers.into_iter().map(|layer| finish(&courses, layer)).collect())
+    }
+
+    /// Makes every fit of the `courses` at `positions`.
+    fn search(&self, courses: &[Course], positions: &[usize], layers: &mut [Layer]) -> Result<(), Error> {
+        let sets =
+            |&position: &usize| (0..self.task_probes[position].task.label_sets.len()).map(move |set| (position, set));
+        let label_sets = || positions.iter().flat_map(sets);
+        let choosing = label_sets().filter(|&(position, set)| self.aim.chooses(self.task_probes[position], set));
+        let first_wishes = Vec::from_iter(choosing.map(|(position, set)| Wish { position, set, settings: Vec::new() }));
+        layers.iter_mut().for_each(|layer| layer.wishes.clone_from(&first_wishes));
+        // A label set that once wants nothing more is done.
+        while layers.iter().any(|layer| !layer.wishes.is_empty()) {
+            for Layer { wishes, trails, .. } in layers.iter_mut() {
+                wishes.retain_mut(|wish| {
+                    wish.settings = courses[wish.position].next(wish.set, &trails[wish.position][wish.set]);
+                    !wish.settings.is_empty()
+                });
+            }
+            self.grant(courses, layers)?;
+        }
+
+        // Choices are made now, so that no permutation gains by a fit that it has only for the real labels' sake.
+        for Layer { wishes, trails, choices, .. } in layers.iter_mut() {
+            for &position in positions {
+                let (course, trails) = (&courses[position], &trails[position]);
+                let real = course.validated(&trails[0]);
+                for (set, trail) in trails.iter().enumerate() {
+                    let chooses = self.aim.chooses(course.task_probe, set);
+                    choices[position].push(if chooses { course.validated(trail).chosen } else { real.chosen });
+                    if self.aim.follows(course.task_probe, set) {
+                        wishes.push(Wish { position, set, settings: course.matching(&real, trail) });
+                    }
+                }
+            }
+            wishes.retain(|wish| !wish.settings.is_empty());
+        }
+        self.grant(courses, layers)
+    }
+}
+
+fn finish(courses: &[Course], layer: Layer) -> Found {
+    let mut found = Found { fits: Vec::new(), validated: Vec::new() };
+    for ((course, trails), choices) in courses.iter().zip(layer.trails).zip(layer.choices) {
+        let validated =
+            trails.iter().zip(choices).map(|(trail, chosen)| LabelSetFits { chosen, ..course.validated(trail) });
+        found.validated.push(validated.collect());
+        found.fits.push(trails.into_iter().map(|trail| course.by_choice(trail.fits)).collect());
+    }
+    found
+}
