@@ -130,7 +130,7 @@ fn the_methods_paragraph_says_what_was_run() {
         "given split of 360 training, 120 validation and 120 test rows; no doc was on two sides",
         "linear probes (L2 penalty 1, 0.01)",
         "3 control tasks giving each word a random label",
-        "19 permutations of the labels (within groups) and 1 baseline (word)",
+        "39 permutations of the labels (within groups) and 1 baseline (word)",
         "a jackknife over the test groups",
     ] {
         assert!(paragraph.contains(phrase), "{phrase}: {paragraph}");

@@ -46,7 +46,7 @@ fn every_kind_predicts_values_in_their_own_units() {
         assert_near(number(row, "rmse") / (u.1 + v.1), 0.5);
         assert_near(number(row, "selectivity"), number(row, "r2") - number(row, "control_r2").max(0.0));
         assert!(
-            number(row, "r2_low") > 0.3 && number(row, "control_r2") < 0.1 && number(row, "p_value") == 0.05,
+            number(row, "r2_low") > 0.3 && number(row, "control_r2") < 0.1 && number(row, "p_value") == 0.025,
             "{row:?}"
         );
         assert_eq!([&row["task"], &row["accuracy"]], ["u+v", ""]);

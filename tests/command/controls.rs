@@ -26,24 +26,24 @@ fn selectivity_is_against_controls_at_the_same_penalty() {
 #[test]
 fn p_values_let_each_permutation_make_its_own_choices() {
     let sample = Sample::new();
-    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}{EVERYTHING}"));
+    let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}{EVERYTHING}[[probe]]\nsearch = 'all'"));
     let (probes, summary) = (output.table("probes"), output.table("summary"));
     let permuted_losses = |row: &Row| -> Vec<f64> {
         let permuted: Vec<_> =
             probes.iter().filter(|probe| probe["layer"] == row["layer"] && probe["labels"] == "permuted").collect();
         let chosen = permuted
-            .chunks(6)
+            .chunk_by(|a, b| a["labels_seed"] == b["labels_seed"])
             .map(|path| path.iter().min_by(|a, b| number(a, "val_loss").total_cmp(&number(b, "val_loss"))));
         chosen.map(|probe| sample.rescore(&output, probe.unwrap(), "test").1).collect()
     };
     let losses: Vec<Vec<f64>> = summary.iter().map(permuted_losses).collect();
     for (row, own) in summary.iter().zip(&losses) {
-        let p = |is_as_low: &dyn Fn(usize) -> bool| (1 + (0..19).filter(|&seed| is_as_low(seed)).count()) as f64 / 20.0;
+        let p = |is_as_low: &dyn Fn(usize) -> bool| (1 + (0..39).filter(|&seed| is_as_low(seed)).count()) as f64 / 40.0;
         let loss = number(row, "cross_entropy");
         assert_near(number(row, "p_value"), p(&|seed| own[seed] <= loss));
         assert_near(number(row, "p_adjusted"), p(&|seed| losses.iter().any(|layer| layer[seed] <= loss)));
     }
-    assert!(number(&summary[0], "p_adjusted") > 0.1 && number(&summary[2], "p_adjusted") == 0.05);
+    assert!(number(&summary[0], "p_adjusted") > 0.1 && number(&summary[2], "p_adjusted") == 0.025);
     assert_eq!(output.manifest()["tasks"]["y"]["permutation"]["scheme"], "within");
 }
 

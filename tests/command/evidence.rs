@@ -161,7 +161,8 @@ fn noise(tasks: usize) -> Sample {
 
 #[test]
 fn on_noise_the_selected_layer_is_at_chance_and_adjusted_p_values_keep_their_level() {
-    let light = "[[probe]]\nl2 = [1, 0.01]\n[evaluate]\nbootstrap = 0\n[output]\nweights = 'none'\nreport = false";
+    let light = "[[probe]]\nl2 = [1, 0.01]\n[controls]\npermutations = 19\n[evaluate]\nbootstrap = 0\n\
+        [output]\nweights = 'none'\nreport = false";
     let summary = noise(120).run(&format!("{GIVEN_SPLIT}[[task]]\nlabel = 'task_*'\n{light}")).table("summary");
     let selected: Vec<&Row> = summary.iter().filter(|row| row["selected"] == "true").collect();
     let mean = |figure: &dyn Fn(&Row) -> f64| selected.iter().map(|row| figure(row)).sum::<f64>() / 120.0;

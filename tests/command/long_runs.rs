@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use crate::harness::*;
 
 const RUN: &str = "run study.toml --backend cpu --out";
+/// A study whose every fit is known ahead: 120 on each layer.
+const WHOLE_GRID: &str = "[[task]]\nlabel = 'y'\n[[probe]]\nsearch = 'all'\n[controls]\npermutations = 19\n";
 
 /// Every section, so that all that a unit can hold goes through its file.
 /// It has no report, whose memory would be the least budget and leave room for whole layers.
@@ -72,7 +74,7 @@ fn a_merge_names_what_is_missing_or_foreign() {
 #[test]
 fn only_missing_and_damaged_units_are_fitted_again() {
     let sample = Sample::new();
-    sample.run(TASK);
+    sample.run(WHOLE_GRID);
     let (expected, store) = (results(&sample, "out"), store(&sample, "out"));
     sample.call(&format!("{RUN} out"), 0).assert_says(&["3 of 3 units are finished", "Fitting 0 probes"]);
 
@@ -81,19 +83,19 @@ fn only_missing_and_damaged_units_are_fitted_again() {
     fs::write(store.join("unit-1-0.bin"), bytes).unwrap();
     fs::remove_file(store.join("unit-2-0.bin")).unwrap();
     assert!(sample.call(&format!("{RUN} out --dry-run"), 0).stdout.contains("2 left of 3"));
-    sample.call(&format!("{RUN} out"), 0).assert_says(&["Fitting 240 probes", "unit of \"layer_2\" is damaged"]);
+    sample.call(&format!("{RUN} out"), 0).assert_says(&["Fitting about 240 probes", "unit of \"layer_2\" is damaged"]);
     assert!(results(&sample, "out") == expected);
 
     // A sound unit under another's name is no use either.
     fs::copy(store.join("unit-0-0.bin"), store.join("unit-1-0.bin")).unwrap();
-    sample.call(&format!("{RUN} out"), 0).assert_says(&["Fitting 120 probes"]);
+    sample.call(&format!("{RUN} out"), 0).assert_says(&["Fitting about 120 probes"]);
     assert!(results(&sample, "out") == expected);
 }
 
 #[test]
 fn a_rerun_keeps_where_each_unit_was_fitted_until_it_refits() {
     let sample = Sample::new();
-    let first = sample.run(TASK).manifest();
+    let first = sample.run(WHOLE_GRID).manifest();
     assert_eq!(first["fitted_on"][0]["units"], serde_json::json!(["layer_0", "layer_2", "layer_10"]));
     let mut edited = first.clone();
     (edited["device"], edited["versions"]["burnprobe"]) = ("another machine".into(), "0.0.1".into());
@@ -103,7 +105,7 @@ fn a_rerun_keeps_where_each_unit_was_fitted_until_it_refits() {
 
     assert!(sample.call(&format!("{RUN} out --refit --dry-run"), 0).stdout.contains("360"));
     let refitted = sample.call(&format!("{RUN} out --refit"), 0);
-    refitted.assert_says(&["Fitting 360 probes"]);
+    refitted.assert_says(&["Fitting about 360 probes"]);
     assert_eq!(refitted.manifest()["device"], first["device"]);
 }
 
@@ -172,7 +174,7 @@ fn an_unfinished_folder_is_kept_from_other_studies_and_other_processes() {
 #[test]
 fn a_write_that_fails_keeps_the_units_and_leaves_nothing_that_looks_finished() {
     let sample = Sample::new();
-    sample.run(TASK);
+    sample.run(WHOLE_GRID);
     let expected = results(&sample, "out");
     // A limit on the size of files stands in for a full disk. A unit is within it, and metrics.csv is not.
     let mut command = std::process::Command::new("bash");
@@ -187,7 +189,7 @@ fn a_write_that_fails_keeps_the_units_and_leaves_nothing_that_looks_finished() {
 #[test]
 fn a_dry_run_checks_the_inputs_and_writes_nothing() {
     let mut sample = Sample::new();
-    sample.write(&format!("{TASK}[curves]\nsizes = [100]"));
+    sample.write(&format!("{WHOLE_GRID}[curves]\nsizes = [100]"));
     let output = sample.call(&format!("{RUN} out --dry-run"), 0);
     let lines: Vec<Vec<&str>> = output.stdout.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!([&lines[1][..], &lines[2][..]], [["probes", "1440"], ["units", "3"]]);

@@ -152,10 +152,10 @@ fn recall_from_few_negatives_and_a_p_at_its_floor_are_explained() {
         sample.run(&format!("{GIVEN_SPLIT}[[task]]\nlabel = 'harm'\n[evaluate]\nselect = 'recall_at_1pct_fpr'"));
     let negatives = sample.rows_in("test").into_iter().filter(|&row| sample.columns["harm"][row] == "harmful").count();
     let (row, phrase) = (selected(&output), format!("needs 100 negatives and has {negatives}"));
-    assert!(row["note"].contains(&phrase) && row["note"].contains("p is at its floor") && row["p_floor"] == "0.05");
+    assert!(row["note"].contains(&phrase) && row["note"].contains("p is at its floor") && row["p_floor"] == "0.025");
     assert!(output.rows("metrics", &[("metric", "recall_at_1pct_fpr")])[0]["note"].contains(&phrase));
     output.assert_says(&["100 negatives among the validation rows"]);
-    assert!(output.stdout.contains("≤ 0.050") && output.page().contains("none of 19 permutations did as well"));
+    assert!(output.stdout.contains("≤ 0.025") && output.page().contains("none of 39 permutations did as well"));
     assert!(!output.rows("summary", &[("layer", "layer_0")])[0]["note"].contains("floor"));
 
     let folds = sample.run("group = 'doc'\nsplit = { folds = 3 }\n[[task]]\nlabel = 'harm'");

@@ -97,18 +97,57 @@ fn an_unfinished_run_on_what_was_ndarray_resumes_on_cpu() {
 }
 
 #[test]
-fn a_stored_shard_merges_with_one_of_today() {
+fn an_unfinished_run_keeps_the_defaults_that_it_was_begun_with() {
+    let sample = stored();
+    for (study, folder) in [("study.toml", "format-1"), ("defaults-1/study.toml", "defaults-1/results")] {
+        // A script may well give --overwrite every time.
+        for (out, flags) in [("resumed", ""), ("overwritten", "--overwrite")] {
+            unfinish(&sample, folder, out);
+            let output = sample.call(&format!("run {study} --out {out} --backend cpu {flags}"), 0);
+            output.assert_says(&["2 of 3 units are finished", "keeps that release's defaults"]);
+            let [old, new] = [folder, out].map(|folder| read(&sample, &format!("{folder}/probes.csv")));
+            assert_eq!(cells(&old, "id"), cells(&new, "id"));
+            for (old, new) in old.iter().zip(&new).filter(|(old, _)| old["probe"] != "mlp") {
+                assert!((number(old, "objective") / number(new, "objective") - 1.0).abs() < 1e-3, "{old:?} {new:?}");
+            }
+            fs::remove_dir_all(sample.path(out)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn todays_defaults_take_the_place_of_earlier_ones_only_when_asked() {
+    let sample = stored();
+    let run = "run defaults-1/study.toml --out out --backend cpu";
+    let permutations = |flags: &str| {
+        sample.call(&format!("{run} {flags}"), 0).manifest()["study"]["controls"]["permutations"].as_u64().unwrap()
+    };
+    unfinish(&sample, "defaults-1/results", "out");
+    assert_eq!(["", "", "--refit", "--overwrite", ""].map(permutations), [19, 19, 19, 39, 39]);
+
+    // A key that the user has written since is another study, even if it is today's default.
+    fs::remove_dir_all(sample.path("out")).unwrap();
+    unfinish(&sample, "defaults-1/results", "out");
+    let study = fs::read_to_string(sample.path("defaults-1/study.toml")).unwrap();
+    fs::write(sample.path("defaults-1/study.toml"), format!("controls = {{ permutations = 39 }}\n{study}")).unwrap();
+    sample.call(run, 2).assert_says(&["another study"]);
+}
+
+#[test]
+fn a_stored_shard_merges_with_one_that_is_run_today_in_its_copy() {
     let sample = stored();
     unfinish(&sample, "units-1/results", "old");
-    sample.call("run units-1/study.toml --out whole --backend cpu", 0);
-    unfinish(&sample, "whole", "lacking");
-    sample.call("merge old lacking --out out", 2).assert_says(&["missing or damaged"]);
-    for order in ["old whole", "whole old"] {
+    unfinish(&sample, "units-1/results", "copy");
+    sample.call("merge old copy --out out", 2).assert_says(&["missing or damaged"]);
+    for shard in 0..3 {
+        sample.call(&format!("run units-1/study.toml --out copy --backend cpu --shard {shard}/3"), 0);
+    }
+    for order in ["old copy", "copy old"] {
         sample.call(&format!("merge {order} --out out"), 0);
         assert_keeps(&sample, "units-1/results/features.csv", "out/features.csv");
     }
-    sample.call("run units-1/study.toml --out other --backend flex --shard 0/3", 0);
-    sample.call("merge old other --out mixed", 2).assert_says(&["another study, input or backend"]);
+    sample.call("run units-1/study.toml --out fresh --backend cpu", 0);
+    sample.call("merge old fresh --out mixed", 2).assert_says(&["another release's defaults"]);
 }
 
 #[test]

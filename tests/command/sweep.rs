@@ -143,7 +143,7 @@ fn unconverged_probes_are_marked_and_warned_about() {
 }
 
 #[test]
-fn choosing_the_weakest_penalty_is_warned_about() {
+fn choosing_the_weakest_of_the_users_penalties_is_warned_about() {
     let output = Sample::new().run(&format!("{GIVEN_SPLIT}{TASK}[[probe]]\nl2 = [10, 1]"));
     output.assert_says(&["weakest penalty, 1,", "\"layer_10\""]);
 }

@@ -234,7 +234,7 @@ def test_texts_are_read_as_labels_are(tmp_path, start):
 
 def test_an_array_that_is_rewritten_after_its_check_gives_no_unit(layers, table, tmp_path):
     study = Study.of({"data": {"activations": layers, "labels": table}, "task": {"label": "y"}} | BARE)
-    fitter = _engine.UnitFitter(study.checked(), Options.of(tmp_path, {"backend": "cpu"}))
+    fitter = _engine.UnitFitter(study.checked(), 1, Options.of(tmp_path, {"backend": "cpu"}))
     assert fitter.fit((0, 0))
     layers["clear"][:] = layers["noise"]
     with pytest.raises(InputError, match="was changed"):

@@ -136,6 +136,28 @@ def test_threads_and_the_least_memory_change_no_fit():
     assert least.probes.equals(needles.sweep(QUICK, threads=3).probes)
 
 
+def test_token_linear_label_sets_take_turns_within_the_memory_of_one():
+    needles = Needles.draw(400, lengths=(100, 200))
+
+    def sweep(permutations, **options):
+        return needles.sweep(KINDS["mean"], controls={"permutations": permutations}, threads=1, **options)
+
+    with pytest.raises(burnprobe.BudgetError) as raised:
+        sweep(0, memory="1KiB")
+    # The labels of 40 sets of tokens would take 27 MiB.
+    mebibytes = float(str(raised.value).split('"')[-2].removesuffix("MiB")) + 1
+    assert sweep(39, memory=f"{mebibytes}MiB").probes.equals(sweep(39).probes)
+
+
+def test_multimax_finds_a_rare_token_after_a_long_plateau():
+    random = np.random.default_rng(0)
+    tokens, y = random.standard_normal((1000, 100, 256), dtype="f4"), random.integers(2, size=1000)
+    tokens[np.arange(1000), random.integers(100, size=1000), 0] += 6 * y
+    space = LatentSpace(tokens.reshape(-1, 256), offsets=np.arange(1001) * 100)
+    fits = space.sweep(y, probe={"kind": "multimax", "seeds": 4}, **BARE).probes
+    assert (fits.val_accuracy > 0.8).sum() >= 3
+
+
 def test_validation_can_choose_a_seed(needles):
     probe = KINDS["multimax"] | {"seeds": 5, "max_iterations": 20}
     averaged, chosen = needles.sweep(probe), needles.sweep(probe | {"choose_seed": True})

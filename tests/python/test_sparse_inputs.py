@@ -114,11 +114,16 @@ def features(layers):
 
 
 def test_a_study_gives_what_it_gives_on_dense_features(features, table):
-    probes = [{}, {"kind": "sparse", "k": [1, 3]}, {"name": "lasso", "l1": 0.01}, {"kind": "mean-difference"}]
+    whole = {"search": "all"}
+    probes = [
+        whole,
+        whole | {"kind": "sparse", "k": [1, 3]},
+        {"name": "lasso", "l1": 0.01},
+        {"kind": "mean-difference"},
+    ]
+    study = {"data": {"standardize": True}, "controls": {"permutations": 2}, "curves": {"sizes": [40], "repeats": 1}}
     dense, found = (
-        LatentSpace({"h": own}).sweep(
-            table.tag, probe=probes, controls={"permutations": 2}, curves={"sizes": [40], "repeats": 1}
-        )
+        LatentSpace({"h": own}).sweep(table.tag, probe=probes, **study)
         for own in (features, sparse.csr_array(features))
     )
     np.testing.assert_allclose(found.table("probes").objective, dense.table("probes").objective, rtol=5e-4)
@@ -136,11 +141,23 @@ def test_a_study_gives_what_it_gives_on_dense_features(features, table):
         LatentSpace(sparse.csr_array(features)).sweep(table.y)
 
 
+def test_rare_features_and_words_do_not_drown_a_telling_one():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=400)
+    terms = np.column_stack([y, random.integers(2, 8000, size=(400, 40))])
+    x = sparse.csr_array((np.ones(terms.size, "f4"), (np.arange(terms.size) // 41, terms.ravel())), shape=(400, 8000))
+    table = pd.DataFrame({"y": y, "text": [" ".join(f"w{term}" for term in row) for row in terms]})
+    study = {"table": table, "baseline": {"name": "words", "words": "text"}, "controls": False}
+    unscaled, scaled = (LatentSpace(x).sweep("y", data=data, **study).summary for data in ({}, {"standardize": True}))
+    assert unscaled.accuracy.min() > 0.98 and unscaled.cross_entropy.max() < scaled.cross_entropy.min() / 2
+
+
 def test_rows_without_any_chosen_feature_still_count(features, table):
     """They are pooled for the fit, which the dense features' fit does not do."""
     rare = features * (np.random.default_rng(0).random(features.shape) < 0.2)
     table.loc[::7, "tag"] = None
     study = {"probe": {"kind": "sparse", "k": [1, 3], "l2": [0.1, 0.001]}, "task": {"balance": True}}
+    study["data"] = {"standardize": True}
     dense, found = (
         LatentSpace(own).sweep(table[["y", "tag"]], controls={"permutations": 0}, **study).table("probes")
         for own in (rare, sparse.csr_array(rare))

@@ -87,6 +87,14 @@ def test_conditional_information_and_a_joined_layer_are_scikit_learns(table, for
     assert len(on_both) == 2 and on_both.value.nunique() == 1
 
 
+def test_a_copy_of_the_given_layer_adds_nothing(layers, table):
+    space = LatentSpace({"given": layers["clear"], "copy": layers["clear"].copy()})
+    probes = [{}, {"name": "fixed", "l2": 1}, {"kind": "sparse", "k": 2}]
+    results = space.sweep(table[["y", "tag"]], probe=probes, conditional={"given": "given"}, **NO_CONTROLS)
+    found = results.table("conditional").set_index("probe")
+    assert (found.loc[["linear", "fixed"], "bits"] == 0).all() and (found.loc["sparse", "low"] <= 0).all()
+
+
 def test_a_baseline_can_be_given_and_folds_are_pooled(layers, table):
     table["hint"] = table.y
     study = {
@@ -107,7 +115,7 @@ def test_a_baseline_can_be_given_and_folds_are_pooled(layers, table):
         ({"data": {"join": {"noise": ["clear", "other"]}}}, 'have a layer "noise" already'),
         ({"data": {"join": {"all": ["clear"]}}}, "at least two layers"),
         ({"probe": {"kind": "mlp", "l1": 0.1}}, "l1 of probe .* applies to a linear probe"),
-        ({"probe": {"l1": 0.1, "search": "early"}}, 'cannot be "early" with l1'),
+        ({"probe": {"l1": 0.1, "search": "early"}}, 'must be "all" with l1'),
         ({"probe": {"k": 3}}, "k of probe .* does not apply"),
     ],
 )
@@ -146,7 +154,7 @@ def test_heads_get_a_map_of_scores_and_of_adjusted_p_values(table):
     summary = results.summary.set_index("layer")
     assert summary.index[summary.p_adjusted <= 0.05].tolist() == ["head_2_3"]
     cells = re.findall(r'<rect x="([\d.]+)" y="([\d.]+)"[^>]*><title>(\d+, \d): ([^<]+)', results.report().read_text())
-    assert [cell[3] for cell in cells if cell[2] == "2, 3"] == [f"{summary.accuracy['head_2_3']:.1%}", "0.050"]
+    assert [cell[3] for cell in cells if cell[2] == "2, 3"] == [f"{summary.accuracy['head_2_3']:.1%}", "0.025"]
     assert [cell[2] for cell in cells[:12]] == [name[5:].replace("_", ", ") for name in heads]
     assert [len({cell[axis] for cell in cells}) for axis in (0, 1)] == [4, 3]
 

@@ -38,10 +38,10 @@ pub(crate) struct UnitFitter(study::UnitFitter, Stop);
 #[pymethods]
 impl UnitFitter {
     #[new]
-    fn new(py: Python, study: &Study, options: Options) -> PyResult<Self> {
+    fn new(py: Python, study: &Study, edition: u32, options: Options) -> PyResult<Self> {
         let options = options.checked()?;
         let stop = study::stop_of(&options);
-        Ok(Self(py.detach(|| study::UnitFitter::new(&study.0, options)).map_err(exception)?, stop))
+        Ok(Self(py.detach(|| study::UnitFitter::new(&study.0, edition, options)).map_err(exception)?, stop))
     }
 
     fn fit<'py>(&self, py: Python<'py>, key: Key) -> PyResult<Bound<'py, PyBytes>> {
@@ -70,6 +70,10 @@ impl Collector {
     fn new(py: Python, study: &Study, options: Options) -> PyResult<Self> {
         let options = options.checked()?;
         Ok(Self(Some(watched(py, &options, || study::Collector::new(&study.0, options.clone()), || Ok(()))?)))
+    }
+
+    fn edition(&mut self) -> PyResult<u32> {
+        Ok(self.open()?.edition())
     }
 
     fn missing(&mut self, py: Python) -> PyResult<Vec<(Key, u64)>> {

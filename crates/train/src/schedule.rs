@@ -38,10 +38,15 @@ pub(crate) struct Patience {
     halvings: u32,
     /// The step until which a plateau at the initial loss is waited out.
     pub plateau: u32,
+    /// The step from which a probe on that plateau counts as stuck.
+    stuck: u32,
 }
 
 /// A step on sequences sees many tokens, so their probes overfit within a few epochs and need not wait as long.
-const TOKEN_PATIENCE: Patience = Patience { steps: 15, halvings: 3, plateau: 60 };
+const TOKEN_PATIENCE: Patience = Patience { steps: 15, halvings: 3, plateau: 600, stuck: 60 };
+/// A probe of tokens that is stuck learns its training sequences by heart, until no error is left to point to the telling
+/// token. So its weights decay this many times faster, up to the second value.
+const STUCK_DECAY: (f32, f32) = (10.0, 1.0);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Schedule {
@@ -56,20 +61,15 @@ impl Schedule {
         let batch = (1 << (rows / BATCHES_PER_EPOCH).max(1).ilog2()).clamp(BATCH_ROWS.0, BATCH_ROWS.1).min(rows);
         let epoch = (rows / batch) as u32;
         let plateau = (PLATEAU_EPOCHS * epoch).min(PLATEAU_STEPS);
-        Self { batch, epoch, patience: Patience { steps: PATIENCE, halvings: HALVINGS, plateau } }
+        Self { batch, epoch, patience: Patience { steps: PATIENCE, halvings: HALVINGS, plateau, stuck: u32::MAX } }
     }
 
     /// Makes the schedule for this many sequences, which have this many tokens together.
     pub fn of_sequences(sequences: usize, tokens: usize) -> Self {
         let batch = Self::new(sequences).batch.min((BATCH_TOKENS.0 * sequences / tokens).max(BATCH_TOKENS.1));
-        Self {
-            batch,
-            epoch: (sequences / batch) as u32,
-            patience: Patience {
-                plateau: std::env::var("PLATEAU").map_or(60, |p| p.parse().unwrap()),
-                ..TOKEN_PATIENCE
-            },
-        }
+        let epoch = (sequences / batch) as u32;
+        let plateau = (PLATEAU_EPOCHS * epoch).min(TOKEN_PATIENCE.plateau);
+        Self { batch, epoch, patience: Patience { plateau, ..TOKEN_PATIENCE } }
     }
 
     /// Makes the schedule for the training rows of `job`.
@@ -146,6 +146,16 @@ impl Watch {
         if self.verdict.is_some() { 0.0 } else { 0.5f32.powi(self.halvings) }
     }
 
+    /// The weight decay for now, given the `usual` one.
+    pub fn decay(&self, usual: f32) -> f32 {
+        let is_stuck = self.steps >= self.patience.stuck && self.is_on_plateau();
+        if is_stuck { usual.max((STUCK_DECAY.0 * usual).min(STUCK_DECAY.1)) } else { usual }
+    }
+
+    fn is_on_plateau(&self) -> bool {
+        self.steps < self.patience.plateau && self.best > PLATEAU.0 * self.initial
+    }
+
     /// Takes note of the loss after `step` steps, and says whether it is the best so far.
     pub fn observe(&mut self, step: u32, loss: f32, max_steps: u32) -> bool {
         if step == 0 {
@@ -156,10 +166,7 @@ impl Watch {
         self.steps = step;
         if loss < self.mark - PROGRESS * (self.mark + 0.1 * self.initial) {
             (self.mark, self.waiting_since, self.idle_halvings) = (loss, step, 0);
-        } else if step < self.patience.plateau
-            && self.best > PLATEAU.0 * self.initial
-            && loss < PLATEAU.1 * self.initial
-        {
+        } else if self.is_on_plateau() && loss < PLATEAU.1 * self.initial {
             self.waiting_since = step;
         } else if step - self.waiting_since >= self.patience.steps {
             (self.waiting_since, self.idle_halvings, self.halvings) = (step, self.idle_halvings + 1, self.halvings + 1);
@@ -188,6 +195,16 @@ mod tests {
         );
         assert_eq!([0, 100, 1000].map(|step| of(20).check_after(step)), [1, 125, 1050]);
         assert_eq!(of(500_000).check_after(0), 250);
+    }
+
+    #[test]
+    fn a_probe_of_tokens_waits_out_its_first_plateau_under_a_stronger_decay() {
+        let mut watch = Watch::new(Schedule::of_sequences(600, 60_000).patience);
+        let seen = [(0, 1.0), (30, 1.1), (60, 1.2), (500, 1.2), (520, 0.8)].map(|(step, loss)| {
+            watch.observe(step, loss, 1000);
+            (watch.pace(), watch.decay(0.1))
+        });
+        assert_eq!(seen, [(1.0, 0.1), (1.0, 0.1), (1.0, 1.0), (1.0, 1.0), (1.0, 0.1)]);
     }
 
     #[test]

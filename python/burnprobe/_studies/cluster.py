@@ -34,8 +34,8 @@ def run_on(client: Client, study: Study, options: Options, show: Callable[[str, 
     # The backend is part of what makes two runs the same, and the client may lack the GPU that its workers have.
     backend, kernels = client.submit(_engine.resolve_backend, options, pure=False).result()
     options = replace(options, backend=backend, kernels=kernels)
-    fitting = _Fitting(study, options)
     with closing(_engine.Collector(checked, options)) as collector:
+        fitting = _Fitting(study, collector.edition(), options)
         client.register_plugin(fitting)
         futures: dict[Any, tuple[tuple[int, int], int]] = {}
         try:
@@ -63,9 +63,11 @@ def _fit(name: str, key: tuple[int, int]) -> bytes:
 class _Fitting(WorkerPlugin):
     """Brings the study to every worker, those that join or restart later too."""
 
-    def __init__(self, study: Study, options: Options) -> None:
+    def __init__(self, study: Study, edition: int, options: Options) -> None:
         self.name = f"burnprobe-{uuid.uuid4().hex}"
-        self.study, self.options = study, options
+        self.study = study
+        self.edition = edition
+        self.options = options
 
     async def setup(self, worker: Worker) -> None:
         self.worker, self.lock = worker, threading.Lock()
@@ -91,7 +93,7 @@ class _Fitting(WorkerPlugin):
                     threads=self.options.threads or self.worker.state.nthreads,
                     memory=self.options.memory or (f"{int(MEMORY_SHARE * limit)}B" if limit else None),
                 )
-                self.made = _engine.UnitFitter(self.study.checked(), options)
+                self.made = _engine.UnitFitter(self.study.checked(), self.edition, options)
             return self.made
 
 

@@ -105,7 +105,7 @@ fn controlled(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Vec<Con
 }
 
 fn selective(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Condition {
-    let lines = "[controls]\npermutations = 19\ntasks = 5  # for a task that has a `type`";
+    let lines = "[controls]\npermutations = 39\ntasks = 5  # for a task that has a `type`";
     let Some(selectivity) = row.selectivity else { return Condition::untested("No controls were run", lines) };
     let figure = sweep.metric.lead(selectivity);
     if row.control_sd.is_none() {

@@ -62,7 +62,12 @@ fn stores(folders: &[PathBuf], out: &Path) -> Result<Vec<Store>, Error> {
     let of_common_study = |(folder, stores): (&PathBuf, &Vec<Store>)| {
         stores.iter().find(|store| plan::are_of_one_study(store, common)).cloned().ok_or_else(|| {
             let other = common.path.parent().unwrap_or(out).display();
-            Error::unsuitable(folder, format!("is of another study, input or backend than {other}"))
+            let edition = |store: &Store| plan::load(store).ok().map(|(plan, _)| plan.edition);
+            let advice = match stores.iter().all(|store| edition(store) == edition(common)) {
+                true => "",
+                false => ", or has another release's defaults; run the missing shards in a copy of the older folder",
+            };
+            Error::unsuitable(folder, format!("is of another study, input or backend than {other}{advice}"))
         })
     };
     folders.iter().zip(&found).map(of_common_study).collect()

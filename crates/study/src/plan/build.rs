@@ -6,7 +6,7 @@ use data::suggestion;
 
 use super::label_table::{group_names, read_groups, read_table, unused_ids};
 use super::read_transfer::{read_transfer, seen_groups};
-use super::{EDITION, Grids, Plan, Sources, Stored, covariates, fold, input, task, tokens};
+use super::{Grids, Plan, Sources, Stored, covariates, fold, input, task, tokens};
 use crate::settings::Conditional;
 use crate::{Error, Study};
 
@@ -72,7 +72,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         has_drawn_validation: Some(has_drawn_validation),
         tasks,
         grids: settings.probe.iter().map(Grids::of).collect(),
-        edition: EDITION,
+        edition: study.edition,
         transfers: Vec::new(),
         notices,
     };

@@ -18,6 +18,7 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     }
     let mut digest = blake3::Hasher::new();
     digest.update(serde_json::json!([settings, input_digests(plan), backend, kernels]).to_string().as_bytes());
+    digest.update(&Vec::from_iter(plan.task_probes().flat_map(|task_probe| (task_probe.matched as u64).to_le_bytes())));
     digest.update(&Vec::from_iter(plan.groups.codes.iter().flat_map(|&group| (group as u64).to_le_bytes())));
     for fold in &plan.folds {
         digest.update(&Vec::from_iter(fold.split.parts.iter().map(|&part| part as u8)));

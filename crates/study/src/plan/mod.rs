@@ -2,6 +2,7 @@
 
 mod build;
 mod covariates;
+mod earlier;
 mod fold;
 mod identity;
 mod input;
@@ -21,6 +22,7 @@ mod transfer;
 
 pub(crate) use build::build;
 pub(crate) use covariates::{Covariate, Role};
+pub(crate) use earlier::build_for;
 pub(crate) use fold::{Fold, Purpose, Subset};
 pub(crate) use identity::{identify, input_digests, resolved_settings};
 pub(crate) use input::{Input, Origin, Sources, Stored, read_like};

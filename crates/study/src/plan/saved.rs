@@ -10,6 +10,7 @@ use results::{Folder, FolderProblem, migrate};
 
 use super::{Grids, Plan, identify};
 use crate::Error;
+use crate::settings::Search;
 
 /// Takes the folder at `path` and saves the plan in it.
 pub(crate) fn claim_folder(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Folder, Error> {
@@ -66,6 +67,9 @@ pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
             set.labels = labels;
         }
         task.table = table;
+    }
+    for probe in &mut plan.settings.probe {
+        probe.search.get_or_insert(Search::All);
     }
     plan.grids = plan.settings.probe.iter().map(Grids::of).collect();
     Ok((plan, migrate::identity(identity)))

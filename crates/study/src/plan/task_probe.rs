@@ -51,7 +51,7 @@ impl<'a> TaskProbe<'a> {
         let sets = task.label_sets.len();
         let controls = task.label_sets.partition_point(|set| set.kind != LabelKind::Permuted);
         let matched = match task.control_kind() {
-            _ if edition == 0 || probe.search.is_none_or(|search| search == Search::All) => sets,
+            _ if edition == 0 || probe.search == Some(Search::All) => sets,
             Some(LabelKind::Permuted) => sets.min(1 + MATCHED_PERMUTATIONS),
             _ => controls,
         };
@@ -86,7 +86,7 @@ impl<'a> TaskProbe<'a> {
 
     /// Whether validation decides which penalties a label set is fitted at.
     pub fn searches(self) -> bool {
-        self.probe.search.is_some_and(|search| search != Search::All)
+        self.probe.search != Some(Search::All)
     }
 
     /// Whether a label set may leave the listed penalties early. Ridge regression and a sparse probe get all of them

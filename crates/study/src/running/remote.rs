@@ -29,8 +29,9 @@ pub struct UnitFitter {
 }
 
 impl UnitFitter {
-    /// `options.out` is a scratch folder.
-    pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
+    /// `options.out` is a scratch folder, and `edition` is that of [`Collector::edition`].
+    pub fn new(study: &Study, edition: u32, options: RunOptions) -> Result<Self, Error> {
+        let study = &study.in_edition(edition)?;
         let ((plan, sources), devices) =
             options.install(|| devices::open_while(study, &options, || plan::build(study)))?;
         let identity = plan::identify(&plan, devices[0].backend.name(), devices[0].kernels.name());
@@ -72,7 +73,7 @@ pub struct Collector {
 impl Collector {
     /// The options have the backend and the kernels that the workers' devices report, so never `Auto`.
     pub fn new(study: &Study, options: RunOptions) -> Result<Self, Error> {
-        let (plan, _) = options.install(|| plan::build(study))?;
+        let (plan, _) = options.install(|| plan::build_for(study, &options))?;
         let kernels = options.kernels.unwrap_or(Kernels::Fused);
         let identity = plan::identify(&plan, options.backend.name(), kernels.name());
         let remote_store = Store::of(&options.out, &identity);
@@ -81,6 +82,11 @@ impl Collector {
             folder.store.discard(&options.keys(&plan))?;
         }
         Ok(Self { plan, folder, remote_store, options, start: Instant::now() })
+    }
+
+    /// The edition of the defaults that the folder was begun under, which the workers must plan under too.
+    pub fn edition(&self) -> u32 {
+        self.plan.edition
     }
 
     /// The units that the folder lacks, each with its rough cost.

@@ -17,7 +17,7 @@ use crate::{Error, Event, Finished, RunOptions, Study};
 pub fn run(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event) + Sync)) -> Result<Finished, Error> {
     options.install(|| {
         let stopwatch = Stopwatch::default();
-        let read = || stopwatch.time(Phase::Inputs, || plan::build(study));
+        let read = || stopwatch.time(Phase::Inputs, || plan::build_for(study, options));
         let ((plan, sources), devices) = devices::open_while(study, options, read)?;
         run_planned((&plan, &sources), &devices, options, (observe, &stopwatch))
     })
@@ -47,6 +47,12 @@ fn run_planned(
     });
     for warning in devices.iter().flat_map(|device| &device.warnings) {
         observe(Event::Warning(warning));
+    }
+    if plan.edition < plan::EDITION {
+        observe(Event::Warning(
+            "an earlier release began this folder, so it keeps that release's defaults; for today's, add --refit and \
+             --overwrite",
+        ));
     }
     for &(input, _) in keys.iter().filter(|&&key| store.is_saved(key)) {
         observe(Event::Warning(&format!(

@@ -7,7 +7,8 @@ use data::{InMemory, Reading, read_text};
 use super::check::check;
 use super::rules::distinct;
 use super::syntax::{read_composed, read_file};
-use super::{Data, List, Settings, SplitSource, TargetKind, Task};
+use super::{Data, List, ProbeSpec, Search, Settings, SplitSource, TargetKind, Task};
+use crate::plan::EDITION;
 use crate::{Error, StudyError};
 
 /// A study whose settings have been checked.
@@ -17,6 +18,10 @@ pub struct Study {
     /// The inputs that are in memory, in place of files.
     pub(crate) in_memory: InMemory,
     origin: String,
+    /// The edition of the defaults that it is planned under.
+    pub(crate) edition: u32,
+    /// The settings before the check filled in any default.
+    written: Settings,
 }
 
 /// The inputs of a study that leaves everything else at its default.
@@ -77,7 +82,7 @@ impl Columns {
             baseline: Vec::new(),
             transfer: Vec::new(),
         };
-        Study { settings, in_memory: InMemory::default(), origin: origin.into() }.checked()
+        Study::new(settings, InMemory::default(), origin.into(), Path::new(""))
     }
 }
 
@@ -87,14 +92,27 @@ impl Study {
         let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
         let (text, _) = read_text(path)?;
         let settings = read_file(&origin, &text)?;
-        Self { settings, in_memory: InMemory::default(), origin }
-            .within(path.parent().unwrap_or(Path::new("")))
-            .checked()
+        Self::new(settings, InMemory::default(), origin, path.parent().unwrap_or(Path::new("")))
     }
 
-    fn within(mut self, folder: &Path) -> Self {
-        self.settings.paths().filter(|input| !self.in_memory.has(input)).for_each(|input| *input = folder.join(&input));
-        self
+    /// Checks the `settings`, whose paths are relative to `folder` unless they are `in_memory`.
+    fn new(mut settings: Settings, in_memory: InMemory, origin: String, folder: &Path) -> Result<Self, Error> {
+        settings.paths().filter(|input| !in_memory.has(input)).for_each(|input| *input = folder.join(&input));
+        Self { written: settings.clone(), settings, in_memory, origin, edition: EDITION }.checked()
+    }
+
+    /// What its file meant under the defaults of an `edition`.
+    pub(crate) fn in_edition(&self, edition: u32) -> Result<Self, Error> {
+        let mut study = Self { settings: self.written.clone(), edition, ..self.clone() };
+        if study.is_first_edition() {
+            fill_first_defaults(&mut study.settings);
+        }
+        study.checked()
+    }
+
+    /// Whether it goes on with a folder of the first releases, and so must read and split its inputs as they did.
+    pub(crate) fn is_first_edition(&self) -> bool {
+        self.edition == 0
     }
 
     pub(crate) fn error(&self, key: impl Into<String>, cause: impl Into<String>) -> Error {
@@ -118,11 +136,26 @@ impl Study {
     }
 }
 
+/// Writes out those defaults of the first releases that have changed since.
+fn fill_first_defaults(settings: &mut Settings) {
+    settings.controls.permutations.get_or_insert(19);
+    settings.data.standardize.get_or_insert(true);
+    if settings.probe.is_empty() {
+        settings.probe.push(ProbeSpec::default());
+    }
+    for probe in &mut settings.probe {
+        // An early search kept to the default penalties.
+        if *probe.search.get_or_insert(Search::All) == Search::Early && probe.l2.is_none() {
+            probe.l2 = probe.kind.defaults().l2;
+        }
+    }
+}
+
 /// A study that a program wrote, so a fault is placed by its key. Paths that are not `in_memory` are relative to `folder`.
 pub fn composed_study(toml: &str, folder: &Path, in_memory: InMemory) -> Result<Study, Error> {
     let origin = String::from("the study");
     let settings = read_composed(&origin, toml)?;
-    Study { settings, in_memory, origin }.within(folder).checked()
+    Study::new(settings, in_memory, origin, folder)
 }
 
 /// Checks the reading keys of a command that has no study.

@@ -9,8 +9,6 @@ const BETAS: [f32; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
 
 pub(super) struct AdamW {
-    /// The decoupled decay of a parameter with three axes or more. One with fewer is a bias, and does not decay.
-    decay: f32,
     /// For each parameter, in the order of the module's fields, what its steps along the gradient are divided by.
     /// A parameter past the end of this list is divided by 1.
     fan_ins: Vec<f32>,
@@ -20,15 +18,23 @@ pub(super) struct AdamW {
 }
 
 impl AdamW {
-    pub fn new(decay: f32, fan_ins: Vec<f32>) -> Self {
-        Self { decay, fan_ins, moments: Vec::new(), steps: 0 }
+    pub fn new(fan_ins: Vec<f32>) -> Self {
+        Self { fan_ins, moments: Vec::new(), steps: 0 }
     }
 
-    /// The `stack` after one step at the `[probes, 1]` `rates`.
-    pub fn step<M: Module>(&mut self, stack: M, gradients: Gradients, rates: Tensor<2>) -> Result<M, TrainError> {
+    /// The `stack` after one step at the `[probes, 1]` `rates` and decoupled `decays`.
+    ///
+    /// A parameter with fewer than three axes is a bias, and does not decay.
+    pub fn step<M: Module>(
+        &mut self,
+        stack: M,
+        gradients: Gradients,
+        rates: Tensor<2>,
+        decays: Tensor<2>,
+    ) -> Result<M, TrainError> {
         self.steps += 1;
         let probes = rates.dims()[0];
-        let mut update = Update { optimizer: self, gradients, rates, visited: 0, misshapen: None };
+        let mut update = Update { optimizer: self, gradients, rates, decays, visited: 0, misshapen: None };
         let stack = stack.map(&mut update);
         let Some(shape) = update.misshapen else { return Ok(stack) };
         let cause = format!("a parameter has the shape {shape:?}, but its first axis must number the {probes} probes");
@@ -41,6 +47,7 @@ struct Update<'a> {
     optimizer: &'a mut AdamW,
     gradients: Gradients,
     rates: Tensor<2>,
+    decays: Tensor<2>,
     visited: usize,
     /// The shape of a parameter whose first axis does not number the probes, if one was met.
     misshapen: Option<Vec<usize>>,
@@ -48,7 +55,7 @@ struct Update<'a> {
 
 impl ModuleMapper for Update<'_> {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        let AdamW { decay, fan_ins, moments, steps } = &mut *self.optimizer;
+        let AdamW { fan_ins, moments, steps } = &mut *self.optimizer;
         let place = self.visited;
         self.visited += 1;
         let value = param.val();
@@ -73,7 +80,7 @@ impl ModuleMapper for Update<'_> {
         moments[place] = Some([first, second]);
 
         let value = value.inner().reshape(flat);
-        let change = if D >= 3 { change + value.clone() * *decay } else { change };
+        let change = if D >= 3 { change + value.clone() * self.decays.clone() } else { change };
         let updated = value - change * self.rates.clone();
         param.map(|_| updated.reshape(shape).autodiff().require_grad())
     }

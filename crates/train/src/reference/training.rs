@@ -76,7 +76,7 @@ impl Lesson<'_> {
         let Training { l2, optimizer, max_steps } = self.training;
         let device = self.job.workspace.device;
         let probes = self.sets.len();
-        let mut adamw = AdamW::new(optimizer.weight_decay as f32, recipe.fan_ins());
+        let mut adamw = AdamW::new(recipe.fan_ins());
         let mut watches = vec![Watch::new(self.schedule.patience); probes];
         let mut best = Vec::from_iter((0..probes).map(|probe| recipe.finished(&stack).take(probe)));
         let mut order = Vec::from_iter(0..self.job.train.len());
@@ -107,7 +107,9 @@ impl Lesson<'_> {
                 objective = objective + norm * (0.5 * l2);
             }
             let rates = watches.iter().map(|watch| optimizer.learning_rate as f32 * watch.pace());
-            stack = adamw.step(stack, objective.backward(), device.tensor(rates.collect(), [probes, 1]))?;
+            let rates = device.tensor(rates.collect(), [probes, 1]);
+            let decays = watches.iter().map(|watch| watch.decay(optimizer.weight_decay as f32));
+            stack = adamw.step(stack, objective.backward(), rates, device.tensor(decays.collect(), [probes, 1]))?;
         }
         let trained = |(module, watch): (R::Stack, Watch)| Trained {
             module,

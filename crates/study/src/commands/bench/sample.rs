@@ -87,6 +87,8 @@ impl Sweep {
             )?;
             if case == Case::Networks {
                 writeln!(out, "[[probe]]\nkind = 'mlp'\nhidden = [[64, 64]]\nmax_iterations = {STEPS}")?;
+            } else {
+                writeln!(out, "[[probe]]\nsearch = 'all'")?;
             }
             writeln!(out, "[controls]\npermutations = {}\n[output]\nreport = false", self.permutations)
         })?;

@@ -63,7 +63,7 @@ impl Settings {
             let fan_ins = sources.iter().flat_map(|&source| vec![trainees[0].fan_in(source, depth); trainees.len()]);
             let rates = members().zip(watches).zip(fan_ins).map(|((member, watch), fan_in)| Rate {
                 step: member.optimizer.learning_rate as f32 * watch.pace() / fan_in,
-                decay: member.optimizer.weight_decay as f32 * fan_in,
+                decay: watch.decay(member.optimizer.weight_decay as f32) * fan_in,
                 // A low-rank probe's penalty is on the product of its layers.
                 l2: if matches!(member.architecture, Architecture::LowRank(_)) { 0.0 } else { member.l2 as f32 },
             });
