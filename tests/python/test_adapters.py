@@ -168,8 +168,17 @@ def test_a_folder_loads_with_its_head_and_in_32_bits(tmp_path):
     assert TransformersAdapter(tmp_path, dtype="bfloat16").model.dtype == torch.bfloat16
     model.config.num_hidden_layers += 1
     model.config.save_pretrained(tmp_path)
-    with pytest.warns(StudyWarning, match="lacks these weights.*layers.2"):
+    with pytest.raises(InputError, match="lacks these weights.*layers.2"):
         as_adapter(tmp_path)
+
+
+def test_a_head_that_did_not_load_leaves_the_layers_usable(tmp_path):
+    model, tokenizer = tiny_models.llama(transformers.LlamaModel)
+    model.save_pretrained(tmp_path)
+    model.config.architectures = ["LlamaForCausalLM"]
+    model.config.save_pretrained(tmp_path)
+    with pytest.warns(StudyWarning, match="predictions are random: lm_head.weight"):
+        TransformersAdapter(tmp_path, tokenizer)
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_distilgpt2_by_name_matches_unbatched_transformers():
 def test_a_cut_text_is_reported_and_keeps_its_start_and_special_tokens(built):
     model, tokenizer = built
     with pytest.warns(StudyWarning, match="1 of 2 texts were cut.*: 1 "):
-        space = extract(TransformersAdapter(model, tokenizer), ["a cat", "a dog" + " cat" * 80])
+        space = extract(TransformersAdapter(model, tokenizer), ["a cat", "a dog" + " cat" * 80], pool="last")
     ids = tokenizer("a dog" + " cat" * (62 - tokenizer.num_special_tokens_to_add()))["input_ids"]
     assert len(ids) == tiny_models.MAX_LENGTH
     torch.testing.assert_close(stacked(space)[1], alone(model, ids)[-1])
@@ -134,7 +134,7 @@ def test_a_word_that_the_tokenizer_drops_shifts_nothing():
 def test_an_empty_text_stays_in_place(built, batch_size):
     model, tokenizer = built
     with pytest.warns(StudyWarning, match="2 of 3 rows have no token"):
-        space = extract(TransformersAdapter(model, tokenizer), ["", "a cat", None], batch_size=batch_size)
+        space = extract(TransformersAdapter(model, tokenizer), ["", "a cat", None], pool="last", batch_size=batch_size)
     assert stacked(space)[[0, 2]].isnan().all()
     torch.testing.assert_close(stacked(space)[1], alone(model, tokenizer("a cat")["input_ids"])[-1])
 
@@ -199,6 +199,9 @@ def test_the_folder_describes_itself(gpt2, tmp_path):
             "normalized": '["layer_2"]',
             "pool": "mean",
             "unit": "text",
+            "texts": "5",
+            "truncated": "0",
+            "all_unknown": "0",
         }
     first = json.loads((tmp_path / "rows.jsonl").read_text("utf-8").splitlines()[0])
     assert first == {
@@ -244,7 +247,7 @@ def test_an_interruption_leaves_things_as_they_were(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"pool": "cls"}, "pool: unknown value 'cls'"),
+        ({"pool": "sum"}, "pool: unknown value 'sum'"),
         ({"unit": "line"}, "unit: unknown value 'line'"),
         ({"layers": ["code"]}, "did you mean 'codes'"),
         ({"layers": "codes"}, "expected a list"),

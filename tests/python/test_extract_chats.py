@@ -144,7 +144,7 @@ def test_a_role_that_no_chat_has_is_reported(llama):
         (chat("a", "cat"), {"span": [0, 1]}, "needs one text or message"),
         ("cat", {"span": [1, 4]}, "not within the text's 3 characters"),
         ([{"role": "tool", "content": "a"}], {}, "template refuses this chat: No tools"),
-        ([{"from": "human", "value": "a"}], {}, "message 0 is"),
+        ([{"speaker": "human", "value": "a"}], {}, "message 0 is"),
         (chat("a", 7), {}, "the content of message 1 is 7"),
         (str(CHATS[0]), {}, "looks like a chat, but is not JSON"),
     ],
@@ -189,7 +189,7 @@ def test_the_model_stops_after_the_last_layer_that_is_wanted(kind):
         adapter, layer = ModuleAdapter(model, ["model.layers.0"], encode=adapter.encode), "model.layers.0"
     calls = []
     model.model.layers[1].register_forward_pre_hook(lambda *_: calls.append(1))
-    space = extract(adapter, ["a cat"] * 20, layers=[layer], batch_size=1)
+    space = extract(adapter, ["a cat"] * 20, pool="last", layers=[layer], batch_size=1)
     assert len(calls) <= 2
     torch.testing.assert_close(stacked(space)[-1, 0], alone(model, tokenizer("a cat")["input_ids"])[-1, 1])
 

@@ -99,7 +99,7 @@ def convbert():
 @pytest.mark.parametrize("build", [longrope, convbert])
 def test_a_model_that_batches_change_runs_each_text_alone(build):
     with pytest.warns(StudyWarning, match="rows depend on their batch"):
-        space = extract(TransformersAdapter(*build()), TEXTS, batch_size=2)
+        space = extract(TransformersAdapter(*build()), TEXTS, pool="last", batch_size=2)
     torch.testing.assert_close(stacked(space), last_rows(*build()))
 
 

@@ -64,7 +64,10 @@ def test_sites_are_what_the_projections_take_and_give(name):
     build, attention, mlp = FAMILIES[name]
     model, tokenizer = build()
     adapter = TransformersAdapter(model, tokenizer)
-    found = {site: extract(adapter, TEXTS, site=site, layers=[-1]) for site in ["attention", "mlp", "neurons", "heads"]}
+    found = {
+        site: extract(adapter, TEXTS, site=site, pool="last", layers=[-1])
+        for site in ["attention", "mlp", "neurons", "heads"]
+    }
     assert found["heads"].layers == ["head_2_0", "head_2_1"]
     for row, text in enumerate(TEXTS):
         ids = torch.tensor([tokenizer(text)["input_ids"]])

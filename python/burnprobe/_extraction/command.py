@@ -59,20 +59,32 @@ def _parser() -> tuple[argparse.ArgumentParser, list[argparse.Action]]:
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="a transformers model's hub name or folder; or an HDF5 file")
-    add("input", metavar="INPUT", nargs="?", help="a .txt, .csv, .tsv, .json, .jsonl, .parquet or .conllu file")
+    add(
+        "input",
+        metavar="INPUT",
+        nargs="?",
+        help="a .txt, .csv, .tsv, .json, .jsonl, .parquet or .conllu file, or a folder of images",
+    )
     add("--out", metavar="DIR", type=Path, required=True, help="the folder to write")
-    column = "the table's column of texts, chats or images' paths; twice for pairs (default: text, else messages)"
+    column = "the table's column of texts, chats or images' paths; twice for pairs (default: text or messages)"
     add("--column", metavar="NAME", action="append", help=column)
     add("--overwrite", action="store_true", help="replace an earlier extraction in DIR")
     add("--quiet", action="store_true", help="show no progress")
     add = parser.add_argument_group("for a model").add_argument
+    pool = (
+        "how a row's tokens become one: first, last, mean, max, patches, or a token's place "
+        "(default: mean for an encoder's texts and for images, else last)"
+    )
     return parser, [
         add("--unit", choices=["text", "word", "token"], help="what a row is (default: word for CoNLL-U, else text)"),
-        add("--pool", metavar="A,B", help="how a row's tokens become one: first, last, mean, max (default: last)"),
+        add("--pool", metavar="A,B", help=pool),
         add("--layers", metavar="A,B", help="the layers to keep, as layer_3, 3, or -1 for the last (default: all)"),
         add("--site", choices=SITES, help="what to read of each block (default: residual)"),
         add("--roles", metavar="A,B", help="of chats, read only the messages of these roles"),
         add("--span", metavar="NAME", help="read only the substring, or the [start, end), that this column has"),
+        add("--mark", metavar="NAME", help="mark the tokens of the list of [start, end) that this column has"),
+        add("--tools", metavar="NAME", help="the column of each chat's tools, or '' for none (default: tools)"),
+        add("--add-generation-prompt", action="store_true", default=None, help="end chats in the prompt for a reply"),
         add("--untrained", action="store_true", default=None, help="also run the architecture with fresh weights"),
         add("--seed", metavar="N", type=int, help="the seed of those weights (default: 0)"),
         add("--batch-size", metavar="N", type=int, help="texts in one pass (default: 32)"),
@@ -87,7 +99,7 @@ def _run(arguments: list[str]) -> None:
     parser, model_flags = _parser()
     # argparse would take a value such as -2,-1 for a flag.
     for place, (flag, value) in reversed(list(enumerate(pairwise(arguments)))):
-        if flag == "--layers" and re.match("-[0-9]", value):
+        if flag in ("--layers", "--pool") and re.match("-[0-9]", value):
             arguments = [*arguments[:place], f"{flag}={value}", *arguments[place + 2 :]]
     options = parser.parse_intermixed_args(arguments)
     source = Path(options.model)
@@ -109,7 +121,13 @@ def _extract(options: argparse.Namespace) -> "RowTable":
     from burnprobe._extraction.extract import write_folder
     from burnprobe._models.support import require
 
-    corpus = read_corpus(options.input, options.column, options.unit)
+    corpus = read_corpus(
+        options.input,
+        options.column,
+        options.unit,
+        tools=options.tools,
+        add_generation_prompt=bool(options.add_generation_prompt),
+    )
     require("torch", "burnprobe[transformers]")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if options.quiet or not sys.stderr.isatty():
@@ -120,10 +138,11 @@ def _extract(options: argparse.Namespace) -> "RowTable":
     layers = _names(options.layers)
     streamer = Streamer(
         corpus,
-        pool=_names(options.pool) or "last",
+        pool=_names(options.pool),
         layers=layers and [int(name) if re.fullmatch("-?[0-9]+", name) else name for name in layers],
         roles=_names(options.roles),
         span=options.span,
+        mark=options.mark,
         site=options.site or "residual",
         batch_size=32 if options.batch_size is None else options.batch_size,
         progress=not options.quiet,
@@ -160,7 +179,10 @@ def _report(out: Path, rows: "RowTable") -> None:
         print(f"{path}: {len(table['has_token']):,} {unit}s, {layers} layer{'s' * (layers > 1)}, {size:,.1f} MiB")
     print(f"{out / ROWS}: {', '.join(table)}\n")
     flags = ["--activations", str(out / ACTIVATIONS), "--labels", str(out / ROWS)]
-    flags += ["--label", next((name for name in ("upos", "label") if name in table), "COLUMN")]
+    flags += [
+        "--label",
+        rows.added.get("marked") or next((name for name in ("upos", "label") if name in table), "COLUMN"),
+    ]
     if unit == "word":
         flags += ["--group", "document" if "document" in table else rows.added["sentence"]]
         flags += ["--type", rows.added["word"]] if "word" in rows.added else []

@@ -12,15 +12,19 @@ import pandas as pd
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.conllu import read_conllu
+from burnprobe._extraction.image_folder import read_image_folder
+from burnprobe._extraction.parquet_cells import restored
 from burnprobe._extraction.tables import READERS, Columns
 from burnprobe._feedback import warn
-from burnprobe._models.faults import explained
-from burnprobe._models.items import Pair, is_chat, is_words, with_pairs
+from burnprobe._models.faults import explained, item_at
+from burnprobe._models.items import Pair, is_chat, is_missing, is_words, with_pairs
+from burnprobe._models.messages import Chat
 from burnprobe._models.support import unknown
 
 UNITS = ("text", "word", "token")
-# Tables of chats usually have the second.
-TEXT_COLUMNS = ("text", "messages")
+# Tables of chats usually have one of the last two.
+TEXT_COLUMNS = ("text", "messages", "conversations")
+TOOLS = "tools"
 
 Column = str | Sequence[str] | None
 
@@ -35,45 +39,57 @@ class Corpus:
     """For each item, a cell for each word."""
     unit: str = "text"
     text_columns: Sequence[str] = ("text",)
-    """Those that the items came from."""
+    """Those that the items came from, a chat's tools included."""
 
     def sizes(self) -> list[int]:
         """Each item's number of rows. Only a model can count tokens, so here each item has one."""
         return [len(item) if self.unit == "word" else 1 for item in self.items]
 
-    def spans(self, span: Any) -> list[Any] | None:
-        """From a column's name, or a cell for each item."""
+    def spans(self, span: Any, key: str = "span") -> list[Any] | None:
+        """From a column's name, or a cell for each item. `key` is the argument that gave it."""
         if span is None:
             return None
         if isinstance(span, str):
             if span not in self.columns:
-                raise InputError(f"span: the texts have {unknown('column', span, self.columns)}")
+                raise InputError(f"{key}: the texts have {unknown('column', span, self.columns)}")
             return self.columns[span]
         if not isinstance(span, Iterable) or len(cells := list(span)) != len(self.items):
-            raise StudyError(f"span: expected a column's name, or a span for each of the {len(self.items)} texts")
+            raise StudyError(f"{key}: expected a column's name, or a {key} for each of the {len(self.items)} texts")
         return cells
 
 
-def read_corpus(texts: Any, column: Column, unit: str | None) -> Corpus:
+def read_corpus(
+    texts: Any, column: Column, unit: str | None, *, tools: Any = None, add_generation_prompt: bool = False
+) -> Corpus:
     if unit is not None and unit not in UNITS:
         raise StudyError(f"unit: unknown value {unit!r}; expected one of {', '.join(UNITS)}")
     is_file = isinstance(texts, str | os.PathLike)
     source = os.fspath(texts) if is_file else "texts"
-    suffix = Path(source).suffix.lower()
+    is_folder = is_file and Path(source).is_dir()
+    suffix = "" if is_folder else Path(source).suffix.lower()
     if column is not None and not isinstance(texts, pd.DataFrame) and suffix in ("", ".txt", ".conllu"):
         raise StudyError(f"column is {column!r}, but {source} is not a table")
-    if suffix == ".conllu":
+    if is_folder:
+        with explained(f"reading {source}"):
+            columns = read_image_folder(Path(source))
+        corpus = Corpus([Path(source) / path for path in columns["path"]], columns, text_columns=())
+    elif suffix == ".conllu":
         corpus = _from_treebank(Path(source), unit or "word")
     elif suffix in READERS:
         first = column[0] if isinstance(column, list | tuple) and column else column
-        corpus = _from_table(READERS[suffix](Path(source), first), column, source)
+        columns = READERS[suffix](Path(source), first)
+        if suffix == ".parquet":
+            columns |= {
+                name: restored(cells, through_pandas=False) for name, cells in columns.items() if _has_records(cells)
+            }
+        corpus = _from_table(columns, column, source)
     elif is_file:
         kinds = ", ".join([*READERS, ".conllu"])
-        raise InputError(f"{source}: expected a file whose name ends in one of {kinds}, or a list of texts")
+        raise InputError(f"{source}: expected a file whose name ends in one of {kinds}, a folder of images, or a list")
     elif isinstance(texts, pd.DataFrame | pd.Series):
         corpus = _from_pandas(texts, column)
     else:
-        items = listed_items("texts", texts)
+        items = _as_written(listed_items("texts", texts), None)
         corpus = _from_table({"text": items}, None, source) if items else Corpus([], {})
     if unit == "word" and corpus.unit != "word":
         corpus = _by_word(corpus, source)
@@ -81,7 +97,7 @@ def read_corpus(texts: Any, column: Column, unit: str | None) -> Corpus:
         corpus = replace(corpus, items=with_pairs(corpus.items), unit=unit or "text")
     if not sum(corpus.sizes()):
         raise InputError(f"{source} has no {'words' if corpus.unit == 'word' else 'texts'}")
-    return corpus
+    return _with_chat_options(corpus, tools, add_generation_prompt)
 
 
 def listed_items(key: str, given: Any) -> list[Any]:
@@ -89,6 +105,42 @@ def listed_items(key: str, given: Any) -> list[Any]:
         raise InputError(f"{key} is a {type(given).__name__}; expected a list, a pandas table or column, or a path")
     with explained(f"reading {key}"):
         return list(given)
+
+
+def _has_records(cells: Sequence[Any]) -> bool:
+    """Whether some cells are lists of records, as chats and tools are."""
+    return any(is_chat(cell) for cell in cells if not isinstance(cell, str))
+
+
+def _as_written(cells: list[Any], dtype: object) -> list[Any]:
+    """Cells that came from Parquet through pandas are arrays, or have a type of Arrow's."""
+    if any(isinstance(cell, np.ndarray) and is_chat(cell) for cell in cells):
+        return restored(cells, through_pandas=True)
+    return restored(cells, through_pandas=False) if isinstance(dtype, pd.ArrowDtype) and _has_records(cells) else cells
+
+
+def _with_chat_options(corpus: Corpus, tools: Any, add_generation_prompt: bool) -> Corpus:
+    """Gives each chat its tools, which are a column's or the same for all, and the prompt for a reply."""
+    has_chats = any(map(is_chat, corpus.items))
+    if tools is None and has_chats and TOOLS in corpus.columns:
+        tools = TOOLS
+    is_column = isinstance(tools, str)
+    if (tools is None or (is_column and not tools)) and not add_generation_prompt:
+        return corpus
+    if not has_chats:
+        raise StudyError("tools and add_generation_prompt are for chats, and these texts are none")
+    if is_column and tools:
+        cells = corpus.spans(tools, "tools") or []
+        corpus = replace(corpus, text_columns=[*corpus.text_columns, tools])
+    else:
+        cells = [tools] * len(corpus.items)
+    items = list(corpus.items)
+    for row, cell in enumerate(cells):
+        if is_chat(items[row]):
+            with explained("reading a chat", [row]), item_at(0):
+                chat_tools = None if is_missing(cell) else cell
+                items[row] = Chat.of(items[row], chat_tools, add_generation_prompt=add_generation_prompt)
+    return replace(corpus, items=items)
 
 
 def _from_treebank(path: Path, unit: str) -> Corpus:
@@ -103,7 +155,7 @@ def _from_pandas(texts: "pd.DataFrame | pd.Series[Any]", column: Column) -> Corp
     if isinstance(texts, pd.Series):
         column = "text" if texts.name is None else str(texts.name)
         texts = texts.to_frame(column)
-    columns = {str(name): cells.tolist() for name, cells in texts.items()}
+    columns = {str(name): _as_written(cells.tolist(), cells.dtype) for name, cells in texts.items()}
     if len(columns) < len(texts.columns):
         raise InputError(f"texts has two columns of one name: {', '.join(map(str, texts.columns))}")
     return _from_table(columns, column, "texts")
@@ -115,7 +167,7 @@ def _from_table(columns: Columns, column: Column, source: str) -> Corpus:
     if isinstance(column, list | tuple) and len(column) != 1:
         return _from_two_columns(columns, column, source)
     name = _text_column(columns, column[0] if isinstance(column, list | tuple) else column, source)
-    items = ["" if _is_missing(cell) else cell for cell in columns[name]]
+    items = ["" if is_missing(cell) else cell for cell in columns[name]]
     is_text = [isinstance(item, str | os.PathLike) or is_words(item) or is_chat(item) for item in items]
     if all(is_text):
         return Corpus(items, columns, text_columns=[name])
@@ -131,7 +183,7 @@ def _from_two_columns(columns: Columns, given: Sequence[str], source: str) -> Co
     if len(given) != 2:
         raise StudyError(f"column is {given!r}; expected a name, or two for pairs of texts")
     names = [_text_column(columns, name, source) for name in given]
-    texts = [["" if _is_missing(cell) else cell for cell in columns[name]] for name in names]
+    texts = [["" if is_missing(cell) else cell for cell in columns[name]] for name in names]
     for name, cells in zip(names, texts, strict=True):
         for row, cell in enumerate(cells):
             if not isinstance(cell, str):
@@ -146,10 +198,6 @@ def _text_column(columns: Columns, given: object, source: str) -> str:
         if name in columns or len(alike) == 1:
             return name if name in columns else alike[0]
     raise InputError(f"{source}: {unknown('column', wanted[0], columns)}. Say which has the texts with `column`")
-
-
-def _is_missing(cell: Any) -> bool:
-    return cell is None or cell is pd.NA or (isinstance(cell, float) and np.isnan(cell))
 
 
 def _by_word(corpus: Corpus, source: str) -> Corpus:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from burnprobe._errors import StudyError
 from burnprobe._extraction.corpus import Corpus
 from burnprobe._extraction.encoding import Encoder, encoded_rows
+from burnprobe._extraction.marks import marked_tokens
 from burnprobe._extraction.reading import TextRows, TokenRows, WordRows
 from burnprobe._extraction.tables import Columns
 from burnprobe._models.blocks import depth_of
@@ -32,6 +34,8 @@ class Passes:
     selection: Selection
     pools: Sequence[Pool]
     layers: Sequence[str | int] | None
+    marks: Sequence[Any] | None = None
+    """For each item, the spans whose tokens are marked."""
     encoders: Mapping[str, Encoder] = field(default_factory=dict)
     """The rows of these layers are sparse."""
     visited: list[str] = field(default_factory=list)
@@ -43,7 +47,7 @@ class Passes:
         """The rows of the items of these numbers in each layer, and what was found out about them."""
         batch, reader = self._prepare(numbers)
         with explained("the model", numbers):
-            return self._run(batch, reader), reader.found(self.pools[0])
+            return self._run(batch, reader), reader.found(self.pools)
 
     def check(self, numbers: Sequence[int]) -> None:
         """Raises the faults of these items that need no pass of the model to show."""
@@ -64,8 +68,13 @@ class Passes:
             batch = self.adapter.encode(items)
             if self.corpus.unit == "word":
                 return batch, WordRows(batch, items)
-            kind = TokenRows if self.corpus.unit == "token" else TextRows
-            return batch, kind(batch, len(items), self.selection.tokens(batch, numbers))
+            chosen = self.selection.tokens(batch, numbers)
+            if self.corpus.unit == "text":
+                return batch, TextRows(batch, len(items), chosen)
+            if self.marks is None:
+                return batch, TokenRows(batch, len(items), chosen)
+            marks = marked_tokens(batch, [self.marks[number] for number in numbers], self.selection.roles)
+            return batch, TokenRows(batch, len(items), chosen, marks)
 
     def _run(self, batch: Batch, reader: Reader) -> dict[str, Tensor]:
         wanted = self._wanted(self.visited) if self.visited and self.layers is not None else None
@@ -83,7 +92,8 @@ class Passes:
             if layer in wanted if wanted else self._may_want(layer):
                 for pool in self.pools:
                     if layer in self.encoders:
-                        layer_rows = encoded_rows(layer, self.encoders[layer], state, reader.rows(layer, state), pool)
+                        tokens = reader.rows(layer, state)
+                        layer_rows = encoded_rows(layer, self.encoders[layer], state, tokens, pool, batch)
                     else:
                         layer_rows = reader.read(layer, state, pool).detach().to("cpu", copy=True)
                     rows[pool, layer] = layer_rows

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from burnprobe._errors import StudyError
 from burnprobe._extraction.tables import Columns
-from burnprobe._models.pooling import Pool, fitting, pooled
+from burnprobe._models.pooling import Pool, fitting, narrowed_places, pooled
 from burnprobe._models.protocol import Batch
 from burnprobe._models.selection import overlapping
 
@@ -31,7 +31,7 @@ class TextRows:
                 return state
             return state.masked_fill(~self._chosen.any(1, True).to(state.device), torch.nan)
         self._tokens = self._tokens or state.shape[1]
-        return pooled(state, fitting(layer, state, self._chosen), pool).to(state.dtype)
+        return pooled(state, fitting(layer, state, self._chosen), pool, self._batch).to(state.dtype)
 
     def rows(self, layer: str, state: Tensor) -> Sequence[Row]:
         """The tokens of each row that `read` would give."""
@@ -44,18 +44,18 @@ class TextRows:
         self._tokens = self._tokens or state.shape[1]
         return list(enumerate(_places(fitting(layer, state, self._chosen), self._count, 1)))
 
-    def found(self, pool: Pool) -> Columns:
+    def found(self, pools: Sequence[Pool]) -> Columns:
         places = _places(self._chosen, self._count, self._tokens or 1)
         found: Columns = {}
         if self._chosen is not None or self._tokens is not None:
             unpadded = _places(self._batch.mask, self._count, self._tokens or 1)
             found["length"] = [len(item_places) for item_places in unpadded]
             # Among the text's own tokens, whichever side an adapter pads.
-            read = [_read(item_places, pool) for item_places in places]
+            read = [_read(item_places, pools[0], self._batch) for item_places in places]
             found["position"] = [
                 None if at is None else item_places.index(at) for item_places, at in zip(unpadded, read, strict=True)
             ]
-        return found | _tokens(self._batch, list(enumerate(places)), pool)
+        return found | _tokens(self._batch, list(enumerate(places)), pools)
 
     def _is_narrowed(self) -> bool:
         mask = self._batch.mask
@@ -91,15 +91,19 @@ class WordRows:
             rows[group[:, 0]] = pooled(pieces, among, pool).to(state.dtype)
         return rows
 
-    def found(self, pool: Pool) -> Columns:
-        return {"subwords": [len(places) for _, places in self._words]} | _tokens(self._batch, self._words, pool)
+    def found(self, pools: Sequence[Pool]) -> Columns:
+        return {"subwords": [len(places) for _, places in self._words]} | _tokens(self._batch, self._words, pools)
 
 
 class TokenRows:
-    """A row for each token that is `chosen`. An item with none keeps one row, of NaN."""
+    """A row for each token that is `chosen`. An item with none keeps one row, of NaN.
 
-    def __init__(self, batch: Batch, count: int, chosen: Tensor | None) -> None:
+    `marks` has, for each item, further columns with a cell for the token at each place.
+    """
+
+    def __init__(self, batch: Batch, count: int, chosen: Tensor | None, marks: Sequence[Columns] = ()) -> None:
         self._batch, self._count, self._chosen = batch, count, chosen
+        self._marks = marks
 
     def rows(self, layer: str, state: Tensor) -> Sequence[Row]:
         self._fit(layer, state)
@@ -115,7 +119,7 @@ class TokenRows:
         """Each item's number of rows. Without a mask, it is known only once a state has been read."""
         return None if self._chosen is None else self._chosen.sum(1).clamp(min=1).tolist()
 
-    def found(self, pool: Pool) -> Columns:
+    def found(self, pools: Sequence[Pool]) -> Columns:
         places, rows = _places(self._chosen, self._count, 1), self._rows()
         unpadded = places if self._batch.mask is None else _places(self._batch.mask, self._count, 1)
         positions = [{at: position for position, at in enumerate(item_places)} for item_places in unpadded]
@@ -131,7 +135,13 @@ class TokenRows:
                     roles |= {(item, at): role for at in within}
         if roles:
             found["role"] = [roles.get((item, row_places[0])) if row_places else None for item, row_places in rows]
-        return found | _tokens(self._batch, rows, pool)
+        for name in dict.fromkeys(name for columns in self._marks for name in columns):
+            absent = False if name == "marked" else None
+            found[name] = [
+                self._marks[item][name][row_places[0]] if row_places and name in self._marks[item] else absent
+                for item, row_places in rows
+            ]
+        return found | _tokens(self._batch, rows, pools)
 
     def _fit(self, layer: str, state: Tensor) -> Tensor:
         """The flags of the chosen tokens, checked against a state."""
@@ -152,18 +162,19 @@ def _places(flags: Tensor | None, items: int, tokens: int) -> list[list[int]]:
     return [item_flags.nonzero().flatten().tolist() for item_flags in flags.cpu()]
 
 
-def _read(places: Sequence[int], pool: Pool) -> int | None:
+def _read(places: Sequence[int], pool: Pool, batch: Batch) -> int | None:
     """The place that stands for a row: the one read, or the last of those pooled."""
-    return places[0 if pool == "first" else -1] if places else None
+    return read[-1] if (read := narrowed_places(places, pool, batch)) else None
 
 
-def _tokens(batch: Batch, rows: Sequence[Row], pool: Pool) -> Columns:
+def _tokens(batch: Batch, rows: Sequence[Row], pools: Sequence[Pool]) -> Columns:
     found: Columns = {}
     if batch.tokens is not None:
-        read = [(item, _read(places, pool)) for item, places in rows]
+        read = [(item, _read(places, pools[0], batch)) for item, places in rows]
         found["token"] = [None if place is None else batch.tokens[item][place] for item, place in read]
-    found["truncated"] = [batch.truncated is not None and bool(batch.truncated[item]) for item, _ in rows]
-    return found | {"has_token": [bool(places) for _, places in rows]}
+    for name, flags in (("truncated", batch.truncated), ("all_unknown", batch.all_unknown)):
+        found[name] = [flags is not None and bool(flags[item]) for item, _ in rows]
+    return found | {"has_token": [all(narrowed_places(places, pool, batch) for pool in pools) for _, places in rows]}
 
 
 def _check(layer: str, state: Tensor, items: int, *, needs_tokens: bool) -> None:

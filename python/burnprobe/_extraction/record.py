@@ -29,6 +29,11 @@ def versions(libraries: Iterable[str]) -> Record:
     return {"versions": json.dumps({name: str(import_module(name).__version__) for name in ("burnprobe", *libraries)})}
 
 
+def counts(texts: int, truncated: int, all_unknown: int) -> Record:
+    """How many texts there were, and how many of them the model did not read as they were written."""
+    return {"texts": str(texts), "truncated": str(truncated), "all_unknown": str(all_unknown)}
+
+
 def added_columns(names: Mapping[str, str]) -> Record:
     """`names` maps each column that extraction adds to its name in `rows.jsonl`, where the input's come first."""
     return {"columns": json.dumps(names)}

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ def joined(corpus: Corpus, sizes: Sequence[int], found: Columns) -> RowTable:
         found = {"word": [word for words in corpus.items for word in words]} | word_places(sizes) | found
     elif corpus.unit == "token":
         found = {"sequence": _repeated(range(len(sizes)), sizes)} | found
+    if not any(found.get("all_unknown", ())):
+        found = {name: cells for name, cells in found.items() if name != "all_unknown"}
     # Sweeps choose their rows by this column, so here it is the input's that yields.
     if "has_token" in table:
         table[_free_name("has_token", "input_", table, "the input's")] = table.pop("has_token")
@@ -61,14 +63,23 @@ def write_rows(path: Path, columns: Columns) -> None:
             print(json.dumps(dict(zip(columns, map(_plain, cells), strict=True)), ensure_ascii=False), file=file)
 
 
+def flagged_items(sizes: Sequence[int], flags: Sequence[bool]) -> list[int]:
+    """The numbers of the items whose rows are flagged. `sizes` has each item's number of rows."""
+    return [item for item, (start, end) in enumerate(pairwise([0, *accumulate(sizes)])) if any(flags[start:end])]
+
+
 def cautions(corpus: Corpus, sizes: Sequence[int], found: Columns) -> Iterator[str]:
-    """What the reader must know about rows that were cut or have no token."""
+    """What the reader must know about rows that were cut, are unknown to the tokenizer or have no token."""
     starts = [0, *accumulate(sizes)]
-    cut = [item for item, start in enumerate(starts[:-1]) if start < starts[item + 1] and found["truncated"][start]]
-    if cut:
+    if cut := flagged_items(sizes, found["truncated"]):
         yield (
             f"{len(cut):,} of {len(corpus.items):,} texts were cut to fit the model, and have `truncated` true: "
             f"{listed(cut)} (counting from 0)"
+        )
+    if unknown := flagged_items(sizes, found["all_unknown"]):
+        yield (
+            f"{len(unknown):,} of {len(corpus.items):,} texts are all unknown tokens to the model, and have "
+            f"`all_unknown` true: {listed(unknown)} (counting from 0)"
         )
     names = [word for words in corpus.items for word in words] if corpus.unit == "word" else corpus.items
     has_token = [found["has_token"][start] for start in starts[:-1]] if corpus.unit == "token" else found["has_token"]

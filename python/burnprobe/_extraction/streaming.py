@@ -1,7 +1,8 @@
 """Runs a model over a corpus, and writes each batch's rows to their places in the file."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from numbers import Integral
 from pathlib import Path
@@ -17,13 +18,17 @@ from burnprobe._extraction.encoding import Encoder, checked_encoders, digest
 from burnprobe._extraction.folder import writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
 from burnprobe._extraction.passes import Passes
+from burnprobe._extraction.progress import showing_progress
 from burnprobe._extraction.tables import Columns
-from burnprobe._feedback import progress_bar, warn
+from burnprobe._feedback import warn
 from burnprobe._models.batching import safe_batch_size
 from burnprobe._models.blocks import SiteKind, checked_site
+from burnprobe._models.default_pool import default_pool
 from burnprobe._models.items import is_chat, rough_length
+from burnprobe._models.messages import Chat
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.protocol import ModelAdapter
+from burnprobe._models.resolve import at_site
 from burnprobe._models.selection import Selection
 from burnprobe._models.support import listed
 
@@ -43,13 +48,20 @@ class Streamer:
         progress: bool,
         site: Any = "residual",
         encoder: Any = None,
+        mark: Any = None,
     ) -> None:
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise StudyError(f"batch_size is {batch_size!r}; expected a whole number from 1 up")
-        self.corpus: Corpus = corpus
+        if mark is not None and corpus.unit != "token":
+            raise StudyError("mark labels tokens, so it needs a row for each; set unit to 'token'")
+        self._marks: list[Any] | None = corpus.spans(mark, "mark")
+        self.corpus: Corpus = (
+            replace(corpus, text_columns=[*corpus.text_columns, mark]) if isinstance(mark, str) else corpus
+        )
         self._batch_size: int = int(batch_size)
         self._progress: bool = progress
         self._pools: list[Pool] = _pools(pool, corpus.unit)
+        """Empty until `prepare`, if the model decides."""
         self.site: SiteKind = checked_site(site)
         self._encoders: dict[str, Encoder] = checked_encoders(encoder)
         self._layers: list[str | int] | None = [*(_layers(layers) or ()), *self._encoders] or None
@@ -57,8 +69,8 @@ class Streamer:
         if corpus.unit == "word" and not self._selection.is_all:
             raise StudyError("roles and span choose tokens for a unit of 'text' or 'token', and not of 'word'")
         self.metadata: dict[str, str] = {"unit": corpus.unit} | self._selection.metadata(span)
-        if corpus.unit != "token":
-            self.metadata["pool"] = ",".join(self._pools)
+        if any(isinstance(item, Chat) and item.add_generation_prompt for item in corpus.items):
+            self.metadata["add_generation_prompt"] = "true"
         if self.site != "residual":
             self.metadata["site"] = self.site
         if self._encoders:
@@ -67,20 +79,29 @@ class Streamer:
         """Each item's number of rows."""
         self._visited: list[str] = []
 
+    def placed(self, adapter: ModelAdapter) -> ModelAdapter:
+        """The adapter that visits the sites to be read. An encoder is trained on the stream before any final norm."""
+        return at_site(adapter, self.site, list(self._encoders))
+
     def prepare(self, adapter: ModelAdapter) -> None:
         """Finds what can be found before the long run: faulty items, and rows that batches or chance would change."""
         # States are compared, and not features: rounding alone can move a feature across an encoder's threshold.
         passes, items = self._passes(adapter, {}), self.corpus.items
-        if not self._selection.is_all or any(map(is_chat, items)):
-            # One at a time and in order, so that the first faulty row is the one named.
-            for number in range(len(items)):
-                passes.check([number])
+        if not self._selection.is_all or self._marks is not None or any(map(is_chat, items)):
+            with showing_progress(self._progress, "checking", len(items)) as advance:
+                # One at a time and in order, so that the first faulty row is the one named.
+                for number in range(len(items)):
+                    passes.check([number])
+                    advance(1)
             warn(self._selection.cautions())
+        passes.pools = self._pools = self._pools or [default_pool(adapter, items)]
+        if self.corpus.unit != "token":
+            self.metadata["pool"] = ",".join(self._pools)
         self._batch_size = safe_batch_size(
             adapter, lambda numbers: passes.read(numbers)[0], dict(enumerate(items)), self._batch_size
         )
         if self.corpus.unit == "token":
-            for numbers in self._batches():
+            for numbers in self._batches("counting tokens"):
                 for number, size in zip(numbers, passes.count_tokens(numbers), strict=True):
                     self.sizes[number] = size
         self._visited = passes.visited
@@ -95,12 +116,12 @@ class Streamer:
         passes, starts = self._passes(adapter, self._encoders), [0, *accumulate(self.sizes)]
         found: Columns = {}
         file, out = None, path.parent.parent
-        bar = progress_bar(self._progress, path.stem, len(self.sizes))
+        batches = self._batches(path.stem)
         # Not a `with` block: only this file's faults, and not the adapter's, are faults of writing.
         with writing(out):
             stream = path.open("wb")
         try:
-            for numbers in self._batches():
+            for numbers in batches:
                 rows = [row for number in numbers for row in range(starts[number], starts[number + 1])]
                 tensors, facts = passes.read(numbers)
                 _check_rows(tensors, facts["has_token"], rows)
@@ -126,12 +147,11 @@ class Streamer:
                     column = found[name] = found.get(name) or [None] * starts[-1]
                     for row, cell in zip(rows, cells, strict=True):
                         column[row] = cell
-                bar.update(len(numbers))
             if file is not None:
                 with writing(out):
                     file.finish()
         finally:
-            bar.close()
+            batches.close()
             with writing(out):
                 stream.close()
         return found
@@ -143,23 +163,31 @@ class Streamer:
             selection=self._selection,
             pools=self._pools,
             layers=self._layers,
+            marks=self._marks,
             encoders=encoders,
             visited=self._visited,
         )
 
-    def _batches(self) -> Iterator[list[int]]:
+    def _batches(self, title: str) -> Generator[list[int], None, None]:
+        """The items' numbers, with progress shown under `title`."""
         # Texts of like length waste little on padding, and if memory is short the longest show it at once.
         order = sorted(range(len(self.sizes)), key=lambda number: -rough_length(self.corpus.items[number]))
-        return (order[first : first + self._batch_size] for first in range(0, len(order), self._batch_size))
+        with showing_progress(self._progress, title, len(order)) as advance:
+            for first in range(0, len(order), self._batch_size):
+                numbers = order[first : first + self._batch_size]
+                yield numbers
+                advance(len(numbers))
 
 
 def _pools(given: Any, unit: str) -> list[Pool]:
-    pools = list(given) if isinstance(given, list | tuple) and given else [given]
-    if unit == "token" and pools not in (["last"], ["none"]):
+    if given is None:
+        return [] if unit == "text" else ["last"]
+    pools = list(given) if isinstance(given, list | tuple | range) and given else [given]
+    if unit != "token":
+        return list(dict.fromkeys(map(check_pool, pools)))
+    if pools not in (["last"], ["none"]):
         raise StudyError(f"pool is {given!r}, but a row for each token pools nothing; pool them in the study instead")
-    for pool in pools if unit != "token" else ():
-        check_pool(pool)
-    return list(dict.fromkeys(pools))
+    return ["last"]
 
 
 def _layers(given: Any) -> list[str | int] | None:

@@ -1,14 +1,16 @@
-"""The sites inside a transformer's blocks: the outputs of attention and of the MLP, its neurons, and the heads."""
+"""The sites inside a transformer's blocks: what attention and the MLP add, the MLP's neurons, and the heads."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from burnprobe._errors import StudyError
+from burnprobe._models.additions import Term, additions
+from burnprobe._models.calls import IN_ATTENTION, Block, Branch, Call, branches, enclosing
 from burnprobe._models.hooks import Site
 from burnprobe._models.protocol import Visit
 from burnprobe._models.support import ELSEWHERE
@@ -16,37 +18,54 @@ from burnprobe._models.support import ELSEWHERE
 SiteKind = Literal["residual", "attention", "mlp", "neurons", "heads"]
 LAYER_NAME = re.compile(r"(layer|attention|mlp|neurons|head(?=_\d+_))_(\d+)(?:_\d+)?")
 KINDS: dict[str, SiteKind] = {"attention": "attention", "mlp": "mlp", "neurons": "neurons", "head": "heads"}
-IN_ATTENTION = re.compile(r"attn|attention", re.IGNORECASE)
-IN_MLP = re.compile(r"mlp|ffn|feed_?forward|fc2$|output\.dense$|DenseReluDense", re.IGNORECASE)
-HEAD_COUNTS = ("num_attention_heads", "num_heads", "n_heads", "n_head")
-
-
-class Call(NamedTuple):
-    """One call of a module, with the shapes of its first input and output."""
-
-    site: Site
-    takes: torch.Size
-    gives: torch.Size
+BRANCHES: dict[SiteKind, Branch] = {"attention": "attention", "heads": "attention", "mlp": "mlp", "neurons": "mlp"}
+INPUT_PROJECTION = re.compile(r"\b(q|k|v|query|key|value)(_proj|_lin)?$")
+# What reaches the last projection is a value for each head, so the values' numbers come first.
+HEAD_COUNTS = ("num_v_heads", "num_attention_heads", "num_heads", "n_heads", "n_head")
+HEAD_WIDTHS = ("v_head_dim", "head_v_dim", "head_dim")
 
 
 @dataclass(frozen=True)
 class InnerSites:
     """Those of one kind, in every block that has one."""
 
-    sites: dict[str, Site]
-    heads: dict[str, int]
+    sites: dict[str, Site] = field(default_factory=dict)
+    heads: dict[str, int] = field(default_factory=dict)
     """How many layers a site falls into, if it has the heads side by side."""
+    scales: dict[str, float] = field(default_factory=dict)
+    """The factor by which the block multiplies a site's output before it adds it."""
+    summands: dict[str, str] = field(default_factory=dict)
+    """For a site that is an earlier part of a layer, as experts beside a dense MLP are, that layer."""
 
     def visitor(self, visit: Visit, items: int) -> Visit:
+        earlier: dict[str, Tensor] = {}
+
         def inner(name: str, state: Tensor) -> Tensor:
             # Some MLPs take the tokens of all items as one list.
             tokens = state.reshape(items, -1, state.shape[-1])
-            if name not in self.heads:
+            scale = self.scales.get(name, 1.0)
+            if name in self.heads:
+                heads = enumerate(tokens.chunk(self.heads[name], -1))
+                return torch.cat([visit(f"{name}_{head}", part) for head, part in heads], -1).reshape(state.shape)
+            if name in self.summands:
+                earlier[self.summands[name]] = scale * tokens
+                return state
+            if scale == 1 and name not in earlier:
                 return visit(name, tokens).reshape(state.shape)
-            heads = enumerate(tokens.chunk(self.heads[name], -1))
-            return torch.cat([visit(f"{name}_{head}", part) for head, part in heads], -1).reshape(state.shape)
+            added = scale * tokens + earlier.pop(name, 0)
+            # The last part bears all of an edit. The copy keeps one that is made in place from going unseen.
+            return state + ((visit(name, added.clone()) - added) / scale).reshape(state.shape)
 
         return inner
+
+    def add_sum(self, layer: str, terms: Sequence[Term]) -> None:
+        """`terms` are in the order in which they are made."""
+        for number, term in enumerate(terms, 1):
+            name = layer if number == len(terms) else f"part {number} of {layer}"
+            self.sites[name] = term.site
+            self.scales[name] = term.scale
+            if name != layer:
+                self.summands[name] = layer
 
 
 def checked_site(site: Any) -> SiteKind:
@@ -65,57 +84,62 @@ def depth_of(layer: str) -> int | None:
     return int(found[2]) if (found := LAYER_NAME.fullmatch(layer)) else None
 
 
-def inner_sites(model: Any, blocks: Sequence[Sequence[Call]], states: Sequence[Tensor], kind: SiteKind) -> InnerSites:
-    """`blocks` has the calls that end between each of the hidden `states` and the next."""
-    found, name = InnerSites({}, {}), type(model).__name__
-    for depth, (calls, state) in enumerate(zip(blocks, states[1:], strict=True), 1):
-        # Windowed attention regroups the tokens, so its rows are no longer the items.
-        fitting = [
-            call
-            for call in calls
-            if call.gives in (state.shape, state.shape[1:]) and call.takes[:-1] == call.gives[:-1]
-        ]
-        call = _last_projection(model, fitting, is_attention=kind in ("attention", "heads"))
-        if kind in ("mlp", "neurons") and (mixture := _mixture(model, fitting)):
-            if kind == "neurons":
-                raise StudyError(f"site: {name} is a mixture of experts, which share no neurons; {ELSEWHERE}")
-            call = mixture
-        if call is None:
+def inner_sites(model: Any, blocks: Sequence[Block], kind: SiteKind) -> InnerSites:
+    """The sites of a kind. Those of attention and the MLP are refused unless they add up in every block."""
+    found, name, branch = InnerSites(), type(model).__name__, BRANCHES[kind]
+    for depth, block in enumerate(blocks, 1):
+        calls = branches(model, block)
+        if branch not in calls:
             continue
-        site = call.site if kind in ("attention", "mlp") else Site(call.site.module, call.site.call, 0)
         layer = f"{'head' if kind == 'heads' else kind}_{depth}"
-        found.sites[layer] = site
-        if kind == "heads":
-            found.heads[layer] = _head_count(model, call)
+        if kind in ("attention", "mlp"):
+            terms = additions(block, calls) if block.before.shape == block.after.shape else None
+            if terms is None:
+                raise StudyError(
+                    f"site: in block {depth} of {name}, the outputs of attention and the MLP do not add up to the "
+                    f"step in the residual stream, so it has no site {kind!r}; {ELSEWHERE}"
+                )
+            found.add_sum(layer, terms[branch])
+        elif kind == "neurons" and any(map(_has_experts, block.calls)):
+            raise StudyError(f"site: {name} is a mixture of experts, which share no neurons; {ELSEWHERE}")
+        elif (call := _last_projection(calls[branch])) and (kind == "neurons" or _is_attention(model, call)):
+            found.sites[layer] = replace(call.site, argument=0)
+            if kind == "heads":
+                found.heads[layer] = _head_count(model, call)
     if not found.sites:
         raise StudyError(f"site: the blocks of {name} are not recognised, so it has no site {kind!r}; {ELSEWHERE}")
     return found
 
 
-def _last_projection(model: nn.Module, calls: Sequence[Call], *, is_attention: bool) -> Call | None:
+def _last_projection(calls: Sequence[Call]) -> Call | None:
     """A wrapper, as of LoRA, ends after its parts, so it is the one that is found."""
-    for call in reversed(calls):
-        module, path = model.get_submodule(call.site.module), call.site.module
-        # GPT-2's Conv1D is a linear layer too.
-        is_linear = hasattr(module, "in_features") or type(module).__name__ == "Conv1D"
-        in_attention = bool(IN_ATTENTION.search(path))
-        if is_linear and (in_attention if is_attention else not in_attention and IN_MLP.search(path)):
-            is_input = re.search(r"\b(q|k|v|query|key|value)(_proj|_lin)?$", path)
-            return None if is_input else call
-    return None
+    linear = [call for call in calls if call.is_linear and call.takes.shape[:-1] == call.gives.shape[:-1]]
+    return linear[-1] if linear and not INPUT_PROJECTION.search(linear[-1].site.module) else None
 
 
-def _mixture(model: nn.Module, calls: Sequence[Call]) -> Call | None:
-    return next((call for call in calls if hasattr(model.get_submodule(call.site.module), "experts")), None)
+def _has_experts(call: Call) -> bool:
+    return hasattr(call.module, "experts") or "expert" in call.site.module
+
+
+def _is_attention(model: Any, call: Call) -> bool:
+    """A block that mixes its tokens in another way, as Mamba's does, has no heads."""
+    around = enclosing(model, call.site.module)[1:2]
+    return any(map(IN_ATTENTION.search, [call.site.module, *(type(module).__name__ for module in around)]))
 
 
 def _head_count(model: Any, call: Call) -> int:
-    """As the nearest module around the projection states it, or else the model's config."""
-    parts = call.site.module.split(".")
-    around = [model.get_submodule(".".join(parts[:length])) for length in range(len(parts) - 1, 0, -1)]
-    owners = [*around, model.config.get_text_config()]
-    counts = (getattr(owner, key, None) for owner in owners for key in HEAD_COUNTS)
-    count = next((count for count in counts if isinstance(count, int)), 0)
-    if count < 1 or call.takes[-1] % count:
-        raise StudyError(f"site: the heads that {call.site.module!r} takes cannot be told apart; {ELSEWHERE}")
-    return count
+    """As the nearest module around the projection states it, since blocks may differ; or else the model's config."""
+    width = call.takes.shape[-1]
+    for owner in [*enclosing(model, call.site.module)[1:], model.config.get_text_config()]:
+        count, head_width = _stated(owner, HEAD_COUNTS), _stated(owner, HEAD_WIDTHS)
+        if count and width % count == 0:
+            return count
+        if count or (head_width and width % head_width):
+            break
+        if head_width:
+            return width // head_width
+    raise StudyError(f"site: the heads that {call.site.module!r} takes cannot be told apart; {ELSEWHERE}")
+
+
+def _stated(owner: object, keys: Sequence[str]) -> int | None:
+    return next((number for key in keys if isinstance(number := getattr(owner, key, None), int)), None)

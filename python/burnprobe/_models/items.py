@@ -1,6 +1,5 @@
 """The kinds of item that a language model reads: texts, lists of words, pairs and chats. None needs torch."""
 
-import json
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Sized
@@ -8,13 +7,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from burnprobe._errors import InputError
 from burnprobe._feedback import warn
 
 Span = tuple[int, int]
 """The [start, end) of some characters."""
-CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{(?=.*["']role["']\s*:)(?=.*["']content["']\s*:)""", re.DOTALL)
+CHAT_AS_TEXT = re.compile(
+    r"""\s*\[\s*\{(?:(?=.*["']role["']\s*:)(?=.*["'](?:content|tool_calls)["']\s*:)"""
+    r"""|(?=.*["']from["']\s*:\s*["'])(?=.*["']value["']\s*:\s*["'])(?!.*["']to["']\s*:))""",
+    re.DOTALL,
+)
 
 
 class Pair(NamedTuple):
@@ -59,14 +62,8 @@ def is_chat(item: Any) -> bool:
     return is_list(item) and len(item) > 0 and isinstance(item[0], Mapping)
 
 
-def messages_of(chat: Any) -> list[dict[str, Any]]:
-    """The messages as a template expects them."""
-    if isinstance(chat, str):
-        try:
-            chat = json.loads(chat)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"this looks like a chat, but is not JSON ({error}); write it with json.dumps") from error
-    return [_message(message, place) for place, message in enumerate(chat)]
+def is_missing(cell: Any) -> bool:
+    return cell is None or cell is pd.NA or (isinstance(cell, float) and np.isnan(cell))
 
 
 def with_pairs(items: list[Any]) -> list[Any]:
@@ -93,18 +90,3 @@ def rough_length(item: Any) -> int:
     with suppress(TypeError):
         return len(item) if isinstance(item, Sized) else 0
     return 0
-
-
-def _message(message: Any, place: int) -> dict[str, Any]:
-    if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
-        raise InputError(f'message {place} is {reprlib.repr(message)}; expected {{"role": "user", "content": "…"}}')
-    content: Any = message.get("content")
-    if is_list(content) and all(isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content):
-        content = "".join(part["text"] for part in content)
-    # Parquet gives each message the keys of all, and templates ask only whether a key is there.
-    kept = {key: value for key, value in message.items() if value is not None}
-    if content is None and "tool_calls" in kept:
-        content = ""
-    if not isinstance(content, str):
-        raise InputError(f"the content of message {place} is {reprlib.repr(content)}; expected a text")
-    return kept | {"content": content}

@@ -1,6 +1,7 @@
 """Loads a transformers model, and its tokenizer or image processor, by hub name or from a folder."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,9 @@ from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._models.placement import default_device
 from burnprobe._models.support import ELSEWHERE, first_line, listed, require
+
+# No layer and no logit of a plain pass depends on these, and many checkpoints leave them out.
+UNUSED_WEIGHT = re.compile(r"pooler|mask_token")
 
 
 def load_model(name: str, device: torch.device | None, dtype: torch.dtype | None) -> Any:
@@ -33,9 +37,13 @@ def load_model(name: str, device: torch.device | None, dtype: torch.dtype | None
             trust_remote_code=False,
             output_loading_info=True,
         )
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        message = f"{name} lacks these weights, which are therefore random: {listed(missing)}"
-        warn([message])
+    missing = sorted(key for key in report["missing_keys"] if not UNUSED_WEIGHT.search(key))
+    if lacking := _of_layers(model, missing):
+        strays = sorted(report["unexpected_keys"])
+        instead = f". It has others that the model has no place for: {listed(strays, 2)}" if strays else ""
+        raise InputError(f"{name} lacks these weights, so its layers would be random: {listed(lacking, 3)}{instead}")
+    if missing:
+        warn([f"{name} lacks these weights of its head, so its predictions are random: {listed(missing)}"])
     return model.to(device)
 
 
@@ -73,6 +81,17 @@ def unwrapped(model: Any) -> Any:
     if config.is_prompt_learning or needs_wrapper:
         raise StudyError(f"{type(config).__name__} acts from outside the model that it tunes; {ELSEWHERE}")
     return unwrapped(model.get_base_model())
+
+
+def _of_layers(model: Any, keys: list[str]) -> list[str]:
+    """The keys of the weights that the hidden states depend on."""
+    has_decoder = model.config.is_encoder_decoder and hasattr(model.base_model, "decoder")
+    used = {
+        id(weight)
+        for weight in (model.get_encoder() if has_decoder else model.base_model).state_dict(keep_vars=True).values()
+    }
+    weights = model.state_dict(keep_vars=True)
+    return [key for key in keys if key not in weights or id(weights[key]) in used]
 
 
 def _base_of(name: str) -> str:

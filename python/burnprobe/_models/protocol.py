@@ -12,9 +12,20 @@ Visit = Callable[[str, Tensor], Tensor]
 
 
 class Part(NamedTuple):
-    """Characters that the user wrote: a text, one text of a pair, or the content of a message."""
+    """Characters that the user wrote: a text, one text of a pair, or a message's content, reasoning or call."""
 
     role: str | None
+    start: int
+    end: int
+
+
+class Content(NamedTuple):
+    """A text or a message's content as it was given, and where the model reads what a template has left of it."""
+
+    role: str | None
+    message: int
+    """Its place in the chat or the pair."""
+    given: str
     start: int
     end: int
 
@@ -25,6 +36,7 @@ class Alignment:
 
     text: str
     parts: Sequence[Part]
+    contents: Sequence[Content]
     offsets: Sequence[Span]
     """The characters of the token at each place. One that the tokenizer adds has none."""
     cut: Sequence[Span]
@@ -47,6 +59,12 @@ class Batch:
     """Whether each item was cut to fit the model."""
     alignments: Sequence[Alignment] | None = None
     """What `roles` and `span` choose tokens by. `TransformersAdapter` fills it in."""
+    all_unknown: Sequence[bool] | None = None
+    """Whether the tokenizer knows no token of each item."""
+    has_bos: Sequence[bool] | None = None
+    """Whether each item's token at place 0 only marks its beginning. An `encoder` does not get that one."""
+    find_patches: Callable[[], Tensor] | None = None
+    """For images: gives a flag for each token, which is false for class and register tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)

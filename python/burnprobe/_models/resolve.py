@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+from collections.abc import Collection
 from typing import Any
 
 from torch import nn
@@ -28,13 +29,13 @@ def as_adapter(model: Any) -> ModelAdapter:
     )
 
 
-def at_site(adapter: ModelAdapter, site: SiteKind) -> ModelAdapter:
-    """The adapter whose layers are the sites of that kind."""
-    if site == "residual":
+def at_site(adapter: ModelAdapter, site: SiteKind, unnormalized: Collection[str] = ()) -> ModelAdapter:
+    """The adapter whose layers are the sites of that kind. Those `unnormalized` come before any final norm."""
+    if site == "residual" and not (unnormalized and isinstance(adapter, TransformersAdapter)):
         return adapter
     if not isinstance(adapter, TransformersAdapter):
         raise StudyError(f"site: only a transformers model has the site {site!r}; for any other, {ELSEWHERE}")
-    return adapter._at(site)
+    return adapter._at(site, unnormalized)
 
 
 def _is_transformers(model: Any) -> bool:

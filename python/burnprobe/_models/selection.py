@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
+from burnprobe._models.characters import Characters, is_bounds
 from burnprobe._models.faults import item_at
-from burnprobe._models.items import Span, is_list
+from burnprobe._models.items import Span
 from burnprobe._models.protocol import Alignment, Batch, Part
 from burnprobe._models.support import listed
 
 # A table of text cells holds [start, end) as pandas or JSON spell it.
-BOUNDS_AS_TEXT = re.compile(r"\s*[\[(]\s*([0-9]+)[\s,]+([0-9]+)\s*[\])]\s*")
+BOUNDS_AS_TEXT = re.compile(r"\s*[\[(]\s*(?:(-?[0-9]+)[\s,]+)?([0-9]+)[\s,]+([0-9]+)\s*[\])]\s*")
 
 
 class Selection:
@@ -55,7 +56,7 @@ class Selection:
                 if self._spans is None:
                     chosen = [(part.start, part.end) for part in parts]
                 else:
-                    chosen = [self._span(row, self._spans[row], alignment.text, parts)]
+                    chosen = [self._span(row, self._spans[row], alignment, parts)]
             # What is left of a span that was cut in two would pass for the whole.
             if self._spans is None or not overlapping(alignment.cut, chosen).any():
                 flags[place, : len(alignment.offsets)] = overlapping(alignment.offsets, chosen)
@@ -83,26 +84,21 @@ class Selection:
             raise InputError(f"no message has the role {wanted}; this chat has {listed(list(present))}")
         return parts
 
-    def _span(self, row: int, given: Any, text: str, parts: Sequence[Part]) -> Span:
+    def _span(self, row: int, given: Any, alignment: Alignment, parts: Sequence[Part]) -> Span:
         # A table may hold a year or a count as a number.
         given = str(given) if isinstance(given, Integral) else given
         if isinstance(given, str) and given.strip():
-            if found := _occurrences(given, text, parts):
+            if found := _occurrences(given, alignment.text, parts):
                 if len(found) > 1:
                     self._ambiguous.add(row)
                 return found[0]
             if not (bounds := BOUNDS_AS_TEXT.fullmatch(given)):
                 within = "the text" if self.roles is None else f"a message of {' or '.join(map(repr, self.roles))}"
                 raise InputError(f"the span {reprlib.repr(given)} is not in {within}")
-            given = [int(bound) for bound in bounds.groups()]
-        if not (is_list(given) and len(given) == 2 and all(isinstance(bound, Integral) for bound in given)):
+            given = [int(bound) for bound in bounds.groups() if bound is not None]
+        if not is_bounds(given):
             raise InputError(f"the span is {reprlib.repr(given)}; expected a part of the text, or its [start, end)")
-        if len(parts) > 1:
-            raise InputError(f"[start, end) needs one text or message to count in, and there are {len(parts)}")
-        start, end, length = int(given[0]), int(given[1]), parts[0].end - parts[0].start
-        if not 0 <= start < end <= length:
-            raise InputError(f"the span [{start}, {end}) is empty or not within the text's {length} characters")
-        return parts[0].start + start, parts[0].start + end
+        return Characters(alignment, self.roles).located(given)
 
 
 def overlapping(offsets: Sequence[Span], spans: Sequence[Span]) -> Tensor:

@@ -5,6 +5,7 @@ import reprlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -12,13 +13,17 @@ import torch
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
-from burnprobe._models.chats import rendered
+from burnprobe._models.chats import omissions, rendered
 from burnprobe._models.faults import item_at
 from burnprobe._models.items import Pair, Sentence, Span, is_chat, is_words
-from burnprobe._models.protocol import Alignment, Batch, Part
+from burnprobe._models.messages import Chat
+from burnprobe._models.protocol import Alignment, Batch, Content, Part
+from burnprobe._models.selection import overlapping
 
 # A tokenizer that knows of no limit reports a huge one.
 NO_LIMIT = 10**9
+# How tokenizers spell a space.
+SPACES = " ▁Ġ"
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,15 @@ class _Written:
     parts: list[Part]
     words: Sequence[Span] | None = None
     is_pair: bool = False
-    adds_special_tokens: bool = True
+    chat_contents: list[Content] | None = None
+
+    @property
+    def contents(self) -> list[Content]:
+        if self.chat_contents is not None:
+            return self.chat_contents
+        return [
+            Content(None, place, self.text[start:end], start, end) for place, (_, start, end) in enumerate(self.parts)
+        ]
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,7 @@ class _Tokenized:
     alignment: Alignment
     truncated: bool
     is_empty: bool
+    is_all_unknown: bool
 
 
 class TextEncoder:
@@ -61,6 +75,11 @@ class TextEncoder:
         self._has_offsets = bool(getattr(tokenizer, "is_fast", False))
         self._takes_segments = "token_type_ids" in inspect.signature(model.forward).parameters
         self._has_joined_pair = False
+        self._omissions: set[str] = set()
+        # GPT-2's one special token goes by every name, and RoBERTa's first token is its class token.
+        unknown, bos = tokenizer.unk_token_id, tokenizer.bos_token_id
+        self._unknown = None if unknown in (bos, tokenizer.eos_token_id) else unknown
+        self._bos = None if bos == tokenizer.cls_token_id else bos
 
     def encode(self, items: Sequence[Any], device: torch.device) -> Batch:
         texts = []
@@ -85,11 +104,13 @@ class TextEncoder:
             tokens=[self.tokenizer.convert_ids_to_tokens(text.ids) for text in texts],
             truncated=[text.truncated for text in texts],
             alignments=[text.alignment for text in texts] if self._has_offsets else None,
+            all_unknown=[text.is_all_unknown for text in texts],
+            has_bos=[text.ids[:1] == [self._bos] for text in texts],
         )
 
     def _written(self, item: Any) -> _Written:
         if is_chat(item):
-            return _Written(*rendered(self.tokenizer, item), adds_special_tokens=False)
+            return self._written_chat(Chat.of(item))
         if isinstance(item, str):
             return _Written(item, [Part(None, 0, len(item))])
         if isinstance(item, Pair):
@@ -102,6 +123,23 @@ class TextEncoder:
             raise StudyError(f"{type(self.tokenizer).__name__} gives no character offsets, so words cannot be aligned")
         sentence = Sentence.of(item)
         return _Written(sentence.text, [Part(None, 0, len(sentence.text))], sentence.spans)
+
+    def _written_chat(self, chat: Chat) -> _Written:
+        rendering = rendered(self.tokenizer, chat)
+        omitted = [what for what in omissions(chat, rendering) if what not in self._omissions]
+        self._omissions.update(omitted)
+        warn([f"the model's chat template does not render {what}, so the model never reads that" for what in omitted])
+        return _Written(rendering.text, rendering.parts, chat_contents=rendering.contents)
+
+    def _is_all_unknown(self, written: _Written, ids: list[int], offsets: Sequence[Span]) -> bool:
+        """Whether the tokenizer knows nothing of what the user wrote. It knows a template's words, and spaces."""
+        if self._unknown not in ids:
+            return False
+        if written.chat_contents is not None and self._has_offsets:
+            is_said = overlapping(offsets, [(part.start, part.end) for part in written.parts])
+            ids = list(compress(ids, is_said.tolist()))
+        known = self.tokenizer.convert_ids_to_tokens([token for token in ids if token != self._unknown])
+        return self._unknown in ids and not "".join(known).strip(SPACES)
 
     def _separates_pairs(self) -> bool:
         if self.tokenizer.num_special_tokens_to_add(pair=True) > self.tokenizer.num_special_tokens_to_add():
@@ -119,7 +157,7 @@ class TextEncoder:
         texts = [written.text[part.start : part.end] for part in written.parts] if written.is_pair else [written.text]
         found = self.tokenizer(
             *texts,
-            add_special_tokens=written.adds_special_tokens,
+            add_special_tokens=written.chat_contents is None,
             return_special_tokens_mask=True,
             return_offsets_mapping=self._has_offsets,
             verbose=False,
@@ -153,11 +191,15 @@ class TextEncoder:
             alignment=Alignment(
                 text=written.text,
                 parts=written.parts,
+                contents=written.contents,
                 offsets=[offsets[place] for place in kept],
                 cut=[offsets[place] for place in sorted(cut)],
             ),
             truncated=bool(cut),
             is_empty=not content,
+            is_all_unknown=self._is_all_unknown(
+                written, [ids[place] for place in body], [offsets[place] for place in body]
+            ),
         )
 
 

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from burnprobe._errors import InputError, StudyError
-from burnprobe._models.blocks import Call, InnerSites, SiteKind, inner_sites
+from burnprobe._models.blocks import InnerSites, SiteKind, inner_sites
+from burnprobe._models.calls import Block, Call
 from burnprobe._models.channels import Channels
 from burnprobe._models.hooks import Enough, Site, evaluating, visiting
 from burnprobe._models.placement import sharing_weights
@@ -62,9 +63,28 @@ def find_sites(model: nn.Module, inputs: Mapping[str, Any], kind: SiteKind) -> L
     before_norm = {} if stream is None else {last: stream}
     if kind == "residual":
         return Layout(sites, before_norm, None)
-    times = [watcher.times[site] for site in sites.values()]
-    blocks = [watcher.calls[start:end] for start, end in pairwise(times)]
-    return Layout(sites, before_norm, inner_sites(twin, blocks, states, kind))
+    blocks = [watcher.between(start, end) for start, end in pairwise((sites | before_norm).values())]
+    return Layout(sites, before_norm, inner_sites(twin, blocks, kind))
+
+
+def differ(one: Tensor, other: Tensor) -> bool:
+    """Whether two states differ by more than rounding."""
+    rounding = max(1e-3, 8 * torch.finfo(one.dtype).eps)
+    return bool((one.float() - other.float()).norm() > rounding * one.float().norm())
+
+
+def patch_flags(model: nn.Module, site: Site, like: Tensor, channels: Channels) -> Tensor:
+    """Flags the tokens of the embedding that depend on the image, which class and register tokens do not."""
+    states = []
+
+    def keep(_: str, state: Tensor) -> Tensor:
+        states.append(state.cpu())
+        raise Enough
+
+    pixels = torch.randn(2, *like.shape[1:], generator=torch.Generator().manual_seed(0)).to(like)
+    with torch.no_grad(), evaluating(model), suppress(Enough), visiting(model, {"layer_0": site}, keep, channels):
+        model(pixel_values=pixels)
+    return (states[0][0] != states[0][1]).any(1)
 
 
 def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, options: Mapping[str, Any]) -> bool:
@@ -76,9 +96,7 @@ def sees_padding(model: nn.Module, sites: Mapping[str, Site], ids: Tensor, optio
     differs = []
 
     def compare(_: str, state: Tensor) -> Tensor:
-        one, other = state[:, : start.shape[1]].float()
-        rounding = max(1e-3, 8 * torch.finfo(state.dtype).eps)
-        differs.append(bool((one - other).norm() > rounding * one.norm()))
+        differs.append(differ(*state[:, : start.shape[1]]))
         return state
 
     with torch.no_grad(), evaluating(model), visiting(model, sites, compare, Channels(-1)):
@@ -142,37 +160,40 @@ class _Watcher:
         """How many of those had ended when a tensor passed each site."""
         self._calls: Counter[str] = Counter()
         # The tensor is kept so that no other gets its address, and a copy because it may yet change in place.
-        self._seen: list[tuple[Site, Tensor, Tensor]] = []
+        self._seen: dict[Site, tuple[Tensor, Tensor]] = {}
         for name, module in model.named_modules():
             module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
             module.register_forward_hook(partial(self._after, name))
 
     def sites_of(self, state: Tensor) -> list[Site]:
         return [
-            site for site, seen, then in self._seen if seen.data_ptr() == state.data_ptr() and torch.equal(then, state)
+            site
+            for site, (seen, then) in self._seen.items()
+            if seen.data_ptr() == state.data_ptr() and torch.equal(then, state)
         ]
 
     def maker_of(self, taken: Site) -> Site | None:
         """The first site of the tensor that a module took."""
-        state = next((seen for site, seen, _ in self._seen if site == taken), None)
-        return None if state is None else next(iter(self.sites_of(state)), None)
+        return next(iter(self.sites_of(self._seen[taken][0])), None) if taken in self._seen else None
+
+    def between(self, start: Site, end: Site) -> Block:
+        return Block(self.calls[self.times[start] : self.times[end]], self._seen[start][1], self._seen[end][1])
 
     def _before(self, name: str, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         arguments: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
         for argument, value in arguments:
             self._note(value, Site(name, self._calls[name], argument))
 
-    def _after(self, name: str, _: nn.Module, args: tuple[Any, ...], output: Any) -> None:
-        first, site = (
-            output[0] if isinstance(output, tuple | list) and output else output,
-            Site(name, self._calls[name]),
-        )
-        if args and isinstance(args[0], Tensor) and isinstance(first, Tensor):
-            self.calls.append(Call(site, args[0].shape, first.shape))
-        self._note(first, site)
+    def _after(self, name: str, module: nn.Module, _args: tuple[Any, ...], output: Any) -> None:
+        site = Site(name, self._calls[name])
+        taken = Site(name, self._calls[name], 0)
+        self._note(output[0] if isinstance(output, tuple | list) and output else output, site)
+        if site in self._seen and taken in self._seen:
+            self.calls.append(Call(site, module, self._seen[taken][1], self._seen[site][1]))
+            self.times[site] = len(self.calls)
         self._calls[name] += 1
 
     def _note(self, value: Any, site: Site) -> None:
         if isinstance(value, Tensor) and value.ndim >= 2:
-            self._seen.append((site, value, value.clone()))
+            self._seen[site] = (value, value.clone())
             self.times[site] = len(self.calls)

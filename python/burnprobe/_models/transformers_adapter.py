@@ -4,8 +4,10 @@ import copy
 import inspect
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -22,7 +24,7 @@ from burnprobe._models.identity import weights_digest
 from burnprobe._models.protocol import Batch, Output, Visit
 from burnprobe._models.support import ELSEWHERE, require, unknown
 from burnprobe._models.texts import TextEncoder
-from burnprobe._models.tracing import find_sites, sees_context, sees_padding
+from burnprobe._models.tracing import find_sites, patch_flags, sees_context, sees_padding
 
 # The pass that finds the layers keeps every intermediate tensor, so it is short.
 TRACED_TOKENS = 8
@@ -78,7 +80,9 @@ class TransformersAdapter:
         self.tokenizer = tokenizer
         self._all_logits = all_logits
         self._sites: dict[str, Site] = {}
-        self._before_norm: dict[str, Site] = {}
+        self._normalized: list[str] = []
+        self._unnormalized: Collection[str] = ()
+        self._patches: dict[torch.Size, Tensor] = {}
         self._kind: SiteKind = "residual"
         self._inner: InnerSites | None = None
         self._ignores_padding = self._is_twin = False
@@ -98,7 +102,10 @@ class TransformersAdapter:
 
     def encode(self, items: Sequence[Any]) -> Batch:
         """Prepares texts, lists of words or chats; for a vision model, PIL images, their paths or pixel tensors."""
-        return self._encoder.encode(items, placement.input_device(self._network) or torch.device("cpu"))
+        batch = self._encoder.encode(items, placement.input_device(self._network) or torch.device("cpu"))
+        if "pixel_values" not in batch.inputs:
+            return batch
+        return replace(batch, find_patches=partial(self._patch_flags, batch.inputs["pixel_values"]))
 
     def forward(self, batch: Batch, visit: Visit) -> Output:
         """Runs the model, and goes on from `visit(name, state)` in place of each layer's state."""
@@ -107,6 +114,9 @@ class TransformersAdapter:
         if "use_cache" in inspect.signature(network.forward).parameters:
             options["use_cache"] = False
         self._examine(batch.inputs, options)
+        if "pixel_values" in batch.inputs:
+            # It takes a pass of its own, which must not start inside another.
+            self._patch_flags(batch.inputs["pixel_values"])
         if "attention_mask" in batch.inputs:
             self._check_rotation(batch.inputs["attention_mask"].sum(1))
         head = network.get_output_embeddings() if "input_ids" in batch.inputs else None
@@ -134,10 +144,11 @@ class TransformersAdapter:
         twin._sites, twin._is_twin = {}, True
         return twin
 
-    def _at(self, kind: SiteKind) -> Self:
-        """The same model, whose layers are the sites of this kind."""
+    def _at(self, kind: SiteKind, unnormalized: Collection[str] = ()) -> Self:
+        """The same model, whose layers are the sites of this kind. Those `unnormalized` come before a final norm."""
         moved = copy.copy(self)
         moved._kind, moved._sites = kind, {}
+        moved._unnormalized = unnormalized
         return moved
 
     def _record(self) -> dict[str, str]:
@@ -146,7 +157,7 @@ class TransformersAdapter:
             "architecture": self.model.config.model_type,
             "revision": self._revision,
             "weights": weights_digest(self._network.base_model),
-            "normalized": json.dumps(list(self._before_norm) if self._kind == "residual" else []),
+            "normalized": json.dumps(self._normalized if self._kind == "residual" else []),
         }
         return {key: value for key, value in known.items() if value}
 
@@ -166,9 +177,10 @@ class TransformersAdapter:
                 start = ids[:1].repeat(1, TRACED_TOKENS)[:, : min(TRACED_TOKENS, self._encoder.max_length)]
                 sample = {"input_ids": start, "attention_mask": torch.ones_like(start)}
             layout = find_sites(self._network, sample | options, self._kind)
-            sites = layout.layers
+            early = {layer: site for layer, site in layout.before_norm.items() if layer in self._unnormalized}
+            sites = layout.layers | early
             self._inner = layout.inner
-            self._before_norm = layout.before_norm
+            self._normalized = [layer for layer in layout.before_norm if layer not in early]
             if strays := [layer for layer in self._channels.named_layers if layer not in sites]:
                 raise StudyError(f"channel_axis: {unknown('layer', strays[0], sites)}")
             self._sites = sites
@@ -184,6 +196,13 @@ class TransformersAdapter:
             if sees_padding(self._network, self._sites, ids, options):
                 raise NeedsOneItem(f"{self.name} does not mask padding, which would change its states")
             self._ignores_padding = True
+
+    def _patch_flags(self, pixels: Tensor) -> Tensor:
+        size = pixels.shape[1:]
+        if size not in self._patches:
+            self._examine({"pixel_values": pixels}, {"return_dict": True})
+            self._patches[size] = patch_flags(self._network, self._sites["layer_0"], pixels, self._channels)
+        return self._patches[size]
 
     def _check_rotation(self, lengths: Tensor) -> None:
         """LongRoPE rotates all of a batch by other frequencies once one text passes a length."""

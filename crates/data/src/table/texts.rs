@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use parquet::record::Field;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::content::{Content, Format};
@@ -13,7 +13,18 @@ use super::{Table, binary, delimited};
 use crate::parquet_file::{ParquetFile, cell};
 use crate::{Fault, InputError, limits};
 
-type Columns = Vec<(String, Vec<Value>)>;
+type Columns = Vec<(String, Vec<Cell>)>;
+
+const NULL: Cell = Cell::Plain(Value::Null);
+
+/// A JSON value whose objects keep the order of their keys, in which a chat template prints a call's arguments.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(untagged)]
+pub enum Cell {
+    Object(Record<Cell>),
+    List(Vec<Cell>),
+    Plain(Value),
+}
 
 /// Any file that [`Table::open`] reads.
 #[derive(Debug, Serialize)]
@@ -60,7 +71,7 @@ impl TextTable {
                 "" => format!("column_{place}"),
                 name => name.to_owned(),
             };
-            Some((name, column.cells().map(Value::from).collect()))
+            Some((name, column.cells().map(|text| Cell::Plain(text.into())).collect()))
         });
         Self::new(columns.collect(), table.notices.clone())
     }
@@ -71,12 +82,12 @@ fn json_columns(text: &str, lone_name: &str) -> Result<Columns, Fault> {
     for (row, record) in json::records(text, lone_name)?.enumerate() {
         let (_, Record(entries)) = record?;
         given += entries.len();
-        columns.iter_mut().for_each(|(_, cells)| cells.push(Value::Null));
+        columns.iter_mut().for_each(|(_, cells)| cells.push(NULL));
         for (key, value) in entries {
             let place = *places.entry(key.clone()).or_insert(columns.len());
             if place == columns.len() {
                 limits::ABSENT_CELLS.check(((place + 1) * (row + 1)).saturating_sub(given))?;
-                columns.push((key, vec![Value::Null; row + 1]));
+                columns.push((key, vec![NULL; row + 1]));
             }
             columns[place].1[row] = value;
         }
@@ -88,7 +99,20 @@ fn json_columns(text: &str, lone_name: &str) -> Result<Columns, Fault> {
 fn parquet_columns(file: &ParquetFile) -> Result<Columns, Fault> {
     let columns = file.columns();
     file.check_size(&columns)?;
-    columns.iter().map(|column| Ok((column.name().to_owned(), file.read(column, value)?))).collect()
+    columns.iter().map(|column| Ok((column.name().to_owned(), file.read(column, nested)?))).collect()
+}
+
+fn nested(field: &Field) -> Cell {
+    match field {
+        Field::ListInternal(list) => Cell::List(list.elements().iter().map(nested).collect()),
+        Field::Group(record) => {
+            Cell::Object(Record(record.get_column_iter().map(|(name, field)| (name.clone(), nested(field))).collect()))
+        }
+        Field::MapInternal(map) => {
+            Cell::Object(Record(map.entries().iter().map(|(key, field)| (cell(key), nested(field))).collect()))
+        }
+        plain => Cell::Plain(value(plain)),
+    }
 }
 
 /// Dates, decimals, bytes and infinities become text, since JSON has no type for them.
@@ -107,9 +131,6 @@ fn value(field: &Field) -> Value {
         &Field::UShort(number) => number.into(),
         &Field::UInt(number) => number.into(),
         &Field::ULong(number) => number.into(),
-        Field::ListInternal(list) => list.elements().iter().map(value).collect(),
-        Field::Group(record) => record.get_column_iter().map(|(name, field)| (name.clone(), value(field))).collect(),
-        Field::MapInternal(map) => map.entries().iter().map(|(key, field)| (cell(key), value(field))).collect(),
         other => cell(other).into(),
     }
 }
