@@ -109,10 +109,10 @@ def test_contents_get_the_form_that_the_template_takes():
 
 
 def test_messages_of_from_and_value_are_a_chat(agent, tmp_path):
-    chat = [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "ho"}]
+    chat = [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "{'to': 1}"}]
     pd.DataFrame({"id": [0], "conversations": [json.dumps(chat)]}).to_csv(tmp_path / "a.csv", index=False)
     assert tokens(agent, tmp_path / "a.csv").token.tolist() == expected(
-        agent, [say("user", "hi"), say("assistant", "ho")]
+        agent, [say("user", "hi"), say("assistant", "{'to': 1}")]
     )
 
 

@@ -127,6 +127,13 @@ def test_attention_and_mlp_add_up_to_each_step(name):
         assert min(attention.norm(), mlp.norm()) > 1e-3 * step.norm()
 
 
+def test_the_sites_of_bert_add_up_between_its_norms():
+    adapter, items = adapter_of("BertModel", {})
+    found, block = parts_of(adapter, items), adapter.model.encoder.layer[0]
+    middle = block.attention.output.LayerNorm(found["layer_0"] + found["attention_1"])
+    torch.testing.assert_close(block.output.LayerNorm(middle + found["mlp_1"]), found["layer_1"])
+
+
 @pytest.mark.parametrize("name", REFUSED)
 def test_sites_that_do_not_add_up_are_refused(name):
     adapter, items = adapter_of(name, REFUSED[name])

@@ -30,6 +30,14 @@ def test_an_extraction_opens_whole(stored):
             assert np.array_equal(opened[layer], values)
 
 
+def test_an_extraction_of_marked_tokens_opens_whole():
+    folder = Path(__file__).parents[1] / "stored/extraction-2"
+    space, saved = burnprobe.LatentSpace.open(folder), load_file(folder / "activations.safetensors")
+    assert space.layers == ["layer_1", "layer_2"] and np.array_equal(space["layer_2"], saved["layer_2"])
+    assert np.array_equal(space["layer_1"][tuple(saved["layer_1.indices"])], saved["layer_1.values"])
+    assert space.rows.token[space.rows.marked].tolist() == ["▁cat", "▁dogs"]
+
+
 def test_a_newer_extraction_is_refused_by_name(stored):
     file = stored / "extraction/activations.safetensors"
     file.write_bytes(file.read_bytes().replace(b'"format_version": "1"', b'"format_version": "9"'))

@@ -19,7 +19,7 @@ SiteKind = Literal["residual", "attention", "mlp", "neurons", "heads"]
 LAYER_NAME = re.compile(r"(layer|attention|mlp|neurons|head(?=_\d+_))_(\d+)(?:_\d+)?")
 KINDS: dict[str, SiteKind] = {"attention": "attention", "mlp": "mlp", "neurons": "neurons", "head": "heads"}
 BRANCHES: dict[SiteKind, Branch] = {"attention": "attention", "heads": "attention", "mlp": "mlp", "neurons": "mlp"}
-INPUT_PROJECTION = re.compile(r"\b(q|k|v|query|key|value)(_proj|_lin)?$")
+INPUT_PROJECTION = re.compile(r"\b(q|k|v|query|key|value|receptance)(_proj|_lin)?$")
 # What reaches the last projection is a value for each head, so the values' numbers come first.
 HEAD_COUNTS = ("num_v_heads", "num_attention_heads", "num_heads", "n_heads", "n_head")
 HEAD_WIDTHS = ("v_head_dim", "head_v_dim", "head_dim")

@@ -15,7 +15,7 @@ Span = tuple[int, int]
 """The [start, end) of some characters."""
 CHAT_AS_TEXT = re.compile(
     r"""\s*\[\s*\{(?:(?=.*["']role["']\s*:)(?=.*["'](?:content|tool_calls)["']\s*:)"""
-    r"""|(?=.*["']from["']\s*:\s*["'])(?=.*["']value["']\s*:\s*["'])(?!.*["']to["']\s*:))""",
+    r"""|(?=.*["']from["']\s*:\s*["'](?:human|gpt|user|assistant|system)["'])(?=.*["']value["']\s*:))""",
     re.DOTALL,
 )
 
