@@ -137,8 +137,20 @@ fn values_that_would_overflow_are_refused() {
         sample.write(&format!("{GIVEN_SPLIT}{TASK}"));
         let output = sample.call("run study.toml --out out --backend cpu", 2);
         output.assert_says(&["\"layer_2\", feature 4", "too extreme"]);
-        assert!(!output.folder.join("summary.csv").exists());
+        assert!(!output.folder.exists());
     }
+}
+
+#[test]
+fn a_dry_run_finds_a_held_out_value_that_scaling_would_make_too_large() {
+    let mut sample = Sample::new();
+    let row = sample.rows_in("test")[3];
+    let values = sample.layers.get_mut("layer_2").unwrap();
+    values.iter_mut().skip(4).step_by(WIDTH).for_each(|value| *value *= 1e-10);
+    values[row * WIDTH + 4] = 1e8;
+    sample.write(&format!("{GIVEN_SPLIT}{TASK}"));
+    let output = sample.call("run study.toml --out out --backend cpu --dry-run", 2);
+    output.assert_says(&["\"layer_2\", feature 4", "too extreme"]);
 }
 
 #[test]

@@ -22,6 +22,9 @@ pub use packed::{Packed, Precision};
 pub use rounded::add_rounded;
 pub use sparse::Sparse;
 
+/// Says whether long work should be given up.
+pub type IsStopped<'a> = &'a (dyn Fn() -> bool + Sync);
+
 /// Cuts every row into pieces of `len`, and gathers the pieces by position, so that threads can own column ranges.
 pub fn column_blocks<'a, T>(rows: impl IntoIterator<Item = &'a mut [T]>, len: usize) -> Vec<Vec<&'a mut [T]>> {
     let mut blocks: Vec<Vec<_>> = Vec::new();

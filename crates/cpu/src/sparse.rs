@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::Matrix;
+use crate::algebra::Mat;
 use crate::simd::{dot, vectorized};
 
 /// Vectors that share a pass over the entries.
@@ -52,12 +53,13 @@ impl Sparse {
         matrix
     }
 
-    pub(crate) fn entries(&self) -> &[Vec<(u32, f32)>] {
+    /// Each row's `(column, value)` entries, which are not centred.
+    pub fn entries(&self) -> &[Vec<(u32, f32)>] {
         &self.entries
     }
 
     /// What each column's entries exceed its values by, unless the matrix was transposed.
-    pub(crate) fn centres(&self) -> &[f32] {
+    pub fn centres(&self) -> &[f32] {
         &self.right
     }
 
@@ -116,6 +118,21 @@ impl Sparse {
             values.iter().for_each(|&(column, value)| entries[column as usize].push((row, value)));
         }
         Self { entries, left: self.right.clone(), right: self.left.clone() }
+    }
+
+    /// This matrix times `vectors`, with every term in `f64`.
+    pub fn times(&self, vectors: &Mat) -> Mat {
+        let of_vector = |column| {
+            let vector = vectors.column(column);
+            let shift: f64 = self.right.iter().zip(vector).map(|(&right, factor)| f64::from(right) * factor).sum();
+            let of_row = |(entries, &left): (&Vec<(u32, f32)>, &f32)| {
+                let terms = entries.iter().map(|&(column, value)| f64::from(value) * vector[column as usize]);
+                terms.sum::<f64>() - f64::from(left) * shift
+            };
+            self.entries.iter().zip(&self.left).map(of_row).collect()
+        };
+        let columns: Vec<Vec<f64>> = (0..vectors.ncols()).into_par_iter().map(of_vector).collect();
+        Mat::from_fn(self.left.len(), columns.len(), |row, column| columns[column][row])
     }
 
     /// Overwrites each of `out` with this matrix times that one of `vectors`.

@@ -34,3 +34,13 @@ pub fn scale(values: &[f64], mean: &[f64], factor: &[f64], out: &mut [f32]) {
         },
     );
 }
+
+/// The largest `|values − centres| · factors`, in `f32`.
+pub fn peak(values: &[f32], centres: &[f32], factors: &[f32]) -> f32 {
+    // Sizes are in the order of their bits, whose maximum the compiler can take in any order.
+    let bits = |((value, centre), factor): ((&f32, &f32), &f32)| ((value - centre) * factor).abs().to_bits();
+    f32::from_bits(vectorized(
+        #[inline(always)]
+        || values.iter().zip(centres).zip(factors).map(bits).fold(0, u32::max),
+    ))
+}

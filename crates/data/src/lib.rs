@@ -22,7 +22,7 @@ mod text;
 
 pub use activations::{
     Activations, Axis, Bits, Bytes, Entry, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences, StoredType,
-    Tensor, is_array_file,
+    Tensor, Verified, is_array_file,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

@@ -79,6 +79,14 @@ impl Rows {
         }
     }
 
+    /// The rows as entries, of which dense ones have one for every value.
+    pub fn into_sparse(self) -> Sparse {
+        match self {
+            Self::Dense(matrix) => Sparse::of_dense(&matrix),
+            Self::Sparse(sparse) => sparse,
+        }
+    }
+
     /// The values, which only dense rows have all of.
     pub fn dense(self) -> Result<Matrix, DeviceError> {
         match self {

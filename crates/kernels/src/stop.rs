@@ -15,8 +15,13 @@ impl Stop {
         self.0.store(true, Ordering::Relaxed);
     }
 
+    /// Whether a stop has been requested.
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
     /// Fails once a stop has been requested.
     pub fn check(&self) -> Result<(), DeviceError> {
-        if self.0.load(Ordering::Relaxed) { Err(DeviceError::Stopped) } else { Ok(()) }
+        if self.is_requested() { Err(DeviceError::Stopped) } else { Ok(()) }
     }
 }

@@ -44,6 +44,11 @@ impl TrainError {
         Self::Invalid { argument, cause: cause.into() }
     }
 
+    /// The error of a decomposition that gave nothing, which may have been asked to `stop`.
+    pub(crate) fn of_basis(stop: &kernels::Stop) -> Self {
+        stop.check().map_or_else(Self::Device, |()| Self::Basis)
+    }
+
     /// Makes the error for rows of this shape that found no room.
     pub(crate) fn scratch(shape: [usize; 2], precision: kernels::Precision) -> impl Fn(std::io::Error) -> Self {
         move |cause| Self::Scratch { bytes: kernels::Operator::bytes(shape, precision), cause }

@@ -7,6 +7,7 @@ mod fitted;
 mod grid;
 mod input;
 mod job;
+mod massive;
 mod observer;
 mod placement;
 mod ranking;

@@ -11,7 +11,7 @@ use crate::input::target::{Path, RowWeights};
 use crate::observer::Observer;
 use crate::placement::{device_for, has_fast_path, uses_reference};
 use crate::{Design, Fit, Job, Probe, Projection, Setting, Source, Target, Tokens, TrainError, Workspace};
-use crate::{fast, reference, token_linear};
+use crate::{fast, massive, reference, token_linear};
 
 /// The features that each target's k-sparse probes would read on `rows`, the best first, for its largest k.
 pub fn rank_features(
@@ -168,7 +168,8 @@ impl Job<'_> {
         let of_sparse: Vec<Target> = routes.sparse.iter().map(|&target| targets[target]).collect();
         let fit_sparse = if uses_reference(self.workspace.device) { reference::fit_sparse } else { fast::sparse::fit };
         for (out, &source) in layers.iter_mut().zip(self.sources) {
-            let fits = fit_sparse(self.workspace, source, self.train, weights, &of_sparse)?;
+            let mut fits = fit_sparse(self.workspace, source, self.train, weights, &of_sparse)?;
+            massive::review_sparse(Job { sources: &[source], ..self }, &of_sparse, weights, &mut fits)?;
             for (&target, fits) in routes.sparse.iter().zip(fits) {
                 out[target] = fits.into_iter().flat_map(|fit| vec![Some(fit); targets[target].grid.seeds]).collect();
                 (0..out[target].len()).for_each(|fit| on_fit(target, fit));
@@ -199,10 +200,12 @@ impl Job<'_> {
         paths: &[Path],
         observer: Observer,
     ) -> Result<Vec<Vec<Vec<Fit>>>, TrainError> {
-        if uses_reference(self.workspace.device) && !paths.is_empty() {
-            return reference::Bases::new(self)?.fit(paths, observer);
-        }
-        fast::linear::convex::fit(self, designs, has_ridge, paths, observer)
+        massive::review_paths(self, paths, observer, |observer| {
+            if uses_reference(self.workspace.device) && !paths.is_empty() {
+                return reference::Bases::new(self)?.fit(paths, observer);
+            }
+            fast::linear::convex::fit(self, designs, has_ridge, paths, observer)
+        })
     }
 
     fn fit_convex(

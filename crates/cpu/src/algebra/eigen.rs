@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Mat;
 use super::line::{Line, Real};
 use super::tridiagonal::Tridiagonal;
-use crate::{Matrix, column_blocks};
+use crate::{IsStopped, Matrix, column_blocks};
 
 /// An eigendecomposition.
 pub struct Eigen {
@@ -22,8 +22,13 @@ pub struct Eigen {
 impl Eigen {
     /// `None` if the matrix is not finite.
     pub fn new(matrix: &Mat) -> Option<Self> {
+        Self::unless(matrix, &|| false)
+    }
+
+    /// As [`Self::new`], but `None` too once it `is_stopped`.
+    pub fn unless(matrix: &Mat, is_stopped: IsStopped) -> Option<Self> {
         let mut vectors = Mat::zeros(matrix.nrows(), matrix.nrows());
-        let values = decompose::<f64, 32>(matrix, &mut vectors.values)?;
+        let values = decompose::<f64, 32>(matrix, &mut vectors.values, is_stopped)?;
         Some(Self { values, vectors })
     }
 }
@@ -39,22 +44,27 @@ pub struct RoundedEigen {
 impl RoundedEigen {
     /// `None` if the matrix is not finite.
     pub fn new(matrix: &Mat) -> Option<Self> {
+        Self::unless(matrix, &|| false)
+    }
+
+    /// As [`Self::new`], but `None` too once it `is_stopped`.
+    pub fn unless(matrix: &Mat, is_stopped: IsStopped) -> Option<Self> {
         let (size, mut vectors) = (matrix.nrows(), vec![0.0; matrix.nrows().pow(2)]);
-        let values = decompose::<f32, 64>(matrix, &mut vectors)?;
+        let values = decompose::<f32, 64>(matrix, &mut vectors, is_stopped)?;
         Some(Self { values, vectors: Matrix::new(size, size, vectors) })
     }
 }
 
 /// In no order. `None` if the matrix is not finite.
 pub fn eigenvalues(matrix: &Mat) -> Option<Vec<f64>> {
-    let mut reduced = Tridiagonal::new(matrix)?;
+    let mut reduced = Tridiagonal::new(matrix, &|| false)?;
     reduced.diagonalize(|_, _| ())?;
     Some(reduced.diagonal.iter().map(|value| value * reduced.scale).collect())
 }
 
 /// Returns the eigenvalues, and writes their vectors one after another.
-fn decompose<T: Real, const ROWS: usize>(matrix: &Mat, vectors: &mut [T]) -> Option<Vec<f64>> {
-    let (size, mut reduced) = (matrix.nrows(), Tridiagonal::new(matrix)?);
+fn decompose<T: Real, const ROWS: usize>(matrix: &Mat, vectors: &mut [T], is_stopped: IsStopped) -> Option<Vec<f64>> {
+    let (size, mut reduced) = (matrix.nrows(), Tridiagonal::new(matrix, is_stopped)?);
     let mut sweeps: Vec<(usize, Vec<[T; 2]>)> = Vec::new();
     reduced
         .diagonalize(|first, rotations| sweeps.push((first, rotations.iter().map(|pair| pair.map(T::of)).collect())))?;
@@ -64,14 +74,15 @@ fn decompose<T: Real, const ROWS: usize>(matrix: &Mat, vectors: &mut [T]) -> Opt
     let reflections: Vec<Vec<T>> = reduced.reflections.into_iter().map(narrowed).collect();
 
     let strips = column_blocks(vectors.chunks_mut(size.max(1)), ROWS);
-    strips.into_par_iter().enumerate().with_max_len(1).for_each(|(index, out)| {
+    strips.into_par_iter().enumerate().with_max_len(1).try_for_each(|(index, out)| {
         let identity = |column| Line(std::array::from_fn(|row| T::of(f64::from(index * ROWS + row == column))));
         let mut lines: Vec<Line<T, ROWS>> = (0..size).map(identity).collect();
         Arch::new().dispatch(Strip { lines: &mut lines, reflections: &reflections, sweeps: &sweeps });
         for (out, &column) in out.into_iter().zip(&order) {
             out.copy_from_slice(&lines[column].0[..out.len()]);
         }
-    });
+        (!is_stopped()).then_some(())
+    })?;
     Some(order.iter().map(|&at| reduced.diagonal[at] * reduced.scale).collect())
 }
 

@@ -5,6 +5,7 @@ use std::ops::{AddAssign, Index, IndexMut, Mul, Range, Sub, SubAssign};
 use rayon::prelude::*;
 
 use crate::Matrix;
+use crate::simd::vectorized;
 
 /// A column-major matrix.
 #[derive(Clone, Debug, PartialEq)]
@@ -96,7 +97,58 @@ impl Mat {
         self.values.iter().map(|value| value.abs()).fold(0.0, f64::max)
     }
 
-    fn add_scaled(&mut self, scale: f64, other: &Self) {
+    /// The sum of the products of its entries with those of `other`.
+    pub fn dot(&self, other: &Self) -> f64 {
+        assert_eq!([self.rows, self.columns], [other.rows, other.columns]);
+        vectorized(
+            #[inline(always)]
+            || dot(&self.values, &other.values),
+        )
+    }
+
+    /// Its transpose times `vectors`, of which there are few.
+    pub fn project(&self, vectors: &Self) -> Self {
+        assert_eq!(self.rows, vectors.rows);
+        let mut out = Self::zeros(self.columns, vectors.columns);
+        vectorized(
+            #[inline(always)]
+            || {
+                for column in 0..self.columns {
+                    for vector in 0..vectors.columns {
+                        out[(column, vector)] = dot(self.column(column), vectors.column(vector));
+                    }
+                }
+            },
+        );
+        out
+    }
+
+    /// Itself times `shares`, which have few columns.
+    pub fn combine(&self, shares: &Self) -> Self {
+        assert_eq!(self.columns, shares.rows);
+        let mut out = Self::zeros(self.rows, shares.columns);
+        vectorized(
+            #[inline(always)]
+            || {
+                for column in 0..self.columns {
+                    for vector in 0..shares.columns {
+                        add_scaled(out.column_mut(vector), shares[(column, vector)], self.column(column));
+                    }
+                }
+            },
+        );
+        out
+    }
+
+    /// Adds the columns of `other` after its own.
+    pub fn append(&mut self, other: &Self) {
+        assert_eq!(self.rows, other.rows);
+        self.values.extend_from_slice(&other.values);
+        self.columns += other.columns;
+    }
+
+    /// Adds `scale` times `other`.
+    pub fn add_scaled(&mut self, scale: f64, other: &Self) {
         assert_eq!([self.rows, self.columns], [other.rows, other.columns]);
         self.values.iter_mut().zip(&other.values).for_each(|(value, other)| *value += scale * other);
     }

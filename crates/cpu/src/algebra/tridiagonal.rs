@@ -5,6 +5,7 @@ use pulp::{Arch, Simd, WithSimd};
 use super::Mat;
 use super::line::Line;
 use super::mat::{add_scaled, dot};
+use crate::IsStopped;
 
 const SIDE: usize = 8;
 /// QR steps for each eigenvalue, on average. Two are usual.
@@ -21,8 +22,8 @@ pub(super) struct Tridiagonal {
 }
 
 impl Tridiagonal {
-    /// Reads the lower triangle. `None` if that is not finite.
-    pub fn new(matrix: &Mat) -> Option<Self> {
+    /// Reads the lower triangle. `None` if that is not finite, or once it `is_stopped`.
+    pub fn new(matrix: &Mat, is_stopped: IsStopped) -> Option<Self> {
         let size = matrix.nrows();
         let lower = || (0..size).flat_map(|column| &matrix.column(column)[column..]);
         if !lower().all(|value| value.is_finite()) {
@@ -37,7 +38,7 @@ impl Tridiagonal {
         };
         let count = size.div_ceil(SIDE);
         let bands = (0..count).map(|across| (across..count).map(|down| square(down, across)).collect()).collect();
-        Some(Arch::new().dispatch(Reduction { bands, size, scale }))
+        Arch::new().dispatch(Reduction { bands, size, scale, is_stopped })
     }
 
     /// Leaves the eigenvalues on the diagonal. `sweep(first, rotations)` is given the cosines and sines that turn
@@ -82,23 +83,27 @@ impl Tridiagonal {
 /// A line for each column.
 type Square = [Line<f64, SIDE>; SIDE];
 
-struct Reduction {
+struct Reduction<'a> {
     /// Bands of columns, each from its square on the diagonal down.
     bands: Vec<Vec<Square>>,
     size: usize,
     scale: f64,
+    is_stopped: IsStopped<'a>,
 }
 
-impl WithSimd for Reduction {
-    type Output = Tridiagonal;
+impl WithSimd for Reduction<'_> {
+    type Output = Option<Tridiagonal>;
 
     /// Each pass over the trailing bands finishes one reflection, as `−v·wᵀ − w·vᵀ`, and multiplies by the next.
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) -> Tridiagonal {
+    fn with_simd<S: Simd>(mut self, simd: S) -> Option<Tridiagonal> {
         let (mut diagonal, mut beside, mut reflections) = (Vec::new(), Vec::new(), Vec::new());
         let len = SIDE * self.bands.len();
         let [mut v, mut w] = [vec![0.0; len], vec![0.0; len]];
         for step in 0..self.size {
+            if (self.is_stopped)() {
+                return None;
+            }
             let (first, within) = (step / SIDE, step % SIDE);
             let mut next_v = vec![0.0; len];
             for (part, square) in next_v[first * SIDE..].chunks_exact_mut(SIDE).zip(&self.bands[first]) {
@@ -121,7 +126,7 @@ impl WithSimd for Reduction {
             next_w[..=step].fill(0.0);
             [v, w] = [next_v, next_w];
         }
-        Tridiagonal { diagonal, beside, reflections, scale: self.scale }
+        Some(Tridiagonal { diagonal, beside, reflections, scale: self.scale })
     }
 }
 

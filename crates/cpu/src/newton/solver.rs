@@ -11,7 +11,7 @@ use super::model::Model;
 use super::pass::advance;
 use super::penalty::Penalty;
 use crate::simd::vectorized;
-use crate::{Columns, Matrix};
+use crate::{Columns, IsStopped, Matrix};
 
 /// The most values in the Hessians of all outputs together.
 const HESSIAN_VALUES: usize = 1 << 23;
@@ -157,15 +157,21 @@ impl<'a> Solver<'a> {
     }
 
     /// Steps to the optimum on the working set, under a penalty without an L1 part.
-    pub fn solve(&mut self, l2: f64, limits: Limits) -> Ending {
-        self.descend(Penalty { l1: 0.0, l2 }, limits, 0.0)
+    pub fn solve(&mut self, l2: f64, limits: Limits, is_stopped: IsStopped) -> Ending {
+        self.descend(Penalty { l1: 0.0, l2 }, limits, 0.0, is_stopped)
     }
 
     /// One round towards the optimum on all columns, given each output's `gradient` by all of them.
     ///
     /// It ends the fit if the duality gap is small enough. Otherwise the columns that most want a weight join those
     /// that have one, and the optimum on them is found. Then it needs the gradient again.
-    pub fn pursue(&mut self, gradient: &[&[f32]], penalty: Penalty, limits: Limits) -> Option<Ending> {
+    pub fn pursue(
+        &mut self,
+        gradient: &[&[f32]],
+        penalty: Penalty,
+        limits: Limits,
+        is_stopped: IsStopped,
+    ) -> Option<Ending> {
         let (mut chosen, mut left_out) = (Vec::new(), 0.0);
         for (output, slopes) in gradient.iter().enumerate() {
             let mut members: Vec<(u32, f64)> = self.nonzero(output).collect();
@@ -192,7 +198,7 @@ impl<'a> Solver<'a> {
         }
         let before = self.iterations;
         // While columns wait outside, a rough optimum serves to choose among them.
-        let ending = self.descend(penalty, limits, if left_out > 0.0 { 0.02 * gap } else { 0.0 });
+        let ending = self.descend(penalty, limits, if left_out > 0.0 { 0.02 * gap } else { 0.0 }, is_stopped);
         self.model = None;
         (ending == Ending::MaxIterations || (ending == Ending::Stalled && left_out == 0.0) || self.iterations == before)
             .then_some(ending)
@@ -281,9 +287,11 @@ impl<'a> Solver<'a> {
     }
 
     /// Steps until the gap on the working set is within the tolerance, or is `good_enough`.
-    fn descend(&mut self, penalty: Penalty, limits: Limits, good_enough: f64) -> Ending {
+    ///
+    /// Once it `is_stopped`, it ends as if its iterations had run out.
+    fn descend(&mut self, penalty: Penalty, limits: Limits, good_enough: f64, is_stopped: IsStopped) -> Ending {
         let (mut least_gap, mut least_objective, mut idle) = (f64::INFINITY, f64::INFINITY, 0);
-        while self.iterations < limits.max_iterations {
+        while self.iterations < limits.max_iterations && !is_stopped() {
             let is_current = |model: &Model| {
                 let is_quadratic = matches!(self.loss.labels, Labels::Values(_));
                 !model.is_full() && (is_quadratic || (model.loss - self.point.loss).abs() < STALE_SHARE * model.loss)

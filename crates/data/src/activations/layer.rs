@@ -144,25 +144,26 @@ impl<'a> Layer<'a> {
         self.shape[1]
     }
 
-    /// Checks that every value of its rows is finite, and returns a digest of the width and all values.
-    pub fn verify(&self) -> Result<String, InputError> {
+    /// Checks that every value of its rows is finite, and digests the width and all values.
+    pub fn verify(&self) -> Result<Verified, InputError> {
         if self.is_sparse() {
             return self.verify_entries();
         }
         let check = |first: usize| {
-            let (mut values, mut digest, mut is_finite) = (vec![0.0; self.width()], blake3::Hasher::new(), true);
+            let (mut values, mut digest) = (vec![0.0; self.width()], blake3::Hasher::new());
+            let mut largest = 0;
             // Long inputs are hashed with wider vectors.
             let mut pending: Vec<f64> = Vec::new();
             for row in first..self.shape[0].min(first + BLOCK_ROWS) {
                 self.read_stored(row, &mut values);
                 // No early exit, so that the loop vectorises.
-                is_finite = values.iter().fold(is_finite, |so_far, value| so_far & value.is_finite());
+                largest = values.iter().map(|&value| exponent(value)).fold(largest, i16::max);
                 pending.extend(&values);
                 let whole = pending.len() - pending.len() % 4096;
                 digest.update(bytemuck::cast_slice(&pending[..whole]));
                 pending.drain(..whole);
             }
-            (is_finite, digest.update(bytemuck::cast_slice(&pending)).finalize())
+            (largest, digest.update(bytemuck::cast_slice(&pending)).finalize())
         };
         let checked: Vec<_> = (0..self.shape[0]).into_par_iter().step_by(BLOCK_ROWS).map(check).collect();
         if let Values::Stored(entry, _) = &self.values {
@@ -171,7 +172,7 @@ impl<'a> Layer<'a> {
         let mut values = vec![0.0; self.width()];
         let rows =
             (0..self.rows.map_or(self.shape[0], <[usize]>::len)).map(|row| self.rows.map_or(row, |rows| rows[row]));
-        for row in rows.filter(|row| !checked[row / BLOCK_ROWS].0) {
+        for row in rows.filter(|row| checked[row / BLOCK_ROWS].0 == exponent(f64::INFINITY)) {
             self.read_stored(row, &mut values);
             if let Some(feature) = values.iter().position(|value| !value.is_finite()) {
                 return Err(
@@ -182,17 +183,19 @@ impl<'a> Layer<'a> {
         let mut digest = blake3::Hasher::new();
         digest.update(format!("{:e} {}", self.epsilon, self.width()).as_bytes());
         checked.iter().for_each(|(_, hash)| _ = digest.update(hash.as_bytes()));
-        Ok(digest.finalize().to_string())
+        Ok(Verified::new(&digest, checked.iter().map(|&(largest, _)| largest).fold(0, i16::max)))
     }
 
-    fn verify_entries(&self) -> Result<String, InputError> {
+    fn verify_entries(&self) -> Result<Verified, InputError> {
         let (mut digest, mut entries) = (blake3::Hasher::new(), Vec::new());
         digest.update(format!("sparse {}", self.width()).as_bytes());
         let mut faults = HashMap::new();
+        let mut largest = 0;
         for row in 0..self.shape[0] {
             entries.clear();
             self.add_entries(row, &mut entries);
             faults.extend(entries.iter().find(|(_, value)| !value.is_finite()).map(|&entry| (row, entry)));
+            largest = entries.iter().map(|&(_, value)| exponent(value)).fold(largest, i16::max);
             let words = entries.iter().flat_map(|&(feature, value)| [feature.into(), value.to_bits()]);
             digest.update(bytemuck::cast_slice(&words.chain([u64::MAX]).collect::<Vec<u64>>()));
         }
@@ -201,7 +204,7 @@ impl<'a> Layer<'a> {
             Some((row, (feature, value))) => {
                 Err(Fault::NotFinite { layer: self.name.into(), row, feature: feature as usize, value }.at(self.path))
             }
-            None => Ok(digest.finalize().to_string()),
+            None => Ok(Verified::new(&digest, largest)),
         }
     }
 
@@ -319,6 +322,27 @@ impl<'a> Layer<'a> {
     pub fn too_extreme(&self, feature: usize) -> InputError {
         Fault::Extreme { layer: self.name.into(), feature }.at(self.path)
     }
+}
+
+/// What checking all of a layer's values has shown.
+#[derive(Debug)]
+pub struct Verified {
+    /// It follows from the width and all values.
+    pub digest: String,
+    /// Whether the largest value is of a size that activations usually have.
+    pub is_moderate: bool,
+}
+
+impl Verified {
+    fn new(digest: &blake3::Hasher, largest_exponent: i16) -> Self {
+        let is_moderate = (exponent(1e-9)..exponent(1e9)).contains(&largest_exponent);
+        Self { digest: digest.finalize().to_string(), is_moderate }
+    }
+}
+
+/// The bits of a value's exponent. They rise with its size, and NaN has those of infinity.
+fn exponent(value: f64) -> i16 {
+    (value.abs().to_bits() >> 52) as i16
 }
 
 impl Shard {

@@ -36,7 +36,7 @@ pub(crate) use array::Array;
 pub use bytes::Bytes;
 pub(crate) use element::Element;
 pub use files::is_array_file;
-pub use layer::{Layer, StoredType};
+pub use layer::{Layer, StoredType, Verified};
 pub use reading::{Axis, Bits, Pool, Reading};
 pub(crate) use region::Region;
 pub use selection::{Role, Selection};

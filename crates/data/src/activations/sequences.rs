@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::view::Tokens;
-use super::{Activations, LayerEntry, Pool, Tensor};
+use super::{Activations, LayerEntry, Pool, Tensor, Verified};
 use crate::{Fault, InputError};
 
 /// The tokens behind a layer's rows.
@@ -23,12 +23,13 @@ impl Sequences {
     }
 
     /// Checks that every token of `sequences` is finite, and returns a digest of all tokens and of the offsets.
-    pub fn verify(&self, sequences: &[usize]) -> Result<String, InputError> {
+    pub fn verify(&self, sequences: &[usize]) -> Result<Verified, InputError> {
         let rows: Vec<usize> = self.spans(sequences).into_iter().flatten().collect();
         let mut digest = blake3::Hasher::new();
-        digest.update(self.tokens.open(&rows)?.verify()?.as_bytes());
+        let tokens = self.tokens.open(&rows)?.verify()?;
+        digest.update(tokens.digest.as_bytes());
         self.offsets.iter().for_each(|&offset| _ = digest.update(&(offset as u64).to_le_bytes()));
-        Ok(digest.finalize().to_string())
+        Ok(Verified { digest: digest.finalize().to_string(), ..tokens })
     }
 }
 

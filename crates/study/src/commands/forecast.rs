@@ -34,7 +34,8 @@ impl Forecast {
     /// Forecasts a run of `study`, and writes nothing.
     pub fn new(study: &Study, options: &RunOptions) -> Result<Self, Error> {
         options.install(|| {
-            let ((plan, _), devices) = (plan::build_for(study, options)?, options.open_devices()?);
+            let ((plan, sources), devices) = (plan::build_for(study, options)?, options.open_devices()?);
+            plan::extremes::check(&plan, &sources, true)?;
             let budget = schedule::budget(&plan, options.memory, &devices, options.keys(&plan).len())?;
             let identity = plan::identify(&plan, devices[0].backend.name(), devices[0].kernels.name());
             let identity = plan::as_recorded(&plan, identity, &options.out, options.overwrite)?;

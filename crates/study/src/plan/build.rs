@@ -103,5 +103,6 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         plan.notices.extend(notices);
         sources.transfers.push(layers);
     }
+    super::extremes::check(&plan, &sources, false)?;
     Ok((plan, sources))
 }

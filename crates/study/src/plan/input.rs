@@ -21,6 +21,8 @@ pub(crate) struct Stored {
     /// This holds the layer's tokens, if it has them and a probe reads them.
     pub sequences: Option<Sequences>,
     pub digest: String,
+    /// Whether its values are of a size that activations usually have.
+    pub is_moderate: bool,
     sample_digest: [u8; 32],
 }
 
@@ -31,12 +33,13 @@ impl Stored {
         settings: &Settings,
     ) -> Result<Vec<Self>, InputError> {
         let verified = |entry: LayerEntry| {
-            let (sample_digest, mut digest) = (entry.sample_digest()?, entry.open(rows)?.verify()?);
+            let sample_digest = entry.sample_digest()?;
+            let mut verified = entry.open(rows)?.verify()?;
             let sequences = settings.reads_tokens().then(|| entry.sequences()).flatten();
             if let Some(sequences) = &sequences {
-                digest = sequences.verify(rows)?;
+                verified = sequences.verify(rows)?;
             }
-            Ok(Self { entry, sequences, digest, sample_digest })
+            Ok(Self { entry, sequences, digest: verified.digest, is_moderate: verified.is_moderate, sample_digest })
         };
         entries.into_iter().map(verified).collect()
     }

@@ -3,6 +3,7 @@
 mod build;
 mod covariates;
 mod earlier;
+pub(crate) mod extremes;
 mod fold;
 mod identity;
 mod input;

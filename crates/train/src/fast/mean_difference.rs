@@ -27,6 +27,7 @@ pub(crate) fn fit(
     } else {
         features = workspace.blank([rows.len(), source.width()], Precision::Full)?;
         for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
+            workspace.device.stop.check()?;
             features.fill(index * TILE_ROWS, &source.read(tile)?.dense()?);
         }
     }
@@ -35,10 +36,12 @@ pub(crate) fn fit(
     workspace.device.meter.count_flops(6 * outputs * rows.len() * source.width(), true);
     let widest = paths.iter().map(|path| path.target.space.outputs()).max().unwrap_or(1);
     let at_once = (workspace.buffer_len(3) / (rows.len() * (widest + 1))).max(1);
-    Ok(paths
-        .chunks(at_once)
-        .flat_map(|paths| paths.par_iter().map(|path| layer.fit(path)).collect::<Vec<_>>())
-        .collect())
+    let mut fits = Vec::new();
+    for paths in paths.chunks(at_once) {
+        let fit = |path| workspace.device.stop.check().map(|()| layer.fit(path));
+        fits.extend(paths.par_iter().map(fit).collect::<Result<Vec<_>, _>>()?);
+    }
+    Ok(fits)
 }
 
 struct Layer<'a> {

@@ -1,7 +1,7 @@
 //! Finding all of a layer's principal axes, and choosing between that and a sketch.
 
 use kernels::algebra::{Eigen, Mat, RoundedEigen};
-use kernels::{Matrix, Operator, Precision, lower_gram};
+use kernels::{Matrix, Operator, Precision, Stop, lower_gram};
 use rayon::prelude::*;
 
 use crate::algebra::operator_of;
@@ -124,7 +124,7 @@ pub(crate) struct Axes {
 
 impl Axes {
     /// A closed form needs them `exact`. A preconditioner can do with eigenvectors in `f32`.
-    pub fn find(source: &dyn Source, rows: &[usize], exact: bool) -> Result<Self, TrainError> {
+    pub fn find(source: &dyn Source, rows: &[usize], exact: bool, stop: &Stop) -> Result<Self, TrainError> {
         let width = source.width();
         let count = rows.len() as f64;
         let mut gram = (rows.len() >= width).then(|| Mat::zeros(width, width));
@@ -132,6 +132,7 @@ impl Axes {
         let mut origin = Vec::new();
         let mut moments = ColumnMoments::new(width);
         for tile in rows.chunks(TILE_ROWS) {
+            stop.check()?;
             let mut values = source.read(tile)?.dense()?;
             if origin.is_empty() {
                 origin = values.centre();
@@ -148,7 +149,7 @@ impl Axes {
         let Some(mut gram) = gram else {
             let mut centred = source.read(rows)?.dense()?;
             centred.subtract(&means);
-            return Ok(Self { vectors: span_of(centred)?, means, variances });
+            return Ok(Self { vectors: span_of(centred, stop)?, means, variances });
         };
         for (column, offset) in offsets.iter().enumerate() {
             gram.column_mut(column)
@@ -160,11 +161,13 @@ impl Axes {
         let gram = gram.transposed();
         let largest = variances.iter().copied().fold(0.0, f64::max);
         let is_even = variances.iter().all(|&variance| variance == 0.0 || variance > LEAST_EVEN_SHARE * largest);
+        let is_stopped = || stop.is_requested();
         let vectors = match is_even && !exact {
-            true => RoundedEigen::new(&gram).map(|eigen| eigen.vectors),
-            false => Eigen::new(&gram).map(|eigen| eigen.vectors.to_rows()),
+            true => RoundedEigen::unless(&gram, &is_stopped).map(|eigen| eigen.vectors),
+            false => Eigen::unless(&gram, &is_stopped).map(|eigen| eigen.vectors.to_rows()),
         };
-        Ok(Self { vectors: Operator::dense(&vectors.ok_or(TrainError::Basis)?, Precision::Full), means, variances })
+        let vectors = vectors.ok_or_else(|| TrainError::of_basis(stop))?;
+        Ok(Self { vectors: Operator::dense(&vectors, Precision::Full), means, variances })
     }
 
     /// What each coordinate's variance would be if the features were uncorrelated. Its rounding error follows that.
@@ -185,11 +188,12 @@ pub(crate) fn add_gram(gram: &mut Mat, x: &Matrix, precision: Precision) {
 }
 
 /// XᵀU/√λ, which is orthonormal only if XXᵀ is in `f64`.
-fn span_of(x: Matrix) -> Result<Operator, TrainError> {
+fn span_of(x: Matrix, stop: &Stop) -> Result<Operator, TrainError> {
     let rows = x.shape()[0];
     let transposed = Mat::of_rows(&x);
     drop(x);
-    let Eigen { values, vectors } = Eigen::new(&(transposed.transposed() * &transposed)).ok_or(TrainError::Basis)?;
+    let eigen = Eigen::unless(&(transposed.transposed() * &transposed), &|| stop.is_requested());
+    let Eigen { values, vectors } = eigen.ok_or_else(|| TrainError::of_basis(stop))?;
     let scale = |&value: &f64| if value > ZERO_EIGENVALUE * values[rows - 1] { value.sqrt().recip() } else { 0.0 };
     let scales: Vec<f64> = values.iter().map(scale).collect();
     Ok(operator_of(&(transposed * &Mat::from_fn(rows, rows, |row, axis| vectors[(row, axis)] * scales[axis]))))

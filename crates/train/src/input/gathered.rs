@@ -1,6 +1,6 @@
 //! Sources made of other sources' features: a few of one, or all of several side by side.
 
-use kernels::{Matrix, Rows, Sparse};
+use kernels::{Matrix, Rows};
 
 use crate::{Source, TrainError};
 
@@ -51,16 +51,12 @@ impl Source for Joined<'_> {
     }
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        let sparse = |rows: Rows| match rows {
-            Rows::Dense(matrix) => Sparse::of_dense(&matrix),
-            Rows::Sparse(sparse) => sparse,
-        };
         Ok(match (self.0[0].read(rows)?, self.0[1].read(rows)?) {
             (Rows::Dense(left), Rows::Dense(right)) => {
                 let pieces: Vec<&[f32]> = left.rows().zip(right.rows()).flat_map(<[_; 2]>::from).collect();
                 Rows::Dense(Matrix::new(rows.len(), self.width(), pieces.concat()))
             }
-            (left, right) => Rows::Sparse(sparse(left).beside(sparse(right))),
+            (left, right) => Rows::Sparse(left.into_sparse().beside(right.into_sparse())),
         })
     }
 }

@@ -1,5 +1,7 @@
 //! Standardising a layer by its training rows, for studies and for the trainer alike.
 
+use std::ops::Range;
+
 use kernels::standardize::{add_moments, scale};
 use rayon::prelude::*;
 
@@ -9,6 +11,10 @@ use crate::input::target::RowWeights;
 const BLOCK: usize = 256;
 /// Beyond this, sums of squares of scaled values could overflow an `f32`.
 const LARGEST_SCALED: f64 = 1e15;
+/// An `f32` could not hold the weight of a feature whose scale is outside of these.
+const SCALES: Range<f64> = 1e-30..1e30;
+/// A feature whose deviation is below this share of the layer's is dead.
+const NEGLIGIBLE_SHARE: f64 = 1e-12;
 
 /// A layer's values as they were given.
 pub trait RawRows: Sync {
@@ -41,7 +47,7 @@ pub struct Scaling {
     pub mean: Vec<f64>,
     /// Each feature's scale is its population deviation. It is 1 for a constant feature, or without standardising.
     pub scale: Vec<f64>,
-    /// `1 / scale`, but 0 for a feature that is constant to rounding.
+    /// `1 / scale`, but 0 for a feature that is constant to rounding, or whose deviation is negligible beside the layer's.
     pub factor: Vec<f64>,
     /// The sum of the scaled features' variances over the training rows.
     pub total_variance: f64,
@@ -83,13 +89,25 @@ impl Scaling {
         moments: impl Fn(usize) -> [f64; 2],
         standardize: bool,
     ) -> Result<Self, R::Error> {
-        let mut scaling = Self::centring(Vec::new());
+        let mut means = Vec::new();
+        let mut deviations = Vec::new();
         for (feature, origin) in origin.iter().enumerate() {
             let [offset, square] = moments(feature);
-            let (mean, deviation) = (origin + offset, (square - offset * offset).max(0.0).sqrt());
-            let is_constant = deviation <= layer.epsilon() * mean.abs();
+            let mean = origin + offset;
+            if !(square.is_finite() && (mean as f32).is_finite()) {
+                return Err(layer.too_extreme(feature));
+            }
+            let deviation = (square - offset * offset).max(0.0).sqrt();
+            means.push(mean);
+            deviations.push(if deviation > layer.epsilon() * mean.abs() { deviation } else { 0.0 });
+        }
+
+        let negligible = negligible_deviation(&deviations);
+        let mut scaling = Self::centring(Vec::new());
+        for (feature, (mean, deviation)) in means.into_iter().zip(deviations).enumerate() {
+            let is_constant = deviation <= negligible;
             let scale = if standardize && !is_constant { deviation } else { 1.0 };
-            if !(square.is_finite() && (mean as f32).is_finite() && (1e-30..1e30).contains(&scale)) {
+            if !SCALES.contains(&scale) {
                 return Err(layer.too_extreme(feature));
             }
             scaling.farthest = scaling.farthest.max(if is_constant { 0.0 } else { mean.abs() / deviation });
@@ -154,6 +172,18 @@ impl Scaling {
     pub(crate) fn centres(&self) -> Vec<f32> {
         self.mean.iter().zip(&self.factor).map(|(mean, factor)| (mean * factor) as f32).collect()
     }
+}
+
+/// The most that a dead feature deviates.
+///
+/// The median stands for the layer, so that massive features cost no ordinary one its weight. If most features are
+/// dead, the largest still shows up those that could not be scaled.
+fn negligible_deviation(deviations: &[f64]) -> f64 {
+    let mut varying: Vec<f64> = deviations.iter().copied().filter(|&deviation| deviation > 0.0).collect();
+    varying.sort_unstable_by(f64::total_cmp);
+    let Some(largest) = varying.last() else { return 0.0 };
+    let median = varying[(varying.len() - 1) / 2];
+    (NEGLIGIBLE_SHARE * median).max((NEGLIGIBLE_SHARE * largest).min(SCALES.start))
 }
 
 /// As [`moments`], in one pass over the entries.

@@ -3,7 +3,7 @@
 //! Poor axes slow the solver and leave its optimum where it is, as long as they are orthonormal.
 
 use kernels::algebra::{Cholesky, Mat, RoundedEigen};
-use kernels::{Matrix, Operator, Precision, lower_gram, product};
+use kernels::{Matrix, Operator, Precision, Stop, lower_gram, product};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -33,7 +33,13 @@ impl Sketch {
     }
 
     /// There are more `rows` and more features than [`AXES`]. `origin` is near their mean.
-    pub fn new(source: &dyn Source, rows: &[usize], origin: &[f32], precision: Precision) -> Result<Self, TrainError> {
+    pub fn new(
+        source: &dyn Source,
+        rows: &[usize],
+        origin: &[f32],
+        precision: Precision,
+        stop: &Stop,
+    ) -> Result<Self, TrainError> {
         let sample = thinned(rows, SAMPLED_ROWS);
         let width = source.width();
         let centred = |rows: &[usize]| {
@@ -47,6 +53,7 @@ impl Sketch {
         let mut sums = Matrix::zeros(AXES, width);
         let mut random = ChaCha8Rng::seed_from_u64(0);
         for (index, rows) in sample.chunks(2 * TILE_ROWS).enumerate() {
+            stop.check()?;
             let tile = centred(rows)?;
             let mut sums = sums.rows_mut().collect::<Vec<_>>();
             for (place, row) in (index * 2 * TILE_ROWS..).zip(tile.rows()) {
@@ -59,6 +66,7 @@ impl Sketch {
         drop(sums);
         let mut projections = x.outputs(&rough);
         drop(rough);
+        stop.check()?;
         for row in projections.rows_mut() {
             let mean = (row.iter().copied().map(f64::from).sum::<f64>() / row.len() as f64) as f32;
             row.iter_mut().for_each(|value| *value -= mean);
@@ -69,6 +77,7 @@ impl Sketch {
         drop((x, projections));
         let factor = mixed(&whitening, &images, precision);
         drop(images);
+        stop.check()?;
         let (axes, squares) = principal_axes(&factor, precision)?;
         let share_left = share_left(&axes, centred(&thinned(&rows[1..], TILE_ROWS))?, precision);
         Ok(Self { variances: squares.iter().map(|square| square / sample.len() as f64).collect(), axes, share_left })

@@ -57,12 +57,12 @@ impl Basis {
         let method = Method::new(shape, false);
         workspace.device.meter.count_flops(method.flops(shape), true);
         if method != Method::Sketch {
-            let axes = Axes::find(source, rows, false)?;
+            let axes = Axes::find(source, rows, false, &workspace.device.stop)?;
             let magnitudes = axes.mixed_variances();
             return Ok(Self { means: axes.means, coordinates: Coordinates::Axes(axes.vectors), magnitudes });
         }
         let means = Self::plain(workspace, source, &thinned(rows, TILE_ROWS))?.means;
-        let axes = Sketch::new(source, rows, &means, Precision::Full)?.axes;
+        let axes = Sketch::new(source, rows, &means, Precision::Full, &workspace.device.stop)?.axes;
         Ok(Self {
             means,
             magnitudes: vec![source.total_variance() / source.width() as f64; source.width() + axes.shape()[0]],

@@ -4,6 +4,7 @@ mod closed_forms;
 mod contract;
 mod logistic;
 mod loss;
+mod massive;
 mod modules;
 mod networks;
 mod reference;

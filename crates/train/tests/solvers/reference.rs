@@ -34,7 +34,7 @@ impl Objective {
     pub fn minimum(&self) -> f64 {
         let outputs = kernels::outputs(self.shares.len());
         let mut parameters = vec![0.0; outputs * self.rows[0].0.len()];
-        for _ in 0..200 {
+        for _ in 0..500 {
             let (value, gradient, hessian) = self.evaluate(&parameters);
             let step = Cholesky::new(&hessian).unwrap().solve(gradient.clone());
             if (gradient.transposed() * &step)[(0, 0)] < 1e-13 {
@@ -53,9 +53,10 @@ impl Objective {
         let (size, width) = (parameters.len(), self.rows[0].0.len());
         let (mut value, mut gradient, mut hessian) = (0.0, Mat::zeros(size, 1), Mat::zeros(size, size));
         for (features, class, weight) in &self.rows {
-            let chances =
-                softmax(parameters.chunks(width).map(|row| row.iter().zip(features).map(|(w, x)| w * x).sum()));
-            value -= weight * chances[*class].ln();
+            let logs =
+                log_softmax(parameters.chunks(width).map(|row| row.iter().zip(features).map(|(w, x)| w * x).sum()));
+            let chances: Vec<f64> = logs.iter().map(|log| log.exp()).collect();
+            value -= weight * logs[*class];
             let class_of = |index: usize| if size == width { 1 } else { index / width };
             for i in 0..size {
                 let (chance, x) = (chances[class_of(i)], weight * features[i % width]);
@@ -85,20 +86,20 @@ impl Objective {
             let logit = |(row, &bias): (&[f32], &f32)| {
                 f64::from(bias) + row.iter().zip(features).map(|(&w, x)| f64::from(w) * x).sum::<f64>()
             };
-            let chances = softmax(layer.weight.rows().zip(&layer.bias).map(logit));
-            value -= weight * chances[class as usize].ln();
-            correct += usize::from(chances.iter().all(|&chance| chance <= chances[class as usize]));
+            let logs = log_softmax(layer.weight.rows().zip(&layer.bias).map(logit));
+            value -= weight * logs[class as usize];
+            correct += usize::from(logs.iter().all(|&log| log <= logs[class as usize]));
         }
         (value, correct)
     }
 }
 
-fn softmax(logits: impl Iterator<Item = f64>) -> Vec<f64> {
+fn log_softmax(logits: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut logits: Vec<f64> = logits.collect();
     if logits.len() == 1 {
         logits.insert(0, 0.0);
     }
     let top = logits.iter().copied().fold(f64::MIN, f64::max);
     let total: f64 = logits.iter().map(|logit| (logit - top).exp()).sum();
-    logits.iter().map(|logit| (logit - top).exp() / total).collect()
+    logits.iter().map(|logit| logit - top - total.ln()).collect()
 }

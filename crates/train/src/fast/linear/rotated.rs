@@ -34,7 +34,7 @@ impl Rotated {
         }
 
         let method = Method::new([rows.len(), source.width()], true);
-        let axes = Axes::find(source, rows, exact)?;
+        let axes = Axes::find(source, rows, exact, &workspace.device.stop)?;
         workspace.device.meter.count_flops(method.flops([rows.len(), source.width()]), true);
         let rank = axes.vectors.shape()[0];
         let mut values = workspace.blank([rows.len(), 1 + rank], Precision::Full)?;

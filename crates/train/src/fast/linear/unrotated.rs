@@ -3,7 +3,7 @@
 //! They are usually rounded to 16 bits, and then every fit is judged again on the source's own values.
 
 use kernels::algebra::{Mat, RoundedEigen};
-use kernels::{Basis, Features, Matrix, Operator, Precision, Problem, Problems, Solution};
+use kernels::{Basis, Features, Matrix, Operator, Precision, Problem, Problems, Solution, Stop};
 
 use crate::algebra::thinned;
 use crate::input::axes::{ColumnMoments, Method, add_gram};
@@ -27,7 +27,7 @@ pub(crate) struct Unrotated {
 }
 
 /// A column of ones, then these rows less `origin`.
-fn read(source: &dyn Source, rows: &[usize], origin: &[f32]) -> Result<Matrix, TrainError> {
+pub(crate) fn read(source: &dyn Source, rows: &[usize], origin: &[f32]) -> Result<Matrix, TrainError> {
     let values = source.read(rows)?.dense()?;
     let mut wider = Vec::with_capacity(rows.len() * (1 + origin.len()));
     for row in values.rows() {
@@ -47,15 +47,17 @@ impl Unrotated {
         precision: Precision,
     ) -> Result<Self, TrainError> {
         let width = source.width();
+        let stop = &workspace.device.stop;
         let origin = source.read(&thinned(rows, TILE_ROWS))?.dense()?.centre();
-        let sketch = (method == Method::Sketch).then(|| Sketch::new(source, rows, &origin, precision)).transpose()?;
+        let sketch =
+            (method == Method::Sketch).then(|| Sketch::new(source, rows, &origin, precision, stop)).transpose()?;
         let mut gram = if sketch.is_some() { Mat::zeros(0, 0) } else { Mat::zeros(1 + width, 1 + width) };
         let mut values = workspace.blank([rows.len(), 1 + width], precision)?;
         let mut moments = ColumnMoments::new(1 + width);
         // Products of a few rows would not repay the additions to a Gram matrix.
         let tile_rows = if sketch.is_some() { TILE_ROWS } else { 2 * TILE_ROWS };
         for (index, tile) in rows.chunks(tile_rows).enumerate() {
-            workspace.device.stop.check()?;
+            stop.check()?;
             let tile = read(source, tile, &origin)?;
             moments.add(&tile);
             values.fill(index * tile_rows, &tile);
@@ -69,7 +71,7 @@ impl Unrotated {
         let least = (LEAST_SHARE * variances.iter().sum::<f64>() / width as f64).max(1e-30);
         let (axes, squares) = match sketch {
             Some(sketch) => from_sketch(sketch, &variances[1..], rows.len()),
-            None => from_gram(&gram, &means, rows.len())?,
+            None => from_gram(&gram, &means, rows.len(), stop)?,
         };
         let mean_squares =
             [1.0].into_iter().chain(squares.into_iter().map(|square| square.max(least) as f32)).collect();
@@ -103,10 +105,11 @@ impl Unrotated {
 }
 
 /// The axes with the constant one, and the mean square of each coordinate after the constant.
-fn from_gram(gram: &Mat, means: &[f64], rows: usize) -> Result<(Matrix, Vec<f64>), TrainError> {
+fn from_gram(gram: &Mat, means: &[f64], rows: usize, stop: &Stop) -> Result<(Matrix, Vec<f64>), TrainError> {
     let width = means.len() - 1;
     let covariance = |a: usize, b: usize| gram[(1 + b, 1 + a)] / rows as f64 - means[1 + a] * means[1 + b];
-    let eigen = RoundedEigen::new(&Mat::from_fn(width, width, covariance)).ok_or(TrainError::Basis)?;
+    let eigen = RoundedEigen::unless(&Mat::from_fn(width, width, covariance), &|| stop.is_requested());
+    let eigen = eigen.ok_or_else(|| TrainError::of_basis(stop))?;
     let entry = |axis: usize, feature: usize| match axis.min(feature) {
         0 => f32::from(axis == feature),
         _ => eigen.vectors.row(axis - 1)[feature - 1],

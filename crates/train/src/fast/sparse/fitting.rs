@@ -146,8 +146,8 @@ fn fit_leading(
             penalties.reverse();
         }
         for penalty in penalties {
+            let ending = solver.solve(penalty.l2, problem.limits(), &|| workspace.device.stop.is_requested());
             workspace.device.stop.check()?;
-            let ending = solver.solve(penalty.l2, problem.limits());
             fits.push(problem.fit(&mut solver, leading, penalty, ending));
         }
         if is_reversed {

@@ -1,7 +1,7 @@
 //! Following paths of L1 penalties. The label sets go in step, so that one pass over the features checks them all.
 
-use kernels::Columns;
 use kernels::newton::{Ending, Limits, Penalty, Solver};
+use kernels::{Columns, Stop};
 use rayon::prelude::*;
 
 use crate::{TrainError, Workspace};
@@ -21,8 +21,8 @@ pub(super) fn follow<C: Course>(
     columns: &Columns,
     mut lanes: Vec<(Solver, &mut C)>,
 ) -> Result<(), TrainError> {
+    let stop = &workspace.device.stop;
     while !lanes.is_empty() {
-        workspace.device.stop.check()?;
         let residuals: Vec<&[f32]> = lanes.iter().flat_map(|(solver, _)| solver.residuals()).collect();
         workspace.device.meter.count_flops(2 * residuals.len() * columns.entries(), true);
         let products = columns.products(&residuals);
@@ -30,7 +30,8 @@ pub(super) fn follow<C: Course>(
         let gradients: Vec<Vec<&[f32]>> =
             lanes.iter().map(|(solver, _)| rows.by_ref().take(solver.residuals().count()).collect()).collect();
         let advanced = lanes.into_par_iter().zip(gradients).with_max_len(1);
-        lanes = advanced.filter_map(|(lane, gradient)| advance(lane, &gradient)).collect();
+        lanes = advanced.filter_map(|(lane, gradient)| advance(lane, &gradient, stop)).collect();
+        stop.check()?;
     }
     Ok(())
 }
@@ -39,10 +40,11 @@ pub(super) fn follow<C: Course>(
 fn advance<'a, 'b, C: Course>(
     (mut solver, course): (Solver<'a>, &'b mut C),
     gradient: &[&[f32]],
+    stop: &Stop,
 ) -> Option<(Solver<'a>, &'b mut C)> {
     loop {
         let (penalty, limits) = course.next(gradient)?;
-        let ending = solver.pursue(gradient, penalty, limits);
+        let ending = solver.pursue(gradient, penalty, limits, &|| stop.is_requested());
         if let Some(ending) = ending {
             course.record(&mut solver, penalty, ending);
         }

@@ -36,7 +36,9 @@ pub(super) fn find(
 /// The eigenvalues of a symmetric matrix, from the smallest up, and its eigenvectors as columns.
 fn eigen(workspace: Workspace, matrix: &Mat) -> Result<(Vec<f64>, Mat), TrainError> {
     workspace.device.meter.count_flops(EIGEN_FLOPS * matrix.nrows().pow(3), true);
-    let Eigen { values, vectors } = Eigen::new(matrix).ok_or(TrainError::Basis)?;
+    let stop = &workspace.device.stop;
+    let eigen = Eigen::unless(matrix, &|| stop.is_requested());
+    let Eigen { values, vectors } = eigen.ok_or_else(|| TrainError::of_basis(stop))?;
     Ok((values, vectors))
 }
 

@@ -42,6 +42,7 @@ pub(super) fn confirm(
     let mut losses = vec![0.0; fits.len()];
     let mut gradients: Vec<Vec<f64>> = fits.iter().map(|(fit, _)| vec![0.0; fit.weights.values().len()]).collect();
     for (index, rows) in job.train.chunks(TILE_ROWS).enumerate().filter(|_| !fits.is_empty()) {
+        job.workspace.device.stop.check()?;
         let mut tile = source.read(rows)?.dense()?;
         tile.subtract(&design.means);
         let tile = Operator::new(&Rows::Dense(tile).with_ones());

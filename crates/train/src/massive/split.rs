@@ -1,0 +1,131 @@
+//! A layer's training rows in two parts: the ordinary ones in `f32`, and the massive ones, whose products need `f64`.
+//!
+//! Both have a column of ones, and then the features less the ordinary rows' mean. A point is `[1 + width, outputs]`.
+
+use kernels::algebra::Mat;
+use kernels::{Matrix, Operator, Precision, Rows, Sparse};
+
+use super::survey::{Survey, rows_at};
+use crate::algebra::thinned;
+use crate::fast::linear::unrotated::read;
+use crate::input::axes::{Axes, Method, TILE_ROWS};
+use crate::input::sketch::Sketch;
+use crate::{Source, TrainError, Workspace};
+
+pub(super) struct Split {
+    pub ordinary: Part,
+    pub massive: Part,
+    pub origin: Vec<f32>,
+    pub spread: Spread,
+}
+
+/// Some of the training rows.
+pub(super) struct Part {
+    pub places: Vec<usize>,
+    values: Values,
+}
+
+enum Values {
+    Packed(Operator),
+    /// The rows, and their transpose.
+    Precise(Sparse, Sparse),
+}
+
+/// About the covariance of the ordinary rows.
+pub(super) struct Spread {
+    /// `[1 + width, count]` orthonormal axes. Sparse features have none.
+    pub axes: Mat,
+    pub along_axes: Vec<f64>,
+    /// Each feature's variance outside of the axes. It is the same for all if there are axes.
+    pub of_features: Vec<f64>,
+}
+
+impl Split {
+    pub fn new(workspace: Workspace, source: &dyn Source, rows: &[usize], survey: &Survey) -> Result<Self, TrainError> {
+        let ordinary_rows = rows_at(rows, &survey.ordinary);
+        let massive_rows = rows_at(rows, &survey.massive);
+        let join = |ordinary, massive: Sparse, origin, spread| {
+            let transposed = massive.transposed();
+            Self {
+                ordinary: Part { places: survey.ordinary.clone(), values: Values::Packed(ordinary) },
+                massive: Part { places: survey.massive.clone(), values: Values::Precise(massive, transposed) },
+                origin,
+                spread,
+            }
+        };
+        if source.is_sparse() {
+            let mut ordinary = source.read(&ordinary_rows)?.into_sparse();
+            let origin = ordinary.centre();
+            let entries = source.read(&massive_rows)?.into_sparse().entries().to_vec();
+            let massive = Sparse::new(entries, ordinary.centres().to_vec()).with_ones();
+            let axes = Mat::zeros(1 + source.width(), 0);
+            let spread = Spread { axes, along_axes: Vec::new(), of_features: ordinary.variances() };
+            return Ok(join(Operator::new(&Rows::Sparse(ordinary).with_ones()), massive, origin, spread));
+        }
+
+        let mut sample = source.read(&thinned(&ordinary_rows, TILE_ROWS))?.dense()?;
+        let origin = sample.centre();
+        let spread = Spread::of_dense(workspace, source, &ordinary_rows, &sample, &origin)?;
+        // The solver's own copy of the rows is still there.
+        let shape = [ordinary_rows.len(), 1 + source.width()];
+        let layer_bytes = workspace.layer_bytes.saturating_sub(Operator::bytes(shape, Precision::Full));
+        let mut ordinary = Workspace { layer_bytes, ..workspace }.blank(shape, Precision::Full)?;
+        for (index, tile) in ordinary_rows.chunks(TILE_ROWS).enumerate() {
+            workspace.device.stop.check()?;
+            ordinary.fill(index * TILE_ROWS, &read(source, tile, &origin)?);
+        }
+        Ok(join(ordinary, Sparse::of_dense(&read(source, &massive_rows, &origin)?), origin, spread))
+    }
+}
+
+impl Part {
+    /// The `[outputs, rows]` outputs at `point`.
+    pub fn outputs(&self, point: &Mat) -> Mat {
+        match &self.values {
+            Values::Packed(values) => Mat::of_rows(&values.outputs(&point.to_rows())).transposed(),
+            Values::Precise(values, _) => values.times(point).transposed(),
+        }
+    }
+
+    /// The gradient that `[outputs, rows]` residuals give.
+    pub fn gradient(&self, residuals: &Mat) -> Mat {
+        match &self.values {
+            Values::Packed(values) => Mat::of_rows(&values.gradients(&residuals.transposed().to_rows())),
+            Values::Precise(_, transposed) => transposed.times(&residuals.transposed()),
+        }
+    }
+}
+
+impl Spread {
+    /// `sample` has some of `rows`, less their mean, which is `origin`.
+    fn of_dense(
+        workspace: Workspace,
+        source: &dyn Source,
+        rows: &[usize],
+        sample: &Matrix,
+        origin: &[f32],
+    ) -> Result<Self, TrainError> {
+        let width = source.width();
+        let stop = &workspace.device.stop;
+        let method = Method::new([rows.len(), width], false);
+        let axes = match method {
+            Method::Sketch => {
+                Operator::dense(&Sketch::new(source, rows, origin, Precision::Full, stop)?.axes, Precision::Full)
+            }
+            _ => Axes::find(source, rows, false, stop)?.vectors,
+        };
+        let square = |value: f32| f64::from(value).powi(2);
+        let along_axes = axes.outputs(sample).column_means(square);
+        let left = match method {
+            Method::Columns => along_axes.iter().copied().fold(f64::INFINITY, f64::min),
+            Method::Rows => 0.0,
+            Method::Sketch => {
+                let total = sample.column_means(square).iter().sum::<f64>() - along_axes.iter().sum::<f64>();
+                total.max(0.0) / (width - along_axes.len()) as f64
+            }
+        };
+        let vectors: Vec<Vec<f32>> = (0..along_axes.len()).map(|axis| axes.row(axis)).collect();
+        let entry = |place: usize, axis: usize| place.checked_sub(1).map_or(0.0, |at| vectors[axis][at].into());
+        Ok(Self { axes: Mat::from_fn(1 + width, vectors.len(), entry), along_axes, of_features: vec![left; width] })
+    }
+}
