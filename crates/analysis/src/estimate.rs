@@ -1,13 +1,11 @@
 //! From a figure's jackknife replicates to its 95% interval. `benches/coverage.py` measures how often these hold.
 
-use crate::statistics::{standard_deviation, t_quantile};
+use crate::share::{Sample, clopper_pearson, unseen_share};
+use crate::statistics::{mean, standard_deviation, t_quantile};
 
-/// The chance of a miss on each side.
-const TAIL: f64 = 0.025;
-/// A group that the sample missed is taken to be at chance, so half of its rows are wrong.
-const TRIALS_PER_GROUP: f64 = 2.0;
-/// The allowance for such groups is gone once the sample's own errors are a third of it.
-const FADE: f64 = 3.0;
+/// A difference's allowance for groups that the sample missed shrinks by this part of the share of errors. It is under 1,
+/// so that a further error still lowers the lower end.
+const FADE: f64 = 0.9;
 /// A share's standard error below this is rounding.
 const ROUNDING: f64 = 1e-8;
 
@@ -28,12 +26,12 @@ pub struct Measurement {
     pub interval: Option<Interval>,
 }
 
-/// The range of a figure, which decides the scale that its interval is symmetric on.
+/// The range of a figure, which decides the shape of its interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scale {
     /// Any number.
     Linear,
-    /// From 0 to 1, on the logit scale.
+    /// From 0 to 1, by a beta distribution.
     Share,
     /// From −1 to 1, on Fisher's scale.
     Correlation,
@@ -45,13 +43,6 @@ pub enum Scale {
     Explained,
 }
 
-/// Kish's effective numbers: as many equal rows, or equal groups, would give a mean the same variance.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct SampleSize {
-    pub rows: f64,
-    pub groups: f64,
-}
-
 /// A variance and its degrees of freedom.
 #[derive(Clone, Copy, Debug)]
 struct Variance {
@@ -60,6 +51,12 @@ struct Variance {
 }
 
 impl Variance {
+    /// The variance of the mean of independent `draws`, if there are two.
+    fn of_mean(draws: &[f64]) -> Option<Self> {
+        let count = draws.len() as f64;
+        standard_deviation(draws).map(|sd| Self { value: sd * sd / count, freedom: count - 1.0 })
+    }
+
     fn margin(self) -> f64 {
         t_quantile(self.freedom) * self.value.sqrt()
     }
@@ -71,14 +68,14 @@ pub struct Estimate {
     /// On all the rows.
     pub value: f64,
     scale: Scale,
-    size: SampleSize,
+    sample: Sample,
     /// Each replicate less the value.
     shifts: Vec<f32>,
 }
 
 impl Estimate {
-    pub(crate) fn new(value: f64, scale: Scale, size: SampleSize, shifts: Vec<f32>) -> Self {
-        Self { value, scale, size, shifts }
+    pub(crate) fn new(value: f64, scale: Scale, sample: Sample, shifts: Vec<f32>) -> Self {
+        Self { value, scale, sample, shifts }
     }
 
     /// The figure without its replicates.
@@ -95,14 +92,16 @@ impl Estimate {
             Scale::NonNegative => ((value - margin).max(0.0), value + margin),
             Scale::Positive => on_log_scale(value, margin),
             Scale::Share => {
-                let (low, high) = on_logit_scale(value, margin);
-                let [below, above] = self.least_margins(variance);
-                (low.min(value - below).max(0.0), high.max(value + above).min(1.0))
+                let Interval { low, high } = self.sample.interval(value, variance.value);
+                (low, high)
             }
             Scale::Correlation => {
-                let (low, high) = on_logit_scale((1.0 + value) / 2.0, margin / 2.0);
+                let share = (1.0 + value) / 2.0;
+                let (low, high) = on_logit_scale(share, margin / 2.0);
+                let widest = clopper_pearson(share, self.sample.fewest_trials);
+                let [low, high] = [low.max(widest.low), high.min(widest.high)].map(|end| 2.0 * end - 1.0);
                 let least = self.margin_without_spread(variance);
-                ((2.0 * low - 1.0).min(value - least).max(-1.0), (2.0 * high - 1.0).max(value + least).min(1.0))
+                (low.min(value - least).max(-1.0), high.max(value + least).min(1.0))
             }
             Scale::Explained => self.explained(variance),
         };
@@ -110,7 +109,8 @@ impl Estimate {
     }
 
     /// R² divides by the labels' variance, which few groups understate. So its bias is taken out, and it has no more
-    /// degrees of freedom than that variance.
+    /// degrees of freedom than that variance. Many outputs shrink the margin and not the bias, so each side keeps at
+    /// least half of its margin.
     fn explained(&self, variance: Variance) -> (f64, f64) {
         let (unexplained, count) = (1.0 - self.value, self.shifts.len() as f64);
         if unexplained <= 0.0 {
@@ -118,9 +118,10 @@ impl Estimate {
         }
         let bias = (count - 1.0) * self.shifts().sum::<f64>() / count;
         let about_value = self.shifts().map(|shift| shift * shift).sum();
-        let margin = Variance { value: about_value, freedom: variance.freedom.min(self.size.groups - 1.0) }.margin();
-        let end = |margin: f64| 1.0 - unexplained * growth((bias + margin) / unexplained);
-        (end(margin), end(-margin))
+        let margin =
+            Variance { value: about_value, freedom: variance.freedom.min(self.sample.size.groups - 1.0) }.margin();
+        let end = |margin: f64| 1.0 - unexplained * growth(margin / unexplained);
+        (end((bias + margin).max(margin / 2.0)), end((bias - margin).min(-margin / 2.0)))
     }
 
     /// The paired difference from an estimate of the same jackknife.
@@ -132,8 +133,7 @@ impl Estimate {
     ///
     /// An R² below 0 shows only how far a control overfits, so it counts as 0.
     pub fn selectivity(&self, controls: &Self, scores: &[f64]) -> Measurement {
-        let count = scores.len() as f64;
-        let draws = standard_deviation(scores).map(|sd| Variance { value: sd * sd / count, freedom: count - 1.0 });
+        let draws = Variance::of_mean(scores);
         let Measurement { value, interval } = self.difference(controls, draws);
         let interval = draws.and(interval);
         if self.scale != Scale::Explained {
@@ -143,22 +143,45 @@ impl Estimate {
         Measurement { value: value.min(self.value), interval: interval.zip(self.interval()).map(lower) }
     }
 
+    /// The score less the mean of the controls' `scores`, where their parts in each row are not known.
+    ///
+    /// There is none without scores, and no interval without two.
+    pub fn lead_over(&self, scores: &[f64]) -> Option<Measurement> {
+        let value = self.value - mean(scores)?;
+        let interval = self.interval().zip(Variance::of_mean(scores)).map(|(ends, draws)| {
+            let low = value - libm::hypot(self.value - ends.low, draws.margin());
+            let high = value + libm::hypot(ends.high - self.value, draws.margin());
+            Interval { low: low.max(-1.0), high: high.min(1.0) }
+        });
+        Some(Measurement { value, interval })
+    }
+
     fn difference(&self, other: &Self, further: Option<Variance>) -> Measurement {
         let value = self.value - other.value;
-        let interval =
-            variance(self.shifts().zip(other.shifts()).map(|(shift, other)| shift - other)).map(|variance| {
-                // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
-                let margin = libm::hypot(variance.margin(), further.map_or(0.0, Variance::margin));
-                if self.scale != Scale::Share {
-                    return Interval { low: value - margin, high: value + margin };
-                }
-                let ([below, above], [other_below, other_above]) =
-                    (self.least_margins(variance), other.least_margins(variance));
-                let low = value - margin.max(below).max(other_above);
-                let high = value + margin.max(above).max(other_below);
-                Interval { low: low.max(-1.0), high: high.min(1.0) }
-            });
+        let shifts = self.shifts().zip(other.shifts()).map(|(shift, other)| shift - other);
+        let interval = variance(shifts).and_then(|variance| {
+            let margins = match self.scale {
+                Scale::Share => self.margins_between_shares(other, variance)?,
+                _ => [variance.margin(); 2],
+            };
+            // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
+            let [below, above] = margins.map(|margin| libm::hypot(margin, further.map_or(0.0, Variance::margin)));
+            let limit = if self.scale == Scale::Share { 1.0 } else { f64::INFINITY };
+            Some(Interval { low: (value - below).max(-limit), high: (value + above).min(limit) })
+        });
         Measurement { value, interval }
+    }
+
+    /// The margins below and above a difference of shares. It reaches no further than the shares' own intervals allow.
+    fn margins_between_shares(&self, other: &Self, variance: Variance) -> Option<[f64; 2]> {
+        let [below, above] = self.least_margins(variance);
+        let [other_below, other_above] = other.least_margins(variance);
+        let ends = self.interval()?;
+        let other_ends = other.interval()?;
+        let most_below = (self.value - ends.low) + (other_ends.high - other.value);
+        let most_above = (ends.high - self.value) + (other.value - other_ends.low);
+        let margin = variance.margin();
+        Some([margin.max(below).max(other_above).min(most_below), margin.max(above).max(other_below).min(most_above)])
     }
 
     /// Turned so that its value is not below 0.
@@ -178,23 +201,25 @@ impl Estimate {
         for shift in &mut self.shifts {
             *shift = (centre + factor.sqrt() * (f64::from(*shift) - centre)) as f32;
         }
+        self.sample.fewest_trials /= factor;
+        self.sample.most_trials /= factor;
     }
 
     fn shifts(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
         self.shifts.iter().map(|&shift| f64::from(shift))
     }
 
-    /// Below and above a share. Near 0 or 1 the sample has too few errors to show how they gather in groups, so the
-    /// interval allows for a kind of group that it missed.
+    /// The least that this share adds below and above a difference. Near 0 or 1 the sample has too few errors to show how
+    /// they gather in groups, so the interval allows for a kind of group that it missed.
     fn least_margins(&self, variance: Variance) -> [f64; 2] {
-        let allowance = unseen_share(self.size.rows.min(TRIALS_PER_GROUP * self.size.groups));
+        let allowance = unseen_share(self.sample.trials_if_perfect);
         let least = self.margin_without_spread(variance);
         [1.0 - self.value, self.value].map(|distance| (allowance - FADE * distance).max(least))
     }
 
     /// If all groups agree, a row that does not may still have been missed.
     fn margin_without_spread(&self, variance: Variance) -> f64 {
-        if variance.value.sqrt() < ROUNDING { unseen_share(self.size.rows) } else { 0.0 }
+        if variance.value.sqrt() < ROUNDING { unseen_share(self.sample.size.rows) } else { 0.0 }
     }
 }
 
@@ -205,11 +230,6 @@ fn variance(shifts: impl ExactSizeIterator<Item = f64> + Clone) -> Option<Varian
     let squares = shifts.map(|shift| (shift - centre).powi(2));
     let (sum, fourths) = (squares.clone().sum::<f64>(), squares.map(|square| square * square).sum::<f64>());
     Some(Variance { value: sum * (count - 1.0) / count, freedom: (2.0 * sum * sum / fourths).min(count - 1.0) })
-}
-
-/// The largest share of which `trials` may well show no case: Clopper and Pearson's bound.
-fn unseen_share(trials: f64) -> f64 {
-    1.0 - libm::pow(TAIL, 1.0 / trials)
 }
 
 /// Close to `exp`, as in the score interval of a Poisson mean. It grows only as the square, so a wild margin stays finite.

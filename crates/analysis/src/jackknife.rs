@@ -6,8 +6,8 @@
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use crate::estimate::SampleSize;
 use crate::lanes::Lanes;
+use crate::share::{Sample, SampleSize};
 use crate::{Estimate, Evaluation, Figures, Metric, Prevalence, Scale};
 
 /// With fewer groups, their spread says too little to give an interval.
@@ -56,14 +56,15 @@ impl<'a> Jackknife<'a> {
 
         let natural = self.size(self.groups.iter().map(|_| 1.0));
         let balanced = evaluation.balanced_weights().map_or(natural, |weights| self.size(weights.into_iter()));
-        let is_rare = evaluation.two_classes().is_some_and(|labels| self.has_rare_class(labels));
+        let classes = evaluation.two_classes().map(|labels| self.class_sizes(labels));
+        let is_rare = classes.iter().flatten().any(|class| class.group_count < MIN_CLASS_GROUPS as f64);
         let estimate = |(place, (&(metric, prevalence), &value)): (usize, (&(Metric, Prevalence), &f64))| {
             let weighs_classes = metric.needs_every_class() || prevalence == Prevalence::Balanced;
             let count = if weighs_classes && is_rare { 0 } else { self.replicates };
             let mut shifts = Vec::with_capacity(count);
             shifts.extend(blocks.iter().flat_map(|block| block[place]).take(count));
-            let size = if weighs_classes { balanced } else { natural };
-            ((metric, prevalence), Estimate::new(value, metric.scale(), size, shifts))
+            let sample = if weighs_classes { sample_by_class(metric, balanced, classes) } else { Sample::new(natural) };
+            ((metric, prevalence), Estimate::new(value, metric.scale(), sample, shifts))
         };
         values.iter().enumerate().map(estimate).collect()
     }
@@ -78,25 +79,38 @@ impl<'a> Jackknife<'a> {
             *rows += 1;
         }
         let shifts = left_out.iter().map(|(excess, rows)| (-excess / (column.len() - rows) as f64) as f32);
-        Estimate::new(value, scale, self.size(column.iter().map(|_| 1.0)), shifts.collect())
+        Estimate::new(value, scale, Sample::new(self.size(column.iter().map(|_| 1.0))), shifts.collect())
     }
 
     fn size(&self, weights: impl Iterator<Item = f64>) -> SampleSize {
-        let (mut of_group, mut total, mut squares) = (vec![0.0; self.group_count], 0.0, 0.0);
-        for (&group, weight) in self.groups.iter().zip(weights) {
-            of_group[group] += weight;
-            total += weight;
-            squares += weight * weight;
-        }
-        let group_squares: f64 = of_group.iter().map(|weight| weight * weight).sum();
-        SampleSize { rows: total * total / squares, groups: total * total / group_squares }
+        SampleSize::of(self.group_count, self.groups.iter().copied().zip(weights))
     }
 
-    fn has_rare_class(&self, labels: &[u32]) -> bool {
-        let mut has_class = vec![[false; 2]; self.group_count];
-        for (&group, &label) in self.groups.iter().zip(labels) {
-            has_class[group][label as usize] = true;
-        }
-        (0..2).any(|class| has_class.iter().filter(|has| has[class]).count() < MIN_CLASS_GROUPS)
+    /// The size of each of two classes.
+    fn class_sizes(&self, labels: &[u32]) -> [SampleSize; 2] {
+        [0, 1].map(|class| self.size(labels.iter().map(|&label| f64::from(label == class))))
     }
+}
+
+/// The sample of a `metric` that gives each class an equal say. Of two `classes`, the rarer can have all the errors.
+fn sample_by_class(metric: Metric, balanced: SampleSize, classes: Option<[SampleSize; 2]>) -> Sample {
+    let mut sample = Sample::new(balanced);
+    // A ranking is a share of pairs of rows, so it may vary less than any share of the rows does, or more.
+    let is_ranking = matches!(metric, Metric::Auroc | Metric::Auprc | Metric::RecallAtLowFpr);
+    if let Some([first, second]) = classes {
+        // An error in the rarer class costs that row's share of its class, divided by this.
+        let dilution = match metric {
+            Metric::RecallAtLowFpr => 1.0,
+            Metric::Auprc => (first.rows + second.rows) / first.rows.max(second.rows),
+            _ => 2.0,
+        };
+        sample = Sample::new(balanced.at_most(dilution, first).at_most(dilution, second));
+        if is_ranking {
+            sample.fewest_trials = sample.fewest_trials.min(first.groups).min(second.groups);
+        }
+    }
+    if is_ranking {
+        sample.most_trials = f64::INFINITY;
+    }
+    sample
 }

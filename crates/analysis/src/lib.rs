@@ -1,5 +1,6 @@
 //! Scores of fitted probes, and how sure they are.
 
+mod beta;
 mod classification;
 mod code;
 mod effect;
@@ -14,6 +15,7 @@ mod outputs;
 mod ranking;
 mod regression;
 mod score;
+mod share;
 mod statistics;
 mod threshold;
 mod transfer;

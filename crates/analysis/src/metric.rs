@@ -69,6 +69,13 @@ impl Metric {
         }
     }
 
+    /// The score that controls and baselines are compared by, if the commonest class has this share of the test rows.
+    ///
+    /// Beside a large majority, accuracy has little room to differ.
+    pub fn for_contrasts(commonest_share: f64) -> Self {
+        if commonest_share > 2.0 / 3.0 { Self::Auroc } else { Self::Accuracy }
+    }
+
     /// Whether a lower value is a better one.
     pub fn is_error(self) -> bool {
         matches!(self, Self::CrossEntropy | Self::Brier | Self::Ece | Self::Rmse)

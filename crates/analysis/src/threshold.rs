@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::statistics::t_quantile;
-use crate::{Interval, Measurement};
+use crate::Measurement;
+use crate::share::{Sample, SampleSize};
 
 /// The chance that a rate is higher than the one that is vouched for.
 const DOUBT: f64 = 0.05;
@@ -28,8 +28,6 @@ pub fn examples_to_vouch_for(rate: f64) -> usize {
 }
 
 /// The share of examples that are flagged, given each one's group and flag. `None` if there are none.
-///
-/// Its interval is Wilson's, at the number of independent examples that would vary as much as the groups do.
 pub fn flagged_share(examples: impl IntoIterator<Item = (usize, bool)>) -> Option<Measurement> {
     let mut groups = BTreeMap::<usize, [f64; 2]>::new();
     for (group, is_flagged) in examples {
@@ -39,23 +37,18 @@ pub fn flagged_share(examples: impl IntoIterator<Item = (usize, bool)>) -> Optio
     let total = |of: &dyn Fn(f64, f64) -> f64| groups.values().map(|&[size, flagged]| of(size, flagged)).sum::<f64>();
     let (count, rows) = (groups.len() as f64, total(&|size, _| size));
     let value = (count > 0.0).then(|| total(&|_, flagged| flagged) / rows)?;
-    let variance = total(&|size, flagged| (flagged - value * size).powi(2)) / (rows * rows);
-    // Where all are alike, nothing shows how far a group's examples go together, so they are taken to do so fully.
-    let effective = match value * (1.0 - value) {
-        0.0 => rows * rows / total(&|size, _| size * size),
-        spread => (spread / variance).min(rows),
-    };
-    let quantile = if count == rows { t_quantile(f64::INFINITY) } else { t_quantile(count - 1.0) };
-    let share = quantile * quantile / effective;
-    let (centre, reach) = (value + share / 2.0, (share * (value * (1.0 - value) + share / 4.0)).sqrt());
-    let [low, high] = [centre - reach, centre + reach].map(|end| (end / (1.0 + share)).clamp(0.0, 1.0));
-    let interval = (count > 1.0).then(|| Interval { low: low.min(value), high: high.max(value) });
+    let squares = total(&|size, flagged| (flagged - value * size).powi(2)) / (rows * rows);
+    let size = SampleSize { rows, groups: rows * rows / total(&|size, _| size * size), group_count: count };
+    // Where none is flagged, nothing shows how far a group's examples go together, so they are taken to do so fully.
+    let sample = Sample { trials_if_perfect: size.groups, ..Sample::new(size) };
+    let interval = (count > 1.0).then(|| sample.interval(value, squares * count / (count - 1.0)));
     Some(Measurement { value, interval })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Interval;
 
     #[test]
     fn the_threshold_is_the_conformal_quantile() {
@@ -74,15 +67,15 @@ mod tests {
     }
 
     #[test]
-    fn independent_examples_get_wilsons_interval_and_copies_add_nothing() {
+    fn independent_examples_get_clopper_and_pearsons_interval_and_copies_add_nothing() {
         let ends = |flagged: usize, copies: usize| {
             let examples = (0..100 * copies).map(|row| (row / copies, row / copies < flagged));
             let Interval { low, high } = flagged_share(examples).unwrap().interval.unwrap();
             [low, high]
         };
-        // These are from SciPy's `binomtest(k, 100).proportion_ci(method="wilson")`.
-        for (flagged, expected) in [(0, [0.0, 0.036_993]), (10, [0.055_229, 0.174_366])] {
-            for (copies, tolerance) in [(1, 1e-5), (7, 2e-3)] {
+        // These are from SciPy's `binomtest(k, 100).proportion_ci()`.
+        for (flagged, expected) in [(0, [0.0, 0.036_217]), (10, [0.049_005, 0.176_223])] {
+            for (copies, tolerance) in [(1, 1e-5), (7, 1e-2)] {
                 let found = ends(flagged, copies);
                 assert!((0..2).all(|end| (found[end] - expected[end]).abs() < tolerance), "{found:?}");
             }

@@ -22,6 +22,8 @@ fn normal(random: &mut ChaCha8Rng) -> f64 {
 enum Labels {
     ByRow,
     ByGroup,
+    /// One row in twenty is positive.
+    Rare,
     Values,
 }
 
@@ -48,6 +50,7 @@ impl Case {
                 let target = match self.labels {
                     Labels::ByRow => normal(&mut random).signum(),
                     Labels::ByGroup => shared[3].signum(),
+                    Labels::Rare => (normal(&mut random) - 1.645).signum(),
                     Labels::Values => self.signal * feature - own,
                 };
                 let centre = if let Labels::Values = self.labels { target } else { self.signal * target };
@@ -106,6 +109,7 @@ impl Case {
     #[track_caller]
     fn assert_covers(self, metrics: &[Metric], most: f64) {
         let coverage = self.coverage(metrics);
+        eprintln!("{self:?} {coverage:.1?}");
         assert!(coverage.values().all(|percent| (93.0..=most).contains(percent)), "{self:?}: {coverage:.1?}");
     }
 }
@@ -125,6 +129,14 @@ fn classes_at_an_accuracy_of_60_and_79_percent() {
 fn classes_at_an_accuracy_of_96_and_99_5_percent() {
     for (groups, labels, signal) in [(12, Labels::ByRow, 2.58), (12, Labels::ByGroup, 1.75)] {
         Case { groups, labels, signal }.assert_covers(&OF_CLASSES, 100.0);
+    }
+}
+
+#[test]
+fn a_rare_class_from_chance_to_a_nearly_perfect_ranking() {
+    for signal in [0.0, 0.6, 1.6] {
+        Case { groups: 15, labels: Labels::Rare, signal }
+            .assert_covers(&[Metric::Auroc, Metric::BalancedAccuracy], 100.0);
     }
 }
 

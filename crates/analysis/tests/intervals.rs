@@ -1,9 +1,10 @@
 //! Intervals against textbook formulas, and where they are left out.
 
 use burnprobe_analysis::{
-    Estimate, Evaluation, Figures, Interval, Jackknife, LabelSpace, Metric, Predictions, Prevalence, Scale,
+    Estimate, Evaluation, Figures, Interval, Jackknife, LabelSpace, Metric, Predictions, Prevalence, Scale, Values,
+    flagged_share,
 };
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const ACCURACY: (Metric, Prevalence) = (Metric::Accuracy, Prevalence::Natural);
@@ -33,10 +34,10 @@ fn assert_near(found: Option<Interval>, [low, high]: [f64; 2], tolerance: f64) {
 
 #[test]
 fn the_width_is_binomial_and_copies_within_groups_do_not_narrow_it() {
-    for copies in [1, 8] {
-        // Wilson's interval for 300 of 400.
+    for (copies, tolerance) in [(1, 1e-5), (8, 1.2e-3)] {
+        // Clopper and Pearson's interval for 300 of 400.
         let found = estimate(&groups_of(copies, 400), |group| group % 4 != 0)[&ACCURACY].interval();
-        assert_near(found, [0.7053, 0.7899], 5e-4);
+        assert_near(found, [0.704_56, 0.791_70], tolerance);
     }
 }
 
@@ -62,6 +63,92 @@ fn a_perfect_score_has_clopper_and_pearsons_bound() {
         // Twelve groups count as 24 trials, however many rows they have.
         assert_near(estimate(&groups_of(50, 12), |_| true)[&key].interval(), [0.8575, 1.0], 1e-4);
     }
+}
+
+/// Odd rows are positive. Rows go wrong in the order of `errors`, and each count of them gets its estimates.
+fn with_growing_errors(groups: &[usize], errors: &[usize]) -> Vec<Figures<Estimate>> {
+    let space = LabelSpace::Classes { count: 2, balance: false };
+    let estimate = |wrong: &[usize]| {
+        let output = |row: usize| if wrong.contains(&row) == (row % 2 == 1) { -1.0 } else { 1.0 };
+        let labels = (0..groups.len() as u32).map(|row| row % 2).collect();
+        let predictions = Predictions { labels, outputs: (0..groups.len()).map(output).collect() };
+        jackknife(groups).estimate(&Evaluation::new(&space, &[predictions]).unwrap())
+    };
+    (0..=errors.len()).map(|count| estimate(&errors[..count])).collect()
+}
+
+#[test]
+fn near_a_perfect_score_each_error_lowers_the_lower_end_and_a_group_is_worth_a_trial() {
+    for (size, count) in [(4, 15), (2, 100), (50, 12)] {
+        let groups = groups_of(size, count);
+        let scattered: Vec<usize> = (0..10).map(|error| error * size + error % 2).collect();
+        for errors in [scattered, Vec::from_iter(0..10)] {
+            let estimates = with_growing_errors(&groups, &errors);
+            for metric in [Metric::Accuracy, Metric::BalancedAccuracy, Metric::Auroc] {
+                let key = (metric, Prevalence::Natural);
+                let perfect = &estimates[0][&key];
+                let mut before = [f64::MAX; 2];
+                for estimate in estimates.iter().map(|figures| &figures[&key]) {
+                    let lows = [estimate.interval(), estimate.minus(perfect).interval].map(|ends| ends.unwrap().low);
+                    assert!(lows[0] < before[0] && lows[1] < before[1], "{size}, {metric:?}: {before:?}, {lows:?}");
+                    before = lows;
+
+                    // Single rows have Clopper and Pearson's interval, as the first test shows.
+                    let singles = groups_of(1, count);
+                    let mut credit = vec![estimate.value; count];
+                    let spread = estimate.value.min(1.0 - estimate.value) / 2.0;
+                    credit[0] += spread;
+                    credit[1] -= spread;
+                    let widest = jackknife(&singles).mean(&credit, Scale::Share).interval().unwrap().low;
+                    assert!(lows[0] > widest - 1e-9 && lows[1] > widest - 1.0 - 1e-9, "{size}, {metric:?}: {lows:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn each_false_alarm_raises_the_upper_end_of_the_rate() {
+    let high = |flagged: usize| {
+        let examples = (0..600).map(|row| (row % 12, row < flagged));
+        flagged_share(examples).unwrap().interval.unwrap().high
+    };
+    assert!((0..60).all(|flagged| high(flagged) < high(flagged + 1)));
+}
+
+#[test]
+fn a_perfect_ranking_of_few_positives_counts_as_few_trials() {
+    let groups = groups_of(1, 205);
+    let labels: Vec<u32> = (0..205).map(|row| u32::from(row >= 200)).collect();
+    let predictions = Predictions { outputs: labels.iter().map(|&label| label as f32).collect(), labels };
+    let space = LabelSpace::Classes { count: 2, balance: false };
+    let figures = jackknife(&groups).estimate(&Evaluation::new(&space, &[predictions]).unwrap());
+    assert_near(figures[&AUROC].interval(), [0.025f64.powf(0.1), 1.0], 1e-6);
+    assert_near(figures[&(Metric::RecallAtLowFpr, Prevalence::Natural)].interval(), [0.025f64.powf(0.2), 1.0], 1e-6);
+}
+
+#[test]
+fn the_r2_of_many_outputs_has_room_on_both_sides() {
+    const OUTPUTS: usize = 500;
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    let groups = groups_of(5, 18);
+    let labels = Vec::from_iter(0..groups.len() as u32);
+    let table: Vec<f64> = (0..labels.len() * OUTPUTS).map(|_| random.random()).collect();
+    let space = LabelSpace::Values(Values::new(&table, OUTPUTS, &labels));
+    let outputs = (0..table.len()).map(|_| random.random_range(-0.2..0.2)).collect();
+    let figures = jackknife(&groups).estimate(&Evaluation::new(&space, &[Predictions { labels, outputs }]).unwrap());
+    let r2 = &figures[&(Metric::R2, Prevalence::Natural)];
+    let Interval { low, high } = r2.interval().unwrap();
+    assert!(low < r2.value - 1e-3 && r2.value + 1e-3 < high, "{low}, {}, {high}", r2.value);
+}
+
+#[test]
+fn a_lead_over_unpaired_controls_adds_both_margins() {
+    let perfect = &estimate(&groups_of(1, 36), |_| true)[&AUROC];
+    // The controls' margin is 4.303 × 0.1 / √3, and the score's is 0.0974 below and 0 above.
+    let expected = [0.5 - f64::hypot(0.2484, 0.0974), 0.5 + 0.2484];
+    assert_near(perfect.lead_over(&[0.4, 0.5, 0.6]).unwrap().interval, expected, 1e-3);
+    assert_eq!(perfect.lead_over(&[0.5]).unwrap().interval, None);
 }
 
 #[test]

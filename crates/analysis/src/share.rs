@@ -1,0 +1,109 @@
+//! The interval of a share whose rows come in groups. `benches/coverage.py` measures how often it holds.
+//!
+//! Each end is a point of the beta distribution that has the share's mean and variance, once one more trial has gone
+//! against it (as in Fay and Feuer 1997). For independent rows, that is exactly Clopper and Pearson's interval. Korn and
+//! Graubard's lets that trial's weight follow the variance, so a further error can raise its lower end.
+
+use crate::Interval;
+use crate::beta::{TAIL, lower_point};
+use crate::statistics::t_quantile;
+
+/// A group that the sample missed is taken to be at chance, so half of its rows are wrong.
+const TRIALS_PER_GROUP: f64 = 2.0;
+/// The further trial has half of its weight once the sample's errors weigh as much as this many. A trial moves an end by
+/// up to 3.7 times its weight, so with fewer an error could raise the lower end.
+const HALF_WEIGHT_AT: f64 = 4.0;
+
+/// The size of a sample. As many equal rows, or equal groups, would give a mean the same variance (Kish 1965).
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SampleSize {
+    pub rows: f64,
+    pub groups: f64,
+    /// The plain number of groups that have any weight.
+    pub group_count: f64,
+}
+
+impl SampleSize {
+    /// The size of `group_count` groups, given each row's group and weight.
+    pub fn of(group_count: usize, rows: impl Iterator<Item = (usize, f64)>) -> Self {
+        let mut of_group = vec![0.0; group_count];
+        let mut total = 0.0;
+        let mut squares = 0.0;
+        for (group, weight) in rows {
+            of_group[group] += weight;
+            total += weight;
+            squares += weight * weight;
+        }
+        let group_squares: f64 = of_group.iter().map(|weight| weight * weight).sum();
+        let group_count = of_group.iter().filter(|&&weight| weight > 0.0).count() as f64;
+        Self { rows: total * total / squares, groups: total * total / group_squares, group_count }
+    }
+
+    /// This size, or `times` the `other` where that is less.
+    pub fn at_most(self, times: f64, other: Self) -> Self {
+        Self {
+            rows: self.rows.min(times * other.rows),
+            groups: self.groups.min(times * other.groups),
+            group_count: self.group_count.min(times * other.group_count),
+        }
+    }
+}
+
+/// What a sample is worth to a share, in independent trials.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sample {
+    pub size: SampleSize,
+    /// A share of 0 or 1 counts as this many trials, since it does not show how errors gather in groups.
+    pub trials_if_perfect: f64,
+    /// Any share varies at most as much as one of this many trials.
+    pub fewest_trials: f64,
+    /// It varies at least as much as one of this many.
+    pub most_trials: f64,
+}
+
+impl Sample {
+    /// The sample of a share of rows.
+    pub fn new(size: SampleSize) -> Self {
+        let trials_if_perfect = size.rows.min(TRIALS_PER_GROUP * size.groups);
+        Self { size, trials_if_perfect, fewest_trials: size.groups, most_trials: size.rows }
+    }
+
+    /// The interval of `share`, whose `variance` was estimated from the spread of the groups.
+    pub fn interval(self, share: f64, variance: f64) -> Interval {
+        // Simulation chose these degrees of freedom. Those that follow the errors would let one narrow the interval.
+        let freedom = (self.size.groups * self.size.group_count).sqrt() - 1.0;
+        let widened = variance * (t_quantile(freedom) / t_quantile(f64::INFINITY)).powi(2);
+        let share = share.clamp(0.0, 1.0);
+        let of_one_trial = share * (1.0 - share);
+        let variance = widened.max(of_one_trial / self.most_trials).min(of_one_trial / self.fewest_trials.max(1.0));
+        let lower_end = |share: f64| {
+            let weight =
+                1.0 / (self.trials_if_perfect * (1.0 + (1.0 - share) * self.trials_if_perfect / HALF_WEIGHT_AT));
+            lower_end(share, variance, weight.max(1.0 / self.size.rows))
+        };
+        Interval { low: lower_end(share), high: 1.0 - lower_end(1.0 - share) }
+    }
+}
+
+/// The lower end for `share`, once a failed trial of this `weight` has been added.
+fn lower_end(share: f64, variance: f64, weight: f64) -> f64 {
+    if share < 1e-12 {
+        return 0.0;
+    }
+    let mean = share / (1.0 + weight);
+    let trials = share * (1.0 - share + weight) * (1.0 + 2.0 * weight) / (variance + share * weight * weight) - 1.0;
+    lower_point(trials * mean, trials * (1.0 - mean))
+}
+
+/// Clopper and Pearson's interval, for a number of `trials` that need not be whole.
+pub(crate) fn clopper_pearson(share: f64, trials: f64) -> Interval {
+    let share = share.clamp(0.0, 1.0);
+    let trials = trials.max(1.0);
+    let lower_end = |share: f64| lower_end(share, share * (1.0 - share) / trials, 1.0 / trials);
+    Interval { low: lower_end(share), high: 1.0 - lower_end(1.0 - share) }
+}
+
+/// The largest share of which `trials` may well show no case.
+pub(crate) fn unseen_share(trials: f64) -> f64 {
+    1.0 - libm::pow(TAIL, 1.0 / trials)
+}
