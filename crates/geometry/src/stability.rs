@@ -1,8 +1,8 @@
 //! Whether a direction is the data's or the fit's: other methods, samples, penalties, seeds and subsets against it.
 
 use analysis::{LabelSpace, Predictions, chances};
-use train::Probe;
 use train::defaults::PENALTIES;
+use train::{Grid, Kind, Probe};
 
 use crate::algebra::correlation;
 use crate::error::defined;
@@ -66,34 +66,57 @@ impl Stability<'_> {
 
     /// Refits of the linear probe. A convex probe has one optimum, so the sample is what varies.
     pub fn refits(&self) -> Result<Vec<Figure>, MethodError> {
-        let (Latent { frame, property, train, .. }, (l2, chosen)) = (self.latent, self.latent.probe()?);
-        let halves = (0..self.resamples).map(|index| self.latent.halves("resample", index));
-        let samples: Vec<_> =
-            halves.filter(|[_, rest]| !rest.is_empty()).map(|[half, _]| self.labels_of(half.into_iter())).collect();
+        let (l2, chosen) = self.latent.probe()?;
         let middle = if *l2 > 0.0 { *l2 } else { PENALTIES[PENALTIES.len() - 1] };
         let penalties = [100.0, 10.0, 0.1, 0.01].map(|factor| factor * middle);
-        let [chosen_grid, others] = [&[*l2][..], &penalties].map(linear_grid);
-        let targets = samples.iter().map(|labels| Property { labels, ..*property }.at(&chosen_grid));
-        let fits = frame.fits(train, &targets.chain([property.at(&others)]).collect::<Vec<_>>())?;
-        let are_finished = fits[..samples.len()].iter().all(|fit| fit.status.is_finished());
-        let mut resampled: Vec<Probe> = fits.into_iter().map(|fit| fit.probe).collect();
-        let penalised = resampled.split_off(samples.len());
-
-        let first = || [("probe".to_owned(), chosen.clone())].into_iter();
-        let mut figures = match (self.resamples, samples.len()) {
-            (0, _) => Vec::new(),
-            (_, 0) => vec![Figure::new(&["resample", "", "", ""], "angle", Err("there is only one training group"))],
-            _ => self.against_first("resample", first().chain((0..).map(|at: u64| at.to_string()).zip(resampled)))?,
-        };
-        for figure in figures.iter_mut().filter(|figure| !are_finished && figure.note.is_empty()) {
-            figure.note = "a refit did not converge".into();
-        }
+        let (mut figures, penalised) =
+            self.on_halves("resample", chosen, &linear_grid(&[*l2]), Some(&linear_grid(&penalties)))?;
         for column in &self.by {
             figures.extend(self.across(column)?);
         }
         let names = penalties.iter().map(|l2| format!("{l2:.1e}"));
-        figures.extend(self.against_first("penalty", first().chain(names.zip(penalised)))?);
+        let probes = [("probe".to_owned(), chosen.clone())].into_iter().chain(names.zip(penalised));
+        figures.extend(self.against_first("penalty", probes)?);
         Ok(figures)
+    }
+
+    /// Refits of a further probe on the same halves: a linear one at `l2`, or without that a mean difference.
+    pub fn refits_of(&self, variation: &str, chosen: &Probe, l2: Option<f64>) -> Result<Vec<Figure>, MethodError> {
+        let grid = l2.map_or_else(|| Grid::of(&Kind::MeanDifference.defaults()), |l2| linear_grid(&[l2]));
+        Ok(self.on_halves(variation, chosen, &grid, None)?.0)
+    }
+
+    /// The figures of `chosen` against its refits at `grid`, each on half of the training groups.
+    ///
+    /// The probes of `on_all_rows` share their stack, and are returned too.
+    fn on_halves(
+        &self,
+        variation: &str,
+        chosen: &Probe,
+        grid: &Grid,
+        on_all_rows: Option<&Grid>,
+    ) -> Result<(Vec<Figure>, Vec<Probe>), MethodError> {
+        let Latent { frame, property, train, .. } = self.latent;
+        let halves = (0..self.resamples).map(|index| self.latent.halves("resample", index));
+        let samples: Vec<_> =
+            halves.filter(|[_, rest]| !rest.is_empty()).map(|[half, _]| self.labels_of(half.into_iter())).collect();
+        let targets = samples.iter().map(|labels| Property { labels, ..*property }.at(grid));
+        let targets: Vec<_> = targets.chain(on_all_rows.map(|grid| property.at(grid))).collect();
+        let fits = if targets.is_empty() { Vec::new() } else { frame.fits(train, &targets)? };
+        let are_finished = fits[..samples.len()].iter().all(|fit| fit.status.is_finished());
+        let mut resampled: Vec<Probe> = fits.into_iter().map(|fit| fit.probe).collect();
+        let others = resampled.split_off(samples.len());
+
+        let numbered = (0..).map(|at: u64| at.to_string()).zip(resampled);
+        let mut figures = match (self.resamples, samples.len()) {
+            (0, _) => Vec::new(),
+            (_, 0) => vec![Figure::new(&[variation, "", "", ""], "angle", Err("there is only one training group"))],
+            _ => self.against_first(variation, [("probe".to_owned(), chosen.clone())].into_iter().chain(numbered))?,
+        };
+        for figure in figures.iter_mut().filter(|figure| !are_finished && figure.note.is_empty()) {
+            figure.note = "a refit did not converge".into();
+        }
+        Ok((figures, others))
     }
 
     /// The task's labels, on these rows alone.

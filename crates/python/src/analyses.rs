@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use geometry::Measure;
 use pyo3::prelude::*;
 use results::Contents;
+use results::tables::GroupSplitRow;
 use serde::Deserialize;
 use study::{Choice, Erasing, Intervention, Similarity};
 
@@ -87,6 +88,12 @@ pub(crate) fn chosen_row(py: Python, folder: PathBuf, choice: &str) -> PyResult<
 #[pyfunction]
 pub(crate) fn seen_groups(py: Python, folder: PathBuf, id: &str, groups: Vec<String>) -> PyResult<Option<Vec<bool>>> {
     py.detach(|| study::seen_groups(&folder, id, &groups)).map_err(exception)
+}
+
+/// What stands for each of the groups where its name is withheld.
+#[pyfunction]
+pub(crate) fn group_digests(groups: Vec<String>) -> Vec<String> {
+    groups.iter().map(|group| GroupSplitRow::digest(group)).collect()
 }
 
 #[pyfunction]

@@ -18,7 +18,9 @@ mod _engine {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::analyses::{chosen_row, compare, erase, merge, record_intervention, render, seen_groups, write_report};
+    use crate::analyses::{
+        chosen_row, compare, erase, group_digests, merge, record_intervention, render, seen_groups, write_report,
+    };
     #[pymodule_export]
     use crate::fitting::{fit, permutations, probe_defaults};
     #[pymodule_export]

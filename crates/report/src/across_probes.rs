@@ -39,7 +39,8 @@ pub(crate) fn gap(results: &Results, probes: &[LayerSweep]) -> Option<Chart> {
     let against = ComparisonRow::against_probe(linear.probe());
     let lead = |row: &SummaryRow| {
         if linear.is_tested() {
-            return results.comparisons.at(row).find(|comparison| comparison.against == against)?.measurement();
+            let mut compared = results.comparisons.at(row).filter(|comparison| comparison.against == against);
+            return compared.find(|comparison| comparison.metric == row.target.primary_metric())?.measurement();
         }
         let of_linear = linear.layers.iter().find(|other| other.layer == row.layer)?;
         without_interval(Some(row.val.get()? - of_linear.val.get()?))

@@ -44,12 +44,13 @@ fn metrics(results: &Results, selected: &SummaryRow) -> Table {
 }
 
 fn lead(sweep: LayerSweep, comparison: &ComparisonRow) -> Shown {
-    Shown::new(sweep.metric.difference, comparison.measurement())
+    Shown::new(sweep.contrast.difference, comparison.measurement())
 }
 
 fn comparisons(results: &Results, sweep: LayerSweep, selected: &SummaryRow) -> Table {
-    let rows = results.comparisons.at(selected).map(|row| Line::new(&row.against, [lead(sweep, row)]));
-    Table { header: vec!["Against".into(), format!("Lead in test {}", sweep.metric.name)], rows: rows.collect() }
+    let compared = results.comparisons.at(selected).filter(|row| row.metric == sweep.contrast.metric);
+    let rows = compared.map(|row| Line::new(&row.against, [lead(sweep, row)]));
+    Table { header: vec!["Against".into(), format!("Lead in test {}", sweep.contrast.name)], rows: rows.collect() }
 }
 
 /// The comparisons of `layer` with each baseline.
@@ -58,7 +59,8 @@ pub(crate) fn against_baselines<'a>(
     sweep: LayerSweep<'a>,
     layer: &'a SummaryRow,
 ) -> impl Iterator<Item = &'a ComparisonRow> {
-    results.comparisons.at(layer).filter(move |row| sweep.baselines().any(|baseline| baseline.layer == row.against))
+    let compared = results.comparisons.at(layer).filter(move |row| row.metric == sweep.contrast.metric);
+    compared.filter(move |row| sweep.baselines().any(|baseline| baseline.layer == row.against))
 }
 
 /// What a sentence calls the baseline that has this `layer` in the tables.
@@ -72,7 +74,7 @@ pub(crate) fn strongest_baseline<'a>(results: &'a Results, sweep: LayerSweep<'a>
     let closest =
         against_baselines(results, sweep, sweep.selected()?).min_by(|a, b| difference(a).total_cmp(&difference(b)))?;
     let baseline = sweep.baselines().find(|baseline| baseline.layer == closest.against)?;
-    let score = Shown::plain(sweep.metric.notation, baseline.test().map(|score| score.value));
+    let score = Shown::plain(sweep.contrast.notation, baseline.metrics.get(closest.metric).map(|score| score.value));
     Some((baseline_name(results, &baseline.layer), score, lead(sweep, closest)))
 }
 

@@ -2,7 +2,8 @@
 
 use analysis::{Interval, Measurement};
 use results::Results;
-use results::tables::{AngleRow, Eraser, ErasureRow, GeometryMeasure, StabilityRow, Target, Variation, ViewRow};
+use results::shown::{MOST_DRAWN, drawn};
+use results::tables::{Eraser, ErasureRow, GeometryMeasure, StabilityRow, Target, Variation, ViewRow};
 use serde::Serialize;
 
 use crate::figure::{Axis, Chart, HeatMap, Plot, Point, Series, Shading, Stroke, Style};
@@ -35,8 +36,10 @@ impl<'a> Geometry<'a> {
         let by_variant = |row: &&StabilityRow| Entry::of_stability(row, row.variant.clone());
         let methods = stability.iter().filter(|row| row.variation == Variation::Method && row.against.is_none());
         let refits = stability.iter().filter(|row| {
-            matches!(row.variation, Variation::Resample | Variation::Penalty | Variation::Seed(_))
-                && row.against.is_some()
+            matches!(
+                row.variation,
+                Variation::Resample | Variation::ResampleOf(_) | Variation::Penalty | Variation::Seed(_)
+            ) && row.against.is_some()
         });
         let refits = refits.map(|row| Entry::of_stability(row, row.variation.to_string()));
         let directions =
@@ -126,46 +129,43 @@ fn table(heading: &str, entries: impl Iterator<Item = Entry>) -> Option<Table> {
 }
 
 fn maps(results: &Results, sweep: LayerSweep, stability: &[&StabilityRow]) -> Vec<HeatMap> {
-    let entries = |variation: &Variation, measure: GeometryMeasure| {
-        let rows = stability.iter().filter(|row| row.variation == *variation && row.measure == measure);
-        rows.map(|row| (row.variant.as_str(), row.against.as_deref().unwrap_or(""), row.value)).collect::<Vec<_>>()
+    // A column may have so many values that only some are drawn.
+    let map = |title: &str, sides: [&str; 2], shading: Shading, variation: &Variation, measure: &GeometryMeasure| {
+        let of_variation = stability.iter().filter(|row| row.variation == *variation);
+        let rows = of_variation.filter(|row| row.measure == *measure);
+        let is_angle = *measure == GeometryMeasure::Angle;
+        let entries = rows.map(|row| match (row.variant.as_str(), row.against.as_deref().unwrap_or("")) {
+            (later, earlier) if is_angle => (earlier, later, row.value),
+            (fitted_on, scored_on) => (fitted_on, scored_on, row.value),
+        });
+        let names = grouped(entries.clone().flat_map(|(row, column, _)| [row, column]), |name| name);
+        let drawn = drawn(names.iter().map(|(name, _)| *name));
+        let entries = entries.filter(|(row, column, _)| drawn.contains(row) && drawn.contains(column));
+        HeatMap::new((HeatMap::title(title, names.len() > MOST_DRAWN), sides), shading, is_angle, entries)
     };
-    let angles = |title: String, side: &str, variation: &Variation| {
-        let pairs = entries(variation, GeometryMeasure::Angle).into_iter();
-        HeatMap::new(
-            (title, [side; 2]),
-            Shading::ANGLE,
-            true,
-            pairs.map(|(later, earlier, value)| (earlier, later, value)),
-        )
+    let angles = |title: &str, side: &str, variation: &Variation| {
+        map(title, [side; 2], Shading::ANGLE, variation, &GeometryMeasure::Angle)
     };
-    let mut maps = vec![angles("Mean angle between methods".into(), "Method", &Variation::Method)];
+    let mut maps = vec![angles("Mean angle between methods", "Method", &Variation::Method)];
     maps.push(angles_between_layers(results, sweep));
 
     let score = if sweep.rows[0].target == Target::Values { GeometryMeasure::R2 } else { GeometryMeasure::Accuracy };
     for (variation, _) in grouped(stability.iter(), |row| &row.variation) {
         let Variation::By(column) = variation else { continue };
         let title = format!("Held-out {}, fitted on one {column} and scored on another", sweep.metric.name);
-        maps.push(HeatMap::new(
-            (title, ["Fitted on", "Scored on"]),
-            Shading { notation: sweep.metric.notation, ..Shading::SHARE },
-            false,
-            entries(variation, score.clone()).into_iter(),
-        ));
-        maps.push(angles(format!("Mean angle between the probes of each {column}"), column, variation));
+        let shading = Shading { notation: sweep.metric.notation, ..Shading::SHARE };
+        maps.push(map(&title, ["Fitted on", "Scored on"], shading, variation, &score));
+        maps.push(angles(&format!("Mean angle between the probes of each {column}"), column, variation));
     }
     maps.into_iter().flatten().collect()
 }
 
 /// The map is of the first method only.
 fn angles_between_layers(results: &Results, sweep: LayerSweep) -> Option<HeatMap> {
-    let between = results.angles.of_probe(sweep.focus()).filter(|row| row.layer != row.other_layer);
-    let method = &between.clone().next()?.method;
-    let rows: Vec<&AngleRow> = between.filter(|row| row.method == *method).collect();
-    let pairs = rows
-        .chunk_by(|_, next| next.index != 0)
-        .map(|rows| (rows[0].layer.as_str(), rows[0].other_layer.as_str(), mean(rows, |row| row.degrees)));
-    HeatMap::new((format!("Mean angle between layers, by {method}"), ["Layer"; 2]), Shading::ANGLE, true, pairs)
+    let rows = results.angles.of_probe(sweep.focus());
+    let title = format!("Mean angle between layers, by {}", rows.clone().next()?.method);
+    let pairs = rows.map(|row| (row.layer.as_str(), row.other_layer.as_str(), row.degrees));
+    HeatMap::new((HeatMap::title(&title, sweep.layers.len() > MOST_DRAWN), ["Layer"; 2]), Shading::ANGLE, true, pairs)
 }
 
 fn view(rows: &[&ViewRow]) -> Option<Chart> {

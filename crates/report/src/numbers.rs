@@ -95,9 +95,10 @@ pub(crate) fn metric_name(metric: Metric) -> &'static str {
     }
 }
 
-/// How the score that selectivity compares is shown: accuracy for classes, and R² for values.
+/// How a score that is compared is shown. The primary one is accuracy for classes, and R² for values.
 #[derive(Clone, Copy)]
 pub(crate) struct PrimaryMetric {
+    pub metric: Metric,
     pub name: &'static str,
     pub notation: Notation,
     /// The notation of a difference of two such scores.
@@ -106,9 +107,13 @@ pub(crate) struct PrimaryMetric {
 
 impl PrimaryMetric {
     pub fn of(target: Target) -> Self {
-        let metric = target.primary_metric();
-        let difference = if target == Target::Values { Notation::Signed } else { Notation::Points };
-        Self { name: metric_name(metric), notation: Notation::of(metric), difference }
+        Self::new(target.primary_metric())
+    }
+
+    pub fn new(metric: Metric) -> Self {
+        let notation = Notation::of(metric);
+        let difference = if notation == Notation::Percent { Notation::Points } else { Notation::Signed };
+        Self { metric, name: metric_name(metric), notation, difference }
     }
 
     /// A difference of two such scores, in a sentence.

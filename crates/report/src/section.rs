@@ -1,5 +1,6 @@
 //! What the page shows for one task, and for each of its probes.
 
+use analysis::Metric;
 use results::tables::{SummaryRow, Target};
 use results::{IntervalMethod, Results};
 use serde::Serialize;
@@ -11,7 +12,7 @@ use crate::geometry::Geometry;
 use crate::grid::{Line, Table};
 use crate::intervention::{self, Intervention};
 use crate::monitor::{self, Monitor, Shaded};
-use crate::numbers::{PrimaryMetric, Shown, p_value, setting};
+use crate::numbers::{Notation, PrimaryMetric, Shown, p_value, setting};
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
 use crate::units::Units;
@@ -53,6 +54,8 @@ struct ProbeSection<'a> {
 struct Verdict<'a> {
     /// This is `None` where the folds select different ones.
     layer: Option<&'a str>,
+    /// Each fold's layer in that case, unless the folder is too old to say.
+    fold_layers: Option<&'a str>,
     metric: &'static str,
     score: Shown,
     validation: Shown,
@@ -63,12 +66,34 @@ struct Verdict<'a> {
     control: Shown,
     is_control_floored: bool,
     selectivity: Shown,
+    /// This is `None` unless the audit compares by AUROC.
+    ranking: Option<Ranking>,
     p: Option<String>,
     /// How many permutations there were, if none did as well.
     p_floor_of: Option<usize>,
     /// Each transfer set's name, and the scores on it.
     transfers: Vec<(&'a str, String)>,
     baseline: Option<(&'a str, Shown, Shown)>,
+}
+
+/// The figures of a task with a rare class.
+#[derive(Serialize)]
+struct Ranking {
+    commonest_share: Shown,
+    auroc: Shown,
+    control: Shown,
+    selectivity: Shown,
+}
+
+impl Ranking {
+    fn new(results: &Results, row: &SummaryRow) -> Option<Self> {
+        Some(Self {
+            commonest_share: Shown::plain(Notation::Percent, results.manifest.commonest_share(&row.task)),
+            auroc: Shown::new(Notation::Plain, Some(row.metrics.get(Metric::Auroc)?)),
+            control: Shown::plain(Notation::Plain, row.control_auroc.0),
+            selectivity: Shown::new(Notation::Signed, row.auroc_selectivity.0),
+        })
+    }
 }
 
 impl<'a> TaskSection<'a> {
@@ -132,7 +157,9 @@ impl<'a> Verdict<'a> {
         let transfers = transfer::outcomes(results, row);
         Self {
             layer: sweep.is_layer(row).then_some(&row.layer),
+            fold_layers: row.fold_layers.0.as_deref(),
             metric: sweep.metric.name,
+            ranking: Ranking::new(results, row).filter(|_| sweep.is_skewed()),
             rows: row.n_test,
             groups: row.n_test_groups,
             majority: Shown::plain(sweep.metric.notation, row.majority_accuracy),

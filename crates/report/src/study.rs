@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use probe_core::Kind;
+use probe_core::{Kind, ProbeSpec};
 use results::Results;
-use results::manifest::Manifest;
+use results::manifest::{Manifest, TypeRole};
 use results::tables::Target;
 
 /// Facts about a study that several parts of the report need.
@@ -14,7 +14,11 @@ pub(crate) trait StudyFacts {
     fn group(&self) -> Option<&str>;
     fn transfer_names(&self) -> Vec<&str>;
     fn baseline_names(&self) -> Vec<&str>;
+    /// The probe that `[directions]` is about.
     fn first_linear_probe(&self) -> Option<&str>;
+    /// Whether `[directions]` refits the probe of this name. It does so to those that are one dense linear map.
+    fn is_refittable(&self, probe: &str) -> bool;
+    fn type_role(&self, task: &str) -> Option<TypeRole>;
     fn has_target(&self, target: Target) -> bool;
     /// The columns that control tasks give labels to.
     fn type_columns(&self) -> Vec<&str>;
@@ -48,7 +52,16 @@ impl StudyFacts for Manifest {
     }
 
     fn first_linear_probe(&self) -> Option<&str> {
-        Some(&self.study.probe.iter().find(|probe| probe.kind == Kind::Linear)?.name)
+        Some(&self.study.probe.iter().find(|probe| is_dense_linear(probe))?.name)
+    }
+
+    fn is_refittable(&self, probe: &str) -> bool {
+        let spec = self.study.probe.iter().find(|spec| spec.name == probe);
+        spec.is_some_and(|spec| is_dense_linear(spec) || spec.kind == Kind::MeanDifference)
+    }
+
+    fn type_role(&self, task: &str) -> Option<TypeRole> {
+        self.tasks.get(task)?.type_role
     }
 
     fn has_target(&self, target: Target) -> bool {
@@ -85,6 +98,10 @@ impl StudyFacts for Manifest {
             _ => "[data]\nsplit = { folds = 5 }  # tests on every group; an interval needs ten",
         }
     }
+}
+
+fn is_dense_linear(probe: &ProbeSpec) -> bool {
+    probe.kind == Kind::Linear && probe.l1.is_none()
 }
 
 /// The most random edits of any intervention.

@@ -1,13 +1,14 @@
 //! One task and probe along the layers.
 
-use analysis::Measurement;
-use results::Results;
+use analysis::{Measurement, Metric};
 use results::manifest::BaselineInput;
 use results::tables::{LabelKind, SummaryRow};
+use results::{Results, shown};
 
 use crate::figure::{Axis, Chart, Plot, Point, Series, Stroke, Style};
 use crate::numbers::{PrimaryMetric, without_interval};
 use crate::rows::grouped;
+use crate::study::StudyFacts;
 
 /// More baselines than this would hide the layers; the table has them all.
 const DRAWN_BASELINES: usize = 3;
@@ -20,12 +21,22 @@ pub(crate) struct LayerSweep<'a> {
     /// The rows that are layers come first. The others are baselines, or pool the folds' own choices.
     pub layers: &'a [SummaryRow],
     pub metric: PrimaryMetric,
+    /// The audit holds a layer against its controls and baselines by this score.
+    pub contrast: PrimaryMetric,
 }
 
 impl<'a> LayerSweep<'a> {
     pub fn new(results: &Results, rows: &'a [SummaryRow]) -> Self {
         let layers = &rows[..results.manifest.study.data.layers.len().clamp(1, rows.len())];
-        Self { rows, layers, metric: PrimaryMetric::of(rows[0].target) }
+        let metric = PrimaryMetric::of(rows[0].target);
+        let contrast = results.manifest.commonest_share(&rows[0].task).map(Metric::for_contrasts);
+        let contrast = contrast.filter(|&contrast| rows.iter().any(|row| row.metrics.get(contrast).is_some()));
+        Self { rows, layers, metric, contrast: contrast.map_or(metric, PrimaryMetric::new) }
+    }
+
+    /// Whether one class is so common that the audit compares by AUROC.
+    pub fn is_skewed(self) -> bool {
+        self.contrast.metric == Metric::Auroc
     }
 
     pub fn probe(self) -> &'a str {
@@ -38,8 +49,7 @@ impl<'a> LayerSweep<'a> {
 
     /// The selected layer; or where the folds differ on that, the one that does best on all their validation rows.
     pub fn focus(self) -> &'a SummaryRow {
-        let loss = |row: &SummaryRow| if row.selected { f64::MIN } else { row.val_loss.unwrap_or(f64::MAX) };
-        self.layers.iter().min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(&self.rows[0])
+        shown::focus(self.layers).unwrap_or(&self.rows[0])
     }
 
     /// Whether `row` is one of [`Self::layers`].

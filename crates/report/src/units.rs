@@ -2,6 +2,7 @@
 
 use analysis::Measurement;
 use results::Results;
+use results::shown::MOST_DRAWN;
 use results::tables::{CapacityRow, FeatureRow, SummaryRow};
 use serde::Serialize;
 
@@ -13,8 +14,6 @@ use crate::sweep::LayerSweep;
 
 /// The table of features stops here; `features.csv` has them all.
 const LISTED_FEATURES: usize = 20;
-/// A matrix of more layers than this is left to `layer_transfer.csv`.
-const DRAWN_LAYERS: usize = 130;
 
 /// The figures of one task and probe.
 #[derive(Serialize)]
@@ -61,14 +60,11 @@ fn head_maps(sweep: LayerSweep<'_>) -> impl Iterator<Item = HeatMap> {
 
 fn layer_transfer(results: &Results, sweep: LayerSweep) -> Option<HeatMap> {
     let metric = sweep.rows[0].target.primary_metric();
-    let rows = results
-        .layer_transfer
-        .of_probe(&sweep.rows[0])
-        .filter(|row| row.metric == metric && sweep.layers.len() <= DRAWN_LAYERS);
+    let rows = results.layer_transfer.of_probe(&sweep.rows[0]).filter(|row| row.metric == metric);
     let entries = rows.map(|row| (row.fitted_on.as_str(), row.scored_on.as_str(), row.value));
     let title = format!("Each layer's probe on the others: {}", sweep.metric.name);
     HeatMap::new(
-        (title, ["Fitted on", "Scored on"]),
+        (HeatMap::title(&title, sweep.layers.len() > MOST_DRAWN), ["Fitted on", "Scored on"]),
         Shading { notation: sweep.metric.notation, range: [0.0, 1.0] },
         false,
         entries,

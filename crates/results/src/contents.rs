@@ -11,6 +11,7 @@ use crate::examples::Examples;
 use crate::files::{EXAMPLES, MANIFEST};
 use crate::manifest::{BaselineInput, Manifest};
 use crate::migrate;
+use crate::shown::{self, Similarities};
 use crate::tables::{
     AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, InterventionRow,
     LabelKind, LayerTransferRow, MetricRow, MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow,
@@ -23,14 +24,14 @@ pub struct Contents {
     /// A folder that only `compare` wrote has no study.
     pub study: Option<Results>,
     /// There are no rows unless `compare` has written to the folder.
-    pub similarity: Vec<SimilarityRow>,
+    pub similarity: Similarities,
 }
 
 impl Contents {
     /// Reads `folder`.
     pub fn read(folder: &Path) -> Result<Self, ReadError> {
         let is_compared = folder.join(SimilarityRow::FILE).exists();
-        let similarity = if is_compared { read_table(folder, |_| true)? } else { Vec::new() };
+        let similarity = if is_compared { Similarities::read(folder)? } else { Similarities::default() };
         let has_study = !is_compared || folder.join(MANIFEST).exists();
         Ok(Self { study: has_study.then(|| Results::read(folder)).transpose()?, similarity })
     }
@@ -61,13 +62,15 @@ pub struct Results {
     pub summary: Vec<SummaryRow>,
     /// Only the real labels' rows are kept.
     pub metrics: Indexed<MetricRow>,
-    /// Only the rows of accuracy and R² are kept.
+    /// Only the rows of accuracy, AUROC and R² are kept: those against a probe, and those of the layers shown in detail.
     pub comparisons: Indexed<ComparisonRow>,
     pub reliability: Indexed<ReliabilityRow>,
     pub capacity: Indexed<CapacityRow>,
     pub curves: Indexed<CurveRow>,
     pub codes: Indexed<CodeRow>,
+    /// Each row has the mean angle between two layers that are drawn, under the first method.
     pub angles: Indexed<AngleRow>,
+    /// Only the layers that are shown in detail are kept, here and in `view`.
     pub stability: Indexed<StabilityRow>,
     pub view: Indexed<ViewRow>,
     pub erasure: Indexed<ErasureRow>,
@@ -75,6 +78,7 @@ pub struct Results {
     /// Only the first fold's rows of each layer's chosen fit are kept.
     pub features: Indexed<FeatureRow>,
     pub conditional: Indexed<ConditionalRow>,
+    /// Only the layers that are drawn are kept.
     pub layer_transfer: Indexed<LayerTransferRow>,
     pub monitor: Indexed<MonitorRow>,
     pub examples: Vec<Examples>,
@@ -93,28 +97,41 @@ impl Results {
         let listed = Listed { folder, files: &manifest.files };
         let summary: Vec<SummaryRow> = read_table(folder, |_| true)?;
         let chosen: HashSet<&String> = summary.iter().map(|row| &row.id).collect();
+        let interventions = InterventionRow::read_all(folder)?;
+        let layers = &manifest.study.data.layers;
+        let drawn = shown::drawn(layers.iter().map(String::as_str));
+        let in_detail = shown::in_detail(&summary, layers.len(), &interventions);
+        let is_in_detail = |task: &str, layer: &str| in_detail.contains(&[task, layer]);
+        let is_shown = |row: &ComparisonRow| {
+            matches!(row.metric, Metric::Accuracy | Metric::Auroc | Metric::R2)
+                && (row.is_against_probe() || is_in_detail(&row.task, &row.layer))
+        };
+        let angles = if listed.has(AngleRow::FILE) { shown::mean_angles(folder, &drawn)? } else { Vec::new() };
+        let baselines = migrate::baselines(&manifest);
+        let pooled: Vec<BaselineInput> = baselines.iter().filter_map(BaselineInput::per_fold).collect();
         Ok(Self {
             features: listed.read(|row: &FeatureRow| chosen.contains(&row.id))?,
             conditional: listed.read(|_| true)?,
-            layer_transfer: listed.read(|_| true)?,
-            summary,
+            layer_transfer: listed
+                .read(|row: &LayerTransferRow| drawn.contains(&*row.fitted_on) && drawn.contains(&*row.scored_on))?,
             metrics: listed.read(|row: &MetricRow| row.labels == LabelKind::Real)?,
-            comparisons: listed.read(|row: &ComparisonRow| matches!(row.metric, Metric::Accuracy | Metric::R2))?,
+            comparisons: listed.read(is_shown)?,
             reliability: listed.read(|_| true)?,
             capacity: listed.read(|_| true)?,
             curves: listed.read(|_| true)?,
             codes: listed.read(|_| true)?,
-            angles: listed.read(|_| true)?,
-            stability: listed.read(|_| true)?,
-            view: listed.read(|_| true)?,
+            angles: Indexed::new(angles),
+            stability: listed.read(|row: &StabilityRow| is_in_detail(&row.task, &row.layer))?,
+            view: listed.read(|row: &ViewRow| is_in_detail(&row.task, &row.layer))?,
             erasure: listed.read(|_| true)?,
-            interventions: Indexed::new(InterventionRow::read_all(folder)?),
+            interventions: Indexed::new(interventions),
+            summary,
             monitor: listed.read(|_| true)?,
             examples: if listed.has(EXAMPLES) { Examples::read_all(folder)? } else { Vec::new() },
             intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },
             warnings: migrate::warnings(&manifest),
             has_drawn_validation: migrate::has_drawn_validation(&manifest),
-            baselines: migrate::baselines(&manifest).into_iter().map(|input| (input.layer(), input)).collect(),
+            baselines: pooled.into_iter().chain(baselines).map(|input| (input.layer(), input)).collect(),
             manifest,
         })
     }

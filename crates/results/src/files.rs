@@ -25,9 +25,14 @@ pub const INTERVENTIONS: &str = "interventions.csv";
 pub const REPORT: &str = "report.html";
 /// The report's audit is also saved as JSON.
 pub const AUDIT: &str = "audit.json";
+/// `export` writes to this file unless it is given another.
+pub(crate) const CONTROL_VECTOR: &str = "directions.gguf";
+/// A control vector names this author near its start.
+pub const EXPORTED_BY: &str = "burnprobe export";
 
 /// These files can be written at any time after a run, so the manifest does not list them. Each is known by its start.
-const SIGNATURES: [(&str, &str); 3] = [
+const SIGNATURES: [(&str, &str); 4] = [
+    (CONTROL_VECTOR, EXPORTED_BY),
     (REPORT, "<title>burnprobe report</title>"),
     (AUDIT, "\"made_by\": \"burnprobe\""),
     (INTERVENTIONS, "id,task,layer,probe,behaviour,"),

@@ -1,45 +1,22 @@
 //! Which folders may be written to, by whom, and what is replaced in them.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use data::listed;
 use serde::Serialize;
 
 use crate::error::{Error, FolderError, FolderProblem};
 use crate::files::{
-    ASSIGNMENTS, AUDIT, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, MANIFEST, REPORT, WEIGHTS, is_signed,
+    ASSIGNMENTS, AUDIT, CONTROL_VECTOR, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, MANIFEST, REPORT, WEIGHTS,
+    is_signed,
 };
+use crate::lock::{FolderLock, LOCK};
 use crate::manifest::Manifest;
-use crate::staging::{STAGING_PREFIX, Staged};
+use crate::staging::{Staged, is_staging_name, remove_files};
 use crate::store::{Identity, Store};
 use crate::tables;
-
-/// This file stays, because a process that had just opened it could not tell that it had been removed.
-const LOCK: &str = ".burnprobe.lock";
-
-/// Keeps other processes from writing to a folder until it and its clones are dropped.
-#[derive(Clone, Debug)]
-pub struct FolderLock {
-    /// The folder that is locked.
-    pub folder: PathBuf,
-    _file: Arc<File>,
-}
-
-impl FolderLock {
-    /// The system lets go of the lock however the process ends. Some cluster file systems have none to give.
-    pub fn take(folder: &Path) -> Result<Self, FolderError> {
-        let unusable = |cause| FolderProblem::Unusable(cause).at(folder);
-        fs::create_dir_all(folder).map_err(unusable)?;
-        let file = File::options().append(true).create(true).open(folder.join(LOCK)).map_err(unusable)?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => Err(FolderProblem::Busy.at(folder)),
-            _ => Ok(Self { folder: folder.to_owned(), _file: Arc::new(file) }),
-        }
-    }
-}
 
 /// A folder that this process alone may write its results to.
 pub struct Folder {
@@ -53,8 +30,13 @@ pub struct Folder {
     pub earlier: Option<Manifest>,
     /// The folder's lock.
     pub lock: FolderLock,
-    /// These files and stores are burnprobe's own from an earlier run, and go once the new results are ready.
-    outdated: Vec<PathBuf>,
+    outdated: Outdated,
+}
+
+/// What burnprobe wrote for an earlier run. It goes once the new results are ready.
+struct Outdated {
+    files: Vec<PathBuf>,
+    stores: Vec<Store>,
 }
 
 impl Folder {
@@ -74,11 +56,8 @@ impl Folder {
         let outdated = outdated(path, &identity, inputs, overwrite)?;
         let earlier = Manifest::read_if_any(path)?.filter(|earlier| earlier.fingerprint == identity.fingerprint);
 
-        for entry in [path, &store.path].into_iter().flat_map(fs::read_dir).flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(STAGING_PREFIX) {
-                remove(&entry.path())?;
-            }
-        }
+        remove_files(path, is_staging_name)?;
+        remove_files(&store.path, is_staging_name)?;
         Ok(Self { path: path.to_owned(), store, identity, earlier, lock, outdated })
     }
 
@@ -92,7 +71,8 @@ impl Folder {
         // A file that is not listed would outlive its study, and could replace a user's file.
         assert!(files.iter().all(|file| result_files().contains(&&*file.name())), "a result file is not listed");
         let manifest = Staged::new(self.path.join(MANIFEST), |out| manifest.write(out))?;
-        self.outdated.iter().try_for_each(|path| remove(path))?;
+        self.outdated.files.iter().try_for_each(|path| remove(path))?;
+        self.outdated.stores.iter().try_for_each(Store::remove)?;
         [manifest].into_iter().chain(files).try_for_each(Staged::publish)
     }
 }
@@ -108,9 +88,9 @@ pub fn refuse_foreign_report(folder: &Path) -> Result<(), FolderError> {
     [REPORT, AUDIT].into_iter().try_for_each(|name| refuse_foreign(folder, name))
 }
 
-/// Removes a file or a folder, if it is there.
+/// Removes a file, if it is there.
 pub fn remove(path: &Path) -> Result<(), Error> {
-    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+    match fs::remove_file(path) {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
         _ => Ok(()),
     }
@@ -123,12 +103,12 @@ fn result_files() -> Vec<&'static str> {
 }
 
 /// What the study's results would replace in `folder`, or else why they may not.
-fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: bool) -> Result<Vec<PathBuf>, Error> {
+fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: bool) -> Result<Outdated, Error> {
     let refuse = |problem: FolderProblem| Error::from(problem.at(folder));
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let entries = entries.map_err(|cause| refuse(FolderProblem::Unusable(cause)))?;
     let mut names: Vec<String> = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| name != LOCK && !name.starts_with(STAGING_PREFIX) && Store::called(folder, name).is_none());
+    names.retain(|name| name != LOCK && !is_staging_name(name) && Store::called(folder, name).is_none());
     names.sort();
     let earlier = Manifest::read_if_any(folder)?;
     let store = Store::of(folder, identity);
@@ -146,7 +126,11 @@ fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: b
     }
 
     let inputs: Vec<_> = inputs.iter().flat_map(fs::canonicalize).collect();
-    let mut outdated = Vec::new();
+    let mut files = Vec::new();
+    // No run writes a control vector, but one that was exported here points the way of the study that is replaced.
+    if is_other && is_signed(folder, CONTROL_VECTOR) == Some(true) {
+        files.push(folder.join(CONTROL_VECTOR));
+    }
     for name in result_files().into_iter().filter(|name| names.iter().any(|present| present == name)) {
         let is_listed = |earlier: &Manifest| name == MANIFEST || earlier.files.iter().any(|file| file == name);
         let is_ours = is_signed(folder, name).unwrap_or_else(|| earlier.as_ref().is_some_and(is_listed));
@@ -154,13 +138,13 @@ fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: b
         if name == INTERVENTIONS && !(is_ours && is_other) {
             continue;
         }
-        if !is_ours {
+        if !is_ours || folder.join(name).is_dir() {
             return Err(refuse(FolderProblem::ForeignFile(name)));
         }
         if fs::canonicalize(folder.join(name)).is_ok_and(|path| inputs.contains(&path)) {
             return Err(refuse(FolderProblem::HoldsInput(name)));
         }
-        outdated.push(folder.join(name));
+        files.push(folder.join(name));
     }
-    Ok(outdated.into_iter().chain(other_stores.into_iter().map(|store| store.path)).collect())
+    Ok(Outdated { files, stores: other_stores })
 }

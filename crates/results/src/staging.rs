@@ -1,6 +1,6 @@
 //! Writing a file whole: under a temporary name, and then by rename.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,30 @@ use tempfile::TempPath;
 
 use crate::error::Error;
 
-/// What a kill leaves has this prefix, and the next run removes it.
-pub(crate) const STAGING_PREFIX: &str = ".burnprobe-";
+const PREFIX: &str = ".burnprobe-";
+const RANDOM_LETTERS: usize = 6;
+/// Without it, a user's `.burnprobe-backup` would have the form of a temporary name.
+const SUFFIX: &str = ".partial";
+
+/// Whether `name` is that of a file being written. A kill leaves such files, and the next run removes them.
+pub(crate) fn is_staging_name(name: &str) -> bool {
+    let letters = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
+    letters.is_some_and(|letters| {
+        letters.len() == RANDOM_LETTERS && letters.bytes().all(|letter| letter.is_ascii_alphanumeric())
+    })
+}
+
+/// The regular files of `folder` whose names pass `is_wanted`. A folder that cannot be listed has none.
+pub(crate) fn files_called(folder: &Path, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let named = entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_wanted));
+    named.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path())
+}
+
+/// Removes the regular files of `folder` whose names pass `is_ours`.
+pub(crate) fn remove_files(folder: &Path, is_ours: fn(&str) -> bool) -> Result<(), Error> {
+    files_called(folder, is_ours).try_for_each(|file| crate::remove(&file))
+}
 
 /// A file being written. Dropping it removes it.
 pub struct Staging {
@@ -28,7 +50,11 @@ impl Staging {
     pub fn new(destination: PathBuf) -> Result<Self, Error> {
         let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
-        let file = tempfile::Builder::new().prefix(STAGING_PREFIX).make_in(folder, |path| File::create_new(path));
+        let file = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .rand_bytes(RANDOM_LETTERS)
+            .suffix(SUFFIX)
+            .make_in(folder, |path| File::create_new(path));
         let (file, temporary) = file.map_err(Error::write(&destination))?.into_parts();
         Ok(Self { out: BufWriter::with_capacity(1 << 16, file), staged: Staged { temporary, destination } })
     }

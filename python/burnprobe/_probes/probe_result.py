@@ -14,6 +14,7 @@ from burnprobe._output.folders import read_files, temporary_copy
 from burnprobe._output.results_folder import ResultsFolder
 from burnprobe._output.tables import read_table
 from burnprobe._probes.probe import Probe
+from burnprobe._probes.shared_files import without_texts
 
 
 class ProbeResult(Probe):
@@ -49,7 +50,8 @@ class ProbeResult(Probe):
     def __getstate__(self) -> dict[str, Any]:
         """The state has the files of its results, since their folder may be gone or replaced when it is loaded."""
         folder, is_temporary = self._folder, self.results._keep is not None
-        state = {"summary": self.summary, "_fingerprint": self._fingerprint, "files": self.results._contents()}
+        files = without_texts(self.results._contents())
+        state = {"summary": self.summary, "_fingerprint": self._fingerprint, "files": files}
         return state | {"folder": None if is_temporary else folder, "results_type": type(self.results)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 use analysis::{Measurement, Metric};
 use results::Results;
+use results::manifest::TypeRole;
 use results::tables::{ComparisonRow, GeometryMeasure, Note, StabilityRow, SummaryRow, Variation};
 
 use super::step::{Condition, Step, Wording};
@@ -11,8 +12,6 @@ use crate::rows::mean;
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
 
-/// With a majority this large, accuracy says little.
-const RARE: f64 = 0.9;
 const LEVEL: f64 = 0.05;
 const MAX_ANGLE: f64 = 45.0;
 const MIN_AGREEMENT: f64 = 0.9;
@@ -20,15 +19,20 @@ const MIN_AGREEMENT: f64 = 0.9;
 const DECODED: Wording = Wording {
     question: "Can it be decoded on held-out groups?",
     claim: "It can be decoded on held-out groups",
-    rule: "The test accuracy's interval lies above the best constant guess. If that is 90% or more, AUROC's lies \
-     above 0.5; for regression, R²'s lies above 0.",
+    rule: "The interval of the test AUROC lies above 0.5. If a class has no test rows, that of accuracy lies above the \
+     best constant guess; for regression, R²'s lies above 0.",
 };
+const DECODED_ON_ROWS: Wording =
+    Wording { question: "Can it be decoded on held-out rows?", claim: "It can be decoded on held-out rows", ..DECODED };
 const CONTROLLED: Wording = Wording {
     question: "Is it more than memorising or a surface shortcut?",
     claim: "Memorising and surface shortcuts do not explain it",
-    rule: "The intervals of selectivity against control tasks, and of the lead over every baseline, lie above 0. The adjusted p, if there is one, \
-     is at most 0.05.",
+    rule: "The intervals of selectivity against control tasks, and of the lead over every baseline, lie above 0: in \
+     AUROC, if one class has over two thirds of the test rows. The adjusted p, if there is one, is at most 0.05. \
+     Selectivity does not count if the types do not predict the labels.",
 };
+/// Types that explain nothing leave it open whether the probe memorises something else.
+const BEYOND_BASELINES: Wording = Wording { claim: "The baselines do not explain it", ..CONTROLLED };
 const STABLE: Wording = Wording {
     question: "Is the direction stable?",
     claim: "The direction is stable",
@@ -37,17 +41,29 @@ const STABLE: Wording = Wording {
 };
 
 pub(super) fn steps(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> [Step; 3] {
-    let grouping = results.manifest.group().is_none().then(|| {
-        Condition::untested(
-            "The study has no groups, so test rows may resemble training rows",
-            "[data]\ngroup = \"COLUMN\"  # documents, templates or speakers",
-        )
-    });
+    let has_groups = results.manifest.group().is_some();
+    let grouping = "The study names no groups, so this is judged on held-out rows, which may resemble training rows";
+    let decoding = [decoded(results, row)].into_iter().chain((!has_groups).then(|| Condition::Remark(grouping.into())));
+    let are_types_idle = idle_types(results, row).is_some();
     [
-        Step::new(1, DECODED, row, [decoded(results, row)].into_iter().chain(grouping).collect()),
-        Step::new(2, CONTROLLED, row, controlled(results, sweep, row)),
+        Step::new(1, if has_groups { DECODED } else { DECODED_ON_ROWS }, row, decoding.collect()),
+        Step::new(2, if are_types_idle { BEYOND_BASELINES } else { CONTROLLED }, row, controlled(results, sweep, row)),
         Step::new(3, STABLE, row, vec![stable(results, sweep, row)]),
     ]
+}
+
+/// Why the control tasks say nothing of memorising, if the task's types explain nothing.
+pub(super) fn idle_types(results: &Results, row: &SummaryRow) -> Option<&'static str> {
+    match results.manifest.type_role(&row.task)? {
+        TypeRole::Predictive => None,
+        TypeRole::Unrelated => Some(
+            "The types do not predict the labels, so memorising them explains nothing; other memorising was not tested",
+        ),
+        TypeRole::Unseen => Some(
+            "Hardly any test row has a type of the training rows, as with row numbers, so the control tasks tested no \
+             memorising",
+        ),
+    }
 }
 
 /// Whether the interval of `measurement` lies above `floor`.
@@ -63,9 +79,9 @@ fn untested_layer() -> Condition {
 }
 
 fn decoded(results: &Results, row: &SummaryRow) -> Condition {
-    // The training rows' majority may be the test rows' minority, which noise would beat.
     let (metric, floor, against) = match results.manifest.commonest_share(&row.task) {
-        Some(share) if share >= RARE && row.metrics.get(Metric::Auroc).is_some() => (Metric::Auroc, 0.5, "by chance"),
+        Some(_) if row.metrics.get(Metric::Auroc).is_some() => (Metric::Auroc, 0.5, "by chance"),
+        // The training rows' majority may be the test rows' minority, which noise would beat.
         Some(share) => (Metric::Accuracy, share, "for the best constant guess"),
         None => (row.target.primary_metric(), 0.0, "for the mean"),
     };
@@ -92,14 +108,19 @@ fn controlled(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Vec<Con
             "type = \"TYPE_COLUMN\"  # under [[task]]: words, say, or row ids if no type recurs",
         ));
     }
-    conditions.push(selective(results, sweep, row));
+    conditions.extend(idle_types(results, row).map(|reason| Condition::Remark(reason.into())));
+    // However well a probe memorises such types, that earns it nothing on the real labels.
+    if results.manifest.type_role(&row.task) != Some(TypeRole::Unrelated) {
+        conditions.push(selective(results, sweep, row));
+        conditions.extend(row.notes.0.contains(&Note::UnconvergedControl).then(|| Condition::unconverged("A control")));
+    }
     if let Some(p) = row.p_adjusted {
         let floor = results.manifest.p_floor();
         let remark = if p <= floor { ": no permutation did as well" } else { "" };
         conditions.push(Condition::Measured(p <= LEVEL, format!("Adjusted p {}{remark}", p_value(p, floor))));
     }
     let compared: Vec<&ComparisonRow> = evidence::against_baselines(results, sweep, row).collect();
-    conditions.extend(beats_baselines(results, sweep, &compared));
+    conditions.extend(beats_baselines(results, sweep, row, &compared));
     conditions.extend(unconverged_rivals(sweep, row, &compared));
     conditions
 }
@@ -107,6 +128,11 @@ fn controlled(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Vec<Con
 fn selective(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Condition {
     let lines = "[controls]\npermutations = 39\ntasks = 5  # for a task that has a `type`";
     let Some(selectivity) = row.selectivity else { return Condition::untested("No controls were run", lines) };
+    let controls = sweep.controls_name();
+    if let Some(by_auroc) = row.auroc_selectivity.0.filter(|lead| sweep.is_skewed() && lead.interval.is_some()) {
+        let figure = format!("Selectivity {} in AUROC against {controls}", sweep.contrast.lead(by_auroc));
+        return above(results, by_auroc, 0.0, figure);
+    }
     let figure = sweep.metric.lead(selectivity);
     if row.control_sd.is_none() {
         return Condition::untested(
@@ -114,11 +140,22 @@ fn selective(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Conditio
             lines,
         );
     }
-    above(results, selectivity, 0.0, format!("Selectivity {figure} against {}", sweep.controls_name()))
+    match above(results, selectivity, 0.0, format!("Selectivity {figure} against {controls}")) {
+        Condition::Measured(false, figure) if sweep.is_skewed() => Condition::untested(
+            format!("{figure}, but a rare class leaves accuracy little room, and AUROC's selectivity has no interval"),
+            "",
+        ),
+        condition => condition,
+    }
 }
 
 /// `compared` are the layer's comparisons with baselines.
-fn beats_baselines(results: &Results, sweep: LayerSweep, compared: &[&ComparisonRow]) -> Vec<Condition> {
+fn beats_baselines(
+    results: &Results,
+    sweep: LayerSweep,
+    row: &SummaryRow,
+    compared: &[&ComparisonRow],
+) -> Vec<Condition> {
     let names = results.manifest.baseline_names();
     if names.is_empty() {
         let lines = "[[baseline]]\nname = \"words\"\nwords = \"TEXT_COLUMN\"  # or categories, numbers, activations";
@@ -130,27 +167,44 @@ fn beats_baselines(results: &Results, sweep: LayerSweep, compared: &[&Comparison
         && let Some(lead) = closest.measurement()
     {
         let name = evidence::baseline_name(results, &closest.against);
-        let figure = format!("Lead {} over the closest baseline, {name}", sweep.metric.lead(lead));
+        let unit = if sweep.is_skewed() { " in AUROC" } else { "" };
+        let figure = format!("Lead {}{unit} over the closest baseline, {name}", sweep.contrast.lead(lead));
         conditions.push(above(results, lead, 0.0, figure));
     }
     for name in names {
         let mut inputs = compared.iter().filter_map(|comparison| results.baselines.get(&comparison.against));
         if !inputs.any(|input| input.baseline == name) {
-            conditions.push(Condition::untested(format!("Baseline {name} has no counterpart of this layer"), ""));
+            conditions.push(uncompared(sweep, row, name));
         }
     }
     conditions
 }
 
-/// A control, permutation or baseline that stopped early is too easy to beat.
+/// Why `row` was not held against the baseline called `name`.
+fn uncompared(sweep: LayerSweep, row: &SummaryRow, name: &str) -> Condition {
+    let lacking = match &row.fold_layers.0 {
+        Some(layers) => format!("some of the folds' layers ({layers})"),
+        None if sweep.is_layer(row) => row.layer.clone(),
+        None => {
+            let remedy = "`burnprobe merge` makes this folder's tables again, with that comparison";
+            return Condition::untested(
+                format!("Baseline {name} was not held against the folds' layers; {remedy}"),
+                "",
+            );
+        }
+    };
+    let lines = "# Under [[baseline]], leave out `layers`, or give activations that have the study's layers.";
+    Condition::untested(format!("Baseline {name} has no counterpart of {lacking}"), lines)
+}
+
+/// A permutation or baseline that stopped early is too easy to beat.
 fn unconverged_rivals(sweep: LayerSweep, row: &SummaryRow, compared: &[&ComparisonRow]) -> Vec<Condition> {
-    let is_selectivity_unsure = row.notes.0.contains(&Note::UnconvergedControl);
     // The adjusted p rests on the permutations of every layer.
     let is_p_unsure = row.p_adjusted.is_some()
         && sweep.layers.iter().any(|layer| layer.notes.0.contains(&Note::UnconvergedPermutation));
     let is_compared = |baseline: &SummaryRow| compared.iter().any(|comparison| comparison.against == baseline.layer);
     let is_lead_unsure = sweep.baselines().any(|baseline| !baseline.status.is_finished() && is_compared(baseline));
-    [(is_selectivity_unsure, "A control"), (is_p_unsure, "A permutation"), (is_lead_unsure, "A baseline")]
+    [(is_p_unsure, "A permutation"), (is_lead_unsure, "A baseline")]
         .into_iter()
         .filter(|(applies, _)| *applies)
         .map(|(_, what)| Condition::unconverged(what))
@@ -158,15 +212,17 @@ fn unconverged_rivals(sweep: LayerSweep, row: &SummaryRow, compared: &[&Comparis
 }
 
 fn stable(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Condition {
-    if results.manifest.first_linear_probe() != Some(&row.probe) {
-        return Condition::untested("Only a study's first linear probe is refitted", "");
+    if !results.manifest.is_refittable(&row.probe) {
+        return Condition::untested("Only linear probes without `l1`, and mean-difference probes, are refitted", "");
     }
+    let is_first = results.manifest.first_linear_probe() == Some(&row.probe);
+    let variation = if is_first { Variation::Resample } else { Variation::ResampleOf(row.probe.clone()) };
     let layer = if sweep.is_layer(row) { row } else { sweep.focus() };
     let transfers = results.manifest.transfer_names();
     let refits = |measure: GeometryMeasure| {
         let is_wanted = |refit: &&StabilityRow| {
             let is_transfer = refit.dataset.as_deref().is_some_and(|dataset| transfers.contains(&dataset));
-            refit.variation == Variation::Resample && refit.measure == measure && !is_transfer
+            refit.variation == variation && refit.measure == measure && !is_transfer
         };
         results.stability.at(layer).filter(is_wanted).collect::<Vec<_>>()
     };

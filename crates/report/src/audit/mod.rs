@@ -6,6 +6,7 @@ mod methods;
 mod step;
 
 use results::Results;
+use results::manifest::TypeRole;
 use results::tables::SummaryRow;
 use serde::Serialize;
 
@@ -27,6 +28,8 @@ pub(crate) struct Audit<'a> {
     behaviour: Option<&'a str>,
     towards: Option<&'a str>,
     conclusion: String,
+    /// What the task's types have to do with its labels, if it has control tasks.
+    type_role: Option<TypeRole>,
     /// The transfer sets on which the probe does not hold.
     failed_transfers: Vec<&'a str>,
     steps: Vec<Step>,
@@ -60,7 +63,10 @@ impl<'a> Audit<'a> {
         let layer = if sweep.is_layer(row) { &row.layer } else { "each fold's own layer" };
         let place = results.manifest.model().map_or(layer.into(), |model| format!("{layer} of {model}"));
         let marks: Vec<Mark> = steps.iter().map(|step| step.mark).collect();
-        let mut conclusion = conclusion(&marks, steps[0].lack.as_deref(), &place, behaviour);
+        let is_on_rows = results.manifest.group().is_none() && marks[0] == Mark::Supported;
+        let place = if is_on_rows { format!("{place} on held-out rows") } else { place };
+        let decoding = about_decoding(&marks, steps[0].lack.as_deref(), &place, decoding::idle_types(results, row));
+        let mut conclusion = conclusion(&marks, &decoding, behaviour);
         let mut failed_transfers = Vec::new();
         for (name, outcome) in transfer::outcomes(results, row) {
             if let Some(failure) = outcome.failure {
@@ -74,6 +80,7 @@ impl<'a> Audit<'a> {
             layer: &row.layer,
             selected: row.selected,
             conclusion,
+            type_role: results.manifest.type_role(&row.task),
             failed_transfers,
             behaviour,
             towards,
@@ -82,9 +89,9 @@ impl<'a> Audit<'a> {
     }
 }
 
-/// The only place where a model is said to use anything. `lack` is what keeps the first step from being tested.
-fn conclusion(marks: &[Mark], lack: Option<&str>, place: &str, behaviour: Option<&str>) -> String {
-    let decoding = match marks[..2] {
+/// What the first two steps show. `lack` keeps the first from being tested, and `idle_types` limits the second.
+fn about_decoding(marks: &[Mark], lack: Option<&str>, place: &str, idle_types: Option<&str>) -> String {
+    match marks[..2] {
         [Mark::NotSupported, _] => format!("The evidence does not show that it can be decoded from {place}."),
         [Mark::NotTested, _] => {
             let reason = lack.map_or(String::new(), |lack| format!(" {lack}."));
@@ -94,8 +101,15 @@ fn conclusion(marks: &[Mark], lack: Option<&str>, place: &str, behaviour: Option
             format!("It can be decoded from {place}, but a control or a baseline may explain that.")
         }
         [_, Mark::NotTested] => format!("It can be decoded from {place}; shortcuts have not all been ruled out."),
-        _ => format!("It can be decoded from {place}, beyond what the controls and baselines explain."),
-    };
+        _ => match idle_types {
+            Some(reason) => format!("It can be decoded from {place}, beyond what the baselines explain. {reason}."),
+            None => format!("It can be decoded from {place}, beyond what the controls and baselines explain."),
+        },
+    }
+}
+
+/// The only place where a model is said to use anything.
+fn conclusion(marks: &[Mark], decoding: &str, behaviour: Option<&str>) -> String {
     let open: Vec<String> = (1..)
         .zip(marks)
         .filter(|(_, mark)| **mark != Mark::Supported)
@@ -119,7 +133,7 @@ mod tests {
 
     #[test]
     fn use_is_claimed_only_with_all_seven_steps() {
-        let claims_use = |marks: [Mark; 7]| conclusion(&marks, None, "h", Some("b")).contains("uses");
+        let claims_use = |marks: [Mark; 7]| conclusion(&marks, "", Some("b")).contains("uses");
         assert!(claims_use([Mark::Supported; 7]));
         for (step, mark) in (0..7).flat_map(|step| [(step, Mark::NotSupported), (step, Mark::NotTested)]) {
             let mut marks = [Mark::Supported; 7];

@@ -42,6 +42,8 @@ pub(super) enum Condition {
     Measured(bool, String),
     /// What is lacking, and the lines that would supply it.
     Untested(String, String),
+    /// How far the other conditions go. It does not change the mark.
+    Remark(String),
 }
 
 impl Condition {
@@ -77,13 +79,13 @@ impl Step {
         };
         let lack = conditions.iter().find_map(|condition| match condition {
             Condition::Untested(lack, _) => Some(lack.clone()),
-            Condition::Measured(..) => None,
+            Condition::Measured(..) | Condition::Remark(_) => None,
         });
         let mut figures = Vec::new();
         let mut lines = Vec::new();
         for condition in conditions {
             let (figure, to_test) = match condition {
-                Condition::Measured(_, figure) => (figure, String::new()),
+                Condition::Measured(_, figure) | Condition::Remark(figure) => (figure, String::new()),
                 Condition::Untested(lack, to_test) => (lack, to_test),
             };
             if !figures.contains(&figure) {

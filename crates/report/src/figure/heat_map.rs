@@ -59,6 +59,11 @@ impl Shading {
 }
 
 impl HeatMap {
+    /// The title of a matrix that may have had too many rows and columns to draw them all.
+    pub fn title(subject: &str, is_thinned: bool) -> String {
+        if is_thinned { format!("{subject} (an evenly spaced sample)") } else { subject.into() }
+    }
+
     /// From `(row, column, value)`, in order of first appearance. `None` without any value.
     pub fn new<'a>(
         (title, axis_titles): (String, [&str; 2]),

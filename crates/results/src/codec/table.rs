@@ -59,7 +59,7 @@ macro_rules! table {
 pub(crate) use table;
 
 /// The rows of a folder's table that pass `is_wanted`. A table that was written is never empty.
-pub fn read_table<T: Table>(folder: &Path, is_wanted: impl Fn(&T) -> bool) -> Result<Vec<T>, ReadError> {
+pub fn read_table<T: Table>(folder: &Path, mut is_wanted: impl FnMut(&T) -> bool) -> Result<Vec<T>, ReadError> {
     let file = folder.join(T::FILE);
     let mut reader = csv::Reader::from_path(&file).map_err(unreadable(&file))?;
     let positions = reader.headers().map_err(unreadable(&file))?.iter().map(String::from).zip(0..).collect();

@@ -19,6 +19,9 @@ use crate::files::{FORMAT_VERSION, MANIFEST};
 use crate::shard::Shard;
 use crate::warning::WarningKind;
 
+/// The `layer` of the row that takes each fold's own choice, where the folds choose different layers.
+pub const PER_FOLD: &str = "per-fold";
+
 /// The manifest. A run writes it with the whole of its settings for `S`, and a reader takes those that it needs.
 ///
 /// Earlier releases lack the fields that have a default, and [`crate::migrate`] makes up for those.
@@ -150,6 +153,21 @@ pub struct TaskRecord {
     pub class_counts: ByPart<Vec<usize>>,
     /// How the labels were permuted, if they were.
     pub permutation: Option<Permutation>,
+    /// What its types have to do with its labels, if it has control tasks.
+    #[serde(default)]
+    pub type_role: Option<TypeRole>,
+}
+
+/// Whether remembering each type's labels could explain a score. Saved plans have this too.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TypeRole {
+    /// It could, since types recur and predict the labels.
+    Predictive,
+    /// Types recur, but predict the labels no better than chance.
+    Unrelated,
+    /// Hardly any test row has a type of the training rows, as with row numbers.
+    Unseen,
 }
 
 /// How a task's labels were permuted. Saved plans have this too.
@@ -185,6 +203,12 @@ impl BaselineInput {
     /// Its `layer` in the tables.
     pub fn layer(&self) -> String {
         Self::marked(&self.name)
+    }
+
+    /// What pools its series over the layers that the folds chose, unless it is compared with all layers.
+    pub fn per_fold(&self) -> Option<Self> {
+        let counterpart = self.counterpart.as_ref().map(|_| PER_FOLD.to_owned())?;
+        Some(Self { name: format!("{}/{PER_FOLD}", self.series), counterpart: Some(counterpart), ..self.clone() })
     }
 }
 

@@ -24,7 +24,7 @@ pub use unit::{
 pub use validation::{FitOutcome, LabelSetFits, ValidationScore};
 
 use crate::error::{Error, FolderProblem, ReadError};
-use crate::staging::Staging;
+use crate::staging::{Staging, files_called, is_staging_name, remove_files};
 
 const PREFIX: &str = "units-";
 const NAMED_DIGITS: usize = 16;
@@ -52,6 +52,15 @@ pub struct Store {
     pub path: PathBuf,
 }
 
+fn is_unit_file(name: &str) -> bool {
+    let key = name.strip_prefix("unit-").and_then(|rest| rest.strip_suffix(".bin")?.split_once('-'));
+    key.is_some_and(|(input, fold)| input.parse::<usize>().is_ok() && fold.parse::<usize>().is_ok())
+}
+
+fn is_store_file(name: &str) -> bool {
+    name == PLAN || is_unit_file(name) || is_staging_name(name)
+}
+
 impl Store {
     /// The store of a study in `folder`.
     pub fn of(folder: &Path, identity: &Identity) -> Self {
@@ -65,12 +74,13 @@ impl Store {
             .then(|| Self { path: folder.join(name) })
     }
 
-    /// Every store in `folder`.
+    /// Every store in `folder`. A folder of such a name that has none of a store's files is the user's.
     pub fn all(folder: &Path) -> io::Result<Vec<Self>> {
         let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         let mut names: Vec<String> = names.collect::<io::Result<_>>()?;
         names.sort();
-        Ok(names.iter().filter_map(|name| Self::called(folder, name)).collect())
+        let stores = names.iter().filter_map(|name| Self::called(folder, name));
+        Ok(stores.filter(|store| files_called(&store.path, is_store_file).next().is_some()).collect())
     }
 
     /// Whether both stores have the same fingerprint.
@@ -81,7 +91,19 @@ impl Store {
     /// Whether any unit has been saved, sound or not.
     pub fn has_units(&self) -> bool {
         let mut entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
-        entries.any(|entry| entry.file_name().to_string_lossy().starts_with("unit-"))
+        entries.any(|entry| entry.file_name().to_str().is_some_and(is_unit_file))
+    }
+
+    /// Removes the store's files, and its folder unless the user has put something there.
+    pub(crate) fn remove(&self) -> Result<(), Error> {
+        remove_files(&self.path, is_store_file)?;
+        match fs::remove_dir(&self.path) {
+            // A link to a folder elsewhere is the user's too.
+            Err(cause) if !matches!(cause.kind(), io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::NotADirectory) => {
+                Err(Error::write(&self.path)(cause))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn unit_name((input, fold): UnitKey) -> String {

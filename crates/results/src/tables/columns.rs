@@ -219,3 +219,13 @@ impl<T: Cell> Field for Added<T> {
         T::text_columns(name)
     }
 }
+
+impl Field for Added<Measurement> {
+    fn write(&self, name: &'static str, record: &mut Record) {
+        self.0.write(name, record);
+    }
+
+    fn read(name: &'static str, cells: &Cells) -> Result<Self, String> {
+        if cells.has(name) { Field::read(name, cells).map(Self) } else { Ok(Self(None)) }
+    }
+}

@@ -116,6 +116,8 @@ pub enum Variation {
     Method,
     /// The probe is refitted on half of the training groups.
     Resample,
+    /// A further probe, of this name, is refitted on those halves.
+    ResampleOf(String),
     /// The probe is refitted at other penalties.
     Penalty,
     /// The two-dimensional view is checked against the whole layer.
@@ -133,6 +135,7 @@ impl std::fmt::Display for Variation {
         match self {
             Self::Method => out.write_str("method"),
             Self::Resample => out.write_str("resample"),
+            Self::ResampleOf(probe) => write!(out, "resample:{probe}"),
             Self::Penalty => out.write_str("penalty"),
             Self::View => out.write_str("view"),
             Self::Seed(probe) => write!(out, "seed:{probe}"),
@@ -149,6 +152,7 @@ impl From<&str> for Variation {
             ("resample", _) => Self::Resample,
             ("penalty", _) => Self::Penalty,
             ("view", _) => Self::View,
+            (_, Some(("resample", probe))) => Self::ResampleOf(probe.into()),
             (_, Some(("seed", probe))) => Self::Seed(probe.into()),
             (_, Some(("by", column))) => Self::By(column.into()),
             _ => Self::Other(text.into()),

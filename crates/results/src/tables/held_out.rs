@@ -9,6 +9,7 @@ use crate::codec::table;
 
 /// The `dataset` of the study's own test rows. No transfer set may have this name.
 pub const TEST_DATASET: &str = "test";
+const PROBE_PREFIX: &str = "probe:";
 
 table! {
     /// One metric of one label set on one set of rows.
@@ -49,7 +50,12 @@ table! {
 impl ComparisonRow {
     /// The `against` of a comparison with another probe on the same layer.
     pub fn against_probe(name: &str) -> String {
-        format!("probe:{name}")
+        format!("{PROBE_PREFIX}{name}")
+    }
+
+    /// Whether it is a comparison with another probe on the same layer.
+    pub(crate) fn is_against_probe(&self) -> bool {
+        self.against.starts_with(PROBE_PREFIX)
     }
 
     /// The difference with its interval, if it is defined.
@@ -94,4 +100,17 @@ table! {
     group: String,
     fold: usize,
     split: Option<Part>,
+}
+
+impl GroupSplitRow {
+    /// What stands for the group called `name` where its name is withheld. A digest stands for itself.
+    pub fn digest(name: &str) -> String {
+        const PREFIX: &str = "digest-";
+        const DIGITS: usize = 24;
+        let is_digest = |digits: &str| digits.len() == DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        if name.strip_prefix(PREFIX).is_some_and(is_digest) {
+            return name.into();
+        }
+        format!("{PREFIX}{}", &blake3::hash(data::canonical(name).as_bytes()).to_hex()[..DIGITS])
+    }
 }

@@ -37,6 +37,9 @@ table! {
     notes as "note": Notes,
     positive: Added<String>,
     p_floor: Added<f64>,
+    control_auroc: Added<f64>,
+    auroc_selectivity: Added<Measurement>,
+    fold_layers: Added<String>,
 }
 
 impl SummaryRow {

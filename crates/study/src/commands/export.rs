@@ -6,13 +6,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use data::{Activations, listed};
-use results::files::{DIRECTIONS, begins_with};
+use results::files::{DIRECTIONS, EXPORTED_BY, begins_with};
 use results::{FolderProblem, Manifest, write_whole};
 
 use crate::commands::applying::choose;
 use crate::{Choice, Error, SavedProbe};
 
-const MADE_BY: &str = "burnprobe export";
 const GGUF_VERSION: u32 = 3;
 const ALIGNMENT: usize = 32;
 /// GGUF's codes for the types of a value and of a tensor.
@@ -92,7 +91,7 @@ impl Export {
             ));
         }
 
-        if self.out.exists() && !begins_with(&self.out, MADE_BY) {
+        if self.out.exists() && !begins_with(&self.out, EXPORTED_BY) {
             return Err(FolderProblem::ForeignOutput.at(&self.out).into());
         }
         let model = extraction.get("model").map_or("", String::as_str);
@@ -146,7 +145,7 @@ fn control_vector(model: &str, directions: &[(u32, Vec<f32>)]) -> Vec<u8> {
     let text = |text: &str| [size(text.len()), text.into()].concat();
     let metadata = [
         ("general.architecture", STRING, text("controlvector")),
-        ("general.author", STRING, text(MADE_BY)),
+        ("general.author", STRING, text(EXPORTED_BY)),
         ("controlvector.model_hint", STRING, text(model)),
         ("controlvector.layer_count", UINT32, code(directions.len() as u32)),
     ];

@@ -40,8 +40,8 @@ fn sides(folder: &Path, fit: &FitRow, groups: &[String]) -> Result<Option<Vec<Op
     }
     let rows = read_table(folder, |row: &GroupSplitRow| row.fold == fit.fold)?;
     let known: HashMap<String, bool> =
-        rows.iter().map(|row| (canonical(&row.group), row.split != Some(Part::Test))).collect();
-    Ok(Some(groups.iter().map(|group| known.get(&canonical(group)).copied()).collect()))
+        rows.iter().map(|row| (GroupSplitRow::digest(&row.group), row.split != Some(Part::Test))).collect();
+    Ok(Some(groups.iter().map(|group| known.get(&GroupSplitRow::digest(group)).copied()).collect()))
 }
 
 /// Writes back those of an earlier study's `rows` whose probe the folder still has.

@@ -18,6 +18,7 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         typed_text: plan.text_columns.contains(&task.columns[0]),
         class_counts: ByPart::new(|part| task.class_counts(first_fold.rows(part))),
         permutation: task.permutation,
+        type_role: task.type_role,
     };
     Manifest {
         format_version: FORMAT_VERSION,

@@ -6,7 +6,7 @@ use data::suggestion;
 
 use super::label_table::{group_names, read_groups, read_table, unused_ids};
 use super::read_transfer::{read_transfer, seen_groups};
-use super::{Grids, Plan, Sources, Stored, covariates, fold, input, task, tokens};
+use super::{Grids, Plan, Sources, Stored, covariates, fold, group_texts, input, task, tokens};
 use crate::settings::Conditional;
 use crate::{Error, Study};
 
@@ -104,5 +104,6 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         sources.transfers.push(layers);
     }
     super::extremes::check(&plan, &sources, false)?;
+    group_texts::withhold(&mut plan);
     Ok((plan, sources))
 }

@@ -5,6 +5,7 @@ mod covariates;
 mod earlier;
 pub(crate) mod extremes;
 mod fold;
+mod group_texts;
 mod identity;
 mod input;
 mod label_layer;
@@ -20,6 +21,7 @@ mod task;
 mod task_probe;
 mod tokens;
 mod transfer;
+mod type_role;
 
 pub(crate) use build::build;
 pub(crate) use covariates::{Covariate, Role};

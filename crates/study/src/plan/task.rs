@@ -4,11 +4,11 @@ use analysis::{LabelSpace, Values};
 use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table};
 use data::{control_task, listed, seen_share, stream, suggestion};
 use rayon::prelude::*;
-use results::manifest::Permutation;
+use results::manifest::{Permutation, TypeRole};
 use results::tables::{LabelKind, PrimaryScore, Target};
 use serde::{Deserialize, Serialize};
 
-use super::Fold;
+use super::{Fold, type_role};
 use crate::settings::{self, Cell, List, Permute, TargetKind};
 use crate::{Error, Study};
 
@@ -39,6 +39,9 @@ pub(crate) struct Task {
     /// For each fold, the share of test rows whose type occurs in training. Empty without control tasks.
     pub seen_shares: Vec<f64>,
     pub permutation: Option<Permutation>,
+    /// The plans of earlier releases lack it.
+    #[serde(default)]
+    pub type_role: Option<TypeRole>,
 }
 
 /// A task's columns, read before there is a split.
@@ -143,8 +146,17 @@ impl Task {
             }
         };
         let label_sets = vec![LabelSet { kind: LabelKind::Real, seed: 0, labels }];
-        let mut task =
-            Self { name, columns, classes, table, space, label_sets, seen_shares: Vec::new(), permutation: None };
+        let mut task = Self {
+            name,
+            columns,
+            classes,
+            table,
+            space,
+            label_sets,
+            seen_shares: Vec::new(),
+            permutation: None,
+            type_role: None,
+        };
         shared.folds.iter().try_for_each(|fold| task.check(fold)).map_err(|fault| shared.table.error(fault))?;
         if let Some(metric) = study.settings.criterion().filter(|metric| !task.space.metrics().contains(metric)) {
             let known: Vec<_> = task.space.metrics().iter().map(|metric| metric.name()).collect();
@@ -249,6 +261,7 @@ impl Task {
         let sets: Vec<_> = (0..study.settings.controls.tasks).into_par_iter().map(draw).collect();
         let folds = folds.iter().filter(|_| !sets.is_empty());
         self.seen_shares = folds.map(|fold| seen_share(self.real(), types, &fold.train, &fold.test)).collect();
+        self.type_role = type_role::of(self, types);
         self.label_sets.extend(sets);
     }
 

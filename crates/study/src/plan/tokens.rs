@@ -8,9 +8,6 @@ use train::{Scaling, Source, WithTokens};
 use super::{RawLayer, Scaled};
 use crate::settings::Data;
 
-/// The columns that have each token's text, unless the study names another.
-const TEXT_COLUMNS: [&str; 2] = ["token", "word"];
-
 /// A layer's tokens, scaled.
 pub(crate) struct ScaledTokens<'a> {
     pub scaled: Scaled<'a>,
@@ -38,12 +35,9 @@ impl<'a> ScaledTokens<'a> {
     }
 }
 
-/// The text of each token of the `wanted` rows, if the table has it. Other rows have none.
+/// The text of each token of the `wanted` rows, if `data.text` names its column. Other rows have none.
 pub(super) fn texts(data: &Data, table: &Table, wanted: &[usize]) -> Result<Vec<Vec<String>>, InputError> {
-    let found = match &data.text {
-        Some(column) => table.token_cells(column)?,
-        None => TEXT_COLUMNS.iter().find_map(|column| table.token_cells(column).ok()?),
-    };
+    let found = data.text.as_ref().map(|column| table.token_cells(column)).transpose()?.flatten();
     let mut texts = vec![Vec::new(); table.row_count()];
     if let Some(cells) = found {
         wanted.iter().for_each(|&row| texts[row] = cells[row].iter().map(|&cell| cell.into()).collect());

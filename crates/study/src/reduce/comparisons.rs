@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use analysis::Metric;
 use data::listed;
 use results::tables::ComparisonRow;
 use results::{TableWriter, Warning, WarningKind};
 
 use super::line::{Comparison, LineIndex, SummaryLine};
-use crate::plan::Plan;
+use crate::plan::{Plan, Task};
 use crate::settings::Kind;
 
 /// Gives each line its comparisons, still to be measured.
@@ -16,7 +17,10 @@ pub(super) fn plan(probes: &mut [Vec<SummaryLine>]) {
     let mut of_linear = HashMap::new();
     if let Some(probe) = linear {
         of_linear.extend(
-            probes[probe].iter().enumerate().map(|(line, summary)| (summary.name(), LineIndex { probe, line })),
+            probes[probe]
+                .iter()
+                .enumerate()
+                .map(|(line, summary)| (summary.name().to_owned(), LineIndex { probe, line })),
         );
     }
     for (probe, lines) in probes.iter_mut().enumerate() {
@@ -70,12 +74,12 @@ pub(super) fn add(
 }
 
 /// A warning, if the selected layer is not clearly better than all of its baselines.
-pub(super) fn rival_baselines(lines: &[SummaryLine], probes: &[Vec<SummaryLine>]) -> Option<Warning> {
+pub(super) fn rival_baselines(plan: &Plan, lines: &[SummaryLine], probes: &[Vec<SummaryLine>]) -> Option<Warning> {
     let selected = lines.iter().find(|line| line.selected)?;
-    let primary_metric = selected.task_probe.task.space.metrics()[0];
+    let compared = contrast_metric(plan, selected.task_probe.task);
     let rival = |comparison: &Comparison| {
         let other = &probes[comparison.other.probe][comparison.other.line];
-        let (_, lead) = comparison.differences.iter().find(|(metric, _)| *metric == primary_metric)?;
+        let (_, lead) = comparison.differences.iter().find(|(metric, _)| *metric == compared)?;
         let least = lead.interval.map_or(lead.value, |interval| interval.low);
         (other.is_baseline() && least <= 0.0).then(|| other.name())
     };
@@ -83,4 +87,16 @@ pub(super) fn rival_baselines(lines: &[SummaryLine], probes: &[Vec<SummaryLine>]
     let probe = &selected.task_probe.probe.name;
     let message = format!("for probe {probe:?}, the selected layer is not clearly better than {}", listed(&rivals));
     (!rivals.is_empty()).then(|| WarningKind::BaselineNotBeaten.saying(message))
+}
+
+/// The score by which the audit holds a layer against its baselines.
+fn contrast_metric(plan: &Plan, task: &Task) -> Metric {
+    let tested: Vec<usize> = plan.folds.iter().flat_map(|fold| fold.test.iter().copied()).collect();
+    let counts = task.class_counts(&tested);
+    match counts.iter().max() {
+        Some(&commonest) if !counts.contains(&0) => {
+            Metric::for_contrasts(commonest as f64 / counts.iter().sum::<usize>() as f64)
+        }
+        _ => task.space.metrics()[0],
+    }
 }

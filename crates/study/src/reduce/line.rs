@@ -1,14 +1,12 @@
 //! One task and probe on one input, with its folds pooled: a row of the summary.
 
 use analysis::{Bin, Figures, Measurement, Metric, Predictions, Prevalence};
+use results::manifest::PER_FOLD;
 use results::store::{BlobBuffer, TaskProbeResults, TestResults, Unit, ValidationScore};
 use results::tables::{LabelKind, Status};
 
 use crate::plan::{Input, Plan, TaskProbe};
 use crate::settings::TestMode;
-
-/// The `layer` of the line that takes each fold's own choice, where the folds choose different layers.
-const PER_FOLD: &str = "per-fold";
 
 /// A line among those of a task.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,12 +32,15 @@ pub(super) struct Comparison {
 pub(super) struct TestFigures {
     pub figures: Figures<Measurement>,
     pub selectivity: Option<Measurement>,
+    pub auroc_selectivity: Option<Measurement>,
 }
 
 pub(super) struct SummaryLine<'a> {
     pub task_probe: TaskProbe<'a>,
-    /// This is `None` for the line of each fold's own choice.
+    /// This is `None` for the line of each fold's own choice, and for those of its baselines.
     pub input: Option<&'a Input>,
+    /// The name of a line that pools a baseline's counterparts of the folds' choices.
+    pooled_baseline: Option<String>,
     /// There is one for each fold, as there is in `folds`.
     pub units: Vec<&'a Unit>,
     pub folds: Vec<&'a TaskProbeResults>,
@@ -56,11 +57,12 @@ pub(super) struct SummaryLine<'a> {
 }
 
 impl<'a> SummaryLine<'a> {
-    /// The layers, the line of the folds' choices if they differ, and the baselines.
+    /// The layers, the line of the folds' choices if they differ, the baselines, and their lines for those choices.
     pub fn all(plan: &'a Plan, units: &'a [Unit], position: usize, task_probe: TaskProbe<'a>) -> Vec<Self> {
         let line = |input, units: Vec<&'a Unit>| Self {
             task_probe,
             input,
+            pooled_baseline: None,
             folds: units.iter().map(|unit| &unit.task_probes[position]).collect(),
             units,
             selected: false,
@@ -81,10 +83,12 @@ impl<'a> SummaryLine<'a> {
         let selected = if choices.iter().all(|&choice| choice == choices[0]) {
             choices[0]
         } else {
-            lines.insert(
-                layers,
-                line(None, choices.iter().enumerate().map(|(fold, &choice)| &by_input[choice][fold]).collect()),
-            );
+            let pooled = |inputs: &[usize]| {
+                line(None, inputs.iter().enumerate().map(|(fold, &input)| &by_input[input][fold]).collect())
+            };
+            lines.insert(layers, pooled(&choices));
+            let baselines = counterparts(plan, &choices);
+            lines.extend(baselines.map(|(name, inputs)| Self { pooled_baseline: Some(name), ..pooled(&inputs) }));
             layers
         };
         lines[selected].selected = true;
@@ -94,8 +98,8 @@ impl<'a> SummaryLine<'a> {
         lines
     }
 
-    pub fn name(&self) -> &'a str {
-        self.input.map_or(PER_FOLD, |input| &input.name)
+    pub fn name(&self) -> &str {
+        self.input.map_or(self.pooled_baseline.as_deref().unwrap_or(PER_FOLD), |input| &input.name)
     }
 
     pub fn is_layer(&self) -> bool {
@@ -103,12 +107,12 @@ impl<'a> SummaryLine<'a> {
     }
 
     pub fn is_baseline(&self) -> bool {
-        self.input.is_some_and(|input| !input.is_layer)
+        self.input.map_or(self.pooled_baseline.is_some(), |input| !input.is_layer)
     }
 
     /// The one layer that a baseline is compared with, unless it is compared with all.
     pub fn counterpart(&self) -> Option<&'a str> {
-        self.input?.counterpart.as_deref()
+        self.input.map_or(self.pooled_baseline.as_ref().and(Some(PER_FOLD)), |input| input.counterpart.as_deref())
     }
 
     /// The id of a label set's chosen fit in the first fold, at its first seed.
@@ -173,6 +177,13 @@ impl<'a> SummaryLine<'a> {
         sets.map(|set| self.figures(set).get(&key).copied()).collect::<Option<_>>().unwrap_or_default()
     }
 
+    /// The test AUROC of each control that has one. A control of a rare class may lack that class.
+    pub fn control_aurocs(&self) -> Vec<f64> {
+        let task = self.task_probe.task;
+        let auroc = |set| self.figures(set).get(&(Metric::Auroc, Prevalence::Natural)).copied();
+        task.sets_of(task.control_kind()).filter_map(auroc).collect()
+    }
+
     /// Each permutation's test loss at its own choices. An undefined one counts against the real labels.
     pub fn permuted_losses(&self) -> Vec<f64> {
         let (total, count) = (
@@ -195,4 +206,21 @@ impl<'a> SummaryLine<'a> {
         });
         Some(folds.collect::<Option<Vec<_>>>()?.concat())
     }
+}
+
+/// For each baseline that has a counterpart of every fold's choice of layer: its line's name, and those inputs.
+fn counterparts(plan: &Plan, choices: &[usize]) -> impl Iterator<Item = (String, Vec<usize>)> {
+    let of_layer = move |layer: usize| {
+        let baselines =
+            plan.inputs.iter().enumerate().filter_map(|(index, input)| Some((index, input.baseline.as_ref()?)));
+        baselines.filter(move |(_, baseline)| baseline.counterpart.as_ref() == Some(&plan.inputs[layer].name))
+    };
+    of_layer(choices[0]).filter_map(move |(_, first)| {
+        let in_series = |&layer: &usize| {
+            let found =
+                of_layer(layer).find(|(_, other)| other.baseline == first.baseline && other.series == first.series);
+            found.map(|(index, _)| index)
+        };
+        Some((first.per_fold()?.layer(), choices.iter().map(in_series).collect::<Option<_>>()?))
+    })
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Prevalence, widen_for_folds};
+use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence, widen_for_folds};
 use data::{Categories, stream};
 use rayon::prelude::*;
 use results::store::Unit;
@@ -116,7 +116,9 @@ fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<Measured> {
         let scores = line.scores(task.control_kind());
         Some(estimates.get(&(primary_metric, Prevalence::Natural))?.selectivity(&controls, &scores))
     });
-    let tested = TestFigures { figures: measurements(&estimates), selectivity };
+    let auroc = estimates.get(&(Metric::Auroc, Prevalence::Natural));
+    let auroc_selectivity = auroc.and_then(|auroc| auroc.lead_over(&line.control_aurocs()));
+    let tested = TestFigures { figures: measurements(&estimates), selectivity, auroc_selectivity };
     estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
     let bins = evaluation.bins();
     let by_output = evaluation.into_outputs().iter().map(|output| measurements(&estimate(output))).collect();

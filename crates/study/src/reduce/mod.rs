@@ -48,7 +48,7 @@ pub(crate) fn tables(
                 }
                 comparisons::add(plan, lines, &probes, &mut writers.comparisons);
                 let failures = evidence::transfer_failures(plan, task, lines);
-                let remarks = comparisons::rival_baselines(lines, &probes).into_iter().chain(failures);
+                let remarks = comparisons::rival_baselines(plan, lines, &probes).into_iter().chain(failures);
                 causes.extend(remarks.map(|cause| (&lines[0].task_probe.task.name, cause)));
             }
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use analysis::LabelSpace;
 use kernels::newton::Solver;
 use kernels::{Columns, Device, problem_bytes};
+use results::shown::MOST_DRAWN;
 use train::{Architecture, Design, Footprint, Setting, TOKEN_LABEL_BYTES, Workspace, batch_tokens};
 
 use crate::Error;
@@ -19,6 +20,9 @@ const OUTCOME_BYTES: usize = 256;
 const LINE_BYTES: usize = 8 << 10;
 /// What the report takes for a row of the summary, on each set of rows that it is scored on.
 const REPORT_BYTES: usize = 14 << 10;
+/// What the report takes for a cell of a heat map, and what a unit keeps of a probe's scores on another layer.
+const CELL_BYTES: usize = 1536;
+const LAYER_PAIR_BYTES: usize = 192;
 /// Every metric of a line on one set of rows, with intervals; and their differences from another line's.
 const FIGURES_BYTES: usize = 1280;
 const COMPARISON_BYTES: usize = 448;
@@ -182,7 +186,8 @@ fn held(plan: &Plan) -> usize {
     let of_unit =
         |TaskProbe { task, listed, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (listed.fits() + 2);
     let of_inputs: usize = plan.inputs.iter().map(|input| input.bytes).sum();
-    16 * rows + of_folds + of_tasks + of_inputs + units * plan.task_probes().map(of_unit).sum::<usize>()
+    let of_pairs = LAYER_PAIR_BYTES * plan.layers().count().pow(2) * layer_transfers(plan);
+    16 * rows + of_folds + of_tasks + of_inputs + of_pairs + units * plan.task_probes().map(of_unit).sum::<usize>()
 }
 
 /// The most rows that one probe is scored on, all folds together.
@@ -217,7 +222,15 @@ fn task_bytes(plan: &Plan) -> usize {
 
 fn report_bytes(plan: &Plan) -> usize {
     let rows = plan.inputs.len() * plan.task_probes().count() * (1 + plan.transfers.len());
-    if plan.settings.output.report { rows * REPORT_BYTES } else { 0 }
+    let maps = plan.settings.directions.as_ref().map_or(0, |_| plan.tasks.len()) + layer_transfers(plan);
+    let cells = maps * plan.layers().count().min(MOST_DRAWN).pow(2);
+    if plan.settings.output.report { rows * REPORT_BYTES + cells * CELL_BYTES } else { 0 }
+}
+
+/// The number of tasks and probes that are scored on every pair of layers.
+fn layer_transfers(plan: &Plan) -> usize {
+    let is_asked = plan.settings.directions.as_ref().is_some_and(|directions| directions.across_layers);
+    if is_asked { plan.task_probes().count() } else { 0 }
 }
 
 /// The row weights of the replicates that the threads are on.

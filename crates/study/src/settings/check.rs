@@ -203,7 +203,8 @@ fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
 
 fn check_sequences(settings: &Settings) -> Result<(), InvalidKey> {
     let data = &settings.data;
-    require(data.text.is_none() || data.reading().sequence_column().is_some(), "data.text", "needs `sequence`")?;
+    let has_use = data.text == data.group || data.reading().sequence_column().is_some();
+    require(data.text.is_none() || has_use, "data.text", "needs `sequence`, or must be the column of `group`")?;
     let Some(probe) = settings.probe.iter().find(|probe| probe.kind.reads_tokens()) else { return Ok(()) };
     let transfers = settings.transfer.iter().map(|set| (format!("transfer {:?}", set.name), set.reading(data)));
     for (section, reading) in [("data".into(), data.reading())].into_iter().chain(transfers) {

@@ -129,7 +129,7 @@ pub(crate) struct Data {
     pub sequence: Option<String>,
     /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
     pub offsets: Option<String>,
-    /// Beside sequence, the column of each token's text for the report. By default, token or word.
+    /// A column of text to copy into the results: each token's beside sequence, or the group's. By default, none is.
     pub text: Option<String>,
     /// The column to join on, in place of row order.
     pub id: Option<String>,

@@ -59,9 +59,7 @@ impl GeometryRunner<'_> {
             resamples: plan.settings.evaluate.bootstrap,
         };
         let property = Property { name: part, labels: plan.tasks[index].real(), space: &plan.tasks[index].space };
-        let linear = self
-            .chosen(index)
-            .find(|(task_probe, ..)| task_probe.probe.kind == Kind::Linear && !task_probe.grid.is_sparse());
+        let linear = self.chosen(index).find(|(task_probe, ..)| is_dense_linear(task_probe));
         let linear = linear.and_then(|(task_probe, setting, seeds)| {
             Some((task_probe.grid.settings[setting].l2?, seeds[0].probe.clone()))
         });
@@ -126,6 +124,13 @@ impl GeometryRunner<'_> {
             .map(|(method, subspace)| (method.name().into(), blobs.put(&floats(subspace.directions()))))
             .collect();
         out.stability = geometry_values([figures, stability.refits()?].concat());
+        let further_linear = self.chosen(task).filter(|(task_probe, ..)| is_dense_linear(task_probe)).skip(1);
+        let differences = self.chosen(task).filter(|(task_probe, ..)| task_probe.probe.kind == Kind::MeanDifference);
+        for (task_probe, setting, seeds) in further_linear.chain(differences) {
+            let variation = Variation::ResampleOf(task_probe.probe.name.clone()).to_string();
+            let l2 = task_probe.grid.settings[setting].l2;
+            out.stability.extend(geometry_values(stability.refits_of(&variation, &seeds[0].probe, l2)?));
+        }
         for (task_probe, _, seeds) in self
             .chosen(task)
             .filter(|(task_probe, ..)| !task_probe.probe.kind.reads_tokens())
@@ -142,4 +147,8 @@ impl GeometryRunner<'_> {
         out.stability.extend(geometry_values(view.figures));
         Ok(())
     }
+}
+
+fn is_dense_linear(task_probe: &TaskProbe) -> bool {
+    task_probe.probe.kind == Kind::Linear && !task_probe.grid.is_sparse()
 }
