@@ -1,4 +1,4 @@
-"""Measure how often the 95% intervals of whole studies hold the truth, on few groups of unequal size.
+"""Measure how often the 95% intervals of whole studies hold the truth and how wide they are, on few groups of unequal size.
 
 Each draw has new groups, with log-normal sizes, and layers of independent noise. The features are Gaussian, so the
 score that a fitted probe would get on endless new groups follows from its saved weights.
@@ -158,6 +158,12 @@ def cases() -> Iterator[Case]:
     yield Case("by row", 20, 0.6, "values", controls=5)
 
 
+def described(figure: str, outcomes: list[tuple[bool, float]]) -> str:
+    """Each outcome is whether an interval held, and its width."""
+    coverage, width = np.mean(outcomes, 0)
+    return f"{figure} {coverage:.1%} of {len(outcomes)}, {width:.3f} wide;"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=125, help=f"studies for each case, each of {LAYERS} layers")
@@ -168,11 +174,12 @@ def main() -> None:
     for number, case in enumerate(cases()):
         if options.only not in str(case):
             continue
-        simulate, held = selectivities if case.controls else scores, defaultdict(list)
+        simulate = selectivities if case.controls else scores
+        outcomes = defaultdict(list)
         for figure, low, high, truth in simulate(case, options.draws, np.random.default_rng([options.seed, number])):
             if not np.isnan(low):
-                held[figure].append(low <= truth <= high)
-        print(case, *(f"{figure} {np.mean(own):.1%} of {len(own)};" for figure, own in held.items()), flush=True)
+                outcomes[figure].append((low <= truth <= high, high - low))
+        print(case, *(described(figure, found) for figure, found in outcomes.items()), flush=True)
 
 
 if __name__ == "__main__":

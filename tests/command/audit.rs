@@ -32,7 +32,7 @@ fn each_mark_follows_its_evidence() {
     for (study, expected) in [
         (format!("{GIVEN_SPLIT}{TYPED}{BASELINE}{DIRECTIONS}"), "+++"),
         (format!("{GIVEN_SPLIT}{TYPED}"), "+??"),
-        (format!("{TYPED}{BASELINE}"), "?+?"),
+        (format!("{TYPED}{BASELINE}"), "++?"),
         (format!("{GIVEN_SPLIT}{TASK}{NO_CONTROLS}{BASELINE}"), "+??"),
         (format!("{GIVEN_SPLIT}{TYPED}{BASELINE}{copy}"), "+-?"),
         (format!("{GIVEN_SPLIT}layers = ['layer_0']\n{TYPED}{BASELINE}{DIRECTIONS}"), "---"),
@@ -80,10 +80,13 @@ fn a_rare_class_is_judged_by_its_ranking() {
 fn beating_a_majority_that_the_test_rows_lack_is_not_decoding() {
     let mut sample = Sample::new();
     let (classes, parts) = (sample.columns["y"].clone(), sample.columns["split"].clone());
-    // Training rows are mostly "a". Every test row but a few is "b", whatever its features.
-    sample.set_column("y", |row| {
-        if (parts[row] == "test" && row % 3 > 0) || classes[row] == "c0" { "b" } else { "a" }.into()
-    });
+    // Training rows are mostly "a", and most test rows are "b" whatever their features. None is "c", so AUROC is undefined.
+    let label = |row: usize| match (parts[row] == "test", classes[row] == "c0") {
+        (false, _) if row < 3 => "c",
+        (true, _) if !row.is_multiple_of(3) => "b",
+        (_, is_first) => ["a", "b"][usize::from(is_first)],
+    };
+    sample.set_column("y", |row| label(row).into());
     let output = sample.run(&format!("{GIVEN_SPLIT}{TASK}"));
     let selected = &output.rows("summary", &[("selected", "true")])[0];
     assert!(number(selected, "accuracy_low") > number(selected, "majority_accuracy"));
@@ -91,16 +94,122 @@ fn beating_a_majority_that_the_test_rows_lack_is_not_decoding() {
 }
 
 #[test]
+fn without_groups_decoding_is_judged_on_rows_and_says_so() {
+    let audit = &audit(&Sample::new().run(&format!("{CLEAR}{TASK}{NO_CONTROLS}")))["audits"][0];
+    assert_eq!(
+        [&audit["steps"][0]["mark"], &audit["steps"][0]["claim"]],
+        ["supported", "It can be decoded on held-out rows"]
+    );
+    assert!(audit["conclusion"].as_str().unwrap().starts_with("It can be decoded from layer_10 on held-out rows"));
+}
+
+#[test]
+fn a_rare_class_is_held_against_controls_and_baselines_by_its_ranking() {
+    let mut sample = Sample::new();
+    let classes = sample.columns["y"].clone();
+    sample.set_column("y", |row| (classes[row] == "c0" && row % 3 == 0).to_string());
+    let output = sample.run(&format!("group = 'doc'\nsplit = {{ folds = 3 }}\n{CLEAR}{TASK}type = 'doc'\n{BASELINE}"));
+    let selected = &output.rows("summary", &[("selected", "true")])[0];
+    assert!(number(selected, "selectivity_low") < 0.0 && number(selected, "auroc_selectivity_low") > 0.0);
+    assert_near(number(selected, "auroc_selectivity"), number(selected, "auroc") - number(selected, "control_auroc"));
+    assert!(number(&output.rows("comparisons", &[("metric", "accuracy")])[0], "low") < 0.0);
+    assert_eq!(marks(&output), "++?");
+    assert!(output.page().contains("judged by AUROC") && !output.stderr.contains("not clearly better"));
+}
+
+#[test]
+fn types_that_explain_nothing_are_named_and_earn_no_claim() {
+    let mut sample = Sample::new().with_values();
+    let classes = sample.columns["y"].clone();
+    sample.set_column("row", |row| row.to_string());
+    sample.set_column("hint", |row| format!("{}{}", if row % 2 == 0 { &classes[row] } else { "" }, row % 7));
+    let values = sample.columns["u"].clone();
+    sample.set_column("size", |row| (values[row].parse::<f64>().unwrap() / 20.0).round().to_string());
+    for (task, role, phrase) in [
+        ("label = 'y'\ntype = 'row'", "unseen", "beyond what the baselines explain. Hardly any test row"),
+        ("label = 'y'\ntype = 'word'", "unrelated", "beyond what the baselines explain. The types do not predict"),
+        ("label = 'y'\ntype = 'hint'", "predictive", "beyond what the controls and baselines explain"),
+        ("label = 'u'\ntarget = 'values'\ntype = 'word'", "unrelated", "The types do not predict"),
+        ("label = 'u'\ntarget = 'values'\ntype = 'size'", "predictive", "It can be decoded"),
+    ] {
+        let audit = &audit(&sample.run(&format!("{GIVEN_SPLIT}{CLEAR}[[task]]\n{task}\n{BASELINE}")))["audits"][0];
+        assert!(
+            audit["type_role"] == role && audit["conclusion"].as_str().unwrap().contains(phrase),
+            "{task}: {audit}"
+        );
+    }
+}
+
+#[test]
+fn memorising_types_that_do_not_predict_the_label_is_not_held_against_a_probe() {
+    let mut sample = Sample::new();
+    sample.set_column("country", |row| (row % 7).to_string());
+    // Seven of the features give the country away, so every control task is learned whole.
+    for (index, value) in sample.layers.get_mut("layer_10").unwrap().iter_mut().enumerate() {
+        if index % WIDTH >= 3 {
+            *value = f64::from(index / WIDTH % 7 + 3 == index % WIDTH);
+        }
+    }
+    let output = sample.run(&format!("{GIVEN_SPLIT}{CLEAR}{TASK}type = 'country'\n{BASELINE}"));
+    assert!(number(&output.table("summary")[0], "selectivity") < 0.0);
+    assert_eq!(marks(&output), "++?");
+}
+
+#[test]
+fn a_mean_difference_and_a_further_linear_probe_are_refitted_themselves() {
+    let difference = "[[probe]]\nkind = 'mean-difference'\n";
+    let sample = Sample::new();
+    let alone =
+        |layer: &str| marks(&sample.run(&format!("{GIVEN_SPLIT}layers = ['{layer}']\n{TASK}{difference}{DIRECTIONS}")));
+    assert_eq!([alone("layer_10"), alone("layer_0")], ["+?+", "---"]);
+
+    let linear = "[[probe]]\nname = 'a'\nl2 = 0.1\n[[probe]]\nname = 'b'\nl2 = 0.1\n";
+    let output = sample.run(&format!("{GIVEN_SPLIT}{CLEAR}{TASK}{NO_CONTROLS}{linear}{difference}{DIRECTIONS}"));
+    let angle =
+        |variation| number(&output.rows("stability", &[("variation", variation), ("measure", "angle")])[0], "value");
+    assert!((angle("resample") - angle("resample:b")).abs() < 0.1);
+    assert!((angle("resample") - angle("resample:mean-difference")).abs() > 0.1);
+    assert!(audit(&output)["audits"].as_array().unwrap().iter().all(|audit| audit["steps"][2]["mark"] == "supported"));
+}
+
+#[test]
+fn folds_that_choose_different_layers_are_held_against_each_ones_own_baseline() {
+    let mut sample = Sample::new();
+    // Each layer is a little worse on other rows, so the folds differ.
+    let clear = sample.layers["layer_10"].clone();
+    for (place, layer) in sample.layers.values_mut().enumerate() {
+        let source = |index: usize| if index / WIDTH % 30 == place { (index + WIDTH) % clear.len() } else { index };
+        *layer = (0..clear.len()).map(|index| clear[source(index)]).collect();
+    }
+    let study = |size: usize| {
+        let baseline = format!("[[baseline]]\nname = 'random'\nrandom_subspace = {size}\n");
+        format!(
+            "group = 'doc'\nsplit = {{ folds = 4 }}\n{TYPED}[[probe]]\nl2 = 0.01\n{baseline}[output]\npredictions = true"
+        )
+    };
+    assert_eq!(marks(&sample.run(&study(1))), "++?");
+    let output = sample.run(&study(WIDTH));
+    assert_eq!(marks(&output), "+-?");
+    output.assert_says(&["not clearly better than \"baseline:random/per-fold\""]);
+
+    let fold_layers = output.rows("summary", &[("layer", "per-fold")])[0]["fold_layers"].clone();
+    assert!(output.page().contains(&format!("different layers</strong> ({fold_layers})")));
+    let of_fold = |(fold, layer): (usize, &str)| {
+        output.rows("predictions", &[("fold", &fold.to_string()), ("layer", &format!("baseline:random/{layer}"))])
+    };
+    let predictions: Vec<Row> = fold_layers.split(", ").enumerate().flat_map(of_fold).collect();
+    let right = predictions.iter().filter(|row| row["label"] == row["predicted"]).count() as f64;
+    let pooled = &output.rows("summary", &[("layer", "baseline:random/per-fold")])[0];
+    assert_near(number(pooled, "accuracy"), right / ROWS as f64);
+}
+
+#[test]
 fn the_lines_that_it_offers_make_every_step_testable() {
     let sample = Sample::new();
     let first = audit(&sample.run(&format!("{TASK}{NO_CONTROLS}")));
     let lines = |step: usize| first["audits"][0]["steps"][step]["to_test"].as_str().unwrap().to_owned();
-    let group = lines(0).replace("[data]", "").replace("COLUMN", "doc");
-    let study = format!(
-        "{group}\n{TASK}{}\n{}",
-        lines(1).replace("TEXT_COLUMN", "word").replace("TYPE_COLUMN", "word"),
-        lines(2)
-    );
+    let study =
+        format!("{TASK}{}\n{}", lines(1).replace("TEXT_COLUMN", "word").replace("TYPE_COLUMN", "word"), lines(2));
     assert_eq!(marks(&Sample::new().run(&study)), "+++");
 }
 

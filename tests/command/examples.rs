@@ -26,6 +26,12 @@ fn the_subjects_number_is_found_in_context_only() {
 }
 
 #[test]
+fn the_evidence_example_is_held_against_every_baseline() {
+    let audit: serde_json::Value = serde_json::from_slice(&run("evidence").bytes("audit.json")).unwrap();
+    assert_eq!(audit["audits"][0]["steps"][1]["mark"], "supported");
+}
+
+#[test]
 fn the_capacity_example_draws_every_figure() {
     assert_draws(
         "capacity",

@@ -20,7 +20,7 @@ fn listing(sample: &Sample) -> Vec<String> {
 fn the_same_study_completes_what_a_kill_left() {
     let sample = Sample::new();
     let summary = sample.run(TASK).bytes("summary.csv");
-    fs::rename(sample.path("out/summary.csv"), sample.path("out/.burnprobe-a1b2c3")).unwrap();
+    fs::rename(sample.path("out/summary.csv"), sample.path("out/.burnprobe-a1b2c3.partial")).unwrap();
     assert_eq!(sample.call(RUN, 0).bytes("summary.csv"), summary);
     assert_eq!(
         listing(&sample),
@@ -70,6 +70,47 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
             "units"
         ]
     );
+}
+
+#[test]
+fn no_run_removes_what_only_resembles_its_own_files() {
+    let sample = Sample::new();
+    sample.run(&format!("{TASK}{NO_CONTROLS}"));
+    let mut entries = fs::read_dir(sample.path("out")).unwrap().map(|entry| entry.unwrap().path());
+    let store = entries.find(|path| path.is_dir()).unwrap();
+    let beside = [
+        ".burnprobe-backup",
+        ".burnprobe-notes/notes.txt",
+        ".burnprobe-a1b2c3.partial/notes.txt",
+        "units-0123456789abcdef/unit-notes.txt",
+        "directions.gguf",
+    ];
+    let files =
+        Vec::from_iter(beside.map(|name| sample.path("out").join(name)).into_iter().chain([store.join("notes.txt")]));
+    for file in &files {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, "mine").unwrap();
+    }
+    sample.call(RUN, 0);
+    sample.run(&format!("{CLEAR}{TASK}{NO_CONTROLS}"));
+    assert!(files.iter().all(|file| fs::read(file).unwrap() == b"mine"));
+    assert_eq!(fs::read_dir(store).unwrap().count(), 1);
+    sample.call("merge out --out merged", 0);
+
+    fs::remove_file(sample.path("out/metrics.csv")).unwrap();
+    fs::create_dir(sample.path("out/metrics.csv")).unwrap();
+    sample.call(&format!("{RUN} --overwrite"), 2).assert_says(&["metrics.csv that burnprobe did not write"]);
+}
+
+#[test]
+fn a_control_vector_lasts_as_long_as_its_study() {
+    let sample = Sample::new();
+    sample.run(&format!("{TASK}{NO_CONTROLS}"));
+    sample.call("export out --towards c0 --layers layer_2", 0);
+    sample.call(RUN, 0);
+    assert!(sample.path("out/directions.gguf").exists());
+    sample.run(&format!("{CLEAR}{TASK}{NO_CONTROLS}"));
+    assert!(!sample.path("out/directions.gguf").exists());
 }
 
 #[test]

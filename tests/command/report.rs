@@ -34,6 +34,24 @@ fn the_verdict_says_what_keeps_decoding_from_being_established() {
 }
 
 #[test]
+fn matrices_of_many_layers_are_drawn_for_a_sample_of_them() {
+    let mut sample = Sample::new();
+    let values: Vec<f64> = sample.layers.values().flatten().copied().collect();
+    let layer = |depth: usize| (format!("layer_{depth}"), values[depth * 7..][..ROWS * 3].to_vec());
+    sample.layers = (0..70).map(layer).collect();
+    sample.width = 3;
+    let directions = "[directions]\nmethods = 'probe'\nresamples = 0\nacross_layers = true\n";
+    let output = sample.run(&format!("{TASK}{NO_CONTROLS}[[probe]]\nl2 = 1\n[evaluate]\nbootstrap = 0\n{directions}"));
+    let angles = output.rows("angles", &[("layer", "layer_2"), ("other_layer", "layer_68")]);
+    let mean = angles.iter().map(|row| number(row, "degrees")).sum::<f64>() / 2.0;
+    assert!(angles.len() == 2 && output.page().contains(&format!("layer_2, layer_68: {mean:.0}°")));
+
+    let page = sample.call("compare x.safetensors --metrics cka --out out", 0).page();
+    assert_eq!([page.matches("<title>layer_2, layer_68:").count(), page.matches("layer_2, layer_67:").count()], [3, 0]);
+    assert!(page.contains("Linear CKA (an evenly spaced sample)"));
+}
+
+#[test]
 fn a_damaged_table_is_refused_with_its_place() {
     let sample = Sample::new();
     let summary = String::from_utf8(sample.run(TASK).bytes("summary.csv")).unwrap();

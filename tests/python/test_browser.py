@@ -78,6 +78,7 @@ def studies():
 
     needles = Needles.draw()
     tokens = {"table": needles.token_table.assign(token=HOSTILE * 3), "sequence": "sequence", "monitor": {}}
+    tokens["data"] = {"text": "token"}
     found["tokens"] = burnprobe.LatentSpace(needles.tokens).sweep("y", probe={"kind": "multimax"}, **tokens)
     return found
 

@@ -221,7 +221,7 @@ def test_the_command_scores_sequences_and_tokens(needles, command, tmp_path):
 def test_examples_are_test_sequences_with_their_own_tokens(needles):
     table = needles.token_table.assign(token=[f"t{row}" for row in range(len(needles.tokens))])
     arguments = BARE | {"table": table, "split": "split", "sequence": "sequence", "probe": KINDS["attention"]}
-    results = LatentSpace({"h": needles.tokens}).sweep("y", **arguments)
+    results = LatentSpace({"h": needles.tokens}).sweep("y", data={"text": "token"}, **arguments)
     (found,) = json.loads((results.folder / "examples.json").read_bytes())
     tokens, chances = results.probe().predict_tokens(needles.sequences), results.probe().predict(needles.sequences)
     for example in found["examples"]:
