@@ -1,4 +1,4 @@
-"""Measure how often the 95% intervals of whole studies hold the truth and how wide they are, on few groups of unequal size.
+"""Measure the coverage and the width of the 95% intervals of whole studies, on few groups of unequal size.
 
 Each draw has new groups, with log-normal sizes, and layers of independent noise. The features are Gaussian, so the
 score that a fitted probe would get on endless new groups follows from its saved weights.

@@ -3,9 +3,6 @@
 use crate::share::{Sample, clopper_pearson, unseen_share};
 use crate::statistics::{mean, standard_deviation, t_quantile};
 
-/// A difference's allowance for groups that the sample missed shrinks by this part of the share of errors. It is under 1,
-/// so that a further error still lowers the lower end.
-const FADE: f64 = 0.9;
 /// A share's standard error below this is rounding.
 const ROUNDING: f64 = 1e-8;
 
@@ -159,29 +156,25 @@ impl Estimate {
     fn difference(&self, other: &Self, further: Option<Variance>) -> Measurement {
         let value = self.value - other.value;
         let shifts = self.shifts().zip(other.shifts()).map(|(shift, other)| shift - other);
+        // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
+        let with_further = |margin: f64| libm::hypot(margin, further.map_or(0.0, Variance::margin));
         let interval = variance(shifts).and_then(|variance| {
-            let margins = match self.scale {
-                Scale::Share => self.margins_between_shares(other, variance)?,
-                _ => [variance.margin(); 2],
-            };
-            // Each part keeps its own t (Banerjee 1961). Welch's pooled one covers too little with two controls.
-            let [below, above] = margins.map(|margin| libm::hypot(margin, further.map_or(0.0, Variance::margin)));
-            let limit = if self.scale == Scale::Share { 1.0 } else { f64::INFINITY };
-            Some(Interval { low: (value - below).max(-limit), high: (value + above).min(limit) })
+            let margin = with_further(variance.margin());
+            if self.scale != Scale::Share {
+                return Some(Interval { low: value - margin, high: value + margin });
+            }
+            let [below, above] = self.least_margins(variance);
+            let [other_below, other_above] = other.least_margins(variance);
+            // A difference of shares reaches no further than their own intervals allow.
+            let ends = self.interval()?;
+            let other_ends = other.interval()?;
+            let most_below = with_further(value - (ends.low - other_ends.high));
+            let most_above = with_further((ends.high - other_ends.low) - value);
+            let low = value - margin.max(below).max(other_above).min(most_below);
+            let high = value + margin.max(above).max(other_below).min(most_above);
+            Some(Interval { low: low.max(-1.0), high: high.min(1.0) })
         });
         Measurement { value, interval }
-    }
-
-    /// The margins below and above a difference of shares. It reaches no further than the shares' own intervals allow.
-    fn margins_between_shares(&self, other: &Self, variance: Variance) -> Option<[f64; 2]> {
-        let [below, above] = self.least_margins(variance);
-        let [other_below, other_above] = other.least_margins(variance);
-        let ends = self.interval()?;
-        let other_ends = other.interval()?;
-        let most_below = (self.value - ends.low) + (other_ends.high - other.value);
-        let most_above = (ends.high - self.value) + (other.value - other_ends.low);
-        let margin = variance.margin();
-        Some([margin.max(below).max(other_above).min(most_below), margin.max(above).max(other_below).min(most_above)])
     }
 
     /// Turned so that its value is not below 0.
@@ -209,12 +202,10 @@ impl Estimate {
         self.shifts.iter().map(|&shift| f64::from(shift))
     }
 
-    /// The least that this share adds below and above a difference. Near 0 or 1 the sample has too few errors to show how
-    /// they gather in groups, so the interval allows for a kind of group that it missed.
+    /// The least that this share adds below and above a difference.
     fn least_margins(&self, variance: Variance) -> [f64; 2] {
-        let allowance = unseen_share(self.sample.trials_if_perfect);
         let least = self.margin_without_spread(variance);
-        [1.0 - self.value, self.value].map(|distance| (allowance - FADE * distance).max(least))
+        [self.value, 1.0 - self.value].map(|share| self.sample.allowance(share).max(least))
     }
 
     /// If all groups agree, a row that does not may still have been missed.

@@ -10,9 +10,11 @@ use crate::statistics::t_quantile;
 
 /// A group that the sample missed is taken to be at chance, so half of its rows are wrong.
 const TRIALS_PER_GROUP: f64 = 2.0;
-/// The further trial has half of its weight once the sample's errors weigh as much as this many. A trial moves an end by
-/// up to 3.7 times its weight, so with fewer an error could raise the lower end.
-const HALF_WEIGHT_AT: f64 = 4.0;
+/// The further trial has half of its weight once the sample's errors weigh as much as this many. Simulation chose it.
+const HALF_WEIGHT_AT: f64 = 6.0;
+/// The allowance for missed groups shrinks by this part of the share of errors. It is under 1, so that a further error
+/// still lowers the lower end.
+const FADE: f64 = 0.9;
 
 /// The size of a sample. As many equal rows, or equal groups, would give a mean the same variance (Kish 1965).
 #[derive(Clone, Copy, Debug)]
@@ -76,12 +78,22 @@ impl Sample {
         let share = share.clamp(0.0, 1.0);
         let of_one_trial = share * (1.0 - share);
         let variance = widened.max(of_one_trial / self.most_trials).min(of_one_trial / self.fewest_trials.max(1.0));
-        let lower_end = |share: f64| {
-            let weight =
-                1.0 / (self.trials_if_perfect * (1.0 + (1.0 - share) * self.trials_if_perfect / HALF_WEIGHT_AT));
-            lower_end(share, variance, weight.max(1.0 / self.size.rows))
-        };
+        let lower_end =
+            |share: f64| lower_end(share, variance, self.further_weight(share)).min(share - self.allowance(share));
         Interval { low: lower_end(share), high: 1.0 - lower_end(1.0 - share) }
+    }
+
+    /// The least margin below `share`. Near 1 the sample has too few errors to show how they gather in groups, so this
+    /// allows for a kind of group that it missed.
+    pub fn allowance(self, share: f64) -> f64 {
+        (unseen_share(self.trials_if_perfect) - FADE * (1.0 - share)).clamp(0.0, share.max(0.0))
+    }
+
+    /// The weight of the trial that goes against `share`. It stands for a missed group near 1, and else for one row.
+    fn further_weight(self, share: f64) -> f64 {
+        let lead_over_chance = 2.0 * share - 1.0;
+        let errors = (1.0 - share) * self.trials_if_perfect;
+        (lead_over_chance / self.trials_if_perfect / (1.0 + errors / HALF_WEIGHT_AT)).max(1.0 / self.size.rows)
     }
 }
 

@@ -109,11 +109,12 @@ impl Case {
     #[track_caller]
     fn assert_covers(self, metrics: &[Metric], most: f64) {
         let coverage = self.coverage(metrics);
-        eprintln!("{self:?} {coverage:.1?}");
         assert!(coverage.values().all(|percent| (93.0..=most).contains(percent)), "{self:?}: {coverage:.1?}");
     }
 }
 
+/// Clopper and Pearson's interval itself holds about 98% of the time on a few dozen trials.
+const MOST_FOR_SHARES: f64 = 99.0;
 const OF_CLASSES: [Metric; 2] = [Metric::Accuracy, Metric::Auroc];
 
 #[test]
@@ -121,7 +122,7 @@ fn classes_at_an_accuracy_of_60_and_79_percent() {
     for (groups, labels, signal) in
         [(10, Labels::ByRow, 0.25), (12, Labels::ByGroup, 0.25), (15, Labels::ByRow, 0.8), (30, Labels::ByGroup, 0.8)]
     {
-        Case { groups, labels, signal }.assert_covers(&OF_CLASSES, 98.0);
+        Case { groups, labels, signal }.assert_covers(&OF_CLASSES, MOST_FOR_SHARES);
     }
 }
 
@@ -152,7 +153,7 @@ fn every_metric_that_is_not_called_rough() {
     use Metric::{Auprc, BalancedAccuracy, Brier, CrossEntropy, Rmse, Spearman};
     Case { groups: 20, labels: Labels::Values, signal: 1.0 }.assert_covers(&[Rmse, Spearman], 98.0);
     let of_classes = [BalancedAccuracy, Auprc, CrossEntropy, Brier];
-    Case { groups: 20, labels: Labels::ByRow, signal: 0.6 }.assert_covers(&of_classes, 98.0);
+    Case { groups: 20, labels: Labels::ByRow, signal: 0.6 }.assert_covers(&of_classes, MOST_FOR_SHARES);
 }
 
 /// Each fold is scored along the other folds' difference of class sums. Whatever that is, its AUROC on noise is a half.

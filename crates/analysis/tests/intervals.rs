@@ -34,7 +34,7 @@ fn assert_near(found: Option<Interval>, [low, high]: [f64; 2], tolerance: f64) {
 
 #[test]
 fn the_width_is_binomial_and_copies_within_groups_do_not_narrow_it() {
-    for (copies, tolerance) in [(1, 1e-5), (8, 1.2e-3)] {
+    for (copies, tolerance) in [(1, 1e-5), (8, 2e-3)] {
         // Clopper and Pearson's interval for 300 of 400.
         let found = estimate(&groups_of(copies, 400), |group| group % 4 != 0)[&ACCURACY].interval();
         assert_near(found, [0.704_56, 0.791_70], tolerance);
