@@ -112,7 +112,6 @@ fn controlled(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Vec<Con
     // However well a probe memorises such types, that earns it nothing on the real labels.
     if results.manifest.type_role(&row.task) != Some(TypeRole::Unrelated) {
         conditions.push(selective(results, sweep, row));
-        conditions.extend(row.notes.0.contains(&Note::UnconvergedControl).then(|| Condition::unconverged("A control")));
     }
     if let Some(p) = row.p_adjusted {
         let floor = results.manifest.p_floor();
@@ -197,14 +196,15 @@ fn uncompared(sweep: LayerSweep, row: &SummaryRow, name: &str) -> Condition {
     Condition::untested(format!("Baseline {name} has no counterpart of {lacking}"), lines)
 }
 
-/// A permutation or baseline that stopped early is too easy to beat.
+/// A control, permutation or baseline that stopped early is too easy to beat.
 fn unconverged_rivals(sweep: LayerSweep, row: &SummaryRow, compared: &[&ComparisonRow]) -> Vec<Condition> {
+    let is_selectivity_unsure = row.notes.0.contains(&Note::UnconvergedControl);
     // The adjusted p rests on the permutations of every layer.
     let is_p_unsure = row.p_adjusted.is_some()
         && sweep.layers.iter().any(|layer| layer.notes.0.contains(&Note::UnconvergedPermutation));
     let is_compared = |baseline: &SummaryRow| compared.iter().any(|comparison| comparison.against == baseline.layer);
     let is_lead_unsure = sweep.baselines().any(|baseline| !baseline.status.is_finished() && is_compared(baseline));
-    [(is_p_unsure, "A permutation"), (is_lead_unsure, "A baseline")]
+    [(is_selectivity_unsure, "A control"), (is_p_unsure, "A permutation"), (is_lead_unsure, "A baseline")]
         .into_iter()
         .filter(|(applies, _)| *applies)
         .map(|(_, what)| Condition::unconverged(what))
