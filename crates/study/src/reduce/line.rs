@@ -179,9 +179,8 @@ impl<'a> SummaryLine<'a> {
 
     /// The test AUROC of each control that has one. A control of a rare class may lack that class.
     pub fn control_aurocs(&self) -> Vec<f64> {
-        let task = self.task_probe.task;
         let auroc = |set| self.figures(set).get(&(Metric::Auroc, Prevalence::Natural)).copied();
-        task.sets_of(task.control_kind()).filter_map(auroc).collect()
+        self.task_probe.controls().filter_map(auroc).collect()
     }
 
     /// Each permutation's test loss at its own choices. An undefined one counts against the real labels.
