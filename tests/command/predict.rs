@@ -51,3 +51,19 @@ fn what_cannot_be_applied_is_named() {
     sample.call(&format!("{PREDICT} --task y"), 2).assert_says(&["10 wide in this run", "5 wide in x.safetensors"]);
     assert!(!sample.path("out/scores.csv").exists());
 }
+
+#[test]
+fn a_table_of_scores_is_replaced_only_while_it_is_unchanged() {
+    let sample = Sample::new();
+    sample.run(&format!("{GIVEN_SPLIT}{TASK}{NO_CONTROLS}"));
+    sample.call(PREDICT, 0);
+    sample.call(&format!("{PREDICT} --layer layer_2"), 0);
+    let file = sample.path("out/scores.csv");
+    let written = std::fs::read_to_string(&file).unwrap();
+    let without_last_row = &written[..=written.trim_end().rfind('\n').unwrap()];
+    for edited in [&written.replace('\n', ",seen\n"), &written.replacen("\n1,", "\n7,", 1), without_last_row] {
+        std::fs::write(&file, edited).unwrap();
+        sample.call(PREDICT, 2).assert_says(&["scores.csv", "not an unchanged output", "remove it"]);
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), edited);
+    }
+}

@@ -1,5 +1,7 @@
 """Thresholds: where they come from, what they flag, and that they travel with their probe."""
 
+import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -7,8 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny_models
+import torch
 from needles import BARE, Needles
-from safetensors.numpy import load_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
@@ -34,8 +39,8 @@ def test_a_benign_set_without_labels_gives_the_conformal_quantile(tmp_path):
     )
     results.probe().save(tmp_path / "monitor.safetensors")
     probe = burnprobe.load_probe(tmp_path / "monitor.safetensors")
-    assert probe.threshold == pytest.approx(np.sort(probe.predict_proba(benign)[:, 1])[-10], rel=1e-4)
-    assert "few_benign" not in results.manifest["warning_kinds"]
+    tenth, ninth = np.sort(probe.predict_proba(benign)[:, 1])[-10:-8]
+    assert tenth < probe.threshold < ninth and probe.false_positive_rate == 0.02
 
     scored = probe.predict(fresh.sequences).join(fresh.table)
     assert scored.flagged.equals(scored["p/1"] > probe.threshold)
@@ -56,17 +61,100 @@ def test_a_benign_set_without_labels_gives_the_conformal_quantile(tmp_path):
 
 def test_a_probe_of_single_rows_takes_its_threshold_from_validation_negatives(layers, table):
     rows, split = layers["clear"] + 2 * layers["noise"], np.array(["train", "val", "test"])[table.doc % 3]
-    with pytest.warns(StudyWarning, match="1% takes 299 independent benign examples, and the .* are in .* groups"):
-        results = LatentSpace(rows).sweep(table.y, groups=table.doc, split=split, monitor={}, **BARE)
+    results = LatentSpace(rows).sweep(table.y, groups=table.doc, split=split, monitor={}, **BARE)
     scored, rates = results.probe().predict(rows), results.table("monitor").set_index("dataset")
-    assert results.probe().threshold == pytest.approx(scored["p/yes"][(split == "val") & (table.y == "no")].max())
+    benign = (split == "val") & (table.y == "no")
+    assert 1 < results.probe().threshold / scored["p/yes"][benign].max() < 1.01
+    assert rates.claimed_rate["test"] == pytest.approx(1 / (table.doc[benign].nunique() + 1))
     assert rates.index.tolist() == ["validation", "test"] and rates.length_from.isna().all()
     assert 0 < rates.recall["test"] == pytest.approx(scored.flagged[(split == "test") & (table.y == "yes")].mean())
 
 
+def repeated_words(seed):
+    """Rows that take 30 values far from 0, as an embedding layer's do, with their labels and sides."""
+    random = np.random.default_rng(seed)
+    y = (random.random(900) < 0.3).astype(int)
+    words = random.normal(size=(30, 16)) + 20
+    return words[random.integers(20 * y, 20 + 10 * y)].astype("f4"), y, np.resize(["train", "val", "test"], 900)
+
+
+@pytest.mark.parametrize("kind", ["linear", "sparse", "mean-difference", "mlp", "bilinear", "attention", "multimax"])
+def test_tied_rows_are_flagged_alike_by_the_study_the_file_a_stream_and_torch(kind, tmp_path):
+    for seed in range(4):
+        rows, y, split = repeated_words(seed)
+        probe = kind if kind in ("linear", "sparse", "mean-difference") else {"kind": kind, "max_iterations": 30}
+        space = LatentSpace(rows, offsets=np.arange(901))
+        results = space.sweep(y, split=split, probe=probe, monitor={"false_positive_rate": 0.2}, **BARE)
+        results.probe().save(tmp_path / "monitor.safetensors")
+        monitor, benign = burnprobe.load_probe(tmp_path / "monitor.safetensors"), rows[(split == "test") & (y == 0)]
+        row = results.table("monitor").query("dataset == 'test'").iloc[0]
+        flagged = monitor.predict(list(benign[:, None])).flagged
+        assert flagged.mean() == pytest.approx(row.false_positive_rate) == row.streamed_false_positive_rate
+        stream = monitor.stream(batch=len(benign))
+        stream.push(benign)
+        logits = monitor.to_torch()(torch.tensor(benign[:, None])).flatten().double()
+        assert flagged.tolist() == stream.flagged.tolist() == (logits.sigmoid() > monitor.threshold).tolist()
+
+
+def test_a_sparse_feature_that_is_0_in_benign_rows_flags_none_of_them():
+    for seed in range(6):
+        random, y = np.random.default_rng(seed), np.arange(900) % 2
+        rows = sparse.csr_array((random.random((900, 9)) < 0.8) * random.exponential(size=(900, 9)) * y[:, None])
+        monitor = LatentSpace(rows).linear_probe(y, probe={"kind": "sparse", "k": 1}, monitor={}, **BARE)
+        assert not monitor.predict(rows[::2]).flagged.any() and not monitor.predict(np.zeros(9)).flagged.any()
+
+
+def rewritten(file, change):
+    """The probe file after `change(tensors, description)`."""
+    with safe_open(file, "numpy") as opened:
+        tensors, description = load_file(file), json.loads(opened.metadata()["burnprobe_probe"])
+    change(tensors, description)
+    save_file(tensors, file, {"burnprobe_probe": json.dumps(description)})
+    return file
+
+
+def test_a_threshold_that_an_earlier_release_put_on_a_tie_is_lifted_once(tmp_path):
+    rows, y, split = repeated_words(0)
+    probe, file = LatentSpace(rows).linear_probe(y, split=split, monitor={}, **BARE), tmp_path / "monitor.safetensors"
+    probe.save(file)
+    on_a_tie = float(np.nextafter(probe.decision_function(rows[y == 0]).astype("f4").max(), -np.inf))
+    rewritten(file, lambda _, keys: (keys.update(threshold=on_a_tie), keys.pop("is_threshold_clear")))
+    loaded = burnprobe.load_probe(file)
+    assert loaded.predict(rows).flagged.tolist() == (y == 1).tolist()
+    assert pickle.loads(pickle.dumps(loaded)).threshold == loaded.threshold
+
+
+def test_too_few_negatives_claim_the_rate_that_they_hold_everywhere(command, tmp_path):
+    y, split = np.arange(138) % 2, np.repeat(["train", "val", "test"], 46)
+    np.save(tmp_path / "layer.npy", rows := np.random.default_rng(0).normal(size=(138, 4)) + y[:, None])
+    results = LatentSpace(rows).sweep(y, split=split, monitor={}, **BARE)
+    results.probe().save(tmp_path / "monitor.safetensors")
+    assert burnprobe.load_probe(tmp_path / "monitor.safetensors").false_positive_rate == pytest.approx(1 / 24)
+    assert results.table("monitor").claimed_rate.tolist() == pytest.approx([1 / 24] * 2)
+    said = command("predict", "monitor.safetensors", "--activations", "layer.npy", "--out", "scores.csv").stdout
+    assert all("false positive rate of 4.2%" in text for text in (said, results.report().read_text(encoding="utf-8")))
+    assert "few_benign" not in results.manifest["warning_kinds"]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_weights_that_are_not_finite_are_refused_from_a_file_a_pickle_and_a_folder(layers, table, value, tmp_path):
+    probe = LatentSpace(layers["clear"]).linear_probe(table.y, monitor={}, out=tmp_path / "out", **BARE)
+    probe.save(file := tmp_path / "monitor.safetensors")
+    pickled, bias = pickle.dumps(burnprobe.load_probe(file)), load_file(file)["bias"].tobytes()
+    with pytest.raises(burnprobe.InputError, match="pickled probe.*NaN or infinity"):
+        pickle.loads(pickled.replace(bias, np.float32(value).tobytes()))
+    with pytest.raises(burnprobe.InputError, match="monitor.safetensors.*NaN or infinity"):
+        burnprobe.load_probe(rewritten(file, lambda tensors, _: tensors["weight"].put(3, value)))
+    weights = load_file(tmp_path / "out/weights.safetensors")
+    for name in (f"{probe.summary.id}.{part}" for part in ("weight", "threshold")):
+        save_file(weights | {name: np.full_like(weights[name], value)}, tmp_path / "out/weights.safetensors")
+        with pytest.raises(burnprobe.FolderError, match="NaN or infinity"):
+            burnprobe.load_probe(tmp_path / "out").predict(layers["clear"])
+
+
 def test_a_threshold_that_fails_on_another_set_is_warned_about(layers, table):
     shifted = {"name": "shifted", "activations": {"clear": layers["clear"] + np.eye(12, dtype="f4")[0] * 3}}
-    with pytest.warns(StudyWarning, match='of the negatives of "shifted", where 1% was meant'):
+    with pytest.warns(StudyWarning, match='of the negatives of "shifted", where it claims'):
         results = LatentSpace({"clear": layers["clear"]}).sweep(table.y, transfer=shifted, monitor={}, **BARE)
     row = results.table("monitor").set_index("dataset").loc["shifted"]
     assert row.false_positive_rate > 0.3 and row.auroc > 0.98
@@ -125,11 +213,18 @@ def test_a_stored_monitor_scores_as_it_did():
     stored = STORED / "monitor-1"
     arrays, expected = load_file(stored / "tokens.safetensors"), pd.read_csv(stored / "scores.csv")
     space = LatentSpace(arrays, offsets="offsets")
+    expected["flagged"] = expected.groupby("row").flagged.cummax()
     for probe in (
         burnprobe.load_probe(stored / "probe.safetensors"),
         burnprobe.load(stored / "results").probe(probe="attention"),
     ):
-        pd.testing.assert_frame_equal(probe.predict_tokens(space), expected, atol=1e-5)
+        with pytest.warns(StudyWarning, match="no threshold for streams"):
+            pd.testing.assert_frame_equal(probe.predict_tokens(space), expected, atol=1e-5)
+        streams = [probe.stream() for _ in range(len(space))]
+        for stream, tokens in zip(streams, np.split(arrays["h"], arrays["offsets"][1:-1]), strict=True):
+            stream.push(tokens)
+        assert [stream.flagged for stream in streams] == expected.groupby("row").flagged.any().tolist()
+        assert probe.false_positive_rate is None
     assert expected.flagged.nunique() == 2
 
 

@@ -33,5 +33,5 @@ pub use outputs::{OutputPart, Outputs};
 pub use ranking::MIN_NEGATIVES;
 pub use score::{Predictions, Score, chances};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};
-pub use threshold::{examples_to_vouch_for, flagged_share, threshold, vouched_rate};
+pub use threshold::{flagged_share, held_rate, in_per_cent, rounding_of, threshold};
 pub use transfer::{TransferFailure, TransferOutcome};

@@ -5,26 +5,45 @@ use std::collections::BTreeMap;
 use crate::Measurement;
 use crate::share::{Sample, SampleSize};
 
-/// The chance that a rate is higher than the one that is vouched for.
-const DOUBT: f64 = 0.05;
+/// The share of a logit, and of 1, by which the order of an `f32` sum may move it.
+const RELATIVE_ROUNDING: f32 = 1e-5;
+/// A model's own rounding moves its states. This share of the benign scores' interquartile range is left for that.
+const SHARE_OF_SPREAD: f32 = 1e-3;
+/// A threshold moves up by at most so many margins to find a gap, so that crowded scores do not cost it its recall.
+const REACH: f32 = 4.0;
 
-/// The lowest of the `benign` scores that a further one exceeds with a chance of at most `rate` (split conformal
-/// prediction). Too few for that give their largest. `None` if there are none, or one is not finite.
-pub fn threshold(benign: &[f32], rate: f64) -> Option<f32> {
-    let mut scores = benign.iter().all(|score| score.is_finite()).then(|| benign.to_vec())?;
-    scores.sort_by(|a, b| b.total_cmp(a));
-    let rank = (rate * (scores.len() + 1) as f64 + 1e-9) as usize;
-    scores.get(rank.saturating_sub(1)).copied()
+/// A threshold that a further benign score exceeds with a chance of at most `rate` (split conformal prediction).
+///
+/// It lies just above one of the `benign` scores and clear of the next, so that no `rounding` moves a tied row across
+/// it. Too few scores for the rate give one above their largest. `None` if there are none, or one is not finite.
+pub fn threshold(benign: &[f32], rate: f64, rounding: f32) -> Option<f32> {
+    let mut scores = (!benign.is_empty() && benign.iter().all(|score| score.is_finite())).then(|| benign.to_vec())?;
+    scores.sort_by(f32::total_cmp);
+    let count = scores.len();
+    let rank = ((rate * (count + 1) as f64 + 1e-9) as usize).clamp(1, count);
+    let quantile = scores[count - rank];
+    let margin = rounding_of(quantile, rounding) + SHARE_OF_SPREAD * (scores[3 * count / 4] - scores[count / 4]);
+    let within_reach = (count - rank..count).take_while(|&place| scores[place] <= quantile + REACH * margin);
+    let clearance =
+        |place: usize| scores.get(place + 1).map_or(margin, |next| margin.min((next - scores[place]) / 2.0));
+    let clearest = within_reach.reduce(|best, place| if clearance(place) > clearance(best) { place } else { best })?;
+    Some(scores[clearest] + clearance(clearest)).filter(|threshold| threshold.is_finite())
 }
 
-/// The lowest false positive rate that so many independent benign examples can vouch for, at 95% confidence.
-pub fn vouched_rate(examples: usize) -> f64 {
-    1.0 - libm::pow(DOUBT, 1.0 / examples as f64)
+/// How far rounding may move `logit`, given that of the sums which cancel in it.
+pub fn rounding_of(logit: f32, of_sums: f32) -> f32 {
+    of_sums + RELATIVE_ROUNDING * (1.0 + logit.abs())
 }
 
-/// How many independent benign examples it takes to vouch for `rate`.
-pub fn examples_to_vouch_for(rate: f64) -> usize {
-    (libm::log(DOUBT) / libm::log1p(-rate)).ceil() as usize
+/// The false positive rate that a threshold for `rate` holds, if it stands on so many independent benign examples.
+pub fn held_rate(rate: f64, examples: usize) -> f64 {
+    rate.max(1.0 / (examples + 1) as f64)
+}
+
+/// A rate to two or more digits, such as `4.2%`, `1%` or `0.015%`.
+pub fn in_per_cent(rate: f64) -> String {
+    let decimals = (-1.0 - libm::floor(libm::log10(rate.max(1e-9)))).max(1.0) as usize;
+    format!("{}%", format!("{:.decimals$}", 100.0 * rate).trim_end_matches('0').trim_end_matches('.'))
 }
 
 /// The share of examples that are flagged, given each one's group and flag. `None` if there are none.
@@ -51,19 +70,34 @@ mod tests {
     use crate::Interval;
 
     #[test]
-    fn the_threshold_is_the_conformal_quantile() {
-        let scores = |count: u16| Vec::from_iter((1..=count).map(f32::from));
-        assert_eq!(
-            [10, 99, 199, 999].map(|count| threshold(&scores(count), 0.01)),
-            [10.0, 99.0, 198.0, 990.0].map(Some)
-        );
-        assert_eq!([threshold(&[], 0.01), threshold(&[1.0, f32::NAN], 0.01)], [None; 2]);
+    fn the_threshold_is_just_above_the_conformal_quantile() {
+        for (count, quantile) in [(10, 10.0), (99, 99.0), (199, 198.0), (999, 990.0)] {
+            let found = threshold(&Vec::from_iter((1..=count).map(|score: u16| f32::from(score))), 0.01, 0.0).unwrap();
+            assert!(quantile < found && found < quantile + 1.0, "{found} of {count}");
+        }
+        assert_eq!([threshold(&[], 0.01, 0.0), threshold(&[1.0, f32::NAN], 0.01, 0.0)], [None; 2]);
     }
 
     #[test]
-    fn one_percent_takes_299_examples() {
-        assert_eq!(examples_to_vouch_for(0.01), 299);
-        assert!(vouched_rate(299) < 0.01 && vouched_rate(298) > 0.01);
+    fn scores_that_tie_to_rounding_all_lie_clear_below_it() {
+        let mut scores = Vec::from_iter((0..995u16).map(|place| -2.0 + 2.4e-7 * f32::from(place % 3)));
+        scores.extend([1.0; 4]);
+        let found = threshold(&scores, 0.5, 1e-3).unwrap();
+        assert!((-1.999..-1.99).contains(&found), "{found}");
+    }
+
+    #[test]
+    fn crowded_scores_keep_their_rate() {
+        let scores = Vec::from_iter((0..100_000).map(|place| place as f32 / 1e5));
+        let found = threshold(&scores, 0.05, 0.0).unwrap();
+        assert!((4700..=5000).contains(&scores.iter().filter(|&&score| score > found).count()), "{found}");
+    }
+
+    #[test]
+    fn few_examples_hold_a_higher_rate() {
+        let held = [23, 99, 5000].map(|examples| in_per_cent(held_rate(0.01, examples)));
+        assert_eq!(held, ["4.2%", "1%", "1%"]);
+        assert_eq!([0.0, 0.000_15, 0.5, 1.0].map(in_per_cent), ["0%", "0.015%", "50%", "100%"]);
     }
 
     #[test]

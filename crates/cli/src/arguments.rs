@@ -212,6 +212,9 @@ pub(crate) struct Predict {
     /// Write a row for each token: its contribution to its sequence's logit, and the score so far
     #[arg(long)]
     pub tokens: bool,
+    /// Score activations that were made with another pooling, roles, site or encoder than the probe's
+    #[arg(long)]
+    no_check: bool,
     /// The task, if the study has several
     #[arg(long, value_name = "NAME")]
     task: Option<String>,
@@ -240,7 +243,12 @@ impl Predict {
         let saved = SavedProbe::open(&source, &Choice { task, probe, layer, id })?;
         let reading = self.reading.to_reading();
         let kernels = self.kernels.kernels;
-        Ok((saved, Prediction { activations, labels, reading, in_memory: InMemory::default(), backend, kernels }, out))
+        let check = !self.no_check;
+        Ok((
+            saved,
+            Prediction { activations, labels, reading, in_memory: InMemory::default(), backend, kernels, check },
+            out,
+        ))
     }
 }
 

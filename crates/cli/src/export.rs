@@ -27,14 +27,24 @@ pub(crate) struct Export {
     /// The class or column that the directions point to [default: the second of two classes]
     #[arg(long, value_name = "NAME")]
     towards: Option<String>,
-    /// The layers to steer [default: all from layer_2 on]
+    /// The layers to steer [default: all from layer_2 on, except a normalised last one]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     layers: Vec<String>,
+    /// The pooling to take the layers of, if the extraction has several
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// Take layer_N for the output of block N, counted from 0, and not for the Nth of `hidden_states`
+    #[arg(long)]
+    by_block: bool,
+    /// Export a layer although it is normalised, or holds an encoder's features
+    #[arg(long)]
+    no_check: bool,
 }
 
 impl From<Export> for study::Export {
-    fn from(Export { folder, format, out, task, probe, method, towards, layers }: Export) -> Self {
+    fn from(arguments: Export) -> Self {
+        let Export { folder, format, out, task, probe, method, towards, layers, pool, by_block, no_check } = arguments;
         let out = out.unwrap_or_else(|| folder.join("directions").with_extension(format));
-        Self { folder, out, task, probe, method, towards, layers }
+        Self { folder, out, task, probe, method, towards, layers, pool, by_block, check: !no_check }
     }
 }

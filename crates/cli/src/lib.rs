@@ -89,6 +89,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 fn flag(argument: Argument) -> String {
     match argument {
         Argument::Name(name) | Argument::Subject(name) | Argument::Switch(name) => format!("--{name}"),
+        Argument::Off(name) => format!("--no-{name}"),
         Argument::Value(name, value) => format!("--{name} {value}"),
     }
 }

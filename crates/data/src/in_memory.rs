@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::activations::{Array, Element, Region};
 use crate::file::{InputFile, is_stream};
 use crate::table::Content;
-use crate::{Activations, Bytes, Fault, InMemoryColumn, InputError, Table};
+use crate::{Activations, Bytes, Extraction, Fault, InMemoryColumn, InputError, Table};
 
 /// A strided array in little-endian bytes.
 pub struct InMemoryArray {
@@ -43,6 +43,13 @@ impl InMemory {
         let arrays = arrays.into_iter().map(described).collect::<Result<_, Fault>>().map_err(|fault| fault.at(path))?;
         self.activations.insert(path.into(), Activations::of(path, arrays)?);
         Ok(())
+    }
+
+    /// Says how the arrays that stand for the file at `path` were made.
+    pub fn add_extraction(&mut self, path: &Path, extraction: Extraction) {
+        if let Some(activations) = self.activations.get_mut(path) {
+            activations.lent_extraction = Some(extraction);
+        }
     }
 
     /// Lets named columns stand for the table at `path`.

@@ -21,8 +21,8 @@ mod table;
 mod text;
 
 pub use activations::{
-    Activations, Axis, Bits, Bytes, Entry, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences, StoredType,
-    Tensor, Verified, is_array_file,
+    Activations, Axis, Bits, Bytes, Entry, Extraction, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences,
+    StoredType, Tensor, Verified, is_array_file, is_extracted, without_local_path,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

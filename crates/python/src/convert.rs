@@ -23,6 +23,7 @@ pub(crate) fn keyword(argument: Argument) -> String {
         Argument::Name(name) => format!("`{name}`"),
         Argument::Subject(name) => format!("the argument {name}"),
         Argument::Switch(name) => format!("{name}=True"),
+        Argument::Off(name) => format!("{name}=False"),
         Argument::Value(name, value) => format!("{name}={value:?}"),
     }
 }
@@ -38,7 +39,9 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
         Error::Folder(_) | Error::Report(_) => FolderError::new_err(message),
         Error::Memory { .. } => BudgetError::new_err(message),
         Error::Write { .. } => WriteError::new_err(message),
-        Error::Input(_) | Error::Method { .. } if error.is_bad_input() => InputError::new_err(message),
+        Error::Input(_) | Error::MadeOtherwise { .. } | Error::Method { .. } if error.is_bad_input() => {
+            InputError::new_err(message)
+        }
         _ => DeviceError::new_err(message),
     }
 }

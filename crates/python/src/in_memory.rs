@@ -70,6 +70,10 @@ impl InMemory {
         self.0.add_arrays(&path, arrays.collect::<PyResult<_>>()?).map_err(exception)
     }
 
+    fn add_extraction(&mut self, path: PathBuf, extraction: data::Extraction) {
+        self.0.add_extraction(&path, extraction);
+    }
+
     /// Each column has its name, its cells, and whether they were given as text.
     fn add_table(&mut self, path: PathBuf, columns: Vec<(String, Bound<PyAny>, bool)>) -> PyResult<()> {
         let columns = columns.into_iter().map(|(name, cells, is_text)| Ok((name, column(&cells, is_text)?)));

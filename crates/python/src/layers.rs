@@ -24,6 +24,12 @@ pub(crate) fn layer_shapes(in_memory: &InMemory, path: PathBuf, reading: &str) -
     Ok((layers.into_iter().map(|entry| (entry.name, entry.shape)).collect(), padding))
 }
 
+/// What `extract` recorded of the activations at `path`.
+#[pyfunction]
+pub(crate) fn read_extraction(path: PathBuf) -> PyResult<Option<data::Extraction>> {
+    Ok(data::Activations::open(&path).map_err(exception)?.extraction())
+}
+
 /// If the layer is sparse: where each row's entries begin as `i64`, their features as `u32`, and their values.
 #[pyfunction]
 pub(crate) fn read_sparse_layer<'py>(

@@ -26,7 +26,7 @@ mod _engine {
     #[pymodule_export]
     use crate::in_memory::InMemory;
     #[pymodule_export]
-    use crate::layers::{layer_shapes, read_layer, read_sparse_layer};
+    use crate::layers::{layer_shapes, read_extraction, read_layer, read_sparse_layer};
     #[pymodule_export]
     use crate::remote::{Collector, UnitFitter, count_gpus, devices, resolve_backend};
     #[pymodule_export]

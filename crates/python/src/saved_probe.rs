@@ -24,10 +24,15 @@ fn widened(values: &[f32]) -> Vec<f64> {
 /// The activations, how to read them, and any table of their sequences.
 type Inputs = (PathBuf, String, Option<PathBuf>);
 
-/// The sequences' lengths, each token's logits and any contributions as `f32`, and the warnings.
-type TokenScores<'py> = (Vec<usize>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>);
+/// The sequences' lengths, each token's logits and any contributions as `f32`, any flags as bytes, and the warnings.
+type TokenScores<'py> = (Vec<usize>, Bytes<'py>, Option<Bytes<'py>>, Option<Bytes<'py>>, Vec<String>);
 
-fn prediction(in_memory: &InMemory, (activations, reading, labels): Inputs, options: Options) -> PyResult<Prediction> {
+fn prediction(
+    in_memory: &InMemory,
+    (activations, reading, labels): Inputs,
+    options: Options,
+    check: bool,
+) -> PyResult<Prediction> {
     let RunOptions { backend, kernels, .. } = options.checked()?;
     Ok(Prediction {
         activations,
@@ -36,6 +41,7 @@ fn prediction(in_memory: &InMemory, (activations, reading, labels): Inputs, opti
         in_memory: in_memory.0.clone(),
         backend,
         kernels,
+        check,
     })
 }
 
@@ -44,10 +50,10 @@ pub(crate) struct Stream(study::Stream);
 
 #[pymethods]
 impl Stream {
-    /// The logits after each token, as `f32`.
-    fn push<'py>(&mut self, py: Python<'py>, tokens: PyBuffer<f64>) -> PyResult<Bytes<'py>> {
+    /// The logits after each token, as `f32`. `counts` says how many of the tokens each sequence has.
+    fn push<'py>(&mut self, py: Python<'py>, tokens: PyBuffer<f64>, counts: Vec<usize>) -> PyResult<Bytes<'py>> {
         let tokens = tokens.to_vec(py)?;
-        Ok(bytes_of(py, &py.detach(|| self.0.push(&tokens)).map_err(exception)?))
+        Ok(bytes_of(py, &py.detach(|| self.0.push(tokens, &counts)).map_err(exception)?))
     }
 }
 
@@ -121,8 +127,9 @@ impl SavedProbe {
         in_memory: &InMemory,
         activations: Inputs,
         options: Options,
+        check: bool,
     ) -> PyResult<(Bytes<'py>, Bytes<'py>, Option<Bytes<'py>>, Vec<String>)> {
-        let prediction = prediction(in_memory, activations, options)?;
+        let prediction = prediction(in_memory, activations, options, check)?;
         let scores = py.detach(|| prediction.scores(&self.0)).map_err(exception)?;
         let codes = |classes: Vec<Option<usize>>| -> Vec<i64> {
             classes.into_iter().map(|class| class.map_or(-1, |class| class as i64)).collect()
@@ -137,11 +144,13 @@ impl SavedProbe {
         in_memory: &InMemory,
         activations: Inputs,
         options: Options,
+        check: bool,
     ) -> PyResult<TokenScores<'py>> {
-        let prediction = prediction(in_memory, activations, options)?;
+        let prediction = prediction(in_memory, activations, options, check)?;
         let scores = py.detach(|| prediction.token_scores(&self.0)).map_err(exception)?;
         let contributions = scores.contributions.map(|all| bytes_of(py, &all));
-        Ok((scores.lengths, bytes_of(py, &scores.logits), contributions, scores.notices))
+        let flagged = scores.flagged.map(|all| bytes_of(py, &Vec::from_iter(all.into_iter().map(u8::from))));
+        Ok((scores.lengths, bytes_of(py, &scores.logits), contributions, flagged, scores.notices))
     }
 
     /// The probability or the value for each of these `f32` logits, as `f64`.
@@ -150,7 +159,30 @@ impl SavedProbe {
         bytes_of(py, &Vec::from_iter(logits.chunks(self.0.description.logits()).flat_map(|row| self.0.scores_of(row))))
     }
 
-    fn stream(&self) -> PyResult<Stream> {
-        self.0.stream().map(Stream).map_err(exception)
+    fn stream(&self, sequences: usize) -> PyResult<Stream> {
+        self.0.stream(sequences).map(Stream).map_err(exception)
+    }
+
+    /// The name of the pool that makes its rows of a sequence so far.
+    fn stream_pool(&self) -> PyResult<&'static str> {
+        self.0.stream_pool().map(data::Pool::name).map_err(exception)
+    }
+
+    /// The logit that a stream flags above, and any warning about it.
+    fn stream_threshold(&self) -> (Option<f64>, Option<String>) {
+        self.0.stream_threshold()
+    }
+
+    fn with_threshold(&self, probability: f64) -> PyResult<Self> {
+        self.0.with_threshold(probability).map(Self).map_err(exception)
+    }
+
+    fn model_layers(&self) -> Vec<String> {
+        self.0.model_layers()
+    }
+
+    /// Refuses states that were made otherwise than its own, and gives the warnings about other weights.
+    fn check_states(&self, extraction: data::Extraction, origin: PathBuf) -> PyResult<Vec<String>> {
+        self.0.check_states(extraction, &origin).map_err(exception)
     }
 }

@@ -12,6 +12,7 @@ mod monitor;
 mod numbers;
 mod page;
 mod paragraph;
+mod paths;
 mod rows;
 mod section;
 mod similarity;

@@ -1,5 +1,6 @@
 //! What a probe's threshold flags, and the test sequences that it gets most right and most wrong.
 
+use analysis::in_per_cent;
 use results::tables::{MonitorRow, SummaryRow};
 use results::{Example, Results};
 use serde::Serialize;
@@ -10,28 +11,67 @@ use crate::numbers::{Notation, Shown};
 /// The selected layer's monitor.
 #[derive(Serialize)]
 pub(crate) struct Monitor {
-    threshold: String,
-    sets: Table,
+    whole: Threshold,
+    /// This is `None` unless rows are sequences, or the tokens of replies.
+    streamed: Option<Threshold>,
     /// This is `None` unless rows are sequences of several lengths.
     lengths: Option<Table>,
+}
+
+#[derive(Serialize)]
+struct Threshold {
+    probability: String,
+    /// The false positive rate that it holds, which earlier releases did not record.
+    rate: Option<String>,
+    sets: Table,
+}
+
+impl Threshold {
+    fn new(probability: f64, rate: Option<f32>, sets: Table) -> Self {
+        Self { probability: format!("{probability:.4}"), rate: rate.map(|rate| in_per_cent(rate.into())), sets }
+    }
 }
 
 impl Monitor {
     pub fn new(results: &Results, selected: &SummaryRow) -> Option<Self> {
         let (whole, by_length): (Vec<&MonitorRow>, Vec<_>) =
             results.monitor.at(selected).partition(|row| row.length_from.is_none());
+        let first = whole.first()?;
+        let streamed = |probability| {
+            Threshold::new(probability, first.stream_claimed_rate.0, streamed_rates(&whole, !by_length.is_empty()))
+        };
         Some(Self {
-            threshold: format!("{:.4}", whole.first()?.threshold),
+            whole: Threshold::new(first.threshold, first.claimed_rate.0, rates("Set", &whole)),
+            streamed: first.stream_threshold.0.map(streamed),
             lengths: (by_length.len() > whole.len()).then(|| rates("Set and tokens", &by_length)),
-            sets: rates("Set", &whole),
         })
     }
 }
 
+fn set_name(row: &MonitorRow) -> String {
+    let lengths = row.length_from.zip(row.length_to).map_or(String::new(), |(from, to)| format!(", {from}–{to}"));
+    let source = if row.note.is_empty() { "" } else { " (sets the threshold)" };
+    format!("{}{lengths}{source}", row.dataset)
+}
+
+/// Rows that are no sequences are single tokens, which count by the reply and by the span.
+fn streamed_rates(rows: &[&MonitorRow], are_sequences: bool) -> Table {
+    let line = |row: &&MonitorRow| {
+        let cells = [
+            Shown::text(row.streamed_negatives.0?.to_string()),
+            Shown::new(Notation::Percent, row.streamed_false_positive_rate.0),
+            Shown::text(row.streamed_positives.0?.to_string()),
+            Shown::new(Notation::Percent, row.streamed_recall.0),
+        ];
+        Some(Line::new(&set_name(row), cells))
+    };
+    let [negatives, positives] = if are_sequences { ["Negatives", "Positives"] } else { ["Benign replies", "Spans"] };
+    let header = ["Set", negatives, "False alarms", positives, "Recall"];
+    Table { header: header.map(String::from).into(), rows: rows.iter().filter_map(line).collect() }
+}
+
 fn rates(heading: &str, rows: &[&MonitorRow]) -> Table {
     let line = |row: &&MonitorRow| {
-        let lengths = row.length_from.zip(row.length_to).map_or(String::new(), |(from, to)| format!(", {from}–{to}"));
-        let source = if row.note.is_empty() { "" } else { " (sets the threshold)" };
         let cells = [
             Shown::text(row.negatives.to_string()),
             Shown::new(Notation::Percent, row.false_positive_rate),
@@ -39,7 +79,7 @@ fn rates(heading: &str, rows: &[&MonitorRow]) -> Table {
             Shown::new(Notation::Percent, row.recall),
             Shown::plain(Notation::Plain, row.auroc),
         ];
-        Line::new(&format!("{}{lengths}{source}", row.dataset), cells)
+        Line::new(&set_name(row), cells)
     };
     let header = [heading, "Negatives", "False positives", "Positives", "Recall", "AUROC"];
     Table { header: header.map(String::from).into(), rows: rows.iter().map(line).collect() }

@@ -11,6 +11,7 @@ use results::{Contents, Error, FORMAT_VERSION, FolderLock, ReadError, Results, r
 use serde::Serialize;
 
 use crate::audit::{self, Audit, MethodRow};
+use crate::paths::without_folders;
 use crate::section::TaskSection;
 use crate::study::StudyFacts;
 use crate::{paragraph, similarity};
@@ -55,8 +56,8 @@ struct AuditFile<'a> {
 struct RunSection<'a> {
     /// What was probed: the model, or else the file of activations. Arrays in memory have no name.
     subject: Option<&'a str>,
-    activations: &'a str,
-    labels: &'a str,
+    activations: String,
+    labels: String,
     group: Option<&'a str>,
     rows: &'a ByPart<usize>,
     folds: usize,
@@ -66,8 +67,8 @@ struct RunSection<'a> {
     kernels: &'a str,
     device: &'a str,
     /// These warnings can reverse the reading, and the gravest comes first.
-    grave_warnings: Vec<&'a str>,
-    other_warnings: Vec<&'a str>,
+    grave_warnings: Vec<String>,
+    other_warnings: Vec<String>,
 }
 
 impl<'a> RunSection<'a> {
@@ -75,10 +76,11 @@ impl<'a> RunSection<'a> {
         let (mut grave, others): (Vec<_>, Vec<_>) = warnings.iter().partition(|warning| warning.kind.is_grave());
         grave.sort_by_key(|warning| warning.kind);
         let file = Path::new(&manifest.study.data.activations).file_name().and_then(|name| name.to_str());
+        let shared = |text: &str| without_folders(text, &manifest.study);
         Self {
             subject: manifest.model().or(file.filter(|name| !name.starts_with('<'))),
-            activations: &manifest.study.data.activations,
-            labels: &manifest.study.data.labels,
+            activations: shared(&manifest.study.data.activations),
+            labels: shared(&manifest.study.data.labels),
             group: manifest.group(),
             rows: &manifest.rows,
             folds: manifest.folds,
@@ -87,8 +89,8 @@ impl<'a> RunSection<'a> {
             backend: &manifest.backend,
             kernels: &manifest.kernels,
             device: &manifest.overall.device,
-            grave_warnings: grave.iter().map(|warning| warning.message.as_str()).collect(),
-            other_warnings: others.iter().map(|warning| warning.message.as_str()).collect(),
+            grave_warnings: grave.iter().map(|warning| shared(&warning.message)).collect(),
+            other_warnings: others.iter().map(|warning| shared(&warning.message)).collect(),
         }
     }
 }

@@ -9,6 +9,8 @@ pub enum Argument<'a> {
     Subject(&'a str),
     /// A switch that is turned on, such as `overwrite`.
     Switch(&'a str),
+    /// A switch that is turned off, such as `check`.
+    Off(&'a str),
     /// An option with a value, such as `backend` with `cpu`.
     Value(&'a str, &'a str),
 }
@@ -21,6 +23,7 @@ impl Argument<'_> {
     pub fn in_rust(argument: Argument) -> String {
         match argument {
             Argument::Name(name) | Argument::Subject(name) | Argument::Switch(name) => format!("`{name}`"),
+            Argument::Off(name) => format!("`{name}` = false"),
             Argument::Value(name, value) => format!("`{name}` = {value}"),
         }
     }

@@ -99,6 +99,8 @@ pub enum FolderProblem {
     OutputIsInput,
     /// The output file is not one that the command wrote.
     ForeignOutput,
+    /// The output file is not one that the command wrote, or it has changed since.
+    EditedOutput,
     /// The folder has several of something, and an option must say which is meant.
     Ambiguous {
         /// The option.
@@ -158,6 +160,9 @@ impl FolderError {
             FolderProblem::ForeignOutput => {
                 format!("is not an earlier output of this command, and will not be replaced; {elsewhere}")
             }
+            FolderProblem::EditedOutput => format!(
+                "is not an unchanged output of this command, and will not be replaced; remove it, or {elsewhere}"
+            ),
             FolderProblem::Ambiguous { option, choices } => {
                 format!("needs {}, which is one of {choices}", spell(Argument::Subject(option)))
             }

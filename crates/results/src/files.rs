@@ -56,7 +56,12 @@ pub fn scaling_name(layer: &str, part: &str, fold: usize) -> String {
     if fold == 0 { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
 }
 
-/// The name in [`WEIGHTS`] of the logit above which the fit called `id` flags a row.
-pub fn threshold_name(id: &str) -> String {
-    format!("{id}.threshold")
+/// The names in [`WEIGHTS`] of the logit above which the fit called `id` flags a row, and of the rate that this holds.
+pub fn threshold_names(id: &str) -> [String; 2] {
+    [format!("{id}.threshold"), format!("{id}.false_positive_rate")]
+}
+
+/// The same for streams.
+pub fn stream_threshold_names(id: &str) -> [String; 2] {
+    [format!("{id}.stream_threshold"), format!("{id}.stream_false_positive_rate")]
 }

@@ -127,6 +127,23 @@ impl ProbeDescription {
         self.architecture = self.architecture.take().or_else(|| Some(self.first_architecture(units)?.into()));
     }
 
+    /// Takes out a local path, and lifts a threshold that lies on a benign score clear of the `rounding` of its sums.
+    pub fn bring_up_to_date(&mut self, architecture: &Architecture, rounding: f32) {
+        self.extraction = self.extraction.take().map(data::without_local_path);
+        if std::mem::replace(&mut self.is_threshold_clear, true) {
+            return;
+        }
+        let lifted = |logit: f32| logit + analysis::rounding_of(logit, rounding);
+        self.threshold = self.threshold.map(|logit| lifted(logit as f32).into());
+        // Under a maximum no prefix scores above its sequence, so the one threshold is right for streams too.
+        if matches!(
+            architecture,
+            Architecture::MultiMax(..) | Architecture::TokenLinear(Aggregate::Max | Aggregate::Ema)
+        ) {
+            self.stream_threshold = self.threshold;
+        }
+    }
+
     fn first_architecture(&self, units: &BTreeMap<String, usize>) -> Option<Architecture> {
         let hidden = (0..).map_while(|depth| units.get(&format!("hidden{depth}")).copied()).collect();
         let named = |stem: &str| units.iter().find_map(|(name, &units)| Some((name.strip_prefix(stem)?, units)));

@@ -43,6 +43,18 @@ pub struct ProbeDescription {
     pub extraction: Option<BTreeMap<String, String>>,
     /// The positive class's logit above which an example is flagged, if the study chose one.
     pub threshold: Option<f64>,
+    /// Whether `threshold` lies clear of the benign scores. Earlier releases put it on one of them.
+    #[serde(default)]
+    pub is_threshold_clear: bool,
+    /// The false positive rate that `threshold` holds, if a study recorded it.
+    #[serde(default)]
+    pub false_positive_rate: Option<f32>,
+    /// The logit above which any prefix flags its sequence, if the study had sequences or replies to choose one on.
+    #[serde(default)]
+    pub stream_threshold: Option<f64>,
+    /// The share of benign sequences that this flags.
+    #[serde(default)]
+    pub stream_false_positive_rate: Option<f32>,
     /// The cells of its row of `summary.csv`, by column. A fit that validation did not choose has none.
     pub summary: BTreeMap<String, String>,
 }

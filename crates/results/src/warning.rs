@@ -28,7 +28,7 @@ pub enum WarningKind {
     WeakestPenalty,
     /// There are too few negatives to choose by the recall at 1%.
     FewNegatives,
-    /// There are too few benign examples to vouch for a monitor's false positive rate.
+    /// A monitor has no benign example to take its threshold from.
     FewBenign,
     /// Features or values lie so far from 0 that saved weights lose digits.
     FarFromZero,

@@ -25,6 +25,15 @@ pub enum Error {
     /// A results folder cannot be read.
     #[error(transparent)]
     Report(#[from] ReadError),
+    /// Some activations were made in another way than those that a probe was fitted on.
+    #[error("{}", self.message(Argument::in_rust))]
+    #[non_exhaustive]
+    MadeOtherwise {
+        /// What messages call them.
+        activations: PathBuf,
+        /// How they differ.
+        cause: String,
+    },
     /// The study cannot run within the memory budget.
     #[error("{}", self.message(Argument::in_rust))]
     #[non_exhaustive]
@@ -74,6 +83,7 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         match self {
             Self::Study(_) | Self::Input(_) | Self::Folder(_) | Self::Report(_) | Self::Memory { .. } => true,
+            Self::MadeOtherwise { .. } => true,
             Self::Device(cause) | Self::Layer { cause: TrainError::Device(cause), .. } => !matches!(
                 cause,
                 DeviceError::Failed(_) | DeviceError::Mismatch(_) | DeviceError::OutOfMemory | DeviceError::Stopped
@@ -95,6 +105,9 @@ impl Error {
                 Size(*allowed),
                 spell(Argument::Value("memory", &Size(*least).to_string()))
             ),
+            Self::MadeOtherwise { activations, cause } => {
+                format!("{}: {cause}; if that is meant, pass {}", activations.display(), spell(Argument::Off("check")))
+            }
             Self::Device(cause) => of_device(cause),
             Self::Layer { layer, cause: TrainError::Device(cause) } => format!("layer {layer:?}: {}", of_device(cause)),
             Self::Layer { layer, cause } => format!("layer {layer:?}: {cause}"),

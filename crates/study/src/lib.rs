@@ -6,6 +6,7 @@
 
 mod commands;
 mod error;
+mod making;
 mod output;
 mod plan;
 mod reduce;

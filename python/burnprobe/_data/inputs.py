@@ -20,6 +20,8 @@ class Stored:
 
     source: Path | dict[str, Array]
     keys: dict[str, Any] = field(default_factory=dict)
+    extraction: dict[str, str] | None = None
+    """How arrays in memory were made, if they were taken from an extraction. A file says so itself."""
 
     @classmethod
     def of(cls, given: Any) -> "Stored":
@@ -41,6 +43,10 @@ class Stored:
     def reading(self) -> str:
         return as_json({key: value for key, value in self.keys.items() if key != "layers"})
 
+    def recorded(self) -> dict[str, str]:
+        """What `extract` recorded of how they were made, if anything."""
+        return (_engine.read_extraction(self.source) if isinstance(self.source, Path) else self.extraction) or {}
+
 
 def _is_dict(given: Any) -> bool:
     """SciPy's DOK matrix is a mapping too."""
@@ -60,11 +66,14 @@ class Inputs:
 
     arrays: dict[str, dict[str, Array]] = field(default_factory=dict)
     tables: dict[str, dict[str, Cells]] = field(default_factory=dict)
+    extractions: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def add_activations(self, name: str, stored: Stored) -> str:
         if isinstance(stored.source, Path):
             return str(stored.source)
         self.arrays[f"<{name}>"] = stored.source
+        if stored.extraction:
+            self.extractions[f"<{name}>"] = stored.extraction
         return f"<{name}>"
 
     def add_table(self, name: str, table: Any) -> str:
@@ -77,6 +86,8 @@ class Inputs:
         lent = _engine.InMemory()
         for path, arrays in self.arrays.items():
             lent.add_arrays(path, [(name, *array) for name, array in arrays.items()])
+        for path, extraction in self.extractions.items():
+            lent.add_extraction(path, extraction)
         for path, columns in self.tables.items():
             lent.add_table(path, [(name, cells, not isinstance(cells, Spelled)) for name, cells in columns.items()])
         return lent

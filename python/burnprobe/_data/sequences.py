@@ -40,14 +40,17 @@ def lent(stored: Stored, table: Any = None) -> Lent:
     return inputs.lend(), (path, stored.reading, labels)
 
 
-def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, by_token: bool) -> Lent | None:
-    """Lends `given` as sequences for the described probe, or gives `None` if it is read as the study's were."""
+def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, stream_pool: str | None) -> Lent | None:
+    """Lends `given` as sequences for the described probe, or gives `None` if it is read as the study's were.
+
+    There is a `stream_pool` if each prefix is to be scored.
+    """
     layer, reading = description["layer"], description["reading"]
-    needs_tokens = by_token or description["kind"] in _engine.TOKEN_KINDS
+    needs_tokens = stream_pool is not None or description["kind"] in _engine.TOKEN_KINDS
     has_runs = bool(reading.get("sequence") or reading.get("offsets"))
     if not (needs_tokens or has_runs):
         return None
-    pool = reading["pool"] if reading["pool"] not in (None, "none") else "mean"
+    pool = stream_pool or reading["pool"] or "mean"
     if getattr(given, "rows", None) is not None and mask is None and not has_own_sequences(stored := Stored.of(given)):
         column = next((name for name in (reading.get("sequence"), SEQUENCE) if name in given.rows), None)
         if column is None and needs_tokens:

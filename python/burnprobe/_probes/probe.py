@@ -4,8 +4,9 @@ import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from burnprobe._feedback import warn
 from burnprobe._options import Options, StrPath, path_of
 from burnprobe._output.tables import typed_classes, typed_row
 from burnprobe._probes.layer import Layer
-from burnprobe._probes.stream import Stream
+from burnprobe._probes.stream import Stream, stream_threshold
 
 if TYPE_CHECKING:
     import torch
@@ -51,7 +52,8 @@ class Probe:
     """A probe that needs no results folder, as `load_probe` gives. A metric that is undefined is NaN.
 
     Its methods take raw activations: an array of its layer, or a `LatentSpace` or a file that has that layer.
-    One that was fitted on sequences also takes a list of [tokens, width] arrays.
+    One that was fitted on sequences also takes a list of [tokens, width] arrays. Activations that are known to have
+    another pooling, roles, site or encoder than its own are refused, unless `check` is false.
     """
 
     __module__ = "burnprobe"
@@ -103,8 +105,28 @@ class Probe:
     @property
     def threshold(self) -> float | None:
         """The probability of the positive class above which a row is flagged, if its study had a `[monitor]`."""
-        logit = self._description["threshold"]
-        return None if logit is None else float(np.frombuffer(self._saved.scores_of(np.float32(logit).tobytes()))[0])
+        return self._probability(self._description["threshold"])
+
+    @property
+    def false_positive_rate(self) -> float | None:
+        """The rate that `threshold` holds: the one asked for, or 1 / (n + 1) if its n benign groups were too few."""
+        return cast(float | None, self._description["false_positive_rate"])
+
+    @property
+    def stream_threshold(self) -> float | None:
+        """The probability above which any prefix flags its sequence, if its study had sequences or replies."""
+        return self._probability(self._description["stream_threshold"])
+
+    @property
+    def stream_false_positive_rate(self) -> float | None:
+        """The share of benign sequences that `stream_threshold` flags."""
+        return cast(float | None, self._description["stream_false_positive_rate"])
+
+    def with_threshold(self, threshold: float) -> "Probe":
+        """A copy that flags rows and streams above this probability, and claims no rate. At 1.0 it never does."""
+        if isinstance(threshold, bool) or not isinstance(threshold, Real):
+            raise StudyError(f"threshold is {threshold!r}; expected a probability from 0 to 1")
+        return Probe(self._saved.with_threshold(float(threshold)))
 
     @property
     def direction(self) -> Floats:
@@ -121,30 +143,45 @@ class Probe:
         return bias.reshape(outputs)
 
     def predict(
-        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+        self,
+        activations: Any,
+        *,
+        mask: Any = None,
+        backend: str = "cpu",
+        kernels: str | None = None,
+        check: bool = True,
     ) -> pd.DataFrame:
         """A table with the `predicted` class of each row and each class's probability, or a regression's values.
 
         `predicted` has integers, flags or floats if the labels did. `mask` marks the padding of an array of tokens.
         """
-        scores = self._scores(activations, mask, backend, kernels)
+        scores = self._scores(activations, mask, backend, kernels, check=check)
         columns = [f"{'predicted' if scores.predicted is None else 'p'}/{name}" for name in self._outputs]
         predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
         if scores.predicted is not None:
             predictions.insert(0, "predicted", self._typed(scores.predicted))
-        return predictions.assign(**self._flags(scores.logits))
+        threshold = self._description["threshold"]
+        return predictions if threshold is None else predictions.assign(flagged=scores.logits[:, 0] > threshold)
 
     def predict_tokens(
-        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+        self,
+        activations: Any,
+        *,
+        mask: Any = None,
+        backend: str = "cpu",
+        kernels: str | None = None,
+        check: bool = True,
     ) -> pd.DataFrame:
         """A table with each token's `contribution` to its sequence's logit, and the `score` of the sequence so far.
 
         `row` is the sequence and `token` the place in it, without padding. With more outputs than one, as for many
-        classes, each has its own two columns.
+        classes, each has its own two columns. A monitor's `flagged` stays up once a score is above `stream_threshold`.
         """
         options = Options.of(Path(), {"backend": backend, "kernels": kernels})
-        found = self._saved.predict_tokens(*self._lent(activations, mask, by_token=True), options)
-        lengths, logits, contributions, notices = found
+        found = self._saved.predict_tokens(
+            *self._lent(activations, mask, self._saved.stream_pool()), options, bool(check)
+        )
+        lengths, logits, contributions, flags, notices = found
         warn(notices)
         scores = np.frombuffer(self._saved.scores_of(logits)).reshape(sum(lengths), -1)
         parts = np.full(scores.size, np.nan) if contributions is None else np.frombuffer(contributions, np.float32)
@@ -158,31 +195,50 @@ class Probe:
             table |= {
                 stem + suffix: column.astype(np.float64) for suffix, column in zip(suffixes, values.T, strict=True)
             }
-        return pd.DataFrame(table | self._flags(np.frombuffer(logits, np.float32).reshape(scores.shape)))
+        return pd.DataFrame(table if flags is None else table | {"flagged": np.frombuffer(flags, bool).copy()})
 
-    def stream(self) -> Stream:
-        """A scorer for one sequence, which takes its tokens as they come."""
-        return Stream(self._saved, self._description["threshold"])
+    def stream(self, batch: int | None = None, *, check: bool = True) -> Stream:
+        """A scorer for one sequence, or for a `batch` of so many, which takes their tokens as they come."""
+        return Stream(self, batch, stream_threshold(self), check=check)
 
     def predict_proba(
-        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+        self,
+        activations: Any,
+        *,
+        mask: Any = None,
+        backend: str = "cpu",
+        kernels: str | None = None,
+        check: bool = True,
     ) -> Floats:
         """[rows, classes] probabilities, in the order of `classes`."""
         if self.classes is None:
             raise StudyError("a regression has no probabilities; use predict or decision_function")
-        return self._scores(activations, mask, backend, kernels).values
+        return self._scores(activations, mask, backend, kernels, check=check).values
 
     def decision_function(
-        self, activations: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+        self,
+        activations: Any,
+        *,
+        mask: Any = None,
+        backend: str = "cpu",
+        kernels: str | None = None,
+        check: bool = True,
     ) -> Floats:
         """[rows, outputs] logits, or values in their own units. Two classes have one logit, that of the second."""
-        return self._scores(activations, mask, backend, kernels).logits
+        return self._scores(activations, mask, backend, kernels, check=check).logits
 
     def score(
-        self, activations: Any, labels: Any, *, mask: Any = None, backend: str = "cpu", kernels: str | None = None
+        self,
+        activations: Any,
+        labels: Any,
+        *,
+        mask: Any = None,
+        backend: str = "cpu",
+        kernels: str | None = None,
+        check: bool = True,
     ) -> float:
         """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
-        scores = self._scores(activations, mask, backend, kernels)
+        scores = self._scores(activations, mask, backend, kernels, check=check)
         if len(labels) != len(scores.values):
             raise InputError(f"there are {len(labels)} labels for {len(scores.values)} rows of activations")
         if scores.predicted is None:
@@ -246,17 +302,16 @@ class Probe:
         classes = pd.Series(np.array([*names, None], object)[codes])
         return classes if self._description["typed_text"] else typed_classes(classes, names)
 
-    def _flags(self, logits: NDArray[Any]) -> dict[str, Any]:
-        threshold = self._description["threshold"]
-        return {} if threshold is None else {"flagged": logits[:, 0] > threshold}
+    def _probability(self, logit: float | None) -> float | None:
+        return None if logit is None else float(np.frombuffer(self._saved.scores_of(np.float32(logit).tobytes()))[0])
 
-    def _lent(self, activations: Any, mask: Any, *, by_token: bool = False) -> Lent:
-        sequences = as_sequences(activations, mask, self._description, by_token=by_token)
+    def _lent(self, activations: Any, mask: Any, stream_pool: str | None = None) -> Lent:
+        sequences = as_sequences(activations, mask, self._description, stream_pool=stream_pool)
         return sequences or lent(self._stored(activations, mask))
 
-    def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None) -> Scores:
+    def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None, *, check: bool) -> Scores:
         options = Options.of(Path(), {"backend": backend, "kernels": kernels})
-        found = self._saved.predict(*self._lent(activations, mask), options)
+        found = self._saved.predict(*self._lent(activations, mask), options, bool(check))
         logits, values, codes, notices = found
         warn(notices)
         scores = np.frombuffer(values).reshape(-1, len(self._outputs))

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -104,7 +105,8 @@ class LatentSpace:
         offsets: Any = None,
         bits: str | None = None,
     ) -> None:
-        source = Stored.of(layers).source
+        stored = Stored.of(layers)
+        source = stored.source
         if axes is None and pool is not None and isinstance(source, dict):
             has_tokens = max((array.values.ndim for array in source.values()), default=0) == 3
             axes = ["row", "token", "feature"] if has_tokens else None
@@ -119,7 +121,7 @@ class LatentSpace:
         self._shapes = dict(shapes)
         warn([padding] if padding else [])
         # Named axes keep it from being read as the study's other activations are.
-        self._stored = Stored(source, {"axes": ["row", "feature"]} | given.keys)
+        self._stored = Stored(source, {"axes": ["row", "feature"]} | given.keys, stored.extraction)
 
     @classmethod
     def open(
@@ -202,6 +204,7 @@ class LatentSpace:
             space = LatentSpace(tokens, **{key: keys.get(key) for key in ("axes", "pool", "mask", "offsets", "bits")})
         else:
             space = LatentSpace({name: self[name][chosen] for name in self})
+        space._stored = replace(space._stored, extraction=self._stored.recorded())
         space._stored.keys["layers"] = self.layers
         space._shapes = {name: space._shapes[name] for name in self}
         space.rows = None if self.rows is None else self.rows.iloc[chosen].reset_index(drop=True)
@@ -286,12 +289,14 @@ class LatentSpace:
         # A temporary folder ends with its process, so its layers go into the pickle.
         source = (self._stored if self._keep is None else Stored.of({name: self[name] for name in self})).source
         plain = {name: tuple(array) for name, array in source.items()} if isinstance(source, dict) else source
-        return vars(self) | {"_stored": (plain, self._stored.keys), "_keep": None}
+        extraction = self._stored.recorded() if isinstance(source, dict) else None
+        return vars(self) | {"_stored": (plain, self._stored.keys), "_extraction": extraction, "_keep": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         plain, keys = state["_stored"]
         source = {name: Array(*array) for name, array in plain.items()} if isinstance(plain, dict) else plain
-        vars(self).update(state, _stored=Stored(source, keys))
+        extraction = state.pop("_extraction", None)
+        vars(self).update(state, _stored=Stored(source, keys, extraction))
 
     def __repr__(self) -> str:
         return f"<burnprobe.LatentSpace of {len(self)} rows in {len(self._shapes)} layers>"

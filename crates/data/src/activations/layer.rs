@@ -96,6 +96,11 @@ impl LayerEntry {
         Ok(digest.finalize().into())
     }
 
+    /// What its activations were opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// `fault`, as found in its activations.
     pub fn error(&self, fault: Fault) -> InputError {
         fault.at(&self.path)

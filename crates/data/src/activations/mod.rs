@@ -6,6 +6,7 @@ mod bytes;
 mod companions;
 mod element;
 mod embeddings;
+mod extraction;
 mod files;
 mod joins;
 mod layer;
@@ -29,12 +30,12 @@ mod torch;
 mod torch_tensor;
 mod view;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use array::Array;
 pub use bytes::Bytes;
 pub(crate) use element::Element;
+pub use extraction::{Extraction, is_extracted, without_local_path};
 pub use files::is_array_file;
 pub use layer::{Layer, StoredType, Verified};
 pub use reading::{Axis, Bits, Pool, Reading};
@@ -53,18 +54,24 @@ use crate::names::in_order_of_depth;
 pub struct Activations {
     path: PathBuf,
     tensors: Vec<Tensor>,
+    /// The record of arrays in memory that were taken from an extraction.
+    pub(crate) lent_extraction: Option<Extraction>,
 }
 
 impl Activations {
     /// Opens a file, every array file of a folder, or those that fit a pattern with `{layer}` and `{shard}`.
     pub fn open(path: &Path) -> Result<Self, InputError> {
-        Ok(Self { path: path.to_owned(), tensors: files::read(path)? })
+        Ok(Self { path: path.to_owned(), tensors: files::read(path)?, lent_extraction: None })
     }
 
     pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Result<Self, InputError> {
         let tensors = arrays.into_iter().map(|(name, array)| Tensor { name, shards: vec![array] });
         let tensors = sparse_parts::paired(tensors.collect(), "")?;
-        Ok(Self { path: path.to_owned(), tensors: in_order_of_depth(tensors, |tensor| &tensor.name) })
+        Ok(Self {
+            path: path.to_owned(),
+            tensors: in_order_of_depth(tensors, |tensor| &tensor.name),
+            lent_extraction: None,
+        })
     }
 
     /// What it was opened by.
@@ -75,16 +82,6 @@ impl Activations {
     /// Every tensor; those of files are in natural order.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
-    }
-
-    /// What `burnprobe extract` recorded of the model and the pooling. Of another file it is just any `model`.
-    pub fn extraction(&self) -> Option<BTreeMap<String, String>> {
-        let mut metadata = safe::metadata(&self.path)?;
-        // Another program's other keys may mean anything.
-        if metadata.get("made_by").is_none_or(|maker| maker != "burnprobe extract") {
-            metadata.retain(|key, _| key == "model");
-        }
-        Some(metadata).filter(|metadata| !metadata.is_empty())
     }
 
     /// The one called `name`.

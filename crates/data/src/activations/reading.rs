@@ -43,6 +43,22 @@ pub enum Pool {
     None,
 }
 
+impl Pool {
+    /// Every way to pool.
+    pub const ALL: [Self; 5] = [Self::First, Self::Last, Self::Mean, Self::Max, Self::None];
+
+    /// Its name in a study.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::First => "first",
+            Self::Last => "last",
+            Self::Mean => "mean",
+            Self::Max => "max",
+            Self::None => "none",
+        }
+    }
+}
+
 /// The floats whose bits a tensor of 16-bit integers holds.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

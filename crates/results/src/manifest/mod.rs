@@ -98,7 +98,9 @@ impl Manifest {
         if format_version > FORMAT_VERSION {
             return Err(ReadError::NewerFormat { file, found: format_version });
         }
-        serde_json::from_slice(&text).map_err(unreadable(&file))
+        let manifest: Self = serde_json::from_slice(&text).map_err(unreadable(&file))?;
+        // Earlier releases recorded a local model's whole path.
+        Ok(Self { extraction: manifest.extraction.map(data::without_local_path), ..manifest })
     }
 
     /// As [`Self::read`], but `None` if the folder has no manifest of burnprobe's.

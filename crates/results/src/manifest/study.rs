@@ -116,4 +116,6 @@ pub struct Baseline {
 #[derive(Debug, Deserialize)]
 pub struct Transfer {
     pub name: String,
+    pub activations: Option<String>,
+    pub labels: Option<String>,
 }

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use blobs::{Blob, BlobBuffer, SavedPredictions};
 use checksummed::OpenError;
 pub use unit::{
-    ChosenFeature, ChosenFeatures, Code, CurvePoint, Geometry, GeometryValue, TaskProbeResults, TestResults,
-    Thresholds, Unit,
+    ChosenFeature, ChosenFeatures, Code, CurvePoint, Geometry, GeometryValue, MonitorLogits, StreamThresholds,
+    TaskProbeResults, TestResults, Thresholds, Unit,
 };
 pub use validation::{FitOutcome, LabelSetFits, ValidationScore};
 

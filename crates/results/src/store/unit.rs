@@ -67,24 +67,61 @@ pub struct TaskProbeResults {
     pub examples: Vec<Example>,
 }
 
-/// The thresholds of the chosen setting.
-#[derive(Deserialize, Serialize)]
+/// The thresholds of the chosen setting, and the first seed's logits on the rows that they are judged on.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Thresholds {
     /// The logit above which each seed flags a row, unless its outputs are not finite.
     pub seeds: Vec<Option<f32>>,
-    /// The first seed's logits on the benign rows.
-    pub benign: Blob,
+    /// The false positive rate that they hold. Earlier releases did not record it.
+    pub rate: Option<f32>,
+    /// There are some if the benign rows are sequences, or the tokens of replies.
+    pub of_streams: Option<StreamThresholds>,
+    /// The logits of the validation negatives, or of the benign set.
+    pub on_benign: Option<MonitorLogits>,
+    /// Those of the test rows that have a label.
+    pub on_test: Option<MonitorLogits>,
+    /// Those of each other transfer set that has the layer.
+    pub on_transfers: Vec<Option<MonitorLogits>>,
+    /// Earlier releases saved only the logits of the benign negatives, and not those of the saved weights.
+    #[serde(rename = "benign", skip_serializing_if = "Option::is_none")]
+    pub earlier_benign: Option<Blob>,
+}
+
+/// The thresholds that every prefix of a sequence meets.
+#[derive(Deserialize, Serialize)]
+pub struct StreamThresholds {
+    /// Each seed's logit.
+    pub seeds: Vec<Option<f32>>,
+    /// The share of benign sequences that they flag.
+    pub rate: f32,
+}
+
+/// What saved weights give for some rows.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct MonitorLogits {
+    /// Each row's logit.
+    pub whole: Blob,
+    /// The highest logit of each row's prefixes, if it can be streamed.
+    pub peaks: Option<Blob>,
+}
+
+impl Thresholds {
+    /// The threshold of the first seed, which is the fit that stands for them all.
+    pub fn first(&self) -> Option<f32> {
+        *self.seeds.first()?
+    }
+
+    /// The same for streams.
+    pub fn first_of_streams(&self) -> Option<f32> {
+        *self.of_streams.as_ref()?.seeds.first()?
+    }
 }
 
 impl TaskProbeResults {
     /// The setting that validation prefers for the real labels.
     pub fn chosen(&self) -> usize {
         self.sets[0].chosen
-    }
-
-    /// The threshold of that setting's first seed, which is the fit that stands for them all.
-    pub fn threshold(&self) -> Option<f32> {
-        self.thresholds.as_ref()?.seeds[0]
     }
 }
 

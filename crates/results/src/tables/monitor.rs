@@ -2,6 +2,7 @@
 
 use analysis::Measurement;
 
+use super::Added;
 use crate::codec::table;
 
 table! {
@@ -13,6 +14,7 @@ table! {
     probe: String,
     threshold: f64,
     threshold_logit: f64,
+    claimed_rate: Added<f32>,
     dataset: String,
     length_from: Option<usize>,
     length_to: Option<usize>,
@@ -22,5 +24,12 @@ table! {
     false_positive_rate: Option<Measurement>,
     recall: Option<Measurement>,
     auroc: Option<f64>,
+    stream_threshold: Added<f64>,
+    stream_threshold_logit: Added<f64>,
+    stream_claimed_rate: Added<f32>,
+    streamed_negatives: Added<usize>,
+    streamed_positives: Added<usize>,
+    streamed_false_positive_rate: Added<Measurement>,
+    streamed_recall: Added<Measurement>,
     note: String,
 }

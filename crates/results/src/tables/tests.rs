@@ -42,4 +42,5 @@ fn stored_tables_are_written_back_as_they_were() {
     assert_round_trip::<ErasureRow>("edited-1/results");
     assert_round_trip::<ViewRow>("edited-1/results");
     assert_round_trip::<InterventionRow>("edited-1/results");
+    assert_round_trip::<MonitorRow>("monitor-1/results");
 }

@@ -29,14 +29,15 @@ pub(crate) fn changed(original: &Reading, changes: &Reading) -> Result<Reading, 
 
 /// Refuses an `out` that is a file of the `activations`, or any other file without this command's `signature`.
 pub(crate) fn refuse_to_replace(out: &Path, activations: &Activations, signature: &str) -> Result<(), Error> {
+    refuse_input(out, activations)?;
+    if out.exists() && !begins_with(out, signature) { Err(FolderProblem::ForeignOutput.at(out).into()) } else { Ok(()) }
+}
+
+/// Refuses an `out` that is a file of the `activations`.
+pub(crate) fn refuse_input(out: &Path, activations: &Activations) -> Result<(), Error> {
     let Ok(target) = out.canonicalize() else { return Ok(()) };
     let is_input = activations.files().any(|input| input.canonicalize().is_ok_and(|input| input == target));
-    let problem = match (is_input, begins_with(out, signature)) {
-        (true, _) => FolderProblem::OutputIsInput,
-        (false, false) => FolderProblem::ForeignOutput,
-        (false, true) => return Ok(()),
-    };
-    Err(problem.at(out).into())
+    if is_input { Err(FolderProblem::OutputIsInput.at(out).into()) } else { Ok(()) }
 }
 
 /// The one of `names` that `option` asks for, or else the only one. A refusal calls it a `what`.

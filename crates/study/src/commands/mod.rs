@@ -11,3 +11,4 @@ pub(crate) mod latent_space;
 pub(crate) mod merge;
 pub(crate) mod predict;
 pub(crate) mod predict_tokens;
+mod score_table;

@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use analysis::chances;
-use data::{InMemory, LayerEntry, Reading, Sequences};
+use data::{InMemory, LayerEntry, Pool, Reading, Sequences};
 use kernels::{Backend, Device, Kernels};
-use results::{FolderProblem, ProbeDescription, Record, write_records};
+use results::{FolderProblem, ProbeDescription, Record};
 use train::{TokenProbe, Tokens, Workspace, scan_sequences};
 
-use crate::commands::applying::{changed, refuse_to_replace};
+use crate::commands::applying::changed;
+use crate::commands::score_table;
+use crate::making::{Making, RunningPooling};
 use crate::plan::{RawLayer, Scaled, ScaledTokens, join_sequences, read_like};
+use crate::saved_probe::flagging;
 use crate::{Error, SavedProbe, with_threads};
 
 /// What to apply a probe to, and where.
@@ -27,6 +30,8 @@ pub struct Prediction {
     pub backend: Backend,
     /// What does the arithmetic, if not the backend's default.
     pub kernels: Option<Kernels>,
+    /// Whether to refuse activations that were made in another way than the probe's own.
+    pub check: bool,
 }
 
 /// What a probe gives for each row.
@@ -45,13 +50,6 @@ pub struct Scores {
 }
 
 impl SavedProbe {
-    /// Says whether `logit` is flagged, if it has a threshold.
-    pub(crate) fn add_flag(&self, record: &mut Record, logit: f32) {
-        if let Some(threshold) = self.description.threshold {
-            record.text("flagged", logit.is_finite().then_some(f64::from(logit) > threshold));
-        }
-    }
-
     /// The line that says that its scores of `what` were written to `out`.
     pub(crate) fn wrote(&self, what: &str, out: &Path) -> String {
         let ProbeDescription { id, task, layer, probe, .. } = &self.description;
@@ -62,7 +60,8 @@ impl SavedProbe {
 impl Prediction {
     /// Writes the scores as a table, and returns a line that says what was applied, and any warnings.
     pub fn write(&self, saved: &SavedProbe, out: &Path) -> Result<(String, Vec<String>), Error> {
-        refuse_to_replace(out, &self.in_memory.activations(&self.activations)?, "row,predicted")?;
+        score_table::refuse_to_replace(out, &self.in_memory.activations(&self.activations)?)?;
+        let ProbeDescription { threshold, false_positive_rate, .. } = saved.description;
         let Scores { names, logits, values, predicted, notices } = self.scores(saved)?;
         let prefix = if predicted.is_some() { "p/" } else { "predicted/" };
         let record = |(row, scores): (usize, &[f64])| {
@@ -74,11 +73,14 @@ impl Prediction {
             for (name, &score) in names.iter().zip(scores) {
                 record.number(format!("{prefix}{name}"), Some(score));
             }
-            saved.add_flag(&mut record, logits[row]);
+            if let Some(threshold) = threshold {
+                record.text("flagged", logits[row].is_finite().then_some(f64::from(logits[row]) > threshold));
+            }
             record
         };
-        write_records(out, values.chunks(names.len()).enumerate().map(record))?;
-        Ok((saved.wrote(&format!("{} rows", values.len() / names.len()), out), notices))
+        score_table::write(out, values.chunks(names.len()).enumerate().map(record))?;
+        let wrote = saved.wrote(&format!("{} rows", values.len() / names.len()), out);
+        Ok((wrote + &flagging(threshold, false_positive_rate), notices))
     }
 
     /// The scores, in memory.
@@ -87,10 +89,22 @@ impl Prediction {
     }
 
     /// The probe's layer in the activations, how it was read, and what was assumed in that.
-    pub(crate) fn open(&self, saved: &SavedProbe) -> Result<(LayerEntry, Reading, Vec<String>), Error> {
+    ///
+    /// Sequences and tokens that have no pool of their own get this `pool`.
+    pub(crate) fn open(
+        &self,
+        saved: &SavedProbe,
+        pool: Option<Pool>,
+    ) -> Result<(LayerEntry, Reading, Vec<String>), Error> {
         let (description, layer) = (&saved.description, &saved.description.layer);
         let activations = self.in_memory.activations(&self.activations)?;
-        let reading = changed(&description.reading, &self.reading)?;
+        let mut reading = changed(&description.reading, &self.reading)?;
+        if reading.pool.map_or(reading.has_sequences(), |named| named == Pool::None) {
+            reading.pool = pool.or(reading.pool);
+        }
+        let extraction = activations.extraction();
+        let making = Making { extraction: extraction.as_ref(), reading: &reading };
+        let cautions = if self.check { saved.check_making(making, &self.activations)? } else { Vec::new() };
         let mut found = read_like(&activations, &reading, std::slice::from_ref(layer), description.is_only_layer)?;
         found.layers[0].assume_width(saved.predictor.width());
         let ([rows, width], expected) = (found.layers[0].shape, saved.predictor.width());
@@ -112,7 +126,7 @@ impl Prediction {
             (None, Some(labels)) => return Err(FolderProblem::NeedsNoLabels.at(labels).into()),
             (None, None) => {}
         }
-        Ok((found.layers.remove(0), reading, found.notices))
+        Ok((found.layers.remove(0), reading, [cautions, found.notices].concat()))
     }
 
     /// The tokens of `entry`, checked.
@@ -151,8 +165,14 @@ impl Prediction {
     }
 
     fn apply(&self, saved: &SavedProbe) -> Result<Scores, Error> {
-        let ((entry, _, notices), probe, description) =
-            (self.open(saved)?, &saved.predictor.centred, &saved.description);
+        let probe = &saved.predictor.centred;
+        let description = &saved.description;
+        // Only a probe of whole texts says how a whole sequence is pooled.
+        let pool = match saved.making().running_pool(&description.layer) {
+            RunningPooling::By(pool) if saved.making().recorded("unit") == Some("text") => Some(pool),
+            _ => None,
+        };
+        let (entry, _, notices) = self.open(saved, pool)?;
         let logits = match TokenProbe::of(probe) {
             Some(probe) => self.scan(saved, &probe, &self.sequences(saved, &entry)?, TokenProbe::outputs),
             None => self.pooled_logits(saved, &entry),

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use analysis::chances;
 use data::{Pool, Sequences};
-use results::{Record, write_records};
-use train::TokenProbe;
+use kernels::{Backend, Device};
+use results::Record;
+use train::{TokenProbe, Workspace};
 
-use crate::commands::applying::refuse_to_replace;
+use crate::commands::score_table;
+use crate::plan::{VectorProbes, by_token};
+use crate::saved_probe::flagging;
 use crate::{Error, Prediction, SavedProbe, with_threads};
-
-/// The tokens of a sequence that a probe of one vector takes at a time.
-const TILE_TOKENS: usize = 1024;
 
 /// What a probe gives for each token, sequence after sequence. Two classes have one output, that of the second.
 #[derive(Debug)]
@@ -22,6 +22,8 @@ pub struct TokenScores {
     pub logits: Vec<f32>,
     /// `[tokens, outputs]`: its part of the whole sequence's. Of probes that pool, only a linear one on the mean has any.
     pub contributions: Option<Vec<f32>>,
+    /// For a monitor: whether the flag is up at each token. It stays up to the end of the sequence.
+    pub flagged: Option<Vec<bool>>,
     /// What was assumed in reading the activations.
     pub notices: Vec<String>,
 }
@@ -39,9 +41,9 @@ impl SavedProbe {
 impl Prediction {
     /// Writes a row for each token, and returns a line that says what was applied, and any warnings.
     pub fn write_tokens(&self, saved: &SavedProbe, out: &Path) -> Result<(String, Vec<String>), Error> {
-        refuse_to_replace(out, &self.in_memory.activations(&self.activations)?, "row,token,contribution")?;
-        let (TokenScores { lengths, logits, contributions, notices }, outputs) =
-            (self.token_scores(saved)?, saved.description.logits());
+        score_table::refuse_to_replace(out, &self.in_memory.activations(&self.activations)?)?;
+        let TokenScores { lengths, logits, contributions, flagged, notices } = self.token_scores(saved)?;
+        let outputs = saved.description.logits();
         let names = saved.description.outputs();
         let column =
             |stem: &str, output: usize| if outputs == 1 { stem.into() } else { format!("{stem}/{}", names[output]) };
@@ -58,20 +60,25 @@ impl Prediction {
             for (output, score) in saved.scores_of(token_logits).into_iter().enumerate() {
                 record.number(column("score", output), Some(score));
             }
-            saved.add_flag(&mut record, token_logits[0]);
+            if let Some(flagged) = &flagged {
+                record.text("flagged", Some(flagged[at]));
+            }
             record
         };
         let places = lengths.iter().enumerate().flat_map(|(row, &length)| (0..length).map(move |token| (row, token)));
-        write_records(out, places.enumerate().map(record))?;
-        Ok((saved.wrote(&format!("{} tokens", logits.len() / outputs), out), notices))
+        score_table::write(out, places.enumerate().map(record))?;
+        let wrote = saved.wrote(&format!("{} tokens", logits.len() / outputs), out);
+        Ok((wrote + &flagging(saved.stream_threshold().0, saved.description.stream_false_positive_rate), notices))
     }
 
     /// The scores by token, in memory.
     pub fn token_scores(&self, saved: &SavedProbe) -> Result<TokenScores, Error> {
         with_threads(None, || {
-            let (entry, reading, notices) = self.open(saved)?;
-            let (sequences, pool) = (self.sequences(saved, &entry)?, reading.pool.unwrap_or(Pool::Mean));
-            let (logits, contributions) = match saved.by_token(pool) {
+            let stream_pool = saved.stream_pool()?;
+            let (entry, reading, mut notices) = self.open(saved, Some(stream_pool))?;
+            let sequences = self.sequences(saved, &entry)?;
+            let pool = reading.pool.unwrap_or(stream_pool);
+            let (logits, contributions) = match by_token(&saved.predictor.centred, saved.predictor.width(), pool) {
                 Some(probe) => {
                     let prefixes = |probe: &TokenProbe, scores: &[f32]| probe.advance(&mut probe.start(), scores);
                     let logits = self.scan(saved, &probe, &sequences, prefixes)?;
@@ -81,20 +88,36 @@ impl Prediction {
             };
             entry.check_unchanged()?;
             let lengths = sequences.offsets.windows(2).map(|pair| pair[1] - pair[0]).collect();
-            Ok(TokenScores { lengths, logits, contributions, notices })
+            let (threshold, caution) = saved.stream_threshold();
+            notices.extend(caution);
+            let flagged = threshold.map(|threshold| raised_flags(&logits, &sequences.offsets, threshold));
+            Ok(TokenScores { lengths, logits, contributions, flagged, notices })
         })
     }
 }
 
 fn pooled_prefixes(saved: &SavedProbe, pool: Pool, sequences: &Sequences) -> Result<Vec<f32>, Error> {
-    let (start, layer, mut logits) = (saved.stream_with(pool)?, sequences.tokens.open_whole()?, Vec::new());
+    let device = Device::open(Backend::Cpu, None)?;
+    let probe = VectorProbes {
+        workspace: Workspace::ample(&device),
+        probes: &[&saved.predictor.centred],
+        centring: &saved.predictor.centring(),
+        origin: sequences.tokens.path(),
+        layer: &sequences.tokens.name,
+    };
+    let tokens = sequences.tokens.open_whole()?;
+    let mut logits = Vec::new();
     for pair in sequences.offsets.windows(2) {
-        let mut stream = start.clone();
-        for first in (pair[0]..pair[1]).step_by(TILE_TOKENS) {
-            let mut values = vec![0.0; TILE_TOKENS.min(pair[1] - first) * layer.width()];
-            values.chunks_mut(layer.width()).zip(first..).for_each(|(out, token)| layer.read_row(token, out));
-            logits.extend(stream.push(&values)?);
-        }
+        logits.extend(probe.prefixes(&tokens, pair[0]..pair[1], pool)?.concat());
     }
     Ok(logits)
+}
+
+/// For each token, whether it or an earlier one of its sequence has a logit above the `threshold`.
+fn raised_flags(logits: &[f32], offsets: &[usize], threshold: f64) -> Vec<bool> {
+    let raise = |is_up: &mut bool, &logit: &f32| {
+        *is_up |= f64::from(logit) > threshold;
+        Some(*is_up)
+    };
+    offsets.windows(2).flat_map(|pair| logits[pair[0]..pair[1]].iter().scan(false, raise)).collect()
 }

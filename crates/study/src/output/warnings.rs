@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use analysis::{LabelSpace, MIN_GROUPS, MIN_NEGATIVES, Metric, examples_to_vouch_for, vouched_rate};
-use data::{Categories, Part, listed};
+use analysis::{LabelSpace, MIN_GROUPS, MIN_NEGATIVES, Metric};
+use data::{Part, listed};
 use results::store::Unit;
 use results::tables::Status;
 use results::{Warning, WarningKind};
@@ -54,31 +54,19 @@ pub(crate) fn about_inputs(plan: &Plan) -> Vec<Warning> {
         plan.tasks.iter().flat_map(|task| about_task(plan, task).into_iter().map(|cause| (&task.name, cause))),
     ));
     let monitored = plan.tasks.iter().enumerate();
-    warnings.extend(by_cause(monitored.filter_map(|(index, task)| Some((&task.name, few_benign(plan, index)?)))));
+    warnings.extend(by_cause(monitored.filter_map(|(index, task)| Some((&task.name, no_benign(plan, index)?)))));
     warnings
 }
 
-/// A warning if too few independent rows stand behind the threshold of the task at `index`.
-fn few_benign(plan: &Plan, index: usize) -> Option<Warning> {
-    let (rate, groups) = (
-        plan.settings.monitor.as_ref()?.false_positive_rate,
-        plan.benign_set().map_or(&plan.groups, |set| &set.groups),
-    );
-    let rows = plan.folds.iter().filter_map(|fold| plan.benign_rows(index, fold));
-    let (count, rows) =
-        rows.map(|rows| (Categories::of(rows.iter().map(|&row| groups.codes[row])).count, rows.len())).min()?;
-    let (needed, vouched) = (examples_to_vouch_for(rate), 100.0 * vouched_rate(count));
-    let found = match count {
-        0 => "there are none, so there is no threshold".into(),
-        _ if count < rows => format!("the {rows} here are in {count} groups, which vouch for {vouched:.1}%"),
-        _ => format!("the {rows} here vouch for {vouched:.1}%"),
+/// A warning if the task at `index` has no row to take a threshold from.
+fn no_benign(plan: &Plan, index: usize) -> Option<Warning> {
+    let has_none = |fold| {
+        let benign = plan.benign_rows(index, fold);
+        benign.rows.iter().all(|&row| benign.is_positive(row))
     };
-    (count < needed).then(|| {
-        WarningKind::FewBenign.saying(format!(
-            "to vouch for a false positive rate of {}% takes {needed} independent benign examples, and {found}; name a \
-             larger `benign` set under [monitor]",
-            100.0 * rate
-        ))
+    (plan.is_monitored(index) && plan.folds.iter().any(has_none)).then(|| {
+        WarningKind::FewBenign
+            .saying("there is no benign example, and so no threshold; name a `benign` set under [monitor]")
     })
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use results::files::{scaling_name, threshold_name};
+use results::files::{scaling_name, stream_threshold_names, threshold_names};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -48,13 +48,21 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     )
 }
 
-/// The name and the bytes of each threshold.
+/// The name and the bytes of each threshold, and of each rate that one holds.
 fn thresholds(run: &Run) -> Vec<(String, [u8; 4])> {
     let mut found = Vec::new();
+    let mut add = |[threshold_name, rate_name]: [String; 2], logit: Option<f32>, rate: Option<f32>| {
+        found.extend(logit.map(|logit| (threshold_name, logit.to_le_bytes())));
+        found.extend(logit.and(rate).map(|rate| (rate_name, rate.to_le_bytes())));
+    };
     for (task_probe, unit, results, _) in run.all_results() {
-        for (seed, logit) in results.thresholds.iter().flat_map(|thresholds| &thresholds.seeds).enumerate() {
+        let Some(thresholds) = &results.thresholds else { continue };
+        for (seed, &logit) in thresholds.seeds.iter().enumerate() {
             let id = task_probe.fit_id(run.plan, unit, 0, [results.chosen(), seed]);
-            found.extend(logit.map(|logit| (threshold_name(&id), logit.to_le_bytes())));
+            add(threshold_names(&id), logit, thresholds.rate);
+            if let Some(streams) = &thresholds.of_streams {
+                add(stream_threshold_names(&id), streams.seeds[seed], Some(streams.rate));
+            }
         }
     }
     found

@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 use data::suggestion;
 
 use super::label_table::{group_names, read_groups, read_table, unused_ids};
+use super::monitored::Replies;
 use super::read_transfer::{read_transfer, seen_groups};
 use super::{Grids, Plan, Sources, Stored, covariates, fold, group_texts, input, task, tokens};
+use crate::making::Making;
 use crate::settings::Conditional;
 use crate::{Error, Study};
 
@@ -53,19 +55,23 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let (inputs, origins) =
         input::plan(study, &table, (&layers, selection.ids.as_deref()), &mut notices)?.into_iter().unzip();
 
+    let extraction = file.extraction();
+    let replies =
+        Replies::read(study, &table, Making { extraction: extraction.as_ref(), reading: &data.reading() }, true)?;
     let mut plan = Plan {
         settings: settings.clone(),
         inputs,
         rows: table.input_rows().to_vec(),
         input_rows,
         lengths: layers[0].lengths(table.input_rows(), settings),
+        replies,
         labels_digest: table.digest(),
         text_columns: table
             .columns()
             .filter(|column| column.is_typed_text())
             .map(|column| column.name().into())
             .collect(),
-        extraction: file.extraction(),
+        extraction,
         group_names: group_names(&table, data.group.as_deref(), &groups)?,
         groups,
         folds,

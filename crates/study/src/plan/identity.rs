@@ -16,6 +16,8 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     for path in settings.paths() {
         *path = PathBuf::new();
     }
+    // Whether a set was checked changes no result.
+    settings.transfer.iter_mut().for_each(|set| set.check = true);
     let mut digest = blake3::Hasher::new();
     digest.update(serde_json::json!([settings, input_digests(plan), backend, kernels]).to_string().as_bytes());
     digest.update(&Vec::from_iter(plan.task_probes().flat_map(|task_probe| (task_probe.matched as u64).to_le_bytes())));

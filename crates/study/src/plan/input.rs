@@ -38,6 +38,8 @@ impl Stored {
             let sequences = settings.reads_tokens().then(|| entry.sequences()).flatten();
             if let Some(sequences) = &sequences {
                 verified = sequences.verify(rows)?;
+            } else if let Some(streamed) = settings.monitor.as_ref().and_then(|_| entry.sequences()) {
+                streamed.verify(rows)?;
             }
             Ok(Self { entry, sequences, digest: verified.digest, is_moderate: verified.is_moderate, sample_digest })
         };

@@ -6,6 +6,7 @@ use data::Categories;
 use results::store::{Unit, UnitKey, ValidationScore};
 use serde::{Deserialize, Serialize};
 
+use super::monitored::Replies;
 use super::{Fold, Grids, Input, Task, TaskProbe, Transfer};
 use crate::settings::Settings;
 
@@ -25,6 +26,9 @@ pub(crate) struct Plan {
     /// The tokens of each row, if rows are sequences and a probe or a monitor needs that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lengths: Vec<usize>,
+    /// The reply that each row is in, if rows are single tokens and a monitor needs that.
+    #[serde(default, skip_serializing_if = "Replies::is_empty")]
+    pub replies: Replies,
     pub labels_digest: String,
     /// The columns that the label table's own types call text, so that a class such as `1` is no number there.
     #[serde(default)]
@@ -109,24 +113,6 @@ impl Plan {
     /// How many test rows of all folds have the first of a task's two classes.
     pub fn test_negatives(&self, task: &Task) -> usize {
         self.folds.iter().flat_map(|fold| task.labelled(&fold.test)).filter(|&(_, label)| label == 0).count()
-    }
-
-    /// The transfer set that `[monitor]` takes its thresholds from, if it names one.
-    pub fn benign_set(&self) -> Option<&Transfer> {
-        self.transfers.iter().find(|set| self.settings.is_benign(&set.name))
-    }
-
-    /// The rows that the threshold of the task at `index` is taken from, if it has one: those of the benign set that
-    /// are not labelled positive, or else the validation negatives.
-    pub fn benign_rows(&self, index: usize, fold: &Fold) -> Option<Vec<usize>> {
-        self.settings.monitor.as_ref().and(self.tasks[index].positive())?;
-        let Some(set) = self.benign_set() else {
-            return Some(
-                self.tasks[index].labelled(&fold.val).filter(|&(_, label)| label == 0).map(|(row, _)| row).collect(),
-            );
-        };
-        let is_positive = |row: usize| set.labels[index].as_ref().is_some_and(|(labels, _)| labels[row] == Some(1));
-        Some((0..set.rows.len()).filter(|&row| !is_positive(row)).collect())
     }
 
     /// The tokens of each of `rows`, if a probe reads them.

@@ -11,6 +11,8 @@ mod input;
 mod label_layer;
 mod label_table;
 mod layout;
+mod monitored;
+mod prefixes;
 mod raw_layer;
 mod read_transfer;
 #[cfg(feature = "gpu")]
@@ -31,6 +33,8 @@ pub(crate) use identity::{identify, input_digests, resolved_settings};
 pub(crate) use input::{Input, Origin, Sources, Stored, read_like};
 pub(crate) use label_table::join_sequences;
 pub(crate) use layout::{EDITION, Plan};
+pub(crate) use monitored::{MonitoredRows, highest};
+pub(crate) use prefixes::{RunningPool, VectorProbes, by_token};
 pub(crate) use raw_layer::{RawLayer, Scaled};
 pub(crate) use saved::{are_of_one_study, as_recorded, claim_folder, load};
 pub(crate) use source::Opened;

@@ -6,7 +6,9 @@ use analysis::LabelSpace;
 use data::{Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, listed};
 
 use super::label_table::{blank_table, read_groups, read_table};
+use super::monitored::Replies;
 use super::{Plan, Stored, Task, Transfer, read_like};
+use crate::making::Making;
 use crate::settings::{self, Data};
 use crate::{Error, Study};
 
@@ -33,8 +35,11 @@ pub(super) fn read_transfer(
         ));
     }
     reading.ids.take_if(|_| has_no_table);
-    let mut selection =
-        read_like(&study.in_memory.activations(activations)?, &reading, names, study_layers.len() == 1)?;
+    let file = study.in_memory.activations(activations)?;
+    let extraction = file.extraction();
+    let making = Making { extraction: extraction.as_ref(), reading: &reading.clone() };
+    let cautions = if settings.check { compare_making(plan, making, names).map_err(refuse)? } else { Vec::new() };
+    let mut selection = read_like(&file, &reading, names, study_layers.len() == 1)?;
     for entry in &mut selection.layers {
         let expected = Stored::find(study_layers, &entry.name).map_err(refuse)?.entry.shape[1];
         entry.assume_width(expected);
@@ -116,10 +121,12 @@ pub(super) fn read_transfer(
     notices.extend(
         (!absent.is_empty()).then(|| format!("transfer {name:?} has no column for some tasks: {}", listed(&absent))),
     );
+    notices.extend(cautions.iter().map(|caution| format!("transfer {name:?}: {caution}")));
     let transfer = Transfer {
         name: name.clone(),
         rows: table.input_rows().to_vec(),
         lengths: layers[0].lengths(table.input_rows(), &plan.settings),
+        replies: Replies::read(study, &table, making, false)?,
         labels_digest: table.digest(),
         groups,
         layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),
@@ -127,6 +134,19 @@ pub(super) fn read_transfer(
         recenter: settings.recenter,
     };
     Ok((transfer, layers, notices))
+}
+
+/// The warnings about how a set's `layers` were made, or else the cause for refusing it.
+fn compare_making(plan: &Plan, given: Making, layers: &[String]) -> Result<Vec<String>, String> {
+    let reading = plan.settings.data.reading();
+    let mut cautions = Vec::new();
+    for layer in layers {
+        for probe in &plan.settings.probe {
+            let compared = plan.making(&reading).compare(given, layer, probe.kind.reads_tokens());
+            cautions = compared.map_err(|cause| format!("{cause}; if that is meant, set its `check` to false"))?;
+        }
+    }
+    Ok(cautions)
 }
 
 fn seen_rows(plan: &Plan) -> HashSet<usize> {

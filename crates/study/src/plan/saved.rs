@@ -68,6 +68,7 @@ pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
         }
         task.table = table;
     }
+    plan.extraction = plan.extraction.map(data::without_local_path);
     for probe in &mut plan.settings.probe {
         probe.search.get_or_insert(Search::All);
     }

@@ -8,6 +8,7 @@ use results::manifest::LayerDigest;
 use serde::{Deserialize, Serialize};
 use train::Scaling;
 
+use super::monitored::Replies;
 use super::{RawLayer, Scaled, ScaledTokens, Stored, Task};
 
 #[derive(Deserialize, Serialize)]
@@ -18,6 +19,9 @@ pub(crate) struct Transfer {
     /// Each row has this many tokens, if rows are sequences and a probe or a monitor needs that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lengths: Vec<usize>,
+    /// The reply that each row is in, if rows are single tokens and a monitor needs that.
+    #[serde(default, skip_serializing_if = "Replies::is_empty")]
+    pub replies: Replies,
     pub labels_digest: String,
     pub groups: Categories,
     pub layers: Vec<LayerDigest>,

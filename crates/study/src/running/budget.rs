@@ -297,6 +297,9 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
         let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
         let controls = task_probe.controls().count();
         needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);
+        if plan.settings.monitor.is_some() {
+            needs.kept += 8 * ((1 + grid.seeds) * (val + transferred) + 2 * test);
+        }
         if grid.is_sparse() {
             // Without k, an L1 probe seldom has more weights than it has rows.
             let read = |setting: &Setting| setting.sparsity.k().unwrap_or(train).min(input.width);

@@ -76,11 +76,13 @@ impl SavedProbe {
         let (_, mean) = find(MEAN).ok_or_else(|| damaged(&format!("it has no tensor {MEAN:?}")))?;
         let saved = Self::new(description, probe, mean, origin.into());
         let mut saved = saved.ok_or_else(|| damaged(&"its tensors do not fit its classes or columns"))?;
+        let not_finite = || damaged(&"its weights have NaN or infinity, so it would give no scores");
+        saved.is_finite().then_some(()).ok_or_else(not_finite)?;
         if tensors.tensor(CENTRE).is_ok() {
             restore_centre(&mut saved.predictor, &tensors)
                 .ok_or_else(|| damaged(&format!("its {CENTRE}, {AT_CENTRE} or {FEATURES} do not fit its weights")))?;
         }
-        Ok(saved)
+        saved.is_finite().then_some(saved).ok_or_else(not_finite)
     }
 
     /// The content of its file.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use data::{Activations, Reading};
-use results::files::{WEIGHTS, scaling_name, threshold_name};
+use results::files::{WEIGHTS, scaling_name, stream_threshold_names, threshold_names};
 use results::tables::{FitRow, SummaryRow};
 use results::{Manifest, PROBE_FORMAT_VERSION, ProbeDescription, Table, read_table};
 use train::{Architecture, Grid, Probe};
@@ -37,6 +37,9 @@ impl SavedProbe {
 
         let task = manifest.task(folder, &fit.task)?.clone();
         let cells = summary.map(|row| row.record()).unwrap_or_default();
+        let number = |name: String| weights.tensor(&name)?.floats()?.pop();
+        let [threshold, false_positive_rate] = threshold_names(&fit.id).map(number);
+        let [stream_threshold, stream_false_positive_rate] = stream_threshold_names(&fit.id).map(number);
         let description = ProbeDescription {
             format_version: PROBE_FORMAT_VERSION,
             id: fit.id.clone(),
@@ -52,10 +55,18 @@ impl SavedProbe {
             reading: Reading { ids: None, ..manifest.study.data.reading },
             is_only_layer: manifest.study.data.layers.len() == 1,
             extraction: manifest.extraction,
-            threshold: weights.tensor(&threshold_name(&fit.id)).and_then(|logit| logit.floats()?.pop()).map(f64::from),
+            threshold: threshold.map(f64::from),
+            // The rate came in the same release as the clearance.
+            is_threshold_clear: false_positive_rate.is_some(),
+            false_positive_rate,
+            stream_threshold: stream_threshold.map(f64::from),
+            stream_false_positive_rate,
             summary: cells.cells().map(|(column, cell)| (column.into(), cell.into())).collect(),
         };
-        Self::new(description, probe, mean, folder.into()).ok_or_else(mixed)
+        let saved = Self::new(description, probe, mean, folder.into()).ok_or_else(mixed)?;
+        let not_finite =
+            || Error::unsuitable(folder, format!("the weights of {} in {WEIGHTS} have NaN or infinity", fit.id));
+        saved.is_finite().then_some(saved).ok_or_else(not_finite)
     }
 }
 

@@ -3,6 +3,7 @@
 mod choice;
 mod file;
 mod folder;
+mod monitor;
 mod probe;
 mod readout;
 mod stream;
@@ -12,6 +13,7 @@ use std::path::Path;
 use burn::tensor::Device;
 pub use choice::Choice;
 pub use file::ProbeFile;
+pub(crate) use monitor::flagging;
 pub use probe::SavedProbe;
 use probe_core::AnyProbes;
 pub(crate) use readout::read_subspace;

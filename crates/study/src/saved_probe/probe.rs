@@ -1,13 +1,18 @@
 //! A probe with its description, wherever it came from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use data::Extraction;
 use kernels::Matrix;
 use results::{PROBE_FORMAT_VERSION, ProbeDescription};
 use train::{Architecture, Dense, Predictor, Probe};
 
+use crate::Error;
+use crate::making::Making;
+
 /// A probe that says what it predicts, and from what. Once it is read, it needs no file.
+#[derive(Clone)]
 pub struct SavedProbe {
     /// What it predicts, from what, and how well.
     pub description: ProbeDescription,
@@ -39,6 +44,7 @@ impl From<Predictor> for SavedProbe {
             columns,
             classes,
             is_only_layer: true,
+            is_threshold_clear: true,
             ..Default::default()
         };
         description.reading.offsets = predictor.kind.reads_tokens().then(|| "offsets".into());
@@ -49,8 +55,10 @@ impl From<Predictor> for SavedProbe {
 
 impl SavedProbe {
     /// `None` unless the sizes of the weights, which take raw activations, fit the mean and the description.
-    pub(super) fn new(description: ProbeDescription, raw: Probe, mean: Vec<f32>, origin: PathBuf) -> Option<Self> {
+    pub(super) fn new(mut description: ProbeDescription, raw: Probe, mean: Vec<f32>, origin: PathBuf) -> Option<Self> {
         let is_consistent = raw.outputs() == description.logits() && mean.len() == raw.layers[0].weight.shape()[1];
+        let means: Vec<f64> = mean.iter().copied().map(f64::from).collect();
+        description.bring_up_to_date(&raw.architecture, raw.rounding(&means));
         let predictor = Predictor {
             kind: description.kind,
             has_classes: !description.classes.is_empty(),
@@ -58,6 +66,43 @@ impl SavedProbe {
             centre: vec![0.0; mean.len()].into(),
         };
         is_consistent.then_some(Self { description, predictor, mean, origin })
+    }
+
+    /// Whether all its numbers are finite. Otherwise it would flag nothing, whatever it was given.
+    pub(super) fn is_finite(&self) -> bool {
+        let layers = &self.predictor.centred.layers;
+        let weights = layers.iter().flat_map(|layer| layer.weight.values().iter().chain(&layer.bias));
+        let thresholds = [self.description.threshold, self.description.stream_threshold].into_iter().flatten();
+        weights.chain(&self.mean).all(|value| value.is_finite())
+            && thresholds.chain(self.predictor.centre.iter().copied()).all(f64::is_finite)
+    }
+
+    /// How the rows that it was fitted on were made.
+    pub(crate) fn making(&self) -> Making<'_> {
+        Making { extraction: self.description.extraction.as_ref(), reading: &self.description.reading }
+    }
+
+    /// The model's own names for the layers that it reads side by side. Most probes read one.
+    pub fn model_layers(&self) -> Vec<String> {
+        let making = self.making();
+        making.parts(&self.description.layer).iter().map(|part| making.split(part).1.to_owned()).collect()
+    }
+
+    /// Refuses the activations at `origin` if they were made otherwise than its own, and warns of other weights.
+    pub(crate) fn check_making(&self, given: Making, origin: &Path) -> Result<Vec<String>, Error> {
+        let compared = self.making().compare(given, &self.description.layer, self.description.kind.reads_tokens());
+        compared.map_err(|cause| Error::MadeOtherwise { activations: origin.into(), cause })
+    }
+
+    /// The same for states that `extraction` describes. If those are tokens, the caller will pool them as its own were.
+    pub fn check_states(&self, extraction: Extraction, origin: &Path) -> Result<Vec<String>, Error> {
+        let mut extraction = data::without_local_path(extraction);
+        if extraction.get("unit").is_some_and(|unit| unit == "token") {
+            let fitted = |key: &str| Some((key.to_owned(), self.making().recorded(key)?.to_owned()));
+            extraction.remove("unit");
+            extraction.extend(["unit", "pool"].into_iter().filter_map(fitted));
+        }
+        self.check_making(Making { extraction: Some(&extraction), ..self.making() }, origin)
     }
 
     /// Tells it from a probe of the same id in another study.

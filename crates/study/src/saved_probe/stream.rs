@@ -1,21 +1,20 @@
-//! Scoring one sequence as its tokens arrive.
+//! Scoring sequences as their tokens arrive.
 
 use std::path::Path;
 
 use data::{Layer, Pool};
 use kernels::{Backend, Device, Prefix};
-use probe_core::Architecture;
-use train::{Probe, Scaling, TokenProbe, Workspace, predict};
+use train::{Probe, Scaling, TokenProbe, Workspace};
 
 use super::probe::SavedProbe;
 use crate::Error;
-use crate::plan::{RawLayer, Scaled};
+use crate::making::RunningPooling;
+use crate::plan::{RunningPool, VectorProbes, by_token};
 
 /// What messages call the tokens.
 const ORIGIN: &str = "the stream";
 
-/// A probe part of the way through a sequence. Its state does not grow with the tokens.
-#[derive(Clone)]
+/// A probe part of the way through some sequences. Its state does not grow with the tokens.
 pub struct Stream {
     device: Device,
     layer: String,
@@ -23,75 +22,78 @@ pub struct Stream {
     state: State,
 }
 
-#[derive(Clone)]
+/// Each has an entry for each sequence.
 enum State {
-    Tokens(TokenProbe, Prefix),
-    /// The vector that is pooled from the tokens so far, and their number.
-    Pooled(Probe, Pool, Vec<f64>, usize),
+    Tokens(TokenProbe, Vec<Prefix>),
+    Pooled(Probe, Vec<RunningPool>),
 }
 
 impl SavedProbe {
-    /// Converts this into a probe of centred tokens. A linear probe on their mean is one too.
-    pub(crate) fn by_token(&self, pool: Pool) -> Option<TokenProbe> {
-        let probe = self.predictor.centred.widened(self.predictor.width());
-        let is_mean = probe.architecture == Architecture::Linear && pool == Pool::Mean;
-        if is_mean { Some(TokenProbe::of_mean(probe.layers[0].clone())) } else { TokenProbe::of(&probe) }
-    }
-
-    /// The state before a sequence's first token. A probe that reads one vector pools them as its study did.
-    pub fn stream(&self) -> Result<Stream, Error> {
-        let reading = &self.description.reading;
-        if !reading.has_sequences() {
-            let cause = "this probe was fitted on single vectors and not on sequences, so it has no way to pool tokens";
-            return Err(Error::unsuitable(&self.origin, cause));
+    /// How it pools a sequence so far: as its own rows were. Where nothing says so, each token stands for itself.
+    pub fn stream_pool(&self) -> Result<Pool, Error> {
+        match self.making().running_pool(&self.description.layer) {
+            RunningPooling::By(pool) => Ok(pool),
+            RunningPooling::Unknown => Ok(Pool::Last),
+            RunningPooling::Impossible(pools) => Err(Error::unsuitable(
+                &self.origin,
+                format!("this probe was fitted on rows of pool {pools}, which a sequence so far does not have"),
+            )),
         }
-        self.stream_with(reading.pool.unwrap_or(Pool::Mean))
     }
 
-    pub(crate) fn stream_with(&self, pool: Pool) -> Result<Stream, Error> {
-        let state = match self.by_token(pool) {
-            Some(probe) => State::Tokens(probe.clone(), probe.start()),
-            None => State::Pooled(self.predictor.centred.clone(), pool, vec![0.0; self.predictor.width()], 0),
+    /// The state of so many `sequences` before their first tokens.
+    pub fn stream(&self, sequences: usize) -> Result<Stream, Error> {
+        let pool = self.stream_pool()?;
+        let width = self.predictor.width();
+        let state = match by_token(&self.predictor.centred, width, pool) {
+            Some(probe) => State::Tokens(probe.clone(), vec![probe.start(); sequences]),
+            None => State::Pooled(self.predictor.centred.clone(), vec![RunningPool::new(pool, width); sequences]),
         };
-        let (device, layer) = (Device::open(Backend::Cpu, None)?, self.description.layer.clone());
-        Ok(Stream { device, layer, centring: self.predictor.centring(), state })
+        let device = Device::open(Backend::Cpu, None)?;
+        Ok(Stream { device, layer: self.description.layer.clone(), centring: self.predictor.centring(), state })
     }
 }
 
 impl Stream {
     /// Takes further `[tokens, width]` activations, and gives the `[tokens, outputs]` logits or values after each.
-    pub fn push(&mut self, tokens: &[f64]) -> Result<Vec<f32>, Error> {
+    ///
+    /// The tokens come sequence after sequence, and `counts` says how many each has.
+    pub fn push(&mut self, mut tokens: Vec<f64>, counts: &[usize]) -> Result<Vec<f32>, Error> {
+        let Self { device, layer, centring, state } = self;
         let origin = Path::new(ORIGIN);
-        let width = self.centring.mean.len();
-        if !tokens.len().is_multiple_of(width) {
-            return Err(Error::unsuitable(origin, format!("{} values do not make tokens of {width}", tokens.len())));
-        }
-        Layer::of_values(origin, &self.layer, tokens, width).verify()?;
-        let apply = |probe: &Probe, values: &[f64]| {
-            let layer = RawLayer(Layer::of_values(origin, &self.layer, values, width));
-            let source = Scaled { layer, scaling: self.centring.clone() };
-            let rows = Vec::from_iter(0..values.len() / width);
-            let outputs = predict(Workspace::ample(&self.device), &source, &rows, &[probe], |_, outputs| outputs);
-            Ok(outputs.map_err(Error::in_layer(&self.layer))?.concat())
+        let width = centring.mean.len();
+        let sequences = match state {
+            State::Tokens(_, prefixes) => prefixes.len(),
+            State::Pooled(_, pools) => pools.len(),
         };
-        match &mut self.state {
-            State::Tokens(probe, prefix) => apply(&probe.network, tokens).map(|scores| probe.advance(prefix, &scores)),
-            State::Pooled(probe, pool, pooled, seen) => {
-                let mut prefixes = Vec::with_capacity(tokens.len());
-                for token in tokens.chunks(width) {
-                    *seen += 1;
-                    for (so_far, &value) in pooled.iter_mut().zip(token) {
-                        *so_far = match pool {
-                            _ if *seen == 1 => value,
-                            Pool::First => *so_far,
-                            Pool::Last | Pool::None => value,
-                            Pool::Max => so_far.max(value),
-                            Pool::Mean => *so_far + (value - *so_far) / *seen as f64,
-                        };
-                    }
-                    prefixes.extend_from_slice(pooled);
+        if counts.len() != sequences || tokens.len() != width * counts.iter().sum::<usize>() {
+            let cause =
+                format!("{} values do not make {counts:?} tokens of {width} in {sequences} sequences", tokens.len());
+            return Err(Error::unsuitable(origin, cause));
+        }
+        if !tokens.iter().all(|value| value.is_finite()) {
+            Layer::of_values(origin, layer, &tokens, width).verify()?;
+        }
+        let apply = |probe: &Probe, values: &[f64]| {
+            let probes =
+                VectorProbes { workspace: Workspace::ample(device), probes: &[probe], centring, origin, layer };
+            probes.outputs(values).map(|outputs| outputs.concat())
+        };
+        match state {
+            State::Tokens(probe, prefixes) => {
+                let scores = apply(&probe.network, &tokens)?;
+                let mut rest = &scores[..];
+                let advance = |(prefix, count): (&mut Prefix, &usize)| {
+                    probe.advance(prefix, rest.split_off(..count * probe.network.outputs()).unwrap_or_default())
+                };
+                Ok(prefixes.iter_mut().zip(counts).flat_map(advance).collect())
+            }
+            State::Pooled(probe, pools) => {
+                let mut rest = &mut tokens[..];
+                for (pool, count) in pools.iter_mut().zip(counts) {
+                    pool.advance(rest.split_off_mut(..count * width).unwrap_or_default());
                 }
-                apply(probe, &prefixes)
+                apply(probe, &tokens)
             }
         }
     }

@@ -219,7 +219,7 @@ fn check_sequences(settings: &Settings) -> Result<(), InvalidKey> {
 }
 
 fn check_monitor(settings: &Settings) -> Result<(), InvalidKey> {
-    let Some(Monitor { false_positive_rate: rate, benign }) = &settings.monitor else { return Ok(()) };
+    let Some(Monitor { false_positive_rate: rate, benign, .. }) = &settings.monitor else { return Ok(()) };
     let cause = format!("must be above 0 and below 1, but is {rate}");
     require(*rate > 0.0 && *rate < 1.0, "monitor.false_positive_rate", cause)?;
     let sets: Vec<&String> = settings.transfer.iter().map(|set| &set.name).collect();

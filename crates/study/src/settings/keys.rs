@@ -452,6 +452,9 @@ pub(crate) struct Transfer {
     /// Subtract this set's mean in place of the training mean.
     #[serde(default)]
     pub recenter: bool,
+    /// Refuse activations that were made with another pooling, roles, site or encoder than the study's.
+    #[serde(default = "is_checked")]
+    pub check: bool,
     /// What each axis runs over. Needed above two axes.
     pub axes: Option<Vec<Axis>>,
     /// How a row's tokens become one vector; none makes a row of each.
@@ -470,4 +473,8 @@ pub(crate) struct Transfer {
     pub ids: Option<String>,
     /// The decimal mark, where the cells leave a doubt.
     pub decimal: Option<Decimal>,
+}
+
+fn is_checked() -> bool {
+    true
 }

@@ -11,10 +11,12 @@ pub(crate) struct Monitor {
     pub false_positive_rate: f64,
     /// The transfer set to take the threshold from, which needs no labels. By default, the validation negatives.
     pub benign: Option<String>,
+    /// If rows are single tokens: the column that says which reply each is in. By default, that of `extract`.
+    pub reply: Option<String>,
 }
 
 impl Default for Monitor {
     fn default() -> Self {
-        Self { false_positive_rate: 0.01, benign: None }
+        Self { false_positive_rate: 0.01, benign: None, reply: None }
     }
 }

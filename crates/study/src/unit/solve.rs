@@ -7,7 +7,7 @@ use train::{Source, Workspace};
 
 use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
-use super::scoring::{Scorer, statuses};
+use super::scoring::statuses;
 use super::search::Found;
 use super::{effort, examples, features, held_out, monitor, other_layers, weights};
 use crate::Error;
@@ -73,9 +73,8 @@ fn score(batch: &Batch, workspace: Workspace, index: usize, found: Found) -> Res
     let Some(scaling) = &batch.opened[index].scaling else { return Ok(unit) };
 
     let token_scaling = batch.opened[index].token_scaling.as_ref();
-    if plan.benign_set().is_none() {
-        monitor::set_thresholds(&scorer, fits, &mut unit.task_probes, &mut unit.blobs)?;
-    }
+    let scalings = weights::Scalings { pooled: scaling, of_tokens: token_scaling };
+    monitor::set_thresholds(&scorer, sources, unit.input, scalings, fits, &mut unit.task_probes, &mut unit.blobs)?;
     let mut transferred = Vec::new();
     for (set, layers) in plan.transfers.iter().zip(&sources.transfers) {
         let stored = layers.iter().find(|stored| stored.entry.name == scorer.name);
@@ -84,9 +83,6 @@ fn score(batch: &Batch, workspace: Workspace, index: usize, found: Found) -> Res
         let both = tokens.zip(source.as_ref()).map(|(tokens, pooled)| tokens.beside(pooled));
         let read = both.as_ref().map(|both| both as &dyn Source).or(source.as_ref().map(|pooled| pooled as _));
         held_out::transfer(&scorer, (set, read), fits, &mut unit.task_probes, &mut unit.blobs)?;
-        if let Some(source) = read.filter(|_| plan.settings.is_benign(&set.name)) {
-            monitor::set_thresholds(&Scorer { source, ..scorer }, fits, &mut unit.task_probes, &mut unit.blobs)?;
-        }
         drop(both);
         transferred.push(source);
     }
@@ -100,7 +96,7 @@ fn score(batch: &Batch, workspace: Workspace, index: usize, found: Found) -> Res
     if batch.fold == 0 && plan.settings.directions.as_ref().is_some_and(|directions| directions.across_layers) {
         other_layers::score_across(&scorer, sources, fits, &mut unit.task_probes)?;
     }
-    weights::keep(plan, (scaling, token_scaling), fits, &mut unit.task_probes, &mut unit.blobs);
+    weights::keep(plan, scalings, fits, &mut unit.task_probes, &mut unit.blobs);
     let narrowed = |values: &Vec<f64>| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
     unit.scaling = Some([&scaling.mean, &scaling.scale].map(|values| unit.blobs.put(&narrowed(values))));
     unit.farthest = Some(scaling.farthest);

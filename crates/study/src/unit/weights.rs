@@ -4,22 +4,40 @@ use std::iter::repeat;
 
 use kernels::Status;
 use results::store::{BlobBuffer, TaskProbeResults};
-use train::Scaling;
+use train::{Probe, Scaling};
 
 use super::scoring::UnitFits;
-use crate::plan::Plan;
+use crate::plan::{Plan, TaskProbe};
 use crate::settings::Weights;
+
+/// How a layer's rows were scaled, and its tokens if a probe reads them.
+#[derive(Clone, Copy)]
+pub(super) struct Scalings<'a> {
+    pub pooled: &'a Scaling,
+    pub of_tokens: Option<&'a Scaling>,
+}
+
+impl<'a> Scalings<'a> {
+    pub fn of(self, task_probe: TaskProbe) -> &'a Scaling {
+        self.of_tokens.filter(|_| task_probe.probe.kind.reads_tokens()).unwrap_or(self.pooled)
+    }
+
+    /// A `fitted` probe as it is saved: from raw activations to logits, or to values in their own units.
+    pub fn saved(self, task_probe: TaskProbe, fitted: &Probe) -> Probe {
+        let scaling = self.of(task_probe);
+        fitted.clone().unscaled(&scaling.factor).uncentred(&scaling.mean).in_own_units(&task_probe.task.space)
+    }
+}
 
 pub(super) fn keep(
     plan: &Plan,
-    (pooled, of_tokens): (&Scaling, Option<&Scaling>),
+    scalings: Scalings,
     fits: &UnitFits,
     all_results: &mut [TaskProbeResults],
     blobs: &mut BlobBuffer,
 ) {
     let which = plan.settings.output.weights;
     for ((task_probe, results), fits) in plan.task_probes().zip(all_results).zip(fits) {
-        let scaling = of_tokens.filter(|_| task_probe.probe.kind.reads_tokens()).unwrap_or(pooled);
         for (set, (set_fits, fits)) in results.sets.iter_mut().zip(fits).enumerate() {
             let settings = set_fits.outcomes.iter_mut().zip(fits).enumerate();
             let seeds =
@@ -28,8 +46,7 @@ pub(super) fn keep(
                 let is_chosen = set == 0 && setting == set_fits.chosen;
                 let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
                 if is_wanted && fit.status != Status::Diverged {
-                    let raw = fit.probe.clone().unscaled(&scaling.factor).uncentred(&scaling.mean);
-                    let layers = raw.in_own_units(&task_probe.task.space).layers;
+                    let layers = scalings.saved(task_probe, &fit.probe).layers;
                     outcome.saved = layers
                         .iter()
                         .map(|layer| [layer.weight.values(), &layer.bias].map(|part| blobs.put(part)))

@@ -177,6 +177,18 @@ impl Probe {
         self
     }
 
+    /// How far rounding may move an output on raw features about `means`, whose terms cancel against the first bias.
+    pub fn rounding(&self, means: &[f64]) -> f32 {
+        let first = &self.layers[0];
+        let terms = |(weights, &bias): (&[f32], &f32)| {
+            let sizes = weights.iter().zip(means).map(|(&weight, mean)| (f64::from(weight) * mean).abs());
+            sizes.sum::<f64>() + f64::from(bias.abs())
+        };
+        let largest = first.weight.rows().zip(&first.bias).map(terms).fold(0.0, f64::max);
+        let gain: f64 = self.layers[1..].iter().map(|layer| layer.squares().fold(1.0, f64::max).sqrt()).product();
+        4.0 * f32::EPSILON * (largest * gain) as f32
+    }
+
     /// How many numbers it gives for a row.
     pub fn outputs(&self) -> usize {
         self.layers.last().map_or(0, |layer| layer.bias.len())
