@@ -32,6 +32,15 @@ class Site:
 @contextmanager
 def visiting(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels: Channels) -> Iterator[Counter[str]]:
     """Hooks `visit` in for one pass, and counts the calls of each layer's module."""
+    with hooking(model, sites, visit, channels) as calls:
+        yield calls
+    if missed := [layer for layer, site in sites.items() if calls[layer] <= site.call]:
+        raise StudyError(f"layer {missed[0]!r}: the model's forward pass never called this module")
+
+
+@contextmanager
+def hooking(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels: Channels) -> Iterator[Counter[str]]:
+    """The hooks of `visiting`. They serve another pass once their counts have been cleared."""
     calls: Counter[str] = Counter()
 
     def hook_for(layer: str, site: Site) -> Callable[..., Any]:
@@ -56,8 +65,6 @@ def visiting(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels
             else:
                 stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
         yield calls
-    if missed := [layer for layer, site in sites.items() if calls[layer] <= site.call]:
-        raise StudyError(f"layer {missed[0]!r}: the model's forward pass never called this module")
 
 
 @contextmanager

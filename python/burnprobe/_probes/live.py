@@ -1,19 +1,17 @@
 """Holding a live model against the one that a probe's activations came from."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from burnprobe._extraction.record import shared_name
 from burnprobe._feedback import warn
 from burnprobe._models.transformers_adapter import TransformersAdapter
-
-if TYPE_CHECKING:
-    from burnprobe._probes.probe import Probe
+from burnprobe._probes.described import Described
 
 # The keys of an extraction's record that say which tokens were read, and where. Whoever runs the model follows them.
 FOLLOWED = ("made_by", "unit", "pool", "roles", "span", "site")
 
 
-def check_model(probe: "Probe", adapter: Any, *, check: bool = True, **chosen: str | None) -> None:
+def check_model(probe: Described, adapter: Any, *, check: bool = True, **chosen: str | None) -> None:
     """Refuses a probe that does not read this model's own states, and warns if it was fitted on other weights.
 
     `chosen` has any key of the record that the caller does not take from the probe, such as a `pool` that was given.

@@ -28,6 +28,8 @@ from burnprobe._probes.stream import Stream, stream_threshold
 if TYPE_CHECKING:
     import torch
 
+    from burnprobe._probes.watch import Watch
+
 
 @dataclass(frozen=True)
 class Readout:
@@ -200,6 +202,19 @@ class Probe:
     def stream(self, batch: int | None = None, *, check: bool = True) -> Stream:
         """A scorer for one sequence, or for a `batch` of so many, which takes their tokens as they come."""
         return Stream(self, batch, stream_threshold(self), check=check)
+
+    def watch(self, model: Any, *, chats: Any = None, check: bool = True) -> "Watch":
+        """A context in which it scores the model's `generate`, and a stopping criterion for that.
+
+        Args:
+            model: The transformers model that generates, or its `TransformersAdapter`.
+            chats: For a probe of some roles: each prompt's messages, as `extract` takes them. Without them, one of
+                the assistant's tokens reads only the reply.
+            check: Whether to refuse a probe of anything but the model's own states at its tokens.
+        """
+        from burnprobe._probes.watch import Watch
+
+        return Watch(self, model, chats, check=check)
 
     def predict_proba(
         self,

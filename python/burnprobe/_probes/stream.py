@@ -1,6 +1,6 @@
 """Scoring sequences as their tokens arrive."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,7 @@ from burnprobe._data.sparse import is_sparse
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._options import whole
-
-if TYPE_CHECKING:
-    from burnprobe._probes.probe import Probe
+from burnprobe._probes.described import Described
 
 
 class Stream:
@@ -22,16 +20,18 @@ class Stream:
     With a `batch`, whatever it takes and gives has a first axis for the sequences.
     """
 
-    def __init__(self, probe: "Probe", batch: int | None, threshold_logit: float | None, *, check: bool) -> None:
-        self._probe, self._threshold, self._check = probe, threshold_logit, check
+    def __init__(self, probe: Described, batch: int | None, threshold_logit: float | None, *, check: bool) -> None:
+        self._probe = probe
+        self._threshold = threshold_logit
+        self._check = check
         self._batch = None if batch is None else whole("batch", batch, 1)
         sequences = self._batch or 1
         self._state = probe._saved.stream(sequences)
         self._counts = np.zeros(sequences, np.int64)
         self._flags = np.zeros(sequences, bool)
-        self._logits = np.full(
-            (sequences, 1 if len(probe._description["classes"]) == 2 else len(probe._outputs)), np.nan
-        )
+        outputs = probe._description["classes"] or probe._description["columns"]
+        # Two classes share one logit.
+        self._logits = np.full((sequences, len(outputs) - (len(probe._description["classes"]) == 2)), np.nan)
 
     @property
     def tokens(self) -> Any:
@@ -100,7 +100,7 @@ class Stream:
         return np.hstack([layer.toarray() if is_sparse(layer) else layer for layer in layers])
 
 
-def stream_threshold(probe: "Probe") -> float | None:
+def stream_threshold(probe: Described) -> float | None:
     """The logit that a probe's streams flag above. Refuses a monitor that has only ever seen whole texts."""
     probe._saved.stream_pool()
     logit, caution = probe._saved.stream_threshold()

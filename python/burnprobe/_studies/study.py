@@ -41,8 +41,8 @@ class Study:
         for key in REPEATED_SECTIONS:
             sections = [settings[key]] if isinstance(settings.get(key), Mapping) else settings.get(key)
             if isinstance(sections, list | tuple):
-                if key == "transfer" and isinstance(settings["data"], Mapping) and settings["data"].get("sequence"):
-                    sections = [_with_extracted_rows(section) for section in sections]
+                if key == "transfer":
+                    sections = [_with_extracted_rows(section, settings) for section in sections]
                 settings[key] = [_with_paths(part, f" of {key} {place}", inputs) for place, part in enumerate(sections)]
         return cls(Path.cwd(), tomli_w.dumps(_plain(settings, "the study")), inputs)
 
@@ -52,15 +52,19 @@ class Study:
         return _engine.Study.compose(self.toml, self.path, self.inputs.lend())
 
 
-def _with_extracted_rows(section: Any) -> Any:
-    """In a study of sequences, a transfer set of extracted tokens brings its own table and sequences."""
+def _with_extracted_rows(section: Any, settings: Mapping[str, Any]) -> Any:
+    """A transfer set of extracted tokens brings its own table, where that has its sequences or its benign replies."""
     if not isinstance(section, Mapping) or not extracted_tokens(section.get("activations")):
+        return section
+    has_sequences = isinstance(settings["data"], Mapping) and settings["data"].get("sequence")
+    is_benign = isinstance(monitor := settings.get("monitor"), Mapping) and monitor.get("benign") == section.get("name")
+    if not (has_sequences or is_benign):
         return section
     rows = section["activations"].rows
     if section.get("labels", rows) is rows and "has_token" in rows and not rows["has_token"].all():
         warn([f"transfer {section.get('name')!r}: rows without a token were left out: {(~rows['has_token']).sum()}"])
         section = {**section, "where": {"has_token": True, **section.get("where", {})}}
-    return {"labels": rows, "sequence": SEQUENCE, **section}
+    return {"labels": rows, "sequence": SEQUENCE if has_sequences else None, **section}
 
 
 def spelled_out(key: str, section: Any) -> Any:

@@ -1,0 +1,15 @@
+"""What streams and watches need of a probe."""
+
+from typing import Any, Protocol
+
+from burnprobe import _engine
+
+
+class Described(Protocol):
+    """Any `Probe` is one."""
+
+    @property
+    def _saved(self) -> _engine.SavedProbe: ...
+
+    @property
+    def _description(self) -> dict[str, Any]: ...
