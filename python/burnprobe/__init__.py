@@ -17,16 +17,21 @@ from burnprobe._errors import (
 from burnprobe._migrations import register_former_modules
 
 if TYPE_CHECKING:
+    from burnprobe._editing.edit import Edit as Edit
+    from burnprobe._editing.live import editing as editing
     from burnprobe._engine import guard_process as guard_process
     from burnprobe._extraction.extract import extract as extract
     from burnprobe._extraction.hdf5 import read_hdf5 as read_hdf5
     from burnprobe._intervention.effects import Effects as Effects
     from burnprobe._intervention.intervene import intervene as intervene
+    from burnprobe._intervention.recovery import fit_erasers as fit_erasers
+    from burnprobe._intervention.recovery import recovery as recovery
     from burnprobe._models.module_adapter import ModuleAdapter as ModuleAdapter
     from burnprobe._models.protocol import Batch as Batch
     from burnprobe._models.protocol import ModelAdapter as ModelAdapter
     from burnprobe._models.protocol import Output as Output
     from burnprobe._models.transformers_adapter import TransformersAdapter as TransformersAdapter
+    from burnprobe._output.recovery_plot import plot_recovery as plot_recovery
     from burnprobe._probes.fitted_probe import FittedProbe as FittedProbe
     from burnprobe._probes.probe import Probe as Probe
     from burnprobe._probes.probe_result import ProbeResult as ProbeResult
@@ -82,6 +87,11 @@ _HOMES = {
     "read_hdf5": "_extraction.hdf5",
     "intervene": "_intervention.intervene",
     "Effects": "_intervention.effects",
+    "Edit": "_editing.edit",
+    "editing": "_editing.live",
+    "recovery": "_intervention.recovery",
+    "fit_erasers": "_intervention.recovery",
+    "plot_recovery": "_output.recovery_plot",
     "ModelAdapter": "_models.protocol",
     "Batch": "_models.protocol",
     "Output": "_models.protocol",
@@ -100,7 +110,14 @@ __all__ = [
     "WriteError",
 ]
 # A star imports all that works without torch and scikit-learn.
-_OPTIONAL = ("_models", "_intervention", "_probes.torch", "_training.estimators", "_training.permutation_test")
+_OPTIONAL = (
+    "_models",
+    "_editing.live",
+    "_intervention",
+    "_probes.torch",
+    "_training.estimators",
+    "_training.permutation_test",
+)
 __all__ += [name for name, home in _HOMES.items() if not home.startswith(_OPTIONAL)]
 
 

@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Never
 
 from tqdm.auto import tqdm
@@ -28,3 +29,11 @@ def warn(messages: Iterable[str]) -> None:
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(message, StudyWarning, stacklevel=level)
+
+
+@contextmanager
+def needing_no_controls() -> Iterator[None]:
+    """Silences the warning that a sweep has none, where the package only holds one score against another."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*no controls were run", StudyWarning)
+        yield

@@ -87,7 +87,7 @@ def test_a_decodable_but_unused_subspace_does_not():
         ({"groups": None}, {7: NOT_TESTED}),
         ({"controls": 5}, {4: NOT_TESTED, 6: NOT_TESTED}),
         ({"towards": torch.tensor(1.0), "doses": np.arange(-0.3, 0.31, 0.1)}, {}),
-        ({"doses": [-1e4, 1e4]}, {5: NOT_TESTED}),
+        ({"doses": [-1e4, 1e4]}, {5: NOT_TESTED, 6: NOT_TESTED}),
         ({"doses": [1]}, {5: NOT_TESTED}),
         ({"behaviour": lambda output: score(output).numpy()}, {4: NOT_TESTED}),
         ({"groups": np.arange(800) % 9 + 1000}, dict.fromkeys(range(4, 8), NOT_TESTED)),

@@ -98,5 +98,5 @@ def test_the_tutorial_reaches_a_causal_result_in_a_notebook(clone):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, blocks(TUTORIAL, "python"))))
     nbclient.execute(notebook, cwd=clone, timeout=None)
     assert "The model uses this subspace" in notebook.cells[-1].outputs[0].data["text/html"]
-    assert (clone / "dose-response.png").stat().st_size > 0
+    assert all((clone / name).stat().st_size > 0 for name in ("dose-response.png", "recovery.png"))
     assert burnprobe.load(clone / "results/tutorial").audit.mark.tolist() == ["supported"] * 7

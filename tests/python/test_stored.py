@@ -53,6 +53,12 @@ def test_erasers_apply(stored):
     assert np.allclose(erased, rows - (rows - mean) @ read @ write, atol=1e-5) and not np.allclose(erased, rows)
 
 
+def test_a_pickled_edit_applies(stored):
+    edit = pickle.loads((Path(__file__).parents[1] / "stored/edit-1.pickle").read_bytes())
+    rows = load_file(stored / "extraction/activations.safetensors")["inner"]
+    assert np.allclose(edit(rows), burnprobe.load(stored / "results").erase(rows)["inner"] + 1, atol=1e-5)
+
+
 def test_the_audit_keeps_its_marks_and_an_intervention_outlasts_the_next(stored):
     (saved,) = json.loads((stored / "results/audit.json").read_bytes())["audits"]
     results = burnprobe.load(stored / "results")

@@ -15,9 +15,14 @@ pub fn widen_for_folds(estimates: &mut Figures<Estimate>) {
         let ranking = estimates.get(&(metric, Prevalence::Natural))?;
         Some((ranking.value - chance) / ranking.standard_error()?)
     };
-    let signal = [(Metric::Auroc, 0.5), (Metric::Spearman, 0.0)].into_iter().find_map(lead).unwrap_or(0.0).max(0.0);
-    let factor = 1.0 + 1.0 / (1.0 + signal / HALF_AT);
+    let signal = [(Metric::Auroc, 0.5), (Metric::Spearman, 0.0)].into_iter().find_map(lead).unwrap_or(0.0);
+    let factor = variance_factor(signal);
     for estimate in estimates.values_mut() {
         estimate.scale_variance(factor);
     }
+}
+
+/// How many times the jackknife's variance is too small, for a probe that leads chance by `signal` standard errors.
+pub(crate) fn variance_factor(signal: f64) -> f64 {
+    1.0 + 1.0 / (1.0 + signal.max(0.0) / HALF_AT)
 }

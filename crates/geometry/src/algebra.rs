@@ -9,6 +9,8 @@ use crate::MethodError;
 const NEGLIGIBLE_VARIANCE: f64 = 1e-10;
 /// A singular value below this share of the largest adds no dimension.
 const NEGLIGIBLE_LENGTH: f64 = 1e-6;
+/// Data barely vary along an axis whose variance is below this share of the mean.
+pub(crate) const BARELY: f64 = 1e-3;
 
 /// The axes along which a covariance varies, the widest first.
 pub(crate) struct Spectrum {

@@ -109,13 +109,18 @@ impl<'a> Frame<'a> {
 
     /// The mean of each of `columns`, which have a value for each of `rows`, with intervals over their groups.
     pub(crate) fn means(&self, rows: &[usize], columns: &[&[f64]], scale: Scale) -> Vec<Estimate> {
-        let mut codes = std::collections::HashMap::new();
-        let mut code = |&row: &usize| {
-            let next = codes.len();
-            *codes.entry(self.groups[row]).or_insert(next)
-        };
-        let groups: Vec<usize> = rows.iter().map(&mut code).collect();
+        let groups = renumbered(self.groups, rows);
         let jackknife = Jackknife::new(&groups, self.resamples, self.trainer.stream("jackknife", 0));
         columns.iter().map(|column| jackknife.mean(column, scale)).collect()
     }
+}
+
+/// The groups of `rows`, numbered from 0 without gaps.
+pub(crate) fn renumbered(groups: &[usize], rows: &[usize]) -> Vec<usize> {
+    let mut codes = std::collections::HashMap::new();
+    let code = |&row: &usize| {
+        let next = codes.len();
+        *codes.entry(groups[row]).or_insert(next)
+    };
+    rows.iter().map(code).collect()
 }

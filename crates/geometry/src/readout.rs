@@ -3,14 +3,12 @@
 use kernels::algebra::Mat;
 use train::{Dense, Probe, Projection};
 
-use crate::algebra::{scale_rows, span};
+use crate::algebra::{BARELY, scale_rows, span};
 use crate::error::undefined;
 use crate::latent::linear_grid;
 use crate::{Frame, Latent, MethodError, Subspace};
 
 const READOUT_PENALTY: f64 = 1e-4;
-/// Data barely vary along an axis whose variance is below this share of the mean.
-const BARELY: f64 = 1e-3;
 
 impl Latent<'_> {
     /// The first principal components.
@@ -40,13 +38,31 @@ impl Latent<'_> {
         Ok(Probe::linear(Dense { weight: (whitened * &Mat::of_rows(weight)).to_rows(), bias: bias.clone() }))
     }
 
+    /// The axes along which the standardised features do more than barely vary.
+    fn varying(&self) -> Result<Mat, MethodError> {
+        let spectrum = self.moments()?.spectrum()?;
+        let least = BARELY * spectrum.variances.iter().sum::<f64>() / self.width() as f64;
+        Ok(spectrum.axes.columns(0..spectrum.variances.partition_point(|&variance| variance >= least)))
+    }
+
+    /// The linear probe without its weights along the other axes. It gives what it gave at the training mean.
+    pub(crate) fn without_null_part(&self) -> Result<Probe, MethodError> {
+        let Dense { weight, bias } = &*self.probe()?.1.layers[0];
+        let weights = Mat::of_rows(weight);
+        let varying = self.varying()?;
+        let kept = &varying * &(varying.transposed() * &weights);
+        let mean = &self.moments()?.mean;
+        let lost = Mat::from_fn(1, mean.len(), |_, at| mean[at]) * &(&weights - kept.clone());
+        let bias = bias.iter().enumerate().map(|(output, bias)| bias + lost[(0, output)] as f32).collect();
+        Ok(Probe::linear(Dense { weight: kept.to_rows(), bias }))
+    }
+
     /// The share of the raw variance that lies in `subspace`, and the share of `subspace` that lies where the
     /// standardised features barely vary. That part is set by the penalty or by noise, not by the data.
     pub(crate) fn shares(&self, subspace: &Subspace) -> Result<[(&'static str, f64); 2], MethodError> {
         let (moments, weights) = (self.moments()?, self.as_weights(subspace));
-        let (spectrum, spread) = (moments.spectrum()?, weights.transposed() * &(&moments.covariance * &weights));
-        let least = BARELY * spectrum.variances.iter().sum::<f64>() / self.width() as f64;
-        let varying = spectrum.axes.columns(0..spectrum.variances.partition_point(|&variance| variance >= least));
+        let spread = weights.transposed() * &(&moments.covariance * &weights);
+        let varying = self.varying()?;
         let basis = span(&weights, usize::MAX)?;
         Ok([
             ("variance_share", spread.trace() / moments.raw_variance(self.frame.scale)),

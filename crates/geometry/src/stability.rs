@@ -7,7 +7,7 @@ use train::{Grid, Kind, Probe};
 use crate::algebra::correlation;
 use crate::error::defined;
 use crate::latent::{linear_grid, primary_score};
-use crate::{Dataset, Figure, Finder, Latent, MethodError, Property, Subspace};
+use crate::{Dataset, Figure, Finder, Latent, MethodError, Property, Subspace, Twins};
 
 /// A column whose values each get a probe of their own.
 pub struct Column<'a> {
@@ -25,6 +25,8 @@ pub struct Stability<'a> {
     pub latent: &'a Latent<'a>,
     /// The held-out rows, then any transfer sets.
     pub datasets: Vec<Dataset<'a>>,
+    /// Those of the transfer sets that hold twins.
+    pub twins: Vec<Twins<'a>>,
     /// How many halves of the training groups to refit on.
     pub resamples: u64,
     /// The columns to refit by.
@@ -69,14 +71,22 @@ impl Stability<'_> {
         let (l2, chosen) = self.latent.probe()?;
         let middle = if *l2 > 0.0 { *l2 } else { PENALTIES[PENALTIES.len() - 1] };
         let penalties = [100.0, 10.0, 0.1, 0.01].map(|factor| factor * middle);
-        let (mut figures, penalised) =
+        let (mut figures, refits) =
             self.on_halves("resample", chosen, &linear_grid(&[*l2]), Some(&linear_grid(&penalties)))?;
         for column in &self.by {
             figures.extend(self.across(column)?);
         }
         let names = penalties.iter().map(|l2| format!("{l2:.1e}"));
-        let probes = [("probe".to_owned(), chosen.clone())].into_iter().chain(names.zip(penalised));
-        figures.extend(self.against_first("penalty", probes)?);
+        let penalised = refits[refits.len() - penalties.len()..].iter().cloned();
+        let first = || [("probe".to_owned(), chosen.clone())].into_iter();
+        figures.extend(self.against_first("penalty", first().chain(names.zip(penalised)))?);
+        figures.extend(match defined(self.latent.without_null_part())? {
+            Ok(trimmed) => self.against_first("without-null", first().chain([("trimmed".to_owned(), trimmed)]))?,
+            Err(reason) => vec![Figure::new(&["without-null", "trimmed", "", ""], "agreement", Err(&reason))],
+        });
+        for twins in &self.twins {
+            figures.extend(twins.figures(self.latent, &refits)?);
+        }
         Ok(figures)
     }
 
@@ -88,7 +98,7 @@ impl Stability<'_> {
 
     /// The figures of `chosen` against its refits at `grid`, each on half of the training groups.
     ///
-    /// The probes of `on_all_rows` share their stack, and are returned too.
+    /// The probes of `on_all_rows` share their stack. All probes are returned, with those last.
     fn on_halves(
         &self,
         variation: &str,
@@ -104,10 +114,9 @@ impl Stability<'_> {
         let targets: Vec<_> = targets.chain(on_all_rows.map(|grid| property.at(grid))).collect();
         let fits = if targets.is_empty() { Vec::new() } else { frame.fits(train, &targets)? };
         let are_finished = fits[..samples.len()].iter().all(|fit| fit.status.is_finished());
-        let mut resampled: Vec<Probe> = fits.into_iter().map(|fit| fit.probe).collect();
-        let others = resampled.split_off(samples.len());
+        let probes: Vec<Probe> = fits.into_iter().map(|fit| fit.probe).collect();
 
-        let numbered = (0..).map(|at: u64| at.to_string()).zip(resampled);
+        let numbered = (0..).map(|at: u64| at.to_string()).zip(probes[..samples.len()].to_vec());
         let mut figures = match (self.resamples, samples.len()) {
             (0, _) => Vec::new(),
             (_, 0) => vec![Figure::new(&[variation, "", "", ""], "angle", Err("there is only one training group"))],
@@ -116,7 +125,7 @@ impl Stability<'_> {
         for figure in figures.iter_mut().filter(|figure| !are_finished && figure.note.is_empty()) {
             figure.note = "a refit did not converge".into();
         }
-        Ok((figures, others))
+        Ok((figures, probes))
     }
 
     /// The task's labels, on these rows alone.

@@ -4,6 +4,7 @@
 
 mod analyses;
 mod convert;
+mod edits;
 mod fitting;
 mod in_memory;
 mod layers;
@@ -21,6 +22,8 @@ mod _engine {
     use crate::analyses::{
         chosen_row, compare, erase, group_digests, merge, record_intervention, render, seen_groups, write_report,
     };
+    #[pymodule_export]
+    use crate::edits::{Manifold, check_view, recovery};
     #[pymodule_export]
     use crate::fitting::{fit, permutations, probe_defaults};
     #[pymodule_export]

@@ -38,12 +38,20 @@ impl<'a> Geometry<'a> {
         let refits = stability.iter().filter(|row| {
             matches!(
                 row.variation,
-                Variation::Resample | Variation::ResampleOf(_) | Variation::Penalty | Variation::Seed(_)
+                Variation::Resample
+                    | Variation::ResampleOf(_)
+                    | Variation::Penalty
+                    | Variation::WithoutNull
+                    | Variation::Seed(_)
             ) && row.against.is_some()
         });
         let refits = refits.map(|row| Entry::of_stability(row, row.variation.to_string()));
-        let directions =
-            [table("Method", methods.map(by_variant)), table("Mean over refits, against the probe", refits)];
+        let twins = stability.iter().filter(|row| row.variation == Variation::Twins);
+        let directions = [
+            table("Method", methods.map(by_variant)),
+            table("Mean over refits, against the probe", refits),
+            table("On twins", twins.map(by_variant)),
+        ];
 
         let of_stability = stability.iter().map(|row| (row.variant.as_str(), &row.note));
         let of_erasure = erasure.iter().map(|row| (row.method.name(), &row.note));
@@ -100,7 +108,7 @@ fn notation(measure: &GeometryMeasure) -> Notation {
     match measure {
         Angle => Notation::Degrees,
         Rank => Notation::Whole,
-        Accuracy | LinearAccuracy | MlpAccuracy => Notation::Percent,
+        Accuracy | LinearAccuracy | MlpAccuracy | FlipRate | Disagreement => Notation::Percent,
         VarianceShare | NullShare | NeighbourhoodPreservation | Distortion => Notation::Percent,
         Agreement | R2 | LinearR2 | Other(_) => Notation::Plain,
     }

@@ -15,6 +15,7 @@ mod paragraph;
 mod paths;
 mod rows;
 mod section;
+mod side_effects;
 mod similarity;
 mod study;
 mod sweep;

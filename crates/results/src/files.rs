@@ -56,6 +56,11 @@ pub fn scaling_name(layer: &str, part: &str, fold: usize) -> String {
     if fold == 0 { format!("{layer}.{part}") } else { format!("{layer}.{part}/{fold}") }
 }
 
+/// The name in [`WEIGHTS`] of the deviations of the outputs of the fit called `id`.
+pub fn deviations_name(id: &str) -> String {
+    format!("deviations/{id}")
+}
+
 /// The names in [`WEIGHTS`] of the logit above which the fit called `id` flags a row, and of the rate that this holds.
 pub fn threshold_names(id: &str) -> [String; 2] {
     [format!("{id}.threshold"), format!("{id}.false_positive_rate")]

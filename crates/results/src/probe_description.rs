@@ -55,6 +55,9 @@ pub struct ProbeDescription {
     /// The share of benign sequences that this flags.
     #[serde(default)]
     pub stream_false_positive_rate: Option<f32>,
+    /// The deviation of each output over the training rows, if a study chose it and it has a direction.
+    #[serde(default)]
+    pub deviations: Option<Vec<f32>>,
     /// The cells of its row of `summary.csv`, by column. A fit that validation did not choose has none.
     pub summary: BTreeMap<String, String>,
 }

@@ -20,6 +20,7 @@ pub use commands::bench;
 pub use commands::compare::Similarity;
 pub use commands::erase::Erasing;
 pub use commands::export::Export;
+pub use commands::follow_up::{Recovery, check_view, manifold};
 pub use commands::forecast::Forecast;
 pub use commands::intervention::{Intervention, seen_groups};
 pub use commands::latent_space::{Labels, LatentSpace, ProbeResult};

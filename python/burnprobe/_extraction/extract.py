@@ -37,6 +37,7 @@ def extract(
     add_generation_prompt: bool = False,
     site: "SiteKind" = "residual",
     encoder: Mapping[str, Callable[[Any], Any]] | None = None,
+    edit: Any = None,
     out: str | os.PathLike[str] | None = None,
     untrained: bool = False,
     batch_size: int = 32,
@@ -66,6 +67,8 @@ def extract(
         site: What to read of each block N: `layer_N`, `attention_N`, `mlp_N`, `neurons_N`, or `head_N_H` for each head.
         encoder: For some layers, a sparse autoencoder, or a function from [tokens, width] states to features.
             They are pooled and saved sparse. Other layers are then kept only if `layers` lists them.
+        edit: An `Edit` or a list of them, made at the tokens that each row is pooled from. Its own pooling is then
+            the default.
         out: The folder to write. By default a temporary one, which lasts as long as the space.
         untrained: Whether to run the same architecture with fresh weights too, for `space.untrained`.
         batch_size: Texts in one pass.
@@ -92,6 +95,7 @@ def extract(
         site=site,
         encoder=encoder,
         mark=mark,
+        edit=edit,
     )
     untrained_seed = seed if untrained else None
     # The command needs no `LatentSpace`, and so starts without pandas.

@@ -1,7 +1,7 @@
 """One pass of a model over some of a corpus's items, as far as the last layer that is wanted."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +10,10 @@ from torch import Tensor
 
 from burnprobe._errors import StudyError
 from burnprobe._extraction.corpus import Corpus
+from burnprobe._extraction.edited import RowEdit
 from burnprobe._extraction.encoding import Encoder, encoded_rows
 from burnprobe._extraction.marks import marked_tokens
-from burnprobe._extraction.reading import TextRows, TokenRows, WordRows
+from burnprobe._extraction.reading import Reader, TextRows, TokenRows, WordRows
 from burnprobe._extraction.tables import Columns
 from burnprobe._models.blocks import depth_of
 from burnprobe._models.faults import explained
@@ -24,8 +25,6 @@ from burnprobe._models.selection import Selection
 from burnprobe._models.support import unknown
 from burnprobe._models.transformers_adapter import TransformersAdapter
 
-Reader = TextRows | WordRows | TokenRows
-
 
 @dataclass(kw_only=True)
 class Passes:
@@ -36,6 +35,7 @@ class Passes:
     layers: Sequence[str | int] | None
     marks: Sequence[Any] | None = None
     """For each item, the spans whose tokens are marked."""
+    edit: RowEdit | None = None
     encoders: Mapping[str, Encoder] = field(default_factory=dict)
     """The rows of these layers are sparse."""
     visited: list[str] = field(default_factory=list)
@@ -88,6 +88,7 @@ class Passes:
             if layer in seen:
                 raise StudyError(f"the adapter visits layer {layer!r} twice in one pass")
             seen.append(layer)
+            state = state if move is None else move(layer, state)
             self.examples[layer] = state.new_empty((0, *state.shape[-1:]))
             if layer in wanted if wanted else self._may_want(layer):
                 for pool in self.pools:
@@ -101,10 +102,13 @@ class Passes:
                 raise Enough
             return state
 
-        with torch.no_grad(), suppress(Enough):
+        editing = nullcontext() if self.edit is None else self.edit.during(batch, reader, self.pools[0])
+        with torch.no_grad(), suppress(Enough), editing as move:
             self.adapter.forward(batch, visit)
         if not seen:
             raise StudyError("the adapter's forward pass visits no layer")
+        if self.edit is not None:
+            self.edit.check(self.visited or seen)
         layers = wanted or self._wanted(seen)
         if missed := [layer for layer in layers if layer not in seen]:
             raise StudyError(f"layers differ between batches: this one lacks {missed[0]!r}")

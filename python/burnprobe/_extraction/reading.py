@@ -156,6 +156,9 @@ class TokenRows:
         return [(item, row) for item, item_places in enumerate(places) for row in [[at] for at in item_places] or [[]]]
 
 
+Reader = TextRows | WordRows | TokenRows
+
+
 def _places(flags: Tensor | None, items: int, tokens: int) -> list[list[int]]:
     if flags is None:
         return [list(range(tokens))] * items

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus
+from burnprobe._extraction.edited import RowEdit
 from burnprobe._extraction.encoding import Encoder, checked_encoders, digest
 from burnprobe._extraction.folder import writing
 from burnprobe._extraction.layer_file import Layer, LayerFile
@@ -49,6 +50,7 @@ class Streamer:
         site: Any = "residual",
         encoder: Any = None,
         mark: Any = None,
+        edit: Any = None,
     ) -> None:
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise StudyError(f"batch_size is {batch_size!r}; expected a whole number from 1 up")
@@ -60,8 +62,13 @@ class Streamer:
         )
         self._batch_size: int = int(batch_size)
         self._progress: bool = progress
+        self._edit: RowEdit | None = None if edit is None else RowEdit(edit)
+        if self._edit is not None and pool is None and corpus.unit != "token":
+            pool = self._edit.pool
         self._pools: list[Pool] = _pools(pool, corpus.unit)
         """Empty until `prepare`, if the model decides."""
+        if self._edit is not None and len(self._pools) > 1:
+            raise StudyError("pool: an edit moves the tokens that a row is pooled from, so give one pooling")
         self.site: SiteKind = checked_site(site)
         self._encoders: dict[str, Encoder] = checked_encoders(encoder)
         self._layers: list[str | int] | None = [*(_layers(layers) or ()), *self._encoders] or None
@@ -71,6 +78,8 @@ class Streamer:
         self.metadata: dict[str, str] = {"unit": corpus.unit} | self._selection.metadata(span)
         if any(isinstance(item, Chat) and item.add_generation_prompt for item in corpus.items):
             self.metadata["add_generation_prompt"] = "true"
+        if self._edit is not None:
+            self.metadata |= self._edit.metadata
         if self.site != "residual":
             self.metadata["site"] = self.site
         if self._encoders:
@@ -157,6 +166,8 @@ class Streamer:
         return found
 
     def _passes(self, adapter: ModelAdapter, encoders: Mapping[str, Encoder]) -> Passes:
+        if self._edit is not None:
+            self._edit.prepare(adapter)
         return Passes(
             adapter=adapter,
             corpus=self.corpus,
@@ -164,6 +175,7 @@ class Streamer:
             pools=self._pools,
             layers=self._layers,
             marks=self._marks,
+            edit=self._edit,
             encoders=encoders,
             visited=self._visited,
         )

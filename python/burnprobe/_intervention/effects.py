@@ -28,6 +28,14 @@ class Effects:
         return response.rename(columns={"value": "change"}).sort_index()
 
     @property
+    def side_effects(self) -> pd.DataFrame:
+        """By `test`, `method` and `dose`: the share of rows `off_manifold`, the `kl`, and each `keep:COLUMN`."""
+        rows = self.table[self.table["measure"].str.match("off_manifold|kl|keep:") & (self.table["edit"] == "probe")]
+        edits = ["test", "method", "dose"]
+        table = rows.pivot(index=edits, columns="measure", values="value").rename_axis(columns=None).reset_index()
+        return rows[edits].drop_duplicates().merge(table)
+
+    @property
     def tcav(self) -> pd.DataFrame:
         """The share of the texts whose behaviour rises along a direction, as `value`, `low` and `high`: first for the
         probe's, and then for each that was fitted to permuted labels. It is empty without a gradient."""

@@ -13,14 +13,17 @@ import pandas as pd
 
 from burnprobe import _engine
 from burnprobe._data import columns
+from burnprobe._editing.edit import Change, split_layer
+from burnprobe._editing.saved import saved_eraser
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.corpus import Corpus, listed_items, read_corpus
 from burnprobe._feedback import progress_bar, warn
 from burnprobe._intervention.effects import Effects
+from burnprobe._intervention.side_effects import SideEffects
 from burnprobe._intervention.site import Behaviour, Site, Texts, batched_safely
-from burnprobe._intervention.trials import Subspaces, passes, run_trials
+from burnprobe._intervention.trials import Design, Subspaces, Trials
 from burnprobe._models.blocks import site_of
-from burnprobe._models.items import rough_length, with_pairs
+from burnprobe._models.items import rough_length
 from burnprobe._models.pooling import Pool, check_pool
 from burnprobe._models.protocol import ModelAdapter
 from burnprobe._models.resolve import as_adapter, at_site
@@ -28,6 +31,7 @@ from burnprobe._models.selection import Selection
 from burnprobe._models.support import unknown
 from burnprobe._models.transformers_adapter import TransformersAdapter
 from burnprobe._options import whole
+from burnprobe._probes.live import check_model
 from burnprobe._probes.probe_result import ProbeResult
 
 
@@ -42,18 +46,23 @@ def intervene(
     prediction: Literal["increase", "decrease"] | None = None,
     towards: object = None,
     counterfactuals: Any = None,
+    erasers: Sequence[str] = (),
+    keep: Sequence[str] | Mapping[str, Any] = (),
     controls: int = 19,
-    pool: Pool | None = None,
+    pool: str | int | None = None,
     words: Any = None,
     span: Any = None,
+    tools: Any = None,
     name: str | None = None,
+    check: bool = True,
     batch_size: int = 32,
     seed: int = 0,
     progress: bool = True,
 ) -> Effects:
     """Edits a probe's subspace in the live model, and adds the effects to the probe's results folder and report.
 
-    The tests are the gradient, steering, erasing, restoring, and inserting a counterfactual's part.
+    The tests are the gradient, steering, erasing, restoring, and inserting a counterfactual's part. Each edit comes
+    with its side effects.
 
     Args:
         model: Whatever `extract` takes. It must be the model that the probe's activations came from.
@@ -66,11 +75,15 @@ def intervene(
         towards: The class, or the column of values, that a positive dose moves towards. Of two, the second.
         counterfactuals: A twin for each text, in any form that `texts` has. By default, the text that lies opposite
             it along the direction.
+        erasers: Methods of the study's `[erasure]`, such as "leace", to erase by as well.
+        keep: Properties that the edits should leave alone: columns of `texts`, or a dict with a value for each text.
         controls: Random subspaces that each edit is repeated in. The audit needs 19.
         pool: The tokens that made a row, where the results do not say.
         words: For a probe of words: which one to edit in each text, which is then a list of words.
         span: The part of each text to edit, as for `extract`. By default, the column that the probe's rows came from.
+        tools: The tools of the chats, as for `extract`.
         name: The behaviour's, in results. By default, the function's.
+        check: Whether to hold the model and `pool` against how the probe's activations were made.
     """
     if not isinstance(result, ProbeResult):
         raise StudyError(f"result is a {type(result).__name__}; expected a ProbeResult, such as results.probe()")
@@ -81,20 +94,23 @@ def intervene(
     manifest = result.results.manifest
     extraction = manifest.get("extraction") or {}
     made = extraction if "made_by" in extraction else manifest["study"]["data"]
-    corpus = _corpus("texts", texts, words)
+    chats = {"tools": tools, "add_generation_prompt": made.get("add_generation_prompt") == "true"}
+    corpus = _corpus("texts", texts, words, chats)
     if isinstance(groups, str):
         if groups not in corpus.columns:
             raise InputError(f"texts has {unknown('column', groups, corpus.columns)}")
         groups = texts[groups] if isinstance(texts, pd.DataFrame) else corpus.columns[groups]
     items, steps, readout = corpus.items, _doses(doses), result._readout
     subspaces = Subspaces.of(readout, towards, whole("controls", controls, 1, 1000), whole("seed", seed, 0))
-    layer, pool = _layer_and_pool(result.layer, made, pool)
+    layer, pool = _layer_and_pool(result.layer, made, pool, check)
     if layer in json.loads(made.get("encoded", "[]")):
         raise StudyError(f"result: the probe reads an encoder's features of {layer}, which the model does not have")
+    design = Design(subspaces=subspaces, doses=steps, erasers=_erasers(result, erasers), seed=seed)
     span = _span(made, span, words)
     roles = json.loads(made["roles"]) if "roles" in made else None
     places = None if words is None else [whole("words", at, -(2**31)) for at in _items("words", words, len(items))]
-    twins = None if counterfactuals is None else _corpus("counterfactuals", counterfactuals, words)
+    kept = _kept(keep, corpus, places)
+    twins = None if counterfactuals is None else _corpus("counterfactuals", counterfactuals, words, chats)
     if twins is not None:
         _items("counterfactuals", twins.items, len(items))
     names = None if groups is None else _items("groups", columns.texts("groups", groups), len(items))
@@ -110,6 +126,7 @@ def intervene(
         selection=Selection(roles, corpus.spans(span)),
     )
     site = batched_safely(site, items, rows)
+    check_model(result, site.adapter, check=check)
     encoded, encoded_twins = Texts(site, items, rows), None
     warn(encoded.cautions())
     if twins is not None:
@@ -117,18 +134,14 @@ def intervene(
         spans = (twins if isinstance(span, str) and span in twins.columns else corpus).spans(span)
         encoded_twins = Texts(replace(site, selection=Selection(roles, spans)), twins.items, rows)
         warn(encoded_twins.cautions())
-    with progress_bar(progress, "edits", passes(steps, subspaces)) as bar:
-        trials = run_trials(
-            encoded,
-            encoded_twins,
-            behaviour=behaviour,
-            subspaces=subspaces,
-            doses=steps,
-            seed=seed,
-            on_pass=bar.update,
-        )
+    held_out = names and [names[row] for row in rows]
+    planned = Trials(encoded, encoded_twins, behaviour, design)
+    kept = {column: [cells[row] for row in rows] for column, cells in kept.items()}
+    side_effects = SideEffects(layer, planned.rows.numpy(), held_out, kept)
+    with progress_bar(progress, "edits", planned.passes) as bar:
+        trials = planned.run(side_effects, bar.update)
     keys = {"id": str(result.summary["id"]), "behaviour": str(name or _name(behaviour)), "towards": subspaces.towards}
-    record = keys | {"prediction": prediction, "groups": names and [names[row] for row in rows], "trials": trials}
+    record = keys | {"prediction": prediction, "groups": held_out, "trials": trials}
     warn(_engine.record_intervention(result._folder, json.dumps(record)))
     return Effects(result.results, **keys)
 
@@ -139,11 +152,37 @@ def _adapter(model: Any, layer: str) -> ModelAdapter:
     return at_site(adapter, site_of(layer)) if isinstance(adapter, TransformersAdapter) else adapter
 
 
-def _corpus(key: str, given: Any, words: Any) -> Corpus:
-    if isinstance(given, str | os.PathLike | pd.DataFrame):
-        return read_corpus(given, None, "text" if words is None else "word")
-    items = listed_items(key, given)
-    return Corpus(with_pairs(items) if words is None else items, {})
+def _corpus(key: str, given: Any, words: Any, chats: Mapping[str, Any]) -> Corpus:
+    if not isinstance(given, str | os.PathLike | pd.DataFrame):
+        given = listed_items(key, given)
+        if words is not None:
+            return Corpus(given, {})
+    return read_corpus(given, None, "text" if words is None else "word", **chats)
+
+
+def _erasers(result: ProbeResult, methods: Sequence[str]) -> dict[str, Change | None]:
+    """The probe's own needs nothing of the study."""
+    names = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+    if not all(isinstance(name, str) for name in names):
+        raise StudyError(
+            f"erasers: expected methods of the study's [erasure], such as ['leace'], but got {methods!r:.60}"
+        )
+    task = result.summary["task"]
+    return {name: None if name == "probe" else saved_eraser(result.results, task, result.layer, name) for name in names}
+
+
+def _kept(keep: Sequence[str] | Mapping[str, Any], corpus: Corpus, places: list[int] | None) -> dict[str, list[Any]]:
+    """Each kept property's value for each text."""
+    if isinstance(keep, Mapping):
+        return {str(name): _items(f"keep: {name!r}", cells, len(corpus.items)) for name, cells in keep.items()}
+    names = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
+    known = dict(corpus.columns)
+    for name, lists in corpus.word_columns.items():
+        # A place that a text lacks is refused when the model meets it.
+        known[name] = [next(iter(cells[at:]), None) for cells, at in zip(lists, places or (), strict=True)]
+    if absent := [name for name in names if not isinstance(name, str) or name not in known]:
+        raise InputError(f"keep: the texts have {unknown('column', absent[0], known)}")
+    return {name: known[name] for name in names}
 
 
 def _name(behaviour: Behaviour) -> str:
@@ -155,16 +194,15 @@ def _name(behaviour: Behaviour) -> str:
     return f"behaviour {zlib.crc32(repr((code.co_code, constants, code.co_names, code.co_freevars)).encode()):08x}"
 
 
-def _layer_and_pool(layer: str, made: Mapping[str, Any], given: Pool | None) -> tuple[str, Pool | None]:
+def _layer_and_pool(
+    layer: str, made: Mapping[str, Any], given: str | int | None, check: bool
+) -> tuple[str, Pool | None]:
     """Those which made the probe's rows, as far as the results or the caller say."""
-    known: Any = None if made.get("pool") == "none" else made.get("pool")
-    if known and "," in known:
-        known, _, layer = layer.partition("/")
-    if given is not None:
-        check_pool(given)
-    if given and known and given != known:
-        raise StudyError(f"pool: the probe's rows were pooled by {known!r}, and not by {given!r}")
-    return layer, given or known
+    layer, known = split_layer(layer, made)
+    pool = None if given is None else check_pool(given)
+    if check and pool and known and pool != known:
+        raise StudyError(f"pool: the probe's rows were pooled by {known!r}, and not by {given!r}; or pass check=False")
+    return layer, pool or known
 
 
 def _span(made: Mapping[str, Any], span: Any, words: Any) -> Any:

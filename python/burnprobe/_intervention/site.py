@@ -1,14 +1,13 @@
 """One layer of a live model, where each text's row can be read and moved."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from burnprobe._errors import Error, InputError, StudyError
+from burnprobe._errors import InputError, StudyError
 from burnprobe._models.batching import safe_batch_size
 from burnprobe._models.faults import explained
 from burnprobe._models.pooling import Pool, fitting, narrowed, pooled
@@ -17,6 +16,8 @@ from burnprobe._models.selection import Selection
 from burnprobe._models.support import listed, unknown
 
 Behaviour = Callable[[Output], Any]
+OnVisit = Callable[[bool], object]
+"""It is told at each layer whether that is the edited one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,54 +43,51 @@ class Texts:
     """Some texts at a site, encoded once. `rows` are their places among all that the user gave."""
 
     def __init__(self, site: Site, items: Sequence[Any], rows: Sequence[int]) -> None:
-        self._site = site
-        chunks = [rows[first : first + site.batch_size] for first in range(0, len(rows), site.batch_size)]
-        self._batches = [_encoded(site, items, chunk) for chunk in chunks]
+        self.site = site
+        batches = [rows[first : first + site.batch_size] for first in range(0, len(rows), site.batch_size)]
+        self.chunks = [_encoded(site, items, batch) for batch in batches]
 
     def cautions(self) -> Iterator[str]:
-        flags = [zip(chunk.rows, chunk.batch.truncated or (), strict=False) for chunk in self._batches]
+        flags = [zip(chunk.rows, chunk.batch.truncated or (), strict=False) for chunk in self.chunks]
         if cut := [row for chunk_flags in flags for row, is_cut in chunk_flags if is_cut]:
             yield f"{len(cut)} texts were cut to fit the model: {listed(cut)} (counting from 0)"
-        yield from self._site.selection.cautions()
+        yield from self.site.selection.cautions()
 
     def read(self) -> Tensor:
         """[text, width] in f64, as extraction would give them."""
-        return torch.cat([_unedited(self._site, chunk)[0].cpu().double() for chunk in self._batches])
+        return torch.cat([_unedited(self.site, chunk)[0].cpu().double() for chunk in self.chunks])
 
-    def measure(self, behaviour: Behaviour, *steps: Tensor) -> Tensor:
-        """Each text's behaviour after its row has been moved by each [text, width] step in turn."""
-        with torch.no_grad():
-            return torch.cat([values.cpu().double() for values, _ in self._moved(behaviour, steps)])
+    def unedited(self, behaviour: Behaviour) -> tuple[Tensor, Tensor]:
+        """What `read` gives, and each text's behaviour."""
+        rows, values = [], []
+        for chunk in self.chunks:
+            found, output = _unedited(self.site, chunk)
+            rows.append(found.cpu().double())
+            with torch.no_grad():
+                values.append(behaviour_of(behaviour, output, chunk).cpu().double())
+        return torch.cat(rows), torch.cat(values)
 
-    def gradient(self, behaviour: Behaviour) -> Tensor | None:
-        """[text, width]: of each text's behaviour by its row. `None` if the behaviour has none."""
-        rest = torch.zeros(sum(len(chunk.rows) for chunk in self._batches), self._site.width, requires_grad=True)
-        gradients = []
-        # The passes before this one worked, so what fails here is the gradient: `Tensor.numpy` refuses one, say.
-        with torch.enable_grad(), suppress(RuntimeError, Error):
-            for values, steps in self._moved(behaviour, [rest]):
-                gradients.append(torch.autograd.grad(values.sum(), steps)[0].double())
-            return torch.cat(gradients)
-        return None
 
-    def _moved(self, behaviour: Behaviour, steps: Sequence[Tensor]) -> Iterator[tuple[Tensor, list[Tensor]]]:
-        for index, chunk in enumerate(self._batches):
-            chunk_steps = [step[index * self._site.batch_size :][: len(chunk.rows)] for step in steps]
+def moved_output(site: Site, chunk: Chunk, steps: Sequence[Tensor], on_visit: OnVisit | None = None) -> Output:
+    """What the model gives after each text's row has been moved by each [text, width] step in turn."""
 
-            def move(state: Tensor, among: Tensor, chunk_steps: list[Tensor] = chunk_steps) -> Tensor:
-                # Moving every token that is pooled by a step moves their mean and their maximum by that step too.
-                moved = narrowed(among, self._site.pool or "last")[..., None]
-                # Rounded once, or half precision alone would keep an erased part from being restored.
-                wide = state.to(torch.promote_types(state.dtype, torch.float32))
-                for step in chunk_steps:
-                    wide = wide + moved * step.to(wide.dtype).to(state.device)[:, None]
-                return wide.to(state.dtype)
+    def move(state: Tensor, among: Tensor) -> Tensor:
+        # Moving every token that is pooled by a step moves their mean and their maximum by that step too.
+        moved = narrowed(among, site.pool or "last", chunk.batch)[..., None]
+        # Rounded once, or half precision alone would keep an erased part from being restored.
+        wide = state.to(torch.promote_types(state.dtype, torch.float32))
+        for step in steps:
+            wide = wide + moved * step.to(wide.dtype).to(state.device)[:, None]
+        return wide.to(state.dtype)
 
-            output = _forward(self._site, chunk, move)
-            lacking = ", on an Output that has `raw` but no `logits`," * (output.logits is None)
-            with explained(f"behaviour{lacking}", chunk.rows):
-                given = behaviour(replace(output, rows=list(chunk.rows)))
-            yield _numbers(given, chunk.rows), chunk_steps
+    return _forward(site, chunk, move, on_visit)
+
+
+def behaviour_of(behaviour: Behaviour, output: Output, chunk: Chunk) -> Tensor:
+    lacking = ", on an Output that has `raw` but no `logits`," * (output.logits is None)
+    with explained(f"behaviour{lacking}", chunk.rows):
+        given = behaviour(replace(output, rows=list(chunk.rows)))
+    return _numbers(given, chunk.rows)
 
 
 def batched_safely(site: Site, items: Sequence[Any], rows: Sequence[int]) -> Site:
@@ -113,7 +111,7 @@ def _unedited(site: Site, chunk: Chunk) -> tuple[Tensor, Output]:
     rows: list[Tensor] = []
 
     def keep(state: Tensor, among: Tensor) -> Tensor:
-        rows.append(pooled(state, among, site.pool or "last"))
+        rows.append(pooled(state, among, site.pool or "last", chunk.batch))
         return state
 
     with torch.no_grad():
@@ -121,11 +119,15 @@ def _unedited(site: Site, chunk: Chunk) -> tuple[Tensor, Output]:
     return rows[0], output
 
 
-def _forward(site: Site, chunk: Chunk, edit: Callable[[Tensor, Tensor], Tensor]) -> Output:
+def _forward(
+    site: Site, chunk: Chunk, edit: Callable[[Tensor, Tensor], Tensor], on_visit: OnVisit | None = None
+) -> Output:
     seen: list[str] = []
 
     def visit(name: str, state: Tensor) -> Tensor:
         seen.append(name)
+        if on_visit is not None:
+            on_visit(name == site.layer)
         if name != site.layer:
             return state
         if state.ndim not in (2, 3) or state.shape[-1] != site.width:
@@ -158,7 +160,8 @@ def _tokens(site: Site, chunk: Chunk, state: Tensor) -> Tensor:
             if not -len(words) <= site.words[row] < len(words):
                 raise InputError(f"words: text {row} has {len(words)} words, so none is at {site.words[row]}")
             flags[list(words[site.words[row]])] = True
-    if empty := [row for row, has_token in zip(chunk.rows, among.any(1).tolist(), strict=True) if not has_token]:
+    has_tokens = narrowed(among, site.pool, chunk.batch).any(1).tolist()
+    if empty := [row for row, has_token in zip(chunk.rows, has_tokens, strict=True) if not has_token]:
         raise InputError(f"there is no token to edit in texts {listed(empty)} (counting from 0)")
     return among
 

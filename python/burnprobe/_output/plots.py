@@ -93,20 +93,25 @@ def draw(kind: str, request: Request, ax: "Axes | None") -> "Axes":
         raise StudyError(f"kind: unknown value {kind!r}; the choices are {', '.join(FIGURES)}")
     if request.metric in FIGURES:
         raise StudyError(f"metric: {request.metric!r} is a kind of figure; use kind={request.metric!r}")
+    return drawn(lambda axes: FIGURES[kind](request, axes), ax, is_image=kind == "similarity")
+
+
+def drawn(draw_on: Callable[["Axes"], None], ax: "Axes | None", *, is_image: bool = False) -> "Axes":
+    """Draws on `ax` or on a new figure, in the style that all figures share."""
     try:
         from matplotlib import pyplot
     except ModuleNotFoundError as error:
-        error.add_note("results.plot needs matplotlib: pip install 'burnprobe[plot]'")
+        error.add_note("a figure needs matplotlib: pip install 'burnprobe[plot]'")
         raise
     figure = None if ax is not None else pyplot.figure(figsize=(4.8, 3.2), layout="constrained")
     axes = ax if ax is not None else pyplot.gca()
     try:
-        FIGURES[kind](request, axes)
+        draw_on(axes)
     except Exception:
         if figure is not None:
             pyplot.close(figure)
         raise
-    if kind != "similarity":
+    if not is_image:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="#e5e7eb", linewidth=0.6)
         axes.set_axisbelow(True)
@@ -127,14 +132,14 @@ def _depth(request: Request, ax: "Axes") -> None:
     series = _series(summary[is_layer & summary[column].notna()], ["task", "probe"])
     for index, (name, rows) in enumerate(series):
         depths = _depths(request, rows)
-        _line(ax, index, depths, rows, column, name or "real labels")
+        draw_line(ax, index, depths, rows, column, name or "real labels")
         if control in rows and rows[control].notna().any():
             kind = "control tasks" if rows["control_kind"].iloc[0] == "control" else "permuted labels"
             colour = GREY if len(series) == 1 else COLOURS[index % len(COLOURS)]
             ax.plot(depths, rows[control], "--", color=colour, linewidth=1, label=kind if index == 0 else None)
     if len(series) == 1:
         _baselines(ax, summary[~is_layer & ~summary["selected"] & summary[column].notna()], column)
-    _layer_axis(ax.xaxis, request.layers)
+    layer_axis(ax.xaxis, request.layers)
     part = "Validation " if is_validation else "" if metric.startswith("val_") else "Test "
     ax.set_ylabel(_title(part, metric))
 
@@ -150,10 +155,10 @@ def _transfer(request: Request, ax: "Axes") -> None:
     metric = request.metric_of(rows)
     rows = rows[rows["layer"].isin(request.layers) & rows[metric].notna()]
     for index, (name, series) in enumerate(_series(rows, ["task", "probe", "dataset"])):
-        _line(ax, index, _depths(request, series), series, metric, name)
+        draw_line(ax, index, _depths(request, series), series, metric, name)
     if metric == "auroc":
         ax.axhline(0.5, linestyle=":", color=GREY, linewidth=1, label="chance")
-    _layer_axis(ax.xaxis, request.layers)
+    layer_axis(ax.xaxis, request.layers)
     ax.set_ylabel(_title("Held-out ", metric))
 
 
@@ -164,7 +169,7 @@ def _curves(request: Request, ax: "Axes") -> None:
     for index, (name, series) in enumerate(_series(rows, ["task", "probe", "labels"])):
         columns = {metric: (metric, "mean"), f"{metric}_low": (metric, "min"), f"{metric}_high": (metric, "max")}
         points = series.groupby("size").agg(n_train=("n_train", "mean"), **columns)
-        _line(ax, index, points["n_train"], points, metric, name)
+        draw_line(ax, index, points["n_train"], points, metric, name)
     ax.set(xscale="log", xlabel=f"Training rows{_of_layer(rows)}", ylabel=_title("Validation ", metric))
     # A logarithmic axis's own labels run into each other over a short range.
     sizes = rows.groupby("size")["n_train"].mean()
@@ -183,7 +188,7 @@ def _capacity(request: Request, ax: "Axes") -> None:
     for index, (name, series) in enumerate(_series(rows.assign(size=size), ["task", "probe"])):
         points = series.groupby(["probe", "size"], sort=False)[scores].mean()
         x = [places.setdefault(" ".join(key).strip(), len(places)) for key in points.index]
-        _line(ax, index, x, points, scores[0], name or "real labels")
+        draw_line(ax, index, x, points, scores[0], name or "real labels")
         if points[scores[1]].notna().any():
             style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)], "markerfacecolor": "none", "markersize": 4}
             ax.plot(x, points[scores[1]], "o--", linewidth=1, label="controls" if index == 0 else None, **style)
@@ -207,8 +212,8 @@ def _similarity(request: Request, ax: "Axes") -> None:
         grid.to_numpy(float), origin="lower", cmap="cividis", aspect="equal" if first == second else "auto"
     )
     ax.figure.colorbar(image, ax=ax, label=_title("", metric))
-    _layer_axis(ax.yaxis, first)
-    _layer_axis(ax.xaxis, second)
+    layer_axis(ax.yaxis, first)
+    layer_axis(ax.xaxis, second)
 
 
 FIGURES = {"depth": _depth, "curves": _curves, "capacity": _capacity, "transfer": _transfer, "similarity": _similarity}
@@ -227,7 +232,7 @@ def _depths(request: Request, rows: pd.DataFrame) -> list[int]:
     return [places[name] for name in rows["layer"]]
 
 
-def _line(ax: "Axes", index: int, x: Any, rows: pd.DataFrame, column: str, name: str) -> None:
+def draw_line(ax: "Axes", index: int, x: Any, rows: pd.DataFrame, column: str, name: str) -> None:
     """Draws a line with a band between `column`'s low and high ends, or an error bar for a lone point."""
     colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
     ax.plot(x, rows[column], color=colour, marker=marker, markersize=4 if len(rows) < 20 else 2.5, label=_plain(name))
@@ -239,7 +244,7 @@ def _line(ax: "Axes", index: int, x: Any, rows: pd.DataFrame, column: str, name:
             ax.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
 
 
-def _layer_axis(axis: Any, names: Sequence[str]) -> None:
+def layer_axis(axis: Any, names: Sequence[str]) -> None:
     """Names that differ only in a last number are shown as that number."""
     stem = os.path.commonprefix(names).rstrip("0123456789")
     is_numbered = all(name.removeprefix(stem).isdigit() for name in names)

@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -18,6 +17,8 @@ from burnprobe._data.columns import texts
 from burnprobe._data.inputs import Stored
 from burnprobe._data.sequences import Lent, as_sequences, lent
 from burnprobe._data.sparse import is_sparse
+from burnprobe._editing.edit import Change, Edit
+from burnprobe._editing.readout import Readout
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
 from burnprobe._options import Options, StrPath, path_of
@@ -29,17 +30,6 @@ if TYPE_CHECKING:
     import torch
 
     from burnprobe._probes.watch import Watch
-
-
-@dataclass(frozen=True)
-class Readout:
-    """`Readout` in `crates/study` says what each holds."""
-
-    outputs: list[str]
-    has_classes: bool
-    weight: Floats
-    basis: Floats
-    mean: Floats
 
 
 class Scores(NamedTuple):
@@ -275,6 +265,22 @@ class Probe:
         concept = whole @ basis.T @ basis
         return concept, whole - concept
 
+    def steering(self, dose: float, *, towards: object = None, activations: Any = None) -> Edit:
+        """A step of `dose` along the direction, in deviations of the training rows along it, or of `activations`.
+
+        `towards` is the class or column that a positive dose moves towards. Of two classes, it is the second.
+        """
+        readout, deviations = self._readout, self._description["deviations"]
+        if activations is not None:
+            deviations = readout.deviations(self.decision_function(activations))
+        shift = readout.shift(dose, towards, deviations)
+        return Edit([Change.shifting(self._description["layer"], shift, self._description["extraction"] or {})])
+
+    def eraser(self) -> Edit:
+        """The projection off the subspace that it reads, about the mean of the training rows."""
+        record = self._description["extraction"] or {}
+        return Edit([self._readout.projection(self._description["layer"], record, self._seen_groups())])
+
     def save(self, file: StrPath) -> None:
         """Writes one safetensors file, for `load_probe` and `burnprobe predict`. It replaces only an earlier probe."""
         self._saved.save(path_of("file", file))
@@ -307,6 +313,10 @@ class Probe:
         weight, basis, mean = (np.frombuffer(values).copy() for values in self._saved.readout())
         has_classes = bool(self._description["classes"])
         return Readout(self._outputs, has_classes, weight.reshape(-1, len(mean)), basis.reshape(-1, len(mean)), mean)
+
+    def _seen_groups(self) -> list[str] | None:
+        """Only its results know the groups that it was fitted and chosen on."""
+        return None
 
     def _metric(self, name: str) -> float:
         return float(self.summary.get(name, np.nan))

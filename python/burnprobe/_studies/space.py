@@ -17,10 +17,12 @@ from burnprobe._data.columns import Columns
 from burnprobe._data.inputs import Stored, lent_alone
 from burnprobe._data.sequences import SEQUENCE, extracted_tokens, reads_tokens
 from burnprobe._data.sparse import as_scipy
+from burnprobe._editing.edit import Edit, edited_layers
+from burnprobe._editing.saved import saved_eraser
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.folder import ACTIVATIONS, ROWS, UNTRAINED
 from burnprobe._extraction.layer_file import is_extracted, layer_order
-from burnprobe._feedback import warn
+from burnprobe._feedback import needing_no_controls, warn
 from burnprobe._options import StrPath, as_json, path_of
 from burnprobe._output.folders import folder_for
 from burnprobe._output.results_folder import ResultsFolder
@@ -36,6 +38,7 @@ from burnprobe._studies.sweep_arguments import (
     with_penalty,
     with_transfer_labels,
 )
+from burnprobe._studies.view import spaces_of, view_checks
 
 Layers = str | int | slice | Sequence[str | int]
 
@@ -53,6 +56,12 @@ class Results(ResultsFolder):
         names = _engine.chosen_row(self._folder, as_json({"task": task, "probe": probe, "layer": layer}))
         summary = self.summary
         return ProbeResult(self, summary[(summary[["task", "probe", "layer"]] == names).all(axis=1)].iloc[0])
+
+    def eraser(self, task: str | None = None, *, method: str | None = None, layer: str | int | None = None) -> Edit:
+        """One of the study's erasers, by default on the selected layer. A lone task or method needs no name."""
+        chosen = self.probe(task)
+        name = chosen.layer if layer is None else layer_name(layer, self._layers)
+        return Edit([saved_eraser(self, chosen.summary["task"], name, method)])
 
     def erase(
         self,
@@ -210,6 +219,37 @@ class LatentSpace:
         space.rows = None if self.rows is None else self.rows.iloc[chosen].reset_index(drop=True)
         space.untrained = None if self.untrained is None else self.untrained.take(chosen)
         return space
+
+    def edit(self, edit: Edit | Sequence[Edit]) -> "LatentSpace":
+        """A copy in memory of the pooled rows, after an edit. Later layers stay as they are, since no model runs."""
+        space = LatentSpace(edited_layers(edit, {name: self[name] for name in self}))
+        space._stored = replace(space._stored, extraction=self._stored.recorded())
+        space._stored.keys["layers"] = self.layers
+        space._shapes = {name: space._shapes[name] for name in self}
+        space.rows = self.rows
+        return space
+
+    def check_view(
+        self,
+        points: Any,
+        labels: Any,
+        layer: str | int | None = None,
+        *,
+        groups: Any = None,
+        target: Literal["classes", "values"] = "classes",
+    ) -> pd.DataFrame:
+        """The checks of `view.csv` for your own picture of a layer, such as t-SNE's or UMAP's [rows, 2] `points`.
+
+        `variant` says whether a `measure` is of the `picture` or of the `full` layer. The rest is as for `sweep`.
+        """
+        if layer is None and len(self.layers) > 1:
+            raise StudyError(f"layer: name the one of these {len(self.layers)} that the picture shows")
+        spaces = spaces_of(points, self[self.layers[0] if layer is None else layer])
+        both = LatentSpace(spaces)
+        both.rows = self.rows
+        with needing_no_controls():
+            results = both.sweep(labels, groups=groups, target=target, controls=False, output={"report": False})
+        return view_checks(spaces, results.summary, self.rows, labels if target == "classes" else None, groups)
 
     def sweep(
         self,

@@ -29,7 +29,9 @@ const DOSED: Wording = Wording {
 const SPECIFIC: Wording = Wording {
     question: "Is the effect larger than that of matched random edits?",
     claim: "Matched random edits do not",
-    rule: "The slope is over twice that of any of 19 or more random edits, even at the low end of its lead's interval.",
+    rule: "The slope is over twice that of any of 19 or more random edits, even at the low end of its lead's interval. No \
+     dose costs the model's predictions over 1 nat, takes over half of the rows off the manifold, or clearly costs a kept \
+     property over 0.1 of its score.",
 };
 const PREDICTED: Wording = Wording {
     question: "Does the effect hold on new templates, as predicted?",
@@ -130,7 +132,10 @@ fn specific(edits: &Intervention) -> Vec<Condition> {
         );
         Condition::Measured(false, figure)
     });
-    lead(edits, SLOPE, "Slope").into_iter().chain(objection).collect()
+    let side_effects = edits.side_effects();
+    let wreckage = side_effects.wreckage().map(|damage| Condition::untested(damage, "doses=[-0.5, 0.5]  # or smaller"));
+    let collateral = side_effects.collateral().map(|damage| Condition::Measured(false, damage));
+    lead(edits, SLOPE, "Slope").into_iter().chain([objection, wreckage, collateral].into_iter().flatten()).collect()
 }
 
 fn predicted(edits: &Intervention) -> Vec<Condition> {

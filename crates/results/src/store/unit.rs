@@ -62,6 +62,9 @@ pub struct TaskProbeResults {
     /// A layer has these for two classes under `[monitor]`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thresholds: Option<Thresholds>,
+    /// The deviation of each of the chosen probe's outputs over the training rows, if it is linear and saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deviations: Option<Blob>,
     /// A probe that reads every token has some, on a layer in the first fold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<Example>,

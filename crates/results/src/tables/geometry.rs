@@ -96,6 +96,8 @@ named! {
         Rank = "rank",
         Angle = "angle",
         Agreement = "agreement",
+        FlipRate = "flip_rate",
+        Disagreement = "disagreement",
         Accuracy = "accuracy",
         R2 = "r2",
         LinearAccuracy = "linear_accuracy",
@@ -120,6 +122,10 @@ pub enum Variation {
     ResampleOf(String),
     /// The probe is refitted at other penalties.
     Penalty,
+    /// The probe loses its weights along the axes where the training rows barely vary.
+    WithoutNull,
+    /// A row is exchanged for its twin.
+    Twins,
     /// The two-dimensional view is checked against the whole layer.
     View,
     /// The seed of the probe of this name is varied.
@@ -137,6 +143,8 @@ impl std::fmt::Display for Variation {
             Self::Resample => out.write_str("resample"),
             Self::ResampleOf(probe) => write!(out, "resample:{probe}"),
             Self::Penalty => out.write_str("penalty"),
+            Self::WithoutNull => out.write_str("without-null"),
+            Self::Twins => out.write_str("twins"),
             Self::View => out.write_str("view"),
             Self::Seed(probe) => write!(out, "seed:{probe}"),
             Self::By(column) => write!(out, "by:{column}"),
@@ -151,6 +159,8 @@ impl From<&str> for Variation {
             ("method", _) => Self::Method,
             ("resample", _) => Self::Resample,
             ("penalty", _) => Self::Penalty,
+            ("without-null", _) => Self::WithoutNull,
+            ("twins", _) => Self::Twins,
             ("view", _) => Self::View,
             (_, Some(("resample", probe))) => Self::ResampleOf(probe.into()),
             (_, Some(("seed", probe))) => Self::Seed(probe.into()),

@@ -74,5 +74,16 @@ cells_by_name! {
     Prevalence: "natural or balanced", [Prevalence::Natural, Prevalence::Balanced];
     Part: "train, val or test", Part::ALL;
     EffectTest: "a test of an intervention", EffectTest::ALL;
-    EffectMeasure: "a measure of an intervention", EffectMeasure::ALL;
+}
+
+impl Cell for EffectMeasure {
+    const EXPECTED: &'static str = "a measure of an intervention";
+
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::named(text)
+    }
 }

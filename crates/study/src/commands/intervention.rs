@@ -6,7 +6,7 @@ use std::path::Path;
 use analysis::{Effect, EffectMeasure, Jackknife, MIN_GROUPS, Measurement, Trials};
 use data::{Categories, Part, canonical, stream};
 use results::files::INTERVENTIONS;
-use results::tables::{Edit, FitRow, GroupSplitRow, InterventionRow, Prediction};
+use results::tables::{Added, Edit, FitRow, GroupSplitRow, InterventionRow, Prediction};
 use results::{FolderLock, Manifest, Table, read_table, refuse_foreign, write_table};
 use serde::Deserialize;
 
@@ -75,7 +75,7 @@ impl Intervention {
             earlier.first().is_none_or(|row| row.foreseen == Some(true) && agrees(row))
         });
 
-        let texts = self.trials.natural.len();
+        let texts = self.trials.texts();
         let names: Vec<String> = self.groups.iter().flatten().map(|group| canonical(group)).collect();
         let groups = if names.is_empty() { Categories::singletons(texts) } else { Categories::of(&names) };
         let sides = sides(folder, &fit, &Vec::from_iter(BTreeSet::from_iter(names)))?;
@@ -95,9 +95,10 @@ impl Intervention {
             n: texts,
             n_groups: groups.count,
             n_known_groups: known,
-            test: effect.test,
-            dose: effect.dose,
-            measure: effect.measure,
+            test: effect.treatment.test,
+            method: Added(effect.treatment.method.map(String::from)),
+            dose: effect.treatment.dose,
+            measure: effect.measure.clone(),
             edit,
             repeat,
             value: Some(measurement.value),
@@ -106,7 +107,7 @@ impl Intervention {
 
         let random = stream(study.seed, "intervention", "", 0);
         let effects = self.trials.effects(&Jackknife::new(&groups.codes, study.evaluate.bootstrap, random));
-        let added = effects.iter().flat_map(|effect| arms(effect).map(|arm| row(effect, arm)));
+        let added = effects.iter().flat_map(|effect| arms(effect, self.trials.controls).map(|arm| row(effect, arm)));
         write_table(folder, others.into_iter().chain(added))?;
 
         let warnings = [
@@ -123,10 +124,13 @@ impl Intervention {
 /// Whose effect a measurement is, and which repeat if that is a random edit.
 type Arm = (Edit, Option<usize>, Measurement);
 
-/// The probe's effect, its lead, and then each random edit's effect.
-fn arms(effect: &Effect) -> impl Iterator<Item = Arm> {
+/// The probe's effect, its lead, and then each control's. Those after the first `uniform` were drawn by covariance.
+fn arms(effect: &Effect, uniform: usize) -> impl Iterator<Item = Arm> {
     let lead = effect.lead.map(|lead| (Edit::Lead, None, lead));
     let control = if effect.measure == EffectMeasure::Tcav { Edit::Permuted } else { Edit::Random };
-    let random = effect.arms[1..].iter().enumerate().map(move |(repeat, &arm)| (control, Some(repeat), arm));
+    let random = effect.arms[1..].iter().enumerate().map(move |(place, &arm)| match place.checked_sub(uniform) {
+        None => (control, Some(place), arm),
+        Some(repeat) => (Edit::Covariance, Some(repeat), arm),
+    });
     [(Edit::Probe, None, effect.arms[0])].into_iter().chain(lead).chain(random)
 }

@@ -5,6 +5,7 @@ pub mod bench;
 pub(crate) mod compare;
 pub(crate) mod erase;
 pub(crate) mod export;
+pub(crate) mod follow_up;
 pub(crate) mod forecast;
 pub(crate) mod intervention;
 pub(crate) mod latent_space;

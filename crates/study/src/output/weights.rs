@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use results::files::{scaling_name, stream_threshold_names, threshold_names};
+use results::files::{deviations_name, scaling_name, stream_threshold_names, threshold_names};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -22,6 +22,10 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
         }
     }
     for (task_probe, unit, results, _) in run.all_results() {
+        if let Some(blob) = results.deviations {
+            let id = task_probe.fit_id(run.plan, unit, 0, [results.chosen(), 0]);
+            tensors.push((deviations_name(&id), vec![blob.len], unit.blobs.bytes(blob)));
+        }
         for (set, set_fits) in results.sets.iter().enumerate() {
             let outcomes = set_fits.outcomes.iter().enumerate().flat_map(|(setting, seeds)| {
                 seeds.iter().enumerate().map(move |(seed, outcome)| (setting, seed, outcome))

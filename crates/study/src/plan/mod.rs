@@ -23,6 +23,7 @@ mod task;
 mod task_probe;
 mod tokens;
 mod transfer;
+mod twins;
 mod type_role;
 
 pub(crate) use build::build;

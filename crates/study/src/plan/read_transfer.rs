@@ -7,6 +7,7 @@ use data::{Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, l
 
 use super::label_table::{blank_table, read_groups, read_table};
 use super::monitored::Replies;
+use super::twins::pairs;
 use super::{Plan, Stored, Task, Transfer, read_like};
 use crate::making::Making;
 use crate::settings::{self, Data};
@@ -122,6 +123,10 @@ pub(super) fn read_transfer(
         (!absent.is_empty()).then(|| format!("transfer {name:?} has no column for some tasks: {}", listed(&absent))),
     );
     notices.extend(cautions.iter().map(|caution| format!("transfer {name:?}: {caution}")));
+    let twins = settings.twins.as_ref().map(|column| table.column(column)).transpose()?;
+    let (twins, single) = twins.map(pairs).transpose().map_err(refuse)?.unwrap_or_default();
+    notices
+        .extend((single > 0).then(|| format!("transfer {name:?}: rows without a twin are in no flip rate: {single}")));
     let transfer = Transfer {
         name: name.clone(),
         rows: table.input_rows().to_vec(),
@@ -132,6 +137,7 @@ pub(super) fn read_transfer(
         layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),
         labels: read,
         recenter: settings.recenter,
+        twins,
     };
     Ok((transfer, layers, notices))
 }

@@ -28,6 +28,9 @@ pub(crate) struct Transfer {
     /// For each task whose columns the table has: each row's label, and what those stand for.
     pub labels: Vec<Option<(Vec<Label>, LabelSpace)>>,
     pub(super) recenter: bool,
+    /// The two rows of each pair of twins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub twins: Vec<[usize; 2]>,
 }
 
 impl Transfer {

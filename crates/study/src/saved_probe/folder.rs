@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use data::{Activations, Reading};
-use results::files::{WEIGHTS, scaling_name, stream_threshold_names, threshold_names};
+use results::files::{WEIGHTS, deviations_name, scaling_name, stream_threshold_names, threshold_names};
 use results::tables::{FitRow, SummaryRow};
 use results::{Manifest, PROBE_FORMAT_VERSION, ProbeDescription, Table, read_table};
 use train::{Architecture, Grid, Probe};
@@ -61,6 +61,7 @@ impl SavedProbe {
             false_positive_rate,
             stream_threshold: stream_threshold.map(f64::from),
             stream_false_positive_rate,
+            deviations: weights.tensor(&deviations_name(&fit.id)).and_then(data::Tensor::floats),
             summary: cells.cells().map(|(column, cell)| (column.into(), cell.into())).collect(),
         };
         let saved = Self::new(description, probe, mean, folder.into()).ok_or_else(mixed)?;

@@ -13,6 +13,10 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
         settings.probe.push(ProbeSpec::default());
     }
     settings.controls.permutations = Some(settings.controls.permutations());
+    // The figures of twins are among those of the directions.
+    if settings.transfer.iter().any(|set| set.twins.is_some()) {
+        settings.directions.get_or_insert_default();
+    }
     let is_unicode = settings.paths().all(|path| path.to_str().is_some());
     require(is_unicode, "data", "paths must be valid Unicode")
         .and_then(|()| settings.probe.iter_mut().try_for_each(complete_probe))
@@ -195,6 +199,8 @@ fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
     distinct("transfer", settings.transfer.iter().map(|set| &set.name))?;
     for set in &settings.transfer {
         require(!["", "test"].contains(&set.name.as_str()), "transfer.name", "must be neither empty nor \"test\"")?;
+        let cause = "are scored in every layer, which evaluate.test = \"selected\" rules out";
+        require(set.twins.is_none() || settings.evaluate.test != TestMode::Selected, "transfer.twins", cause)?;
         check_reading("transfer", &set.reading(&settings.data))?;
         check_selection("transfer", &set.layers, &set.conditions)?;
     }

@@ -455,6 +455,9 @@ pub(crate) struct Transfer {
     /// Refuse activations that were made with another pooling, roles, site or encoder than the study's.
     #[serde(default = "is_checked")]
     pub check: bool,
+    /// A column that has one value for each pair of rows that differ only in the property.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twins: Option<String>,
     /// What each axis runs over. Needed above two axes.
     pub axes: Option<Vec<Axis>>,
     /// How a row's tokens become one vector; none makes a row of each.

@@ -1,6 +1,6 @@
 //! A layer's directions and erasers, for every task. With folds, they are the first fold's.
 
-use geometry::{Audit, Column, Dataset, Frame, Latent, MethodError, Property, Stability};
+use geometry::{Audit, Column, Dataset, Frame, Latent, MethodError, Property, Stability, Twins};
 use results::store::{BlobBuffer, Geometry, TaskProbeResults};
 use results::tables::Variation;
 use train::{Architecture, Scaling};
@@ -106,15 +106,18 @@ impl GeometryRunner<'_> {
             .filter(|_| plan.settings.evaluate.test != TestMode::Selected);
         let sets = sets.filter_map(|((set, source), rows)| {
             let (labels, space) = set.labels[task].as_ref()?;
-            Some(Dataset { source: source.as_ref()?, rows, property: Property { name: &set.name, labels, space } })
+            let property = Property { name: &set.name, labels, space };
+            Some((set, Dataset { source: source.as_ref()?, rows, property }))
         });
+        let twins = sets.clone().filter(|(set, _)| !set.twins.is_empty());
+        let twins = twins.map(|(set, data)| Twins { data, pairs: &set.twins, groups: &set.groups.codes }).collect();
         let by = self.covariates(Role::RefitBy).map(|covariate| Column {
             name: &covariate.name,
             values: &covariate.classes,
             labels: &covariate.labels,
         });
-        let datasets = [held_out].into_iter().chain(sets).collect();
-        let stability = Stability { latent, datasets, resamples: settings.resamples, by: by.collect() };
+        let datasets = [held_out].into_iter().chain(sets.map(|(_, data)| data)).collect();
+        let stability = Stability { latent, datasets, twins, resamples: settings.resamples, by: by.collect() };
 
         let (found, figures) = stability.methods(&settings.methods)?;
         let floats =

@@ -2,6 +2,7 @@
 
 mod batch;
 pub(crate) mod convert;
+mod deviations;
 mod effort;
 mod examples;
 mod features;

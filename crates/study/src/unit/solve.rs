@@ -9,7 +9,7 @@ use super::batch::{Batch, OnFit, WorkerContext};
 use super::geometry::GeometryRunner;
 use super::scoring::statuses;
 use super::search::Found;
-use super::{effort, examples, features, held_out, monitor, other_layers, weights};
+use super::{deviations, effort, examples, features, held_out, monitor, other_layers, weights};
 use crate::Error;
 use crate::plan::TaskProbe;
 use crate::running::stopwatch::Phase;
@@ -97,6 +97,7 @@ fn score(batch: &Batch, workspace: Workspace, index: usize, found: Found) -> Res
         other_layers::score_across(&scorer, sources, fits, &mut unit.task_probes)?;
     }
     weights::keep(plan, scalings, fits, &mut unit.task_probes, &mut unit.blobs);
+    deviations::measure(&scorer, fits, &mut unit.task_probes, &mut unit.blobs)?;
     let narrowed = |values: &Vec<f64>| values.iter().map(|&value| value as f32).collect::<Vec<_>>();
     unit.scaling = Some([&scaling.mean, &scaling.scale].map(|values| unit.blobs.put(&narrowed(values))));
     unit.farthest = Some(scaling.farthest);
