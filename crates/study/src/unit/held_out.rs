@@ -1,6 +1,8 @@
 //! Scoring what validation chose, on test rows and on transfer sets.
 
-use analysis::{Evaluation, Figures, Predictions, mean};
+use std::slice;
+
+use analysis::{Evaluation, Figures, LabelSpace, Metric, Predictions, Prevalence, Score, mean};
 use results::store::{BlobBuffer, TaskProbeResults, TestResults};
 use results::tables::LabelKind;
 use train::Source;
@@ -16,6 +18,8 @@ struct Wants {
     position: usize,
     predictions: bool,
     figures: bool,
+    /// Whether those are all metrics, which takes a sort of the rows for each class, or only what a score holds.
+    is_matched: bool,
     credit: bool,
     loss: bool,
 }
@@ -40,7 +44,8 @@ pub(super) fn test(
         for (set, (set_fits, labels)) in all_results[position].sets.iter().zip(&task_probe.task.label_sets).enumerate()
         {
             let measured = task_probe.measured_setting(&all_results[position], set);
-            let is_control = set < task_probe.matched && Some(labels.kind) == task_probe.task.control_kind();
+            let is_matched = set < task_probe.matched;
+            let is_control = is_matched && Some(labels.kind) == task_probe.task.control_kind();
             let permuted_choice = (labels.kind == LabelKind::Permuted).then_some(set_fits.chosen);
             for setting in [measured].into_iter().chain(permuted_choice.filter(|&choice| choice != measured)) {
                 let figures = set > 0 && setting == measured;
@@ -49,6 +54,7 @@ pub(super) fn test(
                     position,
                     predictions: set == 0,
                     figures,
+                    is_matched,
                     credit: figures && is_control,
                     loss: permuted_choice == Some(setting),
                 });
@@ -57,15 +63,22 @@ pub(super) fn test(
     }
     let found = scorer.apply(&candidates, &scorer.fold.test, |index, predictions| {
         let (wants, space) = (wants[index], candidates[index].space);
-        let evaluation = wants.figures.then(|| Evaluation::new(space, std::slice::from_ref(&predictions))).flatten();
+        let score = wants.loss.then(|| predictions.score(space)).flatten();
+        let figures = match (wants.figures, wants.is_matched) {
+            (false, _) => None,
+            (true, true) => {
+                Evaluation::new(space, slice::from_ref(&predictions)).map(|evaluation| evaluation.figures())
+            }
+            (true, false) => score.map(|score| figures_of(space, score)),
+        };
         Found {
-            figures: evaluation.map(|evaluation| evaluation.figures()).unwrap_or_default(),
+            figures: figures.unwrap_or_default(),
             credit: wants
                 .credit
                 .then(|| predictions.credit(space))
                 .flatten()
                 .map(|credit| credit.iter().map(|&row| row as f32).collect()),
-            loss: wants.loss.then(|| predictions.score(space)).flatten().map(|score| score.loss),
+            loss: score.map(|score| score.loss),
             predictions: wants.predictions.then_some(predictions),
         }
     })?;
@@ -98,6 +111,12 @@ pub(super) fn test(
         });
     }
     Ok(())
+}
+
+fn figures_of(space: &LabelSpace, score: Score) -> Figures<f64> {
+    let cross_entropy = matches!(space, LabelSpace::Classes { .. }).then_some(score.loss);
+    let figures = [(space.metrics()[0], score.primary), (Metric::CrossEntropy, cross_entropy)].into_iter();
+    figures.filter_map(|(metric, value)| Some(((metric, Prevalence::Natural), value?))).collect()
 }
 
 /// Adds one set's predictions to the results of every task and probe.
