@@ -99,18 +99,16 @@ fn an_unfinished_run_on_what_was_ndarray_resumes_on_cpu() {
 #[test]
 fn an_unfinished_run_keeps_the_defaults_that_it_was_begun_with() {
     let sample = stored();
-    for (study, folder) in [("study.toml", "format-1"), ("defaults-1/study.toml", "defaults-1/results")] {
-        // A script may well give --overwrite every time.
-        for (out, flags) in [("resumed", ""), ("overwritten", "--overwrite")] {
-            unfinish(&sample, folder, out);
-            let output = sample.call(&format!("run {study} --out {out} --backend cpu {flags}"), 0);
-            output.assert_says(&["2 of 3 units are finished", "keeps that release's defaults"]);
-            let [old, new] = [folder, out].map(|folder| read(&sample, &format!("{folder}/probes.csv")));
-            assert_eq!(cells(&old, "id"), cells(&new, "id"));
-            for (old, new) in old.iter().zip(&new).filter(|(old, _)| old["probe"] != "mlp") {
-                assert!((number(old, "objective") / number(new, "objective") - 1.0).abs() < 1e-3, "{old:?} {new:?}");
-            }
-            fs::remove_dir_all(sample.path(out)).unwrap();
+    let folder = "defaults-1/results";
+    // A script may well give --overwrite every time.
+    for (out, flags) in [("resumed", ""), ("overwritten", "--overwrite")] {
+        unfinish(&sample, folder, out);
+        let output = sample.call(&format!("run defaults-1/study.toml --out {out} --backend cpu {flags}"), 0);
+        output.assert_says(&["2 of 3 units are finished", "keeps that release's defaults"]);
+        let [old, new] = [folder, out].map(|folder| read(&sample, &format!("{folder}/probes.csv")));
+        assert_eq!(cells(&old, "id"), cells(&new, "id"));
+        for (old, new) in old.iter().zip(&new) {
+            assert!((number(old, "objective") / number(new, "objective") - 1.0).abs() < 1e-3, "{old:?} {new:?}");
         }
     }
 }

@@ -30,6 +30,7 @@ pub use fitted::sequences::{predict, scan_sequences};
 pub use fitted::tiled::rows_at_once;
 pub use fitted::token_probe::TokenProbe;
 pub use grid::{Grid, Optimizer, Setting, Sparsity};
+pub use input::class_counts::class_intercepts;
 pub use input::gathered::Joined;
 pub use input::projection::Projection;
 #[cfg(feature = "gpu")]

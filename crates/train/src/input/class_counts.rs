@@ -119,6 +119,13 @@ impl ClassCounts {
     }
 }
 
+/// The logits of the probe that is fitted to these `labels` without any feature.
+pub fn class_intercepts(labels: impl Iterator<Item = u32>, classes: usize, balance: bool) -> Vec<f32> {
+    let counts = ClassCounts::new(labels.map(Some), classes, balance);
+    let fitted = |bias: Vec<f32>| Dense { weight: Matrix::zeros(bias.len(), 1), bias };
+    counts.expand(1, (counts.present.len() > 1).then(|| fitted(intercepts(&counts.shares())))).bias
+}
+
 /// The logits that give classes these shares.
 pub(crate) fn intercepts(shares: &[f64]) -> Vec<f32> {
     let mean_log = shares.iter().map(|&share| libm::log(share)).sum::<f64>() / shares.len() as f64;

@@ -9,7 +9,7 @@ use results::store::ValidationScore;
 /// A few strong components move it by less by chance, long before any penalty lets the weak ones be read.
 const CLEAR_NATS: f64 = 2.0;
 /// A gain below this share of a clear one may be rounding.
-const NEGLIGIBLE_SHARE: f64 = 0.01;
+const NEGLIGIBLE_SHARE: f64 = 1e-4;
 /// A squared error below this share of the values' variance is as good as none.
 const PERFECT_SHARE: f64 = 1e-4;
 
@@ -44,8 +44,9 @@ impl Margin<'_> {
         others.iter().flatten().any(|other| self.gain(end.loss, other.loss) > 1.0)
     }
 
-    /// Whether the step to an end of the path gained clearly, or else far more than the step before it.
-    fn gains(self, mut inwards: impl Iterator<Item = Option<ValidationScore>>) -> bool {
+    /// Whether the last step gained clearly, or else far more than the step before it.
+    fn gains(self, scores: Scores) -> bool {
+        let mut inwards = scores.iter().rev().copied();
         let mut next_loss = || Some(inwards.next()??.loss);
         let (Some(end), Some(second)) = (next_loss(), next_loss()) else { return false };
         let gain = self.gain(second, end);
@@ -73,18 +74,16 @@ impl Rule<'_> {
                 self.margin.has_risen(last, earlier) && earlier.iter().flatten().any(|other| other.cost <= last.cost)
             }
         };
-        let may_go_on =
-            next < self.listed.end || (next < self.all.end && self.margin.gains(scores.iter().rev().copied()));
+        let may_go_on = next < self.listed.end || (next < self.all.end && self.margin.gains(scores));
         may_go_on && !has_got_worse
     }
 
-    /// Whether it tries a stronger one. Those lead to the intercepts alone, whose loss `of_intercepts` may know.
-    pub fn goes_stronger(&self, first: usize, scores: Scores, of_intercepts: impl FnOnce() -> Option<f64>) -> bool {
+    /// Whether it tries a stronger one. Those lead to the intercepts alone, so none is needed once the loss is theirs.
+    pub fn goes_stronger(&self, first: usize, scores: Scores, loss_of_intercepts: impl FnOnce() -> f64) -> bool {
         let Some(&Some(end)) = scores.first() else { return false };
         first > self.all.start
-            && self.margin.gains(scores.iter().copied())
             && !self.margin.has_risen(end, scores)
-            && of_intercepts().is_none_or(|loss| self.margin.gain(end.loss, loss).abs() > 1.0)
+            && self.margin.gain(end.loss, loss_of_intercepts()).abs() > 1.0
     }
 }
 
@@ -116,7 +115,7 @@ mod tests {
             (&[0.6, 0.5, 0.4, 0.38], true),
             (&[0.6, 0.5, 0.4, 0.395], false),
             (&[0.6, 0.6001, 0.6, 0.599], true),
-            (&[0.6, 0.6, 0.6, 0.59999], false),
+            (&[0.6, 0.6, 0.6, 0.5999999], false),
             (&[0.6, 0.5, 0.4, 0.3, 0.2, 0.1], false),
         ] {
             assert_eq!(rule().goes_weaker(2, &scores(losses)), expected, "{losses:?}");
@@ -124,16 +123,15 @@ mod tests {
     }
 
     #[test]
-    fn the_strong_end_goes_on_while_it_gains_and_differs_from_the_intercepts() {
-        for (first, losses, of_intercepts, expected) in [
-            (2, &[0.8, 0.9][..], Some(0.69), true),
-            (2, &[0.8, 0.9], None, true),
-            (2, &[0.695, 0.9], Some(0.69), false),
-            (2, &[0.6, 0.605, 0.7], Some(0.69), false),
-            (2, &[0.6, 0.62, 0.3], Some(0.69), false),
-            (0, &[0.8, 0.9], Some(0.69), false),
+    fn the_strong_end_goes_on_until_it_is_worse_or_as_good_as_the_intercepts() {
+        for (first, losses, expected) in [
+            (2, &[0.8, 0.9][..], true),
+            (2, &[0.5, 0.5, 0.5], true),
+            (2, &[0.695, 0.9], false),
+            (2, &[0.6, 0.62, 0.3], false),
+            (0, &[0.8, 0.9], false),
         ] {
-            assert_eq!(rule().goes_stronger(first, &scores(losses), || of_intercepts), expected, "{losses:?}");
+            assert_eq!(rule().goes_stronger(first, &scores(losses), || 0.69), expected, "{losses:?}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use analysis::LabelSpace;
+use analysis::{LabelSpace, chances};
 use results::store::{FitOutcome, LabelSetFits, ValidationScore};
 use train::{Fit, Status};
 
@@ -78,21 +78,26 @@ impl<'a> Course<'a> {
         (reached.clone().next().unwrap_or(rule.listed.start), reached.map(score).collect())
     }
 
-    /// The validation loss of guessing each class as often as training has it.
-    fn loss_of_intercepts(&self, set: usize) -> Option<f64> {
+    /// The validation loss of a probe that reads no feature.
+    fn loss_of_intercepts(&self, set: usize) -> f64 {
         let task = self.task_probe.task;
-        let LabelSpace::Classes { count, balance } = task.space else { return None };
-        let shares = |rows: &[usize]| {
-            let mut counts = vec![0.0; count];
-            rows.iter()
-                .filter_map(|&row| task.label_sets[set].labels[row])
-                .for_each(|class| counts[class as usize] += 1.0);
-            let total: f64 = counts.iter().sum();
-            counts.into_iter().map(move |count| count / total)
-        };
-        let surprise = |share: f64| if balance { libm::log(count as f64) } else { -libm::log(share) };
-        let classes = shares(self.train).zip(shares(self.val)).filter(|&(_, in_val)| in_val > 0.0);
-        Some(classes.map(|(in_train, in_val)| in_val * surprise(in_train)).sum()).filter(|loss: &f64| loss.is_finite())
+        let labels = |rows: &'a [usize]| rows.iter().filter_map(|&row| task.label_sets[set].labels[row]);
+        let mean = |rows, term: &dyn Fn(u32) -> f64| labels(rows).map(term).sum::<f64>() / labels(rows).count() as f64;
+        match &task.space {
+            &LabelSpace::Classes { count, balance } => {
+                let intercepts = train::class_intercepts(labels(self.train), count, balance);
+                let (_, shares) = chances(&intercepts);
+                mean(self.val, &|class| -libm::log(shares[class as usize]))
+            }
+            LabelSpace::Values(values) => {
+                let of_column = |(column, scale): (usize, &f64)| {
+                    let value = |label: u32| f64::from(values.of(label)[column]);
+                    let centre = mean(self.train, &value);
+                    0.5 * scale * scale * mean(self.val, &|label| (value(label) - centre).powi(2))
+                };
+                values.scales.iter().enumerate().map(of_column).sum()
+            }
+        }
     }
 
     /// The settings that the `real` labels prefer, one for each size of probe, and that `trail` lacks.
