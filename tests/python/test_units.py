@@ -71,16 +71,17 @@ def test_conditional_information_and_a_joined_layer_are_scikit_learns(table, for
     y = (table.y == "yes").to_numpy()
     first, second = np.random.default_rng(2).normal(size=(2, 600, 4)) + y[:, None] * [1, 0, 0.5, 0]
     space = LatentSpace({"a": form(first), "b": second, "copy": 2 * first})
-    study = {"split": SPLIT, "probe": {"l2": 0.01, "tolerance": 1e-6}, "data": {"join": {"both": ["a", "b"]}}}
+    data = {"join": {"both": ["a", "b"]}, "standardize": True}
+    study = {"split": SPLIT, "probe": {"l2": 0.01, "tolerance": 1e-6}, "data": data}
     results = space.sweep(y, conditional={"given": "a"}, transfer={"name": "again"}, **study, **NO_CONTROLS)
 
     both = np.hstack([first, second])
-    alone, together = (fitted(x, y).predict_proba(standardised(x)) for x in (first, both))
+    alone, together = (fitted(x, y).predict_proba(standardised(x)) for x in (np.hstack([first, first]), both))
     found = results.table("conditional").set_index("layer")
     assert found.bits["b"] == pytest.approx(
         (log_loss(y[TEST], alone[TEST]) - log_loss(y[TEST], together[TEST])) / np.log(2), abs=2e-3
     )
-    assert 0 < found.low["b"] < found.bits["b"] < found.high["b"] and abs(found.bits["copy"]) < 0.01
+    assert 0 < found.low["b"] < found.bits["b"] < found.high["b"] and abs(found.bits["copy"]) < 1e-4
     assert "Information beyond a" in results.report().read_text()
     np.testing.assert_allclose(results.probe(layer="both").predict_proba(space), together, atol=2e-3)
     on_both = results.table("metrics").query("layer == 'both' and metric == 'auroc' and prevalence == 'natural'")
