@@ -140,6 +140,7 @@ impl Study {
 fn fill_first_defaults(settings: &mut Settings) {
     settings.controls.permutations.get_or_insert(19);
     settings.data.standardize.get_or_insert(true);
+    settings.transfer.iter_mut().for_each(|set| set.check = false);
     if settings.probe.is_empty() {
         settings.probe.push(ProbeSpec::default());
     }
