@@ -13,6 +13,9 @@ import pandas as pd
 
 BINARY = os.environ.get("BURNPROBE", "burnprobe")
 Study = dict[str, Any]
+PENALTIES = [10, 1, 0.1, 0.01, 1e-3, 1e-4]
+BARE: Study = {"evaluate": {"test": "none"}, "output": {"report": False}, "controls": {"tasks": 0, "permutations": 0}}
+"""A study that only fits and validates the real labels."""
 
 
 @dataclass

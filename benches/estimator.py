@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import blas
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
@@ -47,6 +48,7 @@ def main() -> None:
     parser.add_argument("--label", default="subject_number")
     parser.add_argument("--l2", type=float, default=0.01)
     arguments = parser.parse_args()
+    blas.show_kernels()
     x = load_file(arguments.activations)[arguments.layer].astype(np.float32)
     y, l2 = pd.read_csv(arguments.labels)[arguments.label].to_numpy(), arguments.l2
 

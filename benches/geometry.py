@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import blas
 import numpy as np
 import pandas as pd
 import torch
@@ -126,6 +127,7 @@ def main() -> None:
     parser.add_argument("--backend", default="cpu")
     parser.add_argument("--race-only", action="store_true")
     arguments = parser.parse_args()
+    blas.show_kernels()
     with tempfile.TemporaryDirectory() as scratch:
         if not arguments.race_only:
             layers = {name: load_file(arguments.activations)[name].astype("f8") for name in arguments.layers}

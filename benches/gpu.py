@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import blas
 import numpy as np
 import pandas as pd
 from command import BINARY, Run, Study, write_study
@@ -278,6 +279,7 @@ def main() -> None:
     parser.add_argument("--memory", help="as for `burnprobe run`")
     parser.add_argument("--software", action="store_true", help="rehearse on a software adapter")
     arguments = parser.parse_args()
+    blas.show_kernels()
 
     listed = json.loads(subprocess.run([BINARY, "devices", "--json"], stdout=subprocess.PIPE, check=True).stdout)
     for row in listed:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import blas
 import numpy as np
 import pandas as pd
 import token_peers
@@ -151,6 +152,7 @@ def main() -> None:
     )
     parser.add_argument("--backend", default="cpu")
     arguments = parser.parse_args()
+    blas.show_kernels()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments, Path(scratch))

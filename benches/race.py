@@ -1,24 +1,29 @@
 #!/usr/bin/env python3
-"""Race burnprobe against scikit-learn, PyTorch and himalaya on one layer of real activations.
+"""Race burnprobe against scikit-learn, PyTorch and himalaya on real activations.
 
 Without arguments it uses the bundled example. It needs no network, and PyTorch uses a CUDA GPU if there is one.
 """
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import blas
 import numpy as np
 import pandas as pd
 import peers
 import torch
-from command import Run, Study, run
+from command import BARE, PENALTIES, Run, Study, run
 from safetensors.torch import load_file
 
 EXAMPLE = Path(__file__).parent.parent / "configs/agreement"
-PENALTIES = [10, 1, 0.1, 0.01, 1e-3, 1e-4]
-BARE = {"evaluate": {"test": "none"}, "output": {"report": False}, "controls": {"tasks": 0, "permutations": 0}}
-RACES = ["linear", "mlp", "mlp-accuracy", "ridge"]
+RACES = ["linear", "default", "mlp", "mlp-accuracy", "ridge"]
+LINEAR_PEERS: dict[str, Callable[[peers.Paths], tuple[float, torch.Tensor]]] = {
+    "scikit-learn": peers.scikit_learn,
+    "looped-pytorch": lambda paths: peers.torch_linear(paths, 1),
+    "batched-pytorch": lambda paths: peers.torch_linear(paths, len(paths.labels)),
+}
 MLPS, EPOCHS, TARGETS = 64, 4, 1000
 
 
@@ -28,15 +33,19 @@ class Race:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.task = {"label": arguments.label, "type": arguments.type}
         files = {"activations": arguments.activations.resolve(), "labels": arguments.labels.resolve()}
-        self.data = files | {"layers": [arguments.layer], "group": arguments.group, "split": arguments.split}
+        self.data = files | {"layers": arguments.layer[:1], "group": arguments.group, "split": arguments.split}
         self.controls = {"tasks": arguments.controls, "permutations": 0 if arguments.type else arguments.controls}
 
         drawn = {"controls": self.controls, "output": {"assignments": True}, "probe": [{"kind": "mean-difference"}]}
         self.assigned = self.ours(drawn).table("assignments")
         self.layers = load_file(arguments.activations)
-        x = self.layers[arguments.layer].double()
+        self.x = self.standardised(arguments.layer[0])
+
+    def standardised(self, layer: str) -> torch.Tensor:
+        x = self.layers[layer].double()
         train = x[self.rows("train")]
-        self.x = ((x - train.mean(0)) / train.std(0, correction=0)).nan_to_num(0, 0, 0).float().to(self.device)
+        scaled: torch.Tensor = (x - train.mean(0)) / train.std(0, correction=0)
+        return scaled.nan_to_num(0, 0, 0).float().to(self.device)
 
     def ours(self, study: Study) -> Run:
         whole = BARE | {"data": self.data, "task": [self.task]} | study
@@ -52,21 +61,30 @@ class Race:
         return self.x[self.rows(part)], codes[self.rows(part)].to(self.device)
 
     def linear(self) -> None:
-        ours = self.ours({"controls": self.controls, "probe": [{"l2": self.arguments.l2}]})
+        data = self.data | {"layers": self.arguments.layer}
+        study = {"data": data, "controls": self.controls, "probe": [{"l2": self.arguments.l2}]}
+        runs = [self.ours(study) for _ in range(3)]
+        ours, fits = float(np.median([each.seconds for each in runs])), runs[-1].table("probes")
         penalties = sorted(self.arguments.l2, reverse=True)
-        goals = torch.tensor(ours.table("probes").objective.to_numpy()).float().reshape(-1, len(penalties))
         labels = torch.stack([self.labelled("train", column)[1] for column in self.assigned.columns[1:]])
-        paths = peers.Paths(self.x[self.rows("train")], labels, penalties, goals.to(self.device))
-        print(f"{goals.numel()} linear probes: burnprobe {ours.seconds:.2f} s")
-        for name, (seconds, reached) in {
-            "scikit-learn": peers.scikit_learn(paths),
-            f"looped PyTorch on {self.device}": peers.torch_linear(paths, 1),
-            f"hand-batched PyTorch on {self.device}": peers.torch_linear(paths, len(labels)),
-        }.items():
-            excess = float((goals / reached.cpu() - 1).max())
+        print(f"{len(fits):,} linear probes of {len(labels)} label sets: burnprobe {ours:.2f} s")
+        for name in self.arguments.peers:
+            theirs, excess = 0.0, -np.inf
+            for layer in self.arguments.layer:
+                goals = torch.tensor(fits.objective[fits.layer == layer].to_numpy()).float().reshape(-1, len(penalties))
+                x = self.standardised(layer)[self.rows("train")]
+                seconds, reached = LINEAR_PEERS[name](peers.Paths(x, labels, penalties, goals.to(self.device)))
+                theirs += seconds
+                excess = max(excess, float((goals / reached.cpu() - 1).max()))
             if excess > peers.EQUAL:
                 raise SystemExit(f"{name} reached an objective lower by {excess:.1e}, so this is no race")
-            show(name, seconds, ours.seconds, f"burnprobe's objective is at most {excess:+.1e} of theirs above it")
+            peer = name if name == "scikit-learn" else f"{name} on {self.device}"
+            show(peer, theirs, ours, f"burnprobe's objective is at most {excess:+.1e} of theirs above it")
+
+    def default(self) -> None:
+        """What users run: every layer, with the default search, controls, statistics and report."""
+        ours = run(self.folder, {"data": self.data | {"layers": None}, "task": [self.task]}, self.arguments.backend)
+        print(f"A default study of {len(self.layers)} layers: {ours.seconds:.1f} s, {len(ours.table('probes')):,} fits")
 
     def batch(self) -> int:
         """As burnprobe chooses it."""
@@ -94,7 +112,7 @@ class Race:
 
     def ridge(self) -> None:
         """The targets are features of the deepest other layers."""
-        others = [layer for name, layer in sorted(self.layers.items(), reverse=True) if name != self.arguments.layer]
+        others = [layer for name, layer in sorted(self.layers.items(), reverse=True) if name != self.arguments.layer[0]]
         y = torch.cat(others, 1)[:, :TARGETS].float()
         table = pd.DataFrame(y.numpy()).add_prefix("y").assign(split=self.assigned.split)
         table.to_parquet(self.folder / "targets.parquet")
@@ -115,9 +133,10 @@ def show(peer: str, theirs: float, ours: float, remark: str = "") -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--races", nargs="+", choices=RACES, default=RACES)
+    parser.add_argument("--peers", nargs="+", choices=LINEAR_PEERS, default=LINEAR_PEERS, help="of the linear race")
     parser.add_argument("--activations", type=Path, default=EXAMPLE / "activations.safetensors")
     parser.add_argument("--labels", type=Path, default=EXAMPLE / "labels.csv")
-    parser.add_argument("--layer", default="layer_3")
+    parser.add_argument("--layer", nargs="+", default=["layer_3"], help="only the linear race takes more than one")
     parser.add_argument("--label", default="subject_number")
     for column in ("group", "type", "split"):
         parser.add_argument(f"--{column}", help="a column, as in a study")
@@ -125,6 +144,7 @@ def main() -> None:
     parser.add_argument("--l2", type=float, nargs="+", default=PENALTIES)
     parser.add_argument("--backend", default="auto")
     arguments = parser.parse_args()
+    blas.show_kernels()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         race = Race(arguments, Path(scratch))

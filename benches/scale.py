@@ -12,32 +12,42 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from command import BINARY, Run, Study, run
+from command import BARE, BINARY, PENALTIES, Run, Study, run
 
 FACTORS, BLOCK = 256, 20_000
+HELD_OUT = 5000
+"""The validation rows of a case of many classes, and its test rows."""
 
 
 class Bench:
-    def __init__(self, folder: Path, backend: str) -> None:
+    def __init__(self, folder: Path, backend: str, repeats: int = 1, iterations: int | None = None) -> None:
         self.folder, self.backend, self.random = folder, backend, np.random.default_rng(0)
+        self.repeats, self.iterations = repeats, iterations
 
-    def write(self, rows: int, width: int, classes: int = 2, layers: int = 1) -> pd.DataFrame:
+    def write(self, rows: int, width: int, classes: int = 2, layers: int = 1, signal: float = 0.15) -> pd.DataFrame:
         """Layers of f16 whose spectrum falls as a transformer's does, and labels that they partly give away."""
         draw = self.random.standard_normal
-        labels, centres = self.random.integers(classes, size=rows), 0.15 * draw((classes, FACTORS), "f4")
+        labels, centres = self.random.integers(classes, size=rows), signal * draw((classes, FACTORS), "f4")
         loadings = draw((FACTORS, width), "f4") / np.sqrt(np.arange(1, FACTORS + 1, dtype="f4"))[:, None]
         for old in self.folder.glob("*.npy"):
             old.unlink()
         for layer in range(layers):
             x: Any = np.lib.format.open_memmap(self.folder / f"{layer}.npy", "w+", "f2", (rows, width))
             for first in range(0, rows, BLOCK):
-                own = labels[first : first + BLOCK]
-                factors = centres[own] + draw((len(own), FACTORS), "f4")
-                x[first : first + BLOCK] = factors @ loadings + draw((len(own), width), "f4")
+                block = labels[first : first + BLOCK]
+                factors = centres[block] + draw((len(block), FACTORS), "f4")
+                x[first : first + BLOCK] = factors @ loadings + draw((len(block), width), "f4")
             x.flush()
         table = pd.DataFrame({"y": labels, "word": self.random.integers(5000, size=rows)})
         table.to_csv(self.folder / "labels.csv", index=False)
         return table
+
+    def write_classes(self, rows: int, classes: int) -> Study:
+        """`rows` training rows of 384 features, as of an image encoder, and the study of their labels."""
+        table = self.write(rows + 2 * HELD_OUT, 384, classes, signal=0.3)
+        split = np.repeat(["train", "val", "test"], [rows, HELD_OUT, HELD_OUT])
+        table[["y"]].assign(split=split).to_csv(self.folder / "labels.csv", index=False)
+        return {"data": {"activations": "0.npy", "labels": "labels.csv", "split": "split"}, "task": [{"label": "y"}]}
 
     def run(self, study: Study, *flags: str, repeats: int = 1) -> Run:
         whole = {"data": {"activations": "{layer}.npy", "labels": "labels.csv"}, "task": [{"label": "y"}]} | study
@@ -61,13 +71,14 @@ def rows(bench: Bench) -> str:
     runs = []
     for count in (20_000, 200_000):
         bench.write(count, 768, classes=5)
-        runs.append(bench.run({}, repeats=3))
+        runs.append(bench.run({"controls": {"permutations": 3}}, repeats=bench.repeats))
     return compare("20,000 and 200,000 rows", *runs)
 
 
 def probes(bench: Bench) -> str:
     bench.write(10_000, 768)
-    runs = [bench.run({"controls": {"permutations": sets - 1}}, repeats=3) for sets in (200, 2000)]
+    studies = [{"probe": [{"l2": PENALTIES}], "controls": {"permutations": sets - 1}} for sets in (200, 2000)]
+    runs = [bench.run(study, repeats=bench.repeats) for study in studies]
     return compare("1,200 and 12,000 probes", *runs)
 
 
@@ -75,7 +86,7 @@ def few_rows(bench: Bench) -> str:
     runs = []
     for width in (2048, 8192):
         bench.write(1500, width)
-        runs.append(bench.run({}, repeats=3))
+        runs.append(bench.run({}, repeats=bench.repeats))
     return compare("1,500 rows of 2,048 and 8,192 features", *runs)
 
 
@@ -114,7 +125,8 @@ def layers(bench: Bench) -> str:
 
 
 def many(bench: Bench) -> str:
-    done = bench.run(bench.tasks(bench.write(2000, 128, layers=10), 84, 0))
+    grid = {"probe": [{"l2": PENALTIES}], "controls": {"permutations": 19}}
+    done = bench.run(bench.tasks(bench.write(2000, 128, layers=10), 84, 0) | grid)
     sizes = ", ".join(
         f"{name} {(done.out / name).stat().st_size / 1e6:.1f} MB" for name in ("probes.csv", "report.html")
     )
@@ -123,13 +135,26 @@ def many(bench: Bench) -> str:
 
 def million(bench: Bench) -> str:
     bench.write(1_000_000, 768, classes=17)
-    study = {"task": [{"label": "y", "type": "word"}]}
+    study = {"probe": [{"l2": 0.01}], "controls": {"permutations": 1}}
     ample = bench.run(study)
     expected = (ample.out / "summary.csv").read_bytes()
     tight = bench.run(study, "--memory", "1GiB")
     same = "the same" if (tight.out / "summary.csv").read_bytes() == expected else "ANOTHER"
     memory = f"{ample.peak_mib:.0f} and {tight.peak_mib:.0f} MiB, and {same} summary"
     return f"{compare('1,000,000 rows with ample memory and 1 GiB', ample, tight)}; {memory}"
+
+
+def classes(bench: Bench) -> str:
+    """One fit of ImageNet's size and one of a tenth of it. The cost of fitting includes the certificate."""
+    lines, costs = [], []
+    for count in (128_000, 1_280_000):
+        probe = {"probe": [{"l2": 1e-3, "max_iterations": bench.iterations}], "evaluate": {}}
+        done = bench.run(bench.write_classes(count, 1000) | BARE | probe, "--memory", "2GiB")
+        [fit] = done.table("probes").itertuples()
+        costs.append(1e6 * done.manifest()["timings"]["fitting"] / count / fit.iterations)
+        outcome = f"{fit.iterations} iterations ({fit.status}), {costs[-1]:.2f} µs a row and iteration"
+        lines.append(f"{count:,} x 384, 1,000 classes, 2 GiB: {done.seconds:.1f} s, {done.peak_mib:.0f} MiB, {outcome}")
+    return "\n".join(lines) + f", {costs[1] / costs[0]:.2f}x the cost"
 
 
 def kills(bench: Bench) -> str:
@@ -164,6 +189,7 @@ CASES: list[Callable[[Bench], str]] = [
     many,
     kills,
     million,
+    classes,
 ]
 
 
@@ -172,10 +198,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=list(cases), default=list(cases))
     parser.add_argument("--backend", default="cpu")
+    parser.add_argument("--repeats", type=int, default=3, help="of the short cases, whose median is given")
+    parser.add_argument("--iterations", type=int, help="stops the fits of `classes` there, before they converge")
     arguments = parser.parse_args()
     for name in arguments.cases:
         with tempfile.TemporaryDirectory() as scratch:
-            print(cases[name](Bench(Path(scratch), arguments.backend)), flush=True)
+            bench = Bench(Path(scratch), arguments.backend, arguments.repeats, arguments.iterations)
+            print(cases[name](bench), flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import blas
 import command
 import numpy as np
 import pandas as pd
@@ -251,6 +252,7 @@ def main() -> None:
     parser.add_argument("--layers", type=int, nargs="+", default=[102, 1024])
     parser.add_argument("--backend", default="cpu", help="for heads")
     options = parser.parse_args()
+    blas.show_kernels()
     cases[options.case](options)
 
 
