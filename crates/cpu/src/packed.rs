@@ -1,6 +1,7 @@
 //! The right factor of a product, laid out for the inner loop, in memory or in a scratch file.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use bytemuck::Zeroable;
@@ -111,6 +112,38 @@ impl Packed {
     /// `[depth, width]`
     pub fn shape(&self) -> [usize; 2] {
         [self.depth, self.width]
+    }
+
+    /// Whether it was made from a [`Sparse`].
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.store, Store::Sparse(_))
+    }
+
+    /// A copy of some columns, as they are rounded. Each range begins and ends at a multiple of 64, or at the last column.
+    pub fn columns(&self, ranges: &[Range<usize>]) -> Self {
+        let lines = match &self.store {
+            Store::Panels(lines) | Store::Rounded(Rounded { lines, .. }) => lines,
+            Store::Sparse(sparse) => {
+                return Self::from_transpose(sparse.select(&Vec::from_iter(ranges.iter().cloned().flatten())));
+            }
+        };
+        let panel_len = self.precision().lines(self.depth, PANEL);
+        let of_range = |range: &Range<usize>| {
+            assert!(rounded::are_whole_groups(range, self.width));
+            &lines[range.start / PANEL * panel_len..range.end.div_ceil(PANEL) * panel_len]
+        };
+        let lines = ranges.iter().map(of_range).collect::<Vec<_>>().concat();
+        self.precision().holding(self.depth, ranges.iter().map(Range::len).sum(), Lines::Heap(lines))
+    }
+
+    /// A copy of some rows, as they are rounded. They begin and end at a multiple of 256, or at the last row.
+    pub fn rows(&self, rows: Range<usize>) -> Self {
+        let pieces: Vec<&[PanelRow]> = match &self.store {
+            Store::Panels(lines) => lines.chunks_exact(self.depth).map(|panel| &panel[rows.clone()]).collect(),
+            Store::Rounded(rounded) => rounded.lines_of(rows.clone()),
+            Store::Sparse(sparse) => return Self::from_transpose(sparse.column_range(rows)),
+        };
+        self.precision().holding(rows.len(), self.width, Lines::Heap(pieces.concat()))
     }
 
     /// Writes whole rows, from row `first` on. At half precision that is a multiple of 256.

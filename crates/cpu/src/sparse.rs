@@ -71,6 +71,16 @@ impl Sparse {
         Self { right: columns.iter().map(|&column| self.right[column as usize]).collect(), ..self }
     }
 
+    /// A copy of these columns of a transpose, whose entries are in order.
+    pub(crate) fn column_range(&self, columns: std::ops::Range<usize>) -> Self {
+        let within = |row: &Vec<(u32, f32)>| {
+            let [start, end] = [columns.start, columns.end].map(|at| row.partition_point(|entry| entry.0 < at as u32));
+            row[start..end].iter().map(|&(column, value)| (column - columns.start as u32, value)).collect()
+        };
+        let entries = self.entries.iter().map(within).collect();
+        Self { entries, left: self.left.clone(), right: self.right[columns].to_vec() }
+    }
+
     /// With the columns of `other` after its own. Neither was transposed.
     pub fn beside(mut self, other: Self) -> Self {
         let width = self.right.len() as u32;

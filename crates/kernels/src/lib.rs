@@ -19,11 +19,13 @@ pub mod network;
 mod no_drivers;
 mod operator;
 mod problem;
+mod progress;
 mod rows;
 mod rules;
 mod speed;
 mod stack;
 mod stop;
+mod tiled;
 
 #[cfg(test)]
 mod autodiff_tests;
@@ -49,10 +51,11 @@ pub use inventory::{adapters, describe_devices};
 pub use meter::{Meter, PhaseSeconds, Reading};
 #[cfg(not(feature = "gpu"))]
 use no_drivers as drivers;
-pub use operator::Operator;
+pub use operator::{Operator, cost_width};
 pub use problem::{Problem, Solution, Status, outputs};
+pub use progress::{Progress, rough_iterations};
 pub use rows::Rows;
-pub use stack::{EndsPath, Features, Problems, problem_bytes, runs};
+pub use stack::{EndsPath, Features, Problems, problem_bytes, runs, stacked_bytes};
 pub use stop::Stop;
 
 /// On a GPU, rows are padded with zeros to a multiple of this, so that products can load vectors.

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use crate::Progress;
+
 /// Totals so far.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Reading {
@@ -72,7 +74,12 @@ impl std::ops::Add for Reading {
 
 /// A [`Reading`] that threads add to.
 #[derive(Debug, Default)]
-pub struct Meter(Mutex<Reading>, Mutex<Waiting>);
+pub struct Meter {
+    reading: Mutex<Reading>,
+    waiting: Mutex<Waiting>,
+    /// How far the fits have come.
+    pub progress: Progress,
+}
 
 impl Meter {
     /// The totals.
@@ -83,7 +90,7 @@ impl Meter {
     /// Runs `work`, and adds the time that a GPU is waited for meanwhile to the seconds that `phase` picks.
     pub fn in_phase<T>(&self, phase: fn(&mut PhaseSeconds) -> &mut f64, work: impl FnOnce() -> T) -> T {
         let waited = || {
-            let waiting = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+            let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
             waiting.earlier
                 + waiting.since.filter(|_| waiting.threads > 0).map_or(Duration::ZERO, |since| since.elapsed())
         };
@@ -95,7 +102,7 @@ impl Meter {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Reading) -> T) -> T {
-        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut self.reading.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Adds an iteration of the linear solver, for so many outputs on features of this shape.
@@ -129,7 +136,7 @@ impl Meter {
     /// Runs `wait`, which blocks until the GPU has caught up.
     pub(crate) fn waiting<T>(&self, wait: impl FnOnce() -> T) -> T {
         let count = |threads: fn(usize) -> usize| {
-            let mut waiting = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some(since) = waiting.since.replace(Instant::now()).filter(|_| waiting.threads > 0) {
                 waiting.earlier += since.elapsed();
             }

@@ -5,6 +5,11 @@ use std::path::Path;
 
 use crate::{Matrix, Packed, Precision, Rows, product};
 
+/// The multiplications for a row and an output. A sparse row has few entries, each as slow as a vector's worth.
+pub fn cost_width(width: usize, is_sparse: bool) -> usize {
+    if is_sparse { width.min(1024) } else { width }
+}
+
 /// `[rows, width]` values, ready for both products.
 pub struct Operator {
     pub(crate) to_outputs: Packed,
@@ -52,6 +57,14 @@ impl Operator {
     /// `[rows, width]`
     pub fn shape(&self) -> [usize; 2] {
         self.to_gradients.shape()
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.to_outputs.is_sparse()
+    }
+
+    pub(crate) fn cost_width(&self) -> usize {
+        cost_width(self.shape()[1], self.is_sparse())
     }
 
     /// A copy of one row of a dense `f32` one.

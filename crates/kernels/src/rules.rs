@@ -70,6 +70,10 @@ pub(crate) const RECORD_LEN: usize = 5;
 const HUGE: f32 = 1e30;
 const TINY: f32 = 1e-30;
 const MAX_TRIALS: f32 = 40.0;
+/// The most trials of a search in which each costs a pass over the rows.
+const MAX_PASSES: f32 = 12.0;
+/// The share by which the losses of two such passes may differ through rounding alone.
+const LOSS_ROUNDING: f32 = 1e-5;
 const MAX_IDLE: f32 = 30.0;
 /// A gap that rounding in the gradient can hide. It ends fits whose gain is zero.
 const GAP_FLOOR: f32 = 1e-12;
@@ -151,6 +155,46 @@ pub(crate) fn refine_step(state: &mut [f32], loss_slope: f32, loss_curvature: f3
     } else {
         state[STEP] = state[SHORT_STEP] + (longest - state[SHORT_STEP]) * 0.3;
     }
+}
+
+/// The loss's share of the slope at step 0.
+pub(crate) fn start_loss_slope(state: &[f32]) -> f32 {
+    state[START_SLOPE] - state[PENALTY_SLOPE]
+}
+
+/// For a search in which each trial costs a pass: whether the step that gave this loss and this slope of the loss is kept.
+///
+/// If it is not, `STEP` is the next to try. The conditions are Wolfe's, which keep the history's curvatures positive.
+pub(crate) fn keeps_step(state: &mut [f32], loss: f32, loss_slope: f32) -> bool {
+    let step = state[STEP];
+    let slope = loss_slope + state[PENALTY_SLOPE] + step * state[PENALTY_CURVATURE];
+    let rise = loss - state[LOSS] + step * (state[PENALTY_SLOPE] + 0.5 * step * state[PENALTY_CURVATURE]);
+    let is_lower = slope <= 0.0 || rise <= LOSS_ROUNDING * state[LOSS];
+    let is_flat = f32::abs(slope) <= -0.9 * state[START_SLOPE];
+    if state[SEARCHING] == 0.0 || step == 0.0 || (is_flat && is_lower) {
+        state[SEARCHING] = 0.0;
+        return true;
+    }
+    let secant = (loss_slope - start_loss_slope(state)) / step;
+    refine_step(state, loss_slope, secant);
+    // No step is kept untried, but for the longest that is known to be safe.
+    state[SEARCHING] = f32::from(state[TRIALS] < MAX_PASSES);
+    if state[SEARCHING] == 0.0 {
+        state[STEP] = state[SHORT_STEP];
+    }
+    false
+}
+
+/// How many times the gap that is allowed the lowest one so far is, about, unless none is known yet.
+pub(crate) fn gap_in_tolerances(state: &[f32]) -> Option<f32> {
+    let gap = state[LOWEST_GAP];
+    let final_gain = f32::max(state[PRIOR_LOSS] - state[OBJECTIVE], 0.0) + gap;
+    (gap < HUGE).then(|| gap / f32::max(state[TOLERANCE] * f32::min(state[OBJECTIVE], final_gain), GAP_FLOOR))
+}
+
+/// The share of its most iterations that the fit has taken.
+pub(crate) fn share_of_iterations(state: &[f32]) -> f32 {
+    (state[ITERATIONS] - 1.0) / state[MAX_ITERATIONS]
 }
 
 /// Takes note of the pair just written to `NEXT_SLOT`. `modelled` is `Σ output curvature · mean square · step²`.

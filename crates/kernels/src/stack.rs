@@ -1,6 +1,6 @@
 //! A stack of logistic regressions that share one feature matrix, on any device.
 
-use crate::{Basis, Operator, Problem, Solution, rules};
+use crate::{Basis, Operator, Problem, Solution, rules, tiled};
 
 /// One layer's features.
 pub struct Features {
@@ -34,7 +34,12 @@ pub struct Problems<'a> {
 }
 
 /// The bytes that a problem needs while it is being solved on features of this shape.
-pub fn problem_bytes([rows, width]: [usize; 2], outputs: usize) -> usize {
+pub fn problem_bytes(shape: [usize; 2], outputs: usize) -> usize {
+    if tiled::is_tiled(shape[0], outputs) { tiled::bytes(shape, outputs) } else { stacked_bytes(shape, outputs) }
+}
+
+/// The same for a solver that holds the logits of all rows, however many they are.
+pub fn stacked_bytes([rows, width]: [usize; 2], outputs: usize) -> usize {
     // The history, and the weights, the direction and three gradients.
     let vectors = 2 * rules::HISTORY + 5;
     size_of::<f32>() * (2 * rows * (outputs + 1) + outputs * width * vectors)
@@ -43,6 +48,11 @@ pub fn problem_bytes([rows, width]: [usize; 2], outputs: usize) -> usize {
 impl Problems<'_> {
     pub(crate) fn bytes(&self, shape: [usize; 2], problem: usize) -> usize {
         problem_bytes(shape, self.outputs[problem])
+    }
+
+    /// The numbers of those that are solved by tiles on so many rows, and then of those that are stacked.
+    pub(crate) fn by_route(&self, rows: usize) -> (Vec<usize>, Vec<usize>) {
+        (0..self.outputs.len()).partition(|&problem| tiled::is_tiled(rows, self.outputs[problem]))
     }
 }
 

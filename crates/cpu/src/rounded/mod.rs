@@ -8,6 +8,8 @@ mod task;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use crate::column_blocks;
@@ -32,6 +34,11 @@ pub(crate) struct Rounded {
 /// The lines that one panel of columns takes.
 pub(crate) fn panel_len(depth: usize) -> usize {
     depth.div_ceil(BLOCK) + depth.div_ceil(2)
+}
+
+/// Whether `columns` of a factor this wide share no group with any other.
+pub(crate) fn are_whole_groups(columns: &Range<usize>, width: usize) -> bool {
+    columns.start.is_multiple_of(GROUP * PANEL) && (columns.end.is_multiple_of(GROUP * PANEL) || columns.end == width)
 }
 
 /// What entries are multiplied by before rounding, and what stands for 1 afterwards. NaN stays NaN.
@@ -68,6 +75,15 @@ impl Rounded {
             let panels = group.len() / len;
             (group, panels)
         })
+    }
+
+    /// Each group's lines for `rows`, which are whole blocks unless they are the last.
+    pub fn lines_of(&self, rows: Range<usize>) -> Vec<&[PanelRow]> {
+        assert!(rows.start.is_multiple_of(BLOCK) && (rows.end.is_multiple_of(BLOCK) || rows.end == self.depth));
+        let len = panel_len(self.depth);
+        let groups = self.lines[..self.width.div_ceil(PANEL) * len].chunks(GROUP * len);
+        let [start, end] = [rows.start, rows.end].map(panel_len);
+        groups.map(|group| &group[group.len() / len * start..group.len() / len * end]).collect()
     }
 
     /// Writes rows from `first` on. They are whole blocks, unless they are the last.
@@ -143,7 +159,7 @@ fn block_of(vector: &[f32], index: usize) -> RoundedBlock {
 
 /// Fills a group's `block` from these `columns` of its `rows`.
 #[inline(always)]
-fn round_columns(rows: &[&[f32]], columns: std::ops::Range<usize>, block: &mut [u32]) {
+fn round_columns(rows: &[&[f32]], columns: Range<usize>, block: &mut [u32]) {
     let (mut squares, mut factors) = ([0.0; GROUP * PANEL], [0.0; GROUP * PANEL]);
     for row in rows {
         let values = &row[columns.clone()];

@@ -1,8 +1,12 @@
 //! One problem's place in a CPU stack.
 
+mod tiled;
+
 use rayon::prelude::*;
+pub(crate) use tiled::TiledLayer;
 
 use super::lbfgs::{Lbfgs, Model, penalised_dot};
+use crate::progress::Standing;
 use crate::rules::{self, CORRECT, LOSS, PENALTY_CURVATURE, SEARCHING, STAGE, STATE_LEN, STEP};
 use crate::{Features, Matrix, Precision, Problem, Solution};
 use cpu_kernels::fused::{TILE, Tile};
@@ -46,6 +50,10 @@ impl Lane {
 
     pub(super) fn is_done(&self) -> bool {
         self.state[STAGE] as usize == self.problem.penalties.len()
+    }
+
+    pub(super) fn standing(&self) -> Standing<'_> {
+        Standing { lane: self.index, problem: &self.problem, state: &self.state }
     }
 
     /// For each output, the direction and where its change to the logits goes.

@@ -6,14 +6,18 @@
 mod certify;
 mod lane;
 mod lbfgs;
+mod tiled_rows;
 
 use std::time::Instant;
 
 use cpu_kernels::product::multiply;
 use rayon::prelude::*;
 
+use crate::progress::Headway;
 use crate::{Device, DeviceError, Features, Matrix, Problems, Solution};
 use lane::Lane;
+pub(crate) use lane::TiledLayer;
+pub(crate) use tiled_rows::solve_tiled;
 
 /// Wider stacks are no faster, and their histories leave the cache.
 const MAX_STACK_OUTPUTS: usize = 576;
@@ -22,30 +26,40 @@ impl Problems<'_> {
     /// Every fit, on the CPU. Those of one problem are in the order of its penalties.
     pub fn solve(&self, device: &Device, features: &Features) -> Result<Vec<Solution>, DeviceError> {
         let start = Instant::now();
-        let solutions = solve(features, self, device)?;
+        let (tiled, stacked) = self.by_route(features.values.shape()[0]);
+        let mut solutions = solve(features, self, &stacked, device)?;
+        for problem in tiled {
+            solutions.extend(solve_tiled(features, self, problem, device)?);
+        }
         device.meter.count_time(start.elapsed());
         Ok(solutions)
     }
 }
 
-/// Fits all of `problems`. As one leaves the stack the next takes its place, so the products stay wide.
-fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Vec<Solution>, DeviceError> {
+/// Fits the `members` of `problems`. As one leaves the stack the next takes its place, so the products stay wide.
+fn solve(
+    features: &Features,
+    problems: &Problems,
+    members: &[usize],
+    device: &Device,
+) -> Result<Vec<Solution>, DeviceError> {
     let mut stack = CpuStack { features, lanes: Vec::new() };
     let (mut solutions, mut next) = (Vec::new(), 0);
+    let mut headway = Headway::new(&device.meter, [features.values.shape()[0], features.values.cost_width()]);
     let size = |problem: usize| [problems.outputs[problem], problems.bytes(features.values.shape(), problem)];
     loop {
         let add = |total: [usize; 2], problem| [0, 1].map(|part| total[part] + size(problem)[part]);
         let (mut filled, first) = (stack.lanes.iter().map(|lane| lane.index).fold([0; 2], add), next);
-        while next < problems.outputs.len() {
-            let [outputs, bytes] = add(filled, next);
+        while next < members.len() {
+            let [outputs, bytes] = add(filled, members[next]);
             if filled[0] > 0 && (outputs > MAX_STACK_OUTPUTS || bytes > problems.room) {
                 break;
             }
             (filled, next) = ([outputs, bytes], next + 1);
         }
-        stack
-            .lanes
-            .par_extend((first..next).into_par_iter().map(|index| Lane::new(index, (problems.make)(index), features)));
+        stack.lanes.par_extend(
+            members[first..next].par_iter().map(|&index| Lane::new(index, (problems.make)(index), features)),
+        );
         if stack.lanes.is_empty() {
             return Ok(solutions);
         }
@@ -60,6 +74,7 @@ fn solve(features: &Features, problems: &Problems, device: &Device) -> Result<Ve
             stack.lanes.retain(|lane| last.iter().all(|&(problem, _)| problem != lane.index));
             ended.retain(|fit| last.iter().all(|&(problem, penalty)| problem != fit.problem || fit.penalty <= penalty));
         }
+        headway.report(stack.lanes.iter().map(Lane::standing));
         ended.iter().for_each(|solution| (problems.on_fit)(solution.problem, solution.penalty));
         solutions.extend(ended);
     }

@@ -13,6 +13,7 @@ mod room;
 mod stack;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tiled_rows;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -43,8 +44,13 @@ impl Gpu {
         let mut room = Room::new(shape, layers.len(), problems, self.binding_limit);
         // A stack that is begun again must not report its fits twice.
         let reported = Mutex::new(HashSet::new());
-        let mut pending: Vec<(Range<usize>, Vec<usize>)> =
-            vec![(0..layers.len(), (0..problems.outputs.len()).collect())];
+        let (tiled, stacked) = problems.by_route(rows);
+        for (number, layer) in layers.iter().enumerate() {
+            for &problem in &tiled {
+                solved[number].extend(self.solve_tiled(rows, layer, number, problems, problem)?);
+            }
+        }
+        let mut pending: Vec<(Range<usize>, Vec<usize>)> = vec![(0..layers.len(), stacked)];
         while let Some((places, members)) = pending.pop() {
             if places.len() > room.layers {
                 let middle = places.start + places.len().div_ceil(2);

@@ -9,6 +9,7 @@ use super::basis::Axes;
 use super::layout::{Lane, Sizes, lane_table};
 use super::{DeviceLayer, lbfgs};
 use crate::gpu::{Buffer, CUBE, DeviceMatrix, FULL_LAUNCH, Gpu};
+use crate::progress::{Headway, Standing};
 use crate::rules::{self, RECORD_LEN, STAGE, STATE_LEN, TOLERANCE};
 use crate::{DeviceError, EndsPath, Problem, Solution};
 
@@ -212,6 +213,7 @@ impl<'a> Stack<'a> {
     fn iterate(&mut self, round: usize, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<(), DeviceError> {
         let mut stages = vec![0; self.lanes.len()];
         let mut earlier_states: Vec<u32> = Vec::new();
+        let mut headway = Headway::new(&self.gpu.meter, self.shape);
         while !self.active.is_empty() {
             self.gpu.stop.check()?;
             for _ in 0..round {
@@ -225,6 +227,11 @@ impl<'a> Stack<'a> {
                 return Err(DeviceError::Mismatch("the solver's iterations changed nothing there".into()));
             }
             earlier_states = bytemuck::cast_slice(&states).to_vec();
+            headway.report(self.active.iter().map(|lane| Standing {
+                lane: lane.index,
+                problem: &self.problems[lane.problem],
+                state: &states[lane.index * STATE_LEN..][..STATE_LEN],
+            }));
             let before = self.active.len();
             let reached = |lane: &Lane| (states[lane.index * STATE_LEN + STAGE] as usize).min(lane.last_stage);
             if let Some(ends_path) = ends_path {

@@ -1,0 +1,99 @@
+//! How far the fits of a device have come, for a front end to show. No result depends on it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::{Meter, Problem, rules};
+
+/// A fit whose forward product has fewer multiplications than this ends too soon to be worth following.
+const LEAST_FOLLOWED: usize = 1 << 24;
+/// A fit's gap says nothing of the certificate that follows it.
+const MOST_SHARE: f64 = 0.95;
+
+/// About how many iterations a logistic fit takes at a penalty. Each tenth of it takes twice as many.
+pub fn rough_iterations(l2: f64) -> f64 {
+    3.0 * libm::pow(l2.clamp(1e-6, 1.0), -0.3)
+}
+
+/// Work, in thousands of multiplications of the fits' forward products.
+#[derive(Debug, Default)]
+pub struct Progress {
+    planned: AtomicU64,
+    ended: AtomicU64,
+    /// The part that is done of the fits that have not ended.
+    begun: AtomicU64,
+}
+
+impl Progress {
+    /// Adds fits that are to come.
+    pub fn plan(&self, work: u64) {
+        self.planned.fetch_add(work, Ordering::Relaxed);
+    }
+
+    /// Adds a fit that has ended.
+    pub fn end(&self, work: u64) {
+        self.ended.fetch_add(work, Ordering::Relaxed);
+    }
+
+    /// All the work that was planned.
+    pub fn planned(&self) -> u64 {
+        self.planned.load(Ordering::Relaxed)
+    }
+
+    /// The work that is done. It is an estimate, which can fall or pass what was planned.
+    pub fn done(&self) -> u64 {
+        self.ended.load(Ordering::Relaxed) + self.begun.load(Ordering::Relaxed)
+    }
+}
+
+/// Where one lane of a stack stands.
+pub(crate) struct Standing<'a> {
+    pub lane: usize,
+    pub problem: &'a Problem,
+    pub state: &'a [f32],
+}
+
+/// One stack's part in a meter's [`Progress`], which ends with it.
+pub(crate) struct Headway<'a> {
+    progress: &'a Progress,
+    /// The multiplications of one output's forward product.
+    output_work: usize,
+    /// For each lane and penalty, the logarithm of the first gap that was seen, in tolerances.
+    first_distances: HashMap<[usize; 2], f64>,
+    counted: u64,
+}
+
+impl<'a> Headway<'a> {
+    pub fn new(meter: &'a Meter, [rows, width]: [usize; 2]) -> Self {
+        Self { progress: &meter.progress, output_work: rows * width, first_distances: HashMap::new(), counted: 0 }
+    }
+
+    /// Takes each running fit to have come as far as its gap has towards the tolerance, on a logarithmic scale.
+    pub fn report<'s>(&mut self, lanes: impl IntoIterator<Item = Standing<'s>>) {
+        let mut done = 0.0;
+        for Standing { lane, problem, state } in lanes {
+            let work = problem.start.shape()[0] * self.output_work;
+            let stage = state[rules::STAGE] as usize;
+            let Some(&l2) = problem.penalties.get(stage).filter(|_| work >= LEAST_FOLLOWED) else { continue };
+            let Some(distance) = rules::gap_in_tolerances(state) else { continue };
+            let distance = libm::log(f64::from(distance).max(1.0));
+            let first = *self.first_distances.entry([lane, stage]).or_insert(distance);
+            let share = if distance < first { 1.0 - distance / first } else { 0.0 };
+            let share = share.max(rules::share_of_iterations(state).into()).min(MOST_SHARE);
+            done += share * rough_iterations(l2.into()) * work as f64 / 1e3;
+        }
+        self.count(done as u64);
+    }
+
+    fn count(&mut self, done: u64) {
+        // The sum wraps, so one addition serves a fall too.
+        self.progress.begun.fetch_add(done.wrapping_sub(self.counted), Ordering::Relaxed);
+        self.counted = done;
+    }
+}
+
+impl Drop for Headway<'_> {
+    fn drop(&mut self) {
+        self.count(0);
+    }
+}
