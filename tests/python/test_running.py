@@ -15,6 +15,7 @@ import pytest
 import burnprobe
 from burnprobe._options import Options
 from burnprobe._studies.study import Study
+from burnprobe._training.fit import Settings, Target, fit_targets
 
 
 @pytest.fixture
@@ -52,6 +53,15 @@ def test_progress_reaches_its_total(study, tmp_path):
     Study.of(study).checked().run(Options.of(tmp_path, {}), lambda *news: shown.append(news))
     # Small layers are fitted side by side, so either may end last.
     assert shown[-1][0] in ("noise", "clear") and shown[-1][1] == shown[-1][2] > 0
+
+
+@pytest.mark.parametrize("kind", ["linear", "mlp", "sparse"])
+def test_the_progress_of_a_fit_on_arrays_reaches_its_total(kind):
+    x, shown = np.random.default_rng(0).normal(size=(100, 40)), []
+    targets = [Target((x[:, 0] > 0).astype(int), np.arange(2)), Target(x[:, :1], None)]
+    settings = Settings.of({"kind": kind}, None, True, 0)
+    fit_targets([x, -x], targets[: 2 - (kind == "sparse")], None, settings, {}, lambda *news: shown.append(news))
+    assert shown[-1][0] == shown[-1][1] > 0
 
 
 @pytest.fixture

@@ -93,6 +93,13 @@ impl Classification {
         Self { kept: unranked.rank_from(usize::from(classes == 2)), ..unranked }
     }
 
+    /// The most bytes that one takes while it is measured, beside the predictions.
+    pub fn bytes(rows: usize, outputs: usize) -> usize {
+        // Two batches of rankings can each be a strip past full, and the scores and keys of another strip are at hand.
+        let rankings = size_of::<u32>() * (2 * BATCH_ROWS + 6 * STRIP * rows);
+        (size_of::<Row>() + 32) * rows + rankings.min(20 * rows * outputs)
+    }
+
     pub fn labels(&self) -> &[u32] {
         &self.predictions.labels
     }

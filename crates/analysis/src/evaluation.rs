@@ -51,6 +51,14 @@ impl Evaluation {
         Some(Self { metrics, rows, seeds })
     }
 
+    /// The most bytes that one seed's predictions of so many rows take here, beside the predictions themselves.
+    pub fn bytes(space: &LabelSpace, rows: usize) -> usize {
+        match space {
+            LabelSpace::Classes { .. } => Classification::bytes(rows, space.outputs()),
+            LabelSpace::Values(_) => rows * (48 + 40 * space.outputs()),
+        }
+    }
+
     /// With each row counted once.
     pub fn figures(&self) -> Figures<f64> {
         let measured = self.measure_each(1, |_| vec![Lanes([1.0]); self.rows], |figures| figures).remove(0);

@@ -97,3 +97,35 @@ impl Drop for Headway<'_> {
         self.count(0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Matrix;
+
+    #[test]
+    fn a_fit_counts_as_its_gap_closes_and_no_longer_once_its_stack_has_ended() {
+        let problem = Problem {
+            labels: Vec::new(),
+            row_weights: Vec::new(),
+            classes: 100,
+            start: Matrix::zeros(100, 1),
+            prior_loss: 5.0,
+            penalties: vec![1.0],
+            tolerance: 1e-4,
+            max_iterations: 1000,
+        };
+        let meter = Meter::default();
+        let mut headway = Headway::new(&meter, [10_000, 100]);
+        let mut state = rules::initial_state(&problem);
+        state[rules::LOSS] = 1.0;
+        let shares = [1.0, 1e-1, 1e-2, 1e-3].map(|gap: f32| {
+            rules::judge(&mut state, 0.0, -2.0 * gap, 0.0);
+            headway.report([Standing { lane: 0, problem: &problem, state: &state }]);
+            (100.0 * meter.progress.done() as f64 / (rough_iterations(1.0) * 1e5)).round()
+        });
+        assert_eq!(shares, [0.0, 25.0, 50.0, 75.0]);
+        drop(headway);
+        assert_eq!(meter.progress.done(), 0);
+    }
+}

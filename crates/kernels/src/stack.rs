@@ -33,9 +33,12 @@ pub struct Problems<'a> {
     pub feature_room: usize,
 }
 
-/// The bytes that a problem needs while it is being solved on features of this shape.
-pub fn problem_bytes(shape: [usize; 2], outputs: usize) -> usize {
-    if tiled::is_tiled(shape[0], outputs) { tiled::bytes(shape, outputs) } else { stacked_bytes(shape, outputs) }
+/// The bytes that a problem needs while it is being solved on features of this shape, or on some of their rows.
+pub fn problem_bytes(shape @ [rows, width]: [usize; 2], outputs: usize) -> usize {
+    if !tiled::is_tiled(rows, outputs) {
+        return stacked_bytes(shape, outputs);
+    }
+    tiled::bytes(shape, outputs).max(stacked_bytes([tiled::most_stacked_rows(outputs), width], outputs))
 }
 
 /// The same for a solver that holds the logits of all rows, however many they are.

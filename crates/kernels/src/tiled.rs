@@ -22,7 +22,12 @@ const WORKING_VECTORS: usize = 16;
 
 /// Whether a problem is solved by tiles. This follows from its shape alone, so no budget changes a fit's bits.
 pub(crate) fn is_tiled(rows: usize, outputs: usize) -> bool {
-    outputs >= LEAST_OUTPUTS && rows >= SAMPLE_PERIOD * TILE && rows * outputs > MOST_HELD_LOGITS
+    outputs >= LEAST_OUTPUTS && rows > most_stacked_rows(outputs)
+}
+
+/// With no more rows than this, a problem of many outputs is stacked too.
+pub(crate) fn most_stacked_rows(outputs: usize) -> usize {
+    (MOST_HELD_LOGITS / outputs).max(SAMPLE_PERIOD * TILE)
 }
 
 /// The bytes that such a problem needs on the host, with one tile at a time.

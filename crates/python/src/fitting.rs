@@ -1,7 +1,9 @@
 //! The trainer, on NumPy's arrays. Arrays are borrowed, and those that come back are bytes for `numpy.frombuffer`.
 
+use std::sync::Arc;
+
 use data::{Categories, Scheme, Shuffler, stream};
-use kernels::Device;
+use kernels::{Device, Meter};
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
@@ -116,7 +118,7 @@ pub(crate) struct Record {
     setting: String,
 }
 
-/// Each fit's probe and record.
+/// Each fit's probe and record. `show` is told now and then how much of the work is done, and all of it.
 #[pyfunction]
 pub(crate) fn fit(
     py: Python,
@@ -125,6 +127,7 @@ pub(crate) fn fit(
     weights: Option<PyBuffer<f64>>,
     settings: Settings,
     options: Options,
+    show: &Bound<PyAny>,
 ) -> PyResult<Vec<(SavedProbe, Record)>> {
     let spec: ProbeSpec = from_json(&settings.probe)?;
     let mut inputs = layers.iter().map(Features::inputs).collect::<PyResult<Vec<_>>>()?;
@@ -137,13 +140,19 @@ pub(crate) fn fit(
         data = data.row_weights(borrowed(weights)?.iter().copied());
     }
     let options = options.checked()?;
+    let meter = Arc::<Meter>::default();
     let train = || {
         let mut device = Device::open(options.backend, None)?.with_kernels(options.kernels)?;
         device.stop = study::stop_of(&options);
+        device.meter = meter.clone();
         let trainer = Trainer::with_device(device).standardize(settings.standardize).seed(settings.seed);
         trainer.fit(&data, spec, &Hyperparameters::default())
     };
-    let fits = watched(py, &options, || study::with_threads(options.threads, || Ok(train())), || Ok(()))?;
+    let tick = || {
+        let total = meter.progress.planned();
+        show.call1((meter.progress.done().min(total), total)).map(drop)
+    };
+    let fits = watched(py, &options, || study::with_threads(options.threads, || Ok(train())), tick)?;
 
     let converted = |fit: FittedProbe| {
         let FittedProbe { layer, set, l2, l1, k, seed, objective, iterations, .. } = fit;

@@ -1,6 +1,7 @@
 //! Batched solvers: label sets in; a fit and the reason it stopped, for each probe, out.
 
 pub mod algebra;
+mod cost;
 mod error;
 mod fast;
 mod fitted;
@@ -19,6 +20,7 @@ mod token_linear;
 pub mod trainer;
 mod workspace;
 
+pub use cost::cost;
 pub use error::TrainError;
 pub use fast::linear::design::{Design, Footprint};
 pub use fitted::fit::{Fit, Fits};
@@ -27,7 +29,7 @@ pub use fitted::predictor::Predictor;
 pub use fitted::probe::{Dense, Probe};
 pub use fitted::scores::scores;
 pub use fitted::sequences::{predict, scan_sequences};
-pub use fitted::tiled::rows_at_once;
+pub use fitted::tiled::most_outputs_held;
 pub use fitted::token_probe::TokenProbe;
 pub use grid::{Grid, Optimizer, Setting, Sparsity};
 pub use input::class_counts::class_intercepts;

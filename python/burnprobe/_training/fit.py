@@ -1,7 +1,7 @@
 """Fitting probes on arrays, with no split, no folder and no file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -17,6 +17,7 @@ from burnprobe._data.arrays import Floats, as_features, as_floats
 from burnprobe._data.columns import valid_text
 from burnprobe._data.sparse import Entries, is_sparse
 from burnprobe._errors import InputError, StudyError
+from burnprobe._feedback import progress_bar
 from burnprobe._options import Options, Placement, as_json, whole
 from burnprobe._probes.fitted_probe import FittedProbe
 
@@ -119,6 +120,7 @@ def fit(
     seed: int = 0,
     kernels: str | None = None,
     threads: int | None = None,
+    progress: bool = True,
     **keys: Any,
 ) -> Fits:
     """Fit every label set on every layer at every setting, all together.
@@ -139,7 +141,14 @@ def fit(
     rows = x.shape[-2] if settings.offsets is None else len(settings.offsets) - 1
     targets = [_target(column, target) for column in _label_columns(labels, rows)]
     placement = Placement(backend=backend, kernels=kernels, threads=threads)
-    return Fits(fit_targets([x] if len(x.shape) == 2 else list(x), targets, sample_weight, settings, placement))
+    layers = [x] if len(x.shape) == 2 else list(x)
+    with progress_bar(progress) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total or None
+            bar.update(max(done - bar.n, 0))
+
+        return Fits(fit_targets(layers, targets, sample_weight, settings, placement, show))
 
 
 def fit_targets(
@@ -148,8 +157,9 @@ def fit_targets(
     sample_weight: Any,
     settings: Settings,
     placement: Placement,
+    show: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[FittedProbe]:
-    """`layers` are `float32`, `float64` or sparse."""
+    """`layers` are `float32`, `float64` or sparse. `show` is told how much of the work is done, and all of it."""
     weights = None if sample_weight is None else _numbers("sample_weight", sample_weight)
     if weights is not None and weights.ndim != 1:
         raise InputError(f"sample_weight: has the shape {weights.shape}; expected one weight for each row")
@@ -159,6 +169,7 @@ def fit_targets(
         None if weights is None else _lent(weights),
         settings,
         Options.of(Path(), placement),
+        show,
     )
     return [FittedProbe(saved, record | {"classes": targets[record["set"]].classes}) for saved, record in found]
 

@@ -175,7 +175,8 @@ impl LatentSpace {
         with_threads(None, || {
             let (plan, sources) = plan::build(&study)?;
             let device = Device::open(Backend::Cpu, None)?;
-            let assignment = schedule::assignments(&plan, &Budget::new(&plan, None, 1)?, &[(0, 0)], false).remove(0);
+            let budget = Budget::new(&plan, None, std::slice::from_ref(&device))?;
+            let assignment = schedule::assignments(&plan, &budget, &[(0, 0)], false).remove(0);
             // Nothing is saved there. Only a layer that outgrows the memory would get a scratch file.
             let store = Store { path: std::env::temp_dir() };
             let context =

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use analysis::LabelSpace;
+use analysis::{Evaluation, LabelSpace};
 use kernels::newton::Solver;
-use kernels::{Columns, Device, problem_bytes};
+use kernels::{Columns, Device, problem_bytes, stacked_bytes};
 use results::shown::MOST_DRAWN;
-use train::{Architecture, Design, Footprint, Setting, TOKEN_LABEL_BYTES, Workspace, batch_tokens};
+use train::{Architecture, Design, Footprint, Setting, TOKEN_LABEL_BYTES, Workspace, batch_tokens, most_outputs_held};
 
 use crate::Error;
 use crate::plan::{Input, Plan, TaskProbe};
@@ -44,6 +44,8 @@ pub(crate) struct Budget {
     /// Each worker has a device of its own, unless they share the CPU.
     pub workers: usize,
     shares_cpu: bool,
+    /// Whether the reference solvers fit, which hold the logits of all rows.
+    is_reference: bool,
     /// The part of `held` that is left to a GPU whose buffers lie in the host's memory.
     on_gpu: Option<usize>,
 }
@@ -94,26 +96,36 @@ impl MemoryLimits {
 
 impl Budget {
     /// Refuses a `total` in which the study cannot run at all.
-    pub fn new(plan: &Plan, total: Option<usize>, workers: usize) -> Result<Self, Error> {
+    pub fn new(plan: &Plan, total: Option<usize>, devices: &[Device]) -> Result<Self, Error> {
+        let workers = devices.len();
+        let is_reference = train::uses_reference(&devices[0]);
         let held = held(plan);
-        let work = plan.inputs.iter().map(|input| needs(plan, input).least()).max().unwrap_or(0);
+        let work = plan.inputs.iter().map(|input| needs(plan, input, is_reference).least()).max().unwrap_or(0);
         let statistics = task_bytes(plan) + line_bytes(plan) + resampling_bytes(plan);
         let least = held + (workers * work).max(statistics).max(report_bytes(plan));
         let total = total.unwrap_or_else(default_total);
-        let budget = Self { total, least, held, workers, shares_cpu: false, on_gpu: None };
+        let budget = Self { total, least, held, workers, shares_cpu: false, is_reference, on_gpu: None };
         if budget.total < least { Err(Error::Memory { allowed: budget.total, least }) } else { Ok(budget) }
     }
 
     /// The budget of a merge, which fits nothing.
     pub fn for_statistics(plan: &Plan) -> Self {
         let held = held(plan);
-        Self { total: default_total().max(held), least: held, held, workers: 1, shares_cpu: false, on_gpu: None }
+        Self {
+            total: default_total().max(held),
+            least: held,
+            held,
+            workers: 1,
+            shares_cpu: false,
+            is_reference: false,
+            on_gpu: None,
+        }
     }
 
     /// The budget for up to `wanted` workers on the one CPU: as many as can each keep a layer in memory.
     pub fn shared(self, plan: &Plan, wanted: usize) -> Self {
         let ample = |needs: Needs| needs.least() + 2 * (needs.rows + needs.kept);
-        let each = plan.inputs.iter().map(|input| ample(needs(plan, input))).max().unwrap_or(0);
+        let each = plan.inputs.iter().map(|input| ample(needs(plan, input, self.is_reference))).max().unwrap_or(0);
         let workers = wanted.min((self.total - self.held) / each.max(1)).max(1);
         Self { workers, shares_cpu: workers > 1, ..self }
     }
@@ -134,7 +146,7 @@ impl Budget {
 
     /// The limits for fitting up to `wanted` inputs like `input`.
     pub fn allow(&self, plan: &Plan, input: &Input, wanted: usize) -> MemoryLimits {
-        let needs = needs(plan, input);
+        let needs = needs(plan, input, self.is_reference);
         let spare = (self.total - self.held) / self.workers - needs.least();
         // A narrow stack costs more time than reading rows through the page cache does, so stacks keep a third.
         let places = spare / 3 * 2 / (needs.rows + needs.kept).max(1);
@@ -198,10 +210,8 @@ fn held_out_rows(plan: &Plan) -> usize {
 
 /// One line's predictions, sorted for every metric, and its replicates.
 fn line_bytes(plan: &Plan) -> usize {
-    let per_row = |TaskProbe { task, grid, .. }| {
-        grid.seeds * (48 + if task.has_classes() { 20 } else { 40 } * task.space.outputs())
-    };
-    held_out_rows(plan) * plan.task_probes().map(per_row).max().unwrap_or(0) + 4 * replicate_bytes(plan)
+    let of_probe = |TaskProbe { task, grid, .. }| grid.seeds * Evaluation::bytes(&task.space, held_out_rows(plan));
+    plan.task_probes().map(of_probe).max().unwrap_or(0) + 4 * replicate_bytes(plan)
 }
 
 /// What a line keeps until its last comparison: an `f32` for each metric and replicate.
@@ -260,11 +270,11 @@ impl TokenCounts {
 }
 
 /// With `[conditional]`, a layer is fitted again beside the given input, as that input itself is.
-fn needs(plan: &Plan, input: &Input) -> Needs {
+fn needs(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
     let Some(given) =
         plan.given().map(|given| &plan.inputs[given]).filter(|given| input.is_layer || given.name == input.name)
     else {
-        return needs_alone(plan, input);
+        return needs_alone(plan, input, is_reference);
     };
     let is_sparse = input.is_sparse || given.is_sparse;
     let entries = |part: &Input| if is_sparse && !part.is_sparse { plan.rows.len() * part.width } else { part.entries };
@@ -275,7 +285,7 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
         is_layer: false,
         ..input.clone()
     };
-    let [alone, both] = [input, &both].map(|input| needs_alone(plan, input));
+    let [alone, both] = [input, &both].map(|input| needs_alone(plan, input, is_reference));
     Needs {
         kept: alone.kept + both.kept,
         rows: alone.rows.max(both.rows),
@@ -284,7 +294,14 @@ fn needs(plan: &Plan, input: &Input) -> Needs {
     }
 }
 
-fn needs_alone(plan: &Plan, input: &Input) -> Needs {
+/// What scoring one probe on so many rows takes. Many classes go by tiles, unless all outputs are needed `at_once`.
+fn scoring_bytes(space: &LabelSpace, rows: usize, at_once: bool) -> usize {
+    let outputs = if at_once { rows * space.outputs() } else { most_outputs_held(space, rows) };
+    let stacked = 24 * (outputs + 2 * rows);
+    if outputs < rows * space.outputs() { stacked.max(Evaluation::bytes(space, rows)) } else { stacked }
+}
+
+fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
     let most = |len: fn(&crate::plan::Fold) -> usize| plan.folds.iter().map(len).max().unwrap_or(0);
     let (train, val, test) = (most(|fold| fold.train.len()), most(|fold| fold.val.len()), most(|fold| fold.test.len()));
     let transferred: usize = plan.transfers.iter().map(|set| set.rows.len()).sum();
@@ -296,10 +313,14 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
     for task_probe @ TaskProbe { task, listed: grid, .. } in plan.task_probes() {
         let (outputs, sets) = (task.space.outputs(), task.label_sets.len());
         let controls = task_probe.controls().count();
-        needs.kept += 4 * grid.seeds * (3 * (test + transferred) * (outputs + 1) + test * controls);
+        let held_out = plan.transfers.iter().map(|set| set.rows.len()).chain([test]);
+        let predicted: usize = held_out.map(|rows| rows + most_outputs_held(&task.space, rows)).sum();
+        needs.kept += 4 * grid.seeds * (3 * predicted + test * controls);
         if plan.settings.monitor.is_some() {
             needs.kept += 8 * ((1 + grid.seeds) * (val + transferred) + 2 * test);
         }
+        let scored = val.max(test).max(transferred);
+        let scoring = scoring_bytes(&task.space, scored, plan.settings.has_geometry());
         if grid.is_sparse() {
             // Without k, an L1 probe seldom has more weights than it has rows.
             let read = |setting: &Setting| setting.sparsity.k().unwrap_or(train).min(input.width);
@@ -311,7 +332,7 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
             let widest = grid.settings.iter().map(read).max().unwrap_or(0);
             let fitting =
                 Solver::bytes([train, input.width], outputs) + Solver::working_bytes([train, widest], outputs);
-            needs.stack = needs.stack.max(fitting + 12 * TILE_ROWS.min(train + val) * dense_width);
+            needs.stack = needs.stack.max(fitting.max(scoring) + 12 * TILE_ROWS.min(train + val) * dense_width);
             continue;
         }
         for setting in &grid.settings {
@@ -322,13 +343,15 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
             let (shared, unshared) = shapes.split_at(usize::from(is_shared));
             needs.kept += grid.seeds * (weights(shared) + sets * (OUTCOME_BYTES + copies * weights(unshared)));
 
-            let (width, mut scored) =
-                (if is_shared { shapes[0][0] } else { input.width }, val.max(test).max(transferred));
+            let width = if is_shared { shapes[0][0] } else { input.width };
+            // These end by scoring all training rows at once.
+            let scores_training_rows =
+                is_reference || setting.network_units(&task.space).is_some() || setting.architecture.reads_tokens();
+            let scoring = scoring.max(if scores_training_rows { scoring_bytes(&task.space, train, true) } else { 0 });
             let units: usize = shapes.iter().map(|[units, _]| units).sum();
             let reads_tokens = setting.architecture.reads_tokens();
             let (train, val) = if reads_tokens { (tokens.train, tokens.val) } else { (train, val) };
             let fitting = if setting.network_units(&task.space).is_some() {
-                scored = scored.max(train);
                 needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
                 8 * weights(unshared)
             } else {
@@ -345,8 +368,14 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
                     kernels::Operator::bytes([train, width], kernels::Precision::Full)
                 };
                 needs.rows = needs.rows.max(if is_dense { rows } else { 0 });
+                let shape = if is_dense { shape } else { [train, width] };
                 match task.space {
-                    LabelSpace::Classes { .. } => problem_bytes(if is_dense { shape } else { [train, width] }, outputs),
+                    // A difference of means has three arrays of rows by classes.
+                    LabelSpace::Classes { .. } if setting.l2.is_none() => {
+                        stacked_bytes(shape, outputs) + 4 * train * outputs
+                    }
+                    LabelSpace::Classes { .. } if is_reference => stacked_bytes(shape, outputs),
+                    LabelSpace::Classes { .. } => problem_bytes(shape, outputs),
                     LabelSpace::Values(_) => 12 * train * outputs,
                 }
             };
@@ -358,7 +387,7 @@ fn needs_alone(plan: &Plan, input: &Input) -> Needs {
                 }
                 false => 12 * TILE_ROWS.min(train + val) * (dense_width + units),
             };
-            needs.stack = needs.stack.max(tiles + fitting.max(24 * scored * (outputs + 2)));
+            needs.stack = needs.stack.max(tiles + fitting.max(scoring));
         }
     }
     if plan.settings.has_geometry() && input.is_layer {

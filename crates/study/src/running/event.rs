@@ -18,7 +18,7 @@ pub enum Event<'a> {
     },
     /// Fitting of the named layer begins.
     Layer(&'a str),
-    /// A fit of this cost has ended.
+    /// This much more of the work is done, which may be none. It comes several times a second, within a fit too.
     Worked(u64),
     /// Something to tell the user, such as one of the warnings of the run.
     Warning(&'a str),

@@ -7,6 +7,7 @@ pub(crate) mod finish;
 pub(crate) mod machine;
 pub(crate) mod options;
 pub(crate) mod remote;
+mod reporting;
 pub(crate) mod run;
 pub(crate) mod schedule;
 pub(crate) mod stopwatch;

@@ -7,6 +7,7 @@ use crate::output::{self, Provenance, Run};
 use crate::plan::{self, Plan, Sources};
 use crate::running::devices;
 use crate::running::finish::finish;
+use crate::running::reporting::with_reports;
 use crate::running::schedule::{self, Load};
 use crate::running::stopwatch::{Phase, Stopwatch};
 use crate::running::workers::Workers;
@@ -67,7 +68,8 @@ fn run_planned(
 
     let assignments = schedule::assignments(plan, &budget, &keys, devices[0].is_gpu());
     let workers = Workers { context: WorkerContext { plan, sources, store, stopwatch }, observe };
-    stopwatch.time(Phase::Layers, || workers.run(devices, &budget, assignments))?;
+    let fit = || workers.run(devices, &budget, assignments);
+    stopwatch.time(Phase::Layers, || with_reports(devices, fitting, observe, fit))?;
 
     let provenance = Provenance::new(devices, budget.total, options.shard, !keys.is_empty());
     if options.shard.is_some() && plan.keys().any(|key| store.load(key).is_none()) {

@@ -1,9 +1,8 @@
 //! The order of the work, and how much of it there is.
 
-use analysis::LabelSpace;
 use kernels::Device;
 use results::store::UnitKey;
-use train::{Architecture, Design, Target};
+use train::{Design, cost};
 
 use crate::Error;
 use crate::plan::{Input, Plan, TaskProbe};
@@ -23,7 +22,7 @@ const VALUES_PER_THREAD: usize = 1 << 21;
 
 /// How the `keys` share the `memory`. Layers that are too small to keep the CPU busy are fitted side by side.
 pub(crate) fn budget(plan: &Plan, memory: Option<usize>, devices: &[Device], keys: usize) -> Result<Budget, Error> {
-    let budget = Budget::new(plan, memory, devices.len())?;
+    let budget = Budget::new(plan, memory, devices)?;
     if devices[0].shares_host_memory {
         return Ok(budget.shared_with_gpu());
     }
@@ -79,27 +78,10 @@ pub(crate) fn assignments(plan: &Plan, budget: &Budget, keys: &[UnitKey], on_gpu
     assignments
 }
 
-/// A fit's rough cost, in thousands of multiplications of its forward products.
-pub(crate) fn cost(target: Target, setting: usize, rows: usize, width: usize) -> u64 {
-    let setting = &target.grid.settings[setting];
-    let width = setting.sparsity.k().map_or(width, |k| k.min(width));
-    // Each tenth of a penalty takes about twice the iterations.
-    let iterations = match (setting.sparsity.l1().or(setting.l2), target.space) {
-        (Some(l2), LabelSpace::Classes { .. }) => 3.0 * libm::pow(l2.clamp(1e-6, 1.0), -0.3),
-        _ => 0.2,
-    };
-    let per_row = match (setting.network_units(target.space), &setting.architecture) {
-        (Some(units), _) => 15.0 * (units * width) as f64,
-        (None, Architecture::RandomFeatures(features)) => iterations * (target.space.outputs() * features) as f64,
-        (None, _) => iterations * (target.space.outputs() * width) as f64,
-    };
-    (per_row * rows as f64 / 1e3).ceil() as u64
-}
-
 impl Input {
-    /// The multiplications for a row and an output. A sparse row has few entries, each as slow as a vector's worth.
+    /// The multiplications for a row and an output.
     pub(crate) fn cost_width(&self) -> usize {
-        if self.is_sparse { self.width.min(1024) } else { self.width }
+        kernels::cost_width(self.width, self.is_sparse)
     }
 }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use train::Target;
 
 use crate::running::budget::Budget;
-use crate::running::schedule::{self, Assignment};
+use crate::running::schedule::Assignment;
 use crate::unit::{self, Batch, WorkerContext};
 use crate::{Error, Event};
 
@@ -63,7 +63,7 @@ impl Workers<'_> {
             let (input, looks_ahead) = (batch.first_input(), batch.looks_ahead);
             (self.observe)(Event::Layer(&input.name));
             let on_fit = |target: Target, setting, rows| {
-                (self.observe)(Event::Worked(schedule::cost(target, setting, rows, input.cost_width())))
+                device.meter.progress.end(train::cost(target, setting, rows, input.cost_width()))
             };
             let solve = || {
                 let units = unit::solve(batch, &on_fit);

@@ -12,13 +12,20 @@ use crate::{Labelled, Source, TrainError, Workspace, predict};
 /// A tile has about this many logits, and at least this many rows.
 const TILE_LOGITS: usize = 1 << 19;
 const LEAST_TILE_ROWS: usize = 128;
+const MOST_STACKED_LOGITS: usize = 4 * TILE_LOGITS;
 /// The logits of fewer classes are small beside the rest of a row, and their probes gain from a stack.
 const LEAST_CLASSES: usize = 32;
 
-/// The most rows whose outputs one probe has in memory, when it is applied to `rows` rows.
-pub fn rows_at_once(space: &LabelSpace, rows: usize) -> usize {
+/// The most outputs that one probe has in memory, when it is applied to up to `rows` rows.
+pub fn most_outputs_held(space: &LabelSpace, rows: usize) -> usize {
+    let at_once = rows_at_once(space, rows) * space.outputs();
+    at_once.max(MOST_STACKED_LOGITS.min(rows * space.outputs()))
+}
+
+/// The rows of a tile, or all `rows` for a probe that is not applied by tiles.
+pub(super) fn rows_at_once(space: &LabelSpace, rows: usize) -> usize {
     match *space {
-        LabelSpace::Classes { count, .. } if count >= LEAST_CLASSES && rows * count > 4 * TILE_LOGITS => {
+        LabelSpace::Classes { count, .. } if count >= LEAST_CLASSES && rows * count > MOST_STACKED_LOGITS => {
             (TILE_LOGITS / count).max(LEAST_TILE_ROWS).min(rows)
         }
         _ => rows,

@@ -9,12 +9,12 @@ use rand::seq::SliceRandom;
 
 use super::dataset::Checked;
 use super::opened::{Opened, Split};
-use super::{Dataset, FittedModule, FittedProbe, Hyperparameters, Trainer};
+use super::{Dataset, FittedModule, FittedProbe, Hyperparameters, Inputs, Trainer};
 use crate::fast::linear::design::Prepared;
 use crate::fast::linear::rotated::Rotated;
 use crate::input::target::RowWeights;
 use crate::reference::{self, Training};
-use crate::{Design, Fit, Grid, Layers, Predictor, Source, TrainError, device_for, uses_reference};
+use crate::{Design, Fit, Grid, Layers, Predictor, Source, TrainError, cost, device_for, uses_reference};
 
 /// One in so many rows stops a network's training, unless the dataset names rows for that.
 const VALIDATION_PERIOD: usize = 10;
@@ -41,6 +41,15 @@ impl<'a> Share<'a> {
         let settings = settings.filter(|(_, setting)| setting.network_units(&labels.space).is_some() == is_network);
         let (places, settings) = settings.unzip();
         Self { set, labels, places, grid: Grid { settings, ..*whole } }
+    }
+
+    /// What fit number `index` of its grid costs on `layer`.
+    fn cost(&self, layer: &Inputs, split: &Split, index: usize) -> u64 {
+        let width = kernels::cost_width(layer.width(), layer.entries.is_some());
+        let reads_tokens = self.grid.settings[0].architecture.reads_tokens();
+        let spans = layer.tokens().ok().filter(|_| reads_tokens).map(|(_, spans)| spans);
+        let rows = spans.map_or(split.train.len(), |spans| split.train.iter().map(|&row| spans[row].len()).sum());
+        cost(self.labels.at(&self.grid), index / self.grid.seeds, rows, width)
     }
 
     /// Fit number `index` of its grid on `layer`, as the caller gets it.
@@ -95,13 +104,22 @@ impl Trainer {
         let grid = Grid::of(spec);
         let labels = data.checked_labels()?;
         // Only networks hold out rows. They are fitted apart, so that no fit loses rows to a neighbour.
-        let mut fitted = Vec::new();
+        let mut rounds = Vec::new();
         for is_network in [false, true] {
             let shares = labels.iter().enumerate().map(|(set, labels)| Share::new(set, labels, &grid, is_network));
             let shares: Vec<Share> = shares.filter(|share| !share.places.is_empty()).collect();
             if !shares.is_empty() {
-                fitted.extend(self.fit_shares(data, spec, &shares, &self.split(data, is_network)?)?);
+                rounds.push((shares, self.split(data, is_network)?));
             }
+        }
+        for (shares, split) in &rounds {
+            for (share, layer) in shares.iter().flat_map(|share| data.layers.iter().map(move |layer| (share, layer))) {
+                self.device.meter.progress.plan((0..share.grid.fits()).map(|fit| share.cost(layer, split, fit)).sum());
+            }
+        }
+        let mut fitted = Vec::new();
+        for (shares, split) in &rounds {
+            fitted.extend(self.fit_shares(data, spec, shares, split)?);
         }
         fitted.sort_by_key(|(place, fit)| (fit.layer, fit.set, *place));
         Ok(fitted.into_iter().map(|(_, fit)| fit).collect())
@@ -128,7 +146,9 @@ impl Trainer {
             let tightened = |share: &Share| Grid { tolerance: share.grid.tolerance * tightening, ..share.grid.clone() };
             let grids: Vec<Grid> = shares.iter().map(tightened).collect();
             let targets = Vec::from_iter(shares.iter().zip(&grids).map(|(share, grid)| share.labels.at(grid)));
-            let mut fits = self.fit_layers(layers, &targets, &|_, _| ())?;
+            let on_fit =
+                |target: usize, fit| self.device.meter.progress.end(shares[target].cost(batch[0].1, split, fit));
+            let mut fits = self.fit_layers(layers, &targets, &on_fit)?;
             for (source, (&(index, _), Opened { scaling, .. })) in batch.iter().zip(&opened).enumerate() {
                 let layer = FittedLayer { index, factors: &scaling.factor, centre: scaling.mean[..].into() };
                 for (target, share) in shares.iter().enumerate() {
