@@ -12,13 +12,15 @@ use crate::{DeviceError, Matrix, rules};
 /// Fewer outputs than this make poor products alone, so they gain more from a stack than their logits cost.
 const LEAST_OUTPUTS: usize = 64;
 const MOST_HELD_LOGITS: usize = 1 << 22;
+/// The rows of a tile on the CPU. They repay the rounding of the weights, and the adding up of their gradient.
+pub(crate) const TILE_ROWS: usize = 2 * TILE;
 /// The sample is made of runs of this many rows, which the CPU packs together.
 const RUN: usize = 64;
 const MOST_SAMPLED_ROWS: usize = 2048;
 /// At most one row in so many is sampled.
 const SAMPLE_PERIOD: usize = 8;
 /// The vectors of weights beside the history: the solver's own, and their copies for the features.
-const WORKING_VECTORS: usize = 16;
+const WORKING_VECTORS: usize = 18;
 
 /// Whether a problem is solved by tiles. This follows from its shape alone, so no budget changes a fit's bits.
 pub(crate) fn is_tiled(rows: usize, outputs: usize) -> bool {
@@ -36,7 +38,7 @@ pub(crate) fn bytes([rows, width]: [usize; 2], outputs: usize) -> usize {
     let sample = MOST_SAMPLED_ROWS * (2 * outputs + width);
     // Until they are added up, a certificate keeps each tile's curvatures.
     let curvatures = rows.div_ceil(TILE) * outputs;
-    size_of::<f32>() * (2 * rows + vectors + sample + curvatures) + tile_bytes([TILE, width], outputs)
+    size_of::<f32>() * (2 * rows + vectors + sample + curvatures) + tile_bytes([TILE_ROWS, width], outputs)
 }
 
 /// What a tile of dense rows takes: their features for both products, their logits and residuals, and their gradient.

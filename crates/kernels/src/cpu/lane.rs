@@ -25,6 +25,8 @@ pub(crate) struct Lane {
     logits: Matrix,
     work: Matrix,
     curvatures: Vec<f32>,
+    /// Where each output's curvature lies. Only a lane that is solved by tiles has these.
+    centres: Vec<f32>,
     /// The weights for the features, if those are not the coordinates.
     feature_weights: Option<Matrix>,
 }
@@ -39,6 +41,7 @@ impl Lane {
             logits: Matrix::zeros(outputs, rows),
             work: Matrix::zeros(outputs, rows),
             curvatures: vec![0.0; outputs],
+            centres: Vec::new(),
             feature_weights: features.basis.as_ref().map(|_| Matrix::zeros(outputs, features.values.shape()[1])),
             problem,
         }
@@ -114,7 +117,7 @@ impl Lane {
         vectorized(
             #[inline(always)]
             || {
-                let model = Model::new(&self.curvatures, features);
+                let model = Model::new(&self.curvatures, features).about(&self.centres);
                 self.lbfgs.take_step(&mut self.state, model);
                 let mut ended = Vec::new();
                 while let Some(&l2) = self.problem.penalties.get(self.state[STAGE] as usize) {

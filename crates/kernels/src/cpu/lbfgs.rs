@@ -33,6 +33,8 @@ pub(super) struct Model<'a> {
     mean_squares: &'a [f32],
     /// How many of the first coordinates a sketch has left correlated.
     unresolved: usize,
+    /// For each output, where its curvature is taken to lie, with 0 for the intercept. If empty, that is the origin.
+    centres: &'a [f32],
 }
 
 /// The figures that the rules need about the weights and the new direction.
@@ -70,8 +72,12 @@ impl Lbfgs {
         std::mem::swap(&mut self.loss_gradient, &mut self.new_loss_gradient);
 
         let (mut modelled, mut squares) = (0.0, vec![0.0; self.width]);
-        for (step, curvature) in pair.step.chunks_exact(self.width).zip(model.curvatures) {
+        for (output, (step, curvature)) in pair.step.chunks_exact(self.width).zip(model.curvatures).enumerate() {
             squares.iter_mut().zip(step).for_each(|(square, step)| *square = step * step);
+            if let Some(centre) = model.centre(output) {
+                let at_centre = step[0] + dot(step, centre);
+                squares[0] = at_centre * at_centre;
+            }
             modelled += curvature * dot(&squares, model.mean_squares);
         }
         let square = penalised_dot(&pair.step, &pair.step, self.width);
@@ -126,7 +132,17 @@ impl Lbfgs {
 impl<'a> Model<'a> {
     pub fn new(curvatures: &'a [f32], features: &'a Features) -> Self {
         let unresolved = features.basis.as_ref().map_or(0, Basis::unresolved);
-        Self { curvatures, mean_squares: &features.mean_squares, unresolved }
+        Self { curvatures, mean_squares: &features.mean_squares, unresolved, centres: &[] }
+    }
+
+    /// The same model about each output's own centre, for directions. The stop takes no notice of those.
+    pub fn about(self, centres: &'a [f32]) -> Self {
+        Self { centres, ..self }
+    }
+
+    #[inline(always)]
+    fn centre(self, output: usize) -> Option<&'a [f32]> {
+        self.centres.chunks_exact(self.mean_squares.len()).nth(output)
     }
 
     /// The estimate of `gᵀH⁻¹g` that a fit must pass to stop.
@@ -143,7 +159,11 @@ impl<'a> Model<'a> {
         let width = self.mean_squares.len();
         let mean = self.curvatures.iter().sum::<f32>() / self.curvatures.len() as f32;
         centre(vector, width);
-        for (row, &of_output) in vector.chunks_exact_mut(width).zip(self.curvatures) {
+        for (output, (row, &of_output)) in vector.chunks_exact_mut(width).zip(self.curvatures).enumerate() {
+            let output_centre = self.centre(output).filter(|_| !is_cautious);
+            if let Some(output_centre) = output_centre {
+                add_scaled(row, -row[0], output_centre);
+            }
             let share = if is_cautious { CAUTION } else { 1.0 };
             let curvature = share * rules::output_curvature(state, of_output, mean);
             row[0] /= curvature;
@@ -154,6 +174,9 @@ impl<'a> Model<'a> {
             }
             for (value, mean_square) in row[doubted..].iter_mut().zip(&self.mean_squares[doubted..]) {
                 *value /= curvature * mean_square + l2;
+            }
+            if let Some(output_centre) = output_centre {
+                row[0] -= dot(row, output_centre);
             }
         }
         centre(vector, width);

@@ -9,7 +9,7 @@ use cpu_kernels::simd::{add_scaled, vectorized};
 use rayon::prelude::*;
 
 use super::TiledLayer;
-use crate::tiled::{self, Pass, TiledRows, sampled_rows};
+use crate::tiled::{self, Pass, TILE_ROWS, TiledRows, sampled_rows};
 use crate::{Device, DeviceError, Features, Matrix, Operator, Problem, Problems, Solution};
 
 /// The fits of number `index` of `problems`, by tiles.
@@ -54,7 +54,7 @@ impl<'a> HostRows<'a> {
         let shape @ [rows, width] = values.shape();
         let outputs = problem.start.shape()[0];
         // A tile's gradient has every feature, which a few sparse rows would not repay.
-        let tile_rows = if values.is_sparse() { width.min(rows).next_multiple_of(TILE) } else { TILE };
+        let tile_rows = if values.is_sparse() { width.min(rows).next_multiple_of(TILE_ROWS) } else { TILE_ROWS };
         let spare = room.saturating_sub(tiled::bytes(shape, outputs));
         let at_once = 1 + spare / tiled::tile_bytes([tile_rows, width], outputs);
         let buffers = (0..at_once.min(rayon::current_num_threads())).map(|_| TileBuffers {

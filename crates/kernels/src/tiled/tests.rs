@@ -11,7 +11,7 @@ use crate::{Backend, Basis, Device, Features, Matrix, Operator, Precision, Probl
 use crate::{Status, cpu};
 
 /// Several tiles, and a multiple of no block.
-const ROWS: usize = 1301;
+const ROWS: usize = 2101;
 const WIDTH: usize = 7;
 const CLASSES: usize = 20;
 const PENALTIES: [f32; 3] = [1e3, 0.1, 1e-3];

@@ -15,6 +15,8 @@ use crate::{DeviceError, Features, Matrix, Meter, Packed, Problem, Problems, Sol
 
 /// The sampled rows of one thread's task.
 const TASK_ROWS: usize = 256;
+/// A class's surest rows have no curvature, so that lies short of their mean. This share suited real and synthetic data.
+const CENTRE_SHARE: f32 = 0.7;
 
 /// One layer, for the problems that are solved by tiles on it.
 pub(crate) struct TiledLayer<'a> {
@@ -40,11 +42,14 @@ impl TiledLayer<'_> {
         let shape = [problem.labels.len(), self.features.values.shape()[1]];
         let mut lane = Lane::new(index, sample_of(problem), self.features);
         let mut headway = Headway::new(self.meter, [shape[0], self.features.values.cost_width()]);
+        let mut centres = None;
         let mut solutions = Vec::new();
         while !lane.is_done() {
             self.stop.check()?;
             self.meter.count_iteration(lane.outputs(), shape);
             lane.step_by_passes(self, rows)?;
+            let gradient = &lane.lbfgs.new_loss_gradient;
+            lane.centres = centres.get_or_insert_with(|| ClassCentres::new(problem, gradient)).at(gradient);
             let ended = lane.turn(self.features);
             headway.report([lane.standing()]);
             for solution in ended {
@@ -58,6 +63,36 @@ impl TiledLayer<'_> {
             }
         }
         Ok(solutions)
+    }
+}
+
+/// Among many classes, each one's curvature comes from the rows near its own, far from the mean of all.
+///
+/// A class's gradient is the rows' sum under its chances, less that of its own rows. At the start all rows have the same
+/// chances, so the first sum is 0, and each later gradient shows it at no cost.
+struct ClassCentres {
+    shares: Vec<f32>,
+    first_gradient: Vec<f32>,
+}
+
+impl ClassCentres {
+    fn new(problem: &Problem, first_gradient: &[f32]) -> Self {
+        let mut shares = vec![f32::MIN_POSITIVE; problem.classes];
+        for (&label, weight) in problem.labels.iter().zip(&problem.row_weights) {
+            shares[label as usize] += weight;
+        }
+        Self { shares, first_gradient: first_gradient.to_vec() }
+    }
+
+    /// Where the curvature of each class lies, at the weights that have this `gradient` of the loss.
+    fn at(&self, gradient: &[f32]) -> Vec<f32> {
+        let mut centres = gradient.to_vec();
+        add_scaled(&mut centres, -1.0, &self.first_gradient);
+        for (centre, share) in centres.chunks_exact_mut(gradient.len() / self.shares.len()).zip(&self.shares) {
+            let scale = CENTRE_SHARE / (share + std::mem::take(&mut centre[0]).max(0.0));
+            centre.iter_mut().for_each(|value| *value *= scale);
+        }
+        centres
     }
 }
 
