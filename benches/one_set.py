@@ -80,9 +80,9 @@ def race(folder: Path, study: Study, x: Array, penalties: list[float], backend: 
         excess = max(excess, fits.objective[l2] / objective(x, labels, model.coef_, model.intercept_, l2) - 1)
     if excess > EQUAL:
         raise SystemExit(f"scikit-learn reached an objective lower by {excess:.1e}, so this is no race")
-    print(f"{len(penalties)} fits of {len(x):,} x {x.shape[1]} with {labels.max() + 1:,} classes:")
+    print(f"{len(x):,} x {x.shape[1]} with {labels.max() + 1:,} classes, at l2 = {penalties}:")
     print(f"  burnprobe: {ours:.2f} s, {fits.iterations.sum()} iterations, {runs[-1].peak_mib:.0f} MiB")
-    print(f"  scikit-learn with {set_up}: {theirs:.1f} s, {theirs / ours:.1f}x")
+    print(f"  scikit-learn with {set_up}: {theirs:.2f} s, {theirs / ours:.1f}x")
     print(f"  burnprobe's objective is at most {excess:+.1e} of theirs above it")
 
 

@@ -152,7 +152,7 @@ def classes(bench: Bench) -> str:
         done = bench.run(bench.write_classes(count, 1000) | BARE | probe, "--memory", "2GiB")
         [fit] = done.table("probes").itertuples()
         costs.append(1e6 * done.manifest()["timings"]["fitting"] / count / fit.iterations)
-        outcome = f"{fit.iterations} iterations ({fit.status}), {costs[-1]:.2f} µs a row and iteration"
+        outcome = f"{fit.iterations} iterations ({fit.status}), {costs[-1]:.3g} µs a row and iteration"
         lines.append(f"{count:,} x 384, 1,000 classes, 2 GiB: {done.seconds:.1f} s, {done.peak_mib:.0f} MiB, {outcome}")
     return "\n".join(lines) + f", {costs[1] / costs[0]:.2f}x the cost"
 
