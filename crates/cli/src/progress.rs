@@ -75,6 +75,10 @@ impl Progress {
 
 /// From the mean rate so far. Fits end in bursts, so the recent rate would swing.
 fn time_left(elapsed: Duration, done: u64, total: Option<u64>) -> String {
+    // The work counts only the fits.
+    if total.is_some_and(|total| done >= total) {
+        return "scoring".into();
+    }
     let seconds = elapsed.as_secs_f64() * total.unwrap_or(0).saturating_sub(done) as f64 / done as f64;
     Duration::try_from_secs_f64(seconds).map_or("starting".into(), |left| format!("about {} left", HumanDuration(left)))
 }
@@ -87,5 +91,6 @@ mod tests {
     fn time_left_follows_the_mean_rate() {
         assert_eq!(time_left(Duration::from_secs(10), 25, Some(100)), "about 30 seconds left");
         assert_eq!(time_left(Duration::from_secs(10), 0, Some(100)), "starting");
+        assert_eq!(time_left(Duration::from_secs(10), 100, Some(100)), "scoring");
     }
 }
