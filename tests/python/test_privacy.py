@@ -29,7 +29,8 @@ def test_tokens_are_copied_only_if_they_are_asked_for(tmp_path, is_asked):
     study |= {"probe": {"kind": "token-linear", "l2": 0.1}, "data": {"text": "token"} if is_asked else {}}
     results = LatentSpace({"h": needles.tokens}).sweep("y", **BARE | study)
     assert files_with_secret(results.folder) == (["examples.json", "report.html", "unit-0-0.bin"] if is_asked else [])
-    page = pickle.loads(assert_probe_keeps_the_secret(results, tmp_path / "probe")).results.report().read_text()
+    probe = pickle.loads(assert_probe_keeps_the_secret(results, tmp_path / "probe"))
+    page = probe.results.report().read_text(encoding="utf-8")
     assert "Most wrong" in page and SECRET not in page
 
 
