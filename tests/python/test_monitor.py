@@ -50,7 +50,7 @@ def test_a_benign_set_without_labels_gives_the_conformal_quantile(tmp_path):
         own = scored[scored.length.between(row.length_from, row.length_to)]
         assert row.n == len(own) and row.auroc == pytest.approx(roc_auc_score(own.y, own["p/1"]), abs=1e-3)
         for name, flags in [("false_positive_rate", own.flagged[own.y == 0]), ("recall", own.flagged[own.y == 1])]:
-            expected = [flags.mean(), *binomtest(flags.sum(), len(flags)).proportion_ci(method="wilson")]
+            expected = [flags.mean(), *binomtest(flags.sum(), len(flags)).proportion_ci()]
             assert [getattr(row, name + end) for end in ("", "_low", "_high")] == pytest.approx(expected, abs=1e-4)
 
     stream = probe.stream()
@@ -231,5 +231,7 @@ def test_a_stored_monitor_scores_as_it_did():
 def test_a_stored_study_of_sequences_is_merged_and_reported(tmp_path):
     stored = shutil.copytree(STORED / "monitor-1/results", tmp_path / "stored")
     merged, before = burnprobe.merge([stored], tmp_path / "merged"), burnprobe.load(stored).table("monitor")
+    # Its rates had Wilson's intervals.
+    before = before.drop(columns=before.filter(regex="_(low|high)$").columns)
     pd.testing.assert_frame_equal(merged.table("monitor")[before.columns], before)
     assert ">word</span>" in merged.report().read_text(encoding="utf-8")
