@@ -3,9 +3,12 @@
 //! It minimises `Σᵢ row_weightᵢ · cross-entropyᵢ + l2/2 · ‖W‖²`, where the first feature is constant and its weights
 //! are left out of `‖W‖²`.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Matrix;
+use crate::cpu::Weighting;
 
 /// How many logits a model of `classes` classes has: two classes share one.
 pub fn outputs(classes: usize) -> usize {
@@ -91,4 +94,6 @@ pub struct Solution {
     pub correct: usize,
     /// The share of its model of the curvature that the solver last found the loss to have.
     pub kappa: f32,
+    /// What else that model had, for as long as a certificate may need it.
+    pub(crate) weighting: Option<Arc<Weighting>>,
 }

@@ -197,6 +197,11 @@ pub(crate) fn share_of_iterations(state: &[f32]) -> f32 {
     (state[ITERATIONS] - 1.0) / state[MAX_ITERATIONS]
 }
 
+/// The share of the intercept-only model's loss that the fit has explained.
+pub(crate) fn explained_share(state: &[f32]) -> f32 {
+    (1.0 - state[LOSS] / state[PRIOR_LOSS]).clamp(0.0, 1.0)
+}
+
 /// Takes note of the pair just written to `NEXT_SLOT`. `modelled` is `Σ output curvature · mean square · step²`.
 ///
 /// A pair holds the change in the loss's gradient alone, so it stays true when the penalty changes.
@@ -305,5 +310,6 @@ pub(crate) fn solution(problem: usize, penalty: usize, weights: Matrix, record: 
         status,
         correct: record[RECORD_CORRECT] as usize,
         kappa: record[RECORD_KAPPA],
+        weighting: None,
     }
 }

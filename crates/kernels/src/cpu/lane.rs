@@ -2,10 +2,14 @@
 
 mod tiled;
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 pub(crate) use tiled::TiledLayer;
 
-use super::lbfgs::{Lbfgs, Model, penalised_dot};
+use super::lbfgs::{Lbfgs, penalised_dot};
+use super::model::Model;
+use super::weighting::{Leading, Weighting};
 use crate::progress::Standing;
 use crate::rules::{self, CORRECT, LOSS, PENALTY_CURVATURE, SEARCHING, STAGE, STATE_LEN, STEP};
 use crate::{Features, Matrix, Precision, Problem, Solution};
@@ -15,6 +19,11 @@ use cpu_kernels::{add_rounded, column_blocks};
 
 /// Tiles that a thread takes at once, so that handing them out costs little.
 const TILES_PER_TASK: usize = 4;
+/// The rows are weighted anew once the loss has fallen to this share of what it was the last time.
+const REWEIGHTING_FALL: f32 = 0.75;
+/// So are they after this many steps, unless the fit explains so little that they all weigh much the same.
+const REWEIGHTING_STEPS: usize = 10;
+const LEAST_WEIGHTED_SHARE: f32 = 0.15;
 
 pub(crate) struct Lane {
     pub(super) index: usize,
@@ -29,6 +38,10 @@ pub(crate) struct Lane {
     centres: Vec<f32>,
     /// The weights for the features, if those are not the coordinates.
     feature_weights: Option<Matrix>,
+    weighting: Option<Arc<Weighting>>,
+    /// The loss when the rows were last weighted, and the steps since.
+    weighted_loss: f32,
+    unweighted_steps: usize,
 }
 
 impl Lane {
@@ -43,6 +56,9 @@ impl Lane {
             curvatures: vec![0.0; outputs],
             centres: Vec::new(),
             feature_weights: features.basis.as_ref().map(|_| Matrix::zeros(outputs, features.values.shape()[1])),
+            weighting: None,
+            weighted_loss: problem.prior_loss,
+            unweighted_steps: 0,
             problem,
         }
     }
@@ -105,6 +121,7 @@ impl Lane {
             #[inline(always)]
             |tile| tile.step(step),
         );
+        self.unweighted_steps += 1;
         self.state[LOSS] = total(&parts, |part| part.loss);
         self.state[CORRECT] = total(&parts, |part| part.correct);
         for (output, curvature) in self.curvatures.iter_mut().enumerate() {
@@ -112,12 +129,32 @@ impl Lane {
         }
     }
 
+    /// Whether its rows' curvatures have changed enough to repay a product. L-BFGS soon learns what a lone output needs.
+    pub(super) fn wants_weighting(&self) -> bool {
+        let is_stale =
+            self.unweighted_steps >= REWEIGHTING_STEPS && rules::explained_share(&self.state) > LEAST_WEIGHTED_SHARE;
+        self.outputs() > 1 && (is_stale || self.state[LOSS] < REWEIGHTING_FALL * self.weighted_loss)
+    }
+
+    /// Weights the rows by their curvatures, which take the place of the residuals.
+    pub(super) fn reweight(&mut self, features: &Features, leading: &Leading) {
+        let row_weights = &self.problem.row_weights;
+        self.work.par_rows_mut().for_each(|residuals| {
+            for (residual, weight) in residuals.iter_mut().zip(row_weights) {
+                *residual = residual.abs() * (1.0 - residual.abs() / weight.max(f32::MIN_POSITIVE)).max(0.0);
+            }
+        });
+        self.weighting = Some(Weighting::new(features, leading, &self.work).into());
+        self.weighted_loss = self.state[LOSS];
+        self.unweighted_steps = 0;
+    }
+
     /// Learns from the step just taken and picks the next direction, passing every penalty whose fit has ended.
     pub(super) fn turn(&mut self, features: &Features) -> Vec<Solution> {
         vectorized(
             #[inline(always)]
             || {
-                let model = Model::new(&self.curvatures, features).about(&self.centres);
+                let model = &Model::new(&self.curvatures, features, self.weighting.as_deref()).about(&self.centres);
                 self.lbfgs.take_step(&mut self.state, model);
                 let mut ended = Vec::new();
                 while let Some(&l2) = self.problem.penalties.get(self.state[STAGE] as usize) {
@@ -127,7 +164,7 @@ impl Lane {
                         rules::begin_search(&mut self.state, aim.slope, aim.penalty_slope, aim.penalty_curvature);
                         break;
                     }
-                    ended.push(self.solution(verdict));
+                    ended.push(self.solution(verdict, features));
                     rules::next_penalty(&mut self.state);
                 }
                 ended
@@ -135,12 +172,13 @@ impl Lane {
         )
     }
 
-    fn solution(&self, verdict: u32) -> Solution {
+    fn solution(&self, verdict: u32, features: &Features) -> Solution {
         let mut record = [0.0; rules::RECORD_LEN];
         rules::record(&self.state, verdict, &mut record, 0);
         let in_coordinates = || Matrix::new(self.outputs(), self.lbfgs.width, self.lbfgs.weights.clone());
         let weights = self.feature_weights.clone().unwrap_or_else(in_coordinates);
-        rules::solution(self.index, self.state[STAGE] as usize, weights, &record)
+        let weighting = self.weighting.clone().filter(|_| features.values.to_outputs.precision() == Precision::Half);
+        Solution { weighting, ..rules::solution(self.index, self.state[STAGE] as usize, weights, &record) }
     }
 }
 

@@ -6,7 +6,9 @@
 mod certify;
 mod lane;
 mod lbfgs;
+mod model;
 mod tiled_rows;
+mod weighting;
 
 use std::time::Instant;
 
@@ -14,10 +16,12 @@ use cpu_kernels::product::multiply;
 use rayon::prelude::*;
 
 use crate::progress::Headway;
-use crate::{Device, DeviceError, Features, Matrix, Problems, Solution};
+use crate::{Device, DeviceError, Features, Matrix, Operator, Problems, Solution};
 use lane::Lane;
 pub(crate) use lane::TiledLayer;
 pub(crate) use tiled_rows::solve_tiled;
+use weighting::Leading;
+pub(crate) use weighting::Weighting;
 
 /// Wider stacks are no faster, and their histories leave the cache.
 const MAX_STACK_OUTPUTS: usize = 576;
@@ -43,7 +47,7 @@ fn solve(
     members: &[usize],
     device: &Device,
 ) -> Result<Vec<Solution>, DeviceError> {
-    let mut stack = CpuStack { features, lanes: Vec::new() };
+    let mut stack = CpuStack { features, lanes: Vec::new(), leading: None };
     let (mut solutions, mut next) = (Vec::new(), 0);
     let mut headway = Headway::new(&device.meter, [features.values.shape()[0], features.values.cost_width()]);
     let size = |problem: usize| [problems.outputs[problem], problems.bytes(features.values.shape(), problem)];
@@ -65,8 +69,8 @@ fn solve(
         }
         device.stop.check()?;
         device.meter.count_iteration(filled[0], features.values.shape());
-        device.meter.count_flops(4 * filled[0] * features.values.shape().iter().product::<usize>(), true);
-        stack.step();
+        let vectors = stack.step() + stack.reweight();
+        device.meter.count_flops(2 * vectors * features.values.shape().iter().product::<usize>(), true);
         let mut ended = stack.turn();
         if let Some(ends_path) = problems.ends_path.filter(|_| !ended.is_empty()) {
             let last: Vec<_> = ended.iter().zip(ends_path(0, &ended)).filter(|(_, ends)| *ends).collect();
@@ -83,6 +87,8 @@ fn solve(
 pub(crate) struct CpuStack<'a> {
     features: &'a Features,
     pub(crate) lanes: Vec<Lane>,
+    /// It is found when a lane first needs it.
+    leading: Option<Leading>,
 }
 
 impl<'a> CpuStack<'a> {
@@ -90,22 +96,26 @@ impl<'a> CpuStack<'a> {
     pub(crate) fn new(features: &'a Features, problems: Vec<crate::Problem>) -> Self {
         let lanes =
             problems.into_iter().enumerate().map(|(index, problem)| Lane::new(index, problem, features)).collect();
-        Self { features, lanes }
+        Self { features, lanes, leading: None }
     }
 
     /// Moves every lane along its direction, and finds the loss and its gradient there.
-    pub(crate) fn step(&mut self) {
+    ///
+    /// It returns how many vectors it multiplied with all rows.
+    pub(crate) fn step(&mut self) -> usize {
         let Features { values, basis, .. } = self.features;
         let (mut directions, changes): (Vec<_>, _) = self.lanes.iter_mut().flat_map(Lane::forward_rows).unzip();
+        let outputs = directions.len();
         let Some(basis) = basis else {
-            multiply(directions.into_iter().map(|row| &*row).collect(), &values.to_outputs, changes);
+            let multiplied = find_changes(directions.into_iter().map(|row| &*row), values, changes);
             self.lanes.par_iter_mut().for_each(Lane::search_and_step);
             let (residuals, gradients) = self.lanes.iter_mut().flat_map(Lane::backward_rows).unzip();
-            return multiply(residuals, &values.to_gradients, gradients);
+            multiply(residuals, &values.to_gradients, gradients);
+            return multiplied + outputs;
         };
 
         let mut vectors: Matrix = basis.to_features(&mut directions);
-        multiply(vectors.rows().collect(), &values.to_outputs, changes);
+        let multiplied = find_changes(vectors.rows(), values, changes);
         let mut rows = vectors.rows();
         let by_lane: Vec<Vec<&[f32]>> =
             self.lanes.iter().map(|lane| rows.by_ref().take(lane.outputs()).collect()).collect();
@@ -118,6 +128,18 @@ impl<'a> CpuStack<'a> {
         let (residuals, gradients) = self.lanes.iter_mut().flat_map(Lane::backward_rows).unzip();
         multiply(residuals, &values.to_gradients, vectors.rows_mut().collect());
         basis.to_coordinates(vectors, gradients);
+        multiplied + outputs
+    }
+
+    /// Weights the rows of the lanes that want it, and returns how many outputs those have.
+    fn reweight(&mut self) -> usize {
+        let wanting: Vec<&mut Lane> = self.lanes.iter_mut().filter(|lane| lane.wants_weighting()).collect();
+        let outputs = wanting.iter().map(|lane| lane.outputs()).sum();
+        if !wanting.is_empty() {
+            let leading = &*self.leading.get_or_insert_with(|| Leading::new(self.features));
+            wanting.into_par_iter().for_each(|lane| lane.reweight(self.features, leading));
+        }
+        outputs
     }
 
     /// Picks every lane's next direction, and returns the fits that have ended.
@@ -126,4 +148,19 @@ impl<'a> CpuStack<'a> {
         self.lanes.retain(|lane| !lane.is_done());
         ended
     }
+}
+
+/// Fills `changes` with what each of `directions` adds to the logits, and returns how many of them took a product.
+///
+/// One that moves only the intercept, as each lane's first does, takes none.
+fn find_changes<'a>(directions: impl Iterator<Item = &'a [f32]>, values: &Operator, changes: Vec<&mut [f32]>) -> usize {
+    let (level, sloped): (Vec<_>, Vec<_>) =
+        directions.zip(changes).partition(|(direction, _)| direction[1..].iter().all(|&entry| entry == 0.0));
+    level.into_iter().for_each(|(direction, changes)| changes.fill(direction[0]));
+    let multiplied = sloped.len();
+    if multiplied > 0 {
+        let (directions, changes) = sloped.into_iter().unzip();
+        multiply(directions, &values.to_outputs, changes);
+    }
+    multiplied
 }

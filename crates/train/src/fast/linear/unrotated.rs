@@ -1,6 +1,6 @@
 //! A large layer's training rows for logistic regression on the CPU: as they are, with a basis beside them.
 //!
-//! They are usually rounded to 16 bits, and then every fit is judged again on the source's own values.
+//! They are usually rounded to 16 bits, and then each path is judged again on the source's own values.
 
 use kernels::algebra::{Mat, RoundedEigen};
 use kernels::{Basis, Features, Matrix, Operator, Precision, Problem, Problems, Solution, Stop};
