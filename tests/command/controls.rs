@@ -44,7 +44,7 @@ fn p_values_let_each_permutation_make_its_own_choices() {
         assert_near(number(row, "p_adjusted"), p(&|seed| losses.iter().any(|layer| layer[seed] <= loss)));
     }
     assert!(number(&summary[0], "p_adjusted") > 0.1 && number(&summary[2], "p_adjusted") == 0.025);
-    assert_eq!(output.manifest()["tasks"]["y"]["permutation"]["scheme"], "within");
+    assert_eq!(output.manifest()["tasks"]["y"]["permutation"]["scheme"], "rotate");
 }
 
 #[test]

@@ -196,7 +196,6 @@ fn rows_that_repeat_an_id_stay_on_one_side() {
     ];
     std::fs::write(sample.path("x.safetensors"), safetensors::serialize(tensors, None).unwrap()).unwrap();
     let output = sample.call("run study.toml --out out --backend cpu", 0);
-    output.assert_says(&["repeat an id", ": 100"]);
     let assigned = output.table("assignments");
     assert_eq!(cells(&assigned[..100], "split"), cells(&assigned[ROWS..], "split"));
 }

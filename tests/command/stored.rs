@@ -114,6 +114,21 @@ fn an_unfinished_run_keeps_the_defaults_that_it_was_begun_with() {
 }
 
 #[test]
+fn an_unfinished_run_reads_and_splits_its_inputs_as_it_began() {
+    let sample = stored();
+    for study in ["rows", "groups"] {
+        unfinish(&sample, &format!("splits-1/{study}"), study);
+        let output = sample.call(&format!("run splits-1/{study}.toml --out {study} --backend cpu"), 0);
+        output.assert_says(&["1 of 2 units are finished"]);
+        let [old, new] = ["splits-1/", ""].map(|place| read(&sample, &format!("{place}{study}/probes.csv")));
+        assert_eq!(cells(&old, "id"), cells(&new, "id"));
+        for (old, new) in old.iter().zip(&new) {
+            assert!((number(old, "objective") / number(new, "objective") - 1.0).abs() < 1e-3, "{old:?} {new:?}");
+        }
+    }
+}
+
+#[test]
 fn todays_defaults_take_the_place_of_earlier_ones_only_when_asked() {
     let sample = stored();
     let run = "run defaults-1/study.toml --out out --backend cpu";

@@ -79,9 +79,17 @@ def test_a_mask_of_another_form_is_refused(saved, mask):
     "arrays",
     [{"h": STATES * MASK[..., None]}, {"h": STATES, "valid": MASK.bool()}, {"h": STATES, "input_ids": 7 * MASK}],
 )
-def test_signs_of_padding_draw_a_warning(arrays):
-    with pytest.warns(StudyWarning, match="padding may be read as tokens"):
+def test_signs_of_padding_are_refused(arrays):
+    with pytest.raises(InputError, match='mask = "" if no token is padding'):
         LatentSpace(arrays, **LAST)
+    assert len(LatentSpace(arrays, mask="", **LAST)) == 3
+
+
+def test_one_padded_row_of_many_is_found():
+    states = np.ones((1000, 2, 3), "f4")
+    states[777, 1] = 0
+    with pytest.raises(InputError, match="row 777 .* token of zeros"):
+        LatentSpace(states, pool="mean")
 
 
 def test_padding_that_is_not_read_raises_no_doubt():

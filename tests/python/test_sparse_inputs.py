@@ -170,8 +170,9 @@ def test_probes_that_read_every_token_take_sparse_ones(features, table):
     table["any"] = (table.y == "yes").groupby(table.doc).transform("first")
     probes = [{}, {"kind": "token-linear", "l2": 0.1}, {"kind": "sparse", "k": 2}, {"kind": "multimax", "heads": 1}]
     study = {"task": {"label": "any"}, "probe": probes, "controls": {"permutations": 0}}
+    data = {"labels": table, "sequence": "doc", "pool": "mean", "standardize": True}
     dense, found = (
-        burnprobe.run(study | {"data": {"activations": {"h": own}, "labels": table, "sequence": "doc", "pool": "mean"}})
+        burnprobe.run(study | {"data": {"activations": {"h": own}} | data})
         for own in (features, sparse.csr_array(features))
     )
     np.testing.assert_allclose(found.summary.val_loss, dense.summary.val_loss, rtol=2e-2)

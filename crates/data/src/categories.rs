@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::names::listed;
-use crate::spelling::{canonical, is_same_value, number, tidy};
-use crate::{Column, Fault, InputError};
+use crate::spelling::{canonical, is_same_value, missing_among_numbers, number, tidy};
+use crate::{Column, Decimal, Fault, InputError};
 
 /// A row's class or its row of values, or `None` if its label is missing.
 pub type Label = Option<u32>;
@@ -62,7 +62,7 @@ impl Categories {
     }
 
     /// The rows of each category.
-    pub(crate) fn members(&self) -> Vec<Vec<usize>> {
+    pub fn members(&self) -> Vec<Vec<usize>> {
         let mut members = vec![Vec::new(); self.count];
         self.codes.iter().enumerate().for_each(|(row, &code)| members[code].push(row));
         members
@@ -81,8 +81,24 @@ pub struct Classes {
 }
 
 impl Classes {
-    /// Reads `column`, in which any of `missing` stands for no label.
+    /// Reads `column`, in which any of `missing` stands for no label. Among numbers, so do `NA` and its like.
     pub fn read(column: Column, missing: &[String]) -> Result<Self, InputError> {
+        let literal = Self::read_literally(column, missing)?;
+        let marks = missing_among_numbers(missing);
+        let (marked, others): (Vec<&String>, Vec<_>) = literal.names.iter().partition(|name| marks.contains(name));
+        if !marked.is_empty() && are_numbers(&others) { Self::read_literally(column, &marks) } else { Ok(literal) }
+    }
+
+    /// Reads further labels of a task that has the classes `names`, which decide whether `NA` is missing.
+    pub fn read_like(column: Column, missing: &[String], names: &[String]) -> Result<Self, InputError> {
+        match are_numbers(&Vec::from_iter(names)) {
+            true => Self::read_literally(column, &missing_among_numbers(missing)),
+            false => Self::read_literally(column, missing),
+        }
+    }
+
+    /// Reads `column`, in which only `missing` stand for no label.
+    pub fn read_literally(column: Column, missing: &[String]) -> Result<Self, InputError> {
         let mut rows_by_spelling = BTreeMap::<&str, usize>::new();
         column.cells().for_each(|cell| *rows_by_spelling.entry(cell).or_default() += 1);
         let missing: Vec<String> = missing.iter().map(|text| canonical(text)).collect();
@@ -137,6 +153,13 @@ impl Classes {
     }
 }
 
+/// Whether there are several classes, and each is a number or a flag.
+fn are_numbers(names: &[&String]) -> bool {
+    let is_number = |name: &str| [Decimal::Point, Decimal::Comma].iter().any(|mark| mark.read(name, false).is_some());
+    let is_flag = |name: &str| ["true", "false"].iter().any(|flag| name.eq_ignore_ascii_case(flag));
+    names.len() > 1 && names.iter().all(|name| is_number(name) || is_flag(name))
+}
+
 fn spelling_notices(column: &str, classes: &[(String, Vec<&str>)]) -> Vec<String> {
     let mut by_lowercase = BTreeMap::<String, Vec<&str>>::new();
     classes.iter().for_each(|(name, _)| by_lowercase.entry(name.to_lowercase()).or_default().push(name));
@@ -184,7 +207,17 @@ mod tests {
     #[test]
     fn numbers_sort_by_value_and_text_by_code_point() {
         assert_eq!(classes(&["10", "2", "-1", "0.5"]).unwrap().names, ["-1", "0.5", "2", "10"]);
-        assert_eq!(classes(&["10", "2", "nan", "NA"]).unwrap().names, ["10", "2", "NA", "nan"]);
+        assert_eq!(classes(&["10", "2", "b", "B"]).unwrap().names, ["10", "2", "B", "b"]);
+    }
+
+    #[test]
+    fn na_is_missing_among_numbers_and_flags_and_a_class_among_words() {
+        for cells in [["10", "NA", "2", "nan"], ["TRUE", "NA", "FALSE", "#N/A"]] {
+            assert_eq!(classes(&cells).unwrap().labels, [Some(1), None, Some(0), None]);
+        }
+        assert_eq!(classes(&["EU", "NA", "7"]).unwrap().names, ["7", "EU", "NA"]);
+        let table = table("y,other\n0,x\n1,x\nNA,x\n");
+        assert_eq!(Classes::read(table.column("y").unwrap(), &[]).unwrap().names, ["0", "1", "NA"]);
     }
 
     #[test]

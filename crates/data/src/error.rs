@@ -1,5 +1,9 @@
 use std::path::{Path, PathBuf};
 
+/// What to say if a folder's files do not make layers of the right rows.
+pub(crate) const FILES_OF_A_FOLDER: &str = "Each file of a folder is a layer; to join files by rows, name a pattern such \
+    as FOLDER/{id}.safetensors for a file for each example, or FOLDER/part_{shard}.npy for shards";
+
 /// Something wrong with an input file.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {fault}", file.display())]
@@ -52,9 +56,21 @@ pub enum Fault {
     #[error("is not a safetensors file, a NumPy .npy or .npz, a file of torch.save, or Parquet{0}")]
     NotArrays(&'static str),
     #[error(
-        "has or matches no .safetensors, .npy, .npz, .pt or .pth file; a pattern has {{layer}} for text and {{shard}} for digits"
+        "has or matches no .safetensors, .npy, .npz, .pt or .pth file; a pattern has {{layer}} for text, {{shard}} for digits \
+         and {{id}} for an example's name"
     )]
     NoFiles,
+    #[error(
+        "is in Arrow's format, as save_to_disk writes it; convert it with \
+         datasets.load_from_disk(FOLDER).to_parquet(\"data.parquet\"), which can be both the activations and the labels"
+    )]
+    Arrow,
+    #[error("{0}. {FILES_OF_A_FOLDER}")]
+    InFolder(Box<Fault>),
+    #[error("is read together with {0}")]
+    InOtherFile(InputError),
+    #[error("needs \"row\" among its `axes`; only a pattern with {{id}}, for a file for each example, does without")]
+    NoRowAxis,
     #[error("has {0} bytes, which is not the size that its header describes; it was probably cut short")]
     WrongSize(usize),
     #[error(
@@ -101,6 +117,11 @@ pub enum Fault {
          name a [row, token] mask if it comes before them, or set mask = \"\" if there is none"
     )]
     UnusedLengths(String),
+    #[error(
+        "has padding, it seems, since {0}; save a [row, token] tensor of 1 for a token and 0 for padding and name it as \
+         `mask`, or set mask = \"\" if no token is padding"
+    )]
+    SeemsPadded(String),
     #[error("the sparse matrix {0}")]
     BadSparse(String),
     #[error("mask {mask} {cause}")]
@@ -137,10 +158,17 @@ pub enum Fault {
          to_json(orient=\"records\")"
     )]
     LoneJsonObject,
+    #[error("has no vector to take labels from; save one beside the arrays, or name a table such as a CSV file")]
+    NoVectors,
     #[error("has shape {0:?}, where a vector of labels was expected")]
     NotAVector(Vec<usize>),
     #[error("has {rows} rows of labels, but {activations} has {expected}; rows are matched by their order{hint}")]
-    RowCount { rows: usize, activations: String, expected: usize, hint: &'static str },
+    RowCount { rows: usize, activations: String, expected: usize, hint: String },
+    #[error(
+        "{cause}. The activations have ids called {name:?}, so labels are joined on that column; set `id` to another \
+         column, or id = \"\" to match rows by their order"
+    )]
+    InJoining { name: String, cause: Box<Fault> },
     #[error("column {column:?} has the id {id:?} on lines {} and {}", lines[0], lines[1])]
     RepeatedId { column: String, id: String, lines: [u64; 2] },
     #[error(
@@ -159,6 +187,11 @@ pub enum Fault {
     NoGroup { column: String, line: u64 },
     #[error("line {line}: column {column:?} is empty, but every token needs a sequence")]
     NoSequence { column: String, line: u64 },
+    #[error(
+        "line {line}: {sequence:?} of column {column:?} comes back after other rows; put the tokens of each sequence \
+         together in both files, or give different sequences different values"
+    )]
+    SequenceComesBack { column: String, sequence: String, line: u64 },
     #[error(
         "column {column:?} changes within sequence {sequence:?}, from {:?} on line {} to {:?} on line {}; a sequence is \
          one example, with one label, group and side of the split",
@@ -196,6 +229,13 @@ pub enum Fault {
     EmptyPart { column: String, part: &'static str, advice: &'static str },
     #[error("has too few groups to draw a split from: {found}, where {needed} are needed")]
     TooFewGroups { found: usize, needed: usize },
+}
+
+impl InputError {
+    /// This error, as met in a join on the ids called `name` that no key asked for.
+    pub fn in_joining(self, name: &str) -> Self {
+        Fault::InJoining { name: name.into(), cause: self.fault }.at(&self.file)
+    }
 }
 
 impl Fault {

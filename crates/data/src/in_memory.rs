@@ -9,6 +9,9 @@ use crate::file::{InputFile, is_stream};
 use crate::table::Content;
 use crate::{Activations, Bytes, Extraction, Fault, InMemoryColumn, InputError, Table};
 
+/// The table that `burnprobe extract` writes beside its activations.
+const EXTRACTED_ROWS: &str = "rows.jsonl";
+
 /// A strided array in little-endian bytes.
 pub struct InMemoryArray {
     /// Its name.
@@ -65,6 +68,21 @@ impl InMemory {
     /// As [`Activations::open`].
     pub fn activations(&self, path: &Path) -> Result<Activations, InputError> {
         self.activations.get(path).cloned().map_or_else(|| Activations::open(path), Ok)
+    }
+
+    /// The rows of the extraction that `activations` are from, if they may be words or tokens and the rows are at hand.
+    ///
+    /// They are lent as `rows.jsonl` under the path of the activations, or else lie in their folder.
+    pub fn extracted_rows(&self, activations: &Activations) -> Result<Option<Table>, InputError> {
+        let path = activations.path();
+        let within = path.join(EXTRACTED_ROWS);
+        if self.tables.contains_key(&within) {
+            return self.table(&within, None).map(Some);
+        }
+        let file = if path.is_file() { path.with_file_name(EXTRACTED_ROWS) } else { within };
+        let unit = activations.extraction().and_then(|mut record| record.remove("unit"));
+        let has_rows = unit.is_some_and(|unit| unit != "text") && file.is_file();
+        has_rows.then(|| Table::open(&file, None)).transpose()
     }
 
     /// As [`Table::open`].

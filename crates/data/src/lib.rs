@@ -1,11 +1,13 @@
 //! Activations, label tables, splits and control labels.
 
 mod activations;
+mod arrow;
 mod bags;
 mod categories;
 mod controls;
 mod deal;
 mod decimal;
+mod depth;
 mod error;
 mod file;
 mod in_memory;
@@ -21,8 +23,8 @@ mod table;
 mod text;
 
 pub use activations::{
-    Activations, Axis, Bits, Bytes, Entry, Extraction, Layer, LayerEntry, Pool, Reading, Role, Selection, Sequences,
-    StoredType, Tensor, Verified, is_array_file, is_extracted, without_local_path,
+    Activations, Axis, Bits, Bytes, Entry, Extraction, Ids, Layer, LayerEntry, Pool, Reading, Role, RowSet, Selection,
+    Sequences, StoredType, Tensor, Verified, first_equal_rows, is_array_file, is_extracted, without_local_path,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

@@ -1,9 +1,7 @@
 //! Ordering names, and helping with one that was mistyped.
 
-use std::collections::HashMap;
-
 /// A stretch of a name. Numbers come before text.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Run {
     /// The number of its digits without leading zeros, and those digits.
     Number(usize, String),
@@ -38,22 +36,9 @@ pub(crate) fn natural_key(name: &str) -> impl Ord + use<> {
     (runs(name), name.to_owned())
 }
 
-/// Items whose names differ only in their numbers take each other's places, in natural order. The others stay.
-///
-/// A dict is often in alphabetical order, as safetensors loads it, but names without numbers say nothing of depth.
-pub(crate) fn in_order_of_depth<T: Clone>(items: Vec<T>, name: impl Fn(&T) -> &String) -> Vec<T> {
-    let mut families = HashMap::<Vec<Run>, Vec<usize>>::new();
-    for (place, item) in items.iter().enumerate() {
-        let words = runs(name(item)).into_iter().filter(|run| matches!(run, Run::Text(_)));
-        families.entry(words.collect()).or_default().push(place);
-    }
-    let mut ordered = items.clone();
-    for places in families.into_values() {
-        let mut sorted = places.clone();
-        sorted.sort_by_cached_key(|&place| natural_key(name(&items[place])));
-        places.into_iter().zip(sorted).for_each(|(place, from)| ordered[place] = items[from].clone());
-    }
-    ordered
+/// What stands between the numbers of `name`.
+pub(crate) fn words_of(name: &str) -> Vec<String> {
+    runs(name).into_iter().filter_map(|run| if let Run::Text(text) = run { Some(text) } else { None }).collect()
 }
 
 /// Whether `name` is `pattern` with some text, or none, for each `*`.
@@ -111,13 +96,6 @@ mod tests {
             names.sort_by_key(|name| natural_key(name));
             assert_eq!(names, expected);
         }
-    }
-
-    #[test]
-    fn only_numbered_names_leave_their_places() {
-        let names = ["stem", "h.1.mlp", "h.1.attn", "h.10.mlp", "h.10.attn", "h.2.mlp", "h.2.attn", "final"];
-        let ordered = in_order_of_depth(names.map(String::from).to_vec(), |name| name);
-        assert_eq!(ordered, ["stem", "h.1.mlp", "h.1.attn", "h.2.mlp", "h.2.attn", "h.10.mlp", "h.10.attn", "final"]);
     }
 
     #[test]

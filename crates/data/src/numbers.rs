@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::categories::placeholder_notice;
 use crate::decimal::{Decimal, is_grouped};
-use crate::spelling::canonical;
+use crate::spelling::{canonical, missing_among_numbers};
 use crate::{Column, Fault, InputError, Label};
 
 /// Rows that are gathered from the columns at a time, so that both sides stay in cache.
@@ -84,9 +84,9 @@ fn placeholder(values: &[f64]) -> Option<f64> {
 }
 
 impl Column<'_> {
-    /// Each cell's number, or `None` for one of `missing`.
+    /// Each cell's number, or `None` for one of `missing`. `NA` and its like go with the empty cell.
     pub fn numbers(self, missing: &[String]) -> Result<Vec<Option<f64>>, InputError> {
-        let missing: Vec<String> = missing.iter().map(|text| canonical(text)).collect();
+        let missing: Vec<String> = missing_among_numbers(missing).iter().map(|text| canonical(text)).collect();
         let sentinels: Vec<f64> = missing.iter().filter_map(|text| Decimal::Point.read(text, false)).collect();
         let may_be_number = missing.iter().any(|text| text.contains(|letter: char| letter.is_ascii_digit()));
         let settle = |row: usize, number: Option<f64>, cell: &dyn Fn() -> String| {
@@ -174,6 +174,12 @@ mod tests {
         assert!(read(["7", "1,234"], None).unwrap_err().contains("line 3: column \"a\" has \"1,234\", whose mark"));
         assert!(read(["2.796", "13"], None).is_err() && read(["2.796", "0.5"], None).unwrap() == [2.796, 0.5]);
         assert!(read(["1,5", "1.234"], None).is_err() && read(["1", "1,5"], Some(Decimal::Point)).is_err());
+    }
+
+    #[test]
+    fn na_is_missing_where_an_empty_cell_is() {
+        let table = table("a,b\n1.5,x\nNA,x\n#N/A,x\n nan,x\n");
+        assert_eq!(table.column("a").unwrap().numbers(&[String::new()]).unwrap(), [Some(1.5), None, None, None]);
     }
 
     #[test]

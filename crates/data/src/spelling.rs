@@ -4,6 +4,18 @@ use std::fmt;
 
 use unicode_normalization::UnicodeNormalization;
 
+/// What R, pandas, spreadsheets, databases and statistics packages write for a number that is missing.
+const ABSENT_NUMBERS: [&str; 19] = [
+    "NA", "N/A", "n/a", "#N/A", "#NA", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "<NA>", "NaN", "nan", "-nan", "NULL",
+    "null", "None", "\\N", ".", "?",
+];
+
+/// The cells that are missing in a column of numbers: those `listed`, and `NA` and its like if the empty cell is one.
+pub(crate) fn missing_among_numbers(listed: &[String]) -> Vec<String> {
+    let marks = ABSENT_NUMBERS.iter().filter(|_| listed.iter().any(|cell| cell.trim().is_empty()));
+    listed.iter().cloned().chain(marks.map(|&mark| mark.into())).collect()
+}
+
 pub(crate) fn number(text: &str) -> Option<f64> {
     text.parse().ok().filter(|value: &f64| value.is_finite())
 }

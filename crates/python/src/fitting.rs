@@ -212,6 +212,8 @@ pub(crate) fn permutations<'py>(
         Scheme::Rows => "rows",
         Scheme::Within => "within",
         Scheme::Groups => "groups",
+        Scheme::Rotate => "rotate",
+        Scheme::Matched => "matched",
     };
     Ok((name, bytes_of(py, &drawn)))
 }

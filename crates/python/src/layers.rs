@@ -17,11 +17,11 @@ fn select(in_memory: &InMemory, path: &Path, reading: &str, wanted: Option<&[Str
 
 type Shapes = Vec<(String, [usize; 2])>;
 
-/// With a warning if padding may be read as tokens.
+/// Each layer's name, rows and width.
 #[pyfunction]
-pub(crate) fn layer_shapes(in_memory: &InMemory, path: PathBuf, reading: &str) -> PyResult<(Shapes, Option<String>)> {
-    let Selection { layers, padding, .. } = select(in_memory, &path, reading, None)?;
-    Ok((layers.into_iter().map(|entry| (entry.name, entry.shape)).collect(), padding))
+pub(crate) fn layer_shapes(in_memory: &InMemory, path: PathBuf, reading: &str) -> PyResult<Shapes> {
+    let layers = select(in_memory, &path, reading, None)?.layers;
+    Ok(layers.into_iter().map(|entry| (entry.name, entry.shape)).collect())
 }
 
 /// What `extract` recorded of the activations at `path`.

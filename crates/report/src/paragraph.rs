@@ -166,8 +166,13 @@ fn controls(results: &Results) -> Option<String> {
     let types = manifest.type_columns().join(" or ");
     let is_used =
         |scheme| manifest.tasks.values().filter_map(|task| task.permutation).any(|used| used.scheme == scheme);
-    let schemes =
-        [(Scheme::Groups, "between whole groups"), (Scheme::Within, "within groups"), (Scheme::Rows, "over rows")];
+    let schemes = [
+        (Scheme::Groups, "between whole groups"),
+        (Scheme::Matched, "between whole groups of one size"),
+        (Scheme::Rotate, "rotated within groups"),
+        (Scheme::Within, "within groups"),
+        (Scheme::Rows, "over rows"),
+    ];
     let schemes = schemes.into_iter().filter(|&(scheme, _)| is_used(scheme)).map(|(_, words)| words);
     let schemes = schemes.collect::<Vec<_>>().join(" or ");
     let parts: Vec<String> = [

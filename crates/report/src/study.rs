@@ -40,7 +40,7 @@ impl StudyFacts for Manifest {
     }
 
     fn group(&self) -> Option<&str> {
-        self.study.data.group.as_deref()
+        self.study.data.group.as_deref().or(self.grouped_by.as_deref())
     }
 
     fn transfer_names(&self) -> Vec<&str> {

@@ -12,7 +12,7 @@ pub enum WarningKind {
     TransferFails,
     /// A monitor flags more of a set's negatives than it was meant to.
     ThresholdFails,
-    /// The study has no group column.
+    /// The study has no group column, and no extracted texts that stand in for one.
     NoGroups,
     /// There are too few test groups for an interval.
     FewTestGroups,
@@ -24,6 +24,8 @@ pub enum WarningKind {
     PermutedAcrossGroups,
     /// Some classes have no rows on one side of the split.
     AbsentClasses,
+    /// Some test rows equal a training row in every layer.
+    RepeatedRows,
     /// Validation chose the weakest penalty of the grid.
     WeakestPenalty,
     /// There are too few negatives to choose by the recall at 1%.

@@ -11,7 +11,11 @@ from burnprobe._data.arrays import Array, borrowed
 from burnprobe._data.columns import Cells, Spelled, columns_of, valid_text
 from burnprobe._data.sparse import is_sparse, sparse_parts
 from burnprobe._errors import InputError
+from burnprobe._extraction.folder import ROWS
 from burnprobe._options import as_json
+
+# The columns in which `extract` says where a word or a token stands.
+TEXT_PLACES = ("sentence", "sequence", "position", "length")
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,13 @@ class Inputs:
             return os.fspath(table)
         self.tables[f"<{name}>"] = columns_of(table)
         return f"<{name}>"
+
+    def add_extracted_rows(self, activations: str, rows: Any) -> None:
+        """Lends the columns of a space's `rows` that tell the engine which are words or tokens of one text."""
+        names = [name for name in rows if str(name).replace("extracted_", "") in TEXT_PLACES]
+        if numbers := columns_of(rows[names].select_dtypes("number")):
+            folder = Path(activations) if activations in self.arrays else Path.cwd() / activations
+            self.tables[str(folder / ROWS)] = numbers
 
     def lend(self) -> _engine.InMemory:
         lent = _engine.InMemory()

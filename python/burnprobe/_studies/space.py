@@ -126,9 +126,7 @@ class LatentSpace:
             source, keys[key] = source | {key: mask_array(mask) if key == "mask" else borrowed(key, offsets)}, key
         given = Stored(source, {key: value for key, value in keys.items() if value is not None})
         lent, (path, reading) = lent_alone(given)
-        shapes, padding = _engine.layer_shapes(lent, path, reading)
-        self._shapes = dict(shapes)
-        warn([padding] if padding else [])
+        self._shapes = dict(_engine.layer_shapes(lent, path, reading))
         # Named axes keep it from being read as the study's other activations are.
         self._stored = Stored(source, {"axes": ["row", "feature"]} | given.keys, stored.extraction)
 
@@ -198,6 +196,7 @@ class LatentSpace:
             and is_plain
             and name in self._shapes.keys() & source
             and source[name].values.dtype.kind == "f"
+            and not any(key.endswith("indices") for key in source)
         ):
             return source[name].values
         lent, (path, reading) = lent_alone(self)
@@ -272,7 +271,8 @@ class LatentSpace:
         Args:
             labels: A value for each row, or a column's name. A DataFrame or a matrix makes a task of each column,
                 or for values one task with several outputs. `None` and NaN are missing.
-            groups: Rows of one group, such as a document or a template, stay on one side of the split.
+            groups: Rows of one group, such as a document or a template, stay on one side of the split. By default,
+                the words or tokens of one extracted text do, and copies.
             types: Control tasks give each type, such as a word, a random label.
             split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`.
             sequence: If rows are tokens, each run of one value is one example. A probe that reads every token takes

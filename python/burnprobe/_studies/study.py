@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import tomli_w
 
 from burnprobe import _engine
@@ -86,9 +87,12 @@ def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
     section = {key: value for key, value in section.items() if value is not None}
     if "activations" in section:
         stored = Stored.of(section["activations"])
+        rows = getattr(section["activations"], "rows", None)
         # A transfer set takes the study's layers, whichever it has.
         keys = {key: value for key, value in stored.keys.items() if key != "layers" or "transfer" not in owner}
         section = keys | section | {"activations": inputs.add_activations(f"activations{owner}", stored)}
+        if isinstance(rows, pd.DataFrame):
+            inputs.add_extracted_rows(section["activations"], rows)
     if "labels" in section:
         section["labels"] = inputs.add_table(f"labels{owner}", section["labels"])
     return section

@@ -21,6 +21,7 @@ from burnprobe._training.folds import Codes, group_codes, seed_of, splitter_of
 
 SCHEMES = {
     "groups": "each group has one label, so whole groups exchange their labels",
+    "matched": "most groups have one label, so whole groups of one size exchange their labels",
     "rows": "the groups hold too little variety to shuffle within them, so any two rows exchange their labels",
 }
 
@@ -37,8 +38,8 @@ def permutation_test_score(
     """The cross-validated accuracy or R², that of each permutation of `y`, and the p-value.
 
     It is scikit-learn's function of this name for burnprobe's estimators, with all permutations of a fold in one stack.
-    Labels are permuted as a study would: within groups, or between whole groups if each has one label. Unless `cv` is a
-    splitter of your own, no fold divides a group.
+    Labels are permuted as a study would: rotated within groups, or between whole groups if each has one label. Unless
+    `cv` is a splitter of your own, no fold divides a group.
     """
     if not isinstance(estimator, Probe):
         raise StudyError(f"estimator: must be a ProbeClassifier or a ProbeRegressor, but is {type(estimator).__name__}")

@@ -22,8 +22,9 @@ pub(super) fn describe(file: &Path, table: &Table, starter: &mut Starter) -> Des
         let filled: HashSet<&str> = column.cells().filter(|cell| !cell.trim().is_empty()).collect();
         !filled.is_empty() && filled.into_iter().all(|cell| Part::named(cell).is_some())
     };
-    let (splits, others): (Vec<Column>, Vec<_>) =
-        table.columns().filter(|column| !column.name().is_empty()).partition(is_split);
+    let added = table.added_columns();
+    let is_offered = |column: &Column| !column.name().is_empty() && !added.contains(&column.name());
+    let (splits, others): (Vec<Column>, Vec<_>) = table.columns().filter(is_offered).partition(is_split);
 
     starter.labels.push(key("labels", file.to_string_lossy()));
     starter.labels.extend(splits.first().map(|column| key("split", column.name())));

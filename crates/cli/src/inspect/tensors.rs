@@ -18,6 +18,7 @@ pub(super) fn describe(
     starter: &mut Starter,
 ) -> Description {
     let all = activations.tensors();
+    let reading = &activations.with_example_axis(reading);
     let row = |tensor: &Tensor| {
         let role = match tensor.role(reading) {
             Role::Layer if reading.axes.iter().flatten().any(|&axis| axis == Axis::Layer) => "layers",
@@ -63,7 +64,11 @@ fn open_questions(all: &[Tensor], reading: &Reading) -> Vec<String> {
     if let Some(tensor) = first_with(Role::NeedsAxes) {
         let choices: &[&[&str]] = match tensor.shape().len() {
             3 => &[&["row", "token", "feature"], &["layer", "row", "feature"], &["row", "layer", "feature"]],
-            _ => &[&["layer", "row", "token", "feature"], &["row", "feature", "height", "width"]],
+            _ => &[
+                &["layer", "row", "token", "feature"],
+                &["row", "token", "layer", "feature"],
+                &["row", "feature", "height", "width"],
+            ],
         };
         lines.push(format!("# Say what the axes of {:?} are, such as:", tensor.shape()));
         lines.extend(choices.iter().map(|axes| format!("# {}", key("axes", axes))));

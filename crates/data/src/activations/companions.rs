@@ -1,4 +1,4 @@
-//! The tensors that describe a layer's rows: its mask and its ids.
+//! The tensors that describe a layer's rows, such as its mask.
 
 use super::shape::count;
 use super::{Activations, Element, Tensor};
@@ -97,11 +97,6 @@ impl Activations {
                 false => Mask::read(tensor, row_axes),
             }
         })
-    }
-
-    pub(super) fn ids(&self, name: &str) -> Result<Vec<String>, InputError> {
-        let cells = |tensor: &Tensor| tensor.shards.iter().map(|array| array.cells()).collect::<Result<Vec<_>, _>>();
-        self.companion("ids", name, |tensor| Ok(cells(tensor)?.concat()))
     }
 
     /// Copies that differ would mean that the files' rows do not line up.

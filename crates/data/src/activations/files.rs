@@ -1,6 +1,6 @@
 //! Finding the files that a path stands for, telling their formats, and naming their tensors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -8,17 +8,23 @@ use std::sync::Arc;
 
 use super::array::Array;
 use super::region::{Packing, Region};
+use super::stacking::stack;
 use super::{Bytes, Tensor, archive, embeddings, npy, safe, sparse_parts, torch};
+use crate::arrow::{is_arrow, is_saved_dataset};
+use crate::depth::sorted_by_depth;
 use crate::file::{InputFile, is_stream};
 use crate::names::{listed, natural_key};
 use crate::parquet_file::is_parquet;
 use crate::{Fault, InputError, limits};
 
 const EXTENSIONS: [&str; 5] = ["safetensors", "npy", "npz", "pt", "pth"];
-const PLACEHOLDERS: [&str; 2] = ["{layer}", "{shard}"];
+const LAYER: &str = "{layer}";
+const SHARD: &str = "{shard}";
+const ID: &str = "{id}";
+const PLACEHOLDERS: [&str; 3] = [LAYER, SHARD, ID];
 
-/// What stood for `{layer}` and for `{shard}`.
-type Captures = [Option<String>; 2];
+/// What stood for each of the placeholders.
+type Captures = [Option<String>; 3];
 
 enum Format {
     Safetensors,
@@ -39,6 +45,11 @@ fn format(start: &[u8]) -> Option<Format> {
         }
         _ => None,
     }
+}
+
+/// Whether these bytes begin a file that can hold several arrays.
+pub(crate) fn has_named_arrays(start: &[u8]) -> bool {
+    format(start).is_some_and(|format| !matches!(format, Format::Npy))
 }
 
 fn has_array_extension(path: &Path) -> bool {
@@ -68,7 +79,7 @@ fn arrays(path: &Path) -> Result<Vec<(String, Array)>, Fault> {
     file.check_unchanged().and(arrays)
 }
 
-fn arrays_of(file: &Arc<InputFile>, whole: &Bytes) -> Result<Vec<(String, Array)>, Fault> {
+pub(crate) fn arrays_of(file: &Arc<InputFile>, whole: &Bytes) -> Result<Vec<(String, Array)>, Fault> {
     match format(whole) {
         Some(Format::Safetensors) => safe::arrays(file, whole),
         Some(Format::Npy) => {
@@ -83,6 +94,7 @@ fn arrays_of(file: &Arc<InputFile>, whole: &Bytes) -> Result<Vec<(String, Array)
             }
         }
         None if is_parquet(whole) => embeddings::arrays(file, whole),
+        None if is_arrow(whole) => Err(Fault::Arrow),
         None => Err(Fault::NotArrays(lookalike(whole))),
     }
 }
@@ -97,8 +109,15 @@ fn lookalike(whole: &[u8]) -> &'static str {
     }
 }
 
-/// In natural order.
-pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
+/// What some files hold.
+pub(super) struct Contents {
+    /// They are in order of depth.
+    pub tensors: Vec<Tensor>,
+    /// The name of each shard, if each is the file of one example.
+    pub examples: Option<Arc<[String]>>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Contents, InputError> {
     let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let mut files: Vec<(PathBuf, Captures)> = if is_pattern(path) {
         expand(path).map_err(|fault| fault.at(path))?
@@ -106,19 +125,24 @@ pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
         let names = entries(path).map_err(|fault| fault.at(path))?.into_iter().map(|name| path.join(name));
         names
             .filter(|file| has_array_extension(file) && file.is_file())
-            .map(|file| (file.clone(), [Some(stem(&file)), None]))
+            .map(|file| (file.clone(), [Some(stem(&file)), None, None]))
             .collect()
     } else {
-        vec![(path.to_owned(), [None, None])]
+        vec![(path.to_owned(), Captures::default())]
     };
     if files.is_empty() {
-        return Err(Fault::NoFiles.at(path));
+        return Err(if is_saved_dataset(path) { Fault::Arrow } else { Fault::NoFiles }.at(path));
     }
-    files.sort_by_cached_key(|(_, [_, shard])| shard.as_deref().map(natural_key));
+    // An example's file is a shard that has a name in place of a number.
+    let is_by_example = files.iter().any(|(_, [.., id])| id.is_some());
+    for (_, [_, shard, id]) in &mut files {
+        *shard = id.take().or(shard.take());
+    }
+    files.sort_by_cached_key(|(_, [_, shard, _])| shard.as_deref().map(natural_key));
 
-    let unnamed = stem(path).replace(PLACEHOLDERS[1], "").trim_end_matches(['_', '-', '.']).to_owned();
+    let unnamed = stem(path).replace(SHARD, "").replace(ID, "").trim_end_matches(['_', '-', '.']).to_owned();
     let (mut found, mut shards, mut count) = (BTreeMap::<String, Vec<(&Option<String>, Array)>>::new(), Vec::new(), 0);
-    for (file, [layer, shard]) in &files {
+    for (file, [layer, shard, _]) in &files {
         shards.extend((shards.last() != Some(&shard)).then_some(shard));
         let arrays = arrays(file).map_err(|fault| fault.at(file))?;
         count += arrays.len();
@@ -143,15 +167,22 @@ pub(super) fn read(path: &Path) -> Result<Vec<Tensor>, InputError> {
             return Err(Fault::RepeatedTensor(name).at(path));
         }
         if pieces.len() < shards.len() {
-            let lacking = shards.iter().filter(|&&shard| pieces.iter().all(|piece| piece.0 != shard)).take(100);
+            let present: HashSet<_> = pieces.iter().map(|piece| piece.0).collect();
+            let lacking = shards.iter().filter(|&&shard| !present.contains(shard)).take(100);
             let shards = listed(&lacking.flat_map(|&shard| shard.clone()).collect::<Vec<_>>());
             return Err(Fault::MissingShards { tensor: name, shards }.at(path));
         }
-        Ok(Tensor { name, shards: pieces.into_iter().map(|(_, array)| array).collect() })
+        let mut tensor = Tensor { name, shards: pieces.into_iter().map(|(_, array)| array).collect() };
+        if is_by_example {
+            stack(&mut tensor);
+        }
+        Ok(tensor)
     };
-    let mut tensors = sparse_parts::paired(found.into_iter().map(tensor).collect::<Result<_, _>>()?, &unnamed)?;
-    tensors.sort_by_cached_key(|tensor| natural_key(&tensor.name));
-    Ok(tensors)
+    let tensors = sparse_parts::paired(found.into_iter().map(tensor).collect::<Result<_, _>>()?, &unnamed)?;
+    Ok(Contents {
+        tensors: sorted_by_depth(tensors, |tensor| &tensor.name),
+        examples: is_by_example.then(|| shards.iter().flat_map(|&shard| shard.clone()).collect()),
+    })
 }
 
 /// The names in a folder, apart from hidden ones such as the `._` files of macOS.
@@ -165,7 +196,7 @@ fn entries(folder: &Path) -> Result<Vec<String>, Fault> {
 }
 
 fn expand(pattern: &Path) -> Result<Vec<(PathBuf, Captures)>, Fault> {
-    let mut found = vec![(PathBuf::new(), [None, None])];
+    let mut found = vec![(PathBuf::new(), Captures::default())];
     for part in pattern.iter().map(|part| part.to_string_lossy()) {
         if !PLACEHOLDERS.iter().any(|placeholder| part.contains(placeholder)) {
             found.iter_mut().for_each(|(path, _)| path.push(&*part));
@@ -183,14 +214,14 @@ fn expand(pattern: &Path) -> Result<Vec<(PathBuf, Captures)>, Fault> {
     Ok(found)
 }
 
-/// `{shard}` stands for digits, and `{layer}` for the least text that fits. Each is the same wherever it recurs.
+/// `{shard}` stands for digits, and the others for the least text that fits. Each is the same wherever it recurs.
 fn capture(pattern: &str, name: &str, captures: Captures) -> Option<Captures> {
-    let next = (0..2).filter_map(|which| Some((pattern.find(PLACEHOLDERS[which])?, which))).min();
+    let next = (0..PLACEHOLDERS.len()).filter_map(|which| Some((pattern.find(PLACEHOLDERS[which])?, which))).min();
     let Some((at, which)) = next else { return (pattern == name).then_some(captures) };
     let (name, rest) = (name.strip_prefix(&pattern[..at])?, &pattern[at + PLACEHOLDERS[which].len()..]);
     (1..=name.len()).filter_map(|len| name.split_at_checked(len)).find_map(|(captured, name)| {
         let fits = captures[which].as_deref().is_none_or(|earlier| earlier == captured);
-        (fits && (which == 0 || captured.bytes().all(|byte| byte.is_ascii_digit()))).then_some(())?;
+        (fits && (PLACEHOLDERS[which] != SHARD || captured.bytes().all(|byte| byte.is_ascii_digit()))).then_some(())?;
         let mut captures = captures.clone();
         captures[which] = Some(captured.into());
         capture(rest, name, captures)
@@ -202,10 +233,12 @@ mod tests {
     #[test]
     fn placeholders_capture_what_stands_for_them() {
         let found = |pattern, name| {
-            super::capture(pattern, name, [None, None]).map(|each| each.map(Option::unwrap_or_default).join(" "))
+            let captures = super::capture(pattern, name, Default::default())?;
+            Some(captures.into_iter().flatten().collect::<Vec<_>>().join(" "))
         };
         assert_eq!(found("layer_{layer}_{shard}.pt", "layer_10_50.pt").unwrap(), "10 50");
         assert_eq!(found("{layer}_{shard}.npy", "h_2_mlp_007.npy").unwrap(), "h_2_mlp 007");
+        assert_eq!(found("{id}.pt", "sp|P1.2.pt").unwrap(), "sp|P1.2");
         assert_eq!([found("{shard}.pt", "mask.pt"), found("{layer}-{layer}.pt", "1-2.pt")], [None, None]);
     }
 }

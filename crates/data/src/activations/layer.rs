@@ -256,7 +256,7 @@ impl<'a> Layer<'a> {
         }
     }
 
-    /// Fills `out` with one row.
+    /// Fills `out` with one row. Of a layer that is neither sparse nor joined, it may take only the first features.
     pub fn read_row(&self, row: usize, out: &mut [f64]) {
         self.read_stored(self.rows.map_or(row, |rows| rows[row]), out);
     }
@@ -288,9 +288,9 @@ impl<'a> Layer<'a> {
         let (entry, maps) = match &self.values {
             Values::Stored(entry, maps) => (entry, maps),
             Values::Pooled(map) => {
-                return out.copy_from_slice(&bytemuck::cast_slice(map)[row * out.len()..][..out.len()]);
+                return out.copy_from_slice(&bytemuck::cast_slice(map)[row * self.width()..][..out.len()]);
             }
-            Values::Given(values) => return out.copy_from_slice(&values[row * out.len()..][..out.len()]),
+            Values::Given(values) => return out.copy_from_slice(&values[row * self.width()..][..out.len()]),
             Values::Sparse(..) => {
                 let mut entries = Vec::new();
                 self.add_entries(row, &mut entries);

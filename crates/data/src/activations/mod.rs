@@ -4,10 +4,13 @@ mod archive;
 mod array;
 mod bytes;
 mod companions;
+mod copies;
 mod element;
 mod embeddings;
+mod examples;
 mod extraction;
 mod files;
+mod ids;
 mod joins;
 mod layer;
 mod list_column;
@@ -25,21 +28,27 @@ mod shape;
 mod sparse_parts;
 mod sparse_rows;
 mod spool;
+mod stacking;
 mod tensor;
 mod torch;
 mod torch_tensor;
 mod view;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use array::Array;
 pub use bytes::Bytes;
+pub use copies::{RowSet, first_equal_rows};
 pub(crate) use element::Element;
 pub use extraction::{Extraction, is_extracted, without_local_path};
 pub use files::is_array_file;
+pub(crate) use files::{arrays_of, has_named_arrays};
+pub use ids::Ids;
 pub use layer::{Layer, StoredType, Verified};
 pub use reading::{Axis, Bits, Pool, Reading};
 pub(crate) use region::Region;
+pub(crate) use selection::is_named_like_labels;
 pub use selection::{Role, Selection};
 pub use sequences::Sequences;
 pub use sparse_rows::Entry;
@@ -47,7 +56,8 @@ pub use tensor::Tensor;
 pub use view::LayerEntry;
 
 use crate::InputError;
-use crate::names::in_order_of_depth;
+use crate::depth::in_order_of_depth;
+use crate::names::natural_key;
 
 /// Tensors whose headers have been read and verified. No file stays open.
 #[derive(Clone, Debug)]
@@ -56,12 +66,15 @@ pub struct Activations {
     tensors: Vec<Tensor>,
     /// The record of arrays in memory that were taken from an extraction.
     pub(crate) lent_extraction: Option<Extraction>,
+    /// The name of each shard, if each is the file of one example.
+    examples: Option<Arc<[String]>>,
 }
 
 impl Activations {
-    /// Opens a file, every array file of a folder, or those that fit a pattern with `{layer}` and `{shard}`.
+    /// Opens a file, every array file of a folder, or those that fit a pattern with `{layer}`, `{shard}` or `{id}`.
     pub fn open(path: &Path) -> Result<Self, InputError> {
-        Ok(Self { path: path.to_owned(), tensors: files::read(path)?, lent_extraction: None })
+        let files::Contents { tensors, examples } = files::read(path)?;
+        Ok(Self { path: path.to_owned(), tensors, examples, lent_extraction: None })
     }
 
     pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Result<Self, InputError> {
@@ -70,8 +83,15 @@ impl Activations {
         Ok(Self {
             path: path.to_owned(),
             tensors: in_order_of_depth(tensors, |tensor| &tensor.name),
+            examples: None,
             lent_extraction: None,
         })
+    }
+
+    /// Its tensors in the order that the first releases gave those of files, which knew no fractions and no hooks.
+    pub fn in_natural_order(mut self) -> Self {
+        self.tensors.sort_by_cached_key(|tensor| natural_key(&tensor.name));
+        self
     }
 
     /// What it was opened by.
@@ -79,7 +99,7 @@ impl Activations {
         &self.path
     }
 
-    /// Every tensor; those of files are in natural order.
+    /// Every tensor; those of files are in order of depth.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors
     }

@@ -1,13 +1,13 @@
 //! Noticing padding that no mask was named for. Pooled with the tokens, it gives scores that look right and are not.
 
+use rayon::prelude::*;
+
 use super::companions::Mask;
 use super::view::Tokens;
 use super::{Activations, Element, LayerEntry, Pool, Tensor};
 use crate::{Fault, InputError};
 
 const LENGTH_WORDS: [&str; 8] = ["length", "lengths", "len", "lens", "seqlen", "seqlens", "ntokens", "numtokens"];
-/// Rows that are looked at for tokens of zeros.
-const SAMPLED_ROWS: usize = 256;
 /// Real texts seldom begin or end with a repeated token, so this share of such rows means padding.
 const PADDED_SHARE: f64 = 0.1;
 
@@ -61,8 +61,8 @@ impl Unmasked {
         })
     }
 
-    /// Fails if `tensor` says that there is padding, and returns the reason to think so if it only suggests that.
-    fn judge(&self, tensor: &Tensor) -> Result<Option<String>, Fault> {
+    /// Fails if `tensor` tells of padding.
+    fn judge(&self, tensor: &Tensor) -> Result<(), Fault> {
         let name = &tensor.name;
         if tensor.looks_like_mask() && !tensor.shards[0].is_incidental {
             return Err(Fault::UnusedMask(name.clone()));
@@ -71,9 +71,9 @@ impl Unmasked {
             return match (self.reads_padding(&mask), tensor.mentions_mask()) {
                 (true, true) => Err(Fault::UnusedMask(name.clone())),
                 (true, false) if mask.all_rows().all(|flags| flags.contains(&true)) => {
-                    Ok(Some(format!("tensor {name:?} has 0 or 1 for each token")))
+                    Err(Fault::UnusedMask(name.clone()))
                 }
-                _ => Ok(None),
+                _ => Ok(()),
             };
         }
         if tensor.mentions_mask() {
@@ -89,22 +89,16 @@ impl Unmasked {
         }
         let has_token_ids = ["ids", "tokens"].contains(&&*tensor.last_word()) && !name.contains("type");
         let is_padded = has_token_ids && tensor.integers().is_some_and(|ids| self.repeats_at_ends(&ids));
-        Ok(is_padded.then(|| format!("many rows of {name:?} begin or end with a repeated token")))
+        let sign = format!("many rows of {name:?} begin or end with a repeated token");
+        if is_padded { Err(Fault::SeemsPadded(sign)) } else { Ok(()) }
     }
 
-    fn judge_lengths(&self, tensor: &Tensor) -> Result<Option<String>, Fault> {
+    fn judge_lengths(&self, tensor: &Tensor) -> Result<(), Fault> {
         let Some(lengths) = tensor.numbers().ok().filter(|lengths| lengths.len() == self.counts.len()) else {
-            return Ok(None);
+            return Ok(());
         };
-        let pairs = || lengths.iter().zip(&self.counts).map(|(&length, &count)| (length, count as f64));
-        if !pairs().any(|(length, count)| length < count) {
-            return Ok(None);
-        }
-        // Padding usually follows the tokens, which leaves the first as it is. Longer lengths may count something else.
-        if self.pool == Pool::First || pairs().any(|(length, count)| length > count || length.fract() != 0.0) {
-            return Ok(Some(format!("tensor {:?} has lengths below the number of tokens", tensor.name)));
-        }
-        Err(Fault::UnusedLengths(tensor.name.clone()))
+        let is_padded = lengths.iter().zip(&self.counts).any(|(&length, &count)| length < count as f64);
+        if is_padded { Err(Fault::UnusedLengths(tensor.name.clone())) } else { Ok(()) }
     }
 
     fn repeats_at_ends(&self, mut ids: &[f64]) -> bool {
@@ -122,46 +116,32 @@ impl Unmasked {
 }
 
 impl Activations {
-    /// For a `layer` whose tokens are read without a mask. Fails if one of the `others` tells of padding, and returns
-    /// a warning if something suggests it.
+    /// Fails if a `layer` whose tokens are read without a mask, or one of the `others`, tells of padding.
     pub(super) fn check_unpadded(
         &self,
         layer: &LayerEntry,
         others: &[&Tensor],
         row_axes: usize,
-    ) -> Result<Option<String>, InputError> {
+    ) -> Result<(), InputError> {
         let unmasked = Unmasked { pool: layer.tokens.pool, row_axes, counts: layer.token_counts() };
-        let reasons: Result<Vec<_>, _> = others.iter().map(|tensor| unmasked.judge(tensor)).collect();
-        let reason = match reasons.map_err(|fault| fault.at(&self.path))?.into_iter().flatten().next() {
-            None => zero_token(layer)?,
-            found => found,
-        };
-        Ok(reason.map(|reason| {
-            let path = self.path.display();
-            format!("{path}: padding may be read as tokens, since {reason}; name a `mask`, or set mask = \"\" if there is none")
-        }))
+        others.iter().try_for_each(|tensor| unmasked.judge(tensor)).map_err(|fault| fault.at(&self.path))?;
+        let Some(row) = row_with_zero_token(layer, unmasked.counts.len())? else { return Ok(()) };
+        let sign =
+            format!("row {row} (counting from 0) of layer {:?} begins or ends with a token of zeros", layer.name);
+        Err(Fault::SeemsPadded(sign).at(&self.path))
     }
 }
 
-/// A reason to suspect padding, if a row begins or ends with zeros where it is read, as `pad_sequence` leaves them.
-fn zero_token(layer: &LayerEntry) -> Result<Option<String>, InputError> {
-    let stored_rows = layer.token_counts().len();
-    let rows = Vec::from_iter((0..stored_rows).step_by(stored_rows.div_ceil(SAMPLED_ROWS)));
-    let mut values = vec![0.0; layer.shape[1]];
+/// The first of the stored `rows` that begins or ends with zeros where it is read, as `pad_sequence` leaves them.
+fn row_with_zero_token(layer: &LayerEntry, rows: usize) -> Result<Option<usize>, InputError> {
     for (end, unread_by) in [(Pool::Last, Pool::First), (Pool::First, Pool::Last)] {
         if layer.tokens.pool == unread_by {
             continue;
         }
         let at_end = LayerEntry { tokens: Tokens::unmasked(end).into(), ..layer.clone() };
-        let tokens = at_end.open(&rows)?;
-        for (place, row) in rows.iter().enumerate() {
-            tokens.read_row(place, &mut values);
-            if values.iter().all(|&value| value == 0.0) {
-                return Ok(Some(format!(
-                    "row {row} of layer {:?} has a token of zeros at its end or start",
-                    layer.name
-                )));
-            }
+        let tokens = at_end.open_whole()?;
+        if let Some(row) = (0..rows).into_par_iter().find_first(|&row| tokens.entries(row).is_empty()) {
+            return layer.check_unchanged().map(|()| Some(row));
         }
     }
     Ok(None)

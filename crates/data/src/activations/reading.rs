@@ -71,7 +71,7 @@ pub enum Bits {
 /// How to read some activations. The default takes `[row, feature]` floats.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Reading {
-    /// One for each axis of the tensors that are layers.
+    /// One for each axis of the tensors that are layers. The file of one example needs no `row`.
     pub axes: Option<Vec<Axis>>,
     /// Needed for a token axis. Runs of rows have their mean by default.
     pub pool: Option<Pool>,
@@ -99,7 +99,8 @@ impl Reading {
         self.axes().iter().filter(|&&axis| axis == Axis::Row).count()
     }
 
-    fn has_token_axis(&self) -> bool {
+    /// Whether `axes` names one for tokens.
+    pub fn has_token_axis(&self) -> bool {
         self.axes().contains(&Axis::Token)
     }
 
@@ -154,8 +155,8 @@ impl Reading {
         let has_tokens = self.has_token_axis();
         let runs = [("offsets", self.has_offsets()), ("sequence", self.sequence_column().is_some())];
         let mut runs = runs.into_iter().filter_map(|(key, is_set)| is_set.then_some(key));
-        if count(Axis::Row) == 0 || count(Axis::Feature) == 0 || count(Axis::Layer) > 1 {
-            Err(("axes", "must have \"row\" and \"feature\", and \"layer\" once at most"))
+        if count(Axis::Feature) == 0 || count(Axis::Layer) > 1 {
+            Err(("axes", "must have \"feature\", and \"layer\" once at most"))
         } else if let Some(key) = runs.next() {
             if has_tokens || runs.next().is_some() || self.mask.as_ref().is_some_and(|mask| !mask.is_empty()) {
                 Err((

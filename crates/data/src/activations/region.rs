@@ -35,6 +35,41 @@ pub(super) enum Packing {
     },
     /// The stretch is a whole Parquet file.
     Parquet(ListColumn),
+    /// The stretch was copied, and the region is the whole copy.
+    Gathered(Arc<Gathering>),
+}
+
+/// Many regions end to end in one temporary file, which is written when one of them is first read.
+#[derive(Debug)]
+pub(super) struct Gathering {
+    regions: Vec<Arc<Region>>,
+    len: usize,
+    held: OnceLock<Bytes>,
+}
+
+impl Gathering {
+    pub fn new(regions: Vec<Arc<Region>>) -> Self {
+        Self { len: regions.iter().map(|region| region.len()).sum(), regions, held: OnceLock::new() }
+    }
+
+    /// The whole of it, under the name of `region`'s file.
+    pub fn in_place_of(self: &Arc<Self>, region: &Region) -> Arc<Region> {
+        Region::new(&region.file, region.range.clone(), Packing::Gathered(self.clone()))
+    }
+
+    fn map(&self) -> Result<Bytes, Fault> {
+        if let Some(held) = self.held.get() {
+            return Ok(held.clone());
+        }
+        let copy = spooled(|out| {
+            self.regions.iter().try_for_each(|region| {
+                let written = region.unpacked().and_then(|bytes| out.write_all(&bytes).map_err(Fault::NoScratch));
+                let outcome = region.check_unchanged().and(written);
+                outcome.map_err(|fault| Fault::InOtherFile(fault.at(&region.file)))
+            })
+        })?;
+        Ok(self.held.get_or_init(|| Bytes::new(copy)).clone())
+    }
 }
 
 impl Region {
@@ -52,6 +87,7 @@ impl Region {
             Packing::Plain => self.range.len(),
             Packing::Deflated { len, .. } => *len,
             Packing::Parquet(column) => column.byte_count(),
+            Packing::Gathered(gathering) => gathering.len,
         }
     }
 
@@ -69,18 +105,24 @@ impl Region {
 
     /// A packed one is unpacked once, into a temporary file, so that it costs no memory either.
     pub(super) fn map(&self) -> Result<Bytes, Fault> {
+        let bytes = self.unpacked()?;
+        Ok(if matches!(self.packing, Packing::Plain) { bytes } else { self.held.get_or_init(|| bytes).clone() })
+    }
+
+    /// As [`Self::map`], but nothing more is kept.
+    fn unpacked(&self) -> Result<Bytes, Fault> {
         if let Some(held) = self.held.get() {
             return Ok(held.clone());
         }
-        let stored = self.file.map(self.range.clone())?;
+        let stored = || self.file.map(self.range.clone());
         let unpacked = match &self.packing {
-            Packing::Plain => return Ok(stored),
-            &Packing::Deflated { len, checksum } => inflate(&stored, len, checksum),
-            Packing::Parquet(column) => column.decode(stored),
+            Packing::Plain => return stored(),
+            Packing::Gathered(gathering) => return gathering.map(),
+            &Packing::Deflated { len, checksum } => inflate(&stored()?, len, checksum),
+            Packing::Parquet(column) => column.decode(stored()?),
         };
         self.file.check_unchanged()?;
-        let unpacked = Bytes::new(unpacked?);
-        Ok(self.held.get_or_init(|| unpacked).clone())
+        Ok(Bytes::new(unpacked?))
     }
 
     /// Fails if what [`Self::map`] gave may since have changed.

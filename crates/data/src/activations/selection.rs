@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::shape::count;
 use super::view::Tokens;
-use super::{Activations, Element, LayerEntry, Pool, Reading, Tensor};
+use super::{Activations, Axis, Element, LayerEntry, Pool, Reading, Tensor};
 use crate::names::{listed, suggestion};
 use crate::{Fault, InputError, limits};
 
@@ -39,16 +39,27 @@ pub struct Selection {
     pub layers: Vec<LayerEntry>,
     /// Each row's id, if they were asked for.
     pub ids: Option<Vec<String>>,
-    /// What was left out, and [`Self::padding`].
+    /// The tensors that were not used.
+    pub left_out: Vec<String>,
+    /// What was left out or assumed.
     pub notices: Vec<String>,
-    /// A warning if padding may be read as tokens.
-    pub padding: Option<String>,
+}
+
+/// Those of a name, in lower case.
+fn words(name: &str) -> Vec<String> {
+    name.split(|letter: char| !letter.is_alphanumeric()).map(str::to_lowercase).collect()
+}
+
+pub(crate) fn is_named_like_labels(name: &str) -> bool {
+    let words = words(name);
+    let head = words.iter().rfind(|word| !QUALIFIERS.contains(&word.as_str()));
+    head.is_some_and(|word| LABEL_WORDS.contains(&word.as_str()))
 }
 
 impl Tensor {
     /// Those of its name, in lower case.
     pub(super) fn words(&self) -> Vec<String> {
-        self.name.split(|letter: char| !letter.is_alphanumeric()).map(str::to_lowercase).collect()
+        words(&self.name)
     }
 
     pub(super) fn last_word(&self) -> String {
@@ -56,9 +67,7 @@ impl Tensor {
     }
 
     fn is_named_otherwise(&self) -> bool {
-        let words = self.words();
-        let head = words.iter().rfind(|word| !QUALIFIERS.contains(&word.as_str()));
-        COMPANION_WORDS.contains(&&*self.last_word()) || head.is_some_and(|word| LABEL_WORDS.contains(&word.as_str()))
+        COMPANION_WORDS.contains(&&*self.last_word()) || is_named_like_labels(&self.name)
     }
 
     /// Whether its name and its shape are those of an id for each row.
@@ -105,7 +114,16 @@ impl Tensor {
 impl Activations {
     /// As [`Self::layers`], without any joins.
     pub(super) fn stored_layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
-        let at_fault = |fault: Fault| fault.at(&self.path);
+        let reading = &self.with_example_axis(reading);
+        let at_fault = |fault: Fault| match fault {
+            Fault::NoLayers(..) | Fault::UnevenLayers { .. } if self.path.is_dir() => {
+                Fault::InFolder(fault.into()).at(&self.path)
+            }
+            _ => fault.at(&self.path),
+        };
+        if !reading.axes().contains(&Axis::Row) {
+            return Err(at_fault(Fault::NoRowAxis));
+        }
         let is_wanted = |tensor: &Tensor| wanted.is_some_and(|names| names.contains(&tensor.name));
         let has_plain_layer = self.tensors.iter().any(|tensor| tensor.role(reading) == Role::Layer);
         let is_taken = |tensor: &&Tensor| match tensor.role(reading) {
@@ -166,17 +184,15 @@ impl Activations {
         let unused: Vec<_> = left
             .iter()
             .filter(|tensor| wanted.is_none() && !tensor.is_companion(reading))
-            .map(|tensor| &tensor.name)
+            .map(|tensor| tensor.name.clone())
             .collect();
         let notice = format!("{}: tensors that are not layers were left out: {}", self.path.display(), listed(&unused));
-        let ids =
-            reading.ids.as_deref().map(|name| self.ids(name).and_then(|ids| first.spread(name, ids))).transpose()?;
-        let padding = match (reading.pool, &reading.mask) {
-            (Some(_), None) if first.has_token_axis() => self.check_unpadded(first, &left, reading.row_axes())?,
-            _ => None,
-        };
-        let notices = (!unused.is_empty()).then_some(notice).into_iter().chain(padding.clone()).collect();
-        Ok(Selection { layers, ids, notices, padding })
+        let ids = reading.ids.as_deref().map(|name| self.ids(name, first)).transpose()?;
+        if reading.mask.is_none() && first.has_token_axis() {
+            self.check_unpadded(first, &left, reading.row_axes())?;
+        }
+        let notices = Vec::from_iter((!unused.is_empty()).then_some(notice));
+        Ok(Selection { layers, ids, left_out: unused, notices })
     }
 
     /// Those of the layers, of which `first` is one.

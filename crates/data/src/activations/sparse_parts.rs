@@ -6,6 +6,9 @@ use super::array::{Array, Layout, SparseParts};
 use super::{Element, Tensor};
 use crate::{Fault, InputError};
 
+/// The ends of the names that top-k encoders give their values, as in `top_acts` beside `top_indices`.
+const TOP_K_VALUES: [&str; 3] = ["values", "acts", "activations"];
+
 /// The one matrix of a file that `scipy.sparse.save_npz` wrote, or else the arrays as they are.
 pub(super) fn of_scipy(arrays: Vec<(String, Array)>) -> Result<Vec<(String, Array)>, Fault> {
     let part = |name: &str| arrays.iter().find(|(key, _)| key == name).map(|(_, array)| array.clone());
@@ -39,7 +42,14 @@ pub(super) fn paired(tensors: Vec<Tensor>, unnamed: &str) -> Result<Vec<Tensor>,
     let (mut whole, mut is_part) = (HashMap::new(), vec![false; tensors.len()]);
     for (place, values) in tensors.iter().enumerate() {
         let is_stem = |stem: &&str| stem.is_empty() || stem.ends_with(['.', '/']);
-        let Some(stem) = values.name.strip_suffix("values").filter(is_stem) else { continue };
+        let Some(stem) = values.name.strip_suffix("values").filter(is_stem) else {
+            if let Some(indices) = top_k_indices(values, &tensors, &places) {
+                let shards = shards_of(&values.name, [values, &tensors[indices]], None, None)?;
+                whole.insert(place, Tensor { name: values.name.clone(), shards });
+                is_part[indices] = true;
+            }
+            continue;
+        };
         let others = ["indices", "indptr", "shape"].map(|part| places.get(&*format!("{stem}{part}")).copied());
         let [Some(indices), starts, shape] = others.map(|place| Some(&tensors[place?])) else { continue };
         // A dense layer may well be called "values", beside the numbers of its rows.
@@ -56,6 +66,15 @@ pub(super) fn paired(tensors: Vec<Tensor>, unnamed: &str) -> Result<Vec<Tensor>,
     }
     let kept = tensors.into_iter().enumerate().filter(|&(place, _)| !is_part[place]);
     Ok(kept.map(|(place, tensor)| whole.remove(&place).unwrap_or(tensor)).collect())
+}
+
+/// The place of the tensor that says which feature each of `values` is of, if they are a top-k encoder's.
+fn top_k_indices(values: &Tensor, tensors: &[Tensor], places: &HashMap<&str, usize>) -> Option<usize> {
+    let stem = TOP_K_VALUES.iter().find_map(|end| values.name.strip_suffix(end))?;
+    let place = *places.get(&*format!("{stem}indices"))?;
+    let indices = &tensors[place];
+    let are_indices = matches!(indices.shards[0].element, Element::Integer { .. });
+    (are_indices && values.shape().len() > 1 && indices.shape() == values.shape()).then_some(place)
 }
 
 fn shards_of(

@@ -59,6 +59,8 @@ impl Tokens {
 #[derive(Debug)]
 pub(super) struct Shard {
     pub array: Array,
+    /// Its place among its tensor's shards, which include those without rows.
+    pub place: usize,
     /// How many stored rows, and how many of their tokens, earlier shards have.
     before: [usize; 2],
     rows: Dimensions,
@@ -106,7 +108,7 @@ impl LayerEntry {
             )
         };
         let (mut shards, mut before, mut strides) = (Vec::new(), [0, 0], Vec::new());
-        for array in &tensor.shards {
+        for (place, array) in tensor.shards.iter().enumerate() {
             let [rows, shard_tokens, features] = [Axis::Row, Axis::Token, Axis::Feature].map(|axis| named(array, axis));
             if kind(array) != kind(&tensor.shards[0]) || len(&shard_tokens) == 0 {
                 let found = format!("{} {:?}", array.element, array.shape);
@@ -126,6 +128,7 @@ impl LayerEntry {
                 strides.push(named(array, Axis::Layer).first().map_or(0, |&(_, stride)| stride));
                 shards.push(Shard {
                     array: Array { element, ..array.clone() },
+                    place,
                     before,
                     rows,
                     tokens: shard_tokens,

@@ -1,5 +1,6 @@
-//! Typed tables, Parquet and `.npy`, read a column at a time.
+//! Typed tables, which are Parquet and files of arrays, read a column at a time.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,9 +11,10 @@ use rayon::prelude::*;
 
 use super::Table;
 use super::cells::Cells;
-use crate::activations::{Element, Region, npy};
+use super::lines::lone_name;
+use crate::activations::{Array, Element, Region, arrays_of, is_named_like_labels, npy};
 use crate::file::InputFile;
-use crate::names::listed;
+use crate::names::{listed, matches_pattern};
 use crate::parquet_file::{ParquetColumn, ParquetFile, cell};
 use crate::{Bytes, Fault, limits};
 
@@ -20,24 +22,63 @@ use crate::{Bytes, Fault, limits};
 pub(super) fn npy(file: &Arc<InputFile>, whole: Bytes, label: Option<&str>) -> Result<Table, Fault> {
     let array = npy::array(Region::in_memory(file, whole.clone()), &whole)?;
     let header = match array.shape[..] {
-        [_] | [_, 1] => vec![label.filter(|label| !label.contains('*')).unwrap_or("label").to_owned()],
+        [_] | [_, 1] => vec![lone_name(label).to_owned()],
         [_, columns] => (0..columns.min(limits::COLUMNS.most + 1)).map(|column| format!("label_{column}")).collect(),
         _ => return Err(Fault::NotAVector(array.shape)),
     };
     let mut table = Table::with_header(file, header)?;
     table.is_typed_text.fill(matches!(array.element, Element::Text { .. }));
-    let width = table.header.len();
-    let columns = if array.element.is_float() {
+    let columns = columns_of(&array, table.header.len())?;
+    table.with_columns(columns)
+}
+
+/// The columns of a vector, or of a matrix that is `width` wide.
+fn columns_of(array: &Array, width: usize) -> Result<Vec<Cells>, Fault> {
+    if array.element.is_float() {
         let values = array.numbers().map_err(|error| *error.fault)?;
         let column = |first| {
             Cells::floats(values.iter().skip(first).step_by(width).copied().collect(), array.element != Element::F64)
         };
-        (0..width).into_par_iter().map(column).collect()
-    } else {
-        let cells = array.cells().map_err(|error| *error.fault)?;
-        (0..width).map(|first| Cells::Text(cells.iter().skip(first).step_by(width).collect())).collect()
-    };
-    table.with_columns(columns)
+        return Ok((0..width).into_par_iter().map(column).collect());
+    }
+    let cells = array.cells().map_err(|error| *error.fault)?;
+    Ok((0..width).map(|first| Cells::Text(cells.iter().skip(first).step_by(width).collect())).collect())
+}
+
+/// Each vector is a column, and a matrix that is named like labels has the columns `NAME_0`, `NAME_1` and so on.
+///
+/// Those with other rows than the `label`, or else than the most of them, are left out. So are the activations.
+pub(super) fn arrays(file: &Arc<InputFile>, whole: &Bytes, label: Option<&str>) -> Result<Table, Fault> {
+    let (mut flat, mut nested_columns) = (Vec::new(), Vec::new());
+    for (name, array) in arrays_of(file, whole)? {
+        let name = if name.is_empty() { lone_name(label).to_owned() } else { name };
+        let is_wanted = Some(name.as_str()) == label;
+        match (&array.element, &array.shape[..]) {
+            (Element::Other(kind), _) if is_wanted => return Err(Fault::UnreadableElement(kind.clone())),
+            (Element::Other(_) | Element::Sparse, _) => {}
+            (_, [_] | [_, 1]) => flat.push((vec![name], array)),
+            (_, &[_, width]) if width > 1 && is_named_like_labels(&name) && !is_wanted => {
+                limits::COLUMNS.check(width)?;
+                flat.push(((0..width).map(|column| format!("{name}_{column}")).collect(), array));
+            }
+            _ => nested_columns.push(name),
+        }
+    }
+    let mut counts = BTreeMap::<usize, usize>::new();
+    flat.iter().for_each(|(_, array)| *counts.entry(array.shape[0]).or_default() += 1);
+    let commonest = counts.into_iter().max_by_key(|&(_, count)| count).ok_or(Fault::NoVectors)?.0;
+    let wanted = flat.iter().find(|(names, _)| label.is_some_and(|label| matches_pattern(label, &names[0])));
+    let rows = wanted.map_or(commonest, |(_, array)| array.shape[0]);
+    flat.retain(|(_, array)| array.shape[0] == rows);
+
+    let table = Table::with_header(file, flat.iter().flat_map(|(names, _)| names.clone()).collect())?;
+    limits::CELLS.check(rows.saturating_mul(table.header.len()))?;
+    let (mut columns, mut is_typed_text) = (Vec::new(), Vec::new());
+    for (names, array) in &flat {
+        columns.extend(columns_of(array, names.len())?);
+        is_typed_text.resize(columns.len(), matches!(array.element, Element::Text { .. } | Element::Listed(_)));
+    }
+    Table { is_typed_text, nested_columns, ..table }.with_columns(columns)
 }
 
 pub(super) fn parquet(path: &Path, file: &ParquetFile) -> Result<Table, Fault> {

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::json;
-use crate::activations::npy;
+use crate::activations::{has_named_arrays, npy};
+use crate::arrow::{is_arrow, is_saved_dataset};
 use crate::file::{InputFile, is_stream};
 use crate::parquet_file::is_parquet;
 use crate::{Bytes, Fault, InputError, text};
@@ -19,6 +20,8 @@ pub(crate) struct Content {
 
 pub(super) enum Format {
     Npy(Bytes),
+    /// A file of named arrays, such as an `.npz`.
+    Arrays(Bytes),
     Parquet(Bytes),
     Json(String),
     Delimited(String),
@@ -31,6 +34,8 @@ impl Content {
             let mut bytes = Vec::new();
             let outcome = std::fs::File::open(path).and_then(|mut pipe| pipe.read_to_end(&mut bytes));
             outcome.map(|_| (InputFile::named(path), Bytes::new(bytes))).map_err(Fault::Unreadable)
+        } else if is_saved_dataset(path) {
+            Err(Fault::Arrow)
         } else {
             InputFile::open(path)
         };
@@ -52,6 +57,12 @@ impl Content {
         }
         if is_parquet(&self.whole) {
             return Ok((Format::Parquet(self.whole.clone()), None));
+        }
+        if has_named_arrays(&self.whole) {
+            return Ok((Format::Arrays(self.whole.clone()), None));
+        }
+        if is_arrow(&self.whole) {
+            return Err(Fault::Arrow);
         }
         // Text must stay valid once it is checked, which a map of a file cannot promise.
         let copy = self.whole.to_vec();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
-use super::lines::{is_name, lines, stray_quote};
+use super::lines::{fits, lines, stray_quote};
 use super::{Table, lone_column};
 use crate::Fault;
 
@@ -27,6 +27,10 @@ pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Tabl
     let Some(layout) = Layout::detect(text).filter(|layout| !layout.is_lone_column(text, label)) else {
         return lone_column::labels(path, text, label);
     };
+    if layout.records(text).all(|(_, record)| fills_one_cell(&record)) {
+        let cells = lines(text).map(|(_, line)| line.trim_end_matches(char::from(layout.separator)));
+        return lone_column::labels(path, &cells.collect::<Vec<_>>().join("\n"), label);
+    }
     parse_as(path, text, layout.with_quoting_settled(text)?)
 }
 
@@ -112,11 +116,10 @@ impl Layout {
 
     /// Whether the text is the `label` column alone, with cells such as `Case=Nom|Number=Sing` or `0,5`.
     fn is_lone_column(self, text: &str, label: Option<&str>) -> bool {
-        let is_label = |cell: &str| label.is_some_and(|label| is_name(cell, label));
         let mut records = self.records(text).take(SAMPLE).map(|(_, record)| record);
+        let Some((first, label)) = records.next().zip(label) else { return false };
         // The label's name could also be the title of a table that has it in its header.
-        records.next().is_some_and(|first| first.len() == 1 && is_label(&first[0]))
-            && records.all(|record| !record.iter().any(is_label))
+        first.len() == 1 && fits(&first[0], label) && records.all(|record| !record.iter().any(|cell| fits(cell, label)))
     }
 
     /// Whether the records from `line` on each begin with a different value, and not all end with an empty one.
@@ -198,10 +201,15 @@ impl Layout {
 
     /// Whether `record`, met before any header, is a title or Excel's `sep=` line.
     fn is_preamble(self, record: &StringRecord) -> bool {
-        let fills_one_cell = record.iter().skip(1).all(|field| field.trim().is_empty());
         // A record just one field short is more likely a header that lacks a name, which must not be skipped.
-        fills_one_cell || record.len() + 1 < self.width || (record[0].starts_with('#') && record.len() != self.width)
+        fills_one_cell(record)
+            || record.len() + 1 < self.width
+            || (record[0].starts_with('#') && record.len() != self.width)
     }
+}
+
+fn fills_one_cell(record: &StringRecord) -> bool {
+    record.iter().skip(1).all(|field| field.trim().is_empty())
 }
 
 fn is_blank(record: &StringRecord) -> bool {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::Table;
-use super::lines::lines;
+use super::lines::{lines, lone_name};
 use super::python_json::to_standard;
 use crate::{Fault, limits};
 
@@ -94,7 +94,7 @@ pub(super) fn records<'a, V: DeserializeOwned + 'a>(
 
 /// `null` and an absent key are empty cells. A list or an object is its JSON text.
 pub(super) fn parse(path: &Path, text: &str, label: Option<&str>) -> Result<Table, Fault> {
-    let lone_name = label.filter(|label| !label.contains('*')).unwrap_or("label");
+    let lone_name = lone_name(label);
     let (mut keys, mut rows, mut given, mut are_all_nested) = (BTreeSet::new(), 0, 0, true);
     for record in records::<Value>(text, lone_name)? {
         let (_, Record(entries)) = record?;

@@ -1,6 +1,7 @@
 //! What the readers of text tables share.
 
 use super::column::folded;
+use crate::names::matches_pattern;
 
 /// Each line with its number, under any of the three line endings.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = (u64, &str)> + Clone {
@@ -28,6 +29,17 @@ pub(super) fn stray_quote(text: &str, separator: u8) -> Option<usize> {
         }
     }
     None
+}
+
+/// What to call a lone column that has no name, given the column that a task wants.
+pub(super) fn lone_name(label: Option<&str>) -> &str {
+    label.filter(|label| !label.contains('*')).unwrap_or("label")
+}
+
+/// Whether `cell` could be the header that `pattern` names or matches. No number is taken for one by a `*`.
+pub(super) fn fits(cell: &str, pattern: &str) -> bool {
+    let is_number = cell.trim().parse::<f64>().is_ok();
+    is_name(cell, pattern) || (!is_number && matches_pattern(&folded(pattern), &folded(cell.trim_start_matches("# "))))
 }
 
 pub(super) fn is_name(cell: &str, name: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Table;
-use super::lines::{is_name, lines, stray_quote};
+use super::lines::{fits, is_name, lines, stray_quote};
 use crate::Fault;
 
 /// One label a line. Commas and lone quotation marks are labels here, and an empty line may be a missing one.
@@ -14,13 +14,16 @@ pub(super) fn labels(path: &Path, text: &str, label: Option<&str>) -> Result<Tab
     let header = match label {
         // A title may stand above it, but a class that happens to have the column's name recurs.
         Some(label) => {
-            let is_label = |(_, cell): &(u64, String)| is_name(cell, label);
-            filled.clone().take(5).find(is_label).filter(|_| filled.filter(is_label).count() == 1)
+            let found = filled.clone().take(5).find(|(_, cell)| fits(cell, label));
+            found.filter(|(_, name)| {
+                filled.filter(|(_, cell)| is_name(cell, name.trim_start_matches("# "))).count() == 1
+            })
         }
         None => (first.trim().parse::<f64>().is_err() && filled.by_ref().skip(1).all(|(_, cell)| cell != first))
             .then_some((first_line, first)),
     };
-    let name = label.or(header.as_ref().map(|(_, name)| name.as_str())).unwrap_or("label");
+    let found = header.as_ref().map(|(_, name)| name.trim_start_matches("# "));
+    let name = label.filter(|label| !label.contains('*')).or(found).or(label).unwrap_or("label");
     of_cells(path, cells, name, first_line, header.as_ref().map(|(line, _)| *line))
 }
 

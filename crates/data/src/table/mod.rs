@@ -5,6 +5,7 @@ mod cells;
 mod column;
 mod content;
 mod delimited;
+mod extracted;
 mod json;
 mod lines;
 mod lone_column;

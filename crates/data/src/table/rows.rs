@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use super::Table;
+use crate::error::FILES_OF_A_FOLDER;
 use crate::names::suggestion;
 use crate::spelling::{canonical, is_same_value};
 use crate::{Fault, InputError};
@@ -42,11 +43,7 @@ impl Table {
             self.rows.truncate(expected);
         }
         if self.rows.len() != expected {
-            let hint = if activations.is_dir() {
-                ". Each file of a folder is a layer; shards need a pattern with {shard}"
-            } else {
-                ""
-            };
+            let hint = if activations.is_dir() { format!(". {FILES_OF_A_FOLDER}") } else { String::new() };
             let activations = activations.display().to_string();
             return Err(self.error(Fault::RowCount { rows: before, activations, expected, hint }));
         }

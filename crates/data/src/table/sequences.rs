@@ -26,20 +26,23 @@ impl Table {
                 names.push(name);
             }
         }
-        let mut seen = HashSet::new();
-        if let Some(run) = names.iter().position(|name| !seen.insert(name)) {
-            let (path, name, line) = (self.path.display(), &names[run], sequence_column.line(offsets[run]));
-            self.notices.push(format!(
-                "{path}: line {line}: {name:?} of column {column:?} comes back after other rows, and begins another \
-                 sequence; if it is the same one, sort the rows"
-            ));
-        }
         let firsts = offsets.iter().map(|&row| self.rows[row]).collect();
         self.input_rows = (0..offsets.len()).collect();
         offsets.push(self.rows.len());
         let (rows, offsets) = (std::mem::replace(&mut self.rows, firsts), Arc::<[usize]>::from(offsets));
         self.tokens = Some(TokenRows { rows, offsets: offsets.clone(), names });
         Ok(offsets)
+    }
+
+    /// Fails if two of the runs that [`Self::join_runs`] made of `column` have one value.
+    ///
+    /// They may be one sequence or two, and as two examples the pieces of one would leak across the split.
+    pub fn require_whole_runs(&self, column: &str) -> Result<(), InputError> {
+        let Some(tokens) = &self.tokens else { return Ok(()) };
+        let mut seen = HashSet::new();
+        let Some(run) = tokens.names.iter().position(|name| !seen.insert(name)) else { return Ok(()) };
+        let (sequence, line) = (tokens.names[run].clone(), tokens.of_run(run)[0].line);
+        Err(self.error(Fault::SequenceComesBack { column: column.into(), sequence, line }))
     }
 
     /// The cells of each row's tokens, if its rows are runs of tokens. They may differ within a run.

@@ -41,6 +41,7 @@ impl TextTable {
         let content = Content::open(path)?;
         let (mut table, notice) = content.read(|format| match format {
             Format::Npy(whole) => Self::of_table(binary::npy(&content.file, whole, Some(column))?),
+            Format::Arrays(whole) => Self::of_table(binary::arrays(&content.file, &whole, Some(column))?),
             Format::Parquet(whole) => Self::new(ParquetFile::with(whole, parquet_columns)?, Vec::new()),
             Format::Json(text) => Self::new(json_columns(&text, column)?, Vec::new()),
             Format::Delimited(text) if text.trim().is_empty() => Self::new(Vec::new(), Vec::new()),

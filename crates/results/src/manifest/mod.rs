@@ -44,6 +44,9 @@ pub struct Manifest<S = RecordedStudy> {
     pub folds: usize,
     /// The number of rows on each side of the first fold.
     pub rows: ByPart<usize>,
+    /// The column of extracted texts that stood in for a group column, if one did.
+    #[serde(default)]
+    pub grouped_by: Option<String>,
     /// Whether validation rows were drawn from the training side of a given split.
     #[serde(default)]
     pub has_drawn_validation: Option<bool>,

@@ -118,6 +118,7 @@ impl Prediction {
                 let mut table = self.in_memory.table(labels, Some(column))?;
                 table.align(rows, &self.activations)?;
                 join_sequences(&mut table, &reading, &mut found)?;
+                table.require_whole_runs(column)?;
                 found.notices.extend(table.notices);
             }
             (Some(column), None) => {

@@ -29,6 +29,7 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         extraction: plan.extraction.clone(),
         folds: plan.folds.len(),
         rows: ByPart::new(|part| first_fold.rows(part).len()),
+        grouped_by: plan.grouped_by.clone(),
         has_drawn_validation: plan.has_drawn_validation,
         tasks: plan.tasks.iter().map(|task| (task.name.clone(), record(task))).collect(),
         baselines: plan.inputs.iter().filter(|input| !input.is_layer).map(|input| input.baseline.clone()).collect(),

@@ -44,11 +44,18 @@ pub(crate) fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a String, Warning
 /// What is known before any fit.
 pub(crate) fn about_inputs(plan: &Plan) -> Vec<Warning> {
     let mut warnings: Vec<Warning> = plan.notices.iter().map(|notice| WarningKind::Notice.saying(notice)).collect();
-    if plan.settings.data.group.is_none() {
+    if plan.settings.data.group.is_none() && plan.grouped_by.is_none() {
         warnings.push(WarningKind::NoGroups.saying(
             "no group column: rows are taken to be independent. If they share documents, templates or speakers, \
              scores are too high and intervals too narrow",
         ));
+    }
+    if plan.repeated_test_rows > 0 && plan.settings.evaluate.test != TestMode::None {
+        let tested: usize = plan.folds.iter().map(|fold| fold.test.len()).sum();
+        warnings.push(WarningKind::RepeatedRows.saying(format!(
+            "{} of {tested} test rows equal a training row in every layer, so a probe can get them right from memory",
+            plan.repeated_test_rows
+        )));
     }
     warnings.extend(by_cause(
         plan.tasks.iter().flat_map(|task| about_task(plan, task).into_iter().map(|cause| (&task.name, cause))),

@@ -2,11 +2,15 @@
 
 use std::sync::OnceLock;
 
-use data::suggestion;
+use data::{Categories, suggestion};
 
-use super::label_table::{group_names, read_groups, read_table, unused_ids};
+use super::copies::{Copies, row_set};
+use super::edition::{in_edition, open_activations};
+use super::groups::{Kinship, Texts, group_names};
+use super::input::StudyLayers;
+use super::label_table::read_table;
 use super::monitored::Replies;
-use super::read_transfer::{read_transfer, seen_groups};
+use super::read_transfer::{Seen, read_transfer};
 use super::{Grids, Plan, Sources, Stored, covariates, fold, group_texts, input, task, tokens};
 use crate::making::Making;
 use crate::settings::Conditional;
@@ -15,8 +19,8 @@ use crate::{Error, Study};
 /// Reads and checks every input.
 pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let (settings, data) = (&study.settings, &study.settings.data);
-    let file = study.in_memory.activations(&data.activations)?;
-    let mut selection = file.layers(&data.reading(), data.wanted_layers().as_deref())?;
+    let file = open_activations(study, &data.activations)?;
+    let mut selection = file.layers(&in_edition(study, data.reading()), data.wanted_layers().as_deref())?;
     if let Some(layer) = selection.layers.iter().find(|layer| data.join.contains_key(&layer.name) && !layer.is_joined())
     {
         return Err(study.error(
@@ -29,22 +33,20 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
             format!("need a covariance of all features, so they do not apply to the sparse layer {:?}", layer.name);
         return Err(study.error("directions and erasure", cause));
     }
-    let table = read_table(study, data, &mut selection)?;
+    let (table, id) = read_table(study, data, &file, &mut selection)?;
     let input_rows = selection.layers[0].shape[0];
     let mut notices = [table.notices.clone(), selection.notices].concat();
-    notices.extend(data.id.is_none().then(|| unused_ids(&file, &table)).flatten());
 
     let drafts = task::read(study, &table, &mut notices)?;
-    let groups = read_groups(&table, data.group.as_deref(), data)?;
-    let repeats = table.row_count() - groups.count;
-    if data.group.is_none() && repeats > 0 {
-        notices.push(format!(
-            "rows of the activations that repeat an id were kept on one side of the split, as one group: {repeats}"
-        ));
-    }
-    let classes = task::class_labels(&drafts);
-    let (folds, has_drawn_validation) =
-        fold::plan(study, &table, &groups, (&classes, drafts.len() == 1), &mut notices)?;
+    let copies = Copies::find(row_set(&selection.layers, table.input_rows()), settings)?;
+    let extracted = if data.group.is_none() { Texts::read(study, &table, &file, &selection.layers[0])? } else { None };
+    let kinship = Kinship { texts: extracted.as_ref(), id: id.as_deref(), copies: &copies };
+    let groups = match &data.group {
+        Some(column) => Categories::groups(table.column(column)?)?,
+        None => kinship.groups_within_split(study, &table)?,
+    };
+    let class_labels: Vec<_> = drafts.iter().map(task::Draft::class_labels).collect();
+    let (folds, has_drawn_validation) = fold::plan(study, &table, &groups, &class_labels, &mut notices)?;
     let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
     let covariates = covariates::read(study, &table, &folds[0])?;
     let layers = Stored::verify(selection.layers, table.input_rows(), settings)?;
@@ -52,8 +54,8 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     if settings.monitor.is_some() && tasks.iter().all(|task| task.positive().is_none()) {
         return Err(study.error("monitor", "a threshold needs a task of two classes, and the study has none"));
     }
-    let (inputs, origins) =
-        input::plan(study, &table, (&layers, selection.ids.as_deref()), &mut notices)?.into_iter().unzip();
+    let study_layers = StudyLayers { file: &file, layers: &layers, ids: selection.ids.as_deref() };
+    let (inputs, origins) = input::plan(study, &table, study_layers, &mut notices)?.into_iter().unzip();
 
     let extraction = file.extraction();
     let replies =
@@ -73,6 +75,8 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
             .collect(),
         extraction,
         group_names: group_names(&table, data.group.as_deref(), &groups)?,
+        grouped_by: kinship.text_column(&groups),
+        repeated_test_rows: copies.among_test_rows(&folds),
         groups,
         folds,
         has_drawn_validation: Some(has_drawn_validation),
@@ -100,11 +104,11 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         ));
     }
     let scalings = plan.layers().map(|_| OnceLock::new()).collect();
-    let seen_groups = seen_groups(&plan);
+    let seen = Seen::of(&plan, &layers, extracted.as_ref());
     drop(table);
     let mut sources = Sources { inputs: origins, transfers: Vec::new(), covariates, texts, scalings };
     for set in &settings.transfer {
-        let (transfer, layers, notices) = read_transfer(study, set, &plan, (&layers, &seen_groups))?;
+        let (transfer, layers, notices) = read_transfer(study, set, &plan, &seen)?;
         plan.transfers.push(transfer);
         plan.notices.extend(notices);
         sources.transfers.push(layers);

@@ -7,6 +7,7 @@ use data::{Classes, Fault, Label, Numbers, Table};
 use geometry::Property;
 
 use super::Fold;
+use super::edition::classes_in;
 use crate::{Error, Study};
 
 /// A column of numbers with more different values than this is regressed on, and any other is classes.
@@ -91,7 +92,7 @@ pub(super) fn read(study: &Study, table: &Table, fold: &Fold) -> Result<Covariat
             });
         }
         let (Classes { names, labels, .. }, most) =
-            (Classes::read(column, missing)?, if is_by { MAX_BY_VALUES } else { MAX_CLASSES });
+            (classes_in(study, column)?, if is_by { MAX_BY_VALUES } else { MAX_CLASSES });
         if !(2..=most).contains(&names.len()) {
             return Err(study.error(
                 key,

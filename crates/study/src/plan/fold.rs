@@ -1,8 +1,9 @@
 //! Which rows train, validate and test, and the subsets of the training rows that effort is measured on.
 
-use data::{Categories, Classes, Dealer, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
+use data::{Categories, Dealer, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
 use serde::{Deserialize, Serialize};
 
+use super::edition::classes_in;
 use crate::settings::{Curves, Mdl, Settings, SplitSource, TestMode};
 use crate::{Error, Study};
 
@@ -89,21 +90,24 @@ impl Fold {
     }
 }
 
-/// `classes` are the labels of each task that has them. A lone task's stratify a drawn split, unless the study names a
-/// column for that. The flag says whether validation rows were drawn from the training side of a given split.
+/// `tasks` have their labels, if those are classes. The first's stratify a drawn split, unless `stratify` is set.
+///
+/// The flag says whether validation rows were drawn from the training side of a given split.
 pub(super) fn plan(
     study: &Study,
     table: &Table,
     groups: &Categories,
-    (classes, is_lone): (&[&[Label]], bool),
+    tasks: &[Option<&[Label]>],
     notices: &mut Vec<String>,
 ) -> Result<(Vec<Fold>, bool), Error> {
     let settings = &study.settings;
+    let classes: Vec<_> = tasks.iter().copied().flatten().collect();
     let strata = match &settings.data.stratify {
-        Some(column) => Some(Categories::of(Classes::read(table.column(column)?, &settings.data.missing.0)?.labels)),
-        None => classes.first().filter(|_| is_lone).map(|&labels| Categories::of(labels)),
+        Some(column) => Some(Categories::of(classes_in(study, table.column(column)?)?.labels)),
+        None if study.is_first_edition() && tasks.len() > 1 => None,
+        None => tasks[0].map(Categories::of),
     };
-    let dealer = || Dealer::new(groups, strata.as_ref(), classes);
+    let dealer = || Dealer::new(groups, strata.as_ref(), &classes);
     let in_table = |fault| table.error(fault);
     let mut has_drawn_validation = false;
     let splits = match &settings.data.split {

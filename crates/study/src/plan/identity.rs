@@ -25,6 +25,9 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     for fold in &plan.folds {
         digest.update(&Vec::from_iter(fold.split.parts.iter().map(|&part| part as u8)));
     }
+    // The same settings and cells give other labels under other defaults.
+    let labels = plan.tasks.iter().map(|task| (&task.classes, task.permutation.map(|permutation| permutation.scheme)));
+    digest.update(serde_json::json!(labels.collect::<Vec<_>>()).to_string().as_bytes());
     Identity { fingerprint: digest.finalize().to_string(), backend: backend.into(), kernels: kernels.into() }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use train::Scaling;
 
 use super::covariates::Covariates;
+use super::edition::{in_edition, open_activations};
 use super::label_layer;
 use crate::settings::{Baseline, Settings};
 use crate::{Error, Study};
@@ -190,8 +191,23 @@ impl Origin {
     }
 }
 
-/// The study's layers, and the ids of their rows if it joins on those.
-type StudyLayers<'a> = (&'a [Stored], Option<&'a [String]>);
+/// The study's layers, with what a baseline's rows are held against.
+#[derive(Clone, Copy)]
+pub(super) struct StudyLayers<'a> {
+    pub file: &'a Activations,
+    pub layers: &'a [Stored],
+    /// The ids of their rows, if the study names a column to join on.
+    pub ids: Option<&'a [String]>,
+}
+
+impl StudyLayers<'_> {
+    /// Whether a `layer` of the `other` activations has ids of the same name as the study's, but not the same ones.
+    fn contradicts(self, other: &Activations, layer: &LayerEntry) -> Result<bool, InputError> {
+        let theirs = other.carried_ids(layer, |name| self.file.tensor(name).is_some())?;
+        let ours = self.file.carried_ids(&self.layers[0].entry, |name| theirs.iter().any(|ids| ids.name == name))?;
+        Ok(ours.iter().any(|ours| theirs.iter().any(|theirs| theirs.name == ours.name && theirs.cells != ours.cells)))
+    }
+}
 
 /// The study's layers, then its baselines.
 pub(super) fn plan(
@@ -203,10 +219,10 @@ pub(super) fn plan(
     notices.extend(label_layer::check(
         study,
         table,
-        &Vec::from_iter(study_layers.0.iter().map(|stored| &stored.entry)),
+        &Vec::from_iter(study_layers.layers.iter().map(|stored| &stored.entry)),
     )?);
     let layer = |stored: &Stored| Origin::Stored(stored.clone()).into_input(stored.entry.name.clone(), None);
-    let mut inputs: Vec<_> = study_layers.0.iter().map(layer).collect();
+    let mut inputs: Vec<_> = study_layers.layers.iter().map(layer).collect();
     for baseline in &study.settings.baseline {
         inputs.extend(baseline_inputs(study, table, study_layers, baseline, notices)?);
     }
@@ -217,10 +233,11 @@ pub(super) fn plan(
 fn baseline_inputs(
     study: &Study,
     table: &Table,
-    (layers, ids): StudyLayers,
+    study_layers: StudyLayers,
     baseline: &Baseline,
     notices: &mut Vec<String>,
 ) -> Result<Vec<(Input, Origin)>, Error> {
+    let StudyLayers { layers, ids, .. } = study_layers;
     let refuse = |key: &str, cause: String| study.error(format!("{key} of baseline {:?}", baseline.name), cause);
     // The name has only those parts that tell a baseline's inputs apart.
     let input = |layer: Option<&String>, size: Option<usize>, counterpart: Option<&String>, origin: Origin| {
@@ -241,8 +258,9 @@ fn baseline_inputs(
 
     if let Some(path) = &baseline.activations {
         let data = &study.settings.data;
-        let reading = Reading { ids: data.reading().ids, ..baseline.reading(data) };
-        let mut selection = study.in_memory.activations(path)?.layers(&reading, baseline.layers.as_deref())?;
+        let reading = in_edition(study, Reading { ids: data.reading().ids, ..baseline.reading(data) });
+        let file = open_activations(study, path)?;
+        let mut selection = file.layers(&reading, baseline.layers.as_deref())?;
         // With a row for each of the study's tokens, it has the study's sequences.
         let is_flat = |sequences: &Sequences| {
             !selection.layers[0].has_sequences() && sequences.tokens.shape[0] == selection.layers[0].shape[0]
@@ -257,7 +275,10 @@ fn baseline_inputs(
         if rows != expected {
             return Err(refuse("activations", format!("{there} has {rows} rows, but {here} has {expected}")));
         }
-        if selection.ids.as_deref() != ids {
+        let checks_carried_ids = data.id.is_none() && !study.is_first_edition();
+        if selection.ids.as_deref() != ids
+            || (checks_carried_ids && study_layers.contradicts(&file, &selection.layers[0])?)
+        {
             return Err(refuse("activations", format!("{there} must have the ids of {here}, in the same order")));
         }
         notices.extend(selection.notices.into_iter().filter(|_| *path != data.activations));

@@ -2,24 +2,67 @@
 
 use std::path::Path;
 
-use data::{Activations, Categories, InMemory, InMemoryColumn, InputError, Reading, Selection, Table, canonical};
+use data::{Activations, Ids, InMemory, InMemoryColumn, InputError, Reading, Selection, Table, canonical};
 
 use crate::Study;
 use crate::settings::Data;
 
-/// The table of `data`, with a row for each row of `selection` that `where` keeps.
+/// The table of `data`, with a row for each row of `selection` that `where` keeps. `file` has those layers.
 ///
-/// With a `sequence` column, the rows of both become sequences.
-pub(super) fn read_table(study: &Study, data: &Data, selection: &mut Selection) -> Result<Table, InputError> {
+/// With a `sequence` column, the rows of both become sequences. Otherwise any column that they were joined on is named.
+pub(super) fn read_table(
+    study: &Study,
+    data: &Data,
+    file: &Activations,
+    selection: &mut Selection,
+) -> Result<(Table, Option<String>), InputError> {
     let mut table = study.in_memory.table(&data.labels, Some(&study.settings.task[0].label[0]))?;
     table.decimal = data.decimal;
-    match data.id.as_ref().zip(selection.ids.as_ref()) {
-        Some((column, ids)) => table.join(column, ids)?,
-        None => table.align(selection.layers[0].shape[0], &data.activations)?,
+    let id = match (&data.id, &selection.ids) {
+        (Some(column), Some(ids)) => table.join(column, ids).map(|()| Some(column.clone()))?,
+        (None, _) if !study.is_first_edition() => join_on_carried_ids(&mut table, file, selection)?,
+        _ => None,
+    };
+    if id.is_none() {
+        table.align(selection.layers[0].shape[0], &data.activations)?;
     }
-    join_sequences(&mut table, &data.reading(), selection)?;
+    // Ids and labels that lie beside the layers have their use.
+    if !selection.left_out.is_empty() && selection.left_out.iter().all(|name| table.column(name).is_ok()) {
+        selection.notices.clear();
+    }
+    let reading = data.reading();
+    join_sequences(&mut table, &reading, selection)?;
+    if let Some(column) = reading.sequence_column().filter(|_| !study.is_first_edition()) {
+        table.require_whole_runs(column)?;
+    }
     table.keep_where(data.conditions.iter().map(|(column, cells)| (column.as_str(), &cells.0[..])))?;
-    Ok(table)
+    Ok((table, id.filter(|_| reading.sequence_column().is_none())))
+}
+
+/// Joins `table` on ids that both sides have, unless they are in one order already, and returns their column.
+fn join_on_carried_ids(
+    table: &mut Table,
+    file: &Activations,
+    selection: &Selection,
+) -> Result<Option<String>, InputError> {
+    let mut carried = file.carried_ids(&selection.layers[0], |name| table.column(name).is_ok())?;
+    carried.retain(|ids| !are_in_order(table, ids));
+    // Of several, one may number documents and so recur, while another numbers the rows.
+    let mut refusal = None;
+    for Ids { name, cells } in carried {
+        match table.join(&name, &cells) {
+            Ok(()) => return Ok(Some(name)),
+            Err(error) => refusal = refusal.or(Some(error.in_joining(&name))),
+        }
+    }
+    refusal.map_or(Ok(None), Err)
+}
+
+/// Empty cells do not count, since a table may have rows of nothing else.
+fn are_in_order(table: &Table, ids: &Ids) -> bool {
+    let is_filled = |id: &String| !id.is_empty();
+    let carried = ids.cells.iter().map(|id| canonical(id)).filter(is_filled);
+    table.column(&ids.name).is_ok_and(|column| column.cells().map(canonical).filter(is_filled).eq(carried))
 }
 
 /// If `reading` names a column of sequences, makes a row of each in the `table` and in the layers that it is lined up with.
@@ -41,33 +84,4 @@ pub(super) fn blank_table(activations: &Path, rows: usize) -> Result<Table, Inpu
     let mut lent = InMemory::default();
     lent.add_table(activations, vec![(String::new(), InMemoryColumn::Integers((0..rows as i64).collect()))]);
     lent.table(activations, None)
-}
-
-/// A warning if both sides seem to have ids, since a table in another order would get the wrong labels unnoticed.
-pub(super) fn unused_ids(file: &Activations, table: &Table) -> Option<String> {
-    let name =
-        &file.tensors().iter().find(|tensor| tensor.looks_like_ids() && table.column(&tensor.name).is_ok())?.name;
-    Some(format!("rows are matched by their order, though both files have {name:?}; to join on it, set id = {name:?}"))
-}
-
-/// Rows with the same `id` have the same row of the table, and so the same group. Without groups, they form one.
-pub(super) fn read_groups(table: &Table, group: Option<&str>, data: &Data) -> Result<Categories, InputError> {
-    // Beside a column of sequences, ids are those of tokens.
-    match (group, data.id.as_deref().filter(|_| data.reading().sequence_column().is_none())) {
-        (Some(group), _) => Categories::groups(table.column(group)?),
-        (None, Some(id)) => Ok(Categories::of(table.column(id)?.cells().map(canonical))),
-        (None, None) => Ok(Categories::singletons(table.row_count())),
-    }
-}
-
-pub(super) fn group_names(table: &Table, column: Option<&str>, groups: &Categories) -> Result<Vec<String>, InputError> {
-    let mut names = Vec::new();
-    for (cell, &code) in
-        column.map(|name| table.column(name)).transpose()?.iter().flat_map(|found| found.cells()).zip(&groups.codes)
-    {
-        if code == names.len() {
-            names.push(cell.trim().to_owned());
-        }
-    }
-    Ok(names)
 }

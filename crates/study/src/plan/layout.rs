@@ -40,6 +40,12 @@ pub(crate) struct Plan {
     /// Each group as it is first spelled. There are no names without a group column.
     #[serde(default)]
     pub group_names: Vec<String>,
+    /// The column of extracted texts that stands in for a group column, if one does.
+    #[serde(default)]
+    pub grouped_by: Option<String>,
+    /// How many test rows of all folds equal a training row in every layer.
+    #[serde(default)]
+    pub repeated_test_rows: usize,
     /// There is a single fold without cross-validation.
     pub folds: Vec<Fold>,
     /// Whether validation rows were drawn from the training side of a given split. The first release's plans lack it.

@@ -1,11 +1,14 @@
 //! A study's inputs, read and checked: everything that can be refused is refused here, before any fit.
 
 mod build;
+mod copies;
 mod covariates;
 mod earlier;
+mod edition;
 pub(crate) mod extremes;
 mod fold;
 mod group_texts;
+mod groups;
 mod identity;
 mod input;
 mod label_layer;

@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use analysis::LabelSpace;
-use data::{Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, listed};
+use data::{Categories, Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, listed};
 
-use super::label_table::{blank_table, read_groups, read_table};
+use super::copies::{Copies, are_copies, row_set};
+use super::edition::in_edition;
+use super::groups::{Kinship, Texts};
+use super::label_table::{blank_table, read_table};
 use super::monitored::Replies;
 use super::twins::pairs;
 use super::{Plan, Stored, Task, Transfer, read_like};
@@ -14,14 +17,14 @@ use crate::settings::{self, Data};
 use crate::{Error, Study};
 
 /// The set, its layers, and what was left out in reading it.
-/// `own` are the study's layers, beside its [`seen_groups`].
 pub(super) fn read_transfer(
     study: &Study,
     settings: &settings::Transfer,
     plan: &Plan,
-    (study_layers, seen_groups): (&[Stored], &HashSet<String>),
+    seen: &Seen,
 ) -> Result<(Transfer, Vec<Stored>, Vec<String>), Error> {
     let (data, name) = (&plan.settings.data, &settings.name);
+    let study_layers = seen.layers;
     let refuse = |cause: String| study.error(format!("transfer {name:?}"), cause);
     let (activations, labels) =
         (settings.activations.as_ref().unwrap_or(&data.activations), settings.labels.as_ref().unwrap_or(&data.labels));
@@ -40,7 +43,7 @@ pub(super) fn read_transfer(
     let extraction = file.extraction();
     let making = Making { extraction: extraction.as_ref(), reading: &reading.clone() };
     let cautions = if settings.check { compare_making(plan, making, names).map_err(refuse)? } else { Vec::new() };
-    let mut selection = read_like(&file, &reading, names, study_layers.len() == 1)?;
+    let mut selection = read_like(&file, &in_edition(study, reading.clone()), names, study_layers.len() == 1)?;
     for entry in &mut selection.layers {
         let expected = Stored::find(study_layers, &entry.name).map_err(refuse)?.entry.shape[1];
         entry.assume_width(expected);
@@ -55,15 +58,15 @@ pub(super) fn read_transfer(
         activations: activations.clone(),
         labels: labels.clone(),
         conditions: settings.conditions.clone(),
-        id: settings.id(data).cloned().filter(|_| !has_no_table),
+        id: settings.id.clone().or(data.id.clone()),
         sequence: reading.sequence,
         pool: reading.pool,
         decimal: settings.decimal.or(data.decimal),
         ..data.clone()
     };
-    let mut table = match has_no_table {
-        true => blank_table(activations, selection.layers[0].shape[0])?,
-        false => read_table(study, &files, &mut selection)?,
+    let (mut table, id) = match has_no_table {
+        true => (blank_table(activations, selection.layers[0].shape[0])?, None),
+        false => read_table(study, &files, &file, &mut selection)?,
     };
     let mut notices = if *labels == data.labels { Vec::new() } else { table.notices.clone() };
     if let Some(column) = &settings.split {
@@ -71,36 +74,47 @@ pub(super) fn read_transfer(
     }
     let layers = Stored::verify(selection.layers, table.input_rows(), &plan.settings)?;
     notices.extend(selection.notices.into_iter().filter(|_| *activations != data.activations));
-    let column =
-        data.group.as_ref().filter(|&group| settings.group.as_ref().is_none_or(|set_group| set_group == group));
-    let in_seen_group: Vec<bool> = match column.and_then(|group| table.column(group).ok()) {
-        Some(column) => column.cells().map(|cell| seen_groups.contains(&canonical(cell))).collect(),
-        None => vec![false; table.row_count()],
-    };
+    let shared_group = data.group.as_deref().filter(|&group| table.column(group).is_ok());
+    let group = settings.group.as_deref().or(shared_group);
+    let texts_of = |table: &Table| Texts::read(study, table, &file, &layers[0].entry);
+    let mut tell =
+        |count: usize, what: &str| notices.extend((count > 0).then(|| format!("transfer {name:?}: {what}: {count}")));
     // In another file, a group of the same name may well be another group.
-    let (count, consequence) =
-        if layers.iter().all(|layer| study_layers.iter().any(|stored| stored.digest == layer.digest)) {
-            (leave_out_seen(&mut table, plan, &in_seen_group), "were left out")
-        } else {
-            (in_seen_group.iter().filter(|&&is_seen| is_seen).count(), "may flatter its scores")
-        };
-    notices.extend((count > 0).then(|| {
-        format!("transfer {name:?}: rows of groups that the probes were fitted or chosen on {consequence}: {count}")
-    }));
+    let is_same_file = layers.iter().all(|layer| study_layers.iter().any(|stored| stored.digest == layer.digest));
+    let compared_group = shared_group.filter(|_| group == shared_group);
+    if is_same_file {
+        let texts = if data.group.is_none() { texts_of(&table)? } else { None };
+        let is_seen = seen.in_same_file(&table, compared_group, texts);
+        tell(leave_out(&mut table, &is_seen), "rows of groups that the probes were fitted or chosen on were left out");
+    }
+    if !study.is_first_edition() {
+        let counterparts = layers.iter().map(|layer| Stored::find(study_layers, &layer.entry.name).map_err(refuse));
+        let counterparts: Vec<&Stored> = counterparts.collect::<Result<_, _>>()?;
+        let seen_rows = row_set(counterparts.iter().map(|layer| &layer.entry), &seen.rows);
+        let rows = row_set(layers.iter().map(|layer| &layer.entry), table.input_rows());
+        let is_copy = are_copies(seen_rows, rows, &plan.settings)?;
+        tell(leave_out(&mut table, &is_copy), "copies of rows that the probes were fitted or chosen on were left out");
+    }
+    let namesakes = seen.in_seen_group(&table, compared_group).into_iter().filter(|&is_seen| is_seen).count();
+    tell(namesakes, "rows of groups that the probes were fitted or chosen on may flatter its scores");
     if table.row_count() == 0 {
         return Err(refuse("has no held-out rows; name other `activations`, or other rows with `where`".into()));
     }
 
-    let groups = read_groups(
-        &table,
-        settings.group.as_deref().or(data.group.as_deref().filter(|group| table.column(group).is_ok())),
-        &files,
-    )?;
-    if settings.group.is_none() && data.group.as_ref().is_some_and(|group| table.column(group).is_err()) {
-        notices.push(format!(
-            "transfer {name:?} has no groups, so its intervals take rows to be independent; name its `group`"
-        ));
-    }
+    let groups = match group {
+        Some(column) => Categories::groups(table.column(column)?)?,
+        None => {
+            let texts = texts_of(&table)?;
+            if data.group.is_some() && texts.is_none() {
+                notices.push(format!(
+                    "transfer {name:?} has no groups, so its intervals take rows to be independent; name its `group`"
+                ));
+            }
+            let rows = row_set(layers.iter().map(|layer| &layer.entry), table.input_rows());
+            let copies = Copies::find(rows, &plan.settings)?;
+            Kinship { texts: texts.as_ref(), id: id.as_deref(), copies: &copies }.groups(study, &table)?
+        }
+    };
     let missing = &settings.missing.as_ref().unwrap_or(&data.missing).0;
     let (mut read, mut absent) = (Vec::new(), Vec::new());
     for task in &plan.tasks {
@@ -155,26 +169,51 @@ fn compare_making(plan: &Plan, given: Making, layers: &[String]) -> Result<Vec<S
     Ok(cautions)
 }
 
-fn seen_rows(plan: &Plan) -> HashSet<usize> {
-    plan.folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.val)).copied().collect()
+/// What any fold trains or validates on.
+pub(super) struct Seen<'a> {
+    layers: &'a [Stored],
+    /// The rows of those layers, in order.
+    rows: Vec<usize>,
+    /// The names of their groups, or else the numbers of their extracted texts.
+    groups: HashSet<String>,
 }
 
-/// The names of the groups that any fold trains or validates on, if a transfer set will ask.
-pub(super) fn seen_groups(plan: &Plan) -> HashSet<String> {
-    if plan.settings.transfer.is_empty() {
-        return HashSet::new();
+impl<'a> Seen<'a> {
+    /// It is empty if no transfer set will ask.
+    pub fn of(plan: &Plan, layers: &'a [Stored], texts: Option<&Texts>) -> Self {
+        let is_seen = |&row: &usize| plan.folds.iter().any(|fold| fold.split.parts[row] != Part::Test);
+        let rows = (0..plan.rows.len()).filter(|_| !plan.settings.transfer.is_empty()).filter(is_seen);
+        let name = |row: usize| texts.map(|texts| &texts.numbers[row]).or(plan.group_names.get(plan.groups.codes[row]));
+        Self {
+            layers,
+            groups: rows.clone().filter_map(name).map(|name| canonical(name)).collect(),
+            rows: rows.map(|row| plan.rows[row]).collect(),
+        }
     }
-    let names = seen_rows(plan).into_iter().filter_map(|row| plan.group_names.get(plan.groups.codes[row]));
-    names.map(|name| canonical(name)).collect()
+
+    /// Whether each row of `table` has the name of such a group in `column`.
+    fn in_seen_group(&self, table: &Table, column: Option<&str>) -> Vec<bool> {
+        match column.and_then(|name| table.column(name).ok()) {
+            Some(column) => column.cells().map(|cell| self.groups.contains(&canonical(cell))).collect(),
+            None => vec![false; table.row_count()],
+        }
+    }
+
+    /// Whether each row was seen, or its group or its text. The `table` labels the study's own activations.
+    fn in_same_file(&self, table: &Table, group: Option<&str>, texts: Option<Texts>) -> Vec<bool> {
+        let of_seen_kin = match texts {
+            Some(texts) => texts.numbers.iter().map(|number| self.groups.contains(number)).collect(),
+            None => self.in_seen_group(table, group),
+        };
+        let rows = table.input_rows().iter().zip(of_seen_kin);
+        rows.map(|(row, is_kin)| is_kin || self.rows.binary_search(row).is_ok()).collect()
+    }
 }
 
-/// Drops the rows that were seen or whose group was, and counts them. The table labels the study's own activations.
-fn leave_out_seen(table: &mut Table, plan: &Plan, in_seen_group: &[bool]) -> usize {
-    let seen: HashSet<usize> = seen_rows(plan).into_iter().map(|row| plan.rows[row]).collect();
-    let is_kept: Vec<bool> =
-        table.input_rows().iter().zip(in_seen_group).map(|(row, is_seen)| !is_seen && !seen.contains(row)).collect();
-    table.retain(&is_kept);
-    is_kept.len() - table.row_count()
+/// Drops the rows that are flagged, and counts them.
+fn leave_out(table: &mut Table, is_flagged: &[bool]) -> usize {
+    table.retain(&is_flagged.iter().map(|flag| !flag).collect::<Vec<_>>());
+    is_flagged.len() - table.row_count()
 }
 
 /// Labels with their space, or else a class that the task does not have.
@@ -185,7 +224,7 @@ fn labels_in(task: &Task, columns: &[data::Column], missing: &[String]) -> Resul
         LabelSpace::Values(values) => Ok(Numbers::read(columns, missing)
             .map(|read| (read.labels, LabelSpace::Values(values.with_table(&read.table))))?),
         space => {
-            let read = Classes::read(columns[0], missing)?;
+            let read = Classes::read_like(columns[0], missing, &task.classes)?;
             let translate =
                 |places: Vec<u32>| read.labels.iter().map(|label| label.map(|class| places[class as usize])).collect();
             read.places_in(&task.classes).map(|places| (translate(places), space.clone())).map_err(str::to_owned)

@@ -8,6 +8,7 @@ use results::manifest::{Permutation, TypeRole};
 use results::tables::{LabelKind, PrimaryScore, Target};
 use serde::{Deserialize, Serialize};
 
+use super::edition::classes_in;
 use super::{Fold, type_role};
 use crate::settings::{self, Cell, List, Permute, TargetKind};
 use crate::{Error, Study};
@@ -111,7 +112,7 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
 
 /// Reads the classes with the `positive` one second, which is the class that a lone logit stands for everywhere.
 fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Result<Classes, Error> {
-    let mut classes = Classes::read(column, &study.settings.data.missing.0)?;
+    let mut classes = classes_in(study, column)?;
     if let Some(Cell(positive)) = &settings.positive
         && !classes.put_second(positive)
     {
@@ -125,9 +126,11 @@ fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Res
     Ok(classes)
 }
 
-/// The labels of each task that has classes.
-pub(super) fn class_labels<'a>(drafts: &'a [Draft]) -> Vec<&'a [Label]> {
-    drafts.iter().filter(|draft| draft.settings.target == TargetKind::Classes).map(|draft| &draft.labels[..]).collect()
+impl Draft<'_> {
+    /// Its labels, if they are classes.
+    pub fn class_labels(&self) -> Option<&[Label]> {
+        (self.settings.target == TargetKind::Classes).then_some(&self.labels)
+    }
 }
 
 pub(super) fn complete(study: &Study, drafts: Vec<Draft>, shared: &Shared) -> Result<Vec<Task>, Error> {
@@ -274,7 +277,13 @@ impl Task {
             ),
         };
         let scheme = match study.settings.controls.permute {
-            Permute::Auto => Shuffler::best_scheme(real, groups, sides),
+            Permute::Auto => match Shuffler::best_scheme(real, groups, sides) {
+                Scheme::Rotate if study.is_first_edition() => Scheme::Within,
+                Scheme::Matched if study.is_first_edition() => Scheme::Rows,
+                scheme => scheme,
+            },
+            Permute::Rotate => Scheme::Rotate,
+            Permute::Matched => Scheme::Matched,
             Permute::Rows => Scheme::Rows,
             Permute::Within => Scheme::Within,
             Permute::Groups => Scheme::Groups,
@@ -284,8 +293,9 @@ impl Task {
             .ok_or_else(|| refuse("a group has several labels, so groups cannot exchange theirs; use \"auto\""))?;
         if shuffler.expected_changes() == 0.0 {
             return Err(refuse(match scheme {
-                Scheme::Within => {
-                    "no group has several labels, so shuffling within groups changes nothing; use \"auto\""
+                Scheme::Matched => "no groups of one size have several labels, so nothing changes; use \"auto\"",
+                Scheme::Within | Scheme::Rotate => {
+                    "no group has several labels, so moving them within groups changes nothing; use \"auto\""
                 }
                 _ => "no fold has several labels, so shuffling within folds changes nothing; use fewer folds",
             }));

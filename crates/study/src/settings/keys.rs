@@ -93,7 +93,7 @@ pub(crate) type Conditions = BTreeMap<String, Cells>;
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Data {
-    /// A file, a folder, or a pattern with {layer} and {shard}.
+    /// A file, a folder, or a pattern with {layer}, {shard} or {id}.
     pub activations: PathBuf,
     /// A table with one row for each row of activations.
     pub labels: PathBuf,
@@ -107,12 +107,12 @@ pub(crate) struct Data {
     /// A column of train, val and test; shares to draw by group; or folds.
     #[serde(default)]
     pub split: SplitSource,
-    /// The column whose values a drawn split shares out evenly. By default, a lone task's label.
+    /// The column whose values a drawn split shares out evenly. By default, the first task's label.
     pub stratify: Option<String>,
     /// Keep the rows that have one of the listed values in each column.
     #[serde(default, rename = "where")]
     pub conditions: Conditions,
-    /// Labels that leave a row out of that task. By default, the empty cell.
+    /// Labels that leave a row out of that task. By default the empty cell, which among numbers stands for NA too.
     #[serde(default = "empty_cell")]
     pub missing: Cells,
     /// Scale each feature by its deviation over the training rows. By default, all but sparse layers and counts.
@@ -131,7 +131,7 @@ pub(crate) struct Data {
     pub offsets: Option<String>,
     /// A column of text to copy into the results: each token's beside sequence, or the group's. By default, none is.
     pub text: Option<String>,
-    /// The column to join on, in place of row order.
+    /// The column to join on. By default, one of ids that the activations have too; empty for row order.
     pub id: Option<String>,
     /// The tensor that id meets, if that has another name.
     pub ids: Option<String>,
@@ -168,7 +168,7 @@ impl Data {
     }
 
     pub fn reading(&self) -> Reading {
-        let ids = self.id.as_ref().map(|id| self.ids.as_ref().unwrap_or(id).clone());
+        let ids = self.id.as_ref().filter(|id| !id.is_empty()).map(|id| self.ids.as_ref().unwrap_or(id).clone());
         let (offsets, sequence) = (self.offsets.clone(), self.sequence.clone());
         Reading {
             axes: self.axes.clone(),
@@ -301,6 +301,8 @@ pub(crate) enum Permute {
     Rows,
     Within,
     Groups,
+    Rotate,
+    Matched,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

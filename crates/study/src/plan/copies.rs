@@ -1,0 +1,73 @@
+//! Rows that are equal in every layer. A probe that has learnt one by heart gets the others right.
+
+use data::{Categories, InputError, LayerEntry, RowSet, first_equal_rows};
+
+use super::Fold;
+use crate::settings::Settings;
+
+/// Equal rows that are over this share of all are a common value, such as a first token's, and no copies.
+const COMMON_SHARE: f64 = 0.01;
+/// So few are copies however small the data.
+const FEW: usize = 5;
+
+fn is_common(equal: usize, all: usize) -> bool {
+    equal > FEW && equal as f64 > COMMON_SHARE * all as f64
+}
+
+/// Which rows of one set equal which.
+pub(super) struct Copies {
+    /// For each row, the first that equals it.
+    firsts: Vec<usize>,
+}
+
+impl Copies {
+    pub fn find(set: RowSet, settings: &Settings) -> Result<Self, InputError> {
+        Ok(Self { firsts: first_equal_rows(&[set], settings.reads_tokens())? })
+    }
+
+    /// Makes one group of those `groups` that are copies of each other, row for row.
+    ///
+    /// Texts that only begin alike stay apart, or a shared opening would chain them all into one group.
+    pub fn merge(&self, groups: Categories) -> Categories {
+        if self.firsts.iter().enumerate().all(|(row, &first)| row == first) {
+            return groups;
+        }
+        let content = |rows: Vec<usize>| rows.into_iter().map(|row| self.firsts[row]).collect::<Vec<_>>();
+        let contents = Categories::of(groups.members().into_iter().map(content));
+        let counts = occurrences(&contents.codes);
+        Categories::of(groups.codes.iter().map(|&group| {
+            let content = contents.codes[group];
+            (content, is_common(counts[content], groups.count).then_some(group))
+        }))
+    }
+
+    /// How many test rows of all `folds` equal a training row of their fold.
+    pub fn among_test_rows(&self, folds: &[Fold]) -> usize {
+        let in_fold = |fold: &Fold| {
+            let mut is_trained = vec![false; self.firsts.len()];
+            fold.train.iter().for_each(|&row| is_trained[self.firsts[row]] = true);
+            fold.test.iter().filter(|&&row| is_trained[self.firsts[row]]).count()
+        };
+        folds.iter().map(in_fold).sum()
+    }
+}
+
+/// Whether each row of the `other` set is a copy of one of the rows that were `seen`.
+pub(super) fn are_copies(seen: RowSet, other: RowSet, settings: &Settings) -> Result<Vec<bool>, InputError> {
+    let seen_count = seen.rows.len();
+    let firsts = first_equal_rows(&[seen, other], settings.reads_tokens())?;
+    let (of_seen, of_other) = firsts.split_at(seen_count);
+    let counts = occurrences(of_seen);
+    Ok(of_other.iter().map(|&first| first < seen_count && !is_common(counts[first], seen_count)).collect())
+}
+
+pub(super) fn row_set<'a>(layers: impl IntoIterator<Item = &'a LayerEntry>, rows: &'a [usize]) -> RowSet<'a> {
+    RowSet { layers: layers.into_iter().collect(), rows }
+}
+
+/// How often each code occurs. None is as large as their number.
+fn occurrences(codes: &[usize]) -> Vec<usize> {
+    let mut counts = vec![0; codes.len()];
+    codes.iter().for_each(|&code| counts[code] += 1);
+    counts
+}
