@@ -12,7 +12,7 @@ from safetensors import safe_open
 from test_adapters import with_gpt2_tokens
 from torch import nn
 
-from burnprobe import StudyWarning, TransformersAdapter, extract
+from burnprobe import StudyWarning, TransformersAdapter, extract, run
 
 TEXTS = ["a cat", "the dogs sat on a mat"]
 
@@ -68,3 +68,28 @@ def test_the_added_columns_are_told_from_the_inputs(recorded):
     with pytest.warns(StudyWarning, match="extracted_sequence"):
         columns = json.loads(recorded(TransformersAdapter(*tiny_models.gpt2()), table, unit="token")["columns"])
     assert columns["sequence"] == "extracted_sequence" and columns["length"] == "length"
+
+
+@pytest.mark.filterwarnings("ignore::burnprobe.StudyWarning")
+def test_a_study_counts_the_texts_that_were_cut_or_unknown(tmp_path):
+    words = tiny_models.WORDS
+    texts = [f"{first} {second}" for first in words for second in words[:5]]
+    texts += [f"{word} cat sat on a mat" for word in words[:3]] + ["猫", "犬 猫"]
+    table = pd.DataFrame({"text": texts, "y": [row % 2 for row in range(len(texts))]})
+    adapter = TransformersAdapter(*tiny_models.llama(), max_length=5)
+    space = extract(adapter, table, layers=[1], out=tmp_path)
+    others = pd.DataFrame({"text": ["a mat", "the mat", "on a mat sat a dog", "on a cat sat a cat"], "y": [0, 1, 0, 1]})
+
+    def told(results):
+        return [warning for warning in results.manifest["warnings"] if "texts that" in warning]
+
+    results = space.sweep("y", controls=False, transfer={"name": "new", "activations": extract(adapter, others)})
+    cut, unknown, transferred = sorted(told(results), key=lambda warning: ("transfer" in warning, "unknown" in warning))
+    assert "3 of 65 rows are of texts that were cut" in cut and "2 of 65 rows are of texts that are all" in unknown
+    assert "2 of 4 rows" in transferred and "texts that were cut" in results.report().read_text()
+    assert not told(space.sweep("y", controls=False, where={"truncated": False, "all_unknown": False}))
+
+    table[["y"]].to_csv(tmp_path / "y.csv", index=False)
+    files = {"activations": str(tmp_path / "activations.safetensors"), "labels": str(tmp_path / "y.csv")}
+    results = run({"data": files, "task": {"label": "y"}, "controls": False})
+    assert "3 of the 65 texts that were extracted were cut" in " ".join(told(results))

@@ -24,14 +24,12 @@ TOKENS_AT_ONCE = 128
 def checked_encoders(given: Any) -> dict[str, Encoder]:
     if given is None:
         return {}
-    # An autoencoder's `forward` decodes too. A text's `encode` is another matter.
-    encoders = {
-        layer: encoder if isinstance(encoder, str) else getattr(encoder, "encode", encoder)
-        for layer, encoder in (given.items() if isinstance(given, Mapping) else [(None, None)])
-    }
-    if not all(isinstance(layer, str) and callable(encoder) for layer, encoder in encoders.items()):
-        raise StudyError("encoder: expected a dict from layers' names to autoencoders or functions: {'layer_3': sae}")
-    return encoders
+    if isinstance(given, Mapping) and not any(isinstance(encoder, str) for encoder in given.values()):
+        # An autoencoder's `forward` decodes too.
+        encoders = {layer: getattr(encoder, "encode", encoder) for layer, encoder in given.items()}
+        if all(isinstance(layer, str) and callable(encoder) for layer, encoder in encoders.items()):
+            return encoders
+    raise StudyError("encoder: expected a dict from layers' names to autoencoders or functions: {'layer_3': sae}")
 
 
 def digest(layer: str, encoder: Encoder, like: Tensor) -> str:

@@ -81,9 +81,9 @@ def _message(given: Any, place: int) -> Message:
         raise InputError(f'message {place} is {reprlib.repr(given)}; expected {{"role": "user", "content": "…"}}')
     if "tool_calls" in message:
         message["tool_calls"] = _calls(message["tool_calls"], place)
-    content = message.get("content")
-    if is_list(content) and all(map(_is_text_part, content)):  # type: ignore[arg-type]
-        message["content"] = [dict(part) for part in message["content"]]
+    content: Any = message.get("content")
+    if is_list(content) and all(map(_is_text_part, content)):
+        message["content"] = [dict(part) for part in content]
     elif not isinstance(content, str | dict) and not (content is None and "tool_calls" in message):
         raise InputError(f"the content of message {place} is {reprlib.repr(content)}; expected a text, or text parts")
     return message

@@ -1,11 +1,15 @@
 //! What `burnprobe extract` recorded of how it made some activations.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::{Activations, safe};
 
 /// The model, the pooling and so on, by their keys in the metadata of an extraction's file.
 pub type Extraction = BTreeMap<String, String>;
+
+/// The keys that count texts, in which shards that were made alike may differ.
+const COUNTS: [&str; 3] = ["texts", "truncated", "all_unknown"];
 
 /// Whether `burnprobe extract` wrote the record, so that a key which it lacks has its default.
 pub fn is_extracted(extraction: &Extraction) -> bool {
@@ -44,8 +48,13 @@ impl Activations {
         let mut files = Vec::from_iter(self.files());
         files.sort();
         files.dedup();
-        let first = safe::metadata(files.first()?)?;
-        files.iter().all(|file| safe::metadata(file).as_ref() == Some(&first)).then_some(first)
+        let shared = |file: &Path| {
+            let mut metadata = safe::metadata(file)?;
+            metadata.retain(|key, _| files.len() == 1 || !COUNTS.contains(&key.as_str()));
+            Some(metadata)
+        };
+        let first = shared(files.first()?)?;
+        files.iter().all(|file| shared(file).as_ref() == Some(&first)).then_some(first)
     }
 }
 

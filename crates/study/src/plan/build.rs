@@ -11,6 +11,7 @@ use super::input::StudyLayers;
 use super::label_table::read_table;
 use super::monitored::Replies;
 use super::read_transfer::{Seen, read_transfer};
+use super::unread_texts::unread_texts;
 use super::{Grids, Plan, Sources, Stored, covariates, fold, group_texts, input, task, tokens};
 use crate::making::Making;
 use crate::settings::Conditional;
@@ -58,8 +59,9 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let (inputs, origins) = input::plan(study, &table, study_layers, &mut notices)?.into_iter().unzip();
 
     let extraction = file.extraction();
-    let replies =
-        Replies::read(study, &table, Making { extraction: extraction.as_ref(), reading: &data.reading() }, true)?;
+    let making = Making { extraction: extraction.as_ref(), reading: &data.reading() };
+    notices.extend(unread_texts(making, &table));
+    let replies = Replies::read(study, &table, making, true)?;
     let mut plan = Plan {
         settings: settings.clone(),
         inputs,

@@ -28,6 +28,7 @@ mod tokens;
 mod transfer;
 mod twins;
 mod type_role;
+mod unread_texts;
 
 pub(crate) use build::build;
 pub(crate) use covariates::{Covariate, Role};

@@ -11,6 +11,7 @@ use super::groups::{Kinship, Texts};
 use super::label_table::{blank_table, read_table};
 use super::monitored::Replies;
 use super::twins::pairs;
+use super::unread_texts::unread_texts;
 use super::{Plan, Stored, Task, Transfer, read_like};
 use crate::making::Making;
 use crate::settings::{self, Data};
@@ -137,6 +138,7 @@ pub(super) fn read_transfer(
         (!absent.is_empty()).then(|| format!("transfer {name:?} has no column for some tasks: {}", listed(&absent))),
     );
     notices.extend(cautions.iter().map(|caution| format!("transfer {name:?}: {caution}")));
+    notices.extend(unread_texts(making, &table).iter().map(|notice| format!("transfer {name:?}: {notice}")));
     let twins = settings.twins.as_ref().map(|column| table.column(column)).transpose()?;
     let (twins, single) = twins.map(pairs).transpose().map_err(refuse)?.unwrap_or_default();
     notices
