@@ -1,15 +1,9 @@
 //! What `burnprobe extract` recorded of how it made some activations.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-
-use super::{Activations, safe};
 
 /// The model, the pooling and so on, by their keys in the metadata of an extraction's file.
 pub type Extraction = BTreeMap<String, String>;
-
-/// The keys that count texts, in which shards that were made alike may differ.
-const COUNTS: [&str; 3] = ["texts", "truncated", "all_unknown"];
 
 /// Whether `burnprobe extract` wrote the record, so that a key which it lacks has its default.
 pub fn is_extracted(extraction: &Extraction) -> bool {
@@ -28,34 +22,6 @@ pub fn without_local_path(mut extraction: Extraction) -> Extraction {
         }
     }
     extraction
-}
-
-impl Activations {
-    /// What `burnprobe extract` recorded, if all the files agree on it. Of another file it is just any `model`.
-    pub fn extraction(&self) -> Option<Extraction> {
-        let mut extraction = self.lent_extraction.clone().or_else(|| self.shared_metadata())?;
-        // Another program's other keys may mean anything.
-        if !is_extracted(&extraction) {
-            extraction.retain(|key, _| key == "model");
-        }
-        Some(without_local_path(extraction)).filter(|extraction| !extraction.is_empty())
-    }
-
-    fn shared_metadata(&self) -> Option<Extraction> {
-        if self.path.is_file() {
-            return safe::metadata(&self.path);
-        }
-        let mut files = Vec::from_iter(self.files());
-        files.sort();
-        files.dedup();
-        let shared = |file: &Path| {
-            let mut metadata = safe::metadata(file)?;
-            metadata.retain(|key, _| files.len() == 1 || !COUNTS.contains(&key.as_str()));
-            Some(metadata)
-        };
-        let first = shared(files.first()?)?;
-        files.iter().all(|file| shared(file).as_ref() == Some(&first)).then_some(first)
-    }
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@ mod padding;
 mod pickle;
 mod pickled;
 mod reading;
+mod recorded;
 mod region;
 mod safe;
 mod saved_object;

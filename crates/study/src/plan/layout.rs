@@ -6,7 +6,7 @@ use data::Categories;
 use results::store::{Unit, UnitKey, ValidationScore};
 use serde::{Deserialize, Serialize};
 
-use super::monitored::Replies;
+use super::replies::Replies;
 use super::{Fold, Grids, Input, Task, TaskProbe, Transfer};
 use crate::settings::Settings;
 

@@ -18,6 +18,7 @@ mod monitored;
 mod prefixes;
 mod raw_layer;
 mod read_transfer;
+mod replies;
 #[cfg(feature = "gpu")]
 mod resident;
 mod saved;

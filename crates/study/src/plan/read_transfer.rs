@@ -9,7 +9,7 @@ use super::copies::{Copies, are_copies, row_set};
 use super::edition::in_edition;
 use super::groups::{Kinship, Texts};
 use super::label_table::{blank_table, read_table};
-use super::monitored::Replies;
+use super::replies::Replies;
 use super::twins::pairs;
 use super::unread_texts::unread_texts;
 use super::{Plan, Stored, Task, Transfer, read_like};

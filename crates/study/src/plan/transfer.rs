@@ -8,7 +8,7 @@ use results::manifest::LayerDigest;
 use serde::{Deserialize, Serialize};
 use train::Scaling;
 
-use super::monitored::Replies;
+use super::replies::Replies;
 use super::{RawLayer, Scaled, ScaledTokens, Stored, Task};
 
 #[derive(Deserialize, Serialize)]
