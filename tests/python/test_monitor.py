@@ -228,6 +228,15 @@ def test_a_stored_monitor_scores_as_it_did():
     assert expected.flagged.nunique() == 2
 
 
+def test_a_stored_monitor_keeps_its_rate_and_its_threshold_for_streams():
+    stored = STORED / "monitor-2"
+    probe = burnprobe.load_probe(stored / "probe.safetensors")
+    space = LatentSpace.open(stored / "tokens.safetensors", offsets="offsets")
+    pd.testing.assert_frame_equal(probe.predict_tokens(space), pd.read_csv(stored / "scores.csv"), atol=1e-5)
+    assert probe.false_positive_rate == probe.stream_false_positive_rate == pytest.approx(1 / 7)
+    assert probe.stream_threshold >= probe.threshold
+
+
 def test_a_stored_study_of_sequences_is_merged_and_reported(tmp_path):
     stored = shutil.copytree(STORED / "monitor-1/results", tmp_path / "stored")
     merged, before = burnprobe.merge([stored], tmp_path / "merged"), burnprobe.load(stored).table("monitor")
