@@ -79,11 +79,13 @@ impl Rule<'_> {
     }
 
     /// Whether it tries a stronger one. Those lead to the intercepts alone, so none is needed once the loss is theirs.
-    pub fn goes_stronger(&self, first: usize, scores: Scores, loss_of_intercepts: impl FnOnce() -> f64) -> bool {
+    ///
+    /// `plain_loss` gives that loss, unless the strongest fit has learnt too much to be near them.
+    pub fn goes_stronger(&self, first: usize, scores: Scores, plain_loss: impl FnOnce() -> Option<f64>) -> bool {
         let Some(&Some(end)) = scores.first() else { return false };
         first > self.all.start
             && !self.margin.has_risen(end, scores)
-            && self.margin.gain(end.loss, loss_of_intercepts()).abs() > 1.0
+            && plain_loss().is_none_or(|loss| self.margin.gain(end.loss, loss).abs() > 1.0)
     }
 }
 
@@ -131,7 +133,8 @@ mod tests {
             (2, &[0.6, 0.62, 0.3], false),
             (0, &[0.8, 0.9], false),
         ] {
-            assert_eq!(rule().goes_stronger(first, &scores(losses), || 0.69), expected, "{losses:?}");
+            assert_eq!(rule().goes_stronger(first, &scores(losses), || Some(0.69)), expected, "{losses:?}");
         }
+        assert!(rule().goes_stronger(2, &scores(&[0.695, 0.9]), || None));
     }
 }

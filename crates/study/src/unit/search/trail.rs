@@ -14,6 +14,9 @@ use crate::unit::scoring::SetFits;
 
 /// A search that cannot stop its solver asks for so many of the listed penalties at a time.
 const STRETCH: usize = 3;
+/// A fit whose objective is above this share of the intercepts' has learnt little. One that has learnt more may have their
+/// validation loss by chance, with its signal and its overfitting in balance.
+const PLAIN_SHARE: f64 = 0.99;
 
 /// How one task is searched under one `[[probe]]`. Settings are numbered as in its fitted grid.
 pub(super) struct Course<'a> {
@@ -65,7 +68,12 @@ impl<'a> Course<'a> {
                 false => next..next + 1,
             };
         }
-        if rule.goes_stronger(first, &scores, || self.loss_of_intercepts(set)) { first - 1..first } else { 0..0 }
+        let plain_loss = || {
+            let objective = trail.fits[first].first()?.objective?;
+            let has_learnt_little = objective >= PLAIN_SHARE * self.loss_of_intercepts(set, self.train);
+            has_learnt_little.then(|| self.loss_of_intercepts(set, self.val))
+        };
+        if rule.goes_stronger(first, &scores, plain_loss) { first - 1..first } else { 0..0 }
     }
 
     /// The first setting that a search has reached on a path, and the scores from there on.
@@ -78,8 +86,8 @@ impl<'a> Course<'a> {
         (reached.clone().next().unwrap_or(rule.listed.start), reached.map(score).collect())
     }
 
-    /// The validation loss of a probe that reads no feature.
-    fn loss_of_intercepts(&self, set: usize) -> f64 {
+    /// The loss on the `scored` rows of a probe that reads no feature.
+    fn loss_of_intercepts(&self, set: usize, scored: &'a [usize]) -> f64 {
         let task = self.task_probe.task;
         let labels = |rows: &'a [usize]| rows.iter().filter_map(|&row| task.label_sets[set].labels[row]);
         let mean = |rows, term: &dyn Fn(u32) -> f64| labels(rows).map(term).sum::<f64>() / labels(rows).count() as f64;
@@ -87,13 +95,13 @@ impl<'a> Course<'a> {
             &LabelSpace::Classes { count, balance } => {
                 let intercepts = train::class_intercepts(labels(self.train), count, balance);
                 let (_, shares) = chances(&intercepts);
-                mean(self.val, &|class| -libm::log(shares[class as usize]))
+                mean(scored, &|class| -libm::log(shares[class as usize]))
             }
             LabelSpace::Values(values) => {
                 let of_column = |(column, scale): (usize, &f64)| {
                     let value = |label: u32| f64::from(values.of(label)[column]);
                     let centre = mean(self.train, &value);
-                    0.5 * scale * scale * mean(self.val, &|label| (value(label) - centre).powi(2))
+                    0.5 * scale * scale * mean(scored, &|label| (value(label) - centre).powi(2))
                 };
                 values.scales.iter().enumerate().map(of_column).sum()
             }
