@@ -1,18 +1,11 @@
 //! From a figure's jackknife replicates to its 95% interval. `benches/coverage.py` measures how often these hold.
 
+use crate::Interval;
 use crate::share::{Sample, clopper_pearson, unseen_share};
 use crate::statistics::{mean, standard_deviation, t_quantile};
 
 /// A share's standard error below this is rounding.
 const ROUNDING: f64 = 1e-8;
-
-/// A 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs, reason = "the fields are its ends")]
-pub struct Interval {
-    pub low: f64,
-    pub high: f64,
-}
 
 /// A figure as it is reported.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Matrix;
-use crate::cpu::Weighting;
 
 /// How many logits a model of `classes` classes has: two classes share one.
 pub fn outputs(classes: usize) -> usize {
@@ -73,6 +72,15 @@ impl Problem {
     /// In place of a number of classes: the loss is half the squared error, and each label is the bits of an `f32`.
     /// Only a GPU takes such problems, since the CPU has a closed form.
     pub const LEAST_SQUARES: usize = 1;
+}
+
+/// The moments of a layer's coordinates, with each row weighted by its curvature.
+#[derive(Debug)]
+pub(crate) struct Weighting {
+    /// `[outputs, coordinates]` means. That of the constant coordinate is 0.
+    pub centres: Matrix,
+    /// Each coordinate's mean square about those, over all outputs.
+    pub mean_squares: Vec<f32>,
 }
 
 /// The fit of one problem at one penalty.

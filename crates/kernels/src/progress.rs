@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{Meter, Problem, rules};
+use crate::{Problem, rules};
 
 /// A fit whose forward product has fewer multiplications than this ends too soon to be worth following.
 const LEAST_FOLLOWED: usize = 1 << 24;
@@ -64,8 +64,8 @@ pub(crate) struct Headway<'a> {
 }
 
 impl<'a> Headway<'a> {
-    pub fn new(meter: &'a Meter, [rows, width]: [usize; 2]) -> Self {
-        Self { progress: &meter.progress, output_work: rows * width, first_distances: HashMap::new(), counted: 0 }
+    pub fn new(progress: &'a Progress, [rows, width]: [usize; 2]) -> Self {
+        Self { progress, output_work: rows * width, first_distances: HashMap::new(), counted: 0 }
     }
 
     /// Takes each running fit to have come as far as its gap has towards the tolerance, on a logarithmic scale.
@@ -115,17 +115,17 @@ mod tests {
             tolerance: 1e-4,
             max_iterations: 1000,
         };
-        let meter = Meter::default();
-        let mut headway = Headway::new(&meter, [10_000, 100]);
+        let progress = Progress::default();
+        let mut headway = Headway::new(&progress, [10_000, 100]);
         let mut state = rules::initial_state(&problem);
         state[rules::LOSS] = 1.0;
         let shares = [1.0, 1e-1, 1e-2, 1e-3].map(|gap: f32| {
             rules::judge(&mut state, 0.0, -2.0 * gap, 0.0);
             headway.report([Standing { lane: 0, problem: &problem, state: &state }]);
-            (100.0 * meter.progress.done() as f64 / (rough_iterations(1.0) * 1e5)).round()
+            (100.0 * progress.done() as f64 / (rough_iterations(1.0) * 1e5)).round()
         });
         assert_eq!(shares, [0.0, 25.0, 50.0, 75.0]);
         drop(headway);
-        assert_eq!(meter.progress.done(), 0);
+        assert_eq!(progress.done(), 0);
     }
 }

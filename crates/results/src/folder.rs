@@ -14,7 +14,7 @@ use crate::files::{
 };
 use crate::lock::{FolderLock, LOCK};
 use crate::manifest::Manifest;
-use crate::staging::{Staged, is_staging_name, remove_files};
+use crate::staging::{Staged, is_staging_name, remove, remove_files};
 use crate::store::{Identity, Store};
 use crate::tables;
 
@@ -86,14 +86,6 @@ pub fn refuse_foreign(folder: &Path, name: &'static str) -> Result<(), FolderErr
 /// Refuses a folder in which writing the report would replace somebody else's file.
 pub fn refuse_foreign_report(folder: &Path) -> Result<(), FolderError> {
     [REPORT, AUDIT].into_iter().try_for_each(|name| refuse_foreign(folder, name))
-}
-
-/// Removes a file, if it is there.
-pub fn remove(path: &Path) -> Result<(), Error> {
-    match fs::remove_file(path) {
-        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
-        _ => Ok(()),
-    }
 }
 
 /// Every name that a result can have, in the order of removal: first the files that make a folder look finished.

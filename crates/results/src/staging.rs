@@ -28,9 +28,17 @@ pub(crate) fn files_called(folder: &Path, is_wanted: fn(&str) -> bool) -> impl I
     named.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path())
 }
 
+/// Removes a file, if it is there.
+pub fn remove(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::write(path)(cause)),
+        _ => Ok(()),
+    }
+}
+
 /// Removes the regular files of `folder` whose names pass `is_ours`.
 pub(crate) fn remove_files(folder: &Path, is_ours: fn(&str) -> bool) -> Result<(), Error> {
-    files_called(folder, is_ours).try_for_each(|file| crate::remove(&file))
+    files_called(folder, is_ours).try_for_each(|file| remove(&file))
 }
 
 /// A file being written. Dropping it removes it.

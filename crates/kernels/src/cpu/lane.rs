@@ -9,7 +9,8 @@ pub(crate) use tiled::TiledLayer;
 
 use super::lbfgs::{Lbfgs, penalised_dot};
 use super::model::Model;
-use super::weighting::{Leading, Weighting};
+use super::weighting::Leading;
+use crate::problem::Weighting;
 use crate::progress::Standing;
 use crate::rules::{self, CORRECT, LOSS, PENALTY_CURVATURE, SEARCHING, STAGE, STATE_LEN, STEP};
 use crate::{Features, Matrix, Precision, Problem, Solution};

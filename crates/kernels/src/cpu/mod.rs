@@ -21,7 +21,6 @@ use lane::Lane;
 pub(crate) use lane::TiledLayer;
 pub(crate) use tiled_rows::solve_tiled;
 use weighting::Leading;
-pub(crate) use weighting::Weighting;
 
 /// Wider stacks are no faster, and their histories leave the cache.
 const MAX_STACK_OUTPUTS: usize = 576;
@@ -49,7 +48,7 @@ fn solve(
 ) -> Result<Vec<Solution>, DeviceError> {
     let mut stack = CpuStack { features, lanes: Vec::new(), leading: None };
     let (mut solutions, mut next) = (Vec::new(), 0);
-    let mut headway = Headway::new(&device.meter, [features.values.shape()[0], features.values.cost_width()]);
+    let mut headway = Headway::new(&device.meter.progress, [features.values.shape()[0], features.values.cost_width()]);
     let size = |problem: usize| [problems.outputs[problem], problems.bytes(features.values.shape(), problem)];
     loop {
         let add = |total: [usize; 2], problem| [0, 1].map(|part| total[part] + size(problem)[part]);

@@ -6,7 +6,7 @@
 
 use cpu_kernels::simd::{add_scaled, dot};
 
-use super::weighting::Weighting;
+use crate::problem::Weighting;
 use crate::rules::{self, CAUTION};
 use crate::{Basis, Features};
 

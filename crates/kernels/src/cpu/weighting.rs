@@ -6,6 +6,7 @@
 use cpu_kernels::product::multiply;
 use cpu_kernels::simd::{add_scaled, dot};
 
+use crate::problem::Weighting;
 use crate::{Basis, Features, Matrix};
 
 /// The spread is measured along so many axes. Along the others it is much like that of all rows.
@@ -16,15 +17,6 @@ const AXES_AT_ONCE: usize = 8;
 const MOST_ROWS: usize = 1 << 15;
 /// A sample's noise cannot leave a spread below this share of its mean square.
 const LEAST_SHARE: f32 = 0.02;
-
-/// The moments of a layer's coordinates, with each row weighted by its curvature.
-#[derive(Debug)]
-pub(crate) struct Weighting {
-    /// `[outputs, coordinates]` means. That of the constant coordinate is 0.
-    pub centres: Matrix,
-    /// Each coordinate's mean square about those, over all outputs.
-    pub mean_squares: Vec<f32>,
-}
 
 /// The coordinates that vary most, on evenly spaced rows.
 pub(super) struct Leading {

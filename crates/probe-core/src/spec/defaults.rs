@@ -1,6 +1,6 @@
 //! The defaults that several kinds of probe share. Each kind's own are in its file.
 
-use super::{List, ProbeSpec};
+use super::{List, ProbeSpec, Search, listed_or_none};
 
 /// The L2 penalties of the kinds that have any by default.
 pub const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
@@ -11,6 +11,14 @@ pub const OPEN_PENALTIES: [f64; 18] =
 pub const TOLERANCE: f64 = 1e-4;
 
 impl ProbeSpec {
+    /// Every L2 penalty that it may be fitted at once it is complete, the strongest first.
+    pub fn penalties(&self) -> Vec<Option<f64>> {
+        let (Some(Search::Open), Some(listed)) = (self.search, &self.l2) else { return listed_or_none(&self.l2) };
+        let stronger = OPEN_PENALTIES.iter().filter(|&&l2| l2 > listed[0]);
+        let weaker = OPEN_PENALTIES.iter().filter(|&&l2| l2 < listed[listed.len() - 1]);
+        stronger.chain(listed.iter()).chain(weaker).copied().map(Some).collect()
+    }
+
     /// The keys of a kind that is fitted to its optimum at each penalty.
     pub(crate) fn convex() -> Self {
         Self {

@@ -115,14 +115,6 @@ impl ProbeSpec {
         (self.kind.definition().architectures)(self)
     }
 
-    /// Every L2 penalty that it may be fitted at once it is complete, the strongest first.
-    pub fn penalties(&self) -> Vec<Option<f64>> {
-        let (Some(Search::Open), Some(listed)) = (self.search, &self.l2) else { return listed_or_none(&self.l2) };
-        let stronger = defaults::OPEN_PENALTIES.iter().filter(|&&l2| l2 > listed[0]);
-        let weaker = defaults::OPEN_PENALTIES.iter().filter(|&&l2| l2 < listed[listed.len() - 1]);
-        stronger.chain(listed.iter()).chain(weaker).copied().map(Some).collect()
-    }
-
     /// The widths of each network that `hidden` lists.
     pub(crate) fn networks(&self) -> impl Iterator<Item = Vec<usize>> {
         self.hidden.iter().flatten().map(|widths| widths.to_vec())

@@ -16,7 +16,7 @@ pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
             for (setting, seeds) in fits.outcomes.iter().enumerate() {
                 for (seed, outcome) in seeds.iter().enumerate() {
                     writer.push(&FitRow {
-                        id: task_probe.fit_id(run.plan, unit, set, [setting, seed]),
+                        id: run.plan.fit_id(task_probe, unit, set, [setting, seed]),
                         task: task.name.clone(),
                         layer: layer.into(),
                         probe: task_probe.probe.name.clone(),
@@ -62,7 +62,7 @@ pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
             let controls: Option<Vec<f64>> =
                 task_probe.controls().map(|set| results.sets[set].validation(chosen)?.primary).collect();
             writer.push(&CapacityRow {
-                id: task_probe.fit_id(run.plan, unit, 0, [chosen, 0]),
+                id: run.plan.fit_id(task_probe, unit, 0, [chosen, 0]),
                 task: task.name.clone(),
                 layer: layer.into(),
                 probe: task_probe.probe.name.clone(),

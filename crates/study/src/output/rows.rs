@@ -54,7 +54,7 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
         }
         let mut add = |dataset: &str, rows: Vec<usize>, seeds: &[SavedPredictions]| {
             for (seed, predictions) in seeds.iter().map(|&seed| unit.blobs.predictions(seed)).enumerate() {
-                let id = task_probe.fit_id(plan, unit, 0, [results.chosen(), seed]);
+                let id = plan.fit_id(task_probe, unit, 0, [results.chosen(), seed]);
                 for (&row, (label, outputs)) in rows.iter().zip(predictions.rows()) {
                     let (predicted, scores) = scores(&task.space, outputs);
                     writer.push(&PredictionRow {

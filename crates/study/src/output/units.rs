@@ -14,7 +14,7 @@ pub(super) fn features(run: &Run, writer: &mut TableWriter<FeatureRow>) {
         let task = task_probe.task;
         let outputs = if task.has_classes() { &task.classes } else { &task.columns };
         for chosen in &results.features {
-            let id = task_probe.fit_id(run.plan, unit, 0, [chosen.setting, 0]);
+            let id = run.plan.fit_id(task_probe, unit, 0, [chosen.setting, 0]);
             let val = task.primary_score(results.sets[0].validation(chosen.setting).and_then(|score| score.primary));
             for (rank, feature) in (1..).zip(&chosen.features) {
                 writer.push(&FeatureRow {

@@ -23,7 +23,7 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
     }
     for (task_probe, unit, results, _) in run.all_results() {
         if let Some(blob) = results.deviations {
-            let id = task_probe.fit_id(run.plan, unit, 0, [results.chosen(), 0]);
+            let id = run.plan.fit_id(task_probe, unit, 0, [results.chosen(), 0]);
             tensors.push((deviations_name(&id), vec![blob.len], unit.blobs.bytes(blob)));
         }
         for (set, set_fits) in results.sets.iter().enumerate() {
@@ -31,7 +31,7 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
                 seeds.iter().enumerate().map(move |(seed, outcome)| (setting, seed, outcome))
             });
             for (setting, seed, outcome) in outcomes.filter(|(.., outcome)| !outcome.saved.is_empty()) {
-                let id = task_probe.fit_id(run.plan, unit, set, [setting, seed]);
+                let id = run.plan.fit_id(task_probe, unit, set, [setting, seed]);
                 for (prefix, &[weight, bias]) in
                     task_probe.grid.settings[setting].architecture.prefixes().iter().zip(&outcome.saved)
                 {
@@ -62,7 +62,7 @@ fn thresholds(run: &Run) -> Vec<(String, [u8; 4])> {
     for (task_probe, unit, results, _) in run.all_results() {
         let Some(thresholds) = &results.thresholds else { continue };
         for (seed, &logit) in thresholds.seeds.iter().enumerate() {
-            let id = task_probe.fit_id(run.plan, unit, 0, [results.chosen(), seed]);
+            let id = run.plan.fit_id(task_probe, unit, 0, [results.chosen(), seed]);
             add(threshold_names(&id), logit, thresholds.rate);
             if let Some(streams) = &thresholds.of_streams {
                 add(stream_threshold_names(&id), streams.seeds[seed], Some(streams.rate));

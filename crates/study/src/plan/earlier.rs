@@ -2,7 +2,8 @@
 
 use results::store::Store;
 
-use super::{EDITION, Plan, Sources, build, identify, load};
+use super::{Plan, Sources, build, identify, load};
+use crate::settings::EDITION;
 use crate::{Error, RunOptions, Study};
 
 /// The plan of `study` for the folder of `options`: the one that the folder records, if the study file and its inputs

@@ -10,9 +10,6 @@ use super::replies::Replies;
 use super::{Fold, Grids, Input, Task, TaskProbe, Transfer};
 use crate::settings::Settings;
 
-/// The edition of today's defaults. It rises with each release in which the same study file gives another plan.
-pub(crate) const EDITION: u32 = 1;
-
 /// All that the tables need, beside the units. Rows are numbered among those that `where` keeps.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Plan {
@@ -124,6 +121,29 @@ impl Plan {
     /// The tokens of each of `rows`, if a probe reads them.
     pub fn lengths_of(&self, rows: &[usize]) -> Vec<usize> {
         rows.iter().map(|&row| self.lengths.get(row).copied().unwrap_or(1)).collect()
+    }
+
+    /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
+    pub fn fit_id(&self, task_probe: TaskProbe, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
+        let (labels, seed) = (&task_probe.task.label_sets[set], task_probe.seed(setting, seed));
+        let layer = &self.inputs[unit.input].name;
+        let subject = (
+            self.settings.seed,
+            &task_probe.task.name,
+            layer,
+            unit.fold,
+            &task_probe.probe.name,
+            task_probe.probe.kind.name(),
+        );
+        let fitted = serde_json::json!([
+            subject,
+            task_probe.setting(setting).described(),
+            seed,
+            labels.kind.name(),
+            labels.seed
+        ]);
+        // The letter keeps spreadsheets from reading an id as a number.
+        format!("p{}", &blake3::hash(fitted.to_string().as_bytes()).to_hex()[..15])
     }
 
     /// Every task under every `[[probe]]`, by task.

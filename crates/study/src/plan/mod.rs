@@ -38,7 +38,7 @@ pub(crate) use fold::{Fold, Purpose, Subset};
 pub(crate) use identity::{identify, input_digests, resolved_settings};
 pub(crate) use input::{Input, Origin, Sources, Stored, read_like};
 pub(crate) use label_table::join_sequences;
-pub(crate) use layout::{EDITION, Plan};
+pub(crate) use layout::Plan;
 pub(crate) use monitored::{MonitoredRows, highest};
 pub(crate) use prefixes::{RunningPool, VectorProbes, by_token};
 pub(crate) use raw_layer::{RawLayer, Scaled};

@@ -1,10 +1,10 @@
 //! One task under one `[[probe]]`, and which of its label sets are fitted at which settings.
 
-use results::store::{TaskProbeResults, Unit};
+use results::store::TaskProbeResults;
 use results::tables::LabelKind;
 use train::{Grid, Setting, Target};
 
-use super::{Plan, Task};
+use super::Task;
 use crate::settings::{ProbeSpec, Search};
 use crate::unit::convert;
 
@@ -61,17 +61,6 @@ impl<'a> TaskProbe<'a> {
     /// One label set, with every setting.
     pub fn target(self, set: usize) -> Target<'a> {
         Target { labels: &self.task.label_sets[set].labels, space: &self.task.space, grid: self.fitted }
-    }
-
-    /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
-    pub fn fit_id(self, plan: &Plan, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
-        let (labels, seed) = (&self.task.label_sets[set], self.seed(setting, seed));
-        let layer = &plan.inputs[unit.input].name;
-        let subject = (plan.settings.seed, &self.task.name, layer, unit.fold, &self.probe.name, self.probe.kind.name());
-        let fitted =
-            serde_json::json!([subject, self.setting(setting).described(), seed, labels.kind.name(), labels.seed]);
-        // The letter keeps spreadsheets from reading an id as a number.
-        format!("p{}", &blake3::hash(fitted.to_string().as_bytes()).to_hex()[..15])
     }
 
     /// The seed that a setting's fit at `place` was trained from.

@@ -1,10 +1,8 @@
 //! Whether remembering each type's labels could explain a task's scores.
 
 use analysis::{LabelSpace, mean};
-use data::Categories;
+use data::{Categories, Label};
 use results::manifest::TypeRole;
-
-use super::Task;
 
 /// If training shows the types of a smaller share of the test rows, there is next to nothing to remember.
 const FEW_SEEN: f64 = 0.05;
@@ -14,11 +12,11 @@ const STANDARD_ERRORS: f64 = 2.0;
 /// A row's type and label.
 type TypedLabel = (usize, u32);
 
-/// There is none for a task without control tasks.
-pub(super) fn of(task: &Task, types: &Categories) -> Option<TypeRole> {
-    Some(match mean(&task.seen_shares)? {
+/// There is none for a task without control tasks, which has no `seen_shares`.
+pub(super) fn of(space: &LabelSpace, labels: &[Label], seen_shares: &[f64], types: &Categories) -> Option<TypeRole> {
+    Some(match mean(seen_shares)? {
         seen if seen < FEW_SEEN => TypeRole::Unseen,
-        _ if predict_labels(task, types) => TypeRole::Predictive,
+        _ if predict_labels(space, labels, types) => TypeRole::Predictive,
         _ => TypeRole::Unrelated,
     })
 }
@@ -26,14 +24,14 @@ pub(super) fn of(task: &Task, types: &Categories) -> Option<TypeRole> {
 /// An analysis of variance, of the values or of the classes' indicators.
 ///
 /// It sees all rows, so it finds what a probe could learn from some of them and show on others.
-fn predict_labels(task: &Task, types: &Categories) -> bool {
-    let typed = types.codes.iter().zip(task.real());
+fn predict_labels(space: &LabelSpace, labels: &[Label], types: &Categories) -> bool {
+    let typed = types.codes.iter().zip(labels);
     let mut rows: Vec<TypedLabel> = typed.filter_map(|(&kind, &label)| Some((kind, label?))).collect();
-    let explained = |rows: &[TypedLabel]| squared_sum(&task.space, rows) / rows.len() as f64;
+    let explained = |rows: &[TypedLabel]| squared_sum(space, rows) / rows.len() as f64;
     rows.sort_unstable_by_key(|&(_, label)| label);
     let by_mean = explained(&rows);
     let by_rows: f64 = rows.chunks(1).map(explained).sum();
-    let dimensions = dimensions(&task.space, &rows);
+    let dimensions = dimensions(space, &rows);
     rows.sort_unstable();
     let of_each_type = rows.chunk_by(|a, b| a.0 == b.0);
     let by_types: f64 = of_each_type.clone().map(explained).sum();

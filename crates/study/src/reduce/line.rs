@@ -117,7 +117,7 @@ impl<'a> SummaryLine<'a> {
 
     /// The id of a label set's chosen fit in the first fold, at its first seed.
     pub fn fit_id(&self, plan: &Plan, set: usize) -> String {
-        self.task_probe.fit_id(plan, self.units[0], set, [self.task_probe.measured_setting(self.folds[0], set), 0])
+        plan.fit_id(self.task_probe, self.units[0], set, [self.task_probe.measured_setting(self.folds[0], set), 0])
     }
 
     /// A matched label set's validation figures at the real labels' choice, averaged over the folds.

@@ -49,7 +49,7 @@ fn run_planned(
     for warning in devices.iter().flat_map(|device| &device.warnings) {
         observe(Event::Warning(warning));
     }
-    if plan.edition < plan::EDITION {
+    if plan.edition < crate::settings::EDITION {
         observe(Event::Warning(
             "an earlier release began this folder, so it keeps that release's defaults; for today's, add --refit and \
              --overwrite",

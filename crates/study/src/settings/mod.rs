@@ -22,5 +22,6 @@ pub(crate) use keys::{
 pub(crate) use monitor::Monitor;
 pub(crate) use probe_core::{Kind, List, ProbeSpec, Search};
 pub use schema::schema;
+pub(crate) use study::EDITION;
 pub use study::{Columns, Study, check_reading, composed_study};
 pub use value::Value;

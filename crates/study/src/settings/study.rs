@@ -8,8 +8,10 @@ use super::check::check;
 use super::rules::distinct;
 use super::syntax::{read_composed, read_file};
 use super::{Data, List, ProbeSpec, Search, Settings, SplitSource, TargetKind, Task};
-use crate::plan::EDITION;
 use crate::{Error, StudyError};
+
+/// The edition of today's defaults. It rises with each release in which the same study file gives another plan.
+pub(crate) const EDITION: u32 = 1;
 
 /// A study whose settings have been checked.
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 pub(crate) mod fit;
 pub(crate) mod labelled;
 pub(crate) mod predict;
+pub(crate) mod predictions;
 pub(crate) mod predictor;
 pub(crate) mod probe;
 pub(crate) mod scores;

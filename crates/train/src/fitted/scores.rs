@@ -2,7 +2,8 @@
 
 use analysis::Score;
 
-use crate::fitted::labelled::{Labelled, from_outputs};
+use crate::fitted::labelled::Labelled;
+use crate::fitted::predictions::from_outputs;
 use crate::{Source, TrainError, Workspace};
 
 /// Each probe's score on those of `rows` that it has a label for. `None` without any, or if an output is not finite.

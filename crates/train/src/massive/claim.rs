@@ -6,7 +6,8 @@ use kernels::newton::Limits;
 use kernels::{Matrix, Status};
 
 use super::loss::Loss;
-use super::newton::{Objective, Solved};
+use super::newton::Solved;
+use super::objective::Objective;
 use super::split::{Part, Split};
 use crate::input::class_counts::{ClassCounts, intercepts};
 use crate::input::examples::Examples;

@@ -10,6 +10,7 @@ mod doubt;
 mod loss;
 mod metric;
 mod newton;
+mod objective;
 mod split;
 mod step;
 mod survey;

@@ -11,6 +11,7 @@ use kernels::newton::Limits;
 
 use super::loss::Loss;
 use super::metric::Metric;
+use super::objective::Objective;
 use super::split::Spread;
 use super::step::{Hessian, centred};
 use crate::{TrainError, Workspace};
@@ -28,13 +29,6 @@ const MAX_HALVINGS: usize = 30;
 /// A gap that rounding in the gradient can hide.
 const GAP_FLOOR: f64 = 1e-12;
 
-/// The loss on all training rows, plus `l2/2 · ‖W‖²`.
-pub(super) struct Objective<'a> {
-    pub ordinary: Loss<'a>,
-    pub massive: Loss<'a>,
-    pub l2: f64,
-}
-
 pub(super) struct Solved {
     pub point: Mat,
     pub steps: u32,
@@ -44,23 +38,6 @@ pub(super) struct Solved {
 }
 
 impl Objective<'_> {
-    pub fn penalty_gradient(&self, point: &Mat) -> Mat {
-        Mat::from_fn(
-            point.nrows(),
-            point.ncols(),
-            |at, output| if at == 0 { 0.0 } else { self.l2 * point[(at, output)] },
-        )
-    }
-
-    pub fn penalty(&self, point: &Mat) -> f64 {
-        0.5 * point.dot(&self.penalty_gradient(point))
-    }
-
-    pub fn value(&self, point: &Mat) -> f64 {
-        let of_part = |loss: &Loss| loss.value(&loss.logs(loss.outputs(point)));
-        of_part(&self.ordinary) + of_part(&self.massive) + self.penalty(point)
-    }
-
     /// Goes on from `start`, or from the `prior` model of only intercepts if that is better.
     pub fn minimise(
         &self,

@@ -5,7 +5,7 @@ use kernels::algebra::{Cholesky, Mat};
 use rayon::prelude::*;
 
 use super::metric::Metric;
-use super::newton::Objective;
+use super::objective::Objective;
 use crate::{TrainError, Workspace};
 
 /// The most iterations of one solve.

@@ -41,7 +41,7 @@ impl TiledLayer<'_> {
     ) -> Result<Vec<Solution>, DeviceError> {
         let shape = [problem.labels.len(), self.features.values.shape()[1]];
         let mut lane = Lane::new(index, sample_of(problem), self.features);
-        let mut headway = Headway::new(self.meter, [shape[0], self.features.values.cost_width()]);
+        let mut headway = Headway::new(&self.meter.progress, [shape[0], self.features.values.cost_width()]);
         let mut centres = None;
         let mut solutions = Vec::new();
         while !lane.is_done() {

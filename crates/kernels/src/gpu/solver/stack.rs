@@ -213,7 +213,7 @@ impl<'a> Stack<'a> {
     fn iterate(&mut self, round: usize, on_fit: OnFit, ends_path: Option<EndsPath>) -> Result<(), DeviceError> {
         let mut stages = vec![0; self.lanes.len()];
         let mut earlier_states: Vec<u32> = Vec::new();
-        let mut headway = Headway::new(&self.gpu.meter, self.shape);
+        let mut headway = Headway::new(&self.gpu.meter.progress, self.shape);
         while !self.active.is_empty() {
             self.gpu.stop.check()?;
             for _ in 0..round {

@@ -5,66 +5,25 @@
 //! round fits the matched sets at the real labels' choice. Each fit is scored once.
 
 mod lookout;
+mod request;
 mod round;
 mod rule;
 mod trail;
 
 use results::store::LabelSetFits;
-use results::tables::LabelKind;
 use train::Design;
 
-use super::scoring::{Scorer, UnitFits};
+use super::scoring::UnitFits;
 use crate::Error;
 use crate::plan::TaskProbe;
-use crate::running::stopwatch::Stopwatch;
+pub(super) use request::{Aim, Search};
 use round::{Layer, Wish};
 use trail::{Course, Trail};
-
-/// What the fits are for, which decides what each label set needs.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Aim {
-    /// Permutations make their own choices for the p-value, and the matched sets follow the real labels.
-    Study,
-    /// Only the matched sets are drawn beside the real labels.
-    Curve,
-    /// Every label set has a code of its own.
-    Code,
-    RealLabels,
-}
-
-impl Aim {
-    /// Whether a label set is fitted at the setting that the real labels choose.
-    fn follows(self, task_probe: TaskProbe, set: usize) -> bool {
-        matches!(self, Self::Study | Self::Curve) && set < task_probe.matched
-    }
-
-    /// Whether a label set chooses a setting of its own. Where the whole grid is fitted, those that follow do too.
-    fn chooses(self, task_probe: TaskProbe, set: usize) -> bool {
-        let is_permuted = task_probe.task.label_sets[set].kind == LabelKind::Permuted;
-        let needs_choice = set == 0 || self == Self::Code || (self == Self::Study && is_permuted);
-        needs_choice || (self.follows(task_probe, set) && !task_probe.searches())
-    }
-}
 
 /// The fits on one layer, and what validation made of them. Both are by task and probe, and then by label set.
 pub(super) struct Found {
     pub fits: UnitFits,
     pub validated: Vec<Vec<LabelSetFits>>,
-}
-
-/// Layers of one width, and what is to be fitted on them.
-pub(super) struct Search<'a> {
-    /// Each layer has one.
-    pub scorers: &'a [Scorer<'a>],
-    pub train: &'a [usize],
-    pub task_probes: &'a [TaskProbe<'a>],
-    pub aim: Aim,
-    /// How many layers are scored side by side.
-    pub scored_at_once: usize,
-    /// A search that is part of another phase has none.
-    pub stopwatch: Option<&'a Stopwatch>,
-    /// Is told the place among `task_probes` and the fitted setting of each fit that ends.
-    pub on_fit: &'a (dyn Fn(usize, usize) + Sync),
 }
 
 impl Search<'_> {

@@ -6,8 +6,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use rayon::prelude::*;
 use train::{Design, Ended, Fits, Grid, Layers, PathSearch, Source, Target, Workspace};
 
-use super::Search;
 use super::lookout::{Walk, Watch, decide};
+use super::request::Search;
 use super::trail::{Course, Trail};
 use crate::Error;
 use crate::running::stopwatch::Phase;

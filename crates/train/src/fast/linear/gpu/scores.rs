@@ -4,8 +4,9 @@ use analysis::{LabelSpace, Score};
 use kernels::DeviceError;
 use kernels::gpu::{ClassLabels, ClassSums, Gpu};
 
-use crate::fitted::labelled::{Labelled, from_outputs};
+use crate::fitted::labelled::Labelled;
 use crate::fitted::predict::{GPU_TILE_ROWS, STACK_UNITS};
+use crate::fitted::predictions::from_outputs;
 use crate::{Dense, Source, TrainError, Workspace};
 
 /// Far above rounding, and far below what a wrong product or sum does.

@@ -1,0 +1,9 @@
+//! The two ends of an interval.
+
+/// A 95% interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the fields are its ends")]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
