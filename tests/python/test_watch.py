@@ -194,3 +194,33 @@ def test_marked_spans_give_a_monitor_of_single_tokens(adapter):
     with monitor.watch(adapter) as watch:
         adapter.model.generate(**adapter.tokenizer(table.text[0], return_tensors="pt"), max_new_tokens=1)
     assert watch.scores[0] == pytest.approx(monitor.predict_proba(tokens)[tokens.rows.sequence == 0, 1], abs=1e-4)
+
+
+def labelled_tokens(adapter, labels, seed):
+    """Each token has its text's label. The first two say nothing of it, and many texts share them."""
+    random, words = np.random.default_rng(seed), tiny_models.WORDS
+    texts = [[*random.choice(words, 2), *random.choice(words[6:] if label else words[:8], 8)] for label in labels]
+    table = pd.DataFrame({"text": map(" ".join, texts), "y": labels})
+    return burnprobe.extract(adapter, table, unit="token", layers=[1])
+
+
+def test_a_benign_set_keeps_the_openings_that_it_shares_with_training_texts(adapter):
+    tokens, benign = labelled_tokens(adapter, np.arange(400) % 2, 0), labelled_tokens(adapter, np.zeros(400, int), 1)
+    sets = [{"name": "benign", "activations": benign}, {"name": "again", "activations": tokens.take(slice(2200))}]
+    results = tokens.sweep("y", transfer=sets, monitor={"benign": "benign", "false_positive_rate": 0.05}, **BARE)
+    assert results.probe().predict(benign).flagged.mean() <= 0.05
+    assert results.probe().predict_tokens(benign).groupby("row").flagged.any().mean() <= 0.05
+    kept_benign, kept_again = (found["rows"] for found in results.manifest["inputs"]["transfers"])
+    assert kept_benign == len(benign) and 0 < kept_again <= results.summary.n_test[0] and kept_again % 11 == 0
+
+
+def test_replies_are_the_extracted_texts_whatever_table_has_the_labels(adapter):
+    tokens, benign = labelled_tokens(adapter, np.arange(200) % 2, 0), labelled_tokens(adapter, np.zeros(19, int), 1)
+    expected = tokens.sweep("y", monitor={}, **BARE).probe().stream_threshold
+    assert (
+        expected
+        and tokens.sweep("y", table=tokens.rows[["y"]], monitor={}, **BARE).probe().stream_threshold == expected
+    )
+    for given in ({"activations": benign._stored.source}, {"activations": benign, "labels": benign.rows.y}):
+        results = tokens.sweep("y", transfer={"name": "benign"} | given, monitor={"benign": "benign"}, **BARE)
+        assert results.probe().stream_false_positive_rate == 0.05

@@ -61,7 +61,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let extraction = file.extraction();
     let making = Making { extraction: extraction.as_ref(), reading: &data.reading() };
     notices.extend(unread_texts(making, &table));
-    let replies = Replies::read(study, &table, making, true)?;
+    let replies = Replies::read(study, &table, making, || Texts::read(study, &table, &file, &layers[0].entry), true)?;
     let mut plan = Plan {
         settings: settings.clone(),
         inputs,

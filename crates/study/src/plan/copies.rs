@@ -53,12 +53,25 @@ impl Copies {
 }
 
 /// Whether each row of the `other` set is a copy of one of the rows that were `seen`.
-pub(super) fn are_copies(seen: RowSet, other: RowSet, settings: &Settings) -> Result<Vec<bool>, InputError> {
+///
+/// The rows of one of its `texts` are copies only together. A monitor meets the openings that texts share, and they may
+/// be what it flags most.
+pub(super) fn are_copies(
+    seen: RowSet,
+    other: RowSet,
+    texts: &Categories,
+    settings: &Settings,
+) -> Result<Vec<bool>, InputError> {
     let seen_count = seen.rows.len();
     let firsts = first_equal_rows(&[seen, other], settings.reads_tokens())?;
     let (of_seen, of_other) = firsts.split_at(seen_count);
     let counts = occurrences(of_seen);
-    Ok(of_other.iter().map(|&first| first < seen_count && !is_common(counts[first], seen_count)).collect())
+    let is_copy = |rows: Vec<usize>| {
+        let is_seen = rows.iter().all(|&row| of_other[row] < seen_count);
+        is_seen && rows.iter().any(|&row| !is_common(counts[of_other[row]], seen_count))
+    };
+    let copied: Vec<bool> = texts.members().into_iter().map(is_copy).collect();
+    Ok(texts.codes.iter().map(|&text| copied[text]).collect())
 }
 
 pub(super) fn row_set<'a>(layers: impl IntoIterator<Item = &'a LayerEntry>, rows: &'a [usize]) -> RowSet<'a> {

@@ -78,6 +78,7 @@ pub(super) fn read_transfer(
     let shared_group = data.group.as_deref().filter(|&group| table.column(group).is_ok());
     let group = settings.group.as_deref().or(shared_group);
     let texts_of = |table: &Table| Texts::read(study, table, &file, &layers[0].entry);
+    let replies_of = |table: &Table| Replies::read(study, table, making, || texts_of(table), false);
     let mut tell =
         |count: usize, what: &str| notices.extend((count > 0).then(|| format!("transfer {name:?}: {what}: {count}")));
     // In another file, a group of the same name may well be another group.
@@ -93,7 +94,13 @@ pub(super) fn read_transfer(
         let counterparts: Vec<&Stored> = counterparts.collect::<Result<_, _>>()?;
         let seen_rows = row_set(counterparts.iter().map(|layer| &layer.entry), &seen.rows);
         let rows = row_set(layers.iter().map(|layer| &layer.entry), table.input_rows());
-        let is_copy = are_copies(seen_rows, rows, &plan.settings)?;
+        let replies = replies_of(&table)?;
+        let texts = match texts_of(&table)? {
+            _ if !replies.is_empty() => Categories::of(&replies.codes),
+            Some(texts) if !making.reading.has_sequences() => Categories::of(&texts.numbers),
+            _ => Categories::singletons(table.row_count()),
+        };
+        let is_copy = are_copies(seen_rows, rows, &texts, &plan.settings)?;
         tell(leave_out(&mut table, &is_copy), "copies of rows that the probes were fitted or chosen on were left out");
     }
     let namesakes = seen.in_seen_group(&table, compared_group).into_iter().filter(|&is_seen| is_seen).count();
@@ -147,7 +154,7 @@ pub(super) fn read_transfer(
         name: name.clone(),
         rows: table.input_rows().to_vec(),
         lengths: layers[0].lengths(table.input_rows(), &plan.settings),
-        replies: Replies::read(study, &table, making, false)?,
+        replies: replies_of(&table)?,
         labels_digest: table.digest(),
         groups,
         layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),

@@ -1,8 +1,9 @@
 //! The replies and spans of rows that are single tokens.
 
-use data::{Categories, Table};
+use data::{Categories, InputError, Table};
 use serde::{Deserialize, Serialize};
 
+use super::groups::Texts;
 use crate::making::Making;
 use crate::{Error, Study};
 
@@ -19,7 +20,14 @@ impl Replies {
     /// Reads them if the study has a monitor of single tokens. Otherwise there are none.
     ///
     /// Only the study's own table, for which `is_required` is set, must have the column that `[monitor]` names.
-    pub(super) fn read(study: &Study, table: &Table, making: Making, is_required: bool) -> Result<Self, Error> {
+    /// A table that is not the extraction's has no replies of its own, so there they are the extraction's `texts`.
+    pub(super) fn read(
+        study: &Study,
+        table: &Table,
+        making: Making,
+        texts: impl FnOnce() -> Result<Option<Texts>, InputError>,
+        is_required: bool,
+    ) -> Result<Self, Error> {
         let Some(monitor) = &study.settings.monitor else { return Ok(Self::default()) };
         let is_pooled = making.reading.has_sequences() || making.recorded("unit") == Some("text");
         let added = |name| table.column(&making.added_column(name)?).ok();
@@ -32,9 +40,15 @@ impl Replies {
             Some(name) => table.column(name).ok(),
             None => added("sequence").filter(|_| making.has_single_tokens()),
         };
-        let Some(column) = column else { return Ok(Self::default()) };
+        let codes = match column {
+            Some(column) => Categories::groups(column)?.codes,
+            None if making.has_single_tokens() => {
+                texts()?.map_or(Vec::new(), |texts| Categories::of(&texts.numbers).codes)
+            }
+            None => return Ok(Self::default()),
+        };
         let marks = added("marked_span").map_or(Vec::new(), |marks| Categories::of(marks.cells()).codes);
-        Ok(Self { codes: Categories::groups(column)?.codes, marks })
+        Ok(Self { codes, marks })
     }
 
     pub fn is_empty(&self) -> bool {
