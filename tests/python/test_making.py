@@ -26,6 +26,7 @@ MEAN = {"pool": "mean", "layers": [1]}
 def adapter_of(seed=0):
     model, tokenizer = tiny_models.llama(seed=seed)
     tokenizer.chat_template = "{% for m in messages %} {{ m.role }}: {{ m.content }};{% endfor %}"
+    tokenizer.chat_template += "{% if add_generation_prompt %} assistant:{% endif %}"
     return burnprobe.TransformersAdapter(model, tokenizer)
 
 
@@ -77,6 +78,18 @@ def test_another_making_is_refused_wherever_a_probe_meets_it(adapter, space, pro
     if "site" not in other:
         assert np.array_equal(probe.predict_proba(new, check=False), probe.predict_proba(new["layer_1"]))
         assert "new" in set(space.sweep(LABELS, transfer=transfer | {"check": False}, **BARE).table("metrics").dataset)
+
+
+def test_a_probe_of_the_prompt_for_a_reply_refuses_chats_without_one(adapter):
+    prompted, ended = (
+        burnprobe.extract(adapter, chats(), layers=[1], add_generation_prompt=has) for has in (True, False)
+    )
+    probe = prompted.linear_probe(LABELS, **BARE)
+    assert len(probe.predict(prompted)) == len(probe.predict(ended, check=False)) == 40
+    with pytest.raises(InputError, match="is given the last tokens of texts without `add_generation_prompt`"):
+        probe.predict(ended)
+    probe.watch(adapter)
+    probe.stream().push(burnprobe.extract(adapter, chats()[:1], unit="token", layers=[1]))
 
 
 def test_another_encoder_is_refused(adapter):

@@ -96,7 +96,7 @@ impl<'a> Making<'a> {
         for part in self.parts(layer) {
             let difference = self.other_content(given, &part).or_else(|| self.other_encoder(given, &part));
             let difference = difference.or_else(|| self.other_pooling(given, &part, reads_tokens));
-            if let Some([fitted, given]) = difference {
+            if let Some([fitted, given]) = difference.or_else(|| self.other_ending(given, &part)) {
                 return Err(format!("the probe was fitted on {fitted}, and is given {given}"));
             }
         }
@@ -145,6 +145,17 @@ impl<'a> Making<'a> {
         };
         let (fitted, given) = stored.into_iter().chain(last).find(|(fitted, given)| !suits(fitted, given))?;
         Some([described(&fitted), described(&given)])
+    }
+
+    /// Describes both, if each row is a text's last token, and only one's end in the prompt for a further reply.
+    fn other_ending(self, given: Making, layer: &str) -> Option<[String; 2]> {
+        let describe = |making: Making| {
+            let is_narrowed = making.recorded("roles").is_some() || making.recorded("span").is_some();
+            let is_last = making.recorded("unit") == Some("text") && making.split(layer).0 == Some("last");
+            let with = if making.recorded("add_generation_prompt").is_some() { "with" } else { "without" };
+            (is_last && !is_narrowed).then(|| format!("the last tokens of texts {with} `add_generation_prompt`"))
+        };
+        Some([describe(self)?, describe(given)?]).filter(|[fitted, given]| fitted != given)
     }
 
     fn weights(self) -> Option<Weights<'a>> {

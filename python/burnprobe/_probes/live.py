@@ -8,7 +8,7 @@ from burnprobe._models.transformers_adapter import TransformersAdapter
 from burnprobe._probes.described import Described
 
 # The keys of an extraction's record that say which tokens were read, and where. Whoever runs the model follows them.
-FOLLOWED = ("made_by", "unit", "pool", "roles", "span", "site")
+FOLLOWED = ("made_by", "unit", "pool", "roles", "span", "site", "add_generation_prompt")
 
 
 def check_model(probe: Described, adapter: Any, *, check: bool = True, **chosen: str | None) -> None:

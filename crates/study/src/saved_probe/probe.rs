@@ -99,8 +99,9 @@ impl SavedProbe {
         let mut extraction = data::without_local_path(extraction);
         if extraction.get("unit").is_some_and(|unit| unit == "token") {
             let fitted = |key: &str| Some((key.to_owned(), self.making().recorded(key)?.to_owned()));
-            extraction.remove("unit");
-            extraction.extend(["unit", "pool"].into_iter().filter_map(fitted));
+            let of_pooling = ["unit", "pool", "add_generation_prompt"];
+            extraction.retain(|key, _| !of_pooling.contains(&key.as_str()));
+            extraction.extend(of_pooling.into_iter().filter_map(fitted));
         }
         self.check_making(Making { extraction: Some(&extraction), ..self.making() }, origin)
     }
