@@ -224,3 +224,11 @@ def test_replies_are_the_extracted_texts_whatever_table_has_the_labels(adapter):
     for given in ({"activations": benign._stored.source}, {"activations": benign, "labels": benign.rows.y}):
         results = tokens.sweep("y", transfer={"name": "benign"} | given, monitor={"benign": "benign"}, **BARE)
         assert results.probe().stream_false_positive_rate == 0.05
+
+
+def test_a_monitor_of_pooled_texts_scores_their_prefixes_and_flags_none(adapter):
+    monitor = fitted(adapter, unit="text", pool="mean")
+    tokens = burnprobe.extract(adapter, [chat("the cat", "a dog")], unit="token", layers=[1])
+    with pytest.warns(StudyWarning, match="fitted on pooled texts"):
+        assert list(monitor.predict_tokens(tokens)) == ["row", "token", "contribution", "score"]
+    assert monitor.with_threshold(0.0).predict_tokens(tokens).flagged.all()

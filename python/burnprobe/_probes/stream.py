@@ -104,11 +104,7 @@ def stream_threshold(probe: Described) -> float | None:
     """The logit that a probe's streams flag above. Refuses a monitor that has only ever seen whole texts."""
     probe._saved.stream_pool()
     logit, caution = probe._saved.stream_threshold()
-    description = probe._description
-    if caution and (description["extraction"] or {}).get("unit") == "text":
-        raise StudyError(
-            "this monitor was fitted on pooled texts, so it has no threshold for their prefixes; fit it on "
-            'extract(..., unit="token") with sequence="sequence", or set one by with_threshold'
-        )
+    if caution and logit is None:
+        raise StudyError(caution)
     warn([caution] if caution else [])
     return logit

@@ -10,6 +10,9 @@ use crate::error::StudyError;
 /// The warning for a stream that has no threshold of its own.
 const NO_STREAM_THRESHOLD: &str = "this monitor has no threshold for streams, so its one threshold meets every token, \
     and it will flag more benign sequences than its rate says; fit it again on sequences, or on tokens with a `reply`";
+/// Its one threshold would flag nearly every text at some token, so it is not used.
+const OF_POOLED_TEXTS: &str = "this monitor was fitted on pooled texts, so it cannot flag their prefixes; fit it on \
+    extract(..., unit=\"token\") with sequence=\"sequence\", or set a threshold by with_threshold";
 
 impl SavedProbe {
     /// A copy that flags rows and streams above this `probability`, and claims no rate. At 1 it never does.
@@ -34,9 +37,13 @@ impl SavedProbe {
         Ok(Self { description, ..self.clone() })
     }
 
-    /// The logit above which a prefix raises the flag, and a warning if that was set for whole sequences or single rows.
+    /// The logit above which a prefix raises the flag, and a warning if it has none that was set for streams.
     pub fn stream_threshold(&self) -> (Option<f64>, Option<String>) {
+        let is_of_texts = self.making().recorded("unit") == Some("text") && !self.description.reading.has_sequences();
         match self.description {
+            ProbeDescription { stream_threshold: None, threshold: Some(_), .. } if is_of_texts => {
+                (None, Some(OF_POOLED_TEXTS.into()))
+            }
             ProbeDescription { stream_threshold: None, threshold: Some(logit), .. } => {
                 (Some(logit), Some(NO_STREAM_THRESHOLD.into()))
             }
