@@ -112,6 +112,27 @@ def test_tokens_pooled_by_a_study_suit_texts_pooled_alike(adapter, space):
     assert probe.stream().push(first)[-1] == pytest.approx(probe.predict_proba(space)[0, 1], abs=1e-4)
 
 
+def test_a_column_of_the_input_is_not_taken_for_the_numbers_of_the_texts(adapter):
+    table = pd.DataFrame({"messages": chats(), "y": LABELS})
+    tokens, named = (
+        burnprobe.extract(adapter, given, unit="token", layers=[1]) for given in (table, table.assign(sequence="ACGT"))
+    )
+    probe = tokens.linear_probe("y", sequence="sequence", **BARE)
+    assert probe.predict(named).equals(probe.predict(tokens))
+    with pytest.raises(InputError, match="a stream takes one text"):
+        probe.stream().push(named)
+
+
+def test_intervene_follows_how_a_study_pooled_tokens_and_warns_of_another_model(adapter):
+    tokens = burnprobe.extract(adapter, pd.DataFrame({"messages": chats(), "y": LABELS}), unit="token", layers=[1])
+    probe = tokens.linear_probe("y", sequence="sequence", **BARE)
+    design = {"behaviour": lambda output: output.logits[:, 5], "controls": 1, "doses": [1], "progress": False}
+    with pytest.raises(StudyError, match="pooled by 'mean', and not by 'last'"):
+        burnprobe.intervene(adapter, chats(1)[:4], probe, pool="last", **design)
+    with pytest.warns(StudyWarning, match="activations of the model"):
+        burnprobe.intervene(adapter_of(seed=1), chats(1)[:4], probe, **design)
+
+
 def test_other_weights_get_a_warning_and_the_same_get_none(space, probe):
     other = burnprobe.extract(adapter_of(seed=1), chats(1), **MEAN)
     for given, message in [(space.untrained.take([0]), "with untrained weights"), (other, "activations of the model")]:

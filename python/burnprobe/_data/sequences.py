@@ -1,5 +1,6 @@
 """Sequences of tokens, as a probe that was fitted on some is given others."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,11 @@ def extracted_tokens(space: Any) -> bool:
     return getattr(space, "rows", None) is not None and SEQUENCE in space.rows and not has_own_sequences(space._stored)
 
 
+def numbering(record: Mapping[str, str]) -> str:
+    """The column that numbers an extraction's texts. It has another name if the input had a `sequence` of its own."""
+    return str(json.loads(record.get("columns", "{}")).get(SEQUENCE, SEQUENCE))
+
+
 def lent(stored: Stored, table: Any = None) -> Lent:
     """What opens the activations, and their path, how to read them and the path of any table of their sequences."""
     inputs = Inputs()
@@ -52,7 +58,9 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, strea
         return None
     pool = stream_pool or reading["pool"] or "mean"
     if getattr(given, "rows", None) is not None and mask is None and not has_own_sequences(stored := Stored.of(given)):
-        column = next((name for name in (reading.get("sequence"), SEQUENCE) if name in given.rows), None)
+        is_of_texts = reading.get("sequence") == numbering(description["extraction"] or {})
+        names = [None if is_of_texts else reading.get("sequence"), numbering(stored.recorded())]
+        column = next((name for name in names if name in given.rows), None)
         if column is None and needs_tokens:
             raise InputError('these activations are pooled, but every token is needed; extract them with unit="token"')
         if column is None:

@@ -94,6 +94,8 @@ def intervene(
     manifest = result.results.manifest
     extraction = manifest.get("extraction") or {}
     made = extraction if "made_by" in extraction else manifest["study"]["data"]
+    if made.get("unit") == "token" and (data := manifest["study"]["data"]).get("sequence"):
+        made = made | {"pool": data.get("pool") or "mean"}
     chats = {"tools": tools, "add_generation_prompt": made.get("add_generation_prompt") == "true"}
     corpus = _corpus("texts", texts, words, chats)
     if isinstance(groups, str):

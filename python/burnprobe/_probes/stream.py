@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from burnprobe._data.arrays import Floats, as_floats, mask_array
-from burnprobe._data.sequences import SEQUENCE
+from burnprobe._data.sequences import numbering
 from burnprobe._data.sparse import is_sparse
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
@@ -88,11 +88,9 @@ class Stream:
     def _extracted(self, space: Any) -> Any:
         """The probe's layer of a `LatentSpace`, which must have tokens of one sequence."""
         record = space._stored.recorded()
-        if (
-            record.get("unit") == "text"
-            or SEQUENCE in getattr(space.rows, "columns", ())
-            and space.rows[SEQUENCE].nunique() > 1
-        ):
+        column = numbering(record)
+        has_several = column in getattr(space.rows, "columns", ()) and space.rows[column].nunique() > 1
+        if record.get("unit") == "text" or has_several:
             raise InputError('tokens: a stream takes one text, extracted with unit="token"; predict_tokens takes more')
         if self._check and record:
             warn(self._probe._saved.check_states(record, "tokens"))
