@@ -142,7 +142,15 @@ def test_a_span_that_the_template_drops_is_refused(agent):
 
 
 @pytest.mark.parametrize(
-    "spans", [[[2, 5], [6, 9]], np.array([[2, 5], [6, 9]]), "[(2, 5), (6, 9)]", [{"start": 2, "end": 5}, (6, 9)]]
+    "spans",
+    [
+        [[2, 5], [6, 9]],
+        np.array([[2, 5], [6, 9]]),
+        "[(2, 5), (6, 9)]",
+        [{"start": 2, "end": 5}, (6, 9)],
+        json.dumps([{"start": 2, "end": 5, "why": "it's a dog", "is_sure": True}, [6, 9]]),
+        str([{"start": 2, "end": 5, "why": "it's a dog", "is_sure": True}, (6, 9)]),
+    ],
 )
 def test_marked_spans_become_labels_of_tokens(spans):
     table = pd.DataFrame({"text": ["a cat sat on", "a dog", ""], "wrong": [spans, None, []]})

@@ -1,5 +1,6 @@
 """Turns marked spans of characters into labels of tokens."""
 
+import ast
 import json
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -51,11 +52,7 @@ def _columns(alignment: Alignment, spans: Sequence[Any], roles: Sequence[str] | 
 
 
 def _spans(cell: Any) -> list[Any]:
-    spans = cell
-    if isinstance(cell, str):
-        # A table of text cells holds lists as pandas or JSON spell them.
-        with suppress(ValueError, RecursionError):
-            spans = json.loads(cell.replace("(", "[").replace(")", "]").replace("'", '"').strip() or "[]")
+    spans = _parsed(cell) if isinstance(cell, str) else cell
     if is_missing(spans):
         return []
     if is_list(spans) or getattr(spans, "ndim", 0) == 2:
@@ -63,3 +60,11 @@ def _spans(cell: Any) -> list[Any]:
         if all(map(is_bounds, spans)):
             return list(spans)
     raise InputError(f"mark is {reprlib.repr(cell)}; expected a list of [start, end), such as [[0, 4], [9, 12]] or []")
+
+
+def _parsed(cell: str) -> Any:
+    """A table of text cells holds lists as JSON or pandas spell them."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return parse(cell.strip() or "[]")
+    return cell

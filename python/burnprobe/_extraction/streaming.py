@@ -1,7 +1,7 @@
 """Runs a model over a corpus, and writes each batch's rows to their places in the file."""
 
 import json
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from numbers import Integral
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from burnprobe._errors import InputError, StudyError
+from burnprobe._extraction.copies import Reading, copies_of, repeated
 from burnprobe._extraction.corpus import Corpus
 from burnprobe._extraction.edited import RowEdit
 from burnprobe._extraction.encoding import Encoder, checked_encoders, digest
@@ -32,6 +33,7 @@ from burnprobe._models.protocol import ModelAdapter
 from burnprobe._models.resolve import at_site
 from burnprobe._models.selection import Selection
 from burnprobe._models.support import listed
+from burnprobe._models.texts import TextEncoder
 
 
 class Streamer:
@@ -72,7 +74,8 @@ class Streamer:
         self.site: SiteKind = checked_site(site)
         self._encoders: dict[str, Encoder] = checked_encoders(encoder)
         self._layers: list[str | int] | None = [*(_layers(layers) or ()), *self._encoders] or None
-        self._selection: Selection = Selection(roles, corpus.spans(span))
+        self._spans: list[Any] | None = corpus.spans(span)
+        self._selection: Selection = Selection(roles, self._spans)
         if corpus.unit == "word" and not self._selection.is_all:
             raise StudyError("roles and span choose tokens for a unit of 'text' or 'token', and not of 'word'")
         self.metadata: dict[str, str] = {"unit": corpus.unit} | self._selection.metadata(span)
@@ -87,6 +90,8 @@ class Streamer:
         self.sizes: list[int] = corpus.sizes()
         """Each item's number of rows."""
         self._visited: list[str] = []
+        self._copies: dict[int, list[int]] = {number: [] for number in range(len(self.sizes))}
+        """The items that are run, each with those that get its rows."""
 
     def placed(self, adapter: ModelAdapter) -> ModelAdapter:
         """The adapter that visits the sites to be read. An encoder is trained on the stream before any final norm."""
@@ -109,10 +114,14 @@ class Streamer:
         self._batch_size = safe_batch_size(
             adapter, lambda numbers: passes.read(numbers)[0], dict(enumerate(items)), self._batch_size
         )
+        # Other models may add noise on purpose, or take items that cannot be compared.
+        if self._batch_size > 1 and isinstance(getattr(adapter, "_encoder", None), TextEncoder):
+            self._copies = copies_of(items, self._spans, self._marks)
         if self.corpus.unit == "token":
             for numbers in self._batches("counting tokens"):
                 for number, size in zip(numbers, passes.count_tokens(numbers), strict=True):
-                    self.sizes[number] = size
+                    for alike in (number, *self._copies[number]):
+                        self.sizes[alike] = size
         self._visited = passes.visited
         if self._encoders:
             digests = {
@@ -130,9 +139,8 @@ class Streamer:
         with writing(out):
             stream = path.open("wb")
         try:
-            for numbers in batches:
+            for numbers, tensors, facts in self._readings(passes, batches):
                 rows = [row for number in numbers for row in range(starts[number], starts[number + 1])]
-                tensors, facts = passes.read(numbers)
                 _check_rows(tensors, facts["has_token"], rows)
                 states = {name: _bits(values) for name, values in tensors.items() if not values.is_sparse}
                 layers = {
@@ -165,6 +173,12 @@ class Streamer:
                 stream.close()
         return found
 
+    def _readings(self, passes: Passes, batches: Iterable[list[int]]) -> Iterator[Reading]:
+        for numbers in batches:
+            reading = Reading(numbers, *passes.read(numbers))
+            yield reading
+            yield from repeated(reading, self.sizes, self._copies)
+
     def _passes(self, adapter: ModelAdapter, encoders: Mapping[str, Encoder]) -> Passes:
         if self._edit is not None:
             self._edit.prepare(adapter)
@@ -183,12 +197,12 @@ class Streamer:
     def _batches(self, title: str) -> Generator[list[int], None, None]:
         """The items' numbers, with progress shown under `title`."""
         # Texts of like length waste little on padding, and if memory is short the longest show it at once.
-        order = sorted(range(len(self.sizes)), key=lambda number: -rough_length(self.corpus.items[number]))
-        with showing_progress(self._progress, title, len(order)) as advance:
+        order = sorted(self._copies, key=lambda number: -rough_length(self.corpus.items[number]))
+        with showing_progress(self._progress, title, len(self.sizes)) as advance:
             for first in range(0, len(order), self._batch_size):
                 numbers = order[first : first + self._batch_size]
                 yield numbers
-                advance(len(numbers))
+                advance(sum(1 + len(self._copies[number]) for number in numbers))
 
 
 def _pools(given: Any, unit: str) -> list[Pool]:
