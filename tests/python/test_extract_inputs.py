@@ -68,6 +68,7 @@ def test_cells_stay_as_they_were_written(name, content, tmp_path):
     [
         ("lines.txt", "a\u2028b\r\n\r\nc\r\n\r\n", ["a\u2028b", "", "c"]),
         ("long.csv", f'Text\n"a\nb"\n{"c" * 200_000}\n', ["a\nb", "c" * 200_000]),
+        ("excel.csv", 'text,\n"a,\n""b"" c",\nd,\n', ['a,\n"b" c', "d"]),
         ("quotes.tsv", 'text\tn\n"Go\t1\nnow"\t2\n', ['"Go', 'now"']),
         ("speech.tsv", 'text\tn\n"Go," I said\t1\n', ['"Go," I said']),
     ],

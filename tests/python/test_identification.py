@@ -46,6 +46,10 @@ def test_twins_that_are_no_pairs_are_named():
     for pairs, phrase in [(np.arange(200) // 4, '4 rows have "0"'), (np.arange(200), "no two rows")]:
         with pytest.raises(StudyError, match=phrase):
             space.sweep(LABELS, transfer=twins(labels=table.assign(pair=pairs)))
+    halves_seen = np.vstack([confounded()[:100], twins()["activations"][100:]])
+    split = np.repeat(["train", "val", "test"], [400, 100, 100])
+    with pytest.raises(StudyError, match="no two rows.*fitted or chosen on"):
+        space.sweep(LABELS, split=split, transfer=twins(activations=halves_seen))
     with pytest.raises(StudyError, match="transfer.twins"):
         space.sweep(LABELS, transfer=twins(), evaluate={"test": "selected"})
     with pytest.warns(StudyWarning, match="without a twin are in no flip rate: 2"):

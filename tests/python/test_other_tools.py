@@ -54,6 +54,8 @@ def test_tokens_of_one_file_are_a_group(requests):
 def test_a_folder_of_examples_is_told_the_pattern(requests):
     with pytest.raises(InputError, match=r"FOLDER/\{id\}"):
         LatentSpace.open(requests.parent, axes=["row", "layer", "feature"])
+    with pytest.raises(InputError, match=r"FOLDER/\{id\}"):
+        LatentSpace.open(requests.parent)
     with pytest.raises(InputError, match='needs "row"'):
         LatentSpace({"h": X}, axes=["token", "feature"], pool="mean")
 

@@ -76,6 +76,12 @@ def test_tokens_of_an_extracted_text_stay_on_one_side(extraction, tmp_path):
         assert sides(burnprobe.run(tmp_path / "study.toml", backend="cpu")).equals(sides(results))
 
 
+def test_texts_stay_whole_when_the_rows_of_two_extractions_are_joined(extraction):
+    rows = pd.concat([extraction.rows, extraction.rows.assign(length=12)], ignore_index=True)
+    study = {"data": {"activations": noise(1200), "labels": rows}, "task": {"label": "y"}}
+    assert pieces(burnprobe.run(study | QUICK_STUDY, backend="cpu"), np.arange(1200) // 10) == 1
+
+
 def test_a_given_split_that_cuts_texts_is_kept_and_has_no_groups(extraction):
     split = np.array(["train", "train", "val", "test"])[np.arange(600) // 2 % 4]
     results = extraction.sweep("y", split=split, **QUICK)

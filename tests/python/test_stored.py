@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import shutil
+import tomllib
 from collections import OrderedDict
 from pathlib import Path
 
@@ -43,6 +44,18 @@ def test_a_newer_extraction_is_refused_by_name(stored):
     file.write_bytes(file.read_bytes().replace(b'"format_version": "1"', b'"format_version": "9"'))
     with pytest.raises(burnprobe.InputError, match="activations.safetensors: format_version is 9"):
         burnprobe.LatentSpace.open(stored / "extraction")
+
+
+@pytest.mark.parametrize("is_in_memory", [False, True])
+def test_an_unfinished_run_keeps_its_order_of_hooks(is_in_memory, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "stored/splits-1", tmp_path / "stored"))
+    study = tomllib.loads(Path("rows.toml").read_text())
+    if is_in_memory:
+        study["data"]["activations"] = dict(sorted(load_file("x.safetensors").items()))
+    Path("rows/probes.csv").unlink()
+    next(Path("rows").glob("units-*/unit-1-0.bin")).unlink()
+    layers = burnprobe.run(study, out="rows", backend="cpu").summary.layer.unique()
+    assert layers.tolist() == ["blocks.0.hook_resid_mid", "blocks.0.hook_resid_pre"]
 
 
 def test_erasers_apply(stored):

@@ -102,11 +102,16 @@ pub(crate) fn sorted_by_depth<T>(items: Vec<T>, name: impl Fn(&T) -> &String) ->
 /// A dict is often in alphabetical order, as safetensors loads it, but names without numbers say nothing of depth.
 pub(crate) fn in_order_of_depth<T: Clone>(items: Vec<T>, name: impl Fn(&T) -> &String) -> Vec<T> {
     let names = sortable(&items.iter().map(name).collect::<Vec<_>>());
+    in_order_of_numbers(&items, &names)
+}
+
+/// As [`in_order_of_depth`], but by the whole numbers in the items' `names` alone.
+pub(crate) fn in_order_of_numbers<T: Clone>(items: &[T], names: &[String]) -> Vec<T> {
     let mut families = HashMap::<Vec<String>, Vec<usize>>::new();
     for (place, name) in names.iter().enumerate() {
         families.entry(words_of(name)).or_default().push(place);
     }
-    let mut ordered = items.clone();
+    let mut ordered = items.to_vec();
     for places in families.into_values() {
         let mut sorted = places.clone();
         sorted.sort_by_cached_key(|&place| natural_key(&names[place]));

@@ -57,7 +57,7 @@ pub use tensor::Tensor;
 pub use view::LayerEntry;
 
 use crate::InputError;
-use crate::depth::in_order_of_depth;
+use crate::depth::{in_order_of_depth, in_order_of_numbers};
 use crate::names::natural_key;
 
 /// Tensors whose headers have been read and verified. No file stays open.
@@ -67,6 +67,8 @@ pub struct Activations {
     tensors: Vec<Tensor>,
     /// The record of arrays in memory that were taken from an extraction.
     pub(crate) lent_extraction: Option<Extraction>,
+    /// The names of arrays in memory, in the order in which they were given.
+    lent_names: Option<Vec<String>>,
     /// The name of each shard, if each is the file of one example.
     examples: Option<Arc<[String]>>,
 }
@@ -75,7 +77,7 @@ impl Activations {
     /// Opens a file, every array file of a folder, or those that fit a pattern with `{layer}`, `{shard}` or `{id}`.
     pub fn open(path: &Path) -> Result<Self, InputError> {
         let files::Contents { tensors, examples } = files::read(path)?;
-        Ok(Self { path: path.to_owned(), tensors, examples, lent_extraction: None })
+        Ok(Self { path: path.to_owned(), tensors, examples, lent_extraction: None, lent_names: None })
     }
 
     pub(crate) fn of(path: &Path, arrays: Vec<(String, Array)>) -> Result<Self, InputError> {
@@ -83,15 +85,19 @@ impl Activations {
         let tensors = sparse_parts::paired(tensors.collect(), "")?;
         Ok(Self {
             path: path.to_owned(),
+            lent_names: Some(tensors.iter().map(|tensor| tensor.name.clone()).collect()),
             tensors: in_order_of_depth(tensors, |tensor| &tensor.name),
             examples: None,
             lent_extraction: None,
         })
     }
 
-    /// Its tensors in the order that the first releases gave those of files, which knew no fractions and no hooks.
-    pub fn in_natural_order(mut self) -> Self {
-        self.tensors.sort_by_cached_key(|tensor| natural_key(&tensor.name));
+    /// Its tensors in the order that the first releases gave them, which knew no fractions and no hooks.
+    pub fn in_first_order(mut self) -> Self {
+        match self.lent_names.as_deref().map(|names| in_order_of_numbers(names, names)) {
+            Some(order) => self.tensors.sort_by_cached_key(|tensor| order.iter().position(|name| *name == tensor.name)),
+            None => self.tensors.sort_by_cached_key(|tensor| natural_key(&tensor.name)),
+        }
         self
     }
 

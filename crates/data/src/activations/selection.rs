@@ -116,7 +116,7 @@ impl Activations {
     pub(super) fn stored_layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
         let reading = &self.with_example_axis(reading);
         let at_fault = |fault: Fault| match fault {
-            Fault::NoLayers(..) | Fault::UnevenLayers { .. } if self.path.is_dir() => {
+            Fault::NoLayers(..) | Fault::NeedsAxes(_) | Fault::UnevenLayers { .. } if self.path.is_dir() => {
                 Fault::InFolder(fault.into()).at(&self.path)
             }
             _ => fault.at(&self.path),

@@ -40,6 +40,12 @@ pub(super) fn parse_texts(path: &Path, text: &str, column: &str) -> Result<Table
     let Some(layout) = Layout::detect(&text).filter(|layout| !layout.is_lone_column(&text, Some(column))) else {
         return lone_column::texts(path, &text, column);
     };
+    if layout.records(&text).all(|(_, record)| fills_one_cell(&record)) {
+        // A text may span lines that end in the separator, so it is taken from its record.
+        let quoted = |record: StringRecord| format!("\"{}\"", record.get(0).unwrap_or_default().replace('"', "\"\""));
+        let cells: Vec<String> = layout.records(&text).map(|(_, record)| quoted(record)).collect();
+        return lone_column::texts(path, &cells.join("\n"), column);
+    }
     let text = layout.without_padding(text);
     let layout = Layout::detect(&text).unwrap_or(layout);
     let literal = Layout { has_quoting: false, ..layout };

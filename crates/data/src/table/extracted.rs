@@ -41,17 +41,28 @@ impl Table {
 
     /// The further columns that go with what a row is, unless that is a whole text.
     fn unit_columns(&self) -> Option<&'static [&'static str]> {
-        let counted = [OF_WORDS, OF_TOKENS].map(|names| Some((self.count_texts(self.added(names[0])?)?, names)));
-        counted.into_iter().flatten().max_by_key(|&(count, _)| count).map(|(_, names)| names)
+        let find = |in_runs: bool| {
+            let counted =
+                [OF_WORDS, OF_TOKENS].map(|names| Some((self.count_texts(self.added(names[0])?, in_runs)?, names)));
+            counted.into_iter().flatten().max_by_key(|&(count, _)| count).map(|(_, names)| names)
+        };
+        find(false).or_else(|| find(true))
     }
 
     /// How many texts `column` numbers, if it does. The rows of a text have one length, and differ in their position.
-    fn count_texts(&self, column: Column) -> Option<usize> {
+    ///
+    /// The rows of several extractions, laid end to end, repeat their numbers. Their texts lie `in_runs` of one number.
+    fn count_texts(&self, column: Column, in_runs: bool) -> Option<usize> {
         let (lengths, positions) = (self.added("length")?, self.added("position")?);
         let mut first_rows = HashMap::new();
         let mut has_positions = false;
+        let mut run = 0_usize;
+        let mut previous = "";
         for row in self.tokens.as_ref().map_or(&self.rows, |tokens| &tokens.rows) {
-            let first = *first_rows.entry(column.cell(row)).or_insert(row);
+            let number = column.cell(row);
+            run += usize::from(in_runs && number != previous);
+            previous = number;
+            let first = *first_rows.entry((run, number)).or_insert(row);
             if lengths.cell(row) != lengths.cell(first) {
                 return None;
             }

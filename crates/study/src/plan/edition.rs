@@ -9,7 +9,7 @@ use crate::Study;
 /// The activations at `path`, with their tensors in the order of the study's edition.
 pub(super) fn open_activations(study: &Study, path: &Path) -> Result<Activations, InputError> {
     let file = study.in_memory.activations(path)?;
-    Ok(if study.is_first_edition() && !study.in_memory.has(path) { file.in_natural_order() } else { file })
+    Ok(if study.is_first_edition() { file.in_first_order() } else { file })
 }
 
 /// `reading` as the study's edition applies it. The first read on where there were only signs of padding.

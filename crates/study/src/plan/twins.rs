@@ -16,7 +16,10 @@ pub(super) fn pairs(column: Column) -> Result<(Vec<[usize; 2]>, usize), String> 
     }
     let mut pairs: Vec<[usize; 2]> = members.into_values().filter_map(|rows| rows.try_into().ok()).collect();
     if pairs.is_empty() {
-        return Err(format!("twins: no two rows have the same value in column {name:?}"));
+        return Err(format!(
+            "twins: no two rows have the same value in column {name:?}, once any that the probes were fitted or chosen on \
+             are left out"
+        ));
     }
     pairs.sort_unstable();
     let single = column.cells().count() - 2 * pairs.len();
