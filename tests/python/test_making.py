@@ -121,6 +121,10 @@ def test_a_column_of_the_input_is_not_taken_for_the_numbers_of_the_texts(adapter
     assert probe.predict(named).equals(probe.predict(tokens))
     with pytest.raises(InputError, match="a stream takes one text"):
         probe.stream().push(named)
+    [expected], [found] = (
+        given.sweep("y", probe="token-linear", **BARE).summary.cross_entropy for given in (tokens, named)
+    )
+    assert found == expected
 
 
 def test_intervene_follows_how_a_study_pooled_tokens_and_warns_of_another_model(adapter):

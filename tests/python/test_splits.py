@@ -143,6 +143,18 @@ def test_transfer_and_benign_sets_lose_copies_of_training_rows():
     assert [found["rows"] for found in results.manifest["inputs"]["transfers"]] == [expected] * 2
 
 
+@pytest.mark.parametrize(("moved", "is_copy"), [(3e-7, True), (1e-3, False)])
+def test_a_training_text_that_another_extraction_rounded_otherwise_is_a_copy(tmp_path, moved, is_copy):
+    layers, y = {"a": noise(300), "b": noise(300, seed=1)}, np.arange(300) % 2
+    again = {name: layer[:200] * (1 + moved * noise(200, seed=2)) for name, layer in layers.items()}
+    again["a"][:50] += 0.01
+    save_file(again, tmp_path / "again.safetensors", {"made_by": "burnprobe extract", "unit": "text"})
+    transfer = {"name": "again", "activations": tmp_path / "again.safetensors", "labels": y[:200]}
+    results = burnprobe.LatentSpace(layers).sweep(y, transfer=transfer, **QUICK)
+    expected = 50 + (sides(results)[50:200] == "test").sum() if is_copy else 200
+    assert results.manifest["inputs"]["transfers"][0]["rows"] == expected
+
+
 def test_a_sequence_that_comes_back_is_refused():
     sequence = np.arange(600) // 5 % 60
     with pytest.raises(burnprobe.InputError, match='line 301: "0" of column "sequence" comes back'):

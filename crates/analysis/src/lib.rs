@@ -37,5 +37,5 @@ pub use ranking::MIN_NEGATIVES;
 pub use recovery::{Decoded, Recovered, Truth};
 pub use score::{Predictions, Score, chances};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};
-pub use threshold::{flagged_share, held_rate, in_per_cent, rounding_of, threshold};
+pub use threshold::{flagged_share, held_rate, in_per_cent, rate_in_groups, rounding_of, threshold};
 pub use transfer::{TransferFailure, TransferOutcome};

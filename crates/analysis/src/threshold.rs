@@ -40,6 +40,13 @@ pub fn held_rate(rate: f64, examples: usize) -> f64 {
     rate.max(1.0 / (examples + 1) as f64)
 }
 
+/// The rate to ask of so many `rows` in so many `groups`, so that `rate` holds even if a group's rows all score alike.
+pub fn rate_in_groups(rate: f64, rows: usize, groups: usize) -> f64 {
+    let groups_above = (rate * (groups + 1) as f64 + 1e-9).floor().max(1.0);
+    let rows_above = groups_above * rows as f64 / groups.max(1) as f64;
+    rate.min(rows_above / (rows + 1) as f64)
+}
+
 /// A rate to two or more digits, such as `4.2%`, `1%` or `0.015%`.
 pub fn in_per_cent(rate: f64) -> String {
     let decimals = (-1.0 - libm::floor(libm::log10(rate.max(1e-9)))).max(1.0) as usize;
@@ -91,6 +98,17 @@ mod tests {
         let scores = Vec::from_iter((0..100_000).map(|place| place as f32 / 1e5));
         let found = threshold(&scores, 0.05, 0.0).unwrap();
         assert!((4700..=5000).contains(&scores.iter().filter(|&&score| score > found).count()), "{found}");
+    }
+
+    #[test]
+    fn groups_of_equal_scores_give_the_threshold_of_one_row_each() {
+        for groups in [50u16, 110, 250, 999] {
+            let [alone, tenfold] = [1, 10].map(|size| {
+                let scores = Vec::from_iter((1..=groups).flat_map(|score| vec![f32::from(score); size]));
+                threshold(&scores, rate_in_groups(0.01, scores.len(), groups.into()), 0.0).unwrap().floor()
+            });
+            assert_eq!(tenfold, alone, "{groups} groups");
+        }
     }
 
     #[test]

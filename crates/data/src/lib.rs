@@ -24,7 +24,8 @@ mod text;
 
 pub use activations::{
     Activations, Axis, Bits, Bytes, Entry, Extraction, Ids, Layer, LayerEntry, Pool, Reading, Role, RowSet, Selection,
-    Sequences, StoredType, Tensor, Verified, first_equal_rows, is_array_file, is_extracted, without_local_path,
+    Sequences, StoredType, Tensor, Verified, first_equal_rows, is_array_file, is_extracted, nearly_equal_rows,
+    without_local_path,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

@@ -15,7 +15,7 @@ from burnprobe._data.arrays import Array, borrowed, mask_array
 from burnprobe._data.choosing import layer_name, layer_names, row_numbers, token_rows
 from burnprobe._data.columns import Columns
 from burnprobe._data.inputs import Stored, lent_alone
-from burnprobe._data.sequences import SEQUENCE, extracted_tokens, reads_tokens
+from burnprobe._data.sequences import extracted_tokens, numbering, reads_tokens
 from burnprobe._data.sparse import as_scipy
 from burnprobe._editing.edit import Edit, edited_layers
 from burnprobe._editing.saved import saved_eraser
@@ -294,7 +294,8 @@ class LatentSpace:
         data["group"] = None if groups is None else columns.add("group", groups)
         data["split"] = split if isinstance(split, dict | None) else columns.add("split", split)
         if sequence is None and extracted_tokens(self) and reads_tokens(study.get("probe")):
-            sequence = self.rows[SEQUENCE] if self.rows is not None and table is not None else SEQUENCE
+            column = numbering(self._stored.recorded())
+            sequence = self.rows[column] if self.rows is not None and table is not None else column
         data["sequence"] = None if sequence is None else columns.add("sequence", sequence)
         if types is not None:
             task["type"] = columns.add("type", types)

@@ -12,7 +12,7 @@ import tomli_w
 from burnprobe import _engine
 from burnprobe._data.columns import valid_text
 from burnprobe._data.inputs import Inputs, Stored
-from burnprobe._data.sequences import SEQUENCE, extracted_tokens
+from burnprobe._data.sequences import extracted_tokens, numbering
 from burnprobe._errors import StudyError
 from burnprobe._feedback import warn
 from burnprobe._options import StrPath, path_of
@@ -65,7 +65,8 @@ def _with_extracted_rows(section: Any, settings: Mapping[str, Any]) -> Any:
     if section.get("labels", rows) is rows and "has_token" in rows and not rows["has_token"].all():
         warn([f"transfer {section.get('name')!r}: rows without a token were left out: {(~rows['has_token']).sum()}"])
         section = {**section, "where": {"has_token": True, **section.get("where", {})}}
-    return {"labels": rows, "sequence": SEQUENCE if has_sequences else None, **section}
+    column = numbering(section["activations"]._stored.recorded())
+    return {"labels": rows, "sequence": column if has_sequences else None, **section}
 
 
 def spelled_out(key: str, section: Any) -> Any:

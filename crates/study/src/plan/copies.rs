@@ -1,6 +1,6 @@
 //! Rows that are equal in every layer. A probe that has learnt one by heart gets the others right.
 
-use data::{Categories, InputError, LayerEntry, RowSet, first_equal_rows};
+use data::{Categories, InputError, LayerEntry, RowSet, first_equal_rows, nearly_equal_rows};
 
 use super::Fold;
 use crate::settings::Settings;
@@ -55,16 +55,21 @@ impl Copies {
 /// Whether each row of the `other` set is a copy of one of the rows that were `seen`.
 ///
 /// The rows of one of its `texts` are copies only together. A monitor meets the openings that texts share, and they may
-/// be what it flags most.
+/// be what it flags most. If the set `is_extracted`, its batches may have rounded a copy otherwise.
 pub(super) fn are_copies(
     seen: RowSet,
     other: RowSet,
     texts: &Categories,
+    is_extracted: bool,
     settings: &Settings,
 ) -> Result<Vec<bool>, InputError> {
     let seen_count = seen.rows.len();
-    let firsts = first_equal_rows(&[seen, other], settings.reads_tokens())?;
-    let (of_seen, of_other) = firsts.split_at(seen_count);
+    let near_twins = if is_extracted { nearly_equal_rows(&seen, &other)? } else { Vec::new() };
+    let mut firsts = first_equal_rows(&[seen, other], settings.reads_tokens())?;
+    let (of_seen, of_other) = firsts.split_at_mut(seen_count);
+    for (first, twin) in of_other.iter_mut().zip(near_twins).filter(|(first, _)| **first >= seen_count) {
+        *first = twin.map_or(*first, |twin| of_seen[twin]);
+    }
     let counts = occurrences(of_seen);
     let is_copy = |rows: Vec<usize>| {
         let is_seen = rows.iter().all(|&row| of_other[row] < seen_count);

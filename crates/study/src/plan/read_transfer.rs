@@ -100,7 +100,8 @@ pub(super) fn read_transfer(
             Some(texts) if !making.reading.has_sequences() => Categories::of(&texts.numbers),
             _ => Categories::singletons(table.row_count()),
         };
-        let is_copy = are_copies(seen_rows, rows, &texts, &plan.settings)?;
+        let is_extracted = extraction.as_ref().is_some_and(data::is_extracted);
+        let is_copy = are_copies(seen_rows, rows, &texts, is_extracted, &plan.settings)?;
         tell(leave_out(&mut table, &is_copy), "copies of rows that the probes were fitted or chosen on were left out");
     }
     let namesakes = seen.in_seen_group(&table, compared_group).into_iter().filter(|&is_seen| is_seen).count();

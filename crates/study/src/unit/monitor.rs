@@ -155,7 +155,8 @@ fn add_seed(thresholds: &mut Thresholds, monitor: &Monitor, rows: &MonitoredRows
     let threshold = |negatives: Vec<(usize, f32)>| {
         let groups = Categories::of(negatives.iter().map(|&(row, _)| rows.groups[row])).count;
         let scores: Vec<f32> = negatives.into_iter().map(|(_, score)| score).collect();
-        let logit = analysis::threshold(&scores, rate, monitor.rounding).filter(|_| !monitor.is_diverged);
+        let asked = analysis::rate_in_groups(rate, scores.len(), groups);
+        let logit = analysis::threshold(&scores, asked, monitor.rounding).filter(|_| !monitor.is_diverged);
         (logit, analysis::held_rate(rate, groups) as f32)
     };
     let scored = rows.rows.iter().copied().zip(logits.whole.iter().copied());
