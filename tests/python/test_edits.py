@@ -126,6 +126,27 @@ def test_an_extraction_edits_only_the_pooled_token_even_at_another_site():
     assert np.allclose(edited[2], torch.stack(states), atol=1e-4)
 
 
+def test_the_mlp_is_read_under_an_edit_of_the_stream():
+    network, tokenizer = tiny_models.gpt2()
+    model, texts, edit = TransformersAdapter(network, tokenizer), sentences(9), Edit.add(1, VECTOR)
+    with network.transformer.h[1].register_forward_pre_hook(
+        lambda _, args: (args[0] + torch.tensor(VECTOR), *args[1:])
+    ):
+        by_hand = burnprobe.ModuleAdapter(network, ["transformer.h.1.mlp"], encode=model.encode)
+        expected = burnprobe.extract(by_hand, texts, pool="mean")[-1]
+    assert np.allclose(burnprobe.extract(model, texts, edit=edit, site="mlp", pool="mean")[2], expected, atol=1e-4)
+    with burnprobe.editing(model, edit), burnprobe.editing(model, Edit.add("mlp_2", VECTOR)):
+        assert np.allclose(burnprobe.extract(model, texts, site="mlp", pool="mean")[2], expected + VECTOR, atol=1e-4)
+
+
+def test_an_edit_has_the_pooling_that_its_study_gave_the_tokens():
+    model, texts = TransformersAdapter(*tiny_models.gpt2()), sentences(60)
+    tokens, means = burnprobe.extract(model, texts, unit="token"), burnprobe.extract(model, texts, pool="mean")[1]
+    probe = tokens.linear_probe(tokens.rows.sequence % 2, 1, sequence="sequence", **LEACE)
+    for edit in (probe.results.eraser(), probe.eraser(), probe.steering(1)):
+        assert np.allclose(burnprobe.extract(model, texts, edit=edit)[1], edit(means), atol=1e-4)
+
+
 @pytest.mark.parametrize("layer", ["layer_1", "mlp_2", "head_1_1"])
 def test_editing_is_a_hook_on_every_pass(layer):
     network, tokenizer = tiny_models.llama()
@@ -229,6 +250,26 @@ def test_recovery_leaves_out_the_groups_that_the_eraser_saw(rebuilding):
     assert table.unedited.min() > 0.98
     with pytest.raises(InputError, match="0 are new to the edit"):
         burnprobe.recovery(rebuilding, items[is_seen], labels[is_seen], results.eraser(), groups[is_seen])
+
+
+def test_recovery_refuses_the_very_rows_that_the_eraser_was_fitted_on(rebuilding):
+    (items, labels), groups = planted(0, 300), np.arange(300) // 5
+    results = burnprobe.extract(rebuilding, items).sweep(labels, groups=groups, layers=["1"], **LEACE)
+    for edit in (results.eraser(), results.probe().eraser()):
+        with pytest.raises(InputError, match="was fitted on these.*or `groups`"):
+            burnprobe.recovery(rebuilding, items, labels, edit)
+    with pytest.warns(StudyWarning, match="no intervals, since [5-9] groups"):
+        burnprobe.recovery(rebuilding, items, labels, results.eraser(), groups)
+    with pytest.raises(InputError, match="give other texts$"):
+        burnprobe.recovery(rebuilding, items, labels, burnprobe.fit_erasers(rebuilding, items, labels, ["1"]), groups)
+
+
+def test_recovery_reads_what_follows_the_edit_and_asks_for_its_spans():
+    model, texts, labels = TransformersAdapter(*tiny_models.gpt2()), sentences(40), np.arange(40) % 2
+    assert list(burnprobe.recovery(model, texts, labels, Edit.add(1, VECTOR), site="mlp").layer) == ["mlp_2"]
+    space = burnprobe.extract(model, texts, span=[[0, 1]] * 40)
+    with pytest.raises(StudyError, match="span: the edit's rows are of spans"):
+        burnprobe.recovery(model, texts, labels, space.linear_probe(labels, 1, **QUICK).eraser())
 
 
 def test_each_eraser_is_fitted_under_the_earlier_ones(rebuilding):

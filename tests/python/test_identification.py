@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tiny_models
 from scipy.spatial.distance import cdist
 
-from burnprobe import InputError, LatentSpace, StudyError, StudyWarning
+from burnprobe import InputError, LatentSpace, StudyError, StudyWarning, TransformersAdapter, extract
 
 ROWS = 600
 LABELS = np.arange(ROWS) % 2
@@ -93,3 +94,10 @@ def test_a_picture_is_checked_against_its_layer():
         space.check_view(rows[:10, :2], labels, layer=3)
     with pytest.raises(StudyError, match="layer: name the one"):
         space.check_view(rows[:, :2], labels)
+
+
+def test_a_picture_of_words_is_checked_by_their_texts():
+    texts = [" ".join(np.random.default_rng(row).choice(tiny_models.WORDS, 6)) for row in range(40)]
+    space = extract(TransformersAdapter(*tiny_models.gpt2()), texts, unit="word", layers=[2])
+    checks = [space.check_view(space[2][:, :2], space.rows.sentence % 2, groups=by) for by in (None, "sentence")]
+    pd.testing.assert_frame_equal(*(table[table.measure.str.endswith("distance")] for table in checks))

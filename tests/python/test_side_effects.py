@@ -190,6 +190,16 @@ def test_a_linear_layer_works_only_on_the_tokens_that_changed():
     assert given[-1] == (1, 4) and torch.allclose(found, layer(states), atol=1e-6)
 
 
+def test_no_pass_from_saved_states_works_on_the_padding():
+    network, tokenizer = tiny_models.gpt2()
+    model, _, probe = probed((network, tokenizer), pool="mean")
+    linear, tokens = network.transformer.h[1].mlp.c_fc, []
+    forward = linear.forward
+    linear.forward = lambda rows: tokens.append(rows.shape[:-1].numel()) or forward(rows)
+    burnprobe.intervene(model, TEXTS[:10], probe, behaviour=difference, controls=4)
+    assert np.median(tokens) == model.encode(TEXTS[:10]).mask.sum() < max(tokens)
+
+
 class Handing(torch.nn.Module):
     """Its first part leaves a value for a later one beside its output, which a pass from saved states would miss."""
 

@@ -30,6 +30,8 @@ class Change:
     """How the activations that it was fitted on were extracted, as far as that is known."""
     seen_groups: Sequence[str] | None = None
     """The digests of the groups that an eraser was fitted or chosen on, if its study named any."""
+    seen_rows: str | None = None
+    """The digest of the layer in an eraser's study."""
 
     @classmethod
     def shifting(cls, layer: str, shift: Floats, record: Mapping[str, str]) -> Self:
@@ -70,6 +72,14 @@ def split_layer(layer: str, record: Mapping[str, Any]) -> tuple[str, str | None]
     if pool and "," in pool:
         pool, _, layer = layer.partition("/")
     return layer, None if pool == "none" else pool
+
+
+def as_read(record: Mapping[str, str] | None, reading: Mapping[str, Any]) -> dict[str, str]:
+    """The `record` of an extraction, with the pooling of a study that made its rows from tokens by that `reading`."""
+    known = dict(record or {})
+    pool = reading.get("pool") or ("mean" if reading.get("sequence") or reading.get("offsets") else "none")
+    is_pooled = pool != "none" and known.get("unit", "token") == "token"
+    return known | {"unit": "text", "pool": pool} if is_pooled else known
 
 
 class Edit:

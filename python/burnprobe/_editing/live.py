@@ -14,7 +14,7 @@ from burnprobe._models.blocks import SiteKind, site_of
 from burnprobe._models.faults import explained
 from burnprobe._models.module_adapter import ModuleAdapter
 from burnprobe._models.protocol import ModelAdapter
-from burnprobe._models.resolve import as_adapter, at_site
+from burnprobe._models.resolve import as_adapter
 from burnprobe._models.standing import every_pass, layer_widths
 from burnprobe._models.support import unknown
 from burnprobe._models.transformers_adapter import TransformersAdapter
@@ -77,8 +77,7 @@ def locate(
     """Checks the edited layers of each wanted kind of site, and gives them with the adapter of that kind."""
     located = []
     for kind in filter(is_wanted, dict.fromkeys(map(site_of, changes))):
-        of_kind = at_site(adapter, kind)
-        assert isinstance(of_kind, TransformersAdapter)
+        of_kind = adapter if kind == adapter._kind else adapter._at(kind)
         with torch.no_grad(), explained("finding the edit's layers"):
             widths = layer_widths(of_kind)
         layers = [layer for layer in changes if site_of(layer) == kind]

@@ -63,17 +63,10 @@ class Readout:
         shift: Floats = float(dose) * deviation * weight / (weight @ weight)
         return shift
 
-    def projection(self, layer: str, record: Mapping[str, str], seen_groups: Sequence[str] | None) -> Change:
+    def projection(self, layer: str, record: Mapping[str, str]) -> Change:
         """It takes each row's part in the subspace to that of the training mean."""
-        return Change(
-            layer=layer,
-            shift=np.zeros_like(self.mean),
-            mean=self.mean,
-            read=self.basis.T,
-            write=self.basis,
-            record=record,
-            seen_groups=seen_groups,
-        )
+        shift = np.zeros_like(self.mean)
+        return Change(layer=layer, shift=shift, mean=self.mean, read=self.basis.T, write=self.basis, record=record)
 
 
 def _spelled_as(names: list[str], label: Any) -> str:

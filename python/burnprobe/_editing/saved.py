@@ -1,11 +1,12 @@
 """The erasers that a study has saved."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from burnprobe import _engine
-from burnprobe._editing.edit import Change
+from burnprobe._editing.edit import Change, as_read
 from burnprobe._errors import FolderError, StudyError
 from burnprobe._models.support import listed, unknown
 from burnprobe._output.results_folder import ResultsFolder
@@ -24,18 +25,21 @@ def saved_eraser(results: ResultsFolder, task: str, layer: str, method: object) 
     if f"{name}.mean" not in tensors:
         raise FolderError(f"{results.folder}: has no {method} eraser of task {task!r} in {layer}; erasure.csv says why")
     mean, read, write = (tensors[f"{name}.{part}"].astype(np.float64) for part in ("mean", "read", "write"))
-    return Change(
-        layer=layer,
-        shift=np.zeros_like(mean),
-        mean=mean,
-        read=read,
-        write=write,
-        record=manifest.get("extraction") or {},
-        seen_groups=seen_groups(results),
-    )
+    record = as_read(manifest.get("extraction"), manifest["study"]["data"])
+    change = Change(layer=layer, shift=np.zeros_like(mean), mean=mean, read=read, write=write, record=record)
+    return with_seen(change, results)
 
 
-def seen_groups(results: ResultsFolder) -> list[str] | None:
+def with_seen(change: Change, results: ResultsFolder) -> Change:
+    """The change, with what is known of the rows that the study of these `results` fitted it on."""
+    return replace(change, seen_groups=_seen_groups(results), seen_rows=layer_digests(results).get(change.layer))
+
+
+def layer_digests(results: ResultsFolder) -> dict[str, str]:
+    return {layer["name"]: layer["digest"] for layer in results.manifest["inputs"]["layers"]}
+
+
+def _seen_groups(results: ResultsFolder) -> list[str] | None:
     """The digests of those that the first fold trains or validates on, if the study names its groups."""
     if "group_splits.csv" not in results.manifest["files"]:
         return None

@@ -12,6 +12,7 @@ from burnprobe import _engine
 from burnprobe._data import columns
 from burnprobe._data.arrays import Floats, as_floats
 from burnprobe._editing.edit import Change, Edit, changes_of, split_layer
+from burnprobe._editing.saved import layer_digests
 from burnprobe._errors import InputError, StudyError
 from burnprobe._extraction.extract import extract
 from burnprobe._feedback import needing_no_controls, warn
@@ -25,6 +26,7 @@ from burnprobe._probes.probe import Probe
 from burnprobe._studies.space import LatentSpace, Results
 
 FOLDS = 5
+ORDER_IN_BLOCK = ("heads", "attention", "neurons", "mlp", "residual")
 
 
 def recovery(
@@ -52,9 +54,12 @@ def recovery(
     Returns:
         For each `layer`, the accuracy or R² of probes without the edit (`unedited`), of those probes under it (`fixed`)
         and of new ones (`refitted`). `recovered` is (refitted − chance) / (unedited − chance), from `low` to `high`.
+        It is NaN where the unedited probes are not clearly above chance.
     """
     changes, adapter = changes_of(edit), as_adapter(model)
     options = _as_made(changes[0], adapter) | extraction | {"progress": progress}
+    if changes[0].record.get("span") == "" and "span" not in options:
+        raise StudyError("span: the edit's rows are of spans, so say which to edit in each text")
     edited = extract(adapter, texts, edit=edit, **options)
     natural = extract(adapter, texts, **options)
     if getattr(labels, "ndim", 1) != 1:
@@ -66,6 +71,7 @@ def recovery(
     study |= {"output": {"predictions": True, "report": False}, "evaluate": {"bootstrap": 0}}
     with needing_no_controls():
         before = natural.sweep(labels, **study)
+        _check_unseen(changes, before, has_groups=names is not None)
         after = edited.sweep(labels, **study)
 
     tested = before.table("predictions").drop_duplicates("row").sort_values("row")
@@ -85,6 +91,8 @@ def recovery(
     }
     table = pd.DataFrame(json.loads(_engine.recovery(as_json(request))), dtype=np.float64)
     table.insert(0, "layer", layers)
+    if (table["recovered"].notna() & table["low"].isna()).any():
+        warn([f"the recovered shares have no intervals, since {len(set(units))} groups are too few"])
     return table
 
 
@@ -103,7 +111,7 @@ def fit_erasers(
 ) -> Edit:
     """An eraser for each of several layers, fitted under those of the earlier ones, which change what it meets.
 
-    It takes the arguments of `recovery`. Each layer has a sweep of its own, and all of those have one split.
+    It takes the arguments of `recovery`. Each layer has a sweep of its own.
     """
     adapter, erasers = as_adapter(model), list[Edit]()
     options = extraction | {"progress": progress}
@@ -148,22 +156,36 @@ def _group_names(groups: Any, count: int) -> list[str]:
 def _from_the_edit_on(changes: Sequence[Change], layers: Sequence[str]) -> list[str]:
     """Layers of another site than the edit's, or a choice of layers, are placed by their numbers."""
     edited = [split_layer(change.layer, change.record)[0] for change in changes]
-    least = min((depth for name in edited if (depth := depth_of(name)) is not None), default=0)
-    is_reached = [layer in edited or (depth_of(layer) or 0) >= least > 0 for layer in layers]
-    if least > 0 and not any(is_reached):
+    first = min(filter(None, map(_place, edited)), default=())
+    is_reached = [layer in edited or _place(layer) > first > () for layer in layers]
+    if first and not any(is_reached) and all(map(_place, layers)):
         raise StudyError(f"layers: all of them come before the edit of {edited[0]}")
     return list(layers[is_reached.index(True) if any(is_reached) else 0 :])
 
 
+def _place(layer: str) -> tuple[int, ...]:
+    """It sorts layers as a pass meets them, and is empty if the name does not say."""
+    depth = depth_of(layer)
+    return () if depth is None else (depth, ORDER_IN_BLOCK.index(site_of(layer)))
+
+
+def _check_unseen(changes: Sequence[Change], unedited: Results, *, has_groups: bool) -> None:
+    """Where no groups leave an eraser's own rows out, a digest shows at least if they are the very same."""
+    unchecked = [change for change in changes if change.is_eraser and (not has_groups or change.seen_groups is None)]
+    digests = set(layer_digests(unedited).values())
+    if fitted := [change for change in unchecked if change.seen_rows in digests]:
+        remedy = "give other texts" + ", or `groups` to leave those out" * (fitted[0].seen_groups is not None)
+        raise InputError(f"texts: the eraser was fitted on these, where it leaves nothing by construction; {remedy}")
+    if unchecked:
+        lacking = "the groups of the eraser's study" if has_groups else "`groups`"
+        warn([f"without {lacking}, nothing shows that the eraser has not seen these texts, on which it does too well"])
+
+
 def _unseen(changes: Sequence[Change], groups: list[str] | None, count: int) -> list[bool]:
     """On its own rows an eraser may leave nothing by construction, so those show nothing."""
-    erasers = [change for change in changes if change.is_eraser]
-    if erasers and (groups is None or any(change.seen_groups is None for change in erasers)):
-        lacking = "`groups`" if groups is None else "the groups of the eraser's study"
-        warn([f"without {lacking}, nothing shows that the eraser has not seen these texts, on which it does too well"])
     if groups is None:
         return [True] * count
-    seen = {group for change in erasers for group in change.seen_groups or ()}
+    seen = {group for change in changes for group in change.seen_groups or ()}
     names = _engine.group_digests(groups)
     if len(fresh := set(names) - seen) < FOLDS:
         raise InputError(
@@ -177,10 +199,8 @@ def _unseen(changes: Sequence[Change], groups: list[str] | None, count: int) -> 
 
 def _units(space: LatentSpace) -> NDArray[Any]:
     """Without groups, the words or tokens of one text stand together, and so do the copies of a text."""
-    assert space.rows is not None
-    added = json.loads(space._stored.recorded().get("columns", "{}"))
-    if texts := [added[name] for name in ("sentence", "sequence") if name in added]:
-        return space.rows[texts[0]].to_numpy()
+    if (texts := space._text_numbers()) is not None:
+        return np.asarray(texts)
     return pd.factorize(np.array([row.tobytes() for row in space[-1]], object))[0]
 
 

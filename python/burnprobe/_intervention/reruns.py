@@ -26,7 +26,7 @@ class Reruns:
     def __init__(self, site: Site, chunk: Chunk, behaviour: Behaviour, trial: Sequence[Tensor]) -> None:
         self._site, self._chunk, self._behaviour = site, chunk, behaviour
         model = getattr(site.adapter, "model", site.adapter)
-        self._saved = SavedPass(model) if isinstance(model, nn.Module) else None
+        self._saved = SavedPass(model, _unpadded(site, chunk)) if isinstance(model, nn.Module) else None
         self._by_token = False
         with torch.no_grad():
             whole = self._run(trial, nullcontext())
@@ -98,6 +98,12 @@ class Divergence:
         terms = (self._log_chances - _log_chances(edited)).mul_(self._chances).masked_fill_(self._is_impossible, 0)
         largest = torch.finfo(torch.float32).max
         return terms.sum(1).nan_to_num(largest, largest).clamp(min=0).tolist()
+
+
+def _unpadded(site: Site, chunk: Chunk) -> Tensor | None:
+    """Only the adapter for transformers has tried whether its model ignores the padding."""
+    mask = chunk.batch.mask
+    return mask.bool() if mask is not None and isinstance(site.adapter, TransformersAdapter) else None
 
 
 def _predicts_tokens(site: Site) -> bool:

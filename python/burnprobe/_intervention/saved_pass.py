@@ -16,6 +16,8 @@ from torch import Tensor, nn
 Forward = Callable[..., Any]
 # What is saved may take this many bytes, or a quarter as many as the weights if that is more. The rest is run again.
 LEAST_ROOM = 2**29
+# Where a larger share of the tokens has changed, picking them out saves nothing.
+MOST_CHANGED = 0.9
 
 
 class Call(NamedTuple):
@@ -30,10 +32,13 @@ class Call(NamedTuple):
 
 
 class SavedPass:
-    """One pass runs under `recording`, with `note_visit` at each layer. Any number may then run under `replaying`."""
+    """One pass runs under `recording`, with `note_visit` at each layer. Any number may then run under `replaying`.
 
-    def __init__(self, model: nn.Module) -> None:
-        self._model = model
+    `unpadded` flags the [item, token] places that matter, if the model is known to ignore the others.
+    """
+
+    def __init__(self, model: nn.Module, unpadded: Tensor | None = None) -> None:
+        self._model, self._unpadded = model, unpadded
         self._room = max(LEAST_ROOM, sum(weight.nbytes for weight in model.parameters()) // 4)
         self._calls: list[Call] = []
         self._visits = 0
@@ -60,7 +65,9 @@ class SavedPass:
                 call = waiting[module].popleft() if waiting[module] else Call(module)
                 if call.output is None:
                     return forward(*args, **kwargs)
-                return _copied(call.output) if call.given is None else _where_changed(call, forward, *args)
+                if call.given is None:
+                    return _copied(call.output)
+                return _where_changed(call, forward, self._unpadded, *args)
 
             return run
 
@@ -116,12 +123,14 @@ def _is_linear(module: nn.Module) -> bool:
     return type(module) is nn.Linear or type(module).__name__ == "Conv1D"
 
 
-def _where_changed(call: Call, forward: Forward, given: Tensor) -> Any:
+def _where_changed(call: Call, forward: Forward, unpadded: Tensor | None, given: Tensor) -> Any:
     if call.given is None or given.shape != call.given.shape:
         return forward(given)
     is_changed = (given != call.given).any(-1)
+    if unpadded is not None and unpadded.shape == is_changed.shape:
+        is_changed &= unpadded.to(is_changed.device)
     changed = int(is_changed.sum())
-    if 2 * changed > is_changed.numel():
+    if changed > MOST_CHANGED * is_changed.numel():
         return forward(given)
     output = call.output.clone()
     if changed:

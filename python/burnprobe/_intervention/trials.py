@@ -117,7 +117,8 @@ class Trials:
         for chunk in self._texts.chunks:
             texts = slice(first, first + len(chunk.rows))
             first = texts.stop
-            reruns = Reruns(self._texts.site, chunk, self._behaviour, self._arms[0].steps(texts))
+            # The trial is a random control, since the model may ignore the probe's own direction.
+            reruns = Reruns(self._texts.site, chunk, self._behaviour, self._arms[1].steps(texts))
             for arm in self._arms:
                 values, divergences = reruns.measure(arm.steps(texts))
                 arm.behaviour += values

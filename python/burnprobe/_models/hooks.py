@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from torch import Tensor, nn
 from burnprobe._errors import StudyError
 from burnprobe._models.channels import Channels
 from burnprobe._models.protocol import Visit
+
+_is_paused = ContextVar("is_paused", default=False)
 
 
 class Enough(Exception):
@@ -46,7 +49,7 @@ def hooking(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels:
     def hook_for(layer: str, site: Site) -> Callable[..., Any]:
         def edit(value: Any) -> Any:
             calls[layer] += 1
-            if calls[layer] != site.call + 1:
+            if calls[layer] != site.call + 1 or _is_paused.get():
                 return value
             return _edited(layer, value, visit, partial(channels.axis, layer, model.get_submodule(site.module)))
 
@@ -65,6 +68,16 @@ def hooking(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels:
             else:
                 stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
         yield calls
+
+
+@contextmanager
+def pausing_visits() -> Iterator[None]:
+    """A copy of a model has its hooks too, and those of an edit would hide how its layers are made."""
+    earlier = _is_paused.set(True)
+    try:
+        yield
+    finally:
+        _is_paused.reset(earlier)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from burnprobe._errors import InputError, StudyError
 from burnprobe._models.blocks import InnerSites, SiteKind, inner_sites
 from burnprobe._models.calls import Block, Call
 from burnprobe._models.channels import Channels
-from burnprobe._models.hooks import Enough, Site, evaluating, visiting
+from burnprobe._models.hooks import Enough, Site, evaluating, pausing_visits, visiting
 from burnprobe._models.placement import sharing_weights
 from burnprobe._models.support import ELSEWHERE, first_line
 
@@ -41,7 +41,7 @@ def find_sites(model: nn.Module, inputs: Mapping[str, Any], kind: SiteKind) -> L
     # Asked for its states, transformers leaves hooks on a model for good. So a twin that shares the weights is asked.
     twin = sharing_weights(model).eval()
     watcher = _Watcher(twin)
-    with torch.no_grad():
+    with torch.no_grad(), pausing_visits():
         try:
             states = getattr(twin(**inputs, output_hidden_states=True), "hidden_states", None)
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:

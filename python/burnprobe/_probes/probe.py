@@ -17,7 +17,7 @@ from burnprobe._data.columns import texts
 from burnprobe._data.inputs import Stored
 from burnprobe._data.sequences import Lent, as_sequences, lent
 from burnprobe._data.sparse import is_sparse
-from burnprobe._editing.edit import Change, Edit
+from burnprobe._editing.edit import Change, Edit, as_read
 from burnprobe._editing.readout import Readout
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import warn
@@ -274,12 +274,13 @@ class Probe:
         if activations is not None:
             deviations = readout.deviations(self.decision_function(activations))
         shift = readout.shift(dose, towards, deviations)
-        return Edit([Change.shifting(self._description["layer"], shift, self._description["extraction"] or {})])
+        record = as_read(self._description["extraction"], self._description["reading"])
+        return Edit([Change.shifting(self._description["layer"], shift, record)])
 
     def eraser(self) -> Edit:
         """The projection off the subspace that it reads, about the mean of the training rows."""
-        record = self._description["extraction"] or {}
-        return Edit([self._readout.projection(self._description["layer"], record, self._seen_groups())])
+        record = as_read(self._description["extraction"], self._description["reading"])
+        return Edit([self._with_seen(self._readout.projection(self._description["layer"], record))])
 
     def save(self, file: StrPath) -> None:
         """Writes one safetensors file, for `load_probe` and `burnprobe predict`. It replaces only an earlier probe."""
@@ -314,9 +315,9 @@ class Probe:
         has_classes = bool(self._description["classes"])
         return Readout(self._outputs, has_classes, weight.reshape(-1, len(mean)), basis.reshape(-1, len(mean)), mean)
 
-    def _seen_groups(self) -> list[str] | None:
-        """Only its results know the groups that it was fitted and chosen on."""
-        return None
+    def _with_seen(self, change: Change) -> Change:
+        """Only its results know the rows that it was fitted and chosen on."""
+        return change
 
     def _metric(self, name: str) -> float:
         return float(self.summary.get(name, np.nan))

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from burnprobe import _engine
-from burnprobe._editing.saved import seen_groups
+from burnprobe._editing.edit import Change
+from burnprobe._editing.saved import with_seen
 from burnprobe._errors import FolderError
 from burnprobe._options import as_json
 from burnprobe._output.folders import read_files, temporary_copy
@@ -48,8 +49,8 @@ class ProbeResult(Probe):
             raise FolderError(f"{self.results.folder}: another study has replaced the one that this probe is from")
         return Path(self.results.folder)
 
-    def _seen_groups(self) -> list[str] | None:
-        return seen_groups(ResultsFolder(self._folder, None))
+    def _with_seen(self, change: Change) -> Change:
+        return with_seen(change, ResultsFolder(self._folder, None))
 
     def __getstate__(self) -> dict[str, Any]:
         """The state has the files of its results, since their folder may be gone or replaced when it is loaded."""

@@ -248,6 +248,7 @@ class LatentSpace:
         both.rows = self.rows
         with needing_no_controls():
             results = both.sweep(labels, groups=groups, target=target, controls=False, output={"report": False})
+        groups = self._text_numbers() if groups is None else groups
         return view_checks(spaces, results.summary, self.rows, labels if target == "classes" else None, groups)
 
     def sweep(
@@ -325,6 +326,12 @@ class LatentSpace:
         if layer is not None:
             sweep["layers"] = [layer_name(layer, self.layers)]
         return self.sweep(labels, **sweep).probe()
+
+    def _text_numbers(self) -> Any:
+        """The number of each row's text, if the rows are extracted words or tokens."""
+        added = json.loads(self._stored.recorded().get("columns", "{}"))
+        names = [added[name] for name in ("sentence", SEQUENCE) if name in added]
+        return self.rows[names[0]].to_numpy() if self.rows is not None and names else None
 
     def __getstate__(self) -> dict[str, Any]:
         # A temporary folder ends with its process, so its layers go into the pickle.
