@@ -1,6 +1,7 @@
 //! A matrix that is multiplied from both sides, and so is packed twice.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use crate::{Matrix, Packed, Precision, Rows, product};
@@ -82,6 +83,22 @@ impl Operator {
     /// `[k, rows]` residuals times it: `[k, width]`.
     pub fn gradients(&self, residuals: &Matrix) -> Matrix {
         product(residuals, &self.to_gradients)
+    }
+
+    /// [`Self::outputs`] on some `rows`, which begin and end at a multiple of 256, or at the last row.
+    pub fn outputs_on(&self, rows: &Range<usize>, weights: &Matrix) -> Matrix {
+        if rows.len() == self.shape()[0] {
+            return self.outputs(weights);
+        }
+        product(weights, &self.to_outputs.columns(std::slice::from_ref(rows)))
+    }
+
+    /// [`Self::gradients`] of the residuals of such `rows`.
+    pub fn gradients_on(&self, rows: &Range<usize>, residuals: &Matrix) -> Matrix {
+        if rows.len() == self.shape()[0] {
+            return self.gradients(residuals);
+        }
+        product(residuals, &self.to_gradients.rows(rows.clone()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A fit as its solver left it, and the way from there to Newton's method and back.
 
-use analysis::LabelSpace;
+use analysis::{LabelSpace, chances};
 use kernels::algebra::Mat;
 use kernels::newton::Limits;
 use kernels::{Matrix, Status};
@@ -70,8 +70,8 @@ impl Claim<'_> {
                 objective.minimise(workspace, &split.spread, starts, limits)?;
             let layer = to_layer(&point, &inputs, &split.origin);
             // Some rows are so massive that no weights in `f32` come near enough.
-            let rounded = objective.value(&to_point(&layer, &inputs, &split.origin));
-            if status == Status::Converged && rounded > objective.value(&point) + allowed_gap / strictness {
+            let rounded = objective.value(workspace, &to_point(&layer, &inputs, &split.origin))?;
+            if status == Status::Converged && rounded > objective.value(workspace, &point)? + allowed_gap / strictness {
                 status = Status::Stalled;
             }
             total += rounded * unit * unit;
@@ -85,7 +85,11 @@ impl Claim<'_> {
             Some(class_counts) => class_counts.expand(inputs.len(), Some(layer)),
             None => layer,
         };
-        let primary = examples.figures(training_outputs(split, &to_point(&layer, &inputs, &split.origin))).1;
+        let point = to_point(&layer, &inputs, &split.origin);
+        let primary = match self.target.space {
+            LabelSpace::Classes { .. } => Some(accuracy(workspace, split, &examples, &point)?),
+            LabelSpace::Values(_) => examples.figures(training_outputs(split, train.len(), &point)).1,
+        };
         let probe = Probe { features: self.fit.probe.features.clone(), ..Probe::linear(layer) };
         Ok(Fit { probe, objective: Some(total), primary, ..fit })
     }
@@ -108,13 +112,14 @@ impl Claim<'_> {
         label: impl Fn(u32) -> f64,
     ) -> Objective<'a> {
         let weight = |&place: &usize| f64::from(examples.weight(place)) / examples.train.len() as f64;
-        let loss = |part: &'a Part| Loss {
-            part,
+        let loss = |part: Part<'a>| Loss {
             classes,
             labels: part.places.iter().map(|&place| examples.label(place).map_or(0.0, &label)).collect(),
             weights: part.places.iter().map(weight).collect(),
+            part,
         };
-        Objective { ordinary: loss(&split.ordinary), massive: loss(&split.massive), l2: self.l2 }
+        let massive = loss(split.massive());
+        Objective { ordinary: split.ordinary(classes).into_iter().map(loss).collect(), massive, l2: self.l2 }
     }
 
     fn of_classes<'a>(&self, split: &'a Split, examples: &Examples, counts: &ClassCounts, start: &Mat) -> Group<'a> {
@@ -180,10 +185,23 @@ fn to_layer(point: &Mat, inputs: &[usize], origin: &[f32]) -> Dense {
     Dense { weight, bias }
 }
 
-/// The outputs at `point` for each training row in turn.
-fn training_outputs(split: &Split, point: &Mat) -> Vec<f32> {
-    let mut outputs = Mat::zeros(point.ncols(), split.ordinary.places.len() + split.massive.places.len());
-    for part in [&split.ordinary, &split.massive] {
+/// The share of the labelled training rows whose class `point` picks.
+fn accuracy(workspace: Workspace, split: &Split, examples: &Examples, point: &Mat) -> Result<f64, TrainError> {
+    let mut correct: usize = 0;
+    for part in split.parts(point.ncols()) {
+        workspace.device.stop.check()?;
+        let outputs = part.outputs(point).to_rows();
+        for (&place, logits) in part.places.iter().zip(outputs.rows()) {
+            correct += usize::from(examples.label(place) == Some(chances(logits).0 as u32));
+        }
+    }
+    Ok(correct as f64 / examples.target.on(examples.train).flatten().count() as f64)
+}
+
+/// The outputs at `point` for each of the training `rows` in turn.
+fn training_outputs(split: &Split, rows: usize, point: &Mat) -> Vec<f32> {
+    let mut outputs = Mat::zeros(point.ncols(), rows);
+    for part in split.parts(point.ncols()) {
         let of_part = part.outputs(point);
         for (row, &place) in part.places.iter().enumerate() {
             outputs.column_mut(place).copy_from_slice(of_part.column(row));

@@ -7,7 +7,7 @@ use kernels::algebra::Mat;
 use super::split::Part;
 
 pub(super) struct Loss<'a> {
-    pub part: &'a Part,
+    pub part: Part<'a>,
     /// The number of classes, or 1 for half the squared error.
     pub classes: usize,
     /// Each row's class or value.
@@ -63,6 +63,10 @@ impl Loss<'_> {
         // Smaller chances would become subnormal in `f32`, which slows the products badly.
         let chance = |class, row| libm::exp(f64::max(logs[(class, row)], -40.0));
         if self.classes == 1 { logs.clone() } else { Mat::from_fn(self.classes, logs.ncols(), chance) }
+    }
+
+    pub fn predictions_at(&self, point: &Mat) -> Mat {
+        self.predictions(&self.logs(self.outputs(point)))
     }
 
     /// The weighted sum of the rows' losses.

@@ -11,12 +11,12 @@ use kernels::newton::Limits;
 
 use super::loss::Loss;
 use super::metric::Metric;
-use super::objective::Objective;
+use super::objective::{Objective, Predicted};
 use super::split::Spread;
-use super::step::{Hessian, centred};
+use super::step::{Hessian, Step, centred};
 use crate::{TrainError, Workspace};
 
-/// About what a solve takes for each output on each row.
+/// About what a solve takes for each output on each row, unless it goes by tiles.
 pub(super) const BYTES_PER_OUTPUT: usize = 6 * size_of::<f64>();
 /// A solve that takes more steps than this has stalled.
 const MAX_STEPS: u32 = 200;
@@ -47,31 +47,32 @@ impl Objective<'_> {
         limits: Limits,
     ) -> Result<Solved, TrainError> {
         let Self { ordinary, massive, .. } = self;
-        let prior_loss = self.value(&prior);
-        let mut point = centred(if self.value(&start) <= prior_loss { start } else { prior });
-        let curvatures = ordinary.curvatures(&ordinary.predictions(&ordinary.logs(ordinary.outputs(&point))));
-        let total: f64 = (0..curvatures.ncols()).flat_map(|row| curvatures.column(row)).sum();
+        let prior_loss = self.value(workspace, &prior)?;
+        let mut point = centred(if self.value(workspace, &start)? <= prior_loss { start } else { prior });
+        let total = self.ordinary_sum(workspace, |tile| {
+            let curvatures = tile.curvatures(&tile.predictions_at(&point));
+            (0..curvatures.ncols()).flat_map(|row| curvatures.column(row)).sum::<f64>()
+        })?;
         let metric = Metric::new(workspace, spread, massive, (total / point.ncols() as f64).max(1e-9), self.l2)?;
 
         let mut kept_duals = None;
         let mut has_raised_barrier = false;
         let mut steps = 0;
         loop {
-            let ordinary_logs = ordinary.logs(ordinary.outputs(&point));
             let massive_logs = massive.logs(massive.outputs(&point));
             let penalty = self.penalty(&point);
-            let objective = ordinary.value(&ordinary_logs) + massive.value(&massive_logs) + penalty;
+            let objective = self.value(workspace, &point)?;
             let allowed_gap = (limits.tolerance * objective.min(penalty.max(prior_loss - objective))).max(GAP_FLOOR);
             // The first step is nearly Newton's own, which is enough if the fit was right or nearly so.
             let last_barrier = LAST_BARRIER * allowed_gap;
             let duals = kept_duals.get_or_insert_with(|| Duals::new(massive, &massive_logs, last_barrier));
 
-            let predictions = ordinary.predictions(&ordinary_logs);
+            let predicted = Predicted::new(workspace, ordinary, &point)?;
             let shares = duals.shares();
-            let mut gradient = ordinary.gradient(&ordinary.residuals(&predictions));
+            let mut gradient = predicted.gradient(workspace, |tile, predictions| tile.residuals(predictions))?;
             gradient += massive.gradient(&massive.residuals(&duals.aimed(&shares, &massive_logs)));
             gradient += self.penalty_gradient(&point);
-            let hessian = Hessian { objective: self, metric: &metric, ordinary: &predictions, massive: &shares };
+            let hessian = Hessian { objective: self, metric: &metric, ordinary: &predicted, massive: &shares };
             let step = hessian.solve(workspace, &gradient, allowed_gap)?;
             let mut logs_ahead = massive.outputs(&step.change);
             logs_ahead.add_scaled(1.0, &massive_logs);
@@ -94,26 +95,31 @@ impl Objective<'_> {
                 has_raised_barrier = true;
                 continue;
             }
-            let length = self.step_length(&ordinary_logs, &step.change, step.curvature, reach);
+            let length = self.step_length(workspace, &point, &step, reach)?;
             point.add_scaled(length, &step.change);
             duals.advance(&aimed, length, last_barrier);
             steps += 1;
         }
     }
 
-    /// Halves `reach` until the ordinary rows' slope along `change` rises little more than their `curvature` foretold.
-    fn step_length(&self, logs: &Mat, change: &Mat, curvature: f64, reach: f64) -> f64 {
-        let ordinary = &self.ordinary;
-        let changes = ordinary.outputs(change);
-        let listed_changes = ordinary.part.outputs(change);
-        let slope = |length: f64| {
-            let mut outputs = logs.clone();
-            outputs.add_scaled(length, &changes);
-            ordinary.weighted(&ordinary.predictions(&ordinary.logs(outputs))).dot(&listed_changes)
-        };
-        let first_slope = slope(0.0);
-        let lengths = std::iter::successors(Some(reach), |length| Some(0.5 * length));
-        lengths.take(MAX_HALVINGS).find(|&length| slope(length) - first_slope <= 1.5 * curvature).unwrap_or(0.0)
+    /// Halves `reach` until the ordinary rows' slope along `step` rises little more than its curvature foretold.
+    fn step_length(&self, workspace: Workspace, point: &Mat, step: &Step, reach: f64) -> Result<f64, TrainError> {
+        let mut length = reach;
+        for _ in 0..MAX_HALVINGS {
+            let rise = self.ordinary_sum(workspace, |tile| {
+                let changes = tile.part.outputs(&step.change);
+                let slope = |outputs: Mat| tile.weighted(&tile.predictions(&tile.logs(outputs))).dot(&changes);
+                let outputs = tile.outputs(point);
+                let mut ahead = outputs.clone();
+                ahead.add_scaled(length, &tile.listed_in_full(changes.clone()));
+                slope(ahead) - slope(outputs)
+            })?;
+            if rise <= 1.5 * step.curvature {
+                return Ok(length);
+            }
+            length *= 0.5;
+        }
+        Ok(0.0)
     }
 }
 

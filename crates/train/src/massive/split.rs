@@ -2,6 +2,8 @@
 //!
 //! Both have a column of ones, and then the features less the ordinary rows' mean. A point is `[1 + width, outputs]`.
 
+use std::ops::Range;
+
 use kernels::algebra::Mat;
 use kernels::{Matrix, Operator, Precision, Rows, Sparse};
 
@@ -12,23 +14,31 @@ use crate::input::axes::{Axes, Method, TILE_ROWS};
 use crate::input::sketch::Sketch;
 use crate::{Source, TrainError, Workspace};
 
+/// With more outputs than this on all ordinary rows, those are taken a tile at a time.
+const MOST_UNTILED_OUTPUTS: usize = 1 << 20;
+const DENSE_TILE_ROWS: usize = 1024;
+
 pub(super) struct Split {
-    pub ordinary: Part,
-    pub massive: Part,
+    ordinary: Operator,
+    ordinary_places: Vec<usize>,
+    tile_rows: usize,
+    /// The massive rows, and their transpose.
+    massive: [Sparse; 2],
+    massive_places: Vec<usize>,
     pub origin: Vec<f32>,
     pub spread: Spread,
 }
 
 /// Some of the training rows.
-pub(super) struct Part {
-    pub places: Vec<usize>,
-    values: Values,
+pub(super) struct Part<'a> {
+    pub places: &'a [usize],
+    values: Values<'a>,
 }
 
-enum Values {
-    Packed(Operator),
+enum Values<'a> {
+    Packed(&'a Operator, Range<usize>),
     /// The rows, and their transpose.
-    Precise(Sparse, Sparse),
+    Precise(&'a Sparse, &'a Sparse),
 }
 
 /// About the covariance of the ordinary rows.
@@ -44,11 +54,17 @@ impl Split {
     pub fn new(workspace: Workspace, source: &dyn Source, rows: &[usize], survey: &Survey) -> Result<Self, TrainError> {
         let ordinary_rows = rows_at(rows, &survey.ordinary);
         let massive_rows = rows_at(rows, &survey.massive);
+        // A tile's gradient has every feature, which a few sparse rows would not repay.
+        let tile_rows =
+            if source.is_sparse() { source.width().next_multiple_of(DENSE_TILE_ROWS) } else { DENSE_TILE_ROWS };
         let join = |ordinary, massive: Sparse, origin, spread| {
             let transposed = massive.transposed();
             Self {
-                ordinary: Part { places: survey.ordinary.clone(), values: Values::Packed(ordinary) },
-                massive: Part { places: survey.massive.clone(), values: Values::Precise(massive, transposed) },
+                ordinary,
+                ordinary_places: survey.ordinary.clone(),
+                tile_rows,
+                massive: [massive, transposed],
+                massive_places: survey.massive.clone(),
                 origin,
                 spread,
             }
@@ -76,13 +92,36 @@ impl Split {
         }
         Ok(join(ordinary, Sparse::of_dense(&read(source, &massive_rows, &origin)?), origin, spread))
     }
+
+    pub fn massive(&self) -> Part<'_> {
+        Part { places: &self.massive_places, values: Values::Precise(&self.massive[0], &self.massive[1]) }
+    }
+
+    /// The tiles of the ordinary rows, for so many `outputs`. No budget changes them, so none changes a fit's bits.
+    pub fn ordinary(&self, outputs: usize) -> Vec<Part<'_>> {
+        let count = self.ordinary_places.len();
+        let tile_rows = if count * outputs > MOST_UNTILED_OUTPUTS { self.tile_rows } else { count };
+        let mut tiles = Vec::new();
+        for (index, places) in self.ordinary_places.chunks(tile_rows).enumerate() {
+            let first = index * tile_rows;
+            tiles.push(Part { places, values: Values::Packed(&self.ordinary, first..first + places.len()) });
+        }
+        tiles
+    }
+
+    /// Those tiles, and then the massive rows.
+    pub fn parts(&self, outputs: usize) -> Vec<Part<'_>> {
+        let mut parts = self.ordinary(outputs);
+        parts.push(self.massive());
+        parts
+    }
 }
 
-impl Part {
+impl Part<'_> {
     /// The `[outputs, rows]` outputs at `point`.
     pub fn outputs(&self, point: &Mat) -> Mat {
         match &self.values {
-            Values::Packed(values) => Mat::of_rows(&values.outputs(&point.to_rows())).transposed(),
+            Values::Packed(values, rows) => Mat::of_rows(&values.outputs_on(rows, &point.to_rows())).transposed(),
             Values::Precise(values, _) => values.times(point).transposed(),
         }
     }
@@ -90,7 +129,7 @@ impl Part {
     /// The gradient that `[outputs, rows]` residuals give.
     pub fn gradient(&self, residuals: &Mat) -> Mat {
         match &self.values {
-            Values::Packed(values) => Mat::of_rows(&values.gradients(&residuals.transposed().to_rows())),
+            Values::Packed(values, rows) => Mat::of_rows(&values.gradients_on(rows, &residuals.transposed().to_rows())),
             Values::Precise(_, transposed) => transposed.times(&residuals.transposed()),
         }
     }

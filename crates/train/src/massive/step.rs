@@ -5,7 +5,7 @@ use kernels::algebra::{Cholesky, Mat};
 use rayon::prelude::*;
 
 use super::metric::Metric;
-use super::objective::Objective;
+use super::objective::{Objective, Predicted};
 use crate::{TrainError, Workspace};
 
 /// The most iterations of one solve.
@@ -19,7 +19,7 @@ const DAMPING: f64 = 1e-13;
 pub(super) struct Hessian<'a> {
     pub objective: &'a Objective<'a>,
     pub metric: &'a Metric<'a>,
-    pub ordinary: &'a Mat,
+    pub ordinary: &'a Predicted<'a>,
     pub massive: &'a Mat,
 }
 
@@ -35,21 +35,21 @@ impl Hessian<'_> {
     /// The step that cancels `gradient`. It need not resolve a gain below `negligible`.
     pub fn solve(&self, workspace: Workspace, gradient: &Mat, negligible: f64) -> Result<Step, TrainError> {
         let Self { objective, metric, .. } = *self;
-        let Objective { ordinary, massive, .. } = objective;
+        let massive = &objective.massive;
         let blocks = self.blocks()?;
         let mut residual = metric.whiten(gradient) * -1.0;
         let mut change = Mat::zeros(gradient.nrows(), gradient.ncols());
         let mut smooth_product = change.clone();
         let mut last: Option<(Mat, Mat)> = None;
         for _ in 0..MAX_ITERATIONS {
-            workspace.device.stop.check()?;
             let mut search = self.precondition(&blocks, &residual);
             // This form of the recurrence allows for a preconditioner that is itself solved roughly.
             if let Some((last_search, last_product)) = &last {
                 search.add_scaled(-search.dot(last_product) / last_search.dot(last_product), last_search);
             }
             let direction = metric.whiten(&search);
-            let mut smooth = ordinary.gradient(&ordinary.response(self.ordinary, ordinary.outputs(&direction)));
+            let mut smooth =
+                self.ordinary.gradient(workspace, |tile, shares| tile.response(shares, tile.outputs(&direction)))?;
             smooth += objective.penalty_gradient(&direction);
             let mut product = massive.gradient(&massive.response(self.massive, massive.outputs(&direction)));
             product.add_scaled(1.0, &smooth);
