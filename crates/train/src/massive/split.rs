@@ -23,7 +23,7 @@ pub(super) struct Split {
     ordinary_places: Vec<usize>,
     tile_rows: usize,
     /// The massive rows, and their transpose.
-    massive: [Sparse; 2],
+    massive: [Precise; 2],
     massive_places: Vec<usize>,
     pub origin: Vec<f32>,
     pub spread: Spread,
@@ -38,7 +38,13 @@ pub(super) struct Part<'a> {
 enum Values<'a> {
     Packed(&'a Operator, Range<usize>),
     /// The rows, and their transpose.
-    Precise(&'a Sparse, &'a Sparse),
+    Precise(&'a Precise, &'a Precise),
+}
+
+/// A matrix whose products have every term in `f64`.
+enum Precise {
+    Dense(Mat),
+    Sparse(Sparse),
 }
 
 /// About the covariance of the ordinary rows.
@@ -57,7 +63,7 @@ impl Split {
         // A tile's gradient has every feature, which a few sparse rows would not repay.
         let tile_rows =
             if source.is_sparse() { source.width().next_multiple_of(DENSE_TILE_ROWS) } else { DENSE_TILE_ROWS };
-        let join = |ordinary, massive: Sparse, origin, spread| {
+        let join = |ordinary, massive: Precise, origin, spread| {
             let transposed = massive.transposed();
             Self {
                 ordinary,
@@ -73,7 +79,7 @@ impl Split {
             let mut ordinary = source.read(&ordinary_rows)?.into_sparse();
             let origin = ordinary.centre();
             let entries = source.read(&massive_rows)?.into_sparse().entries().to_vec();
-            let massive = Sparse::new(entries, ordinary.centres().to_vec()).with_ones();
+            let massive = Precise::Sparse(Sparse::new(entries, ordinary.centres().to_vec()).with_ones());
             let axes = Mat::zeros(1 + source.width(), 0);
             let spread = Spread { axes, along_axes: Vec::new(), of_features: ordinary.variances() };
             return Ok(join(Operator::new(&Rows::Sparse(ordinary).with_ones()), massive, origin, spread));
@@ -90,7 +96,8 @@ impl Split {
             workspace.device.stop.check()?;
             ordinary.fill(index * TILE_ROWS, &read(source, tile, &origin)?);
         }
-        Ok(join(ordinary, Sparse::of_dense(&read(source, &massive_rows, &origin)?), origin, spread))
+        let massive = Precise::Dense(Mat::of_rows(&read(source, &massive_rows, &origin)?).transposed());
+        Ok(join(ordinary, massive, origin, spread))
     }
 
     pub fn massive(&self) -> Part<'_> {
@@ -131,6 +138,22 @@ impl Part<'_> {
         match &self.values {
             Values::Packed(values, rows) => Mat::of_rows(&values.gradients_on(rows, &residuals.transposed().to_rows())),
             Values::Precise(_, transposed) => transposed.times(&residuals.transposed()),
+        }
+    }
+}
+
+impl Precise {
+    fn transposed(&self) -> Self {
+        match self {
+            Self::Dense(values) => Self::Dense(values.transposed()),
+            Self::Sparse(values) => Self::Sparse(values.transposed()),
+        }
+    }
+
+    fn times(&self, vectors: &Mat) -> Mat {
+        match self {
+            Self::Dense(values) => values * vectors,
+            Self::Sparse(values) => values.times(vectors),
         }
     }
 }
