@@ -25,6 +25,22 @@ pub struct Jackknife<'a> {
     replicates: usize,
 }
 
+/// What one weighting of the rows makes of the groups.
+struct Weighting {
+    size: SampleSize,
+    /// The share of the weight that each replicate leaves out.
+    left_out: Vec<f64>,
+}
+
+impl Weighting {
+    /// The most trials that `share` is worth. Each of its `shifts` shows how far the rows left out lie from it.
+    fn most_trials(&self, share: f64, shifts: &[f32]) -> f64 {
+        let squares =
+            shifts.iter().zip(&self.left_out).map(|(&shift, &part)| (f64::from(shift) * (1.0 - part)).powi(2) / part);
+        self.size.most_trials(share, squares.sum())
+    }
+}
+
 impl<'a> Jackknife<'a> {
     /// `groups` has the group of each row, numbered from 0 without gaps.
     ///
@@ -54,16 +70,23 @@ impl<'a> Jackknife<'a> {
         };
         let blocks: Vec<Vec<_>> = evaluation.measure_each(self.replicates.div_ceil(LANES), weights_of, shifts);
 
-        let natural = self.size(self.groups.iter().map(|_| 1.0));
-        let balanced = evaluation.balanced_weights().map_or(natural, |weights| self.size(weights.into_iter()));
+        let natural = self.weighting(&vec![1.0; self.groups.len()]);
+        let by_class = evaluation.balanced_weights().map(|weights| self.weighting(&weights));
+        let balanced = by_class.as_ref().unwrap_or(&natural);
         let classes = evaluation.two_classes().map(|labels| self.class_sizes(labels));
         let is_rare = classes.iter().flatten().any(|class| class.group_count < MIN_CLASS_GROUPS as f64);
         let estimate = |(place, (&(metric, prevalence), &value)): (usize, (&(Metric, Prevalence), &f64))| {
             let weighs_classes = metric.needs_every_class() || prevalence == Prevalence::Balanced;
             let count = if weighs_classes && is_rare { 0 } else { self.replicates };
-            let mut shifts = Vec::with_capacity(count);
+            let mut shifts: Vec<f32> = Vec::with_capacity(count);
             shifts.extend(blocks.iter().flat_map(|block| block[place]).take(count));
-            let sample = if weighs_classes { sample_by_class(metric, balanced, classes) } else { Sample::new(natural) };
+            let weighting = if weighs_classes { balanced } else { &natural };
+            let size = weighting.size;
+            let mut sample = if weighs_classes { sample_by_class(metric, size, classes) } else { Sample::new(size) };
+            // The other shares are no means over rows, so a small group can move them far.
+            if matches!(metric, Metric::Accuracy | Metric::BalancedAccuracy | Metric::Auroc) {
+                sample = sample.worth_at_most(weighting.most_trials(value, &shifts));
+            }
             ((metric, prevalence), Estimate::new(value, metric.scale(), sample, shifts))
         };
         values.iter().enumerate().map(estimate).collect()
@@ -79,7 +102,19 @@ impl<'a> Jackknife<'a> {
             *rows += 1;
         }
         let shifts = left_out.iter().map(|(excess, rows)| (-excess / (column.len() - rows) as f64) as f32);
-        Estimate::new(value, scale, Sample::new(self.size(column.iter().map(|_| 1.0))), shifts.collect())
+        let shifts: Vec<f32> = shifts.collect();
+        let weighting = self.weighting(&vec![1.0; column.len()]);
+        let sample = Sample::new(weighting.size).worth_at_most(weighting.most_trials(value, &shifts));
+        Estimate::new(value, scale, sample, shifts)
+    }
+
+    fn weighting(&self, weights: &[f64]) -> Weighting {
+        let total: f64 = weights.iter().sum();
+        let mut left_out = vec![0.0; self.replicates];
+        for (&replicate, &weight) in self.left_out_by.iter().zip(weights) {
+            left_out[replicate] += weight / total;
+        }
+        Weighting { size: self.size(weights.iter().copied()), left_out }
     }
 
     fn size(&self, weights: impl Iterator<Item = f64>) -> SampleSize {

@@ -49,6 +49,17 @@ impl SampleSize {
             group_count: self.group_count.min(times * other.group_count),
         }
     }
+
+    /// The most trials that `share` is worth, given the variance `between` its groups' shares, weighted by their sizes.
+    ///
+    /// Where errors happen to fall in small groups, the estimated variance is far too low. How far a group's rows agree
+    /// shows whatever its size, so this divides the groups by that correlation, as an analysis of variance finds it.
+    pub fn most_trials(self, share: f64, between: f64) -> f64 {
+        let within = 1.0 - between / (share * (1.0 - share));
+        let correlation = 1.0 - within * self.rows / (self.rows - self.group_count);
+        let do_rows_agree = self.rows > self.group_count && correlation > 0.0;
+        if do_rows_agree { self.groups / correlation.min(1.0) } else { f64::INFINITY }
+    }
 }
 
 /// What a sample is worth to a share, in independent trials.
@@ -68,6 +79,11 @@ impl Sample {
     pub fn new(size: SampleSize) -> Self {
         let trials_if_perfect = size.rows.min(TRIALS_PER_GROUP * size.groups);
         Self { size, trials_if_perfect, fewest_trials: size.groups, most_trials: size.rows }
+    }
+
+    /// This sample, worth no more than `trials`.
+    pub fn worth_at_most(self, trials: f64) -> Self {
+        Self { most_trials: self.most_trials.min(trials), ..self }
     }
 
     /// The interval of `share`, whose `variance` was estimated from the spread of the groups.

@@ -67,6 +67,8 @@ pub fn flagged_share(examples: impl IntoIterator<Item = (usize, bool)>) -> Optio
     let size = SampleSize { rows, groups: rows * rows / total(&|size, _| size * size), group_count: count };
     // Where none is flagged, nothing shows how far a group's examples go together, so they are taken to do so fully.
     let sample = Sample { trials_if_perfect: size.groups, ..Sample::new(size) };
+    let between = total(&|size, flagged| (flagged - value * size).powi(2) / size) / rows;
+    let sample = sample.worth_at_most(size.most_trials(value, between));
     let interval = (count > 1.0).then(|| sample.interval(value, squares * count / (count - 1.0)));
     Some(Measurement { value, interval })
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use burnprobe_analysis::{
-    Evaluation, Interval, Jackknife, LabelSpace, Metric, Predictions, Prevalence, Scale, Values, widen_for_folds,
+    Evaluation, Interval, Jackknife, LabelSpace, Metric, Predictions, Prevalence, Scale, Values, flagged_share,
+    widen_for_folds,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -130,6 +131,40 @@ fn classes_at_an_accuracy_of_60_and_79_percent() {
 fn classes_at_an_accuracy_of_96_and_99_5_percent() {
     for (groups, labels, signal) in [(12, Labels::ByRow, 2.58), (12, Labels::ByGroup, 1.75)] {
         Case { groups, labels, signal }.assert_covers(&OF_CLASSES, 100.0);
+    }
+}
+
+/// A tenth of the groups are wrong throughout. Where those are small, the groups' spread hides how errors gather.
+#[test]
+fn unequal_groups_that_are_all_right_or_all_wrong() {
+    let trial = |seed| {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut groups: Vec<usize> = Vec::new();
+        let mut is_right: Vec<bool> = Vec::new();
+        for group in 0..100 {
+            let rows = groups.len() + (12.0 * (normal(&mut random) - 0.5).exp()).ceil() as usize;
+            groups.resize(rows, group);
+            is_right.resize(rows, random.random_bool(0.9));
+        }
+        let labels = (0..groups.len() as u32).map(|row| row % 2).collect();
+        let output = |(row, &is_right): (usize, &bool)| if is_right == (row % 2 == 1) { 1.0f32 } else { -1.0 };
+        let predictions = Predictions { labels, outputs: is_right.iter().enumerate().map(output).collect() };
+        let evaluation = Evaluation::new(&LabelSpace::Classes { count: 2, balance: false }, &[predictions]).unwrap();
+        let jackknife = Jackknife::new(&groups, 1000, random);
+        let figures = jackknife.estimate(&evaluation);
+        let credit: Vec<f64> = is_right.iter().copied().map(f64::from).collect();
+        let intervals = [
+            figures[&(Metric::Accuracy, Prevalence::Natural)].interval(),
+            figures[&(Metric::Auroc, Prevalence::Natural)].interval(),
+            jackknife.mean(&credit, Scale::Share).interval(),
+            flagged_share(groups.iter().copied().zip(is_right.iter().copied())).unwrap().interval,
+        ];
+        intervals.map(|ends| ends.is_some_and(|Interval { low, high }| (low..=high).contains(&0.9)))
+    };
+    let trials: Vec<[bool; 4]> = (0..TRIALS).into_par_iter().map(trial).collect();
+    for figure in 0..4 {
+        let percent = 100.0 * trials.iter().filter(|holds| holds[figure]).count() as f64 / TRIALS as f64;
+        assert!((93.0..=MOST_FOR_SHARES).contains(&percent), "figure {figure}: {percent}");
     }
 }
 
