@@ -152,6 +152,17 @@ def test_rare_features_and_words_do_not_drown_a_telling_one():
     assert unscaled.accuracy.min() > 0.98 and unscaled.cross_entropy.max() < scaled.cross_entropy.min() / 2
 
 
+def test_a_layer_in_tiny_units_is_read_as_well():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=400)
+    x = random.random((400, 20), "f4") * (random.random((400, 20)) < 0.3)
+    x[:, 0] += y
+    tiny = sparse.csr_array(x * np.float32(1e-7))
+    probe = LatentSpace(tiny).linear_probe(y, controls=False)
+    assert probe.accuracy > 0.85
+    assert (probe.predict(tiny).predicted == y).mean() > 0.95
+
+
 def test_rows_without_any_chosen_feature_still_count(features, table):
     """They are pooled for the fit, which the dense features' fit does not do."""
     rare = features * (np.random.default_rng(0).random(features.shape) < 0.2)

@@ -41,7 +41,7 @@ pub(crate) use label_table::join_sequences;
 pub(crate) use layout::Plan;
 pub(crate) use monitored::{MonitoredRows, highest};
 pub(crate) use prefixes::{RunningPool, VectorProbes, by_token};
-pub(crate) use raw_layer::{RawLayer, Scaled};
+pub(crate) use raw_layer::{RawLayer, Scaled, within_reach};
 pub(crate) use saved::{are_of_one_study, as_recorded, claim_folder, load};
 pub(crate) use source::Opened;
 pub(crate) use task::{LabelSet, Task};

@@ -4,7 +4,7 @@ use data::{Counts, Layer, stream};
 use kernels::{Device, Rows, Sparse};
 use train::{Projection, Scaling, Source, TrainError, WithTokens};
 
-use super::{Fold, Input, Origin, Plan, RawLayer, Scaled, ScaledTokens, Stored};
+use super::{Fold, Input, Origin, Plan, RawLayer, Scaled, ScaledTokens, Stored, within_reach};
 use crate::Error;
 
 pub(crate) struct Opened<'a> {
@@ -33,7 +33,7 @@ impl Origin {
             }
             debug_assert!(layer.is_sparse() || !device.is_gpu());
             let layer = RawLayer(layer);
-            let scaling = Scaling::fit(&layer, &fold.train, standardize)?;
+            let scaling = within_reach(Scaling::fit(&layer, &fold.train, standardize)?, data);
             Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };
         let subspace_stream = || stream(plan.settings.seed, "random subspace", "", 0);
@@ -61,7 +61,8 @@ impl Origin {
             return Ok(Opened { source, scaling, token_scaling: None });
         };
         let mut tokens = ScaledTokens::open(sequences, &plan.rows)?;
-        tokens.scaled.scaling = tokens.measure(&fold.train, data.standardizes(sequences.tokens.is_sparse()))?;
+        let measured = tokens.measure(&fold.train, data.standardizes(sequences.tokens.is_sparse()))?;
+        tokens.scaled.scaling = within_reach(measured, data);
         let token_scaling = Some(tokens.scaled.scaling.clone());
         let source: Box<dyn Source + Send> = match self {
             Self::Subspace(_, dimensions) => {

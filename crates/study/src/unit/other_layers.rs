@@ -7,7 +7,7 @@ use train::{Joined, RawRows, Scaling, Workspace};
 use super::scoring::{Candidate, Scorer, UnitFits, statuses};
 use super::search::{Aim, Found, Search};
 use crate::Error;
-use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe};
+use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe, within_reach};
 use crate::settings::TestMode;
 
 /// Fits each probe of classes to the `given` input and the unit's together, and keeps its choice's test predictions.
@@ -72,8 +72,9 @@ pub(super) fn score_across(
         let scaling = match known.get() {
             Some(scaling) => scaling,
             None => {
-                let scaling = Scaling::fit(&layer, &fold.train, plan.settings.data.standardizes(layer.is_sparse()))?;
-                known.get_or_init(|| scaling)
+                let data = &plan.settings.data;
+                let scaling = Scaling::fit(&layer, &fold.train, data.standardizes(layer.is_sparse()))?;
+                known.get_or_init(|| within_reach(scaling, data))
             }
         };
         let other = Scaled { layer, scaling: scaling.clone() };
