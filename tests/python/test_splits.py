@@ -155,6 +155,16 @@ def test_a_training_text_that_another_extraction_rounded_otherwise_is_a_copy(tmp
     assert results.manifest["inputs"]["transfers"][0]["rows"] == expected
 
 
+@pytest.mark.parametrize(
+    ("count", "split", "tested"), [(40, None, 10), (80, None, 12), (20, None, 3), (40, {"test": 0.1, "val": 0.2}, 4)]
+)
+def test_the_default_split_tests_on_enough_groups_for_an_interval_if_it_can(count, split, tested):
+    rows = np.arange(4 * count)
+    split = split and split | {"train": 0.7}
+    results = burnprobe.LatentSpace(noise(len(rows))).sweep(rows % 2, groups=rows // 4, split=split, **QUICK)
+    assert results.summary.n_test_groups[0] == tested and ("few_test_groups" in kinds(results)) == (tested < 10)
+
+
 def test_a_sequence_that_comes_back_is_refused():
     sequence = np.arange(600) // 5 % 60
     with pytest.raises(burnprobe.InputError, match='line 301: "0" of column "sequence" comes back'):

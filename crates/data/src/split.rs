@@ -47,7 +47,7 @@ impl Part {
 }
 
 /// The share of rows that a drawn split aims to give each side.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[allow(missing_docs, reason = "the fields are the sides")]
 pub struct Shares {
     pub train: f64,

@@ -1,5 +1,6 @@
 //! Which rows train, validate and test, and the subsets of the training rows that effort is measured on.
 
+use analysis::MIN_GROUPS;
 use data::{Categories, Dealer, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,8 @@ use crate::{Error, Study};
 
 /// The share of the training rows that validates, where the split does not say.
 const VALIDATION_SHARE: f64 = 0.15;
+/// The default split tests on the first of these shares that has enough groups for an interval, if its own has too few.
+const LARGER_TEST_SHARES: [f64; 4] = [0.2, 0.25, 0.3, 0.35];
 /// A default curve has up to this many sizes, each a third of the next, and none below the smallest.
 const DEFAULT_SIZES: u32 = 5;
 const SMALLEST_DEFAULT_SIZE: usize = 16;
@@ -111,9 +114,7 @@ pub(super) fn plan(
     let in_table = |fault| table.error(fault);
     let mut has_drawn_validation = false;
     let splits = match &settings.data.split {
-        SplitSource::Drawn(shares) => {
-            vec![Split::draw(&dealer(), *shares, settings.seed).map_err(in_table)?]
-        }
+        SplitSource::Drawn(shares) => vec![drawn_split(study, &dealer(), groups, *shares).map_err(in_table)?],
         SplitSource::Folds { folds } => {
             Split::folds(&dealer(), *folds, VALIDATION_SHARE, settings.seed).map_err(in_table)?
         }
@@ -143,6 +144,18 @@ pub(super) fn plan(
         Ok(fold)
     };
     Ok((splits.into_iter().map(fold).collect::<Result<_, Error>>()?, has_drawn_validation))
+}
+
+fn drawn_split(study: &Study, dealer: &Dealer, groups: &Categories, shares: Shares) -> Result<Split, Fault> {
+    let draw = |shares| Split::draw(dealer, shares, study.settings.seed);
+    let has_intervals =
+        |split: &Split| Categories::of(split.rows(Part::Test).iter().map(|&row| groups.codes[row])).count >= MIN_GROUPS;
+    let split = draw(shares)?;
+    if shares != Shares::default() || study.is_first_edition() || has_intervals(&split) {
+        return Ok(split);
+    }
+    let larger = LARGER_TEST_SHARES.map(|test| Shares { train: 1.0 - shares.val - test, test, ..shares });
+    Ok(larger.into_iter().flat_map(draw).find(has_intervals).unwrap_or(split))
 }
 
 fn given_split(settings: &Settings, table: &Table, column: &str, groups: &Categories) -> Result<Split, InputError> {
