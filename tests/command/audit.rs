@@ -216,7 +216,7 @@ fn the_lines_that_it_offers_make_every_step_testable() {
 #[test]
 fn warnings_that_change_the_reading_come_before_the_verdict() {
     let mut sample = Sample::new();
-    sample.set_column("doc", |row| (row / 20).to_string());
+    sample.set_column("doc", |row| (row / 30).to_string());
     let rival = "[[baseline]]\nname = 'copy'\ncategories = 'y'\n[[probe]]\nmax_iterations = 1\n";
     for (study, phrases) in [
         (format!("group = 'doc'\n{TASK}{rival}"), ["did not converge", "intervals need", "not clearly better"]),
@@ -239,7 +239,7 @@ fn the_methods_paragraph_says_what_was_run() {
         "given split of 360 training, 120 validation and 120 test rows; no doc was on two sides",
         "linear probes (L2 penalty 1, 0.01)",
         "3 control tasks giving each word a random label",
-        "39 permutations of the labels (within groups) and 1 baseline (word)",
+        "39 permutations of the labels (rotated within groups) and 1 baseline (word)",
         "a jackknife over the test groups",
     ] {
         assert!(paragraph.contains(phrase), "{phrase}: {paragraph}");

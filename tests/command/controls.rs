@@ -57,7 +57,7 @@ fn permuting_across_groups_gives_no_p_value() {
 #[test]
 fn few_test_groups_give_no_interval_and_say_why() {
     let mut sample = Sample::new();
-    sample.set_column("doc", |row| (row / 20).to_string());
+    sample.set_column("doc", |row| (row / 30).to_string());
     let output = sample.run(&format!("group = 'doc'\n{TASK}"));
     let row = &output.table("summary")[2];
     assert!(

@@ -45,7 +45,7 @@ fn any_metric_can_select() {
     }
     let run = |l2: &str, select: &str| {
         sample
-            .run(&format!("{GIVEN_SPLIT}{TASK}[[probe]]\nl2 = {l2}\n{NO_CONTROLS}[evaluate]\nselect = '{select}'"))
+            .run(&format!("{GIVEN_SPLIT}{TASK}[[probe]]\nl2 = {l2}\ntolerance = 1e-7\n{NO_CONTROLS}[evaluate]\nselect = '{select}'"))
             .table("summary")
             .remove(1)
     };

@@ -64,7 +64,7 @@ fn classes_keep_their_meaning_in_a_set_that_lacks_one() {
 fn a_set_that_does_not_fit_is_refused_with_both_sides() {
     let (sample, mut other) = (Sample::new(), Sample::new());
     sample.write(&format!("{GIVEN_SPLIT}{TASK}{OTHER}"));
-    other.layers.values_mut().for_each(|values| values[0] += 1.0);
+    other.layers.values_mut().for_each(|values| values[5 * WIDTH] += 1.0);
     other.columns.get_mut("y").unwrap()[5] = "c7".into();
     lend(&other, &sample);
     sample.assert_refused(&["other.csv has class \"c7\"", "y.csv has \"c0\", \"c1\", \"c2\""]);

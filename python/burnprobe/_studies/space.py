@@ -15,7 +15,7 @@ from burnprobe._data.arrays import Array, borrowed, mask_array
 from burnprobe._data.choosing import layer_name, layer_names, row_numbers, token_rows
 from burnprobe._data.columns import Columns
 from burnprobe._data.inputs import Stored, lent_alone
-from burnprobe._data.sequences import extracted_tokens, numbering, reads_tokens
+from burnprobe._data.sequences import SEQUENCE, extracted_tokens, numbering, reads_tokens
 from burnprobe._data.sparse import as_scipy
 from burnprobe._editing.edit import Edit, edited_layers
 from burnprobe._editing.saved import saved_eraser
