@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
-const DIGEST: &str = "38ea736e920bf39ec52aa0acd2b0989c";
+const DIGEST: &str = "42380e2bb24933342fb2f24069640d9c";
 const FILES: [&str; 10] = [
     "out/probes.csv",
     "out/summary.csv",

@@ -253,12 +253,13 @@ def test_recovery_leaves_out_the_groups_that_the_eraser_saw(rebuilding):
 
 
 def test_recovery_refuses_the_very_rows_that_the_eraser_was_fitted_on(rebuilding):
-    (items, labels), groups = planted(0, 300), np.arange(300) // 12
-    results = burnprobe.extract(rebuilding, items).sweep(labels, groups=groups, layers=["1"], **LEACE)
+    (items, labels), groups = planted(0, 300), np.arange(300) // 5
+    split = {"train": 0.7, "val": 0.18, "test": 0.12}
+    results = burnprobe.extract(rebuilding, items).sweep(labels, groups=groups, split=split, layers=["1"], **LEACE)
     for edit in (results.eraser(), results.probe().eraser()):
         with pytest.raises(InputError, match="was fitted on these.*or `groups`"):
             burnprobe.recovery(rebuilding, items, labels, edit)
-    with pytest.warns(StudyWarning, match="no intervals, since [2-9] groups"):
+    with pytest.warns(StudyWarning, match="no intervals, since [5-9] groups"):
         burnprobe.recovery(rebuilding, items, labels, results.eraser(), groups)
     with pytest.raises(InputError, match="give other texts$"):
         burnprobe.recovery(rebuilding, items, labels, burnprobe.fit_erasers(rebuilding, items, labels, ["1"]), groups)

@@ -159,3 +159,9 @@ def test_inspect_guesses_no_column_of_extract(tmp_path, command):
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     starter = command("inspect", "rows.jsonl").stdout.split("# A study to start from:")[1]
     assert 'label = "category"' in starter and "length" not in starter
+
+
+def test_lists_of_tags_are_no_classes_but_bracketed_tokens_are():
+    with pytest.raises(burnprobe.Error, match="holds lists, such as .*a column of 0 and 1"):
+        LatentSpace(X).sweep("y", table=pd.DataFrame({"y": [["p", "q"], ["q", "p"], []] * 40}), **QUICK)
+    assert LatentSpace(X).linear_probe(np.where(Y, "[CLS]", "[SEP]"), **QUICK).accuracy > 0.9

@@ -62,7 +62,7 @@ def extraction(tmp_path):
 def test_tokens_of_an_extracted_text_stay_on_one_side(extraction, tmp_path):
     text, y = np.minimum(extraction.rows.extracted_sequence, 58), extraction.rows.y
     results = extraction.sweep("y", **QUICK)
-    assert pieces(results, text) == 1 and results.summary.n_test_groups[0] in (8, 9)
+    assert pieces(results, text) == 1 and results.summary.n_test_groups[0] == 12
     assert "no_groups" not in kinds(results) and results.manifest["grouped_by"] == "extracted_sequence"
 
     chosen = np.random.default_rng(0).permutation(500)

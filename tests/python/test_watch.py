@@ -35,6 +35,8 @@ def fitted(adapter, probe="linear", **extraction):
     table = pd.DataFrame({"messages": [chat(text, text) for text in texts], "y": LABELS})
     space = burnprobe.extract(adapter, table, **{"unit": "token", "layers": [1]} | extraction)
     sequence = "sequence" if "sequence" in space.rows else None
+    # Under a weak penalty the scores of prefixes round to 1, and would agree whatever was read.
+    probe = {"l2": 10} if probe == "linear" else probe
     return space.sweep("y", sequence=sequence, probe=probe, monitor={}, **BARE).probe()
 
 

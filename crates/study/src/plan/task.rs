@@ -110,9 +110,23 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
     Ok(drafts)
 }
 
+/// A list of several items, if all `classes` are lists. Tokens such as `[CLS]` are none.
+fn list_among(classes: &[String]) -> Option<&String> {
+    let are_lists = classes.iter().all(|class| class.starts_with('[') && class.ends_with(']'));
+    classes.iter().find(|class| are_lists && class.contains(','))
+}
+
 /// Reads the classes with the `positive` one second, which is the class that a lone logit stands for everywhere.
 fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Result<Classes, Error> {
     let mut classes = classes_in(study, column)?;
+    if let Some(list) = list_among(&classes.names).filter(|_| !study.is_first_edition()) {
+        let cause = format!(
+            "column {:?} holds lists, such as {list}, and a row has one class; give each tag a column of 0 and 1, \
+             and make each of those a task",
+            column.name()
+        );
+        return Err(study.error("task.label", cause));
+    }
     if let Some(Cell(positive)) = &settings.positive
         && !classes.put_second(positive)
     {

@@ -458,7 +458,6 @@ pub(crate) struct Transfer {
     #[serde(default = "is_checked")]
     pub check: bool,
     /// A column that has one value for each pair of rows that differ only in the property.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub twins: Option<String>,
     /// What each axis runs over. Needed above two axes.
     pub axes: Option<Vec<Axis>>,
