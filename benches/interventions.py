@@ -8,6 +8,7 @@ import argparse
 import random
 import time
 import warnings
+from typing import Any
 
 import burnprobe
 
@@ -38,10 +39,11 @@ def main() -> None:
     probe = space.linear_probe([row % 2 for row in range(FITTED_TEXTS)], probe="mean-difference", controls=False)
     are, is_ = model.tokenizer.convert_tokens_to_ids(["Ġare", "Ġis"])
 
+    def preference(output: Any) -> Any:
+        return output.logits[:, are] - output.logits[:, is_]
+
     started, used = time.perf_counter(), time.process_time()
-    effects = burnprobe.intervene(
-        model, texts[FITTED_TEXTS:], probe, behaviour=lambda output: output.logits[:, are] - output.logits[:, is_]
-    )
+    effects = burnprobe.intervene(model, texts[FITTED_TEXTS:], probe, behaviour=preference)
     seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - used
     (slope,) = effects.table.query("measure == 'slope' and edit == 'probe'")["value"]
     print(f"{arguments.texts} texts: {seconds:.1f} s, {cpu_seconds:.1f} CPU s; slope {slope:.4f}")

@@ -27,6 +27,8 @@ Array = Any
 EXAMPLE = Path(__file__).parent.parent / "configs/agreement"
 EQUAL = 1e-3
 """An objective within this share of another counts as equal."""
+DEAD_SHARE = 1e-12
+"""A feature whose deviation is below this share of the median one is dead, as in a study."""
 BLOCK = 10_000
 SET_UPS: dict[str, dict[str, int]] = {
     "all threads": {},
@@ -69,7 +71,10 @@ def race(folder: Path, study: Study, x: Array, penalties: list[float], backend: 
 
     is_train = (assigned.split == "train").to_numpy()
     labels = pd.factorize(assigned.iloc[:, 1][is_train], sort=True)[0]
-    x = StandardScaler().fit_transform(x[is_train].astype("f8")).astype("f4")
+    x = x[is_train].astype("f8")
+    # Scaled up, the rounding in a dead feature would give scikit-learn a feature that burnprobe leaves out.
+    is_dead = x.std(0) < DEAD_SHARE * np.median(x.std(0))
+    x = StandardScaler().fit_transform(x[:, ~is_dead]).astype("f4")
     set_up = fastest_set_up(x, labels)
     model, theirs, excess = LogisticRegression(warm_start=True, max_iter=5000), 0.0, -np.inf
     for l2 in sorted(penalties, reverse=True):

@@ -58,7 +58,7 @@ def applied(changes: Sequence[Change], activations: Any) -> Any:
     if is_sparse(activations):
         activations = activations.toarray() if hasattr(activations, "toarray") else activations.to_dense()
     is_tensor = torch is not None and isinstance(activations, torch.Tensor) and activations.is_floating_point()
-    given = activations if is_tensor else as_features("activations", activations)
+    given: Any = activations if is_tensor else as_features("activations", activations)
     # Half precision is rounded once, after all the changes.
     rows = given.float() if given.dtype.itemsize < 4 else given
     for change in changes:

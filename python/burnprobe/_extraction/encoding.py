@@ -26,7 +26,7 @@ def checked_encoders(given: Any) -> dict[str, Encoder]:
         return {}
     if isinstance(given, Mapping) and not any(isinstance(encoder, str) for encoder in given.values()):
         # An autoencoder's `forward` decodes too.
-        encoders = {layer: getattr(encoder, "encode", encoder) for layer, encoder in given.items()}
+        encoders: dict[str, Any] = {layer: getattr(encoder, "encode", encoder) for layer, encoder in given.items()}
         if all(isinstance(layer, str) and callable(encoder) for layer, encoder in encoders.items()):
             return encoders
     raise StudyError("encoder: expected a dict from layers' names to autoencoders or functions: {'layer_3': sae}")

@@ -57,7 +57,7 @@ def recovery(
         It is NaN where the unedited probes are not clearly above chance.
     """
     changes, adapter = changes_of(edit), as_adapter(model)
-    options = _as_made(changes[0], adapter) | extraction | {"progress": progress}
+    options: dict[str, Any] = _as_made(changes[0], adapter) | extraction | {"progress": progress}
     if changes[0].record.get("span") == "" and "span" not in options:
         raise StudyError("span: the edit's rows are of spans, so say which to edit in each text")
     edited = extract(adapter, texts, edit=edit, **options)
@@ -114,7 +114,7 @@ def fit_erasers(
     It takes the arguments of `recovery`. Each layer has a sweep of its own.
     """
     adapter, erasers = as_adapter(model), list[Edit]()
-    options = extraction | {"progress": progress}
+    options: dict[str, Any] = extraction | {"progress": progress}
     study: dict[str, Any] = {"groups": groups, "target": target, "seed": seed, "progress": progress}
     study |= {"erasure": {"methods": [method], "repeats": 1}, "controls": False, "output": {"report": False}}
     natural = extract(adapter, texts, layers=layers, **options)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain, combinations, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -93,7 +93,7 @@ def _step(block: Block) -> Tensor:
 def _sum(products: NDArray[np.float64], places: Sequence[int], is_scaled: bool) -> _Sum:
     """`products` has the inner products of the outputs and, last, the step."""
     among, with_step = products[np.ix_(places, places)], products[places, -1]
-    scales = np.linalg.lstsq(among, with_step, rcond=None)[0] if is_scaled else np.ones(len(places))
+    scales: NDArray[Any] = np.linalg.lstsq(among, with_step, rcond=None)[0] if is_scaled else np.ones(len(places))
     square = products[-1, -1] - 2 * scales @ with_step + scales @ among @ scales
     return _Sum(places, scales, float(np.sqrt(max(square, 0))) if (scales > 0).all() else np.inf)
 

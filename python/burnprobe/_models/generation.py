@@ -163,5 +163,5 @@ class _Observed(StoppingCriteriaList):
         self._criteria = criteria
         self._generation = generation
 
-    def __call__(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return self._generation.step(input_ids, self._criteria, *args, **kwargs)

@@ -49,8 +49,8 @@ def view_checks(spaces: dict[str, Any], summary: pd.DataFrame, table: Any, class
     score = "r2" if classes is None else "accuracy"
     scores = summary.set_index("layer")[[score, f"{score}_low", f"{score}_high"]]
     lines[1:1] = [[name, score, *scores.loc[name]] for name in spaces]
-    table = pd.DataFrame(lines, columns=["variant", "measure", "value", "low", "high"])
-    return table.astype(dict.fromkeys(["value", "low", "high"], np.float64))
+    checks: pd.DataFrame = pd.DataFrame(lines, columns=["variant", "measure", "value", "low", "high"])
+    return checks.astype(dict.fromkeys(["value", "low", "high"], np.float64))
 
 
 def _codes(column: Any, has_row: Any) -> list[int]:
