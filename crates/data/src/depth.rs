@@ -39,7 +39,7 @@ const BLOCK_HOOKS: [&str; 32] = [
     "hook_resid_post",
     "hook_out",
 ];
-/// Those that run before the first block, and after the last.
+/// These hooks run before the first block, and the next ones after the last.
 const FIRST_HOOKS: [&str; 2] = ["hook_embed", "hook_pos_embed"];
 const LAST_HOOKS: [&str; 2] = ["ln_final.hook_scale", "ln_final.hook_normalized"];
 /// No float is written with more digits.

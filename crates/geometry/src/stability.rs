@@ -25,7 +25,7 @@ pub struct Stability<'a> {
     pub latent: &'a Latent<'a>,
     /// The held-out rows, then any transfer sets.
     pub datasets: Vec<Dataset<'a>>,
-    /// Those of the transfer sets that hold twins.
+    /// There is one for each transfer set that holds twins.
     pub twins: Vec<Twins<'a>>,
     /// How many halves of the training groups to refit on.
     pub resamples: u64,

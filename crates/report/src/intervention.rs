@@ -58,7 +58,7 @@ impl<'a> Intervention<'a> {
         self.0[0]
     }
 
-    /// Of the erasers, this gives only the projection off the probe's own subspace.
+    /// The only eraser in these rows is the projection off the probe's own subspace.
     pub fn rows(&self, effect: Effect, edit: Edit) -> Vec<&'a InterventionRow> {
         let is_wanted = |row: &&InterventionRow| row.edit == edit && other_eraser(row).is_none();
         self.measured(effect).filter(is_wanted).collect()

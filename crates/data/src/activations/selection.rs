@@ -45,7 +45,7 @@ pub struct Selection {
     pub notices: Vec<String>,
 }
 
-/// Those of a name, in lower case.
+/// The words of a name, in lower case.
 fn words(name: &str) -> Vec<String> {
     name.split(|letter: char| !letter.is_alphanumeric()).map(str::to_lowercase).collect()
 }

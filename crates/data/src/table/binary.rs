@@ -47,7 +47,7 @@ fn columns_of(array: &Array, width: usize) -> Result<Vec<Cells>, Fault> {
 
 /// Each vector is a column, and a matrix that is named like labels has the columns `NAME_0`, `NAME_1` and so on.
 ///
-/// Those with other rows than the `label`, or else than the most of them, are left out. So are the activations.
+/// Arrays with other rows than the `label`, or else than the most of them, are left out. So are the activations.
 pub(super) fn arrays(file: &Arc<InputFile>, whole: &Bytes, label: Option<&str>) -> Result<Table, Fault> {
     let (mut flat, mut nested_columns) = (Vec::new(), Vec::new());
     for (name, array) in arrays_of(file, whole)? {

@@ -82,9 +82,9 @@ pub struct Thresholds {
     pub of_streams: Option<StreamThresholds>,
     /// The logits of the validation negatives, or of the benign set.
     pub on_benign: Option<MonitorLogits>,
-    /// Those of the test rows that have a label.
+    /// The logits of the test rows that have a label.
     pub on_test: Option<MonitorLogits>,
-    /// Those of each other transfer set that has the layer.
+    /// The logits of each other transfer set that has the layer.
     pub on_transfers: Vec<Option<MonitorLogits>>,
     /// Earlier releases saved only the logits of the benign negatives, and not those of the saved weights.
     #[serde(rename = "benign", skip_serializing_if = "Option::is_none")]

@@ -15,7 +15,7 @@ pub(super) struct Texts {
 }
 
 impl Texts {
-    /// Those of the rows of `table`, which is lined up with this `layer` of the `file`.
+    /// Reads the texts of the rows of `table`, which is lined up with this `layer` of the `file`.
     pub fn read(
         study: &Study,
         table: &Table,

@@ -59,7 +59,7 @@ impl Judged {
         Self { streamed, ..self }
     }
 
-    /// Those of one bin, or all of them.
+    /// Keeps the examples of one bin of lengths, or all of them.
     fn within(&self, lengths: Option<Lengths>) -> Self {
         let keep =
             |all: &Vec<Seen>| all.iter().filter(|seen| lengths.is_none() || seen.lengths == lengths).copied().collect();

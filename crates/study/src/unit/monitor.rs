@@ -40,7 +40,7 @@ struct Logits {
 }
 
 impl Logits {
-    /// Those of the monitored `rows`, given the `places` at which all were scored. A single token is its own peak.
+    /// Picks the logits of the monitored `rows`, given the `places` at which all were scored. A single token is its own peak.
     fn of(&self, rows: &MonitoredRows, places: &HashMap<usize, usize>) -> Self {
         let pick = |logits: &Vec<f32>| rows.rows.iter().map(|row| logits[places[row]]).collect();
         let peaks = if rows.replies.is_empty() { self.peaks.as_ref() } else { Some(&self.whole) };

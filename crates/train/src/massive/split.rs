@@ -116,7 +116,7 @@ impl Split {
         tiles
     }
 
-    /// Those tiles, and then the massive rows.
+    /// The ordinary rows' tiles, and then the massive rows.
     pub fn parts(&self, outputs: usize) -> Vec<Part<'_>> {
         let mut parts = self.ordinary(outputs);
         parts.push(self.massive());
