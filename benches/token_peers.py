@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 HEADS, BATCH, MOST_EPOCHS = 4, 32, 100
 IDLE_EPOCHS = 3
-"""burnprobe stops after as many checks without progress."""
+"""burnprobe stops after as many checks without progress, once a probe has left its first plateau."""
 
 
 @dataclass
