@@ -7,11 +7,13 @@ A model may keep state that this misses, so the caller holds the result against 
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import update_wrapper
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+
+from burnprobe._models.hooks import replacing
 
 Forward = Callable[..., Any]
 # What is saved may take this many bytes, or a quarter as many as the weights if that is more. The rest is run again.
@@ -105,17 +107,11 @@ class SavedPass:
 @contextmanager
 def _wrapping(modules: Iterable[nn.Module], wrap: Callable[[nn.Module, Forward], Forward]) -> Iterator[None]:
     """A module's hooks still run around what stands in for its `forward`, which keeps its signature."""
-    # Accelerate puts a `forward` of its own on each module that it offloads.
-    earlier = {module: vars(module).get("forward") for module in modules}
-    try:
-        for module in earlier:
-            vars(module)["forward"] = update_wrapper(wrap(module, module.forward), module.forward, updated=())
+    with ExitStack() as stack:
+        for module in modules:
+            wrapped = update_wrapper(wrap(module, module.forward), module.forward, updated=())
+            stack.enter_context(replacing(module, "forward", wrapped))
         yield
-    finally:
-        for module, forward in earlier.items():
-            vars(module).pop("forward", None)
-            if forward is not None:
-                vars(module)["forward"] = forward
 
 
 def _is_linear(module: nn.Module) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers import GenerationMixin, StoppingCriteriaList
 
 from burnprobe._errors import StudyError
+from burnprobe._models.hooks import replacing
 from burnprobe._models.standing import every_pass
 from burnprobe._models.transformers_adapter import TransformersAdapter
 
@@ -47,26 +48,14 @@ def following(adapter: TransformersAdapter, layers: Sequence[str], on_step: Call
         # Only its list of criteria sees every sampled token, and knows which rows have ended.
         criteria = generation.observing(model._get_stopping_criteria)
         hooks = every_pass(adapter, layers, generation.keep)
-        with _replaced(model, "_get_stopping_criteria", criteria), hooks:
+        with replacing(model, "_get_stopping_criteria", criteria), hooks:
             output = generate(*args, **kwargs)
         if not generation.tokens_read:
             raise StudyError(f"{CANNOT_FOLLOW}: {adapter.name} generates by a loop of its own")
         return output
 
-    with _replaced(model, "generate", followed):
+    with replacing(model, "generate", followed):
         yield
-
-
-@contextmanager
-def _replaced(model: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
-    """Hides a method of the model's class, or whatever another watch has put in its place."""
-    earlier = vars(model).get(name)
-    vars(model)[name] = method
-    try:
-        yield
-    finally:
-        del vars(model)[name]
-        vars(model).update({name: earlier} if earlier else {})
 
 
 class _Generation:

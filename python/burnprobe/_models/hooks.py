@@ -71,6 +71,19 @@ def hooking(model: nn.Module, sites: Mapping[str, Site], visit: Visit, channels:
 
 
 @contextmanager
+def replacing(module: nn.Module, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    """Hides a method of the module's class, or whatever Accelerate or another watch has put in its place."""
+    earlier = vars(module).get(name)
+    vars(module)[name] = method
+    try:
+        yield
+    finally:
+        vars(module).pop(name, None)
+        if earlier is not None:
+            vars(module)[name] = earlier
+
+
+@contextmanager
 def pausing_visits() -> Iterator[None]:
     """A copy of a model has its hooks too, and those of an edit would hide how its layers are made."""
     earlier = _is_paused.set(True)

@@ -11,16 +11,12 @@ from burnprobe._probes.described import Described
 FOLLOWED = ("made_by", "unit", "pool", "roles", "span", "site", "add_generation_prompt")
 
 
-def check_model(probe: Described, adapter: Any, *, check: bool = True, **chosen: str | None) -> None:
-    """Refuses a probe that does not read this model's own states, and warns if it was fitted on other weights.
-
-    `chosen` has any key of the record that the caller does not take from the probe, such as a `pool` that was given.
-    """
+def check_model(probe: Described, adapter: Any, *, check: bool = True) -> None:
+    """Refuses a probe that does not read this model's own states, and warns if it was fitted on other weights."""
     fitted = probe._description["extraction"]
     if not check or not fitted:
         return
     live = {key: fitted[key] for key in FOLLOWED if key in fitted}
-    live |= {key: value for key, value in chosen.items() if value is not None}
     live["model"] = shared_name(str(getattr(adapter, "name", type(adapter).__name__)))
     if isinstance(adapter, TransformersAdapter):
         live |= adapter._record()
