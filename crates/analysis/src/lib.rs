@@ -3,6 +3,7 @@
 mod beta;
 mod classification;
 mod code;
+mod discoveries;
 mod effect;
 mod estimate;
 mod evaluation;
@@ -24,6 +25,7 @@ mod transfer;
 
 pub use classification::Bin;
 pub use code::OnlineCode;
+pub use discoveries::{DISCOVERY_RATE, permutations_to_discover, q_values};
 pub use effect::{Effect, EffectMeasure, EffectTest, Treatment, Trials};
 pub use estimate::{Estimate, Measurement, Scale};
 pub use evaluation::{Evaluation, Figures, pooled};

@@ -45,7 +45,7 @@ fn render(summary: &[SummaryRow], breakdowns: Vec<String>) -> String {
         (any(|row| row.target == Target::Values), "R² for regression."),
         (true, "* The layer that validation prefers."),
         (any(|row| row.test().is_some_and(|score| score.interval.is_some())), "[95% interval]"),
-        (any(is_at_floor), "≤ No permutation did as well."),
+        (any(SummaryRow::is_at_floor), "≤ No permutation did as well."),
         (any(|row| !row.status.is_finished()), "! Did not converge."),
     ];
     let legend: Vec<&str> = legend.into_iter().filter(|&(applies, _)| applies).map(|(_, text)| text).collect();
@@ -71,10 +71,6 @@ fn table(wanted: &[Column], rows: &[&SummaryRow]) -> String {
         .collect();
     let header: Vec<&str> = shown.iter().map(|(name, _)| *name).collect();
     columns(&header, rows.iter().map(|row| shown.iter().map(|(_, cell)| cell(row).unwrap_or_default()).collect()))
-}
-
-fn is_at_floor(row: &SummaryRow) -> bool {
-    row.p_adjusted.is_some() && row.p_adjusted == row.p_floor.0
 }
 
 fn plain(row: &SummaryRow, value: PrimaryScore) -> Option<String> {

@@ -1,6 +1,6 @@
 //! `summary.csv`
 
-use analysis::Measurement;
+use analysis::{Measurement, Metric};
 use probe_core::Kind;
 
 use super::columns::{Added, Metrics, PrimaryScore, Setting};
@@ -40,12 +40,25 @@ table! {
     control_auroc: Added<f64>,
     auroc_selectivity: Added<Measurement>,
     fold_layers: Added<String>,
+    q_value: Added<f64>,
 }
 
 impl SummaryRow {
     /// The accuracy or R² on test rows, with its interval.
     pub fn test(&self) -> Option<Measurement> {
         self.metrics.get(self.target.primary_metric())
+    }
+
+    /// The score that tells most about its task. That is AUROC where one class is so common that accuracy says little.
+    pub fn telling_metric(&self) -> Metric {
+        let for_contrasts = self.majority_accuracy.map(Metric::for_contrasts);
+        let ranking = for_contrasts.filter(|&metric| metric == Metric::Auroc && self.metrics.get(metric).is_some());
+        ranking.unwrap_or(self.target.primary_metric())
+    }
+
+    /// Whether no permutation did as well, so that more of them might lower its adjusted p-value and its q-value.
+    pub fn is_at_floor(&self) -> bool {
+        self.p_adjusted.is_some() && self.p_adjusted == self.p_floor.0
     }
 }
 

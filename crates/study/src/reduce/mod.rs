@@ -2,6 +2,7 @@
 
 mod breakdown;
 mod comparisons;
+mod discoveries;
 mod evidence;
 mod line;
 mod measure;
@@ -53,5 +54,6 @@ pub(crate) fn tables(
             }
         }
     }
+    discoveries::add_q_values(plan, &mut summary);
     (summary, by_cause(causes))
 }

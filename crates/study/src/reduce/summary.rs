@@ -84,6 +84,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         p_floor: Added(p_floor),
         control_auroc: Added(figure(Metric::Auroc).and_then(|_| mean(&line.control_aurocs()))),
         auroc_selectivity: Added(figure(Metric::Auroc).and(tested).and_then(|tested| tested.auroc_selectivity)),
+        q_value: Added(None),
         fold_layers: Added(line.input.is_none().then(|| {
             line.units.iter().map(|unit| plan.inputs[unit.input].name.as_str()).collect::<Vec<_>>().join(", ")
         })),
