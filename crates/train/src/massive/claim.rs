@@ -42,6 +42,12 @@ impl Claim<'_> {
         Some(features)
     }
 
+    /// Its probe, on those features in that order.
+    pub fn ordered_probe(&self) -> Probe {
+        let features = self.features().unwrap_or_default();
+        self.fit.probe.spread(features.len(), |feature| features.partition_point(|&other| other < feature))
+    }
+
     /// `None` for values.
     pub fn class_counts(&self, train: &[usize]) -> Option<ClassCounts> {
         let &LabelSpace::Classes { count, balance } = self.target.space else { return None };

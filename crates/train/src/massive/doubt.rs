@@ -12,7 +12,7 @@ use super::claim::Claim;
 use super::survey::{Survey, rows_at};
 use crate::algebra::thinned;
 use crate::input::examples::Examples;
-use crate::{Job, TrainError};
+use crate::{Job, Probe, TrainError};
 
 /// A model of the curvature that is at most this many times the true one is good enough to stop by.
 const TRUSTED_EXCESS: f64 = 10.0;
@@ -23,7 +23,7 @@ const SAMPLED_ROWS: usize = 256;
 /// Rows that are read at a time.
 const TILE_ROWS: usize = 1024;
 
-/// The places of those `claims` that are in doubt. They read these `features`, or all, of the job's only source.
+/// The places of those `claims` that are in doubt. The job's only source has the `features` that they read, or all.
 pub(super) fn places(
     job: Job,
     survey: &Survey,
@@ -61,6 +61,8 @@ pub(super) fn places(
 struct Suspect<'a> {
     place: usize,
     claim: &'a Claim<'a>,
+    /// The claim's probe, on its features in rising order.
+    probe: Probe,
     examples: Examples<'a>,
     /// About the mean curvature of a row's loss along each output.
     curvatures: Vec<f64>,
@@ -91,6 +93,7 @@ impl<'a> Suspect<'a> {
         Some(Self {
             place,
             claim,
+            probe: claim.ordered_probe(),
             examples: Examples::new(claim.target, claim.weights, train, &[]),
             curvatures,
             allowed_gap: claim.target.grid.tolerance * objective.min(prior_loss - objective),
@@ -168,7 +171,7 @@ impl<'a> Directions<'a> {
                 if matches!(derivative, Derivative::First) { distance } else { distance * distance }
             });
             sums.par_iter_mut().zip(suspects).for_each(|(sums, suspect)| {
-                let probe = suspect.claim.fit.probe.widened(self.vectors.shape()[1]);
+                let probe = &suspect.probe;
                 let mut outputs = product(&probe.layers[0].weight, &tile).transposed();
                 for (row, outputs) in outputs.rows_mut().enumerate() {
                     kernels::add_scaled(outputs, 1.0, &probe.layers[0].bias);
@@ -200,9 +203,8 @@ impl<'a> Directions<'a> {
 
     /// The most that a step along one direction would gain if no massive row resisted it, given the loss's `slopes`.
     fn hidden_gap(&self, suspect: &Suspect, slopes: &Mat) -> f64 {
-        let Claim { target, l2, fit, .. } = suspect.claim;
-        let probe = fit.probe.widened(self.vectors.shape()[1]);
-        let weights = product(&self.vectors, &Packed::transposed(&probe.layers[0].weight));
+        let Claim { target, l2, .. } = suspect.claim;
+        let weights = product(&self.vectors, &Packed::transposed(&suspect.probe.layers[0].weight));
         let gain = |direction: usize, output: usize| {
             let slope = slopes[(direction, output)] + l2 * f64::from(weights.row(direction)[output]);
             0.5 * (slope * target.space.unit(output)).powi(2) / self.ordinary_curvature(suspect, direction, output)

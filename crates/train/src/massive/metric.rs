@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::loss::Loss;
-use super::split::Spread;
+use super::spread::Spread;
 use crate::{TrainError, Workspace};
 
 /// A direction is stiff if massive rows as unsure as the ordinary ones would give it this curvature.
@@ -17,10 +17,11 @@ const MOST_VALUES: usize = 1 << 24;
 const MOST_DIRECTIONS: usize = 1024;
 
 pub(super) struct Metric<'a> {
-    axes: &'a Mat,
-    /// What each entry of a point is multiplied by, and what that lacks along each axis.
+    spread: &'a Spread,
+    /// What each entry of a point is multiplied by outside of the axes.
     scales: Vec<f64>,
-    corrections: Vec<f64>,
+    /// What a point is multiplied by along each axis.
+    axis_scales: Vec<f64>,
     /// `[1 + width, count]` orthonormal directions.
     pub stiff: Mat,
     /// The `[massive rows, count]` coordinates along them.
@@ -41,9 +42,9 @@ impl<'a> Metric<'a> {
         let scales: Vec<f64> =
             [curvature.sqrt().recip()].into_iter().chain(spread.of_features.iter().map(scale)).collect();
         let (width, rows) = (scales.len(), massive.weights.len());
-        let corrections = spread.along_axes.iter().map(|variance| scale(variance) - scales[1]).collect();
+        let axis_scales = spread.along_axes.iter().map(scale).collect();
         let mut metric =
-            Self { axes: &spread.axes, scales, corrections, stiff: Mat::zeros(width, 0), massive: Mat::zeros(rows, 0) };
+            Self { spread, scales, axis_scales, stiff: Mat::zeros(width, 0), massive: Mat::zeros(rows, 0) };
 
         // A random sum of the rows leans towards the stiffest direction that is left.
         let mut random = ChaCha8Rng::seed_from_u64(0);
@@ -58,7 +59,7 @@ impl<'a> Metric<'a> {
             }
             let length = direction.norm().max(1e-100);
             let direction = direction * length.recip();
-            let along = massive.part.outputs(&metric.whiten(&direction)).transposed();
+            let along = massive.part.outputs(&metric.restore(&direction)).transposed();
             let square: f64 = along.column(0).iter().zip(&massive.weights).map(|(at, weight)| weight * at * at).sum();
             if curvature * square < STIFF_CURVATURE {
                 break;
@@ -69,13 +70,37 @@ impl<'a> Metric<'a> {
         Ok(metric)
     }
 
-    /// Takes a gradient to these coordinates, or a step from them.
-    pub fn whiten(&self, vectors: &Mat) -> Mat {
-        let along = self.axes.project(vectors);
-        let lacking = Mat::from_fn(along.nrows(), along.ncols(), |axis, at| self.corrections[axis] * along[(axis, at)]);
-        let mut whitened = self.axes.combine(&lacking);
-        whitened +=
-            Mat::from_fn(vectors.nrows(), vectors.ncols(), |place, at| self.scales[place] * vectors[(place, at)]);
-        whitened
+    /// Takes gradients to these coordinates.
+    pub fn whiten(&self, gradients: &Mat) -> Mat {
+        if !self.spread.has_all_axes() {
+            return self.scale_in_place(gradients);
+        }
+        let along = self.spread.project(gradients);
+        Mat::from_fn(gradients.nrows(), gradients.ncols(), |place, at| match place.checked_sub(1) {
+            Some(axis) => self.axis_scales[axis] * along[(axis, at)],
+            None => self.scales[0] * gradients[(0, at)],
+        })
+    }
+
+    /// Takes steps from these coordinates. It is the transpose of [`Self::whiten`].
+    pub fn restore(&self, steps: &Mat) -> Mat {
+        if !self.spread.has_all_axes() {
+            return self.scale_in_place(steps);
+        }
+        let along = |axis: usize, at| self.axis_scales[axis] * steps[(1 + axis, at)];
+        let mut restored = self.spread.combine(&Mat::from_fn(self.axis_scales.len(), steps.ncols(), along));
+        for at in 0..steps.ncols() {
+            restored[(0, at)] = self.scales[0] * steps[(0, at)];
+        }
+        restored
+    }
+
+    /// Axes that leave some directions out cannot be the coordinates, so this scales along them without a rotation.
+    fn scale_in_place(&self, vectors: &Mat) -> Mat {
+        let along = self.spread.project(vectors);
+        let lacking = |axis: usize, at| (self.axis_scales[axis] - self.scales[1]) * along[(axis, at)];
+        let mut scaled = self.spread.combine(&Mat::from_fn(along.nrows(), along.ncols(), lacking));
+        scaled += Mat::from_fn(vectors.nrows(), vectors.ncols(), |place, at| self.scales[place] * vectors[(place, at)]);
+        scaled
     }
 }

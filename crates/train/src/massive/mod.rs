@@ -5,6 +5,7 @@
 //! them, on the host: `survey` finds such rows, `doubt` picks the fits that they may have misled, and `newton` takes
 //! those to their optimum. Other fits keep their bits.
 
+mod chosen;
 mod claim;
 mod doubt;
 mod loss;
@@ -12,10 +13,11 @@ mod metric;
 mod newton;
 mod objective;
 mod split;
+mod spread;
 mod step;
 mod survey;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
@@ -24,6 +26,7 @@ use crate::input::gathered::Gathered;
 use crate::input::target::{Path, RowWeights};
 use crate::observer::{EndsPath, Observer};
 use crate::{Ended, Fit, Job, Source, Target, TrainError, Workspace};
+use chosen::Chosen;
 use claim::Claim;
 use split::Split;
 use survey::Survey;
@@ -112,6 +115,10 @@ pub(crate) fn review_sparse(
         return Ok(());
     }
     let mut reviewer = Reviewer::new(job)?;
+    if job.sources[0].is_sparse() && reviewer.surveys[0].is_some() {
+        let features = BTreeSet::from_iter(by_features.keys().flatten().flatten().copied());
+        reviewer.chosen = Some(Chosen::new(job.sources[0], job.train, features.into_iter().collect())?);
+    }
     by_features.into_values().try_for_each(|waiting| reviewer.replace(0, waiting))
 }
 
@@ -119,6 +126,8 @@ pub(crate) fn review_sparse(
 struct Reviewer<'a> {
     job: Job<'a>,
     surveys: Vec<Option<Survey>>,
+    /// It stands in for the job's only layer where fits read a few features of that.
+    chosen: Option<Chosen>,
     /// The rows that were last split, with the number of their layer and the features that were read of it.
     split: Option<(usize, Option<Vec<u32>>, Split)>,
 }
@@ -126,7 +135,7 @@ struct Reviewer<'a> {
 impl<'a> Reviewer<'a> {
     fn new(job: Job<'a>) -> Result<Self, TrainError> {
         let surveys = job.sources.iter().map(|&source| Survey::new(job.workspace, source, job.train));
-        Ok(Self { job, surveys: surveys.collect::<Result<_, _>>()?, split: None })
+        Ok(Self { job, surveys: surveys.collect::<Result<_, _>>()?, chosen: None, split: None })
     }
 
     /// Writes each finished fit over the one that its claim was made for.
@@ -144,19 +153,19 @@ impl<'a> Reviewer<'a> {
         let mut finished = vec![None; claims.len()];
         let (Some(survey), Some(first)) = (&self.surveys[layer], claims.first()) else { return Ok(finished) };
         let features = first.features();
-        let layer_job = Job { sources: &sources[layer..=layer], ..self.job };
-        let doubted = doubt::places(layer_job, survey, features.as_deref(), claims)?;
+        let gathered = features.as_ref().map(|features| match &self.chosen {
+            Some(chosen) => chosen.gather(features),
+            None => Gathered { source: sources[layer], features: features.clone() },
+        });
+        let source = gathered.as_ref().map_or(sources[layer], |gathered| gathered as &dyn Source);
+        let doubted = doubt::places(Job { sources: &[source], ..self.job }, survey, features.as_deref(), claims)?;
         if doubted.is_empty() {
             return Ok(finished);
         }
 
         let split = match self.split.take().filter(|split| split.0 == layer && split.1 == features) {
             Some((.., split)) => split,
-            None => {
-                let gathered = features.clone().map(|features| Gathered { source: sources[layer], features });
-                let source = gathered.as_ref().map_or(sources[layer], |gathered| gathered as &dyn Source);
-                Split::new(workspace, source, train, survey)?
-            }
+            None => Split::new(workspace, source, train, survey)?,
         };
         for places in doubted.chunks(at_once(workspace, train.len(), claims)) {
             let fits = places.par_iter().map(|&place| claims[place].finish(workspace, &split, train));

@@ -12,7 +12,7 @@ use kernels::newton::Limits;
 use super::loss::Loss;
 use super::metric::Metric;
 use super::objective::{Objective, Predicted};
-use super::split::Spread;
+use super::spread::Spread;
 use super::step::{Hessian, Step, centred};
 use crate::{TrainError, Workspace};
 

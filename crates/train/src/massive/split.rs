@@ -5,13 +5,13 @@
 use std::ops::Range;
 
 use kernels::algebra::Mat;
-use kernels::{Matrix, Operator, Precision, Rows, Sparse};
+use kernels::{Operator, Precision, Rows, Sparse};
 
+use super::spread::Spread;
 use super::survey::{Survey, rows_at};
 use crate::algebra::thinned;
 use crate::fast::linear::unrotated::read;
-use crate::input::axes::{Axes, Method, TILE_ROWS};
-use crate::input::sketch::Sketch;
+use crate::input::axes::TILE_ROWS;
 use crate::{Source, TrainError, Workspace};
 
 /// With more outputs than this on all ordinary rows, those are taken a tile at a time.
@@ -47,15 +47,6 @@ enum Precise {
     Sparse(Sparse),
 }
 
-/// About the covariance of the ordinary rows.
-pub(super) struct Spread {
-    /// `[1 + width, count]` orthonormal axes. Sparse features have none.
-    pub axes: Mat,
-    pub along_axes: Vec<f64>,
-    /// Each feature's variance outside of the axes. It is the same for all if there are axes.
-    pub of_features: Vec<f64>,
-}
-
 impl Split {
     pub fn new(workspace: Workspace, source: &dyn Source, rows: &[usize], survey: &Survey) -> Result<Self, TrainError> {
         let ordinary_rows = rows_at(rows, &survey.ordinary);
@@ -80,8 +71,7 @@ impl Split {
             let origin = ordinary.centre();
             let entries = source.read(&massive_rows)?.into_sparse().entries().to_vec();
             let massive = Precise::Sparse(Sparse::new(entries, ordinary.centres().to_vec()).with_ones());
-            let axes = Mat::zeros(1 + source.width(), 0);
-            let spread = Spread { axes, along_axes: Vec::new(), of_features: ordinary.variances() };
+            let spread = Spread::of_sparse(ordinary.variances());
             return Ok(join(Operator::new(&Rows::Sparse(ordinary).with_ones()), massive, origin, spread));
         }
 
@@ -155,39 +145,5 @@ impl Precise {
             Self::Dense(values) => values * vectors,
             Self::Sparse(values) => values.times(vectors),
         }
-    }
-}
-
-impl Spread {
-    /// `sample` has some of `rows`, less their mean, which is `origin`.
-    fn of_dense(
-        workspace: Workspace,
-        source: &dyn Source,
-        rows: &[usize],
-        sample: &Matrix,
-        origin: &[f32],
-    ) -> Result<Self, TrainError> {
-        let width = source.width();
-        let stop = &workspace.device.stop;
-        let method = Method::new([rows.len(), width], false);
-        let axes = match method {
-            Method::Sketch => {
-                Operator::dense(&Sketch::new(source, rows, origin, Precision::Full, stop)?.axes, Precision::Full)
-            }
-            _ => Axes::find(source, rows, false, stop)?.vectors,
-        };
-        let square = |value: f32| f64::from(value).powi(2);
-        let along_axes = axes.outputs(sample).column_means(square);
-        let left = match method {
-            Method::Columns => along_axes.iter().copied().fold(f64::INFINITY, f64::min),
-            Method::Rows => 0.0,
-            Method::Sketch => {
-                let total = sample.column_means(square).iter().sum::<f64>() - along_axes.iter().sum::<f64>();
-                total.max(0.0) / (width - along_axes.len()) as f64
-            }
-        };
-        let vectors: Vec<Vec<f32>> = (0..along_axes.len()).map(|axis| axes.row(axis)).collect();
-        let entry = |place: usize, axis: usize| place.checked_sub(1).map_or(0.0, |at| vectors[axis][at].into());
-        Ok(Self { axes: Mat::from_fn(1 + width, vectors.len(), entry), along_axes, of_features: vec![left; width] })
     }
 }

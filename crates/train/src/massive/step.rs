@@ -47,7 +47,7 @@ impl Hessian<'_> {
             if let Some((last_search, last_product)) = &last {
                 search.add_scaled(-search.dot(last_product) / last_search.dot(last_product), last_search);
             }
-            let direction = metric.whiten(&search);
+            let direction = metric.restore(&search);
             let mut smooth =
                 self.ordinary.gradient(workspace, |tile, shares| tile.response(shares, tile.outputs(&direction)))?;
             smooth += objective.penalty_gradient(&direction);

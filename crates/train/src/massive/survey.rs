@@ -65,7 +65,9 @@ impl Survey {
         Ok((!massive.is_empty()).then_some(Self { massive, ordinary, usual, spikes }))
     }
 
-    /// Unit vectors within `features`, or within all, along which massive rows stand out. There may be none.
+    /// Unit vectors along which massive rows stand out. There may be none.
+    ///
+    /// `source` has these `features` of the layer, or all.
     pub fn directions(
         &self,
         source: &dyn Source,
@@ -89,12 +91,13 @@ impl Survey {
         let mut directions = Matrix::zeros(places.len(), source.width());
         for (direction, entries) in directions.rows_mut().zip(read_entries(source, &rows_at(rows, &places))?.entries())
         {
-            let entries = entries.iter().filter(|(feature, _)| is_read(feature)).map(|&(feature, value)| {
+            let entries = entries.iter().map(|&(input, value)| {
+                let feature = features.map_or(input, |features| features[input as usize]);
                 let factor = self.usual.factors[feature as usize];
-                (feature as usize, f64::from(self.usual.standardized(feature, value)) * f64::from(factor))
+                (input as usize, f64::from(self.usual.standardized(feature, value)) * f64::from(factor))
             });
             let length = entries.clone().map(|(_, entry)| entry * entry).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
-            entries.for_each(|(feature, entry)| direction[feature] = (entry / length) as f32);
+            entries.for_each(|(input, entry)| direction[input] = (entry / length) as f32);
         }
         Ok(directions)
     }
