@@ -44,6 +44,16 @@ def test_the_least_memory_gives_the_bytes_of_any_and_the_metrics_of_scikit_learn
     assert row.auroc_low < row.auroc < row.auroc_high
 
 
+@pytest.mark.parametrize("probe", [{"kind": "mean_difference"}, {"kind": "mlp", "hidden": 8, "max_iterations": 20}])
+def test_other_kinds_score_their_training_rows_by_tiles(sample, tmp_path, probe):
+    x, y = sample
+    results = sweep_in_any_memory(x, y, tmp_path, split=SPLIT, probe=probe, l2=None)
+    x, y = x[SPLIT == "train"], y[SPLIT == "train"]
+    chances, [fit] = results.probe().predict_proba(x), results.probes.itertuples()
+    assert fit.train_accuracy == pytest.approx(np.mean(chances.argmax(1) == y), abs=3e-4)
+    assert fit.objective == pytest.approx(-np.log(chances[np.arange(len(y)), y]).mean(), rel=1e-5)
+
+
 def test_a_fit_is_at_the_optimum_by_its_gradient_in_f64(sample):
     x, y = (array[SPLIT == "train"] for array in sample)
     [fit] = burnprobe.fit(x, y, l2=L2, standardize=False, backend="cpu")

@@ -44,7 +44,7 @@ impl Predictions {
     }
 
     /// Whether there are rows, and all outputs are finite.
-    pub(crate) fn is_usable(&self) -> bool {
+    pub fn is_usable(&self) -> bool {
         let is_finite = |outputs: &[f32]| outputs.iter().fold(true, |so_far, output| so_far & output.is_finite());
         !self.labels.is_empty() && self.outputs.slices().all(is_finite)
     }
@@ -61,7 +61,7 @@ impl Predictions {
         Some(match space {
             LabelSpace::Classes { .. } => {
                 let add = |(hits, total), (is_right, loss): (bool, f64)| (hits + f64::from(is_right), total + loss);
-                let (hits, loss) = self.rows().map(|(label, logits)| judge(logits, label)).fold((0.0, 0.0), add);
+                let (hits, loss) = self.judged().fold((0.0, 0.0), add);
                 Score { loss: loss / rows, primary: Some(hits / rows) }
             }
             LabelSpace::Values(values) => {
@@ -115,9 +115,14 @@ impl Predictions {
         self.outputs.extend(&other.outputs);
     }
 
+    /// Whether each row's class is picked, and its cross-entropy.
+    pub fn judged(&self) -> impl Iterator<Item = (bool, f64)> {
+        self.rows().map(|(label, logits)| judge(logits, label))
+    }
+
     /// Each row's cross-entropy, for classes.
     pub fn losses(&self) -> impl Iterator<Item = f64> {
-        self.rows().map(|(label, logits)| judge(logits, label).1)
+        self.judged().map(|(_, loss)| loss)
     }
 
     /// Of each column's labels, unless one is constant.

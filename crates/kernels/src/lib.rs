@@ -53,7 +53,7 @@ pub use meter::{Meter, PhaseSeconds, Reading};
 use no_drivers as drivers;
 pub use operator::{Operator, cost_width};
 pub use problem::{Problem, Solution, Status, outputs};
-pub use progress::{Progress, rough_iterations};
+pub use progress::{Begun, Progress, rough_iterations};
 pub use rows::Rows;
 pub use stack::{EndsPath, Features, Problems, problem_bytes, runs, stacked_bytes};
 pub use stop::Stop;

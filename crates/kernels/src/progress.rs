@@ -35,6 +35,11 @@ impl Progress {
         self.ended.fetch_add(work, Ordering::Relaxed);
     }
 
+    /// Starts to count the work of fits that have not ended.
+    pub fn begin(&self) -> Begun<'_> {
+        Begun { progress: self, counted: AtomicU64::new(0) }
+    }
+
     /// All the work that was planned.
     pub fn planned(&self) -> u64 {
         self.planned.load(Ordering::Relaxed)
@@ -43,6 +48,32 @@ impl Progress {
     /// The work that is done. It is an estimate, which can fall or pass what was planned.
     pub fn done(&self) -> u64 {
         self.ended.load(Ordering::Relaxed) + self.begun.load(Ordering::Relaxed)
+    }
+}
+
+/// The work that is done of some running fits. It stops counting when it is dropped, as they end.
+pub struct Begun<'a> {
+    progress: &'a Progress,
+    counted: AtomicU64,
+}
+
+impl Begun<'_> {
+    /// Adds `work` to what is done.
+    pub fn add(&self, work: u64) {
+        self.counted.fetch_add(work, Ordering::Relaxed);
+        self.progress.begun.fetch_add(work, Ordering::Relaxed);
+    }
+
+    /// Says how much is done in all.
+    pub fn set(&self, done: u64) {
+        // The sums wrap, so one addition serves a fall too.
+        self.add(done.wrapping_sub(self.counted.load(Ordering::Relaxed)));
+    }
+}
+
+impl Drop for Begun<'_> {
+    fn drop(&mut self) {
+        self.set(0);
     }
 }
 
@@ -55,17 +86,16 @@ pub(crate) struct Standing<'a> {
 
 /// One stack's part in a meter's [`Progress`], which ends with it.
 pub(crate) struct Headway<'a> {
-    progress: &'a Progress,
+    begun: Begun<'a>,
     /// The multiplications of one output's forward product.
     output_work: usize,
     /// For each lane and penalty, the logarithm of the first gap that was seen, in tolerances.
     first_distances: HashMap<[usize; 2], f64>,
-    counted: u64,
 }
 
 impl<'a> Headway<'a> {
     pub fn new(progress: &'a Progress, [rows, width]: [usize; 2]) -> Self {
-        Self { progress, output_work: rows * width, first_distances: HashMap::new(), counted: 0 }
+        Self { begun: progress.begin(), output_work: rows * width, first_distances: HashMap::new() }
     }
 
     /// Takes each running fit to have come as far as its gap has towards the tolerance, on a logarithmic scale.
@@ -82,19 +112,7 @@ impl<'a> Headway<'a> {
             let share = share.max(rules::share_of_iterations(state).into()).min(MOST_SHARE);
             done += share * rough_iterations(l2.into()) * work as f64 / 1e3;
         }
-        self.count(done as u64);
-    }
-
-    fn count(&mut self, done: u64) {
-        // The sum wraps, so one addition serves a fall too.
-        self.progress.begun.fetch_add(done.wrapping_sub(self.counted), Ordering::Relaxed);
-        self.counted = done;
-    }
-}
-
-impl Drop for Headway<'_> {
-    fn drop(&mut self) {
-        self.count(0);
+        self.begun.set(done as u64);
     }
 }
 

@@ -23,6 +23,7 @@ mod workspace;
 pub use cost::cost;
 pub use error::TrainError;
 pub use fast::linear::design::{Design, Footprint};
+pub use fast::mean_difference::mean_difference_bytes;
 pub use fitted::fit::{Fit, Fits};
 pub use fitted::labelled::Labelled;
 pub use fitted::predictions::predictions;

@@ -344,14 +344,16 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
             needs.kept += grid.seeds * (weights(shared) + sets * (OUTCOME_BYTES + copies * weights(unshared)));
 
             let width = if is_shared { shapes[0][0] } else { input.width };
-            // These end by scoring all training rows at once.
-            let scores_training_rows =
-                is_reference || setting.network_units(&task.space).is_some() || setting.architecture.reads_tokens();
-            let scoring = scoring.max(if scores_training_rows { scoring_bytes(&task.space, train, true) } else { 0 });
+            // These end by scoring the training rows, which a token-linear probe does all at once.
+            let is_token_linear = matches!(setting.architecture, Architecture::TokenLinear(_));
+            let is_network = setting.network_units(&task.space).is_some();
+            let scores_training_rows = is_reference || is_network || is_token_linear || setting.l2.is_none();
+            let scoring =
+                scoring.max(if scores_training_rows { scoring_bytes(&task.space, train, is_token_linear) } else { 0 });
             let units: usize = shapes.iter().map(|[units, _]| units).sum();
             let reads_tokens = setting.architecture.reads_tokens();
             let (train, val) = if reads_tokens { (tokens.train, tokens.val) } else { (train, val) };
-            let fitting = if setting.network_units(&task.space).is_some() {
+            let fitting = if is_network {
                 needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
                 8 * weights(unshared)
             } else {
@@ -370,7 +372,10 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
                 needs.rows = needs.rows.max(if is_dense { rows } else { 0 });
                 let shape = if is_dense { shape } else { [train, width] };
                 match task.space {
-                    // A difference of means has three arrays of rows by classes.
+                    LabelSpace::Classes { .. } if setting.l2.is_none() && !is_reference => {
+                        train::mean_difference_bytes(shape, outputs)
+                    }
+                    // The reference's difference of means has three arrays of rows by classes.
                     LabelSpace::Classes { .. } if setting.l2.is_none() => {
                         stacked_bytes(shape, outputs) + 4 * train * outputs
                     }

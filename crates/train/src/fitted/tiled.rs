@@ -41,24 +41,38 @@ pub(super) struct Tiles<'a> {
     pub labelled: Labelled<'a>,
 }
 
+/// How a probe of classes does on the rows that have a label.
+pub(super) struct Losses {
+    pub of_rows: Vec<f64>,
+    pub accuracy: f64,
+}
+
 impl Tiles<'_> {
-    /// The score on all rows. It is `None` without labels, or if a logit is not finite.
-    pub fn score(self) -> Result<Option<Score>, TrainError> {
-        let mut tiles = Vec::new();
-        let score = |tile: Predictions| (tile.labels.len() as f64, tile.score(self.labelled.space));
-        self.visit(score, |tile| {
-            tiles.push(tile);
+    /// The losses on all rows. They are `None` without labels, or if a logit is not finite.
+    pub fn losses(self) -> Result<Option<Losses>, TrainError> {
+        let mut of_rows = Vec::new();
+        let mut hits = 0;
+        let mut is_finite = true;
+        let judge =
+            |tile: Predictions| (tile.labels.is_empty() || tile.is_usable()).then(|| Vec::from_iter(tile.judged()));
+        self.visit(judge, |judged| {
+            is_finite &= judged.is_some();
+            for (is_right, loss) in judged.into_iter().flatten() {
+                hits += usize::from(is_right);
+                of_rows.push(loss);
+            }
             Ok(())
         })?;
-        tiles.retain(|&(rows, _)| rows > 0.0);
-        let (mut loss, mut hits, mut all_rows) = (0.0, 0.0, 0.0);
-        for (rows, score) in tiles {
-            let Some(Score { loss: mean_loss, primary: Some(accuracy) }) = score else { return Ok(None) };
-            loss += rows * mean_loss;
-            hits += (rows * accuracy).round();
-            all_rows += rows;
-        }
-        Ok((all_rows > 0.0).then(|| Score { loss: loss / all_rows, primary: Some(hits / all_rows) }))
+        let accuracy = hits as f64 / of_rows.len() as f64;
+        Ok((is_finite && !of_rows.is_empty()).then_some(Losses { of_rows, accuracy }))
+    }
+
+    /// The score that those losses give.
+    pub fn score(self) -> Result<Option<Score>, TrainError> {
+        Ok(self.losses()?.map(|Losses { of_rows, accuracy }| Score {
+            loss: of_rows.iter().sum::<f64>() / of_rows.len() as f64,
+            primary: Some(accuracy),
+        }))
     }
 
     /// The predictions on all rows, with their logits in a nameless file that vanishes with them.

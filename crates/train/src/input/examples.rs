@@ -8,6 +8,9 @@ use crate::Target;
 use crate::input::class_counts::{ClassCounts, intercepts, training_figures};
 use crate::input::target::RowWeights;
 
+/// A fit's loss as training weights it, and its primary score.
+pub(crate) type Figures = (Option<f64>, Option<f64>);
+
 /// A row is named by its place among the training rows and then the validation rows.
 pub(crate) struct Examples<'a> {
     pub train: &'a [usize],
@@ -89,14 +92,19 @@ impl<'a> Examples<'a> {
                 outputs.chunks(values.scales.len()).zip(labels).filter_map(of_row).collect()
             }
         };
+        self.weighted_mean(places, &losses)
+    }
+
+    /// The mean of `losses`, of which each labelled row at `places` has one.
+    pub fn weighted_mean(&self, places: Range<usize>, losses: &[f64]) -> f64 {
         let weights =
             places.clone().filter(|&place| self.label(place).is_some()).map(|place| f64::from(self.weight(place)));
         losses.iter().zip(weights).map(|(loss, weight)| loss * weight).sum::<f64>()
             / f64::from(self.total_weight(places))
     }
 
-    /// The loss as training weights it, and the primary score, from a probe's `outputs` for all training rows.
-    pub fn figures(&self, outputs: Vec<f32>) -> (Option<f64>, Option<f64>) {
+    /// The figures that follow from a probe's `outputs` for all training rows.
+    pub fn figures(&self, outputs: Vec<f32>) -> Figures {
         let weighted = self.weights.0.map(|_| self.loss(0..self.train.len(), outputs.clone(), true));
         let predictions = Predictions::new(self.target.space, self.target.on(self.train), outputs);
         let (loss, primary) = training_figures(self.target.space, &predictions);

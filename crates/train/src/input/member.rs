@@ -4,7 +4,7 @@ use analysis::LabelSpace;
 use kernels::{Matrix, Packed, Status, product};
 use probe_core::{Architecture, draw_layer};
 
-use crate::input::examples::Examples;
+use crate::input::examples::{Examples, Figures};
 use crate::input::target::RowWeights;
 use crate::schedule::Schedule;
 use crate::{Dense, Fit, Job, Optimizer, Probe, Source, Streams, Target, Tokens};
@@ -123,9 +123,9 @@ impl<'a> Trainee<'a> {
         layers
     }
 
-    /// The fit of the trained `probe`, given its `outputs` for all training rows.
-    pub fn fit(&self, probe: &Probe, steps: u32, status: Status, outputs: Vec<f32>) -> Fit {
-        let (loss, primary) = self.examples.figures(outputs);
+    /// The fit of the trained `probe`, given its `figures` on the training rows.
+    pub fn fit(&self, probe: &Probe, steps: u32, status: Status, figures: Figures) -> Fit {
+        let (loss, primary) = figures;
         let objective = loss.map(|loss| loss + self.member.penalty(probe));
         Fit { probe: probe.clone(), objective, primary, iterations: steps, status }
     }

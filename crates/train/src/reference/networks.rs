@@ -10,10 +10,11 @@ use super::batch::{Batch, Reader};
 use super::predict::values_of_token;
 use super::stacks::stacks;
 use super::training::{Lesson, Recipe, Trained, Training, VALIDATION_TILE};
+use crate::fitted::predictions::figures;
 use crate::fitted::token_probe::sum_of_heads;
 use crate::input::member::{Member, Trainee};
 use crate::schedule::{CENTRE_MOMENTUM, dropout_noise};
-use crate::{Dense, Fit, Job, Probe, Source, TrainError, predict};
+use crate::{Dense, Fit, Job, Probe, Source, TrainError};
 
 /// For each of the job's sources, each member's fit. `on_fit(member)` is called as each one ends.
 pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<Fit>>, TrainError> {
@@ -51,11 +52,11 @@ fn fit_layer(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
     }
     found.sort_by_key(|&(index, _)| index);
 
-    let probes: Vec<&Probe> = found.iter().map(|(_, trained)| &trained.module).collect();
-    predict(job.workspace, source, job.train, &probes, |index, outputs| {
-        let Trained { module: probe, steps, status } = &found[index].1;
-        trainees[index].fit(probe, *steps, *status, outputs)
-    })
+    let fits = Vec::from_iter(found.iter().map(|(index, trained)| (&trained.module, &trainees[*index].examples)));
+    let fit = |((index, trained), figures): (&(usize, Trained<Probe>), _)| {
+        trainees[*index].fit(&trained.module, trained.steps, trained.status, figures)
+    };
+    Ok(found.iter().zip(figures(job.workspace, source, job.train, &fits)?).map(fit).collect())
 }
 
 /// A stack of any built-in kind, as the list of its layers.

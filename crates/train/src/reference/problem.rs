@@ -8,10 +8,11 @@ use probe_core::Targets;
 
 use super::stacks::{stacks, total};
 use crate::fitted::fit::{trivial_fit, untrained};
+use crate::fitted::predictions::figures;
 use crate::input::class_counts::ClassCounts;
 use crate::input::examples::Examples;
 use crate::input::target::RowWeights;
-use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace, predict};
+use crate::{Dense, Fit, Probe, Source, Target, TrainError, Workspace};
 
 pub(super) struct Problem<'a> {
     /// The problem has this place among those that are solved together.
@@ -91,9 +92,8 @@ pub(super) fn add_losses(
 ) -> Result<(), TrainError> {
     let solved = problems.iter().zip(fits).filter(|(problem, _)| !problem.is_trivial());
     let fits: Vec<_> = solved.flat_map(|(problem, fits)| fits.iter_mut().map(move |fit| (problem, fit))).collect();
-    let probes: Vec<&Probe> = fits.iter().map(|(_, fit)| &fit.probe).collect();
-    let rows = problems[0].examples.train;
-    let figures = predict(workspace, source, rows, &probes, |index, outputs| fits[index].0.examples.figures(outputs))?;
+    let probes = Vec::from_iter(fits.iter().map(|(problem, fit)| (&fit.probe, &problem.examples)));
+    let figures = figures(workspace, source, problems[0].examples.train, &probes)?;
     for ((_, fit), (loss, primary)) in fits.into_iter().zip(figures) {
         fit.objective = loss.zip(fit.objective).map(|(loss, penalty)| loss + penalty);
         fit.primary = primary;

@@ -16,8 +16,10 @@ use kernels::network::Places;
 use kernels::{Device, runs};
 use rayon::prelude::*;
 
+use crate::cost::cost_so_far;
+use crate::fitted::predictions::figures;
 use crate::input::member::{Member, Trainee};
-use crate::{Fit, Job, Tokens, TrainError, batch_tokens, predict};
+use crate::{Fit, Job, Tokens, TrainError, batch_tokens};
 use feed::Feed;
 use stack::{Stack, Trained};
 
@@ -52,11 +54,10 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
         if job.workspace.device.is_gpu() {
             recheck::confirm(job, source, &trainees[0], &trained[0])?;
         }
-        let probes: Vec<_> = trained.iter().map(|each| &each.probe).collect();
-        predict(job.workspace, source, job.train, &probes, |index, outputs| {
-            let Trained { probe, steps, status, .. } = &trained[index];
-            trainees[index].fit(probe, *steps, *status, outputs)
-        })
+        let fits =
+            Vec::from_iter(trained.iter().zip(&trainees).map(|(each, trainee)| (&each.probe, &trainee.examples)));
+        let found = trained.iter().zip(&trainees).zip(figures(job.workspace, source, job.train, &fits)?);
+        Ok(found.map(|((each, trainee), figures)| trainee.fit(&each.probe, each.steps, each.status, figures)).collect())
     });
     layers.collect()
 }
@@ -100,6 +101,7 @@ fn train(
     let mut trained = Vec::new();
     let mut next_check = 0;
     let mut upcoming = VecDeque::new();
+    let begun = device.meter.progress.begin();
     for step in 0.. {
         job.workspace.device.stop.check()?;
         let is_check = step == next_check;
@@ -112,6 +114,8 @@ fn train(
             let ended = each(job.workspace.device, &mut stacks, |stack| stack.judge(step, is_check, on_fit))?;
             trained.extend(ended.into_iter().flatten());
             stacks.retain(|stack| !stack.is_empty());
+            let units: usize = stacks.iter().map(Stack::running_units).sum();
+            begun.set(cost_so_far(units * job.sources[0].width(), job.train.len(), step / schedule.epoch));
             next_check = if is_check { schedule.check_after(step) } else { next_check };
         }
         if stacks.is_empty() {

@@ -121,6 +121,11 @@ impl<'a> Stack<'a> {
         self.trainees.is_empty()
     }
 
+    /// The first-layer units of all probes that have not ended.
+    pub fn running_units(&self) -> usize {
+        self.first.shape()[1] * self.watches.iter().filter(|watch| watch.verdict.is_none()).count()
+    }
+
     pub fn runs_out_at(&self, step: u32) -> bool {
         self.trainees.iter().any(|trainee| trainee.member.target.grid.max_iterations == step)
     }

@@ -1,17 +1,20 @@
 //! From a layer and label sets to their sparse fits.
 
 use kernels::newton::{Ending, Limits, Penalty, Solver};
-use kernels::{Columns, Rows};
+use kernels::{Columns, Rows, cost_width};
 use rayon::prelude::*;
 
 use super::path::{Course, follow};
 use super::problem::Problem;
 use super::ranking::{Request, rank};
 use crate::input::target::RowWeights;
-use crate::{Fit, Source, Sparsity, Target, TrainError, Workspace};
+use crate::{Fit, Source, Sparsity, Target, TrainError, Workspace, cost};
 
 /// Dense values that a thread reads and turns over at a time, so that they stay in its cache.
 const TILE_VALUES: usize = 1 << 17;
+
+/// Is told a target and the number of its setting as each fit ends.
+type OnFit<'a> = &'a (dyn Fn(Target, usize) + Sync);
 
 /// The fit of each target at each setting of its grid, all of which are sparse in one way.
 pub(crate) fn fit(
@@ -21,6 +24,11 @@ pub(crate) fn fit(
     weights: RowWeights,
     targets: &[Target],
 ) -> Result<Vec<Vec<Fit>>, TrainError> {
+    // The caller hears of the fits only once all have ended.
+    let begun = workspace.device.meter.progress.begin();
+    let on_fit = &|target: Target, setting: usize| {
+        begun.add(cost(target, setting, rows.len(), cost_width(source.width(), source.is_sparse())));
+    };
     in_stacks(
         workspace,
         source,
@@ -32,11 +40,13 @@ pub(crate) fn fit(
             let (ranked, penalised): (Vec<&Problem>, Vec<_>) = problems.iter().copied().partition(is_ranked);
             let orders =
                 rank(workspace, columns, &Vec::from_iter(ranked.iter().filter_map(|problem| request(problem))))?;
-            let of_order = |(problem, order): (&&Problem, Vec<u32>)| fit_leading(workspace, columns, problem, &order);
+            let of_order =
+                |(problem, order): (&&Problem, Vec<u32>)| fit_leading(workspace, columns, problem, &order, on_fit);
             let leading: Vec<_> =
                 ranked.par_iter().zip(orders).with_max_len(1).map(of_order).collect::<Result<_, _>>()?;
 
-            let mut paths: Vec<Path> = penalised.iter().map(|problem| Path { problem, fits: Vec::new() }).collect();
+            let mut paths: Vec<Path> =
+                penalised.iter().map(|problem| Path { problem, fits: Vec::new(), on_fit }).collect();
             follow(
                 workspace,
                 columns,
@@ -127,6 +137,7 @@ fn fit_leading(
     columns: &Columns,
     problem: &Problem,
     order: &[u32],
+    on_fit: OnFit,
 ) -> Result<Vec<Fit>, TrainError> {
     let (mut loss, intercepts) = problem.loss();
     let condensed = loss.condense(columns, order, intercepts.len());
@@ -148,6 +159,7 @@ fn fit_leading(
         for penalty in penalties {
             let ending = solver.solve(penalty.l2, problem.limits(), &|| workspace.device.stop.is_requested());
             workspace.device.stop.check()?;
+            on_fit(problem.target, fits.len());
             fits.push(problem.fit(&mut solver, leading, penalty, ending));
         }
         if is_reversed {
@@ -161,6 +173,7 @@ fn fit_leading(
 struct Path<'a> {
     problem: &'a Problem<'a>,
     fits: Vec<Fit>,
+    on_fit: OnFit<'a>,
 }
 
 impl Course for Path<'_> {
@@ -170,6 +183,7 @@ impl Course for Path<'_> {
     }
 
     fn record(&mut self, solver: &mut Solver, penalty: Penalty, ending: Ending) {
+        (self.on_fit)(self.problem.target, self.fits.len());
         let support = solver.support();
         self.fits.push(self.problem.fit(solver, &support, penalty, ending));
     }
