@@ -203,10 +203,11 @@ pub(crate) struct Predict {
     /// A file, folder or pattern that has the probe's layer; by default it is read as the study's was
     #[arg(long, value_name = "FILE")]
     activations: PathBuf,
-    /// If the study had a `sequence` column: a table that has it, with a row for each token in the same order
+    /// If the study had a `sequence` column: a table that has it, with a row for each token in the same order. If it
+    /// had `pairs`: a table with those two columns
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
-    /// The CSV table to write, with a row for each row of activations, or for each sequence
+    /// The CSV table to write, with a row for each row of activations, or for each sequence or pair
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Write a row for each token: its contribution to its sequence's logit, and the score so far

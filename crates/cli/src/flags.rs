@@ -69,7 +69,7 @@ impl ReadingFlags {
             ids: None,
             offsets: self.offsets.clone(),
             sequence: self.sequence.clone(),
-            join: Default::default(),
+            ..Reading::default()
         }
     }
 }

@@ -179,6 +179,14 @@ pub enum Fault {
         "line {line}: column {column:?} has {value:?}, whose mark could stand before decimals or thousands; set decimal = \",\" or \".\""
     )]
     AmbiguousNumber { column: String, line: u64, value: String },
+    #[error(
+        "line {line} (pair {pair}, counting from 0): column {column:?} has {value:?}, which is no row of the \
+         activations; those are numbered from 0 to {}",
+        rows - 1
+    )]
+    UnknownRow { column: String, line: u64, pair: usize, value: String, rows: usize },
+    #[error("has no pair below its header")]
+    NoPairs,
     #[error("has no column {name:?}; {hint}")]
     UnknownColumn { name: String, hint: String },
     #[error("has {count} columns named {name:?}; rename all but one")]

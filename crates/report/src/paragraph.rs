@@ -50,9 +50,11 @@ fn subject(manifest: &Manifest) -> String {
     let conditions = manifest.study.data.conditions.iter();
     let kept: Vec<String> = conditions.map(|(column, cells)| format!("{column} is {}", cells.join(" or "))).collect();
     let kept = if kept.is_empty() { String::new() } else { format!(", on the rows where {}", and(&kept)) };
+    let ways = Vec::from_iter(manifest.study.data.reading.combine.iter().map(|way| way.name()));
+    let paired = if ways.is_empty() { String::new() } else { format!(", in pairs of rows ({}),", and(&ways)) };
     let model = manifest.model().unwrap_or("a frozen model");
     let seed = manifest.study.seed;
-    format!("We probed {layers} of {model}{pooling} for {tasks} with burnprobe {version} (seed {seed}){kept}")
+    format!("We probed {layers} of {model}{pooling}{paired} for {tasks} with burnprobe {version} (seed {seed}){kept}")
 }
 
 /// Which tokens made a row, in brackets, if the extraction says.
@@ -86,9 +88,11 @@ fn split(results: &Results) -> String {
             "We used {folds}-fold cross-validation, choosing within each fold and pooling the out-of-fold predictions"
         ),
     };
-    how + &manifest
-        .group()
-        .map_or(", taking rows to be independent".into(), |group| format!("; no {group} was on two sides"))
+    let ungrouped = match manifest.study.data.reading.pairs {
+        Some(_) => ", taking pairs that no shared row connects to be independent",
+        None => ", taking rows to be independent",
+    };
+    how + &manifest.group().map_or(ungrouped.into(), |group| format!("; no {group} was on two sides"))
 }
 
 /// Such as "MLP probes (hidden units 64; dropout 0.1)".

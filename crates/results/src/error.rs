@@ -110,6 +110,8 @@ pub enum FolderProblem {
     },
     /// A probe's study took its sequences from this column, and no table was given.
     NeedsSequences(String),
+    /// A table is needed whose columns of these names number the rows of each pair.
+    NeedsPairs([String; 2]),
     /// A table was given, and no column of it is needed.
     NeedsNoLabels,
     /// The activations have no sequences for the probe of this name to read the tokens of.
@@ -170,6 +172,10 @@ impl FolderError {
                 "needs {}, a table whose column {column:?} says which sequence each row is in; or else {}",
                 spell(Argument::Subject("labels")),
                 spell(Argument::Name("offsets"))
+            ),
+            FolderProblem::NeedsPairs([first, second]) => format!(
+                "needs {}, a table with a row for each pair, whose columns {first:?} and {second:?} number its rows from 0",
+                spell(Argument::Subject("labels"))
             ),
             FolderProblem::NeedsNoLabels => {
                 format!("is read only for a column of sequences; name it with {}", spell(Argument::Name("sequence")))

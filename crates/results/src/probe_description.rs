@@ -6,8 +6,8 @@ use data::Reading;
 use probe_core::{Kind, ProbeSpec};
 use serde::{Deserialize, Serialize, Serializer};
 
-/// The layout of probe files that this release writes, and the newest that it reads.
-pub const PROBE_FORMAT_VERSION: u32 = 1;
+/// The newest layout of probe files that this release reads. A file has the earliest layout that describes its probe.
+pub const PROBE_FORMAT_VERSION: u32 = 2;
 
 /// All that is needed to apply a probe's weights without its results folder. It is stored as JSON.
 ///
@@ -71,6 +71,11 @@ fn without_absent_keys<S: Serializer>(spec: &Option<ProbeSpec>, serializer: S) -
 }
 
 impl ProbeDescription {
+    /// The earliest layout whose readers apply this probe rightly.
+    pub fn least_version(&self) -> u32 {
+        if self.reading.pairs.is_some() { 2 } else { 1 }
+    }
+
     /// The classes, or the columns of a regression.
     pub fn outputs(&self) -> &[String] {
         if self.classes.is_empty() { &self.columns } else { &self.classes }

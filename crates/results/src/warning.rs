@@ -24,7 +24,7 @@ pub enum WarningKind {
     PermutedAcrossGroups,
     /// Some classes have no rows on one side of the split.
     AbsentClasses,
-    /// Some test rows equal a training row in every layer.
+    /// Some test rows equal a training row in every layer, or some test pairs share a row with a training pair.
     RepeatedRows,
     /// Validation chose the weakest penalty of the grid.
     WeakestPenalty,

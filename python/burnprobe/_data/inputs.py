@@ -93,8 +93,9 @@ class Inputs:
             folder = Path(activations) if activations in self.arrays else Path.cwd() / activations
             self.tables[str(folder / ROWS)] = numbers
 
-    def lend(self) -> _engine.InMemory:
-        lent = _engine.InMemory()
+    def lend(self, beside: _engine.InMemory | None = None) -> _engine.InMemory:
+        """Lends them to the engine, alone or `beside` what it was lent before."""
+        lent = _engine.InMemory() if beside is None else beside
         for path, arrays in self.arrays.items():
             lent.add_arrays(path, [(name, *array) for name, array in arrays.items()])
         for path, extraction in self.extractions.items():

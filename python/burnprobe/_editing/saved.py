@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from burnprobe import _engine
+from burnprobe._data.pairs import require_single_rows
 from burnprobe._editing.edit import Change, as_read
 from burnprobe._errors import FolderError, StudyError
 from burnprobe._models.support import listed, unknown
@@ -15,6 +16,7 @@ from burnprobe._output.results_folder import ResultsFolder
 def saved_eraser(results: ResultsFolder, task: str, layer: str, method: object) -> Change:
     """`method` may be `None` if the study has only one."""
     manifest = results.manifest
+    require_single_rows(manifest["study"]["data"], "an eraser")
     if not (erasure := manifest["study"].get("erasure")):
         raise FolderError(f"{results.folder}: has no erasers; a study makes them under [erasure], or with erasure=True")
     methods = [erasure["methods"]] if isinstance(erasure["methods"], str) else erasure["methods"]

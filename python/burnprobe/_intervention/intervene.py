@@ -13,6 +13,7 @@ import pandas as pd
 
 from burnprobe import _engine
 from burnprobe._data import columns
+from burnprobe._data.pairs import require_single_rows
 from burnprobe._editing.edit import Change, split_layer
 from burnprobe._editing.saved import saved_eraser
 from burnprobe._errors import InputError, StudyError
@@ -92,6 +93,7 @@ def intervene(
     if prediction not in (None, "increase", "decrease"):
         raise StudyError(f"prediction: expected 'increase' or 'decrease', but got {prediction!r}")
     manifest = result.results.manifest
+    require_single_rows(manifest["study"]["data"], "an intervention")
     extraction = manifest.get("extraction") or {}
     made = extraction if "made_by" in extraction else manifest["study"]["data"]
     if made.get("unit") == "token" and (data := manifest["study"]["data"]).get("sequence"):

@@ -88,7 +88,9 @@ class FittedProbe(Probe):
             raise AttributeError("only a linear or a mean-difference probe has a single weight and bias")
         return self._layers[0]
 
-    def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None, *, check: bool) -> Scores:
+    def _scores(
+        self, activations: Any, mask: Any, backend: str, kernels: str | None, *, check: bool, pairs: Any
+    ) -> Scores:
         """An array of rows is taken as `fit` takes it, so it may hold integers or have no row."""
         is_array = hasattr(activations, "__array__") or isinstance(activations, list | tuple) or is_sparse(activations)
         has_rows = is_array and not self._description["reading"].get("offsets")
@@ -99,7 +101,7 @@ class FittedProbe(Probe):
                 raise InputError(f"x: has the shape {shape}, and the probe takes [rows, {width}]")
             if shape[0] == 0:
                 return Scores(np.zeros((0, len(self._layers[-1].bias))), np.zeros((0, len(self._outputs))), None)
-        scores = super()._scores(activations, mask, backend, kernels, check=check)
+        scores = super()._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
         if has_rows and not is_sparse(activations) and self.classes is None and len(self._layers) == 1:
             # The engine's outputs are f32, which would round away a small spread about a large mean.
             values = activations @ self.weight.T + self.bias

@@ -15,6 +15,7 @@ from burnprobe import _engine
 from burnprobe._data.arrays import Floats, as_floats, borrowed, mask_array
 from burnprobe._data.columns import texts
 from burnprobe._data.inputs import Stored
+from burnprobe._data.pairs import require_single_rows, with_pairs
 from burnprobe._data.sequences import Lent, as_sequences, lent
 from burnprobe._data.sparse import is_sparse
 from burnprobe._editing.edit import Change, Edit, as_read
@@ -45,7 +46,8 @@ class Probe:
 
     Its methods take raw activations: an array of its layer, or a `LatentSpace` or a file that has that layer.
     One that was fitted on sequences also takes a list of [tokens, width] arrays. Activations that are known to have
-    another pooling, roles, site or encoder than its own are refused, unless `check` is false.
+    another pooling, roles, site or encoder than its own are refused, unless `check` is false. One that was fitted on
+    pairs also needs `pairs`: their [pairs, 2] row numbers, or a table with the study's two columns.
     """
 
     __module__ = "burnprobe"
@@ -139,6 +141,7 @@ class Probe:
         activations: Any,
         *,
         mask: Any = None,
+        pairs: Any = None,
         backend: str = "cpu",
         kernels: str | None = None,
         check: bool = True,
@@ -147,7 +150,7 @@ class Probe:
 
         `predicted` has integers, flags or floats if the labels did. `mask` marks the padding of an array of tokens.
         """
-        scores = self._scores(activations, mask, backend, kernels, check=check)
+        scores = self._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
         columns = [f"{'predicted' if scores.predicted is None else 'p'}/{name}" for name in self._outputs]
         predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
         if scores.predicted is not None:
@@ -211,6 +214,7 @@ class Probe:
         activations: Any,
         *,
         mask: Any = None,
+        pairs: Any = None,
         backend: str = "cpu",
         kernels: str | None = None,
         check: bool = True,
@@ -218,19 +222,20 @@ class Probe:
         """[rows, classes] probabilities, in the order of `classes`."""
         if self.classes is None:
             raise StudyError("a regression has no probabilities; use predict or decision_function")
-        return self._scores(activations, mask, backend, kernels, check=check).values
+        return self._scores(activations, mask, backend, kernels, check=check, pairs=pairs).values
 
     def decision_function(
         self,
         activations: Any,
         *,
         mask: Any = None,
+        pairs: Any = None,
         backend: str = "cpu",
         kernels: str | None = None,
         check: bool = True,
     ) -> Floats:
         """[rows, outputs] logits, or values in their own units. Two classes have one logit, that of the second."""
-        return self._scores(activations, mask, backend, kernels, check=check).logits
+        return self._scores(activations, mask, backend, kernels, check=check, pairs=pairs).logits
 
     def score(
         self,
@@ -238,12 +243,13 @@ class Probe:
         labels: Any,
         *,
         mask: Any = None,
+        pairs: Any = None,
         backend: str = "cpu",
         kernels: str | None = None,
         check: bool = True,
     ) -> float:
         """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
-        scores = self._scores(activations, mask, backend, kernels, check=check)
+        scores = self._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
         if len(labels) != len(scores.values):
             raise InputError(f"there are {len(labels)} labels for {len(scores.values)} rows of activations")
         if scores.predicted is None:
@@ -270,6 +276,9 @@ class Probe:
 
         `towards` is the class or column that a positive dose moves towards. Of two classes, it is the second.
         """
+        # The difference of two rows lies among the rows themselves.
+        if self._description["reading"].get("combine") != ["difference"]:
+            require_single_rows(self._description["reading"], "steering")
         readout, deviations = self._readout, self._description["deviations"]
         if activations is not None:
             deviations = readout.deviations(self.decision_function(activations))
@@ -279,6 +288,7 @@ class Probe:
 
     def eraser(self) -> Edit:
         """The projection off the subspace that it reads, about the mean of the training rows."""
+        require_single_rows(self._description["reading"], "an eraser")
         record = as_read(self._description["extraction"], self._description["reading"])
         return Edit([self._with_seen(self._readout.projection(self._description["layer"], record))])
 
@@ -335,9 +345,13 @@ class Probe:
         sequences = as_sequences(activations, mask, self._description, stream_pool=stream_pool)
         return sequences or lent(self._stored(activations, mask))
 
-    def _scores(self, activations: Any, mask: Any, backend: str, kernels: str | None, *, check: bool) -> Scores:
+    def _scores(
+        self, activations: Any, mask: Any, backend: str, kernels: str | None, *, check: bool, pairs: Any
+    ) -> Scores:
         options = Options.of(Path(), {"backend": backend, "kernels": kernels})
-        found = self._saved.predict(*self._lent(activations, mask), options, bool(check))
+        found = self._saved.predict(
+            *with_pairs(self._lent(activations, mask), pairs, self._description["reading"]), options, bool(check)
+        )
         logits, values, codes, notices = found
         warn(notices)
         scores = np.frombuffer(values).reshape(-1, len(self._outputs))

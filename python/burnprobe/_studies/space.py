@@ -15,6 +15,7 @@ from burnprobe._data.arrays import Array, borrowed, mask_array
 from burnprobe._data.choosing import layer_name, layer_names, row_numbers, token_rows
 from burnprobe._data.columns import Columns
 from burnprobe._data.inputs import Stored, lent_alone
+from burnprobe._data.pairs import add_pairs, have_both, with_transfer_pairs
 from burnprobe._data.sequences import SEQUENCE, extracted_tokens, numbering, reads_tokens
 from burnprobe._data.sparse import as_scipy
 from burnprobe._editing.edit import Edit, edited_layers
@@ -259,6 +260,8 @@ class LatentSpace:
         types: Any = None,
         split: Any = None,
         sequence: Any = None,
+        pairs: Any = None,
+        combine: str | Sequence[str] | None = None,
         layers: Layers | None = None,
         where: Any = None,
         target: Literal["classes", "values"] = "classes",
@@ -278,6 +281,8 @@ class LatentSpace:
             split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`.
             sequence: If rows are tokens, each run of one value is one example. A probe that reads every token takes
                 those of `extract(..., unit="token")` by default.
+            pairs: [pairs, 2] row numbers, or the names of two columns of `table`. Every other column is then by pair.
+            combine: "concatenate", "difference" or "product", or a list of them.
             layers: Names or numbers, where 3 is `layer_3` and -1 the last. By default, all.
             where: The rows to use: a mask, or the values to keep in some columns, such as `{"language": "en"}`.
             target: "values" for regression.
@@ -289,7 +294,9 @@ class LatentSpace:
         """
         refuse_unknown(study, list(inspect.signature(LatentSpace.sweep).parameters)[1:-1])
         study["probe"] = spelled_out("probe", study.get("probe"))
-        columns = Columns(self.rows if table is None else table)
+        further_data = dict(further_keys(study, "data"))
+        pairs = further_data.pop("pairs", pairs)
+        columns = Columns(self.rows if table is None and pairs is None else table)
         task = {"label": (label := columns.add_labels(labels)), "target": target, "positive": positive}
         data: dict[str, Any] = {"layers": layer_names(layers, self.layers)}
         data["group"] = None if groups is None else columns.add("group", groups)
@@ -300,16 +307,19 @@ class LatentSpace:
         data["sequence"] = None if sequence is None else columns.add("sequence", sequence)
         if types is not None:
             task["type"] = columns.add("type", types)
-        data |= further_keys(study, "data")
+        data |= {"pairs": None if pairs is None else add_pairs(columns, pairs), "combine": combine} | further_data
         if where is not None:
             data["where"] = data.get("where", {}) | conditions(where, columns)
         if self.rows is not None and "has_token" in self.rows and not (has_token := self.rows["has_token"]).all():
+            has_token = has_token if pairs is None else have_both(has_token, columns, data["pairs"])
             data["where"] = {columns.add("has_token", has_token): True} | data.get("where", {})
             warn([f"rows without a token were left out: {(~has_token).sum()}"])
         task |= further_keys(study, "task")
         if l2 is not None:
             study["probe"] = with_penalty(study["probe"], l2)
         study["transfer"] = with_transfer_labels(study.get("transfer"), label, self)
+        if pairs is not None:
+            study["transfer"] = with_transfer_pairs(study["transfer"], data["pairs"])
         arguments = {key: study.pop(key) for key in RUN_KEYS & study.keys()}
         study |= {"data": data | {"activations": self, "labels": columns.cells}, "task": task}
         with in_callers_terms():

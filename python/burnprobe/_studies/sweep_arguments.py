@@ -17,8 +17,10 @@ RUN_KEYS = {"out", "client", "progress", *Placement.__annotations__}
 
 # The argument behind each key of the study that has another name there.
 ARGUMENTS = {
+    "data.combine": "combine",
     "data.group": "groups",
     "data.layers": "layers",
+    "data.pairs": "pairs",
     "data.sequence": "sequence",
     "data.split": "split",
     "data.split.folds": "split",

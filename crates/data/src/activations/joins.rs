@@ -1,6 +1,8 @@
-//! Layers that are other layers side by side.
+//! Layers that are other layers side by side, or pairs of another's rows.
 
-use super::{Activations, LayerEntry, Reading, Selection};
+use std::sync::Arc;
+
+use super::{Activations, LayerEntry, Pairs, Reading, Selection};
 use crate::names::suggestion;
 use crate::{Fault, InputError, limits};
 
@@ -42,5 +44,24 @@ impl Activations {
             None => stored.iter().cloned().map(Ok).chain(joined.into_iter().map(layer)).collect::<Result<_, _>>()?,
         };
         Ok(selection)
+    }
+}
+
+impl LayerEntry {
+    /// The layer that has a row for each of these `pairs` of this one's rows.
+    pub fn paired(&self, pairs: &Arc<Pairs>) -> Result<Self, InputError> {
+        let shape = pairs.shape(self.shape[1]);
+        limits::WIDTH.check(shape[1]).map_err(|fault| self.error(fault))?;
+        Ok(Self { shape, pairs: Some(pairs.clone()), parts: vec![self.clone()], ..self.clone() })
+    }
+
+    /// The pairs that its rows are, if they are.
+    pub fn pairs(&self) -> Option<&Arc<Pairs>> {
+        self.pairs.as_ref()
+    }
+
+    /// The layer whose rows it pairs, or else itself.
+    pub fn unpaired(&self) -> &Self {
+        if self.pairs.is_some() { &self.parts[0] } else { self }
     }
 }

@@ -12,7 +12,7 @@ use super::array::offset;
 use super::sparse_rows::{Entry, SparseRows, pool_entries};
 use super::spool::spooled;
 use super::view::Shard;
-use super::{Bytes, Element, LayerEntry, Pool};
+use super::{Bytes, Element, LayerEntry, Pairs, Pool};
 use crate::{Fault, InputError};
 
 /// Rows that a thread checks at a time, and that are pooled between writes.
@@ -49,6 +49,8 @@ enum Values<'a> {
     /// With each shard's entries.
     Sparse(&'a LayerEntry, Vec<SparseRows>),
     Joined(Vec<Layer<'a>>),
+    /// With the whole layer whose rows the pairs name.
+    Paired(&'a Pairs, Box<Layer<'a>>),
 }
 
 impl LayerEntry {
@@ -56,7 +58,9 @@ impl LayerEntry {
     pub fn open<'a>(&'a self, rows: &'a [usize]) -> Result<Layer<'a>, InputError> {
         let entries =
             |shard: &Shard| Some(SparseRows::read(shard.array.sparse.as_ref()?, &shard.array.shape, &self.name));
-        let values = if self.is_joined() {
+        let values = if let Some(pairs) = &self.pairs {
+            Values::Paired(pairs, self.unpaired().open_whole()?.into())
+        } else if self.is_joined() {
             Values::Joined(self.parts.iter().map(|part| part.open(rows)).collect::<Result<_, _>>()?)
         } else if self.is_sparse() {
             Values::Sparse(self, self.shards.iter().filter_map(entries).collect::<Result<_, _>>()?)
@@ -64,8 +68,11 @@ impl LayerEntry {
             Values::Stored(self, self.shards.iter().map(|shard| shard.array.map()).collect::<Result<_, _>>()?)
         };
         let is_double = |entry: &Self| entry.shards[0].array.element == Element::F64;
-        let epsilon =
-            if is_double(self) && self.parts.iter().all(is_double) { f64::EPSILON } else { f32::EPSILON.into() };
+        let epsilon = if is_double(self) && self.unpaired().parts.iter().all(is_double) {
+            f64::EPSILON
+        } else {
+            f32::EPSILON.into()
+        };
         let (path, name) = (&*self.path, &*self.name);
         Ok(Layer { path, name, shape: self.shape, rows: Some(rows), values, epsilon })
     }
@@ -122,6 +129,9 @@ impl<'a> Layer<'a> {
 
     /// The same layer, made cheap to read many times if its rows are each pooled from many tokens.
     pub fn settled(self) -> Result<Self, InputError> {
+        if let Values::Paired(pairs, layer) = self.values {
+            return Ok(Self { values: Values::Paired(pairs, layer.settled()?.into()), ..self });
+        }
         if let Values::Joined(parts) = self.values {
             return Ok(Self {
                 values: Values::Joined(parts.into_iter().map(Self::settled).collect::<Result<_, _>>()?),
@@ -150,9 +160,20 @@ impl<'a> Layer<'a> {
     }
 
     /// Checks that every value of its rows is finite, and digests the width and all values.
+    ///
+    /// Pairs are checked and digested by the rows that they are made of, so each of those is read once.
     pub fn verify(&self) -> Result<Verified, InputError> {
+        let count = self.rows.map_or(self.shape[0], <[usize]>::len);
+        let rows = (0..count).map(|row| self.stored_row(row));
+        match &self.values {
+            Values::Paired(pairs, layer) => layer.verify_stored(pairs.members(rows).into_iter()),
+            _ => self.verify_stored(rows),
+        }
+    }
+
+    fn verify_stored(&self, rows: impl Iterator<Item = usize>) -> Result<Verified, InputError> {
         if self.is_sparse() {
-            return self.verify_entries();
+            return self.verify_entries(rows);
         }
         let check = |first: usize| {
             let (mut values, mut digest) = (vec![0.0; self.width()], blake3::Hasher::new());
@@ -175,8 +196,6 @@ impl<'a> Layer<'a> {
             entry.check_unchanged()?;
         }
         let mut values = vec![0.0; self.width()];
-        let rows =
-            (0..self.rows.map_or(self.shape[0], <[usize]>::len)).map(|row| self.rows.map_or(row, |rows| rows[row]));
         for row in rows.filter(|row| checked[row / BLOCK_ROWS].0 == exponent(f64::INFINITY)) {
             self.read_stored(row, &mut values);
             if let Some(feature) = values.iter().position(|value| !value.is_finite()) {
@@ -191,7 +210,7 @@ impl<'a> Layer<'a> {
         Ok(Verified::new(&digest, checked.iter().map(|&(largest, _)| largest).fold(0, i16::max)))
     }
 
-    fn verify_entries(&self) -> Result<Verified, InputError> {
+    fn verify_entries(&self, mut rows: impl Iterator<Item = usize>) -> Result<Verified, InputError> {
         let (mut digest, mut entries) = (blake3::Hasher::new(), Vec::new());
         digest.update(format!("sparse {}", self.width()).as_bytes());
         let mut faults = HashMap::new();
@@ -204,7 +223,6 @@ impl<'a> Layer<'a> {
             let words = entries.iter().flat_map(|&(feature, value)| [feature.into(), value.to_bits()]);
             digest.update(bytemuck::cast_slice(&words.chain([u64::MAX]).collect::<Vec<u64>>()));
         }
-        let mut rows = (0..self.rows.map_or(self.shape[0], <[usize]>::len)).map(|row| self.stored_row(row));
         match rows.find_map(|row| Some((row, *faults.get(&row)?))) {
             Some((row, (feature, value))) => {
                 Err(Fault::NotFinite { layer: self.name.into(), row, feature: feature as usize, value }.at(self.path))
@@ -221,6 +239,7 @@ impl<'a> Layer<'a> {
     pub fn is_sparse(&self) -> bool {
         match &self.values {
             Values::Joined(parts) => parts.iter().any(Self::is_sparse),
+            Values::Paired(_, layer) => layer.is_sparse(),
             other => matches!(other, Values::Sparse(..)),
         }
     }
@@ -238,6 +257,9 @@ impl<'a> Layer<'a> {
                 let start = out.len();
                 pool_entries(entry.locate(row).map(|(shard, place)| shards[shard].row(place)), entry.tokens.pool, out);
                 out.truncate(start + out[start..].partition_point(|&(feature, _)| (feature as usize) < self.width()));
+            }
+            Values::Paired(pairs, layer) if layer.is_sparse() => {
+                pairs.add_entries(row, layer.width(), |row| layer.entries(row), out)
             }
             Values::Joined(parts) => {
                 let mut before = 0;
@@ -289,6 +311,9 @@ impl<'a> Layer<'a> {
             Values::Stored(entry, maps) => (entry, maps),
             Values::Pooled(map) => {
                 return out.copy_from_slice(&bytemuck::cast_slice(map)[row * self.width()..][..out.len()]);
+            }
+            Values::Paired(pairs, layer) => {
+                return pairs.read_row(row, layer.width(), |row, out| layer.read_row(row, out), out);
             }
             Values::Given(values) => return out.copy_from_slice(&values[row * self.width()..][..out.len()]),
             Values::Sparse(..) => {

@@ -68,6 +68,32 @@ pub enum Bits {
     Bf16,
 }
 
+/// How the two rows of a pair become one vector.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "comments here would take the plain list of names out of the schema")]
+pub enum Combine {
+    Concatenate,
+    Difference,
+    Product,
+}
+
+impl Combine {
+    /// Its name in a study.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Concatenate => "concatenate",
+            Self::Difference => "difference",
+            Self::Product => "product",
+        }
+    }
+
+    /// How many features these `ways`, side by side, make of each feature of a row.
+    pub fn widening(ways: &[Self]) -> usize {
+        ways.iter().map(|&way| if way == Self::Concatenate { 2 } else { 1 }).sum()
+    }
+}
+
 /// How to read some activations. The default takes `[row, feature]` floats.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Reading {
@@ -88,6 +114,12 @@ pub struct Reading {
     /// Further layers, each made of others side by side.
     #[serde(default)]
     pub join: BTreeMap<String, Vec<String>>,
+    /// The two columns that number the rows of each pair, if a table lists pairs. The table's reader applies them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<[String; 2]>,
+    /// The ways in which a pair is combined, side by side. Single rows have none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub combine: Vec<Combine>,
 }
 
 impl Reading {
@@ -125,6 +157,10 @@ impl Reading {
         if self.join.is_empty() {
             self.join.clone_from(&other.join);
         }
+        if self.pairs.is_none() {
+            self.pairs.clone_from(&other.pairs);
+            self.combine.clone_from(&other.combine);
+        }
         let (bits, ids) = (self.bits.or(other.bits), self.ids.clone().or(other.ids.clone()));
         if self.has_offsets() || self.sequence_column().is_some() {
             let axes = self.axes.clone().or(other.axes.clone().filter(|_| !other.has_token_axis()));
@@ -142,7 +178,7 @@ impl Reading {
             ids,
             offsets,
             sequence,
-            join: self.join,
+            ..self
         };
         // An empty name turns the runs off, and their pooling with them.
         let pools = whole.has_token_axis() || whole.has_sequences();
@@ -157,6 +193,13 @@ impl Reading {
         let mut runs = runs.into_iter().filter_map(|(key, is_set)| is_set.then_some(key));
         if count(Axis::Feature) == 0 || count(Axis::Layer) > 1 {
             Err(("axes", "must have \"feature\", and \"layer\" once at most"))
+        } else if self.pairs.is_some() && self.sequence_column().is_some() {
+            Err((
+                "pairs",
+                "need a table of pairs, and `sequence` one of tokens; give sequences by `offsets` or a token axis",
+            ))
+        } else if self.pairs.is_some() && self.ids.is_some() {
+            Err(("pairs", "name rows by their numbers, so the table cannot be joined on `id`"))
         } else if let Some(key) = runs.next() {
             if has_tokens || runs.next().is_some() || self.mask.as_ref().is_some_and(|mask| !mask.is_empty()) {
                 Err((

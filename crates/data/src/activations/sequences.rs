@@ -43,7 +43,7 @@ impl LayerEntry {
 
     /// Whether each row is pooled from a sequence.
     pub fn has_sequences(&self) -> bool {
-        self.runs.is_some() || (self.has_token_axis() && self.tokens.pool != Pool::None)
+        self.pairs.is_none() && (self.runs.is_some() || (self.has_token_axis() && self.tokens.pool != Pool::None))
     }
 
     /// The tokens that its rows are pooled from, if they are.

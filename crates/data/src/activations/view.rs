@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::array::offset;
 use super::companions::Mask;
-use super::{Array, Axis, Bits, Element, Pool, Reading, Tensor};
+use super::{Array, Axis, Bits, Element, Pairs, Pool, Reading, Tensor};
 use crate::{Fault, InputError, limits};
 
 /// `(length, stride)` of the axes that have one name.
@@ -83,8 +83,9 @@ pub struct LayerEntry {
     pub(super) tokens: Arc<Tokens>,
     /// If each row is pooled from a run of stored rows: where each run begins, and then where the last ends.
     pub(super) runs: Option<Arc<[usize]>>,
-    /// Those of a joined layer, whose other fields are the first's.
+    /// A joined layer has several parts, and a layer of pairs has one. Its other fields are the first part's.
     pub(super) parts: Vec<Self>,
+    pub(super) pairs: Option<Arc<Pairs>>,
 }
 
 impl LayerEntry {
@@ -176,6 +177,7 @@ impl LayerEntry {
             tokens: tokens.clone(),
             runs: None,
             parts: Vec::new(),
+            pairs: None,
         };
         Ok((0..depths).map(layer).collect())
     }
@@ -197,6 +199,9 @@ impl LayerEntry {
 
     /// How many values are stored for it, at most.
     pub fn entry_count(&self) -> usize {
+        if let Some(pairs) = &self.pairs {
+            return pairs.entry_count(self.unpaired().entry_count(), self.unpaired().shape[0]);
+        }
         let stored =
             |shard: &Shard| shard.array.sparse.as_ref().map(|parts| parts.values.shape.iter().product::<usize>());
         match self.is_joined() {

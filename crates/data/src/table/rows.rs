@@ -58,6 +58,14 @@ impl Table {
         Ok(())
     }
 
+    /// Takes each row for a pair, in place of [`Self::align`]. A row of empty cells is none.
+    pub fn align_as_pairs(&mut self, activations: &Path) -> Result<(), InputError> {
+        match self.rows.iter().filter(|row| row.stored.is_some()).count() {
+            0 => Err(self.error(Fault::NoPairs)),
+            pairs => self.align(pairs, activations),
+        }
+    }
+
     /// Keeps the rows that have, in each named column, one of its values. Call it after [`Self::align`].
     pub fn keep_where<'a>(
         &mut self,

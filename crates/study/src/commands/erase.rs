@@ -89,6 +89,9 @@ impl Erasing {
     fn apply(&self) -> Result<(String, Vec<String>), Error> {
         let lacks = |cause: String| Error::unsuitable(&self.folder, cause);
         let manifest = Manifest::read(&self.folder)?;
+        if manifest.study.data.reading.pairs.is_some() {
+            return Err(lacks("is a study of pairs, so its erasers do not apply to single rows".into()));
+        }
         let file = Some(self.folder.join(ERASERS)).filter(|file| file.exists());
         let file = Activations::open(
             &file.ok_or_else(|| lacks("has no erasers; a study makes them under [erasure]".into()))?,

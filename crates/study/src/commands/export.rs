@@ -128,6 +128,11 @@ impl Export {
     pub fn run(&self) -> Result<(String, Vec<String>), Error> {
         let folder = &self.folder;
         let manifest = Manifest::read(folder)?;
+        if !matches!(manifest.study.data.reading.combine[..], [] | [data::Combine::Difference]) {
+            let cause =
+                "is a study of pairs, and only with combine = \"difference\" is its direction one of single rows";
+            return Err(Error::unsuitable(folder, cause));
+        }
         let tasks = Vec::from_iter(manifest.tasks.keys().cloned());
         let task = choose("task", "task", self.task.as_ref(), &tasks).map_err(|problem| problem.at(folder))?;
         let making = Making { extraction: manifest.extraction.as_ref(), reading: &manifest.study.data.reading };

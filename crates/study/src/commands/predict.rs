@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use analysis::chances;
-use data::{InMemory, LayerEntry, Pool, Reading, Sequences};
+use data::{Combine, InMemory, LayerEntry, Pool, Reading, Sequences};
 use kernels::{Backend, Device, Kernels};
 use results::{FolderProblem, ProbeDescription, Record};
 use train::{TokenProbe, Tokens, Workspace, scan_sequences};
@@ -11,7 +11,7 @@ use train::{TokenProbe, Tokens, Workspace, scan_sequences};
 use crate::commands::applying::changed;
 use crate::commands::score_table;
 use crate::making::{Making, RunningPooling};
-use crate::plan::{RawLayer, Scaled, ScaledTokens, join_sequences, read_like};
+use crate::plan::{RawLayer, Scaled, ScaledTokens, join_sequences, read_like, read_pairs};
 use crate::saved_probe::flagging;
 use crate::{Error, SavedProbe, with_threads};
 
@@ -20,7 +20,8 @@ use crate::{Error, SavedProbe, with_threads};
 pub struct Prediction {
     /// A file with the probe's layer.
     pub activations: PathBuf,
-    /// A table with a row for each of its tokens, if a column of that says which sequence each is in.
+    /// A table with a row for each of its tokens, if a column of that says which sequence each is in; or the
+    /// table of pairs.
     pub labels: Option<PathBuf>,
     /// How to read it, where that differs from the study.
     pub reading: Reading,
@@ -106,14 +107,21 @@ impl Prediction {
         let making = Making { extraction: extraction.as_ref(), reading: &reading };
         let cautions = if self.check { saved.check_making(making, &self.activations)? } else { Vec::new() };
         let mut found = read_like(&activations, &reading, std::slice::from_ref(layer), description.is_only_layer)?;
-        found.layers[0].assume_width(saved.predictor.width());
-        let ([rows, width], expected) = (found.layers[0].shape, saved.predictor.width());
+        let expected = saved.predictor.width() / Combine::widening(&reading.combine).max(1);
+        found.layers[0].assume_width(expected);
+        let [rows, width] = found.layers[0].shape;
         if width != expected {
             let there = self.activations.display();
             let cause = format!("layer {layer:?} was {expected} wide in this run, but is {width} wide in {there}");
             return Err(Error::unsuitable(&saved.origin, cause));
         }
         match (reading.sequence_column(), &self.labels) {
+            (_, labels) if let Some(columns) = &reading.pairs => {
+                let lacks = || FolderProblem::NeedsPairs(columns.clone()).at(&self.activations);
+                let mut table = self.in_memory.table(labels.as_ref().ok_or_else(lacks)?, None)?;
+                read_pairs(&mut table, &reading, &mut found, |_| Ok(()))?;
+                found.notices.extend(table.notices);
+            }
             (Some(column), Some(labels)) => {
                 let mut table = self.in_memory.table(labels, Some(column))?;
                 table.align(rows, &self.activations)?;

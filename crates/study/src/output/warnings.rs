@@ -44,16 +44,23 @@ pub(crate) fn by_cause<'a>(causes: impl IntoIterator<Item = (&'a String, Warning
 /// What is known before any fit.
 pub(crate) fn about_inputs(plan: &Plan) -> Vec<Warning> {
     let mut warnings: Vec<Warning> = plan.notices.iter().map(|notice| WarningKind::Notice.saying(notice)).collect();
+    let has_pairs = plan.settings.data.pairs.is_some();
     if plan.settings.data.group.is_none() && plan.grouped_by.is_none() {
-        warnings.push(WarningKind::NoGroups.saying(
-            "no group column: rows are taken to be independent. If they share documents, templates or speakers, \
-             scores are too high and intervals too narrow",
-        ));
+        let independent = if has_pairs { "pairs that no shared row connects" } else { "rows" };
+        warnings.push(WarningKind::NoGroups.saying(format!(
+            "no group column: {independent} are taken to be independent. If they share documents, templates or \
+             speakers, scores are too high and intervals too narrow",
+        )));
     }
     if plan.repeated_test_rows > 0 && plan.settings.evaluate.test != TestMode::None {
         let tested: usize = plan.folds.iter().map(|fold| fold.test.len()).sum();
+        let repeat = if has_pairs {
+            "pairs share a row with a training pair"
+        } else {
+            "rows equal a training row in every layer"
+        };
         warnings.push(WarningKind::RepeatedRows.saying(format!(
-            "{} of {tested} test rows equal a training row in every layer, so a probe can get them right from memory",
+            "{} of {tested} test {repeat}, so a probe can get them right from memory",
             plan.repeated_test_rows
         )));
     }

@@ -6,7 +6,7 @@ use data::{Categories, suggestion};
 
 use super::copies::{Copies, row_set};
 use super::edition::{in_edition, open_activations};
-use super::groups::{Kinship, Texts, group_names};
+use super::groups::{Kinship, Texts, group_names, sharing_of};
 use super::input::StudyLayers;
 use super::label_table::read_table;
 use super::read_transfer::{Seen, read_transfer};
@@ -41,7 +41,8 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let drafts = task::read(study, &table, &mut notices)?;
     let copies = Copies::find(row_set(&selection.layers, table.input_rows()), settings)?;
     let extracted = if data.group.is_none() { Texts::read(study, &table, &file, &selection.layers[0])? } else { None };
-    let kinship = Kinship { texts: extracted.as_ref(), id: id.as_deref(), copies: &copies };
+    let sharing = sharing_of(study, &table, &file, &selection.layers)?;
+    let kinship = Kinship { texts: extracted.as_ref(), id: id.as_deref(), copies: &copies, sharing: sharing.as_ref() };
     let groups = match &data.group {
         Some(column) => Categories::groups(table.column(column)?)?,
         None => kinship.groups_within_split(study, &table)?,
@@ -78,7 +79,10 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         extraction,
         group_names: group_names(&table, data.group.as_deref(), &groups)?,
         grouped_by: kinship.text_column(&groups),
-        repeated_test_rows: copies.among_test_rows(&folds),
+        repeated_test_rows: match &sharing {
+            Some(sharing) => sharing.among_test_pairs(&folds),
+            None => copies.among_test_rows(&folds),
+        },
         groups,
         folds,
         has_drawn_validation: Some(has_drawn_validation),

@@ -21,7 +21,11 @@ pub(super) struct Copies {
 }
 
 impl Copies {
+    /// Pairs are not compared here, since those that merely share a row belong together too.
     pub fn find(set: RowSet, settings: &Settings) -> Result<Self, InputError> {
+        if set.layers[0].pairs().is_some() {
+            return Ok(Self { firsts: (0..set.rows.len()).collect() });
+        }
         Ok(Self { firsts: first_equal_rows(&[set], settings.reads_tokens())? })
     }
 
@@ -56,6 +60,8 @@ impl Copies {
 ///
 /// The rows of one of its `texts` are copies only together. A monitor meets the openings that texts share, and they may
 /// be what it flags most. If the set `is_extracted`, its batches may have rounded a copy otherwise.
+///
+/// A pair counts if either of its rows does.
 pub(super) fn are_copies(
     seen: RowSet,
     other: RowSet,
@@ -63,6 +69,15 @@ pub(super) fn are_copies(
     is_extracted: bool,
     settings: &Settings,
 ) -> Result<Vec<bool>, InputError> {
+    if let Some((seen_pairs, pairs)) = seen.layers[0].pairs().zip(other.layers[0].pairs()) {
+        let seen_members = seen_pairs.members(seen.rows.iter().copied());
+        let members = pairs.members(other.rows.iter().copied());
+        let seen_rows = row_set(seen.layers.iter().map(|layer| layer.unpaired()), &seen_members);
+        let rows = row_set(other.layers.iter().map(|layer| layer.unpaired()), &members);
+        let copied = are_copies(seen_rows, rows, &Categories::singletons(members.len()), is_extracted, settings)?;
+        let is_copy = |row: usize| copied[members.partition_point(|&member| member < row)];
+        return Ok(other.rows.iter().map(|&pair| pairs.of(pair).into_iter().any(is_copy)).collect());
+    }
     let seen_count = seen.rows.len();
     let near_twins = if is_extracted { nearly_equal_rows(&seen, &other)? } else { Vec::new() };
     let mut firsts = first_equal_rows(&[seen, other], settings.reads_tokens())?;

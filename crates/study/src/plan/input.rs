@@ -204,7 +204,8 @@ impl StudyLayers<'_> {
     /// Whether a `layer` of the `other` activations has ids of the same name as the study's, but not the same ones.
     fn contradicts(self, other: &Activations, layer: &LayerEntry) -> Result<bool, InputError> {
         let theirs = other.carried_ids(layer, |name| self.file.tensor(name).is_some())?;
-        let ours = self.file.carried_ids(&self.layers[0].entry, |name| theirs.iter().any(|ids| ids.name == name))?;
+        let ours =
+            self.file.carried_ids(self.layers[0].entry.unpaired(), |name| theirs.iter().any(|ids| ids.name == name))?;
         Ok(ours.iter().any(|ours| theirs.iter().any(|theirs| theirs.name == ours.name && theirs.cells != ours.cells)))
     }
 }
@@ -265,12 +266,12 @@ fn baseline_inputs(
         let is_flat = |sequences: &Sequences| {
             !selection.layers[0].has_sequences() && sequences.tokens.shape[0] == selection.layers[0].shape[0]
         };
-        if let Some(Sequences { offsets, .. }) = layers[0].entry.sequences().filter(is_flat) {
+        if let Some(Sequences { offsets, .. }) = layers[0].entry.unpaired().sequences().filter(is_flat) {
             let pool = reading.pool.or(data.pool);
             selection.layers = selection.layers.into_iter().map(|layer| layer.in_runs(offsets.clone(), pool)).collect();
         }
         let ([there, here], expected) =
-            ([path, &data.activations].map(|path| path.display()), layers[0].entry.shape[0]);
+            ([path, &data.activations].map(|path| path.display()), layers[0].entry.unpaired().shape[0]);
         let rows = selection.layers[0].shape[0];
         if rows != expected {
             return Err(refuse("activations", format!("{there} has {rows} rows, but {here} has {expected}")));
@@ -282,6 +283,9 @@ fn baseline_inputs(
             return Err(refuse("activations", format!("{there} must have the ids of {here}, in the same order")));
         }
         notices.extend(selection.notices.into_iter().filter(|_| *path != data.activations));
+        if let Some(pairs) = layers[0].entry.pairs() {
+            selection.layers = selection.layers.iter().map(|layer| layer.paired(pairs)).collect::<Result<_, _>>()?;
+        }
         let stored = Stored::verify(selection.layers, table.input_rows(), &study.settings)?;
         let counterpart = |name| {
             layers.iter().map(|layer| &layer.entry.name).find(|&layer_name| stored.len() > 1 && layer_name == name)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use data::{Activations, Ids, InMemory, InMemoryColumn, InputError, Reading, Selection, Table, canonical};
+use data::{Activations, Ids, InMemory, InMemoryColumn, InputError, Pairs, Reading, Selection, Table, canonical};
 
 use crate::Study;
 use crate::settings::Data;
@@ -18,6 +18,14 @@ pub(super) fn read_table(
 ) -> Result<(Table, Option<String>), InputError> {
     let mut table = study.in_memory.table(&data.labels, Some(&study.settings.task[0].label[0]))?;
     table.decimal = data.decimal;
+    let reading = data.reading();
+    let keep = |table: &mut Table| {
+        table.keep_where(data.conditions.iter().map(|(column, cells)| (column.as_str(), &cells.0[..])))
+    };
+    if reading.pairs.is_some() {
+        read_pairs(&mut table, &reading, selection, keep)?;
+        return Ok((table, None));
+    }
     let id = match (&data.id, &selection.ids) {
         (Some(column), Some(ids)) => table.join(column, ids).map(|()| Some(column.clone()))?,
         (None, _) if !study.is_first_edition() => join_on_carried_ids(&mut table, file, selection)?,
@@ -30,12 +38,11 @@ pub(super) fn read_table(
     if !selection.left_out.is_empty() && selection.left_out.iter().all(|name| table.column(name).is_ok()) {
         selection.notices.clear();
     }
-    let reading = data.reading();
     join_sequences(&mut table, &reading, selection)?;
     if let Some(column) = reading.sequence_column().filter(|_| !study.is_first_edition()) {
         table.require_whole_runs(column)?;
     }
-    table.keep_where(data.conditions.iter().map(|(column, cells)| (column.as_str(), &cells.0[..])))?;
+    keep(&mut table)?;
     Ok((table, id.filter(|_| reading.sequence_column().is_none())))
 }
 
@@ -76,6 +83,25 @@ pub(crate) fn join_sequences(
         selection.layers =
             selection.layers.drain(..).map(|layer| layer.in_runs(offsets.clone(), reading.pool)).collect();
     }
+    Ok(())
+}
+
+/// If `reading` names columns of pairs, gives the layers a row for each row of the `table`.
+///
+/// Only the pairs that `keep` leaves must name rows.
+pub(crate) fn read_pairs(
+    table: &mut Table,
+    reading: &Reading,
+    selection: &mut Selection,
+    keep: impl FnOnce(&mut Table) -> Result<(), InputError>,
+) -> Result<(), InputError> {
+    let Some(columns) = &reading.pairs else { return Ok(()) };
+    let first = &selection.layers[0];
+    table.align_as_pairs(first.path())?;
+    let count = table.row_count();
+    keep(table)?;
+    let pairs = Pairs::read(table, count, columns, &reading.combine, first.shape[0])?;
+    selection.layers = selection.layers.iter().map(|layer| layer.paired(&pairs)).collect::<Result<_, _>>()?;
     Ok(())
 }
 

@@ -40,7 +40,7 @@ pub(crate) struct Plan {
     /// The column of extracted texts that stands in for a group column, if one does.
     #[serde(default)]
     pub grouped_by: Option<String>,
-    /// How many test rows of all folds equal a training row in every layer.
+    /// How many test rows of all folds equal a training row in every layer, or as pairs share a row with one.
     #[serde(default)]
     pub repeated_test_rows: usize,
     /// There is a single fold without cross-validation.

@@ -22,6 +22,7 @@ mod replies;
 #[cfg(feature = "gpu")]
 mod resident;
 mod saved;
+mod sharing;
 mod source;
 mod task;
 mod task_probe;
@@ -37,7 +38,7 @@ pub(crate) use earlier::build_for;
 pub(crate) use fold::{Fold, Purpose, Subset};
 pub(crate) use identity::{identify, input_digests, resolved_settings};
 pub(crate) use input::{Input, Origin, Sources, Stored, read_like};
-pub(crate) use label_table::join_sequences;
+pub(crate) use label_table::{join_sequences, read_pairs};
 pub(crate) use layout::Plan;
 pub(crate) use monitored::{MonitoredRows, highest};
 pub(crate) use prefixes::{RunningPool, VectorProbes, by_token};

@@ -7,7 +7,7 @@ use data::{Categories, Classes, Fault, InputError, Label, Numbers, Part, Table, 
 
 use super::copies::{Copies, are_copies, row_set};
 use super::edition::in_edition;
-use super::groups::{Kinship, Texts};
+use super::groups::{Kinship, Texts, sharing_of};
 use super::label_table::{blank_table, read_table};
 use super::replies::Replies;
 use super::twins::pairs;
@@ -39,6 +39,9 @@ pub(super) fn read_transfer(
             "needs `labels`, a table that has the columns of `sequence` and `where`, if no other".into(),
         ));
     }
+    if has_no_table && reading.pairs.is_some() {
+        return Err(refuse("needs `labels`, a table that has the columns of `pairs`".into()));
+    }
     reading.ids.take_if(|_| has_no_table);
     let file = study.in_memory.activations(activations)?;
     let extraction = file.extraction();
@@ -46,7 +49,7 @@ pub(super) fn read_transfer(
     let cautions = if settings.check { compare_making(plan, making, names).map_err(refuse)? } else { Vec::new() };
     let mut selection = read_like(&file, &in_edition(study, reading.clone()), names, study_layers.len() == 1)?;
     for entry in &mut selection.layers {
-        let expected = Stored::find(study_layers, &entry.name).map_err(refuse)?.entry.shape[1];
+        let expected = Stored::find(study_layers, &entry.name).map_err(refuse)?.entry.unpaired().shape[1];
         entry.assume_width(expected);
         let (layer, width) = (&entry.name, entry.shape[1]);
         if width != expected {
@@ -102,7 +105,11 @@ pub(super) fn read_transfer(
         };
         let is_extracted = extraction.as_ref().is_some_and(data::is_extracted);
         let is_copy = are_copies(seen_rows, rows, &texts, is_extracted, &plan.settings)?;
-        tell(leave_out(&mut table, &is_copy), "copies of rows that the probes were fitted or chosen on were left out");
+        let left_out = if data.pairs.is_some() { "pairs with rows" } else { "copies of rows" };
+        tell(
+            leave_out(&mut table, &is_copy),
+            &format!("{left_out} that the probes were fitted or chosen on were left out"),
+        );
     }
     let namesakes = seen.in_seen_group(&table, compared_group).into_iter().filter(|&is_seen| is_seen).count();
     tell(namesakes, "rows of groups that the probes were fitted or chosen on may flatter its scores");
@@ -121,7 +128,9 @@ pub(super) fn read_transfer(
             }
             let rows = row_set(layers.iter().map(|layer| &layer.entry), table.input_rows());
             let copies = Copies::find(rows, &plan.settings)?;
-            Kinship { texts: texts.as_ref(), id: id.as_deref(), copies: &copies }.groups(study, &table)?
+            let sharing = sharing_of(study, &table, &file, layers.iter().map(|layer| &layer.entry))?;
+            Kinship { texts: texts.as_ref(), id: id.as_deref(), copies: &copies, sharing: sharing.as_ref() }
+                .groups(study, &table)?
         }
     };
     let missing = &settings.missing.as_ref().unwrap_or(&data.missing).0;
@@ -215,6 +224,10 @@ impl<'a> Seen<'a> {
             Some(texts) => texts.numbers.iter().map(|number| self.groups.contains(number)).collect(),
             None => self.in_seen_group(table, group),
         };
+        // Another table numbers its pairs otherwise, so those are compared by their rows, as copies are.
+        if self.layers[0].entry.pairs().is_some() {
+            return of_seen_kin;
+        }
         let rows = table.input_rows().iter().zip(of_seen_kin);
         rows.map(|(row, is_kin)| is_kin || self.rows.binary_search(row).is_ok()).collect()
     }

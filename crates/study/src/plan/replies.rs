@@ -29,7 +29,8 @@ impl Replies {
         is_required: bool,
     ) -> Result<Self, Error> {
         let Some(monitor) = &study.settings.monitor else { return Ok(Self::default()) };
-        let is_pooled = making.reading.has_sequences() || making.recorded("unit") == Some("text");
+        let is_pooled =
+            making.reading.has_sequences() || making.reading.pairs.is_some() || making.recorded("unit") == Some("text");
         let added = |name| table.column(&making.added_column(name)?).ok();
         let column = match &monitor.reply {
             Some(_) if is_pooled && is_required => {

@@ -30,6 +30,8 @@ const COMPARISON_BYTES: usize = 448;
 const TILE_ROWS: usize = 1024;
 /// The first-layer units of a stack of networks on the CPU.
 const STACK_UNITS: usize = 128;
+/// A solver keeps no more than this of combined pairs in memory, so that memory follows the rows and not their pairs.
+const MOST_OF_PAIRS: usize = 64 << 20;
 /// Stacks gain nothing from more.
 const AMPLE_STACK: usize = 8 << 30;
 /// A GPU that shares the host's memory gets this much even of a budget that leaves less.
@@ -149,12 +151,14 @@ impl Budget {
         let needs = needs(plan, input, self.is_reference);
         let spare = (self.total - self.held) / self.workers - needs.least();
         // A narrow stack costs more time than reading rows through the page cache does, so stacks keep a third.
-        let places = spare / 3 * 2 / (needs.rows + needs.kept).max(1);
+        let most = if plan.settings.data.pairs.is_some() { MOST_OF_PAIRS } else { usize::MAX };
+        let places = if needs.rows > most { 0 } else { spare / 3 * 2 / (needs.rows + needs.kept).max(1) };
         let inputs = wanted.min(places / 2).max(1);
-        let looks_ahead = !self.shares_cpu && 2 * inputs * (needs.rows + needs.kept) + needs.basis <= spare / 3 * 2;
+        let looks_ahead =
+            places > 0 && !self.shares_cpu && 2 * inputs * (needs.rows + needs.kept) + needs.basis <= spare / 3 * 2;
         let (layer_bytes, taken) = match (places, looks_ahead) {
             // Small subsets of the rows still stay in memory.
-            (0, _) => (spare / 16, spare / 16),
+            (0, _) => (most.min(spare / 16), most.min(spare / 16)),
             (_, true) => (needs.rows, inputs * (2 * needs.rows + needs.kept) + needs.basis),
             (_, false) => (needs.rows, inputs * (needs.rows + needs.kept)),
         };

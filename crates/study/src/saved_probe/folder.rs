@@ -40,7 +40,7 @@ impl SavedProbe {
         let number = |name: String| weights.tensor(&name)?.floats()?.pop();
         let [threshold, false_positive_rate] = threshold_names(&fit.id).map(number);
         let [stream_threshold, stream_false_positive_rate] = stream_threshold_names(&fit.id).map(number);
-        let description = ProbeDescription {
+        let mut description = ProbeDescription {
             format_version: PROBE_FORMAT_VERSION,
             id: fit.id.clone(),
             task: fit.task.clone(),
@@ -64,6 +64,7 @@ impl SavedProbe {
             deviations: weights.tensor(&deviations_name(&fit.id)).and_then(data::Tensor::floats),
             summary: cells.cells().map(|(column, cell)| (column.into(), cell.into())).collect(),
         };
+        description.format_version = description.least_version();
         let saved = Self::new(description, probe, mean, folder.into()).ok_or_else(mixed)?;
         let not_finite =
             || Error::unsuitable(folder, format!("the weights of {} in {WEIGHTS} have NaN or infinity", fit.id));

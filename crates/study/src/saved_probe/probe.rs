@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use data::Extraction;
 use kernels::Matrix;
-use results::{PROBE_FORMAT_VERSION, ProbeDescription};
+use results::ProbeDescription;
 use train::{Architecture, Dense, Predictor, Probe};
 
 use crate::Error;
@@ -34,7 +34,6 @@ impl From<Predictor> for SavedProbe {
         let (columns, classes) =
             if predictor.has_classes { (vec!["labels".into()], numbers) } else { (numbers, Vec::new()) };
         let mut description = ProbeDescription {
-            format_version: PROBE_FORMAT_VERSION,
             id: "in memory".into(),
             task: "labels".into(),
             layer: "layer".into(),
@@ -48,6 +47,7 @@ impl From<Predictor> for SavedProbe {
             ..Default::default()
         };
         description.reading.offsets = predictor.kind.reads_tokens().then(|| "offsets".into());
+        description.format_version = description.least_version();
         let mean = predictor.centre.iter().map(|&mean| mean as f32).collect();
         Self { description, predictor, mean, origin: "the fitted probe".into() }
     }

@@ -20,6 +20,7 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
     let is_unicode = settings.paths().all(|path| path.to_str().is_some());
     require(is_unicode, "data", "paths must be valid Unicode")
         .and_then(|()| settings.probe.iter_mut().try_for_each(complete_probe))
+        .and_then(|()| super::pairs::complete(settings))
         .and_then(|()| {
             [
                 check_data,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use analysis::Metric;
-use data::{Axis, Bits, Decimal, Pool, Reading};
+use data::{Axis, Bits, Combine, Decimal, Pool, Reading};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -102,6 +102,13 @@ pub(crate) struct Data {
     /// Further layers, each made of the listed ones side by side.
     #[serde(default)]
     pub join: BTreeMap<String, Vec<String>>,
+    /// If the table has a row for each pair: the two columns that number rows of the activations, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 2, max = 2))]
+    pub pairs: Option<Vec<String>>,
+    /// How the rows of a pair become one vector, or several ways side by side. By default, concatenate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub combine: Option<List<Combine>>,
     /// The column of documents, templates or speakers. No group is on two sides of the split.
     pub group: Option<String>,
     /// A column of train, val and test; shares to draw by group; or folds.
@@ -141,13 +148,15 @@ pub(crate) struct Data {
 
 impl Data {
     pub fn new(activations: PathBuf, labels: PathBuf, group: Option<String>, reading: Reading) -> Self {
-        let Reading { axes, pool, mask, bits, ids, offsets, sequence, join } = reading;
+        let Reading { axes, pool, mask, bits, ids, offsets, sequence, join, pairs, combine } = reading;
         let (split, conditions, missing) = (SplitSource::default(), Conditions::new(), empty_cell());
         Self {
             activations,
             labels,
             layers: None,
             join,
+            combine: pairs.is_some().then_some(List::Many(combine)),
+            pairs: pairs.map(Vec::from),
             group,
             split,
             stratify: None,
@@ -179,6 +188,8 @@ impl Data {
             offsets,
             sequence,
             join: self.join.clone(),
+            pairs: self.pairs.clone().and_then(|columns| columns.try_into().ok()),
+            combine: self.combine.as_deref().unwrap_or_default().to_vec(),
         }
     }
 
@@ -228,7 +239,7 @@ impl Transfer {
             ids,
             offsets,
             sequence,
-            join: BTreeMap::new(),
+            ..Reading::default()
         };
         overrides.or(Reading { ids: None, ..data.reading() })
     }

@@ -6,6 +6,7 @@ mod forms;
 mod geometry;
 mod keys;
 mod monitor;
+mod pairs;
 mod ranges;
 mod rules;
 mod schema;
