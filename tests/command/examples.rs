@@ -12,7 +12,7 @@ fn run(name: &str) -> Output {
 fn assert_draws(example: &str, titles: &[&str]) {
     let page = run(example).page();
     for title in titles {
-        assert!(page.contains(&format!("<figcaption>{title}")), "{title}");
+        assert!(page.contains(&format!("<span class=\"title\">{title}")), "{title}");
     }
 }
 

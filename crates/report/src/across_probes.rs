@@ -16,13 +16,15 @@ pub(crate) fn capacity(results: &Results, probes: &[LayerSweep]) -> Option<Chart
     let point = |(size, rows): (Option<String>, Vec<&CapacityRow>)| {
         let y = mean(&rows, |row| row.val.get())?;
         let x = y - mean(&rows, |row| row.val_control.get())?;
-        let size = size.map_or(String::new(), |size| format!("{size}, "));
-        Some(Point { x, y, band: None, label: format!("{size}selectivity {}", metric.difference.show(x)) })
+        let start = size.as_ref().map_or(String::new(), |size| format!("{size}, "));
+        let label = format!("{start}selectivity {}", metric.difference.show(x));
+        Some((Point { x, y, band: None, label }, size.unwrap_or_default()))
     };
     let series = |(index, sweep): (usize, &LayerSweep)| {
         let rows = results.capacity.of_probe(&sweep.rows[0]).filter(|row| row.layer == *layer);
         let by_size = grouped(rows, |row| sizes(&row.setting).next());
-        Series::new(sweep.probe(), Style::nth(index), by_size.into_iter().filter_map(point))
+        let (points, tags): (Vec<Point>, Vec<String>) = by_size.into_iter().filter_map(point).unzip();
+        Series { tags, ..Series::new(sweep.probe(), Style::nth(index), points) }
     };
     let title = format!("Capacity on {layer}: a point for each size");
     let y_title = format!("Validation {}", metric.name);

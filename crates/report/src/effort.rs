@@ -8,29 +8,40 @@ use crate::numbers::{Notation, without_interval};
 use crate::rows::{grouped, mean, range};
 use crate::sweep::LayerSweep;
 
-/// The learning curve of the selected layer, with its controls.
-pub(crate) fn learning_curve(results: &Results, sweep: LayerSweep) -> Option<Chart> {
-    let focus = sweep.focus();
+/// The learning curves of a task's probes, each on its selected layer. Several probes' controls get a chart of their own.
+pub(crate) fn learning_curves(results: &Results, probes: &[LayerSweep]) -> Vec<Chart> {
+    let first = probes[0];
+    let draw = |title: String, series| {
+        let plot = Plot::new(title, format!("Validation {}", first.metric.name), first.metric.notation, series);
+        let axis = Axis::counts("Training rows", plot.points().map(|point| point.x));
+        Plot { band_meaning: "the range over repeats", ..plot }.draw(axis, None)
+    };
+    if probes.len() == 1 {
+        let series = vec![
+            Series::new("real labels", Style::REAL, learning_curve(results, first, Some(LabelKind::Real))),
+            Series::new(first.controls_name(), Style::CONTROL, learning_curve(results, first, first.control_kind())),
+        ];
+        return Vec::from_iter(draw(format!("Learning curve of {}", first.focus().layer), series));
+    }
+    let chart = |(labels, kind): (&str, Option<LabelKind>)| {
+        let series = |(index, &sweep): (usize, &LayerSweep)| {
+            let name = format!("{}, {}", sweep.probe(), sweep.focus().layer);
+            Series::new(name, Style::nth(index), learning_curve(results, sweep, kind))
+        };
+        draw(format!("Learning curve of each probe on {labels}"), probes.iter().enumerate().map(series).collect())
+    };
+    let kinds = [("real labels", Some(LabelKind::Real)), (first.controls_name(), first.control_kind())];
+    kinds.into_iter().filter_map(chart).collect()
+}
+
+fn learning_curve(results: &Results, sweep: LayerSweep, kind: Option<LabelKind>) -> Vec<Point> {
     let point = |(_, rows): (usize, Vec<&CurveRow>)| {
         let x = mean(&rows, |row| Some(row.n_train as f64))?;
         let score = |row: &CurveRow| row.score.get();
         Some(Point { x, y: mean(&rows, score)?, band: range(&rows, score), label: format!("{x:.0} rows") })
     };
-    let series = |name, style, kind: Option<LabelKind>| {
-        let by_size = grouped(results.curves.at(focus).filter(|row| Some(row.labels) == kind), |row| row.size);
-        Series::new(name, style, by_size.into_iter().filter_map(point))
-    };
-    let plot = Plot::new(
-        format!("Learning curve of {}", focus.layer),
-        format!("Validation {}", sweep.metric.name),
-        sweep.metric.notation,
-        vec![
-            series("real labels", Style::REAL, Some(LabelKind::Real)),
-            series(sweep.controls_name(), Style::CONTROL, sweep.control_kind()),
-        ],
-    );
-    let axis = Axis::counts("Training rows", plot.points().map(|point| point.x));
-    Plot { band_meaning: "Bands: the range over repeats", ..plot }.draw(axis, None)
+    let rows = results.curves.at(sweep.focus()).filter(|row| Some(row.labels) == kind);
+    grouped(rows, |row| row.size).into_iter().filter_map(point).collect()
 }
 
 pub(crate) fn compression(results: &Results, sweep: LayerSweep) -> Option<Chart> {

@@ -68,11 +68,15 @@ pub(crate) fn baseline_name<'a>(results: &'a Results, layer: &'a str) -> &'a str
     results.baselines.get(layer).map_or(layer, |baseline| &baseline.name)
 }
 
+/// The selected layer's comparison with the baseline that it leads by least.
+pub(crate) fn closest_baseline<'a>(results: &'a Results, sweep: LayerSweep<'a>) -> Option<&'a ComparisonRow> {
+    let difference = |row: &ComparisonRow| row.difference.unwrap_or(f64::MAX);
+    against_baselines(results, sweep, sweep.selected()?).min_by(|a, b| difference(a).total_cmp(&difference(b)))
+}
+
 /// The baseline that the selected layer leads by least, its score, and that lead.
 pub(crate) fn strongest_baseline<'a>(results: &'a Results, sweep: LayerSweep<'a>) -> Option<(&'a str, Shown, Shown)> {
-    let difference = |row: &ComparisonRow| row.difference.unwrap_or(f64::MAX);
-    let closest =
-        against_baselines(results, sweep, sweep.selected()?).min_by(|a, b| difference(a).total_cmp(&difference(b)))?;
+    let closest = closest_baseline(results, sweep)?;
     let baseline = sweep.baselines().find(|baseline| baseline.layer == closest.against)?;
     let score = Shown::plain(sweep.contrast.notation, baseline.metrics.get(closest.metric).map(|score| score.value));
     Some((baseline_name(results, &baseline.layer), score, lead(sweep, closest)))

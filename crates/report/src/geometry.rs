@@ -11,6 +11,7 @@ use crate::grid::{Line, Table};
 use crate::numbers::{Notation, Shown};
 use crate::rows::{grouped, mean};
 use crate::sweep::LayerSweep;
+use crate::terms;
 
 /// More classes than colours would make the view unreadable.
 const DRAWN_CLASSES: usize = 7;
@@ -20,9 +21,11 @@ pub(crate) struct Geometry<'a> {
     layer: &'a str,
     directions: Vec<Table>,
     maps: Vec<HeatMap>,
+    direction_terms: Vec<(&'static str, &'static str)>,
     view: Option<Chart>,
     view_checks: Option<Table>,
     erasure: Option<Table>,
+    erasure_terms: Vec<(&'static str, &'static str)>,
     erasure_chart: Option<Chart>,
     notes: Vec<String>,
 }
@@ -33,7 +36,7 @@ impl<'a> Geometry<'a> {
         let stability: Vec<&StabilityRow> = results.stability.at(focus).collect();
         let erasure: Vec<&ErasureRow> = results.erasure.at(focus).collect();
 
-        let by_variant = |row: &&StabilityRow| Entry::of_stability(row, row.variant.clone());
+        let by_variant = |row: &&StabilityRow| Entry::of_stability(row, row.variant.clone(), focus.target);
         let methods = stability.iter().filter(|row| row.variation == Variation::Method && row.against.is_none());
         let refits = stability.iter().filter(|row| {
             matches!(
@@ -45,27 +48,30 @@ impl<'a> Geometry<'a> {
                     | Variation::Seed(_)
             ) && row.against.is_some()
         });
-        let refits = refits.map(|row| Entry::of_stability(row, row.variation.to_string()));
+        let refits = refits.map(|row| Entry::of_stability(row, row.variation.to_string(), focus.target));
         let twins = stability.iter().filter(|row| row.variation == Variation::Twins);
         let directions = [
             table("Method", methods.map(by_variant)),
             table("Mean over refits, against the probe", refits),
             table("On twins", twins.map(by_variant)),
         ];
+        let directions: Vec<Table> = directions.into_iter().flatten().collect();
+        let view_checks =
+            table("Space", stability.iter().filter(|row| row.variation == Variation::View).map(by_variant));
+        let erasure_table = table("Eraser", erasure.iter().copied().map(Entry::of_erasure));
 
         let of_stability = stability.iter().map(|row| (row.variant.as_str(), &row.note));
         let of_erasure = erasure.iter().map(|row| (row.method.name(), &row.note));
         let noted = grouped(of_stability.chain(of_erasure).filter(|(_, note)| !note.is_empty()), |noted| noted);
         Self {
             layer: &focus.layer,
-            directions: directions.into_iter().flatten().collect(),
+            direction_terms: terms::explained(directions.iter().chain(&view_checks).flat_map(Table::headings)),
+            directions,
             maps: maps(results, sweep, &stability),
             view: view(&results.view.at(focus).collect::<Vec<_>>()),
-            view_checks: table(
-                "Space",
-                stability.iter().filter(|row| row.variation == Variation::View).map(by_variant),
-            ),
-            erasure: table("Eraser", erasure.iter().copied().map(Entry::of_erasure)),
+            view_checks,
+            erasure_terms: terms::explained(erasure_table.iter().flat_map(Table::headings)),
+            erasure: erasure_table,
             erasure_chart: erasure_by_depth(results, sweep),
             notes: noted.into_iter().take(8).map(|((subject, note), _)| format!("{subject}: {note}")).collect(),
         }
@@ -82,9 +88,11 @@ struct Entry {
 }
 
 impl Entry {
-    fn of_stability(row: &StabilityRow, line: String) -> Self {
+    fn of_stability(row: &StabilityRow, line: String, target: Target) -> Self {
         let column = format!("{} {}", row.dataset.as_deref().unwrap_or(""), heading(&row.measure)).trim().into();
-        Self { line, column, notation: notation(&row.measure), value: row.value, interval: row.interval }
+        let is_share = row.measure == GeometryMeasure::Agreement && target == Target::Classes;
+        let notation = if is_share { Notation::Percent } else { notation(&row.measure) };
+        Self { line, column, notation, value: row.value, interval: row.interval }
     }
 
     fn of_erasure(row: &ErasureRow) -> Self {
@@ -100,7 +108,11 @@ impl Entry {
 }
 
 fn heading(measure: &GeometryMeasure) -> String {
-    measure.name().replace('_', " ")
+    // What follows a colon is the name of one of the user's columns.
+    match measure.name().split_once(':') {
+        Some((kind, column)) => format!("{kind}: {column}"),
+        None => measure.name().replace('_', " "),
+    }
 }
 
 fn notation(measure: &GeometryMeasure) -> Notation {
@@ -138,7 +150,7 @@ fn table(heading: &str, entries: impl Iterator<Item = Entry>) -> Option<Table> {
 
 fn maps(results: &Results, sweep: LayerSweep, stability: &[&StabilityRow]) -> Vec<HeatMap> {
     // A column may have so many values that only some are drawn.
-    let map = |title: &str, sides: [&str; 2], shading: Shading, variation: &Variation, measure: &GeometryMeasure| {
+    let map = |title: &str, sides: [&str; 2], variation: &Variation, measure: &GeometryMeasure| {
         let of_variation = stability.iter().filter(|row| row.variation == *variation);
         let rows = of_variation.filter(|row| row.measure == *measure);
         let is_angle = *measure == GeometryMeasure::Angle;
@@ -149,11 +161,16 @@ fn maps(results: &Results, sweep: LayerSweep, stability: &[&StabilityRow]) -> Ve
         let names = grouped(entries.clone().flat_map(|(row, column, _)| [row, column]), |name| name);
         let drawn = drawn(names.iter().map(|(name, _)| *name));
         let entries = entries.filter(|(row, column, _)| drawn.contains(row) && drawn.contains(column));
-        HeatMap::new((HeatMap::title(title, names.len() > MOST_DRAWN), sides), shading, is_angle, entries)
+        let title = HeatMap::title(title, names.len() > MOST_DRAWN);
+        let shading = Shading { notation: sweep.metric.notation, ..Shading::SHARE };
+        if is_angle {
+            HeatMap::of_angles(title, sides[0], entries)
+        } else {
+            HeatMap::new((title, sides), shading, false, entries)
+        }
     };
-    let angles = |title: &str, side: &str, variation: &Variation| {
-        map(title, [side; 2], Shading::ANGLE, variation, &GeometryMeasure::Angle)
-    };
+    let angles =
+        |title: &str, side: &str, variation: &Variation| map(title, [side; 2], variation, &GeometryMeasure::Angle);
     let mut maps = vec![angles("Mean angle between methods", "Method", &Variation::Method)];
     maps.push(angles_between_layers(results, sweep));
 
@@ -161,8 +178,7 @@ fn maps(results: &Results, sweep: LayerSweep, stability: &[&StabilityRow]) -> Ve
     for (variation, _) in grouped(stability.iter(), |row| &row.variation) {
         let Variation::By(column) = variation else { continue };
         let title = format!("Held-out {}, fitted on one {column} and scored on another", sweep.metric.name);
-        let shading = Shading { notation: sweep.metric.notation, ..Shading::SHARE };
-        maps.push(map(&title, ["Fitted on", "Scored on"], shading, variation, &score));
+        maps.push(map(&title, ["Fitted on", "Scored on"], variation, &score));
         maps.push(angles(&format!("Mean angle between the probes of each {column}"), column, variation));
     }
     maps.into_iter().flatten().collect()
@@ -173,7 +189,7 @@ fn angles_between_layers(results: &Results, sweep: LayerSweep) -> Option<HeatMap
     let rows = results.angles.of_probe(sweep.focus());
     let title = format!("Mean angle between layers, by {}", rows.clone().next()?.method);
     let pairs = rows.map(|row| (row.layer.as_str(), row.other_layer.as_str(), row.degrees));
-    HeatMap::new((HeatMap::title(&title, sweep.layers.len() > MOST_DRAWN), ["Layer"; 2]), Shading::ANGLE, true, pairs)
+    HeatMap::of_angles(HeatMap::title(&title, sweep.layers.len() > MOST_DRAWN), "Layer", pairs)
 }
 
 fn view(rows: &[&ViewRow]) -> Option<Chart> {

@@ -10,6 +10,13 @@ pub(crate) struct Table {
     pub rows: Vec<Line>,
 }
 
+impl Table {
+    /// The names of its columns and of its rows.
+    pub fn headings(&self) -> impl Iterator<Item = &str> + Clone {
+        self.header.iter().chain(self.rows.iter().map(|row| &row.name)).map(String::as_str)
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct Line {
     name: String,

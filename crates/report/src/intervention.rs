@@ -42,6 +42,7 @@ pub(crate) struct Intervention<'a>(Vec<&'a InterventionRow>);
 pub(crate) struct Section<'a> {
     layer: &'a str,
     behaviour: &'a str,
+    towards: &'a str,
     chart: Option<Chart>,
     table: Table,
     side_effects: Option<Table>,
@@ -105,8 +106,8 @@ impl<'a> Intervention<'a> {
         Section {
             layer,
             behaviour,
-            chart: Plot { band_meaning: "Bands: 95% intervals, and the range of the random ones", ..plot }
-                .draw(axis, None),
+            towards,
+            chart: Plot { band_meaning: "95% intervals, and the range of the random ones", ..plot }.draw(axis, None),
             table: self.table(),
             side_effects: self.side_effects().table(),
         }

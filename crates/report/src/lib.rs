@@ -10,6 +10,8 @@ mod grid;
 mod intervention;
 mod monitor;
 mod numbers;
+mod overview;
+mod packing;
 mod page;
 mod paragraph;
 mod paths;
@@ -19,6 +21,7 @@ mod side_effects;
 mod similarity;
 mod study;
 mod sweep;
+mod terms;
 mod transfer;
 mod units;
 

@@ -35,6 +35,9 @@ impl Notation {
     pub fn show(self, value: f64) -> String {
         let is_extreme = value.abs() >= 1e6 || (value != 0.0 && value.abs() < 1e-3);
         match self {
+            // A small share must not read as none.
+            Self::Percent if value > 0.0 && value < 1e-5 => "<0.001%".into(),
+            Self::Percent if value > 0.0 && value < 1e-3 => format!("{:.3}%", 100.0 * value),
             Self::Percent => format!("{:.1}%", 100.0 * value),
             Self::Points => format!("{:+.1}", 100.0 * value),
             Self::Plain | Self::Amount if is_extreme => format!("{value:.2e}"),

@@ -11,16 +11,26 @@ use results::{Contents, Error, FORMAT_VERSION, FolderLock, ReadError, Results, r
 use serde::Serialize;
 
 use crate::audit::{self, Audit, MethodRow};
+use crate::numbers::counted;
+use crate::overview::Overview;
+use crate::packing::packed;
 use crate::paths::without_folders;
 use crate::section::TaskSection;
 use crate::study::StudyFacts;
 use crate::{paragraph, similarity};
 
+/// With more tasks than this, an overview stands for the verdicts and each task folds away.
+const MOST_OPEN_TASKS: usize = 6;
+/// With more tasks than this, each is compressed until a reader opens it.
+const MOST_UNPACKED_TASKS: usize = 32;
+/// With more rows than this in the summary, such a task has only its verdict, its first figure and its audit.
+const MOST_ROWS_IN_FULL: usize = 10_000;
+
 macro_rules! templates {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../templates/", $name)))),*] };
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../templates/", $name)))),*] };
 }
 
-const TEMPLATES: [(&str, &str); 11] = templates![
+const TEMPLATES: &[(&str, &str)] = templates![
     "monitor.html",
     "page.html",
     "parts.html",
@@ -30,8 +40,13 @@ const TEMPLATES: [(&str, &str); 11] = templates![
     "run.html",
     "chart.html",
     "heat_map.html",
+    "overview.html",
+    "folded.html",
     "style.css",
-    "download.js"
+    "print.css",
+    "download.js",
+    "links.js",
+    "overview.js"
 ];
 
 /// What is made of a results folder.
@@ -56,6 +71,8 @@ struct AuditFile<'a> {
 struct RunSection<'a> {
     /// What was probed: the model, or else the file of activations. Arrays in memory have no name.
     subject: Option<&'a str>,
+    /// The name of the browser's tab.
+    tab: String,
     activations: String,
     labels: String,
     group: Option<&'a str>,
@@ -71,14 +88,30 @@ struct RunSection<'a> {
     other_warnings: Vec<String>,
 }
 
+/// One of many tasks.
+#[derive(Serialize)]
+struct Folded<'a> {
+    number: usize,
+    name: &'a str,
+    /// Its section as HTML, which may be packed.
+    content: String,
+}
+
 impl<'a> RunSection<'a> {
     fn new(Results { manifest, warnings, .. }: &'a Results) -> Self {
         let (mut grave, others): (Vec<_>, Vec<_>) = warnings.iter().partition(|warning| warning.kind.is_grave());
         grave.sort_by_key(|warning| warning.kind);
         let file = Path::new(&manifest.study.data.activations).file_name().and_then(|name| name.to_str());
         let shared = |text: &str| without_folders(text, &manifest.study);
+        let subject = manifest.model().or(file.filter(|name| !name.starts_with('<')));
+        let tasks: Vec<&str> = manifest.tasks.keys().map(String::as_str).collect();
+        let tasks = if tasks.len() > 2 { counted(tasks.len(), "task") } else { tasks.join(" and ") };
+        let place = subject.map_or(String::new(), |subject| format!(" in {subject}"));
+        // Two studies of one task and model differ in their fingerprints.
+        let tab = format!("{tasks}{place} · burnprobe {:.6}", manifest.fingerprint);
         Self {
-            subject: manifest.model().or(file.filter(|name| !name.starts_with('<'))),
+            subject,
+            tab,
             activations: shared(&manifest.study.data.activations),
             labels: shared(&manifest.study.data.labels),
             group: manifest.group(),
@@ -137,10 +170,26 @@ fn fill_templates(contents: &Contents) -> Result<Report, minijinja::Error> {
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
     templates.set_trim_blocks(true);
     templates.set_lstrip_blocks(true);
-    TEMPLATES.into_iter().try_for_each(|(name, source)| templates.add_template(name, source))?;
+    TEMPLATES.iter().try_for_each(|(name, source)| templates.add_template(name, source))?;
     let run = results.as_ref().map(RunSection::new);
     let (methods, paragraph) = audit.as_ref().map(|audit| (&audit.methods, &audit.paragraph)).unzip();
-    let context = context! { run, tasks, methods, paragraph, similarity };
+    let is_long = tasks.len() > MOST_OPEN_TASKS;
+    let is_packed = tasks.len() > MOST_UNPACKED_TASKS;
+    let is_brief = is_packed && results.as_ref().is_some_and(|results| results.summary.len() > MOST_ROWS_IN_FULL);
+    let overview = results.as_ref().filter(|_| is_long).and_then(|results| Overview::new(results, &tasks));
+    let has_groups = run.as_ref().is_some_and(|run| run.group.is_some());
+    let mut folded = Vec::new();
+    for task in tasks.iter().filter(|_| is_long) {
+        let html = templates.get_template("folded.html")?.render(context! { task, has_groups, is_brief })?;
+        folded.push(Folded {
+            number: task.number,
+            name: task.name,
+            content: if is_packed { packed(&html) } else { html },
+        });
+    }
+    let open_tasks = if is_long { &[] } else { &tasks[..] };
+    let context =
+        context! { run, tasks => open_tasks, overview, folded, is_packed, has_groups, methods, paragraph, similarity };
     Ok(Report {
         page: templates.get_template("page.html")?.render(context)?,
         audit: audit.and_then(|audit| serde_json::to_string_pretty(&audit).ok()).map(|text| text + "\n"),

@@ -19,7 +19,11 @@ const MAX_NAMES: usize = 8;
 pub(crate) fn methods(results: &Results) -> String {
     let manifest = &results.manifest;
     let sentences = [Some(subject(manifest)), Some(split(results)), Some(fitting(manifest)), controls(results)];
-    let sentences = sentences.into_iter().chain(further(manifest)).chain([edits(results), intervals(results)]);
+    let sentences = sentences.into_iter().chain(further(manifest)).chain([
+        thresholds(manifest),
+        edits(results),
+        intervals(results),
+    ]);
     sentences.flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
 }
 
@@ -235,6 +239,13 @@ fn further(manifest: &Manifest) -> [Option<String>; 5] {
 /// What is drawn, dealt and left out.
 fn units(manifest: &Manifest) -> &'static str {
     if manifest.group().is_some() { "groups" } else { "rows" }
+}
+
+fn thresholds(manifest: &Manifest) -> Option<String> {
+    let benign = manifest.study.monitor.as_ref()?.benign.as_ref();
+    let source = benign.map_or("the validation negatives".into(), |set| format!("a benign set ({set})"));
+    let rate = manifest.meant_rate()?;
+    Some(format!("Thresholds were set on {source}, aiming at a false positive rate of {rate}"))
 }
 
 fn edits(results: &Results) -> Option<String> {

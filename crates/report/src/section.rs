@@ -21,8 +21,11 @@ use crate::{across_probes, effort, transfer};
 #[derive(Serialize)]
 pub(crate) struct TaskSection<'a> {
     /// Links use the number, since a name might not suit them.
-    number: usize,
-    name: &'a str,
+    pub number: usize,
+    pub name: &'a str,
+    /// The first probe speaks for the task.
+    #[serde(skip)]
+    pub first_sweep: LayerSweep<'a>,
     /// Each probe's selected layer, if there are several probes.
     overview: Option<Table>,
     /// The probe that does best on validation rows, unless that is the first.
@@ -64,6 +67,7 @@ struct Verdict<'a> {
     majority: Shown,
     has_control_tasks: bool,
     control: Shown,
+    has_control_ceiling: bool,
     is_control_floored: bool,
     selectivity: Shown,
     /// This is `None` unless the audit compares by AUROC.
@@ -102,19 +106,25 @@ impl<'a> TaskSection<'a> {
         let probes: Vec<LayerSweep> =
             rows.chunk_by(|a, b| a.probe == b.probe).map(|rows| LayerSweep::new(results, rows)).collect();
         let overview = || {
-            scores(results, "Probe and layer", probes.iter().filter_map(|probe| probe.selected()), |row| {
-                (format!("{}, {}", row.probe, row.layer), false)
-            })
+            scores(
+                results,
+                "Probe and layer",
+                probes[0].is_skewed(),
+                probes.iter().filter_map(|probe| probe.selected()),
+                |row| (format!("{}, {}", row.probe, row.layer), false),
+            )
         };
         let score = |index: &usize| probes[*index].selected().and_then(|row| row.val.get()).unwrap_or(f64::MIN);
         Self {
             number,
             name: &rows[0].task,
+            first_sweep: probes[0],
             strongest: (0..probes.len()).rev().max_by(|a, b| score(a).total_cmp(&score(b))).filter(|&index| index > 0),
             overview: (probes.len() > 1).then(overview),
             charts: [across_probes::capacity(results, &probes), across_probes::gap(results, &probes)]
                 .into_iter()
                 .flatten()
+                .chain(effort::learning_curves(results, &probes))
                 .collect(),
             probes: probes.iter().map(|&sweep| ProbeSection::new(results, sweep)).collect(),
             geometry: Geometry::new(results, probes[0]),
@@ -128,8 +138,7 @@ impl<'a> TaskSection<'a> {
 
 impl<'a> ProbeSection<'a> {
     fn new(results: &'a Results, sweep: LayerSweep<'a>) -> Self {
-        let effort = [effort::learning_curve(results, sweep), effort::compression(results, sweep)];
-        let further = effort.into_iter().flatten().chain(evidence::transfer(results, sweep));
+        let further = effort::compression(results, sweep).into_iter().chain(evidence::transfer(results, sweep));
         let [depth, selectivity] = sweep.charts(results);
         let interventions = Intervention::all(results, sweep);
         Self {
@@ -139,11 +148,13 @@ impl<'a> ProbeSection<'a> {
             verdict: sweep.selected().map(|row| Verdict::new(results, sweep, row)),
             depth,
             charts: selectivity.into_iter().chain(further).collect(),
-            layers: scores(results, "Layer", sweep.rows.iter(), |row| (row.layer.clone(), row.selected)),
+            layers: scores(results, "Layer", sweep.is_skewed(), sweep.rows.iter(), |row| {
+                (row.layer.clone(), row.selected)
+            }),
             notes: notes(sweep.rows),
             details: Details::new(results, sweep),
             monitor: sweep.selected().and_then(|row| Monitor::new(results, row)),
-            examples: monitor::examples(results, &sweep.rows[0]),
+            examples: monitor::examples(results, sweep.selected().unwrap_or(&sweep.rows[0])),
             units: Units::new(results, sweep),
         }
     }
@@ -164,6 +175,7 @@ impl<'a> Verdict<'a> {
             groups: row.n_test_groups,
             majority: Shown::plain(sweep.metric.notation, row.majority_accuracy),
             has_control_tasks: sweep.has_control_tasks(),
+            has_control_ceiling: row.control_ceiling.is_some() && sweep.layers.len() > 1 && !sweep.is_skewed(),
             is_control_floored: results.intervals == IntervalMethod::Jackknife
                 && row.target == Target::Values
                 && row.control.get().is_some_and(|r2| r2 < 0.0),
@@ -195,6 +207,7 @@ fn cells(row: &SummaryRow) -> [Shown; 5] {
 fn scores<'a>(
     results: &Results,
     heading: &str,
+    has_auroc: bool,
     rows: impl Iterator<Item = &'a SummaryRow>,
     name: impl Fn(&SummaryRow) -> (String, bool),
 ) -> Table {
@@ -202,13 +215,15 @@ fn scores<'a>(
         let (name, is_selected) = name(row);
         let p = row.p_adjusted.map(|p| p_value(p, results.manifest.p_floor()));
         let [setting, p] = [setting(&row.setting), p.unwrap_or_default()].map(Shown::text);
-        let mut line = Line::new(&name, [setting].into_iter().chain(cells(row)).chain([p]));
+        let auroc = has_auroc.then(|| Shown::new(Notation::Plain, row.metrics.get(Metric::Auroc)));
+        let mut line = Line::new(&name, [setting].into_iter().chain(cells(row)).chain([p]).chain(auroc));
         line.is_selected = is_selected;
         line
     };
     let header =
         [heading, "Hyperparameters", "Validation", "Its control", "Test", "Its control", "Selectivity", "Adjusted p"];
-    Table { header: header.map(String::from).into(), rows: rows.map(line).collect() }
+    let header = header.into_iter().chain(has_auroc.then_some("Test AUROC"));
+    Table { header: header.map(String::from).collect(), rows: rows.map(line).collect() }
 }
 
 fn notes(rows: &[SummaryRow]) -> Vec<(&str, Vec<&str>)> {

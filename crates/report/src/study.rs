@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use analysis::in_per_cent;
 use probe_core::{Kind, ProbeSpec};
 use results::Results;
 use results::manifest::{Manifest, TypeRole};
@@ -30,6 +31,8 @@ pub(crate) trait StudyFacts {
     fn p_floor(&self) -> f64;
     /// The share of a task's test rows that have its commonest class there. With folds, every row is a test row.
     fn commonest_share(&self, task: &str) -> Option<f64>;
+    /// The false positive rate that the study asks of its monitors, in per cent.
+    fn meant_rate(&self) -> Option<String>;
     /// What to add to the study if a figure has no interval.
     fn lines_for_intervals(&self) -> &'static str;
 }
@@ -90,6 +93,10 @@ impl StudyFacts for Manifest {
         let of_class = |class: usize| sides.iter().filter_map(|side| side.get(class)).sum::<usize>();
         let classes = || (0..counts.test.len()).map(of_class);
         Some(classes().max()? as f64 / classes().sum::<usize>() as f64)
+    }
+
+    fn meant_rate(&self) -> Option<String> {
+        Some(in_per_cent(self.study.monitor.as_ref()?.false_positive_rate))
     }
 
     fn lines_for_intervals(&self) -> &'static str {

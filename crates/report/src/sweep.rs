@@ -5,7 +5,7 @@ use results::manifest::BaselineInput;
 use results::tables::{LabelKind, SummaryRow};
 use results::{Results, shown};
 
-use crate::figure::{Axis, Chart, Plot, Point, Series, Stroke, Style};
+use crate::figure::{Axis, Chart, Depths, Plot, Point, Series, Stroke, Style};
 use crate::numbers::{PrimaryMetric, without_interval};
 use crate::rows::grouped;
 use crate::study::StudyFacts;
@@ -75,16 +75,16 @@ impl<'a> LayerSweep<'a> {
         if self.has_control_tasks() { "control tasks" } else { "permuted labels" }
     }
 
-    /// A point for each layer that `read` has a value for.
+    /// A point for each layer that `read` has a value for. Its `x` is the layer's place, until it is drawn.
     pub fn series(
         self,
         name: impl Into<String>,
         style: Style,
         read: impl Fn(&'a SummaryRow) -> Option<Measurement>,
     ) -> Series {
-        let point = |(depth, row): (usize, &'a SummaryRow)| {
+        let point = |(place, row): (usize, &'a SummaryRow)| {
             let Measurement { value, interval } = read(row)?;
-            Some(Point { x: depth as f64, y: value, band: interval, label: row.layer.clone() })
+            Some(Point { x: place as f64, y: value, band: interval, label: row.layer.clone() })
         };
         Series::new(name, style, self.layers.iter().enumerate().filter_map(point))
     }
@@ -97,25 +97,43 @@ impl<'a> LayerSweep<'a> {
     /// As [`Self::draw`], for figures that no table of the page has.
     pub fn draw_at_any_depth(self, plot: Plot) -> Option<Chart> {
         let names: Vec<&str> = self.layers.iter().map(|row| row.layer.as_str()).collect();
-        plot.draw(Axis::layers(&names), self.layers.iter().position(|row| row.selected).map(|depth| depth as f64))
+        let selected = self.layers.iter().position(|row| row.selected);
+        let Some(depths) = Depths::read(&names) else {
+            return plot.draw(Axis::layers(&names), selected.map(|place| place as f64));
+        };
+        Plot { series: depths.arrange(plot.series), ..plot }.draw(depths.axis(), selected.map(|place| depths.of(place)))
     }
 
     pub fn is_tested(self) -> bool {
         self.layers.iter().all(|row| row.n_test.is_some())
     }
 
+    /// The score that the figures show. For a rare class it is AUROC, if the layers and their controls have that.
+    pub fn drawn_metric(self) -> PrimaryMetric {
+        let is_ranked = |row: &SummaryRow| row.control.get().is_none() || row.control_auroc.0.is_some();
+        if self.is_tested() && self.layers.iter().all(is_ranked) { self.contrast } else { self.metric }
+    }
+
     /// The charts of score and selectivity. They show test rows if every layer has those, and else validation rows.
     pub fn charts(self, results: &Results) -> [Option<Chart>; 2] {
         let is_tested = self.is_tested();
-        let real = |row: &SummaryRow| if is_tested { row.test() } else { without_interval(row.val.get()) };
+        let metric = self.drawn_metric();
+        let is_by_auroc = metric.metric == Metric::Auroc;
+        let real =
+            |row: &SummaryRow| if is_tested { row.metrics.get(metric.metric) } else { without_interval(row.val.get()) };
         let real_value = |row: &SummaryRow| real(row).map(|score| score.value);
-        let control = |row: &SummaryRow| if is_tested { row.control.get() } else { row.val_control.get() };
-        let if_tested = |value: Option<f64>| without_interval(value.filter(|_| is_tested));
+        let control = |row: &SummaryRow| match (is_by_auroc, is_tested) {
+            (true, _) => row.control_auroc.0,
+            (false, true) => row.control.get(),
+            (false, false) => row.val_control.get(),
+        };
+        let if_tested = |value: Option<f64>| without_interval(value.filter(|_| is_tested && !is_by_auroc));
         let mut scores = vec![
             self.series("real labels", Style::REAL, real),
             self.series(self.controls_name(), Style::CONTROL, |row| without_interval(control(row))),
             self.series("control ceiling", Style::CONTROL.with(Stroke::Dotted), |row| if_tested(row.control_ceiling)),
             self.series("majority class", Style::REFERENCE, |row| if_tested(row.majority_accuracy)),
+            self.series("chance", Style::REFERENCE, |_| without_interval(is_by_auroc.then_some(0.5))),
         ];
         for (index, (name, rows)) in self.strongest_baselines(results, &real_value).into_iter().enumerate() {
             let counterpart = |row: &SummaryRow| results.baselines.get(&row.layer)?.counterpart.as_ref();
@@ -127,13 +145,16 @@ impl<'a> LayerSweep<'a> {
         let selectivity = self.series("real minus control", Style::DIFFERENCE, |row| {
             // A control's R² counts as 0 at least.
             let difference = || Some(real_value(row)? - control(row)?.max(0.0));
-            row.selectivity.filter(|_| is_tested).or_else(|| without_interval(difference()))
+            let selectivity = if is_by_auroc { row.auroc_selectivity.0 } else { row.selectivity };
+            selectivity.filter(|_| is_tested).or_else(|| without_interval(difference()))
         });
         let part = if is_tested { "Test" } else { "Validation" };
-        [(self.metric.name, self.metric.notation, scores), ("selectivity", self.metric.difference, vec![selectivity])]
-            .map(|(what, notation, series)| {
+        let lead = if is_by_auroc { "selectivity in AUROC" } else { "selectivity" };
+        [(metric.name, metric.notation, scores), (lead, metric.difference, vec![selectivity])].map(
+            |(what, notation, series)| {
                 self.draw(Plot::new(format!("{part} {what} by depth"), format!("{part} {what}"), notation, series))
-            })
+            },
+        )
     }
 
     /// The name and the rows of each of the series of baselines that score highest.

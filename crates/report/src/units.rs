@@ -3,7 +3,7 @@
 use analysis::Measurement;
 use results::Results;
 use results::shown::MOST_DRAWN;
-use results::tables::{CapacityRow, FeatureRow, SummaryRow};
+use results::tables::{CapacityRow, FeatureRow, SummaryRow, Target};
 use serde::Serialize;
 
 use crate::figure::{Axis, Chart, HeatMap, Plot, Point, Series, Shading, Style};
@@ -47,12 +47,13 @@ fn head_maps(sweep: LayerSweep<'_>) -> impl Iterator<Item = HeatMap> {
         heads().nth(1).and_then(|_| HeatMap::new((title, ["Layer", "Head"]), shading, false, entries))
     };
     let is_tested = sweep.is_tested();
-    let score = |row: &SummaryRow| if is_tested { row.test().map(|score| score.value) } else { row.val.get() };
+    let metric = sweep.drawn_metric();
+    let score = |row: &SummaryRow| if is_tested { Some(row.metrics.get(metric.metric)?.value) } else { row.val.get() };
     let (low, high) = heads()
         .filter_map(|(_, row)| score(row))
         .fold((1.0f64, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
-    let by_score = Shading { notation: sweep.metric.notation, range: [low, high.max(low + 0.01)] };
-    let title = format!("{} {} by head", if is_tested { "Test" } else { "Validation" }, sweep.metric.name);
+    let by_score = Shading { notation: metric.notation, range: [low, high.max(low + 0.01)] };
+    let title = format!("{} {} by head", if is_tested { "Test" } else { "Validation" }, metric.name);
     let by_p = Shading { notation: Notation::Plain, range: [0.2, 0.0] };
     let p_title = format!("p-value, adjusted for the search over {} layers", sweep.layers.len());
     [map(title, by_score, &score), map(p_title, by_p, &|row| row.p_adjusted)].into_iter().flatten()
@@ -100,6 +101,14 @@ fn conditional(results: &Results, sweep: LayerSweep) -> Option<Chart> {
     sweep.draw_at_any_depth(plot)
 }
 
+/// What the sign of a feature's weight means.
+fn effect(row: &FeatureRow, target: Target) -> Option<String> {
+    let weight = row.weight.filter(|&weight| weight != 0.0)?;
+    let [positive, negative] =
+        if target == Target::Values { ["raises", "lowers"] } else { ["counts for", "counts against"] };
+    Some(format!("{} {}", if weight > 0.0 { positive } else { negative }, row.output.as_ref()?))
+}
+
 /// The first features of the probe that validation chose on the selected layer, in the first fold.
 fn features(results: &Results, sweep: LayerSweep) -> Option<Table> {
     let focus = sweep.focus();
@@ -108,13 +117,13 @@ fn features(results: &Results, sweep: LayerSweep) -> Option<Table> {
         let cells = [
             Shown::text(row.rank.to_string()),
             Shown::plain(Notation::Amount, row.weight),
-            Shown::text(row.output.clone().unwrap_or_default()),
+            Shown::text(effect(row, focus.target).unwrap_or_default()),
             Shown::plain(Notation::Percent, row.frequency),
         ];
         Line::new(&row.feature.to_string(), cells)
     };
     let shown = chosen.len().min(LISTED_FEATURES);
     let heading = format!("Feature of {} ({shown} of {})", focus.layer, chosen.len());
-    let header = [&heading, "Rank", "Weight", "Towards", "Resamples that choose it"].map(String::from).into();
+    let header = [&heading, "Rank", "Weight", "A higher value", "Resamples that choose it"].map(String::from).into();
     (shown > 0).then(|| Table { header, rows: chosen[..shown].iter().map(line).collect() })
 }

@@ -31,8 +31,10 @@ pub(crate) const CONTROL_VECTOR: &str = "directions.gguf";
 pub const EXPORTED_BY: &str = "burnprobe export";
 
 /// These files can be written at any time after a run, so the manifest does not list them. Each is known by its start.
-const SIGNATURES: [(&str, &str); 4] = [
+const SIGNATURES: [(&str, &str); 5] = [
     (CONTROL_VECTOR, EXPORTED_BY),
+    (REPORT, "<meta name=\"generator\" content=\"burnprobe\">"),
+    // The reports of earlier releases all had this title.
     (REPORT, "<title>burnprobe report</title>"),
     (AUDIT, "\"made_by\": \"burnprobe\""),
     (INTERVENTIONS, "id,task,layer,probe,behaviour,"),
@@ -47,8 +49,8 @@ pub fn begins_with(file: &Path, signature: &str) -> bool {
 
 /// Whether burnprobe wrote the file, or `None` if it is a file that the manifest answers for.
 pub(crate) fn is_signed(folder: &Path, name: &str) -> Option<bool> {
-    let (_, signature) = SIGNATURES.iter().find(|(signed, _)| *signed == name)?;
-    Some(begins_with(&folder.join(name), signature))
+    let signatures = SIGNATURES.iter().filter(|(signed, _)| *signed == name);
+    signatures.map(|(_, signature)| begins_with(&folder.join(name), signature)).max()
 }
 
 /// The name in [`WEIGHTS`] of a layer's `mean` or `scale` in a fold.

@@ -35,7 +35,52 @@ pub(crate) struct Audit<'a> {
     steps: Vec<Step>,
 }
 
+/// What the first two steps show, in the words of a table. The strongest comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) enum Finding {
+    #[serde(rename = "yes, beyond controls")]
+    BeyondControls,
+    #[serde(rename = "yes, beyond baselines")]
+    BeyondBaselines,
+    #[serde(rename = "yes; controls incomplete")]
+    Uncontrolled,
+    #[serde(rename = "perhaps a shortcut")]
+    Shortcut,
+    #[serde(rename = "not shown")]
+    NotShown,
+    #[serde(rename = "not tested")]
+    NotTested,
+}
+
+impl Finding {
+    /// Whether the first step is supported.
+    pub fn is_decoded(self) -> bool {
+        self <= Self::Shortcut
+    }
+}
+
 impl<'a> Audit<'a> {
+    pub fn finding(&self) -> Finding {
+        let are_types_idle = self.type_role.is_some_and(|role| role != TypeRole::Predictive);
+        match [self.steps[0].mark, self.steps[1].mark] {
+            [Mark::NotSupported, _] => Finding::NotShown,
+            [Mark::NotTested, _] => Finding::NotTested,
+            [_, Mark::NotSupported] => Finding::Shortcut,
+            [_, Mark::NotTested] => Finding::Uncontrolled,
+            _ if are_types_idle => Finding::BeyondBaselines,
+            _ => Finding::BeyondControls,
+        }
+    }
+
+    /// What a table says beside the finding: the conclusion of an edit, or the failed transfers of a task's first audit.
+    pub fn remark(&self, is_first: bool) -> Option<String> {
+        if self.behaviour.is_some() {
+            return Some(format!("By the {} probe: {}", self.probe, self.conclusion));
+        }
+        let has_failed = is_first && !self.failed_transfers.is_empty();
+        has_failed.then(|| format!("does not hold on {}", self.failed_transfers.join(", ")))
+    }
+
     /// The selected layer's audit comes first, and there is one for each of the probe's `interventions`.
     pub fn all(results: &'a Results, sweep: LayerSweep<'a>, interventions: &[Intervention<'a>]) -> Vec<Self> {
         let mut audits = Vec::new();

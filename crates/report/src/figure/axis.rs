@@ -1,10 +1,13 @@
 //! The scale and the ticks of one side of a chart.
 
-use super::text::{labels, need_slant};
+use super::text::{labels, need_slant, text_width};
 use crate::numbers::Notation;
 
 const MAX_LAYER_LABELS: usize = 14;
 const MAX_LABEL_CHARS: usize = 12;
+/// The layers of a chart span at least this width, and their labels keep this gap.
+const LAYERS_WIDTH: f64 = 350.0;
+const LABEL_GAP: f64 = 12.0;
 const MAX_STEPS: f64 = 6.0;
 
 pub(crate) struct Axis {
@@ -25,6 +28,25 @@ impl Axis {
         let ticks = labelled.map(|(place, label)| (place as f64, label)).collect();
         let margin = (0.04 * last).max(0.1);
         Self { title, ticks, is_slanted, range: (-margin, last + margin), is_logarithmic: false }
+    }
+
+    /// An axis on which `depths` lie to scale. As many of them are labelled as have room.
+    pub fn depths(title: String, depths: &[f64]) -> Self {
+        let mut depths = depths.to_vec();
+        depths.sort_by(f64::total_cmp);
+        let first = depths[0];
+        let last = depths[depths.len() - 1];
+        let span = (last - first).max(1.0);
+        let least_step = span * (text_width(&last.to_string()) + LABEL_GAP) / LAYERS_WIDTH;
+        depths.dedup_by(|later, earlier| *later - *earlier < least_step);
+        let ticks = depths.into_iter().map(|depth| (depth, depth.to_string())).collect();
+        Self {
+            title,
+            ticks,
+            is_slanted: false,
+            range: (first - 0.04 * span, last + 0.04 * span),
+            is_logarithmic: false,
+        }
     }
 
     /// Round ticks that span 0 and `values`. Shares run to 100%, and no score is shown below −1.

@@ -30,6 +30,8 @@ pub(crate) struct HeatMap {
     row_names: Vec<(f64, String)>,
     column_names: Vec<(f64, String)>,
     cells: Vec<Cell>,
+    /// The corners of the cells that have no figure, which would else look like the palest.
+    blanks: Vec<[f64; 2]>,
     is_written: bool,
     /// The figures that are shown palest and darkest.
     scale: [String; 2],
@@ -55,13 +57,24 @@ impl Shading {
     pub const SHARE: Self = Self { notation: Notation::Percent, range: [0.0, 1.0] };
     pub const LIKENESS: Self = Self { notation: Notation::Plain, range: [0.0, 1.0] };
     /// Darker is closer, as it is for the others.
-    pub const ANGLE: Self = Self { notation: Notation::Degrees, range: [90.0, 0.0] };
+    const ANGLE: Self = Self { notation: Notation::Degrees, range: [90.0, 0.0] };
 }
 
 impl HeatMap {
     /// The title of a matrix that may have had too many rows and columns to draw them all.
     pub fn title(subject: &str, is_thinned: bool) -> String {
         if is_thinned { format!("{subject} (an evenly spaced sample)") } else { subject.into() }
+    }
+
+    /// A map of angles from `(row, column, degrees)`, which has each pair once. Its diagonal is 0°.
+    pub fn of_angles<'a>(
+        title: String,
+        side: &str,
+        entries: impl Iterator<Item = (&'a str, &'a str, Option<f64>)> + Clone,
+    ) -> Option<Self> {
+        let defined = entries.clone().filter(|(_, _, degrees)| degrees.is_some());
+        let diagonal = defined.flat_map(|(row, column, _)| [row, column]).map(|name| (name, name, Some(0.0)));
+        Self::new((title, [side; 2]), Shading::ANGLE, true, entries.chain(diagonal))
     }
 
     /// From `(row, column, value)`, in order of first appearance. `None` without any value.
@@ -94,18 +107,20 @@ impl HeatMap {
             labelled.map(|(at, label)| (tenths(start + (at as f64 + 0.5) * pitch), label.clone())).collect()
         };
 
-        let (Shading { notation, range: [pale, dark] }, mut cells) = (shading, Vec::new());
+        let Shading { notation, range: [pale, dark] } = shading;
+        let mut cells = Vec::new();
+        let mut blanks = Vec::new();
         for (down, &row) in rows.iter().enumerate() {
-            cells.extend(columns.iter().enumerate().filter_map(|(across, &column)| {
-                let value = *values.get(&(row, column))?;
-                Some(Cell {
-                    x: tenths(left + across as f64 * size[0]),
-                    y: tenths(down as f64 * size[1]),
-                    name: format!("{row}, {column}"),
-                    text: notation.show(value),
-                    shade: (100.0 * ((value - pale) / (dark - pale)).clamp(0.0, 1.0)).round() / 100.0,
-                })
-            }));
+            for (across, &column) in columns.iter().enumerate() {
+                let x = tenths(left + across as f64 * size[0]);
+                let y = tenths(down as f64 * size[1]);
+                let Some(&value) = values.get(&(row, column)) else {
+                    blanks.push([x, y]);
+                    continue;
+                };
+                let shade = (100.0 * ((value - pale) / (dark - pale)).clamp(0.0, 1.0)).round() / 100.0;
+                cells.push(Cell { x, y, name: format!("{row}, {column}"), text: notation.show(value), shade });
+            }
         }
         let bottom = tenths(rows.len() as f64 * size[1]);
         (!cells.is_empty()).then(|| Self {
@@ -131,6 +146,7 @@ impl HeatMap {
             left,
             bottom,
             cells,
+            blanks,
         })
     }
 }

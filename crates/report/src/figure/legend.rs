@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Style;
+use super::style::{DOT_RADIUS, Style};
 use super::text::{WIDTH, shortened, tenths, text_width};
 
 const MARGIN: f64 = 4.0;
@@ -10,7 +10,7 @@ const ROW_HEIGHT: f64 = 17.0;
 /// The room for a sample of the line, and that between keys.
 const SAMPLE_ROOM: f64 = 28.0;
 const GAP: f64 = 14.0;
-const MAX_LETTERS: usize = 56;
+const MAX_LETTERS: usize = 62;
 
 #[derive(Serialize)]
 pub(super) struct Key {
@@ -19,6 +19,7 @@ pub(super) struct Key {
     name: String,
     /// A remark has none.
     style: Option<Style>,
+    outline: Option<String>,
 }
 
 /// The first row lies one row below `top`.
@@ -30,7 +31,7 @@ pub(super) fn keys<'a>(entries: impl Iterator<Item = (&'a str, Option<Style>)>, 
         if x > MARGIN && x + width > WIDTH {
             (x, y) = (MARGIN, y + ROW_HEIGHT);
         }
-        let key = Key { x: tenths(x), y, name, style };
+        let key = Key { x: tenths(x), y, name, style, outline: style.and_then(|style| style.outline(DOT_RADIUS)) };
         x += width + GAP;
         key
     };

@@ -30,10 +30,14 @@ pub(super) fn labels(names: &[&str], title: &str, most: usize) -> (Vec<String>, 
         .first()
         .filter(|first| numbers.len() == names.len() && patterns.iter().all(|pattern| pattern == *first))
     {
-        Some(pattern) if ["layer_*", "*"].contains(&pattern.as_str()) => (numbers, title.into()),
-        Some(pattern) => (numbers, format!("{title} ({})", shortened(pattern, 32))),
+        Some(pattern) => (numbers, layer_title(title, pattern)),
         None => (names.iter().map(|name| shortened(name, most)).collect(), title.into()),
     }
+}
+
+/// The `title` of an axis of numbers, with the `pattern` of their names unless that is the usual one.
+pub(super) fn layer_title(title: &str, pattern: &str) -> String {
+    if ["layer_*", "*"].contains(&pattern) { title.into() } else { format!("{title} ({})", shortened(pattern, 32)) }
 }
 
 /// Whether `labels` are too long to stand level.

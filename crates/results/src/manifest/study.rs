@@ -24,6 +24,7 @@ pub struct RecordedStudy {
     pub directions: Option<Directions>,
     pub erasure: Option<Erasure>,
     pub conditional: Option<Conditional>,
+    pub monitor: Option<Monitor>,
     pub baseline: Vec<Baseline>,
     pub transfer: Vec<Transfer>,
 }
@@ -86,6 +87,12 @@ pub struct Output {
 #[derive(Debug, Deserialize)]
 pub struct Conditional {
     pub given: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Monitor {
+    pub false_positive_rate: f64,
+    pub benign: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
