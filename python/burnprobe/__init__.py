@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from burnprobe._probes.probe import Probe as Probe
     from burnprobe._probes.probe_result import ProbeResult as ProbeResult
     from burnprobe._probes.torch_probe import PairProducts as PairProducts
+    from burnprobe._probes.torch_probe import UnitLength as UnitLength
     from burnprobe._probes.torch_tokens import TokenProbe as TokenProbe
     from burnprobe._studies.commands import devices as devices
     from burnprobe._studies.commands import dry_run as dry_run
@@ -67,6 +68,7 @@ _HOMES = {
     "Probe": "_probes.probe",
     "ProbeResult": "_probes.probe_result",
     "PairProducts": "_probes.torch_probe",
+    "UnitLength": "_probes.torch_probe",
     "TokenProbe": "_probes.torch_tokens",
     "Results": "_studies.space",
     "load": "_studies.loading",

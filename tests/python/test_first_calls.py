@@ -119,7 +119,7 @@ def test_a_mask_under_where_gives_the_probe_of_those_rows(layers, table):
     [
         ({"group": "doc"}, "did you mean `groups`"),
         ({"layer": 1}, "did you mean `layers`"),
-        ({"C": 1}, "the penalty is `l2`"),
+        ({"alpha": 1}, "the penalty is `C`"),
         ({"cv": 5}, 'split={"folds": 5}'),
         ({"permutations": 5}, 'controls={"permutations": ...}'),
         ({"split": {"train": 0.8, "test": 0.2}}, '^split: the share of "val" is missing'),

@@ -1,5 +1,7 @@
 //! From a figure's jackknife replicates to its 95% interval. `benches/coverage.py` measures how often these hold.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Interval;
 use crate::share::{Sample, clopper_pearson, unseen_share};
 use crate::statistics::{mean, standard_deviation, t_quantile};
@@ -8,7 +10,7 @@ use crate::statistics::{mean, standard_deviation, t_quantile};
 const ROUNDING: f64 = 1e-8;
 
 /// A figure as it is reported.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Measurement {
     /// On all the rows.
     pub value: f64,
@@ -31,6 +33,19 @@ pub enum Scale {
     NonNegative,
     /// Up to 1, on the log scale of what is left unexplained.
     Explained,
+}
+
+impl Scale {
+    fn range(self) -> Interval {
+        let (low, high) = match self {
+            Self::Linear => (f64::NEG_INFINITY, f64::INFINITY),
+            Self::Share => (0.0, 1.0),
+            Self::Correlation => (-1.0, 1.0),
+            Self::Positive | Self::NonNegative => (0.0, f64::INFINITY),
+            Self::Explained => (f64::NEG_INFINITY, 1.0),
+        };
+        Interval { low, high }
+    }
 }
 
 /// A variance and its degrees of freedom.
@@ -144,6 +159,29 @@ impl Estimate {
             Interval { low: low.max(-1.0), high: high.min(1.0) }
         });
         Some(Measurement { value, interval })
+    }
+
+    /// The mean of the estimates of one jackknife, each of a probe that was fitted to an independent draw of rows.
+    ///
+    /// Its interval adds the variance of the draws to that of the test groups, so it needs two draws.
+    pub(crate) fn over_draws(draws: &[&Self]) -> Measurement {
+        let count = draws.len() as f64;
+        let values: Vec<f64> = draws.iter().map(|draw| draw.value).collect();
+        let value = values.iter().sum::<f64>() / count;
+        let shift = |replicate: usize| {
+            let shifts =
+                draws.iter().map(|draw| draw.shifts.get(replicate).map_or(f64::NAN, |&shift| f64::from(shift)));
+            (shifts.sum::<f64>() / count) as f32
+        };
+        let Self { scale, mut sample, ref shifts, .. } = *draws[0];
+        // A row is right in some draws and wrong in others, so it may vary less than one trial does.
+        sample.most_trials = draws.iter().map(|draw| draw.sample.most_trials).sum();
+        let of_groups = Self { value, scale, sample, shifts: (0..shifts.len()).map(shift).collect() }.interval();
+        let interval = of_groups.zip(Variance::of_mean(&values)).map(|(ends, of_draws)| Interval {
+            low: (value - libm::hypot(value - ends.low, of_draws.margin())).max(scale.range().low),
+            high: (value + libm::hypot(ends.high - value, of_draws.margin())).min(scale.range().high),
+        });
+        Measurement { value, interval }
     }
 
     fn difference(&self, other: &Self, further: Option<Variance>) -> Measurement {

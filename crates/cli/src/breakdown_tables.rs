@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use analysis::Metric;
-use results::tables::{Metrics, OutputRow, TEST_DATASET, TransferRow};
+use results::tables::{FewShotRow, Metrics, OutputRow, TEST_DATASET, TransferRow};
 use results::{ReadError, Table, read_table};
 
 use crate::terminal::columns;
@@ -26,6 +26,9 @@ pub(crate) fn render(folder: &Path, files: &[String]) -> Result<Vec<String>, Rea
         let rows = read_table(folder, |row: &OutputRow| row.selected && row.dataset == TEST_DATASET)?.into_iter();
         let rows = rows.map(|row| ([row.task, row.probe, row.layer, row.output], row.metrics));
         tables.push(table("Each output, on test rows", "output", OutputRow::FILE, rows.collect()));
+    }
+    if has(FewShotRow::FILE) {
+        tables.push(Some(crate::few_shot_table::render(folder)?));
     }
     Ok(tables.into_iter().flatten().collect())
 }

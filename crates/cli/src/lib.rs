@@ -5,6 +5,7 @@ mod bench;
 mod breakdown_tables;
 mod devices;
 mod export;
+mod few_shot_table;
 mod flags;
 mod forecast;
 mod inspect;

@@ -140,6 +140,8 @@ pub enum Fault {
     NotFinite { layer: String, row: usize, feature: usize, value: f64 },
     #[error("layer {layer:?}, feature {feature} (counting from 0) has values too extreme to fit in 32-bit floats")]
     Extreme { layer: String, feature: usize },
+    #[error("layer {layer:?} has only zeros at row {row} (counting from 0), so that row cannot be given length 1")]
+    NoLength { layer: String, row: usize },
 
     #[error("is empty; a label table has a header and one row for each row of activations")]
     EmptyTable,

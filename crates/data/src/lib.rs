@@ -23,9 +23,9 @@ mod table;
 mod text;
 
 pub use activations::{
-    Activations, Axis, Bits, Bytes, Combine, Entry, Extraction, Ids, Layer, LayerEntry, Pairs, Pool, Reading, Role,
-    RowSet, Selection, Sequences, StoredType, Tensor, Verified, first_equal_rows, is_array_file, is_extracted,
-    nearly_equal_rows, without_local_path,
+    Activations, Axis, Bits, Bytes, Combine, Entry, Extraction, Ids, Layer, LayerEntry, Normalize, Pairs, Pool,
+    Reading, Role, RowSet, Selection, Sequences, StoredType, Tensor, Verified, first_equal_rows, is_array_file,
+    is_extracted, nearly_equal_rows, without_local_path,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

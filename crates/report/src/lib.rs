@@ -4,6 +4,7 @@ mod across_probes;
 mod audit;
 mod effort;
 mod evidence;
+mod few_shot;
 mod figure;
 mod geometry;
 mod grid;

@@ -143,8 +143,9 @@ pub fn setting(setting: &Setting) -> String {
         let value = value.filter(|&value| value != 0.0 || (setting.learning_rate.is_none() && setting.l1.is_none()))?;
         Some(format!("{key} {value:?}").trim_end_matches(".0").to_owned())
     };
-    let penalties =
-        [("dropout", setting.dropout), ("l1", setting.l1), ("l2", setting.l2)].into_iter().filter_map(shown);
+    let penalties = [("dropout", setting.dropout), ("l1", setting.l1), ("l2", setting.l2), ("C", setting.C)]
+        .into_iter()
+        .filter_map(shown);
     sizes(setting).chain(penalties).collect::<Vec<_>>().join(", ")
 }
 

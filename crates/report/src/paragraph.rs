@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use data::Scheme;
 use probe_core::{Kind, List, ProbeSpec, Search};
-use results::manifest::{ByPart, Manifest, SplitSource, TestMode};
+use results::manifest::{ByPart, Episodes, Manifest, SplitSource, TestMode};
 use results::tables::Target;
 use results::{IntervalMethod, Results};
 use serde::Serialize;
@@ -104,6 +104,7 @@ fn described(probe: &ProbeSpec) -> String {
     let widths = |widths: &List<usize>| widths.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ");
     let keys = [
         ("L2 penalty", values(&probe.l2)),
+        ("inverse L2 penalty C", values(&probe.c)),
         ("L1 penalty", values(&probe.l1)),
         ("k", values(&probe.k)),
         ("features ranked by", values(&probe.ranking)),
@@ -137,11 +138,15 @@ fn fitting(manifest: &Manifest) -> String {
     let study = &manifest.study;
     let probes = study.probe.iter().map(described);
     let scaling = match study.data.standardize {
+        _ if study.data.normalize.is_some() => "activations scaled to unit length",
         Some(true) => "features standardised on the training rows",
         Some(false) => "unscaled features",
         None => "features standardised on the training rows (but sparse features and counts unscaled)",
     };
     let scoring = match study.evaluate.test {
+        TestMode::Layers | TestMode::Selected if study.evaluate.final_fit => {
+            "that choice was fitted again on the training and validation rows before test rows scored it"
+        }
         TestMode::None => "no test rows were scored",
         TestMode::Layers | TestMode::Selected => "test rows only scored that choice",
     };
@@ -207,7 +212,7 @@ fn controls(results: &Results) -> Option<String> {
     (!parts.is_empty()).then(|| format!("The same procedure was run on {}{selectivity}{floor}", and(&parts)))
 }
 
-fn further(manifest: &Manifest) -> [Option<String>; 5] {
+fn further(manifest: &Manifest) -> [Option<String>; 6] {
     let study = &manifest.study;
     let transfers = manifest.transfer_names();
     let units = units(manifest);
@@ -226,6 +231,7 @@ fn further(manifest: &Manifest) -> [Option<String>; 5] {
         (!transfers.is_empty()).then(|| format!("The chosen probes were also scored on the transfer data ({})", transfers.join(", "))),
         study.curves.as_ref().map(|curves| format!("Learning curves used nested subsets of the training {units}, in {}", counted(curves.repeats, "order"))),
         study.mdl.map(|_| "We measured online code length (Voita and Titov 2020)".into()),
+        study.episodes.as_ref().map(few_shots),
         study.directions.as_ref().map(|directions| {
             let refits = format!(", and made {} on a random half of the training {units}", counted(directions.resamples, "refit"));
             format!("We found directions ({}){}", methods(&directions.methods), if directions.resamples == 0 { "" } else { &refits })
@@ -234,6 +240,15 @@ fn further(manifest: &Manifest) -> [Option<String>; 5] {
             format!("After erasure ({}) we fitted new probes on {units} that the eraser had not seen, beside random subspaces of the same rank", methods(&erasure.methods))
         }),
     ]
+}
+
+fn few_shots(episodes: &Episodes) -> String {
+    format!(
+        "Few-shot scores are means of {}, each fitted on {} training rows of each class with hyperparameters that no \
+         other label chose; their intervals add the episodes' variance to that of the test rows",
+        counted(episodes.repeats, "episode"),
+        values(&episodes.shots).join(" or ")
+    )
 }
 
 /// What is drawn, dealt and left out.

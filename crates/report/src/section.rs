@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::audit::Audit;
 use crate::evidence::{self, Details};
+use crate::few_shot::FewShot;
 use crate::figure::Chart;
 use crate::geometry::Geometry;
 use crate::grid::{Line, Table};
@@ -48,6 +49,7 @@ struct ProbeSection<'a> {
     /// Each different note, with the layers it is about unless that is all of them.
     notes: Vec<(&'a str, Vec<&'a str>)>,
     details: Details,
+    few_shot: Option<FewShot<'a>>,
     monitor: Option<Monitor>,
     examples: Vec<Shaded<'a>>,
     units: Units,
@@ -153,6 +155,7 @@ impl<'a> ProbeSection<'a> {
             }),
             notes: notes(sweep.rows),
             details: Details::new(results, sweep),
+            few_shot: FewShot::new(results, sweep),
             monitor: sweep.selected().and_then(|row| Monitor::new(results, row)),
             examples: monitor::examples(results, sweep.selected().unwrap_or(&sweep.rows[0])),
             units: Units::new(results, sweep),

@@ -13,9 +13,9 @@ use crate::manifest::{BaselineInput, Manifest};
 use crate::migrate;
 use crate::shown::{self, Similarities};
 use crate::tables::{
-    AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, InterventionRow,
-    LabelKind, LayerTransferRow, MetricRow, MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow, SummaryRow,
-    ViewRow,
+    AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, FewShotRow,
+    InterventionRow, LabelKind, LayerTransferRow, MetricRow, MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow,
+    SummaryRow, ViewRow,
 };
 use crate::warning::Warning;
 
@@ -68,6 +68,7 @@ pub struct Results {
     pub capacity: Indexed<CapacityRow>,
     pub curves: Indexed<CurveRow>,
     pub codes: Indexed<CodeRow>,
+    pub few_shot: Indexed<FewShotRow>,
     /// Each row has the mean angle between two layers that are drawn, under the first method.
     pub angles: Indexed<AngleRow>,
     /// Only the layers that are shown in detail are kept, here and in `view`.
@@ -120,6 +121,7 @@ impl Results {
             capacity: listed.read(|_| true)?,
             curves: listed.read(|_| true)?,
             codes: listed.read(|_| true)?,
+            few_shot: listed.read(|_| true)?,
             angles: Indexed::new(angles),
             stability: listed.read(|row: &StabilityRow| is_in_detail(&row.task, &row.layer))?,
             view: listed.read(|row: &ViewRow| is_in_detail(&row.task, &row.layer))?,
@@ -184,7 +186,7 @@ macro_rules! located {
 
 located!(MetricRow, ComparisonRow, ReliabilityRow, CapacityRow, CurveRow, CodeRow, InterventionRow, MonitorRow => true, |row| Some(&row.probe));
 located!(AngleRow, StabilityRow, ViewRow, ErasureRow => false, |_row| None);
-located!(FeatureRow, ConditionalRow => true, |row| Some(&row.probe));
+located!(FewShotRow, FeatureRow, ConditionalRow => true, |row| Some(&row.probe));
 
 impl Located for LayerTransferRow {
     const HAS_PROBE: bool = true;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::argument::{Argument, Spelling};
-use crate::files::FORMAT_VERSION;
+use crate::files::NEWEST_FORMAT_VERSION;
 
 /// Anything that goes wrong with a results folder.
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +44,7 @@ pub enum ReadError {
         cause: String,
     },
     /// A later release wrote the folder.
-    #[error("{}: format_version is {found}, and this burnprobe reads up to {FORMAT_VERSION}; upgrade it", file.display())]
+    #[error("{}: format_version is {found}, and this burnprobe reads up to {NEWEST_FORMAT_VERSION}; upgrade it", file.display())]
     NewerFormat {
         /// The file that says so.
         file: PathBuf,

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-/// The layout of results folders that this release writes, and the newest that it reads.
+/// The layout of results folders that every release reads.
 pub const FORMAT_VERSION: u32 = 1;
+/// The newest layout that this release reads. A manifest names it only if an earlier release would misread its folder.
+pub const NEWEST_FORMAT_VERSION: u32 = 2;
 
 /// The manifest says what was run, on what, and where.
 pub const MANIFEST: &str = "run.json";

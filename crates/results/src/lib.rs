@@ -26,7 +26,7 @@ pub use codec::{Record, Table, TableWriter, read_table, write_records, write_tab
 pub use contents::{Contents, Indexed, IntervalMethod, Located, Results};
 pub use error::{Error, FolderError, FolderProblem, ReadError};
 pub use examples::{Example, Examples};
-pub use files::FORMAT_VERSION;
+pub use files::{FORMAT_VERSION, NEWEST_FORMAT_VERSION};
 pub use folder::{Folder, refuse_foreign, refuse_foreign_report};
 pub use lock::FolderLock;
 pub use manifest::Manifest;

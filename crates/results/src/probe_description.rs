@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use data::Reading;
+use data::{Normalize, Reading};
 use probe_core::{Kind, ProbeSpec};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -37,6 +37,9 @@ pub struct ProbeDescription {
     pub typed_text: bool,
     /// How the study read its activations.
     pub reading: Reading,
+    /// What is done to each row before the weights read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub normalize: Option<Normalize>,
     /// Whether the study had no other layer, so that an array without a name can only be this one.
     pub is_only_layer: bool,
     /// The model and the pooling, if `extract` made the activations.
@@ -73,7 +76,7 @@ fn without_absent_keys<S: Serializer>(spec: &Option<ProbeSpec>, serializer: S) -
 impl ProbeDescription {
     /// The earliest layout whose readers apply this probe rightly.
     pub fn least_version(&self) -> u32 {
-        if self.reading.pairs.is_some() { 2 } else { 1 }
+        if self.normalize.is_some() || self.reading.pairs.is_some() { 2 } else { 1 }
     }
 
     /// The classes, or the columns of a regression.

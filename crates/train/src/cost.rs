@@ -12,7 +12,7 @@ const EPOCHS: f64 = 15.0;
 pub fn cost(target: Target, setting: usize, rows: usize, width: usize) -> u64 {
     let setting = &target.grid.settings[setting];
     let width = setting.sparsity.k().map_or(width, |k| k.min(width));
-    let iterations = match (setting.sparsity.l1().or(setting.l2), target.space) {
+    let iterations = match (setting.sparsity.l1().or(setting.l2_for(rows as f64)), target.space) {
         (Some(l2), LabelSpace::Classes { .. }) => rough_iterations(l2),
         _ => 0.2,
     };

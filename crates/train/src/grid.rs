@@ -1,10 +1,13 @@
 //! The settings that one label set is fitted at.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use analysis::LabelSpace;
 use probe_core::spec::{listed, listed_or_none};
 use probe_core::{Aggregate, Architecture, List, ProbeSpec, Ranking};
+
+use crate::pacing::Pacing;
 
 /// How AdamW trains a network.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,10 +67,14 @@ pub struct Setting {
     pub architecture: Architecture,
     /// The penalty. A linear probe without one is the mean-difference probe.
     pub l2: Option<f64>,
+    /// If the penalty was given as `C`, then `l2` is that of a fit to one row, until [`Grid::for_rows`] settles it.
+    pub c: Option<f64>,
     /// For the kinds that AdamW trains.
     pub optimizer: Option<Optimizer>,
     /// For a linear probe with a penalty.
     pub sparsity: Sparsity,
+    /// If a network has one for each seed, it is trained by that, whatever its validation rows show.
+    pub pacings: Vec<Pacing>,
 }
 
 /// Settings to choose among, and when to stop.
@@ -100,7 +107,13 @@ pub(crate) enum Solver {
 impl Setting {
     /// One that reads every feature.
     pub fn new(architecture: Architecture, l2: Option<f64>, optimizer: Option<Optimizer>) -> Self {
-        Self { architecture, l2, optimizer, sparsity: Sparsity::None }
+        Self { architecture, l2, optimizer, sparsity: Sparsity::None, c: None, pacings: Vec::new() }
+    }
+
+    /// The penalty of a fit to so many `rows`, or to rows of so much weight.
+    pub fn l2_for(&self, rows: f64) -> Option<f64> {
+        // A fit to no rows has no weights, whatever its penalty.
+        self.c.filter(|_| rows > 0.0).map(|c| 1.0 / (c * rows)).or(self.l2)
     }
 
     /// Gives this setting as a spec with one value for each key, given the complete `spec` whose grid it is in.
@@ -108,7 +121,8 @@ impl Setting {
         let mut alone = ProbeSpec::from(self.architecture.clone());
         alone.kind = spec.kind;
         alone.name.clone_from(&spec.name);
-        alone.l2 = self.l2.map(List::One);
+        alone.l2 = self.l2.filter(|_| self.c.is_none()).map(List::One);
+        alone.c = self.c.map(List::One);
         alone.l1 = self.sparsity.l1().map(List::One);
         alone.k = self.sparsity.k().map(List::One);
         alone.ranking = spec.ranking;
@@ -164,7 +178,12 @@ impl Grid {
         for architecture in spec.architectures() {
             for &optimizer in &optimizers {
                 let at_penalty = |l2| Setting::new(architecture.clone(), l2, optimizer);
-                settings.extend(spec.penalties().into_iter().map(at_penalty));
+                match &spec.c {
+                    Some(all) => {
+                        settings.extend(all.iter().map(|&c| Setting { c: Some(c), ..at_penalty(Some(1.0 / c)) }))
+                    }
+                    None => settings.extend(spec.penalties().into_iter().map(at_penalty)),
+                }
             }
         }
         let sparsities = match spec.ranking {
@@ -187,6 +206,16 @@ impl Grid {
         }
         let settings = grid.settings.iter().flat_map(|setting| vec![setting.clone(); grid.seeds]).collect();
         Self { settings, seeds: 1, ..grid }
+    }
+
+    /// The same grid with each `C` turned into the penalty of a fit to the number of rows that `count_rows` gives.
+    pub(crate) fn for_rows(&self, count_rows: impl FnOnce() -> f64) -> Cow<'_, Self> {
+        if self.settings.iter().all(|setting| setting.c.is_none()) {
+            return Cow::Borrowed(self);
+        }
+        let rows = count_rows();
+        let settled = |setting: &Setting| Setting { l2: setting.l2_for(rows), c: None, ..setting.clone() };
+        Cow::Owned(Self { settings: self.settings.iter().map(settled).collect(), ..*self })
     }
 
     /// How many fits a label set gets. They are numbered by setting, then by seed.

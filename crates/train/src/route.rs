@@ -108,7 +108,7 @@ impl<'a> Routes<'a> {
                             kind if kind.reads_tokens() => &mut routes.token_networks,
                             _ => &mut routes.pooled_networks,
                         };
-                        for (place, Setting { architecture, l2, .. }) in (first..).zip(settings) {
+                        for (place, Setting { architecture, l2, pacings, .. }) in (first..).zip(settings) {
                             for seed in seeds.clone() {
                                 networks.members.push(Member {
                                     target,
@@ -117,6 +117,7 @@ impl<'a> Routes<'a> {
                                     l2: l2.unwrap_or(0.0),
                                     optimizer,
                                     seed,
+                                    pacing: pacings.get(seed),
                                 });
                                 networks.places.push((index, place * target.grid.seeds + seed));
                             }

@@ -4,6 +4,7 @@ use kernels::Status;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
+use crate::pacing::{Check, Pacing};
 use crate::{Job, Streams, Tokens};
 
 /// Few rows need small batches, to get several steps from an epoch. Above the largest, products are no faster.
@@ -124,6 +125,11 @@ pub(crate) struct Watch {
     pub steps: u32,
     /// Why the probe's training ended, or `None` while it goes on.
     pub verdict: Option<Status>,
+    /// Every check so far, and how many there were at the best loss.
+    checks: Vec<Check>,
+    best_checks: usize,
+    /// An earlier fit's pacing, if that is followed in place of the losses.
+    followed: Option<Pacing>,
 }
 
 impl Watch {
@@ -138,7 +144,20 @@ impl Watch {
             halvings: 0,
             steps: 0,
             verdict: None,
+            checks: Vec::new(),
+            best_checks: 0,
+            followed: None,
         }
+    }
+
+    /// A watch that trains as an earlier fit was trained, for as many steps, and takes the last weights for the best.
+    pub fn following(self, pacing: Option<&Pacing>) -> Self {
+        Self { followed: pacing.cloned(), ..self }
+    }
+
+    /// The course of its training up to the best loss.
+    pub fn pacing(&self) -> Pacing {
+        self.followed.clone().unwrap_or_else(|| Pacing(self.checks[..self.best_checks].into()))
     }
 
     /// What the initial learning rate is multiplied by.
@@ -148,7 +167,7 @@ impl Watch {
 
     /// The weight decay for now, given the `usual` one.
     pub fn decay(&self, usual: f32) -> f32 {
-        let is_stuck = self.steps >= self.patience.stuck && self.is_on_plateau();
+        let is_stuck = self.checks.last().is_some_and(|check| check.is_stuck);
         if is_stuck { usual.max((STUCK_DECAY.0 * usual).min(STUCK_DECAY.1)) } else { usual }
     }
 
@@ -161,6 +180,10 @@ impl Watch {
         if step == 0 {
             (self.initial, self.best, self.mark) = (loss, loss, loss);
         }
+        if let Some(pacing) = &self.followed {
+            self.follow(Check { step, ..pacing.at(step) }, loss, pacing.steps());
+            return step > 0;
+        }
         let is_best = loss < self.best;
         self.best = self.best.min(loss);
         self.steps = step;
@@ -171,14 +194,33 @@ impl Watch {
         } else if step - self.waiting_since >= self.patience.steps {
             (self.waiting_since, self.idle_halvings, self.halvings) = (step, self.idle_halvings + 1, self.halvings + 1);
         }
-        self.verdict = if !loss.is_finite() || loss > EXPLOSION * self.initial.max(1.0) {
+        self.verdict = if self.has_exploded(loss) {
             Some(Status::Diverged)
         } else if self.idle_halvings >= self.patience.halvings {
             Some(Status::EarlyStopped)
         } else {
             (step >= max_steps).then_some(Status::MaxIterations)
         };
+        let is_stuck = step >= self.patience.stuck && self.is_on_plateau();
+        self.checks.push(Check { step, halvings: self.halvings, is_stuck });
+        if is_best {
+            self.best_checks = self.checks.len();
+        }
         is_best
+    }
+
+    fn follow(&mut self, check: Check, loss: f32, last_step: u32) {
+        self.best = loss;
+        self.steps = check.step;
+        self.halvings = check.halvings;
+        self.checks.push(check);
+        let is_over = check.step >= last_step;
+        self.verdict =
+            if self.has_exploded(loss) { Some(Status::Diverged) } else { is_over.then_some(Status::EarlyStopped) };
+    }
+
+    fn has_exploded(&self, loss: f32) -> bool {
+        !loss.is_finite() || loss > EXPLOSION * self.initial.max(1.0)
     }
 }
 
@@ -205,6 +247,20 @@ mod tests {
             (watch.pace(), watch.decay(0.1))
         });
         assert_eq!(seen, [(1.0, 0.1), (1.0, 0.1), (1.0, 1.0), (1.0, 1.0), (1.0, 0.1)]);
+    }
+
+    #[test]
+    fn a_watch_that_follows_a_pacing_halves_and_ends_where_the_earlier_one_did_best() {
+        let patience = Patience { plateau: 0, ..Schedule::new(1).patience };
+        let mut earlier = Watch::new(patience);
+        for (step, loss) in (0..).step_by(50).zip([1.0, 0.5, 0.6, 0.4, 0.5, 0.5]) {
+            earlier.observe(step, loss, 1000);
+        }
+        let mut watch = Watch::new(patience).following(Some(&earlier.pacing()));
+        let seen = [(0, 1.0), (60, 2.0), (120, 0.1), (150, 3.0)];
+        let seen = seen.map(|(step, loss)| (watch.observe(step, loss, 150), watch.pace()));
+        assert_eq!(seen, [(false, 1.0), (true, 1.0), (true, 0.5), (true, 0.0)]);
+        assert_eq!(watch.verdict, Some(Status::EarlyStopped));
     }
 
     #[test]

@@ -104,7 +104,7 @@ def intervene(
         if groups not in corpus.columns:
             raise InputError(f"texts has {unknown('column', groups, corpus.columns)}")
         groups = texts[groups] if isinstance(texts, pd.DataFrame) else corpus.columns[groups]
-    items, steps, readout = corpus.items, _doses(doses), result._readout
+    items, steps, readout = corpus.items, _doses(doses), result._editable_readout
     subspaces = Subspaces.of(readout, towards, whole("controls", controls, 1, 1000), whole("seed", seed, 0))
     layer, pool = _layer_and_pool(result.layer, made, pool, check)
     if layer in json.loads(made.get("encoded", "[]")):

@@ -91,6 +91,11 @@ class Probe:
         return str(self._description["layer"])
 
     @property
+    def normalize(self) -> str | None:
+        """This is "unit" if it divides each row by its length. `direction` and `bias` are then for such rows."""
+        return cast(str | None, self._description.get("normalize"))
+
+    @property
     def classes(self) -> NDArray[Any] | None:
         """In the order of its probabilities, or `None` for a regression. Of two, the second is the positive class."""
         names = self._description["classes"]
@@ -279,7 +284,7 @@ class Probe:
         # The difference of two rows lies among the rows themselves.
         if self._description["reading"].get("combine") != ["difference"]:
             require_single_rows(self._description["reading"], "steering")
-        readout, deviations = self._readout, self._description["deviations"]
+        readout, deviations = self._editable_readout, self._description["deviations"]
         if activations is not None:
             deviations = readout.deviations(self.decision_function(activations))
         shift = readout.shift(dose, towards, deviations)
@@ -290,7 +295,7 @@ class Probe:
         """The projection off the subspace that it reads, about the mean of the training rows."""
         require_single_rows(self._description["reading"], "an eraser")
         record = as_read(self._description["extraction"], self._description["reading"])
-        return Edit([self._with_seen(self._readout.projection(self._description["layer"], record))])
+        return Edit([self._with_seen(self._editable_readout.projection(self._description["layer"], record))])
 
     def save(self, file: StrPath) -> None:
         """Writes one safetensors file, for `load_probe` and `burnprobe predict`. It replaces only an earlier probe."""
@@ -303,7 +308,9 @@ class Probe:
         """
         from burnprobe._probes.torch_probe import as_module
 
-        return as_module(self._layers, self._saved.torch_activation(), self._description["architecture"])
+        return as_module(
+            self._layers, self._saved.torch_activation(), self._description["architecture"], self.normalize
+        )
 
     @cached_property
     def _description(self) -> dict[str, Any]:
@@ -324,6 +331,16 @@ class Probe:
         weight, basis, mean = (np.frombuffer(values).copy() for values in self._saved.readout())
         has_classes = bool(self._description["classes"])
         return Readout(self._outputs, has_classes, weight.reshape(-1, len(mean)), basis.reshape(-1, len(mean)), mean)
+
+    @property
+    def _editable_readout(self) -> Readout:
+        """The readout, if it is in the units of the model's own states, which edits are made in."""
+        if self.normalize:
+            raise StudyError(
+                "this probe reads rows of length 1, so its mean and its doses are not in the units of the model's "
+                "states; to edit those, fit it without `normalize`"
+            )
+        return self._readout
 
     def _with_seen(self, change: Change) -> Change:
         """Only its results know the rows that it was fitted and chosen on."""

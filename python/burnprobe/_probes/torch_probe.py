@@ -20,26 +20,38 @@ class PairProducts(nn.Module):
         return first * second
 
 
+class UnitLength(nn.Module):
+    """Divides each row by its length. A row of zeros becomes NaN."""
+
+    __module__ = "burnprobe"
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        lengths: torch.Tensor = torch.linalg.vector_norm(rows, dim=-1, keepdim=True)
+        return rows / lengths
+
+
 ACTIVATIONS: dict[str, type[nn.Module]] = {"PairProducts": PairProducts}
 """The activations that torch lacks."""
 
 
-def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any]) -> nn.Module:
+def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any], normalize: str | None) -> nn.Module:
     """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and any other a `Sequential`.
 
-    `activation` names the module between two layers, and `architecture` has the probe's kind and sizes.
+    `activation` names the module between two layers, and `architecture` has the probe's kind and sizes. With
+    `normalize`, a `UnitLength` comes before the first layer.
     """
     module: nn.Module
     if architecture["kind"] in TOKEN_KINDS:
-        module = TokenProbe(_chain(layers[:-1], activation), _linear(layers[-1]), architecture)
+        module = TokenProbe(_chain(layers[:-1], activation, normalize), _linear(layers[-1]), architecture)
     else:
-        module = _chain(layers, activation)
+        module = _chain(layers, activation, normalize)
     return module.requires_grad_(False).eval()
 
 
-def _chain(layers: list[Layer], activation: str) -> nn.Module:
+def _chain(layers: list[Layer], activation: str, normalize: str | None) -> nn.Module:
     between = ACTIVATIONS.get(activation) or getattr(nn, activation)
-    modules: list[nn.Module] = [_linear(layers[0])]
+    modules: list[nn.Module] = [UnitLength()] if normalize else []
+    modules.append(_linear(layers[0]))
     for layer in layers[1:]:
         modules += [between(), _linear(layer)]
     return modules[0] if len(modules) == 1 else nn.Sequential(*modules)

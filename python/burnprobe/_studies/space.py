@@ -267,6 +267,7 @@ class LatentSpace:
         target: Literal["classes", "values"] = "classes",
         positive: Any = None,
         l2: float | Sequence[float] | None = None,
+        C: float | Sequence[float] | None = None,
         table: Any = None,
         **study: Any,
     ) -> Results:
@@ -288,6 +289,7 @@ class LatentSpace:
             target: "values" for regression.
             positive: Of two classes, the one that recall, AUPRC and the direction are about.
             l2: The penalty, or a list for validation to choose from.
+            C: scikit-learn's inverse penalty, or a list of them, in place of `l2`.
             table: A DataFrame with the columns that are named here or in `study`. By default, `rows`.
             study: Any section of a study, such as `probe="mlp"`, `controls=False` or `curves={"repeats": 5}`, and any
                 argument of `run`.
@@ -315,8 +317,8 @@ class LatentSpace:
             data["where"] = {columns.add("has_token", has_token): True} | data.get("where", {})
             warn([f"rows without a token were left out: {(~has_token).sum()}"])
         task |= further_keys(study, "task")
-        if l2 is not None:
-            study["probe"] = with_penalty(study["probe"], l2)
+        if penalty := {key: value for key, value in {"l2": l2, "C": C}.items() if value is not None}:
+            study["probe"] = with_penalty(study["probe"], penalty)
         study["transfer"] = with_transfer_labels(study.get("transfer"), label, self)
         if pairs is not None:
             study["transfer"] = with_transfer_pairs(study["transfer"], data["pairs"])

@@ -19,7 +19,7 @@ from burnprobe._options import StrPath, path_of
 
 REPEATED_SECTIONS = ("task", "probe", "baseline", "transfer")
 # A section that switches an analysis on, even when it is empty.
-OPTIONAL_SECTIONS = ("curves", "mdl", "directions", "erasure", "monitor")
+OPTIONAL_SECTIONS = ("curves", "mdl", "episodes", "directions", "erasure", "monitor")
 
 
 @dataclass(frozen=True)

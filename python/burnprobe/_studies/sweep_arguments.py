@@ -33,8 +33,7 @@ ARGUMENTS = {
 
 # What users of scikit-learn type.
 EQUIVALENTS = {
-    "C": "the penalty is `l2`, which is 1 / (C * the training rows)",
-    "alpha": "the penalty is `l2`, which is alpha / the training rows",
+    "alpha": "the penalty is `C`, which is 1 / alpha, or `l2`, which is alpha / the training rows",
     "class_weight": 'use task={"balance": True}',
     "cv": 'use split={"folds": 5}',
     "folds": 'use split={"folds": 5}',
@@ -68,15 +67,15 @@ def refuse_unknown(given: Mapping[str, Any], named: list[str]) -> None:
         raise StudyError(f"unknown argument `{name}`; {advice}")
 
 
-def with_penalty(probes: Any, l2: Any) -> Any:
-    """The study's probes, with `l2` for each that has a penalty and does not give its own."""
+def with_penalty(probes: Any, penalty: dict[str, Any]) -> Any:
+    """The study's probes, with the keys of `penalty` for each that has a penalty and does not give its own."""
     probes = [{}] if probes is None else probes
     if not isinstance(probes, list) or not all(isinstance(probe, Mapping) for probe in probes):
         return probes
-    is_open = [probe.get("kind") != "mean-difference" and "l2" not in probe for probe in probes]
+    is_open = [probe.get("kind") != "mean-difference" and not probe.keys() & {"l2", "C"} for probe in probes]
     if not any(is_open):
-        raise StudyError("l2: every probe has its own, or has no penalty")
-    return [{**probe, "l2": l2} if takes else probe for probe, takes in zip(probes, is_open, strict=True)]
+        raise StudyError(f"{next(iter(penalty))}: every probe has its own, or has no penalty")
+    return [{**probe, **penalty} if takes else probe for probe, takes in zip(probes, is_open, strict=True)]
 
 
 def conditions(where: Any, columns: Columns) -> dict[str, Any]:

@@ -26,12 +26,16 @@ PENALTY = 0.01
 class Probe(BaseEstimator):  # type: ignore[misc]
     """What the two estimators share."""
 
+    C: Any = None
+    """An estimator that an earlier release pickled has none of its own."""
+
     def __init__(
         self,
         kind: str = "linear",
         l2: Any = PENALTY,
         standardize: bool = True,
         *,
+        C: Any = None,
         size: Any = None,
         cv: Any = 5,
         tolerance: float | None = None,
@@ -42,6 +46,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.kind = kind
         self.l2 = l2
+        self.C = C
         self.standardize = standardize
         self.size = size
         self.cv = cv
@@ -60,8 +65,9 @@ class Probe(BaseEstimator):  # type: ignore[misc]
     ) -> list[FittedProbe]:
         """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
         keys = {"kind": self.kind, "l2": self.l2, "tolerance": self.tolerance, "max_iterations": self.max_iterations}
-        # The constructor's own penalty is no choice of the user's, so a kind without one does not refuse it.
-        if defaults_of(self.kind).get("l2") is None and np.array_equal(self.l2, PENALTY):
+        keys["C"] = self.C
+        # The constructor's own penalty is no choice of the user's, so neither `C` nor a kind without one refuses it.
+        if (self.C is not None or defaults_of(self.kind).get("l2") is None) and np.array_equal(self.l2, PENALTY):
             del keys["l2"]
         settings = Settings.of(keys, self.size, self.standardize, seed_of(self.random_state))
         placement = Placement(backend=self.backend, kernels=self.kernels)
@@ -82,6 +88,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, probe: FittedProbe) -> None:
         self.probe_, self.l2_, self.n_iter_ = probe, probe.l2, probe.iterations
+        self.C_ = probe.setting.get("C")
         if probe.status not in ("converged", "early_stopped"):
             warnings.warn(f"the probe did not converge: its status is {probe.status}", ConvergenceWarning, stacklevel=3)
 
@@ -112,7 +119,8 @@ def _checked_weights(sample_weight: Any, rows: int) -> Floats | None:
 class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
     """A probe of classes. The linear one is `LogisticRegression(C=1 / (l2 * rows))`, on standardised features.
 
-    A list for `l2` is chosen among by the log loss over the folds of `cv`, which keep the `groups` of `fit` whole.
+    `C` may be given in place of `l2`. A list of either is chosen among by the log loss over the folds of `cv`, which
+    keep the `groups` of `fit` whole.
     `size` is the kind's rank, hidden widths or number of random features.
     """
 
@@ -125,6 +133,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         standardize: bool = True,
         class_weight: Any = None,
         *,
+        C: Any = None,
         size: Any = None,
         cv: Any = 5,
         tolerance: float | None = None,
@@ -137,6 +146,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
             kind,
             l2,
             standardize,
+            C=C,
             size=size,
             cv=cv,
             tolerance=tolerance,
@@ -197,7 +207,8 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
 class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
     """A probe of one column of values or several. The linear one is `Ridge(alpha=l2 * rows)`, on standardised features.
 
-    A list for `l2` is chosen among by the squared error over the folds of `cv`, which keep the `groups` of `fit` whole.
+    `C`, which is 1 / alpha, may be given in place of `l2`. A list of either is chosen among by the squared error over
+    the folds of `cv`, which keep the `groups` of `fit` whole.
     """
 
     __module__ = "burnprobe"

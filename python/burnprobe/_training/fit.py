@@ -114,6 +114,7 @@ def fit(
     sample_weight: Any = None,
     backend: str = "auto",
     *,
+    C: float | Sequence[float] | None = None,
     target: Literal["classes", "values"] | None = None,
     size: int | Sequence[int] | None = None,
     offsets: Any = None,
@@ -129,12 +130,14 @@ def fit(
     values to regress on, and anything else is classes, unless `target` says otherwise. `keys` are any further keys of a
     study's probe, and `size` stands for the kind's `rank`, `features`, `k` or one network's `hidden` widths.
 
+    `C` is scikit-learn's, in place of `l2`. Each fit's `l2` is then 1 / (C * the total weight of its rows).
+
     With `offsets`, which list 0 and then where each sequence ends, the rows are tokens and the labels are by sequence.
     A kind that reads every token also takes a list of [tokens, width] arrays.
     """
     if offsets is None and isinstance(x, list | tuple) and kind in _engine.TOKEN_KINDS:
         x, offsets = _end_to_end(x)
-    settings = Settings.of(keys | {"kind": kind, "l2": l2}, size, standardize, seed, offsets)
+    settings = Settings.of(keys | {"kind": kind, "l2": l2, "C": C}, size, standardize, seed, offsets)
     x = Entries.of("x", x) if is_sparse(x) else as_features("x", x)
     if len(x.shape) not in (2, 3):
         raise InputError(f"x: has the shape {x.shape}; expected [rows, width] or [layers, rows, width]")

@@ -352,6 +352,11 @@ impl<'a> Layer<'a> {
     pub fn too_extreme(&self, feature: usize) -> InputError {
         Fault::Extreme { layer: self.name.into(), feature }.at(self.path)
     }
+
+    /// The refusal of a row of zeros where rows are to have length 1.
+    pub fn without_length(&self, row: usize) -> InputError {
+        Fault::NoLength { layer: self.name.into(), row: self.stored_row(row) }.at(self.path)
+    }
 }
 
 /// What checking all of a layer's values has shown.

@@ -51,7 +51,7 @@ pub use ids::Ids;
 pub use layer::{Layer, StoredType, Verified};
 pub use near_copies::nearly_equal_rows;
 pub use pairs::Pairs;
-pub use reading::{Axis, Bits, Combine, Pool, Reading};
+pub use reading::{Axis, Bits, Combine, Normalize, Pool, Reading};
 pub(crate) use region::Region;
 pub(crate) use selection::is_named_like_labels;
 pub use selection::{Role, Selection};

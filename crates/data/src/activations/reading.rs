@@ -59,6 +59,14 @@ impl Pool {
     }
 }
 
+/// What is done to each row before a probe reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Normalize {
+    /// It is divided by its length.
+    Unit,
+}
+
 /// The floats whose bits a tensor of 16-bit integers holds.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -54,30 +54,43 @@ macro_rules! architectures {
         #[allow(missing_docs, clippy::large_enum_variant, reason = "each variant is its type, and there are few of them")]
         pub enum AnyProbes {
             $($name($probes),)+
+            /// The one stack in this list reads each row, or each token, at length 1.
+            #[doc(hidden)]
+            OfUnitRows(Vec<AnyProbes>),
         }
 
         impl Probes for AnyProbes {
             fn forward_columns(&self, activations: Tensor<3>) -> Tensor<3> {
                 match self {
                     $(Self::$name(probes) => probes.forward_columns(activations),)+
+                    Self::OfUnitRows(stack) => stack[0].forward_columns(at_unit_length(activations)),
                 }
             }
 
             fn forward_sequences(&self, sequences: &Sequences) -> Tensor<3> {
                 match self {
                     $(Self::$name(probes) => probes.forward_sequences(sequences),)+
+                    Self::OfUnitRows(stack) if stack[0].reads_tokens() => {
+                        let tokens = at_unit_length(sequences.tokens.clone());
+                        stack[0].forward_sequences(&Sequences { tokens, ..sequences.clone() })
+                    }
+                    Self::OfUnitRows(_) => {
+                        self.forward_columns(sequences.mean(sequences.pad(sequences.tokens.clone()), None))
+                    }
                 }
             }
 
             fn loss(&self, outputs: Tensor<3>, targets: &Targets) -> Tensor<3> {
                 match self {
                     $(Self::$name(probes) => probes.loss(outputs, targets),)+
+                    Self::OfUnitRows(stack) => stack[0].loss(outputs, targets),
                 }
             }
 
             fn take(&self, index: usize) -> Self {
                 match self {
                     $(Self::$name(probes) => Self::$name(probes.take(index)),)+
+                    Self::OfUnitRows(stack) => Self::OfUnitRows(vec![stack[0].take(index)]),
                 }
             }
         }
@@ -181,7 +194,18 @@ impl AnyProbes {
             Self::Attention(probes) => Some(probes.forward_sequence(tokens)),
             Self::MultiMax(probes) => Some(probes.forward_sequence(tokens)),
             Self::TokenLinear(probes) => Some(probes.forward_sequence(tokens)),
+            Self::OfUnitRows(stack) => stack[0].forward_sequence(at_unit_length(tokens)),
             _ => None,
         }
     }
+
+    fn reads_tokens(&self) -> bool {
+        matches!(self, Self::Attention(_) | Self::MultiMax(_) | Self::TokenLinear(_))
+    }
+}
+
+/// Divides each vector by its length. The features are along axis 1, and a vector of zeros becomes NaN.
+fn at_unit_length<const D: usize>(activations: Tensor<D>) -> Tensor<D> {
+    let lengths = (activations.clone() * activations.clone()).sum_dim(1).sqrt();
+    activations / lengths
 }

@@ -12,9 +12,12 @@ impl ProbeSpec {
         if let Some(List::Many(l2)) = &mut self.l2 {
             l2.sort_by(|a, b| b.total_cmp(a));
         }
-        let lists_penalties = self.l2.is_some();
+        let cause = "and l2 are two ways to give one penalty, l2 = 1 / (C * the rows of a fit); keep one of them";
+        require(self.c.is_none() || self.l2.is_none(), "C", cause)?;
+        let lists_penalties = self.l2.is_some() || self.c.is_some();
         self.fill_defaults()?;
         self.settle_search(lists_penalties)?;
+        self.settle_c()?;
         self.check()
     }
 
@@ -28,6 +31,17 @@ impl ProbeSpec {
         self.search = Some(search);
         require(search == Search::All || self.l2.is_some(), "search", self.misplaced("search"))?;
         require(search == Search::All || self.l1.is_none(), "search", "must be \"all\" with l1")
+    }
+
+    /// Puts any `C` in the place of the kind's default penalties, the strongest first.
+    fn settle_c(&mut self) -> Result<(), InvalidKey> {
+        match &mut self.c {
+            None => return Ok(()),
+            Some(List::Many(inverses)) => inverses.sort_by(f64::total_cmp),
+            Some(List::One(_)) => {}
+        }
+        require(self.l2.take().is_some(), "C", self.misplaced("C"))?;
+        require(self.search != Some(Search::Open), "search", "must be \"all\" or \"early\" with C")
     }
 
     /// Gives each key its default, and refuses one that has none because the kind has no use for it.
@@ -61,6 +75,7 @@ impl ProbeSpec {
         }
         for (key, list, range) in [
             ("l2", &self.l2, rules::PENALTY),
+            ("C", &self.c, rules::INVERSE_PENALTY),
             ("l1", &self.l1, rules::L1_PENALTY),
             ("dropout", &self.dropout, rules::DROPOUT),
             ("learning_rate", &self.learning_rate, rules::LEARNING_RATE),
@@ -85,7 +100,7 @@ impl ProbeSpec {
             format!("must be above 0 and below 1, but is {tolerance}"),
         )?;
 
-        let numbers = [&self.l2, &self.l1, &self.dropout, &self.learning_rate, &self.weight_decay];
+        let numbers = [&self.l2, &self.c, &self.l1, &self.dropout, &self.learning_rate, &self.weight_decay];
         let counts = numbers.into_iter().map(|key| listed(key).count()).chain([listed(&self.k).count()]);
         let counts = counts.chain([self.architectures().len()]).chain(self.seeds);
         let fits = counts.fold(1, |fits: usize, count| fits.saturating_mul(count.max(1)));

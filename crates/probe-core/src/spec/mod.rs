@@ -51,6 +51,10 @@ pub struct ProbeSpec {
     /// The L2 penalties to choose from.
     #[schemars(transform = within(&rules::PENALTY))]
     pub l2: Option<List<f64>>,
+    /// scikit-learn's inverse penalties, in place of l2. A fit to n rows has l2 = 1 / (C n).
+    #[serde(rename = "C", skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = within(&rules::INVERSE_PENALTY))]
+    pub c: Option<List<f64>>,
     /// "all" fits every l2. "early" tries no weaker one once validation has got worse. "open", the default without l2,
     /// also goes on past either end while validation gains there.
     pub search: Option<Search>,

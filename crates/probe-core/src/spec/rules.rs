@@ -16,6 +16,7 @@ pub const UNITS: RangeInclusive<usize> = 1..=16_384;
 pub(super) const HEADS: RangeInclusive<usize> = 1..=1024;
 pub(super) const WINDOW: RangeInclusive<usize> = 1..=4096;
 pub(super) const PENALTY: RangeInclusive<f64> = 0.0..=1e12;
+pub(super) const INVERSE_PENALTY: RangeInclusive<f64> = 1e-12..=1e12;
 pub(super) const L1_PENALTY: RangeInclusive<f64> = 1e-12..=1e12;
 pub(super) const DROPOUT: RangeInclusive<f64> = 0.0..=0.99;
 pub(super) const LEARNING_RATE: RangeInclusive<f64> = 1e-12..=1e38;

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use provenance::{FittedOn, UnitGroup, Versions};
-pub use study::{RecordedStudy, SplitSource, TestMode};
+pub use study::{Episodes, RecordedStudy, SplitSource, TestMode};
 
 use crate::error::{ReadError, unreadable};
-use crate::files::{FORMAT_VERSION, MANIFEST};
+use crate::files::{MANIFEST, NEWEST_FORMAT_VERSION};
 use crate::shard::Shard;
 use crate::warning::WarningKind;
 
@@ -98,7 +98,7 @@ impl Manifest {
         let file = folder.join(MANIFEST);
         let text = std::fs::read(&file).map_err(unreadable(&file))?;
         let Versioned { format_version } = serde_json::from_slice(&text).map_err(unreadable(&file))?;
-        if format_version > FORMAT_VERSION {
+        if format_version > NEWEST_FORMAT_VERSION {
             return Err(ReadError::NewerFormat { file, found: format_version });
         }
         let manifest: Self = serde_json::from_slice(&text).map_err(unreadable(&file))?;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use data::Reading;
+use data::{Normalize, Reading};
 use probe_core::{List, ProbeSpec};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -21,6 +21,7 @@ pub struct RecordedStudy {
     pub output: Output,
     pub curves: Option<Curves>,
     pub mdl: Option<IgnoredAny>,
+    pub episodes: Option<Episodes>,
     pub directions: Option<Directions>,
     pub erasure: Option<Erasure>,
     pub conditional: Option<Conditional>,
@@ -39,6 +40,7 @@ pub struct Data {
     #[serde(rename = "where")]
     pub conditions: BTreeMap<String, Vec<String>>,
     pub standardize: Option<bool>,
+    pub normalize: Option<Normalize>,
     #[serde(flatten)]
     pub reading: Reading,
 }
@@ -69,6 +71,8 @@ pub struct Evaluate {
     pub select: String,
     pub test: TestMode,
     pub bootstrap: u64,
+    #[serde(default)]
+    pub final_fit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -97,6 +101,12 @@ pub struct Monitor {
 
 #[derive(Debug, Deserialize)]
 pub struct Curves {
+    pub repeats: usize,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Episodes {
+    pub shots: List<usize>,
     pub repeats: usize,
 }
 

@@ -4,6 +4,7 @@
 
 mod blobs;
 mod checksummed;
+mod episodes;
 mod unit;
 mod validation;
 
@@ -17,11 +18,12 @@ use serde::{Deserialize, Serialize};
 
 pub use blobs::{Blob, BlobBuffer, SavedPredictions};
 use checksummed::OpenError;
+pub use episodes::{EpisodeFit, Shots};
 pub use unit::{
     ChosenFeature, ChosenFeatures, Code, CurvePoint, Geometry, GeometryValue, MonitorLogits, StreamThresholds,
     TaskProbeResults, TestResults, Thresholds, Unit,
 };
-pub use validation::{FitOutcome, LabelSetFits, ValidationScore};
+pub use validation::{FinalOutcome, FitOutcome, LabelSetFits, ValidationScore};
 
 use crate::error::{Error, FolderProblem, ReadError};
 use crate::staging::{Staging, files_called, is_staging_name, remove_files};

@@ -4,6 +4,7 @@ use analysis::{Figures, OnlineCode};
 use serde::{Deserialize, Serialize};
 
 use super::blobs::{Blob, BlobBuffer, SavedPredictions};
+use super::episodes::Shots;
 use super::validation::{LabelSetFits, ValidationScore};
 use crate::examples::Example;
 use crate::manifest::FittedOn;
@@ -68,6 +69,9 @@ pub struct TaskProbeResults {
     /// A probe that reads every token has some, on a layer in the first fold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<Example>,
+    /// There is one for each number of shots, if the task has episodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub episodes: Vec<Shots>,
 }
 
 /// The thresholds of the chosen setting, and the first seed's logits on the rows that they are judged on.

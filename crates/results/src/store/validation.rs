@@ -25,8 +25,20 @@ pub struct FitOutcome {
     /// How many weights of a sparse probe are not 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nonzero: Option<usize>,
+    /// How its final fit ended, if it has one. The weights that are saved are then that fit's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_fit: Option<FinalOutcome>,
     /// Each layer's weight and bias for raw activations, if they are to be saved.
     pub saved: Vec<[Blob; 2]>,
+}
+
+/// What is kept of a fit to the training and the validation rows together.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct FinalOutcome {
+    /// The objective that it reached, unless it diverged.
+    pub objective: Option<f64>,
+    /// Why it stopped.
+    pub status: Status,
 }
 
 /// How a probe did on the validation rows.
@@ -106,8 +118,10 @@ impl LabelSetFits {
         fitted.get(best).copied().unwrap_or(settings.start)
     }
 
-    /// The status of a setting's seeds together.
+    /// The status of a setting's seeds together, and of any final fits of theirs.
     pub fn status(&self, setting: usize) -> Status {
-        Status::overall(self.outcomes[setting].iter().map(|outcome| outcome.status))
+        let outcomes = self.outcomes[setting].iter();
+        let of_final_fits = outcomes.clone().filter_map(|outcome| Some(outcome.final_fit?.status));
+        Status::overall(of_final_fits.chain(outcomes.map(|outcome| outcome.status)))
     }
 }

@@ -139,7 +139,7 @@ macro_rules! setting {
     ($($key:ident: $type:ty,)*) => {
         /// The hyperparameters of a fit. Those that its kind of probe lacks are `None`.
         #[derive(Clone, Debug, Default, PartialEq)]
-        #[allow(missing_docs, reason = "each is the study key of its name")]
+        #[allow(missing_docs, non_snake_case, reason = "each is the study key of its name")]
         pub struct Setting {
             $(pub $key: Option<$type>,)*
         }
@@ -162,6 +162,7 @@ macro_rules! setting {
 
 setting! {
     l2: f64,
+    C: f64,
     dropout: f64,
     rank: usize,
     hidden: Widths,

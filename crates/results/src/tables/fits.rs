@@ -25,6 +25,9 @@ table! {
     val_loss: Option<f64>,
     note: String,
     nonzero: Added<usize>,
+    final_n_train: Added<usize>,
+    final_objective: Added<f64>,
+    final_status: Added<Status>,
 }
 
 table! {

@@ -2,6 +2,7 @@
 
 mod breakdown;
 mod columns;
+mod episodes;
 mod fits;
 mod geometry;
 mod held_out;
@@ -17,6 +18,7 @@ use std::collections::BTreeSet;
 
 pub use breakdown::{OutputRow, TransferRow};
 pub use columns::{Added, Metrics, PrimaryScore, Scores, Setting, Widths};
+pub use episodes::{EpisodeRow, FewShotRow};
 pub use fits::{CapacityRow, CodeRow, CurveRow, FitRow};
 pub use geometry::{
     AngleRow, Eraser, ErasureRow, GeometryMeasure, SimilarityMetric, SimilarityRow, StabilityRow, Variation, ViewRow,
@@ -47,5 +49,5 @@ macro_rules! tables_of_a_run {
 tables_of_a_run! {
     SummaryRow, FitRow, MetricRow, ComparisonRow, ReliabilityRow, TransferRow, OutputRow, CapacityRow, CurveRow,
     CodeRow, GroupSplitRow, PredictionRow, MonitorRow, FeatureRow, ConditionalRow, LayerTransferRow, AngleRow,
-    StabilityRow, ViewRow, ErasureRow
+    StabilityRow, ViewRow, ErasureRow, EpisodeRow, FewShotRow
 }

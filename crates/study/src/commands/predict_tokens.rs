@@ -78,7 +78,7 @@ impl Prediction {
             let (entry, reading, mut notices) = self.open(saved, Some(stream_pool))?;
             let sequences = self.sequences(saved, &entry)?;
             let pool = reading.pool.unwrap_or(stream_pool);
-            let (logits, contributions) = match by_token(&saved.predictor.centred, saved.predictor.width(), pool) {
+            let (logits, contributions) = match by_token(&saved.predictor.centred, &saved.predictor.centring(), pool) {
                 Some(probe) => {
                     let prefixes = |probe: &TokenProbe, scores: &[f32]| probe.advance(&mut probe.start(), scores);
                     let logits = self.scan(saved, &probe, &sequences, prefixes)?;

@@ -12,6 +12,7 @@ pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
     for (task_probe, unit, results, layer) in run.all_results() {
         let task = task_probe.task;
         let n_train = task.labelled(&run.plan.folds[unit.fold].train).count();
+        let final_n_train = n_train + task.labelled(&run.plan.folds[unit.fold].val).count();
         for (set, fits) in results.sets.iter().enumerate() {
             for (setting, seeds) in fits.outcomes.iter().enumerate() {
                 for (seed, outcome) in seeds.iter().enumerate() {
@@ -34,6 +35,9 @@ pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
                         val_loss: outcome.val.map(|score| score.loss),
                         note: note(outcome.val).into(),
                         nonzero: Added(outcome.nonzero),
+                        final_n_train: Added(outcome.final_fit.map(|_| final_n_train)),
+                        final_objective: Added(outcome.final_fit.and_then(|last| last.objective)),
+                        final_status: Added(outcome.final_fit.map(|last| last.status)),
                     });
                 }
             }

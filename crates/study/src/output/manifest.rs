@@ -1,7 +1,7 @@
 //! The manifest of a run.
 
 use results::manifest::{ByPart, TaskRecord};
-use results::{FORMAT_VERSION, Folder, Manifest};
+use results::{FORMAT_VERSION, Folder, Manifest, NEWEST_FORMAT_VERSION};
 
 use super::Run;
 use crate::plan::{Task, input_digests, resolved_settings};
@@ -21,7 +21,7 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         type_role: task.type_role,
     };
     Manifest {
-        format_version: FORMAT_VERSION,
+        format_version: format_version(&plan.settings),
         fingerprint: folder.identity.fingerprint.clone(),
         files,
         study: resolved_settings(plan),
@@ -47,4 +47,9 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         warnings: run.warnings.iter().map(|warning| warning.message.clone()).collect(),
         warning_kinds: Some(run.warnings.iter().map(|warning| warning.kind).collect()),
     }
+}
+
+/// An earlier release would pass over some keys, and so apply the folder's probes to the wrong rows.
+fn format_version(settings: &Settings) -> u32 {
+    if settings.data.normalize.is_some() { NEWEST_FORMAT_VERSION } else { FORMAT_VERSION }
 }

@@ -9,7 +9,7 @@ use results::tables::Status;
 use results::{Warning, WarningKind};
 use train::Setting;
 
-use crate::plan::{Plan, Task};
+use crate::plan::{Fold, Plan, Task};
 use crate::settings::TestMode;
 
 /// Saved weights fold the mean into an `f32` bias. Past this many deviations, its rounding is 1% of one.
@@ -93,7 +93,11 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<Warning> {
         (Part::Test, "test rows, so the scores say nothing about them"),
     ] {
         // The folds' test rows are pooled, but each fold trains and validates by itself.
-        let sides: Vec<Vec<usize>> = plan.folds.iter().map(|fold| fold.rows(part).to_vec()).collect();
+        let side = |fold: &Fold| match part {
+            Part::Train => fold.fitted_rows(plan.settings.evaluate.final_fit),
+            _ => fold.rows(part).to_vec(),
+        };
+        let sides: Vec<Vec<usize>> = plan.folds.iter().map(side).collect();
         let sides = if part == Part::Test { vec![sides.concat()] } else { sides };
         let mut absent: Vec<_> = sides.iter().flat_map(|rows| task.classes_where(rows, |count| count == 0)).collect();
         absent.sort();
@@ -174,6 +178,8 @@ pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<Warning> {
         let mut layers: Vec<_> = units.iter().filter(chose_it).map(|unit| &plan.inputs[unit.input].name).collect();
         layers.dedup();
         let (probe, named) = (&task_probe.probe.name, listed(&layers));
+        let largest_c = task_probe.probe.c.as_ref().filter(|_| task_probe.probe.l1.is_none()).and_then(|all| all.last());
+        let weakest = largest_c.map_or(weakest.to_string(), |c| format!("C = {c}"));
         let cause = format!("for probe {probe:?}, validation chose the weakest penalty, {weakest}, for {named}; a weaker one may do better");
         (!layers.is_empty()).then_some((&task_probe.task.name, WarningKind::WeakestPenalty.saying(cause)))
     });

@@ -80,8 +80,8 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         group_names: group_names(&table, data.group.as_deref(), &groups)?,
         grouped_by: kinship.text_column(&groups),
         repeated_test_rows: match &sharing {
-            Some(sharing) => sharing.among_test_pairs(&folds),
-            None => copies.among_test_rows(&folds),
+            Some(sharing) => sharing.among_test_pairs(&folds, settings.evaluate.final_fit),
+            None => copies.among_test_rows(&folds, settings.evaluate.final_fit),
         },
         groups,
         folds,
@@ -109,6 +109,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
             format!("the study has no layer or baseline {given:?}; {}", suggestion(given, &known)),
         ));
     }
+    super::episodes::check(study, &plan)?;
     let scalings = plan.layers().map(|_| OnceLock::new()).collect();
     let seen = Seen::of(&plan, &layers, extracted.as_ref());
     drop(table);

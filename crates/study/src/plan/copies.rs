@@ -45,11 +45,11 @@ impl Copies {
         }))
     }
 
-    /// How many test rows of all `folds` equal a training row of their fold.
-    pub fn among_test_rows(&self, folds: &[Fold]) -> usize {
+    /// How many test rows of all `folds` equal a row that their fold's tested probes are fitted on.
+    pub fn among_test_rows(&self, folds: &[Fold], has_final_fit: bool) -> usize {
         let in_fold = |fold: &Fold| {
             let mut is_trained = vec![false; self.firsts.len()];
-            fold.train.iter().for_each(|&row| is_trained[self.firsts[row]] = true);
+            fold.fitted_rows(has_final_fit).into_iter().for_each(|row| is_trained[self.firsts[row]] = true);
             fold.test.iter().filter(|&&row| is_trained[self.firsts[row]]).count()
         };
         folds.iter().map(in_fold).sum()

@@ -52,6 +52,25 @@ impl Fold {
         [&self.train, &self.val, &self.test][part as usize]
     }
 
+    /// The training rows, and `with_validation` those rows too, in rising order.
+    pub fn fitted_rows(&self, with_validation: bool) -> Vec<usize> {
+        let mut rows = [&self.train[..], if with_validation { &self.val } else { &[] }].concat();
+        rows.sort();
+        rows
+    }
+
+    /// The fold as a final fit has it. Its validation rows are training rows too, so they show only if a fit diverges.
+    pub fn for_final_fit(&self) -> Self {
+        Self {
+            split: self.split.clone(),
+            train: self.fitted_rows(true),
+            val: self.val.clone(),
+            test: self.test.clone(),
+            subsets: Vec::new(),
+            first_block: Vec::new(),
+        }
+    }
+
     /// Whether a task is fitted on `subset`. Values have no code, and a curve ends at the fits to all training rows.
     pub fn refits(&self, subset: &Subset, has_classes: bool) -> bool {
         subset.rows.len() < self.train.len() && (has_classes || matches!(subset.purpose, Purpose::Curve { .. }))

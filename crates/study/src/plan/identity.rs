@@ -31,11 +31,11 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     Identity { fingerprint: digest.finalize().to_string(), backend: backend.into(), kernels: kernels.into() }
 }
 
-/// The settings, with the names of the layers that were found, and with `standardize` if no input is sparse.
+/// The settings, with the names of the layers that were found, and with `standardize` if every input has it.
 pub(crate) fn resolved_settings(plan: &Plan) -> Settings {
     let mut settings = plan.settings.clone();
     settings.data.layers = Some(plan.layers().map(|layer| layer.name.clone()).collect());
-    if plan.inputs.iter().all(|input| !input.is_sparse && input.entries == 0) {
+    if settings.data.normalize.is_none() && plan.inputs.iter().all(|input| !input.is_sparse && input.entries == 0) {
         settings.data.standardize.get_or_insert(true);
     }
     settings

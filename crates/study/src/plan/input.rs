@@ -7,11 +7,12 @@ use data::{
 };
 use results::manifest::{BaselineInput, LayerDigest};
 use serde::{Deserialize, Serialize};
-use train::Scaling;
+use train::{Scaling, UnitRows};
 
 use super::covariates::Covariates;
 use super::edition::{in_edition, open_activations};
 use super::label_layer;
+use super::raw_layer::RawLayer;
 use crate::settings::{Baseline, Settings};
 use crate::{Error, Study};
 
@@ -41,6 +42,12 @@ impl Stored {
                 verified = sequences.verify(rows)?;
             } else if let Some(streamed) = settings.monitor.as_ref().and_then(|_| entry.sequences()) {
                 streamed.verify(rows)?;
+            }
+            if settings.data.normalize.is_some() {
+                require_lengths(&entry, rows)?;
+                if let Some(sequences) = &sequences {
+                    require_lengths(&sequences.tokens, &Vec::from_iter(sequences.spans(rows).into_iter().flatten()))?;
+                }
             }
             Ok(Self { entry, sequences, digest: verified.digest, is_moderate: verified.is_moderate, sample_digest })
         };
@@ -81,6 +88,11 @@ impl Stored {
             digest: self.digest.clone(),
         }
     }
+}
+
+/// Refuses the first of `rows` that has length 0.
+fn require_lengths(entry: &LayerEntry, rows: &[usize]) -> Result<(), InputError> {
+    UnitRows(&RawLayer(entry.open_whole()?)).require_lengths(rows)
 }
 
 /// The layers called `names` in other activations. If the study `has_one_layer`, an unnamed array there will do.

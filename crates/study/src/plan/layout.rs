@@ -123,6 +123,11 @@ impl Plan {
         rows.iter().map(|&row| self.lengths.get(row).copied().unwrap_or(1)).collect()
     }
 
+    /// How many vectors `task_probe` reads of `rows`: their tokens, or else the rows themselves.
+    pub fn rows_read(&self, task_probe: TaskProbe, rows: &[usize]) -> usize {
+        if task_probe.probe.kind.reads_tokens() { self.lengths_of(rows).iter().sum() } else { rows.len() }
+    }
+
     /// Names a fit by what was fitted, so that it keeps its id when the study around it grows.
     pub fn fit_id(&self, task_probe: TaskProbe, unit: &Unit, set: usize, [setting, seed]: [usize; 2]) -> String {
         let (labels, seed) = (&task_probe.task.label_sets[set], task_probe.seed(setting, seed));

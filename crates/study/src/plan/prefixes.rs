@@ -12,10 +12,11 @@ use crate::Error;
 /// The values of a sequence that a probe of one vector takes at a time.
 const TILE_VALUES: usize = 1 << 18;
 
-/// The probe as one of tokens of this `width`. A linear probe on their mean is one too.
-pub(crate) fn by_token(probe: &Probe, width: usize, pool: Pool) -> Option<TokenProbe> {
-    let probe = probe.widened(width);
-    let is_mean = probe.architecture == Architecture::Linear && pool == Pool::Mean;
+/// The probe as one of tokens that go through `centring`. A linear probe on their mean is one too, unless it gives
+/// that mean length 1.
+pub(crate) fn by_token(probe: &Probe, centring: &Scaling, pool: Pool) -> Option<TokenProbe> {
+    let probe = probe.widened(centring.mean.len());
+    let is_mean = probe.architecture == Architecture::Linear && pool == Pool::Mean && !centring.is_unit;
     if is_mean { Some(TokenProbe::of_mean(probe.layers[0].clone())) } else { TokenProbe::of(&probe) }
 }
 

@@ -1,6 +1,6 @@
 //! A stored layer as the trainer's standardiser reads it.
 
-use data::{InputError, Layer};
+use data::{InputError, Layer, Normalize};
 use train::{RawRows, Scaling};
 
 use crate::settings::Data;
@@ -39,10 +39,43 @@ impl RawRows for RawLayer<'_> {
     fn too_extreme(&self, feature: usize) -> InputError {
         self.0.too_extreme(feature)
     }
+
+    fn without_length(&self, row: usize) -> InputError {
+        self.0.without_length(row)
+    }
 }
 
-/// A layer that only the default leaves unscaled may have tiny units. Its features then grow, all alike.
-pub(crate) fn within_reach(scaling: Scaling, data: &Data) -> Scaling {
-    let is_tiny = data.standardize.is_none() && scaling.total_variance < LEAST_VARIANCE;
-    if is_tiny { scaling.with_unit_variance() } else { scaling }
+/// How a study scales one input.
+#[derive(Clone, Copy)]
+pub(crate) struct Treatment {
+    /// Whether each feature is divided by its deviation.
+    pub standardize: bool,
+    /// Whether each row is divided by its length.
+    pub is_unit: bool,
+    /// A layer that only the default leaves unscaled may have tiny units. Its features then grow, all alike.
+    may_grow: bool,
+}
+
+impl Treatment {
+    pub fn of_activations(data: &Data, is_sparse: bool) -> Self {
+        match data.normalize {
+            Some(Normalize::Unit) => Self { standardize: false, is_unit: true, may_grow: false },
+            None => Self::of_columns(data, is_sparse),
+        }
+    }
+
+    /// The treatment without `normalize`, which would leave nothing of a lone column of numbers.
+    pub fn of_columns(data: &Data, is_sparse: bool) -> Self {
+        Self { standardize: data.standardizes(is_sparse), is_unit: false, may_grow: data.standardize.is_none() }
+    }
+
+    /// The scaling by these `rows`.
+    pub fn fit(self, layer: &RawLayer, rows: &[usize]) -> Result<Scaling, InputError> {
+        if self.is_unit {
+            return Scaling::fit_unit(layer, rows);
+        }
+        let scaling = Scaling::fit(layer, rows, self.standardize)?;
+        let is_tiny = self.may_grow && scaling.total_variance < LEAST_VARIANCE;
+        Ok(if is_tiny { scaling.with_unit_variance() } else { scaling })
+    }
 }

@@ -3,9 +3,9 @@
 use data::StoredType;
 use kernels::DeviceError;
 use kernels::gpu::{ColumnSums, Encoding, Gpu, Standardizer, Stored};
-use train::{Resident, Scaling, Source};
+use train::{RawRows, Resident, Scaling, Source, UnitRows};
 
-use super::{RawLayer, Scaled};
+use super::{RawLayer, Scaled, Treatment};
 use crate::Error;
 
 /// A feature's distances from its mean must lie within these for their squares to be safe in `f32`.
@@ -17,9 +17,9 @@ pub(super) fn open<'a>(
     layer: RawLayer<'a>,
     rows: usize,
     train: &[usize],
-    standardize: bool,
+    treatment: Treatment,
 ) -> Result<(Box<dyn Source + Send + 'a>, Scaling), Error> {
-    let uploaded = match upload(gpu, &layer, rows, train, standardize) {
+    let uploaded = match upload(gpu, &layer, rows, train, treatment) {
         Err(Error::Device(DeviceError::OutOfMemory)) => None,
         other => other?,
     };
@@ -28,7 +28,7 @@ pub(super) fn open<'a>(
             (Box::new(Resident { scaled: Scaled { layer, scaling: scaling.clone() }, stored, standardizer }), scaling)
         }
         None => {
-            let scaling = Scaling::fit(&layer, train, standardize)?;
+            let scaling = treatment.fit(&layer, train)?;
             (Box::new(Scaled { layer, scaling: scaling.clone() }), scaling)
         }
     })
@@ -40,11 +40,15 @@ fn upload(
     raw: &RawLayer,
     rows: usize,
     train: &[usize],
-    standardize: bool,
+    treatment: Treatment,
 ) -> Result<Option<(Stored, Standardizer, Scaling)>, Error> {
     let RawLayer(layer) = raw;
     let width = layer.width();
-    let encoding = match layer.stored_type() {
+    let Treatment { standardize, is_unit, .. } = treatment;
+    let stored_type = layer.stored_type().filter(|_| !is_unit);
+    let read_row =
+        |row, out: &mut [f64]| if is_unit { UnitRows(raw).read_row(row, out) } else { raw.read_row(row, out) };
+    let encoding = match stored_type {
         Some(StoredType::F16) => Encoding::F16,
         Some(StoredType::BF16) => Encoding::BF16,
         Some(StoredType::F32) | None => Encoding::F32,
@@ -54,14 +58,14 @@ fn upload(
     }
     // Sums are taken about the first row, so that a large mean does not swamp a small spread.
     let mut first = vec![0.0; width];
-    layer.read_row(train[0], &mut first);
-    // Pooled, strided and `f64` rows go up as their distance from that row, which keeps their digits.
-    let removed = if layer.stored_type().is_some() { vec![0.0; width] } else { first.clone() };
-    let stored = gpu.store([rows, width], encoding, |row, out| match layer.stored_type() {
+    read_row(train[0], &mut first);
+    // Pooled, strided, normalised and `f64` rows go up as their distance from that row, which keeps their digits.
+    let removed = if stored_type.is_some() { vec![0.0; width] } else { first.clone() };
+    let stored = gpu.store([rows, width], encoding, |row, out| match stored_type {
         Some(_) => layer.copy_row(row, out),
         None => {
             let mut values = vec![0.0; width];
-            layer.read_row(row, &mut values);
+            read_row(row, &mut values);
             for ((out, value), removed) in out.as_chunks_mut().0.iter_mut().zip(values).zip(&removed) {
                 *out = ((value - removed) as f32).to_le_bytes();
             }
@@ -90,7 +94,7 @@ fn upload(
         return Ok(None);
     }
     let moments = |feature: usize| [sums.sums[feature] / count, sums.squares[feature] / count];
-    let scaling = Scaling::of_moments(raw, &origin, moments, standardize)?;
+    let scaling = Scaling { is_unit, ..Scaling::of_moments(raw, &origin, moments, standardize)? };
     let farthest = sums_about(&origin, &Vec::from_iter(0..rows))?.largest;
     if !farthest.iter().zip(&scaling.factor).all(|(&far, &factor)| far * (factor as f32) < SAFE_SPREAD.end) {
         return Ok(None);

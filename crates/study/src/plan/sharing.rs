@@ -38,11 +38,14 @@ impl Sharing {
         Categories::of(self.kin.iter().map(|&[first, _]| root(&mut parents, first)))
     }
 
-    /// How many test pairs of all `folds` share a row with a training pair of their fold.
-    pub fn among_test_pairs(&self, folds: &[Fold]) -> usize {
+    /// How many test pairs of all `folds` share a row with a pair that their fold's tested probes are fitted on.
+    pub fn among_test_pairs(&self, folds: &[Fold], has_final_fit: bool) -> usize {
         let in_fold = |fold: &Fold| {
             let mut is_trained = vec![false; self.count];
-            fold.train.iter().flat_map(|&pair| self.rows[pair]).for_each(|row| is_trained[row] = true);
+            fold.fitted_rows(has_final_fit)
+                .into_iter()
+                .flat_map(|pair| self.rows[pair])
+                .for_each(|row| is_trained[row] = true);
             fold.test.iter().filter(|&&pair| self.rows[pair].iter().any(|&row| is_trained[row])).count()
         };
         folds.iter().map(in_fold).sum()

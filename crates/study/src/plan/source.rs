@@ -4,7 +4,7 @@ use data::{Counts, Layer, stream};
 use kernels::{Device, Rows, Sparse};
 use train::{Projection, Scaling, Source, TrainError, WithTokens};
 
-use super::{Fold, Input, Origin, Plan, RawLayer, Scaled, ScaledTokens, Stored, within_reach};
+use super::{Fold, Input, Origin, Plan, RawLayer, Scaled, ScaledTokens, Stored, Treatment};
 use crate::Error;
 
 pub(crate) struct Opened<'a> {
@@ -26,14 +26,17 @@ impl Origin {
     ) -> Result<Opened<'a>, Error> {
         let data = &plan.settings.data;
         let scaled = |layer: Layer<'a>| -> Result<(Box<dyn Source + Send>, Scaling), Error> {
-            let standardize = data.standardizes(layer.is_sparse());
+            let treatment = match self {
+                Self::Numbers(..) => Treatment::of_columns(data, false),
+                _ => Treatment::of_activations(data, layer.is_sparse()),
+            };
             #[cfg(feature = "gpu")]
             if let Some(gpu) = device.gpu().filter(|_| !layer.is_sparse()) {
-                return super::resident::open(&gpu, RawLayer(layer), plan.rows.len(), &fold.train, standardize);
+                return super::resident::open(&gpu, RawLayer(layer), plan.rows.len(), &fold.train, treatment);
             }
             debug_assert!(layer.is_sparse() || !device.is_gpu());
             let layer = RawLayer(layer);
-            let scaling = within_reach(Scaling::fit(&layer, &fold.train, standardize)?, data);
+            let scaling = treatment.fit(&layer, &fold.train)?;
             Ok((Box::new(Scaled { layer, scaling: scaling.clone() }), scaling))
         };
         let subspace_stream = || stream(plan.settings.seed, "random subspace", "", 0);
@@ -61,8 +64,8 @@ impl Origin {
             return Ok(Opened { source, scaling, token_scaling: None });
         };
         let mut tokens = ScaledTokens::open(sequences, &plan.rows)?;
-        let measured = tokens.measure(&fold.train, data.standardizes(sequences.tokens.is_sparse()))?;
-        tokens.scaled.scaling = within_reach(measured, data);
+        let treatment = Treatment::of_activations(data, sequences.tokens.is_sparse());
+        tokens.scaled.scaling = treatment.fit(&tokens.scaled.layer, &tokens.of_rows(&fold.train))?;
         let token_scaling = Some(tokens.scaled.scaling.clone());
         let source: Box<dyn Source + Send> = match self {
             Self::Subspace(_, dimensions) => {

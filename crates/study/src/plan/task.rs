@@ -277,7 +277,8 @@ impl Task {
         };
         let sets: Vec<_> = (0..study.settings.controls.tasks).into_par_iter().map(draw).collect();
         let folds = folds.iter().filter(|_| !sets.is_empty());
-        self.seen_shares = folds.map(|fold| seen_share(self.real(), types, &fold.train, &fold.test)).collect();
+        let fitted = |fold: &Fold| fold.fitted_rows(study.settings.evaluate.final_fit);
+        self.seen_shares = folds.map(|fold| seen_share(self.real(), types, &fitted(fold), &fold.test)).collect();
         self.type_role = type_role::of(&self.space, self.real(), &self.seen_shares, types);
         self.label_sets.extend(sets);
     }

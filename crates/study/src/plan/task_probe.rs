@@ -89,6 +89,23 @@ impl<'a> TaskProbe<'a> {
         self.probe.l2.as_ref().map_or(Some(0), |listed| listed.iter().position(|&l2| Some(l2) == setting.l2))
     }
 
+    /// The places in the fitted grid of the settings that the study lists.
+    pub fn listed_settings(self) -> Vec<usize> {
+        let settings = &self.fitted.settings;
+        (0..settings.len()).filter(|&place| self.listed_place(&settings[place]).is_some()).collect()
+    }
+
+    /// The middle one of those, which stands for a choice that is not known.
+    pub fn middle_setting(self) -> usize {
+        let settings = self.listed_settings();
+        settings[settings.len() / 2]
+    }
+
+    /// How many final fits it can be expected to have on one input, if the study asks for them.
+    pub fn final_fits(self) -> usize {
+        self.task.label_sets.len() * self.fitted.seeds
+    }
+
     /// How many label sets can be expected to be fitted at `setting`. An open search may need fewer or more.
     pub fn expected_sets(self, setting: &Setting) -> usize {
         let sets = self.task.label_sets.len();

@@ -23,10 +23,9 @@ impl<'a> ScaledTokens<'a> {
         Ok(Self { scaled, spans: sequences.spans(rows) })
     }
 
-    /// The scaling that the tokens of `rows` have.
-    pub fn measure(&self, rows: &[usize], standardize: bool) -> Result<Scaling, InputError> {
-        let tokens: Vec<usize> = rows.iter().flat_map(|&row| self.spans[row].clone()).collect();
-        Scaling::fit(&self.scaled.layer, &tokens, standardize)
+    /// The tokens of `rows`, one after another.
+    pub fn of_rows(&self, rows: &[usize]) -> Vec<usize> {
+        rows.iter().flat_map(|&row| self.spans[row].clone()).collect()
     }
 
     /// One source for all probes, given the same rows as they are `pooled`.

@@ -53,10 +53,7 @@ impl Transfer {
     /// One of the set's layers, scaled as the probes' training rows were.
     pub fn open<'a>(&'a self, stored: &'a Stored, scaling: &Scaling) -> Result<Scaled<'a>, InputError> {
         let layer = RawLayer(stored.open(&self.rows)?);
-        let mut scaling = scaling.clone();
-        if self.recenter {
-            scaling.mean = Scaling::fit(&layer, &self.all_rows(), false)?.mean;
-        }
+        let scaling = if self.recenter { scaling.recentred(&layer, &self.all_rows())? } else { scaling.clone() };
         Ok(Scaled { layer, scaling })
     }
 
@@ -70,7 +67,7 @@ impl Transfer {
         let mut tokens = ScaledTokens::open(sequences, &self.rows)?;
         tokens.scaled.scaling = scaling.clone();
         if self.recenter {
-            tokens.scaled.scaling.mean = tokens.measure(&self.all_rows(), false)?.mean;
+            tokens.scaled.scaling = scaling.recentred(&tokens.scaled.layer, &tokens.of_rows(&self.all_rows()))?;
         }
         Ok(Some(tokens))
     }

@@ -8,7 +8,7 @@ use super::line::SummaryLine;
 use crate::plan::Plan;
 
 /// The figures at natural prevalence, without those that need a class that the rows lack.
-fn metrics(figures: &Figures<Measurement>, has_every_class: bool) -> Metrics {
+pub(super) fn metrics(figures: &Figures<Measurement>, has_every_class: bool) -> Metrics {
     let is_defined = |metric: &Metric| has_every_class || !metric.needs_every_class();
     let found = |metric| Some((metric, *figures.get(&(metric, Prevalence::Natural))?));
     Metrics(Metric::all().filter(is_defined).filter_map(found).collect())

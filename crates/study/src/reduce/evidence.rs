@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
-use results::tables::{ComparisonRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow, TEST_DATASET, TransferRow};
+use results::tables::{
+    ComparisonRow, EpisodeRow, FewShotRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow, TEST_DATASET, TransferRow,
+};
 use results::{TableWriter, Warning, WarningKind};
 
 use super::line::SummaryLine;
@@ -17,6 +19,8 @@ pub(crate) struct HeldOutTables {
     pub comparisons: TableWriter<ComparisonRow>,
     pub reliability: TableWriter<ReliabilityRow>,
     pub monitor: TableWriter<MonitorRow>,
+    pub episodes: TableWriter<EpisodeRow>,
+    pub few_shot: TableWriter<FewShotRow>,
     pub transfers: TableWriter<TransferRow>,
     pub outputs: TableWriter<OutputRow>,
 }
@@ -28,6 +32,8 @@ impl HeldOutTables {
             comparisons: TableWriter::new(folder)?,
             reliability: TableWriter::new(folder)?,
             monitor: TableWriter::new(folder)?,
+            episodes: TableWriter::new(folder)?,
+            few_shot: TableWriter::new(folder)?,
             transfers: TableWriter::new(folder)?,
             outputs: TableWriter::new(folder)?,
         })

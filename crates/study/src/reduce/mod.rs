@@ -4,6 +4,7 @@ mod breakdown;
 mod comparisons;
 mod discoveries;
 mod evidence;
+mod few_shot;
 mod line;
 mod measure;
 mod monitor;
@@ -44,6 +45,7 @@ pub(crate) fn tables(
                     evidence::add_bins(plan, line, &mut writers.reliability);
                     breakdown::add_transfers(plan, task, line, &mut writers.transfers);
                     breakdown::add_outputs(line, &mut writers.outputs);
+                    few_shot::add(plan, line, writers);
                     let failures = monitor::add(plan, task, line, &mut writers.monitor);
                     causes.extend(failures.into_iter().map(|cause| (&line.task_probe.task.name, cause)));
                 }

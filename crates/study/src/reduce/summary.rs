@@ -149,7 +149,8 @@ fn explain_gaps(
 fn trivial_scores(plan: &Plan, task: &Task) -> [Option<f64>; 2] {
     let (mut rows, mut ceiling, mut majority) = (0.0, 0.0, 0.0);
     for (index, fold) in plan.folds.iter().enumerate() {
-        let (train, tested) = (task.class_counts(&fold.train), task.labelled(&fold.test).count() as f64);
+        let train = task.class_counts(&fold.fitted_rows(plan.settings.evaluate.final_fit));
+        let tested = task.labelled(&fold.test).count() as f64;
         let commonest = (0..train.len()).rev().max_by_key(|&class| train[class]);
         // Guessing the mean explains none of the variance of values.
         let chance = commonest.map_or(0.0, |class| train[class] as f64 / train.iter().sum::<usize>() as f64);

@@ -10,6 +10,7 @@ use train::{Architecture, Design, Footprint, Setting, TOKEN_LABEL_BYTES, Workspa
 
 use crate::Error;
 use crate::plan::{Input, Plan, TaskProbe};
+use crate::running::episode_budget;
 use crate::running::machine::{DEFAULT_SHARE, default_total};
 use crate::settings::Weights;
 
@@ -203,7 +204,14 @@ fn held(plan: &Plan) -> usize {
         |TaskProbe { task, listed, .. }| LINE_BYTES + OUTCOME_BYTES * task.label_sets.len() * (listed.fits() + 2);
     let of_inputs: usize = plan.inputs.iter().map(|input| input.bytes).sum();
     let of_pairs = LAYER_PAIR_BYTES * plan.layers().count().pow(2) * layer_transfers(plan);
-    16 * rows + of_folds + of_tasks + of_inputs + of_pairs + units * plan.task_probes().map(of_unit).sum::<usize>()
+    let of_episodes = units * episode_budget::score_bytes(plan);
+    16 * rows
+        + of_folds
+        + of_tasks
+        + of_inputs
+        + of_pairs
+        + of_episodes
+        + units * plan.task_probes().map(of_unit).sum::<usize>()
 }
 
 /// The most rows that one probe is scored on, all folds together.
@@ -265,7 +273,8 @@ struct TokenCounts {
 impl TokenCounts {
     fn of(plan: &Plan) -> Self {
         plan.folds.iter().filter(|_| plan.settings.reads_tokens()).fold(Self::default(), |most, fold| {
-            let [train, val] = [&fold.train, &fold.val].map(|rows| plan.lengths_of(rows));
+            let [train, val] =
+                [&fold.fitted_rows(plan.settings.evaluate.final_fit), &fold.val].map(|rows| plan.lengths_of(rows));
             let batch = most.batch.max(batch_tokens(&train, &val));
             let all = plan.lengths.iter().sum();
             Self { all, train: most.train.max(train.iter().sum()), val: most.val.max(val.iter().sum()), batch }
@@ -308,9 +317,12 @@ fn scoring_bytes(space: &LabelSpace, rows: usize, at_once: bool) -> usize {
 fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
     let most = |len: fn(&crate::plan::Fold) -> usize| plan.folds.iter().map(len).max().unwrap_or(0);
     let (train, val, test) = (most(|fold| fold.train.len()), most(|fold| fold.val.len()), most(|fold| fold.test.len()));
+    // A final fit has the validation rows too. It keeps further weights, and reads the layer a second time.
+    let final_fits = usize::from(plan.settings.evaluate.final_fit);
+    let train = train + final_fits * val;
     let transferred: usize = plan.transfers.iter().map(|set| set.rows.len()).sum();
     let (exact, dense_width) = (plan.needs_exact_basis(), if input.is_sparse { 0 } else { input.width });
-    let copies = if plan.settings.output.weights == Weights::All { 4 } else { 2 };
+    let copies = if plan.settings.output.weights == Weights::All { 4 } else { 2 } + final_fits;
 
     let tokens = TokenCounts::of(plan);
     let (mut needs, mut axes) = (Needs { kept: 0, rows: 0, basis: 0, stack: 0 }, 0);
@@ -407,5 +419,6 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
     }
     // A sparse layer is held as it is read, scaled, and laid out for two products. Its scaling has several copies.
     let sparse = if input.entries > 0 { 56 * input.entries + 96 * input.width } else { 0 };
-    Needs { kept: needs.kept + axes + sparse, ..needs }
+    needs.stack = needs.stack.max(episode_budget::episode_bytes(plan, input));
+    Needs { kept: needs.kept + axes + (1 + final_fits) * sparse + episode_budget::prediction_bytes(plan), ..needs }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 mod devices;
+pub(crate) mod episode_budget;
 pub(crate) mod event;
 pub(crate) mod finish;
 pub(crate) mod machine;

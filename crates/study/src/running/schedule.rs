@@ -5,7 +5,7 @@ use results::store::UnitKey;
 use train::{Design, cost};
 
 use crate::Error;
-use crate::plan::{Input, Plan, TaskProbe};
+use crate::plan::{Input, Plan, TaskProbe, episode_fits};
 use crate::running::budget::{Budget, MemoryLimits};
 
 /// Networks with fewer first-layer units than this, all together, leave a device idle.
@@ -98,20 +98,33 @@ impl Load {
         let (input, fold, mut load) = (&plan.inputs[input], &plan.folds[fold], Self::default());
         for task_probe in plan.task_probes() {
             let subsets = fold.subsets.iter().filter(|subset| fold.refits(subset, task_probe.task.has_classes()));
+            let mut add = |copies: usize, setting: usize, rows: usize| {
+                load.fits += copies;
+                load.fitting += copies as u64 * cost(task_probe.target(0), setting, rows, input.cost_width());
+            };
             let grid = task_probe.fitted;
             let copies =
                 Vec::from_iter(grid.settings.iter().map(|setting| task_probe.expected_sets(setting) * grid.seeds));
             for rows in subsets.map(|subset| &subset.rows).chain([&fold.train]) {
-                let reads_tokens = task_probe.probe.kind.reads_tokens();
-                let rows = if reads_tokens { plan.lengths_of(rows).iter().sum() } else { rows.len() };
+                let rows = plan.rows_read(task_probe, rows);
                 for (setting, &copies) in copies.iter().enumerate() {
-                    load.fits += copies;
-                    load.fitting += copies as u64 * cost(task_probe.target(0), setting, rows, input.cost_width());
+                    add(copies, setting, rows);
+                }
+            }
+            if plan.settings.evaluate.final_fit {
+                let rows = plan.rows_read(task_probe, &fold.train) + plan.rows_read(task_probe, &fold.val);
+                add(task_probe.final_fits(), task_probe.middle_setting(), rows);
+            }
+            let Some(episodes) = plan.episodes_of(task_probe.task) else { continue };
+            for &shots in episodes.shots.iter() {
+                for setting in episode_fits(task_probe, shots) {
+                    add(episodes.repeats as usize * grid.seeds, setting, shots * task_probe.task.classes.len());
                 }
             }
         }
         if !input.is_sparse && plan.task_probes().any(TaskProbe::needs_design) {
             let sizes = fold.subsets.iter().map(|subset| subset.rows.len()).chain([fold.train.len()]);
+            let sizes = sizes.chain(plan.settings.evaluate.final_fit.then_some(fold.train.len() + fold.val.len()));
             let each =
                 sizes.map(|rows| Design::footprint([rows, input.width], plan.needs_exact_basis()).multiplications);
             load.decomposing = each.sum::<u64>() / 2000;

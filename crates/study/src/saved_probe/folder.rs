@@ -53,6 +53,7 @@ impl SavedProbe {
             classes: task.classes,
             typed_text: task.typed_text,
             reading: Reading { ids: None, ..manifest.study.data.reading },
+            normalize: manifest.study.data.normalize,
             is_only_layer: manifest.study.data.layers.len() == 1,
             extraction: manifest.extraction,
             threshold: threshold.map(f64::from),

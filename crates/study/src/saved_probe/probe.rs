@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use data::Extraction;
+use data::{Extraction, Normalize};
 use kernels::Matrix;
 use results::ProbeDescription;
 use train::{Architecture, Dense, Predictor, Probe};
@@ -43,6 +43,7 @@ impl From<Predictor> for SavedProbe {
             columns,
             classes,
             is_only_layer: true,
+            normalize: predictor.is_unit.then_some(Normalize::Unit),
             is_threshold_clear: true,
             ..Default::default()
         };
@@ -64,6 +65,7 @@ impl SavedProbe {
             has_classes: !description.classes.is_empty(),
             centred: raw,
             centre: vec![0.0; mean.len()].into(),
+            is_unit: description.normalize.is_some(),
         };
         is_consistent.then_some(Self { description, predictor, mean, origin })
     }

@@ -48,7 +48,7 @@ impl SavedProbe {
     pub fn stream(&self, sequences: usize) -> Result<Stream, Error> {
         let pool = self.stream_pool()?;
         let width = self.predictor.width();
-        let state = match by_token(&self.predictor.centred, width, pool) {
+        let state = match by_token(&self.predictor.centred, &self.predictor.centring(), pool) {
             Some(probe) => State::Tokens(probe.clone(), vec![probe.start(); sequences]),
             None => State::Pooled(self.predictor.centred.clone(), vec![RunningPool::new(pool, width); sequences]),
         };

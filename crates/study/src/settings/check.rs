@@ -27,6 +27,7 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
                 check_tasks,
                 check_statistics,
                 check_effort,
+                check_protocol,
                 check_geometry,
                 check_comparisons,
                 check_sequences,
@@ -140,6 +141,26 @@ fn check_effort(settings: &Settings) -> Result<(), InvalidKey> {
         require(has_classes, "mdl", "code length is defined for classes, and every task has values")?;
     }
     Ok(())
+}
+
+fn check_protocol(settings: &Settings) -> Result<(), InvalidKey> {
+    if settings.data.normalize.is_some() {
+        let cause = "takes the place of standardising; leave out `standardize`";
+        require(settings.data.standardize != Some(true), "data.normalize", cause)?;
+        let cause = "makes erasers of a model's own states, which do not have length 1; leave out `normalize`";
+        require(settings.erasure.is_none(), "erasure", cause)?;
+    }
+    if let Some(monitor) = settings.monitor.as_ref().filter(|_| settings.evaluate.final_fit) {
+        let cause = "is needed with final_fit, which fits the validation rows that would else give the threshold";
+        require(monitor.benign.is_some(), "monitor.benign", cause)?;
+    }
+    let Some(episodes) = &settings.episodes else { return Ok(()) };
+    each_in("episodes.shots", &episodes.shots, ranges::SUBSET_ROWS)?;
+    each_in("episodes.repeats", &[episodes.repeats], ranges::REPEATS)?;
+    let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
+    require(has_classes, "episodes", "draw rows of each class, and no task has one class for each row")?;
+    let is_tested = settings.evaluate.test != TestMode::None;
+    require(is_tested, "episodes", "are scored on test rows, and evaluate.test is \"none\"")
 }
 
 fn check_geometry(settings: &Settings) -> Result<(), InvalidKey> {

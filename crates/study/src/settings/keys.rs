@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use analysis::Metric;
-use data::{Axis, Bits, Combine, Decimal, Pool, Reading};
+use data::{Axis, Bits, Combine, Decimal, Normalize, Pool, Reading};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::ranges::{self, within};
-use super::{Cell, Cells, Conditional, Directions, Erasure, List, Monitor, ProbeSpec, SplitSource};
+use super::{
+    Cell, Cells, Conditional, Curves, Directions, Episodes, Erasure, List, Mdl, Monitor, ProbeSpec, SplitSource,
+};
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,6 +40,9 @@ pub(crate) struct Settings {
     pub curves: Option<Curves>,
     /// Switches on online code length.
     pub mdl: Option<Mdl>,
+    /// Switches on few-shot episodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub episodes: Option<Episodes>,
     /// Switches on directions and their stability.
     pub directions: Option<Directions>,
     /// Switches on erasers and their audit.
@@ -124,6 +129,9 @@ pub(crate) struct Data {
     pub missing: Cells,
     /// Scale each feature by its deviation over the training rows. By default, all but sparse layers and counts.
     pub standardize: Option<bool>,
+    /// Give each row of activations length 1, in place of standardising. Saved probes do that too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub normalize: Option<Normalize>,
     /// What each axis runs over. Needed above two axes.
     pub axes: Option<Vec<Axis>>,
     /// How a row's tokens become one vector; none makes a row of each.
@@ -163,6 +171,7 @@ impl Data {
             conditions,
             missing,
             standardize: None,
+            normalize: None,
             axes,
             pool,
             mask,
@@ -327,6 +336,9 @@ pub(crate) struct Evaluate {
     /// The most replicates behind an interval; 0 for no intervals.
     #[schemars(schema_with = "replicates")]
     pub bootstrap: u64,
+    /// Fit each choice again on the training and the validation rows, before it is tested and saved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub final_fit: bool,
 }
 
 /// The values of `select`.
@@ -341,7 +353,7 @@ fn replicates(_: &mut SchemaGenerator) -> Schema {
 
 impl Default for Evaluate {
     fn default() -> Self {
-        Self { select: "loss".into(), test: TestMode::Layers, bootstrap: 1000 }
+        Self { select: "loss".into(), test: TestMode::Layers, bootstrap: 1000, final_fit: false }
     }
 }
 
@@ -378,37 +390,6 @@ pub(crate) enum Weights {
     Chosen,
     All,
     None,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub(crate) struct Curves {
-    /// The numbers of training rows. By default, they follow from how many there are.
-    #[schemars(transform = within(&ranges::SUBSET_ROWS))]
-    pub sizes: Option<List<usize>>,
-    /// The number of random orders of the groups.
-    #[schemars(transform = within(&ranges::REPEATS))]
-    pub repeats: u64,
-}
-
-impl Default for Curves {
-    fn default() -> Self {
-        Self { sizes: None, repeats: 3 }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub(crate) struct Mdl {
-    /// Where the code's blocks end.
-    #[schemars(transform = within(&ranges::FRACTION))]
-    pub fractions: Vec<f64>,
-}
-
-impl Default for Mdl {
-    fn default() -> Self {
-        Self { fractions: vec![0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0] }
-    }
 }
 
 /// It has exactly one of the keys from `numbers` to `random_subspace`.

@@ -2,6 +2,8 @@
 
 mod check;
 mod conditional;
+mod effort;
+mod episodes;
 mod forms;
 mod geometry;
 mod keys;
@@ -16,10 +18,10 @@ mod value;
 
 pub(crate) use self::geometry::{Directions, Erasure};
 pub(crate) use conditional::Conditional;
+pub(crate) use effort::{Curves, Mdl};
+pub(crate) use episodes::Episodes;
 pub(crate) use forms::{Cell, Cells, SplitSource};
-pub(crate) use keys::{
-    Baseline, Conditions, Curves, Data, Mdl, Permute, Settings, TargetKind, Task, TestMode, Transfer, Weights,
-};
+pub(crate) use keys::{Baseline, Conditions, Data, Permute, Settings, TargetKind, Task, TestMode, Transfer, Weights};
 pub(crate) use monitor::Monitor;
 pub(crate) use probe_core::{Kind, List, ProbeSpec, Search};
 pub use schema::schema;

@@ -77,6 +77,7 @@ impl Columns {
             output: Default::default(),
             curves: None,
             mdl: None,
+            episodes: None,
             directions: None,
             erasure: None,
             conditional: None,

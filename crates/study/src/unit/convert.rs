@@ -22,6 +22,7 @@ pub(crate) fn setting(spec: &ProbeSpec, setting: &Setting) -> tables::Setting {
     let widths = keys.hidden.iter().flatten().find(|widths| !widths.is_empty());
     tables::Setting {
         l2: listed(&keys.l2).next(),
+        C: listed(&keys.c).next(),
         dropout: listed(&keys.dropout).next(),
         rank: listed(&keys.rank).next(),
         hidden: widths.map(|widths| Widths(widths.to_vec())),

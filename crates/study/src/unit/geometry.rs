@@ -37,6 +37,11 @@ impl GeometryRunner<'_> {
         })
     }
 
+    /// The L2 penalty that a setting was fitted with.
+    fn penalty(&self, task_probe: TaskProbe, setting: usize) -> Option<f64> {
+        task_probe.grid.settings[setting].l2_for(task_probe.task.labelled(&self.scorer.fold.train).count() as f64)
+    }
+
     fn covariates(&self, role: Role) -> impl Iterator<Item = &Covariate> {
         self.sources.covariates.get(&role).into_iter().flatten()
     }
@@ -61,7 +66,7 @@ impl GeometryRunner<'_> {
         let property = Property { name: part, labels: plan.tasks[index].real(), space: &plan.tasks[index].space };
         let linear = self.chosen(index).find(|(task_probe, ..)| is_dense_linear(task_probe));
         let linear = linear.and_then(|(task_probe, setting, seeds)| {
-            Some((task_probe.grid.settings[setting].l2?, seeds[0].probe.clone()))
+            Some((self.penalty(task_probe, setting)?, seeds[0].probe.clone()))
         });
         let latent = Latent::new(frame, property, linear);
 
@@ -131,7 +136,7 @@ impl GeometryRunner<'_> {
         let differences = self.chosen(task).filter(|(task_probe, ..)| task_probe.probe.kind == Kind::MeanDifference);
         for (task_probe, setting, seeds) in further_linear.chain(differences) {
             let variation = Variation::ResampleOf(task_probe.probe.name.clone()).to_string();
-            let l2 = task_probe.grid.settings[setting].l2;
+            let l2 = self.penalty(task_probe, setting);
             out.stability.extend(geometry_values(stability.refits_of(&variation, &seeds[0].probe, l2)?));
         }
         for (task_probe, _, seeds) in self

@@ -90,7 +90,11 @@ pub(super) fn set_thresholds(
         RunningPooling::By(pool) => Some(pool),
         RunningPooling::Unknown | RunningPooling::Impossible(_) => None,
     };
-    let raw = RawScorer { workspace: Workspace { device: &device, ..scorer.workspace }, pool };
+    let raw = RawScorer {
+        workspace: Workspace { device: &device, ..scorer.workspace },
+        pool,
+        is_unit: scalings.pooled.is_unit,
+    };
     let monitors = chosen_monitors(scorer, scalings, fits, all_results);
     let every_seed = Vec::from_iter(&monitors);
     let places = places_of(benign.rows);
@@ -175,9 +179,16 @@ struct RawScorer<'a> {
     workspace: Workspace<'a>,
     /// How a stream would pool its tokens, if that is known.
     pool: Option<Pool>,
+    /// Whether the weights read rows of length 1.
+    is_unit: bool,
 }
 
 impl RawScorer<'_> {
+    /// What raw rows of this `width` go through on their way to saved weights.
+    fn centring(&self, width: usize) -> Scaling {
+        Scaling { is_unit: self.is_unit, ..Scaling::centring(vec![0.0; width]) }
+    }
+
     fn score(&self, layer: LayerRows, monitors: &[&Monitor]) -> Result<Vec<Logits>, Error> {
         let entry = &layer.stored.entry;
         let input_rows: Vec<usize> = layer.rows.iter().map(|&row| layer.input_rows[row]).collect();
@@ -186,12 +197,14 @@ impl RawScorer<'_> {
         let whole = |source: &dyn Source| {
             predict(self.workspace, source, &rows, &probes, |_, logits| logits).map_err(Error::in_layer(&entry.name))
         };
-        let scaling = Scaling::centring(vec![0.0; entry.shape[1]]);
+        let scaling = self.centring(entry.shape[1]);
         let pooled = Scaled { layer: RawLayer(entry.open(&input_rows)?), scaling };
         let Some(sequences) = entry.sequences() else {
             return Ok(whole(&pooled)?.into_iter().map(|whole| Logits { whole, peaks: None }).collect());
         };
-        let source = ScaledTokens::open(&sequences, &input_rows)?.beside(pooled);
+        let mut tokens = ScaledTokens::open(&sequences, &input_rows)?;
+        tokens.scaled.scaling = self.centring(entry.shape[1]);
+        let source = tokens.beside(pooled);
         let peaks = self.pool.map(|pool| self.peaks(&source, &sequences, &input_rows, &probes, pool)).transpose()?;
         let mut peaks = peaks.into_iter().flatten();
         Ok(whole(&source)?.into_iter().map(|whole| Logits { whole, peaks: peaks.next() }).collect())
@@ -207,8 +220,8 @@ impl RawScorer<'_> {
         pool: Pool,
     ) -> Result<Vec<Vec<f32>>, Error> {
         let layer = &sequences.tokens.name;
-        let converted: Vec<Option<TokenProbe>> =
-            probes.iter().map(|probe| by_token(probe, source.width(), pool)).collect();
+        let centring = &self.centring(source.width());
+        let converted: Vec<Option<TokenProbe>> = probes.iter().map(|probe| by_token(probe, centring, pool)).collect();
         let of_tokens: Vec<TokenProbe> = converted.iter().flatten().cloned().collect();
         let peak = |probe: &TokenProbe, scores: &[f32]| vec![highest(probe.advance(&mut probe.start(), scores))];
         let rows = Vec::from_iter(0..input_rows.len());
@@ -217,7 +230,6 @@ impl RawScorer<'_> {
 
         let others = probes.iter().zip(&converted).filter(|(_, converted)| converted.is_none());
         let others: Vec<&Probe> = others.map(|(&probe, _)| probe).collect();
-        let centring = &Scaling::centring(vec![0.0; source.width()]);
         let origin = sequences.tokens.path();
         let of_vectors = VectorProbes { workspace: self.workspace, probes: &others, centring, origin, layer };
         let tokens = sequences.tokens.open_whole()?;

@@ -2,19 +2,28 @@
 
 use analysis::{Evaluation, Metric, Prevalence, mean};
 use results::store::{TaskProbeResults, Unit};
-use train::{Joined, RawRows, Scaling, Workspace};
+use train::{Joined, RawRows, Workspace};
 
+use super::final_fit::refit;
 use super::scoring::{Candidate, Scorer, UnitFits, statuses};
-use super::search::{Aim, Found, Search};
+use super::search::{Aim, Search};
 use crate::Error;
-use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe, within_reach};
+use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe, Treatment};
 use crate::settings::TestMode;
 
 /// Fits each probe of classes to the `given` input and the unit's together, and keeps its choice's test predictions.
 ///
 /// Features that both share halve the effective penalty. So the given input's own unit joins it with itself, for the
 /// others to be compared with. A k-sparse probe would then spend half of its features on copies, and is left alone.
-pub(super) fn condition(scorer: &Scorer, sources: &Sources, given: usize, unit: &mut Unit) -> Result<(), Error> {
+///
+/// With `of_final_fits`, which has the rows of the unit's final fits, each choice is fitted again on those.
+pub(super) fn condition(
+    scorer: &Scorer,
+    of_final_fits: Option<&Scorer>,
+    sources: &Sources,
+    given: usize,
+    unit: &mut Unit,
+) -> Result<(), Error> {
     let Scorer { plan, fold, workspace, source, .. } = *scorer;
     let host = workspace.device.host();
     let opened = sources.inputs[given].open(plan, &plan.inputs[given], fold, &host)?;
@@ -37,15 +46,27 @@ pub(super) fn condition(scorer: &Scorer, sources: &Sources, given: usize, unit: 
         stopwatch: None,
         on_fit: &|_, _| (),
     };
-    let Found { fits, validated } = search.run(Vec::new())?.remove(0);
-    let chosen = task_probes.iter().zip(&fits).zip(&validated);
-    let chosen: Vec<Candidate> =
-        chosen.map(|((&task_probe, fits), sets)| Candidate::new(task_probe, fits, 0, sets[0].chosen)).collect();
-    for (position, seeds) in positions.into_iter().zip(scorer.apply(&chosen, &fold.test, |_, predictions| predictions)?)
-    {
+    let mut found = search.run(Vec::new())?.remove(0);
+    unit.statuses.extend(statuses(&found.fits));
+    let settings: Vec<usize> = found.validated.iter().map(|sets| sets[0].chosen).collect();
+    let test = |scorer: &Scorer, fits: &UnitFits| {
+        let chosen = task_probes.iter().zip(fits).zip(&settings);
+        let chosen = chosen.map(|((&task_probe, fits), &setting)| Candidate::new(task_probe, fits, 0, setting));
+        scorer.apply(&Vec::from_iter(chosen), &fold.test, |_, predictions| predictions)
+    };
+    let predicted = match of_final_fits {
+        None => test(&scorer, &found.fits)?,
+        Some(&Scorer { fold, source, .. }) => {
+            let opened = sources.inputs[given].open(plan, &plan.inputs[given], fold, &host)?;
+            let scorer = Scorer { fold, source: &Joined([&*opened.source, source]), ..scorer };
+            let fits = refit(&scorer, &task_probes, &mut found)?;
+            unit.statuses.extend(statuses(&fits));
+            test(&scorer, &fits)?
+        }
+    };
+    for (position, seeds) in positions.into_iter().zip(predicted) {
         unit.task_probes[position].conditioned = seeds.iter().map(|seed| unit.blobs.put_predictions(seed)).collect();
     }
-    unit.statuses.extend(statuses(&fits));
     Ok(sources.check_unchanged(&[given])?)
 }
 
@@ -72,9 +93,9 @@ pub(super) fn score_across(
         let scaling = match known.get() {
             Some(scaling) => scaling,
             None => {
-                let data = &plan.settings.data;
-                let scaling = Scaling::fit(&layer, &fold.train, data.standardizes(layer.is_sparse()))?;
-                known.get_or_init(|| within_reach(scaling, data))
+                let treatment = Treatment::of_activations(&plan.settings.data, layer.is_sparse());
+                let scaling = treatment.fit(&layer, &fold.train)?;
+                known.get_or_init(|| scaling)
             }
         };
         let other = Scaled { layer, scaling: scaling.clone() };

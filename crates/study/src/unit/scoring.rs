@@ -94,19 +94,28 @@ impl Scorer<'_> {
 
     /// The validation score of each seed of each candidate.
     pub fn validation_scores(&self, candidates: &[Candidate]) -> Result<Vec<Vec<Option<ValidationScore>>>, Error> {
+        self.validation_scores_on(&self.fold.val, candidates)
+    }
+
+    /// The same with other `rows` to validate on.
+    pub fn validation_scores_on(
+        &self,
+        rows: &[usize],
+        candidates: &[Candidate],
+    ) -> Result<Vec<Vec<Option<ValidationScore>>>, Error> {
         let criterion = self.plan.settings.criterion();
         // A metric other than the primary one needs every output, which a GPU must then send back.
         if let Some(metric) =
             criterion.filter(|&metric| candidates.iter().any(|candidate| candidate.space.metrics()[0] != metric))
         {
             let score = |index: usize, predictions| validation_score(candidates[index].space, predictions, metric);
-            return self.apply(candidates, &self.fold.val, score);
+            return self.apply(candidates, rows, score);
         }
         let mut probes = Vec::new();
         for &Candidate { seeds, labels, space } in candidates {
             probes.extend(seeds.iter().map(|fit| Labelled { probe: &fit.probe, labels, space }));
         }
-        let scores = train::scores(self.workspace, self.source, &self.fold.val, &probes);
+        let scores = train::scores(self.workspace, self.source, rows, &probes);
         let mut scores = scores.map_err(Error::in_layer(self.name))?.into_iter();
         let judge = |(fit, score): (&Fit, Option<Score>)| {
             let score = score.filter(|_| fit.status != Status::Diverged)?;

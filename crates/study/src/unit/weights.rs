@@ -45,6 +45,8 @@ pub(super) fn keep(
             for (setting, (outcome, fit)) in seeds {
                 let is_chosen = set == 0 && setting == set_fits.chosen;
                 let is_wanted = which == Weights::All || (which == Weights::Chosen && is_chosen);
+                // A final fit takes the place of the fit that was chosen, even if it has diverged.
+                outcome.saved.clear();
                 if is_wanted && fit.status != Status::Diverged {
                     let layers = scalings.saved(task_probe, &fit.probe).layers;
                     outcome.saved = layers

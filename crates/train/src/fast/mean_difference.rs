@@ -125,6 +125,7 @@ impl Layer<'_> {
             objective: None,
             primary: None,
             iterations: 0,
+            pacing: None,
             status: Status::Converged,
         })
     }

@@ -4,7 +4,7 @@ use analysis::LabelSpace;
 use kernels::{Matrix, Status};
 
 use crate::input::class_counts::ClassCounts;
-use crate::{Dense, Probe};
+use crate::{Dense, Pacing, Probe};
 
 /// One fitted probe.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Fit {
     pub iterations: u32,
     /// The status says why the iterations ended.
     pub status: Status,
+    /// How its training went up to the weights that were kept, if AdamW trained it.
+    pub pacing: Option<Pacing>,
 }
 
 /// The fits of some label sets on some layers. Those of one label set on one layer are as its grid numbers them.
@@ -45,7 +47,14 @@ impl Fits {
 /// The fit to no labels at all, as in an early block of a task with many missing.
 pub(crate) fn untrained(space: &LabelSpace, width: usize) -> Fit {
     let layer = Dense { weight: Matrix::zeros(space.outputs(), width), bias: vec![0.0; space.outputs()] };
-    Fit { probe: Probe::linear(layer), objective: None, primary: None, iterations: 0, status: Status::Converged }
+    Fit {
+        probe: Probe::linear(layer),
+        objective: None,
+        primary: None,
+        iterations: 0,
+        status: Status::Converged,
+        pacing: None,
+    }
 }
 
 /// A control task with few types, or an early block, can give the training rows one class or none.
@@ -57,5 +66,6 @@ pub(crate) fn trivial_fit(class_counts: &ClassCounts, width: usize) -> Fit {
         primary,
         iterations: 0,
         status: Status::Converged,
+        pacing: None,
     }
 }

@@ -22,6 +22,8 @@ pub struct Predictor {
     pub centred: Probe,
     #[doc(hidden)]
     pub centre: Arc<[f64]>,
+    /// Whether it first divides each row by its length, as its study did.
+    pub is_unit: bool,
 }
 
 impl Predictor {
@@ -45,12 +47,13 @@ impl Predictor {
     /// What raw features go through on their way to [`Self::centred`].
     #[doc(hidden)]
     pub fn centring(&self) -> Scaling {
-        Scaling::centring(self.centre.to_vec())
+        Scaling { is_unit: self.is_unit, ..Scaling::centring(self.centre.to_vec()) }
     }
 
     /// Converts the probe into a Burn module that takes raw features: a stack of one.
     pub fn module(&self, device: &Device) -> AnyProbes {
-        self.raw().module(device)
+        let module = self.raw().module(device);
+        if self.is_unit { AnyProbes::OfUnitRows(vec![module]) } else { module }
     }
 
     /// Returns the logits, or the values in their own units, row after row. Two classes have one logit, that of class

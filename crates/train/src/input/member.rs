@@ -6,8 +6,8 @@ use probe_core::{Architecture, draw_layer};
 
 use crate::input::examples::{Examples, Figures};
 use crate::input::target::RowWeights;
-use crate::schedule::Schedule;
-use crate::{Dense, Fit, Job, Optimizer, Probe, Source, Streams, Target, Tokens};
+use crate::schedule::{Schedule, Watch};
+use crate::{Dense, Fit, Job, Optimizer, Pacing, Probe, Source, Streams, Target, Tokens};
 
 /// The first scores of tokens are this much smaller than a hidden unit, so attention starts as the mean.
 const SCORE_SCALE: f32 = 0.1;
@@ -20,6 +20,8 @@ pub(crate) struct Member<'a> {
     pub l2: f64,
     pub optimizer: Optimizer,
     pub seed: usize,
+    /// An earlier fit's pacing, if it is to be trained by that.
+    pub pacing: Option<&'a Pacing>,
 }
 
 impl Member<'_> {
@@ -34,6 +36,10 @@ impl Member<'_> {
 
     pub fn reads_tokens(&self) -> bool {
         self.architecture.reads_tokens()
+    }
+
+    pub fn max_steps(&self) -> u32 {
+        self.pacing.map_or(self.target.grid.max_iterations, Pacing::steps)
     }
 
     /// How many numbers a label is.
@@ -96,6 +102,11 @@ impl<'a> Trainee<'a> {
         }
     }
 
+    /// What slows and ends its training.
+    pub fn watch(&self) -> Watch {
+        Watch::new(self.schedule.patience).following(self.member.pacing)
+    }
+
     /// The initial layers are the same for every label set and layer, so that their differences are not those of luck.
     ///
     /// The readout starts at zero, so training starts from the intercept-only model and can never end worse than it.
@@ -127,7 +138,7 @@ impl<'a> Trainee<'a> {
     pub fn fit(&self, probe: &Probe, steps: u32, status: Status, figures: Figures) -> Fit {
         let (loss, primary) = figures;
         let objective = loss.map(|loss| loss + self.member.penalty(probe));
-        Fit { probe: probe.clone(), objective, primary, iterations: steps, status }
+        Fit { probe: probe.clone(), objective, primary, iterations: steps, status, pacing: None }
     }
 
     /// What the weights of its layer at `depth` are divided by, so that one rate suits tokens of any width and scale.

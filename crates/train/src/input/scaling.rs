@@ -5,7 +5,9 @@ use std::ops::Range;
 use kernels::standardize::{add_moments, scale};
 use rayon::prelude::*;
 
+use crate::input::raw_rows::RawRows;
 use crate::input::target::RowWeights;
+use crate::input::unit_rows::UnitRows;
 
 /// Rows that a thread takes at a time. It is fixed, so sums have one order.
 const BLOCK: usize = 256;
@@ -15,30 +17,6 @@ const LARGEST_SCALED: f64 = 1e15;
 const SCALES: Range<f64> = 1e-30..1e30;
 /// A feature whose deviation is below this share of the layer's is dead.
 const NEGLIGIBLE_SHARE: f64 = 1e-12;
-
-/// A layer's values as they were given.
-pub trait RawRows: Sync {
-    /// What it says of a value that cannot be used.
-    type Error: std::error::Error + Send + Sync + 'static;
-
-    /// The number of features.
-    fn width(&self) -> usize;
-
-    /// The relative rounding of the arithmetic that made the values.
-    fn epsilon(&self) -> f64;
-
-    /// Whether it is read by [`Self::entries`].
-    fn is_sparse(&self) -> bool;
-
-    /// Fills `out` with one row.
-    fn read_row(&self, row: usize, out: &mut [f64]);
-
-    /// Each stored `(feature, value)` of one row of a sparse layer.
-    fn entries(&self, row: usize) -> Vec<(u32, f64)>;
-
-    /// The refusal of a feature that has a value that is not finite, or that `f32` cannot hold once it is scaled.
-    fn too_extreme(&self, feature: usize) -> Self::Error;
-}
 
 /// Each feature's `(value − mean) / scale`.
 #[derive(Clone, Debug)]
@@ -53,6 +31,8 @@ pub struct Scaling {
     pub total_variance: f64,
     /// The most deviations that the mean of a feature that varies lies from 0.
     pub farthest: f64,
+    /// Whether each row is first divided by its length. All of the above is then of such rows.
+    pub is_unit: bool,
 }
 
 impl Scaling {
@@ -61,6 +41,17 @@ impl Scaling {
     /// Without `standardize`, features are still centred: the intercept is unpenalised, so that changes no fit.
     pub fn fit<R: RawRows>(layer: &R, rows: &[usize], standardize: bool) -> Result<Self, R::Error> {
         Self::fit_weighted(layer, rows, RowWeights(None), standardize)
+    }
+
+    /// Measures `rows` at length 1, for a scaling that gives every row that length and then only centres it.
+    pub fn fit_unit<R: RawRows>(layer: &R, rows: &[usize]) -> Result<Self, R::Error> {
+        Ok(Self { is_unit: true, ..Self::fit(&UnitRows(layer), rows, false)? })
+    }
+
+    /// The same scaling about the mean of other `rows`.
+    pub fn recentred<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Self, R::Error> {
+        let measured = if self.is_unit { Self::fit_unit(layer, rows) } else { Self::fit(layer, rows, false) };
+        Ok(Self { mean: measured?.mean, ..self.clone() })
     }
 
     /// Fits a scaling in which a row of weight 2 counts as two rows.
@@ -132,11 +123,19 @@ impl Scaling {
     /// Makes a scaling that only subtracts `mean`.
     pub fn centring(mean: Vec<f64>) -> Self {
         let ones = vec![1.0; mean.len()];
-        Self { mean, scale: ones.clone(), factor: ones, total_variance: 0.0, farthest: 0.0 }
+        Self { mean, scale: ones.clone(), factor: ones, total_variance: 0.0, farthest: 0.0, is_unit: false }
     }
 
     /// The scaled `rows` of `layer`, row after row.
     pub fn apply<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Vec<f32>, R::Error> {
+        if !self.is_unit {
+            return self.scale_rows(layer, rows);
+        }
+        let layer = UnitRows(layer);
+        self.scale_rows(&layer, rows).map_err(|extreme| layer.require_lengths(rows).err().unwrap_or(extreme))
+    }
+
+    fn scale_rows<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Vec<f32>, R::Error> {
         let width = layer.width();
         let mut scaled = vec![0.0; rows.len() * width];
         let blocks = scaled.par_chunks_mut(BLOCK * width).zip(rows.par_chunks(BLOCK));
@@ -158,6 +157,15 @@ impl Scaling {
 
     /// The entries of `rows` of a sparse layer, scaled but not centred.
     pub(crate) fn entries<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Vec<Vec<(u32, f32)>>, R::Error> {
+        if !self.is_unit {
+            return self.scale_entries(layer, rows);
+        }
+        let layer = UnitRows(layer);
+        layer.require_lengths(rows)?;
+        self.scale_entries(&layer, rows)
+    }
+
+    fn scale_entries<R: RawRows>(&self, layer: &R, rows: &[usize]) -> Result<Vec<Vec<(u32, f32)>>, R::Error> {
         let scaled = |(feature, value): (u32, f64)| match value * self.factor[feature as usize] {
             0.0 => None,
             value if value.abs() < LARGEST_SCALED => Some(Ok((feature, value as f32))),

@@ -8,7 +8,7 @@ use super::batch::Reader;
 use super::training::{Lesson, Recipe, Trained, Training};
 use crate::input::examples::Examples;
 use crate::input::target::RowWeights;
-use crate::schedule::Schedule;
+use crate::schedule::{Schedule, Watch};
 use crate::{Job, Target, TrainError};
 
 /// A module that brings its own start, dropout and loss.
@@ -45,7 +45,8 @@ pub(crate) fn fit<C: ProbeConfig>(
         let random = (job.streams)("initial weights", 0);
         let stack =
             config.init(&mut Start::new(&tracked, source.width(), source.total_variance(), &intercepts, random));
-        let lesson = Lesson { job, reader, sets: sets.iter().collect(), schedule, training };
+        let watches = vec![Watch::new(schedule.patience); sets.len()];
+        let lesson = Lesson { job, reader, sets: sets.iter().collect(), schedule, watches, training };
         trained.extend(lesson.train(AsWritten(config), stack, &|_| ())?);
     }
     Ok(trained)

@@ -26,11 +26,8 @@ fn fit_layer(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
     let device = job.workspace.device;
     let trainees = Vec::from_iter(members.iter().enumerate().map(|(index, member)| Trainee::new(index, member, job)));
     let reader = |member: &Member| Reader::new(device, source, member.reads_tokens());
-    let training = |member: &Member| Training {
-        l2: member.l2,
-        optimizer: member.optimizer,
-        max_steps: member.target.grid.max_iterations,
-    };
+    let training =
+        |member: &Member| Training { l2: member.l2, optimizer: member.optimizer, max_steps: member.max_steps() };
     let values = |Trainee { member, schedule, .. }: &Trainee| {
         let tokens = VALIDATION_TILE.max(schedule.batch * reader(member).longest(job.train));
         10 * member.weights(source.width())
@@ -42,19 +39,21 @@ fn fit_layer(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
     {
         let Trainee { member, schedule, .. } = *stack[0];
         let sets = stack.iter().map(|trainee| &trainee.examples).collect();
-        let lesson = Lesson { job, reader: reader(member), sets, schedule, training: training(member) };
+        let watches = stack.iter().map(|trainee| trainee.watch()).collect();
+        let lesson = Lesson { job, reader: reader(member), sets, schedule, watches, training: training(member) };
         let recipe = BuiltIn { job, first: stack[0], centres: None };
         let trained =
             lesson.train(recipe, Chain::start(device, source, &stack)?, &|probe| on_fit(stack[probe].index))?;
-        for (trainee, Trained { module, steps, status }) in stack.iter().zip(trained) {
-            found.push((trainee.index, Trained { module: module.into_probe(device)?, steps, status }));
+        for (trainee, Trained { module, steps, status, pacing }) in stack.iter().zip(trained) {
+            found.push((trainee.index, Trained { module: module.into_probe(device)?, steps, status, pacing }));
         }
     }
     found.sort_by_key(|&(index, _)| index);
 
     let fits = Vec::from_iter(found.iter().map(|(index, trained)| (&trained.module, &trainees[*index].examples)));
     let fit = |((index, trained), figures): (&(usize, Trained<Probe>), _)| {
-        trainees[*index].fit(&trained.module, trained.steps, trained.status, figures)
+        let fit = trainees[*index].fit(&trained.module, trained.steps, trained.status, figures);
+        Fit { pacing: Some(trained.pacing.clone()), ..fit }
     };
     Ok(found.iter().zip(figures(job.workspace, source, job.train, &fits)?).map(fit).collect())
 }

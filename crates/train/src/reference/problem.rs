@@ -79,7 +79,7 @@ impl<'a> Problem<'a> {
             Some(classes) => classes.expand(layer.weight.shape()[1], Some(layer)),
             None => layer,
         };
-        Fit { probe: Probe::linear(layer), objective: Some(objective), primary: None, iterations, status }
+        Fit { probe: Probe::linear(layer), objective: Some(objective), primary: None, iterations, status, pacing: None }
     }
 }
 

@@ -12,7 +12,7 @@ use super::problem::Labels;
 use super::stacks::tile_rows;
 use crate::input::examples::Examples;
 use crate::schedule::{Schedule, Watch};
-use crate::{Job, Optimizer, TrainError};
+use crate::{Job, Optimizer, Pacing, TrainError};
 
 /// The most tokens, or rows, that are validated at a time.
 pub(super) const VALIDATION_TILE: usize = 1024;
@@ -30,6 +30,7 @@ pub(crate) struct Trained<P> {
     pub module: P,
     pub steps: u32,
     pub status: Status,
+    pub pacing: Pacing,
 }
 
 /// What training needs to know of a kind, beyond its module.
@@ -62,6 +63,8 @@ pub(super) struct Lesson<'a> {
     /// Each probe has one label set, and all have one shape.
     pub sets: Vec<&'a Examples<'a>>,
     pub schedule: Schedule,
+    /// Each probe has one, as it is before the first step.
+    pub watches: Vec<Watch>,
     pub training: Training,
 }
 
@@ -77,7 +80,7 @@ impl Lesson<'_> {
         let device = self.job.workspace.device;
         let probes = self.sets.len();
         let mut adamw = AdamW::new(recipe.fan_ins());
-        let mut watches = vec![Watch::new(self.schedule.patience); probes];
+        let mut watches = self.watches.clone();
         let mut best = Vec::from_iter((0..probes).map(|probe| recipe.finished(&stack).take(probe)));
         let mut order = Vec::from_iter(0..self.job.train.len());
         let mut next_check = 0;
@@ -114,6 +117,7 @@ impl Lesson<'_> {
         let trained = |(module, watch): (R::Stack, Watch)| Trained {
             module,
             steps: watch.steps,
+            pacing: watch.pacing(),
             status: watch.verdict.unwrap_or(Status::MaxIterations),
         };
         Ok(best.into_iter().zip(watches).map(trained).collect())

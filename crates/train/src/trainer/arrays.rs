@@ -14,7 +14,7 @@ use crate::fast::linear::design::Prepared;
 use crate::fast::linear::rotated::Rotated;
 use crate::input::target::RowWeights;
 use crate::reference::{self, Training};
-use crate::{Design, Fit, Grid, Layers, Predictor, Source, TrainError, cost, device_for, uses_reference};
+use crate::{Design, Fit, Grid, Layers, Predictor, Setting, Source, TrainError, cost, device_for, uses_reference};
 
 /// One in so many rows stops a network's training, unless the dataset names rows for that.
 const VALIDATION_PERIOD: usize = 10;
@@ -31,6 +31,8 @@ struct Share<'a> {
     labels: &'a Checked,
     /// The place of each of those settings in the whole grid.
     places: Vec<usize>,
+    /// The settings as they were given, before any `C` became a penalty.
+    given: Vec<Setting>,
     grid: Grid,
 }
 
@@ -39,8 +41,13 @@ impl<'a> Share<'a> {
     fn new(set: usize, labels: &'a Checked, whole: &Grid, is_network: bool) -> Self {
         let settings = whole.settings.iter().cloned().enumerate();
         let settings = settings.filter(|(_, setting)| setting.network_units(&labels.space).is_some() == is_network);
-        let (places, settings) = settings.unzip();
-        Self { set, labels, places, grid: Grid { settings, ..*whole } }
+        let (places, settings): (_, Vec<Setting>) = settings.unzip();
+        Self { set, labels, places, given: settings.clone(), grid: Grid { settings, ..*whole } }
+    }
+
+    /// Works out the penalties for the training rows of `split`. As in scikit-learn, a row of weight 2 counts as two.
+    fn settled(self, data: &Dataset, split: &Split) -> Self {
+        Self { grid: self.grid.for_rows(|| data.total_weight(self.labels, &split.train)).into_owned(), ..self }
     }
 
     /// What fit number `index` of its grid costs on `layer`.
@@ -65,12 +72,13 @@ impl<'a> Share<'a> {
             iterations: fit.iterations,
             status: fit.status,
             seed: index % self.grid.seeds,
-            setting: setting.spec(spec),
+            setting: self.given[index / self.grid.seeds].spec(spec),
             predictor: Predictor {
                 kind: spec.kind,
                 has_classes: matches!(self.labels.space, LabelSpace::Classes { .. }),
                 centred: fit.probe.unscaled(layer.factors).in_own_units(&self.labels.space),
                 centre: layer.centre.clone(),
+                is_unit: false,
             },
         }
     }
@@ -109,7 +117,8 @@ impl Trainer {
             let shares = labels.iter().enumerate().map(|(set, labels)| Share::new(set, labels, &grid, is_network));
             let shares: Vec<Share> = shares.filter(|share| !share.places.is_empty()).collect();
             if !shares.is_empty() {
-                rounds.push((shares, self.split(data, is_network)?));
+                let split = self.split(data, is_network)?;
+                rounds.push((Vec::from_iter(shares.into_iter().map(|share| share.settled(data, &split))), split));
             }
         }
         for (shares, split) in &rounds {

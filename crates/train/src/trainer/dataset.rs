@@ -127,20 +127,22 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// A value of some [`Inputs`] that cannot be used.
+/// What makes some [`Inputs`] unusable.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{value:e} in row {row}, feature {feature} (counting from 0), {}",
-    if value.is_finite() { "which is too extreme to fit in f32" } else { "and every value must be finite" }
-)]
-pub struct UnusableValue {
-    row: usize,
-    feature: usize,
-    value: f64,
+pub enum UnusableInputs {
+    /// One value cannot be used.
+    #[error(
+        "{value:e} in row {row}, feature {feature} (counting from 0), {}",
+        if value.is_finite() { "which is too extreme to fit in f32" } else { "and every value must be finite" }
+    )]
+    Value { row: usize, feature: usize, value: f64 },
+    /// This row has length 0.
+    #[error("only zeros in row {0} (counting from 0), so that row cannot be given length 1")]
+    NoLength(usize),
 }
 
 impl RawRows for Inputs<'_> {
-    type Error = UnusableValue;
+    type Error = UnusableInputs;
 
     fn width(&self) -> usize {
         self.width
@@ -164,16 +166,22 @@ impl RawRows for Inputs<'_> {
     }
 
     /// Names the first of the feature's largest values, where NaN is larger than any.
-    fn too_extreme(&self, feature: usize) -> UnusableValue {
+    fn too_extreme(&self, feature: usize) -> UnusableInputs {
         let mut values = vec![0.0; self.width];
-        let mut largest = UnusableValue { row: 0, feature, value: 0.0 };
+        let mut largest: f64 = 0.0;
+        let mut largest_row = 0;
         for row in 0..self.rows {
             self.read_row(row, &mut values);
-            if values[feature].abs().total_cmp(&largest.value.abs()).is_gt() {
-                largest = UnusableValue { row, feature, value: values[feature] };
+            if values[feature].abs().total_cmp(&largest.abs()).is_gt() {
+                largest = values[feature];
+                largest_row = row;
             }
         }
-        largest
+        UnusableInputs::Value { row: largest_row, feature, value: largest }
+    }
+
+    fn without_length(&self, row: usize) -> UnusableInputs {
+        UnusableInputs::NoLength(row)
     }
 }
 
@@ -303,6 +311,12 @@ impl<'a> Dataset<'a> {
         let largest = weights.iter().copied().fold(0.0, f64::max);
         let kept = largest.clamp(1.0, 1e6);
         Some(weights.iter().map(|weight| ((weight / largest * kept) as f32).max(1e-20)).collect())
+    }
+
+    /// How many rows those of `rows` that have one of these `labels` count as.
+    pub(super) fn total_weight(&self, labels: &Checked, rows: &[usize]) -> f64 {
+        let labelled = rows.iter().filter(|&&row| labels.labels[row].is_some());
+        labelled.map(|&row| self.row_weights.as_ref().map_or(1.0, |weights| weights[row])).sum()
     }
 
     pub(super) fn checked_labels(&self) -> Result<Vec<Checked>, TrainError> {

@@ -7,6 +7,7 @@ mod hyperparameters;
 mod opened;
 mod sparse_inputs;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 pub use dataset::{Dataset, Inputs, LabelSet};
@@ -17,7 +18,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use crate::input::target::RowWeights;
-use crate::{Design, Fits, Job, PathSearch, Source, Target, TrainError, Workspace};
+use crate::{Design, Fits, Grid, Job, PathSearch, Source, Target, TrainError, Workspace};
 
 /// Layers that are scaled already and are fitted together, with their split.
 pub struct Layers<'a> {
@@ -116,6 +117,8 @@ impl Trainer {
         on_fit: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Fits, TrainError> {
         let designs = std::mem::take(&mut layers.designs);
+        let grids = settled_grids(targets, layers.train);
+        let targets = &at_grids(targets, &grids);
         self.with_job(&layers, |job| job.fit(targets, RowWeights(layers.weights), designs, on_fit).map(Fits))
     }
 
@@ -123,6 +126,8 @@ impl Trainer {
     #[doc(hidden)]
     pub fn search(&self, layers: &mut Layers, search: PathSearch) -> Result<Fits, TrainError> {
         let mut designs = std::mem::take(&mut layers.designs);
+        let grids = settled_grids(search.targets, layers.train);
+        let search = PathSearch { targets: &at_grids(search.targets, &grids), ..search };
         let fits = self.with_job(layers, |job| search.fit(job, &mut designs));
         layers.designs = designs;
         fits
@@ -133,4 +138,13 @@ impl Trainer {
         let streams = |purpose: &str, index| self.stream(purpose, index);
         work(Job { workspace: self.workspace(), sources, train, val, streams: &streams })
     }
+}
+
+/// Each target's grid, with any `C` turned into the penalty for those of the `train` rows that it has labels for.
+fn settled_grids<'a>(targets: &[Target<'a>], train: &[usize]) -> Vec<Cow<'a, Grid>> {
+    targets.iter().map(|&target| target.grid.for_rows(|| target.on(train).flatten().count() as f64)).collect()
+}
+
+fn at_grids<'a>(targets: &[Target<'a>], grids: &'a [Cow<Grid>]) -> Vec<Target<'a>> {
+    targets.iter().zip(grids).map(|(&target, grid)| Target { grid, ..target }).collect()
 }

@@ -55,12 +55,7 @@ pub fn path(l2: &[f64]) -> Grid {
 }
 
 pub fn network(architecture: Architecture, learning_rate: f64) -> Setting {
-    Setting {
-        sparsity: Default::default(),
-        architecture,
-        l2: Some(0.0),
-        optimizer: Some(Optimizer { learning_rate, weight_decay: 0.01, dropout: 0.0 }),
-    }
+    Setting::new(architecture, Some(0.0), Some(Optimizer { learning_rate, weight_decay: 0.01, dropout: 0.0 }))
 }
 
 pub fn cpu() -> Device {

@@ -158,6 +158,7 @@ fn outcome(fit: &Fit, val: Option<ValidationScore>) -> FitOutcome {
         status: convert::status(fit.status),
         val: val.filter(|_| is_sound),
         nonzero: fit.probe.nonzero(),
+        final_fit: None,
         saved: Vec::new(),
     }
 }

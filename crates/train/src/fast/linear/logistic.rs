@@ -90,7 +90,7 @@ fn fit_on(
             let probe = Probe::linear(class_counts.expand(width, Some(restored.outputs(first, count))));
             let objective = Some(objective.into());
             let primary = Some(correct as f64 / class_counts.rows() as f64);
-            fits.push(Fit { probe, objective, primary, iterations, status });
+            fits.push(Fit { probe, objective, primary, iterations, status, pacing: None });
             first += count;
         }
         fits

@@ -57,7 +57,11 @@ pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync))
         let fits =
             Vec::from_iter(trained.iter().zip(&trainees).map(|(each, trainee)| (&each.probe, &trainee.examples)));
         let found = trained.iter().zip(&trainees).zip(figures(job.workspace, source, job.train, &fits)?);
-        Ok(found.map(|((each, trainee), figures)| trainee.fit(&each.probe, each.steps, each.status, figures)).collect())
+        let fit = |((each, trainee), figures): ((&Trained, &Trainee), _)| Fit {
+            pacing: Some(each.pacing.clone()),
+            ..trainee.fit(&each.probe, each.steps, each.status, figures)
+        };
+        Ok(found.map(fit).collect())
     });
     layers.collect()
 }

@@ -14,7 +14,7 @@ use super::readout::Readout;
 use crate::fitted::token_probe::scan_of;
 use crate::input::member::Trainee;
 use crate::schedule::Watch;
-use crate::{Dense, Job, Probe, Source, TrainError};
+use crate::{Dense, Job, Pacing, Probe, Source, TrainError};
 
 /// A probe at its best validation loss.
 pub(super) struct Trained {
@@ -24,6 +24,7 @@ pub(super) struct Trained {
     pub val_loss: f32,
     pub steps: u32,
     pub status: Status,
+    pub pacing: Pacing,
 }
 
 /// A stack's probes are every trainee on the first layer, then every trainee on the next.
@@ -99,7 +100,7 @@ impl<'a> Stack<'a> {
         let width = sources[0].width();
         let padding = vec![0.0; Inputs::columns(device, width) - 1 - width];
         let architecture = trainees[0].member.architecture;
-        let watches = vec![Watch::new(trainees[0].schedule.patience); initial.len()];
+        let watches: Vec<Watch> = trainees.iter().map(|trainee| trainee.watch()).cycle().take(initial.len()).collect();
         let intercepts = Vec::from_iter(trainees.iter().flat_map(|trainee| &trainee.examples.intercepts).copied());
         let scan = scan_of(architecture, trainees[0].examples.intercepts.len());
         Ok(Self {
@@ -127,7 +128,7 @@ impl<'a> Stack<'a> {
     }
 
     pub fn runs_out_at(&self, step: u32) -> bool {
-        self.trainees.iter().any(|trainee| trainee.member.target.grid.max_iterations == step)
+        self.trainees.iter().any(|trainee| trainee.member.max_steps() == step)
     }
 
     /// Each probe's trainee.
@@ -231,7 +232,7 @@ impl<'a> Stack<'a> {
         let trainees: Vec<_> = self.probes().collect();
         let mut improved = Vec::new();
         for ((watch, trainee), loss) in self.watches.iter_mut().zip(trainees).zip(losses) {
-            let max_steps = trainee.member.target.grid.max_iterations;
+            let max_steps = trainee.member.max_steps();
             let is_due = watch.verdict.is_none() && (is_scheduled || step == max_steps);
             improved.push(is_due && watch.observe(step, loss, max_steps));
             if is_due && watch.verdict.is_some() {
@@ -302,6 +303,7 @@ impl<'a> Stack<'a> {
                 },
                 val_loss: self.watches[probe].best,
                 steps: self.watches[probe].steps,
+                pacing: self.watches[probe].pacing(),
                 status: self.watches[probe].verdict.unwrap_or(Status::MaxIterations),
             }
         };

@@ -134,6 +134,7 @@ impl<'a> Problem<'a> {
             objective: Some(objective),
             primary: Some(primary).filter(|score| score.is_finite()),
             iterations: solver.take_iterations(),
+            pacing: None,
             status: match ending {
                 Ending::Converged => Status::Converged,
                 Ending::Stalled => Status::Stalled,

@@ -81,6 +81,7 @@ pub(crate) fn fit(
                 objective: Some(objective),
                 primary: Some(explained / parts.len() as f64).filter(|score| score.is_finite()),
                 iterations: parts.iter().map(|part| part.iterations).max().unwrap_or(0),
+                pacing: None,
                 status: parts
                     .iter()
                     .map(|part| part.status)

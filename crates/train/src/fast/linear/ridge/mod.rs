@@ -107,6 +107,7 @@ fn assemble(design: &Rotated, path: &Path, values: &Values, columns: &[Column], 
         objective: Some(objective),
         primary: Some(explained).filter(|score| score.is_finite()),
         iterations: parts.iter().map(|part| part.iterations).max().unwrap_or(0),
+        pacing: None,
         status: parts.iter().map(|part| part.status).find(|status| !status.is_finished()).unwrap_or(Status::Converged),
     }
 }

@@ -1,0 +1,113 @@
+//! The rows that few-shot episodes are fitted on. They follow from the plan, so they are drawn when they are needed.
+
+use analysis::LabelSpace;
+use data::{listed, stream};
+use rand::seq::SliceRandom;
+
+use super::{Fold, Plan, Task, TaskProbe};
+use crate::settings::Episodes;
+use crate::{Error, Study};
+
+/// An episode chooses its setting by cross-validation on its own rows, in at most so many parts.
+const MOST_PARTS: usize = 5;
+
+/// So many training rows of each class.
+pub(crate) struct Episode {
+    /// The rows of each class, in the order in which they were drawn.
+    classes: Vec<Vec<usize>>,
+}
+
+/// One part of an episode's rows, and the others. Both have every class.
+pub(crate) struct InnerSplit {
+    pub train: Vec<usize>,
+    pub val: Vec<usize>,
+}
+
+impl Episode {
+    /// All of its rows, in rising order.
+    pub fn rows(&self) -> Vec<usize> {
+        self.rows_where(|_| true)
+    }
+
+    /// The splits by which `task_probe` is to choose its setting, or stop its training.
+    pub fn inner_splits(&self, task_probe: TaskProbe) -> Vec<InnerSplit> {
+        let parts = inner_parts(task_probe, self.classes[0].len());
+        let split = |part: usize| InnerSplit {
+            train: self.rows_where(|shot| shot % parts != part),
+            val: self.rows_where(|shot| shot % parts == part),
+        };
+        (0..parts).map(split).collect()
+    }
+
+    fn rows_where(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
+        let shots = self.classes.iter().flat_map(|rows| rows.iter().enumerate());
+        let mut rows: Vec<usize> = shots.filter(|&(shot, _)| is_wanted(shot)).map(|(_, &row)| row).collect();
+        rows.sort_unstable();
+        rows
+    }
+}
+
+/// There are none if nothing is to be chosen, or if a class has no row to spare.
+fn inner_parts(task_probe: TaskProbe, shots: usize) -> usize {
+    let settings = task_probe.listed_settings();
+    let is_network = task_probe.fitted.settings[settings[0]].network_units(&task_probe.task.space).is_some();
+    if shots > 1 && (settings.len() > 1 || is_network) { shots.min(MOST_PARTS) } else { 0 }
+}
+
+/// The setting of each fit that one episode of so many `shots` is expected to make at each seed.
+pub(crate) fn episode_fits(task_probe: TaskProbe, shots: usize) -> Vec<usize> {
+    let mut settings = task_probe.listed_settings().repeat(inner_parts(task_probe, shots));
+    settings.push(task_probe.middle_setting());
+    settings
+}
+
+impl Plan {
+    /// The episodes that `task` has. Only classes have any.
+    pub fn episodes_of(&self, task: &Task) -> Option<&Episodes> {
+        self.settings.episodes.as_ref().filter(|_| matches!(task.space, LabelSpace::Classes { .. }))
+    }
+
+    /// Draws one episode in the fold at `fold`. Those of one `repeat` share their first shots.
+    pub fn episode(&self, task: &Task, fold: usize, repeat: u64, shots: usize) -> Episode {
+        let mut classes = vec![Vec::new(); task.classes.len()];
+        for (row, class) in task.labelled(&self.episode_pool(&self.folds[fold])) {
+            classes[class as usize].push(row);
+        }
+        let mut random = stream(self.settings.seed, "episode", &task.name, (fold as u64) << 32 | repeat);
+        for rows in &mut classes {
+            rows.shuffle(&mut random);
+            rows.truncate(shots);
+        }
+        Episode { classes }
+    }
+
+    /// An episode has no use for validation rows, so it draws from a given split's whole training side.
+    fn episode_pool(&self, fold: &Fold) -> Vec<usize> {
+        fold.fitted_rows(self.has_drawn_validation == Some(true) || self.settings.evaluate.final_fit)
+    }
+}
+
+/// Refuses a class that has fewer rows to draw from than the most shots.
+pub(super) fn check(study: &Study, plan: &Plan) -> Result<(), Error> {
+    for task in &plan.tasks {
+        let Some(&shots) = plan.episodes_of(task).and_then(|episodes| episodes.shots.iter().max()) else { continue };
+        for (index, fold) in plan.folds.iter().enumerate() {
+            let counts = task.class_counts(&plan.episode_pool(fold));
+            let short: Vec<&String> =
+                task.classes.iter().zip(&counts).filter(|&(_, &count)| count < shots).map(|(class, _)| class).collect();
+            if short.is_empty() {
+                continue;
+            }
+            let place = if plan.folds.len() > 1 { format!(" in fold {index}") } else { String::new() };
+            let cause = format!(
+                "has {shots}, but some classes of task {:?} have fewer training rows{place}, down to {}: {}; ask for \
+                 fewer shots, or list those classes under `missing`",
+                task.name,
+                counts.iter().min().unwrap_or(&0),
+                listed(&short)
+            );
+            return Err(study.error("episodes.shots", cause));
+        }
+    }
+    Ok(())
+}
