@@ -26,7 +26,9 @@ fn the_same_study_completes_what_a_kill_left() {
         listing(&sample),
         [
             "audit.json",
+            "classes.csv",
             "comparisons.csv",
+            "confusion.csv",
             "metrics.csv",
             "probes.csv",
             "reliability.csv",
@@ -60,7 +62,9 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
     assert_eq!(
         listing(&sample),
         [
+            "classes.csv",
             "comparisons.csv",
+            "confusion.csv",
             "metrics.csv",
             "notes.txt",
             "probes.csv",

@@ -30,10 +30,11 @@ fn read(sample: &Sample, file: &str) -> Vec<Row> {
     csv::Reader::from_path(sample.path(file)).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-/// Later releases may add columns, and another processor may round a last digit otherwise.
+/// Later releases may add columns and metrics, and another processor may round a last digit otherwise.
 #[track_caller]
 fn assert_keeps(sample: &Sample, old: &str, new: &str) {
-    let [old, new] = [old, new].map(|file| read(sample, file));
+    let [old, mut new] = [old, new].map(|file| read(sample, file));
+    new.retain(|row| old.iter().any(|known| known.get("metric") == row.get("metric")));
     assert!(!old.is_empty() && old.len() == new.len());
     for (column, old, new) in
         old.iter().zip(&new).flat_map(|(old, new)| old.iter().map(move |(column, cell)| (column, cell, &new[column])))

@@ -162,6 +162,6 @@ def test_inspect_guesses_no_column_of_extract(tmp_path, command):
 
 
 def test_lists_of_tags_are_no_classes_but_bracketed_tokens_are():
-    with pytest.raises(burnprobe.Error, match="holds lists, such as .*a column of 0 and 1"):
-        LatentSpace(X).sweep("y", table=pd.DataFrame({"y": [["p", "q"], ["q", "p"], []] * 40}), **QUICK)
+    results = LatentSpace(X).sweep("y", table=pd.DataFrame({"y": [["p", "q"], ["q", "p"], []] * 40}), **QUICK)
+    assert results.summary.target[0] == "multilabel" and results.probe().classes.tolist() == ["p", "q"]
     assert LatentSpace(X).linear_probe(np.where(Y, "[CLS]", "[SEP]"), **QUICK).accuracy > 0.9

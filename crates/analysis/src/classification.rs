@@ -1,13 +1,15 @@
 //! The metrics of classes, under any row weights.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::Predictions;
 use crate::lanes::{Lanes, MeanOfDefined};
 use crate::ranking::Ranking;
 use crate::score::{all_logits, best, surprise_of_best};
+use crate::tally::{ClassOutcome, Tally};
+use crate::{Confusion, Metric, Predictions};
 
 const BINS: usize = 10;
 /// Classes whose scores are read together. Their logits are one cache line of each row.
@@ -31,7 +33,10 @@ pub struct Bin {
 }
 
 struct Row {
-    hit: f64,
+    predicted: u32,
+    is_hit: bool,
+    /// Whether its class is among the [`Metric::TOP`] likeliest.
+    is_in_top: bool,
     loss: f64,
     brier: f64,
     confidence: f64,
@@ -45,8 +50,19 @@ impl Row {
         let logits = all_logits(logits);
         let best = best(&logits);
         let surprise = surprise_of_best(&logits, best);
-        let hit = f64::from(best == label);
-        let row = Self { hit, loss: 0.0, brier: 0.0, confidence: libm::exp(-surprise), top: logits[best], surprise };
+        // A tie goes to the earlier class here too.
+        let ahead = logits[..label].iter().filter(|&&logit| logit >= logits[label]).count()
+            + logits[label..].iter().filter(|&&logit| logit > logits[label]).count();
+        let row = Self {
+            predicted: best as u32,
+            is_hit: best == label,
+            is_in_top: ahead < Metric::TOP,
+            loss: 0.0,
+            brier: 0.0,
+            confidence: libm::exp(-surprise),
+            top: logits[best],
+            surprise,
+        };
         let miss = |class: usize| (libm::exp(row.log_chance(logits[class])) - f64::from(class == label)).powi(2);
         let brier = if logits.len() == 2 { miss(1) } else { (0..logits.len()).map(miss).sum() };
         Self { loss: -row.log_chance(logits[label]), brier, ..row }
@@ -157,7 +173,7 @@ impl Classification {
         let labels = self.labels();
         for (class, ranking) in rankings.classes.clone().zip(&rankings.each) {
             let sides = [totals[class], total - totals[class]];
-            let figures = ranking.detection(|row| labels[row] as usize == class, weights, sides);
+            let figures = ranking.detection(|row| labels[row] as usize == class, |row| weights[row], sides);
             means.iter_mut().zip(figures).for_each(|(mean, figure)| mean.add(figure));
         }
     }
@@ -176,31 +192,87 @@ impl Classification {
         weights.iter().zip(self.labels()).map(|(&weight, &label)| weight * shares[label as usize]).collect()
     }
 
-    /// In the order of [`crate::Metric::OF_CLASSES`]. Averages over classes leave out those without weight.
+    fn tallies<const N: usize>(&self, weights: &[Lanes<N>]) -> Vec<Tally<N>> {
+        let mut totals = vec![Lanes::ZERO; self.classes];
+        // Each predicted class has its false alarms, and then its hits.
+        let mut outcomes = vec![[Lanes::ZERO; 2]; self.classes];
+        for ((&weight, row), &label) in weights.iter().zip(&self.rows).zip(self.labels()) {
+            totals[label as usize] += weight;
+            outcomes[row.predicted as usize][usize::from(row.is_hit)] += weight;
+        }
+        let tally = |(actual, [false_alarms, hits]): (Lanes<N>, [Lanes<N>; 2])| Tally {
+            actual,
+            predicted: hits + false_alarms,
+            hits,
+        };
+        totals.into_iter().zip(outcomes).map(tally).collect()
+    }
+
+    /// Averages over classes leave out those for which a score is undefined.
     ///
     /// `detections` are those of all [`Self::further_rankings`].
-    pub fn measure<const N: usize>(&self, weights: &[Lanes<N>], mut detections: Detections<N>) -> Vec<Lanes<N>> {
-        let totals = self.class_totals(weights.iter().copied());
-        let hits = self.class_totals(weights.iter().zip(&self.rows).map(|(&weight, row)| weight * row.hit));
-        let (mut loss, mut brier, mut overconfidence) = (Lanes::ZERO, Lanes::ZERO, [Lanes::ZERO; BINS]);
+    pub fn measure<const N: usize>(
+        &self,
+        weights: &[Lanes<N>],
+        mut detections: Detections<N>,
+    ) -> Vec<(Metric, Lanes<N>)> {
+        let tallies = self.tallies(weights);
+        let [mut loss, mut brier, mut in_top] = [Lanes::ZERO; 3];
+        let mut overconfidence = [Lanes::ZERO; BINS];
         for (&weight, row) in weights.iter().zip(&self.rows) {
             loss += weight * row.loss;
             brier += weight * row.brier;
-            overconfidence[row.bin()] += weight * (row.confidence - row.hit);
+            in_top += weight * f64::from(row.is_in_top);
+            overconfidence[row.bin()] += weight * (row.confidence - f64::from(row.is_hit));
         }
-        let total: Lanes<N> = totals.iter().copied().sum();
+        let all = Tally::total(&tallies);
+        let total = all.actual;
+        let totals: Vec<Lanes<N>> = tallies.iter().map(|tally| tally.actual).collect();
         self.detect_with(&self.kept, weights, &totals, &mut detections);
         let [auroc, auprc, recall] = detections.0.map(MeanOfDefined::value);
         vec![
-            hits.iter().copied().sum::<Lanes<N>>() / total,
-            Lanes::mean_of_defined(hits.iter().zip(&totals).map(|(&hits, &total)| hits / total)),
-            auroc,
-            auprc,
-            loss / total,
-            brier / total,
-            overconfidence.iter().map(|gap| gap.map(f64::abs)).sum::<Lanes<N>>() / total,
-            recall,
+            (Metric::Accuracy, all.recall()),
+            (Metric::BalancedAccuracy, Lanes::mean_of_defined(tallies.iter().map(Tally::recall))),
+            (Metric::Auroc, auroc),
+            (Metric::Auprc, auprc),
+            (Metric::CrossEntropy, loss / total),
+            (Metric::Brier, brier / total),
+            (Metric::Ece, overconfidence.iter().map(|gap| gap.map(f64::abs)).sum::<Lanes<N>>() / total),
+            (Metric::RecallAtLowFpr, recall),
+            (Metric::F1Macro, Lanes::mean_of_defined(tallies.iter().map(Tally::f1))),
+            (Metric::Mcc, Tally::correlation(&tallies)),
+            // The two sums run in different orders, so rounding could lift their ratio above 1.
+            (Metric::Top5Accuracy, (in_top / total).map(|share| share.clamp(0.0, 1.0))),
         ]
+    }
+
+    /// The results of each class against the rest, with each row counted once.
+    pub fn outcomes(&self) -> Vec<ClassOutcome> {
+        let tallies = self.tallies(&vec![Lanes([1.0]); self.rows.len()]);
+        let mut outcomes = Vec::new();
+        let mut add = |ranking: &Ranking| {
+            let class = outcomes.len();
+            let tally = tallies[class];
+            let sides = [tally.actual, Lanes([self.rows.len() as f64]) - tally.actual];
+            let [_, auprc, _] = ranking.detection(|row| self.labels()[row] as usize == class, |_| Lanes([1.0]), sides);
+            outcomes.push(ClassOutcome { tally, f1: tally.f1(), auprc });
+        };
+        if self.classes == 2 {
+            let scores: Vec<f32> = self.predictions.rows().map(|(_, logits)| -logits[0]).collect();
+            add(&Ranking::for_detection(&scores, |row| self.labels()[row] == 0));
+        }
+        self.kept.each.iter().for_each(&mut add);
+        self.further_rankings().for_each(|batch| batch.each.iter().for_each(&mut add));
+        outcomes
+    }
+
+    /// The cells that have rows, by label and then by predicted class.
+    pub fn confusions(&self) -> Vec<Confusion> {
+        let mut cells = BTreeMap::<[usize; 2], usize>::new();
+        for (row, &label) in self.rows.iter().zip(self.labels()) {
+            *cells.entry([label as usize, row.predicted as usize]).or_default() += 1;
+        }
+        cells.into_iter().map(|([label, predicted], rows)| Confusion { label, predicted, rows }).collect()
     }
 }
 
@@ -213,7 +285,7 @@ impl Bin {
             *bin = Self {
                 rows: bin.rows + 1,
                 confidence: bin.confidence + row.confidence,
-                accuracy: bin.accuracy + row.hit,
+                accuracy: bin.accuracy + f64::from(row.is_hit),
                 ..*bin
             };
         }

@@ -18,6 +18,14 @@ pub struct Measurement {
     pub interval: Option<Interval>,
 }
 
+impl Measurement {
+    /// The value and both ends after an increasing `change`.
+    fn map(self, change: impl Fn(f64) -> f64) -> Self {
+        let interval = self.interval.map(|Interval { low, high }| Interval { low: change(low), high: change(high) });
+        Self { value: change(self.value), interval }
+    }
+}
+
 /// The range of a figure, which decides the shape of its interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scale {
@@ -25,6 +33,8 @@ pub enum Scale {
     Linear,
     /// From 0 to 1, by a beta distribution.
     Share,
+    /// From −1 to 1, as the share that lies as far from 0 towards 1.
+    SignedShare,
     /// From −1 to 1, on Fisher's scale.
     Correlation,
     /// Above 0, on the log scale.
@@ -40,7 +50,7 @@ impl Scale {
         let (low, high) = match self {
             Self::Linear => (f64::NEG_INFINITY, f64::INFINITY),
             Self::Share => (0.0, 1.0),
-            Self::Correlation => (-1.0, 1.0),
+            Self::Correlation | Self::SignedShare => (-1.0, 1.0),
             Self::Positive | Self::NonNegative => (0.0, f64::INFINITY),
             Self::Explained => (f64::NEG_INFINITY, 1.0),
         };
@@ -76,11 +86,29 @@ pub struct Estimate {
     sample: Sample,
     /// Each replicate less the value.
     shifts: Vec<f32>,
+    is_biased: bool,
 }
 
 impl Estimate {
     pub(crate) fn new(value: f64, scale: Scale, sample: Sample, shifts: Vec<f32>) -> Self {
-        Self { value, scale, sample, shifts }
+        Self { value, scale, sample, shifts, is_biased: false }
+    }
+
+    /// Marks a share or a correlation that is a mean of many ratios. Their errors cancel but their biases do not, so
+    /// its interval also spans that of the value less the jackknife's bias.
+    pub(crate) fn allowing_for_bias(self) -> Self {
+        Self { is_biased: true, ..self }
+    }
+
+    fn bias(&self) -> f64 {
+        let count = self.shifts.len() as f64;
+        (count - 1.0) * self.shifts().sum::<f64>() / count
+    }
+
+    /// A signed share as the share that it stands for.
+    fn unsigned(&self) -> Self {
+        let shifts = self.shifts.iter().map(|shift| shift / 2.0).collect();
+        Self { value: (1.0 + self.value) / 2.0, scale: Scale::Share, shifts, ..*self }
     }
 
     /// The figure without its replicates.
@@ -100,6 +128,10 @@ impl Estimate {
                 let Interval { low, high } = self.sample.interval(value, variance.value);
                 (low, high)
             }
+            Scale::SignedShare => {
+                let Interval { low, high } = self.unsigned().measurement().map(|share| 2.0 * share - 1.0).interval?;
+                (low, high)
+            }
             Scale::Correlation => {
                 let share = (1.0 + value) / 2.0;
                 let (low, high) = on_logit_scale(share, margin / 2.0);
@@ -110,18 +142,19 @@ impl Estimate {
             }
             Scale::Explained => self.explained(variance),
         };
-        Some(Interval { low: low.min(value), high: high.max(value) })
+        let interval = Interval { low: low.min(value), high: high.max(value) };
+        Some(if self.is_biased { spanning_bias(interval, self.bias(), self.scale.range().low) } else { interval })
     }
 
     /// R² divides by the labels' variance, which few groups understate. So its bias is taken out, and it has no more
     /// degrees of freedom than that variance. Many outputs shrink the margin and not the bias, so each side keeps at
     /// least half of its margin.
     fn explained(&self, variance: Variance) -> (f64, f64) {
-        let (unexplained, count) = (1.0 - self.value, self.shifts.len() as f64);
+        let unexplained = 1.0 - self.value;
         if unexplained <= 0.0 {
             return (self.value, self.value);
         }
-        let bias = (count - 1.0) * self.shifts().sum::<f64>() / count;
+        let bias = self.bias();
         let about_value = self.shifts().map(|shift| shift * shift).sum();
         let margin =
             Variance { value: about_value, freedom: variance.freedom.min(self.sample.size.groups - 1.0) }.margin();
@@ -131,7 +164,12 @@ impl Estimate {
 
     /// The paired difference from an estimate of the same jackknife.
     pub fn minus(&self, other: &Self) -> Measurement {
-        self.difference(other, None)
+        if self.scale == Scale::SignedShare {
+            return self.unsigned().minus(&other.unsigned()).map(|difference| 2.0 * difference);
+        }
+        let Measurement { value, interval } = self.difference(other, None);
+        let widened = |ends| if self.is_biased { spanning_bias(ends, self.bias() - other.bias(), -1.0) } else { ends };
+        Measurement { value, interval: interval.map(widened) }
     }
 
     /// The score less the mean of the controls', whose own `scores` show what another draw of them could change.
@@ -173,10 +211,11 @@ impl Estimate {
                 draws.iter().map(|draw| draw.shifts.get(replicate).map_or(f64::NAN, |&shift| f64::from(shift)));
             (shifts.sum::<f64>() / count) as f32
         };
-        let Self { scale, mut sample, ref shifts, .. } = *draws[0];
+        let Self { scale, mut sample, ref shifts, is_biased, .. } = *draws[0];
         // A row is right in some draws and wrong in others, so it may vary less than one trial does.
         sample.most_trials = draws.iter().map(|draw| draw.sample.most_trials).sum();
-        let of_groups = Self { value, scale, sample, shifts: (0..shifts.len()).map(shift).collect() }.interval();
+        let of_groups =
+            Self { value, scale, sample, is_biased, shifts: (0..shifts.len()).map(shift).collect() }.interval();
         let interval = of_groups.zip(Variance::of_mean(&values)).map(|(ends, of_draws)| Interval {
             low: (value - libm::hypot(value - ends.low, of_draws.margin())).max(scale.range().low),
             high: (value + libm::hypot(ends.high - value, of_draws.margin())).min(scale.range().high),
@@ -252,6 +291,11 @@ fn variance(shifts: impl ExactSizeIterator<Item = f64> + Clone) -> Option<Varian
     let squares = shifts.map(|shift| (shift - centre).powi(2));
     let (sum, fourths) = (squares.clone().sum::<f64>(), squares.map(|square| square * square).sum::<f64>());
     Some(Variance { value: sum * (count - 1.0) / count, freedom: (2.0 * sum * sum / fourths).min(count - 1.0) })
+}
+
+/// Stretches `interval` by `bias` on the side that the bias points away from, though not past `least` or 1.
+fn spanning_bias(Interval { low, high }: Interval, bias: f64, least: f64) -> Interval {
+    Interval { low: low.min((low - bias).max(least)), high: high.max((high - bias).min(1.0)) }
 }
 
 /// Close to `exp`, as in the score interval of a Poisson mean. It grows only as the square, so a wild margin stays finite.

@@ -7,7 +7,9 @@ use rayon::prelude::*;
 use crate::classification::{Bin, Classification, Detections};
 use crate::lanes::Lanes;
 use crate::regression::Regression;
-use crate::{LabelSpace, Metric, Predictions, Prevalence};
+use crate::tagging::Tagging;
+use crate::tally::ClassOutcome;
+use crate::{ClassScores, Confusion, LabelSpace, Metric, Predictions, Prevalence};
 
 /// Something for each metric that is defined.
 pub type Figures<T> = BTreeMap<(Metric, Prevalence), T>;
@@ -35,6 +37,7 @@ pub struct Evaluation {
 enum Seeds {
     Classes(Vec<Classification>),
     Values(Vec<Regression>),
+    Tags(Vec<Tagging>),
 }
 
 impl Evaluation {
@@ -47,6 +50,7 @@ impl Evaluation {
                 Seeds::Classes(each.map(|seed| Classification::new(*count, seed)).collect())
             }
             LabelSpace::Values(values) => Seeds::Values(each.map(|seed| Regression::new(values, seed)).collect()),
+            LabelSpace::Tags(sets) => Seeds::Tags(each.map(|seed| Tagging::new(sets, seed)).collect()),
         };
         Some(Self { metrics, rows, seeds })
     }
@@ -55,6 +59,7 @@ impl Evaluation {
     pub fn bytes(space: &LabelSpace, rows: usize) -> usize {
         match space {
             LabelSpace::Classes { .. } => Classification::bytes(rows, space.outputs()),
+            LabelSpace::Tags(sets) => Tagging::bytes(rows, sets.count),
             LabelSpace::Values(_) => rows * (48 + 40 * space.outputs()),
         }
     }
@@ -74,18 +79,44 @@ impl Evaluation {
         Some(outputs.collect::<Vec<_>>()).filter(|outputs| outputs.len() > 1).unwrap_or_default()
     }
 
-    /// The reliability bins behind the calibration error; none for values.
+    /// The reliability bins behind the calibration error. Only classes have any.
     pub fn bins(&self) -> Vec<Bin> {
         match &self.seeds {
             Seeds::Classes(seeds) => Bin::pooled(seeds.iter()),
-            Seeds::Values(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
-    /// The row weights that give each class the same total; `None` for values.
+    /// The scores of each class or tag. Any other task gives none.
+    pub fn by_class(&self) -> Vec<ClassScores> {
+        let seeds: Vec<Vec<ClassOutcome>> = match &self.seeds {
+            Seeds::Classes(seeds) => seeds.iter().map(Classification::outcomes).collect(),
+            Seeds::Tags(seeds) => seeds.iter().map(Tagging::outcomes).collect(),
+            _ => return Vec::new(),
+        };
+        (0..seeds[0].len())
+            .map(|class| ClassScores::mean(&Vec::from_iter(seeds.iter().map(|seed| seed[class]))))
+            .collect()
+    }
+
+    /// The confusion matrix of the first seed, without its empty cells. Only classes have one.
+    pub fn confusions(&self) -> Vec<Confusion> {
+        if let Seeds::Classes(seeds) = &self.seeds { seeds[0].confusions() } else { Vec::new() }
+    }
+
+    pub(crate) fn has_tags(&self) -> bool {
+        matches!(self.seeds, Seeds::Tags(_))
+    }
+
+    /// The row weights that give each class or tag the same total; `None` for values.
     pub(crate) fn balanced_weights(&self) -> Option<Vec<f64>> {
-        let Seeds::Classes(seeds) = &self.seeds else { return None };
-        Some(seeds[0].balanced(&vec![Lanes([1.0]); self.rows]).into_iter().map(|Lanes([weight])| weight).collect())
+        match &self.seeds {
+            Seeds::Classes(seeds) => Some(
+                seeds[0].balanced(&vec![Lanes([1.0]); self.rows]).into_iter().map(|Lanes([weight])| weight).collect(),
+            ),
+            Seeds::Tags(seeds) => Some(seeds[0].balanced()),
+            _ => None,
+        }
     }
 
     /// Each row's label, if there are two classes.
@@ -123,11 +154,12 @@ impl Evaluation {
     /// `detections` has each seed's at either prevalence, over the classes whose rankings it does not keep.
     fn measure<const N: usize>(&self, weights: &[Lanes<N>], detections: &[[Detections<N>; 2]]) -> Figures<Lanes<N>> {
         let mut figures = Figures::new();
-        let mut add = |prevalence, seeds: Vec<Vec<Lanes<N>>>| {
-            for (place, &metric) in self.metrics.iter().enumerate() {
+        let mut add = |prevalence, seeds: Vec<Vec<(Metric, Lanes<N>)>>| {
+            for (place, &(metric, _)) in seeds[0].iter().enumerate().filter(|(_, pair)| self.metrics.contains(&pair.0))
+            {
                 figures.insert(
                     (metric, prevalence),
-                    seeds.iter().map(|seed| seed[place]).sum::<Lanes<N>>() / seeds.len() as f64,
+                    seeds.iter().map(|seed| seed[place].1).sum::<Lanes<N>>() / seeds.len() as f64,
                 );
             }
         };
@@ -142,6 +174,7 @@ impl Evaluation {
                     );
                 }
             }
+            Seeds::Tags(seeds) => add(Prevalence::Natural, seeds.iter().map(|seed| seed.measure(weights)).collect()),
             Seeds::Values(seeds) => add(Prevalence::Natural, seeds.iter().map(|seed| seed.measure(weights)).collect()),
         }
         figures

@@ -33,11 +33,15 @@ struct Weighting {
 }
 
 impl Weighting {
-    /// The most trials that `share` is worth. Each of its `shifts` shows how far the rows left out lie from it.
-    fn most_trials(&self, share: f64, shifts: &[f32]) -> f64 {
+    /// The most trials that a share's `value` is worth. Each of its `shifts` shows how far the rows left out lie from it.
+    fn most_trials(&self, value: f64, scale: Scale, shifts: &[f32]) -> f64 {
         let squares =
             shifts.iter().zip(&self.left_out).map(|(&shift, &part)| (f64::from(shift) * (1.0 - part)).powi(2) / part);
-        self.size.most_trials(share, squares.sum())
+        let between: f64 = squares.sum();
+        match scale {
+            Scale::SignedShare => self.size.most_trials((1.0 + value) / 2.0, between / 4.0),
+            _ => self.size.most_trials(value, between),
+        }
     }
 }
 
@@ -76,7 +80,7 @@ impl<'a> Jackknife<'a> {
         let classes = evaluation.two_classes().map(|labels| self.class_sizes(labels));
         let is_rare = classes.iter().flatten().any(|class| class.group_count < MIN_CLASS_GROUPS as f64);
         let estimate = |(place, (&(metric, prevalence), &value)): (usize, (&(Metric, Prevalence), &f64))| {
-            let weighs_classes = metric.needs_every_class() || prevalence == Prevalence::Balanced;
+            let weighs_classes = metric.rests_on_rare_classes() || prevalence == Prevalence::Balanced;
             let count = if weighs_classes && is_rare { 0 } else { self.replicates };
             let mut shifts: Vec<f32> = Vec::with_capacity(count);
             shifts.extend(blocks.iter().flat_map(|block| block[place]).take(count));
@@ -84,10 +88,13 @@ impl<'a> Jackknife<'a> {
             let size = weighting.size;
             let mut sample = if weighs_classes { sample_by_class(metric, size, classes) } else { Sample::new(size) };
             // The other shares are no means over rows, so a small group can move them far.
-            if matches!(metric, Metric::Accuracy | Metric::BalancedAccuracy | Metric::Auroc) {
-                sample = sample.worth_at_most(weighting.most_trials(value, &shifts));
+            if is_like_a_mean(metric) && !evaluation.has_tags() {
+                sample = sample.worth_at_most(weighting.most_trials(value, metric.scale(), &shifts));
             }
-            ((metric, prevalence), Estimate::new(value, metric.scale(), sample, shifts))
+            let estimate = Estimate::new(value, metric.scale(), sample, shifts);
+            let averages_ratios = matches!(metric, Metric::F1Macro | Metric::Pearson)
+                || (metric == Metric::Auprc && evaluation.has_tags());
+            ((metric, prevalence), if averages_ratios { estimate.allowing_for_bias() } else { estimate })
         };
         values.iter().enumerate().map(estimate).collect()
     }
@@ -104,7 +111,7 @@ impl<'a> Jackknife<'a> {
         let shifts = left_out.iter().map(|(excess, rows)| (-excess / (column.len() - rows) as f64) as f32);
         let shifts: Vec<f32> = shifts.collect();
         let weighting = self.weighting(&vec![1.0; column.len()]);
-        let sample = Sample::new(weighting.size).worth_at_most(weighting.most_trials(value, &shifts));
+        let sample = Sample::new(weighting.size).worth_at_most(weighting.most_trials(value, scale, &shifts));
         Estimate::new(value, scale, sample, shifts)
     }
 
@@ -127,11 +134,17 @@ impl<'a> Jackknife<'a> {
     }
 }
 
+/// Whether `metric` is a share that varies much as a mean over rows does.
+fn is_like_a_mean(metric: Metric) -> bool {
+    use Metric::*;
+    matches!(metric, Accuracy | BalancedAccuracy | Auroc | Top5Accuracy | F1Macro | Mcc)
+}
+
 /// The sample of a `metric` that gives each class an equal say. Of two `classes`, the rarer can have all the errors.
 fn sample_by_class(metric: Metric, balanced: SampleSize, classes: Option<[SampleSize; 2]>) -> Sample {
     let mut sample = Sample::new(balanced);
-    // A ranking is a share of pairs of rows, so it may vary less than any share of the rows does, or more.
-    let is_ranking = matches!(metric, Metric::Auroc | Metric::Auprc | Metric::RecallAtLowFpr);
+    // A share of pairs of rows, or a ratio of counts, may vary less than any share of the rows does, or more.
+    let is_unbounded = metric.rests_on_rare_classes() && metric != Metric::BalancedAccuracy;
     if let Some([first, second]) = classes {
         // An error in the rarer class costs that row's share of its class, divided by this.
         let dilution = match metric {
@@ -140,11 +153,11 @@ fn sample_by_class(metric: Metric, balanced: SampleSize, classes: Option<[Sample
             _ => 2.0,
         };
         sample = Sample::new(balanced.at_most(dilution, first).at_most(dilution, second));
-        if is_ranking {
+        if is_unbounded {
             sample.fewest_trials = sample.fewest_trials.min(first.groups).min(second.groups);
         }
     }
-    if is_ranking {
+    if is_unbounded {
         sample.most_trials = f64::INFINITY;
     }
     sample

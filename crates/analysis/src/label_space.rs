@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Metric;
+use crate::{Metric, TagSets};
 
-/// What a task's labels are drawn from. A label is a class, or a row of a table of values.
+/// What a task's labels are drawn from. A label is a class, a row of a table of values, or a set of tags.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum LabelSpace {
     /// At least two classes.
@@ -16,6 +16,8 @@ pub enum LabelSpace {
     },
     /// Numbers, in one column or several.
     Values(Values),
+    /// Any number of tags, each of which is there or not.
+    Tags(TagSets),
 }
 
 /// Rows of values. Probes are fitted to their standardised form, so that any unit suits an `f32` and the optimiser.
@@ -68,6 +70,7 @@ impl LabelSpace {
             Self::Classes { count: 2, .. } => 1,
             Self::Classes { count, .. } => *count,
             Self::Values(values) => values.scales.len(),
+            Self::Tags(sets) => sets.count,
         }
     }
 
@@ -79,8 +82,8 @@ impl LabelSpace {
     /// The metrics that apply, the primary first: the one that selectivity compares.
     pub fn metrics(&self) -> &'static [Metric] {
         match self {
-            Self::Classes { count: 2, .. } => &Metric::OF_CLASSES,
-            Self::Classes { .. } => &Metric::OF_CLASSES[..Metric::OF_CLASSES.len() - 1],
+            Self::Classes { count, .. } => Metric::of_classes(*count),
+            Self::Tags(_) => &Metric::OF_TAGS,
             Self::Values(_) => &Metric::OF_VALUES,
         }
     }

@@ -28,6 +28,13 @@ impl<const N: usize> Lanes<N> {
     }
 }
 
+impl Lanes<1> {
+    /// Its number, unless that is undefined.
+    pub fn defined(self) -> Option<f64> {
+        Some(self.0[0]).filter(|value| value.is_finite())
+    }
+}
+
 /// In each lane, the mean of those terms so far that are defined.
 #[derive(Clone, Copy)]
 pub(crate) struct MeanOfDefined<const N: usize> {

@@ -21,6 +21,9 @@ mod regression;
 mod score;
 mod share;
 mod statistics;
+mod tagging;
+mod tags;
+mod tally;
 mod threshold;
 mod transfer;
 
@@ -41,5 +44,7 @@ pub use ranking::MIN_NEGATIVES;
 pub use recovery::{Decoded, Recovered, Truth};
 pub use score::{Predictions, Score, chances};
 pub use statistics::{MIN_PERMUTATIONS, mean, p_value, standard_deviation};
+pub use tags::{TagSets, predicted_tags, tag_chance};
+pub use tally::{ClassScores, Confusion};
 pub use threshold::{flagged_share, held_rate, in_per_cent, rate_in_groups, rounding_of, threshold};
 pub use transfer::{TransferFailure, TransferOutcome};

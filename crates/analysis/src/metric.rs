@@ -4,68 +4,77 @@ use serde::{Deserialize, Serialize};
 
 use crate::Scale;
 
-/// A measure of predictions against labels. `docs/methods.md` defines each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[allow(missing_docs, reason = "the manual defines each metric once")]
-pub enum Metric {
-    Accuracy,
-    BalancedAccuracy,
-    Auroc,
-    Auprc,
-    CrossEntropy,
-    Brier,
-    Ece,
-    RecallAtLowFpr,
-    R2,
-    Rmse,
-    Spearman,
+/// Makes [`Metric`] from each one's name and [`Scale`]. A target that has it lists it below, and measures it.
+macro_rules! metrics {
+    ($($variant:ident = $name:literal, $scale:ident;)+) => {
+        /// A measure of predictions against labels. `docs/methods.md` defines each.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+        #[allow(missing_docs, reason = "the manual defines each metric once")]
+        pub enum Metric {
+            $($variant,)+
+        }
+
+        impl Metric {
+            /// Every metric.
+            pub fn all() -> impl Iterator<Item = Self> {
+                [$(Self::$variant),+].into_iter()
+            }
+
+            /// The name in study files and results.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+
+            /// The range of its values.
+            pub fn scale(self) -> Scale {
+                match self {
+                    $(Self::$variant => Scale::$scale,)+
+                }
+            }
+        }
+    };
+}
+
+metrics! {
+    Accuracy = "accuracy", Share;
+    BalancedAccuracy = "balanced_accuracy", Share;
+    Auroc = "auroc", Share;
+    Auprc = "auprc", Share;
+    CrossEntropy = "cross_entropy", Positive;
+    Brier = "brier", Positive;
+    Ece = "ece", NonNegative;
+    RecallAtLowFpr = "recall_at_1pct_fpr", Share;
+    R2 = "r2", Explained;
+    Rmse = "rmse", Positive;
+    Spearman = "spearman", Correlation;
+    Pearson = "pearson", Correlation;
+    F1Macro = "f1_macro", Share;
+    Mcc = "mcc", SignedShare;
+    Top5Accuracy = "top5_accuracy", Share;
+    AuprcMicro = "auprc_micro", Share;
+    F1Micro = "f1_micro", Share;
 }
 
 impl Metric {
-    /// Those of classes. The last needs two.
-    pub(crate) const OF_CLASSES: [Self; 8] = [
-        Self::Accuracy,
-        Self::BalancedAccuracy,
-        Self::Auroc,
-        Self::Auprc,
-        Self::CrossEntropy,
-        Self::Brier,
-        Self::Ece,
-        Self::RecallAtLowFpr,
-    ];
-    /// Those of values.
-    pub(crate) const OF_VALUES: [Self; 3] = [Self::R2, Self::Rmse, Self::Spearman];
+    /// The number of classes that [`Self::Top5Accuracy`] may pick. It needs a task with more.
+    pub(crate) const TOP: usize = 5;
+    /// The metrics of values.
+    pub(crate) const OF_VALUES: [Self; 4] = [Self::R2, Self::Rmse, Self::Spearman, Self::Pearson];
+    /// The metrics of a multilabel task.
+    pub(crate) const OF_TAGS: [Self; 6] =
+        [Self::Auprc, Self::Auroc, Self::CrossEntropy, Self::F1Macro, Self::AuprcMicro, Self::F1Micro];
 
-    /// Every metric.
-    pub fn all() -> impl Iterator<Item = Self> {
-        Self::OF_CLASSES.into_iter().chain(Self::OF_VALUES)
-    }
-
-    /// The name in study files and results.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Accuracy => "accuracy",
-            Self::BalancedAccuracy => "balanced_accuracy",
-            Self::Auroc => "auroc",
-            Self::Auprc => "auprc",
-            Self::CrossEntropy => "cross_entropy",
-            Self::Brier => "brier",
-            Self::Ece => "ece",
-            Self::RecallAtLowFpr => "recall_at_1pct_fpr",
-            Self::R2 => "r2",
-            Self::Rmse => "rmse",
-            Self::Spearman => "spearman",
-        }
-    }
-
-    /// The range of its values.
-    pub fn scale(self) -> Scale {
-        match self {
-            Self::Accuracy | Self::BalancedAccuracy | Self::Auroc | Self::Auprc | Self::RecallAtLowFpr => Scale::Share,
-            Self::CrossEntropy | Self::Brier | Self::Rmse => Scale::Positive,
-            Self::Ece => Scale::NonNegative,
-            Self::R2 => Scale::Explained,
-            Self::Spearman => Scale::Correlation,
+    /// The metrics of so many `classes`.
+    pub(crate) fn of_classes(classes: usize) -> &'static [Self] {
+        use Metric::*;
+        if classes == 2 {
+            &[Accuracy, BalancedAccuracy, Auroc, Auprc, CrossEntropy, Brier, Ece, RecallAtLowFpr, F1Macro, Mcc]
+        } else if classes <= Self::TOP {
+            &[Accuracy, BalancedAccuracy, Auroc, Auprc, CrossEntropy, Brier, Ece, F1Macro, Mcc]
+        } else {
+            &[Accuracy, BalancedAccuracy, Auroc, Auprc, CrossEntropy, Brier, Ece, F1Macro, Mcc, Top5Accuracy]
         }
     }
 
@@ -84,6 +93,11 @@ impl Metric {
     /// Whether it gives each class an equal say, and so means something else when one has no rows.
     pub fn needs_every_class(self) -> bool {
         matches!(self, Self::BalancedAccuracy | Self::Auroc | Self::Auprc | Self::RecallAtLowFpr)
+    }
+
+    /// Whether the few rows of a rare class can carry it, so that it is only as sure as they are.
+    pub(crate) fn rests_on_rare_classes(self) -> bool {
+        self.needs_every_class() || matches!(self, Self::F1Macro | Self::Mcc | Self::AuprcMicro | Self::F1Micro)
     }
 }
 

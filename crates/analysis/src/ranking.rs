@@ -46,6 +46,12 @@ impl Ranking {
         ranking
     }
 
+    /// The same order, with a new `number` for each row.
+    pub fn renumbered(mut self, number: impl Fn(usize) -> usize) -> Self {
+        self.order.iter_mut().for_each(|row| *row = number(*row as usize) as u32);
+        self
+    }
+
     /// The number of rows that it ranks.
     pub fn rows(&self) -> usize {
         self.order.len()
@@ -60,7 +66,7 @@ impl Ranking {
     pub fn detection<const N: usize>(
         &self,
         is_positive: impl Fn(usize) -> bool,
-        weights: &[Lanes<N>],
+        weight_of: impl Fn(usize) -> Lanes<N>,
         [positives, negatives]: [Lanes<N>; 2],
     ) -> [Lanes<N>; 3] {
         let [mut found, mut false_alarms, mut pairs_in_order, mut precisions, mut recalled] = [Lanes::ZERO; 5];
@@ -70,10 +76,10 @@ impl Ranking {
             let (mut hits, mut misses, mut has_positive) = (Lanes::ZERO, Lanes::ZERO, false);
             for row in run.iter().map(|&row| row as usize) {
                 if is_positive(row) {
-                    hits += weights[row];
+                    hits += weight_of(row);
                     has_positive = true;
                 } else {
-                    misses += weights[row];
+                    misses += weight_of(row);
                 }
             }
             false_alarms += misses;

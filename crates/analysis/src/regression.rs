@@ -2,15 +2,15 @@
 
 use crate::lanes::Lanes;
 use crate::ranking::Ranking;
-use crate::{Predictions, Values};
+use crate::{Metric, Predictions, Values};
 
 /// Below this share of its mean square, a variance is rounding error.
 const ROUNDING: f64 = 1e-12;
 
 struct Column {
     scale: f64,
-    /// Each row's label and squared error, standardised.
-    rows: Vec<(f32, f64)>,
+    /// Each row's label and output, standardised.
+    rows: Vec<(f32, f32)>,
     by_label: Ranking,
     by_output: Ranking,
 }
@@ -23,7 +23,7 @@ impl Regression {
             let pairs = || predictions.rows().map(move |(label, outputs)| (values.of(label)[column], outputs[column]));
             Column {
                 scale,
-                rows: pairs().map(|(label, output)| (label, (f64::from(output) - f64::from(label)).powi(2))).collect(),
+                rows: pairs().collect(),
                 by_label: Ranking::new(pairs().map(|(label, _)| label)),
                 by_output: Ranking::new(pairs().map(|(_, output)| output)),
             }
@@ -36,26 +36,39 @@ impl Regression {
         self.0.into_iter().map(|column| Self(vec![column]))
     }
 
-    /// In the order of [`crate::Metric::OF_VALUES`], each averaged evenly over the columns.
-    pub fn measure<const N: usize>(&self, weights: &[Lanes<N>]) -> Vec<Lanes<N>> {
+    /// Each metric is averaged evenly over the columns.
+    pub fn measure<const N: usize>(&self, weights: &[Lanes<N>]) -> Vec<(Metric, Lanes<N>)> {
         let total: Lanes<N> = weights.iter().copied().sum();
         let columns: Vec<_> = self.0.iter().map(|column| column.measure(weights, total)).collect();
-        (0..3)
-            .map(|metric| columns.iter().map(|column| column[metric]).sum::<Lanes<N>>() / columns.len() as f64)
-            .collect()
+        let mean = |place: usize| columns.iter().map(|column| column[place]).sum::<Lanes<N>>() / columns.len() as f64;
+        Metric::OF_VALUES.into_iter().zip((0..).map(mean)).collect()
     }
 }
 
 impl Column {
-    fn measure<const N: usize>(&self, weights: &[Lanes<N>], total: Lanes<N>) -> [Lanes<N>; 3] {
-        let [mut sum, mut squares, mut errors] = [Lanes::ZERO; 3];
-        for (&weight, &(label, error)) in weights.iter().zip(&self.rows) {
-            sum += weight * f64::from(label);
-            squares += weight * f64::from(label).powi(2);
-            errors += weight * error;
+    /// The metrics are in the order of [`Metric::OF_VALUES`].
+    fn measure<const N: usize>(&self, weights: &[Lanes<N>], total: Lanes<N>) -> [Lanes<N>; 4] {
+        let [mut sum, mut squares, mut errors, mut output_sum, mut output_squares, mut products] = [Lanes::ZERO; 6];
+        // A strong penalty leaves outputs that differ only in their last digits, which their squares would lose.
+        let origin = f64::from(self.rows[0].1);
+        for (&weight, &(label, output)) in weights.iter().zip(&self.rows) {
+            let label = f64::from(label);
+            let offset = f64::from(output) - origin;
+            sum += weight * label;
+            squares += weight * label.powi(2);
+            errors += weight * (f64::from(output) - label).powi(2);
+            output_sum += weight * offset;
+            output_squares += weight * offset.powi(2);
+            products += weight * (label * offset);
         }
-        let spread = (squares - sum * sum / total)
-            .zip(squares, |spread, squares| if spread > ROUNDING * squares { spread } else { f64::NAN });
+        let spread_of = |sum: Lanes<N>, squares: Lanes<N>| {
+            (squares - sum * sum / total)
+                .zip(squares, |spread, squares| if spread > ROUNDING * squares { spread } else { f64::NAN })
+        };
+        let spread = spread_of(sum, squares);
+        let pearson =
+            (products - sum * output_sum / total) / (spread * spread_of(output_sum, output_squares)).map(f64::sqrt);
+        let pearson = pearson.map(|correlation| correlation.clamp(-1.0, 1.0));
 
         let [labels, outputs] = [&self.by_label, &self.by_output].map(|ranking| ranking.centred_ranks(weights, total));
         let overlap = |a: &[Lanes<N>], b: &[Lanes<N>]| {
@@ -63,6 +76,6 @@ impl Column {
         };
         let spearman =
             overlap(&labels, &outputs) / (overlap(&labels, &labels) * overlap(&outputs, &outputs)).map(f64::sqrt);
-        [(spread - errors) / spread, (errors / total).map(f64::sqrt) * self.scale, spearman]
+        [(spread - errors) / spread, (errors / total).map(f64::sqrt) * self.scale, spearman, pearson]
     }
 }

@@ -17,9 +17,9 @@ pub struct Predictions {
 /// How well a probe does on some rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Score {
-    /// The mean cross-entropy; or half the squared error in the columns' own units, summed over columns.
+    /// The mean cross-entropy, over any tags too; or half the squared error in the columns' own units, summed over columns.
     pub loss: f64,
-    /// Accuracy, or R². That is undefined where a column is constant.
+    /// Accuracy, R², or the tags' mean average precision. Constant labels leave the last two undefined.
     pub primary: Option<f64>,
 }
 
@@ -64,6 +64,10 @@ impl Predictions {
                 let (hits, loss) = self.judged().fold((0.0, 0.0), add);
                 Score { loss: loss / rows, primary: Some(hits / rows) }
             }
+            LabelSpace::Tags(sets) => Score {
+                loss: self.losses_in(space).iter().sum::<f64>() / rows,
+                primary: self.macro_average_precision(sets),
+            },
             LabelSpace::Values(values) => {
                 let mut errors = vec![0.0; values.scales.len()];
                 for (label, outputs) in self.rows() {
@@ -90,6 +94,8 @@ impl Predictions {
             LabelSpace::Classes { .. } => {
                 rows.map(|(label, logits)| f64::from(best(&all_logits(logits)) == label as usize)).collect()
             }
+            // Average precision is no mean over rows.
+            LabelSpace::Tags(_) => return None,
             LabelSpace::Values(values) => {
                 let (count, columns) = (self.labels.len() as f64, values.scales.len() as f64);
                 let mut credit = vec![1.0; self.labels.len()];
@@ -123,6 +129,14 @@ impl Predictions {
     /// Each row's cross-entropy, for classes.
     pub fn losses(&self) -> impl Iterator<Item = f64> {
         self.judged().map(|(_, loss)| loss)
+    }
+
+    /// Each row's cross-entropy, for classes or as the mean over tags.
+    pub fn losses_in(&self, space: &LabelSpace) -> Vec<f64> {
+        match space {
+            LabelSpace::Tags(sets) => self.rows().map(|(label, logits)| sets.loss(label, logits)).collect(),
+            _ => self.losses().collect(),
+        }
     }
 
     /// Of each column's labels, unless one is constant.

@@ -37,7 +37,7 @@ pub struct TransferOutcome {
 }
 
 impl TransferOutcome {
-    /// `there` and `on_test` give a metric on the transfer set and on the test rows. A task of values has no `classes`.
+    /// `there` and `on_test` give a metric on the transfer set and on the test rows. Values and tags have no `classes`.
     ///
     /// There is no outcome if the probe was not scored there.
     pub fn new(
@@ -45,8 +45,12 @@ impl TransferOutcome {
         there: impl Fn(Metric) -> Option<Measurement>,
         on_test: impl Fn(Metric) -> Option<Measurement>,
     ) -> Option<Self> {
-        let (ranking, ranking_chance) = if classes == 0 { (Metric::Spearman, 0.0) } else { (Metric::Auroc, 0.5) };
+        let has_tags = there(Metric::AuprcMicro).is_some();
+        let (ranking, ranking_chance) =
+            if classes == 0 && !has_tags { (Metric::Spearman, 0.0) } else { (Metric::Auroc, 0.5) };
         let (predicting, chance) = match classes {
+            // What chance gives for any other score of tags depends on how common they are.
+            _ if has_tags => (ranking, ranking_chance),
             0 => (Metric::R2, 0.0),
             _ if there(Metric::BalancedAccuracy).is_some() => (Metric::BalancedAccuracy, 1.0 / classes as f64),
             _ => (Metric::Accuracy, 1.0 / classes as f64),
@@ -70,7 +74,8 @@ impl TransferOutcome {
         } else {
             is_weakened.then_some(TransferFailure::Weakened)
         };
-        let evidence = [(predicting, score)].into_iter().chain(ranked.map(|ranked| (ranking, ranked))).collect();
+        let first = if has_tags { (Metric::Auprc, there(Metric::Auprc)?) } else { (predicting, score) };
+        let evidence = [first].into_iter().chain(ranked.map(|ranked| (ranking, ranked))).collect();
         Some(Self { failure, evidence })
     }
 }

@@ -35,8 +35,8 @@ fn by_definition(metric: Metric, classes: usize, predictions: &Predictions, weig
         (0..ROWS).filter(|&row| test(row)).map(|row| weights[row] * term(row)).sum::<f64>() / weight(test)
     };
     let confidence = |row: usize| chances[row].iter().copied().fold(0.0, f64::max);
-    let hit =
-        |row: usize| f64::from(chances[row].iter().position(|&chance| chance == confidence(row)) == Some(labels[row]));
+    let predicted = |row: usize| chances[row].iter().position(|&chance| chance == confidence(row)).unwrap();
+    let hit = |row: usize| f64::from(predicted(row) == labels[row]);
     let ranked = if classes == 2 { 1..2 } else { 0..classes };
     let over_classes = |term: &dyn Fn(usize) -> f64| ranked.clone().map(term).sum::<f64>() / ranked.len() as f64;
     let at_least = |class: usize, row: usize, is_positive: bool| {
@@ -70,6 +70,22 @@ fn by_definition(metric: Metric, classes: usize, predictions: &Predictions, weig
                 at_least(class, row, true) / (at_least(class, row, true) + at_least(class, row, false))
             })
         }),
+        Metric::F1Macro => {
+            let f1 = |class| {
+                let hits = weight(&|row| labels[row] == class && predicted(row) == class);
+                2.0 * hits / (weight(&|row| labels[row] == class) + weight(&|row| predicted(row) == class))
+            };
+            (0..classes).map(f1).sum::<f64>() / classes as f64
+        }
+        Metric::Mcc => {
+            let covariance = |a: &dyn Fn(usize) -> usize, b: &dyn Fn(usize) -> usize| {
+                let share = |test: &dyn Fn(usize) -> bool| weight(test) / weight(&|_| true);
+                let by_chance = |class| share(&|row| a(row) == class) * share(&|row| b(row) == class);
+                share(&|row| a(row) == b(row)) - (0..classes).map(by_chance).sum::<f64>()
+            };
+            let label = |row: usize| labels[row];
+            covariance(&label, &predicted) / (covariance(&label, &label) * covariance(&predicted, &predicted)).sqrt()
+        }
         _ => mean(&|row| labels[row] == 1, &|row| {
             f64::from(at_least(1, row, false) <= 0.01 * weight(&|other| labels[other] == 0))
         }),
@@ -81,7 +97,7 @@ fn class_metrics_match_their_definitions_under_both_prevalences() {
     for classes in [2, 4] {
         let (space, predictions) = sample(classes);
         let figures = Evaluation::new(&space, std::slice::from_ref(&predictions)).unwrap().figures();
-        assert_eq!(figures.len(), if classes == 2 { 16 } else { 14 });
+        assert_eq!(figures.len(), if classes == 2 { 20 } else { 18 });
         for (&(metric, prevalence), found) in &figures {
             let count = |label: &u32| predictions.labels.iter().filter(|other| *other == label).count() as f64;
             let weight = |label| if prevalence == Prevalence::Natural { 1.0 } else { 1.0 / count(label) };
@@ -123,12 +139,12 @@ fn value_metrics_match_a_worked_example_and_seeds_are_averaged() {
     let space = LabelSpace::Values(Values::new(&[6.0, 14.0, 18.0], 1, &[0, 1]));
     let seed = |outputs: [f32; 4]| Predictions { labels: vec![0, 1, 1, 2], outputs: outputs.into_iter().collect() };
     let (rough, exact) = (seed([-1.0, 0.0, 2.0, 1.0]), seed([-1.0, 1.0, 1.0, 2.0]));
-    let expected = [1.0 - 48.0 / 76.0, 12f64.sqrt(), 3.0 / (4.5f64 * 5.0).sqrt()];
+    let expected = [1.0 - 48.0 / 76.0, 12f64.sqrt(), 3.0 / (4.5f64 * 5.0).sqrt(), 3.5 / (4.75f64 * 5.0).sqrt()];
     let figures = |seeds: &[Predictions]| Evaluation::new(&space, seeds).unwrap().figures().into_values();
     assert!(
         figures(std::slice::from_ref(&rough)).zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-12)
     );
-    let halfway = expected.iter().zip([1.0, 0.0, 1.0]).map(|(rough, exact)| (rough + exact) / 2.0);
+    let halfway = expected.iter().zip([1.0, 0.0, 1.0, 1.0]).map(|(rough, exact)| (rough + exact) / 2.0);
     assert!(figures(&[rough, exact]).zip(halfway).all(|(found, expected)| (found - expected).abs() < 1e-12));
-    assert_eq!(figures(&[seed([0.5; 4])]).count(), 2, "constant outputs have no rank correlation");
+    assert_eq!(figures(&[seed([0.5; 4])]).count(), 2, "constant outputs have no correlation");
 }

@@ -9,6 +9,7 @@ use clap_complete::Shell;
 use data::InMemory;
 use geometry::Measure;
 use results::Shard;
+use results::tables::Target;
 use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, SavedProbe, Similarity, Size, Study};
 
 use crate::flags::{KernelsFlag, ReadingFlags, Threads, named, one_of};
@@ -178,9 +179,9 @@ struct Inputs {
     /// The column of types (words) that control tasks give random labels to
     #[arg(long = "type", value_name = "COLUMN")]
     types: Option<String>,
-    /// What the labels are; values makes it regression [default: classes]
-    #[arg(long, value_name = "KIND", value_parser = ["classes", "values"])]
-    target: Option<String>,
+    /// What the labels are; values makes it regression, and multilabel gives a row any number of labels [default: classes]
+    #[arg(long, value_name = "KIND", value_parser = one_of(&Target::ALL, Target::name))]
+    target: Option<Target>,
     /// Fit one regression to all the --label columns together, in place of a task for each
     #[arg(long)]
     joint: bool,
@@ -361,10 +362,13 @@ impl Run {
             None => Columns {
                 activations: activations.clone().unwrap_or_default(),
                 labels: labels.clone().unwrap_or_default(),
-                tasks: label.chunks(if *joint { label.len() } else { 1 }).map(Vec::from).collect(),
+                tasks: label
+                    .chunks(if *joint || *target == Some(Target::Multilabel) { label.len() } else { 1 })
+                    .map(Vec::from)
+                    .collect(),
                 group: group.clone(),
                 types: types.clone(),
-                has_values: target.as_deref().map_or(*joint, |target| target == "values"),
+                target: target.unwrap_or(if *joint { Target::Values } else { Target::Classes }),
                 split: split.clone(),
                 layers: layers.clone(),
                 id: id.clone(),

@@ -10,8 +10,15 @@ use crate::terminal::columns;
 
 /// A longer table is left to its file.
 const MAX_ROWS: usize = 40;
-const SHOWN: [(Metric, &str); 4] =
-    [(Metric::Accuracy, "accuracy"), (Metric::Auroc, "AUROC"), (Metric::R2, "R²"), (Metric::Spearman, "Spearman")];
+const SHOWN: [(Metric, &str); 7] = [
+    (Metric::Accuracy, "accuracy"),
+    (Metric::Auroc, "AUROC"),
+    (Metric::AuprcMicro, "micro AUPRC"),
+    (Metric::F1Micro, "micro F1"),
+    (Metric::R2, "R²"),
+    (Metric::Spearman, "Spearman"),
+    (Metric::Pearson, "Pearson"),
+];
 
 /// `files` are those that the folder's manifest lists.
 pub(crate) fn render(folder: &Path, files: &[String]) -> Result<Vec<String>, ReadError> {

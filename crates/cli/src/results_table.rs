@@ -43,6 +43,7 @@ fn render(summary: &[SummaryRow], breakdowns: Vec<String>) -> String {
     let legend = [
         (any(|row| row.target == Target::Classes), "Accuracy in %."),
         (any(|row| row.target == Target::Values), "R² for regression."),
+        (any(|row| row.target == Target::Multilabel), "Macro AUPRC for several labels a row."),
         (true, "* The layer that validation prefers."),
         (any(|row| row.test().is_some_and(|score| score.interval.is_some())), "[95% interval]"),
         (any(SummaryRow::is_at_floor), "≤ No permutation did as well."),
@@ -59,7 +60,11 @@ fn block(rows: &[SummaryRow]) -> String {
         None => "without controls",
     };
     let [task, probe] = [&rows[0].task, &rows[0].probe].map(|name| printable(name));
-    let metric = if rows[0].target == Target::Classes { "accuracy" } else { "R²" };
+    let metric = match rows[0].target {
+        Target::Classes => "accuracy",
+        Target::Values => "R²",
+        Target::Multilabel => "macro AUPRC",
+    };
     format!("{task}, {probe} probe, {control}: {metric}\n{}", table(&COLUMNS[2..], &rows.iter().collect::<Vec<_>>()))
 }
 

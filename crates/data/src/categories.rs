@@ -12,7 +12,7 @@ use crate::{Column, Decimal, Fault, InputError};
 /// A row's class or its row of values, or `None` if its label is missing.
 pub type Label = Option<u32>;
 
-const MAX_CLASSES: usize = 10_000;
+pub(crate) const MAX_CLASSES: usize = 10_000;
 /// Up to this many classes are believed however few the rows.
 const FEW_CLASSES: usize = 20;
 
@@ -114,7 +114,7 @@ impl Classes {
         }
 
         let rows = classes.iter().flatten().map(|spelling| rows_by_spelling[spelling]).sum();
-        if classes.len() > MAX_CLASSES || (classes.len() > FEW_CLASSES && classes.len() * 10 > rows * 9) {
+        if are_too_many(classes.len(), rows) {
             let fault = Fault::TooManyClasses { column: column.name().into(), classes: classes.len(), rows };
             return Err(column.table.error(fault));
         }
@@ -151,6 +151,11 @@ impl Classes {
             |category: &String| names.iter().position(|name| is_same_value(name, category)).map(|place| place as u32);
         self.names.iter().map(|category| place(category).ok_or(category.as_str())).collect()
     }
+}
+
+/// Whether so many `classes` in so many `rows` are past the limit, or are more likely names or numbers.
+pub(crate) fn are_too_many(classes: usize, rows: usize) -> bool {
+    classes > MAX_CLASSES || (classes > FEW_CLASSES && classes * 10 > rows * 9)
 }
 
 /// Whether there are several classes, and each is a number or a flag.

@@ -215,6 +215,15 @@ pub enum Fault {
     #[error("column {column:?} needs at least two classes among the training rows, but has {found}")]
     TooFewClasses { column: String, found: String },
     #[error(
+        "the lists of column {column:?} have {tags} different items, which as labels must recur and be at most {most}; \
+         is it the right column?"
+    )]
+    TooManyTags { column: String, tags: usize, most: usize },
+    #[error("line {line}: column {column:?} has {value:?}, where a multilabel task of several columns needs 0 or 1")]
+    NotAFlag { column: String, line: u64, value: String },
+    #[error("the multilabel task of column {0:?} needs a label that some training rows have and others lack")]
+    ConstantTags(String),
+    #[error(
         "line {line} (row {row}, counting from 0): column {column:?} has {value:?}, where a number such as -1.5 was \
          expected; in a task, text listed under `missing` leaves its row out"
     )]

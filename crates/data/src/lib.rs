@@ -12,6 +12,7 @@ mod error;
 mod file;
 mod in_memory;
 mod limits;
+mod lists;
 mod names;
 mod numbers;
 mod parquet_file;
@@ -20,6 +21,7 @@ mod spelling;
 mod split;
 mod subsets;
 mod table;
+mod tags;
 mod text;
 
 pub use activations::{
@@ -34,6 +36,7 @@ pub use deal::Dealer;
 pub use decimal::Decimal;
 pub use error::{Fault, InputError};
 pub use in_memory::{InMemory, InMemoryArray};
+pub use lists::list_cell;
 pub use names::{listed, suggestion};
 pub use numbers::Numbers;
 pub use random::stream;
@@ -41,6 +44,7 @@ pub use spelling::canonical;
 pub use split::{Part, Shares, Split};
 pub use subsets::GroupOrder;
 pub use table::{Column, InMemoryColumn, Table, TextTable};
+pub use tags::Tags;
 pub use text::read_text;
 
 /// Makes an input file that is cut short while it is read an error, where SIGBUS would end the process.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
-use parquet::basic::Repetition;
+use parquet::basic::{Repetition, Type as Physical};
 use parquet::column::reader::ColumnReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
@@ -13,7 +13,7 @@ use parquet::record::Field;
 use parquet::schema::types::{ColumnDescPtr, Type};
 
 use crate::spelling::float_cell;
-use crate::{Bytes, Fault, limits};
+use crate::{Bytes, Fault, limits, list_cell};
 
 pub(crate) struct ParquetFile {
     reader: SerializedFileReader<bytes::Bytes>,
@@ -34,6 +34,13 @@ impl ParquetColumn {
     /// Whether a cell is one value, and not a list or a record.
     pub fn is_plain(&self) -> bool {
         self.schema.is_primitive() && self.schema.get_basic_info().repetition() != Repetition::REPEATED
+    }
+
+    /// Whether a cell is one list of integers, flags or texts.
+    pub fn has_tags(&self) -> bool {
+        let [(_, leaf)] = &self.leaves[..] else { return false };
+        let kinds = [Physical::BOOLEAN, Physical::INT32, Physical::INT64, Physical::BYTE_ARRAY];
+        leaf.max_rep_level() == 1 && kinds.contains(&leaf.physical_type())
     }
 }
 
@@ -111,6 +118,12 @@ pub(crate) fn cell(field: &Field) -> String {
         &Field::Double(value) => float_cell(value),
         other => other.to_string(),
     }
+}
+
+/// A list as a table would show it.
+pub(crate) fn list(field: &Field) -> String {
+    let Field::ListInternal(list) = field else { return cell(field) };
+    list_cell(&Vec::from_iter(list.elements().iter().map(cell)))
 }
 
 impl From<ParquetError> for Fault {

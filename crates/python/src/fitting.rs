@@ -55,23 +55,29 @@ impl Features {
 #[derive(FromPyObject)]
 pub(crate) struct Target {
     labels: Labels,
-    /// The classes, or the columns of values, as a probe's file has them.
+    /// The classes, the tags or the columns of values, as a probe's file has them.
     names: Vec<String>,
     /// Whether the classes were given as text.
     is_text: bool,
+    /// Whether each tag's two sides weigh the same.
+    balance: bool,
 }
 
-/// `[rows]` classes, or `[rows, columns]` values.
+/// `[rows]` classes, `[rows, columns]` values, or `[rows, tags]` flags.
 #[derive(FromPyObject)]
 enum Labels {
     Classes(PyBuffer<u32>),
     Values(PyBuffer<f64>),
+    Tags(PyBuffer<u8>),
 }
 
 impl Target {
     fn set(&self) -> PyResult<LabelSet> {
         Ok(match &self.labels {
             Labels::Classes(codes) => LabelSet::classes(borrowed(codes)?.iter().copied()),
+            Labels::Tags(flags) => {
+                LabelSet::multilabel(borrowed(flags)?.iter().map(|&flag| flag != 0), self.names.len(), self.balance)
+            }
             Labels::Values(values) => LabelSet::values(borrowed(values)?.iter().copied(), self.names.len()),
         })
     }
@@ -163,7 +169,11 @@ pub(crate) fn fit(
 
         let mut saved = study::SavedProbe::from(fit.predictor);
         let description = &mut saved.description;
-        let names = if description.classes.is_empty() { &mut description.columns } else { &mut description.classes };
+        let names = match targets[set].labels {
+            Labels::Classes(_) => &mut description.classes,
+            Labels::Values(_) => &mut description.columns,
+            Labels::Tags(_) => &mut description.tags,
+        };
         names.iter_mut().zip(&targets[set].names).for_each(|(name, given)| name.clone_from(given));
         description.typed_text = targets[set].is_text;
         description.probe = fit.setting.name;

@@ -225,7 +225,7 @@ fn view(rows: &[&ViewRow]) -> Option<Chart> {
 
 fn erasure_by_depth(results: &Results, sweep: LayerSweep) -> Option<Chart> {
     let measure = match sweep.rows[0].target {
-        Target::Classes => GeometryMeasure::LinearAccuracy,
+        Target::Classes | Target::Multilabel => GeometryMeasure::LinearAccuracy,
         Target::Values => GeometryMeasure::LinearR2,
     };
     let rows = results

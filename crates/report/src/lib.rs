@@ -9,6 +9,7 @@ mod figure;
 mod geometry;
 mod grid;
 mod intervention;
+mod mistakes;
 mod monitor;
 mod numbers;
 mod overview;

@@ -22,7 +22,9 @@ pub(crate) enum Notation {
 impl Notation {
     pub fn of(metric: Metric) -> Self {
         match metric {
-            Metric::Accuracy | Metric::BalancedAccuracy | Metric::RecallAtLowFpr => Self::Percent,
+            Metric::Accuracy | Metric::BalancedAccuracy | Metric::RecallAtLowFpr | Metric::Top5Accuracy => {
+                Self::Percent
+            }
             _ => Self::Plain,
         }
     }
@@ -92,6 +94,7 @@ pub(crate) fn metric_name(metric: Metric) -> &'static str {
     match metric {
         Metric::BalancedAccuracy => "balanced accuracy",
         Metric::Auroc => "AUROC",
+        Metric::Auprc => "AUPRC",
         Metric::R2 => "R²",
         Metric::Spearman => "Spearman",
         _ => metric.name(),

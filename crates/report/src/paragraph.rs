@@ -155,7 +155,12 @@ fn fitting(manifest: &Manifest) -> String {
     } else {
         "cross-entropy"
     };
-    let losses = [(Target::Classes, classes), (Target::Values, "squared error")].into_iter();
+    let losses = [
+        (Target::Classes, classes),
+        (Target::Values, "squared error"),
+        (Target::Multilabel, "a two-class cross-entropy for each of several labels, which share their hyperparameters"),
+    ]
+    .into_iter();
     let losses =
         and(&losses.filter(|&(target, _)| manifest.has_target(target)).map(|(_, loss)| loss).collect::<Vec<_>>());
     let closed_forms = study.probe.iter().filter(|probe| probe.kind == Kind::MeanDifference).count();

@@ -49,6 +49,7 @@ struct ProbeSection<'a> {
     /// Each different note, with the layers it is about unless that is all of them.
     notes: Vec<(&'a str, Vec<&'a str>)>,
     details: Details,
+    mistakes: Vec<Table>,
     few_shot: Option<FewShot<'a>>,
     monitor: Option<Monitor>,
     examples: Vec<Shaded<'a>>,
@@ -155,6 +156,7 @@ impl<'a> ProbeSection<'a> {
             }),
             notes: notes(sweep.rows),
             details: Details::new(results, sweep),
+            mistakes: sweep.selected().map(|row| crate::mistakes::tables(results, row)).unwrap_or_default(),
             few_shot: FewShot::new(results, sweep),
             monitor: sweep.selected().and_then(|row| Monitor::new(results, row)),
             examples: monitor::examples(results, sweep.selected().unwrap_or(&sweep.rows[0])),

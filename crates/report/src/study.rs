@@ -68,7 +68,12 @@ impl StudyFacts for Manifest {
     }
 
     fn has_target(&self, target: Target) -> bool {
-        self.study.task.iter().any(|task| task.target == target)
+        // A column of lists makes a multilabel task of one that names no target.
+        match target {
+            Target::Classes => self.tasks.values().any(|task| !task.classes.is_empty()),
+            Target::Multilabel => self.tasks.values().any(|task| !task.tags.is_empty()),
+            _ => self.study.task.iter().any(|task| task.target == target),
+        }
     }
 
     fn type_columns(&self) -> Vec<&str> {

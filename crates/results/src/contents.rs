@@ -11,6 +11,7 @@ use crate::examples::Examples;
 use crate::files::{EXAMPLES, MANIFEST};
 use crate::manifest::{BaselineInput, Manifest};
 use crate::migrate;
+use crate::mistakes::Mistakes;
 use crate::shown::{self, Similarities};
 use crate::tables::{
     AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, FewShotRow,
@@ -62,7 +63,7 @@ pub struct Results {
     pub summary: Vec<SummaryRow>,
     /// Only the real labels' rows are kept.
     pub metrics: Indexed<MetricRow>,
-    /// Only the rows of accuracy, AUROC and R² are kept: those against a probe, and those of the layers shown in detail.
+    /// Only the rows of accuracy, AUROC, AUPRC and R² are kept: those against a probe, and those of the layers shown in detail.
     pub comparisons: Indexed<ComparisonRow>,
     pub reliability: Indexed<ReliabilityRow>,
     pub capacity: Indexed<CapacityRow>,
@@ -83,6 +84,8 @@ pub struct Results {
     pub layer_transfer: Indexed<LayerTransferRow>,
     pub monitor: Indexed<MonitorRow>,
     pub examples: Vec<Examples>,
+    /// Where each selected probe goes wrong, by its id.
+    pub mistakes: HashMap<String, Mistakes>,
 }
 
 impl Results {
@@ -104,7 +107,7 @@ impl Results {
         let in_detail = shown::in_detail(&summary, layers.len(), &interventions);
         let is_in_detail = |task: &str, layer: &str| in_detail.contains(&[task, layer]);
         let is_shown = |row: &ComparisonRow| {
-            matches!(row.metric, Metric::Accuracy | Metric::Auroc | Metric::R2)
+            matches!(row.metric, Metric::Accuracy | Metric::Auroc | Metric::Auprc | Metric::R2)
                 && (row.is_against_probe() || is_in_detail(&row.task, &row.layer))
         };
         let angles = if listed.has(AngleRow::FILE) { shown::mean_angles(folder, &drawn)? } else { Vec::new() };
@@ -128,6 +131,7 @@ impl Results {
             erasure: listed.read(|_| true)?,
             interventions: Indexed::new(interventions),
             summary,
+            mistakes: Mistakes::read(folder, &manifest.files)?,
             monitor: listed.read(|_| true)?,
             examples: if listed.has(EXAMPLES) { Examples::read_all(folder)? } else { Vec::new() },
             intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },

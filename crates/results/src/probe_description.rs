@@ -33,6 +33,9 @@ pub struct ProbeDescription {
     pub columns: Vec<String>,
     /// The classes in the order of its probabilities. Of two, the second is the positive one. A regression has none.
     pub classes: Vec<String>,
+    /// The labels of a multilabel probe, in the order of its logits. It has no classes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// Whether the label table had types and called the labels text.
     pub typed_text: bool,
     /// How the study read its activations.
@@ -76,12 +79,12 @@ fn without_absent_keys<S: Serializer>(spec: &Option<ProbeSpec>, serializer: S) -
 impl ProbeDescription {
     /// The earliest layout whose readers apply this probe rightly.
     pub fn least_version(&self) -> u32 {
-        if self.normalize.is_some() || self.reading.pairs.is_some() { 2 } else { 1 }
+        if self.normalize.is_some() || self.reading.pairs.is_some() || !self.tags.is_empty() { 2 } else { 1 }
     }
 
-    /// The classes, or the columns of a regression.
+    /// The classes, the tags, or the columns of a regression.
     pub fn outputs(&self) -> &[String] {
-        if self.classes.is_empty() { &self.columns } else { &self.classes }
+        [&self.classes, &self.tags].into_iter().find(|names| !names.is_empty()).unwrap_or(&self.columns)
     }
 
     /// How many numbers the probe gives for a row. Two classes share one logit.

@@ -13,7 +13,7 @@ pub fn cost(target: Target, setting: usize, rows: usize, width: usize) -> u64 {
     let setting = &target.grid.settings[setting];
     let width = setting.sparsity.k().map_or(width, |k| k.min(width));
     let iterations = match (setting.sparsity.l1().or(setting.l2_for(rows as f64)), target.space) {
-        (Some(l2), LabelSpace::Classes { .. }) => rough_iterations(l2),
+        (Some(l2), LabelSpace::Classes { .. } | LabelSpace::Tags(_)) => rough_iterations(l2),
         _ => 0.2,
     };
     let per_row = match (setting.network_units(target.space), &setting.architecture) {

@@ -1,6 +1,7 @@
 //! Batched solvers: label sets in; a fit and the reason it stopped, for each probe, out.
 
 pub mod algebra;
+mod by_tag;
 mod cost;
 mod error;
 mod fast;
@@ -21,6 +22,7 @@ mod token_linear;
 pub mod trainer;
 mod workspace;
 
+pub use by_tag::multilabel_refusal;
 pub use cost::cost;
 pub use error::TrainError;
 pub use fast::linear::design::{Design, Footprint};

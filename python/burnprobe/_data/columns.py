@@ -1,5 +1,6 @@
 """Labels, groups and types as the columns of one table. They meet activations by order, never by index."""
 
+import json
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from burnprobe._data.arrays import as_floats, borrowed
+from burnprobe._data.tags import has_lists, items_of
 from burnprobe._errors import InputError
 
 
@@ -97,6 +99,17 @@ def cells(name: str, given: Any) -> Cells:
     return _floats(column) if column.dtype.kind == "f" else texts(name, column)
 
 
+def _list_cells(column: Any) -> list[str]:
+    """Each list as JSON, since `str` shortens a long array and `texts` takes an array of one item for that item."""
+    lists = [items_of(cell) for cell in column]
+    spelled = [
+        text if items is None else json.dumps([_text(item) for item in items], ensure_ascii=False)
+        for text, items in zip(texts("labels", column), lists, strict=True)
+    ]
+    is_text = any(isinstance(item, str | bytes) for items in lists for item in items or ())
+    return spelled if is_text else Spelled(spelled)
+
+
 def columns_of(table: Any) -> dict[str, Cells]:
     """The columns of a DataFrame, or of a mapping of names to columns."""
     table = table.to_pydict() if hasattr(table, "to_pydict") else table
@@ -115,6 +128,7 @@ class Columns:
 
     def __init__(self, table: Any = None) -> None:
         self.cells: dict[str, Cells] = {} if table is None else columns_of(table)
+        self._table = table if isinstance(table, pd.DataFrame | Mapping) else {}
 
     def put(self, name: str, column: Cells) -> str:
         """Adds a column and returns its name, which is changed if another column has it."""
@@ -139,9 +153,13 @@ class Columns:
         if (
             isinstance(given, list)
             and len(given) != rows
-            and all(isinstance(name, str) and name in self.cells for name in given)
+            and all(isinstance(name, str) and (name in self.cells or (rows and "*" in name)) for name in given)
         ):
             return given
+        if has_lists(column := self._table.get(given) if isinstance(given, str) else given):
+            name = self.add("label", given)
+            self.cells[name] = _list_cells(column)
+            return name
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = {f"label_{place}": column for place, column in enumerate(given.T)}
         if isinstance(given, Mapping) or is_table(given):

@@ -24,6 +24,12 @@ METRIC_NAMES = {
     "r2": "R²",
     "auroc": "AUROC",
     "auprc": "AUPRC",
+    "auprc_micro": "micro AUPRC",
+    "f1_macro": "macro F1",
+    "f1_micro": "micro F1",
+    "mcc": "MCC",
+    "top5_accuracy": "top-5 accuracy",
+    "pearson": "Pearson correlation",
     "ece": "ECE",
     "rmse": "RMSE",
     "brier": "Brier score",
@@ -64,8 +70,8 @@ class Request:
         return rows
 
     def metric_of(self, rows: pd.DataFrame, prefix: str = "") -> str:
-        """Gives the metric that was asked for, or else accuracy, or for a regression R²."""
-        choices = ["accuracy", "r2"] if self.metric is None else [self.metric]
+        """Gives the metric that was asked for, or else accuracy, R² or a multilabel task's AUPRC."""
+        choices = ["accuracy", "r2", "auprc"] if self.metric is None else [self.metric]
         filled = [name for name in rows.select_dtypes("number").columns if rows[name].notna().any()]
         if found := [name for name in choices if prefix + name in filled]:
             return found[0]

@@ -64,15 +64,15 @@ class FittedProbe(Probe):
         return self._only_layer().bias.copy()
 
     def predict(self, activations: Any, **options: Any) -> NDArray[Any]:  # type: ignore[override]
-        """The likeliest class of each row, or its value."""
+        """The likeliest class of each row, its value, or for a multilabel probe [rows, labels] of 0 and 1."""
         outputs = self.decision_function(activations, **options)
         if self.classes is None:
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
-        return self.classes[likeliest(outputs)]
+        return (outputs > 0).astype(int) if self._is_multilabel else self.classes[likeliest(outputs)]
 
     def score(self, activations: Any, labels: Any, **options: Any) -> float:
-        """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
-        if self.classes is None:
+        """The accuracy on new rows, the mean of the columns' R², or the macro AUPRC. Missing labels are left out."""
+        if self.classes is None or self._is_multilabel:
             return super().score(activations, labels, **options)
         # `fit` takes any value for a class, even an empty text, which a study's table takes for a missing label.
         predicted = pd.Series(self.predict(activations, **options))

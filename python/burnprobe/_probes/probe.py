@@ -18,6 +18,7 @@ from burnprobe._data.inputs import Stored
 from burnprobe._data.pairs import require_single_rows, with_pairs
 from burnprobe._data.sequences import Lent, as_sequences, lent
 from burnprobe._data.sparse import is_sparse
+from burnprobe._data.tags import indicators
 from burnprobe._editing.edit import Change, Edit, as_read
 from burnprobe._editing.readout import Readout
 from burnprobe._errors import InputError, StudyError
@@ -71,6 +72,11 @@ class Probe:
         return self._metric("auroc")
 
     @property
+    def auprc(self) -> float:
+        """The average precision on test rows. For a multilabel task it is the mean over the labels."""
+        return self._metric("auprc")
+
+    @property
     def r2(self) -> float:
         """The R² of a regression, on test rows."""
         return self._metric("r2")
@@ -97,8 +103,11 @@ class Probe:
 
     @property
     def classes(self) -> NDArray[Any] | None:
-        """In the order of its probabilities, or `None` for a regression. Of two, the second is the positive class."""
-        names = self._description["classes"]
+        """In the order of its probabilities, or `None` for a regression. Of two, the second is the positive class.
+
+        A multilabel probe has its labels here.
+        """
+        names = self._description["classes"] or self._description.get("tags")
         return self._typed(np.arange(len(names))).to_numpy() if names else None
 
     @property
@@ -153,13 +162,18 @@ class Probe:
     ) -> pd.DataFrame:
         """A table with the `predicted` class of each row and each class's probability, or a regression's values.
 
-        `predicted` has integers, flags or floats if the labels did. `mask` marks the padding of an array of tokens.
+        `predicted` has integers, flags or floats if the labels did, and for a multilabel probe it has lists of those.
+        `mask` marks the padding of an array of tokens.
         """
         scores = self._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
-        columns = [f"{'predicted' if scores.predicted is None else 'p'}/{name}" for name in self._outputs]
+        columns = [f"{'predicted' if self.classes is None else 'p'}/{name}" for name in self._outputs]
         predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
         if scores.predicted is not None:
             predictions.insert(0, "predicted", self._typed(scores.predicted))
+        elif self._is_multilabel:
+            names = np.asarray(self.classes)
+            lists = [names[row > 0].tolist() if np.isfinite(row).all() else None for row in scores.logits]
+            predictions.insert(0, "predicted", pd.Series(lists, dtype=object))
         threshold = self._description["threshold"]
         return predictions if threshold is None else predictions.assign(flagged=scores.logits[:, 0] > threshold)
 
@@ -253,10 +267,13 @@ class Probe:
         kernels: str | None = None,
         check: bool = True,
     ) -> float:
-        """The accuracy on new rows, or for a regression the mean of its columns' R². Missing labels are left out."""
+        """The accuracy on new rows, the mean of the columns' R², or the macro AUPRC. Missing labels are left out."""
         scores = self._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
+        labels = indicators(labels, self.classes)[0] if self._is_multilabel else labels
         if len(labels) != len(scores.values):
             raise InputError(f"there are {len(labels)} labels for {len(scores.values)} rows of activations")
+        if self._is_multilabel:
+            return _macro_auprc(scores.logits, labels)
         if scores.predicted is None:
             return _r2(scores.values, labels)
         given = pd.Series(texts("labels", labels), dtype=object)
@@ -319,7 +336,11 @@ class Probe:
 
     @property
     def _outputs(self) -> list[str]:
-        return list(self._description["classes"] or self._description["columns"])
+        return list(self._description["classes"] or self._description.get("tags") or self._description["columns"])
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return "tags" in self._description
 
     @cached_property
     def _layers(self) -> list[Layer]:
@@ -421,7 +442,7 @@ class Probe:
     def __repr__(self) -> str:
         # A probe that `fit` made has no summary, and a baseline's has nothing else.
         about = self._description if self.summary.empty else self.summary
-        score = "r2" if about.get("target") == "values" else "accuracy"
+        score = {"values": "r2", "multilabel": "auprc"}.get(str(about.get("target")), "accuracy")
         figures = [f"{name} {self._metric(name):.3f}" for name in (score, "selectivity")]
         known = ", ".join(figure for figure in figures if not figure.endswith("nan")) or "not tested"
         return f"<burnprobe.{type(self).__name__} of {about['task']!r} in {about['layer']}: {known}>"
@@ -439,6 +460,18 @@ def _is_text(given: Any) -> bool:
 def _is_list_of_numbers(given: Any) -> bool:
     """A list of matrices is several layers, and any other list is one array."""
     return isinstance(given, list | tuple) and not all(getattr(item, "ndim", 0) >= 2 for item in given)
+
+
+def _macro_auprc(logits: Floats, flags: Floats) -> float:
+    """Labels that all rows have, or none, are left out."""
+    known = ~np.isnan(flags).any(axis=1)
+    precisions = []
+    for scores, is_positive in zip(logits[known].T, flags[known].T == 1, strict=True):
+        if is_positive.any() and not is_positive.all():
+            positives = np.sort(-scores[is_positive])
+            found, flagged = (np.searchsorted(rows, positives, "right") for rows in (positives, np.sort(-scores)))
+            precisions.append((found / flagged).mean())
+    return float(np.mean(precisions)) if precisions else np.nan
 
 
 def _r2(predicted: Floats, labels: Any) -> float:

@@ -264,7 +264,7 @@ class LatentSpace:
         combine: str | Sequence[str] | None = None,
         layers: Layers | None = None,
         where: Any = None,
-        target: Literal["classes", "values"] = "classes",
+        target: Literal["classes", "values", "multilabel"] = "classes",
         positive: Any = None,
         l2: float | Sequence[float] | None = None,
         C: float | Sequence[float] | None = None,
@@ -286,7 +286,7 @@ class LatentSpace:
             combine: "concatenate", "difference" or "product", or a list of them.
             layers: Names or numbers, where 3 is `layer_3` and -1 the last. By default, all.
             where: The rows to use: a mask, or the values to keep in some columns, such as `{"language": "en"}`.
-            target: "values" for regression.
+            target: "values" for regression. "multilabel" makes one task of columns of 0 and 1, as lists do unasked.
             positive: Of two classes, the one that recall, AUPRC and the direction are about.
             l2: The penalty, or a list for validation to choose from.
             C: scikit-learn's inverse penalty, or a list of them, in place of `l2`.
@@ -329,11 +329,13 @@ class LatentSpace:
 
     def linear_probe(self, labels: Any, layer: str | int | None = None, **sweep: Any) -> ProbeResult:
         """The linear probe of one layer, or of the one that validation selects. It takes the arguments of `sweep`."""
-        is_regression = "values" in (sweep.get("target"), further_keys(dict(sweep), "task").get("target"))
-        if getattr(labels, "ndim", 1) == 2 and labels.shape[1] > 1 and not is_regression:
+        targets = (sweep.get("target"), further_keys(dict(sweep), "task").get("target"))
+        is_one_task = "values" in targets or "multilabel" in targets
+        if getattr(labels, "ndim", 1) == 2 and labels.shape[1] > 1 and not is_one_task:
             raise StudyError(
                 f"labels: a probe has one column of classes, but these have {labels.shape[1]}; for one-hot labels pass "
-                'labels.argmax(1), for a regression target="values", and for a task of each column use sweep'
+                'labels.argmax(1), for a regression target="values", for several labels a row '
+                'target="multilabel", and for a task of each column use sweep'
             )
         if layer is not None:
             sweep["layers"] = [layer_name(layer, self.layers)]

@@ -10,17 +10,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from burnprobe._data.arrays import Floats
-from burnprobe._errors import InputError
+from burnprobe._errors import InputError, StudyError
 from burnprobe._options import Placement
 from burnprobe._probes.fitted_probe import FittedProbe
-from burnprobe._training.fit import Settings, Target, defaults_of, fit_targets
+from burnprobe._training.fit import Settings, Target, defaults_of, fit_targets, multilabel_target
 from burnprobe._training.folds import Codes, group_codes, seed_of, splitter_of
 
 FLOATS = [np.float64, np.float32]
 PENALTY = 0.01
+MULTILABEL_KINDS = ("linear", "mean-difference", "random-features")
 
 
 class Probe(BaseEstimator):  # type: ignore[misc]
@@ -76,9 +77,9 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         if penalties == 1:
             return fits
         losses = np.zeros(len(fits))
-        splitter = splitter_of(self.cv, targets[0].labels, groups, is_classifier(self))
+        splitter = splitter_of(self.cv, targets[0].labels, groups, is_classifier(self) and not targets[0].is_multilabel)
         for train, held_out in splitter.split(x, targets[0].labels, groups):
-            trained = [Target(target.labels[train], target.classes) for target in targets]
+            trained = [target._replace(labels=target.labels[train]) for target in targets]
             tried = fit_targets([x[train]], trained, None if weights is None else weights[train], settings, placement)
             for place, probe in enumerate(tried):
                 rows = _row_losses(probe, x[held_out], targets[probe.set].labels[held_out])
@@ -101,6 +102,9 @@ def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Fl
     if probe.classes is None:
         errors: Floats = ((probe.decision_function(x) - labels) ** 2).sum(1)
         return errors
+    if probe._is_multilabel:
+        of_labels: Floats = np.logaddexp(0, (1 - 2 * labels) * probe.decision_function(x)).mean(1)
+        return of_labels
     # A class that the fold's training rows lack has no probability there.
     known = np.hstack([probe.predict_proba(x), np.zeros((len(labels), len(probe.classes)))])
     losses: Floats = -np.log(np.maximum(known[np.arange(len(labels)), labels], 1e-15))
@@ -121,7 +125,8 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
 
     `C` may be given in place of `l2`. A list of either is chosen among by the log loss over the folds of `cv`, which
     keep the `groups` of `fit` whole.
-    `size` is the kind's rank, hidden widths or number of random features.
+    `size` is the kind's rank, hidden widths or number of random features. A `y` of [rows, labels] of 0 and 1 is a
+    multilabel task, whose labels share one `l2`.
     """
 
     __module__ = "burnprobe"
@@ -157,13 +162,26 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        return replace(tags, classifier_tags=replace(tags.classifier_tags, multi_label=self.kind in MULTILABEL_KINDS))
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        target = Target(codes, self.classes_)
-        weights = self._weights(target, _checked_weights(sample_weight, len(y)))
-        self._keep(self._fit_sets(x, [target], weights, group_codes(groups, len(y)))[0])
+        x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, multi_output=True)
+        rows = x.shape[0]
+        weights = _checked_weights(sample_weight, rows)
+        if y.ndim == 2 and y.shape[1] > 1:
+            if self.class_weight not in (None, "balanced"):
+                raise StudyError('class_weight: for a multilabel task, it is None or "balanced"')
+            target = multilabel_target(y, rows)._replace(balance=self.class_weight == "balanced")
+            self.classes_, self._flag_type = np.arange(y.shape[1]), y.dtype
+        else:
+            y = column_or_1d(y, warn=True)
+            check_classification_targets(y)
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            target = Target(codes, self.classes_)
+            weights = self._weights(target, weights)
+        self._keep(self._fit_sets(x, [target], weights, group_codes(groups, rows))[0])
         return self
 
     def _weights(self, target: Target, weights: Floats | None) -> Floats | None:
@@ -201,7 +219,8 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         x = self._checked(X)
-        return self.probe_.predict(x)
+        predicted = self.probe_.predict(x)
+        return predicted.astype(self._flag_type) if self.probe_._is_multilabel else predicted
 
 
 class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]

@@ -16,6 +16,7 @@ from burnprobe import _engine
 from burnprobe._data.arrays import Floats, as_features, as_floats
 from burnprobe._data.columns import valid_text
 from burnprobe._data.sparse import Entries, is_sparse
+from burnprobe._data.tags import has_lists, indicators
 from burnprobe._errors import InputError, StudyError
 from burnprobe._feedback import progress_bar
 from burnprobe._options import Options, Placement, as_json, whole
@@ -93,6 +94,15 @@ class Target(NamedTuple):
 
     labels: NDArray[Any]
     classes: NDArray[Any] | None
+    is_multilabel: bool = False
+    """Then its `labels` are [rows, classes] of 0 and 1."""
+    balance: bool = False
+    """Whether the rows that have each of those classes weigh as much as the rows that lack it."""
+
+    def lent(self) -> "Target":
+        """The same labels in the type by which the engine tells the three kinds apart."""
+        dtype = np.float64 if self.classes is None else np.uint8 if self.is_multilabel else np.uint32
+        return self._replace(labels=_lent(self.labels, dtype))
 
     @property
     def names(self) -> list[str]:
@@ -115,7 +125,7 @@ def fit(
     backend: str = "auto",
     *,
     C: float | Sequence[float] | None = None,
-    target: Literal["classes", "values"] | None = None,
+    target: Literal["classes", "values", "multilabel"] | None = None,
     size: int | Sequence[int] | None = None,
     offsets: Any = None,
     seed: int = 0,
@@ -132,6 +142,8 @@ def fit(
 
     `C` is scikit-learn's, in place of `l2`. Each fit's `l2` is then 1 / (C * the total weight of its rows).
 
+    With `target="multilabel"`, `labels` is one set: [rows, labels] of 0 and 1, or a list of labels for each row.
+
     With `offsets`, which list 0 and then where each sequence ends, the rows are tokens and the labels are by sequence.
     A kind that reads every token also takes a list of [tokens, width] arrays.
     """
@@ -142,7 +154,10 @@ def fit(
     if len(x.shape) not in (2, 3):
         raise InputError(f"x: has the shape {x.shape}; expected [rows, width] or [layers, rows, width]")
     rows = x.shape[-2] if settings.offsets is None else len(settings.offsets) - 1
-    targets = [_target(column, target) for column in _label_columns(labels, rows)]
+    if target == "multilabel" or (target != "values" and _are_lists(labels)):
+        targets = [multilabel_target(labels, rows)]
+    else:
+        targets = [_target(column, target) for column in _label_columns(labels, rows)]
     placement = Placement(backend=backend, kernels=kernels, threads=threads)
     layers = [x] if len(x.shape) == 2 else list(x)
     with progress_bar(progress) as bar:
@@ -168,7 +183,7 @@ def fit_targets(
         raise InputError(f"sample_weight: has the shape {weights.shape}; expected one weight for each row")
     found = _engine.fit(
         [_lent(layer) for layer in layers],
-        [Target(_lent(labels, np.float64 if classes is None else np.uint32), classes) for labels, classes in targets],
+        [target.lent() for target in targets],
         None if weights is None else _lent(weights),
         settings,
         Options.of(Path(), placement),
@@ -211,13 +226,32 @@ def _label_columns(labels: Any, rows: int) -> list[NDArray[Any]]:
     return columns
 
 
+def _are_lists(labels: Any) -> bool:
+    """Whether each row has a list of labels. A nested list whose rows have one length is a matrix of label sets."""
+    if not has_lists(labels):
+        return False
+    is_nested = isinstance(labels, list | tuple) and all(isinstance(row, list | np.ndarray) for row in labels)
+    return not is_nested or len(set(map(len, labels))) > 1
+
+
+def multilabel_target(labels: Any, rows: int) -> Target:
+    flags, names = indicators(labels)
+    if len(flags) != rows:
+        raise InputError(f"labels: there are {len(flags)} for {rows} rows of x")
+    if (is_missing := np.isnan(flags).any(axis=1)).any():
+        raise _missing(int(is_missing.argmax()))
+    return Target(flags, names, is_multilabel=True)
+
+
+def _missing(row: int) -> InputError:
+    return InputError(f"labels: row {row} is NaN or None; leave it out, or give it a weight of 0 and any label")
+
+
 def _target(column: NDArray[Any], target: str | None) -> Target:
     if target not in (None, "classes", "values"):
-        raise StudyError(f'target: must be "classes" or "values", but is {target!r}')
+        raise StudyError(f'target: must be "classes", "values" or "multilabel", but is {target!r}')
     if (is_missing := pd.isna(column)).any():
-        raise InputError(
-            f"labels: row {is_missing.argmax()} is NaN or None; leave it out, or give it a weight of 0 and any label"
-        )
+        raise _missing(int(is_missing.argmax()))
     if target == "values" or (target is None and column.dtype.kind == "f"):
         return Target(_numbers("labels", column)[:, None], None)
     try:

@@ -15,7 +15,7 @@ use super::lines::lone_name;
 use crate::activations::{Array, Element, Region, arrays_of, is_named_like_labels, npy};
 use crate::file::InputFile;
 use crate::names::{listed, matches_pattern};
-use crate::parquet_file::{ParquetColumn, ParquetFile, cell};
+use crate::parquet_file::{ParquetColumn, ParquetFile, cell, list};
 use crate::{Bytes, Fault, limits};
 
 /// A vector is one column, called `label`. A matrix has columns `label_0`, `label_1` and so on.
@@ -81,8 +81,10 @@ pub(super) fn arrays(file: &Arc<InputFile>, whole: &Bytes, label: Option<&str>) 
     Table { is_typed_text, nested_columns, ..table }.with_columns(columns)
 }
 
-pub(super) fn parquet(path: &Path, file: &ParquetFile) -> Result<Table, Fault> {
-    let (plain, nested): (Vec<_>, Vec<_>) = file.columns().into_iter().partition(ParquetColumn::is_plain);
+/// Nested columns are left out, but for the `label`'s if it has lists of integers, flags or texts.
+pub(super) fn parquet(path: &Path, file: &ParquetFile, label: Option<&str>) -> Result<Table, Fault> {
+    let is_read = |column: &ParquetColumn| column.is_plain() || (Some(column.name()) == label && column.has_tags());
+    let (plain, nested): (Vec<_>, Vec<_>) = file.columns().into_iter().partition(is_read);
     if let ([], [first, ..]) = (&plain[..], &nested[..]) {
         return Err(Fault::NestedColumn(first.name().into()));
     }
@@ -96,6 +98,7 @@ pub(super) fn parquet(path: &Path, file: &ParquetFile) -> Result<Table, Fault> {
         table.notices.push(format!("{}: nested columns were left out: {}", path.display(), listed(&names(&nested))));
     }
     let cells = |column: &ParquetColumn| match column.leaves[0].1.physical_type() {
+        _ if !column.is_plain() => file.read(column, list).map(Cells::Text),
         Physical::FLOAT => Ok(Cells::floats(floats(file, column.leaves[0].0)?, true)),
         Physical::DOUBLE => Ok(Cells::floats(floats(file, column.leaves[0].0)?, false)),
         _ => file.read(column, cell).map(Cells::Text),

@@ -20,7 +20,7 @@ impl Table {
         let (mut table, notice) = content.read(|format| match format {
             Format::Npy(whole) => binary::npy(file, whole, label),
             Format::Arrays(whole) => binary::arrays(file, &whole, label),
-            Format::Parquet(whole) => ParquetFile::with(whole, |parquet| binary::parquet(file, parquet)),
+            Format::Parquet(whole) => ParquetFile::with(whole, |parquet| binary::parquet(file, parquet, label)),
             Format::Json(text) => json::parse(file, &text, label),
             Format::Delimited(text) => delimited::parse(file, &text, label),
         })?;

@@ -3,7 +3,7 @@
 use analysis::{Measurement, Metric};
 use results::Results;
 use results::manifest::TypeRole;
-use results::tables::{ComparisonRow, GeometryMeasure, Note, StabilityRow, SummaryRow, Variation};
+use results::tables::{ComparisonRow, GeometryMeasure, Note, StabilityRow, SummaryRow, Target, Variation};
 
 use super::step::{Condition, Step, Wording};
 use crate::evidence;
@@ -80,6 +80,7 @@ fn untested_layer() -> Condition {
 
 fn decoded(results: &Results, row: &SummaryRow) -> Condition {
     let (metric, floor, against) = match results.manifest.commonest_share(&row.task) {
+        _ if row.target == Target::Multilabel => (Metric::Auroc, 0.5, "by chance, as the mean over the labels"),
         Some(_) if row.metrics.get(Metric::Auroc).is_some() => (Metric::Auroc, 0.5, "by chance"),
         // The training rows' majority may be the test rows' minority, which noise would beat.
         Some(share) => (Metric::Accuracy, share, "for the best constant guess"),
@@ -212,6 +213,9 @@ fn unconverged_rivals(sweep: LayerSweep, row: &SummaryRow, compared: &[&Comparis
 }
 
 fn stable(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Condition {
+    if row.target == Target::Multilabel {
+        return Condition::untested("A multilabel probe is not refitted; a task of one label's column can be", "");
+    }
     if !results.manifest.is_refittable(&row.probe) {
         return Condition::untested("Only linear probes without `l1`, and mean-difference probes, are refitted", "");
     }

@@ -149,8 +149,11 @@ impl<T> ByPart<T> {
 pub struct TaskRecord {
     /// The columns of the label table that it reads.
     pub columns: Vec<String>,
-    /// The classes in the order of the outputs. A task of values has none.
+    /// The classes in the order of the outputs. Other targets have none.
     pub classes: Vec<String>,
+    /// The labels of a multilabel task, in the order of the outputs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// Whether the label table had types and called the labels text.
     #[serde(default)]
     pub typed_text: bool,
@@ -161,6 +164,13 @@ pub struct TaskRecord {
     /// What its types have to do with its labels, if it has control tasks.
     #[serde(default)]
     pub type_role: Option<TypeRole>,
+}
+
+impl TaskRecord {
+    /// The classes, the tags, or the columns of a regression.
+    pub fn outputs(&self) -> &[String] {
+        [&self.classes, &self.tags].into_iter().find(|names| !names.is_empty()).unwrap_or(&self.columns)
+    }
 }
 
 /// Whether remembering each type's labels could explain a score. Saved plans have this too.

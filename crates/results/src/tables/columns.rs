@@ -69,7 +69,7 @@ impl Field for Metrics {
     }
 }
 
-/// The score that selectivity compares. It is under `PREFIXaccuracy` for classes, and under `PREFIXr2` for values.
+/// The score that selectivity compares. It is under its target's primary metric, as in `PREFIXaccuracy` or `PREFIXr2`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PrimaryScore(Option<(Target, f64)>);
 
@@ -79,36 +79,44 @@ impl PrimaryScore {
         Self(value.filter(|value| value.is_finite()).map(|value| (target, value)))
     }
 
-    /// The accuracy or R², if it is defined.
+    /// The score, if it is defined.
     pub fn get(self) -> Option<f64> {
         self.0.map(|(_, value)| value)
     }
 }
 
 impl Target {
+    /// Every target.
+    pub const ALL: [Self; 3] = [Self::Classes, Self::Values, Self::Multilabel];
+
     /// The metric that selectivity compares.
     pub fn primary_metric(self) -> Metric {
         match self {
             Self::Classes => Metric::Accuracy,
             Self::Values => Metric::R2,
+            Self::Multilabel => Metric::Auprc,
         }
     }
 }
 
 impl Field for PrimaryScore {
     fn write(&self, prefix: &'static str, record: &mut Record) {
-        for target in [Target::Classes, Target::Values] {
+        for target in Target::ALL {
             let value = self.0.filter(|&(scored, _)| scored == target).map(|(_, value)| value);
             record.number(format!("{prefix}{}", target.primary_metric().name()), value);
         }
     }
 
     fn read(prefix: &'static str, cells: &Cells) -> Result<Self, String> {
-        let read = |target: Target| {
-            let value: Option<f64> = cells.get(&format!("{prefix}{}", target.primary_metric().name()))?;
-            Ok::<_, String>(value.map(|value| (target, value)))
-        };
-        Ok(Self(read(Target::Classes)?.or(read(Target::Values)?)))
+        let mut score = None;
+        for target in Target::ALL {
+            let column = format!("{prefix}{}", target.primary_metric().name());
+            // A table may be older than any target but the first two.
+            let is_expected = matches!(target, Target::Classes | Target::Values);
+            let value: Option<f64> = if is_expected { cells.get(&column)? } else { cells.get_if_any(&column)? };
+            score = score.or(value.map(|value| (target, value)));
+        }
+        Ok(Self(score))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A row type for each table. `docs/results.md` and the pages that it links to describe the columns.
 
 mod breakdown;
+mod classes;
 mod columns;
 mod episodes;
 mod fits;
@@ -17,6 +18,7 @@ mod units;
 use std::collections::BTreeSet;
 
 pub use breakdown::{OutputRow, TransferRow};
+pub use classes::{ClassRow, ConfusionRow};
 pub use columns::{Added, Metrics, PrimaryScore, Scores, Setting, Widths};
 pub use episodes::{EpisodeRow, FewShotRow};
 pub use fits::{CapacityRow, CodeRow, CurveRow, FitRow};
@@ -49,5 +51,5 @@ macro_rules! tables_of_a_run {
 tables_of_a_run! {
     SummaryRow, FitRow, MetricRow, ComparisonRow, ReliabilityRow, TransferRow, OutputRow, CapacityRow, CurveRow,
     CodeRow, GroupSplitRow, PredictionRow, MonitorRow, FeatureRow, ConditionalRow, LayerTransferRow, AngleRow,
-    StabilityRow, ViewRow, ErasureRow, EpisodeRow, FewShotRow
+    StabilityRow, ViewRow, ErasureRow, ClassRow, ConfusionRow, EpisodeRow, FewShotRow
 }

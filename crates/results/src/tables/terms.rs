@@ -42,12 +42,13 @@ named! {
 }
 
 named! {
-    /// Whether a task is classification or regression.
+    /// What a task's labels are.
     #[derive(Deserialize)]
     #[serde(rename_all = "lowercase")]
     pub enum Target {
         Classes = "classes",
         Values = "values",
+        Multilabel = "multilabel",
     }
 }
 

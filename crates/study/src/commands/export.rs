@@ -139,7 +139,7 @@ impl Export {
         let (layers, warnings) = self.layers(&manifest.study.data.layers, making)?;
 
         let record = manifest.task(folder, &task)?;
-        let outputs = if record.classes.is_empty() { &record.columns } else { &record.classes };
+        let outputs = record.outputs();
         let second = record.classes.get(1).filter(|_| record.classes.len() == 2);
         let towards = choose("towards", "class or column", self.towards.as_ref().or(second), outputs)
             .map_err(|problem| problem.at(folder))?;

@@ -242,7 +242,7 @@ impl LatentSpace {
             tasks: vec![vec!["label".into()]],
             group: labels.groups.as_ref().map(|_| "group".into()),
             types: labels.types.as_ref().map(|_| "type".into()),
-            has_values: false,
+            target: results::tables::Target::Classes,
             split: None,
             layers: Some(vec![name.into()]),
             id: None,

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use analysis::chances;
-use data::{Combine, InMemory, LayerEntry, Pool, Reading, Sequences};
+use analysis::{chances, predicted_tags};
+use data::{Combine, InMemory, LayerEntry, Pool, Reading, Sequences, list_cell};
 use kernels::{Backend, Device, Kernels};
 use results::{FolderProblem, ProbeDescription, Record};
 use train::{TokenProbe, Tokens, Workspace, scan_sequences};
@@ -38,11 +38,11 @@ pub struct Prediction {
 /// What a probe gives for each row.
 #[derive(Debug)]
 pub struct Scores {
-    /// The classes, or the columns of values.
+    /// The classes, the tags, or the columns of values.
     pub names: Vec<String>,
     /// Row after row: what the probe itself gives, of which two classes have one.
     pub logits: Vec<f32>,
-    /// Row after row: the probability of each class, or each value.
+    /// Row after row: the probability of each class or tag, or each value.
     pub values: Vec<f64>,
     /// For classes, each row's likeliest one, unless its logits are not finite.
     pub predicted: Option<Vec<Option<usize>>>,
@@ -64,12 +64,18 @@ impl Prediction {
         score_table::refuse_to_replace(out, &self.in_memory.activations(&self.activations)?)?;
         let ProbeDescription { threshold, false_positive_rate, .. } = saved.description;
         let Scores { names, logits, values, predicted, notices } = self.scores(saved)?;
-        let prefix = if predicted.is_some() { "p/" } else { "predicted/" };
+        let is_multilabel = saved.predictor.is_multilabel;
+        let prefix = if predicted.is_some() || is_multilabel { "p/" } else { "predicted/" };
         let record = |(row, scores): (usize, &[f64])| {
             let mut record = Record::default();
             record.text("row", Some(row));
             if let Some(predicted) = &predicted {
                 record.text("predicted", predicted[row].map(|class| &names[class]));
+            }
+            if is_multilabel {
+                let logits = &logits[row * names.len()..][..names.len()];
+                let is_finite = logits.iter().all(|logit| logit.is_finite());
+                record.text("predicted", is_finite.then(|| list_cell(predicted_tags(logits).map(|tag| &names[tag]))));
             }
             for (name, &score) in names.iter().zip(scores) {
                 record.number(format!("{prefix}{name}"), Some(score));
@@ -189,7 +195,7 @@ impl Prediction {
         entry.check_unchanged()?;
         let (logits, names) = (logits?, description.outputs().to_vec());
         if description.classes.is_empty() {
-            let values = logits.iter().copied().map(f64::from).collect();
+            let values = saved.scores_of(&logits);
             return Ok(Scores { names, logits, values, predicted: None, notices });
         }
         let (mut values, mut predicted) = (Vec::new(), Vec::new());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use analysis::chances;
+use analysis::{chances, tag_chance};
 use data::{Pool, Sequences};
 use kernels::{Backend, Device};
 use results::Record;
@@ -29,9 +29,10 @@ pub struct TokenScores {
 }
 
 impl SavedProbe {
-    /// The probability of each output's class, or each value, from the `logits` of one row.
+    /// The probability of each output's class or tag, or each value, from the `logits` of one row.
     pub fn scores_of(&self, logits: &[f32]) -> Vec<f64> {
         match self.description.classes.len() {
+            0 if self.predictor.is_multilabel => logits.iter().copied().map(tag_chance).collect(),
             0 => logits.iter().copied().map(f64::from).collect(),
             classes => chances(logits).1.split_off(classes - logits.len()),
         }

@@ -15,6 +15,7 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
     let record = |task: &Task| TaskRecord {
         columns: task.columns.clone(),
         classes: task.classes.clone(),
+        tags: task.tags.clone(),
         typed_text: plan.text_columns.contains(&task.columns[0]),
         class_counts: ByPart::new(|part| task.class_counts(first_fold.rows(part))),
         permutation: task.permutation,

@@ -47,6 +47,8 @@ pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out:
     files.extend(held_out.transfers.finish()?);
     files.extend(held_out.outputs.finish()?);
     files.extend(held_out.monitor.finish()?);
+    files.extend(held_out.classes.finish()?);
+    files.extend(held_out.confusion.finish()?);
     files.extend(held_out.episodes.finish()?);
     files.extend(held_out.few_shot.finish()?);
     let examples = examples::of_selected_layers(run);

@@ -1,6 +1,6 @@
 //! The tables that follow the input's rows: `assignments.csv`, `predictions.csv` and `group_splits.csv`.
 
-use analysis::{LabelSpace, chances};
+use analysis::{LabelSpace, chances, predicted_tags, tag_chance};
 use data::{Label, Part};
 use results::store::SavedPredictions;
 use results::tables::{GroupSplitRow, LabelKind, PredictionRow, Scores, TEST_DATASET};
@@ -34,8 +34,8 @@ pub(super) fn assignments(plan: &Plan, writer: &mut TableWriter<Record>) {
 }
 
 fn add_label(record: &mut Record, task: &Task, name: String, label: Label) {
-    if task.has_classes() {
-        return record.text(name, label.map(|class| &task.classes[class as usize]));
+    if task.has_classes() || task.has_tags() {
+        return record.text(name, label.and_then(|label| task.label_cell(&task.space, label)));
     }
     for (index, column) in task.columns.iter().enumerate() {
         let name = if task.columns.len() > 1 { format!("{name}/{column}") } else { name.clone() };
@@ -45,18 +45,18 @@ fn add_label(record: &mut Record, task: &Task, name: String, label: Label) {
 
 pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
     let plan = run.plan;
-    let most = plan.tasks.iter().map(|task| task.classes.len().max(task.columns.len())).max().unwrap_or(0);
+    let most = plan.tasks.iter().map(|task| task.output_names().len()).max().unwrap_or(0);
     for (index, (task_probe, unit, results, layer)) in run.all_results().enumerate() {
         let task = task_probe.task;
         let is_hidden = plan.settings.evaluate.test == TestMode::Selected && plan.inputs[unit.input].is_layer;
         if is_hidden && plan.chosen_layer(run.units, index / run.units.len(), unit.fold) != unit.input {
             continue;
         }
-        let mut add = |dataset: &str, rows: Vec<usize>, seeds: &[SavedPredictions]| {
+        let mut add = |dataset: &str, space: &LabelSpace, rows: Vec<usize>, seeds: &[SavedPredictions]| {
             for (seed, predictions) in seeds.iter().map(|&seed| unit.blobs.predictions(seed)).enumerate() {
                 let id = plan.fit_id(task_probe, unit, 0, [results.chosen(), seed]);
                 for (&row, (label, outputs)) in rows.iter().zip(predictions.rows()) {
-                    let (predicted, scores) = scores(&task.space, outputs);
+                    let (predicted, scores) = scores(task, outputs);
                     writer.push(&PredictionRow {
                         id: id.clone(),
                         task: task.name.clone(),
@@ -66,29 +66,37 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
                         seed: task_probe.seed(results.chosen(), seed),
                         dataset: dataset.into(),
                         row,
-                        label: task.classes.get(label as usize).cloned(),
-                        predicted: predicted.map(|class| task.classes[class].clone()),
+                        label: task.label_cell(space, label),
+                        predicted,
                         scores: Scores((0..most).map(|output| scores.get(output).copied()).collect()),
                     });
                 }
             }
         };
         let rows = task.labelled(&plan.folds[unit.fold].test).map(|(row, _)| plan.rows[row]).collect();
-        add(TEST_DATASET, rows, results.tested.as_ref().map_or(&[], |tested| &tested.real));
+        add(TEST_DATASET, &task.space, rows, results.tested.as_ref().map_or(&[], |tested| &tested.real));
         for (set, seeds) in plan.transfers.iter().zip(&results.transferred) {
-            let labels = set.labels[index / run.units.len() / plan.grids.len()].iter().flat_map(|(labels, _)| labels);
-            add(&set.name, labels.zip(&set.rows).filter_map(|(label, &row)| label.map(|_| row)).collect(), seeds);
+            let Some((labels, space)) = &set.labels[index / run.units.len() / plan.grids.len()] else { continue };
+            add(
+                &set.name,
+                space,
+                labels.iter().zip(&set.rows).filter_map(|(label, &row)| label.map(|_| row)).collect(),
+                seeds,
+            );
         }
     }
 }
 
-/// The predicted class and each class's chance, or each column's value in its own unit.
-fn scores(space: &LabelSpace, outputs: &[f32]) -> (Option<usize>, Vec<f64>) {
-    match space {
+/// The predicted class or tags and the chance of each, or each column's value in its own unit.
+fn scores(task: &Task, outputs: &[f32]) -> (Option<String>, Vec<f64>) {
+    match &task.space {
         _ if outputs.iter().any(|output| !output.is_finite()) => (None, Vec::new()),
         LabelSpace::Classes { .. } => {
             let (best, chances) = chances(outputs);
-            (Some(best), chances)
+            (Some(task.classes[best].clone()), chances)
+        }
+        LabelSpace::Tags(_) => {
+            (Some(task.tag_cell(predicted_tags(outputs))), outputs.iter().copied().map(tag_chance).collect())
         }
         LabelSpace::Values(values) => (
             None,

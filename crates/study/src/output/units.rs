@@ -1,6 +1,6 @@
 //! `features.csv`, `conditional.csv` and `layer_transfer.csv`.
 
-use analysis::{Figures, Jackknife, Metric, Prevalence, Scale, widen_for_folds};
+use analysis::{Figures, Jackknife, LabelSpace, Metric, Prevalence, Scale, widen_for_folds};
 use data::stream;
 use results::TableWriter;
 use results::store::{SavedPredictions, TaskProbeResults, Unit};
@@ -12,7 +12,7 @@ use crate::settings::TestMode;
 pub(super) fn features(run: &Run, writer: &mut TableWriter<FeatureRow>) {
     for (task_probe, unit, results, layer) in run.all_results() {
         let task = task_probe.task;
-        let outputs = if task.has_classes() { &task.classes } else { &task.columns };
+        let outputs = task.output_names();
         for chosen in &results.features {
             let id = run.plan.fit_id(task_probe, unit, 0, [chosen.setting, 0]);
             let val = task.primary_score(results.sets[0].validation(chosen.setting).and_then(|score| score.primary));
@@ -40,7 +40,7 @@ pub(super) fn conditional(run: &Run, writer: &mut TableWriter<ConditionalRow>) {
     let (plan, Some(given)) = (run.plan, run.plan.given()) else { return };
     let by_input: Vec<&[Unit]> = run.units.chunks(plan.folds.len()).collect();
     for (position, task_probe) in plan.task_probes().enumerate() {
-        // Only probes of classes that read one vector are fitted again.
+        // Only probes of classes or tags that read one vector are fitted again.
         if run.units.iter().all(|unit| unit.task_probes[position].conditioned.is_empty()) {
             continue;
         }
@@ -48,7 +48,7 @@ pub(super) fn conditional(run: &Run, writer: &mut TableWriter<ConditionalRow>) {
         let random = stream(plan.settings.seed, "jackknife", "", 0);
         let jackknife = Jackknife::new(&groups.codes, plan.settings.evaluate.bootstrap, random);
         // The given input is joined with itself, except for a k-sparse probe and in the first releases' units.
-        let alone = losses(by_input[given], position, |results| match &results.tested {
+        let alone = losses(by_input[given], position, &task_probe.task.space, |results| match &results.tested {
             Some(tested) if results.conditioned.is_empty() => &tested.real,
             _ => &results.conditioned,
         });
@@ -58,7 +58,7 @@ pub(super) fn conditional(run: &Run, writer: &mut TableWriter<ConditionalRow>) {
             layer != given && (plan.settings.evaluate.test != TestMode::Selected || choices.contains(&layer))
         };
         for (index, layer) in plan.layers().enumerate().filter(|&(index, _)| is_shown(index)) {
-            let together = losses(by_input[index], position, |results| &results.conditioned);
+            let together = losses(by_input[index], position, &task_probe.task.space, |results| &results.conditioned);
             let gains: Vec<f64> = alone
                 .iter()
                 .zip(together)
@@ -83,12 +83,20 @@ pub(super) fn conditional(run: &Run, writer: &mut TableWriter<ConditionalRow>) {
 }
 
 /// Each test row's cross-entropy, fold after fold and averaged over the seeds.
-fn losses(folds: &[Unit], position: usize, saved: fn(&TaskProbeResults) -> &[SavedPredictions]) -> Vec<f64> {
+fn losses(
+    folds: &[Unit],
+    position: usize,
+    space: &LabelSpace,
+    saved: fn(&TaskProbeResults) -> &[SavedPredictions],
+) -> Vec<f64> {
     let of_fold = |unit: &Unit| {
         let (seeds, mut means) = (saved(&unit.task_probes[position]), Vec::new());
         for predictions in seeds.iter().map(|&seed| unit.blobs.predictions(seed)) {
             means.resize(predictions.labels.len(), 0.0);
-            means.iter_mut().zip(predictions.losses()).for_each(|(mean, loss)| *mean += loss / seeds.len() as f64);
+            means
+                .iter_mut()
+                .zip(predictions.losses_in(space))
+                .for_each(|(mean, loss)| *mean += loss / seeds.len() as f64);
         }
         means
     };

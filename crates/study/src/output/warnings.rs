@@ -100,18 +100,25 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<Warning> {
         let sides: Vec<Vec<usize>> = plan.folds.iter().map(side).collect();
         let sides = if part == Part::Test { vec![sides.concat()] } else { sides };
         let mut absent: Vec<_> = sides.iter().flat_map(|rows| task.classes_where(rows, |count| count == 0)).collect();
+        absent.extend(sides.iter().flat_map(|rows| task.constant_tags(rows)));
         absent.sort();
         absent.dedup();
         if !absent.is_empty() && (is_tested || part != Part::Test) {
             let place = if sides.len() > 1 { "in some folds, " } else { "" };
-            warnings.push(
-                WarningKind::AbsentClasses
-                    .saying(format!("{place}some classes have no {consequence}: {}", listed(&absent))),
-            );
+            let cause = match (task.has_tags(), part) {
+                (false, _) => format!("some classes have no {consequence}"),
+                (true, Part::Train) => "some labels are in no training row or in all, so they cannot be learned".into(),
+                (true, Part::Val) => {
+                    "some labels are in no validation row or in all, so its AUPRC leaves them out".into()
+                }
+                (true, Part::Test) => "some labels are in no test row or in all, so macro scores leave them out".into(),
+            };
+            warnings.push(WarningKind::AbsentClasses.saying(format!("{place}{cause}: {}", listed(&absent))));
         }
     }
     if plan.settings.mdl.is_some() && !task.has_classes() {
-        warnings.push(WarningKind::NoCodeLength.saying("values have no code length"));
+        let labels = if task.has_tags() { "several labels a row" } else { "values" };
+        warnings.push(WarningKind::NoCodeLength.saying(format!("{labels} have no code length")));
     }
     if let LabelSpace::Values(values) = &task.space
         && values.means.iter().zip(&values.scales).any(|(mean, scale)| mean.abs() > FAR_FROM_ZERO * scale)

@@ -83,7 +83,7 @@ impl Plan {
 
     /// Whether any task needs the full eigendecomposition, as ridge regression does.
     pub fn needs_exact_basis(&self) -> bool {
-        self.tasks.iter().any(|task| !task.has_classes())
+        self.tasks.iter().any(Task::has_values)
     }
 
     /// What a unit is called in messages and in the manifest.

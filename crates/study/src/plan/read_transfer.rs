@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use analysis::LabelSpace;
-use data::{Categories, Classes, Fault, InputError, Label, Numbers, Part, Table, canonical, listed};
+use analysis::{LabelSpace, TagSets};
+use data::{Categories, Classes, Fault, InputError, Label, Numbers, Part, Table, Tags, canonical, listed};
 
 use super::copies::{Copies, are_copies, row_set};
 use super::edition::in_edition;
@@ -139,7 +139,7 @@ pub(super) fn read_transfer(
         let columns: Result<Vec<_>, _> = task.columns.iter().map(|column| table.column(column)).collect();
         read.push(match columns {
                 Ok(columns) => Some(labels_in(task, &columns, missing)?.map_err(|class| {
-                    let (there, here, known) = (labels.display(), data.labels.display(), listed(&task.classes));
+                    let (there, here, known) = (labels.display(), data.labels.display(), listed(task.output_names()));
                     refuse(format!("{there} has class {class:?} in column {:?}, but {here} has {known}; list it under `missing` to leave it out", task.columns[0]))
                 })?),
                 Err(error) if !matches!(*error.fault, Fault::UnknownColumn { .. }) => return Err(error.into()),
@@ -246,6 +246,11 @@ fn labels_in(task: &Task, columns: &[data::Column], missing: &[String]) -> Resul
     Ok(match &task.space {
         LabelSpace::Values(values) => Ok(Numbers::read(columns, missing)
             .map(|read| (read.labels, LabelSpace::Values(values.with_table(&read.table))))?),
+        LabelSpace::Tags(known) => {
+            let read = Tags::read(columns, missing)?;
+            let sets = read.sets_in(&task.tags, columns.len());
+            sets.map(|sets| (read.labels, LabelSpace::Tags(TagSets { sets, ..*known })))
+        }
         space => {
             let read = Classes::read_like(columns[0], missing, &task.classes)?;
             let translate =

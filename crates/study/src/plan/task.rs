@@ -1,7 +1,7 @@
 //! One task's labels: the real ones and their controls.
 
-use analysis::{LabelSpace, Values};
-use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table};
+use analysis::{LabelSpace, TagSets, Values};
+use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table, Tags};
 use data::{control_task, listed, seen_share, stream, suggestion};
 use rayon::prelude::*;
 use results::manifest::{Permutation, TypeRole};
@@ -9,7 +9,7 @@ use results::tables::{LabelKind, PrimaryScore, Target};
 use serde::{Deserialize, Serialize};
 
 use super::edition::classes_in;
-use super::{Fold, type_role};
+use super::{Fold, multilabel, type_role};
 use crate::settings::{self, Cell, List, Permute, TargetKind};
 use crate::{Error, Study};
 
@@ -29,8 +29,11 @@ pub(crate) struct LabelSet {
 pub(crate) struct Task {
     pub name: String,
     pub columns: Vec<String>,
-    /// A task of values has no classes.
+    /// Other targets have no classes.
     pub classes: Vec<String>,
+    /// The labels of a multilabel task, each of which a row has or lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// The values that labels stand for, row after row; empty for classes.
     #[serde(skip)]
     pub table: Vec<f64>,
@@ -53,6 +56,15 @@ pub(super) struct Draft<'a> {
     classes: Vec<String>,
     table: Vec<f64>,
     labels: Vec<Label>,
+    tags: Option<DraftTags>,
+}
+
+/// What a multilabel task has read.
+struct DraftTags {
+    names: Vec<String>,
+    sets: TagSets,
+    /// Each row's rarest tag, which stands for its class in a drawn split.
+    rarest: Vec<Label>,
 }
 
 /// What all tasks share.
@@ -62,12 +74,13 @@ pub(super) struct Shared<'a> {
     pub folds: &'a [Fold],
 }
 
-/// Each `[[task]]` makes a task of each column that it names, but a list of values is one task.
+/// Each `[[task]]` makes a task of each column that it names, but a list of values is one task, as are multilabel columns.
 pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String>) -> Result<Vec<Draft<'a>>, Error> {
     let mut wanted: Vec<(&settings::Task, String, Vec<Column>)> = Vec::new();
     for task in &study.settings.task {
         let columns = task.label.iter().map(|pattern| table.matching(pattern)).collect::<Result<Vec<_>, _>>()?.concat();
-        let is_joint = task.target == TargetKind::Values && matches!(task.label, List::Many(_));
+        let is_joint = task.target == TargetKind::Multilabel
+            || (task.target == TargetKind::Values && matches!(task.label, List::Many(_)));
         let parts: Vec<&[Column]> = columns.chunks(if is_joint { columns.len() } else { 1 }).collect();
         for part in &parts {
             let names: Vec<&str> = part.iter().map(|column| column.name()).collect();
@@ -91,17 +104,24 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
 
     let missing = &study.settings.data.missing.0;
     let draft = |(settings, name, columns): (&'a settings::Task, String, Vec<Column>)| {
+        let mut tags = None;
         let (classes, table, labels, notices) = match settings.target {
-            TargetKind::Classes => {
+            TargetKind::Classes if !multilabel::has_lists(study, columns[0]) => {
                 let read = read_classes(study, settings, columns[0])?;
                 (read.names, Vec::new(), read.labels, read.notices)
+            }
+            TargetKind::Classes | TargetKind::Multilabel => {
+                let Tags { names, sets, labels, notices } = multilabel::read(study, settings, &columns)?;
+                let sets = TagSets { count: names.len(), balance: settings.balance, sets };
+                tags = Some(DraftTags { names, rarest: multilabel::rarest_tags(&sets, &labels), sets });
+                (Vec::new(), Vec::new(), labels, notices)
             }
             TargetKind::Values => {
                 Numbers::read(&columns, missing).map(|read| (Vec::new(), read.table, read.labels, read.notices))?
             }
         };
         let columns = columns.iter().map(|column| column.name().into()).collect();
-        Ok((Draft { settings, name, columns, classes, table, labels }, notices))
+        Ok((Draft { settings, name, columns, classes, table, labels, tags }, notices))
     };
     // Collected whole first, so that the error is the first task's whichever thread is quicker.
     let drafts: Vec<Result<_, Error>> = wanted.into_par_iter().map(draft).collect();
@@ -110,23 +130,15 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
     Ok(drafts)
 }
 
-/// A list of several items, if all `classes` are lists. Tokens such as `[CLS]` are none.
-fn list_among(classes: &[String]) -> Option<&String> {
-    let are_lists = classes.iter().all(|class| class.starts_with('[') && class.ends_with(']'));
-    classes.iter().find(|class| are_lists && class.contains(','))
-}
-
 /// Reads the classes with the `positive` one second, which is the class that a lone logit stands for everywhere.
 fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Result<Classes, Error> {
     let mut classes = classes_in(study, column)?;
-    if let Some(list) = list_among(&classes.names).filter(|_| !study.is_first_edition()) {
-        let cause = format!(
-            "column {:?} holds lists, such as {list}, and a row has one class; give each tag a column of 0 and 1, \
-             and make each of those a task",
-            column.name()
-        );
-        return Err(study.error("task.label", cause));
-    }
+    classes.notices.extend(Tags::joined_among(&classes.names).map(|class| {
+        let name = column.name();
+        format!(
+            "in column {name:?}, {class:?} is taken as one class. If it is several labels, set target = \"multilabel\""
+        )
+    }));
     if let Some(Cell(positive)) = &settings.positive
         && !classes.put_second(positive)
     {
@@ -141,9 +153,10 @@ fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Res
 }
 
 impl Draft<'_> {
-    /// Its labels, if they are classes.
+    /// Its labels if they are classes, or each row's rarest tag.
     pub fn class_labels(&self) -> Option<&[Label]> {
-        (self.settings.target == TargetKind::Classes).then_some(&self.labels)
+        let classes = (self.settings.target == TargetKind::Classes).then_some(&self.labels[..]);
+        self.tags.as_ref().map(|tags| &tags.rarest[..]).or(classes)
     }
 }
 
@@ -154,10 +167,14 @@ pub(super) fn complete(study: &Study, drafts: Vec<Draft>, shared: &Shared) -> Re
 
 impl Task {
     fn new(study: &Study, draft: Draft, shared: &Shared) -> Result<Self, Error> {
-        let Draft { settings, name, columns, classes, table, labels } = draft;
-        let space = match settings.target {
-            TargetKind::Classes => LabelSpace::Classes { count: classes.len(), balance: settings.balance },
-            TargetKind::Values => {
+        let Draft { settings, name, columns, classes, table, labels, tags } = draft;
+        let (tags, sets) = tags.map(|tags| (tags.names, tags.sets)).unzip();
+        let space = match (sets, settings.target) {
+            (Some(sets), _) => LabelSpace::Tags(sets),
+            (None, TargetKind::Classes | TargetKind::Multilabel) => {
+                LabelSpace::Classes { count: classes.len(), balance: settings.balance }
+            }
+            (None, TargetKind::Values) => {
                 let training: Vec<u32> = shared.folds[0].train.iter().filter_map(|&row| labels[row]).collect();
                 LabelSpace::Values(Values::new(&table, columns.len(), &training))
             }
@@ -167,6 +184,7 @@ impl Task {
             name,
             columns,
             classes,
+            tags: tags.unwrap_or_default(),
             table,
             space,
             label_sets,
@@ -205,6 +223,10 @@ impl Task {
             {
                 return Err(Fault::ConstantValues(self.columns[column].clone()));
             }
+        } else if self.has_tags() {
+            if self.constant_tags(&fold.train).len() == self.tags.len() {
+                return Err(Fault::ConstantTags(self.columns[0].clone()));
+            }
         } else if let trained @ ([] | [_]) = &self.classes_where(&fold.train, |count| count > 0)[..] {
             let found = if trained.is_empty() { "none".into() } else { format!("only {}", listed(trained)) };
             return Err(Fault::TooFewClasses { column: self.columns[0].clone(), found });
@@ -225,11 +247,29 @@ impl Task {
         matches!(self.space, LabelSpace::Classes { .. })
     }
 
-    pub fn target(&self) -> Target {
-        if self.has_classes() { Target::Classes } else { Target::Values }
+    pub fn has_values(&self) -> bool {
+        matches!(self.space, LabelSpace::Values(_))
     }
 
-    /// An accuracy or an R², whichever the task has, for a table.
+    /// Whether it is multilabel.
+    pub fn has_tags(&self) -> bool {
+        matches!(self.space, LabelSpace::Tags(_))
+    }
+
+    pub fn target(&self) -> Target {
+        match self.space {
+            LabelSpace::Classes { .. } => Target::Classes,
+            LabelSpace::Values(_) => Target::Values,
+            LabelSpace::Tags(_) => Target::Multilabel,
+        }
+    }
+
+    /// Its classes, its tags, or its columns of values.
+    pub fn output_names(&self) -> &[String] {
+        [&self.classes, &self.tags].into_iter().find(|names| !names.is_empty()).unwrap_or(&self.columns)
+    }
+
+    /// A value of the task's primary metric, for a table.
     pub fn primary_score(&self, value: Option<f64>) -> PrimaryScore {
         PrimaryScore::new(self.target(), value)
     }

@@ -81,7 +81,7 @@ impl<'a> TaskProbe<'a> {
     /// Whether a label set may leave the listed penalties early. Ridge regression and a sparse probe get all of them
     /// for little more than the price of one.
     pub fn stops_early(self) -> bool {
-        self.searches() && !self.grid.is_sparse() && (self.task.has_classes() || self.probe.learning_rate.is_some())
+        self.searches() && !self.grid.is_sparse() && (!self.task.has_values() || self.probe.learning_rate.is_some())
     }
 
     /// The place of a setting's penalty among those that the study lists.

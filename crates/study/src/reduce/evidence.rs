@@ -4,14 +4,15 @@ use std::path::Path;
 
 use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
 use results::tables::{
-    ComparisonRow, EpisodeRow, FewShotRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow, TEST_DATASET, TransferRow,
+    ClassRow, ComparisonRow, ConfusionRow, EpisodeRow, FewShotRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow,
+    TEST_DATASET, TransferRow,
 };
 use results::{TableWriter, Warning, WarningKind};
 
 use super::line::SummaryLine;
 use super::summary::few_negatives;
 use crate::Error;
-use crate::plan::Plan;
+use crate::plan::{Plan, unscored_tags};
 
 /// The tables that the reduce step fills as it goes, beside the summary.
 pub(crate) struct HeldOutTables {
@@ -23,6 +24,8 @@ pub(crate) struct HeldOutTables {
     pub few_shot: TableWriter<FewShotRow>,
     pub transfers: TableWriter<TransferRow>,
     pub outputs: TableWriter<OutputRow>,
+    pub classes: TableWriter<ClassRow>,
+    pub confusion: TableWriter<ConfusionRow>,
 }
 
 impl HeldOutTables {
@@ -36,6 +39,8 @@ impl HeldOutTables {
             few_shot: TableWriter::new(folder)?,
             transfers: TableWriter::new(folder)?,
             outputs: TableWriter::new(folder)?,
+            classes: TableWriter::new(folder)?,
+            confusion: TableWriter::new(folder)?,
         })
     }
 }
@@ -57,7 +62,11 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &SummaryLine, wr
         interval: None,
         note: String::new(),
     };
-    let mut add_real = |dataset: &str, figures: &Figures<Measurement>, has_every_class: bool, negatives: usize| {
+    let mut add_real = |dataset: &str,
+                        figures: &Figures<Measurement>,
+                        has_every_class: bool,
+                        negatives: usize,
+                        unscored: Option<String>| {
         let blank = blank_row(0, dataset);
         let prevalences = [Prevalence::Natural, Prevalence::Balanced];
         for &prevalence in &prevalences[..if task.has_classes() { 2 } else { 1 }] {
@@ -73,6 +82,8 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &SummaryLine, wr
                     Some(_) => None,
                 };
                 let caveat = figure.filter(|_| metric == Metric::RecallAtLowFpr).and_then(|_| few_negatives(negatives));
+                let is_macro = matches!(metric, Metric::Auprc | Metric::Auroc | Metric::F1Macro);
+                let caveat = caveat.or_else(|| unscored.clone().filter(|_| is_macro));
                 let notes: Vec<String> = gap.map(String::from).into_iter().chain(caveat).collect();
                 writer.push(&MetricRow {
                     prevalence,
@@ -87,11 +98,13 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &SummaryLine, wr
     };
     let has_every_class = plan.tests_every_class(task);
     if let Some(tested) = &line.tested {
-        add_real(TEST_DATASET, &tested.figures, has_every_class, plan.test_negatives(task));
+        add_real(TEST_DATASET, &tested.figures, has_every_class, plan.test_negatives(task), plan.unscored_tags(task));
     }
     for (set, figures) in plan.transfers.iter().zip(&line.transferred) {
         if let Some(figures) = figures {
-            add_real(&set.name, figures, set.has_every_class(task_index, task), set.negatives(task_index));
+            let labels = set.labels[task_index].as_ref();
+            let unscored = labels.and_then(|(labels, space)| unscored_tags(space, labels.iter().flatten().copied()));
+            add_real(&set.name, figures, set.has_every_class(task_index, task), set.negatives(task_index), unscored);
         }
     }
 

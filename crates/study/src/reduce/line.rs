@@ -1,6 +1,6 @@
 //! One task and probe on one input, with its folds pooled: a row of the summary.
 
-use analysis::{Bin, Figures, Measurement, Metric, Predictions, Prevalence};
+use analysis::{Bin, ClassScores, Confusion, Figures, Measurement, Metric, Predictions, Prevalence};
 use results::manifest::PER_FOLD;
 use results::store::{BlobBuffer, TaskProbeResults, TestResults, Unit, ValidationScore};
 use results::tables::{LabelKind, Status};
@@ -50,6 +50,9 @@ pub(super) struct SummaryLine<'a> {
     pub tested: Option<TestFigures>,
     pub comparisons: Vec<Comparison>,
     pub bins: Vec<Bin>,
+    /// Only the selected line has the scores of each class or tag, and confusions.
+    pub by_class: Vec<ClassScores>,
+    pub confusions: Vec<Confusion>,
     /// There is one for each transfer set.
     pub transferred: Vec<Option<Figures<Measurement>>>,
     /// For a regression with several outputs: each dataset's name, and its figures for each output.
@@ -70,6 +73,8 @@ impl<'a> SummaryLine<'a> {
             tested: None,
             comparisons: Vec::new(),
             bins: Vec::new(),
+            by_class: Vec::new(),
+            confusions: Vec::new(),
             transferred: Vec::new(),
             by_output: Vec::new(),
         };
@@ -169,7 +174,7 @@ impl<'a> SummaryLine<'a> {
         analysis::pooled(self.tested_folds().map(|(tested, rows)| (&tested.others[set - 1], rows)))
     }
 
-    /// The test accuracy or R² of each reported label set of one kind, or none if any is undefined.
+    /// The primary test score of each reported label set of one kind, or none if any is undefined.
     pub fn scores(&self, kind: Option<LabelKind>) -> Vec<f64> {
         let task = self.task_probe.task;
         let key = (task.space.metrics()[0], Prevalence::Natural);

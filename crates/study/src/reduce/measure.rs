@@ -5,7 +5,10 @@
 
 use std::collections::HashMap;
 
-use analysis::{Bin, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence, widen_for_folds};
+use analysis::{
+    Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence,
+    widen_for_folds,
+};
 use data::{Categories, stream};
 use rayon::prelude::*;
 use results::store::Unit;
@@ -70,10 +73,14 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
     for (batch, (indices, due)) in batches.into_iter().zip(due).enumerate() {
         let measured: Vec<_> = indices.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
         for (&at, measured) in indices.iter().zip(measured) {
-            let Some(Measured { tested, bins, estimates, by_output }) = measured else { continue };
+            let Some(Measured { tested, bins, by_class, confusions, estimates, by_output }) = measured else {
+                continue;
+            };
             let line = &mut probes[at.probe][at.line];
             line.tested = Some(tested);
             line.bins = bins;
+            line.by_class = by_class;
+            line.confusions = confusions;
             line.by_output.push((TEST_DATASET.into(), by_output));
             kept.insert(at, estimates);
         }
@@ -92,6 +99,8 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
 struct Measured {
     tested: TestFigures,
     bins: Vec<Bin>,
+    by_class: Vec<ClassScores>,
+    confusions: Vec<Confusion>,
     /// Comparisons between lines need these estimates.
     estimates: Figures<Estimate>,
     by_output: Vec<Figures<Measurement>>,
@@ -116,13 +125,19 @@ fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<Measured> {
         let scores = line.scores(task.control_kind());
         Some(estimates.get(&(primary_metric, Prevalence::Natural))?.selectivity(&controls, &scores))
     });
+    // A multilabel score has no term for each row, so its selectivity is not paired.
+    let unpaired =
+        || estimates.get(&(primary_metric, Prevalence::Natural))?.lead_over(&line.scores(task.control_kind()));
+    let selectivity = if task.has_tags() { unpaired() } else { selectivity };
     let auroc = estimates.get(&(Metric::Auroc, Prevalence::Natural));
     let auroc_selectivity = auroc.and_then(|auroc| auroc.lead_over(&line.control_aurocs()));
     let tested = TestFigures { figures: measurements(&estimates), selectivity, auroc_selectivity };
     estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
     let bins = evaluation.bins();
+    let by_class = if line.selected { evaluation.by_class() } else { Vec::new() };
+    let confusions = if line.selected { evaluation.confusions() } else { Vec::new() };
     let by_output = evaluation.into_outputs().iter().map(|output| measurements(&estimate(output))).collect();
-    Some(Measured { tested, bins, estimates, by_output })
+    Some(Measured { tested, bins, by_class, confusions, estimates, by_output })
 }
 
 fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {

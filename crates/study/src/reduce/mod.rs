@@ -1,6 +1,7 @@
 //! The reduce step, which needs no activations: the choice of layer, and every figure that spans layers or folds.
 
 mod breakdown;
+mod classes;
 mod comparisons;
 mod discoveries;
 mod evidence;
@@ -46,6 +47,7 @@ pub(crate) fn tables(
                     breakdown::add_transfers(plan, task, line, &mut writers.transfers);
                     breakdown::add_outputs(line, &mut writers.outputs);
                     few_shot::add(plan, line, writers);
+                    classes::add(plan, line, writers);
                     let failures = monitor::add(plan, task, line, &mut writers.monitor);
                     causes.extend(failures.into_iter().map(|cause| (&line.task_probe.task.name, cause)));
                 }

@@ -47,6 +47,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         }
         remarks.extend(explain_gaps(plan, task, groups.count, has_every_class, &figure));
         remarks.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
+        remarks.extend(plan.unscored_tags(task));
     }
     let [p_value, p_adjusted] = p_values(line, best_permuted, &mut remarks);
     let p_floor = p_value.map(|_| 1.0 / (1 + best_permuted.len()) as f64);
@@ -158,7 +159,11 @@ fn trivial_scores(plan: &Plan, task: &Task) -> [Option<f64>; 2] {
         ceiling += tested * task.seen_shares.get(index).map_or(0.0, |seen| seen + (1.0 - seen) * chance);
         majority += commonest.map_or(0, |class| task.class_counts(&fold.test)[class]) as f64;
     }
-    [(!task.seen_shares.is_empty()).then_some(ceiling / rows), task.has_classes().then_some(majority / rows)]
+    // Average precision is no share of rows, so it has no such ceiling.
+    [
+        (!task.seen_shares.is_empty() && !task.has_tags()).then_some(ceiling / rows),
+        task.has_classes().then_some(majority / rows),
+    ]
 }
 
 /// The p-value of the line by itself, and that allowing for the search over layers, of which a baseline is no part.

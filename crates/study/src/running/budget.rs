@@ -25,8 +25,8 @@ const REPORT_BYTES: usize = 14 << 10;
 const CELL_BYTES: usize = 1536;
 const LAYER_PAIR_BYTES: usize = 192;
 /// Every metric of a line on one set of rows, with intervals; and their differences from another line's.
-const FIGURES_BYTES: usize = 1280;
-const COMPARISON_BYTES: usize = 448;
+const FIGURES_BYTES: usize = 1600;
+const COMPARISON_BYTES: usize = 560;
 /// Rows that are scored, or validate a network, at a time.
 const TILE_ROWS: usize = 1024;
 /// The first-layer units of a stack of networks on the CPU.
@@ -228,7 +228,7 @@ fn line_bytes(plan: &Plan) -> usize {
 
 /// What a line keeps until its last comparison: an `f32` for each metric and replicate.
 fn replicate_bytes(plan: &Plan) -> usize {
-    32 * held_out_rows(plan).min(plan.settings.evaluate.bootstrap as usize)
+    40 * held_out_rows(plan).min(plan.settings.evaluate.bootstrap as usize)
 }
 
 /// The figures and comparisons of one task's lines, and the replicates that wait for a comparison.
@@ -311,7 +311,8 @@ fn needs(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
 fn scoring_bytes(space: &LabelSpace, rows: usize, at_once: bool) -> usize {
     let outputs = if at_once { rows * space.outputs() } else { most_outputs_held(space, rows) };
     let stacked = 24 * (outputs + 2 * rows);
-    if outputs < rows * space.outputs() { stacked.max(Evaluation::bytes(space, rows)) } else { stacked }
+    let is_ranked_apart = outputs < rows * space.outputs() || matches!(space, LabelSpace::Tags(_));
+    if is_ranked_apart { stacked.max(Evaluation::bytes(space, rows)) } else { stacked }
 }
 
 fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
@@ -397,6 +398,8 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
                     }
                     LabelSpace::Classes { .. } if is_reference => stacked_bytes(shape, outputs),
                     LabelSpace::Classes { .. } => problem_bytes(shape, outputs),
+                    // Each tag is a problem of its own, and their labels take a quarter of the room.
+                    LabelSpace::Tags(_) => 2 * stacked_bytes(shape, 1) + 32 * plan.rows.len() + 72 * train,
                     LabelSpace::Values(_) => 12 * train * outputs,
                 }
             };

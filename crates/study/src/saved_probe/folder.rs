@@ -51,6 +51,7 @@ impl SavedProbe {
             architecture: Some(probe.architecture.clone().into()),
             columns: task.columns,
             classes: task.classes,
+            tags: task.tags,
             typed_text: task.typed_text,
             reading: Reading { ids: None, ..manifest.study.data.reading },
             normalize: manifest.study.data.normalize,

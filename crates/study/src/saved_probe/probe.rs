@@ -31,8 +31,10 @@ pub(super) type Floats = (Vec<usize>, Vec<f32>);
 impl From<Predictor> for SavedProbe {
     fn from(predictor: Predictor) -> Self {
         let numbers = Vec::from_iter((0..predictor.labels()).map(|number| number.to_string()));
-        let (columns, classes) =
-            if predictor.has_classes { (vec!["labels".into()], numbers) } else { (numbers, Vec::new()) };
+        let numbers_if = |applies: bool| if applies { numbers.clone() } else { Vec::new() };
+        let classes = numbers_if(predictor.has_classes);
+        let tags = numbers_if(predictor.is_multilabel);
+        let columns = if predictor.has_classes || predictor.is_multilabel { vec!["labels".into()] } else { numbers };
         let mut description = ProbeDescription {
             id: "in memory".into(),
             task: "labels".into(),
@@ -42,6 +44,7 @@ impl From<Predictor> for SavedProbe {
             architecture: Some(predictor.centred.architecture.clone().into()),
             columns,
             classes,
+            tags,
             is_only_layer: true,
             normalize: predictor.is_unit.then_some(Normalize::Unit),
             is_threshold_clear: true,
@@ -63,6 +66,7 @@ impl SavedProbe {
         let predictor = Predictor {
             kind: description.kind,
             has_classes: !description.classes.is_empty(),
+            is_multilabel: !description.tags.is_empty(),
             centred: raw,
             centre: vec![0.0; mean.len()].into(),
             is_unit: description.normalize.is_some(),

@@ -138,7 +138,7 @@ fn check_effort(settings: &Settings) -> Result<(), InvalidKey> {
     if let Some(mdl) = &settings.mdl {
         each_in("mdl.fractions", &mdl.fractions, ranges::FRACTION)?;
         let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
-        require(has_classes, "mdl", "code length is defined for classes, and every task has values")?;
+        require(has_classes, "mdl", "code length is defined for classes, and every task has values or is multilabel")?;
     }
     Ok(())
 }
@@ -183,7 +183,8 @@ fn check_geometry(settings: &Settings) -> Result<(), InvalidKey> {
 
 fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
     if settings.conditional.is_some() {
-        let has_classes = settings.task.iter().any(|task| task.target == TargetKind::Classes);
+        let has_classes =
+            settings.task.iter().any(|task| matches!(task.target, TargetKind::Classes | TargetKind::Multilabel));
         require(has_classes, "conditional", "bits are defined for classes, and every task has values")?;
         require(
             settings.evaluate.test != TestMode::None,

@@ -268,7 +268,7 @@ pub(crate) struct Task {
     /// The column, of words say, that control tasks give random labels to.
     #[serde(rename = "type")]
     pub type_column: Option<String>,
-    /// Classes, or values for regression.
+    /// Classes, values for regression, or multilabel for any number of labels a row.
     #[serde(default)]
     pub target: TargetKind,
     /// Give each class the same total weight in training.
@@ -284,6 +284,7 @@ pub(crate) enum TargetKind {
     #[default]
     Classes,
     Values,
+    Multilabel,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

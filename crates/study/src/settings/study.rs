@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use data::{InMemory, Reading, read_text};
+use results::tables::Target;
 
 use super::check::check;
 use super::rules::distinct;
@@ -33,14 +34,14 @@ pub struct Columns {
     pub activations: PathBuf,
     /// The label table.
     pub labels: PathBuf,
-    /// The columns of each task. Only a regression can have several.
+    /// The columns of each task. Only a regression or a multilabel task can have several.
     pub tasks: Vec<Vec<String>>,
     /// The column of groups.
     pub group: Option<String>,
     /// The column of types, for control tasks.
     pub types: Option<String>,
-    /// Whether the tasks have values, and not classes.
-    pub has_values: bool,
+    /// What the tasks' labels are.
+    pub target: Target,
     /// The column of train, val and test.
     pub split: Option<String>,
     /// These layers are probed. By default, all are.
@@ -58,7 +59,11 @@ impl Columns {
             label: if columns.len() == 1 { List::One(columns.remove(0)) } else { List::Many(columns) },
             name: None,
             type_column: self.types.clone(),
-            target: if self.has_values { TargetKind::Values } else { TargetKind::Classes },
+            target: match self.target {
+                Target::Classes => TargetKind::Classes,
+                Target::Values => TargetKind::Values,
+                Target::Multilabel => TargetKind::Multilabel,
+            },
             balance: false,
             positive: None,
         };

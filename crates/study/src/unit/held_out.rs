@@ -114,7 +114,7 @@ pub(super) fn test(
 }
 
 fn figures_of(space: &LabelSpace, score: Score) -> Figures<f64> {
-    let cross_entropy = matches!(space, LabelSpace::Classes { .. }).then_some(score.loss);
+    let cross_entropy = space.metrics().contains(&Metric::CrossEntropy).then_some(score.loss);
     let figures = [(space.metrics()[0], score.primary), (Metric::CrossEntropy, cross_entropy)].into_iter();
     figures.filter_map(|(metric, value)| Some(((metric, Prevalence::Natural), value?))).collect()
 }

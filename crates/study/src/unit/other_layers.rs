@@ -11,7 +11,7 @@ use crate::Error;
 use crate::plan::{Origin, RawLayer, Scaled, Sources, TaskProbe, Treatment};
 use crate::settings::TestMode;
 
-/// Fits each probe of classes to the `given` input and the unit's together, and keeps its choice's test predictions.
+/// Fits each probe of classes or tags to the `given` input and the unit's together, and keeps its choice's test predictions.
 ///
 /// Features that both share halve the effective penalty. So the given input's own unit joins it with itself, for the
 /// others to be compared with. A k-sparse probe would then spend half of its features on copies, and is left alone.
@@ -31,7 +31,9 @@ pub(super) fn condition(
     let workspace =
         Workspace { device: &train::device_for(workspace.device, plan.inputs[given].is_sparse), ..workspace };
     let is_joined = |TaskProbe { task, probe, .. }: TaskProbe| {
-        task.has_classes() && !probe.kind.reads_tokens() && (given != unit.input || probe.k.is_none())
+        (task.has_classes() || task.has_tags())
+            && !probe.kind.reads_tokens()
+            && (given != unit.input || probe.k.is_none())
     };
     let (positions, task_probes): (Vec<usize>, Vec<TaskProbe>) =
         plan.task_probes().enumerate().filter(|&(_, task_probe)| is_joined(task_probe)).unzip();

@@ -15,8 +15,10 @@ use crate::{Labelled, Probe, Scaled, Scaling, Source, TrainError, WithTokens, Wo
 pub struct Predictor {
     /// What it was fitted as.
     pub kind: Kind,
-    /// Whether its outputs are the logits of classes, and not values.
+    /// Whether its outputs are the logits of classes, of which a row has one.
     pub has_classes: bool,
+    /// Whether each output is the logit of a label that a row may have beside others. If neither holds, they are values.
+    pub is_multilabel: bool,
     /// The weights for features less their `centre`, which keeps the digits that a large mean would take from a bias.
     #[doc(hidden)]
     pub centred: Probe,
@@ -86,9 +88,12 @@ impl Predictor {
         apply(&WithTokens { pooled, tokens, spans: spans.to_vec() })
     }
 
-    /// Returns the accuracy on these rows, or for values the mean of the columns' R². It is `None` where undefined.
+    /// Returns the accuracy on these rows, the mean of the columns' R² or the macro AUPRC. It is `None` where undefined.
     pub fn score(&self, inputs: &Inputs, labels: &LabelSet) -> Result<Option<f64>, TrainError> {
-        let set = labels.for_scoring(self.has_classes, self.labels(), inputs.rows())?;
+        let set = match self.is_multilabel {
+            true => labels.for_scoring_tags(self.labels(), inputs.rows())?,
+            false => labels.for_scoring(self.has_classes, self.labels(), inputs.rows())?,
+        };
         let LabelSpace::Values(values) = &set.space else {
             let probes = [Labelled { probe: &self.centred, labels: &set.labels, space: &set.space }];
             let found = self.apply(inputs, |workspace, source, rows| scores(workspace, source, rows, &probes))?;
@@ -102,7 +107,7 @@ impl Predictor {
         Ok(predictions.score(&set.space).and_then(|score| score.primary))
     }
 
-    /// The number of its classes, or of its columns of values.
+    /// The number of its classes, its labels or its columns of values.
     pub fn labels(&self) -> usize {
         self.centred.outputs().max(if self.has_classes { 2 } else { 1 })
     }

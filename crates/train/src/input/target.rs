@@ -22,6 +22,11 @@ impl Target<'_> {
     }
 }
 
+/// What a solver does at a multilabel target, which `by_tag` never gives it.
+pub(crate) fn was_split() -> ! {
+    unreachable!("a multilabel target reaches the solvers as two classes for each tag")
+}
+
 /// The weight of every row of the sources, above 0, if they are not all the same.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RowWeights<'a>(pub Option<&'a [f32]>);

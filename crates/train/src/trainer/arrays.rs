@@ -14,7 +14,10 @@ use crate::fast::linear::design::Prepared;
 use crate::fast::linear::rotated::Rotated;
 use crate::input::target::RowWeights;
 use crate::reference::{self, Training};
-use crate::{Design, Fit, Grid, Layers, Predictor, Setting, Source, TrainError, cost, device_for, uses_reference};
+use crate::{
+    Design, Fit, Grid, Layers, Predictor, Setting, Source, TrainError, cost, device_for, multilabel_refusal,
+    uses_reference,
+};
 
 /// One in so many rows stops a network's training, unless the dataset names rows for that.
 const VALIDATION_PERIOD: usize = 10;
@@ -76,6 +79,7 @@ impl<'a> Share<'a> {
             predictor: Predictor {
                 kind: spec.kind,
                 has_classes: matches!(self.labels.space, LabelSpace::Classes { .. }),
+                is_multilabel: self.labels.is_multilabel(),
                 centred: fit.probe.unscaled(layer.factors).in_own_units(&self.labels.space),
                 centre: layer.centre.clone(),
                 is_unit: false,
@@ -111,6 +115,9 @@ impl Trainer {
     fn fit_spec(&self, data: &Dataset, spec: &ProbeSpec) -> Result<Vec<FittedProbe>, TrainError> {
         let grid = Grid::of(spec);
         let labels = data.checked_labels()?;
+        if let Some(cause) = multilabel_refusal(spec.kind).filter(|_| labels.iter().any(Checked::is_multilabel)) {
+            return Err(TrainError::invalid("labels", cause));
+        }
         // Only networks hold out rows. They are fitted apart, so that no fit loses rows to a neighbour.
         let mut rounds = Vec::new();
         for is_network in [false, true] {
@@ -181,6 +188,12 @@ impl Trainer {
     ) -> Result<Vec<FittedModule<C::Probes>>, TrainError> {
         let grid = Grid::of(&hyperparameters.for_module()?);
         let labels = data.checked_labels()?;
+        if labels.iter().any(Checked::is_multilabel) {
+            return Err(TrainError::invalid(
+                "labels",
+                "a module has no multilabel loss; give each label a set of two classes".to_owned(),
+            ));
+        }
         let targets = Vec::from_iter(labels.iter().map(|set| set.at(&grid)));
         let split = self.split(data, true)?;
         let weights = RowWeights(split.weights.as_deref());

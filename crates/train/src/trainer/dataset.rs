@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use analysis::{LabelSpace, Values};
+use analysis::{LabelSpace, TagSets, Values};
 use burn::tensor::{FloatDType, Tensor};
 use kernels::Device;
 use kernels::standardize::widen;
@@ -193,6 +193,8 @@ pub struct LabelSet(Labels);
 enum Labels {
     Classes(Vec<Option<u32>>),
     Values(Vec<f64>, usize),
+    /// Flags, how many of them a row has, and whether each label's two sides are balanced.
+    Tags(Vec<bool>, usize, bool),
 }
 
 impl LabelSet {
@@ -204,6 +206,22 @@ impl LabelSet {
     /// Numbers for a regression, row after row. A row with a NaN is left out.
     pub fn values(values: impl IntoIterator<Item = impl Into<f64>>, columns: usize) -> Self {
         Self(Labels::Values(values.into_iter().map(Into::into).collect(), columns))
+    }
+
+    /// Whether each row has each of so many `labels`, row after row. The probe gets a logit for each label.
+    ///
+    /// With `balance`, the rows that have a label weigh as much in its fit as those that lack it.
+    pub fn multilabel(flags: impl IntoIterator<Item = bool>, labels: usize, balance: bool) -> Self {
+        Self(Labels::Tags(flags.into_iter().collect(), labels, balance))
+    }
+
+    /// Reads these as the labels of this many `rows`, for a multilabel probe of `count` labels.
+    pub(crate) fn for_scoring_tags(&self, count: usize, rows: usize) -> Result<Checked, TrainError> {
+        let checked = match &self.0 {
+            Labels::Tags(flags, labels, _) if *labels == count => tags_of(flags, count, rows, false),
+            _ => Err(format!("must be multilabel, with {count} labels")),
+        };
+        checked.or_else(|cause| invalid("labels", format!("the set {cause}")))
     }
 
     /// Reads these as the labels of this many `rows`, for a probe of `count` classes or columns.
@@ -230,6 +248,10 @@ pub(crate) struct Checked {
 }
 
 impl Checked {
+    pub(super) fn is_multilabel(&self) -> bool {
+        matches!(self.space, LabelSpace::Tags(_))
+    }
+
     /// Makes these labels a target that is fitted at `grid`.
     pub(super) fn at<'a>(&'a self, grid: &'a Grid) -> Target<'a> {
         Target { labels: &self.labels, space: &self.space, grid }
@@ -328,6 +350,7 @@ impl<'a> Dataset<'a> {
             let checked = match labels {
                 Labels::Classes(classes) => checked_classes(classes, rows, &train),
                 Labels::Values(values, columns) => checked_values(values, *columns, rows, &train),
+                Labels::Tags(flags, count, balance) => checked_tags(flags, *count, rows, *balance, &train),
             };
             checked.or_else(|cause| invalid("labels", format!("set {set} {cause}")))
         };
@@ -353,6 +376,25 @@ fn checked_classes(classes: &[Option<u32>], rows: usize, train: &[usize]) -> Res
         ));
     }
     Ok(Checked { labels: classes.to_vec(), space: LabelSpace::Classes { count, balance: false } })
+}
+
+fn tags_of(flags: &[bool], count: usize, rows: usize, balance: bool) -> Result<Checked, String> {
+    if count < 2 || flags.len() != rows * count {
+        return Err(format!(
+            "has {} flags for {rows} rows of {count} labels, and needs two labels or more",
+            flags.len()
+        ));
+    }
+    let set = |flags: &[bool]| (0..).zip(flags).filter_map(|(tag, &has)| has.then_some(tag)).collect();
+    let sets = TagSets { count, balance, sets: flags.chunks(count).map(set).collect() };
+    Ok(Checked { labels: (0..rows as u32).map(Some).collect(), space: LabelSpace::Tags(sets) })
+}
+
+fn checked_tags(flags: &[bool], count: usize, rows: usize, balance: bool, train: &[usize]) -> Result<Checked, String> {
+    let checked = tags_of(flags, count, rows, balance)?;
+    let of_row = |row: usize| &flags[row * count..][..count];
+    let is_constant = train.iter().all(|&row| of_row(row) == of_row(train[0]));
+    if is_constant { Err("has the same labels in all of the rows to fit".into()) } else { Ok(checked) }
 }
 
 fn checked_values(table: &[f64], columns: usize, rows: usize, train: &[usize]) -> Result<Checked, String> {

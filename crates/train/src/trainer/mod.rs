@@ -17,6 +17,7 @@ use kernels::{Backend, Device};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
+use crate::by_tag::{self, Turn};
 use crate::input::target::RowWeights;
 use crate::{Design, Fits, Grid, Job, PathSearch, Source, Target, TrainError, Workspace};
 
@@ -116,10 +117,14 @@ impl Trainer {
         targets: &[Target],
         on_fit: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Fits, TrainError> {
-        let designs = std::mem::take(&mut layers.designs);
+        let mut designs = std::mem::take(&mut layers.designs);
         let grids = settled_grids(targets, layers.train);
         let targets = &at_grids(targets, &grids);
-        self.with_job(&layers, |job| job.fit(targets, RowWeights(layers.weights), designs, on_fit).map(Fits))
+        let solve = |job: Job, turn: Turn| {
+            let on_fit = |place: usize, fit| turn.completes[place].into_iter().for_each(|target| on_fit(target, fit));
+            job.fit(turn.targets, RowWeights(layers.weights), std::mem::take(&mut designs), &on_fit)
+        };
+        self.with_job(&layers, |job| by_tag::fit(job, targets, solve))
     }
 
     /// Fits the paths of `search` on each of `layers`, which keep their designs for a later call.

@@ -142,7 +142,7 @@ impl Search<'_> {
             has_ridge: self
                 .task_probes
                 .iter()
-                .any(|task_probe| task_probe.needs_design() && !task_probe.task.has_classes()),
+                .any(|task_probe| task_probe.needs_design() && task_probe.task.has_values()),
             ends_path: &ends_path,
             on_fit: &|target, penalty| (0..targets[target].grid.seeds).for_each(|_| report(target, penalty)),
         };

@@ -30,6 +30,8 @@ impl Margin<'_> {
         let outputs = self.space.outputs() as f64;
         let per_row = match self.space {
             LabelSpace::Classes { .. } => from - to,
+            // The loss is the mean over the tags.
+            LabelSpace::Tags(_) => outputs * (from - to),
             // This is the likelihood of normal errors.
             LabelSpace::Values(values) => {
                 let floor = PERFECT_SHARE * values.scales.iter().map(|scale| 0.5 * scale * scale).sum::<f64>();

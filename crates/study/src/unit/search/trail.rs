@@ -44,9 +44,9 @@ impl<'a> Course<'a> {
         self.task_probe.probe.kind == Kind::Linear && !self.task_probe.grid.is_sparse()
     }
 
-    /// Whether the solver can be stopped after any penalty.
+    /// Whether the solver can be stopped after any penalty. The tags of a multilabel task reach one at different times.
     pub fn is_interruptible(&self) -> bool {
-        self.is_linear() && self.task_probe.stops_early()
+        self.is_linear() && self.task_probe.stops_early() && !self.task_probe.task.has_tags()
     }
 
     /// The settings that a label set with a choice of its own is to be fitted at next.
@@ -62,7 +62,7 @@ impl<'a> Course<'a> {
         let next = first + scores.len();
         if rule.goes_weaker(first, &scores) {
             return match next < rule.listed.end {
-                true if self.is_linear() || !self.task_probe.stops_early() => next..rule.listed.end,
+                true if self.is_interruptible() || !self.task_probe.stops_early() => next..rule.listed.end,
                 true => next..rule.listed.end.min(next + STRETCH),
                 false if self.is_interruptible() => next..rule.all.end,
                 false => next..next + 1,
@@ -96,6 +96,14 @@ impl<'a> Course<'a> {
                 let intercepts = train::class_intercepts(labels(self.train), count, balance);
                 let (_, shares) = chances(&intercepts);
                 mean(scored, &|class| -libm::log(shares[class as usize]))
+            }
+            LabelSpace::Tags(sets) => {
+                let intercept = |tag| {
+                    let classes = labels(self.train).map(|label| u32::from(sets.has(label, tag)));
+                    train::class_intercepts(classes, 2, sets.balance)[0]
+                };
+                let intercepts: Vec<f32> = (0..sets.count).map(intercept).collect();
+                mean(scored, &|label| sets.loss(label, &intercepts))
             }
             LabelSpace::Values(values) => {
                 let of_column = |(column, scale): (usize, &f64)| {

@@ -35,6 +35,7 @@ pub(crate) fn fit(
             &LabelSpace::Classes { count, balance } => {
                 classified.push((index, logistic::Request { path, classes: count, balance }))
             }
+            LabelSpace::Tags(_) => crate::input::target::was_split(),
             LabelSpace::Values(values) => regressed.push((index, (path, values))),
         }
     }
