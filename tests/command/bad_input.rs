@@ -49,6 +49,8 @@ fn wrong_settings_are_named() {
         ("", "[[transfer]]\nname = 'test'", &["transfer.name"]),
         ("where = { split = ['trian'] }", "", &["\"trian\" in no row", "did you mean \"train\""]),
         ("where = { split = 'val', doc = 0 }", "", &["no row meets"]),
+        ("split = { repeats = 0 }", "", &["data.split.repeats"]),
+        ("split = { folds = 5, repeats = 201 }", "", &["data.split.repeats", "200"]),
         ("split = { folds = 1 }", "", &["data.split.folds"]),
         ("split = { folds = 3, test = 0.2 }", "", &["folds = 5"]),
         ("group = 'split'\nsplit = { folds = 3 }", "", &["too few groups"]),

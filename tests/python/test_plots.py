@@ -4,6 +4,7 @@ import io
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -44,7 +45,69 @@ def test_depth_has_the_scores_their_band_and_the_controls(results):
     ax, rows = results.plot(probe="linear"), results.summary.query("probe == 'linear'")
     assert heights(ax) == {"real labels": list(rows.accuracy), "permuted labels": list(rows.control_accuracy)}
     assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {*rows.accuracy_low, *rows.accuracy_high}
-    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["0", "5", "10"] and ax.get_ylabel() == "Test accuracy"
+    assert list(ax.get_lines()[0].get_xdata()) == [0, 5, 10] and ax.get_ylabel() == "Test accuracy"
+
+
+def swept(names, **study):
+    noise = np.random.default_rng(0).normal(size=(len(names), 100, 2))
+    space = burnprobe.LatentSpace(dict(zip(names, noise, strict=True)))
+    return space.sweep(np.arange(100) % 2, controls=False, l2=1, backend="cpu", **study)
+
+
+def places(ax):
+    return {line.get_label(): list(line.get_xdata()) for line in ax.get_lines()}
+
+
+def test_two_results_keep_their_depths_on_shared_axes():
+    deep = swept(["layer_0", "layer_10", "layer_40"])
+    shallow = swept(["layer_0", "layer_2", "layer_4"])
+    ax = shallow.plot(ax=deep.plot(label="deep"), label="shallow")
+    assert places(ax) == {"deep": [0, 10, 40], "shallow": [0, 2, 4]}
+    assert len({line.get_color() for line in ax.get_lines()}) == 2
+    assert all(float(tick.get_text().replace("\u2212", "-")) == tick.get_position()[0] for tick in ax.get_xticklabels())
+    with pytest.raises(burnprobe.StudyError, match='give every call depth="relative"'):
+        deep.plot(ax=ax, depth="relative")
+
+    ax = shallow.plot(
+        "auroc", deep.plot(label="deep", depth="relative"), label="shallow", depth="relative", color="red"
+    )
+    assert places(ax) == {"deep": [0, 0.25, 1], "shallow": [0, 0.5, 1]} and ax.get_lines()[1].get_color() == "red"
+    assert ax.get_ylabel() == "Test accuracy; Test AUROC"
+    with pytest.raises(burnprobe.InputError, match="For a paired test"):
+        burnprobe.compare(deep, shallow)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("token_1/layer_0 token_1/layer_3 token_2/layer_0 token_2/layer_3", {"token_1": [0, 3], "token_2": [0, 3]}),
+        ("mlp_1 layer_1 mlp_4 layer_4", {"mlp": [1, 4], "layer": [1, 4]}),
+        ("gpt2_3 gpt2_7", {"real labels": [3, 7]}),
+        ("embed h_1 h_2 h_5 final", {"embed": [0], "h": [1, 2, 5], "final": [6]}),
+        ("stem top", {"real labels": ["stem", "top"]}),
+        ("t_0.25 t_0.5", {"real labels": ["t_0.25", "t_0.5"]}),
+    ],
+)
+def test_each_pooling_or_site_is_a_line(names, expected):
+    assert places(swept(names.split()).plot()) == expected
+
+
+def test_a_baseline_of_each_layer_follows_depth():
+    other = dict(zip(["layer_1", "layer_4"], np.random.default_rng(1).normal(size=(2, 100, 2)), strict=True))
+    results = swept(list(other), baseline={"name": "other", "activations": other})
+    ax = results.plot()
+    assert places(ax)["baseline:other"] == [1, 4] and heights(ax)["baseline:other"] == list(
+        results.summary.accuracy[2:]
+    )
+
+
+def test_many_rare_tasks_are_a_heat_map_of_auroc(space):
+    labels = pd.DataFrame(np.random.default_rng(0).random((300, 13)) < 0.2).add_prefix("is_")
+    results = space.sweep(labels, controls=False, l2=1, backend="cpu")
+    ax = results.plot()
+    scores = results.summary.set_index(["task", "layer"]).auroc
+    expected = [[scores[tick.get_text(), layer] for layer in space] for tick in ax.get_yticklabels()]
+    assert len(expected) == 13 and ax.images[0].get_array().tolist() == expected
 
 
 def test_without_test_scores_depth_says_that_it_shows_validation(space):
@@ -88,6 +151,8 @@ def test_a_name_is_not_read_as_mathematics(results, kind):
         ({"metric": "r2"}, "no 'r2' to draw; the choices are .*auroc"),
         ({"metric": "curves"}, "use kind='curves'"),
         ({"kind": "bars"}, "the choices are depth"),
+        ({"depth": "log"}, "the choices are number, relative"),
+        ({"kind": "tasks", "label": "a"}, "label: does not apply"),
         ({"probe": "mlp"}, "probe: unknown value"),
         ({"kind": "similarity"}, "it comes from burnprobe.compare"),
     ],

@@ -111,6 +111,26 @@ impl Estimate {
         Self { value: (1.0 + self.value) / 2.0, scale: Scale::Share, shifts, ..*self }
     }
 
+    /// The mean of `parts` of one jackknife, each with its rows. Together they are worth `gain` times one of them.
+    pub(crate) fn mean_of(parts: &[(&Self, usize)], gain: f64) -> Self {
+        let rows: usize = parts.iter().map(|(_, rows)| rows).sum();
+        let weighted = || parts.iter().map(|&(part, of_part)| (part, of_part as f64 / rows as f64));
+        let shift = |replicate: usize| {
+            weighted().map(|(part, weight)| weight * f64::from(part.shifts[replicate])).sum::<f64>() as f32
+        };
+        let replicates = parts.iter().map(|(part, _)| part.shifts.len()).min().unwrap_or(0);
+        let samples = Vec::from_iter(weighted().map(|(part, weight)| (part.sample, weight)));
+        // A sum of weights may miss 1 by rounding, and a perfect score must stay perfect.
+        let first = parts[0].0;
+        Self {
+            value: first.value + weighted().map(|(part, weight)| weight * (part.value - first.value)).sum::<f64>(),
+            scale: first.scale,
+            is_biased: first.is_biased,
+            sample: Sample::mean_of(&samples, gain),
+            shifts: (0..replicates).map(shift).collect(),
+        }
+    }
+
     /// The figure without its replicates.
     pub fn measurement(&self) -> Measurement {
         Measurement { value: self.value, interval: self.interval() }

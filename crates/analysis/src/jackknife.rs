@@ -3,6 +3,9 @@
 //! Unlike the bootstrap, it does not understate the spread when a few large groups carry the figure (MacKinnon, Nielsen
 //! and Webb 2023, "Fast and reliable jackknife and bootstrap methods for cluster-robust inference").
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use rand::Rng;
 use rand::seq::SliceRandom;
 
@@ -35,8 +38,11 @@ struct Weighting {
 impl Weighting {
     /// The most trials that a share's `value` is worth. Each of its `shifts` shows how far the rows left out lie from it.
     fn most_trials(&self, value: f64, scale: Scale, shifts: &[f32]) -> f64 {
-        let squares =
-            shifts.iter().zip(&self.left_out).map(|(&shift, &part)| (f64::from(shift) * (1.0 - part)).powi(2) / part);
+        let squares = shifts
+            .iter()
+            .zip(&self.left_out)
+            .filter(|&(_, &part)| part > 0.0)
+            .map(|(&shift, &part)| (f64::from(shift) * (1.0 - part)).powi(2) / part);
         let between: f64 = squares.sum();
         match scale {
             Scale::SignedShare => self.size.most_trials((1.0 + value) / 2.0, between / 4.0),
@@ -59,6 +65,23 @@ impl<'a> Jackknife<'a> {
         }
         let left_out_by = groups.iter().filter_map(|&group| of_group.get(group).copied()).collect();
         Self { groups, group_count, left_out_by, replicates }
+    }
+
+    /// The same replicates of some `rows` alone, if those have [`MIN_GROUPS`] groups.
+    pub(crate) fn of_rows(&self, rows: Range<usize>) -> Self {
+        let groups = &self.groups[rows.clone()];
+        let replicates = if HashSet::<&usize>::from_iter(groups).len() < MIN_GROUPS { 0 } else { self.replicates };
+        let left_out_by = if replicates == 0 { Vec::new() } else { self.left_out_by[rows].to_vec() };
+        Self { groups, group_count: self.group_count, left_out_by, replicates }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// So many equal groups would give a mean the same variance.
+    pub(crate) fn effective_groups(&self) -> f64 {
+        self.size(std::iter::repeat(1.0)).groups
     }
 
     /// Every metric that is defined.

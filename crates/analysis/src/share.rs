@@ -81,6 +81,21 @@ impl Sample {
         Self { size, trials_if_perfect, fewest_trials: size.groups, most_trials: size.rows }
     }
 
+    /// The sample of a mean of shares, given each one's sample and weight. It is worth `gain` times a typical one.
+    pub fn mean_of(parts: &[(Self, f64)], gain: f64) -> Self {
+        let trials = |of: fn(&Self) -> f64| gain / parts.iter().map(|(part, weight)| weight / of(part)).sum::<f64>();
+        Self {
+            size: SampleSize {
+                rows: trials(|part| part.size.rows),
+                groups: trials(|part| part.size.groups),
+                group_count: trials(|part| part.size.group_count),
+            },
+            trials_if_perfect: trials(|part| part.trials_if_perfect),
+            fewest_trials: trials(|part| part.fewest_trials),
+            most_trials: trials(|part| part.most_trials),
+        }
+    }
+
     /// This sample, worth no more than `trials`.
     pub fn worth_at_most(self, trials: f64) -> Self {
         Self { most_trials: self.most_trials.min(trials), ..self }

@@ -12,6 +12,8 @@ mod inspect;
 mod progress;
 mod results_table;
 mod scores;
+mod summary_columns;
+mod task_overview;
 mod terminal;
 
 use std::ffi::OsString;

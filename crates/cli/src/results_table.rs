@@ -2,30 +2,15 @@
 
 use std::path::Path;
 
-use analysis::Measurement;
-use results::tables::{LabelKind, PrimaryScore, SummaryRow, Target};
+use results::tables::{LabelKind, SummaryRow, Target};
 use results::{Manifest, ReadError, read_table};
 
-use crate::terminal::{columns, printable};
-use crate::{breakdown_tables, scores};
+use crate::summary_columns::{MARKED_LAYER, SETTING, metric_of, score_name, table};
+use crate::terminal::printable;
+use crate::{breakdown_tables, task_overview};
 
 /// With more tasks and probes than this, only each one's selected layer is shown.
 const MAX_BLOCKS: usize = 6;
-
-type Column = (&'static str, fn(&SummaryRow) -> Option<String>);
-
-const COLUMNS: [Column; 10] = [
-    ("task", |row| Some(row.task.clone())),
-    ("probe", |row| Some(row.probe.clone())),
-    ("layer", |row| Some(format!("{}{}", row.layer, if row.selected { " *" } else { "" }))),
-    ("hyperparameters", |row| Some(report::setting(&row.setting) + if row.status.is_finished() { "" } else { " !" })),
-    ("val", |row| plain(row, row.val)),
-    ("val control", |row| plain(row, row.val_control)),
-    ("test", |row| score(row, row.test()?)),
-    ("test control", |row| plain(row, row.control)),
-    ("selectivity", |row| score(row, row.selectivity?)),
-    ("adjusted p", |row| Some(report::p_value(row.p_adjusted?, row.p_floor.0?))),
-];
 
 /// What the command prints of a finished run.
 pub fn results_table(folder: &Path) -> Result<String, ReadError> {
@@ -35,17 +20,16 @@ pub fn results_table(folder: &Path) -> Result<String, ReadError> {
 
 fn render(summary: &[SummaryRow], breakdowns: Vec<String>) -> String {
     let blocks: Vec<_> = summary.chunk_by(|a, b| a.task == b.task && a.probe == b.probe).collect();
-    let tables = match blocks.len() > MAX_BLOCKS {
-        true => vec![table(&COLUMNS, &summary.iter().filter(|row| row.selected).collect::<Vec<_>>())],
-        false => blocks.into_iter().map(block).collect(),
-    };
+    let is_overview = blocks.len() > MAX_BLOCKS;
+    let tables = if is_overview { task_overview::render(summary) } else { blocks.into_iter().map(block).collect() };
     let any = |test: fn(&SummaryRow) -> bool| summary.iter().any(test);
     let legend = [
         (any(|row| row.target == Target::Classes), "Accuracy in %."),
         (any(|row| row.target == Target::Values), "R² for regression."),
         (any(|row| row.target == Target::Multilabel), "Macro AUPRC for several labels a row."),
-        (true, "* The layer that validation prefers."),
+        (!is_overview, "* The layer that validation prefers."),
         (any(|row| row.test().is_some_and(|score| score.interval.is_some())), "[95% interval]"),
+        (any(|row| !row.deviations.0.0.is_empty()), "sd: over seeds and repeats of the split."),
         (any(SummaryRow::is_at_floor), "≤ No permutation did as well."),
         (any(|row| !row.status.is_finished()), "! Did not converge."),
     ];
@@ -60,29 +44,8 @@ fn block(rows: &[SummaryRow]) -> String {
         None => "without controls",
     };
     let [task, probe] = [&rows[0].task, &rows[0].probe].map(|name| printable(name));
-    let metric = match rows[0].target {
-        Target::Classes => "accuracy",
-        Target::Values => "R²",
-        Target::Multilabel => "macro AUPRC",
-    };
-    format!("{task}, {probe} probe, {control}: {metric}\n{}", table(&COLUMNS[2..], &rows.iter().collect::<Vec<_>>()))
-}
-
-/// The table leaves out the columns that no row fills.
-fn table(wanted: &[Column], rows: &[&SummaryRow]) -> String {
-    let shown: Vec<&Column> = wanted
-        .iter()
-        .filter(|(_, cell)| rows.iter().any(|row| cell(row).is_some_and(|text| !text.is_empty())))
-        .collect();
-    let header: Vec<&str> = shown.iter().map(|(name, _)| *name).collect();
-    columns(&header, rows.iter().map(|row| shown.iter().map(|(_, cell)| cell(row).unwrap_or_default()).collect()))
-}
-
-fn plain(row: &SummaryRow, value: PrimaryScore) -> Option<String> {
-    score(row, Measurement { value: value.get()?, interval: None })
-}
-
-/// A score of `row`, with its interval if it has one.
-fn score(row: &SummaryRow, score: Measurement) -> Option<String> {
-    score.value.is_finite().then(|| scores::show(row.target.primary_metric(), score))
+    let rows = Vec::from_iter(rows);
+    let metric = metric_of(&rows);
+    let name = score_name(rows[0].target, metric);
+    format!("{task}, {probe} probe, {control}: {name}\n{}", table(&rows, metric, &[MARKED_LAYER, SETTING], &[]))
 }

@@ -27,5 +27,5 @@ mod terms;
 mod transfer;
 mod units;
 
-pub use numbers::{p_value, setting};
+pub use numbers::{metric_name, p_value, setting};
 pub use page::{Report, render, write, write_if_due};

@@ -90,7 +90,7 @@ impl Shown {
 }
 
 /// What a sentence calls a metric.
-pub(crate) fn metric_name(metric: Metric) -> &'static str {
+pub fn metric_name(metric: Metric) -> &'static str {
     match metric {
         Metric::BalancedAccuracy => "balanced accuracy",
         Metric::Auroc => "AUROC",

@@ -96,7 +96,10 @@ fn split(results: &Results) -> String {
         Some(_) => ", taking pairs that no shared row connects to be independent",
         None => ", taking rows to be independent",
     };
-    how + &manifest.group().map_or(ungrouped.into(), |group| format!("; no {group} was on two sides"))
+    let again = manifest.repeats.map_or(String::new(), |repeats| {
+        format!(". We did so {repeats} times and averaged the scores, with intervals that leave a group out of all repeats at once")
+    });
+    how + &manifest.group().map_or(ungrouped.into(), |group| format!("; no {group} was on two sides")) + &again
 }
 
 /// Such as "MLP probes (hidden units 64; dropout 0.1)".
@@ -127,7 +130,8 @@ fn described(probe: &ProbeSpec) -> String {
         }
         _ => {}
     }
-    if let Some(seeds @ 2..) = probe.seeds {
+    let is_seeded = probe.learning_rate.is_some() || probe.features.is_some();
+    if let Some(seeds @ 2..) = probe.seeds.filter(|_| is_seeded) {
         grid.push(format!("{seeds} seeds {}", if probe.choose_seed { "to choose from" } else { "averaged" }));
     }
     let kind = if probe.kind == Kind::Mlp { "MLP" } else { probe.kind.name() };

@@ -64,6 +64,8 @@ struct Verdict<'a> {
     fold_layers: Option<&'a str>,
     metric: &'static str,
     score: Shown,
+    /// The standard deviation of that score over seeds and repeats of the split.
+    deviation: Shown,
     validation: Shown,
     rows: Option<usize>,
     groups: Option<usize>,
@@ -176,6 +178,7 @@ impl<'a> Verdict<'a> {
             fold_layers: row.fold_layers.0.as_deref(),
             metric: sweep.metric.name,
             ranking: Ranking::new(results, row).filter(|_| sweep.is_skewed()),
+            deviation: deviation(row),
             rows: row.n_test,
             groups: row.n_test_groups,
             majority: Shown::plain(sweep.metric.notation, row.majority_accuracy),
@@ -208,6 +211,11 @@ fn cells(row: &SummaryRow) -> [Shown; 5] {
     ]
 }
 
+fn deviation(row: &SummaryRow) -> Shown {
+    let PrimaryMetric { metric, notation, .. } = PrimaryMetric::of(row.target);
+    Shown::plain(notation, row.deviation(metric))
+}
+
 /// A table of summary rows. `name` also says whether a row stands out.
 fn scores<'a>(
     results: &Results,
@@ -216,19 +224,24 @@ fn scores<'a>(
     rows: impl Iterator<Item = &'a SummaryRow>,
     name: impl Fn(&SummaryRow) -> (String, bool),
 ) -> Table {
+    let rows = Vec::from_iter(rows);
+    let has_spread = rows.iter().any(|row| row.deviation(row.target.primary_metric()).is_some());
     let line = |row: &SummaryRow| {
         let (name, is_selected) = name(row);
         let p = row.p_adjusted.map(|p| p_value(p, results.manifest.p_floor()));
         let [setting, p] = [setting(&row.setting), p.unwrap_or_default()].map(Shown::text);
         let auroc = has_auroc.then(|| Shown::new(Notation::Plain, row.metrics.get(Metric::Auroc)));
-        let mut line = Line::new(&name, [setting].into_iter().chain(cells(row)).chain([p]).chain(auroc));
+        let mut line = Line::new(
+            &name,
+            [setting].into_iter().chain(cells(row)).chain([p]).chain(auroc).chain(has_spread.then(|| deviation(row))),
+        );
         line.is_selected = is_selected;
         line
     };
     let header =
         [heading, "Hyperparameters", "Validation", "Its control", "Test", "Its control", "Selectivity", "Adjusted p"];
-    let header = header.into_iter().chain(has_auroc.then_some("Test AUROC"));
-    Table { header: header.map(String::from).collect(), rows: rows.map(line).collect() }
+    let header = header.into_iter().chain(has_auroc.then_some("Test AUROC")).chain(has_spread.then_some("SD of test"));
+    Table { header: header.map(String::from).collect(), rows: rows.into_iter().map(line).collect() }
 }
 
 fn notes(rows: &[SummaryRow]) -> Vec<(&str, Vec<&str>)> {

@@ -156,6 +156,11 @@ impl Setting {
         self.solver(space) == Solver::Convex
     }
 
+    /// Whether its fit depends on the seed. One that is solved to its optimum on the features as they are does not.
+    pub fn is_seeded(&self, space: &LabelSpace) -> bool {
+        matches!(self.solver(space), Solver::Network(_) | Solver::Projected(_))
+    }
+
     /// The units of its first layer, if AdamW trains it.
     pub fn network_units(&self, space: &LabelSpace) -> Option<usize> {
         matches!(self.solver(space), Solver::Network(_)).then(|| self.architecture.shapes(0, space.outputs())[0][0])

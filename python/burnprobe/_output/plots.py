@@ -1,25 +1,27 @@
 """Figures of results, drawn with matplotlib. They read only the tables."""
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from burnprobe._data.choosing import layer_name
 from burnprobe._errors import FolderError, StudyError
+from burnprobe._output.depths import Depths
+from burnprobe._output.drawing import COLOURS, GREY, SIZE, Lines, drawn, layer_axis, plain, slant_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colours, with markers that tell lines apart in grey too.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
-MARKERS = "os^Dv"
-GREY = "#6b7280"
-MAX_TICKS = 13
 MAX_SIZE_TICKS = 6
 MAX_BASELINES = 3
+# More tasks than this are a heat map by default, and more than the second have no names in it.
+MAX_TASK_LINES = 12
+MAX_NAMED_TASKS = 60
+TASK_INCHES = 0.13
+# Beside a class with a larger share, accuracy says little. The engine's `Metric::for_contrasts` has the same.
+COMMON_SHARE = 2 / 3
 METRIC_NAMES = {
     "r2": "R²",
     "auroc": "AUROC",
@@ -50,10 +52,21 @@ class Request:
 
     table: Callable[[str], pd.DataFrame]
     layers: list[str]
-    metric: str | None
-    task: str | None
-    probe: str | None
-    layer: str | int | None
+    baselines: list[dict[str, Any]] = field(default_factory=list)
+    """Those of the manifest."""
+    metric: str | None = None
+    task: str | None = None
+    probe: str | None = None
+    layer: str | int | None = None
+    label: str | None = None
+    color: Any = None
+    depth: str | None = None
+
+    def depths(self) -> Depths:
+        return Depths.of(self.layers, is_relative=self.depth == "relative")
+
+    def lines(self, ax: "Axes", score: str, depths: Depths | None = None) -> Lines:
+        return Lines(ax, score, depths, None if self.label is None else str(self.label), self.color)
 
     def rows(self, name: str, section: str = "") -> pd.DataFrame:
         """Gives a table's rows of the task and the probe. The study's `section` makes that table."""
@@ -94,94 +107,136 @@ class Request:
         return rows.merge(best[["task", "layer"]])
 
 
-def draw(kind: str, request: Request, ax: "Axes | None") -> "Axes":
+def draw(kind: str | None, request: Request, ax: "Axes | None") -> "Axes":
+    tasks = request.rows("summary")["task"].nunique() if kind in (None, "tasks") and request.layers else 0
+    if kind is None:
+        wants_lines = any(key is not None for key in (request.label, request.color, request.depth))
+        kind = "similarity" if not tasks else "depth" if tasks <= MAX_TASK_LINES or wants_lines else "tasks"
     if kind not in FIGURES:
         raise StudyError(f"kind: unknown value {kind!r}; the choices are {', '.join(FIGURES)}")
     if request.metric in FIGURES:
         raise StudyError(f"metric: {request.metric!r} is a kind of figure; use kind={request.metric!r}")
-    return drawn(lambda axes: FIGURES[kind](request, axes), ax, is_image=kind == "similarity")
+    if request.depth not in (None, "number", "relative"):
+        raise StudyError(f"depth: unknown value {request.depth!r}; the choices are number, relative")
+    for key, kinds in KINDS_OF_KEY.items():
+        if getattr(request, key) is not None and kind not in kinds:
+            raise StudyError(f"{key}: does not apply to kind={kind!r}, but to {', '.join(kinds)}")
+    height = SIZE[1] / 4 + TASK_INCHES * tasks if kind == "tasks" and tasks <= MAX_NAMED_TASKS else 0
+    return drawn(lambda axes: FIGURES[kind](request, axes), ax, (SIZE[0], max(SIZE[1], height)))
 
 
-def drawn(draw_on: Callable[["Axes"], None], ax: "Axes | None", *, is_image: bool = False) -> "Axes":
-    """Draws on `ax` or on a new figure, in the style that all figures share."""
-    try:
-        from matplotlib import pyplot
-    except ModuleNotFoundError as error:
-        error.add_note("a figure needs matplotlib: pip install 'burnprobe[plot]'")
-        raise
-    figure = None if ax is not None else pyplot.figure(figsize=(4.8, 3.2), layout="constrained")
-    axes = ax if ax is not None else pyplot.gca()
-    try:
-        draw_on(axes)
-    except Exception:
-        if figure is not None:
-            pyplot.close(figure)
-        raise
-    if not is_image:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", color="#e5e7eb", linewidth=0.6)
-        axes.set_axisbelow(True)
-        lines = [line for line in axes.get_lines() if not str(line.get_label()).startswith("_")]
-        if len(lines) > 1:
-            axes.legend(handles=lines, frameon=False, fontsize="small")
-    return axes
+def _scores_by_layer(request: Request, summary: pd.DataFrame) -> tuple[str, str]:
+    """The prefix of the summary's column to draw, and its metric."""
+    # A study that tests only the selected layer has a curve only on validation rows.
+    is_untested = summary["n_test"][summary["layer"].isin(request.layers)].isna().any()
+    prefix = "val_" if is_untested and request.metric in (None, "accuracy", "r2") else ""
+    return prefix, request.metric_of(summary, prefix)
+
+
+def _score_title(prefix: str, metric: str) -> str:
+    return _title("Validation " if prefix else "" if metric.startswith("val_") else "Test ", metric)
 
 
 def _depth(request: Request, ax: "Axes") -> None:
     summary = request.rows("summary")
-    is_layer = summary["layer"].isin(request.layers)
-    # A study that tests only the selected layer has a curve only on validation rows.
-    is_validation = summary["n_test"][is_layer].isna().any() and request.metric in (None, "accuracy", "r2")
-    prefix = "val_" if is_validation else ""
-    metric = request.metric_of(summary, prefix)
-    column, control = prefix + metric, f"{prefix}control_{metric}"
-    series = _series(summary[is_layer & summary[column].notna()], ["task", "probe"])
-    for index, (name, rows) in enumerate(series):
-        depths = _depths(request, rows)
-        draw_line(ax, index, depths, rows, column, name or "real labels")
+    prefix, metric = _scores_by_layer(request, summary)
+    column = prefix + metric
+    control = f"{prefix}control_{metric}"
+    depths = request.depths()
+    lines = request.lines(ax, _score_title(prefix, metric), depths)
+    layers = summary[summary["layer"].isin(request.layers) & summary[column].notna()]
+    series = _series_by_depth(layers, ["task", "probe"], depths)
+    has_bands = len(series) <= len(COLOURS)
+    colours = [lines.draw(lines.places(rows), rows, column, name, has_band=has_bands) for name, rows in series]
+    for colour, (_, rows) in zip(colours, series, strict=True):
         if control in rows and rows[control].notna().any():
             kind = "control tasks" if rows["control_kind"].iloc[0] == "control" else "permuted labels"
-            colour = GREY if len(series) == 1 else COLOURS[index % len(COLOURS)]
-            ax.plot(depths, rows[control], "--", color=colour, linewidth=1, label=kind if index == 0 else None)
-    if len(series) == 1:
-        _baselines(ax, summary[~is_layer & ~summary["selected"] & summary[column].notna()], column)
+            style: dict[str, Any] = {"color": colour if lines.is_shared or len(series) > 1 else GREY, "linewidth": 1}
+            ax.plot(
+                lines.places(rows), rows[control], "--" if len(rows) > 1 else "_--", label=lines.once(kind), **style
+            )
+    if len(_series(layers, ["task", "probe"])) == 1:
+        is_baseline = ~summary["layer"].isin(request.layers) & ~summary["selected"] & summary[column].notna()
+        _baselines(request, lines, summary[is_baseline], column, len(series))
+    lines.finish()
+
+
+def _baselines(request: Request, lines: Lines, rows: pd.DataFrame, column: str, colours_used: int) -> None:
+    """Draws the strongest few. One that has a counterpart of each layer follows depth, and any other is level."""
+    paired = {f"baseline:{each['name']}": each for each in request.baselines if each["counterpart"] is not None}
+    if "fold_layers" in rows:
+        rows = rows[rows["fold_layers"].isna()]
+    rows = rows.assign(
+        name=[f"baseline:{paired[layer]['series']}" if layer in paired else layer for layer in rows["layer"]],
+        layer=[paired[layer]["counterpart"] if layer in paired else None for layer in rows["layer"]],
+    )
+    strongest = rows.groupby("name", sort=False)[column].max().nlargest(MAX_BASELINES)
+    for index, name in enumerate(strongest.index, colours_used):
+        points = rows[rows["name"] == name]
+        colour = lines.ax.get_lines()[-1].get_color() if lines.is_shared else COLOURS[index % len(COLOURS)]
+        style: dict[str, Any] = {"linestyle": ":", "color": colour, "linewidth": 1.2, "label": lines.named(name)}
+        if points["layer"].isna().any():
+            lines.ax.axhline(points[column].iloc[0], **style)
+            continue
+        for _, family in _series_by_depth(points, [], request.depths()):
+            lines.ax.plot(lines.places(family), family[column], marker=".", **style)
+            style["label"] = None
+
+
+def _tasks(request: Request, ax: "Axes") -> None:
+    summary = request.rows("summary")
+    summary = summary[(summary["probe"] == summary["probe"].iloc[0]) & summary["layer"].isin(request.layers)]
+    prefix, metric = _scores_by_layer(request, summary)
+    is_skewed = (summary["majority_accuracy"] > COMMON_SHARE) & summary["auroc"].notna()
+    if request.metric is None and not prefix and is_skewed.any():
+        metric = "auroc"
+    grid = summary.pivot(index="task", columns="layer", values=prefix + metric)[request.layers].dropna(how="all")
+    grid = grid.loc[grid.max(axis=1).sort_values(ascending=False, kind="stable").index]
+    limits: dict[str, Any] = {"vmin": 0.5, "vmax": 1} if metric == "auroc" else {}
+    image = ax.imshow(grid.to_numpy(float), cmap="cividis", aspect="auto", interpolation="nearest", **limits)
+    is_clipped = bool(limits) and grid.min(axis=None) < limits["vmin"]
+    ax.figure.colorbar(image, ax=ax, label=_score_title(prefix, metric), extend="min" if is_clipped else "neither")
     layer_axis(ax.xaxis, request.layers)
-    part = "Validation " if is_validation else "" if metric.startswith("val_") else "Test "
-    ax.set_ylabel(_title(part, metric))
-
-
-def _baselines(ax: "Axes", rows: pd.DataFrame, column: str) -> None:
-    """Draws the strongest few baselines, each as a level line."""
-    for index, (_, row) in enumerate(rows.nlargest(MAX_BASELINES, column).iterrows()):
-        ax.axhline(row[column], linestyle=":", color=COLOURS[index + 1], linewidth=1.2, label=_plain(row["layer"]))
+    if len(grid) > MAX_NAMED_TASKS:
+        ax.set_ylabel(f"{len(grid):,} tasks, by their highest score")
+        return
+    ax.set_yticks(range(len(grid)), [plain(task) for task in grid.index], fontsize="x-small")
+    selected = summary[summary["selected"] & summary["task"].isin(grid.index)]
+    columns = grid.columns.get_indexer(pd.Index(selected["layer"]))
+    rows = grid.index.get_indexer(pd.Index(selected["task"]))
+    ax.scatter(columns, rows, s=9, color="white", edgecolors="black", linewidths=0.6)
 
 
 def _transfer(request: Request, ax: "Axes") -> None:
     rows = request.rows("transfer_scores", "a study with `transfer` sets")
     metric = request.metric_of(rows)
     rows = rows[rows["layer"].isin(request.layers) & rows[metric].notna()]
-    for index, (name, series) in enumerate(_series(rows, ["task", "probe", "dataset"])):
-        draw_line(ax, index, _depths(request, series), series, metric, name)
+    depths = request.depths()
+    lines = request.lines(ax, _title("Held-out ", metric), depths)
+    for name, series in _series_by_depth(rows, ["task", "probe", "dataset"], depths):
+        lines.draw(lines.places(series), series, metric, name)
     if metric == "auroc":
-        ax.axhline(0.5, linestyle=":", color=GREY, linewidth=1, label="chance")
-    layer_axis(ax.xaxis, request.layers)
-    ax.set_ylabel(_title("Held-out ", metric))
+        ax.axhline(0.5, linestyle=":", color=GREY, linewidth=1, label=lines.once("chance"))
+    lines.finish()
 
 
 def _curves(request: Request, ax: "Axes") -> None:
     rows = request.at_one_layer(request.rows("curves", "a study with curves=True"))
     metric = request.metric_of(rows)
     rows = rows.assign(labels=rows["labels"].map({"control": "control tasks"}).fillna(rows["labels"] + " labels"))
-    for index, (name, series) in enumerate(_series(rows, ["task", "probe", "labels"])):
+    lines = request.lines(ax, _title("Validation ", metric))
+    is_overlay = bool(ax.get_lines())
+    for name, series in _series(rows, ["task", "probe", "labels"]):
         columns = {metric: (metric, "mean"), f"{metric}_low": (metric, "min"), f"{metric}_high": (metric, "max")}
         points = series.groupby("size").agg(n_train=("n_train", "mean"), **columns)
-        draw_line(ax, index, points["n_train"], points, metric, name)
-    ax.set(xscale="log", xlabel=f"Training rows{_of_layer(rows)}", ylabel=_title("Validation ", metric))
+        lines.draw(points["n_train"], points, metric, name)
+    ax.set(xscale="log", xlabel="Training rows" + ("" if is_overlay else _of_layer(rows)))
     # A logarithmic axis's own labels run into each other over a short range.
     sizes = rows.groupby("size")["n_train"].mean()
     sizes = sizes.iloc[:: -(-len(sizes) // MAX_SIZE_TICKS)]
     ax.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
     ax.set_xticks([], minor=True)
+    lines.finish()
 
 
 def _capacity(request: Request, ax: "Axes") -> None:
@@ -189,21 +244,23 @@ def _capacity(request: Request, ax: "Axes") -> None:
     metric = request.metric_of(rows, "val_")
     sizes = rows[[name for name in SIZE_COLUMNS if name in rows]].astype(object)
     size = [next((str(cell).removesuffix(".0") for cell in cells if pd.notna(cell)), "") for cells in sizes.to_numpy()]
-    places: dict[str, int] = {}
     scores = [f"val_{metric}", f"val_control_{metric}"]
-    for index, (name, series) in enumerate(_series(rows.assign(size=size), ["task", "probe"])):
+    lines = request.lines(ax, _title("Validation ", metric))
+    is_overlay = bool(ax.get_lines())
+    for name, series in _series(rows.assign(size=size), ["task", "probe"]):
         points = series.groupby(["probe", "size"], sort=False)[scores].mean()
-        x = [places.setdefault(" ".join(key).strip(), len(places)) for key in points.index]
-        draw_line(ax, index, x, points, scores[0], name or "real labels")
+        x = [plain(" ".join(key).strip()) for key in points.index]
+        colour = lines.draw(x, points, scores[0], name)
         if points[scores[1]].notna().any():
-            style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)], "markerfacecolor": "none", "markersize": 4}
-            ax.plot(x, points[scores[1]], "o--", linewidth=1, label="controls" if index == 0 else None, **style)
-    ax.set_xticks(range(len(places)), [_plain(name) for name in places], rotation=40, ha="right")
-    ax.set(xlabel=f"Probe and size{_of_layer(rows)}", ylabel=_title("Validation ", metric))
+            style: dict[str, Any] = {"color": colour, "markerfacecolor": "none", "markersize": 4}
+            ax.plot(x, points[scores[1]], "o--", linewidth=1, label=lines.once("controls"), **style)
+    slant_ticks(ax)
+    ax.set_xlabel("Probe and size" + ("" if is_overlay else _of_layer(rows)))
+    lines.finish()
 
 
 def _similarity(request: Request, ax: "Axes") -> None:
-    rows = Request(request.table, [], None, None, None, None).rows("similarity", "burnprobe.compare")
+    rows = Request(request.table, []).rows("similarity", "burnprobe.compare")
     rows = rows[rows["stimuli"] == "all"]
     metric = request.metric or rows["metric"].iloc[0]
     if metric not in (known := list(rows["metric"].unique())):
@@ -222,7 +279,16 @@ def _similarity(request: Request, ax: "Axes") -> None:
     layer_axis(ax.xaxis, second)
 
 
-FIGURES = {"depth": _depth, "curves": _curves, "capacity": _capacity, "transfer": _transfer, "similarity": _similarity}
+FIGURES = {
+    "depth": _depth,
+    "tasks": _tasks,
+    "curves": _curves,
+    "capacity": _capacity,
+    "transfer": _transfer,
+    "similarity": _similarity,
+}
+LINE_KINDS = ("depth", "curves", "capacity", "transfer")
+KINDS_OF_KEY = {"label": LINE_KINDS, "color": LINE_KINDS, "depth": ("depth", "transfer")}
 
 
 def _series(rows: pd.DataFrame, keys: list[str]) -> list[tuple[str, pd.DataFrame]]:
@@ -233,44 +299,25 @@ def _series(rows: pd.DataFrame, keys: list[str]) -> list[tuple[str, pd.DataFrame
     return [(", ".join(map(str, names)), series) for names, series in rows.groupby(varied, sort=False)]
 
 
-def _depths(request: Request, rows: pd.DataFrame) -> list[int]:
-    places = {name: place for place, name in enumerate(request.layers)}
-    return [places[name] for name in rows["layer"]]
+def _series_by_depth(rows: pd.DataFrame, keys: list[str], depths: Depths) -> list[tuple[str, pd.DataFrame]]:
+    """As `_series`, with a line for each pooling or site too, whose rows are in order of depth."""
+    rows = rows.assign(family=[_family_name(depths.families[layer]) for layer in rows["layer"]])
+    found = _series(rows, [*keys, "family"])
+    if depths.scale == "name":
+        return found
+    return [(name, line.sort_values("layer", key=lambda layers: layers.map(depths.places))) for name, line in found]
 
 
-def draw_line(ax: "Axes", index: int, x: Any, rows: pd.DataFrame, column: str, name: str) -> None:
-    """Draws a line with a band between `column`'s low and high ends, or an error bar for a lone point."""
-    colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-    ax.plot(x, rows[column], color=colour, marker=marker, markersize=4 if len(rows) < 20 else 2.5, label=_plain(name))
-    if f"{column}_low" in rows:
-        low, high = rows[f"{column}_low"], rows[f"{column}_high"]
-        if len(rows) == 1:
-            ax.vlines(x, low, high, color=colour, linewidth=1)
-        else:
-            ax.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
-
-
-def layer_axis(axis: Any, names: Sequence[str]) -> None:
-    """Names that differ only in a last number are shown as that number."""
-    stem = os.path.commonprefix(names).rstrip("0123456789")
-    is_numbered = all(name.removeprefix(stem).isdigit() for name in names)
-    places = range(0, len(names), -(-len(names) // MAX_TICKS))
-    labels = [_plain(names[place].removeprefix(stem if is_numbered else "")) for place in places]
-    slant = {"rotation": 40, "ha": "right"} if not is_numbered and axis.axis_name == "x" else {}
-    axis.set_ticks(places, labels, **slant)
-    axis.set_label_text(f"Layer ({_plain(stem)}N)" if is_numbered and stem not in ("", "layer_") else "Layer")
+def _family_name(family: str) -> str:
+    """Such as `mean` for `mean/layer_N`, and `mlp` for `mlp_N`."""
+    return family.removesuffix("/layer_N") if family.endswith("/layer_N") else family.removesuffix("_N")
 
 
 def _of_layer(rows: pd.DataFrame) -> str:
     layers = rows["layer"].unique()
-    return f" ({_plain(layers[0])})" if len(layers) == 1 else ""
+    return f" ({plain(layers[0])})" if len(layers) == 1 else ""
 
 
 def _title(part: str, metric: str) -> str:
     title = part + METRIC_NAMES.get(metric, metric.replace("_", " "))
     return title[0].upper() + title[1:]
-
-
-def _plain(text: str) -> str:
-    """Matplotlib would read what stands between dollar signs as mathematics."""
-    return text.replace("$", r"\$")

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from burnprobe._errors import InputError
-from burnprobe._output.plots import GREY, draw_line, drawn, layer_axis
+from burnprobe._output.depths import Depths
+from burnprobe._output.drawing import GREY, Lines, drawn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,10 +22,11 @@ def plot_recovery(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     rows = table.assign(**{f"refitted_{end}": table["chance"] + table[end] * lead for end in ("low", "high")})
 
     def draw(axes: "Axes") -> None:
-        for index, (column, name) in enumerate(LINES.items()):
-            draw_line(axes, index, range(len(rows)), rows, column, name)
-        axes.axhline(rows["chance"].iloc[0], linestyle=":", color=GREY, linewidth=1, label="chance")
-        layer_axis(axes.xaxis, list(rows["layer"]))
-        axes.set_ylabel("Held-out accuracy" if rows["chance"].iloc[0] > 0 else "Held-out R²")
+        score = "Held-out accuracy" if rows["chance"].iloc[0] > 0 else "Held-out R²"
+        lines = Lines(axes, score, Depths.of(list(rows["layer"])))
+        for column, name in LINES.items():
+            lines.draw(lines.places(rows), rows, column, name)
+        axes.axhline(rows["chance"].iloc[0], linestyle=":", color=GREY, linewidth=1, label=lines.once("chance"))
+        lines.finish()
 
     return drawn(draw, ax)

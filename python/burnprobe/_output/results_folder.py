@@ -87,18 +87,35 @@ class ResultsFolder:
         task: str | None = None,
         probe: str | None = None,
         layer: str | int | None = None,
+        label: str | None = None,
+        color: Any = None,
+        depth: str | None = None,
     ) -> "Axes":
         """Draws a figure with matplotlib, on `ax` or on a new figure, and returns its axes.
 
         Args:
             metric: A column of the figure's table, such as "auroc". By default accuracy, or R² for a regression.
-            kind: "depth", "transfer", "curves", "capacity" or "similarity". By default the first that the results have.
+            kind: "depth", "tasks", "transfer", "curves", "capacity" or "similarity". By default the first that the
+                results have, or "tasks" for more than twelve.
             task, probe: Draw only this one. By default each has a line.
             layer: The layer of "curves" and "capacity". By default, the selected one.
+            label, color: The name and the colour of its lines, to tell them from those of other results on `ax`.
+            depth: "relative" divides each layer's number by the study's highest, for models of different depths.
         """
         has_study = (self._folder / "run.json").exists()
-        request = Request(self.table, self._layers if has_study else [], metric, task, probe, layer)
-        return draw(kind or ("depth" if has_study else "similarity"), request, ax)
+        request = Request(
+            self.table,
+            self._layers if has_study else [],
+            (self.manifest.get("baselines") or []) if has_study else [],
+            metric=metric,
+            task=task,
+            probe=probe,
+            layer=layer,
+            label=label,
+            color=color,
+            depth=depth,
+        )
+        return draw(kind, request, ax)
 
     def report(self) -> Path:
         """Makes `report.html` and `audit.json` again, and gives the path of the first."""

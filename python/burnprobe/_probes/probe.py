@@ -27,6 +27,7 @@ from burnprobe._options import Options, StrPath, path_of
 from burnprobe._output.tables import typed_classes, typed_row
 from burnprobe._probes.layer import Layer
 from burnprobe._probes.stream import Stream, stream_threshold
+from burnprobe._probes.tested import Tested
 
 if TYPE_CHECKING:
     import torch
@@ -42,7 +43,7 @@ class Scores(NamedTuple):
     predicted: NDArray[np.int64] | None
 
 
-class Probe:
+class Probe(Tested):
     """A probe that needs no results folder, as `load_probe` gives. A metric that is undefined is NaN.
 
     Its methods take raw activations: an array of its layer, or a `LatentSpace` or a file that has that layer.
@@ -60,31 +61,6 @@ class Probe:
     def summary(self) -> "pd.Series[Any]":
         """Its row of the study's summary, with every metric and interval."""
         return typed_row(self._description["summary"])
-
-    @property
-    def accuracy(self) -> float:
-        """On test rows, with the hyperparameters that validation chose. A regression has `r2` instead."""
-        return self._metric("accuracy")
-
-    @property
-    def auroc(self) -> float:
-        """The area under the ROC curve, on test rows."""
-        return self._metric("auroc")
-
-    @property
-    def auprc(self) -> float:
-        """The average precision on test rows. For a multilabel task it is the mean over the labels."""
-        return self._metric("auprc")
-
-    @property
-    def r2(self) -> float:
-        """The R² of a regression, on test rows."""
-        return self._metric("r2")
-
-    @property
-    def selectivity(self) -> float:
-        """The test score less that on the controls."""
-        return self._metric("selectivity")
 
     @property
     def kind(self) -> str:
@@ -367,9 +343,6 @@ class Probe:
         """Only its results know the rows that it was fitted and chosen on."""
         return change
 
-    def _metric(self, name: str) -> float:
-        return float(self.summary.get(name, np.nan))
-
     def _typed(self, codes: NDArray[np.int64]) -> "pd.Series[Any]":
         """The classes that `codes` number, in the type that the labels had."""
         names = self._outputs
@@ -442,9 +415,12 @@ class Probe:
     def __repr__(self) -> str:
         # A probe that `fit` made has no summary, and a baseline's has nothing else.
         about = self._description if self.summary.empty else self.summary
-        score = {"values": "r2", "multilabel": "auprc"}.get(str(about.get("target")), "accuracy")
-        figures = [f"{name} {self._metric(name):.3f}" for name in (score, "selectivity")]
+        figures = [f"{name} {self._metric(name):.3f}" for name in (self._primary, "selectivity")]
         known = ", ".join(figure for figure in figures if not figure.endswith("nan")) or "not tested"
+        if (self.n_fits or 1) > 1 and not np.isnan(self.first_fit_score):
+            known += (
+                f" as the mean of {self.n_fits} fits; these weights have {self._primary} {self.first_fit_score:.3f}"
+            )
         return f"<burnprobe.{type(self).__name__} of {about['task']!r} in {about['layer']}: {known}>"
 
 

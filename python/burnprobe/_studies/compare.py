@@ -7,6 +7,7 @@ from burnprobe import _engine
 from burnprobe._data.choosing import layer_names
 from burnprobe._data.columns import Columns
 from burnprobe._data.inputs import Inputs, Stored
+from burnprobe._errors import InputError
 from burnprobe._feedback import warn
 from burnprobe._options import Options, StrPath, as_json, whole
 from burnprobe._output.folders import folder_for
@@ -39,6 +40,12 @@ def compare(
         out: A folder to keep, which may be a study's.
         memory: The budget to plan for, in bytes or such as "8GiB".
     """
+    if isinstance(a, Results) or isinstance(b, Results):
+        raise InputError(
+            "compare measures how alike activations are, so it takes no Results. To draw two, use "
+            'b.plot(ax=a.plot(label="a"), label="b"). For a paired test, sweep one model with the other as '
+            'baseline={"name": "other", "activations": ...} and read table("comparisons"); see the recipes'
+        )
     inputs, columns = Inputs(), Columns()
     sets = {name: Stored.of(given) for name, given in (("a", a), ("b", b)) if name == "a" or given is not None}
     activations = [(inputs.add_activations(name, stored), stored.reading) for name, stored in sets.items()]

@@ -279,7 +279,8 @@ class LatentSpace:
             groups: Rows of one group, such as a document or a template, stay on one side of the split. By default,
                 the words or tokens of one extracted text do, and copies.
             types: Control tasks give each type, such as a word, a random label.
-            split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`.
+            split: "train", "val" or "test" for each row; shares, as a dict; or `{"folds": 5}`. A dict
+                may have `"repeats"`.
             sequence: If rows are tokens, each run of one value is one example. A probe that reads every token takes
                 those of `extract(..., unit="token")` by default.
             pairs: [pairs, 2] row numbers, or the names of two columns of `table`. Every other column is then by pair.

@@ -24,6 +24,7 @@ ARGUMENTS = {
     "data.sequence": "sequence",
     "data.split": "split",
     "data.split.folds": "split",
+    "data.split.repeats": "split",
     "data.where": "where",
     "task.label": "labels",
     "task.positive": "positive",
@@ -39,6 +40,8 @@ EQUIVALENTS = {
     "folds": 'use split={"folds": 5}',
     "max_iter": 'use probe={"max_iterations": ...}',
     "n_jobs": "did you mean `threads`?",
+    "n_repeats": 'use split={"repeats": 5}',
+    "repeats": 'use split={"repeats": 5}',
     "random_state": "did you mean `seed`?",
     "test_size": 'use split={"train": 0.7, "val": 0.15, "test": 0.15}',
 }

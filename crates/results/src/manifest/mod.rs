@@ -40,8 +40,11 @@ pub struct Manifest<S = RecordedStudy> {
     /// The model and the pooling, if `extract` made the activations.
     #[serde(default)]
     pub extraction: Option<BTreeMap<String, String>>,
-    /// The number of folds, which is 1 without cross-validation.
+    /// The number of folds in each repeat, which is 1 without cross-validation.
     pub folds: usize,
+    /// How often the split was drawn, if more than once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<usize>,
     /// The number of rows on each side of the first fold.
     pub rows: ByPart<usize>,
     /// The column of extracted texts that stood in for a group column, if one did.
@@ -194,6 +197,9 @@ pub struct Permutation {
     pub share_changed: f64,
     /// This is false if rows were shuffled across groups, which makes chance look narrower than it is.
     pub respects_groups: bool,
+    /// If the split is repeated, labels stay on their sides in so many of the first repeats, which give the p-values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<usize>,
 }
 
 /// One set of features of a `[[baseline]]`, which has rows in the tables as a layer does. Saved plans have this too.

@@ -9,6 +9,7 @@ mod geometry;
 mod held_out;
 mod interventions;
 mod monitor;
+mod repeats;
 mod summary;
 mod terms;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use geometry::{
 pub use held_out::{ComparisonRow, GroupSplitRow, MetricRow, PredictionRow, ReliabilityRow, TEST_DATASET};
 pub use interventions::{Edit, InterventionRow, Prediction};
 pub use monitor::MonitorRow;
+pub use repeats::{Deviations, MetricValues, RepeatRow};
 pub use summary::{Note, Notes, SummaryRow};
 pub use terms::{LabelKind, Status, Target};
 pub use units::{ConditionalRow, FeatureRow, LayerTransferRow};
@@ -49,7 +51,7 @@ macro_rules! tables_of_a_run {
 }
 
 tables_of_a_run! {
-    SummaryRow, FitRow, MetricRow, ComparisonRow, ReliabilityRow, TransferRow, OutputRow, CapacityRow, CurveRow,
+    SummaryRow, RepeatRow, FitRow, MetricRow, ComparisonRow, ReliabilityRow, TransferRow, OutputRow, CapacityRow, CurveRow,
     CodeRow, GroupSplitRow, PredictionRow, MonitorRow, FeatureRow, ConditionalRow, LayerTransferRow, AngleRow,
     StabilityRow, ViewRow, ErasureRow, ClassRow, ConfusionRow, EpisodeRow, FewShotRow
 }

@@ -4,6 +4,7 @@ use analysis::{Measurement, Metric};
 use probe_core::Kind;
 
 use super::columns::{Added, Metrics, PrimaryScore, Setting};
+use super::repeats::Deviations;
 use super::terms::{LabelKind, Status, Target};
 use crate::codec::{Cell, named, table};
 
@@ -41,12 +42,20 @@ table! {
     auroc_selectivity: Added<Measurement>,
     fold_layers: Added<String>,
     q_value: Added<f64>,
+    deviations: Deviations,
+    n_fits: Added<usize>,
+    first_fit_score: Added<f64>,
 }
 
 impl SummaryRow {
     /// The accuracy or R² on test rows, with its interval.
     pub fn test(&self) -> Option<Measurement> {
         self.metrics.get(self.target.primary_metric())
+    }
+
+    /// The standard deviation of a test score over seeds and repeats of the split, if there are several.
+    pub fn deviation(&self, metric: Metric) -> Option<f64> {
+        self.deviations.0.get(metric)
     }
 
     /// The score that tells most about its task. That is AUROC where one class is so common that accuracy says little.

@@ -46,6 +46,7 @@ pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out:
     files.extend(held_out.reliability.finish()?);
     files.extend(held_out.transfers.finish()?);
     files.extend(held_out.outputs.finish()?);
+    files.extend(held_out.repeats.finish()?);
     files.extend(held_out.monitor.finish()?);
     files.extend(held_out.classes.finish()?);
     files.extend(held_out.confusion.finish()?);

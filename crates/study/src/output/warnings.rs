@@ -125,9 +125,10 @@ fn about_task(plan: &Plan, task: &Task) -> Vec<Warning> {
     {
         warnings.push(WarningKind::FarFromZero.saying(format!("the values {COARSE}")));
     }
-    let groups = plan.test_groups(task).count;
+    let groups = plan.fewest_test_groups(task);
     if is_tested && groups < MIN_GROUPS {
-        let would_folds_do = plan.folds.len() == 1 && plan.groups.of_labelled(task.real()).count >= MIN_GROUPS;
+        let would_folds_do =
+            plan.first_repeats(1).len() == 1 && plan.groups.of_labelled(task.real()).count >= MIN_GROUPS;
         let advice = if would_folds_do { "; split = { folds = 5 } would test on every group" } else { "" };
         warnings.push(
             WarningKind::FewTestGroups

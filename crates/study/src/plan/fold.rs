@@ -2,6 +2,7 @@
 
 use analysis::MIN_GROUPS;
 use data::{Categories, Dealer, Fault, GroupOrder, InputError, Label, Part, Shares, Split, Table, stream};
+use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::edition::classes_in;
@@ -133,10 +134,6 @@ pub(super) fn plan(
     let in_table = |fault| table.error(fault);
     let mut has_drawn_validation = false;
     let splits = match &settings.data.split {
-        SplitSource::Drawn(shares) => vec![drawn_split(study, &dealer(), groups, *shares).map_err(in_table)?],
-        SplitSource::Folds { folds } => {
-            Split::folds(&dealer(), *folds, VALIDATION_SHARE, settings.seed).map_err(in_table)?
-        }
         SplitSource::Column(column) => {
             let mut split = given_split(settings, table, column, groups)?;
             if !split.parts.contains(&Part::Val) {
@@ -152,6 +149,7 @@ pub(super) fn plan(
             }
             vec![split]
         }
+        source => drawn_splits(study, &dealer(), groups, source, settings.seed).map_err(in_table)?,
     };
     let fold = |split: Split| {
         let [train, val, test] = Part::ALL.map(|part| split.rows(part));
@@ -165,8 +163,28 @@ pub(super) fn plan(
     Ok((splits.into_iter().map(fold).collect::<Result<_, Error>>()?, has_drawn_validation))
 }
 
-fn drawn_split(study: &Study, dealer: &Dealer, groups: &Categories, shares: Shares) -> Result<Split, Fault> {
-    let draw = |shares| Split::draw(dealer, shares, study.settings.seed);
+/// Every fold of every repeat. The first repeat is the split that the study would have without the others.
+fn drawn_splits(
+    study: &Study,
+    dealer: &Dealer,
+    groups: &Categories,
+    source: &SplitSource,
+    seed: u64,
+) -> Result<Vec<Split>, Fault> {
+    match source {
+        SplitSource::Drawn(shares) => Ok(vec![drawn_split(study, dealer, groups, *shares, seed)?]),
+        SplitSource::Folds { folds } => Split::folds(dealer, *folds, VALIDATION_SHARE, seed),
+        SplitSource::Repeated { each, repeats } => {
+            let further = (1..*repeats as u64).map(|repeat| stream(seed, "repeat", "", repeat).next_u64());
+            let drawn = [seed].into_iter().chain(further).map(|seed| drawn_splits(study, dealer, groups, each, seed));
+            Ok(drawn.collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        SplitSource::Column(_) => unreachable!("a given split is read, and cannot be repeated"),
+    }
+}
+
+fn drawn_split(study: &Study, dealer: &Dealer, groups: &Categories, shares: Shares, seed: u64) -> Result<Split, Fault> {
+    let draw = |shares| Split::draw(dealer, shares, seed);
     let has_intervals =
         |split: &Split| Categories::of(split.rows(Part::Test).iter().map(|&row| groups.codes[row])).count >= MIN_GROUPS;
     let split = draw(shares)?;

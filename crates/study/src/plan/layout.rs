@@ -1,6 +1,7 @@
 //! The plan: which rows, folds, tasks and inputs a study has.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use data::Categories;
 use results::store::{Unit, UnitKey, ValidationScore};
@@ -43,7 +44,7 @@ pub(crate) struct Plan {
     /// How many test rows of all folds equal a training row in every layer, or as pairs share a row with one.
     #[serde(default)]
     pub repeated_test_rows: usize,
-    /// There is a single fold without cross-validation.
+    /// These are the folds of each repeat in turn. A repeat has a single fold without cross-validation.
     pub folds: Vec<Fold>,
     /// Whether validation rows were drawn from the training side of a given split. The first release's plans lack it.
     #[serde(default)]
@@ -101,21 +102,45 @@ impl Plan {
         ValidationScore::best(of_layers.map(|results| results.sets[0].validation(results.chosen())))
     }
 
+    /// The folds of each repeat of the split.
+    pub fn repeats(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        let repeats = self.settings.data.split.repeats();
+        let folds = self.folds.len() / repeats;
+        (0..repeats).map(move |repeat| repeat * folds..(repeat + 1) * folds)
+    }
+
+    /// The folds of the first `count` repeats.
+    pub fn first_repeats(&self, count: usize) -> Range<usize> {
+        0..count * (self.folds.len() / self.repeats().len())
+    }
+
+    /// The test rows of some `folds`, one fold after another.
+    pub fn test_rows(&self, folds: Range<usize>) -> Vec<usize> {
+        self.folds[folds].iter().flat_map(|fold| fold.test.iter().copied()).collect()
+    }
+
+    /// The fewest groups with a label in `task` that any repeat tests on. Intervals need enough in each.
+    pub fn fewest_test_groups(&self, task: &Task) -> usize {
+        let in_repeat =
+            |folds| Categories::of(task.labelled(&self.test_rows(folds)).map(|(row, _)| self.groups.codes[row])).count;
+        self.repeats().map(in_repeat).min().unwrap_or(0)
+    }
+
     /// The group of each test row that has a label in `task`, fold after fold.
     pub fn test_groups(&self, task: &Task) -> Categories {
         let labelled = self.folds.iter().flat_map(|fold| task.labelled(&fold.test));
         Categories::of(labelled.map(|(row, _)| self.groups.codes[row]))
     }
 
-    /// Whether the test rows of all folds together have every class of `task`.
+    /// Whether the test rows of some repeat, all its folds together, have every class of `task`.
     pub fn tests_every_class(&self, task: &Task) -> bool {
-        let rows: Vec<usize> = self.folds.iter().flat_map(|fold| fold.test.iter().copied()).collect();
-        task.classes_where(&rows, |count| count == 0).is_empty()
+        self.repeats().any(|folds| task.has_every_class(&self.test_rows(folds)))
     }
 
-    /// How many test rows of all folds have the first of a task's two classes.
+    /// The fewest test rows with the first of a task's two classes that any repeat has.
     pub fn test_negatives(&self, task: &Task) -> usize {
-        self.folds.iter().flat_map(|fold| task.labelled(&fold.test)).filter(|&(_, label)| label == 0).count()
+        let in_repeat = |folds| task.labelled(&self.test_rows(folds)).filter(|&(_, label)| label == 0).count();
+        self.repeats().map(in_repeat).min().unwrap_or(0)
     }
 
     /// The tokens of each of `rows`, if a probe reads them.

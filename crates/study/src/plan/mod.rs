@@ -25,6 +25,7 @@ mod replies;
 mod resident;
 mod saved;
 mod sharing;
+mod sides;
 mod source;
 mod tag_cells;
 mod task;

@@ -1,7 +1,7 @@
 //! One task's labels: the real ones and their controls.
 
 use analysis::{LabelSpace, TagSets, Values};
-use data::{Categories, Classes, Column, Fault, Label, Numbers, Part, Scheme, Shuffler, Table, Tags};
+use data::{Categories, Classes, Column, Fault, Label, Numbers, Scheme, Shuffler, Table, Tags};
 use data::{control_task, listed, seen_share, stream, suggestion};
 use rayon::prelude::*;
 use results::manifest::{Permutation, TypeRole};
@@ -9,7 +9,7 @@ use results::tables::{LabelKind, PrimaryScore, Target};
 use serde::{Deserialize, Serialize};
 
 use super::edition::classes_in;
-use super::{Fold, multilabel, type_role};
+use super::{Fold, multilabel, sides, type_role};
 use crate::settings::{self, Cell, List, Permute, TargetKind};
 use crate::{Error, Study};
 
@@ -306,6 +306,10 @@ impl Task {
             .collect()
     }
 
+    pub fn has_every_class(&self, rows: &[usize]) -> bool {
+        self.classes_where(rows, |count| count == 0).is_empty()
+    }
+
     fn add_control_tasks(&mut self, study: &Study, types: &Categories, folds: &[Fold]) {
         let draw = |seed| {
             let mut random = stream(study.settings.seed, "control task", &self.name, seed);
@@ -325,12 +329,8 @@ impl Task {
 
     fn add_permutations(&mut self, study: &Study, shared: &Shared) -> Result<(), Error> {
         let (real, Shared { groups, folds, .. }) = (self.real(), shared);
-        let sides = &match folds {
-            [lone] => Categories::of(&lone.split.parts),
-            _ => Categories::of(
-                (0..real.len()).map(|row| folds.iter().position(|fold| fold.split.parts[row] == Part::Test)),
-            ),
-        };
+        let repeats = Vec::from_iter(folds.chunks(folds.len() / study.settings.data.split.repeats()));
+        let sides = &sides::of(repeats[0]);
         let scheme = match study.settings.controls.permute {
             Permute::Auto => match Shuffler::best_scheme(real, groups, sides) {
                 Scheme::Rotate if study.is_first_edition() => Scheme::Within,
@@ -355,6 +355,8 @@ impl Task {
                 _ => "no fold has several labels, so shuffling within folds changes nothing; use fewer folds",
             }));
         }
+        let (shuffler, kept) =
+            sides::keep_further(shuffler, &repeats, |sides| Shuffler::new(scheme, real, groups, sides));
         let draw = |seed| {
             let labels = shuffler.draw(&mut stream(study.settings.seed, "permutation", &self.name, seed));
             LabelSet { kind: LabelKind::Permuted, seed, labels }
@@ -367,6 +369,7 @@ impl Task {
             scheme,
             share_changed: changed as f64 / (sets.len() * labelled) as f64,
             respects_groups: scheme != Scheme::Rows || labelled_groups.count == labelled,
+            repeats: (repeats.len() > 1).then_some(kept),
         });
         self.label_sets.extend(sets);
         Ok(())

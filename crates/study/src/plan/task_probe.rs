@@ -44,6 +44,8 @@ pub(crate) struct TaskProbe<'a> {
     pub listed: &'a Grid,
     /// So many of the first label sets are matched: they are fitted at the setting that the real labels choose.
     pub matched: usize,
+    /// The first edition kept a copy for each seed of a fit that no seed changes.
+    keeps_copies: bool,
 }
 
 impl<'a> TaskProbe<'a> {
@@ -55,12 +57,25 @@ impl<'a> TaskProbe<'a> {
             Some(LabelKind::Permuted) => sets.min(1 + MATCHED_PERMUTATIONS),
             _ => controls,
         };
-        Self { task, probe, grid: &grids.choices, fitted: &grids.fitted, listed: &grids.listed, matched }
+        Self {
+            task,
+            probe,
+            grid: &grids.choices,
+            fitted: &grids.fitted,
+            listed: &grids.listed,
+            matched,
+            keeps_copies: edition == 0,
+        }
     }
 
     /// One label set, with every setting.
     pub fn target(self, set: usize) -> Target<'a> {
         Target { labels: &self.task.label_sets[set].labels, space: &self.task.space, grid: self.fitted }
+    }
+
+    /// How many fits a label set has at one of the fitted grid's settings.
+    pub fn seeds_at(self, setting: &Setting) -> usize {
+        if self.keeps_copies || setting.is_seeded(&self.task.space) { self.fitted.seeds } else { 1 }
     }
 
     /// The seed that a setting's fit at `place` was trained from.

@@ -5,7 +5,7 @@ use std::path::Path;
 use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
 use results::tables::{
     ClassRow, ComparisonRow, ConfusionRow, EpisodeRow, FewShotRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow,
-    TEST_DATASET, TransferRow,
+    RepeatRow, TEST_DATASET, TransferRow,
 };
 use results::{TableWriter, Warning, WarningKind};
 
@@ -19,6 +19,7 @@ pub(crate) struct HeldOutTables {
     pub metrics: TableWriter<MetricRow>,
     pub comparisons: TableWriter<ComparisonRow>,
     pub reliability: TableWriter<ReliabilityRow>,
+    pub repeats: TableWriter<RepeatRow>,
     pub monitor: TableWriter<MonitorRow>,
     pub episodes: TableWriter<EpisodeRow>,
     pub few_shot: TableWriter<FewShotRow>,
@@ -34,6 +35,7 @@ impl HeldOutTables {
             metrics: TableWriter::new(folder)?,
             comparisons: TableWriter::new(folder)?,
             reliability: TableWriter::new(folder)?,
+            repeats: TableWriter::new(folder)?,
             monitor: TableWriter::new(folder)?,
             episodes: TableWriter::new(folder)?,
             few_shot: TableWriter::new(folder)?,
@@ -135,7 +137,7 @@ pub(super) fn add_bins(plan: &Plan, line: &SummaryLine, writer: &mut TableWriter
 }
 
 /// Whether a figure gives each class an equal say, and so means something else when one has no rows.
-fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
+pub(super) fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
     metric.needs_every_class() || prevalence == Prevalence::Balanced
 }
 

@@ -1,12 +1,15 @@
 //! `episodes.csv` and `few_shot.csv`
 
-use analysis::{EpisodeScores, Figures, Measurement, Metric, Predictions, Prevalence, standard_deviation};
+use std::ops::Range;
+
+use analysis::{EpisodeScores, Figures, Jackknife, Measurement, Metric, Predictions, Prevalence, standard_deviation};
 use results::store::EpisodeFit;
 use results::tables::{EpisodeRow, FewShotRow, Status};
 
 use super::breakdown::metrics;
 use super::evidence::HeldOutTables;
 use super::line::SummaryLine;
+use super::repeats;
 use crate::plan::Plan;
 use crate::unit::{convert, episodes};
 
@@ -63,14 +66,23 @@ fn pooled_scores(plan: &Plan, line: &SummaryLine, place: usize) -> EpisodeScores
     let task = line.task_probe.task;
     let groups = plan.test_groups(task);
     let jackknife = episodes::jackknife(plan, &groups);
-    let estimate = |episode: usize| {
+    let in_folds = |episode: usize, line: &SummaryLine, jackknife: &Jackknife| {
         let mut seeds = vec![Predictions::default(); line.task_probe.fitted.seeds];
         for (fold, unit) in line.folds.iter().zip(&line.units) {
             for (seed, &more) in seeds.iter_mut().zip(&fold.episodes[place].episodes[episode].predictions) {
                 seed.extend(&unit.blobs.predictions(more));
             }
         }
-        episodes::estimate(plan, task, &jackknife, &seeds)
+        episodes::estimate(plan, task, jackknife, &seeds)
+    };
+    let repeats = repeats::of_test_rows(plan, task, &jackknife);
+    let estimate = |episode: usize| {
+        let Some(repeats) = &repeats else { return in_folds(episode, line, &jackknife) };
+        let in_repeat = |(folds, jackknife): (Range<usize>, &Jackknife)| {
+            let estimates = in_folds(episode, &line.of_folds(folds.clone()), jackknife);
+            repeats::defined(plan, line, folds, estimates)
+        };
+        repeats.averaged(&Vec::from_iter(plan.repeats().zip(repeats.jackknives()).map(in_repeat)))
     };
     EpisodeScores::new(&Vec::from_iter((0..line.folds[0].episodes[place].episodes.len()).map(estimate)))
 }

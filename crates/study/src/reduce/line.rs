@@ -1,9 +1,11 @@
 //! One task and probe on one input, with its folds pooled: a row of the summary.
 
+use std::ops::Range;
+
 use analysis::{Bin, ClassScores, Confusion, Figures, Measurement, Metric, Predictions, Prevalence};
 use results::manifest::PER_FOLD;
 use results::store::{BlobBuffer, TaskProbeResults, TestResults, Unit, ValidationScore};
-use results::tables::{LabelKind, Status};
+use results::tables::{LabelKind, RepeatRow, Status};
 
 use crate::plan::{Input, Plan, TaskProbe};
 use crate::settings::TestMode;
@@ -50,6 +52,8 @@ pub(super) struct SummaryLine<'a> {
     pub tested: Option<TestFigures>,
     pub comparisons: Vec<Comparison>,
     pub bins: Vec<Bin>,
+    /// Its rows of `repeats.csv`.
+    pub repeats: Vec<RepeatRow>,
     /// Only the selected line has the scores of each class or tag, and confusions.
     pub by_class: Vec<ClassScores>,
     pub confusions: Vec<Confusion>,
@@ -62,21 +66,9 @@ pub(super) struct SummaryLine<'a> {
 impl<'a> SummaryLine<'a> {
     /// The layers, the line of the folds' choices if they differ, the baselines, and their lines for those choices.
     pub fn all(plan: &'a Plan, units: &'a [Unit], position: usize, task_probe: TaskProbe<'a>) -> Vec<Self> {
-        let line = |input, units: Vec<&'a Unit>| Self {
-            task_probe,
-            input,
-            pooled_baseline: None,
-            folds: units.iter().map(|unit| &unit.task_probes[position]).collect(),
-            units,
-            selected: false,
-            is_shown: false,
-            tested: None,
-            comparisons: Vec::new(),
-            bins: Vec::new(),
-            by_class: Vec::new(),
-            confusions: Vec::new(),
-            transferred: Vec::new(),
-            by_output: Vec::new(),
+        let line = |input, units: Vec<&'a Unit>| {
+            let folds = units.iter().map(|unit| &unit.task_probes[position]).collect();
+            Self::unmeasured(task_probe, input, units, folds)
         };
         let by_input: Vec<&[Unit]> = units.chunks(plan.folds.len()).collect();
         let mut lines: Vec<Self> =
@@ -101,6 +93,57 @@ impl<'a> SummaryLine<'a> {
             line.is_shown = plan.settings.evaluate.test != TestMode::Selected || line.selected || line.is_baseline();
         }
         lines
+    }
+
+    fn unmeasured(
+        task_probe: TaskProbe<'a>,
+        input: Option<&'a Input>,
+        units: Vec<&'a Unit>,
+        folds: Vec<&'a TaskProbeResults>,
+    ) -> Self {
+        Self {
+            task_probe,
+            input,
+            pooled_baseline: None,
+            folds,
+            units,
+            selected: false,
+            is_shown: false,
+            tested: None,
+            comparisons: Vec::new(),
+            bins: Vec::new(),
+            repeats: Vec::new(),
+            by_class: Vec::new(),
+            confusions: Vec::new(),
+            transferred: Vec::new(),
+            by_output: Vec::new(),
+        }
+    }
+
+    /// What some of its `folds` predicted, without any figures.
+    pub fn of_folds(&self, folds: Range<usize>) -> Self {
+        let units = self.units[folds.clone()].to_vec();
+        Self {
+            is_shown: self.is_shown,
+            pooled_baseline: self.pooled_baseline.clone(),
+            ..Self::unmeasured(self.task_probe, self.input, units, self.folds[folds].to_vec())
+        }
+    }
+
+    /// The folds on which permutations are like the real labels. Only some of a split's repeats may be.
+    pub fn permuted_folds(&self, plan: &Plan) -> Self {
+        let repeats = self.task_probe.task.permutation.and_then(|permutation| permutation.repeats);
+        self.of_folds(plan.first_repeats(repeats.unwrap_or(1)))
+    }
+
+    /// How many seeds of its choice a fold has.
+    pub fn seeds_in(&self, fold: usize) -> usize {
+        self.folds[fold].sets[0].outcomes[self.folds[fold].chosen()].len()
+    }
+
+    /// The most seeds of any fold. A fit that no seed changes stands for them all.
+    pub fn seeds(&self) -> usize {
+        (0..self.folds.len()).map(|fold| self.seeds_in(fold)).max().unwrap_or(1)
     }
 
     pub fn name(&self) -> &str {
@@ -145,9 +188,12 @@ impl<'a> SummaryLine<'a> {
     /// Each seed's predictions of all folds' test rows, if there are any to show.
     pub fn predictions(&self) -> Option<Vec<Predictions>> {
         self.tested_folds().next().filter(|_| self.is_shown)?;
-        let mut seeds = vec![Predictions::default(); self.task_probe.grid.seeds];
+        let mut seeds = vec![Predictions::default(); self.seeds()];
         for (tested, blobs) in self.tested_with_blobs() {
-            seeds.iter_mut().zip(&tested.real).for_each(|(seed, &more)| seed.extend(&blobs.predictions(more)));
+            seeds
+                .iter_mut()
+                .zip(tested.real.iter().cycle())
+                .for_each(|(seed, &more)| seed.extend(&blobs.predictions(more)));
         }
         Some(seeds)
     }

@@ -6,16 +6,16 @@
 use std::collections::HashMap;
 
 use analysis::{
-    Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence,
+    Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence, Repeats,
     widen_for_folds,
 };
 use data::{Categories, stream};
 use rayon::prelude::*;
 use results::store::Unit;
-use results::tables::TEST_DATASET;
+use results::tables::{RepeatRow, TEST_DATASET};
 
-use super::comparisons;
 use super::line::{LineIndex, SummaryLine, TestFigures};
+use super::{comparisons, repeats};
 use crate::plan::Plan;
 
 /// For each `[[probe]]`, the lines of one task. At most `at_once` have their predictions in memory.
@@ -51,6 +51,7 @@ fn by_depth(plan: &Plan, probes: &[Vec<SummaryLine>]) -> Vec<LineIndex> {
 fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {
     let groups = plan.test_groups(&plan.tasks[task]);
     let jackknife = jackknife(plan, &groups);
+    let repeats = repeats::of_test_rows(plan, &plan.tasks[task], &jackknife);
     let order = by_depth(plan, probes);
     let batches: Vec<&[LineIndex]> = order.chunks(at_once).collect();
     let batch_of: HashMap<LineIndex, usize> =
@@ -71,14 +72,18 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
 
     let mut kept = HashMap::<LineIndex, Figures<Estimate>>::new();
     for (batch, (indices, due)) in batches.into_iter().zip(due).enumerate() {
-        let measured: Vec<_> = indices.par_iter().map(|at| measure(&probes[at.probe][at.line], &jackknife)).collect();
+        let measured: Vec<_> = indices
+            .par_iter()
+            .map(|at| measure(plan, &probes[at.probe][at.line], &jackknife, repeats.as_ref()))
+            .collect();
         for (&at, measured) in indices.iter().zip(measured) {
-            let Some(Measured { tested, bins, by_class, confusions, estimates, by_output }) = measured else {
+            let Some(Measured { tested, bins, by_class, confusions, estimates, by_output, repeats }) = measured else {
                 continue;
             };
             let line = &mut probes[at.probe][at.line];
             line.tested = Some(tested);
             line.bins = bins;
+            line.repeats = repeats;
             line.by_class = by_class;
             line.confusions = confusions;
             line.by_output.push((TEST_DATASET.into(), by_output));
@@ -104,24 +109,39 @@ struct Measured {
     /// Comparisons between lines need these estimates.
     estimates: Figures<Estimate>,
     by_output: Vec<Figures<Measurement>>,
+    repeats: Vec<RepeatRow>,
 }
 
-/// `None` unless the line has usable predictions to show.
-fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<Measured> {
+/// `None` unless the line has usable predictions to show. There are `repeats` if the split has several.
+fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Option<&Repeats>) -> Option<Measured> {
     let task = line.task_probe.task;
     let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;
-    let estimate = |evaluation: &Evaluation| {
-        let mut estimates = jackknife.estimate(evaluation);
+    let widened = |mut estimates: Figures<Estimate>| {
         if line.folds.len() > 1 {
             widen_for_folds(&mut estimates);
         }
         estimates
     };
-    let mut estimates = estimate(&evaluation);
+    let bins = evaluation.bins();
+    let by_class = if line.selected { evaluation.by_class() } else { Vec::new() };
+    let confusions = if line.selected { evaluation.confusions() } else { Vec::new() };
+    let of_output = |estimates| measurements(&widened(estimates));
+    let (estimates, by_output) = match repeats {
+        Some(repeats) => {
+            let (estimates, by_output) = repeats::estimates(plan, line, repeats);
+            (estimates, by_output.into_iter().map(of_output).collect())
+        }
+        None => {
+            let estimates = jackknife.estimate(&evaluation);
+            (estimates, evaluation.into_outputs().iter().map(|output| of_output(jackknife.estimate(output))).collect())
+        }
+    };
+    let mut estimates = widened(estimates);
     let primary_metric = task.space.metrics()[0];
     let selectivity = line.control_credit().and_then(|credit| {
         let credit: Vec<f64> = credit.into_iter().map(f64::from).collect();
-        let controls = jackknife.mean(&credit, primary_metric.scale());
+        let scale = primary_metric.scale();
+        let controls = repeats.map_or_else(|| jackknife.mean(&credit, scale), |repeats| repeats.mean(&credit, scale));
         let scores = line.scores(task.control_kind());
         Some(estimates.get(&(primary_metric, Prevalence::Natural))?.selectivity(&controls, &scores))
     });
@@ -133,11 +153,7 @@ fn measure(line: &SummaryLine, jackknife: &Jackknife) -> Option<Measured> {
     let auroc_selectivity = auroc.and_then(|auroc| auroc.lead_over(&line.control_aurocs()));
     let tested = TestFigures { figures: measurements(&estimates), selectivity, auroc_selectivity };
     estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
-    let bins = evaluation.bins();
-    let by_class = if line.selected { evaluation.by_class() } else { Vec::new() };
-    let confusions = if line.selected { evaluation.confusions() } else { Vec::new() };
-    let by_output = evaluation.into_outputs().iter().map(|output| measurements(&estimate(output))).collect();
-    Some(Measured { tested, bins, by_class, confusions, estimates, by_output })
+    Some(Measured { tested, bins, by_class, confusions, estimates, by_output, repeats: repeats::rows(plan, line) })
 }
 
 fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {

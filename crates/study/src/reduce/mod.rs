@@ -9,6 +9,7 @@ mod few_shot;
 mod line;
 mod measure;
 mod monitor;
+mod repeats;
 mod summary;
 
 use rayon::prelude::*;
@@ -45,6 +46,7 @@ pub(crate) fn tables(
                     evidence::add_metrics(plan, task, line, &mut writers.metrics);
                     evidence::add_bins(plan, line, &mut writers.reliability);
                     breakdown::add_transfers(plan, task, line, &mut writers.transfers);
+                    line.repeats.iter().for_each(|row| writers.repeats.push(row));
                     breakdown::add_outputs(line, &mut writers.outputs);
                     few_shot::add(plan, line, writers);
                     classes::add(plan, line, writers);

@@ -76,7 +76,8 @@ struct Dataset<'a> {
 
 /// Adds the rows of one line, and returns a warning for each set on which the selected layer's threshold fails.
 ///
-/// They are about the fit that is saved under the line's id. Only the test rows of later folds go to those folds' fits.
+/// They are about the fit that is saved under the line's id. Only the test rows of later folds go to those folds' fits,
+/// and later repeats of the split play no part.
 pub(super) fn add(plan: &Plan, task: usize, line: &SummaryLine, writer: &mut TableWriter<MonitorRow>) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let Some(thresholds) = line.folds[0].thresholds.as_ref().filter(|_| line.is_shown) else { return warnings };
@@ -213,10 +214,16 @@ fn datasets<'a>(plan: &'a Plan, task: usize, line: &SummaryLine, thresholds: &Th
         let judged = first.judge_benign(&plan.benign_rows(task, &plan.folds[0]), None);
         datasets.push(Dataset { name: VALIDATION_DATASET, judged, is_benign: true });
     }
-    let tested = plan.folds.iter().zip(&line.folds).zip(&line.units).filter_map(|((fold, results), unit)| {
-        let saved = Saved { thresholds: results.thresholds.as_ref()?, blobs: &unit.blobs };
-        saved.judge(&plan.monitored_test(task, fold), saved.thresholds.on_test, results.tested.as_ref()?.real.first())
-    });
+    let tested = plan.folds[plan.first_repeats(1)].iter().zip(&line.folds).zip(&line.units).filter_map(
+        |((fold, results), unit)| {
+            let saved = Saved { thresholds: results.thresholds.as_ref()?, blobs: &unit.blobs };
+            saved.judge(
+                &plan.monitored_test(task, fold),
+                saved.thresholds.on_test,
+                results.tested.as_ref()?.real.first(),
+            )
+        },
+    );
     datasets.push(Dataset { name: TEST_DATASET, judged: tested.reduce(Judged::joined), is_benign: false });
 
     for (index, (set, seeds)) in plan.transfers.iter().zip(&line.folds[0].transferred).enumerate() {

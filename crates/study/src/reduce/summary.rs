@@ -2,9 +2,11 @@
 
 use analysis::{MIN_CLASS_GROUPS, MIN_GROUPS, MIN_NEGATIVES, MIN_PERMUTATIONS, Measurement, Metric, Prevalence};
 use analysis::{mean, p_value, standard_deviation};
+use data::Categories;
 use results::tables::{Added, LabelKind, Metrics, Note, Notes, SummaryRow};
 
 use super::line::SummaryLine;
+use super::repeats;
 use crate::plan::{Plan, Task};
 use crate::settings::TestMode;
 
@@ -12,7 +14,8 @@ use crate::settings::TestMode;
 pub(super) fn rows(plan: &Plan, lines: &[SummaryLine]) -> Vec<SummaryRow> {
     let lowest = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a.min(b)).collect();
     let layers = lines.iter().filter(|line| !line.is_baseline());
-    let best_permuted = layers.map(SummaryLine::permuted_losses).reduce(lowest).unwrap_or_default();
+    let best_permuted =
+        layers.map(|line| line.permuted_folds(plan).permuted_losses()).reduce(lowest).unwrap_or_default();
     lines.iter().map(|line| row(plan, line, &best_permuted)).collect()
 }
 
@@ -45,15 +48,22 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         if controls.len() == 1 {
             remarks.push("one control has no spread, so selectivity has no interval".into());
         }
-        remarks.extend(explain_gaps(plan, task, groups.count, has_every_class, &figure));
+        remarks.extend(explain_gaps(plan, task, plan.fewest_test_groups(task), has_every_class, &figure));
         remarks.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
         remarks.extend(plan.unscored_tags(task));
     }
-    let [p_value, p_adjusted] = p_values(line, best_permuted, &mut remarks);
+    let [p_value, p_adjusted] = p_values(&line.permuted_folds(plan), best_permuted, &mut remarks);
+    let repeats = plan.repeats().len();
+    if let Some(kept) = p_value.and(task.permutation).and_then(|found| found.repeats).filter(|&kept| kept < repeats) {
+        remarks.push(format!("p rests on the first {kept} of the {repeats} repeats"));
+    }
     let p_floor = p_value.map(|_| 1.0 / (1 + best_permuted.len()) as f64);
     if p_value.is_some() && p_value == p_floor {
         remarks.push(format!("p is at its floor: none of the {} permutations did as well", best_permuted.len()));
     }
+    let tested_rows = || Categories::of(task.labelled(&plan.test_rows(0..plan.folds.len()))).count;
+    let fits: usize = (0..line.folds.len()).map(|fold| line.seeds_in(fold)).sum();
+    let first_fit_score = || line.of_folds(0..1).predictions()?[0].score(&task.space)?.primary;
 
     SummaryRow {
         id: line.fit_id(plan, 0),
@@ -68,7 +78,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         val: task.primary_score(line.validation(0).and_then(|score| score.primary)),
         val_loss: line.validation(0).map(|score| score.loss),
         val_control: task.primary_score(val_controls.and_then(|scores| mean(&scores))),
-        n_test: tested.map(|_| groups.codes.len()),
+        n_test: tested.map(|_| if repeats > 1 { tested_rows() } else { groups.codes.len() }),
         n_test_groups: tested.map(|_| groups.count),
         control_kind: task.control_kind(),
         control: task.primary_score(mean(&controls)),
@@ -86,6 +96,9 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         control_auroc: Added(figure(Metric::Auroc).and_then(|_| mean(&line.control_aurocs()))),
         auroc_selectivity: Added(figure(Metric::Auroc).and(tested).and_then(|tested| tested.auroc_selectivity)),
         q_value: Added(None),
+        deviations: repeats::deviations(&line.repeats),
+        n_fits: Added(Some(fits)),
+        first_fit_score: Added(tested.filter(|_| fits > 1).and_then(|_| first_fit_score())),
         fold_layers: Added(line.input.is_none().then(|| {
             line.units.iter().map(|unit| plan.inputs[unit.input].name.as_str()).collect::<Vec<_>>().join(", ")
         })),

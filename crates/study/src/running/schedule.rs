@@ -103,8 +103,9 @@ impl Load {
                 load.fitting += copies as u64 * cost(task_probe.target(0), setting, rows, input.cost_width());
             };
             let grid = task_probe.fitted;
-            let copies =
-                Vec::from_iter(grid.settings.iter().map(|setting| task_probe.expected_sets(setting) * grid.seeds));
+            let copies = Vec::from_iter(
+                grid.settings.iter().map(|setting| task_probe.expected_sets(setting) * task_probe.seeds_at(setting)),
+            );
             for rows in subsets.map(|subset| &subset.rows).chain([&fold.train]) {
                 let rows = plan.rows_read(task_probe, rows);
                 for (setting, &copies) in copies.iter().enumerate() {

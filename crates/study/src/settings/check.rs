@@ -64,7 +64,11 @@ fn check_data(settings: &Settings) -> Result<(), InvalidKey> {
             "lists a joined layer; list its parts",
         )?;
     }
-    match settings.data.split {
+    check_split(settings, &settings.data.split)
+}
+
+fn check_split(settings: &Settings, split: &SplitSource) -> Result<(), InvalidKey> {
+    match *split {
         SplitSource::Drawn(Shares { train, val, test }) => {
             let may_skip_test = settings.evaluate.test == TestMode::None && test == 0.0;
             let is_valid =
@@ -77,6 +81,11 @@ fn check_data(settings: &Settings) -> Result<(), InvalidKey> {
         }
         SplitSource::Folds { folds } => each_in("data.split.folds", &[folds], ranges::FOLDS),
         SplitSource::Column(_) => Ok(()),
+        SplitSource::Repeated { ref each, repeats } => {
+            check_split(settings, each)?;
+            let folds = if let SplitSource::Folds { folds } = **each { folds } else { 1 };
+            each_in("data.split.repeats", &[repeats], *ranges::SPLITS.start()..=ranges::SPLITS.end() / folds)
+        }
     }
 }
 

@@ -83,7 +83,22 @@ impl<'de> Deserialize<'de> for Cells {
 pub(crate) enum SplitSource {
     Column(String),
     Drawn(Shares),
-    Folds { folds: usize },
+    Folds {
+        folds: usize,
+    },
+    /// Shares or folds that are drawn more than once.
+    Repeated {
+        #[serde(flatten)]
+        each: Box<Self>,
+        repeats: usize,
+    },
+}
+
+impl SplitSource {
+    /// How often the split is drawn.
+    pub fn repeats(&self) -> usize {
+        if let Self::Repeated { repeats, .. } = self { *repeats } else { 1 }
+    }
 }
 
 impl JsonSchema for SplitSource {
@@ -95,15 +110,22 @@ impl JsonSchema for SplitSource {
         let share = json_schema!({ "type": "number", "minimum": 0, "maximum": 1 });
         let folds =
             json_schema!({ "type": "integer", "minimum": ranges::FOLDS.start(), "maximum": ranges::FOLDS.end() });
+        let repeats =
+            json_schema!({ "type": "integer", "minimum": ranges::SPLITS.start(), "maximum": ranges::SPLITS.end() });
         json_schema!({ "anyOf": [
             { "type": "string" },
             {
                 "type": "object",
                 "additionalProperties": false,
                 "required": ["train", "val", "test"],
-                "properties": { "train": share, "val": share, "test": share },
+                "properties": { "train": share, "val": share, "test": share, "repeats": repeats },
             },
-            { "type": "object", "additionalProperties": false, "required": ["folds"], "properties": { "folds": folds } },
+            {
+                "type": "object",
+                "additionalProperties": false,
+                "minProperties": 1,
+                "properties": { "folds": folds, "repeats": repeats },
+            },
         ] })
     }
 }
@@ -116,7 +138,8 @@ impl Default for SplitSource {
 
 impl<'de> Deserialize<'de> for SplitSource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        const FORMS: &str = "a column name, shares such as { train = 0.7, val = 0.15, test = 0.15 }, or { folds = 5 }";
+        const FORMS: &str =
+            "a column name, shares such as { train = 0.7, val = 0.15, test = 0.15 }, { folds = 5 } or { repeats = 5 }";
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Keys {
@@ -124,6 +147,7 @@ impl<'de> Deserialize<'de> for SplitSource {
             val: Option<f64>,
             test: Option<f64>,
             folds: Option<usize>,
+            repeats: Option<usize>,
         }
         struct Visitor;
         impl<'de> de::Visitor<'de> for Visitor {
@@ -138,17 +162,22 @@ impl<'de> Deserialize<'de> for SplitSource {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<SplitSource, A::Error> {
-                let Keys { train, val, test, folds } = Keys::deserialize(MapAccessDeserializer::new(map))?;
-                match (train, val, test, folds) {
+                let Keys { train, val, test, folds, repeats } = Keys::deserialize(MapAccessDeserializer::new(map))?;
+                let each = match (train, val, test, folds) {
                     (Some(train), Some(val), Some(test), None) => Ok(SplitSource::Drawn(Shares { train, val, test })),
                     (None, None, None, Some(folds)) => Ok(SplitSource::Folds { folds }),
+                    (None, None, None, None) if repeats.is_some() => Ok(SplitSource::default()),
                     (.., None) => {
                         let shares = [("train", train), ("val", val), ("test", test)];
                         let lacking = shares.iter().find(|(_, share)| share.is_none()).map_or("", |(name, _)| name);
                         Err(de::Error::custom(format!("the share of {lacking:?} is missing; expected {FORMS}")))
                     }
                     _ => Err(de::Error::custom(format!("has both folds and shares; expected {FORMS}"))),
-                }
+                }?;
+                Ok(match repeats {
+                    None | Some(1) => each,
+                    Some(repeats) => SplitSource::Repeated { each: Box::new(each), repeats },
+                })
             }
         }
         deserializer.deserialize_any(Visitor)

@@ -116,7 +116,7 @@ pub(crate) struct Data {
     pub combine: Option<List<Combine>>,
     /// The column of documents, templates or speakers. No group is on two sides of the split.
     pub group: Option<String>,
-    /// A column of train, val and test; shares to draw by group; or folds.
+    /// A column of train, val and test; shares to draw by group; or folds. `repeats` draws either again.
     #[serde(default)]
     pub split: SplitSource,
     /// The column whose values a drawn split shares out evenly. By default, the first task's label.

@@ -7,6 +7,8 @@ use std::ops::RangeInclusive;
 pub(super) use probe_core::spec::rules::{RESAMPLES, UNITS, within};
 
 pub(super) const FOLDS: RangeInclusive<usize> = 2..=1000;
+/// This bounds the repeats of a split, and those times its folds.
+pub(super) const SPLITS: RangeInclusive<usize> = 1..=1000;
 pub(super) const CONTROLS: RangeInclusive<u64> = 0..=100_000;
 /// A study may also have 0, for no intervals.
 pub(super) const REPLICATES: RangeInclusive<u64> = 100..=100_000;

@@ -93,9 +93,11 @@ impl<'a> Batch<'a> {
         let train = subset.map_or(&plan.folds[self.fold].train, |subset| &subset.rows);
         let tokens = if plan.settings.reads_tokens() { plan.lengths_of(train).iter().sum() } else { 0 };
         let expect = |task_probe: &TaskProbe| {
-            let copies = self.inputs.len() * task_probe.fitted.seeds;
+            let copies = |setting| self.inputs.len() * task_probe.seeds_at(setting);
             let settings = task_probe.fitted.settings.iter();
-            settings.map(|setting| AtomicIsize::new((copies * task_probe.expected_sets(setting)) as isize)).collect()
+            settings
+                .map(|setting| AtomicIsize::new((copies(setting) * task_probe.expected_sets(setting)) as isize))
+                .collect()
         };
         let expected: Vec<Vec<AtomicIsize>> = task_probes.iter().map(expect).collect();
         let report = |position: usize, setting: usize| {

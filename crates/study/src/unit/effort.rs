@@ -93,8 +93,9 @@ fn send_block(
     }
     let blocks = scorer.apply(&candidates, rows, |index, predictions| codes[index].seeds[0].cost(&predictions))?;
     for (code, seeds) in codes.iter_mut().zip(blocks) {
-        for (code, block) in code.seeds.iter_mut().zip(seeds) {
-            code.add(&block);
+        // A fit that no seed changes stands for them all.
+        for (code, block) in code.seeds.iter_mut().zip(seeds.iter().cycle()) {
+            code.add(block);
         }
     }
     Ok(())

@@ -84,7 +84,8 @@ pub(super) fn refit(scorer: &Scorer, task_probes: &[TaskProbe], found: &mut Foun
     let mut all_fits: UnitFits = found.fits.iter().map(blank).collect();
     for (&Chosen { position, set, setting, .. }, fits) in choices.iter().zip(fitted.by_target()) {
         let task_probe = task_probes[position];
-        let seeds: Vec<Fit> = fits.into_iter().skip(task_probe.seed(setting, 0)).take(task_probe.grid.seeds).collect();
+        let count = found.fits[position][set][setting].len();
+        let seeds: Vec<Fit> = fits.into_iter().skip(task_probe.seed(setting, 0)).take(count).collect();
         for (outcome, fit) in found.validated[position][set].outcomes[setting].iter_mut().zip(&seeds) {
             let objective = fit.objective.filter(|_| fit.status != Status::Diverged);
             outcome.final_fit = Some(FinalOutcome { objective, status: convert::status(fit.status) });

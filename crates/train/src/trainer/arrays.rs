@@ -62,6 +62,12 @@ impl<'a> Share<'a> {
         cost(self.labels.at(&self.grid), index / self.grid.seeds, rows, width)
     }
 
+    /// Whether fit number `index` of its grid is a further seed of a setting that no seed changes.
+    fn is_copy(&self, index: usize) -> bool {
+        let seeds = self.grid.seeds;
+        !index.is_multiple_of(seeds) && !self.grid.settings[index / seeds].is_seeded(&self.labels.space)
+    }
+
     /// Fit number `index` of its grid on `layer`, as the caller gets it.
     fn fitted(&self, spec: &ProbeSpec, layer: &FittedLayer, index: usize, fit: Fit) -> FittedProbe {
         let setting = &self.grid.settings[index / self.grid.seeds];
@@ -168,7 +174,9 @@ impl Trainer {
             for (source, (&(index, _), Opened { scaling, .. })) in batch.iter().zip(&opened).enumerate() {
                 let layer = FittedLayer { index, factors: &scaling.factor, centre: scaling.mean[..].into() };
                 for (target, share) in shares.iter().enumerate() {
-                    for (index, fit) in fits.take(source, target).into_iter().enumerate() {
+                    for (index, fit) in
+                        fits.take(source, target).into_iter().enumerate().filter(|(index, _)| !share.is_copy(*index))
+                    {
                         fitted.push((share.places[index / share.grid.seeds], share.fitted(spec, &layer, index, fit)));
                     }
                 }

@@ -95,6 +95,8 @@ impl Search<'_> {
                 for (place, (seeds, &setting)) in
                     found.chunks(targets[target].grid.seeds).zip(&wish.settings).enumerate()
                 {
+                    let seeds =
+                        &seeds[..self.task_probes[wish.position].seeds_at(&targets[target].grid.settings[place])];
                     trail.fits[setting] = seeds.to_vec();
                     if let Watch::Walk(walk) = &watch
                         && let Some(score) = walk.score_of(place, &seeds[0])
