@@ -63,7 +63,8 @@ pub use burn;
 pub use geometry::{Erasure, Finder, Finding, Latent, Method, MethodError};
 pub use probe_core::kinds::*;
 pub use probe_core::{
-    LinearProbes, List, ProbeConfig, ProbeSpec, Probes, Ranking, SequenceProbes, Sequences, Start, Targets, TokenLayers,
+    LinearProbes, List, ProbeConfig, ProbeSpec, Probes, Ranking, SequenceProbes, Sequences, Start, Targets,
+    TokenLayers, TreeMeasure, TreeTargets,
 };
 pub use results::Shard;
 pub use studies::{Results, Study, SummaryRow, merge};

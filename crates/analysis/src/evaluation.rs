@@ -9,6 +9,7 @@ use crate::lanes::Lanes;
 use crate::regression::Regression;
 use crate::tagging::Tagging;
 use crate::tally::ClassOutcome;
+use crate::trees::WordScores;
 use crate::{ClassScores, Confusion, LabelSpace, Metric, Predictions, Prevalence};
 
 /// Something for each metric that is defined.
@@ -38,6 +39,7 @@ enum Seeds {
     Classes(Vec<Classification>),
     Values(Vec<Regression>),
     Tags(Vec<Tagging>),
+    Trees(WordScores),
 }
 
 impl Evaluation {
@@ -51,6 +53,7 @@ impl Evaluation {
             }
             LabelSpace::Values(values) => Seeds::Values(each.map(|seed| Regression::new(values, seed)).collect()),
             LabelSpace::Tags(sets) => Seeds::Tags(each.map(|seed| Tagging::new(sets, seed)).collect()),
+            LabelSpace::Trees(_) => Seeds::Trees(Predictions::words(seeds)),
         };
         Some(Self { metrics, rows, seeds })
     }
@@ -60,12 +63,17 @@ impl Evaluation {
         match space {
             LabelSpace::Classes { .. } => Classification::bytes(rows, space.outputs()),
             LabelSpace::Tags(sets) => Tagging::bytes(rows, sets.count),
+            LabelSpace::Trees(_) => rows * 128,
             LabelSpace::Values(_) => rows * (48 + 40 * space.outputs()),
         }
     }
 
     /// With each row counted once.
     pub fn figures(&self) -> Figures<f64> {
+        if let Some(words) = self.words() {
+            let figure = |metric| Some(((metric, Prevalence::Natural), words.value(metric)?));
+            return Metric::OF_TREES.into_iter().filter_map(figure).collect();
+        }
         let measured = self.measure_each(1, |_| vec![Lanes([1.0]); self.rows], |figures| figures).remove(0);
         measured.into_iter().map(|(key, Lanes([value]))| (key, value)).filter(|(_, value)| value.is_finite()).collect()
     }
@@ -102,6 +110,11 @@ impl Evaluation {
     /// The confusion matrix of the first seed, without its empty cells. Only classes have one.
     pub fn confusions(&self) -> Vec<Confusion> {
         if let Seeds::Classes(seeds) = &self.seeds { seeds[0].confusions() } else { Vec::new() }
+    }
+
+    /// The scores of its words, if it is of trees. Their metrics are ratios of sums, and need no weightings.
+    pub(crate) fn words(&self) -> Option<&WordScores> {
+        if let Seeds::Trees(words) = &self.seeds { Some(words) } else { None }
     }
 
     pub(crate) fn has_tags(&self) -> bool {
@@ -174,6 +187,7 @@ impl Evaluation {
                     );
                 }
             }
+            Seeds::Trees(_) => {}
             Seeds::Tags(seeds) => add(Prevalence::Natural, seeds.iter().map(|seed| seed.measure(weights)).collect()),
             Seeds::Values(seeds) => add(Prevalence::Natural, seeds.iter().map(|seed| seed.measure(weights)).collect()),
         }

@@ -86,6 +86,10 @@ impl<'a> Jackknife<'a> {
 
     /// Every metric that is defined.
     pub fn estimate(&self, evaluation: &Evaluation) -> Figures<Estimate> {
+        if let Some(words) = evaluation.words() {
+            let estimate = |metric| Some(((metric, Prevalence::Natural), self.ratio(&words.terms(metric), metric)?));
+            return Metric::OF_TREES.into_iter().filter_map(estimate).collect();
+        }
         let values = evaluation.figures();
         let weights_of = |block: usize| {
             let first = block * LANES;
@@ -136,6 +140,26 @@ impl<'a> Jackknife<'a> {
         let weighting = self.weighting(&vec![1.0; column.len()]);
         let sample = Sample::new(weighting.size).worth_at_most(weighting.most_trials(value, scale, &shifts));
         Estimate::new(value, scale, sample, shifts)
+    }
+
+    /// The sum of the rows' first `terms` over that of their second, which are weights. `None` if those are all 0.
+    pub(crate) fn ratio(&self, terms: &[[f64; 2]], metric: Metric) -> Option<Estimate> {
+        let weights = Vec::from_iter(terms.iter().map(|&[_, weight]| weight));
+        let total = Some(weights.iter().sum::<f64>()).filter(|&total| total > 0.0)?;
+        let value = terms.iter().map(|[term, _]| term).sum::<f64>() / total;
+        let weighting = self.weighting(&weights);
+        let mut excesses = vec![0.0; self.replicates];
+        for (&replicate, [term, weight]) in self.left_out_by.iter().zip(terms) {
+            excesses[replicate] += (term - value * weight) / total;
+        }
+        let has_interval = weighting.size.group_count >= MIN_GROUPS as f64 && !metric.is_reference();
+        let shifts = excesses.iter().zip(&weighting.left_out).map(|(excess, part)| (-excess / (1.0 - part)) as f32);
+        let shifts = Vec::from_iter(shifts.filter(|_| has_interval));
+        let mut sample = Sample::new(weighting.size);
+        if metric.scale() == Scale::Share {
+            sample = sample.worth_at_most(weighting.most_trials(value, Scale::Share, &shifts));
+        }
+        Some(Estimate::new(value, metric.scale(), sample, shifts))
     }
 
     fn weighting(&self, weights: &[f64]) -> Weighting {

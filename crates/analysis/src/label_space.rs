@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Metric, TagSets};
+use crate::{Metric, TagSets, Trees, WordScore};
 
-/// What a task's labels are drawn from. A label is a class, a row of a table of values, or a set of tags.
+/// What a task's labels are drawn from. A label is a class, a row of a table of values, a set of tags, or a head.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum LabelSpace {
     /// At least two classes.
@@ -18,6 +18,8 @@ pub enum LabelSpace {
     Values(Values),
     /// Any number of tags, each of which is there or not.
     Tags(TagSets),
+    /// The trees of sentences whose words are the rows.
+    Trees(Trees),
 }
 
 /// Rows of values. Probes are fitted to their standardised form, so that any unit suits an `f32` and the optimiser.
@@ -71,6 +73,7 @@ impl LabelSpace {
             Self::Classes { count, .. } => *count,
             Self::Values(values) => values.scales.len(),
             Self::Tags(sets) => sets.count,
+            Self::Trees(_) => WordScore::LEN,
         }
     }
 
@@ -84,6 +87,7 @@ impl LabelSpace {
         match self {
             Self::Classes { count, .. } => Metric::of_classes(*count),
             Self::Tags(_) => &Metric::OF_TAGS,
+            Self::Trees(_) => &Metric::OF_TREES,
             Self::Values(_) => &Metric::OF_VALUES,
         }
     }

@@ -27,6 +27,7 @@ mod tags;
 mod tally;
 mod threshold;
 mod transfer;
+mod trees;
 
 pub use classification::Bin;
 pub use code::OnlineCode;
@@ -50,3 +51,4 @@ pub use tags::{TagSets, predicted_tags, tag_chance};
 pub use tally::{ClassScores, Confusion};
 pub use threshold::{flagged_share, held_rate, in_per_cent, rate_in_groups, rounding_of, threshold};
 pub use transfer::{TransferFailure, TransferOutcome};
+pub use trees::{Band, Breakdown, PairTable, Tree, Trees, WordScore, squared_length};

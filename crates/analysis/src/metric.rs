@@ -55,6 +55,10 @@ metrics! {
     Top5Accuracy = "top5_accuracy", Share;
     AuprcMicro = "auprc_micro", Share;
     F1Micro = "f1_micro", Share;
+    Uuas = "uuas", Share;
+    RootAccuracy = "root_accuracy", Share;
+    ChainUuas = "chain_uuas", Share;
+    Chance = "chance", Share;
 }
 
 impl Metric {
@@ -65,6 +69,14 @@ impl Metric {
     /// The metrics of a multilabel task.
     pub(crate) const OF_TAGS: [Self; 6] =
         [Self::Auprc, Self::Auroc, Self::CrossEntropy, Self::F1Macro, Self::AuprcMicro, Self::F1Micro];
+
+    /// The metrics of trees, of which a probe has either those of distances or those of depths.
+    pub(crate) const OF_TREES: [Self; 5] =
+        [Self::Uuas, Self::RootAccuracy, Self::Spearman, Self::ChainUuas, Self::Chance];
+    /// The metrics of a probe of a tree's distances, the primary first.
+    pub const OF_DISTANCES: [Self; 4] = [Self::Uuas, Self::Spearman, Self::ChainUuas, Self::Chance];
+    /// The metrics of a probe of a tree's depths, the primary first.
+    pub const OF_DEPTHS: [Self; 3] = [Self::RootAccuracy, Self::Spearman, Self::Chance];
 
     /// The metrics of so many `classes`.
     pub(crate) fn of_classes(classes: usize) -> &'static [Self] {
@@ -83,6 +95,11 @@ impl Metric {
     /// Beside a large majority, accuracy has little room to differ.
     pub fn for_contrasts(commonest_share: f64) -> Self {
         if commonest_share > 2.0 / 3.0 { Self::Auroc } else { Self::Accuracy }
+    }
+
+    /// Whether it follows from the labels alone, and is only there for a probe's score to be held against.
+    pub fn is_reference(self) -> bool {
+        matches!(self, Self::ChainUuas | Self::Chance)
     }
 
     /// Whether a lower value is a better one.

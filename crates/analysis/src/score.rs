@@ -1,8 +1,10 @@
 //! A probe's outputs on some rows, and the two figures that every fit needs.
 
 use std::borrow::Cow;
+use std::slice;
 use std::sync::Arc;
 
+use crate::trees::{WordScore, WordScores};
 use crate::{LabelSpace, OutputPart, Outputs, Values};
 
 /// A probe's outputs on rows that have a label.
@@ -64,6 +66,10 @@ impl Predictions {
                 let (hits, loss) = self.judged().fold((0.0, 0.0), add);
                 Score { loss: loss / rows, primary: Some(hits / rows) }
             }
+            LabelSpace::Trees(_) => {
+                let words = Self::words(slice::from_ref(self));
+                Score { loss: words.loss(), primary: words.value(words.primary_metric()) }
+            }
             LabelSpace::Tags(sets) => Score {
                 loss: self.losses_in(space).iter().sum::<f64>() / rows,
                 primary: self.macro_average_precision(sets),
@@ -96,6 +102,7 @@ impl Predictions {
             }
             // Average precision is no mean over rows.
             LabelSpace::Tags(_) => return None,
+            LabelSpace::Trees(_) => Self::words(slice::from_ref(self)).credit()?,
             LabelSpace::Values(values) => {
                 let (count, columns) = (self.labels.len() as f64, values.scales.len() as f64);
                 let mut credit = vec![1.0; self.labels.len()];
@@ -113,6 +120,20 @@ impl Predictions {
                 credit
             }
         })
+    }
+
+    /// How many terms its loss is the mean of: its rows, or for trees its sentences.
+    pub fn terms_of_loss(&self, space: &LabelSpace) -> f64 {
+        match space {
+            LabelSpace::Trees(_) => Self::words(slice::from_ref(self)).sentences(),
+            _ => self.labels.len() as f64,
+        }
+    }
+
+    /// The scores of words that are the outputs of a tree probe's `seeds`.
+    pub(crate) fn words(seeds: &[Self]) -> WordScores {
+        let read = |seed: &Self| seed.rows().map(|(_, outputs)| WordScore::of_outputs(outputs)).collect();
+        WordScores::new(seeds.iter().map(read))
     }
 
     /// Adds the rows of `other`.

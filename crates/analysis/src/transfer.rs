@@ -37,7 +37,7 @@ pub struct TransferOutcome {
 }
 
 impl TransferOutcome {
-    /// `there` and `on_test` give a metric on the transfer set and on the test rows. Values and tags have no `classes`.
+    /// `there` and `on_test` give a metric on the transfer set and on the test rows. Other targets have no `classes`.
     ///
     /// There is no outcome if the probe was not scored there.
     pub fn new(
@@ -51,7 +51,11 @@ impl TransferOutcome {
         let (predicting, chance) = match classes {
             // What chance gives for any other score of tags depends on how common they are.
             _ if has_tags => (ranking, ranking_chance),
-            0 => (Metric::R2, 0.0),
+            0 => match there(Metric::Chance) {
+                Some(chance) if there(Metric::Uuas).is_some() => (Metric::Uuas, chance.value),
+                Some(chance) => (Metric::RootAccuracy, chance.value),
+                None => (Metric::R2, 0.0),
+            },
             _ if there(Metric::BalancedAccuracy).is_some() => (Metric::BalancedAccuracy, 1.0 / classes as f64),
             _ => (Metric::Accuracy, 1.0 / classes as f64),
         };

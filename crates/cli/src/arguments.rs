@@ -179,8 +179,9 @@ struct Inputs {
     /// The column of types (words) that control tasks give random labels to
     #[arg(long = "type", value_name = "COLUMN")]
     types: Option<String>,
-    /// What the labels are; values makes it regression, and multilabel gives a row any number of labels [default: classes]
-    #[arg(long, value_name = "KIND", value_parser = one_of(&Target::ALL, Target::name))]
+    /// What the labels are; values makes it regression, multilabel gives a row any number of labels, and tree
+    /// takes them for the words' heads [default: classes]
+    #[arg(long, value_name = "KIND", value_parser = one_of(&Target::OF_TASKS, Target::name))]
     target: Option<Target>,
     /// Fit one regression to all the --label columns together, in place of a task for each
     #[arg(long)]
@@ -205,7 +206,7 @@ pub(crate) struct Predict {
     #[arg(long, value_name = "FILE")]
     activations: PathBuf,
     /// If the study had a `sequence` column: a table that has it, with a row for each token in the same order. If it
-    /// had `pairs`: a table with those two columns
+    /// had `pairs`: a table with those two columns. For trees: a table of the words with their sentences
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// The CSV table to write, with a row for each row of activations, or for each sequence or pair

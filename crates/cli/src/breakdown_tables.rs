@@ -10,12 +10,15 @@ use crate::terminal::columns;
 
 /// A longer table is left to its file.
 const MAX_ROWS: usize = 40;
-const SHOWN: [(Metric, &str); 7] = [
+const SHOWN: [(Metric, &str); 10] = [
     (Metric::Accuracy, "accuracy"),
     (Metric::Auroc, "AUROC"),
     (Metric::AuprcMicro, "micro AUPRC"),
     (Metric::F1Micro, "micro F1"),
     (Metric::R2, "R²"),
+    (Metric::Uuas, "UUAS"),
+    (Metric::ChainUuas, "chain"),
+    (Metric::RootAccuracy, "root accuracy"),
     (Metric::Spearman, "Spearman"),
     (Metric::Pearson, "Pearson"),
 ];

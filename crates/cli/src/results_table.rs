@@ -27,6 +27,8 @@ fn render(summary: &[SummaryRow], breakdowns: Vec<String>) -> String {
         (any(|row| row.target == Target::Classes), "Accuracy in %."),
         (any(|row| row.target == Target::Values), "R² for regression."),
         (any(|row| row.target == Target::Multilabel), "Macro AUPRC for several labels a row."),
+        (any(|row| row.target == Target::Tree), "UUAS: edges found, in %. chain: by joining neighbours."),
+        (any(|row| row.target == Target::Depth), "Root accuracy in %."),
         (!is_overview, "* The layer that validation prefers."),
         (any(|row| row.test().is_some_and(|score| score.interval.is_some())), "[95% interval]"),
         (any(|row| !row.deviations.0.0.is_empty()), "sd: over seeds and repeats of the split."),

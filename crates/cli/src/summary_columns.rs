@@ -25,11 +25,12 @@ const TEST: Column = ("test", |row, metric| shown(metric, row.metrics.get(metric
 const DEVIATION: Column = ("sd", |row, metric| plain(metric, row.deviation(metric)));
 
 /// The scores of a task that is told by its primary score.
-const PRIMARY: [Column; 7] = [
+const PRIMARY: [Column; 8] = [
     ("val", |row, metric| plain(metric, row.val.get())),
     ("val control", |row, metric| plain(metric, row.val_control.get())),
     TEST,
     DEVIATION,
+    ("chain", |row, _| shown(Metric::ChainUuas, row.metrics.get(Metric::ChainUuas)?)),
     ("test control", |row, metric| plain(metric, row.control.get())),
     ("selectivity", |row, metric| shown(metric, row.selectivity?)),
     P_VALUE,

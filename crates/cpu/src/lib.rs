@@ -15,6 +15,7 @@ pub mod scan;
 pub mod simd;
 mod sparse;
 pub mod standardize;
+pub mod trees;
 
 pub use columns::Columns;
 pub use matrix::Matrix;

@@ -197,6 +197,10 @@ pub enum Fault {
     NoGroup { column: String, line: u64 },
     #[error("line {line}: column {column:?} is empty, but every token needs a sequence")]
     NoSequence { column: String, line: u64 },
+    #[error("column {0:?} gives no training sentence a tree of two words or more")]
+    NoTrainingTrees(String),
+    #[error("line {line}: {cause}")]
+    InSentence { line: u64, cause: String },
     #[error(
         "line {line}: {sequence:?} of column {column:?} comes back after other rows; put the tokens of each sequence \
          together in both files, or give different sequences different values"

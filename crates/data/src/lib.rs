@@ -43,7 +43,7 @@ pub use random::stream;
 pub use spelling::canonical;
 pub use split::{Part, Shares, Split};
 pub use subsets::GroupOrder;
-pub use table::{Column, InMemoryColumn, Table, TextTable};
+pub use table::{Column, Heads, InMemoryColumn, Table, TextTable};
 pub use tags::Tags;
 pub use text::read_text;
 

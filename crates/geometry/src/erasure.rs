@@ -52,7 +52,7 @@ fn nullspace_projection(latent: &Latent) -> Result<Eraser, MethodError> {
             let majority = (0..count as u32).map(share).fold(0.0, f64::max);
             majority + (majority * (1.0 - majority) / val.len() as f64).sqrt()
         }
-        LabelSpace::Values(_) | LabelSpace::Tags(_) => 1.0 / val.len() as f64,
+        _ => 1.0 / val.len() as f64,
     };
     for _ in 0..MAX_INLP_ROUNDS {
         let eraser = Eraser::orthogonal(latent, &removed)?;

@@ -30,6 +30,7 @@ impl Property<'_> {
         self.labels[row].map_or(f64::NAN, |label| match self.space {
             LabelSpace::Classes { .. } => f64::from(label as usize == at),
             LabelSpace::Values(values) => values.of(label)[at].into(),
+            LabelSpace::Trees(_) => unreachable!("a study of trees has no directions or erasers"),
             LabelSpace::Tags(sets) => f64::from(sets.has(label, at)),
         })
     }

@@ -249,7 +249,7 @@ fn agreement(space: &LabelSpace, a: &Predictions, b: &Predictions) -> f64 {
         LabelSpace::Classes { .. } => {
             pairs().filter(|(a, b)| chances(a).0 == chances(b).0).count() as f64 / a.labels.len() as f64
         }
-        LabelSpace::Values(_) | LabelSpace::Tags(_) => {
+        _ => {
             let of = |column: usize| {
                 correlation(pairs().map(|(a, b)| (a[column].into(), b[column].into())).collect::<Vec<_>>().into_iter())
             };

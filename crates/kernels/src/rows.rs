@@ -54,8 +54,8 @@ impl Rows {
         }
     }
 
-    /// [`Self::to_outputs`] of the rows at `places`, and [`Self::to_gradients`] if that is wanted too.
-    pub(crate) fn pack(&self, places: &[usize], with_gradients: bool, precision: Precision) -> Vec<Packed> {
+    /// [`Self::to_outputs`] of the rows at `places`, and the factor that gives gradients if that is wanted too.
+    pub fn pack(&self, places: &[usize], with_gradients: bool, precision: Precision) -> Vec<Packed> {
         match self {
             Self::Dense(matrix) => {
                 let rows: Vec<&[f32]> = places.iter().map(|&place| matrix.row(place)).collect();

@@ -3,7 +3,7 @@
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::Tensor;
 
-use crate::{Probes, Start};
+use crate::{Probes, Start, TreeMeasure};
 
 /// The settings of a kind of probe. Implement it to train a module of your own.
 ///
@@ -15,6 +15,9 @@ pub trait ProbeConfig {
 
     /// Whether training gives it every token of a sequence, through [`Probes::forward_sequences`].
     const READS_TOKENS: bool = false;
+
+    /// What it predicts of a sentence's tree, if it is a probe of trees. Only a study trains such a kind.
+    const TREE_MEASURE: Option<TreeMeasure> = None;
 
     /// A stack that is ready for training.
     fn init(&self, start: &mut Start) -> Self::Probes;

@@ -8,6 +8,7 @@ mod probes;
 mod sequences;
 mod start;
 mod token_layers;
+mod trees;
 
 pub mod kinds;
 pub mod spec;
@@ -21,3 +22,4 @@ pub use sequences::Sequences;
 pub use spec::{List, ProbeSpec, Ranking, Search};
 pub use start::{Start, draw_layer};
 pub use token_layers::{SequenceProbes, TokenLayers};
+pub use trees::{TreeMeasure, TreeTargets};

@@ -27,6 +27,9 @@ type Inputs = (PathBuf, String, Option<PathBuf>);
 /// The sequences' lengths, each token's logits and any contributions as `f32`, any flags as bytes, and the warnings.
 type TokenScores<'py> = (Vec<usize>, Bytes<'py>, Option<Bytes<'py>>, Option<Bytes<'py>>, Vec<String>);
 
+/// The sentences' names and lengths, each word's head or else its depth, and the warnings.
+type Trees = (Vec<String>, Vec<usize>, Option<Vec<usize>>, Option<Vec<f64>>, Vec<String>);
+
 fn prediction(
     in_memory: &InMemory,
     (activations, reading, labels): Inputs,
@@ -136,6 +139,24 @@ impl SavedProbe {
         };
         let predicted = scores.predicted.map(|classes| bytes_of(py, &codes(classes)));
         Ok((bytes_of(py, &scores.logits), bytes_of(py, &scores.values), predicted, scores.notices))
+    }
+
+    /// Whether it is a probe of trees.
+    fn gives_trees(&self) -> bool {
+        self.0.description.kind.tree_measure().is_some()
+    }
+
+    fn predict_trees(
+        &self,
+        py: Python,
+        in_memory: &InMemory,
+        activations: Inputs,
+        options: Options,
+        check: bool,
+    ) -> PyResult<Trees> {
+        let prediction = prediction(in_memory, activations, options, check)?;
+        let trees = py.detach(|| prediction.trees(&self.0)).map_err(exception)?;
+        Ok((trees.sentences, trees.lengths, trees.heads, trees.depths, trees.notices))
     }
 
     fn predict_tokens<'py>(

@@ -107,7 +107,7 @@ fn reliability(results: &Results, selected: &SummaryRow) -> Option<Chart> {
 /// A probe that has turned over may have the accuracy of chance, so its ranking has a chart too.
 pub(crate) fn transfer(results: &Results, sweep: LayerSweep) -> impl Iterator<Item = Chart> {
     let target = sweep.rows[0].target;
-    let ranking = if target == Target::Values { Metric::Spearman } else { Metric::Auroc };
+    let ranking = if target == Target::Values || target.is_of_trees() { Metric::Spearman } else { Metric::Auroc };
     let charts = [
         transfer_chart(results, sweep, "Transfer by depth", target.primary_metric()),
         transfer_chart(results, sweep, "Transfer of the ranking by depth", ranking),

@@ -225,8 +225,8 @@ fn view(rows: &[&ViewRow]) -> Option<Chart> {
 
 fn erasure_by_depth(results: &Results, sweep: LayerSweep) -> Option<Chart> {
     let measure = match sweep.rows[0].target {
-        Target::Classes | Target::Multilabel => GeometryMeasure::LinearAccuracy,
         Target::Values => GeometryMeasure::LinearR2,
+        _ => GeometryMeasure::LinearAccuracy,
     };
     let rows = results
         .erasure

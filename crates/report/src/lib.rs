@@ -25,6 +25,7 @@ mod study;
 mod sweep;
 mod terms;
 mod transfer;
+mod trees;
 mod units;
 
 pub use numbers::{metric_name, p_value, setting};

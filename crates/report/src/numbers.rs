@@ -25,6 +25,7 @@ impl Notation {
             Metric::Accuracy | Metric::BalancedAccuracy | Metric::RecallAtLowFpr | Metric::Top5Accuracy => {
                 Self::Percent
             }
+            Metric::Uuas | Metric::RootAccuracy | Metric::ChainUuas | Metric::Chance => Self::Percent,
             _ => Self::Plain,
         }
     }
@@ -96,6 +97,8 @@ pub fn metric_name(metric: Metric) -> &'static str {
         Metric::Auroc => "AUROC",
         Metric::Auprc => "AUPRC",
         Metric::R2 => "R²",
+        Metric::Uuas => "UUAS",
+        Metric::RootAccuracy => "root accuracy",
         Metric::Spearman => "Spearman",
         _ => metric.name(),
     }

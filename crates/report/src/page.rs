@@ -32,6 +32,7 @@ macro_rules! templates {
 
 const TEMPLATES: &[(&str, &str)] = templates![
     "monitor.html",
+    "trees.html",
     "page.html",
     "parts.html",
     "verdict.html",

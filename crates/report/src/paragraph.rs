@@ -1,6 +1,6 @@
 //! The methods paragraph: what the study did, in words to paste into a paper.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use data::Scheme;
 use probe_core::{Kind, List, ProbeSpec, Search};
@@ -162,6 +162,7 @@ fn fitting(manifest: &Manifest) -> String {
     let losses = [
         (Target::Classes, classes),
         (Target::Values, "squared error"),
+        (Target::Tree, "the absolute error within each sentence (Hewitt and Manning 2019)"),
         (Target::Multilabel, "a two-class cross-entropy for each of several labels, which share their hyperparameters"),
     ]
     .into_iter();
@@ -174,8 +175,15 @@ fn fitting(manifest: &Manifest) -> String {
         _ => format!("by {losses} (the mean difference in closed form)"),
     };
     let criterion = study.evaluate.select.replace('_', " ");
+    let ignored = study.task.iter().flat_map(|task| &task.ignore);
+    let ignored: BTreeSet<String> =
+        ignored.map(|(column, cells)| format!("{column} is {}", cells.join(" or "))).collect();
+    let ignored = match Vec::from_iter(ignored).join(", or whose ") {
+        none if none.is_empty() => none,
+        words => format!(". Scores leave out the words whose {words}"),
+    };
     format!(
-        "We fitted {} to {scaling}, {method}. The hyperparameters and the layer were chosen by validation {criterion}, and {scoring}",
+        "We fitted {} to {scaling}, {method}. The hyperparameters and the layer were chosen by validation {criterion}, and {scoring}{ignored}",
         and(&probes.collect::<Vec<_>>())
     )
 }
@@ -196,7 +204,10 @@ fn controls(results: &Results) -> Option<String> {
         (Scheme::Rows, "over rows"),
     ];
     let schemes = schemes.into_iter().filter(|&(scheme, _)| is_used(scheme)).map(|(_, words)| words);
-    let schemes = schemes.collect::<Vec<_>>().join(" or ");
+    let schemes = match manifest.has_target(Target::Tree) {
+        true => "shuffling the words of each tree".into(),
+        false => schemes.collect::<Vec<_>>().join(" or "),
+    };
     let parts: Vec<String> = [
         (tasks > 0).then(|| {
             format!("{} giving each {types} a random label (Hewitt and Liang 2019)", counted(tasks, "control task"))

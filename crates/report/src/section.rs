@@ -16,6 +16,7 @@ use crate::monitor::{self, Monitor, Shaded};
 use crate::numbers::{Notation, PrimaryMetric, Shown, p_value, setting};
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
+use crate::trees::Trees;
 use crate::units::Units;
 use crate::{across_probes, effort, transfer};
 
@@ -53,6 +54,7 @@ struct ProbeSection<'a> {
     few_shot: Option<FewShot<'a>>,
     monitor: Option<Monitor>,
     examples: Vec<Shaded<'a>>,
+    trees: Option<Trees<'a>>,
     units: Units,
 }
 
@@ -70,6 +72,9 @@ struct Verdict<'a> {
     rows: Option<usize>,
     groups: Option<usize>,
     majority: Shown,
+    /// For trees, what a random guess scores, and what joining neighbours does.
+    chance: Shown,
+    chain: Shown,
     has_control_tasks: bool,
     control: Shown,
     has_control_ceiling: bool,
@@ -119,18 +124,26 @@ impl<'a> TaskSection<'a> {
                 |row| (format!("{}, {}", row.probe, row.layer), false),
             )
         };
-        let score = |index: &usize| probes[*index].selected().and_then(|row| row.val.get()).unwrap_or(f64::MIN);
+        // Structural and depth probes have scores of their own, which are not ranked together.
+        let alike: Vec<&[LayerSweep]> = probes.chunk_by(|a, b| a.metric.metric == b.metric.metric).collect();
+        let score = |index: &usize| {
+            let selected = probes[*index].selected().filter(|row| row.target == rows[0].target);
+            selected.and_then(|row| row.val.get()).unwrap_or(f64::MIN)
+        };
         Self {
             number,
             name: &rows[0].task,
             first_sweep: probes[0],
             strongest: (0..probes.len()).rev().max_by(|a, b| score(a).total_cmp(&score(b))).filter(|&index| index > 0),
             overview: (probes.len() > 1).then(overview),
-            charts: [across_probes::capacity(results, &probes), across_probes::gap(results, &probes)]
-                .into_iter()
-                .flatten()
-                .chain(effort::learning_curves(results, &probes))
-                .collect(),
+            charts: [
+                across_probes::capacity(results, &probes).filter(|_| !rows[0].target.is_of_trees()),
+                across_probes::gap(results, &probes),
+            ]
+            .into_iter()
+            .flatten()
+            .chain(alike.iter().flat_map(|probes| effort::learning_curves(results, probes)))
+            .collect(),
             probes: probes.iter().map(|&sweep| ProbeSection::new(results, sweep)).collect(),
             geometry: Geometry::new(results, probes[0]),
         }
@@ -162,6 +175,7 @@ impl<'a> ProbeSection<'a> {
             few_shot: FewShot::new(results, sweep),
             monitor: sweep.selected().and_then(|row| Monitor::new(results, row)),
             examples: monitor::examples(results, sweep.selected().unwrap_or(&sweep.rows[0])),
+            trees: Trees::new(results, sweep),
             units: Units::new(results, sweep),
         }
     }
@@ -182,6 +196,8 @@ impl<'a> Verdict<'a> {
             rows: row.n_test,
             groups: row.n_test_groups,
             majority: Shown::plain(sweep.metric.notation, row.majority_accuracy),
+            chance: Shown::new(Notation::Percent, row.metrics.get(Metric::Chance)),
+            chain: Shown::new(Notation::Percent, row.metrics.get(Metric::ChainUuas)),
             has_control_tasks: sweep.has_control_tasks(),
             has_control_ceiling: row.control_ceiling.is_some() && sweep.layers.len() > 1 && !sweep.is_skewed(),
             is_control_floored: results.intervals == IntervalMethod::Jackknife

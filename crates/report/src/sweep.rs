@@ -133,7 +133,12 @@ impl<'a> LayerSweep<'a> {
             self.series(self.controls_name(), Style::CONTROL, |row| without_interval(control(row))),
             self.series("control ceiling", Style::CONTROL.with(Stroke::Dotted), |row| if_tested(row.control_ceiling)),
             self.series("majority class", Style::REFERENCE, |row| if_tested(row.majority_accuracy)),
-            self.series("chance", Style::REFERENCE, |_| without_interval(is_by_auroc.then_some(0.5))),
+            self.series("chance", Style::REFERENCE, |row| {
+                without_interval(is_by_auroc.then_some(0.5)).or(row.metrics.get(Metric::Chance).filter(|_| is_tested))
+            }),
+            self.series("chain", Style::nth(2).with(Stroke::Dotted), |row| {
+                row.metrics.get(Metric::ChainUuas).filter(|_| is_tested)
+            }),
         ];
         for (index, (name, rows)) in self.strongest_baselines(results, &real_value).into_iter().enumerate() {
             let counterpart = |row: &SummaryRow| results.baselines.get(&row.layer)?.counterpart.as_ref();

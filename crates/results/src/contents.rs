@@ -16,7 +16,7 @@ use crate::shown::{self, Similarities};
 use crate::tables::{
     AngleRow, CapacityRow, CodeRow, ComparisonRow, ConditionalRow, CurveRow, ErasureRow, FeatureRow, FewShotRow,
     InterventionRow, LabelKind, LayerTransferRow, MetricRow, MonitorRow, ReliabilityRow, SimilarityRow, StabilityRow,
-    SummaryRow, ViewRow,
+    SummaryRow, Target, TreeExampleRow, TreeScoreRow, ViewRow,
 };
 use crate::warning::Warning;
 
@@ -63,7 +63,7 @@ pub struct Results {
     pub summary: Vec<SummaryRow>,
     /// Only the real labels' rows are kept.
     pub metrics: Indexed<MetricRow>,
-    /// Only the rows of accuracy, AUROC, AUPRC and R² are kept: those against a probe, and those of the layers shown in detail.
+    /// Only the rows of primary scores and AUROC are kept: those against a probe, and those of the layers shown in detail.
     pub comparisons: Indexed<ComparisonRow>,
     pub reliability: Indexed<ReliabilityRow>,
     pub capacity: Indexed<CapacityRow>,
@@ -84,6 +84,9 @@ pub struct Results {
     pub layer_transfer: Indexed<LayerTransferRow>,
     pub monitor: Indexed<MonitorRow>,
     pub examples: Vec<Examples>,
+    /// Only the selected layer's rows are kept.
+    pub tree_scores: Indexed<TreeScoreRow>,
+    pub tree_examples: Indexed<TreeExampleRow>,
     /// Where each selected probe goes wrong, by its id.
     pub mistakes: HashMap<String, Mistakes>,
 }
@@ -107,7 +110,7 @@ impl Results {
         let in_detail = shown::in_detail(&summary, layers.len(), &interventions);
         let is_in_detail = |task: &str, layer: &str| in_detail.contains(&[task, layer]);
         let is_shown = |row: &ComparisonRow| {
-            matches!(row.metric, Metric::Accuracy | Metric::Auroc | Metric::Auprc | Metric::R2)
+            (row.metric == Metric::Auroc || Target::ALL.map(Target::primary_metric).contains(&row.metric))
                 && (row.is_against_probe() || is_in_detail(&row.task, &row.layer))
         };
         let angles = if listed.has(AngleRow::FILE) { shown::mean_angles(folder, &drawn)? } else { Vec::new() };
@@ -133,6 +136,8 @@ impl Results {
             summary,
             mistakes: Mistakes::read(folder, &manifest.files)?,
             monitor: listed.read(|_| true)?,
+            tree_scores: listed.read(|row: &TreeScoreRow| row.selected)?,
+            tree_examples: listed.read(|_| true)?,
             examples: if listed.has(EXAMPLES) { Examples::read_all(folder)? } else { Vec::new() },
             intervals: if is_jackknifed { IntervalMethod::Jackknife } else { IntervalMethod::Bootstrap },
             warnings: migrate::warnings(&manifest),
@@ -190,7 +195,7 @@ macro_rules! located {
 
 located!(MetricRow, ComparisonRow, ReliabilityRow, CapacityRow, CurveRow, CodeRow, InterventionRow, MonitorRow => true, |row| Some(&row.probe));
 located!(AngleRow, StabilityRow, ViewRow, ErasureRow => false, |_row| None);
-located!(FewShotRow, FeatureRow, ConditionalRow => true, |row| Some(&row.probe));
+located!(FewShotRow, FeatureRow, ConditionalRow, TreeScoreRow, TreeExampleRow => true, |row| Some(&row.probe));
 
 impl Located for LayerTransferRow {
     const HAS_PROBE: bool = true;

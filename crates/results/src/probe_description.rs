@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use data::{Normalize, Reading};
+use probe_core::spec::listed;
 use probe_core::{Kind, ProbeSpec};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -36,6 +37,9 @@ pub struct ProbeDescription {
     /// The labels of a multilabel probe, in the order of its logits. It has no classes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    /// The column of sentences, if it is a probe of trees and its study named one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentence: Option<String>,
     /// Whether the label table had types and called the labels text.
     pub typed_text: bool,
     /// How the study read its activations.
@@ -79,7 +83,8 @@ fn without_absent_keys<S: Serializer>(spec: &Option<ProbeSpec>, serializer: S) -
 impl ProbeDescription {
     /// The earliest layout whose readers apply this probe rightly.
     pub fn least_version(&self) -> u32 {
-        if self.normalize.is_some() || self.reading.pairs.is_some() || !self.tags.is_empty() { 2 } else { 1 }
+        let has_new_target = !self.tags.is_empty() || self.kind.tree_measure().is_some();
+        if self.normalize.is_some() || self.reading.pairs.is_some() || has_new_target { 2 } else { 1 }
     }
 
     /// The classes, the tags, or the columns of a regression.
@@ -87,8 +92,11 @@ impl ProbeDescription {
         [&self.classes, &self.tags].into_iter().find(|names| !names.is_empty()).unwrap_or(&self.columns)
     }
 
-    /// How many numbers the probe gives for a row. Two classes share one logit.
+    /// How many numbers the probe gives for a row. Two classes share one logit, and a probe of trees gives a point.
     pub fn logits(&self) -> usize {
+        if self.kind.tree_measure().is_some() {
+            return self.architecture.iter().flat_map(|keys| listed(&keys.rank)).next().unwrap_or(0);
+        }
         if self.classes.len() == 2 { 1 } else { self.outputs().len() }
     }
 }

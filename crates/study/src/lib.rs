@@ -27,6 +27,7 @@ pub use commands::latent_space::{Labels, LatentSpace, ProbeResult};
 pub use commands::merge::merge;
 pub use commands::predict::Prediction;
 pub use commands::predict_tokens::TokenScores;
+pub use commands::predict_trees::PredictedTrees;
 pub use data::guard_process;
 pub use error::Error;
 use error::StudyError;

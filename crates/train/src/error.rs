@@ -44,6 +44,12 @@ impl TrainError {
         Self::Invalid { argument, cause: cause.into() }
     }
 
+    /// The error of a probe of trees that is given other labels.
+    pub(crate) fn without_trees() -> Self {
+        let cause = "is a probe of trees, which only a study with target = \"tree\" fits".into();
+        Self::Setting { key: "kind".into(), cause }
+    }
+
     /// The error of a decomposition that gave nothing, which may have been asked to `stop`.
     pub(crate) fn of_basis(stop: &kernels::Stop) -> Self {
         stop.check().map_or_else(Self::Device, |()| Self::Basis)

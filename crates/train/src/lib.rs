@@ -20,6 +20,7 @@ mod schedule;
 mod search;
 mod token_linear;
 pub mod trainer;
+mod trees;
 mod workspace;
 
 pub use by_tag::multilabel_refusal;
@@ -61,6 +62,7 @@ pub use schedule::batch_tokens;
 pub use search::PathSearch;
 pub use token_linear::TOKEN_LABEL_BYTES;
 pub use trainer::{Layers, Trainer};
+pub use trees::round::batch_sentences;
 pub use workspace::Workspace;
 
 #[cfg(test)]

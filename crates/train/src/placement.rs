@@ -13,7 +13,8 @@ pub fn uses_reference(device: &Device) -> bool {
 
 /// Whether the fused kernels train and apply this kind on `device`. The reference takes any other kind.
 pub(crate) fn has_fast_path(device: &Device, kind: &Architecture) -> bool {
-    let is_known = *kind == Architecture::Linear || fused_activation(kind).is_some() || scan_of(kind, 1).is_some();
+    let is_one_layer = matches!(kind, Architecture::Linear | Architecture::Structural(_) | Architecture::Depth(_));
+    let is_known = is_one_layer || fused_activation(kind).is_some() || scan_of(kind, 1).is_some();
     is_known && !uses_reference(device)
 }
 

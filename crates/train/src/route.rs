@@ -11,7 +11,7 @@ use crate::input::target::{Path, RowWeights};
 use crate::observer::Observer;
 use crate::placement::{device_for, has_fast_path, uses_reference};
 use crate::{Design, Fit, Job, Probe, Projection, Setting, Source, Target, Tokens, TrainError, Workspace};
-use crate::{fast, massive, reference, token_linear};
+use crate::{fast, massive, reference, token_linear, trees};
 
 /// The features that each target's k-sparse probes would read on `rows`, the best first, for its largest k.
 pub fn rank_features(
@@ -49,6 +49,7 @@ struct Routes<'a> {
     /// The fused networks that read every token.
     token_networks: Networks<'a>,
     reference_networks: Networks<'a>,
+    tree_probes: Networks<'a>,
 }
 
 /// Probes that AdamW trains on the same minibatches.
@@ -63,7 +64,11 @@ impl Networks<'_> {
     fn fit(&self, job: Job, layers: &mut [Vec<Vec<Option<Fit>>>], on_fit: OnFit) -> Result<(), TrainError> {
         let Some(first) = self.members.first() else { return Ok(()) };
         let is_fused = has_fast_path(job.workspace.device, first.architecture);
-        let train = if is_fused { fast::network::fit } else { reference::fit_networks };
+        let train = match first.architecture.tree_measure() {
+            Some(_) => trees::fit,
+            None if is_fused => fast::network::fit,
+            None => reference::fit_networks,
+        };
         let on_member = |member: usize| on_fit(self.places[member].0, self.places[member].1);
         for (fits, trained) in layers.iter_mut().zip(train(job, &self.members, &on_member)?) {
             self.places.iter().zip(trained).for_each(|(&(target, slot), fit)| fits[target][slot] = Some(fit));
@@ -104,6 +109,7 @@ impl<'a> Routes<'a> {
                     }
                     Solver::Network(optimizer) => {
                         let networks = match &settings[0].architecture {
+                            kind if kind.tree_measure().is_some() => &mut routes.tree_probes,
                             kind if !has_fast_path(device, kind) => &mut routes.reference_networks,
                             kind if kind.reads_tokens() => &mut routes.token_networks,
                             _ => &mut routes.pooled_networks,
@@ -177,6 +183,7 @@ impl Job<'_> {
             }
         }
 
+        routes.tree_probes.fit(self, &mut layers, on_fit)?;
         routes.reference_networks.fit(self, &mut layers, on_fit)?;
         routes.pooled_networks.fit(self, &mut layers, on_fit)?;
         // Layers share minibatches only if their sequences have the same lengths.

@@ -127,7 +127,7 @@ fn refit_intercepts(space: &LabelSpace, predictions: &mut Predictions, weights: 
     let mut intercepts = vec![0.0; space.outputs()];
     for _ in 0..if matches!(space, LabelSpace::Values(_)) { 1 } else { INTERCEPT_ROUNDS } {
         let steps: Vec<f64> = match space {
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(values) => {
                 let error = |column: usize| {
                     let errors = predictions.rows().map(|(label, outputs)| values.of(label)[column] - outputs[column]);

@@ -32,6 +32,7 @@ METRIC_NAMES = {
     "mcc": "MCC",
     "top5_accuracy": "top-5 accuracy",
     "pearson": "Pearson correlation",
+    "uuas": "UUAS",
     "ece": "ECE",
     "rmse": "RMSE",
     "brier": "Brier score",
@@ -43,6 +44,7 @@ METRIC_NAMES = {
     "rsa": "RSA",
     "procrustes": "Procrustes distance",
 }
+PRIMARY_METRICS = ["accuracy", "r2", "auprc", "uuas", "root_accuracy"]
 SIZE_COLUMNS = ("rank", "hidden", "features", "k")
 
 
@@ -83,8 +85,8 @@ class Request:
         return rows
 
     def metric_of(self, rows: pd.DataFrame, prefix: str = "") -> str:
-        """Gives the metric that was asked for, or else accuracy, R² or a multilabel task's AUPRC."""
-        choices = ["accuracy", "r2", "auprc"] if self.metric is None else [self.metric]
+        """Gives the metric that was asked for, or else the first of the primary ones that the rows have."""
+        choices = PRIMARY_METRICS if self.metric is None else [self.metric]
         filled = [name for name in rows.select_dtypes("number").columns if rows[name].notna().any()]
         if found := [name for name in choices if prefix + name in filled]:
             return found[0]
@@ -129,7 +131,7 @@ def _scores_by_layer(request: Request, summary: pd.DataFrame) -> tuple[str, str]
     """The prefix of the summary's column to draw, and its metric."""
     # A study that tests only the selected layer has a curve only on validation rows.
     is_untested = summary["n_test"][summary["layer"].isin(request.layers)].isna().any()
-    prefix = "val_" if is_untested and request.metric in (None, "accuracy", "r2") else ""
+    prefix = "val_" if is_untested and request.metric in (None, "accuracy", "r2", "uuas", "root_accuracy") else ""
     return prefix, request.metric_of(summary, prefix)
 
 
@@ -156,6 +158,8 @@ def _depth(request: Request, ax: "Axes") -> None:
                 lines.places(rows), rows[control], "--" if len(rows) > 1 else "_--", label=lines.once(kind), **style
             )
     if len(_series(layers, ["task", "probe"])) == 1:
+        if column == "uuas":
+            ax.axhline(layers["chain_uuas"].iloc[0], linestyle="-.", color=GREY, linewidth=1, label=lines.once("chain"))
         is_baseline = ~summary["layer"].isin(request.layers) & ~summary["selected"] & summary[column].notna()
         _baselines(request, lines, summary[is_baseline], column, len(series))
     lines.finish()

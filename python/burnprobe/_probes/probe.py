@@ -28,6 +28,7 @@ from burnprobe._output.tables import typed_classes, typed_row
 from burnprobe._probes.layer import Layer
 from burnprobe._probes.stream import Stream, stream_threshold
 from burnprobe._probes.tested import Tested
+from burnprobe._probes.trees import end_to_end, is_list_of_sentences, predict_trees
 
 if TYPE_CHECKING:
     import torch
@@ -132,6 +133,7 @@ class Probe(Tested):
         *,
         mask: Any = None,
         pairs: Any = None,
+        sentences: Any = None,
         backend: str = "cpu",
         kernels: str | None = None,
         check: bool = True,
@@ -140,7 +142,22 @@ class Probe(Tested):
 
         `predicted` has integers, flags or floats if the labels did, and for a multilabel probe it has lists of those.
         `mask` marks the padding of an array of tokens.
+
+        A probe of trees gives each word's `head` or `depth`. It takes extracted words, a list of [words, width] arrays,
+        or rows with their `sentences`: a value for each, or the name of a column of the space's `rows`.
         """
+        if self._saved.gives_trees():
+            if pairs is not None:
+                raise StudyError("pairs: a probe of trees makes the pairs itself")
+            if is_list_of_sentences(activations) and sentences is None:
+                activations, sentences = end_to_end(activations, self.layer)
+            options = Options.of(Path(), {"backend": backend, "kernels": kernels})
+            stored = activations if isinstance(activations, Stored) else self._stored(activations, mask)
+            return predict_trees(
+                self._saved, stored, getattr(activations, "rows", None), sentences, options, check=check
+            )
+        if sentences is not None:
+            raise StudyError("sentences: applies to a probe of trees")
         scores = self._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
         columns = [f"{'predicted' if self.classes is None else 'p'}/{name}" for name in self._outputs]
         predictions = pd.DataFrame(scores.values, columns=columns).rename_axis("row")
@@ -216,7 +233,8 @@ class Probe(Tested):
     ) -> Floats:
         """[rows, classes] probabilities, in the order of `classes`."""
         if self.classes is None:
-            raise StudyError("a regression has no probabilities; use predict or decision_function")
+            which = "a probe of trees" if self._saved.gives_trees() else "a regression"
+            raise StudyError(f"{which} has no probabilities; use predict or decision_function")
         return self._scores(activations, mask, backend, kernels, check=check, pairs=pairs).values
 
     def decision_function(
@@ -244,6 +262,8 @@ class Probe(Tested):
         check: bool = True,
     ) -> float:
         """The accuracy on new rows, the mean of the columns' R², or the macro AUPRC. Missing labels are left out."""
+        if self._saved.gives_trees():
+            raise StudyError("to score new trees, give their words to the study as a `transfer` set")
         scores = self._scores(activations, mask, backend, kernels, check=check, pairs=pairs)
         labels = indicators(labels, self.classes)[0] if self._is_multilabel else labels
         if len(labels) != len(scores.values):

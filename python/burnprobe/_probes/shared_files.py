@@ -19,6 +19,8 @@ def without_texts(files: dict[str, bytes]) -> dict[str, bytes]:
         for example in (example for examples in sets for example in examples["examples"]):
             example["tokens"] = []
         kept["examples.json"] = json.dumps(sets).encode()
+    if "tree_examples.csv" in kept:
+        kept["tree_examples.csv"] = _edited(kept["tree_examples.csv"], "word", _with_places)
     if "group_splits.csv" in kept:
         kept["group_splits.csv"] = _edited(kept["group_splits.csv"], "group", _with_digests)
     if "stability.csv" in kept:
@@ -26,6 +28,11 @@ def without_texts(files: dict[str, bytes]) -> dict[str, bytes]:
             kept["stability.csv"], "variation", lambda rows, at: [row for row in rows if row[at] != f"by:{group}"]
         )
     return kept
+
+
+def _with_places(rows: Rows, at: int) -> Rows:
+    """A word's place, in the column before it, stands for it."""
+    return [[*row[:at], row[at - 1], *row[at + 1 :]] for row in rows]
 
 
 def _with_digests(rows: Rows, at: int) -> Rows:

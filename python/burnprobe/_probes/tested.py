@@ -54,7 +54,8 @@ class Tested:
 
     @property
     def _primary(self) -> str:
-        return {"values": "r2", "multilabel": "auprc"}.get(str(self.summary.get("target")), "accuracy")
+        primaries = {"values": "r2", "multilabel": "auprc", "tree": "uuas", "depth": "root_accuracy"}
+        return primaries.get(str(self.summary.get("target")), "accuracy")
 
     def _score(self, name: str) -> float:
         score = self._metric(name)

@@ -264,7 +264,7 @@ class LatentSpace:
         combine: str | Sequence[str] | None = None,
         layers: Layers | None = None,
         where: Any = None,
-        target: Literal["classes", "values", "multilabel"] = "classes",
+        target: Literal["classes", "values", "multilabel", "tree"] = "classes",
         positive: Any = None,
         l2: float | Sequence[float] | None = None,
         C: float | Sequence[float] | None = None,
@@ -288,6 +288,7 @@ class LatentSpace:
             layers: Names or numbers, where 3 is `layer_3` and -1 the last. By default, all.
             where: The rows to use: a mask, or the values to keep in some columns, such as `{"language": "en"}`.
             target: "values" for regression. "multilabel" makes one task of columns of 0 and 1, as lists do unasked.
+                "tree" takes the labels for the heads of words.
             positive: Of two classes, the one that recall, AUPRC and the direction are about.
             l2: The penalty, or a list for validation to choose from.
             C: scikit-learn's inverse penalty, or a list of them, in place of `l2`.

@@ -12,12 +12,14 @@ mod lone_column;
 mod open;
 mod python_json;
 mod rows;
+mod sentences;
 mod sequences;
 mod storage;
 mod texts;
 
 pub use column::Column;
 pub(crate) use content::Content;
+pub use sentences::Heads;
 pub use storage::{InMemoryColumn, Table};
 pub use texts::TextTable;
 

@@ -73,21 +73,30 @@ impl Table {
     ) -> Result<(), InputError> {
         let mut is_kept = vec![true; self.rows.len()];
         for (name, values) in conditions {
-            let column = self.column(name)?;
-            let mut cells: BTreeSet<&str> = column.cells().collect();
-            if let Some(value) = values.iter().find(|value| !cells.iter().any(|cell| is_same_value(cell, value))) {
-                let hint = suggestion(value, &Vec::from_iter(cells));
-                return Err(self.error(Fault::UnknownValue { column: name.into(), value: value.clone(), hint }));
-            }
-            cells.retain(|cell| values.iter().any(|value| is_same_value(cell, value)));
-            is_kept.iter_mut().zip(column.cells()).for_each(|(is_kept, cell)| *is_kept &= cells.contains(cell));
+            is_kept
+                .iter_mut()
+                .zip(self.rows_with(name, values)?)
+                .for_each(|(is_kept, has_value)| *is_kept &= has_value);
         }
         self.retain(&is_kept);
         if self.rows.is_empty() { Err(self.error(Fault::NoRowsKept)) } else { Ok(()) }
     }
 
-    /// Keeps each row whose flag is set.
+    /// Whether each row has one of `values` in the column called `name`. Each value must occur there.
+    pub fn rows_with(&self, name: &str, values: &[String]) -> Result<Vec<bool>, InputError> {
+        let column = self.column(name)?;
+        let mut cells: BTreeSet<&str> = column.cells().collect();
+        if let Some(value) = values.iter().find(|value| !cells.iter().any(|cell| is_same_value(cell, value))) {
+            let hint = suggestion(value, &Vec::from_iter(cells));
+            return Err(self.error(Fault::UnknownValue { column: name.into(), value: value.clone(), hint }));
+        }
+        cells.retain(|cell| values.iter().any(|value| is_same_value(cell, value)));
+        Ok(column.cells().map(|cell| cells.contains(cell)).collect())
+    }
+
+    /// Keeps each row whose flag is set, unless it is of a marked sentence that loses another.
     pub fn retain(&mut self, is_kept: &[bool]) {
+        let is_kept = &self.in_whole_sentences(is_kept);
         let rows = self.rows.drain(..).zip(self.input_rows.drain(..)).zip(is_kept);
         (self.rows, self.input_rows) = rows.filter(|(_, is_kept)| **is_kept).map(|(row, _)| row).unzip();
     }

@@ -36,6 +36,8 @@ pub struct Table {
     pub(super) input_rows: Vec<usize>,
     /// Set once each row stands for a run of tokens.
     pub(super) tokens: Option<TokenRows>,
+    /// Set once its rows are known to be the words of sentences.
+    pub(super) sentences: Option<Sentences>,
     /// The decimal mark of its numbers, if the study says.
     pub decimal: Option<Decimal>,
     /// Spreadsheets put semicolons between fields where a comma is the decimal mark.
@@ -66,6 +68,16 @@ impl TokenRows {
     }
 }
 
+/// The sentences that a table had before it lost any row.
+#[derive(Debug)]
+pub(super) struct Sentences {
+    pub column: String,
+    /// The number of each input row's sentence.
+    pub numbers: Vec<usize>,
+    /// The value that each sentence's rows share.
+    pub names: Vec<String>,
+}
+
 impl Table {
     /// Its rows count as lines from 1.
     pub(crate) fn of_columns(path: &Path, columns: &[(String, InMemoryColumn)]) -> Result<Self, Fault> {
@@ -93,6 +105,7 @@ impl Table {
             rows,
             input_rows,
             tokens: None,
+            sentences: None,
             decimal: None,
             has_semicolons: false,
             notices,

@@ -2,27 +2,31 @@
 
 mod attention;
 mod bilinear;
+mod depth;
 mod linear;
 mod low_rank;
 mod mlp;
 mod multimax;
 mod random_features;
+mod structural;
 mod token_linear;
 
 pub use attention::{AttentionConfig, AttentionProbes};
 pub use bilinear::{BilinearConfig, BilinearProbes};
 use burn::module::Module;
 use burn::tensor::Tensor;
+pub use depth::{DepthConfig, DepthProbes};
 pub use linear::{LinearConfig, MeanDifferenceConfig, SparseConfig};
 pub use low_rank::{LowRankConfig, LowRankProbes};
 pub use mlp::{MlpConfig, MlpProbes};
 pub use multimax::{MultiMaxConfig, MultiMaxProbes};
 pub use random_features::{RandomFeatureConfig, RandomFeatureProbes};
+pub use structural::{StructuralConfig, StructuralProbes};
 pub use token_linear::{Aggregate, TokenLinearConfig, TokenLinearProbes};
 
 use crate::layered::Layered;
 use crate::spec::{Definition, ProbeSpec, kinds};
-use crate::{LinearProbes, ProbeConfig, Probes, SequenceProbes, Sequences, Targets};
+use crate::{LinearProbes, ProbeConfig, Probes, SequenceProbes, Sequences, Targets, TreeMeasure};
 
 kinds! {
     Linear = "linear" => linear::LINEAR,
@@ -35,6 +39,8 @@ kinds! {
     Multimax = "multimax" => multimax::MULTIMAX,
     TokenLinear = "token-linear" => token_linear::TOKEN_LINEAR,
     Sparse = "sparse" => linear::SPARSE,
+    Structural = "structural" => structural::STRUCTURAL,
+    Depth = "depth" => depth::DEPTH,
 }
 
 /// Gives each module its place in [`Architecture`] and in [`AnyProbes`]. Several kinds may share a module.
@@ -117,6 +123,13 @@ macro_rules! architectures {
                 }
             }
 
+            /// What it predicts of a sentence's tree, if it is a probe of trees.
+            pub fn tree_measure(&self) -> Option<TreeMeasure> {
+                match self {
+                    $(Self::$name { .. } => $config::TREE_MEASURE,)+
+                }
+            }
+
             /// What stands before `weight` and `bias` in the names of each layer's saved tensors.
             pub fn prefixes(&self) -> Vec<String> {
                 match self.clone() {
@@ -167,6 +180,8 @@ architectures! {
     Attention: AttentionConfig { heads: usize, hidden: Vec<usize>, window: Option<usize> } => AttentionProbes,
     MultiMax: MultiMaxConfig { heads: usize, hidden: Vec<usize> } => MultiMaxProbes,
     TokenLinear: TokenLinearConfig { aggregate: Aggregate } => TokenLinearProbes,
+    Structural: StructuralConfig { rank: usize } => StructuralProbes,
+    Depth: DepthConfig { rank: usize } => DepthProbes,
 }
 
 impl Architecture {

@@ -40,6 +40,18 @@ impl ProbeSpec {
         }
     }
 
+    /// The keys of a probe of trees. Its weights count in units of one over the features' total spread.
+    pub(crate) fn of_trees() -> Self {
+        Self {
+            rank: Some(List::One(128)),
+            learning_rate: Some(List::One(0.03)),
+            weight_decay: Some(List::One(0.4)),
+            tolerance: Some(0.05),
+            l2: None,
+            ..Self::network()
+        }
+    }
+
     /// The keys of a network with heads over tokens. Its weights count in units of one over their inputs' total spread.
     pub(crate) fn with_heads() -> Self {
         Self {

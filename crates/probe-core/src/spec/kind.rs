@@ -1,7 +1,7 @@
 //! What a kind of probe says of itself, and the enum that names the kinds.
 
 use super::ProbeSpec;
-use crate::{Architecture, Kind};
+use crate::{Architecture, Kind, TreeMeasure};
 
 /// All that studies, the report and Python need to know of a kind, beside its module.
 pub(crate) struct Definition {
@@ -62,6 +62,11 @@ impl Kind {
     /// Whether it reads every token of a sequence, and not one vector.
     pub fn reads_tokens(self) -> bool {
         (self.definition().architectures)(&self.defaults())[0].reads_tokens()
+    }
+
+    /// What it predicts of a sentence's tree, if it is a probe of trees.
+    pub fn tree_measure(self) -> Option<TreeMeasure> {
+        (self.definition().architectures)(&self.defaults())[0].tree_measure()
     }
 
     /// Each key that it takes, at its default.

@@ -58,7 +58,7 @@ pub struct ProbeSpec {
     /// "all" fits every l2. "early" tries no weaker one once validation has got worse. "open", the default without l2,
     /// also goes on past either end while validation gains there.
     pub search: Option<Search>,
-    /// Dimensions of a low-rank probe, or products of a bilinear one.
+    /// Dimensions of a low-rank, structural or depth probe, or products of a bilinear one.
     #[schemars(transform = within(&rules::UNITS))]
     pub rank: Option<List<usize>>,
     /// Each MLP's widths: `[[64], [128, 128]]` is two networks. In attention and multimax it reads each token.
@@ -100,7 +100,7 @@ pub struct ProbeSpec {
     /// Repeats from other initial weights. By default their scores are averaged.
     #[schemars(transform = within(&rules::FITS))]
     pub seeds: Option<usize>,
-    /// The relative gap to the optimum at which a convex fit has converged.
+    /// The relative gap to the optimum at which a convex fit has converged, or the least gain of a tree probe's round.
     #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
     pub tolerance: Option<f64>,
     /// Iterations for each penalty, or steps of AdamW.

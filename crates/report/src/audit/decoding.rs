@@ -33,6 +33,12 @@ const CONTROLLED: Wording = Wording {
 };
 /// Types that explain nothing leave it open whether the probe memorises something else.
 const BEYOND_BASELINES: Wording = Wording { claim: "The baselines do not explain it", ..CONTROLLED };
+/// The rules of the first two steps for a probe of trees.
+const TREE_RULES: [&str; 2] = [
+    "The interval of the test UUAS, or of the root accuracy, lies above what a random guess scores.",
+    "The interval of the UUAS lies above the score of joining neighbours, and those of selectivity and of the lead over \
+     every baseline lie above 0. The adjusted p, if there is one, is at most 0.05.",
+];
 const STABLE: Wording = Wording {
     question: "Is the direction stable?",
     claim: "The direction is stable",
@@ -45,15 +51,25 @@ pub(super) fn steps(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> [
     let grouping = "The study names no groups, so this is judged on held-out rows, which may resemble training rows";
     let decoding = [decoded(results, row)].into_iter().chain((!has_groups).then(|| Condition::Remark(grouping.into())));
     let are_types_idle = idle_types(results, row).is_some();
+    let mut first = if has_groups { DECODED } else { DECODED_ON_ROWS };
+    let mut second = if are_types_idle { BEYOND_BASELINES } else { CONTROLLED };
+    if row.target.is_of_trees() {
+        [first.rule, second.rule] = TREE_RULES;
+    }
     [
-        Step::new(1, if has_groups { DECODED } else { DECODED_ON_ROWS }, row, decoding.collect()),
-        Step::new(2, if are_types_idle { BEYOND_BASELINES } else { CONTROLLED }, row, controlled(results, sweep, row)),
+        Step::new(1, first, row, decoding.collect()),
+        Step::new(2, second, row, controlled(results, sweep, row)),
         Step::new(3, STABLE, row, vec![stable(results, sweep, row)]),
     ]
 }
 
-/// Why the control tasks say nothing of memorising, if the task's types explain nothing.
+/// Why no control task says anything of memorising, if the task is a tree or its types explain nothing.
 pub(super) fn idle_types(results: &Results, row: &SummaryRow) -> Option<&'static str> {
+    if row.target.is_of_trees() {
+        return Some(
+            "Trees have no control tasks, so only a baseline of the words can show what memorising them gives",
+        );
+    }
     match results.manifest.type_role(&row.task)? {
         TypeRole::Predictive => None,
         TypeRole::Unrelated => Some(
@@ -80,6 +96,10 @@ fn untested_layer() -> Condition {
 
 fn decoded(results: &Results, row: &SummaryRow) -> Condition {
     let (metric, floor, against) = match results.manifest.commonest_share(&row.task) {
+        _ if row.target.is_of_trees() => {
+            let chance = row.metrics.get(Metric::Chance).map_or(0.0, |chance| chance.value);
+            (row.target.primary_metric(), chance, "by chance")
+        }
         _ if row.target == Target::Multilabel => (Metric::Auroc, 0.5, "by chance, as the mean over the labels"),
         Some(_) if row.metrics.get(Metric::Auroc).is_some() => (Metric::Auroc, 0.5, "by chance"),
         // The training rows' majority may be the test rows' minority, which noise would beat.
@@ -102,8 +122,17 @@ fn controlled(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Vec<Con
         return vec![untested_layer()];
     }
     let mut conditions = Vec::new();
+    if let Some((score, chain)) = row.test().zip(row.metrics.get(Metric::ChainUuas)) {
+        let [shown, of_chain] = [score, chain].map(|each| sweep.metric.notation.with_interval(each));
+        conditions.push(above(
+            results,
+            score,
+            chain.value,
+            format!("UUAS {shown}, against {of_chain} for joining neighbours"),
+        ));
+    }
     // A table of types and their labels beats every permutation.
-    if !sweep.has_control_tasks() {
+    if !sweep.has_control_tasks() && !row.target.is_of_trees() {
         conditions.push(Condition::untested(
             "No control task tested memorising",
             "type = \"TYPE_COLUMN\"  # under [[task]]: words, say, or row ids if no type recurs",
@@ -213,6 +242,9 @@ fn unconverged_rivals(sweep: LayerSweep, row: &SummaryRow, compared: &[&Comparis
 }
 
 fn stable(results: &Results, sweep: LayerSweep, row: &SummaryRow) -> Condition {
+    if row.target.is_of_trees() {
+        return Condition::untested("A probe of trees has no one direction", "");
+    }
     if row.target == Target::Multilabel {
         return Condition::untested("A multilabel probe is not refitted; a task of one label's column can be", "");
     }

@@ -26,6 +26,11 @@ const NONLINEAR: [&str; 3] = [
     "That the layer holds enough to compute it from.",
     "That the model computes it: the probe may have done so itself.",
 ];
+const TREES: [&str; 3] = [
+    "Do the words' projections lie as their tree does?",
+    "That the layer's geometry holds the trees of sentences like these.",
+    "That the model parses, or uses these trees.",
+];
 const TRANSFER: [&str; 3] =
     ["Does the probe hold on other data?", "That the readout generalises to these sets.", "That it does beyond them."];
 const CURVES: [&str; 3] = [
@@ -66,7 +71,11 @@ pub(crate) fn methods(results: &Results, has_similarity: bool) -> Vec<MethodRow>
         rows.push(MethodRow { method: method.into(), question, controls, can_support, cannot_support });
     };
     for probe in &study.probe {
-        let words = if probe.kind.is_linear() { LINEAR } else { NONLINEAR };
+        let words = match probe.kind.tree_measure() {
+            Some(_) => TREES,
+            None if probe.kind.is_linear() => LINEAR,
+            None => NONLINEAR,
+        };
         add(&format!("Probe: {}", probe.name), words, probe_controls(&results.manifest));
     }
     if !study.transfer.is_empty() {

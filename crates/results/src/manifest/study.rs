@@ -58,6 +58,9 @@ pub struct Task {
     pub type_column: Option<String>,
     pub target: Target,
     pub balance: bool,
+    pub sentence: Option<String>,
+    #[serde(default)]
+    pub ignore: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -52,7 +52,10 @@ impl Metrics {
 impl Field for Metrics {
     fn write(&self, _: &'static str, record: &mut Record) {
         for metric in Metric::all() {
-            self.get(metric).write(metric.name(), record);
+            match metric.is_reference() {
+                true => record.number(metric.name(), self.get(metric).map(|reference| reference.value)),
+                false => self.get(metric).write(metric.name(), record),
+            }
         }
     }
 
@@ -61,9 +64,11 @@ impl Field for Metrics {
         // A table may be older than any metric but those that conclusions rest on.
         let is_expected = |metric: &Metric| cells.has(metric.name()) || matches!(metric, Metric::Accuracy | Metric::R2);
         for metric in Metric::all().filter(is_expected) {
-            if let Some(measurement) = <Option<Measurement>>::read(metric.name(), cells)? {
-                defined.push((metric, measurement));
-            }
+            let measurement = match metric.is_reference() {
+                true => cells.get::<Option<f64>>(metric.name())?.map(|value| Measurement { value, interval: None }),
+                false => Field::read(metric.name(), cells)?,
+            };
+            defined.extend(measurement.map(|measurement| (metric, measurement)));
         }
         Ok(Self(defined))
     }
@@ -87,7 +92,14 @@ impl PrimaryScore {
 
 impl Target {
     /// Every target.
-    pub const ALL: [Self; 3] = [Self::Classes, Self::Values, Self::Multilabel];
+    pub const ALL: [Self; 5] = [Self::Classes, Self::Values, Self::Multilabel, Self::Tree, Self::Depth];
+    /// Those that a task can have.
+    pub const OF_TASKS: [Self; 4] = [Self::Classes, Self::Values, Self::Multilabel, Self::Tree];
+
+    /// Whether its task is a tree.
+    pub fn is_of_trees(self) -> bool {
+        matches!(self, Self::Tree | Self::Depth)
+    }
 
     /// The metric that selectivity compares.
     pub fn primary_metric(self) -> Metric {
@@ -95,6 +107,8 @@ impl Target {
             Self::Classes => Metric::Accuracy,
             Self::Values => Metric::R2,
             Self::Multilabel => Metric::Auprc,
+            Self::Tree => Metric::Uuas,
+            Self::Depth => Metric::RootAccuracy,
         }
     }
 }

@@ -14,6 +14,7 @@ mod summary;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod trees;
 mod units;
 
 use std::collections::BTreeSet;
@@ -32,6 +33,7 @@ pub use monitor::MonitorRow;
 pub use repeats::{Deviations, MetricValues, RepeatRow};
 pub use summary::{Note, Notes, SummaryRow};
 pub use terms::{LabelKind, Status, Target};
+pub use trees::{TreeExampleRow, TreeScoreRow};
 pub use units::{ConditionalRow, FeatureRow, LayerTransferRow};
 
 use crate::codec::Table;
@@ -53,5 +55,6 @@ macro_rules! tables_of_a_run {
 tables_of_a_run! {
     SummaryRow, RepeatRow, FitRow, MetricRow, ComparisonRow, ReliabilityRow, TransferRow, OutputRow, CapacityRow, CurveRow,
     CodeRow, GroupSplitRow, PredictionRow, MonitorRow, FeatureRow, ConditionalRow, LayerTransferRow, AngleRow,
-    StabilityRow, ViewRow, ErasureRow, ClassRow, ConfusionRow, EpisodeRow, FewShotRow
+    StabilityRow, ViewRow, ErasureRow, ClassRow, ConfusionRow, EpisodeRow, FewShotRow, TreeScoreRow,
+    TreeExampleRow
 }

@@ -57,7 +57,8 @@ pub struct Deviations(pub MetricValues);
 
 impl Deviations {
     /// The scores that have such a column.
-    pub const METRICS: &[Metric] = &[Metric::Accuracy, Metric::Auroc, Metric::Auprc, Metric::R2];
+    pub const METRICS: &[Metric] =
+        &[Metric::Accuracy, Metric::Auroc, Metric::Auprc, Metric::R2, Metric::Uuas, Metric::RootAccuracy];
 }
 
 impl Field for Deviations {

@@ -1,6 +1,6 @@
 //! The words that several tables share.
 
-use analysis::{EffectMeasure, EffectTest, Metric, Prevalence};
+use analysis::{Breakdown, EffectMeasure, EffectTest, Metric, Prevalence};
 use data::Part;
 use probe_core::Kind;
 use serde::{Deserialize, Serialize};
@@ -42,13 +42,15 @@ named! {
 }
 
 named! {
-    /// What a task's labels are.
+    /// What a task's labels are. The rows of a depth probe, whose task is a tree, have `Depth`.
     #[derive(Deserialize)]
     #[serde(rename_all = "lowercase")]
     pub enum Target {
         Classes = "classes",
         Values = "values",
         Multilabel = "multilabel",
+        Tree = "tree",
+        Depth = "depth",
     }
 }
 
@@ -73,6 +75,7 @@ cells_by_name! {
     Metric: "a metric", Metric::all();
     Kind: "a kind of probe", Kind::ALL.iter().copied();
     Prevalence: "natural or balanced", [Prevalence::Natural, Prevalence::Balanced];
+    Breakdown: "distance or length", Breakdown::ALL;
     Part: "train, val or test", Part::ALL;
     EffectTest: "a test of an intervention", EffectTest::ALL;
 }

@@ -12,4 +12,5 @@ pub(crate) mod latent_space;
 pub(crate) mod merge;
 pub(crate) mod predict;
 pub(crate) mod predict_tokens;
+pub(crate) mod predict_trees;
 mod score_table;

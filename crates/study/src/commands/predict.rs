@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use analysis::{chances, predicted_tags};
+use analysis::{chances, predicted_tags, squared_length};
 use data::{Combine, InMemory, LayerEntry, Pool, Reading, Sequences, list_cell};
 use kernels::{Backend, Device, Kernels};
 use results::{FolderProblem, ProbeDescription, Record};
@@ -42,7 +42,7 @@ pub struct Scores {
     pub names: Vec<String>,
     /// Row after row: what the probe itself gives, of which two classes have one.
     pub logits: Vec<f32>,
-    /// Row after row: the probability of each class or tag, or each value.
+    /// Row after row: the probability of each class or tag, each value, or the squared length of a word's point.
     pub values: Vec<f64>,
     /// For classes, each row's likeliest one, unless its logits are not finite.
     pub predicted: Option<Vec<Option<usize>>>,
@@ -62,6 +62,9 @@ impl Prediction {
     /// Writes the scores as a table, and returns a line that says what was applied, and any warnings.
     pub fn write(&self, saved: &SavedProbe, out: &Path) -> Result<(String, Vec<String>), Error> {
         score_table::refuse_to_replace(out, &self.in_memory.activations(&self.activations)?)?;
+        if saved.description.kind.tree_measure().is_some() {
+            return self.write_trees(saved, out);
+        }
         let ProbeDescription { threshold, false_positive_rate, .. } = saved.description;
         let Scores { names, logits, values, predicted, notices } = self.scores(saved)?;
         let is_multilabel = saved.predictor.is_multilabel;
@@ -194,6 +197,10 @@ impl Prediction {
         };
         entry.check_unchanged()?;
         let (logits, names) = (logits?, description.outputs().to_vec());
+        if description.kind.tree_measure().is_some() {
+            let values = logits.chunks(probe.outputs()).map(|point| squared_length(point).into()).collect();
+            return Ok(Scores { names, logits, values, predicted: None, notices });
+        }
         if description.classes.is_empty() {
             let values = saved.scores_of(&logits);
             return Ok(Scores { names, logits, values, predicted: None, notices });

@@ -30,8 +30,8 @@ pub(super) fn probes(run: &Run, writer: &mut TableWriter<FitRow>) {
                         objective: outcome.objective,
                         iterations: outcome.iterations,
                         status: outcome.status,
-                        train: task.primary_score(outcome.train_primary),
-                        val: task.primary_score(outcome.val.and_then(|score| score.primary)),
+                        train: task_probe.primary_score(outcome.train_primary),
+                        val: task_probe.primary_score(outcome.val.and_then(|score| score.primary)),
                         val_loss: outcome.val.map(|score| score.loss),
                         note: note(outcome.val).into(),
                         nonzero: Added(outcome.nonzero),
@@ -72,8 +72,8 @@ pub(super) fn capacity(run: &Run, writer: &mut TableWriter<CapacityRow>) {
                 probe: task_probe.probe.name.clone(),
                 setting: task_probe.setting(chosen),
                 fold: unit.fold,
-                val: task.primary_score(score.and_then(|score| score.primary)),
-                val_control: task.primary_score(controls.and_then(|scores| mean(&scores))),
+                val: task_probe.primary_score(score.and_then(|score| score.primary)),
+                val_control: task_probe.primary_score(controls.and_then(|scores| mean(&scores))),
                 note: note(score).into(),
             });
         }
@@ -97,7 +97,7 @@ pub(super) fn curves(run: &Run, writer: &mut TableWriter<CurveRow>) {
                     n_train: point.rows,
                     repeat: point.repeat,
                     status,
-                    score: task_probe.task.primary_score(score.and_then(|score| score.primary)),
+                    score: task_probe.primary_score(score.and_then(|score| score.primary)),
                     loss: score.map(|score| score.loss),
                     note: note(score).into(),
                 });

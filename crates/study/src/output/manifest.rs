@@ -53,5 +53,5 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
 
 /// An earlier release would pass over some keys, and so apply the folder's probes to the wrong rows.
 fn format_version(settings: &Settings) -> u32 {
-    if settings.data.normalize.is_some() { NEWEST_FORMAT_VERSION } else { FORMAT_VERSION }
+    if settings.data.normalize.is_some() || settings.has_trees() { NEWEST_FORMAT_VERSION } else { FORMAT_VERSION }
 }

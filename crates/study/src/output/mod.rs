@@ -7,6 +7,7 @@ mod manifest;
 mod provenance;
 mod rows;
 mod run;
+mod trees;
 mod units;
 pub(crate) mod warnings;
 mod weights;
@@ -52,6 +53,8 @@ pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out:
     files.extend(held_out.confusion.finish()?);
     files.extend(held_out.episodes.finish()?);
     files.extend(held_out.few_shot.finish()?);
+    files.extend(held_out.tree_scores.finish()?);
+    files.extend(stage(folder, |writer| trees::examples(run, writer))?);
     let examples = examples::of_selected_layers(run);
     if !examples.is_empty() {
         files.push(Staged::new(folder.path.join(EXAMPLES), |out| Ok(serde_json::to_writer(out, &examples)?))?);

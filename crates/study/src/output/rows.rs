@@ -1,13 +1,14 @@
 //! The tables that follow the input's rows: `assignments.csv`, `predictions.csv` and `group_splits.csv`.
 
-use analysis::{LabelSpace, chances, predicted_tags, tag_chance};
+use analysis::{LabelSpace, WordScore, chances, predicted_tags, tag_chance};
 use data::{Label, Part};
+use probe_core::TreeMeasure;
 use results::store::SavedPredictions;
 use results::tables::{GroupSplitRow, LabelKind, PredictionRow, Scores, TEST_DATASET};
 use results::{Record, TableWriter};
 
 use super::Run;
-use crate::plan::{Plan, Task};
+use crate::plan::{Plan, Task, TaskProbe};
 use crate::settings::TestMode;
 
 /// Rows that `where` leaves out have empty cells, so that the table lines up with the input.
@@ -34,7 +35,7 @@ pub(super) fn assignments(plan: &Plan, writer: &mut TableWriter<Record>) {
 }
 
 fn add_label(record: &mut Record, task: &Task, name: String, label: Label) {
-    if task.has_classes() || task.has_tags() {
+    if !task.has_values() {
         return record.text(name, label.and_then(|label| task.label_cell(&task.space, label)));
     }
     for (index, column) in task.columns.iter().enumerate() {
@@ -56,7 +57,7 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
             for (seed, predictions) in seeds.iter().map(|&seed| unit.blobs.predictions(seed)).enumerate() {
                 let id = plan.fit_id(task_probe, unit, 0, [results.chosen(), seed]);
                 for (&row, (label, outputs)) in rows.iter().zip(predictions.rows()) {
-                    let (predicted, scores) = scores(task, outputs);
+                    let (predicted, scores) = scores(task_probe, outputs);
                     writer.push(&PredictionRow {
                         id: id.clone(),
                         task: task.name.clone(),
@@ -87,13 +88,21 @@ pub(super) fn predictions(run: &Run, writer: &mut TableWriter<PredictionRow>) {
     }
 }
 
-/// The predicted class or tags and the chance of each, or each column's value in its own unit.
-fn scores(task: &Task, outputs: &[f32]) -> (Option<String>, Vec<f64>) {
+/// The predicted class or tags and the chance of each, each column's value in its own unit, or a word's head or depth.
+fn scores(task_probe: TaskProbe, outputs: &[f32]) -> (Option<String>, Vec<f64>) {
+    let task = task_probe.task;
     match &task.space {
         _ if outputs.iter().any(|output| !output.is_finite()) => (None, Vec::new()),
         LabelSpace::Classes { .. } => {
             let (best, chances) = chances(outputs);
             (Some(task.classes[best].clone()), chances)
+        }
+        LabelSpace::Trees(_) => {
+            let word = WordScore::of_outputs(outputs);
+            match task_probe.tree_measure() {
+                Some(TreeMeasure::Depths) => (None, vec![word.depth()]),
+                _ => (word.head().map(|head| head.to_string()), Vec::new()),
+            }
         }
         LabelSpace::Tags(_) => {
             (Some(task.tag_cell(predicted_tags(outputs))), outputs.iter().copied().map(tag_chance).collect())

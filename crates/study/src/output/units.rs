@@ -15,7 +15,8 @@ pub(super) fn features(run: &Run, writer: &mut TableWriter<FeatureRow>) {
         let outputs = task.output_names();
         for chosen in &results.features {
             let id = run.plan.fit_id(task_probe, unit, 0, [chosen.setting, 0]);
-            let val = task.primary_score(results.sets[0].validation(chosen.setting).and_then(|score| score.primary));
+            let val =
+                task_probe.primary_score(results.sets[0].validation(chosen.setting).and_then(|score| score.primary));
             for (rank, feature) in (1..).zip(&chosen.features) {
                 writer.push(&FeatureRow {
                     id: id.clone(),

@@ -38,6 +38,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let input_rows = selection.layers[0].shape[0];
     let mut notices = [table.notices.clone(), selection.notices].concat();
 
+    super::trees::require_whole_sentences(study, &table)?;
     let drafts = task::read(study, &table, &mut notices)?;
     let copies = Copies::find(row_set(&selection.layers, table.input_rows()), settings)?;
     let extracted = if data.group.is_none() { Texts::read(study, &table, &file, &selection.layers[0])? } else { None };

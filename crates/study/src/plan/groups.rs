@@ -8,7 +8,7 @@ use super::sharing::{Sharing, require_separable};
 use crate::settings::SplitSource;
 use crate::{Error, Study};
 
-/// The extracted texts that rows are words or tokens of.
+/// The extracted texts that rows are words or tokens of, or the sentences of a study of trees.
 pub(super) struct Texts {
     /// The column that numbers them.
     pub column: String,
@@ -28,6 +28,9 @@ impl Texts {
     ) -> Result<Option<Self>, InputError> {
         if study.is_first_edition() {
             return Ok(None);
+        }
+        if let Some((column, numbers)) = table.sentence_numbers() {
+            return Ok(Some(Self { column: column.into(), numbers: numbers.iter().map(usize::to_string).collect() }));
         }
         if table.is_extracted() {
             // A sequence of several texts has no one number, and holds them together itself.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use data::{Activations, Ids, InMemory, InMemoryColumn, InputError, Pairs, Reading, Selection, Table, canonical};
 
-use crate::Study;
 use crate::settings::Data;
+use crate::{Error, Study};
 
 /// The table of `data`, with a row for each row of `selection` that `where` keeps. `file` has those layers.
 ///
@@ -15,7 +15,7 @@ pub(super) fn read_table(
     data: &Data,
     file: &Activations,
     selection: &mut Selection,
-) -> Result<(Table, Option<String>), InputError> {
+) -> Result<(Table, Option<String>), Error> {
     let mut table = study.in_memory.table(&data.labels, Some(&study.settings.task[0].label[0]))?;
     table.decimal = data.decimal;
     let reading = data.reading();
@@ -42,8 +42,31 @@ pub(super) fn read_table(
     if let Some(column) = reading.sequence_column().filter(|_| !study.is_first_edition()) {
         table.require_whole_runs(column)?;
     }
+    mark_sentences(study, &mut table, file)?;
     keep(&mut table)?;
     Ok((table, id.filter(|_| reading.sequence_column().is_none())))
+}
+
+/// Marks the sentences of a `table` that is lined up with the `file`, if the study is of trees.
+fn mark_sentences(study: &Study, table: &mut Table, file: &Activations) -> Result<(), Error> {
+    if !study.settings.has_trees() {
+        return Ok(());
+    }
+    let extracted;
+    let column = match &study.settings.task[0].sentence {
+        Some(name) => Some(table.column(name)?),
+        None if table.is_extracted() => table.text_numbers(),
+        None => {
+            extracted = study.in_memory.extracted_rows(file)?.filter(|rows| rows.row_count() == table.row_count());
+            extracted.as_ref().and_then(Table::text_numbers)
+        }
+    };
+    let cause =
+        "is needed, since these rows are not the words of an extraction; name the column that tells sentences apart";
+    let column = column.ok_or_else(|| study.error("task.sentence", cause))?;
+    let name = column.name().to_owned();
+    let cells: Vec<String> = column.cells().map(String::from).collect();
+    Ok(table.mark_sentences(&name, &cells)?)
 }
 
 /// Joins `table` on ids that both sides have, unless they are in one order already, and returns their column.

@@ -32,6 +32,7 @@ mod task;
 mod task_probe;
 mod tokens;
 mod transfer;
+mod trees;
 mod twins;
 mod type_role;
 mod unread_texts;

@@ -138,7 +138,7 @@ pub(super) fn read_transfer(
     for task in &plan.tasks {
         let columns: Result<Vec<_>, _> = task.columns.iter().map(|column| table.column(column)).collect();
         read.push(match columns {
-                Ok(columns) => Some(labels_in(task, &columns, missing)?.map_err(|class| {
+                Ok(columns) => Some(labels_in(task, &table, &columns, missing, &mut notices)?.map_err(|class| {
                     let (there, here, known) = (labels.display(), data.labels.display(), listed(task.output_names()));
                     refuse(format!("{there} has class {class:?} in column {:?}, but {here} has {known}; list it under `missing` to leave it out", task.columns[0]))
                 })?),
@@ -242,7 +242,18 @@ fn leave_out(table: &mut Table, is_flagged: &[bool]) -> usize {
 /// Labels with their space, or else a class that the task does not have.
 type Translated = Result<(Vec<Label>, LabelSpace), String>;
 
-fn labels_in(task: &Task, columns: &[data::Column], missing: &[String]) -> Result<Translated, InputError> {
+fn labels_in(
+    task: &Task,
+    table: &Table,
+    columns: &[data::Column],
+    missing: &[String],
+    notices: &mut Vec<String>,
+) -> Result<Translated, InputError> {
+    if let Some(tree) = &task.tree {
+        let heads = columns[0].heads(missing)?;
+        notices.extend(heads.notices);
+        return Ok(Ok((heads.labels, LabelSpace::Trees(tree.trees(table)?))));
+    }
     Ok(match &task.space {
         LabelSpace::Values(values) => Ok(Numbers::read(columns, missing)
             .map(|read| (read.labels, LabelSpace::Values(values.with_table(&read.table))))?),

@@ -18,10 +18,11 @@ impl Task {
         list_cell(tags.map(|tag| &self.tags[tag]))
     }
 
-    /// The cell of a class or a set of tags. `space` is the task's own, or that of its labels in a transfer set.
+    /// The cell of a class, a set of tags or a head. `space` is the task's own, or that of its labels in a transfer set.
     pub fn label_cell(&self, space: &LabelSpace, label: u32) -> Option<String> {
         match space {
             LabelSpace::Tags(sets) => Some(self.tag_cell(sets.of(label).iter().map(|&tag| tag as usize))),
+            LabelSpace::Trees(_) => Some(label.to_string()),
             _ => self.classes.get(label as usize).cloned(),
         }
     }

@@ -3,12 +3,14 @@
 use analysis::{LabelSpace, TagSets, Values};
 use data::{Categories, Classes, Column, Fault, Label, Numbers, Scheme, Shuffler, Table, Tags};
 use data::{control_task, listed, seen_share, stream, suggestion};
+use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use results::manifest::{Permutation, TypeRole};
-use results::tables::{LabelKind, PrimaryScore, Target};
+use results::tables::{LabelKind, Target};
 use serde::{Deserialize, Serialize};
 
 use super::edition::classes_in;
+use super::trees::TreeTask;
 use super::{Fold, multilabel, sides, type_role};
 use crate::settings::{self, Cell, List, Permute, TargetKind};
 use crate::{Error, Study};
@@ -46,6 +48,8 @@ pub(crate) struct Task {
     /// The plans of earlier releases lack it.
     #[serde(default)]
     pub type_role: Option<TypeRole>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<TreeTask>,
 }
 
 /// A task's columns, read before there is a split.
@@ -119,6 +123,9 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
             TargetKind::Values => {
                 Numbers::read(&columns, missing).map(|read| (Vec::new(), read.table, read.labels, read.notices))?
             }
+            TargetKind::Tree => {
+                columns[0].heads(missing).map(|read| (Vec::new(), Vec::new(), read.labels, read.notices))?
+            }
         };
         let columns = columns.iter().map(|column| column.name().into()).collect();
         Ok((Draft { settings, name, columns, classes, table, labels, tags }, notices))
@@ -169,7 +176,12 @@ impl Task {
     fn new(study: &Study, draft: Draft, shared: &Shared) -> Result<Self, Error> {
         let Draft { settings, name, columns, classes, table, labels, tags } = draft;
         let (tags, sets) = tags.map(|tags| (tags.names, tags.sets)).unzip();
+        let mut tree = None;
         let space = match (sets, settings.target) {
+            (_, TargetKind::Tree) => {
+                let task = TreeTask::new(study, &settings.ignore, shared.table, &shared.folds[0], &labels)?;
+                LabelSpace::Trees(tree.insert(task).trees(shared.table)?)
+            }
             (Some(sets), _) => LabelSpace::Tags(sets),
             (None, TargetKind::Classes | TargetKind::Multilabel) => {
                 LabelSpace::Classes { count: classes.len(), balance: settings.balance }
@@ -191,6 +203,7 @@ impl Task {
             seen_shares: Vec::new(),
             permutation: None,
             type_role: None,
+            tree,
         };
         shared.folds.iter().try_for_each(|fold| task.check(fold)).map_err(|fault| shared.table.error(fault))?;
         if let Some(metric) = study.settings.criterion().filter(|metric| !task.space.metrics().contains(metric)) {
@@ -223,6 +236,8 @@ impl Task {
             {
                 return Err(Fault::ConstantValues(self.columns[column].clone()));
             }
+        } else if self.tree.is_some() {
+            self.labelled(&fold.train).next().ok_or_else(|| Fault::NoTrainingTrees(self.columns[0].clone()))?;
         } else if self.has_tags() {
             if self.constant_tags(&fold.train).len() == self.tags.len() {
                 return Err(Fault::ConstantTags(self.columns[0].clone()));
@@ -261,17 +276,13 @@ impl Task {
             LabelSpace::Classes { .. } => Target::Classes,
             LabelSpace::Values(_) => Target::Values,
             LabelSpace::Tags(_) => Target::Multilabel,
+            LabelSpace::Trees(_) => Target::Tree,
         }
     }
 
     /// Its classes, its tags, or its columns of values.
     pub fn output_names(&self) -> &[String] {
         [&self.classes, &self.tags].into_iter().find(|names| !names.is_empty()).unwrap_or(&self.columns)
-    }
-
-    /// A value of the task's primary metric, for a table.
-    pub fn primary_score(&self, value: Option<f64>) -> PrimaryScore {
-        PrimaryScore::new(self.target(), value)
     }
 
     /// The class that two-class metrics and directions are about. It is the second.
@@ -330,6 +341,11 @@ impl Task {
     fn add_permutations(&mut self, study: &Study, shared: &Shared) -> Result<(), Error> {
         let (real, Shared { groups, folds, .. }) = (self.real(), shared);
         let repeats = Vec::from_iter(folds.chunks(folds.len() / study.settings.data.split.repeats()));
+        if let LabelSpace::Trees(trees) = &self.space {
+            let sets = self.permutations(study, |random| trees.shuffled(real, random));
+            self.keep_permutations(sets, Scheme::Within, groups, (repeats.len() > 1).then_some(repeats.len()));
+            return Ok(());
+        }
         let sides = &sides::of(repeats[0]);
         let scheme = match study.settings.controls.permute {
             Permute::Auto => match Shuffler::best_scheme(real, groups, sides) {
@@ -357,11 +373,22 @@ impl Task {
         }
         let (shuffler, kept) =
             sides::keep_further(shuffler, &repeats, |sides| Shuffler::new(scheme, real, groups, sides));
+        let sets = self.permutations(study, |random| shuffler.draw(random));
+        self.keep_permutations(sets, scheme, groups, (repeats.len() > 1).then_some(kept));
+        Ok(())
+    }
+
+    fn permutations(&self, study: &Study, shuffle: impl Fn(&mut ChaCha8Rng) -> Vec<Label> + Sync) -> Vec<LabelSet> {
         let draw = |seed| {
-            let labels = shuffler.draw(&mut stream(study.settings.seed, "permutation", &self.name, seed));
+            let labels = shuffle(&mut stream(study.settings.seed, "permutation", &self.name, seed));
             LabelSet { kind: LabelKind::Permuted, seed, labels }
         };
-        let sets: Vec<_> = (0..study.settings.controls.permutations()).into_par_iter().map(draw).collect();
+        (0..study.settings.controls.permutations()).into_par_iter().map(draw).collect()
+    }
+
+    /// Labels keep their sides of the split in so many `repeats`, if it has several.
+    fn keep_permutations(&mut self, sets: Vec<LabelSet>, scheme: Scheme, groups: &Categories, repeats: Option<usize>) {
+        let real = self.real();
         let changed = sets.iter().flat_map(|set| set.labels.iter().zip(real)).filter(|(new, old)| new != old).count();
         let labelled = real.iter().flatten().count();
         let labelled_groups = groups.of_labelled(real);
@@ -369,9 +396,8 @@ impl Task {
             scheme,
             share_changed: changed as f64 / (sets.len() * labelled) as f64,
             respects_groups: scheme != Scheme::Rows || labelled_groups.count == labelled,
-            repeats: (repeats.len() > 1).then_some(kept),
+            repeats,
         });
         self.label_sets.extend(sets);
-        Ok(())
     }
 }

@@ -1,7 +1,9 @@
 //! One task under one `[[probe]]`, and which of its label sets are fitted at which settings.
 
+use analysis::Metric;
+use probe_core::TreeMeasure;
 use results::store::TaskProbeResults;
-use results::tables::LabelKind;
+use results::tables::{self, LabelKind, PrimaryScore};
 use train::{Grid, Setting, Target};
 
 use super::Task;
@@ -71,6 +73,29 @@ impl<'a> TaskProbe<'a> {
     /// One label set, with every setting.
     pub fn target(self, set: usize) -> Target<'a> {
         Target { labels: &self.task.label_sets[set].labels, space: &self.task.space, grid: self.fitted }
+    }
+
+    /// The `target` of its rows in the tables, which says what their primary score is.
+    pub fn scored_as(self) -> tables::Target {
+        if self.tree_measure() == Some(TreeMeasure::Depths) { tables::Target::Depth } else { self.task.target() }
+    }
+
+    pub fn tree_measure(self) -> Option<TreeMeasure> {
+        self.grid.settings[0].architecture.tree_measure()
+    }
+
+    /// The metrics that apply, the primary first.
+    pub fn metrics(self) -> &'static [Metric] {
+        match self.tree_measure() {
+            Some(TreeMeasure::Distances) => &Metric::OF_DISTANCES,
+            Some(TreeMeasure::Depths) => &Metric::OF_DEPTHS,
+            None => self.task.space.metrics(),
+        }
+    }
+
+    /// A value of its primary metric, for a table.
+    pub fn primary_score(self, value: Option<f64>) -> PrimaryScore {
+        PrimaryScore::new(self.scored_as(), value)
     }
 
     /// How many fits a label set has at one of the fitted grid's settings.

@@ -1,8 +1,8 @@
-//! `transfer_scores.csv` and `output_scores.csv`
+//! `transfer_scores.csv`, `output_scores.csv` and `tree_scores.csv`
 
 use analysis::{Figures, Measurement, Metric, Prevalence};
 use results::TableWriter;
-use results::tables::{Metrics, OutputRow, TEST_DATASET, TransferRow};
+use results::tables::{Metrics, OutputRow, TEST_DATASET, TransferRow, TreeScoreRow};
 
 use super::line::SummaryLine;
 use crate::plan::Plan;
@@ -51,5 +51,23 @@ pub(super) fn add_outputs(line: &SummaryLine, writer: &mut TableWriter<OutputRow
                 metrics: metrics(figures, true),
             });
         }
+    }
+}
+
+pub(super) fn add_bands(line: &SummaryLine, writer: &mut TableWriter<TreeScoreRow>) {
+    for band in &line.bands {
+        writer.push(&TreeScoreRow {
+            task: line.task_probe.task.name.clone(),
+            layer: line.name().into(),
+            probe: line.task_probe.probe.name.clone(),
+            selected: line.selected,
+            by: band.by,
+            from: *band.values.start(),
+            to: *band.values.end(),
+            n: band.count,
+            metric: line.task_probe.metrics()[0],
+            value: Some(band.score.value),
+            interval: band.score.interval,
+        });
     }
 }

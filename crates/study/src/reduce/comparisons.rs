@@ -8,7 +8,7 @@ use results::tables::ComparisonRow;
 use results::{TableWriter, Warning, WarningKind};
 
 use super::line::{Comparison, LineIndex, SummaryLine};
-use crate::plan::{Plan, Task};
+use crate::plan::{Plan, TaskProbe};
 use crate::settings::Kind;
 
 /// Gives each line its comparisons, still to be measured.
@@ -76,7 +76,7 @@ pub(super) fn add(
 /// A warning, if the selected layer is not clearly better than all of its baselines.
 pub(super) fn rival_baselines(plan: &Plan, lines: &[SummaryLine], probes: &[Vec<SummaryLine>]) -> Option<Warning> {
     let selected = lines.iter().find(|line| line.selected)?;
-    let compared = contrast_metric(plan, selected.task_probe.task);
+    let compared = contrast_metric(plan, selected.task_probe);
     let rival = |comparison: &Comparison| {
         let other = &probes[comparison.other.probe][comparison.other.line];
         let (_, lead) = comparison.differences.iter().find(|(metric, _)| *metric == compared)?;
@@ -90,13 +90,13 @@ pub(super) fn rival_baselines(plan: &Plan, lines: &[SummaryLine], probes: &[Vec<
 }
 
 /// The score by which the audit holds a layer against its baselines.
-fn contrast_metric(plan: &Plan, task: &Task) -> Metric {
+fn contrast_metric(plan: &Plan, task_probe: TaskProbe) -> Metric {
     let tested: Vec<usize> = plan.folds.iter().flat_map(|fold| fold.test.iter().copied()).collect();
-    let counts = task.class_counts(&tested);
+    let counts = task_probe.task.class_counts(&tested);
     match counts.iter().max() {
         Some(&commonest) if !counts.contains(&0) => {
             Metric::for_contrasts(commonest as f64 / counts.iter().sum::<usize>() as f64)
         }
-        _ => task.space.metrics()[0],
+        _ => task_probe.metrics()[0],
     }
 }

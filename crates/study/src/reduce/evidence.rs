@@ -5,7 +5,7 @@ use std::path::Path;
 use analysis::{Figures, Measurement, Metric, Prevalence, TransferOutcome};
 use results::tables::{
     ClassRow, ComparisonRow, ConfusionRow, EpisodeRow, FewShotRow, MetricRow, MonitorRow, OutputRow, ReliabilityRow,
-    RepeatRow, TEST_DATASET, TransferRow,
+    RepeatRow, TEST_DATASET, TransferRow, TreeScoreRow,
 };
 use results::{TableWriter, Warning, WarningKind};
 
@@ -27,6 +27,7 @@ pub(crate) struct HeldOutTables {
     pub outputs: TableWriter<OutputRow>,
     pub classes: TableWriter<ClassRow>,
     pub confusion: TableWriter<ConfusionRow>,
+    pub tree_scores: TableWriter<TreeScoreRow>,
 }
 
 impl HeldOutTables {
@@ -43,6 +44,7 @@ impl HeldOutTables {
             outputs: TableWriter::new(folder)?,
             classes: TableWriter::new(folder)?,
             confusion: TableWriter::new(folder)?,
+            tree_scores: TableWriter::new(folder)?,
         })
     }
 }
@@ -59,7 +61,7 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &SummaryLine, wr
         labels_seed: task.label_sets[set].seed,
         dataset: dataset.into(),
         prevalence: Prevalence::Natural,
-        metric: task.space.metrics()[0],
+        metric: line.task_probe.metrics()[0],
         value: None,
         interval: None,
         note: String::new(),
@@ -72,10 +74,12 @@ pub(super) fn add_metrics(plan: &Plan, task_index: usize, line: &SummaryLine, wr
         let blank = blank_row(0, dataset);
         let prevalences = [Prevalence::Natural, Prevalence::Balanced];
         for &prevalence in &prevalences[..if task.has_classes() { 2 } else { 1 }] {
-            for &metric in task.space.metrics() {
+            for &metric in line.task_probe.metrics() {
                 let key = (metric, prevalence);
                 let figure = figures.get(&key).copied().filter(|_| has_every_class || !weighs_classes(key));
                 let gap = match figure {
+                    Some(_) if metric.is_reference() => None,
+                    None if task.tree.is_some() => Some("no sentence has enough scored words"),
                     None if has_every_class => Some("the labels or the outputs are constant"),
                     None => Some("a class has no rows"),
                     Some(figure) if figure.interval.is_none() && plan.settings.evaluate.bootstrap > 0 => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use analysis::{Bin, ClassScores, Confusion, Figures, Measurement, Metric, Predictions, Prevalence};
+use analysis::{Band, Bin, ClassScores, Confusion, Figures, Measurement, Metric, Predictions, Prevalence};
 use results::manifest::PER_FOLD;
 use results::store::{BlobBuffer, TaskProbeResults, TestResults, Unit, ValidationScore};
 use results::tables::{LabelKind, RepeatRow, Status};
@@ -57,6 +57,8 @@ pub(super) struct SummaryLine<'a> {
     /// Only the selected line has the scores of each class or tag, and confusions.
     pub by_class: Vec<ClassScores>,
     pub confusions: Vec<Confusion>,
+    /// A probe of trees has its scores by distance and by sentence length.
+    pub bands: Vec<Band>,
     /// There is one for each transfer set.
     pub transferred: Vec<Option<Figures<Measurement>>>,
     /// For a regression with several outputs: each dataset's name, and its figures for each output.
@@ -115,6 +117,7 @@ impl<'a> SummaryLine<'a> {
             repeats: Vec::new(),
             by_class: Vec::new(),
             confusions: Vec::new(),
+            bands: Vec::new(),
             transferred: Vec::new(),
             by_output: Vec::new(),
         }
@@ -222,8 +225,7 @@ impl<'a> SummaryLine<'a> {
 
     /// The primary test score of each reported label set of one kind, or none if any is undefined.
     pub fn scores(&self, kind: Option<LabelKind>) -> Vec<f64> {
-        let task = self.task_probe.task;
-        let key = (task.space.metrics()[0], Prevalence::Natural);
+        let key = (self.task_probe.metrics()[0], Prevalence::Natural);
         let sets = self.task_probe.reported_sets(kind);
         sets.map(|set| self.figures(set).get(&key).copied()).collect::<Option<_>>().unwrap_or_default()
     }
@@ -236,14 +238,15 @@ impl<'a> SummaryLine<'a> {
 
     /// Each permutation's test loss at its own choices. An undefined one counts against the real labels.
     pub fn permuted_losses(&self) -> Vec<f64> {
-        let (total, count) = (
-            self.tested_folds().map(|(_, rows)| rows).sum::<usize>() as f64,
-            self.tested_folds().next().map_or(0, |(tested, _)| tested.permuted_losses.len()),
-        );
+        let space = &self.task_probe.task.space;
+        let folds = self
+            .tested_with_blobs()
+            .map(|(tested, blobs)| (tested, blobs.predictions(tested.real[0]).terms_of_loss(space)));
+        let folds: Vec<(&TestResults, f64)> = folds.collect();
+        let total: f64 = folds.iter().map(|(_, terms)| terms).sum();
+        let count = folds.first().map_or(0, |(tested, _)| tested.permuted_losses.len());
         let loss = |seed: usize| {
-            self.tested_folds()
-                .map(|(tested, rows)| Some(tested.permuted_losses[seed]? * rows as f64 / total))
-                .sum::<Option<f64>>()
+            folds.iter().map(|(tested, terms)| Some(tested.permuted_losses[seed]? * terms / total)).sum::<Option<f64>>()
         };
         (0..count).map(|seed| loss(seed).unwrap_or(0.0)).collect()
     }

@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 
 use analysis::{
-    Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence, Repeats,
-    widen_for_folds,
+    Band, Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence,
+    Repeats, widen_for_folds,
 };
 use data::{Categories, stream};
 use rayon::prelude::*;
@@ -77,7 +77,8 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
             .map(|at| measure(plan, &probes[at.probe][at.line], &jackknife, repeats.as_ref()))
             .collect();
         for (&at, measured) in indices.iter().zip(measured) {
-            let Some(Measured { tested, bins, by_class, confusions, estimates, by_output, repeats }) = measured else {
+            let Some(Measured { tested, bins, by_class, confusions, bands, estimates, by_output, repeats }) = measured
+            else {
                 continue;
             };
             let line = &mut probes[at.probe][at.line];
@@ -86,6 +87,7 @@ fn measure_test_rows(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], 
             line.repeats = repeats;
             line.by_class = by_class;
             line.confusions = confusions;
+            line.bands = bands;
             line.by_output.push((TEST_DATASET.into(), by_output));
             kept.insert(at, estimates);
         }
@@ -106,6 +108,7 @@ struct Measured {
     bins: Vec<Bin>,
     by_class: Vec<ClassScores>,
     confusions: Vec<Confusion>,
+    bands: Vec<Band>,
     /// Comparisons between lines need these estimates.
     estimates: Figures<Estimate>,
     by_output: Vec<Figures<Measurement>>,
@@ -125,6 +128,7 @@ fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Opti
     let bins = evaluation.bins();
     let by_class = if line.selected { evaluation.by_class() } else { Vec::new() };
     let confusions = if line.selected { evaluation.confusions() } else { Vec::new() };
+    let bands = jackknife.bands(&evaluation, line.folds.len() > 1);
     let of_output = |estimates| measurements(&widened(estimates));
     let (estimates, by_output) = match repeats {
         Some(repeats) => {
@@ -137,7 +141,7 @@ fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Opti
         }
     };
     let mut estimates = widened(estimates);
-    let primary_metric = task.space.metrics()[0];
+    let primary_metric = line.task_probe.metrics()[0];
     let selectivity = line.control_credit().and_then(|credit| {
         let credit: Vec<f64> = credit.into_iter().map(f64::from).collect();
         let scale = primary_metric.scale();
@@ -152,8 +156,17 @@ fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Opti
     let auroc = estimates.get(&(Metric::Auroc, Prevalence::Natural));
     let auroc_selectivity = auroc.and_then(|auroc| auroc.lead_over(&line.control_aurocs()));
     let tested = TestFigures { figures: measurements(&estimates), selectivity, auroc_selectivity };
-    estimates.retain(|&(_, prevalence), _| prevalence == Prevalence::Natural);
-    Some(Measured { tested, bins, by_class, confusions, estimates, by_output, repeats: repeats::rows(plan, line) })
+    estimates.retain(|&(metric, prevalence), _| prevalence == Prevalence::Natural && !metric.is_reference());
+    Some(Measured {
+        tested,
+        bins,
+        by_class,
+        confusions,
+        bands,
+        estimates,
+        by_output,
+        repeats: repeats::rows(plan, line),
+    })
 }
 
 fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine>], at_once: usize) {

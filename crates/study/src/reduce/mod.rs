@@ -48,6 +48,7 @@ pub(crate) fn tables(
                     breakdown::add_transfers(plan, task, line, &mut writers.transfers);
                     line.repeats.iter().for_each(|row| writers.repeats.push(row));
                     breakdown::add_outputs(line, &mut writers.outputs);
+                    breakdown::add_bands(line, &mut writers.tree_scores);
                     few_shot::add(plan, line, writers);
                     classes::add(plan, line, writers);
                     let failures = monitor::add(plan, task, line, &mut writers.monitor);

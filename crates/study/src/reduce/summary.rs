@@ -7,7 +7,7 @@ use results::tables::{Added, LabelKind, Metrics, Note, Notes, SummaryRow};
 
 use super::line::SummaryLine;
 use super::repeats;
-use crate::plan::{Plan, Task};
+use crate::plan::{Plan, Task, TaskProbe};
 use crate::settings::TestMode;
 
 /// `lines` are all those of one task and probe.
@@ -48,7 +48,7 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         if controls.len() == 1 {
             remarks.push("one control has no spread, so selectivity has no interval".into());
         }
-        remarks.extend(explain_gaps(plan, task, plan.fewest_test_groups(task), has_every_class, &figure));
+        remarks.extend(explain_gaps(plan, line.task_probe, plan.fewest_test_groups(task), has_every_class, &figure));
         remarks.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
         remarks.extend(plan.unscored_tags(task));
     }
@@ -71,21 +71,21 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         layer: line.name().into(),
         probe: line.task_probe.probe.name.clone(),
         kind: line.task_probe.probe.kind,
-        target: task.target(),
+        target: line.task_probe.scored_as(),
         setting: if is_unanimous { line.task_probe.setting(chosen) } else { Default::default() },
         selected: line.selected,
         status: line.status(0),
-        val: task.primary_score(line.validation(0).and_then(|score| score.primary)),
+        val: line.task_probe.primary_score(line.validation(0).and_then(|score| score.primary)),
         val_loss: line.validation(0).map(|score| score.loss),
-        val_control: task.primary_score(val_controls.and_then(|scores| mean(&scores))),
+        val_control: line.task_probe.primary_score(val_controls.and_then(|scores| mean(&scores))),
         n_test: tested.map(|_| if repeats > 1 { tested_rows() } else { groups.codes.len() }),
         n_test_groups: tested.map(|_| groups.count),
         control_kind: task.control_kind(),
-        control: task.primary_score(mean(&controls)),
+        control: line.task_probe.primary_score(mean(&controls)),
         control_sd: standard_deviation(&controls),
         control_ceiling,
         selectivity: tested.and_then(|tested| tested.selectivity),
-        permuted: task.primary_score(mean(&test_scores(Some(LabelKind::Permuted)))),
+        permuted: line.task_probe.primary_score(mean(&test_scores(Some(LabelKind::Permuted)))),
         majority_accuracy,
         metrics: Metrics(Metric::all().filter_map(|metric| Some((metric, figure(metric)?))).collect()),
         p_value,
@@ -131,17 +131,21 @@ pub(super) fn few_negatives(negatives: usize) -> Option<String> {
 /// Why figures or intervals are missing from a row that was tested.
 fn explain_gaps(
     plan: &Plan,
-    task: &Task,
+    task_probe: TaskProbe,
     groups: usize,
     has_every_class: bool,
     figure: &dyn Fn(Metric) -> Option<Measurement>,
 ) -> Vec<String> {
+    let task = task_probe.task;
     let names = |test: &dyn Fn(Option<Measurement>) -> bool| {
-        let metrics = task.space.metrics().iter().filter(|&&metric| test(figure(metric)));
+        let metrics = task_probe.metrics().iter().filter(|&&metric| !metric.is_reference() && test(figure(metric)));
         Some(metrics.map(|metric| metric.name()).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
     };
-    let cause =
-        if has_every_class { "the test labels or the outputs are constant" } else { "a class has no test rows" };
+    let cause = match has_every_class {
+        _ if task.tree.is_some() => "no test sentence has enough scored words",
+        true => "the test labels or the outputs are constant",
+        false => "a class has no test rows",
+    };
     let mut notes = Vec::from_iter(names(&|figure| figure.is_none()).map(|names| format!("no {names}: {cause}")));
     if plan.settings.evaluate.bootstrap == 0 {
         notes.push("no intervals: bootstrap is 0".into());
@@ -150,6 +154,8 @@ fn explain_gaps(
     } else {
         let cause = if task.has_classes() {
             format!("a class is in fewer than {MIN_CLASS_GROUPS} test groups")
+        } else if task.tree.is_some() {
+            format!("fewer than {MIN_GROUPS} test groups have enough scored words")
         } else {
             "the labels or the outputs vary in one test group only".into()
         };

@@ -370,7 +370,13 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
             let units: usize = shapes.iter().map(|[units, _]| units).sum();
             let reads_tokens = setting.architecture.reads_tokens();
             let (train, val) = if reads_tokens { (tokens.train, tokens.val) } else { (train, val) };
-            let fitting = if is_network {
+            let fitting = if let LabelSpace::Trees(trees) = &task.space {
+                // No rows are kept. A minibatch is read and packed twice, and each thread has one sentence's pairs.
+                let words = (train::batch_sentences(train) * trees.longest()).min(train);
+                needs.kept += grid.seeds * sets * weights(unshared);
+                let of_thread = 4 * (words * units + 4 * trees.longest().pow(2));
+                8 * weights(unshared) + 12 * words * dense_width + of_thread * rayon::current_num_threads()
+            } else if is_network {
                 needs.rows = needs.rows.max(8 * (train + val) * (dense_width + 1));
                 8 * weights(unshared)
             } else {
@@ -400,7 +406,7 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
                     LabelSpace::Classes { .. } => problem_bytes(shape, outputs),
                     // Each tag is a problem of its own, and their labels take a quarter of the room.
                     LabelSpace::Tags(_) => 2 * stacked_bytes(shape, 1) + 32 * plan.rows.len() + 72 * train,
-                    LabelSpace::Values(_) => 12 * train * outputs,
+                    LabelSpace::Values(_) | LabelSpace::Trees(_) => 12 * train * outputs,
                 }
             };
             // A minibatch of tokens is held as it is read, and packed for two products. Each thread has a stack's scores.

@@ -52,6 +52,7 @@ impl SavedProbe {
             columns: task.columns,
             classes: task.classes,
             tags: task.tags,
+            sentence: manifest.study.task.iter().find_map(|task| task.sentence.clone()),
             typed_text: task.typed_text,
             reading: Reading { ids: None, ..manifest.study.data.reading },
             normalize: manifest.study.data.normalize,

@@ -31,6 +31,9 @@ enum State {
 impl SavedProbe {
     /// How it pools a sequence so far: as its own rows were. Where nothing says so, each token stands for itself.
     pub fn stream_pool(&self) -> Result<Pool, Error> {
+        if self.description.kind.tree_measure().is_some() {
+            return Err(Error::unsuitable(&self.origin, "this probe gives whole trees, so it cannot follow tokens"));
+        }
         if self.description.reading.pairs.is_some() {
             return Err(Error::unsuitable(&self.origin, "this probe reads pairs of rows, so it cannot follow tokens"));
         }

@@ -10,7 +10,7 @@ use super::{Baseline, Conditions, Monitor, ProbeSpec, Settings, SplitSource, Tar
 /// Checks every key, and fills in the defaults.
 pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
     if settings.probe.is_empty() {
-        settings.probe.push(ProbeSpec::default());
+        settings.probe = settings.default_probes();
     }
     settings.controls.permutations = Some(settings.controls.permutations());
     // The figures of twins are among those of the directions.
@@ -23,6 +23,7 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
         .and_then(|()| super::pairs::complete(settings))
         .and_then(|()| {
             [
+                super::trees::check_trees,
                 check_data,
                 check_tasks,
                 check_statistics,
@@ -241,7 +242,7 @@ fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
 
 fn check_sequences(settings: &Settings) -> Result<(), InvalidKey> {
     let data = &settings.data;
-    let has_use = data.text == data.group || data.reading().sequence_column().is_some();
+    let has_use = data.text == data.group || settings.has_trees() || data.reading().sequence_column().is_some();
     require(data.text.is_none() || has_use, "data.text", "needs `sequence`, or must be the column of `group`")?;
     let Some(probe) = settings.probe.iter().find(|probe| probe.kind.reads_tokens()) else { return Ok(()) };
     let transfers = settings.transfer.iter().map(|set| (format!("transfer {:?}", set.name), set.reading(data)));

@@ -24,7 +24,7 @@ pub(crate) struct Settings {
     /// What to decode.
     #[schemars(length(min = 1))]
     pub task: Vec<Task>,
-    /// By default, one linear probe. Lists form a grid, from which validation chooses.
+    /// By default, one linear probe, or for trees a structural and a depth probe. Lists form a grid, from which validation chooses.
     #[serde(default)]
     pub probe: Vec<ProbeSpec>,
     /// Labels that mean nothing, to compare with.
@@ -144,7 +144,7 @@ pub(crate) struct Data {
     pub sequence: Option<String>,
     /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
     pub offsets: Option<String>,
-    /// A column of text to copy into the results: each token's beside sequence, or the group's. By default, none is.
+    /// A column of text to copy into the results: each token's beside sequence, each word's of a tree, or the group's. By default, none is.
     pub text: Option<String>,
     /// The column to join on. By default, one of ids that the activations have too; empty for row order.
     pub id: Option<String>,
@@ -268,7 +268,7 @@ pub(crate) struct Task {
     /// The column, of words say, that control tasks give random labels to.
     #[serde(rename = "type")]
     pub type_column: Option<String>,
-    /// Classes, values for regression, or multilabel for any number of labels a row.
+    /// Classes, values for regression, multilabel for any number of labels a row, or tree for each word's head.
     #[serde(default)]
     pub target: TargetKind,
     /// Give each class the same total weight in training.
@@ -276,6 +276,12 @@ pub(crate) struct Task {
     pub balance: bool,
     /// The one of two classes that metrics and directions are about; by default, the second in order.
     pub positive: Option<Cell>,
+    /// For trees: the column in which each run of one value is a sentence. By default, an extraction's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentence: Option<String>,
+    /// For trees: the scores leave out the words that have a listed value in any of these columns.
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub ignore: Conditions,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -285,6 +291,7 @@ pub(crate) enum TargetKind {
     Classes,
     Values,
     Multilabel,
+    Tree,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -344,7 +351,7 @@ pub(crate) struct Evaluate {
 
 /// The values of `select`.
 pub(super) fn criteria() -> Vec<&'static str> {
-    ["loss"].into_iter().chain(Metric::all().map(Metric::name)).collect()
+    ["loss"].into_iter().chain(Metric::all().filter(|metric| !metric.is_reference()).map(Metric::name)).collect()
 }
 
 fn replicates(_: &mut SchemaGenerator) -> Schema {

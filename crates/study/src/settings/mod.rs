@@ -14,6 +14,7 @@ mod rules;
 mod schema;
 mod study;
 mod syntax;
+mod trees;
 mod value;
 
 pub(crate) use self::geometry::{Directions, Erasure};

@@ -63,9 +63,12 @@ impl Columns {
                 Target::Classes => TargetKind::Classes,
                 Target::Values => TargetKind::Values,
                 Target::Multilabel => TargetKind::Multilabel,
+                Target::Tree | Target::Depth => TargetKind::Tree,
             },
             balance: false,
             positive: None,
+            sentence: None,
+            ignore: Default::default(),
         };
         let settings = Settings {
             seed: 0,

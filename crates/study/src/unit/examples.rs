@@ -50,10 +50,10 @@ pub(super) fn keep(
 /// The places of the best rows and then of the worst, each with whether it is among the best.
 fn choose(space: &LabelSpace, predictions: &Predictions) -> Vec<(usize, bool)> {
     let losses: Vec<f64> = match space {
-        LabelSpace::Classes { .. } | LabelSpace::Tags(_) => predictions.losses_in(space),
         LabelSpace::Values(values) => {
             predictions.rows().map(|(label, outputs)| f64::from(outputs[0] - values.of(label)[0]).abs()).collect()
         }
+        _ => predictions.losses_in(space),
     };
     let mut order = Vec::from_iter(0..losses.len());
     order.sort_by(|&a, &b| losses[a].total_cmp(&losses[b]));
@@ -79,7 +79,7 @@ fn describe(task: &Task, label: u32, outputs: &[f32], parts: &[f32]) -> Example 
             let contributions = by_token.map(|token| token[0] * values.scales[0] as f32).collect();
             (format!("{:.4}", in_units(values.of(label)[0])), &task.columns[0], in_units(outputs[0]), contributions)
         }
-        LabelSpace::Tags(_) => unreachable!("a multilabel task takes no probe of tokens"),
+        LabelSpace::Tags(_) | LabelSpace::Trees(_) => unreachable!("tags and trees take no probe of tokens"),
         LabelSpace::Classes { count, .. } => {
             let class = if *count == 2 { 1 } else { label as usize };
             // What a token adds to every class alike changes no probability.

@@ -113,7 +113,7 @@ impl Layer<'_> {
                 }
                 class_counts.expand(self.width, Some(self.nearest_mean(&labels, &class_counts)?))
             }
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(_) if labels.labels.iter().all(Option::is_none) => {
                 return Ok(untrained(target.space, self.width));
             }

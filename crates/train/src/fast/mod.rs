@@ -4,3 +4,4 @@ pub(crate) mod linear;
 pub(crate) mod mean_difference;
 pub(crate) mod network;
 pub(crate) mod sparse;
+pub(crate) mod trees;

@@ -4,7 +4,7 @@ use analysis::{Predictions, Score};
 
 use crate::fitted::tiled::{Tiles, rows_at_once};
 use crate::input::examples::{Examples, Figures};
-use crate::{Labelled, Probe, Source, Target, TrainError, Workspace, predict};
+use crate::{Labelled, Probe, Source, Target, TrainError, Workspace, predict, trees};
 
 /// `finish(probe, predictions)` for each of `probes`, on those of `rows` that it has a label for.
 ///
@@ -16,6 +16,9 @@ pub fn predictions<T: Send>(
     probes: &[Labelled],
     finish: impl Fn(usize, Predictions) -> T + Sync,
 ) -> Result<Vec<T>, TrainError> {
+    if trees::are_of_trees(probes) {
+        return trees::judge(workspace, source, rows, probes, finish);
+    }
     let of_whole = |index: usize, outputs| finish(index, of_outputs(probes[index], rows, outputs));
     stacked_or_tiled(workspace, source, rows, probes, of_whole, |index, tiles| Ok(finish(index, tiles.predictions()?)))
 }

@@ -38,7 +38,7 @@ impl<'a> Examples<'a> {
                 let shares: Vec<f64> = class_counts.counts.iter().zip(&class_counts.row_weights).map(share).collect();
                 (class_counts.row_weights.iter().map(|weight| (weight * rows) as f32).collect(), intercepts(&shares))
             }
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(values) => {
                 let mean = |column| {
                     labels.clone().flatten().map(|label| f64::from(values.of(label)[column])).sum::<f64>() / labelled
@@ -83,7 +83,7 @@ impl<'a> Examples<'a> {
         let labels = places.clone().map(|place| self.label(place));
         let losses: Vec<f64> = match self.target.space {
             LabelSpace::Classes { .. } => Predictions::new(self.target.space, labels, outputs).losses().collect(),
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(values) => {
                 let error = |((output, wanted), &scale): ((&f32, &f32), &f64)| {
                     0.5 * (f64::from(output - wanted) * if in_own_units { scale } else { 1.0 }).powi(2)

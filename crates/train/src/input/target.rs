@@ -22,9 +22,9 @@ impl Target<'_> {
     }
 }
 
-/// What a solver does at a multilabel target, which `by_tag` never gives it.
-pub(crate) fn was_split() -> ! {
-    unreachable!("a multilabel target reaches the solvers as two classes for each tag")
+/// What a solver does at a multilabel target or at trees, which it is never given.
+pub(crate) fn never_routed() -> ! {
+    unreachable!("a multilabel target reaches the solvers as two classes for each tag, and trees have their own")
 }
 
 /// The weight of every row of the sources, above 0, if they are not all the same.

@@ -94,7 +94,7 @@ impl Claim<'_> {
         let point = to_point(&layer, &inputs, &split.origin);
         let primary = match self.target.space {
             LabelSpace::Classes { .. } => Some(accuracy(workspace, split, &examples, &point)?),
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(_) => examples.figures(training_outputs(split, train.len(), &point)).1,
         };
         let probe = Probe { features: self.fit.probe.features.clone(), ..Probe::linear(layer) };
@@ -149,7 +149,7 @@ impl Claim<'_> {
 
     fn of_value<'a>(&self, split: &'a Split, examples: &Examples, output: usize, start: &Mat) -> Group<'a> {
         let value = |label: u32| match self.target.space {
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(values) => f64::from(values.of(label)[output]),
             LabelSpace::Classes { .. } => label.into(),
         };

@@ -9,6 +9,7 @@
 //! | L1 and k-sparse probes | `sparse`, then `fista` and `ranking` |
 //! | The difference of means | `mean_difference` |
 //! | Networks, and modules of your own | `training`, then `adamw` and `networks` |
+//! | Structural and depth probes | `trees` |
 
 mod adamw;
 mod basis;
@@ -28,6 +29,7 @@ mod ranking;
 mod sparse;
 mod stacks;
 mod training;
+mod trees;
 
 pub(crate) use linear::Bases;
 pub(crate) use mean_difference::fit as fit_mean_difference;
@@ -36,3 +38,4 @@ pub(crate) use networks::fit as fit_networks;
 pub(crate) use predict::predict;
 pub(crate) use sparse::{fit as fit_sparse, rank_features};
 pub(crate) use training::{Trained, Training};
+pub(crate) use trees::train as train_trees;

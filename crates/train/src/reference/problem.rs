@@ -30,7 +30,7 @@ impl<'a> Problem<'a> {
             examples: Examples::new(target, weights, rows, &[]),
             classes: match *target.space {
                 LabelSpace::Classes { count, balance } => Some(ClassCounts::new(target.on(rows), count, balance)),
-                LabelSpace::Tags(_) => crate::input::target::was_split(),
+                LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
                 LabelSpace::Values(_) => None,
             },
         };

@@ -140,7 +140,7 @@ impl Lesson<'_> {
     fn labels(&self, places: &[usize], weight: impl Fn(&Examples, usize) -> f32) -> Labels {
         let classes = match *self.sets[0].target.space {
             LabelSpace::Classes { count, .. } => Vec::from_iter(0..count),
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(_) => Vec::new(),
         };
         let sets = self.sets.iter().map(|&examples| (examples, &classes[..]));

@@ -114,6 +114,9 @@ impl Trainer {
         hyperparameters: &Hyperparameters,
     ) -> Result<Vec<FittedProbe>, TrainError> {
         let spec = hyperparameters.applied_to(probe.into())?;
+        if spec.kind.tree_measure().is_some() {
+            return Err(TrainError::without_trees());
+        }
         let is_sparse = data.layers.iter().any(|layer| layer.entries.is_some());
         Self { device: device_for(&self.device, is_sparse), ..self.clone() }.fit_spec(data, &spec)
     }
@@ -194,6 +197,9 @@ impl Trainer {
         config: &C,
         hyperparameters: &Hyperparameters,
     ) -> Result<Vec<FittedModule<C::Probes>>, TrainError> {
+        if C::TREE_MEASURE.is_some() {
+            return Err(TrainError::without_trees());
+        }
         let grid = Grid::of(&hyperparameters.for_module()?);
         let labels = data.checked_labels()?;
         if labels.iter().any(Checked::is_multilabel) {

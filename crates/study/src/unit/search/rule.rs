@@ -29,7 +29,7 @@ impl Margin<'_> {
     fn gain(self, from: f64, to: f64) -> f64 {
         let outputs = self.space.outputs() as f64;
         let per_row = match self.space {
-            LabelSpace::Classes { .. } => from - to,
+            LabelSpace::Classes { .. } | LabelSpace::Trees(_) => from - to,
             // The loss is the mean over the tags.
             LabelSpace::Tags(_) => outputs * (from - to),
             // This is the likelihood of normal errors.

@@ -97,6 +97,7 @@ impl<'a> Course<'a> {
                 let (_, shares) = chances(&intercepts);
                 mean(scored, &|class| -libm::log(shares[class as usize]))
             }
+            LabelSpace::Trees(_) => unreachable!("a probe of trees has no penalty to search"),
             LabelSpace::Tags(sets) => {
                 let intercept = |tag| {
                     let classes = labels(self.train).map(|label| u32::from(sets.has(label, tag)));

@@ -35,7 +35,7 @@ pub(crate) fn fit(
             &LabelSpace::Classes { count, balance } => {
                 classified.push((index, logistic::Request { path, classes: count, balance }))
             }
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(values) => regressed.push((index, (path, values))),
         }
     }

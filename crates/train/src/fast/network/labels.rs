@@ -50,7 +50,7 @@ impl<'a> Labels<'a> {
             weights.extend(places.iter().map(|&place| examples.weight(place) * scales[usize::from(place >= train)]));
             match examples.target.space {
                 LabelSpace::Classes { .. } => labels.extend(found.iter().map(|label| label.unwrap_or(0) as f32)),
-                LabelSpace::Tags(_) => crate::input::target::was_split(),
+                LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
                 LabelSpace::Values(values) => (0..values.scales.len()).for_each(|column| {
                     labels.extend(found.iter().map(|label| label.map_or(0.0, |label| values.of(label)[column])));
                 }),

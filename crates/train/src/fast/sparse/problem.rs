@@ -36,7 +36,7 @@ impl<'a> Problem<'a> {
     pub fn new(target: Target<'a>, rows: &'a [usize], weights: RowWeights<'a>) -> Self {
         let kind = match target.space {
             &LabelSpace::Classes { count, balance } => Kind::Classes(ClassCounts::new(target.on(rows), count, balance)),
-            LabelSpace::Tags(_) => crate::input::target::was_split(),
+            LabelSpace::Tags(_) | LabelSpace::Trees(_) => crate::input::target::never_routed(),
             LabelSpace::Values(values) => Kind::Values(values),
         };
         Self { target, rows, weights, kind }

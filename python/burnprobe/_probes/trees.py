@@ -1,0 +1,47 @@
+"""The trees that a structural or depth probe gives new sentences."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from burnprobe import _engine
+from burnprobe._data.arrays import borrowed
+from burnprobe._data.inputs import Stored
+from burnprobe._data.sequences import lent
+from burnprobe._errors import InputError
+from burnprobe._feedback import warn
+from burnprobe._options import Options
+
+
+def is_list_of_sentences(given: Any) -> bool:
+    return isinstance(given, list | tuple) and bool(given) and all(getattr(item, "ndim", 0) == 2 for item in given)
+
+
+def end_to_end(arrays: Any, layer: str) -> tuple[Stored, Any]:
+    """A list of [words, width] arrays as one layer, and the number of each word's sentence."""
+    parts = [borrowed(f"sentence {number}", array) for number, array in enumerate(arrays)]
+    if len({(part.type_name, part.values.shape[1]) for part in parts}) > 1:
+        raise InputError("the arrays of a list of sentences must have one type and one width")
+    words = parts[0]._replace(values=np.concatenate([part.values for part in parts]))
+    numbers = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+    return Stored({layer: words}, {"axes": ["row", "feature"]}), numbers
+
+
+def predict_trees(
+    saved: _engine.SavedProbe, stored: Stored, rows: Any, sentences: Any, options: Options, *, check: bool
+) -> pd.DataFrame:
+    """`sentences` has a value for each word, or names a column of `rows`. Without it the engine looks for one."""
+    if sentences is not None:
+        is_name = isinstance(sentences, str)
+        stored = replace(stored, keys=stored.keys | {"sequence": sentences if is_name else "sentences"})
+        rows = rows if is_name else {"sentences": sentences}
+    names, lengths, heads, depths, notices = saved.predict_trees(*lent(stored, rows), options, bool(check))
+    warn(notices)
+    is_given = sentences is not None and not isinstance(sentences, str)
+    table = {
+        "sentence": list(sentences) if is_given else np.repeat(names, lengths),
+        "place": np.concatenate([np.arange(1, length + 1) for length in lengths]),
+    }
+    return pd.DataFrame(table | ({"depth": depths} if heads is None else {"head": heads})).rename_axis("row")
