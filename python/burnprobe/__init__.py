@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from burnprobe._probes.fitted_probe import FittedProbe as FittedProbe
     from burnprobe._probes.probe import Probe as Probe
     from burnprobe._probes.probe_result import ProbeResult as ProbeResult
+    from burnprobe._probes.torch_knn import KnnProbe as KnnProbe
     from burnprobe._probes.torch_probe import PairProducts as PairProducts
     from burnprobe._probes.torch_probe import UnitLength as UnitLength
     from burnprobe._probes.torch_tokens import TokenProbe as TokenProbe
@@ -67,6 +68,7 @@ _HOMES = {
     "LatentSpace": "_studies.space",
     "Probe": "_probes.probe",
     "ProbeResult": "_probes.probe_result",
+    "KnnProbe": "_probes.torch_knn",
     "PairProducts": "_probes.torch_probe",
     "UnitLength": "_probes.torch_probe",
     "TokenProbe": "_probes.torch_tokens",

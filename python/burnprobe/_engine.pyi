@@ -33,6 +33,7 @@ __all__ = [
     "layer_shapes",
     "main",
     "merge",
+    "outputs",
     "permutations",
     "probe_defaults",
     "read_extraction",
@@ -172,4 +173,5 @@ def fit(
     show: Callable[[int, int], None],
 ) -> list[tuple[SavedProbe, dict[str, Any]]]: ...
 def probe_defaults(probe: str) -> str: ...
+def outputs(probes: Sequence[SavedProbe], features: Any) -> list[bytes]: ...
 def permutations(labels: Any, groups: Any, sides: Any, count: int, seed: int) -> tuple[str, bytes]: ...

@@ -186,7 +186,7 @@ def studies(card, tmp_path_factory):
     """Each study's table of probes on the mock card and on the CPU. Between them they launch every kernel."""
     steps = {"max_iterations": 3}
     pooled = [{"l2": [1, 0.01]}, {"kind": "mlp", "hidden": [[4]], "dropout": 0.1} | steps]
-    pooled += [{"kind": "random-features", "features": 8, "l2": 0.1}]
+    pooled += [{"kind": "random-features", "features": 8, "l2": 0.1}, {"kind": "knn", "k": 3}]
     of_tokens = [{"kind": "attention", "window": 2} | steps]
     token_axes = {"axes": ["row", "token", "feature"], "pool": "mean"}
     tables = []

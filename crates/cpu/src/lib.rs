@@ -7,6 +7,7 @@ mod columns;
 pub mod fused;
 mod lines;
 mod matrix;
+pub mod neighbours;
 pub mod newton;
 mod packed;
 pub mod product;

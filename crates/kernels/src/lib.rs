@@ -41,7 +41,7 @@ pub use basis::Basis;
 pub use cpu_kernels::product::{lower_gram, multiply, product};
 pub use cpu_kernels::scan::{Prefix, Scan, Span};
 pub use cpu_kernels::simd::add_scaled;
-pub use cpu_kernels::{Columns, Matrix, Packed, Precision, Sparse, algebra, newton, standardize, trees};
+pub use cpu_kernels::{Columns, Matrix, Packed, Precision, Sparse, algebra, neighbours, newton, standardize, trees};
 pub use device::Device;
 pub use drivers::{keep_driver_warnings, search_for_cuda_in};
 pub use error::DeviceError;

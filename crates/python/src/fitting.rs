@@ -9,7 +9,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use train::trainer::{Dataset, FittedProbe, Hyperparameters, Inputs, LabelSet, Trainer};
-use train::{Kind, ProbeSpec, TrainError};
+use train::{Kind, Predictor, ProbeSpec, TrainError};
 
 use crate::convert::{DeviceError, InputError, Options, StudyError, bytes_of, from_json, to_json};
 use crate::saved_probe::SavedProbe;
@@ -163,7 +163,8 @@ pub(crate) fn fit(
     let converted = |fit: FittedProbe| {
         let FittedProbe { layer, set, l2, l1, k, seed, objective, iterations, .. } = fit;
         let status = fit.status.name();
-        let nonzero = fit.centred.layers[0].weight.values().iter().filter(|&&weight| weight != 0.0).count();
+        let weights = if fit.kind == Kind::Knn { &[] } else { fit.centred.layers[0].weight.values() };
+        let nonzero = weights.iter().filter(|&&weight| weight != 0.0).count();
         let setting = to_json(&fit.setting)?;
         let record = Record { layer, set, l2, l1, k, seed, objective, iterations, status, nonzero, setting };
 
@@ -185,6 +186,20 @@ pub(crate) fn fit(
         Ok((SavedProbe(saved), record))
     };
     fits.map_err(exception)?.into_iter().map(converted).collect()
+}
+
+/// The outputs of each of `probes` as `f32`. Those of one fit share a product, or a search for neighbours.
+#[pyfunction]
+pub(crate) fn outputs<'py>(
+    py: Python<'py>,
+    probes: Vec<Bound<'py, SavedProbe>>,
+    features: Features,
+) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    let predictors = Vec::from_iter(probes.iter().map(|probe| &probe.get().0.predictor));
+    let inputs = features.inputs()?;
+    let apply = || study::with_threads(None, || Ok(Predictor::outputs_of_all(&predictors, &inputs)));
+    let found = crate::watch::detached(py, apply)?.map_err(exception)?;
+    Ok(found.iter().map(|outputs| bytes_of(py, outputs)).collect())
 }
 
 /// Each key that the kind in `probe` takes, at its default. Both are JSON.

@@ -25,7 +25,7 @@ mod _engine {
     #[pymodule_export]
     use crate::edits::{Manifold, check_view, recovery};
     #[pymodule_export]
-    use crate::fitting::{fit, permutations, probe_defaults};
+    use crate::fitting::{fit, outputs, permutations, probe_defaults};
     #[pymodule_export]
     use crate::in_memory::InMemory;
     #[pymodule_export]

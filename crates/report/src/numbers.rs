@@ -139,7 +139,8 @@ pub(crate) fn sizes(setting: &Setting) -> impl Iterator<Item = String> {
     let heads = setting.heads.map(|heads| format!("heads {heads}"));
     let window = setting.window.map(|window| format!("window {window}"));
     let k = setting.k.map(|k| format!("k {k}"));
-    [heads, setting.aggregate.clone(), window, rank, hidden, features, k].into_iter().flatten()
+    let temperature = setting.temperature.map(|temperature| format!("temperature {temperature}"));
+    [heads, setting.aggregate.clone(), window, rank, hidden, features, k, temperature].into_iter().flatten()
 }
 
 /// The size and the penalty of a setting, such as "rank 4, l2 0.1".

@@ -110,6 +110,7 @@ fn described(probe: &ProbeSpec) -> String {
         ("inverse L2 penalty C", values(&probe.c)),
         ("L1 penalty", values(&probe.l1)),
         ("k", values(&probe.k)),
+        ("temperature", values(&probe.temperature)),
         ("features ranked by", values(&probe.ranking)),
         ("rank", values(&probe.rank)),
         ("hidden units", probe.hidden.iter().flatten().map(widths).filter(|text| !text.is_empty()).collect()),
@@ -168,13 +169,23 @@ fn fitting(manifest: &Manifest) -> String {
     .into_iter();
     let losses =
         and(&losses.filter(|&(target, _)| manifest.has_target(target)).map(|(_, loss)| loss).collect::<Vec<_>>());
-    let closed_forms = study.probe.iter().filter(|probe| probe.kind == Kind::MeanDifference).count();
+    let count = |kind| study.probe.iter().filter(|probe| probe.kind == kind).count();
+    let closed_forms = count(Kind::MeanDifference);
     let method = match closed_forms {
         0 => format!("by {losses}"),
         _ if closed_forms == study.probe.len() => "in closed form".into(),
         _ => format!("by {losses} (the mean difference in closed form)"),
     };
-    let criterion = study.evaluate.select.replace('_', " ");
+    let vote = "a vote of the training rows of highest cosine";
+    let fitted = match count(Kind::Knn) {
+        0 => format!("{scaling}, {method}"),
+        all if all == study.probe.len() => format!("raw rows, as {vote}"),
+        _ => format!("{scaling}, {method}; a knn probe is instead {vote} among the raw rows"),
+    };
+    let mut criterion = study.evaluate.select.replace('_', " ");
+    if count(Kind::Knn) > 0 && criterion == "loss" && manifest.has_target(Target::Classes) {
+        criterion += " (accuracy for knn probes of classes, as in their permutation test)";
+    }
     let ignored = study.task.iter().flat_map(|task| &task.ignore);
     let ignored: BTreeSet<String> =
         ignored.map(|(column, cells)| format!("{column} is {}", cells.join(" or "))).collect();
@@ -183,7 +194,7 @@ fn fitting(manifest: &Manifest) -> String {
         words => format!(". Scores leave out the words whose {words}"),
     };
     format!(
-        "We fitted {} to {scaling}, {method}. The hyperparameters and the layer were chosen by validation {criterion}, and {scoring}{ignored}",
+        "We fitted {} to {fitted}. The hyperparameters and the layer were chosen by validation {criterion}, and {scoring}{ignored}",
         and(&probes.collect::<Vec<_>>())
     )
 }

@@ -73,7 +73,7 @@ fn layer_transfer(results: &Results, sweep: LayerSweep) -> Option<HeatMap> {
 }
 
 fn by_k(results: &Results, sweep: LayerSweep) -> Option<Chart> {
-    let focus = sweep.focus();
+    let focus = Some(sweep.focus()).filter(|row| row.kind == probe_core::Kind::Sparse)?;
     let series = |name, style, score: fn(&CapacityRow) -> Option<f64>| {
         let point = |(k, rows): (Option<usize>, Vec<&CapacityRow>)| {
             Some(Point { x: k? as f64, y: mean(&rows, score)?, band: None, label: format!("k = {}", k?) })

@@ -74,3 +74,13 @@ pub fn threshold_names(id: &str) -> [String; 2] {
 pub fn stream_threshold_names(id: &str) -> [String; 2] {
     [format!("{id}.stream_threshold"), format!("{id}.stream_false_positive_rate")]
 }
+
+/// k-NN probes share their training rows, so these are saved once. This tensor has their `number` for the fit `id`.
+pub fn rows_number_name(id: &str) -> String {
+    format!("{id}.rows")
+}
+
+/// What stands before `weight` and `bias` in the names of the training rows of that number.
+pub fn training_rows_prefix(number: usize) -> String {
+    format!("training_rows.{number}.")
+}

@@ -149,6 +149,7 @@ impl ProbeDescription {
         let named = |stem: &str| units.iter().find_map(|(name, &units)| Some((name.strip_prefix(stem)?, units)));
         Some(match self.kind {
             Kind::Linear | Kind::MeanDifference | Kind::Sparse => Architecture::Linear,
+            Kind::Knn => return None,
             Kind::LowRank => Architecture::LowRank(*units.get("down")?),
             Kind::Mlp => Architecture::Mlp(hidden),
             Kind::Bilinear => Architecture::Bilinear(units.get("factors")? / 2),

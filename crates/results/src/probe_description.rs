@@ -68,6 +68,9 @@ pub struct ProbeDescription {
     /// The deviation of each output over the training rows, if a study chose it and it has a direction.
     #[serde(default)]
     pub deviations: Option<Vec<f32>>,
+    /// How many training rows its tensors hold, with their labels, as those of a k-NN probe do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holds_training_rows: Option<usize>,
     /// The cells of its row of `summary.csv`, by column. A fit that validation did not choose has none.
     pub summary: BTreeMap<String, String>,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use analysis::{LabelSpace, TagSets, mean};
 use kernels::Status;
-use probe_core::Kind;
+use probe_core::{Architecture, Kind};
 
 use crate::{Dense, Fit, Fits, Job, Labelled, Probe, Target, TrainError, Workspace, predictions};
 
@@ -17,16 +17,16 @@ type LayerFits = Vec<Vec<Vec<Fit>>>;
 
 /// Why a `kind` of probe cannot be fitted to a multilabel task, unless it can.
 pub fn multilabel_refusal(kind: Kind) -> Option<String> {
-    (!matches!(kind, Kind::Linear | Kind::MeanDifference | Kind::RandomFeatures)).then(|| {
+    (!matches!(kind, Kind::Linear | Kind::MeanDifference | Kind::RandomFeatures | Kind::Knn)).then(|| {
         format!(
             "a multilabel probe is a two-class probe for each label, and those of kind {:?} cannot be joined into one; \
-             use linear, mean-difference or random-features, or make a task of each label's column of 0 and 1",
+             use linear, mean-difference, random-features or knn, or make a task of each label's column of 0 and 1",
             kind.name()
         )
     })
 }
 
-/// Targets that go to the solvers together. None of them is multilabel.
+/// Targets that go to the solvers together. None of them is multilabel, but for those of k-NN probes.
 pub(crate) struct Turn<'a> {
     pub targets: &'a [Target<'a>],
     /// For each, the caller's target whose fits are complete with its own. Of a multilabel one, that is the last tag.
@@ -51,9 +51,11 @@ pub(crate) fn fit(
 ) -> Result<Fits, TrainError> {
     let mut places = Vec::new();
     let mut parts = Vec::new();
-    for (target, Target { space, .. }) in targets.iter().enumerate() {
+    for (target, Target { space, grid, .. }) in targets.iter().enumerate() {
+        // The same neighbours vote on every tag, so a k-NN probe stays whole.
+        let is_knn = matches!(grid.settings[0].architecture, Architecture::Knn(..));
         match space {
-            LabelSpace::Tags(sets) => parts.extend((0..sets.count).map(|tag| Part { target, sets, tag })),
+            LabelSpace::Tags(sets) if !is_knn => parts.extend((0..sets.count).map(|tag| Part { target, sets, tag })),
             _ => places.push(target),
         }
     }

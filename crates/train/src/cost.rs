@@ -19,6 +19,8 @@ pub fn cost(target: Target, setting: usize, rows: usize, width: usize) -> u64 {
     let per_row = match (setting.network_units(target.space), &setting.architecture) {
         (Some(units), _) => EPOCHS * (units * width) as f64,
         (None, Architecture::RandomFeatures(features)) => iterations * (target.space.outputs() * features) as f64,
+        // Its search belongs to scoring, and is shared.
+        (None, Architecture::Knn(..)) => 1.0,
         (None, _) => iterations * (target.space.outputs() * width) as f64,
     };
     (per_row * rows as f64 / 1e3).ceil() as u64

@@ -95,6 +95,7 @@ pub struct Grid {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Solver {
     MeanDifference,
+    Neighbours,
     Sparse,
     Convex,
     /// The convex solver, on this many random features.
@@ -116,6 +117,11 @@ impl Setting {
         self.c.filter(|_| rows > 0.0).map(|c| 1.0 / (c * rows)).or(self.l2)
     }
 
+    /// The features that a k-sparse probe reads, or the neighbours that vote in a k-NN probe.
+    pub fn k(&self) -> Option<usize> {
+        if let Architecture::Knn(k, _) = self.architecture { Some(k) } else { self.sparsity.k() }
+    }
+
     /// Gives this setting as a spec with one value for each key, given the complete `spec` whose grid it is in.
     pub fn spec(&self, spec: &ProbeSpec) -> ProbeSpec {
         let mut alone = ProbeSpec::from(self.architecture.clone());
@@ -124,7 +130,7 @@ impl Setting {
         alone.l2 = self.l2.filter(|_| self.c.is_none()).map(List::One);
         alone.c = self.c.map(List::One);
         alone.l1 = self.sparsity.l1().map(List::One);
-        alone.k = self.sparsity.k().map(List::One);
+        alone.k = self.k().map(List::One);
         alone.ranking = spec.ranking;
         alone.tolerance = spec.tolerance;
         alone.max_iterations = spec.max_iterations;
@@ -141,6 +147,7 @@ impl Setting {
         let full_rank = space.outputs() - usize::from(matches!(space, LabelSpace::Classes { count: 3.., .. }));
         match (&self.architecture, self.optimizer) {
             _ if self.sparsity != Sparsity::None => Solver::Sparse,
+            (Architecture::Knn(..), _) => Solver::Neighbours,
             (&Architecture::RandomFeatures(features), _) => Solver::Projected(features),
             (&Architecture::TokenLinear(aggregate), _) => Solver::TokenLinear(aggregate),
             // Such a rank constrains nothing, so the optimum is the linear probe's.

@@ -11,7 +11,7 @@ use crate::input::target::{Path, RowWeights};
 use crate::observer::Observer;
 use crate::placement::{device_for, has_fast_path, uses_reference};
 use crate::{Design, Fit, Job, Probe, Projection, Setting, Source, Target, Tokens, TrainError, Workspace};
-use crate::{fast, massive, reference, token_linear, trees};
+use crate::{fast, massive, neighbours, reference, token_linear, trees};
 
 /// The features that each target's k-sparse probes would read on `rows`, the best first, for its largest k.
 pub fn rank_features(
@@ -39,6 +39,8 @@ struct Routes<'a> {
     convex: Queue<'a>,
     /// The places of the targets whose probes read few features.
     sparse: Vec<usize>,
+    /// The places of the targets of k-NN probes.
+    neighbours: Vec<usize>,
     /// These queues are keyed by the number of features and the seed.
     projected: BTreeMap<(usize, usize), Queue<'a>>,
     token_linear: Queue<'a>,
@@ -97,6 +99,7 @@ impl<'a> Routes<'a> {
                     Solver::MeanDifference => enqueue(&mut routes.mean_difference, None),
                     // Its settings share a ranking or a path, so the target goes to the solver whole.
                     Solver::Sparse => routes.sparse.push(index),
+                    Solver::Neighbours => routes.neighbours.extend((first == 0).then_some(index)),
                     Solver::Convex => enqueue(&mut routes.convex, None),
                     Solver::Projected(features) => {
                         seeds.for_each(|seed| {
@@ -184,6 +187,15 @@ impl Job<'_> {
         }
 
         routes.tree_probes.fit(self, &mut layers, on_fit)?;
+        let of_neighbours: Vec<Target> = routes.neighbours.iter().map(|&target| targets[target]).collect();
+        for (out, &source) in layers.iter_mut().zip(self.sources) {
+            let fits = neighbours::fit(source, self.train, weights, &of_neighbours)?;
+            for (&target, fits) in routes.neighbours.iter().zip(fits) {
+                (0..fits.len()).for_each(|fit| on_fit(target, fit));
+                out[target] = fits.into_iter().map(Some).collect();
+            }
+        }
+
         routes.reference_networks.fit(self, &mut layers, on_fit)?;
         routes.pooled_networks.fit(self, &mut layers, on_fit)?;
         // Layers share minibatches only if their sequences have the same lengths.

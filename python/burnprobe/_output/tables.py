@@ -48,7 +48,7 @@ def typed_row(cells: dict[str, str]) -> "pd.Series[Any]":
             return float("nan")
         if column in FLAG_COLUMNS:
             return cell == "true"
-        return cell if column in TEXT_COLUMNS else json.loads(cell)
+        return cell if column in TEXT_COLUMNS else json.loads(cell.replace("inf", "Infinity"))
 
     return pd.Series({column: typed(column, cell) for column, cell in cells.items()})
 

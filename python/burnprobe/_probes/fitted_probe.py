@@ -116,7 +116,8 @@ class FittedProbe(Probe):
         vars(self).update(state["record"], _record=state["record"])
 
     def __repr__(self) -> str:
-        return f"<burnprobe.FittedProbe of set {self.set} in layer {self.layer}, {self.status}: {self.setting}>"
+        about = f"{self.status}: {self.setting}{self._holdings}"
+        return f"<burnprobe.FittedProbe of set {self.set} in layer {self.layer}, {about}>"
 
 
 def likeliest(logits: Floats) -> NDArray[np.intp]:

@@ -311,7 +311,10 @@ class Probe(Tested):
         return Edit([self._with_seen(self._editable_readout.projection(self._description["layer"], record))])
 
     def save(self, file: StrPath) -> None:
-        """Writes one safetensors file, for `load_probe` and `burnprobe predict`. It replaces only an earlier probe."""
+        """Writes one safetensors file, for `load_probe` and `burnprobe predict`. It replaces only an earlier probe.
+
+        That of a k-NN probe holds its training rows and their labels.
+        """
         self._saved.save(path_of("file", file))
 
     def to_torch(self) -> "torch.nn.Module":
@@ -441,7 +444,13 @@ class Probe(Tested):
             known += (
                 f" as the mean of {self.n_fits} fits; these weights have {self._primary} {self.first_fit_score:.3f}"
             )
-        return f"<burnprobe.{type(self).__name__} of {about['task']!r} in {about['layer']}: {known}>"
+        return f"<burnprobe.{type(self).__name__} of {about['task']!r} in {about['layer']}: {known}{self._holdings}>"
+
+    @property
+    def _holdings(self) -> str:
+        """A clause on any training rows that it holds, once its weights have been read."""
+        rows = self._description.get("holds_training_rows") if "_saved" in vars(self) else None
+        return f"; it holds {rows:,} training rows" if rows else ""
 
 
 def _is_text(given: Any) -> bool:

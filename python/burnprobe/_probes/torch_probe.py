@@ -7,6 +7,7 @@ from torch import nn
 
 from burnprobe._engine import TOKEN_KINDS
 from burnprobe._probes.layer import Layer
+from burnprobe._probes.torch_knn import KnnProbe
 from burnprobe._probes.torch_tokens import TokenProbe
 
 
@@ -35,7 +36,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {"PairProducts": PairProducts}
 
 
 def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any], normalize: str | None) -> nn.Module:
-    """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and any other a `Sequential`.
+    """A linear probe is a `Linear`, one that reads every token a `TokenProbe`, and a network a `Sequential`.
 
     `activation` names the module between two layers, and `architecture` has the probe's kind and sizes. With
     `normalize`, a `UnitLength` comes before the first layer.
@@ -43,6 +44,8 @@ def as_module(layers: list[Layer], activation: str, architecture: dict[str, Any]
     module: nn.Module
     if architecture["kind"] in TOKEN_KINDS:
         module = TokenProbe(_chain(layers[:-1], activation, normalize), _linear(layers[-1]), architecture)
+    elif architecture["kind"] == "knn":
+        module = KnnProbe(layers, architecture)
     else:
         module = _chain(layers, activation, normalize)
     return module.requires_grad_(False).eval()

@@ -75,7 +75,9 @@ def with_penalty(probes: Any, penalty: dict[str, Any]) -> Any:
     probes = [{}] if probes is None else probes
     if not isinstance(probes, list) or not all(isinstance(probe, Mapping) for probe in probes):
         return probes
-    is_open = [probe.get("kind") != "mean-difference" and not probe.keys() & {"l2", "C"} for probe in probes]
+    is_open = [
+        probe.get("kind") not in ("mean-difference", "knn") and not probe.keys() & {"l2", "C"} for probe in probes
+    ]
     if not any(is_open):
         raise StudyError(f"{next(iter(penalty))}: every probe has its own, or has no penalty")
     return [{**probe, **penalty} if takes else probe for probe, takes in zip(probes, is_open, strict=True)]

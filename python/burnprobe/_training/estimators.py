@@ -1,6 +1,7 @@
 """Probes as scikit-learn estimators."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,20 +16,21 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from burnprobe._data.arrays import Floats
 from burnprobe._errors import InputError, StudyError
 from burnprobe._options import Placement
-from burnprobe._probes.fitted_probe import FittedProbe
-from burnprobe._training.fit import Settings, Target, defaults_of, fit_targets, multilabel_target
+from burnprobe._probes.fitted_probe import FittedProbe, likeliest
+from burnprobe._training.fit import Settings, Target, defaults_of, fit_targets, multilabel_target, outputs_of
 from burnprobe._training.folds import Codes, group_codes, seed_of, splitter_of
 
 FLOATS = [np.float64, np.float32]
 PENALTY = 0.01
-MULTILABEL_KINDS = ("linear", "mean-difference", "random-features")
+MULTILABEL_KINDS = ("linear", "mean-difference", "random-features", "knn")
 
 
 class Probe(BaseEstimator):  # type: ignore[misc]
     """What the two estimators share."""
 
     C: Any = None
-    """An estimator that an earlier release pickled has none of its own."""
+    temperature: float | None = None
+    """An estimator that an earlier release pickled has neither of its own."""
 
     def __init__(
         self,
@@ -38,6 +40,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         *,
         C: Any = None,
         size: Any = None,
+        temperature: float | None = None,
         cv: Any = 5,
         tolerance: float | None = None,
         max_iterations: int | None = None,
@@ -50,6 +53,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         self.C = C
         self.standardize = standardize
         self.size = size
+        self.temperature = temperature
         self.cv = cv
         self.tolerance = tolerance
         self.max_iterations = max_iterations
@@ -67,6 +71,7 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
         keys = {"kind": self.kind, "l2": self.l2, "tolerance": self.tolerance, "max_iterations": self.max_iterations}
         keys["C"] = self.C
+        keys["temperature"] = self.temperature
         # The constructor's own penalty is no choice of the user's, so neither `C` nor a kind without one refuses it.
         if (self.C is not None or defaults_of(self.kind).get("l2") is None) and np.array_equal(self.l2, PENALTY):
             del keys["l2"]
@@ -76,15 +81,18 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         penalties = len(fits) // len(targets)
         if penalties == 1:
             return fits
-        losses = np.zeros(len(fits))
+        losses = np.zeros((len(targets), penalties))
         splitter = splitter_of(self.cv, targets[0].labels, groups, is_classifier(self) and not targets[0].is_multilabel)
         for train, held_out in splitter.split(x, targets[0].labels, groups):
             trained = [target._replace(labels=target.labels[train]) for target in targets]
             tried = fit_targets([x[train]], trained, None if weights is None else weights[train], settings, placement)
-            for place, probe in enumerate(tried):
-                rows = _row_losses(probe, x[held_out], targets[probe.set].labels[held_out])
-                losses[place] += rows.sum() if weights is None else rows @ weights[held_out]
-        best = np.nan_to_num(losses, nan=np.inf).reshape(len(targets), penalties).argmin(1)
+            labels = [targets[probe.set].labels[held_out] for probe in tried]
+            by_row = _losses_by_row(tried, x[held_out], labels)
+            sums = [rows.sum() if weights is None else rows @ weights[held_out] for rows in by_row]
+            totals = np.reshape(sums, (len(targets), -1))
+            # A fold may have too few rows for the largest of the default k.
+            losses += np.pad(totals, [(0, 0), (0, penalties - totals.shape[1])], constant_values=np.inf)
+        best = np.where(np.isnan(losses), np.inf, losses).argmin(1)
         return [fits[place * penalties + choice] for place, choice in enumerate(best)]
 
     def _keep(self, probe: FittedProbe) -> None:
@@ -96,6 +104,15 @@ class Probe(BaseEstimator):  # type: ignore[misc]
     def _checked(self, x: Any) -> Any:
         check_is_fitted(self)
         return validate_data(self, x, accept_sparse="csr", dtype=FLOATS, reset=False)
+
+
+def _losses_by_row(probes: list[FittedProbe], x: NDArray[Any], labels: list[NDArray[Any]]) -> Iterator[Floats]:
+    """k-NN probes of classes or values share one search, and those of classes are judged by their errors."""
+    if probes[0].kind != "knn" or (probes[0].classes is not None and labels[0].ndim > 1):
+        yield from (_row_losses(probe, x, wanted) for probe, wanted in zip(probes, labels, strict=True))
+        return
+    for probe, outputs, wanted in zip(probes, outputs_of(probes, x), labels, strict=True):
+        yield ((outputs - wanted) ** 2).sum(1) if probe.classes is None else 1.0 * (likeliest(outputs) != wanted)
 
 
 def _row_losses(probe: FittedProbe, x: NDArray[Any], labels: NDArray[Any]) -> Floats:
@@ -125,8 +142,8 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
 
     `C` may be given in place of `l2`. A list of either is chosen among by the log loss over the folds of `cv`, which
     keep the `groups` of `fit` whole.
-    `size` is the kind's rank, hidden widths or number of random features. A `y` of [rows, labels] of 0 and 1 is a
-    multilabel task, whose labels share one `l2`.
+    `size` is the kind's rank, hidden widths, number of random features or k, which accuracy chooses among.
+    A `y` of [rows, labels] of 0 and 1 is a multilabel task, whose labels share one `l2`.
     """
 
     __module__ = "burnprobe"
@@ -140,6 +157,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
         *,
         C: Any = None,
         size: Any = None,
+        temperature: float | None = None,
         cv: Any = 5,
         tolerance: float | None = None,
         max_iterations: int | None = None,
@@ -153,6 +171,7 @@ class ProbeClassifier(ClassifierMixin, Probe):  # type: ignore[misc]
             standardize,
             C=C,
             size=size,
+            temperature=temperature,
             cv=cv,
             tolerance=tolerance,
             max_iterations=max_iterations,

@@ -43,6 +43,9 @@ class Settings:
                 cause = f"does not apply to a {defaults['kind']} probe" if key is None else f"and {key} are one key"
                 raise StudyError(f"size: {cause}")
             keys[key] = [size] if key == "hidden" else size
+        if "temperature" in keys:
+            listed = np.atleast_1d(np.asarray(keys["temperature"], object))
+            keys["temperature"] = ["inf" if value == np.inf else value for value in listed]
         # JSON cannot spell these two, so the engine could not name their key.
         for key, value in keys.items():
             if not isinstance(value, str) and any(word in as_json(value) for word in ("NaN", "Infinity")):
@@ -190,6 +193,12 @@ def fit_targets(
         show,
     )
     return [FittedProbe(saved, record | {"classes": targets[record["set"]].classes}) for saved, record in found]
+
+
+def outputs_of(probes: list[FittedProbe], x: Any) -> list[Floats]:
+    """Each probe's `decision_function`. Those of one fit share a product, or a search for neighbours."""
+    found = _engine.outputs([probe._saved for probe in probes], _lent(x))
+    return [np.frombuffer(outputs, np.float32).reshape(x.shape[0], -1).astype(np.float64) for outputs in found]
 
 
 def _lent(array: Any, dtype: Any = None) -> Any:

@@ -16,7 +16,7 @@ from burnprobe._feedback import warn
 from burnprobe._options import whole
 from burnprobe._probes.fitted_probe import FittedProbe, likeliest
 from burnprobe._training.estimators import FLOATS, Probe
-from burnprobe._training.fit import Target
+from burnprobe._training.fit import Target, outputs_of
 from burnprobe._training.folds import Codes, group_codes, seed_of, splitter_of
 
 SCHEMES = {
@@ -95,9 +95,9 @@ def _fit_all(estimator: Any, x: NDArray[Any], targets: list[Target], groups: Cod
 
 
 def _outputs(probes: list[FittedProbe], x: NDArray[Any]) -> list[Floats]:
-    """Linear probes share one product."""
-    if any(len(probe._layers) > 1 for probe in probes):
-        return [probe.decision_function(x) for probe in probes]
+    """Linear probes share one product in f64."""
+    if probes[0].kind == "knn" or any(len(probe._layers) > 1 for probe in probes):
+        return outputs_of(probes, x)
     weights = [probe.weight for probe in probes]
     outputs = x @ np.vstack(weights).T + np.concatenate([probe.bias for probe in probes])
     return np.split(outputs, np.cumsum([len(weight) for weight in weights])[:-1], axis=1)

@@ -3,6 +3,7 @@
 //! Each block of terms of a row or a column is scaled to one Euclidean length and rounded, which errs by about 1e-4 of
 //! its typical entry. By Cauchy–Schwarz a block's sum then fits an `i32`, so it is exact on any instruction set.
 
+pub(crate) mod groups;
 mod instructions;
 mod task;
 #[cfg(test)]
@@ -20,7 +21,7 @@ use task::{BLOCK, GROUP, PAIRS, RoundedBlock, STRIP, Task};
 /// Of a block. No entry can then pass the range of an `i16`.
 const LENGTH: f64 = 32_700.0;
 /// The most rows of one thread's task, whose sums then stay in cache.
-const TASK_ROWS: usize = 24 * STRIP;
+pub(crate) const TASK_ROWS: usize = 24 * STRIP;
 
 /// The right factor of a product, rounded.
 ///

@@ -15,6 +15,7 @@ mod context;
 mod counting;
 pub(crate) mod drivers;
 mod functions;
+mod marks;
 mod matrix;
 #[cfg(test)]
 pub(crate) mod metal;
@@ -29,6 +30,7 @@ pub use class_scores::{ClassLabels, ClassSums};
 pub use columns::ColumnSums;
 pub use context::Gpu;
 use context::{CUBE, FULL_LAUNCH};
+pub use marks::Marks;
 pub use matrix::DeviceMatrix;
 pub(crate) use product::MatrixUnits;
 #[cfg(test)]

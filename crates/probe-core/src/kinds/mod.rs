@@ -3,6 +3,7 @@
 mod attention;
 mod bilinear;
 mod depth;
+mod knn;
 mod linear;
 mod low_rank;
 mod mlp;
@@ -16,6 +17,7 @@ pub use bilinear::{BilinearConfig, BilinearProbes};
 use burn::module::Module;
 use burn::tensor::Tensor;
 pub use depth::{DepthConfig, DepthProbes};
+pub use knn::{KnnConfig, KnnProbes};
 pub use linear::{LinearConfig, MeanDifferenceConfig, SparseConfig};
 pub use low_rank::{LowRankConfig, LowRankProbes};
 pub use mlp::{MlpConfig, MlpProbes};
@@ -25,6 +27,7 @@ pub use structural::{StructuralConfig, StructuralProbes};
 pub use token_linear::{Aggregate, TokenLinearConfig, TokenLinearProbes};
 
 use crate::layered::Layered;
+pub use crate::spec::Temperature;
 use crate::spec::{Definition, ProbeSpec, kinds};
 use crate::{LinearProbes, ProbeConfig, Probes, SequenceProbes, Sequences, Targets, TreeMeasure};
 
@@ -39,6 +42,7 @@ kinds! {
     Multimax = "multimax" => multimax::MULTIMAX,
     TokenLinear = "token-linear" => token_linear::TOKEN_LINEAR,
     Sparse = "sparse" => linear::SPARSE,
+    Knn = "knn" => knn::KNN,
     Structural = "structural" => structural::STRUCTURAL,
     Depth = "depth" => depth::DEPTH,
 }
@@ -180,11 +184,20 @@ architectures! {
     Attention: AttentionConfig { heads: usize, hidden: Vec<usize>, window: Option<usize> } => AttentionProbes,
     MultiMax: MultiMaxConfig { heads: usize, hidden: Vec<usize> } => MultiMaxProbes,
     TokenLinear: TokenLinearConfig { aggregate: Aggregate } => TokenLinearProbes,
+    Knn: KnnConfig { k: usize, temperature: Temperature } => KnnProbes,
     Structural: StructuralConfig { rank: usize } => StructuralProbes,
     Depth: DepthConfig { rank: usize } => DepthProbes,
 }
 
 impl Architecture {
+    /// Whether a probe of it can have layers of these `shapes`, of which there is at least one.
+    pub fn admits(&self, shapes: &[[usize; 2]]) -> bool {
+        match self {
+            Self::Knn(..) => KnnConfig::admits(shapes),
+            _ => shapes == self.shapes(shapes[0][1], shapes[shapes.len() - 1][0]),
+        }
+    }
+
     /// For a kind that reads every token, the part of it that scores one: all its layers but the last.
     pub fn token_network(&self) -> Option<Self> {
         match self {

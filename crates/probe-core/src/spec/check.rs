@@ -53,7 +53,7 @@ impl ProbeSpec {
                 self.$key = self.$key.take().or(defaults.$key);
             )+};
         }
-        fill!(l1 k ranking resamples l2 rank hidden heads aggregate window features);
+        fill!(l1 k temperature ranking resamples l2 rank hidden heads aggregate window features);
         fill!(dropout learning_rate weight_decay tolerance max_iterations);
         self.seeds.get_or_insert(1);
         Ok(())
@@ -83,6 +83,10 @@ impl ProbeSpec {
         ] {
             list.iter().try_for_each(|list| each_in(key, list, range.clone()))?;
         }
+        if let Some(all) = &self.temperature {
+            each_in("temperature", &Vec::from_iter(all.iter().map(|each| each.0)), rules::TEMPERATURE)?;
+            require(self.seeds == Some(1), "seeds", "must be 1, since a knn probe has nothing random")?;
+        }
         self.heads.iter().try_for_each(|heads| each_in("heads", heads, rules::HEADS))?;
         self.window.iter().try_for_each(|windows| each_in("window", windows, rules::WINDOW))?;
         if let Some(all) = &self.aggregate {
@@ -101,7 +105,10 @@ impl ProbeSpec {
         )?;
 
         let numbers = [&self.l2, &self.c, &self.l1, &self.dropout, &self.learning_rate, &self.weight_decay];
-        let counts = numbers.into_iter().map(|key| listed(key).count()).chain([listed(&self.k).count()]);
+        let counts = numbers
+            .into_iter()
+            .map(|key| listed(key).count())
+            .chain([self.ranking.map_or(1, |_| listed(&self.k).count())]);
         let counts = counts.chain([self.architectures().len()]).chain(self.seeds);
         let fits = counts.fold(1, |fits: usize, count| fits.saturating_mul(count.max(1)));
         let most = *rules::FITS.end();

@@ -5,12 +5,14 @@ pub mod defaults;
 mod kind;
 mod list;
 pub mod rules;
+mod temperature;
 
 pub(crate) use kind::{Definition, kinds};
 pub use list::{LIST_NAME, List, listed, listed_or_none};
 use rules::within;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use temperature::Temperature;
 
 use crate::{Aggregate, Architecture, Kind};
 
@@ -87,9 +89,12 @@ pub struct ProbeSpec {
     /// The L1 penalties of a linear probe to choose from. With them, l2 is 0 by default.
     #[schemars(transform = within(&rules::L1_PENALTY))]
     pub l1: Option<List<f64>>,
-    /// The numbers of features that a sparse probe reads.
+    /// The numbers of features that a sparse probe reads, or of neighbours that vote in a k-NN probe.
     #[schemars(transform = within(&rules::UNITS))]
     pub k: Option<List<usize>>,
+    /// A k-NN probe's neighbour at the cosine s votes exp(s / temperature). At inf all votes are equal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<List<Temperature>>,
     /// What a sparse probe ranks the features by.
     pub ranking: Option<Ranking>,
     /// Random halves of the training groups on which a sparse or L1 probe chooses its features again.

@@ -18,6 +18,7 @@ pub(super) const WINDOW: RangeInclusive<usize> = 1..=4096;
 pub(super) const PENALTY: RangeInclusive<f64> = 0.0..=1e12;
 pub(super) const INVERSE_PENALTY: RangeInclusive<f64> = 1e-12..=1e12;
 pub(super) const L1_PENALTY: RangeInclusive<f64> = 1e-12..=1e12;
+pub(super) const TEMPERATURE: RangeInclusive<f64> = 1e-6..=f64::INFINITY;
 pub(super) const DROPOUT: RangeInclusive<f64> = 0.0..=0.99;
 pub(super) const LEARNING_RATE: RangeInclusive<f64> = 1e-12..=1e38;
 /// This bounds a probe's seeds, and its settings times its seeds.

@@ -75,6 +75,11 @@ impl BlobBuffer {
         self.put_parts(&values.to_vec().into())
     }
 
+    /// Adds a vector without copying it.
+    pub fn put_shared(&mut self, values: OutputPart) -> Blob {
+        self.put_parts(&Outputs::of_parts(vec![values]))
+    }
+
     /// Adds some predictions.
     pub fn put_predictions(&mut self, predictions: &Predictions) -> SavedPredictions {
         let labels = self.put(bytemuck::cast_slice(&predictions.labels));

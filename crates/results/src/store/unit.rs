@@ -141,7 +141,7 @@ pub struct TestResults {
     pub others: Vec<Figures<f64>>,
     /// Each row's share in the controls' mean accuracy or R², if that is defined.
     pub control_credit: Option<Blob>,
-    /// Each permutation's loss at its own choice of setting.
+    /// Each permutation's loss at its own choice of setting, or its error rate if that is what the test compares.
     pub permuted_losses: Vec<Option<f64>>,
 }
 

@@ -1,6 +1,7 @@
 //! Fields that span several columns.
 
 use analysis::{Interval, Measurement, Metric};
+use probe_core::Temperature;
 
 use super::terms::Target;
 use crate::codec::{Cell, Cells, Field, Record};
@@ -156,6 +157,24 @@ impl Cell for Widths {
     }
 }
 
+/// Unlike other numbers in a table, it may be `inf`.
+impl Cell for Temperature {
+    const EXPECTED: &'static str = "a temperature";
+    const IS_TEXT: bool = false;
+
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn number(&self) -> Option<f64> {
+        Some(self.0)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|&value: &f64| value > 0.0).map(Self)
+    }
+}
+
 /// Defines [`Setting`], with a column for each key. A table that is older than a key lacks its column.
 macro_rules! setting {
     ($($key:ident: $type:ty,)*) => {
@@ -196,6 +215,7 @@ setting! {
     aggregate: String,
     k: usize,
     l1: f64,
+    temperature: Temperature,
 }
 
 impl Setting {

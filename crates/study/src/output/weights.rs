@@ -1,13 +1,17 @@
 //! `weights.safetensors`
 
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use results::files::{deviations_name, scaling_name, stream_threshold_names, threshold_names};
+use results::files::{
+    deviations_name, rows_number_name, scaling_name, stream_threshold_names, threshold_names, training_rows_prefix,
+};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::Run;
+use crate::settings::Kind;
 
 /// Writes a tensor at a time, straight from the units' files.
 pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
@@ -21,6 +25,9 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
             ));
         }
     }
+    let mut scalars = thresholds(run);
+    // The number of each set of training rows, by where it lies.
+    let mut training_rows = HashMap::new();
     for (task_probe, unit, results, _) in run.all_results() {
         if let Some(blob) = results.deviations {
             let id = run.plan.fit_id(task_probe, unit, 0, [results.chosen(), 0]);
@@ -32,23 +39,31 @@ pub(super) fn write(path: &Path, run: &Run) -> io::Result<()> {
             });
             for (setting, seed, outcome) in outcomes.filter(|(.., outcome)| !outcome.saved.is_empty()) {
                 let id = run.plan.fit_id(task_probe, unit, set, [setting, seed]);
-                for (prefix, &[weight, bias]) in
-                    task_probe.grid.settings[setting].architecture.prefixes().iter().zip(&outcome.saved)
-                {
+                let prefixes = task_probe.grid.settings[setting].architecture.prefixes();
+                for (depth, (prefix, &[weight, bias])) in prefixes.iter().zip(&outcome.saved).enumerate() {
+                    let mut prefix = format!("{id}.{prefix}");
+                    if depth == 0 && task_probe.probe.kind == Kind::Knn {
+                        let next = training_rows.len();
+                        let number = *training_rows.entry(unit.blobs.bytes(weight).as_ptr()).or_insert(next);
+                        scalars.push((rows_number_name(&id), (number as f32).to_le_bytes()));
+                        if number < next {
+                            continue;
+                        }
+                        prefix = training_rows_prefix(number);
+                    }
                     tensors.push((
-                        format!("{id}.{prefix}weight"),
+                        format!("{prefix}weight"),
                         vec![bias.len, weight.len / bias.len],
                         unit.blobs.bytes(weight),
                     ));
-                    tensors.push((format!("{id}.{prefix}bias"), vec![bias.len], unit.blobs.bytes(bias)));
+                    tensors.push((format!("{prefix}bias"), vec![bias.len], unit.blobs.bytes(bias)));
                 }
             }
         }
     }
-    let thresholds = thresholds(run);
     save_tensors(
         path,
-        tensors.into_iter().chain(thresholds.iter().map(|(name, bytes)| (name.clone(), vec![1], &bytes[..]))),
+        tensors.into_iter().chain(scalars.iter().map(|(name, bytes)| (name.clone(), vec![1], &bytes[..]))),
     )
 }
 

@@ -121,6 +121,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         plan.notices.extend(notices);
         sources.transfers.push(layers);
     }
+    super::neighbours::settle_k(study, &mut plan)?;
     super::extremes::check(&plan, &sources, false)?;
     group_texts::withhold(&mut plan);
     Ok((plan, sources))

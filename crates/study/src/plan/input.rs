@@ -43,9 +43,9 @@ impl Stored {
             } else if let Some(streamed) = settings.monitor.as_ref().and_then(|_| entry.sequences()) {
                 streamed.verify(rows)?;
             }
-            if settings.data.normalize.is_some() {
+            if settings.data.normalize.is_some() || settings.has_knn() {
                 require_lengths(&entry, rows)?;
-                if let Some(sequences) = &sequences {
+                if let Some(sequences) = sequences.as_ref().filter(|_| settings.data.normalize.is_some()) {
                     require_lengths(&sequences.tokens, &Vec::from_iter(sequences.spans(rows).into_iter().flatten()))?;
                 }
             }

@@ -54,7 +54,7 @@ impl Origin {
                 None,
             ),
             Self::Numbers(values, width) => {
-                (scaled(Layer::of_values(&data.labels, &input.name, values, *width))?.0, None)
+                (Box::new(Numbers(scaled(Layer::of_values(&data.labels, &input.name, values, *width))?.0)), None)
             }
             Self::Bags(bags) => (Box::new(Counted(bags.count(&fold.train, data.standardizes(true)))), None),
         };
@@ -75,6 +75,23 @@ impl Origin {
             _ => Box::new(tokens.beside(source)),
         };
         Ok(Opened { source, scaling, token_scaling })
+    }
+}
+
+/// A table's numbers have no common unit, so a k-NN probe too reads them scaled.
+struct Numbers<'a>(Box<dyn Source + Send + 'a>);
+
+impl Source for Numbers<'_> {
+    fn width(&self) -> usize {
+        self.0.width()
+    }
+
+    fn total_variance(&self) -> f64 {
+        self.0.total_variance()
+    }
+
+    fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
+        self.0.read(rows)
     }
 }
 

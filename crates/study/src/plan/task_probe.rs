@@ -1,17 +1,24 @@
 //! One task under one `[[probe]]`, and which of its label sets are fitted at which settings.
 
 use analysis::Metric;
+use analysis::{LabelSpace, Score};
 use probe_core::TreeMeasure;
 use results::store::TaskProbeResults;
 use results::tables::{self, LabelKind, PrimaryScore};
 use train::{Grid, Setting, Target};
 
 use super::Task;
-use crate::settings::{ProbeSpec, Search};
+use crate::settings::{Kind, ProbeSpec, Search};
 use crate::unit::convert;
 
-/// Where permutations stand in for control tasks, a search takes so many of them to the real labels' choice.
+/// Where permutations stand in for control tasks, a search or a k-NN probe takes so many of them to the real labels' choice.
 const MATCHED_PERMUTATIONS: usize = 5;
+
+/// The loss, but for a k-NN probe of classes the error rate, since a class without votes has no true finite loss.
+pub(crate) fn loss_or_error(is_knn: bool, space: &LabelSpace, score: Score) -> f64 {
+    let accuracy = score.primary.filter(|_| is_knn && matches!(space, LabelSpace::Classes { .. }));
+    accuracy.map_or(score.loss, |accuracy| 1.0 - accuracy)
+}
 
 /// The settings of one `[[probe]]`, in the three forms that a [`TaskProbe`] lends.
 pub(crate) struct Grids {
@@ -55,7 +62,7 @@ impl<'a> TaskProbe<'a> {
         let sets = task.label_sets.len();
         let controls = task.label_sets.partition_point(|set| set.kind != LabelKind::Permuted);
         let matched = match task.control_kind() {
-            _ if edition == 0 || probe.search == Some(Search::All) => sets,
+            _ if edition == 0 || (probe.search == Some(Search::All) && probe.kind != Kind::Knn) => sets,
             Some(LabelKind::Permuted) => sets.min(1 + MATCHED_PERMUTATIONS),
             _ => controls,
         };
@@ -171,6 +178,11 @@ impl<'a> TaskProbe<'a> {
     /// The setting at which a label set is measured: the real labels' choice if it is matched, and else its own.
     pub fn measured_setting(self, results: &TaskProbeResults, set: usize) -> usize {
         results.sets[if set < self.matched { 0 } else { set }].chosen
+    }
+
+    /// What the permutation test compares, of which less is better.
+    pub fn tested_loss(self, score: Score) -> f64 {
+        loss_or_error(self.probe.kind == Kind::Knn, &self.task.space, score)
     }
 
     /// Whether some setting is fitted in the basis of the layer's training rows.

@@ -188,9 +188,9 @@ fn trivial_scores(plan: &Plan, task: &Task) -> [Option<f64>; 2] {
 /// The p-value of the line by itself, and that allowing for the search over layers, of which a baseline is no part.
 fn p_values(line: &SummaryLine, best_permuted: &[f64], notes: &mut Vec<String>) -> [Option<f64>; 2] {
     let task = line.task_probe.task;
-    let losses = line
-        .predictions()
-        .and_then(|seeds| seeds.iter().map(|seed| Some(seed.score(&task.space)?.loss)).collect::<Option<Vec<_>>>());
+    let losses = line.predictions().and_then(|seeds| {
+        seeds.iter().map(|seed| Some(line.task_probe.tested_loss(seed.score(&task.space)?))).collect::<Option<Vec<_>>>()
+    });
     let (Some(loss), permuted_losses) = (losses.and_then(|losses| mean(&losses)), line.permuted_losses()) else {
         return [None; 2];
     };

@@ -12,7 +12,8 @@ use crate::Error;
 use crate::plan::{Input, Plan, TaskProbe};
 use crate::running::episode_budget;
 use crate::running::machine::{DEFAULT_SHARE, default_total};
-use crate::settings::Weights;
+use crate::running::neighbours;
+use crate::settings::{Kind, Weights};
 
 /// So many tasks are reduced at once: enough to fill the threads, and few enough that their lines take little memory.
 pub(crate) const TASKS_AT_ONCE: usize = 16;
@@ -338,6 +339,11 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
         }
         let scored = val.max(test).max(transferred);
         let scoring = scoring_bytes(&task.space, scored, plan.settings.has_geometry());
+        if task_probe.probe.kind == Kind::Knn {
+            needs.kept += sets * grid.fits() * OUTCOME_BYTES;
+            needs.stack = needs.stack.max(scoring + neighbours::search_bytes(task_probe, input, scored));
+            continue;
+        }
         if grid.is_sparse() {
             // Without k, an L1 probe seldom has more weights than it has rows.
             let read = |setting: &Setting| setting.sparsity.k().unwrap_or(train).min(input.width);
@@ -426,6 +432,7 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
         needs.kept += working + axes + 96 * input.width.pow(2) + 32 * TILE_ROWS.min(train) * (input.width + 512);
         needs.rows = needs.rows.max(rows).max(8 * (train + val) * (input.width + 1));
     }
+    needs.kept += neighbours::kept_bytes(plan, input, train);
     // A sparse layer is held as it is read, scaled, and laid out for two products. Its scaling has several copies.
     let sparse = if input.entries > 0 { 56 * input.entries + 96 * input.width } else { 0 };
     needs.stack = needs.stack.max(episode_budget::episode_bytes(plan, input));

@@ -5,6 +5,8 @@ use kernels::problem_bytes;
 use train::{Design, Footprint, Setting};
 
 use crate::plan::{Input, Plan, TaskProbe};
+use crate::running::neighbours::search_bytes;
+use crate::settings::Kind;
 
 /// An episode's figures with their intervals, and its fit's outcome.
 const SCORES_BYTES: usize = 1536;
@@ -22,7 +24,7 @@ fn episode_count(plan: &Plan, task_probe: TaskProbe) -> usize {
 /// What fitting and scoring the largest episode on `input` takes.
 pub(crate) fn episode_bytes(plan: &Plan, input: &Input) -> usize {
     let test = most_test_rows(plan);
-    let of_probe = |TaskProbe { task, listed, fitted, .. }: TaskProbe| {
+    let of_probe = |task_probe @ TaskProbe { task, listed, fitted, .. }: TaskProbe| {
         let train = plan.episodes_of(task)?.shots.iter().max()? * task.classes.len();
         let outputs = task.space.outputs();
         let weights = |setting: &Setting| {
@@ -31,6 +33,9 @@ pub(crate) fn episode_bytes(plan: &Plan, input: &Input) -> usize {
         };
         let fits = 2 * listed.seeds * listed.settings.iter().map(weights).sum::<usize>();
         let scoring = fitted.seeds * (8 * test * outputs + Evaluation::bytes(&task.space, test));
+        if task_probe.probe.kind == Kind::Knn {
+            return Some(4 * train * (input.width + 8) + scoring + search_bytes(task_probe, input, test));
+        }
         if input.is_sparse {
             return Some(fits + problem_bytes([train, input.width], outputs).max(scoring));
         }

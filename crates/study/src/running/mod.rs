@@ -6,6 +6,7 @@ pub(crate) mod episode_budget;
 pub(crate) mod event;
 pub(crate) mod finish;
 pub(crate) mod machine;
+mod neighbours;
 pub(crate) mod options;
 pub(crate) mod remote;
 mod reporting;

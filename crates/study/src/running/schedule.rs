@@ -90,6 +90,7 @@ impl Input {
 pub(crate) struct Load {
     pub fits: usize,
     pub fitting: u64,
+    /// What all fits share: decompositions, and searches for neighbours.
     pub decomposing: u64,
 }
 
@@ -130,6 +131,7 @@ impl Load {
                 sizes.map(|rows| Design::footprint([rows, input.width], plan.needs_exact_basis()).multiplications);
             load.decomposing = each.sum::<u64>() / 2000;
         }
+        load.decomposing += super::neighbours::search_cost(plan, input, fold);
         load
     }
 

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use data::{Activations, Reading};
-use results::files::{WEIGHTS, deviations_name, scaling_name, stream_threshold_names, threshold_names};
+use results::files::{
+    WEIGHTS, deviations_name, rows_number_name, scaling_name, stream_threshold_names, threshold_names,
+    training_rows_prefix,
+};
 use results::tables::{FitRow, SummaryRow};
 use results::{Manifest, PROBE_FORMAT_VERSION, ProbeDescription, Table, read_table};
 use train::{Architecture, Grid, Probe};
@@ -65,6 +68,7 @@ impl SavedProbe {
             stream_threshold: stream_threshold.map(f64::from),
             stream_false_positive_rate,
             deviations: weights.tensor(&deviations_name(&fit.id)).and_then(data::Tensor::floats),
+            holds_training_rows: probe.training_rows(),
             summary: cells.cells().map(|(column, cell)| (column.into(), cell.into())).collect(),
         };
         description.format_version = description.least_version();
@@ -86,8 +90,12 @@ fn read_weights(folder: &Path, id: &str, architecture: Architecture) -> Result<(
     };
     let file = Activations::open(&Some(folder.join(WEIGHTS)).filter(|path| path.exists()).ok_or_else(unsaved)?)?;
     file.tensors().iter().find(|tensor| tensor.name.starts_with(id)).ok_or_else(unsaved)?;
+    let rows_number = file.tensor(&rows_number_name(id)).and_then(|number| number.floats()?.pop());
     let find = |name: &str| {
-        let tensor = file.tensor(&format!("{id}.{name}"))?;
+        let tensor = file.tensor(&match rows_number.zip(name.strip_prefix("rows.")) {
+            Some((number, part)) => training_rows_prefix(number as usize) + part,
+            None => format!("{id}.{name}"),
+        })?;
         Some((tensor.shape().to_vec(), tensor.floats()?))
     };
     let damaged = || Error::unsuitable(folder, format!("the tensors of {id:?} in {WEIGHTS} are damaged"));

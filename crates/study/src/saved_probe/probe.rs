@@ -46,6 +46,7 @@ impl From<Predictor> for SavedProbe {
             classes,
             tags,
             is_only_layer: true,
+            holds_training_rows: predictor.centred.training_rows(),
             normalize: predictor.is_unit.then_some(Normalize::Unit),
             is_threshold_clear: true,
             ..Default::default()
@@ -131,5 +132,5 @@ pub(super) fn assemble(architecture: Architecture, find: impl Fn(&str) -> Option
     };
     let layers: Vec<_> = architecture.prefixes().iter().map(layer).collect::<Option<_>>()?;
     let shapes: Vec<_> = layers.iter().map(|layer| layer.weight.shape()).collect();
-    (shapes == architecture.shapes(shapes[0][1], shapes[shapes.len() - 1][0])).then(|| Probe::new(architecture, layers))
+    architecture.admits(&shapes).then(|| Probe::new(architecture, layers)).filter(Probe::has_sound_labels)
 }

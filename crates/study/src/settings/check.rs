@@ -33,6 +33,7 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
                 check_comparisons,
                 check_sequences,
                 check_monitor,
+                check_knn,
             ]
             .iter()
             .try_for_each(|check| check(settings))
@@ -255,6 +256,18 @@ fn check_sequences(settings: &Settings) -> Result<(), InvalidKey> {
         require(reading.has_sequences(), &section, cause)?;
     }
     Ok(())
+}
+
+fn check_knn(settings: &Settings) -> Result<(), InvalidKey> {
+    if !settings.has_knn() {
+        return Ok(());
+    }
+    let cause =
+        "counts bits, and a knn probe would spend endless ones on a class without votes; give it a study of its own";
+    require(settings.mdl.is_none(), "mdl", cause)?;
+    require(settings.conditional.is_none(), "conditional", cause)?;
+    let cause = "does not apply to a knn probe, which reads rows without centring them";
+    require(settings.transfer.iter().all(|set| !set.recenter), "transfer.recenter", cause)
 }
 
 fn check_monitor(settings: &Settings) -> Result<(), InvalidKey> {

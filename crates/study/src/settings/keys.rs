@@ -65,6 +65,11 @@ impl Settings {
         Metric::all().find(|metric| metric.name() == self.evaluate.select)
     }
 
+    /// Whether some probe is a k-NN probe.
+    pub fn has_knn(&self) -> bool {
+        self.probe.iter().any(|probe| probe.kind == train::Kind::Knn)
+    }
+
     /// Whether some probe reads every token.
     pub fn reads_tokens(&self) -> bool {
         self.probe.iter().any(|probe| probe.kind.reads_tokens())

@@ -126,6 +126,11 @@ impl Study {
         self.edition == 0
     }
 
+    /// Whether the probe at `place` states its own `k`.
+    pub(crate) fn gives_k(&self, place: usize) -> bool {
+        self.written.probe.get(place).is_some_and(|probe| probe.k.is_some())
+    }
+
     pub(crate) fn error(&self, key: impl Into<String>, cause: impl Into<String>) -> Error {
         StudyError::new(&self.origin, key, cause).into()
     }

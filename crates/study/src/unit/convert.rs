@@ -34,6 +34,7 @@ pub(crate) fn setting(spec: &ProbeSpec, setting: &Setting) -> tables::Setting {
         aggregate: listed(&keys.aggregate).next().map(|aggregate| aggregate.name().into()),
         k: listed(&keys.k).next(),
         l1: listed(&keys.l1).next(),
+        temperature: listed(&keys.temperature).next(),
     }
 }
 

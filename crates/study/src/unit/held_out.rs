@@ -61,6 +61,7 @@ pub(super) fn test(
             }
         }
     }
+    let task_probes = Vec::from_iter(scorer.plan.task_probes());
     let found = scorer.apply(&candidates, &scorer.fold.test, |index, predictions| {
         let (wants, space) = (wants[index], candidates[index].space);
         let score = wants.loss.then(|| predictions.score(space)).flatten();
@@ -78,7 +79,7 @@ pub(super) fn test(
                 .then(|| predictions.credit(space))
                 .flatten()
                 .map(|credit| credit.iter().map(|&row| row as f32).collect()),
-            loss: score.map(|score| score.loss),
+            loss: score.map(|score| task_probes[wants.position].tested_loss(score)),
             predictions: wants.predictions.then_some(predictions),
         }
     })?;

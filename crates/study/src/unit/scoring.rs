@@ -7,7 +7,7 @@ use results::store::ValidationScore;
 use train::{Fit, Labelled, Source, Trainer, Workspace};
 
 use crate::Error;
-use crate::plan::{Fold, Plan, TaskProbe};
+use crate::plan::{Fold, Plan, TaskProbe, loss_or_error};
 use crate::unit::convert;
 
 /// The fits of one label set, by the setting of its grid and then by seed. A setting that a search passed over has none.
@@ -117,13 +117,19 @@ impl Scorer<'_> {
         }
         let scores = train::scores(self.workspace, self.source, rows, &probes);
         let mut scores = scores.map_err(Error::in_layer(self.name))?.into_iter();
-        let judge = |(fit, score): (&Fit, Option<Score>)| {
+        let judge = |space: &LabelSpace, fit: &Fit, score: Option<Score>| {
             let score = score.filter(|_| fit.status != Status::Diverged)?;
             Some(match criterion {
                 Some(metric) => judged_by(metric, score, score.primary),
-                None => ValidationScore { loss: score.loss, primary: score.primary, cost: score.loss },
+                None => {
+                    let cost = loss_or_error(fit.probe.training_rows().is_some(), space, score);
+                    ValidationScore { loss: score.loss, primary: score.primary, cost }
+                }
             })
         };
-        Ok(candidates.iter().map(|candidate| candidate.seeds.iter().zip(&mut scores).map(judge).collect()).collect())
+        let of_candidate = |&Candidate { seeds, space, .. }: &Candidate| {
+            seeds.iter().zip(&mut scores).map(|(fit, score)| judge(space, fit, score)).collect()
+        };
+        Ok(candidates.iter().map(of_candidate).collect())
     }
 }

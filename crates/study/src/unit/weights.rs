@@ -1,10 +1,12 @@
 //! Keeping a unit's probes, in the form in which they are saved.
 
+use std::collections::HashMap;
 use std::iter::repeat;
+use std::sync::Arc;
 
 use kernels::Status;
 use results::store::{BlobBuffer, TaskProbeResults};
-use train::{Probe, Scaling};
+use train::{Dense, Probe, Scaling};
 
 use super::scoring::UnitFits;
 use crate::plan::{Plan, TaskProbe};
@@ -29,6 +31,15 @@ impl<'a> Scalings<'a> {
     }
 }
 
+/// A layer's weights, which a unit shares with their probe. Those of a k-NN probe are as large as the training rows.
+struct SharedWeight(Arc<Dense>);
+
+impl AsRef<[f32]> for SharedWeight {
+    fn as_ref(&self) -> &[f32] {
+        self.0.weight.values()
+    }
+}
+
 pub(super) fn keep(
     plan: &Plan,
     scalings: Scalings,
@@ -37,6 +48,12 @@ pub(super) fn keep(
     blobs: &mut BlobBuffer,
 ) {
     let which = plan.settings.output.weights;
+    // A layer that several probes share is kept once. Its blob keeps it alive, so no other takes its address.
+    let mut kept = HashMap::new();
+    let mut keep_layer = |layer: &Arc<Dense>| {
+        let put = || [blobs.put_shared(Arc::new(SharedWeight(layer.clone()))), blobs.put(&layer.bias)];
+        *kept.entry(Arc::as_ptr(layer)).or_insert_with(put)
+    };
     for ((task_probe, results), fits) in plan.task_probes().zip(all_results).zip(fits) {
         for (set, (set_fits, fits)) in results.sets.iter_mut().zip(fits).enumerate() {
             let settings = set_fits.outcomes.iter_mut().zip(fits).enumerate();
@@ -49,10 +66,7 @@ pub(super) fn keep(
                 outcome.saved.clear();
                 if is_wanted && fit.status != Status::Diverged {
                     let layers = scalings.saved(task_probe, &fit.probe).layers;
-                    outcome.saved = layers
-                        .iter()
-                        .map(|layer| [layer.weight.values(), &layer.bias].map(|part| blobs.put(part)))
-                        .collect();
+                    outcome.saved = layers.iter().map(&mut keep_layer).collect();
                 }
             }
         }

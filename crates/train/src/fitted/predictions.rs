@@ -4,7 +4,7 @@ use analysis::{Predictions, Score};
 
 use crate::fitted::tiled::{Tiles, rows_at_once};
 use crate::input::examples::{Examples, Figures};
-use crate::{Labelled, Probe, Source, Target, TrainError, Workspace, predict, trees};
+use crate::{Labelled, Probe, Source, Target, TrainError, Workspace, neighbours, predict, trees};
 
 /// `finish(probe, predictions)` for each of `probes`, on those of `rows` that it has a label for.
 ///
@@ -64,16 +64,23 @@ fn stacked_or_tiled<T: Send>(
     rows: &[usize],
     probes: &[Labelled],
     of_whole: impl Fn(usize, Vec<f32>) -> T + Sync,
-    of_tiles: impl Fn(usize, Tiles) -> Result<T, TrainError>,
+    of_tiles: impl Fn(usize, Tiles) -> Result<T, TrainError> + Sync,
 ) -> Result<Vec<T>, TrainError> {
     let is_stacked = |index: usize| rows_at_once(probes[index].space, rows.len()) == rows.len();
-    let stacked: Vec<usize> = (0..probes.len()).filter(|&index| is_stacked(index)).collect();
+    let tiles = |index: usize| Tiles { workspace, source, rows, labelled: probes[index], ballot: None };
+    let all = Vec::from_iter(probes.iter().map(|labelled| labelled.probe));
+    let polled = neighbours::poll(workspace, source, rows, &all, |index, ballot| match is_stacked(index) {
+        true => Ok(of_whole(index, ballot.outputs(0..rows.len()))),
+        false => of_tiles(index, Tiles { ballot: Some(ballot), ..tiles(index) }),
+    })?;
+    let stacked = Vec::from_iter((0..probes.len()).filter(|&index| polled[index].is_none() && is_stacked(index)));
     let finish = |place: usize, outputs| of_whole(stacked[place], outputs);
     let stack: Vec<&Probe> = stacked.iter().map(|&index| probes[index].probe).collect();
     let mut found = predict(workspace, source, rows, &stack, finish)?.into_iter();
-    let of_probe = |(index, &labelled): (usize, &Labelled)| match is_stacked(index) {
-        true => Ok(found.next().expect("every stacked probe has been applied")),
-        false => of_tiles(index, Tiles { workspace, source, rows, labelled }),
+    let of_probe = |(index, polled): (usize, Option<T>)| match polled {
+        Some(result) => Ok(result),
+        None if is_stacked(index) => Ok(found.next().expect("every stacked probe has been applied")),
+        None => of_tiles(index, tiles(index)),
     };
-    probes.iter().enumerate().map(of_probe).collect()
+    polled.into_iter().enumerate().map(of_probe).collect()
 }

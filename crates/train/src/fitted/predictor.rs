@@ -61,9 +61,20 @@ impl Predictor {
     /// Returns the logits, or the values in their own units, row after row. Two classes have one logit, that of class
     /// 1.
     pub fn outputs(&self, inputs: &Inputs) -> Result<Vec<f32>, TrainError> {
-        self.apply(inputs, |workspace, source, rows| {
-            Ok(predict(workspace, source, rows, &[&self.centred], |_, outputs| outputs)?.concat())
-        })
+        Ok(Self::outputs_of_all(&[self], inputs)?.concat())
+    }
+
+    /// The [`Self::outputs`] of each. Those that one call has fitted on one layer share a product or a search.
+    #[doc(hidden)]
+    pub fn outputs_of_all(predictors: &[&Self], inputs: &Inputs) -> Result<Vec<Vec<f32>>, TrainError> {
+        let mut found = Vec::new();
+        for alike in predictors.chunk_by(|a, b| a.kind == b.kind && Arc::ptr_eq(&a.centre, &b.centre)) {
+            let probes = Vec::from_iter(alike.iter().map(|predictor| &predictor.centred));
+            found.extend(alike[0].apply(inputs, |workspace, source, rows| {
+                predict(workspace, source, rows, &probes, |_, outputs| outputs)
+            })?);
+        }
+        Ok(found)
     }
 
     /// Gives `work` the centred `inputs`, and the numbers of all their rows.

@@ -22,7 +22,8 @@ pub struct Dense {
 pub struct Probe {
     /// The architecture gives the probe's kind and size.
     pub architecture: Architecture,
-    /// The layers are in the order of [`Architecture::shapes`]. Probes on the same random features share their first.
+    /// The layers are in the order of [`Architecture::shapes`]. Probes on the same random features, or the same
+    /// training rows, share their first.
     pub layers: Vec<Arc<Dense>>,
     /// If the probe reads only some features, this lists the feature of each input, the most telling first.
     pub features: Option<Arc<[u32]>>,
@@ -120,6 +121,11 @@ impl Probe {
         Self::linear(Dense { weight, bias: bias.clone() })
     }
 
+    /// How many training rows it holds, if it is a k-NN probe. Such a probe reads raw features, however they are scaled.
+    pub fn training_rows(&self) -> Option<usize> {
+        matches!(self.architecture, Architecture::Knn(..)).then(|| self.layers[0].bias.len())
+    }
+
     /// How many weights are not 0, if it reads only some of the features.
     pub fn nonzero(&self) -> Option<usize> {
         self.features.as_ref().map(|_| self.layers[0].weight.values().iter().filter(|&&weight| weight != 0.0).count())
@@ -145,6 +151,9 @@ impl Probe {
 
     /// The probe that takes features as they were before each was multiplied by its `factor`.
     pub fn unscaled(mut self, factors: &[f64]) -> Self {
+        if self.training_rows().is_some() {
+            return self;
+        }
         let features = self.features.as_deref();
         for weights in Arc::make_mut(&mut self.layers[0]).weight.rows_mut() {
             for (input, weight) in weights.iter_mut().enumerate() {
@@ -157,6 +166,9 @@ impl Probe {
 
     /// The probe that takes every feature as it was before its `mean` was subtracted.
     pub fn uncentred(&self, means: &[f64]) -> Self {
+        if self.training_rows().is_some() {
+            return self.clone();
+        }
         let mut raw = self.widened(means.len());
         let first = Arc::make_mut(&mut raw.layers[0]);
         first.bias = first.uncentred_bias(means).map(|bias| bias as f32).collect();
@@ -179,6 +191,9 @@ impl Probe {
 
     /// How far rounding may move an output on raw features about `means`, whose terms cancel against the first bias.
     pub fn rounding(&self, means: &[f64]) -> f32 {
+        if self.training_rows().is_some() {
+            return 0.0;
+        }
         let first = &self.layers[0];
         let terms = |(weights, &bias): (&[f32], &f32)| {
             let sizes = weights.iter().zip(means).map(|(&weight, mean)| (f64::from(weight) * mean).abs());

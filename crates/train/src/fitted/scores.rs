@@ -4,10 +4,24 @@ use analysis::Score;
 
 use crate::fitted::labelled::Labelled;
 use crate::fitted::predictions::from_outputs;
-use crate::{Source, TrainError, Workspace, trees};
+use crate::{Source, TrainError, Workspace, neighbours, trees};
 
 /// Each probe's score on those of `rows` that it has a label for. `None` without any, or if an output is not finite.
 pub fn scores(
+    workspace: Workspace,
+    source: &dyn Source,
+    rows: &[usize],
+    probes: &[Labelled],
+) -> Result<Vec<Option<Score>>, TrainError> {
+    let all = Vec::from_iter(probes.iter().map(|labelled| labelled.probe));
+    let polled =
+        neighbours::poll(workspace, source, rows, &all, |index, ballot| Ok(ballot.score(probes[index], rows)))?;
+    let others = Vec::from_iter(probes.iter().copied().filter(|labelled| labelled.probe.training_rows().is_none()));
+    Ok(neighbours::fill_in(polled, of_weights(workspace, source, rows, &others)?))
+}
+
+/// The same for probes that have weights for the features.
+fn of_weights(
     workspace: Workspace,
     source: &dyn Source,
     rows: &[usize],

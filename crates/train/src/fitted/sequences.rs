@@ -4,7 +4,7 @@ use crate::fast::sparse;
 use crate::fitted::predict::{OnOutputs, collect_outputs, predict_rows};
 use crate::input::source::Tokens;
 use crate::placement::{device_for, has_fast_path};
-use crate::{Architecture, Probe, Source, TokenProbe, TrainError, Workspace};
+use crate::{Architecture, Probe, Source, TokenProbe, TrainError, Workspace, neighbours};
 
 /// The tokens that are scored at a time, unless one sequence has more.
 const TILE_TOKENS: usize = 8192;
@@ -28,8 +28,13 @@ fn apply(
     on_outputs: OnOutputs,
 ) -> Result<(), TrainError> {
     let is_scanned = |kind: &Architecture| kind.reads_tokens() && has_fast_path(workspace.device, kind);
-    let (of_tokens, pooled): (Vec<usize>, Vec<usize>) =
-        (0..probes.len()).partition(|&index| is_scanned(&probes[index].architecture));
+    let polled = neighbours::poll(workspace, source, rows, probes, |index, ballot| {
+        on_outputs(index, ballot.outputs(0..rows.len()));
+        Ok(())
+    })?;
+    let (of_tokens, pooled): (Vec<usize>, Vec<usize>) = (0..probes.len())
+        .filter(|&index| polled[index].is_none())
+        .partition(|&index| is_scanned(&probes[index].architecture));
     let (of_few, pooled): (Vec<usize>, Vec<usize>) =
         pooled.into_iter().partition(|&index| probes[index].features.is_some());
     let workspace = Workspace { device: &device_for(workspace.device, source.is_sparse()), ..workspace };

@@ -7,6 +7,7 @@ use analysis::{LabelSpace, Outputs, Predictions, Score};
 use memmap2::Mmap;
 use rayon::prelude::*;
 
+use crate::neighbours::Ballot;
 use crate::{Labelled, Source, TrainError, Workspace, predict};
 
 /// A tile has about this many logits, and at least this many rows.
@@ -39,6 +40,8 @@ pub(super) struct Tiles<'a> {
     pub source: &'a dyn Source,
     pub rows: &'a [usize],
     pub labelled: Labelled<'a>,
+    /// A k-NN probe's votes on those rows, so that no tile is searched again.
+    pub ballot: Option<Ballot<'a>>,
 }
 
 /// How a probe of classes does on the rows that have a label.
@@ -97,17 +100,23 @@ impl Tiles<'_> {
         reduce: impl Fn(Predictions) -> T + Sync,
         mut take: impl FnMut(T) -> Result<(), TrainError>,
     ) -> Result<(), TrainError> {
-        let Self { workspace, source, rows, labelled: Labelled { probe, labels, space } } = self;
+        let Self { workspace, source, rows, labelled: Labelled { probe, labels, space }, ballot } = self;
         let tile_rows = rows_at_once(space, rows.len());
         let weights: usize = probe.layers.iter().map(|layer| layer.weight.values().len()).sum();
+        let weights = if ballot.is_some() { 0 } else { weights };
         let tile_values = tile_rows * (space.outputs() + source.width()) + weights;
         let at_once = (workspace.buffer_len(6) / tile_values).clamp(1, rayon::current_num_threads());
-        let of_tile = |rows: &[usize]| {
+        let of_tile = |&first: &usize| {
+            let places = first..rows.len().min(first + tile_rows);
+            let rows = &rows[places.clone()];
             let finish = |_, outputs| reduce(Predictions::new(space, rows.iter().map(|&row| labels[row]), outputs));
-            predict(workspace, source, rows, &[probe], finish)
+            match ballot {
+                Some(ballot) => Ok(vec![finish(0, ballot.outputs(places))]),
+                None => predict(workspace, source, rows, &[probe], finish),
+            }
         };
-        for rows in rows.chunks(at_once * tile_rows) {
-            for tile in rows.par_chunks(tile_rows).map(of_tile).collect::<Vec<_>>() {
+        for firsts in Vec::from_iter((0..rows.len()).step_by(tile_rows)).chunks(at_once) {
+            for tile in firsts.par_iter().map(of_tile).collect::<Vec<_>>() {
                 tile?.into_iter().try_for_each(&mut take)?;
             }
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod axes;
 pub(crate) mod class_counts;
+mod directions;
 pub(crate) mod examples;
 pub(crate) mod gathered;
 pub(crate) mod member;

@@ -9,6 +9,9 @@ use rayon::prelude::*;
 use crate::algebra::normal;
 use crate::{Dense, Source, TrainError};
 
+/// The rows whose directions are projected at a time, since the source may be far wider.
+const TILE_ROWS: usize = 256;
+
 /// Another source's features, after one layer.
 pub struct Projection<S> {
     source: S,
@@ -43,6 +46,17 @@ impl<S: Source> Projection<S> {
             on_gpu: Default::default(),
         }
     }
+
+    fn project(&self, rows: Rows) -> Rows {
+        let mut features = match rows {
+            Rows::Dense(rows) => product(&rows, &Packed::transposed(&self.layer.weight)),
+            sparse => product(&self.layer.weight, &sparse.to_outputs()).transposed(),
+        };
+        features.par_rows_mut().for_each(|row| {
+            row.iter_mut().zip(&self.layer.bias).for_each(|(value, bias)| *value = (*value + bias).max(self.floor));
+        });
+        Rows::Dense(features)
+    }
 }
 
 fn random_weights(source: &dyn Source, units: usize, random: &mut impl Rng) -> Matrix {
@@ -60,14 +74,13 @@ impl<S: Source> Source for Projection<S> {
     }
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
-        let mut features = match self.source.read(rows)? {
-            Rows::Dense(rows) => product(&rows, &Packed::transposed(&self.layer.weight)),
-            sparse => product(&self.layer.weight, &sparse.to_outputs()).transposed(),
-        };
-        features.par_rows_mut().for_each(|row| {
-            row.iter_mut().zip(&self.layer.bias).for_each(|(value, bias)| *value = (*value + bias).max(self.floor));
-        });
-        Ok(Rows::Dense(features))
+        Ok(self.project(self.source.read(rows)?))
+    }
+
+    fn directions(&self, rows: &[usize]) -> Result<Matrix, TrainError> {
+        let projected = rows.chunks(TILE_ROWS).map(|rows| Ok(self.project(Rows::Dense(self.source.directions(rows)?))));
+        let tiles = projected.map(|tile| tile.map(|tile| super::directions::of_rows(tile).into_values()));
+        Ok(Matrix::new(rows.len(), self.width(), tiles.collect::<Result<Vec<_>, TrainError>>()?.concat()))
     }
 
     #[cfg(feature = "gpu")]

@@ -36,6 +36,10 @@ impl<R: RawRows> Source for Scaled<R> {
         let values = self.scaling.apply(&self.layer, rows).map_err(failed)?;
         Ok(Rows::Dense(Matrix::new(rows.len(), self.width(), values)))
     }
+
+    fn directions(&self, rows: &[usize]) -> Result<Matrix, TrainError> {
+        super::directions::of_layer(&self.layer, rows).map_err(|cause| TrainError::Source(cause.into()))
+    }
 }
 
 /// A dense layer that a GPU keeps.
@@ -61,6 +65,10 @@ impl<R: RawRows> Source for Resident<R> {
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
         self.scaled.read(rows)
+    }
+
+    fn directions(&self, rows: &[usize]) -> Result<Matrix, TrainError> {
+        self.scaled.directions(rows)
     }
 
     fn write(&self, _: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {

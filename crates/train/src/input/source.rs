@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use kernels::Rows;
 #[cfg(feature = "gpu")]
 use kernels::gpu::{DeviceMatrix, Gpu};
+use kernels::{Matrix, Rows};
 
 use crate::TrainError;
 
@@ -29,7 +29,12 @@ pub trait Source: Sync {
     /// The features of `rows`, in that order.
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError>;
 
-    /// Writes the same to the single matrix `out` on a GPU. A source that is there already need not upload them.
+    /// The same rows at length 1. A layer gives them as they were before it was centred and scaled.
+    fn directions(&self, rows: &[usize]) -> Result<Matrix, TrainError> {
+        self.read(rows).map(super::directions::of_rows)
+    }
+
+    /// Writes what [`Self::read`] gives to the single matrix `out` on a GPU. A source that is there already need not upload them.
     #[cfg(feature = "gpu")]
     fn write(&self, gpu: &Gpu, rows: &[usize], out: &DeviceMatrix) -> Result<(), TrainError> {
         upload(self, gpu, rows, out)
@@ -106,6 +111,10 @@ impl<S: std::ops::Deref<Target: Source> + Sync> Source for S {
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
         (**self).read(rows)
+    }
+
+    fn directions(&self, rows: &[usize]) -> Result<Matrix, TrainError> {
+        (**self).directions(rows)
     }
 
     #[cfg(feature = "gpu")]

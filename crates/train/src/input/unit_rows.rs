@@ -62,7 +62,7 @@ impl<R: RawRows> RawRows for UnitRows<'_, R> {
     }
 }
 
-fn normalize(values: &mut [f64]) {
+pub(super) fn normalize(values: &mut [f64]) {
     // The squares of values far from 1 may overflow or vanish, unless the largest is first brought to 1.
     let mut squares = sum_of_squares(values);
     if !(1e-200..1e200).contains(&squares) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kernels::Rows;
+use kernels::{Matrix, Rows};
 
 use crate::input::source::Tokens;
 use crate::{Source, TrainError};
@@ -32,6 +32,10 @@ impl<P: Source, T: Source> Source for WithTokens<P, T> {
 
     fn read(&self, rows: &[usize]) -> Result<Rows, TrainError> {
         self.pooled.read(rows)
+    }
+
+    fn directions(&self, rows: &[usize]) -> Result<Matrix, TrainError> {
+        self.pooled.directions(rows)
     }
 
     #[cfg(feature = "gpu")]

@@ -8,6 +8,7 @@
 //! | Logistic and ridge regression | `linear`, then `path`, `loss` and `lbfgs` |
 //! | L1 and k-sparse probes | `sparse`, then `fista` and `ranking` |
 //! | The difference of means | `mean_difference` |
+//! | k-NN | `probe_core::KnnProbes`, then `neighbours` |
 //! | Networks, and modules of your own | `training`, then `adamw` and `networks` |
 //! | Structural and depth probes | `trees` |
 
@@ -21,6 +22,7 @@ mod linear;
 mod loss;
 mod mean_difference;
 mod modules;
+mod neighbours;
 mod networks;
 mod path;
 mod predict;
@@ -34,6 +36,7 @@ mod trees;
 pub(crate) use linear::Bases;
 pub(crate) use mean_difference::fit as fit_mean_difference;
 pub(crate) use modules::fit as fit_modules;
+pub(crate) use neighbours::screen;
 pub(crate) use networks::fit as fit_networks;
 pub(crate) use predict::predict;
 pub(crate) use sparse::{fit as fit_sparse, rank_features};

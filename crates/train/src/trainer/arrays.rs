@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use analysis::LabelSpace;
 use kernels::Status;
-use probe_core::{ProbeConfig, ProbeSpec};
+use probe_core::{Kind, ProbeConfig, ProbeSpec};
 use rand::seq::SliceRandom;
 
 use super::dataset::Checked;
@@ -76,7 +76,7 @@ impl<'a> Share<'a> {
             set: self.set,
             l2: setting.l2,
             l1: setting.sparsity.l1(),
-            k: setting.sparsity.k(),
+            k: setting.k(),
             objective: fit.objective.filter(|_| fit.status != Status::Diverged),
             iterations: fit.iterations,
             status: fit.status,
@@ -113,7 +113,12 @@ impl Trainer {
         probe: impl Into<ProbeSpec>,
         hyperparameters: &Hyperparameters,
     ) -> Result<Vec<FittedProbe>, TrainError> {
-        let spec = hyperparameters.applied_to(probe.into())?;
+        let given: ProbeSpec = probe.into();
+        let mut spec = hyperparameters.applied_to(given.clone())?;
+        if spec.kind == Kind::Knn {
+            let checked = spec.keep_k_within(data.fewest_labelled()?, given.k.is_none());
+            checked.map_err(|(key, cause)| TrainError::Setting { key, cause })?;
+        }
         if spec.kind.tree_measure().is_some() {
             return Err(TrainError::without_trees());
         }
@@ -175,7 +180,9 @@ impl Trainer {
                 |target: usize, fit| self.device.meter.progress.end(shares[target].cost(batch[0].1, split, fit));
             let mut fits = self.fit_layers(layers, &targets, &on_fit)?;
             for (source, (&(index, _), Opened { scaling, .. })) in batch.iter().zip(&opened).enumerate() {
-                let layer = FittedLayer { index, factors: &scaling.factor, centre: scaling.mean[..].into() };
+                // Cosines are taken about 0.
+                let centre = if spec.kind == Kind::Knn { vec![0.0; scaling.mean.len()] } else { scaling.mean.clone() };
+                let layer = FittedLayer { index, factors: &scaling.factor, centre: centre.into() };
                 for (target, share) in shares.iter().enumerate() {
                     for (index, fit) in
                         fits.take(source, target).into_iter().enumerate().filter(|(index, _)| !share.is_copy(*index))

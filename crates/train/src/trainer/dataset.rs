@@ -341,6 +341,13 @@ impl<'a> Dataset<'a> {
         labelled.map(|&row| self.row_weights.as_ref().map_or(1.0, |weights| weights[row])).sum()
     }
 
+    /// The fewest rows to fit that any label set has a label for.
+    pub(super) fn fewest_labelled(&self) -> Result<usize, TrainError> {
+        let [train, _] = self.sides()?;
+        let labelled = |set: &Checked| train.iter().filter(|&&row| set.labels[row].is_some()).count();
+        Ok(self.checked_labels()?.iter().map(labelled).min().unwrap_or(0))
+    }
+
     pub(super) fn checked_labels(&self) -> Result<Vec<Checked>, TrainError> {
         let (rows, [train, _]) = (self.rows()?, self.sides()?);
         if self.labels.is_empty() {

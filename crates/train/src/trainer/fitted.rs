@@ -20,7 +20,7 @@ pub struct FittedProbe {
     pub l2: Option<f64>,
     /// The L1 penalty, if it has one.
     pub l1: Option<f64>,
-    /// The size of a k-sparse probe.
+    /// The size of a k-sparse probe, or the neighbours of a k-NN probe.
     pub k: Option<usize>,
     /// The mean loss on the training rows plus the penalty, unless the fit diverged.
     pub objective: Option<f64>,

@@ -6,6 +6,7 @@ mod logistic;
 mod loss;
 mod massive;
 mod modules;
+mod neighbours;
 mod networks;
 mod reference;
 mod samples;
