@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use results::{Record, Table};
-use study::{Error, Finished, RunOptions};
+use study::{Error, Finished, GivenInputs, RunOptions};
 
 /// A study whose settings have been checked.
 #[derive(Clone, Debug)]
 pub struct Study(study::Study);
 
 impl Study {
-    /// Reads and checks a study file. Paths in it are relative to the file.
+    /// Reads and checks a study file. Paths in it are relative to the file. Of a results folder, it reads the recorded study.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        study::Study::open(path).map(Self)
+        study::open_study(path.as_ref(), &GivenInputs::default()).map(Self)
     }
 
     /// Fits every probe that the results folder lacks, and writes its tables and its report.

@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from burnprobe._studies.loading import load_probe as load_probe
     from burnprobe._studies.space import LatentSpace as LatentSpace
     from burnprobe._studies.space import Results as Results
+    from burnprobe._studies.verification import Verification as Verification
+    from burnprobe._studies.verification import verify as verify
     from burnprobe._training.estimators import ProbeClassifier as ProbeClassifier
     from burnprobe._training.estimators import ProbeRegressor as ProbeRegressor
     from burnprobe._training.fit import Fits as Fits
@@ -78,6 +80,8 @@ _HOMES = {
     "run": "_studies.commands",
     "dry_run": "_studies.commands",
     "merge": "_studies.commands",
+    "verify": "_studies.verification",
+    "Verification": "_studies.verification",
     "devices": "_studies.commands",
     "guard_process": "_engine",
     "fit": "_training.fit",

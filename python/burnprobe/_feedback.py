@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Never
 
@@ -37,3 +37,13 @@ def needing_no_controls() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*no controls were run", StudyWarning)
         yield
+
+
+def showing_on(bar: "tqdm[Never]") -> Callable[[str, int, int], None]:
+    """What tells a progress bar of the layer that is being fitted, the work that is done, and all of it."""
+
+    def show(layer: str, done: int, total: int) -> None:
+        bar.total, bar.desc = total or None, layer
+        bar.update(done - bar.n)
+
+    return show

@@ -33,7 +33,9 @@ fn the_same_study_completes_what_a_kill_left() {
             "probes.csv",
             "reliability.csv",
             "report.html",
+            "run.b3",
             "run.json",
+            "study.toml",
             "summary.csv",
             "units",
             "weights.safetensors"
@@ -69,7 +71,9 @@ fn overwrite_removes_stale_results_and_keeps_other_files() {
             "notes.txt",
             "probes.csv",
             "reliability.csv",
+            "run.b3",
             "run.json",
+            "study.toml",
             "summary.csv",
             "units"
         ]

@@ -2,6 +2,7 @@
 
 import pickle
 
+import pandas as pd
 import pytest
 from needles import BARE, Needles
 
@@ -12,7 +13,11 @@ SECRET = "swordfish"
 
 
 def files_with_secret(folder):
-    return sorted(file.name for file in folder.rglob("*") if file.is_file() and SECRET.encode() in file.read_bytes())
+    def content(file):
+        return pd.read_parquet(file).to_csv().encode() if file.suffix == ".parquet" else file.read_bytes()
+
+    names = (file.name for file in folder.rglob("*") if file.is_file() and SECRET.encode() in content(file))
+    return sorted("labels" if name.startswith("labels-") else name for name in names)
 
 
 def assert_probe_keeps_the_secret(results, file):
@@ -28,7 +33,9 @@ def test_tokens_are_copied_only_if_they_are_asked_for(tmp_path, is_asked):
     study = {"table": needles.token_table.assign(token=SECRET), "sequence": "sequence", "split": "split"}
     study |= {"probe": {"kind": "token-linear", "l2": 0.1}, "data": {"text": "token"} if is_asked else {}}
     results = LatentSpace({"h": needles.tokens}).sweep("y", **BARE | study)
-    assert files_with_secret(results.folder) == (["examples.json", "report.html", "unit-0-0.bin"] if is_asked else [])
+    assert files_with_secret(results.folder) == (
+        ["examples.json", "labels", "report.html", "unit-0-0.bin"] if is_asked else []
+    )
     probe = pickle.loads(assert_probe_keeps_the_secret(results, tmp_path / "probe"))
     page = probe.results.report().read_text(encoding="utf-8")
     assert "Most wrong" in page and SECRET not in page
@@ -41,7 +48,7 @@ def test_tokens_are_copied_only_if_they_are_asked_for(tmp_path, is_asked):
 def test_groups_that_are_texts_are_known_by_digests(layers, table, tmp_path, column, words, data, is_kept):
     table[column] = [f"{SECRET} " * (words - 1) + str(doc) for doc in table.doc]
     results = LatentSpace(layers).sweep("y", table=table, groups=column, data=data, l2=0.1, **BARE)
-    assert files_with_secret(results.folder) == (["group_splits.csv", "plan.bin"] if is_kept else [])
+    assert files_with_secret(results.folder) == (["group_splits.csv", "labels", "plan.bin"] if is_kept else [])
 
     probe = pickle.loads(assert_probe_keeps_the_secret(results, tmp_path / "probe"))
     names = [*table[column].unique(), "a new group"]

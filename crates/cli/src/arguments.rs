@@ -12,21 +12,25 @@ use results::Shard;
 use results::tables::Target;
 use study::{Backend, Choice, Columns, Erasing, Error, Prediction, RunOptions, SavedProbe, Similarity, Size, Study};
 
-use crate::flags::{KernelsFlag, ReadingFlags, Threads, named, one_of};
+use crate::flags::{FurtherInputs, KernelsFlag, ReadingFlags, Threads, named, one_of};
 
 const FIRST_STEPS: &str = "\
 First steps:
   burnprobe inspect words.safetensors --labels words.csv
   burnprobe run --activations words.safetensors --labels words.csv --label tag
 
-Exit codes: 0 done, 2 bad input or usage, 130 interrupted, 1 anything else.";
+Exit codes: 0 done, 2 bad input or usage, 130 interrupted, 1 a difference in `verify` or anything else.";
+/// The flags that stand for keys of a study, and so cannot go with one.
+const STUDY_FLAGS: [&str; 9] = ["label", "group", "types", "target", "joint", "split", "layers", "id", "ReadingFlags"];
 const RUN_EXAMPLES: &str = "\
 Examples:
   burnprobe run study.toml --dry-run
+  burnprobe run results/study --out again --activations moved.safetensors
   burnprobe run --activations words.safetensors --labels words.csv --label tag --group document --type word
 
 A study file adds other probes, baselines and further analyses. `burnprobe inspect` drafts one, and \
-`burnprobe schema` has its keys. The same command resumes a run that was stopped.";
+`burnprobe schema` has its keys. The same command resumes a run that was stopped, and with further layers or baselines \
+it fits only those.";
 
 /// Fit probes on every layer of a frozen model, with controls, on a GPU or the CPU
 #[derive(Parser)]
@@ -84,6 +88,8 @@ pub(crate) enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Check a results folder's files and inputs against their digests; it exits with 1 if any differs
+    Verify(crate::verify::Verify),
     /// Save a model's activations on some texts; this needs the Python package
     #[command(disable_help_flag = true)]
     Extract {
@@ -107,13 +113,13 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Run {
-    /// The study file (TOML)
-    #[arg(required_unless_present = "Inputs", conflicts_with_all = ["Inputs", "ReadingFlags"])]
+    /// The study file (TOML), or a results folder to repeat; --activations and --labels then say where those lie now
+    #[arg(required_unless_present = "Inputs", conflicts_with_all = STUDY_FLAGS)]
     study: Option<PathBuf>,
-    /// The results folder [default: results/NAME, after the study or activations file]
+    /// The results folder [default: results/NAME, after the study or activations file, or results/NAME-again]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Where to compute; auto takes a fast GPU, else cpu
+    /// Where to compute; auto takes a repeated folder's backend, else a fast GPU, else cpu
     #[arg(long, default_value = "auto", value_parser = one_of(Backend::ALL, Backend::name))]
     backend: Backend,
     #[command(flatten)]
@@ -142,6 +148,8 @@ pub(crate) struct Run {
     #[arg(long, short)]
     pub quiet: bool,
     #[command(flatten)]
+    further_inputs: FurtherInputs,
+    #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
     reading: ReadingFlags,
@@ -162,16 +170,15 @@ pub(crate) struct Merge {
 
 #[derive(Args)]
 #[command(next_help_heading = "Instead of a study file")]
-#[group(requires_all = ["activations", "labels", "label"])]
 struct Inputs {
     /// A safetensors, NumPy, PyTorch or Parquet file, a folder of them, or a pattern with {layer} and {shard}
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", required_unless_present = "study")]
     activations: Option<PathBuf>,
     /// A table with one row for each row of activations, in the same order
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", required_unless_present = "study")]
     labels: Option<PathBuf>,
     /// The column to decode; repeat it for several tasks
-    #[arg(long, value_name = "COLUMN")]
+    #[arg(long, value_name = "COLUMN", required_unless_present = "study", conflicts_with = "further")]
     label: Vec<String>,
     /// The column of groups (documents, templates) that the split keeps whole
     #[arg(long, value_name = "COLUMN")]
@@ -358,7 +365,7 @@ impl Run {
     pub fn study(&self) -> Result<Study, Error> {
         let Inputs { activations, labels, label, group, types, target, joint, split, layers, id } = &self.inputs;
         match &self.study {
-            Some(file) => Study::open(file),
+            Some(path) => study::open_study(path, &self.further_inputs.beside(activations, labels)),
             // Without a study file, the parser has required both paths.
             None => Columns {
                 activations: activations.clone().unwrap_or_default(),
@@ -382,6 +389,10 @@ impl Run {
     pub fn options(&self) -> RunOptions {
         let stem = self.study.as_ref().or(self.inputs.activations.as_ref()).and_then(|file| file.file_stem());
         let name = stem.unwrap_or_default().to_string_lossy().replace(['{', '}'], "");
+        let repeated =
+            self.study.as_deref().and_then(study::recorded_folder).and_then(|folder| folder.canonicalize().ok());
+        let name =
+            repeated.map_or(name, |folder| format!("{}-again", folder.file_name().unwrap_or_default().display()));
         // Shards run side by side, so each needs a folder of its own.
         let name = self.shard.map_or(name.clone(), |shard| format!("{name}-shard-{shard}").replace('/', "-of-"));
         let mut options = RunOptions::new(self.out.clone().unwrap_or_else(|| Path::new("results").join(name)));

@@ -1,12 +1,13 @@
 //! Flags that several commands take.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use data::{Axis, Bits, Pool, Reading};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use study::Kernels;
+use study::{GivenInputs, Kernels};
 
 const MAX_THREADS: i64 = 4096;
 
@@ -27,6 +28,27 @@ pub(crate) struct Threads {
 impl Threads {
     pub fn get(&self) -> Option<NonZeroUsize> {
         self.threads.and_then(|threads| NonZeroUsize::new(threads.into()))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct FurtherInputs {
+    /// Where another input of a folder's study lies now: baseline.NAME.activations, transfer.NAME.activations or
+    /// transfer.NAME.labels; repeat it for several
+    #[arg(long = "inputs", value_name = "KEY=FILE", value_parser = keyed_path)]
+    further: Vec<(String, PathBuf)>,
+}
+
+fn keyed_path(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=').map(|(key, path)| (key.into(), path.into())).ok_or("expected KEY=FILE")
+}
+
+impl FurtherInputs {
+    /// These inputs, and the two that have flags of their own.
+    pub fn beside(&self, activations: &Option<PathBuf>, labels: &Option<PathBuf>) -> GivenInputs {
+        let flagged = [("activations", activations), ("labels", labels)];
+        let flagged = flagged.into_iter().filter_map(|(key, path)| Some((key.to_owned(), path.clone()?)));
+        GivenInputs { paths: flagged.chain(self.further.clone()).collect(), ..GivenInputs::default() }
     }
 }
 

@@ -15,9 +15,11 @@ mod scores;
 mod summary_columns;
 mod task_overview;
 mod terminal;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -45,6 +47,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
     kernels::keep_driver_warnings();
 
+    let mut code = 0;
     let output = match Arguments::parse_from(arguments).command {
         Command::Run(arguments) => run(*arguments),
         Command::Erase(arguments) => study::Erasing::from(arguments).run().map(applied),
@@ -62,9 +65,11 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             let write = if arguments.tokens { study::Prediction::write_tokens } else { study::Prediction::write };
             arguments.into_parts().and_then(|(saved, prediction, out)| write(&prediction, &saved, &out)).map(applied)
         }
-        Command::Report { folder } => {
-            report::write(&folder).map(|page| page.display().to_string()).map_err(Error::from)
-        }
+        Command::Report { folder } => write_report(&folder),
+        Command::Verify(arguments) => arguments.run(flag).map(|(findings, is_sound)| {
+            code = if is_sound { 0 } else { FAILED };
+            findings
+        }),
         Command::Completions { shell } => Ok(completions(shell)),
         Command::Schema => Ok(study::schema()),
         // The Python package's command never gets here.
@@ -80,7 +85,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             terminal::say(&format!("error: cannot write to standard output: {cause}"));
             FAILED
         }
-        Ok(_) => 0,
+        Ok(_) => code,
         Err(error) => {
             terminal::say(&format!("error: {}", error.message(flag)));
             if error.is_bad_input() { BAD_INPUT } else { FAILED }
@@ -117,6 +122,12 @@ fn merge(Merge { folders, out, overwrite }: Merge) -> Result<String, Error> {
     report::write_if_due(finished.report_due)?;
     finished.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
     Ok(results_table(&out)?)
+}
+
+fn write_report(folder: &Path) -> Result<String, Error> {
+    // An edit may be why the report fails.
+    results::warn_of_edits(folder).iter().for_each(|warning| terminal::warn(&warning.message));
+    Ok(report::write(folder)?.display().to_string())
 }
 
 fn compare(arguments: Compare) -> Result<String, Error> {

@@ -43,17 +43,17 @@ impl Categories {
 
     /// Groups. Spellings of one value are one group, so that a stray space cannot leak rows across the split.
     pub fn groups(column: Column) -> Result<Self, InputError> {
-        match column.cells().position(|cell| cell.trim().is_empty()) {
+        match column.cells_to_compare().position(|cell| cell.trim().is_empty()) {
             Some(row) => {
                 Err(column.table.error(Fault::NoGroup { column: column.name().into(), line: column.line(row) }))
             }
-            None => Ok(Self::of(column.cells().map(canonical))),
+            None => Ok(Self::of(column.cells_to_compare().map(canonical))),
         }
     }
 
     /// Types for control tasks. Case and spaces count, as they do to a tokenizer.
     pub fn types(column: Column) -> Self {
-        Self::of(column.cells().map(|cell| cell.nfc().collect::<String>()))
+        Self::of(column.cells_to_compare().map(|cell| cell.nfc().collect::<String>()))
     }
 
     /// Those of the rows that have a label, numbered anew.

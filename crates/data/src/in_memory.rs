@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::activations::{Array, Element, Region};
 use crate::file::{InputFile, is_stream};
 use crate::table::Content;
-use crate::{Activations, Bytes, Extraction, Fault, InMemoryColumn, InputError, Table};
+use crate::{Activations, Bytes, Extraction, Fault, InMemoryColumn, InputError, LentTable, Table};
 
 /// The table that `burnprobe extract` writes beside its activations.
 const EXTRACTED_ROWS: &str = "rows.jsonl";
@@ -30,7 +30,7 @@ pub struct InMemoryArray {
 #[derive(Clone, Debug, Default)]
 pub struct InMemory {
     activations: HashMap<PathBuf, Activations>,
-    tables: HashMap<PathBuf, Arc<[(String, InMemoryColumn)]>>,
+    tables: HashMap<PathBuf, Arc<LentTable>>,
     /// What pipes gave, since a study can name one table twice and a pipe can be read only once.
     piped: Arc<Mutex<HashMap<PathBuf, Content>>>,
 }
@@ -57,7 +57,12 @@ impl InMemory {
 
     /// Lets named columns stand for the table at `path`.
     pub fn add_table(&mut self, path: &Path, columns: Vec<(String, InMemoryColumn)>) {
-        self.tables.insert(path.into(), columns.into());
+        self.tables.insert(path.into(), Arc::new(LentTable::new(columns)));
+    }
+
+    /// The table that stands for the file at `path`, if one does.
+    pub fn lent_table(&self, path: &Path) -> Option<&LentTable> {
+        self.tables.get(path).map(|table| &**table)
     }
 
     /// Whether `path` stands for memory.
@@ -88,7 +93,7 @@ impl InMemory {
     /// As [`Table::open`].
     pub fn table(&self, path: &Path, label: Option<&str>) -> Result<Table, InputError> {
         match self.tables.get(path) {
-            Some(columns) => Table::of_columns(path, columns).map_err(|fault| fault.at(path)),
+            Some(table) => table.open(path).map_err(|fault| fault.at(path)),
             None if is_stream(path) => {
                 let mut piped = self.piped.lock().unwrap_or_else(PoisonError::into_inner);
                 let content = piped.get(path).cloned().map_or_else(|| Content::open(path), Ok)?;

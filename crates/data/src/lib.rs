@@ -35,6 +35,7 @@ pub use controls::{Scheme, Shuffler, control_task, seen_share};
 pub use deal::Dealer;
 pub use decimal::Decimal;
 pub use error::{Fault, InputError};
+pub use file::is_stream;
 pub use in_memory::{InMemory, InMemoryArray};
 pub use lists::list_cell;
 pub use names::{listed, suggestion};
@@ -43,7 +44,7 @@ pub use random::stream;
 pub use spelling::canonical;
 pub use split::{Part, Shares, Split};
 pub use subsets::GroupOrder;
-pub use table::{Column, Heads, InMemoryColumn, Table, TextTable};
+pub use table::{Column, Heads, InMemoryColumn, LentTable, Table, TableCopy, TextTable, Use, renamed};
 pub use tags::Tags;
 pub use text::read_text;
 

@@ -60,6 +60,12 @@ impl ParquetFile {
         self.reader.metadata().row_groups()
     }
 
+    /// What the file's metadata has under `key`.
+    pub fn recorded(&self, key: &str) -> Option<&str> {
+        let entries = self.reader.metadata().file_metadata().key_value_metadata()?;
+        entries.iter().find(|entry| entry.key == key)?.value.as_deref()
+    }
+
     pub fn row_count(&self) -> usize {
         self.row_groups().iter().map(|group| group.num_rows() as usize).fold(0, usize::saturating_add)
     }

@@ -74,7 +74,7 @@ impl Split {
         let parts = Part::read(column)?;
         if let Some((names, groups)) = grouping {
             let mut first_rows = vec![None; groups.count];
-            for (row, (name, &group)) in names.cells().zip(&groups.codes).enumerate() {
+            for (row, (name, &group)) in names.cells_to_compare().zip(&groups.codes).enumerate() {
                 let first = *first_rows[group].get_or_insert(row);
                 if parts[first] != parts[row] {
                     return Err(column.table.error(Fault::GroupAcrossSplit {

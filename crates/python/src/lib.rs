@@ -33,7 +33,7 @@ mod _engine {
     #[pymodule_export]
     use crate::remote::{Collector, UnitFitter, count_gpus, devices, resolve_backend};
     #[pymodule_export]
-    use crate::running::{Study, check_results, main, results_table, schema};
+    use crate::running::{Study, check_results, main, results_table, schema, verify, warn_of_edits};
     #[pymodule_export]
     use crate::saved_probe::{SavedProbe, Stream};
     #[pymodule_export]

@@ -1,14 +1,15 @@
 //! Running a study in this process, and the command.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use serde_json::json;
-use study::{Event, Forecast};
+use study::{Error, Event, Forecast, GivenInputs, RunOptions};
 
-use crate::convert::{Options, exception, messages, reported};
+use crate::convert::{Options, exception, keyword, messages, reported, to_json};
 use crate::in_memory::InMemory;
 use crate::watch::watched;
 
@@ -22,8 +23,8 @@ type Progress = (String, u64, u64);
 #[pymethods]
 impl Study {
     #[staticmethod]
-    fn open(path: PathBuf) -> PyResult<Self> {
-        study::Study::open(path).map(Self).map_err(exception)
+    fn open(path: PathBuf, paths: BTreeMap<String, PathBuf>, in_memory: &InMemory) -> PyResult<Self> {
+        study::open_study(&path, &GivenInputs { paths, in_memory: in_memory.0.clone() }).map(Self).map_err(exception)
     }
 
     #[staticmethod]
@@ -33,23 +34,8 @@ impl Study {
 
     /// Returns the warnings.
     fn run(&self, py: Python, options: Options, show: &Bound<PyAny>) -> PyResult<Vec<String>> {
-        let (options, state) = (options.checked()?, Mutex::new((Progress::default(), Vec::new())));
-        let state = || state.lock().unwrap_or_else(PoisonError::into_inner);
-        let observe = |event: Event| {
-            let ((layer, done, total), warnings) = &mut *state();
-            match event {
-                Event::Started { work, .. } => *total = work,
-                Event::Layer(name) => name.clone_into(layer),
-                Event::Worked(work) => *done += work,
-                Event::Warning(warning) => warnings.push(warning.to_owned()),
-            }
-        };
-        let tick = || {
-            let progress = state().0.clone();
-            show.call1(progress).map(drop)
-        };
-        watched(py, &options, || reported(study::run(&self.0, &options, &observe)), tick)?;
-        Ok(std::mem::take(&mut state().1))
+        let options = options.checked()?;
+        Ok(observed(py, &options, show, |observe| reported(study::run(&self.0, &options, observe)))?.1)
     }
 
     fn forecast(&self, py: Python, options: Options) -> PyResult<String> {
@@ -60,6 +46,53 @@ impl Study {
         let forecast = json!({ "probes": probes, "units": units, "device": device, "memory": memory, "seconds": seconds, "warnings": messages(warnings) });
         Ok(forecast.to_string())
     }
+}
+
+/// Does `work` while `show` is told of its progress, and returns its outcome with the warnings that it gave.
+fn observed<T: Send>(
+    py: Python,
+    options: &RunOptions,
+    show: &Bound<PyAny>,
+    work: impl FnOnce(&(dyn Fn(Event) + Sync)) -> Result<T, Error> + Send,
+) -> PyResult<(T, Vec<String>)> {
+    let state = Mutex::new((Progress::default(), Vec::new()));
+    let state = || state.lock().unwrap_or_else(PoisonError::into_inner);
+    let observe = |event: Event| {
+        let ((layer, done, total), warnings) = &mut *state();
+        match event {
+            Event::Started { work, .. } => *total = work,
+            Event::Layer(name) => name.clone_into(layer),
+            Event::Worked(work) => *done += work,
+            Event::Warning(warning) => warnings.push(warning.to_owned()),
+        }
+    };
+    let tick = || {
+        let progress = state().0.clone();
+        show.call1(progress).map(drop)
+    };
+    let outcome = watched(py, options, || work(&observe), tick)?;
+    Ok((outcome, std::mem::take(&mut state().1)))
+}
+
+/// What was found in the folder of `options`: as JSON, and as the command prints it.
+#[pyfunction]
+pub(crate) fn verify(
+    py: Python,
+    options: Options,
+    paths: BTreeMap<String, PathBuf>,
+    in_memory: &InMemory,
+    show: &Bound<PyAny>,
+) -> PyResult<(String, String)> {
+    let options = options.checked()?;
+    let given = GivenInputs { paths, in_memory: in_memory.0.clone() };
+    let (found, _) = observed(py, &options, show, |observe| study::verify(&options, &given, keyword, observe))?;
+    Ok((to_json(&found)?, found.to_string()))
+}
+
+/// The warning about tables that were edited, if any were.
+#[pyfunction]
+pub(crate) fn warn_of_edits(py: Python, folder: PathBuf) -> Vec<String> {
+    messages(py.detach(|| results::warn_of_edits(&folder)).into_iter().collect())
 }
 
 #[pyfunction]

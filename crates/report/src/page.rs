@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use minijinja::{Environment, UndefinedBehavior, context};
 use results::files::{AUDIT, REPORT};
 use results::manifest::ByPart;
-use results::{Contents, Error, FORMAT_VERSION, FolderLock, ReadError, Results, refuse_foreign_report, write_whole};
+use results::{
+    Contents, Digests, Error, FORMAT_VERSION, FolderLock, ReadError, Results, refuse_foreign_report, write_whole,
+};
 use serde::Serialize;
 
 use crate::audit::{self, Audit, MethodRow};
@@ -139,6 +141,7 @@ pub fn write(folder: &Path) -> Result<PathBuf, Error> {
         write_whole(&folder.join(AUDIT), |out| out.write_all(audit.as_bytes()))?;
     }
     write_whole(&folder.join(REPORT), |out| out.write_all(page.as_bytes()))?;
+    Digests::record(folder, &[AUDIT, REPORT])?;
     Ok(folder.join(REPORT))
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use analysis::Metric;
 
 use crate::codec::{Table, read_table};
+use crate::digests::warn_of_edits;
 use crate::error::{ReadError, unreadable};
 use crate::examples::Examples;
 use crate::files::{EXAMPLES, MANIFEST};
@@ -34,7 +35,11 @@ impl Contents {
         let is_compared = folder.join(SimilarityRow::FILE).exists();
         let similarity = if is_compared { Similarities::read(folder)? } else { Similarities::default() };
         let has_study = !is_compared || folder.join(MANIFEST).exists();
-        Ok(Self { study: has_study.then(|| Results::read(folder)).transpose()?, similarity })
+        let mut study = has_study.then(|| Results::read(folder)).transpose()?;
+        if let Some(results) = &mut study {
+            results.warnings.extend(warn_of_edits(folder));
+        }
+        Ok(Self { study, similarity })
     }
 }
 

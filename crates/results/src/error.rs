@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use crate::argument::{Argument, Spelling};
 use crate::files::NEWEST_FORMAT_VERSION;
 
+/// A message names at most so many of the ways in which two studies differ.
+const NAMED_DIFFERENCES: usize = 8;
+
 /// Anything that goes wrong with a results folder.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -77,6 +80,8 @@ pub enum FolderProblem {
     OtherStudy {
         /// Whether those include interventions.
         has_interventions: bool,
+        /// What differs, as far as that is known.
+        differences: Vec<String>,
     },
     /// The folder has this very study, as other code fitted it.
     OtherBackend {
@@ -134,13 +139,19 @@ impl FolderError {
         let overwrite = format!("{elsewhere}, or pass {}", spell(Argument::Switch("overwrite")));
         let clause = match &self.problem {
             FolderProblem::Unusable(cause) => format!("cannot be used as the results folder: {cause}"),
-            FolderProblem::OtherStudy { has_interventions } => {
+            FolderProblem::OtherStudy { has_interventions, differences } => {
                 let loss = if *has_interventions {
                     ", which keeps an intervention only if its probe stays the same"
                 } else {
                     ""
                 };
-                format!("holds the results of another study, input or backend; {overwrite}{loss}")
+                let mut named = differences[..differences.len().min(NAMED_DIFFERENCES)].join(", ");
+                if differences.len() > NAMED_DIFFERENCES {
+                    named += &format!(" and {} more", differences.len() - NAMED_DIFFERENCES);
+                }
+                let what =
+                    if named.is_empty() { ", input or backend".into() } else { format!(", which differs in {named}") };
+                format!("holds the results of another study{what}; {overwrite}{loss}")
             }
             FolderProblem::OtherBackend { backend, kernels } => format!(
                 "holds this study from another backend; go on with {} and {}, or {overwrite}",

@@ -11,6 +11,12 @@ pub const NEWEST_FORMAT_VERSION: u32 = 2;
 
 /// The manifest says what was run, on what, and where.
 pub const MANIFEST: &str = "run.json";
+/// This file has the digest of each other one that burnprobe wrote.
+pub const DIGESTS: &str = "run.b3";
+/// This is the study, for people to read and to run.
+pub const STUDY: &str = "study.toml";
+/// That file begins with these words.
+pub const STUDY_SIGNATURE: &str = "# This is the study that burnprobe ran for these results";
 /// The probes' weights and each layer's standardisation are saved in this file.
 pub const WEIGHTS: &str = "weights.safetensors";
 /// The directions of `[directions]` are saved in this file.
@@ -41,6 +47,19 @@ const SIGNATURES: [(&str, &str); 5] = [
     (AUDIT, "\"made_by\": \"burnprobe\""),
     (INTERVENTIONS, "id,task,layer,probe,behaviour,"),
 ];
+
+const LABELS_DIGITS: usize = 12;
+
+/// The name of a saved copy of a label table, whose content has this `digest`. So it is never a name of the user's.
+pub fn labels_name(digest: &str) -> String {
+    format!("labels-{}.parquet", &digest[..LABELS_DIGITS])
+}
+
+/// Whether [`labels_name`] could have given `name`.
+pub fn is_labels_name(name: &str) -> bool {
+    let digits = name.strip_prefix("labels-").and_then(|rest| rest.strip_suffix(".parquet"));
+    digits.is_some_and(|digits| digits.len() == LABELS_DIGITS && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
 
 /// Whether `signature` stands near the start of `file`.
 pub fn begins_with(file: &Path, signature: &str) -> bool {

@@ -5,16 +5,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use data::listed;
-use serde::Serialize;
 
+use crate::digests::Digests;
 use crate::error::{Error, FolderError, FolderProblem};
 use crate::files::{
-    ASSIGNMENTS, AUDIT, CONTROL_VECTOR, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, MANIFEST, REPORT, WEIGHTS,
-    is_signed,
+    ASSIGNMENTS, AUDIT, CONTROL_VECTOR, DIGESTS, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, MANIFEST, REPORT,
+    WEIGHTS, is_signed,
 };
 use crate::lock::{FolderLock, LOCK};
 use crate::manifest::Manifest;
-use crate::staging::{Staged, is_staging_name, remove, remove_files};
+use crate::staging::{is_staging_name, remove_files};
 use crate::store::{Identity, Store};
 use crate::tables;
 
@@ -28,53 +28,98 @@ pub struct Folder {
     pub identity: Identity,
     /// The manifest that the folder had, if that is of this very study.
     pub earlier: Option<Manifest>,
+    /// The manifest that the folder had, if this study adds layers or baselines to that one's.
+    pub grown_from: Option<Manifest>,
     /// The folder's lock.
     pub lock: FolderLock,
-    outdated: Outdated,
+    pub(crate) overwrite: bool,
+    pub(crate) outdated: Outdated,
 }
 
 /// What burnprobe wrote for an earlier run. It goes once the new results are ready.
-struct Outdated {
-    files: Vec<PathBuf>,
-    stores: Vec<Store>,
+pub(crate) struct Outdated {
+    pub files: Vec<&'static str>,
+    pub stores: Vec<Store>,
+}
+
+/// A study that asks for a folder.
+pub struct Claim<'a> {
+    /// What makes another run the same as its own.
+    pub identity: &'a Identity,
+    /// The files that it reads.
+    pub inputs: &'a [PathBuf],
+    /// How it stands to the folder's other studies.
+    pub kin: &'a Kin,
+    /// Whether it may replace those.
+    pub overwrite: bool,
+}
+
+/// How a study stands to the others that have stores in a folder.
+#[derive(Default)]
+pub struct Kin {
+    /// It has all the layers and baselines of these, and differs in nothing else, so it takes their place.
+    pub parts: Vec<Store>,
+    /// These are other growths of the same study, which were stopped. They stay, and can still be finished.
+    pub siblings: Vec<Store>,
+    /// What differs from the folder's study, if that is none of the parts.
+    pub differences: Vec<String>,
+}
+
+impl Kin {
+    fn has_part(&self, manifest: &Manifest) -> bool {
+        self.parts.iter().any(|part| part.is_of(&manifest.fingerprint))
+    }
 }
 
 impl Folder {
-    /// Checks that writing to `path` would lose nothing, the study's `inputs` included. It changes nothing there.
-    pub fn check(path: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: bool) -> Result<Store, Error> {
+    /// Checks that writing to `path` would lose nothing, the study's inputs included. It changes nothing there.
+    pub fn check(path: &Path, claim: &Claim) -> Result<Store, Error> {
         if path.exists() {
-            outdated(path, identity, inputs, overwrite)?;
+            outdated(path, claim)?;
         }
-        Ok(Store::of(path, identity))
+        Ok(Store::of(path, claim.identity))
     }
 
     /// Takes the folder. Earlier results stay until the commit.
-    pub fn claim(path: &Path, identity: Identity, inputs: &[PathBuf], overwrite: bool) -> Result<Self, Error> {
+    pub fn claim(path: &Path, claim: &Claim) -> Result<Self, Error> {
         // It is checked once so that a folder that is refused gets no lock file, and again so that nothing changes unseen.
-        let store = Self::check(path, &identity, inputs, overwrite)?;
+        let store = Self::check(path, claim)?;
         let lock = FolderLock::take(path)?;
-        let outdated = outdated(path, &identity, inputs, overwrite)?;
-        let earlier = Manifest::read_if_any(path)?.filter(|earlier| earlier.fingerprint == identity.fingerprint);
+        let outdated = outdated(path, claim)?;
+        let identity = claim.identity.clone();
+        let mut earlier = Manifest::read_if_any(path)?;
+        let grown_from = earlier.take_if(|earlier| claim.kin.has_part(earlier));
+        let earlier = earlier.filter(|earlier| earlier.fingerprint == identity.fingerprint);
 
         remove_files(path, is_staging_name)?;
         remove_files(&store.path, is_staging_name)?;
-        Ok(Self { path: path.to_owned(), store, identity, earlier, lock, outdated })
+        let overwrite = claim.overwrite;
+        Ok(Self { path: path.to_owned(), store, identity, earlier, grown_from, lock, overwrite, outdated })
     }
 
-    /// Whether the folder had the tables of this very study when it was claimed.
+    /// The manifest that the folder had, if that is of this study or of one that it has grown from.
+    pub fn predecessor(&self) -> Option<&Manifest> {
+        self.earlier.as_ref().or(self.grown_from.as_ref())
+    }
+
+    /// Whether the folder had the tables of such a study when it was claimed.
     pub fn is_finished(&self) -> bool {
-        self.earlier.as_ref().is_some_and(|earlier| !earlier.files.is_empty())
+        self.predecessor().is_some_and(|manifest| !manifest.files.is_empty())
     }
 
-    /// Replaces the earlier results. The manifest goes first, so that whatever a kill leaves is recognised next time.
-    pub fn commit(&self, manifest: &Manifest<impl Serialize>, files: Vec<Staged>) -> Result<(), Error> {
-        // A file that is not listed would outlive its study, and could replace a user's file.
-        assert!(files.iter().all(|file| result_files().contains(&&*file.name())), "a result file is not listed");
-        let manifest = Staged::new(self.path.join(MANIFEST), |out| manifest.write(out))?;
-        self.outdated.files.iter().try_for_each(|path| remove(path))?;
-        self.outdated.stores.iter().try_for_each(Store::remove)?;
-        [manifest].into_iter().chain(files).try_for_each(Staged::publish)
+    /// Whether a growth replaces a report, which must then be made again even if the study asks for none.
+    pub fn outgrows_report(&self) -> bool {
+        self.grown_from.is_some() && self.outdated.files.contains(&REPORT)
     }
+}
+
+/// The names in `folder` in order, but for its lock, its stores and the files that are being written.
+pub fn file_names(folder: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names: Vec<String> = names.collect::<io::Result<_>>()?;
+    names.retain(|name| name != LOCK && !is_staging_name(name) && Store::called(folder, name).is_none());
+    names.sort();
+    Ok(names)
 }
 
 /// Refuses a folder in which `name`, one of the files that are written after a run, is somebody else's.
@@ -89,39 +134,43 @@ pub fn refuse_foreign_report(folder: &Path) -> Result<(), FolderError> {
 }
 
 /// Every name that a result can have, in the order of removal: first the files that make a folder look finished.
-fn result_files() -> Vec<&'static str> {
+pub(crate) fn result_files() -> Vec<&'static str> {
     let last = [ASSIGNMENTS, EXAMPLES, DIRECTIONS, ERASERS, WEIGHTS, MANIFEST];
     [&[REPORT, AUDIT, INTERVENTIONS][..], tables::FILES, &last].concat()
 }
 
 /// What the study's results would replace in `folder`, or else why they may not.
-fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: bool) -> Result<Outdated, Error> {
+fn outdated(folder: &Path, claim: &Claim) -> Result<Outdated, Error> {
+    let Claim { identity, inputs, kin, overwrite } = *claim;
     let refuse = |problem: FolderProblem| Error::from(problem.at(folder));
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|cause| refuse(FolderProblem::Unusable(cause)))?;
-    let mut names: Vec<String> = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| name != LOCK && !is_staging_name(name) && Store::called(folder, name).is_none());
-    names.sort();
+    let names = file_names(folder).map_err(|cause| refuse(FolderProblem::Unusable(cause)))?;
     let earlier = Manifest::read_if_any(folder)?;
     let store = Store::of(folder, identity);
+    let is_among = |stores: &[Store], store: &Store| stores.iter().any(|other| other.is_same_study(store));
     let mut other_stores = Store::all(folder).map_err(|cause| refuse(FolderProblem::Unusable(cause)))?;
-    other_stores.retain(|other| !other.is_same_study(&store));
+    other_stores.retain(|other| !other.is_same_study(&store) && (overwrite || !is_among(&kin.siblings, other)));
 
     // A study that failed before its first unit leaves nothing worth keeping.
-    let is_other = earlier.as_ref().is_some_and(|earlier| earlier.fingerprint != identity.fingerprint);
-    if !overwrite && (is_other || other_stores.iter().any(Store::has_units)) {
+    let is_other =
+        earlier.as_ref().is_some_and(|earlier| earlier.fingerprint != identity.fingerprint && !kin.has_part(earlier));
+    let has_other_units = other_stores.iter().any(|other| other.has_units() && !is_among(&kin.parts, other));
+    if !overwrite && (is_other || has_other_units) {
         let has_interventions = is_signed(folder, INTERVENTIONS) == Some(true);
-        return Err(refuse(FolderProblem::OtherStudy { has_interventions }));
+        return Err(refuse(FolderProblem::OtherStudy { has_interventions, differences: kin.differences.clone() }));
     }
-    if !overwrite && earlier.is_none() && !names.is_empty() && !store.path.exists() {
+    if !overwrite && earlier.is_none() && !names.is_empty() && !store.path.exists() && kin.parts.is_empty() {
         return Err(refuse(FolderProblem::NotEmpty(listed(&names))));
+    }
+    let has_digests = earlier.as_ref().is_some_and(Manifest::has_digests) || Digests::read(folder).is_some();
+    if folder.join(DIGESTS).exists() && !has_digests {
+        return Err(refuse(FolderProblem::ForeignFile(DIGESTS)));
     }
 
     let inputs: Vec<_> = inputs.iter().flat_map(fs::canonicalize).collect();
     let mut files = Vec::new();
     // No run writes a control vector, but one that was exported here points the way of the study that is replaced.
     if is_other && is_signed(folder, CONTROL_VECTOR) == Some(true) {
-        files.push(folder.join(CONTROL_VECTOR));
+        files.push(CONTROL_VECTOR);
     }
     for name in result_files().into_iter().filter(|name| names.iter().any(|present| present == name)) {
         let is_listed = |earlier: &Manifest| name == MANIFEST || earlier.files.iter().any(|file| file == name);
@@ -136,7 +185,7 @@ fn outdated(folder: &Path, identity: &Identity, inputs: &[PathBuf], overwrite: b
         if fs::canonicalize(folder.join(name)).is_ok_and(|path| inputs.contains(&path)) {
             return Err(refuse(FolderProblem::HoldsInput(name)));
         }
-        files.push(folder.join(name));
+        files.push(name);
     }
     Ok(Outdated { files, stores: other_stores })
 }

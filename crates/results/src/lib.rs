@@ -5,7 +5,9 @@
 
 mod argument;
 mod codec;
+mod commit;
 mod contents;
+mod digests;
 mod error;
 mod examples;
 pub mod files;
@@ -23,12 +25,14 @@ pub mod tables;
 mod warning;
 
 pub use argument::{Argument, Spelling};
-pub use codec::{Record, Table, TableWriter, read_table, write_records, write_table};
+pub use codec::{Record, Table, TableWriter, read_table, table_difference, write_records, write_table};
+pub use commit::NewFiles;
 pub use contents::{Contents, Indexed, IntervalMethod, Located, Results};
+pub use digests::{Digests, are_equal, warn_of_edits};
 pub use error::{Error, FolderError, FolderProblem, ReadError};
 pub use examples::{Example, Examples};
 pub use files::{FORMAT_VERSION, NEWEST_FORMAT_VERSION};
-pub use folder::{Folder, refuse_foreign, refuse_foreign_report};
+pub use folder::{Claim, Folder, Kin, file_names, refuse_foreign, refuse_foreign_report};
 pub use lock::FolderLock;
 pub use manifest::Manifest;
 pub use mistakes::Mistakes;

@@ -32,6 +32,12 @@ pub fn identity(recorded: Identity) -> Identity {
     Identity { backend: backend.into(), kernels: "fused".into(), ..recorded }
 }
 
+/// What goes on with the study of a manifest.
+pub fn identity_of(manifest: &Manifest) -> Identity {
+    let Manifest { fingerprint, backend, kernels, .. } = manifest;
+    identity(Identity { fingerprint: fingerprint.clone(), backend: backend.clone(), kernels: kernels.clone() })
+}
+
 /// Where a unit was fitted that does not say so itself, according to the manifests of the folders that held it.
 pub fn fitted_on(unit: &String, manifests: &[&Manifest]) -> FittedOn {
     let mut groups = manifests.iter().flat_map(|manifest| &manifest.fitted_on);

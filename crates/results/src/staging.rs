@@ -108,6 +108,11 @@ impl Staged {
         self.destination.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// Where it lies until then.
+    pub(crate) fn path(&self) -> &Path {
+        &self.temporary
+    }
+
     /// Gives the file its name.
     pub fn publish(self) -> Result<(), Error> {
         self.temporary.persist(&self.destination).map_err(|failure| Error::write(&self.destination)(failure.error))

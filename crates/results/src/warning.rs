@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WarningKind {
+    /// A table was changed after the run. Only a report has this warning.
+    Edited,
     /// Some fits stopped at a limit or failed.
     NotConverged,
     /// A probe does not hold on a transfer set.

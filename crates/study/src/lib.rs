@@ -28,6 +28,8 @@ pub use commands::merge::merge;
 pub use commands::predict::Prediction;
 pub use commands::predict_tokens::TokenScores;
 pub use commands::predict_trees::PredictedTrees;
+pub use commands::repeat::{GivenInputs, open_study, recorded_folder};
+pub use commands::verify::{Verification, verify};
 pub use data::guard_process;
 pub use error::Error;
 use error::StudyError;

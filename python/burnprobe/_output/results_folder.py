@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 
 from burnprobe import _engine
 from burnprobe._errors import FolderError, WriteError
+from burnprobe._feedback import warn
 from burnprobe._options import StrPath, path_of
 from burnprobe._output.folders import read_files, temporary_copy
 from burnprobe._output.plots import Request, draw
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # What a results folder can have beside the files that its manifest lists.
 UNLISTED_FILES = ["run.json", "report.html", "audit.json", "interventions.csv", "similarity.csv"]
+# These let a folder be run again and verified.
+RECORD_FILES = ["run.b3", "study.toml", "labels-????????????.parquet"]
 
 
 class ResultsFolder:
@@ -119,6 +122,7 @@ class ResultsFolder:
 
     def report(self) -> Path:
         """Makes `report.html` and `audit.json` again, and gives the path of the first."""
+        warn(_engine.warn_of_edits(self._folder))
         return _engine.write_report(self._folder)
 
     def save(self, folder: StrPath) -> None:
@@ -151,7 +155,10 @@ class ResultsFolder:
 
     def __getstate__(self) -> dict[str, Any]:
         # A temporary folder ends with its process, so its files go into the pickle.
-        return vars(self) if self._keep is None else {"files": self._contents()}
+        if self._keep is None:
+            return vars(self)
+        record = [file.name for pattern in RECORD_FILES for file in self._folder.glob(pattern)]
+        return {"files": self._contents() | read_files(self._folder, record)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._folder, self._keep = temporary_copy(state["files"]) if "files" in state else (state["_folder"], None)

@@ -45,7 +45,10 @@ class ProbeResult(Probe):
     @property
     def _folder(self) -> Path:
         # Another study's probes may have the same ids.
-        if self.results.manifest["fingerprint"] != self._fingerprint:
+        manifest = self.results.manifest
+        # A growth keeps each layer's probes, but may change which layers the folds choose.
+        grown_from = [] if self.summary["layer"] == "per-fold" else manifest.get("grown_from", [])
+        if self._fingerprint not in (manifest["fingerprint"], *grown_from):
             raise FolderError(f"{self.results.folder}: another study has replaced the one that this probe is from")
         return Path(self.results.folder)
 

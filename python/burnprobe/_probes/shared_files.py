@@ -13,7 +13,10 @@ Rows = list[list[str]]
 def without_texts(files: dict[str, bytes]) -> dict[str, bytes]:
     """The report is left out, since it shows what the other files lose. `Results.report` makes it again."""
     kept = {name: content for name, content in files.items() if name != "report.html"}
-    group = json.loads(files["run.json"])["study"]["data"].get("group")
+    manifest = json.loads(files["run.json"])
+    group = manifest["study"]["data"].get("group")
+    if manifest.pop("locations", None):
+        kept["run.json"] = json.dumps(manifest).encode()
     if "examples.json" in kept:
         sets = json.loads(kept["examples.json"])
         for example in (example for examples in sets for example in examples["examples"]):

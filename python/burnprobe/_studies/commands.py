@@ -19,6 +19,9 @@ def run(
     study: StrPath | Mapping[str, Any],
     out: StrPath | None = None,
     *,
+    activations: Any = None,
+    labels: Any = None,
+    inputs: Mapping[str, Any] | None = None,
     client: Any = None,
     progress: bool = True,
     **placement: Unpack[Placement],
@@ -26,14 +29,17 @@ def run(
     """Fits every probe that `out` lacks, and writes its tables and report. Ctrl-C keeps the units that are finished.
 
     Args:
-        study: A study file, or a dict of its keys. There, `activations` may be arrays or a `LatentSpace`, and
-            `labels` a DataFrame.
+        study: A study file, a results folder to repeat, or a dict of a study's keys. There, `activations` may be
+            arrays or a `LatentSpace`, and `labels` a DataFrame.
         out: The results folder. By default a temporary one, which lasts as long as the results.
+        activations, labels: Those of a results folder, if they have moved or were in memory.
+        inputs: Its others, by keys such as `baseline.NAME.activations` and `transfer.NAME.labels`.
         client: A Dask client, whose workers then fit the units.
         progress: Whether to show a bar in a terminal or a notebook.
         placement: The command's `backend`, `kernels`, `device`, `threads`, `memory`, `shard`, `overwrite` and `refit`.
     """
-    return Results(*run_study(study, out, client=client, progress=progress, **placement))
+    given = Study.of(study).given(activations, labels, inputs)
+    return Results(*run_study(given, out, client=client, progress=progress, **placement))
 
 
 def dry_run(

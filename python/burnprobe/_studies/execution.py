@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from burnprobe._errors import StudyError
-from burnprobe._feedback import progress_bar, warn
+from burnprobe._feedback import progress_bar, showing_on, warn
 from burnprobe._options import Options, Placement, StrPath
 from burnprobe._output.folders import folder_for
 from burnprobe._studies.study import Study
 
 
 def run_study(
-    study: StrPath | Mapping[str, Any],
+    study: StrPath | Mapping[str, Any] | Study,
     out: StrPath | None = None,
     *,
     client: Any = None,
@@ -28,11 +28,7 @@ def run_study(
     if client is not None and not _is_dask_client(client):
         raise StudyError(f"client is a {type(client).__name__}; expected a Dask Client, such as Client(cluster)")
     with progress_bar(progress) as bar:
-
-        def show(layer: str, done: int, total: int) -> None:
-            bar.total, bar.desc = total or None, layer
-            bar.update(done - bar.n)
-
+        show = showing_on(bar)
         if client is None:
             warnings = composed.checked().run(options, show)
         else:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,16 @@ class Study:
     """A study that is not yet checked. It can be pickled, to reach a cluster's workers."""
 
     path: Path
-    """The study file or, if there is `toml`, the folder that paths are relative to."""
+    """The study file or the results folder or, if there is `toml`, the folder that paths are relative to."""
     toml: str | None
     inputs: Inputs
+    paths: dict[str, str] = field(default_factory=dict)
+    """Where the inputs of a results folder lie now, by their keys."""
 
     @classmethod
-    def of(cls, study: StrPath | Mapping[str, Any]) -> "Study":
+    def of(cls, study: "StrPath | Mapping[str, Any] | Study") -> "Study":
+        if isinstance(study, Study):
+            return study
         if isinstance(study, str | os.PathLike):
             return cls(path_of("study", study), None, Inputs())
         if not isinstance(study, Mapping):
@@ -47,9 +51,28 @@ class Study:
                 settings[key] = [_with_paths(part, f" of {key} {place}", inputs) for place, part in enumerate(sections)]
         return cls(Path.cwd(), tomli_w.dumps(_plain(settings, "the study")), inputs)
 
+    def given(self, activations: Any, labels: Any, further: Mapping[str, Any] | None) -> "Study":
+        """The study of a results folder, with these inputs in place of those that it records."""
+        if not isinstance(further, Mapping | None):
+            raise StudyError('inputs: expected a dict, such as {"baseline.untrained.activations": arrays}')
+        named = {"activations": activations, "labels": labels, **(further or {})}
+        named = {str(key): value for key, value in named.items() if value is not None}
+        if not named:
+            return self
+        if self.toml is not None:
+            raise StudyError(f"{next(iter(named))}: goes with a results folder; a study names its own inputs")
+        inputs, paths = Inputs(), {}
+        for key, value in named.items():
+            if key.endswith("labels"):
+                path = inputs.add_table(key, value)
+            else:
+                path = _add_activations(inputs, key, value, Stored.of(value))
+            paths[key] = path if path in inputs.arrays or path in inputs.tables else str(path_of(key, path))
+        return Study(self.path, None, inputs, paths)
+
     def checked(self) -> _engine.Study:
         if self.toml is None:
-            return _engine.Study.open(self.path)
+            return _engine.Study.open(self.path, self.paths, self.inputs.lend())
         return _engine.Study.compose(self.toml, self.path, self.inputs.lend())
 
 
@@ -88,15 +111,24 @@ def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
     section = {key: value for key, value in section.items() if value is not None}
     if "activations" in section:
         stored = Stored.of(section["activations"])
-        rows = getattr(section["activations"], "rows", None)
         # A transfer set takes the study's layers, whichever it has.
         keys = {key: value for key, value in stored.keys.items() if key != "layers" or "transfer" not in owner}
-        section = keys | section | {"activations": inputs.add_activations(f"activations{owner}", stored)}
-        if isinstance(rows, pd.DataFrame):
-            inputs.add_extracted_rows(section["activations"], rows)
+        section = (
+            keys
+            | section
+            | {"activations": _add_activations(inputs, f"activations{owner}", section["activations"], stored)}
+        )
     if "labels" in section:
         section["labels"] = inputs.add_table(f"labels{owner}", section["labels"])
     return section
+
+
+def _add_activations(inputs: Inputs, name: str, given: Any, stored: Stored) -> str:
+    """Lends the `given` activations, which are `stored` so, with any extracted rows, and returns their path."""
+    path = inputs.add_activations(name, stored)
+    if isinstance(rows := getattr(given, "rows", None), pd.DataFrame):
+        inputs.add_extracted_rows(path, rows)
+    return path
 
 
 def _plain(value: Any, key: str) -> Any:

@@ -49,7 +49,7 @@ impl Stamp {
 }
 
 /// Whether `path` is a pipe or a device, which gives its bytes only once.
-pub(crate) fn is_stream(path: &Path) -> bool {
+pub fn is_stream(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 

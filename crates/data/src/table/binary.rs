@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use super::Table;
 use super::cells::Cells;
 use super::lines::lone_name;
+use super::usage::StandIn;
 use crate::activations::{Array, Element, Region, arrays_of, is_named_like_labels, npy};
 use crate::file::InputFile;
 use crate::names::{listed, matches_pattern};
@@ -93,6 +94,7 @@ pub(super) fn parquet(path: &Path, file: &ParquetFile, label: Option<&str>) -> R
     let mut table = Table::with_header(path, names(&plain))?;
     table.is_typed_text =
         plain.iter().map(|column| column.leaves[0].1.converted_type() == ConvertedType::UTF8).collect();
+    table.stand_in = file.recorded(StandIn::KEY).and_then(|text| serde_json::from_str(text).ok());
     table.nested_columns = names(&nested);
     if !nested.is_empty() {
         table.notices.push(format!("{}: nested columns were left out: {}", path.display(), listed(&names(&nested))));

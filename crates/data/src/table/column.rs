@@ -3,6 +3,7 @@
 use super::Table;
 use super::cells::Cells;
 use super::storage::Row;
+use super::usage::Use;
 use crate::names::{matches_pattern, suggestion};
 use crate::spelling::{canonical, is_same_value};
 use crate::{Fault, InputError};
@@ -26,7 +27,7 @@ impl Table {
             found = self.columns().filter(|column| self::folded(column.name()) == folded).collect();
         }
         match found[..] {
-            [column] => Ok(column),
+            [column] => Ok(column.noting(Use::Compared)),
             [] if self.nested_columns.iter().any(|nested| nested == name) => {
                 Err(self.error(Fault::NestedColumn(name.into())))
             }
@@ -77,8 +78,21 @@ impl<'a> Column<'a> {
 
     /// The cells, exactly as written.
     pub fn cells(self) -> impl Iterator<Item = &'a str> {
+        self.noting(Use::Read).cells_to_compare()
+    }
+
+    /// The cells, for a caller to whom it matters only which are equal or empty. A saved copy may rename them.
+    pub fn cells_to_compare(self) -> impl Iterator<Item = &'a str> {
         let text = self.table.cells[self.index].text();
         self.table.rows.iter().map(move |row| row.stored.map_or("", |row| text.get(row)))
+    }
+
+    /// Tells a table in memory that a saved copy needs this much of the column.
+    pub(super) fn noting(self, kind: Use) -> Self {
+        if let Some(usage) = &self.table.usage {
+            usage.note(self.index, kind);
+        }
+        self
     }
 
     pub(super) fn cell(self, row: &Row) -> &'a str {
@@ -105,6 +119,7 @@ impl<'a> Column<'a> {
     /// If the file stores floats: each row's, with a way to its text.
     pub(crate) fn floats(self) -> Option<impl Iterator<Item = (f64, impl Fn() -> String)>> {
         let Cells::Floats(floats) = &self.table.cells[self.index] else { return None };
+        self.noting(Use::Read);
         Some(
             self.table
                 .rows

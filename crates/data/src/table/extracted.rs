@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::{Column, Table};
+use super::{Column, Table, Use};
 
 /// An added column gets this before its name for as long as the input has a column of that name.
 const PREFIX: &str = "extracted_";
@@ -16,7 +16,9 @@ const OF_TOKENS: &[&str] = &["sequence", "role", "marked", "marked_span", "start
 impl Table {
     /// Whether it has the columns that every extraction's rows have.
     pub fn is_extracted(&self) -> bool {
-        ["has_token", "truncated"].iter().all(|name| self.added(name).is_some())
+        ["has_token", "truncated"]
+            .iter()
+            .all(|name| self.added(name).map(|flags| flags.noting(Use::Compared)).is_some())
     }
 
     /// The column that numbers the texts, if these rows of an extraction are words or tokens.
@@ -53,7 +55,8 @@ impl Table {
     ///
     /// The rows of several extractions, laid end to end, repeat their numbers. Their texts lie `in_runs` of one number.
     fn count_texts(&self, column: Column, in_runs: bool) -> Option<usize> {
-        let (lengths, positions) = (self.added("length")?, self.added("position")?);
+        let lengths = self.added("length")?.noting(Use::Compared);
+        let positions = self.added("position")?.noting(Use::Compared);
         let mut first_rows = HashMap::new();
         let mut has_positions = false;
         let mut run = 0_usize;

@@ -7,6 +7,7 @@ mod content;
 mod delimited;
 mod extracted;
 mod json;
+mod lent;
 mod lines;
 mod lone_column;
 mod open;
@@ -16,12 +17,15 @@ mod sentences;
 mod sequences;
 mod storage;
 mod texts;
+mod usage;
 
 pub use column::Column;
 pub(crate) use content::Content;
+pub use lent::{LentTable, TableCopy, renamed};
 pub use sentences::Heads;
 pub use storage::{InMemoryColumn, Table};
 pub use texts::TextTable;
+pub use usage::Use;
 
 #[cfg(test)]
 pub(crate) mod tests {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Table;
 use super::cells::Cells;
 use super::storage::TokenRows;
+use super::usage::Use;
 use crate::spelling::canonical;
 use crate::{Fault, InputError};
 
@@ -16,7 +17,7 @@ impl Table {
     pub fn join_runs(&mut self, column: &str) -> Result<Arc<[usize]>, InputError> {
         let sequence_column = self.column(column)?;
         let (mut offsets, mut names) = (Vec::new(), Vec::<String>::new());
-        for (row, cell) in sequence_column.cells().enumerate() {
+        for (row, cell) in sequence_column.cells_to_compare().enumerate() {
             let name = canonical(cell);
             if name.is_empty() {
                 return Err(self.error(Fault::NoSequence { column: column.into(), line: sequence_column.line(row) }));
@@ -48,7 +49,7 @@ impl Table {
     /// The cells of each row's tokens, if its rows are runs of tokens. They may differ within a run.
     pub fn token_cells(&self, name: &str) -> Result<Option<Vec<Vec<&str>>>, InputError> {
         let Some(tokens) = &self.tokens else { return Ok(None) };
-        let column = self.find(name)?;
+        let column = self.find(name)?.noting(Use::Read);
         let of_run = |&run: &usize| tokens.of_run(run).iter().map(|row| column.cell(row)).collect();
         Ok(Some(self.input_rows.iter().map(of_run).collect()))
     }

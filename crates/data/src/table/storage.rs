@@ -6,10 +6,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::cells::{Cells, Text};
+use super::usage::{StandIn, Usage};
 use crate::{Decimal, Fault, InputError, limits};
 
 /// The cells of a column.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum InMemoryColumn {
     /// A cell of text is empty where a label is missing.
     Text(Vec<String>),
@@ -19,6 +20,25 @@ pub enum InMemoryColumn {
     Integers(Vec<i64>),
     /// A number is NaN where a label is missing. The flag says whether they were `f32`.
     Floats(Vec<f64>, bool),
+}
+
+impl InMemoryColumn {
+    pub(super) fn to_cells(&self) -> Cells {
+        match self {
+            Self::Text(cells) | Self::Spelled(cells) => Cells::Text(cells.iter().collect()),
+            Self::Integers(values) => Cells::Text(values.iter().map(i64::to_string).collect()),
+            Self::Floats(values, is_single) => Cells::floats(values.clone(), *is_single),
+        }
+    }
+}
+
+/// A hasher that has taken the name and the digest of each column.
+pub(super) fn hash_columns<'a>(columns: impl IntoIterator<Item = (&'a str, blake3::Hash)>) -> blake3::Hasher {
+    let mut hasher = blake3::Hasher::new();
+    for (name, cells) in columns {
+        hasher.update(name.as_bytes()).update(cells.as_bytes());
+    }
+    hasher
 }
 
 /// A table of labels.
@@ -44,6 +64,10 @@ pub struct Table {
     pub(crate) has_semicolons: bool,
     /// What was assumed or left out in reading.
     pub notices: Vec<String>,
+    /// A table in memory notes here how it is read.
+    pub(super) usage: Option<Arc<Usage>>,
+    /// A saved copy of a table in memory has this.
+    pub(super) stand_in: Option<StandIn>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,11 +105,7 @@ pub(super) struct Sentences {
 impl Table {
     /// Its rows count as lines from 1.
     pub(crate) fn of_columns(path: &Path, columns: &[(String, InMemoryColumn)]) -> Result<Self, Fault> {
-        let cells = columns.iter().map(|(_, column)| match column {
-            InMemoryColumn::Text(cells) | InMemoryColumn::Spelled(cells) => Cells::Text(cells.iter().collect()),
-            InMemoryColumn::Integers(values) => Cells::Text(values.iter().map(i64::to_string).collect()),
-            InMemoryColumn::Floats(values, is_single) => Cells::floats(values.clone(), *is_single),
-        });
+        let cells = columns.iter().map(|(_, column)| column.to_cells());
         let table = Self::with_header(path, columns.iter().map(|(name, _)| name.clone()).collect())?;
         let is_typed_text = columns.iter().map(|(_, column)| matches!(column, InMemoryColumn::Text(_))).collect();
         Self { is_typed_text, ..table }.with_columns(cells.collect())
@@ -109,6 +129,8 @@ impl Table {
             decimal: None,
             has_semicolons: false,
             notices,
+            usage: None,
+            stand_in: None,
         };
         if table.header.is_empty() { Err(Fault::EmptyTable) } else { Ok(table) }
     }
@@ -137,17 +159,24 @@ impl Table {
     }
 
     /// A digest of its names and cells, and of which rows are kept. Separators and encodings play no part.
+    ///
+    /// A saved copy of a table in memory has that table's digest.
     pub fn digest(&self) -> String {
-        let mut digest = blake3::Hasher::new();
-        for (name, cells) in self.header.iter().zip(self.cells.par_iter().map(Cells::digest).collect::<Vec<_>>()) {
-            digest.update(name.as_bytes()).update(cells.as_bytes());
-        }
+        let of_cells: Vec<_> = self.cells.par_iter().map(Cells::digest).collect();
+        let columns = hash_columns(self.header.iter().map(String::as_str).zip(of_cells));
         let stored: Vec<usize> = self.rows.iter().map(|row| row.stored.unwrap_or(usize::MAX)).collect();
+        let with_rows = |mut hasher: blake3::Hasher| {
+            hasher.update(bytemuck::cast_slice(&stored)).update(bytemuck::cast_slice(&self.input_rows));
+            hasher.finalize().to_string()
+        };
+        let of_rows = || with_rows(blake3::Hasher::new());
+        let stand_in = self.stand_in.as_ref().filter(|stand_in| stand_in.columns == columns.finalize().to_string());
+        let of_original = stand_in.and_then(|stand_in| stand_in.digests.get(&of_rows()).cloned());
+        let digest = of_original.unwrap_or_else(|| with_rows(columns));
+        if let Some(usage) = &self.usage {
+            usage.note_digest(of_rows(), digest.clone());
+        }
         digest
-            .update(bytemuck::cast_slice(&stored))
-            .update(bytemuck::cast_slice(&self.input_rows))
-            .finalize()
-            .to_string()
     }
 
     /// For each row that is kept, its row in the activations.

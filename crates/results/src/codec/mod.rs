@@ -1,9 +1,11 @@
 //! Between typed rows and CSV text.
 
+mod difference;
 mod field;
 mod record;
 mod table;
 
+pub use difference::table_difference;
 pub(crate) use field::named;
 pub use field::{Cell, Cells, Field};
 pub use record::Record;

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use data::{Part, Scheme};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,6 +36,15 @@ pub struct Manifest<S = RecordedStudy> {
     pub files: Vec<String>,
     /// The settings, with their defaults filled in.
     pub study: S,
+    /// The edition of the defaults that the study was planned under.
+    #[serde(default)]
+    pub edition: Option<u32>,
+    /// The fingerprints of the smaller studies that the folder has had.
+    #[serde(default)]
+    pub grown_from: Vec<String>,
+    /// Where each input that is a file lies, as seen from the folder.
+    #[serde(default)]
+    pub locations: BTreeMap<String, String>,
     /// What identifies the content of each input.
     pub inputs: Inputs,
     /// The model and the pooling, if `extract` made the activations.
@@ -115,6 +125,22 @@ impl Manifest {
             Err(error @ ReadError::NewerFormat { .. }) => Err(error),
             other => Ok(other.ok()),
         }
+    }
+
+    /// The whole of the settings in a folder's manifest.
+    pub fn read_settings<S: DeserializeOwned>(folder: &Path) -> Result<S, ReadError> {
+        #[derive(Deserialize)]
+        struct Settings<S> {
+            study: S,
+        }
+        let file = folder.join(MANIFEST);
+        let text = std::fs::read(&file).map_err(unreadable(&file))?;
+        serde_json::from_slice(&text).map(|Settings { study }| study).map_err(unreadable(&file))
+    }
+
+    /// Whether its release recorded the digests of the files. Those came together with `edition`.
+    pub fn has_digests(&self) -> bool {
+        self.edition.is_some()
     }
 
     /// The task called `name`. `folder` is the one that the manifest was read from.

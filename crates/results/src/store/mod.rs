@@ -90,6 +90,11 @@ impl Store {
         self.path.file_name() == other.path.file_name()
     }
 
+    /// Whether it is the store of the study that has this `fingerprint`.
+    pub fn is_of(&self, fingerprint: &str) -> bool {
+        fingerprint.get(..NAMED_DIGITS).is_some_and(|digits| self.path.ends_with(format!("{PREFIX}{digits}")))
+    }
+
     /// Whether any unit has been saved, sound or not.
     pub fn has_units(&self) -> bool {
         let mut entries = fs::read_dir(&self.path).into_iter().flatten().flatten();

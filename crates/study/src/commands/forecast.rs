@@ -1,7 +1,7 @@
 //! What a run would take, found with every input check and no fit.
 
 use kernels::Device;
-use results::{Folder, Warning};
+use results::Warning;
 
 use crate::output::warnings;
 use crate::plan;
@@ -33,15 +33,16 @@ pub struct Forecast {
 impl Forecast {
     /// Forecasts a run of `study`, and writes nothing.
     pub fn new(study: &Study, options: &RunOptions) -> Result<Self, Error> {
+        let options = &options.for_study(study);
         options.install(|| {
             let ((plan, sources), devices) = (plan::build_for(study, options)?, options.open_devices()?);
             plan::extremes::check(&plan, &sources, true)?;
             let budget = schedule::budget(&plan, options.memory, &devices, options.keys(&plan).len())?;
             let identity = plan::identify(&plan, devices[0].backend.name(), devices[0].kernels.name());
-            let identity = plan::as_recorded(&plan, identity, &options.out, options.overwrite)?;
-            let store = Folder::check(&options.out, &identity, &plan.settings.input_paths(), options.overwrite)?;
+            let lacking = plan::lacking_units(&plan, identity, &options.out, options.overwrite)?;
             let of_run = options.keys(&plan);
-            let keys = if options.refit { of_run.clone() } else { store.missing(of_run.clone()) };
+            let mut keys = of_run.clone();
+            keys.retain(|key| options.refit || lacking.binary_search(key).is_ok());
 
             let assignments = schedule::assignments(&plan, &budget, &keys, devices[0].is_gpu());
             let all_limits = || assignments.iter().map(|assignment| assignment.limits);

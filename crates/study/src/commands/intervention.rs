@@ -7,7 +7,7 @@ use analysis::{Effect, EffectMeasure, Jackknife, MIN_GROUPS, Measurement, Trials
 use data::{Categories, Part, canonical, stream};
 use results::files::INTERVENTIONS;
 use results::tables::{Added, Edit, FitRow, GroupSplitRow, InterventionRow, Prediction};
-use results::{FolderLock, Manifest, Table, read_table, refuse_foreign, write_table};
+use results::{Digests, FolderLock, Manifest, Table, read_table, refuse_foreign, write_table};
 use serde::Deserialize;
 
 use crate::{Choice, Error, SavedProbe};
@@ -44,13 +44,12 @@ fn sides(folder: &Path, fit: &FitRow, groups: &[String]) -> Result<Option<Vec<Op
     Ok(Some(groups.iter().map(|group| known.get(&GroupSplitRow::digest(group)).copied()).collect()))
 }
 
-/// Writes back those of an earlier study's `rows` whose probe the folder still has.
-pub(crate) fn carry_over(folder: &Path, rows: &[InterventionRow]) -> Result<(), Error> {
+/// Those of an earlier study's `rows` whose probe the folder still has.
+pub(crate) fn still_holding(folder: &Path, rows: &[InterventionRow]) -> Vec<InterventionRow> {
     let is_current = |rows: &&[InterventionRow]| {
         SavedProbe::open(folder, &Choice::of_id(&rows[0].id)).is_ok_and(|probe| probe.digest() == rows[0].weights)
     };
-    let kept: Vec<_> = rows.chunk_by(|a, b| a.id == b.id).filter(is_current).flatten().cloned().collect();
-    if kept.is_empty() { Ok(()) } else { Ok(write_table(folder, kept)?) }
+    rows.chunk_by(|a, b| a.id == b.id).filter(is_current).flatten().cloned().collect()
 }
 
 impl Intervention {
@@ -108,7 +107,12 @@ impl Intervention {
         let random = stream(study.seed, "intervention", "", 0);
         let effects = self.trials.effects(&Jackknife::new(&groups.codes, study.evaluate.bootstrap, random));
         let added = effects.iter().flat_map(|effect| arms(effect, self.trials.controls).map(|arm| row(effect, arm)));
+        // Rows that were edited are written back, so a new digest would vouch for them.
+        let is_edited = Digests::read(folder).is_some_and(|digests| digests.is_edited(folder, INTERVENTIONS));
         write_table(folder, others.into_iter().chain(added))?;
+        if !is_edited {
+            Digests::record(folder, &[INTERVENTIONS])?;
+        }
 
         let warnings = [
             (!earlier.is_empty(), format!("this replaces the earlier results of {:?}; another name keeps both", self.behaviour)),

@@ -1,6 +1,6 @@
 //! Making one results folder of the units in several, without the study's inputs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use data::listed;
@@ -39,7 +39,9 @@ fn merge_folders(folders: &[PathBuf], out: &Path, overwrite: bool) -> Result<Fin
 
     let budget = Budget::for_statistics(&plan);
     let folder = plan::claim_folder(&plan, identity, out, overwrite)?;
-    let provenance = Provenance { shards: manifests.into_iter().flatten().collect(), ..Provenance::default() };
+    let locations = locations(folders, &manifests, &stores);
+    let provenance =
+        Provenance { shards: manifests.into_iter().flatten().collect(), locations, ..Provenance::default() };
     for (key, holder) in holders.into_iter().filter(|&(key, _)| folder.store.load(key).is_none()) {
         if let Some(unit) = holder.and_then(|holder| holder.load(key)) {
             folder.store.save(&unit)?;
@@ -48,7 +50,19 @@ fn merge_folders(folders: &[PathBuf], out: &Path, overwrite: bool) -> Result<Fin
     finish(&plan, &folder, &budget, (&provenance, &Stopwatch::default()), warnings::about_inputs(&plan))
 }
 
-/// Each folder's store of the study that most of them have.
+/// Where the inputs lie, by the first of the `folders` that says so of the study in its one of the `stores`.
+fn locations(folders: &[PathBuf], manifests: &[Option<Manifest>], stores: &[Store]) -> BTreeMap<String, PathBuf> {
+    let mut found = BTreeMap::new();
+    for ((folder, manifest), store) in folders.iter().zip(manifests).zip(stores) {
+        let recorded = manifest.iter().filter(|manifest| store.is_of(&manifest.fingerprint));
+        for (key, location) in recorded.flat_map(|manifest| &manifest.locations) {
+            found.entry(key.clone()).or_insert_with(|| folder.join(location));
+        }
+    }
+    found
+}
+
+/// Each folder's store of the study that most of them have. Shards of a growth also have the smaller study's.
 fn stores(folders: &[PathBuf], out: &Path) -> Result<Vec<Store>, Error> {
     let list = |folder: &PathBuf| match Store::all(folder) {
         Ok(stores) if !stores.is_empty() => Ok(stores),
@@ -57,7 +71,9 @@ fn stores(folders: &[PathBuf], out: &Path) -> Result<Vec<Store>, Error> {
     };
     let found: Vec<Vec<Store>> = folders.iter().map(list).collect::<Result<_, _>>()?;
     let votes = |store: &&Store| found.iter().flatten().filter(|other| other.is_same_study(store)).count();
-    let common = found.iter().flatten().rev().max_by_key(votes);
+    let has_choice = found.iter().any(|stores| stores.len() > 1);
+    let size = |store: &Store| has_choice.then(|| plan::load(store).map_or(0, |(plan, _)| plan.inputs.len()));
+    let common = found.iter().flatten().rev().max_by_key(|store| (votes(store), size(store)));
     let common = common.ok_or_else(|| Error::unsuitable(out, "there are no folders to merge into it"))?;
     let of_common_study = |(folder, stores): (&PathBuf, &Vec<Store>)| {
         stores.iter().find(|store| plan::are_of_one_study(store, common)).cloned().ok_or_else(|| {

@@ -13,4 +13,6 @@ pub(crate) mod merge;
 pub(crate) mod predict;
 pub(crate) mod predict_tokens;
 pub(crate) mod predict_trees;
+pub(crate) mod repeat;
 mod score_table;
+pub(crate) mod verify;

@@ -1,5 +1,7 @@
 //! The manifest of a run.
 
+use std::collections::BTreeMap;
+
 use results::manifest::{ByPart, TaskRecord};
 use results::{FORMAT_VERSION, Folder, Manifest, NEWEST_FORMAT_VERSION};
 
@@ -7,11 +9,19 @@ use super::Run;
 use crate::plan::{Task, input_digests, resolved_settings};
 use crate::settings::Settings;
 
-/// `files` are those that the run is about to publish.
-pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Settings> {
+/// `files` are those that the run is about to publish, and `locations` say where its inputs lie.
+pub(super) fn of(
+    run: &Run,
+    folder: &Folder,
+    files: Vec<String>,
+    locations: BTreeMap<String, String>,
+) -> Manifest<Settings> {
     let Run { plan, provenance, .. } = run;
     let first_fold = &plan.folds[0];
-    let (overall, fitted_on) = provenance.of_units(plan, run.units, folder.earlier.as_ref());
+    let (overall, fitted_on) = provenance.of_units(plan, run.units, folder.predecessor());
+    let ancestors = folder.predecessor().into_iter().flat_map(|manifest| &manifest.grown_from);
+    let grown_from =
+        ancestors.chain(folder.grown_from.as_ref().map(|manifest| &manifest.fingerprint)).cloned().collect();
     let record = |task: &Task| TaskRecord {
         columns: task.columns.clone(),
         classes: task.classes.clone(),
@@ -26,6 +36,9 @@ pub(super) fn of(run: &Run, folder: &Folder, files: Vec<String>) -> Manifest<Set
         fingerprint: folder.identity.fingerprint.clone(),
         files,
         study: resolved_settings(plan),
+        edition: Some(plan.edition),
+        grown_from,
+        locations,
         inputs: input_digests(plan),
         extraction: plan.extraction.clone(),
         folds: plan.first_repeats(1).len(),

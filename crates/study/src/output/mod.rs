@@ -3,8 +3,10 @@
 mod examples;
 mod fits;
 mod geometry;
+mod labels_copy;
 mod manifest;
 mod provenance;
+mod recipe;
 mod rows;
 mod run;
 mod trees;
@@ -17,9 +19,10 @@ use std::path::Path;
 
 use results::files::{ASSIGNMENTS, DIRECTIONS, ERASERS, EXAMPLES, INTERVENTIONS, WEIGHTS};
 use results::tables::{InterventionRow, SummaryRow};
-use results::{Folder, Staged, Table, TableWriter};
+use results::{Digests, Folder, NewFiles, Staged, Table, TableWriter, write_table};
 
 pub(crate) use provenance::Provenance;
+use recipe::Recipe;
 pub(crate) use run::Run;
 
 use crate::Error;
@@ -31,7 +34,14 @@ use crate::settings::Weights;
 type SaveTensors = fn(&Path, &Run) -> io::Result<()>;
 
 /// Writes every file of a finished run, in place of the folder's earlier results.
-pub(crate) fn save(folder: &Folder, run: &Run, summary: &[SummaryRow], held_out: HeldOutTables) -> Result<(), Error> {
+///
+/// It returns what the user should know of the folder's other files, as the functions below do.
+pub(crate) fn save(
+    folder: &Folder,
+    run: &Run,
+    summary: &[SummaryRow],
+    held_out: HeldOutTables,
+) -> Result<Vec<String>, Error> {
     let settings = &run.plan.settings;
     let mut files = Vec::new();
     let tensors: [(_, bool, SaveTensors); 3] = [
@@ -90,28 +100,42 @@ fn stage<T: Table>(folder: &Folder, fill: impl FnOnce(&mut TableWriter<T>)) -> R
     Ok(writer.finish()?)
 }
 
-/// A shard that leaves units to others has only a manifest beside its own units. Finished results of its study stay.
-pub(crate) fn save_shard(folder: &Folder, run: &Run) -> Result<(), Error> {
-    if folder.is_finished() { Ok(()) } else { commit(folder, run, Vec::new()) }
+/// A shard that leaves units to others has no tables beside its own units. Finished results stay.
+pub(crate) fn save_shard(folder: &Folder, run: &Run) -> Result<Vec<String>, Error> {
+    if folder.is_finished() { Ok(Vec::new()) } else { commit(folder, run, Vec::new()) }
 }
 
 /// An intervention holds only for the weights that it was made with, which another study or a refit may change.
-fn commit_with_interventions(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
+fn commit_with_interventions(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<Vec<String>, Error> {
     let interventions = InterventionRow::read_all(&folder.path)?;
+    let weights_digest = || std::fs::read(folder.path.join(WEIGHTS)).ok().map(|bytes| blake3::hash(&bytes));
     if interventions.is_empty() {
         return commit(folder, run, files);
     }
-    let weights_digest = || std::fs::read(folder.path.join(WEIGHTS)).ok().map(|bytes| blake3::hash(&bytes));
     let before = weights_digest();
-    commit(folder, run, files)?;
+    let mut notices = commit(folder, run, files)?;
     if folder.is_finished() && weights_digest() == before {
-        return Ok(());
+        return Ok(notices);
     }
-    results::remove(&folder.path.join(INTERVENTIONS))?;
-    intervention::carry_over(&folder.path, &interventions)
+    let kept = intervention::still_holding(&folder.path, &interventions);
+    let file = folder.path.join(INTERVENTIONS);
+    if kept.len() == interventions.len() && file.exists() {
+        return Ok(notices);
+    }
+    if folder.grown_from.is_some() {
+        let name = folder.set_aside(INTERVENTIONS, "earlier")?;
+        notices.push(format!("some interventions are of probes that have changed, and are now only in {name}"));
+    }
+    results::remove(&file)?;
+    if !kept.is_empty() {
+        write_table(&folder.path, kept)?;
+    }
+    Digests::record(&folder.path, &[INTERVENTIONS])?;
+    Ok(notices)
 }
 
-fn commit(folder: &Folder, run: &Run, files: Vec<Staged>) -> Result<(), Error> {
-    let names = files.iter().map(Staged::name).collect();
-    Ok(folder.commit(&manifest::of(run, folder, names), files)?)
+fn commit(folder: &Folder, run: &Run, results: Vec<Staged>) -> Result<Vec<String>, Error> {
+    let Recipe { study, labels, locations } = Recipe::stage(folder, run)?;
+    let names = results.iter().map(Staged::name).collect();
+    Ok(folder.commit(&manifest::of(run, folder, names, locations), NewFiles { results, study, labels })?)
 }

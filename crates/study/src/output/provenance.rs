@@ -1,6 +1,7 @@
 //! Where and by which release each unit was fitted, for `run.json`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use kernels::{Device, Reading};
 use results::manifest::{FittedOn, UnitGroup};
@@ -19,12 +20,14 @@ pub(crate) struct Provenance {
     pub has_fitted: bool,
     /// The manifests of the shards that it joined.
     pub shards: Vec<Manifest>,
+    /// Where those say that the inputs lie, by their keys.
+    pub locations: BTreeMap<String, PathBuf>,
 }
 
 impl Provenance {
     pub fn new(devices: &[Device], memory: usize, shard: Option<Shard>, has_fitted: bool) -> Self {
         let solver = devices.iter().fold(Reading::default(), |sum, device| sum + device.meter.read());
-        Self { memory: Some(memory), shard, solver, has_fitted, shards: Vec::new() }
+        Self { memory: Some(memory), shard, solver, has_fitted, ..Self::default() }
     }
 
     /// The devices and releases of all `units` together, and the units of each. `earlier` is the folder's manifest.

@@ -92,6 +92,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         edition: study.edition,
         transfers: Vec::new(),
         notices,
+        in_memory: study.in_memory.clone(),
     };
     if settings.has_geometry() {
         // Directions and erasers are saved as TASK/LAYER/METHOD, and both names may hold a slash.

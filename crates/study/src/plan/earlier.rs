@@ -2,19 +2,30 @@
 
 use results::store::Store;
 
+use super::difference::{Difference, from_record};
 use super::{Plan, Sources, build, identify, load};
 use crate::settings::EDITION;
 use crate::{Error, RunOptions, Study};
 
 /// The plan of `study` for the folder of `options`: the one that the folder records, if the study file and its inputs
-/// give that plan under the defaults of its edition, and else today's.
+/// give that plan or a growth of it under the defaults of its edition, and else today's.
 pub(crate) fn build_for(study: &Study, options: &RunOptions) -> Result<(Plan, Sources), Error> {
     let fingerprint = |plan: &Plan| identify(plan, "", "").fingerprint;
     let rebuilt = |recorded: Plan| {
         let built = build(&study.in_edition(recorded.edition).ok()?).ok()?;
-        (fingerprint(&built.0) == fingerprint(&recorded)).then_some(built)
+        let is_same = fingerprint(&built.0) == fingerprint(&recorded);
+        (is_same || Difference::between(&recorded, &built.0).is_growth()).then_some(built)
     };
-    earlier_plan(options).and_then(rebuilt).map_or_else(|| build(study), Ok)
+    let (mut plan, sources) = earlier_plan(options).and_then(rebuilt).map_or_else(|| build(study), Ok)?;
+    if let Some(repeated) = &study.repeated {
+        let changes = from_record(&repeated.manifest, &plan);
+        let notice = format!("this is no exact repeat, as the recorded run differs in {}", changes.join(", "));
+        plan.notices.extend((!changes.is_empty()).then_some(notice));
+        let notice =
+            "the folder's study.toml was edited, and this is the study as it ran; for the edited one, run that file";
+        plan.notices.extend(repeated.has_edited_study.then(|| notice.into()));
+    }
+    Ok((plan, sources))
 }
 
 /// The plan of an earlier edition that the folder has, unless the run is to replace it.
@@ -26,8 +37,10 @@ fn earlier_plan(options: &RunOptions) -> Option<Plan> {
     if stores.iter().any(Store::has_units) {
         stores.retain(Store::has_units);
     }
-    let [store] = &stores[..] else { return None };
-    let (plan, _) = load(store).ok().filter(|(plan, _)| plan.edition < EDITION)?;
+    // A growth that was stopped leaves a second store, of a larger plan.
+    let saved =
+        stores.iter().map(|store| Some((store, load(store).ok()?.0)).filter(|(_, plan)| plan.edition < EDITION));
+    let (store, plan) = saved.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|(_, plan)| plan.inputs.len())?;
     let is_replaced = options.overwrite && (options.refit || store.missing(plan.keys()).is_empty());
     (!is_replaced).then_some(plan)
 }

@@ -127,7 +127,7 @@ pub(super) fn sharing_of<'a>(
 pub(super) fn group_names(table: &Table, column: Option<&str>, groups: &Categories) -> Result<Vec<String>, InputError> {
     let Some(column) = column else { return Ok(Vec::new()) };
     let mut names = Vec::new();
-    for (cell, &code) in table.column(column)?.cells().zip(&groups.codes) {
+    for (cell, &code) in table.column(column)?.cells_to_compare().zip(&groups.codes) {
         if code == names.len() {
             names.push(cell.trim().to_owned());
         }

@@ -20,6 +20,12 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     settings.transfer.iter_mut().for_each(|set| set.check = true);
     let mut digest = blake3::Hasher::new();
     digest.update(serde_json::json!([settings, input_digests(plan), backend, kernels]).to_string().as_bytes());
+    digest_rows(plan, &mut digest);
+    Identity { fingerprint: digest.finalize().to_string(), backend: backend.into(), kernels: kernels.into() }
+}
+
+/// Adds what the plan made of its settings and inputs, and all of its units share.
+pub(super) fn digest_rows(plan: &Plan, digest: &mut blake3::Hasher) {
     digest.update(&Vec::from_iter(plan.task_probes().flat_map(|task_probe| (task_probe.matched as u64).to_le_bytes())));
     digest.update(&Vec::from_iter(plan.groups.codes.iter().flat_map(|&group| (group as u64).to_le_bytes())));
     for fold in &plan.folds {
@@ -28,7 +34,6 @@ pub(crate) fn identify(plan: &Plan, backend: &str, kernels: &str) -> Identity {
     // The same settings and cells give other labels under other defaults.
     let labels = plan.tasks.iter().map(|task| (&task.classes, task.permutation.map(|permutation| permutation.scheme)));
     digest.update(serde_json::json!(labels.collect::<Vec<_>>()).to_string().as_bytes());
-    Identity { fingerprint: digest.finalize().to_string(), backend: backend.into(), kernels: kernels.into() }
 }
 
 /// The settings, with the names of the layers that were found, and with `standardize` if every input has it.

@@ -65,7 +65,7 @@ fn mark_sentences(study: &Study, table: &mut Table, file: &Activations) -> Resul
         "is needed, since these rows are not the words of an extraction; name the column that tells sentences apart";
     let column = column.ok_or_else(|| study.error("task.sentence", cause))?;
     let name = column.name().to_owned();
-    let cells: Vec<String> = column.cells().map(String::from).collect();
+    let cells: Vec<String> = column.cells_to_compare().map(String::from).collect();
     Ok(table.mark_sentences(&name, &cells)?)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use data::Categories;
+use data::{Categories, InMemory};
 use results::store::{Unit, UnitKey, ValidationScore};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,9 @@ pub(crate) struct Plan {
     pub transfers: Vec<Transfer>,
     /// What was assumed or left out in reading the inputs.
     pub notices: Vec<String>,
+    /// The inputs that are in memory, of which the results keep the labels.
+    #[serde(skip)]
+    pub in_memory: InMemory,
 }
 
 impl Plan {

@@ -1,8 +1,10 @@
 //! A study's inputs, read and checked: everything that can be refused is refused here, before any fit.
 
 mod build;
+mod claim;
 mod copies;
 mod covariates;
+mod difference;
 mod earlier;
 mod edition;
 mod episodes;
@@ -10,6 +12,7 @@ pub(crate) mod extremes;
 mod fold;
 mod group_texts;
 mod groups;
+mod growth;
 mod identity;
 mod input;
 mod label_layer;
@@ -39,10 +42,13 @@ mod type_role;
 mod unread_texts;
 
 pub(crate) use build::build;
+pub(crate) use claim::{claim_folder, lacking_units};
 pub(crate) use covariates::{Covariate, Role};
+pub(crate) use difference::from_record;
 pub(crate) use earlier::build_for;
 pub(crate) use episodes::{Episode, InnerSplit, episode_fits};
 pub(crate) use fold::{Fold, Purpose, Subset};
+pub(crate) use group_texts::are_texts;
 pub(crate) use identity::{identify, input_digests, resolved_settings};
 pub(crate) use input::{Input, Origin, Sources, Stored, read_like};
 pub(crate) use label_table::{join_sequences, read_pairs};
@@ -50,7 +56,7 @@ pub(crate) use layout::Plan;
 pub(crate) use monitored::{MonitoredRows, highest};
 pub(crate) use prefixes::{RunningPool, VectorProbes, by_token};
 pub(crate) use raw_layer::{RawLayer, Scaled, Treatment};
-pub(crate) use saved::{are_of_one_study, as_recorded, claim_folder, load};
+pub(crate) use saved::{are_of_one_study, load};
 pub(crate) use source::Opened;
 pub(crate) use tag_cells::unscored_tags;
 pub(crate) use task::{LabelSet, Task};

@@ -213,7 +213,7 @@ impl<'a> Seen<'a> {
     /// Whether each row of `table` has the name of such a group in `column`.
     fn in_seen_group(&self, table: &Table, column: Option<&str>) -> Vec<bool> {
         match column.and_then(|name| table.column(name).ok()) {
-            Some(column) => column.cells().map(|cell| self.groups.contains(&canonical(cell))).collect(),
+            Some(column) => column.cells_to_compare().map(|cell| self.groups.contains(&canonical(cell))).collect(),
             None => vec![false; table.row_count()],
         }
     }

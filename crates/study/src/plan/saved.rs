@@ -12,10 +12,7 @@ use super::{Grids, Plan, identify};
 use crate::Error;
 use crate::settings::Search;
 
-/// Takes the folder at `path` and saves the plan in it.
-pub(crate) fn claim_folder(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Folder, Error> {
-    let identity = as_recorded(plan, identity, path, overwrite)?;
-    let folder = Folder::claim(path, identity, &plan.settings.input_paths(), overwrite)?;
+pub(super) fn save(plan: &Plan, folder: &Folder) -> Result<(), Error> {
     // Control labels and raw values can be most of a plan, and after the fits only `assignments.csv` needs them.
     let is_whole = plan.settings.output.assignments;
     let labels = plan.tasks.iter().map(|task| {
@@ -23,11 +20,11 @@ pub(crate) fn claim_folder(plan: &Plan, identity: Identity, path: &Path, overwri
         (sets.map(|set| &set.labels).collect::<Vec<_>>(), if is_whole { &task.table[..] } else { &[] })
     });
     folder.store.save_plan(&(&folder.identity, plan, labels.collect::<Vec<_>>()))?;
-    Ok(folder)
+    Ok(())
 }
 
 /// The identity under which the folder at `path` has this very plan, whichever release saved it; or else `identity`.
-pub(crate) fn as_recorded(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Identity, Error> {
+pub(super) fn as_recorded(plan: &Plan, identity: Identity, path: &Path, overwrite: bool) -> Result<Identity, Error> {
     if Store::of(path, &identity).path.exists() {
         return Ok(identity);
     }

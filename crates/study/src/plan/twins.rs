@@ -7,7 +7,7 @@ use data::{Column, canonical};
 /// The rows of each pair and the number of rows that are in none, or else what is wrong with the column.
 pub(super) fn pairs(column: Column) -> Result<(Vec<[usize; 2]>, usize), String> {
     let mut members = BTreeMap::<String, Vec<usize>>::new();
-    for (row, cell) in column.cells().enumerate().filter(|(_, cell)| !cell.trim().is_empty()) {
+    for (row, cell) in column.cells_to_compare().enumerate().filter(|(_, cell)| !cell.trim().is_empty()) {
         members.entry(canonical(cell)).or_default().push(row);
     }
     let name = column.name();
@@ -22,6 +22,6 @@ pub(super) fn pairs(column: Column) -> Result<(Vec<[usize; 2]>, usize), String> 
         ));
     }
     pairs.sort_unstable();
-    let single = column.cells().count() - 2 * pairs.len();
+    let single = column.cells_to_compare().count() - 2 * pairs.len();
     Ok((pairs, single))
 }

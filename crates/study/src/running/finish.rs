@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use results::tables::SummaryRow;
-use results::{Folder, FolderLock, Warning};
+use results::{Folder, FolderLock, Warning, WarningKind};
 
 use crate::Error;
 use crate::output::warnings;
@@ -41,6 +41,8 @@ pub(crate) fn finish(
     let warnings = [warnings::about_fits(plan, &units), of_summary, input_warnings].concat();
     stopwatch.add(Phase::Statistics, start.elapsed());
     let run = Run { plan, units: &units, warnings: &warnings, provenance, stopwatch };
-    output::save(folder, &run, &summary, held_out)?;
-    Ok(Finished { summary, warnings, report_due: plan.settings.output.report.then(|| folder.lock.clone()) })
+    let notices = output::save(folder, &run, &summary, held_out)?;
+    let warnings = notices.into_iter().map(|notice| WarningKind::Notice.saying(notice)).chain(warnings).collect();
+    let report_due = (plan.settings.output.report || folder.outgrows_report()).then(|| folder.lock.clone());
+    Ok(Finished { summary, warnings, report_due })
 }

@@ -4,12 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use kernels::{Backend, Device, Kernels, Stop};
-use results::Shard;
 use results::store::UnitKey;
+use results::{Shard, migrate};
 
-use crate::Error;
 use crate::plan::Plan;
 use crate::running::schedule;
+use crate::{Error, Study};
 
 /// How and where to run a study. None of it changes what is fitted.
 #[derive(Clone, Debug)]
@@ -56,6 +56,17 @@ impl RunOptions {
             refit: false,
             stop: Stop::default(),
         }
+    }
+
+    /// These options, with `auto` standing for the backend and the kernels of a run that `study` repeats.
+    pub(crate) fn for_study(&self, study: &Study) -> Self {
+        let Some(repeated) = study.repeated.as_ref().filter(|_| self.backend == Backend::Auto) else {
+            return self.clone();
+        };
+        let recorded = migrate::identity_of(&repeated.manifest);
+        let backend = Backend::ALL.iter().copied().find(|backend| backend.name() == recorded.backend);
+        let kernels = Kernels::ALL.iter().copied().find(|kernels| kernels.name() == recorded.kernels);
+        Self { backend: backend.unwrap_or(self.backend), kernels: self.kernels.or(kernels), ..self.clone() }
     }
 
     pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {

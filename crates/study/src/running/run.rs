@@ -16,6 +16,7 @@ use crate::{Error, Event, Finished, RunOptions, Study};
 
 /// Fits every probe that the results folder lacks, and writes its tables. `observe` is told how it goes.
 pub fn run(study: &Study, options: &RunOptions, observe: &(dyn Fn(Event) + Sync)) -> Result<Finished, Error> {
+    let options = &options.for_study(study);
     options.install(|| {
         let stopwatch = Stopwatch::default();
         let read = || stopwatch.time(Phase::Inputs, || plan::build_for(study, options));
@@ -55,6 +56,11 @@ fn run_planned(
              --overwrite",
         ));
     }
+    let has_new_layers =
+        folder.grown_from.as_ref().is_some_and(|grown| grown.study.data.layers.len() < plan.layers().count());
+    if has_new_layers && plan.settings.directions.as_ref().is_some_and(|directions| directions.across_layers) {
+        observe(Event::Warning("for `across_layers`, the layers that are as wide as a new one are fitted again"));
+    }
     for &(input, _) in keys.iter().filter(|&&key| store.is_saved(key)) {
         observe(Event::Warning(&format!(
             "a saved unit of {:?} is damaged, and is fitted again",
@@ -75,7 +81,7 @@ fn run_planned(
     if options.shard.is_some() && plan.keys().any(|key| store.load(key).is_none()) {
         let units: Vec<_> = plan.keys().filter_map(|key| store.load(key)).collect();
         let run = Run { plan, units: &units, warnings: &warnings, provenance: &provenance, stopwatch };
-        output::save_shard(&folder, &run)?;
+        output::save_shard(&folder, &run)?.iter().for_each(|notice| observe(Event::Warning(notice)));
         return Ok(Finished { summary: Vec::new(), warnings, report_due: None });
     }
     let told = warnings.len();

@@ -244,7 +244,15 @@ fn check_comparisons(settings: &Settings) -> Result<(), InvalidKey> {
 fn check_sequences(settings: &Settings) -> Result<(), InvalidKey> {
     let data = &settings.data;
     let has_use = data.text == data.group || settings.has_trees() || data.reading().sequence_column().is_some();
-    require(data.text.is_none() || has_use, "data.text", "needs `sequence`, or must be the column of `group`")?;
+    let is_read = |baseline: &Baseline| {
+        baseline
+            .words
+            .iter()
+            .chain(baseline.categories.as_deref().unwrap_or_default())
+            .any(|column| Some(column) == data.text.as_ref())
+    };
+    let cause = "needs `sequence`, or must be the column of `group` or of a baseline";
+    require(data.text.is_none() || has_use || settings.baseline.iter().any(is_read), "data.text", cause)?;
     let Some(probe) = settings.probe.iter().find(|probe| probe.kind.reads_tokens()) else { return Ok(()) };
     let transfers = settings.transfer.iter().map(|set| (format!("transfer {:?}", set.name), set.reading(data)));
     for (section, reading) in [("data".into(), data.reading())].into_iter().chain(transfers) {

@@ -83,18 +83,6 @@ impl Settings {
     pub fn has_geometry(&self) -> bool {
         self.directions.is_some() || self.erasure.is_some()
     }
-
-    /// Every input file that the study names.
-    pub fn input_paths(&self) -> Vec<PathBuf> {
-        self.clone().paths().map(|path| path.clone()).collect()
-    }
-
-    /// Lends every input path that the study names, to be changed.
-    pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let baselines = self.baseline.iter_mut().map(|baseline| &mut baseline.activations);
-        let transfers = self.transfer.iter_mut().flat_map(|set| [&mut set.activations, &mut set.labels]);
-        [&mut self.data.activations, &mut self.data.labels].into_iter().chain(baselines.chain(transfers).flatten())
-    }
 }
 
 /// Columns, each with the cells that keep a row.
@@ -149,7 +137,8 @@ pub(crate) struct Data {
     pub sequence: Option<String>,
     /// If rows are tokens: the tensor that lists 0 and then where each sequence ends. Labels are then by sequence.
     pub offsets: Option<String>,
-    /// A column of text to copy into the results: each token's beside sequence, each word's of a tree, or the group's. By default, none is.
+    /// A column of text to copy into the results: each token's beside sequence, each word's of a tree, the group's or a
+    /// baseline's. By default, none is.
     pub text: Option<String>,
     /// The column to join on. By default, one of ids that the activations have too; empty for row order.
     pub id: Option<String>,

@@ -1,11 +1,14 @@
 //! A checked study, and the ways to make one.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use data::{InMemory, Reading, read_text};
+use results::Manifest;
 use results::tables::Target;
 
 use super::check::check;
+use super::inputs::stands_for_memory;
 use super::rules::distinct;
 use super::syntax::{read_composed, read_file};
 use super::{Data, List, ProbeSpec, Search, Settings, SplitSource, TargetKind, Task};
@@ -25,6 +28,16 @@ pub struct Study {
     pub(crate) edition: u32,
     /// The settings before the check filled in any default.
     written: Settings,
+    /// The run that it repeats, if it was read from a results folder.
+    pub(crate) repeated: Option<Arc<Repeated>>,
+}
+
+/// A finished run whose study is to be run again.
+#[derive(Debug)]
+pub(crate) struct Repeated {
+    pub manifest: Manifest,
+    /// Whether its folder's `study.toml` no longer says what the manifest does.
+    pub has_edited_study: bool,
 }
 
 /// The inputs of a study that leaves everything else at its default.
@@ -108,8 +121,24 @@ impl Study {
 
     /// Checks the `settings`, whose paths are relative to `folder` unless they are `in_memory`.
     fn new(mut settings: Settings, in_memory: InMemory, origin: String, folder: &Path) -> Result<Self, Error> {
-        settings.paths().filter(|input| !in_memory.has(input)).for_each(|input| *input = folder.join(&input));
-        Self { written: settings.clone(), settings, in_memory, origin, edition: EDITION }.checked()
+        for (key, input) in settings.named_paths().filter(|(_, input)| !in_memory.has(input)) {
+            if stands_for_memory(input) {
+                let cause = format!("{} stands for what was in memory; name a file in its place", input.display());
+                return Err(StudyError::new(&origin, key, cause).into());
+            }
+            *input = folder.join(&input);
+        }
+        Self { written: settings.clone(), settings, in_memory, origin, edition: EDITION, repeated: None }.checked()
+    }
+
+    /// Checks the `settings` of a finished run, whose paths lead from the working directory.
+    pub(crate) fn repeating(
+        settings: Settings,
+        in_memory: InMemory,
+        origin: String,
+        run: Repeated,
+    ) -> Result<Self, Error> {
+        Ok(Self { repeated: Some(Arc::new(run)), ..Self::new(settings, in_memory, origin, Path::new(""))? })
     }
 
     /// What its file meant under the defaults of an `edition`.

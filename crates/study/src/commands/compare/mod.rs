@@ -11,7 +11,7 @@ use geometry::{Comparison, Likeness, Measure};
 use kernels::{Device, Matrix};
 use results::files::MANIFEST;
 use results::tables::{SimilarityMetric, SimilarityRow};
-use results::{Argument, FolderProblem, Manifest, Spelling, Table, refuse_foreign_report, write_table};
+use results::{Argument, Digests, FolderProblem, Manifest, Spelling, Table, refuse_foreign_report, write_table};
 use train::Scaling;
 
 use crate::plan::RawLayer;
@@ -107,6 +107,7 @@ impl Similarity {
             })
         });
         write_table(&options.out, rows)?;
+        Digests::record(&options.out, &[FILE])?;
         Ok(notices)
     }
 
