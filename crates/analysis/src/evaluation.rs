@@ -6,11 +6,11 @@ use rayon::prelude::*;
 
 use crate::classification::{Bin, Classification, Detections};
 use crate::lanes::Lanes;
-use crate::regression::Regression;
+use crate::regression::{Regression, held_outputs};
 use crate::tagging::Tagging;
 use crate::tally::ClassOutcome;
 use crate::trees::WordScores;
-use crate::{ClassScores, Confusion, LabelSpace, Metric, Predictions, Prevalence};
+use crate::{ClassScores, Confusion, LabelSpace, Metric, Predictions, Prevalence, Values};
 
 /// Something for each metric that is defined.
 pub type Figures<T> = BTreeMap<(Metric, Prevalence), T>;
@@ -58,13 +58,19 @@ impl Evaluation {
         Some(Self { metrics, rows, seeds })
     }
 
+    /// One `output` of usable predictions, as a regression of its own.
+    pub(crate) fn of_output(values: &Values, seeds: &[Predictions], output: usize) -> Self {
+        let each = seeds.iter().map(|seed| Regression::of_columns(values, seed, output..output + 1));
+        Self { metrics: &Metric::OF_VALUES, rows: seeds[0].labels.len(), seeds: Seeds::Values(each.collect()) }
+    }
+
     /// The most bytes that one seed's predictions of so many rows take here, beside the predictions themselves.
     pub fn bytes(space: &LabelSpace, rows: usize) -> usize {
         match space {
             LabelSpace::Classes { .. } => Classification::bytes(rows, space.outputs()),
             LabelSpace::Tags(sets) => Tagging::bytes(rows, sets.count),
             LabelSpace::Trees(_) => rows * 128,
-            LabelSpace::Values(_) => rows * (48 + 40 * space.outputs()),
+            LabelSpace::Values(_) => rows * (48 + 40 * held_outputs(space.outputs())),
         }
     }
 

@@ -1,6 +1,7 @@
 //! A probe's outputs, wherever they lie. Those of many classes stay in a mapped file, and are never copied whole.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The outputs of some whole rows, in memory or in a mapped file.
@@ -38,9 +39,26 @@ impl Outputs {
         self.slices().collect::<Vec<_>>().concat()
     }
 
+    /// Some of the values of outputs that have at most one part. They are shared, and not copied.
+    pub fn within(&self, range: Range<usize>) -> Self {
+        let stretch = |part: &OutputPart| Arc::new(Stretch { part: part.clone(), range: range.clone() }) as OutputPart;
+        Self { parts: self.parts.iter().map(stretch).collect() }
+    }
+
     /// Adds the rows of `other`.
     pub(crate) fn extend(&mut self, other: &Self) {
         self.parts.extend_from_slice(&other.parts);
+    }
+}
+
+struct Stretch {
+    part: OutputPart,
+    range: Range<usize>,
+}
+
+impl AsRef<[f32]> for Stretch {
+    fn as_ref(&self) -> &[f32] {
+        &(*self.part).as_ref()[self.range.clone()]
     }
 }
 

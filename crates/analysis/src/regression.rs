@@ -1,11 +1,21 @@
 //! The metrics of values, under any row weights.
 
+use std::ops::Range;
+
 use crate::lanes::Lanes;
 use crate::ranking::Ranking;
 use crate::{Metric, Predictions, Values};
 
 /// Below this share of its mean square, a variance is rounding error.
 const ROUNDING: f64 = 1e-12;
+/// A regression of more outputs than this is measured by blocks, of which a thread takes one at a time.
+pub(crate) const MOST_AT_ONCE: usize = 4 * BLOCK;
+pub(crate) const BLOCK: usize = 64;
+
+/// The most of so many outputs that have their rankings in memory.
+pub(crate) fn held_outputs(outputs: usize) -> usize {
+    outputs.min(MOST_AT_ONCE.max(BLOCK * rayon::current_num_threads()))
+}
 
 struct Column {
     scale: f64,
@@ -19,16 +29,21 @@ pub(crate) struct Regression(Vec<Column>);
 
 impl Regression {
     pub fn new(values: &Values, predictions: &Predictions) -> Self {
-        let column = |(column, &scale): (usize, &f64)| {
-            let pairs = || predictions.rows().map(move |(label, outputs)| (values.of(label)[column], outputs[column]));
+        Self::of_columns(values, predictions, 0..values.scales.len())
+    }
+
+    pub fn of_columns(values: &Values, predictions: &Predictions, columns: Range<usize>) -> Self {
+        let column = |column: usize| {
+            let mut rows = Vec::with_capacity(predictions.labels.len());
+            rows.extend(predictions.rows().map(|(label, outputs)| (values.of(label)[column], outputs[column])));
             Column {
-                scale,
-                rows: pairs().collect(),
-                by_label: Ranking::new(pairs().map(|(label, _)| label)),
-                by_output: Ranking::new(pairs().map(|(_, output)| output)),
+                scale: values.scales[column],
+                by_label: Ranking::new(rows.iter().map(|&(label, _)| label)),
+                by_output: Ranking::new(rows.iter().map(|&(_, output)| output)),
+                rows,
             }
         };
-        Self(values.scales.iter().enumerate().map(column).collect())
+        Self(columns.map(column).collect())
     }
 
     /// Each column as a regression of its own.

@@ -103,23 +103,34 @@ impl Predictions {
             // Average precision is no mean over rows.
             LabelSpace::Tags(_) => return None,
             LabelSpace::Trees(_) => Self::words(slice::from_ref(self)).credit()?,
-            LabelSpace::Values(values) => {
-                let (count, columns) = (self.labels.len() as f64, values.scales.len() as f64);
-                let mut credit = vec![1.0; self.labels.len()];
-                for (column, variance) in self.variances(values)?.into_iter().enumerate() {
-                    let label = |label: u32| f64::from(values.of(label)[column]);
-                    let error = |(code, outputs): (u32, &[f32])| (f64::from(outputs[column]) - label(code)).powi(2);
-                    let centre = self.labels.iter().map(|&code| label(code)).sum::<f64>() / count;
-                    let unexplained = self.rows().map(error).sum::<f64>() / count / variance;
-                    // A row moves R² through the labels' variance too, which cancels most of a poor probe's error.
-                    for (credit, row) in credit.iter_mut().zip(self.rows()) {
-                        let excess = error(row) - unexplained * (label(row.0) - centre).powi(2);
-                        *credit -= (unexplained + excess / variance) / columns;
-                    }
-                }
-                credit
-            }
+            LabelSpace::Values(values) => self.credit_of_values(values)?,
         })
+    }
+
+    /// The sums go row by row, since a row's values lie together.
+    fn credit_of_values(&self, values: &Values) -> Option<Vec<f64>> {
+        let count = self.labels.len() as f64;
+        let variances = self.variances(values)?;
+        let mut centres = vec![0.0; variances.len()];
+        let mut unexplained = centres.clone();
+        for (label, outputs) in self.rows() {
+            let wanted = values.of(label);
+            centres.iter_mut().zip(wanted).for_each(|(sum, &value)| *sum += f64::from(value));
+            unexplained.iter_mut().zip(squared_errors(outputs, wanted)).for_each(|(sum, error)| *sum += error);
+        }
+        centres.iter_mut().for_each(|sum| *sum /= count);
+        unexplained.iter_mut().zip(&variances).for_each(|(sum, variance)| *sum = *sum / count / variance);
+        let credit = |(label, outputs): (u32, &[f32])| {
+            let wanted = values.of(label);
+            let mut credit = 1.0;
+            for (column, error) in squared_errors(outputs, wanted).enumerate() {
+                // A row moves R² through the labels' variance too, which cancels most of a poor probe's error.
+                let excess = error - unexplained[column] * (f64::from(wanted[column]) - centres[column]).powi(2);
+                credit -= (unexplained[column] + excess / variances[column]) / variances.len() as f64;
+            }
+            credit
+        };
+        Some(self.rows().map(credit).collect())
     }
 
     /// How many terms its loss is the mean of: its rows, or for trees its sentences.

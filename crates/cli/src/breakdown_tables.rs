@@ -4,12 +4,13 @@ use std::path::Path;
 
 use analysis::Metric;
 use results::tables::{FewShotRow, Metrics, OutputRow, TEST_DATASET, TransferRow};
-use results::{ReadError, Table, read_table};
+use results::{Manifest, ReadError, Table, read_table};
 
 use crate::terminal::columns;
 
 /// A longer table is left to its file.
 const MAX_ROWS: usize = 40;
+const EACH_OUTPUT: &str = "Each output, on test rows";
 const SHOWN: [(Metric, &str); 10] = [
     (Metric::Accuracy, "accuracy"),
     (Metric::Auroc, "AUROC"),
@@ -23,19 +24,21 @@ const SHOWN: [(Metric, &str); 10] = [
     (Metric::Pearson, "Pearson"),
 ];
 
-/// `files` are those that the folder's manifest lists.
-pub(crate) fn render(folder: &Path, files: &[String]) -> Result<Vec<String>, ReadError> {
-    let has = |name: &str| files.iter().any(|file| file == name);
+pub(crate) fn render(folder: &Path, manifest: &Manifest) -> Result<Vec<String>, ReadError> {
+    let has = |name: &str| manifest.files.iter().any(|file| file == name);
     let mut tables = Vec::new();
     if has(TransferRow::FILE) {
         let rows = read_table(folder, |row: &TransferRow| row.selected)?.into_iter();
         let rows = rows.map(|row| ([row.task, row.probe, row.layer, row.dataset], row.metrics));
         tables.push(table("Transfer", "dataset", TransferRow::FILE, rows.collect()));
     }
-    if has(OutputRow::FILE) {
+    // So many outputs would not be shown, and their table can be large.
+    if has(OutputRow::FILE) && manifest.tasks.values().any(|task| task.columns.len() > MAX_ROWS) {
+        tables.push(Some(format!("{EACH_OUTPUT}: see {}", OutputRow::FILE)));
+    } else if has(OutputRow::FILE) {
         let rows = read_table(folder, |row: &OutputRow| row.selected && row.dataset == TEST_DATASET)?.into_iter();
         let rows = rows.map(|row| ([row.task, row.probe, row.layer, row.output], row.metrics));
-        tables.push(table("Each output, on test rows", "output", OutputRow::FILE, rows.collect()));
+        tables.push(table(EACH_OUTPUT, "output", OutputRow::FILE, rows.collect()));
     }
     if has(FewShotRow::FILE) {
         tables.push(Some(crate::few_shot_table::render(folder)?));

@@ -14,7 +14,7 @@ const MAX_BLOCKS: usize = 6;
 
 /// What the command prints of a finished run.
 pub fn results_table(folder: &Path) -> Result<String, ReadError> {
-    let breakdowns = breakdown_tables::render(folder, &Manifest::read(folder)?.files)?;
+    let breakdowns = breakdown_tables::render(folder, &Manifest::read(folder)?)?;
     Ok(render(&read_table(folder, |_| true)?, breakdowns))
 }
 

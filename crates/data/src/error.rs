@@ -187,6 +187,23 @@ pub enum Fault {
         rows - 1
     )]
     UnknownRow { column: String, line: u64, pair: usize, value: String, rows: usize },
+    #[error(
+        "tensor {0} cannot be a task's outputs, which are floats with a row for each example and a column for each output"
+    )]
+    NotOutputs(String),
+    #[error("has {found} rows of outputs, but there are {expected} examples; they are matched by their order")]
+    OutputRows { found: usize, expected: usize },
+    #[error("has {found} outputs, but the task has {expected}")]
+    OutputCount { found: usize, expected: usize },
+    #[error("output {output} is infinite in row {row} (counting from 0); NaN would leave that row out")]
+    InfiniteOutput { row: usize, output: usize },
+    #[error("has a NaN in every row that it needs, and such a row is left out; leave out the outputs that have NaN")]
+    NoWholeRow,
+    #[error(
+        "output {first} (counting from 0) has one value in all training rows, so it has no score; leave out such outputs, \
+         of which there are {count}"
+    )]
+    ConstantOutputs { first: usize, count: usize },
     #[error("has no pair below its header")]
     NoPairs,
     #[error("has no column {name:?}; {hint}")]

@@ -26,8 +26,8 @@ mod text;
 
 pub use activations::{
     Activations, Axis, Bits, Bytes, Combine, Entry, Extraction, Ids, Layer, LayerEntry, Normalize, Pairs, Pool,
-    Reading, Role, RowSet, Selection, Sequences, StoredType, Tensor, Verified, first_equal_rows, is_array_file,
-    is_extracted, nearly_equal_rows, without_local_path,
+    Reading, Role, RowSet, Selection, Sequences, SpooledFloats, StoredType, Tensor, Verified, first_equal_rows,
+    is_array_file, is_extracted, nearly_equal_rows, spool_floats, without_local_path,
 };
 pub use bags::{Bags, Counts};
 pub use categories::{Categories, Classes, Label};

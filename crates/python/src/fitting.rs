@@ -68,6 +68,7 @@ pub(crate) struct Target {
 enum Labels {
     Classes(PyBuffer<u32>),
     Values(PyBuffer<f64>),
+    SingleValues(PyBuffer<f32>),
     Tags(PyBuffer<u8>),
 }
 
@@ -78,6 +79,7 @@ impl Target {
             Labels::Tags(flags) => {
                 LabelSet::multilabel(borrowed(flags)?.iter().map(|&flag| flag != 0), self.names.len(), self.balance)
             }
+            Labels::SingleValues(values) => LabelSet::values(borrowed(values)?.iter().copied(), self.names.len()),
             Labels::Values(values) => LabelSet::values(borrowed(values)?.iter().copied(), self.names.len()),
         })
     }
@@ -91,6 +93,8 @@ pub(crate) struct Settings {
     standardize: bool,
     seed: u64,
     offsets: Option<Vec<usize>>,
+    /// The training and the held-out rows of each fold, for `l2_per_output`.
+    folds: Vec<[Vec<usize>; 2]>,
 }
 
 fn exception(error: TrainError) -> PyErr {
@@ -113,6 +117,8 @@ pub(crate) struct Record {
     layer: usize,
     set: usize,
     l2: Option<f64>,
+    /// It is empty unless each output has a penalty of its own.
+    output_l2: Vec<f64>,
     l1: Option<f64>,
     k: Option<usize>,
     seed: usize,
@@ -142,6 +148,7 @@ pub(crate) fn fit(
         inputs = sequences.collect::<Result<_, _>>().map_err(exception)?;
     }
     let mut data = Dataset::new(inputs, targets.iter().map(Target::set).collect::<PyResult<Vec<_>>>()?);
+    data = data.folds(settings.folds.clone());
     if let Some(weights) = &weights {
         data = data.row_weights(borrowed(weights)?.iter().copied());
     }
@@ -166,13 +173,26 @@ pub(crate) fn fit(
         let weights = if fit.kind == Kind::Knn { &[] } else { fit.centred.layers[0].weight.values() };
         let nonzero = weights.iter().filter(|&&weight| weight != 0.0).count();
         let setting = to_json(&fit.setting)?;
-        let record = Record { layer, set, l2, l1, k, seed, objective, iterations, status, nonzero, setting };
+        let record = Record {
+            layer,
+            set,
+            l2,
+            output_l2: fit.output_l2,
+            l1,
+            k,
+            seed,
+            objective,
+            iterations,
+            status,
+            nonzero,
+            setting,
+        };
 
         let mut saved = study::SavedProbe::from(fit.predictor);
         let description = &mut saved.description;
         let names = match targets[set].labels {
             Labels::Classes(_) => &mut description.classes,
-            Labels::Values(_) => &mut description.columns,
+            Labels::Values(_) | Labels::SingleValues(_) => &mut description.columns,
             Labels::Tags(_) => &mut description.tags,
         };
         names.iter_mut().zip(&targets[set].names).for_each(|(name, given)| name.clone_from(given));

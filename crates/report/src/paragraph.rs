@@ -106,7 +106,7 @@ fn split(results: &Results) -> String {
 fn described(probe: &ProbeSpec) -> String {
     let widths = |widths: &List<usize>| widths.iter().map(usize::to_string).collect::<Vec<_>>().join(" × ");
     let keys = [
-        ("L2 penalty", values(&probe.l2)),
+        (if probe.l2_per_output { "an L2 penalty for each output, from" } else { "L2 penalty" }, values(&probe.l2)),
         ("inverse L2 penalty C", values(&probe.c)),
         ("L1 penalty", values(&probe.l1)),
         ("k", values(&probe.k)),

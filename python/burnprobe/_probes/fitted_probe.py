@@ -46,6 +46,13 @@ class FittedProbe(Probe):
         return {key: value for key, value in keys.items() if value is not None and key not in ("search", "choose_seed")}
 
     @property
+    def penalties(self) -> Floats:
+        """The `l2` that each output chose, with `l2_per_output`."""
+        if not self._record.get("output_l2"):
+            raise AttributeError("only a probe with l2_per_output has a penalty for each output")
+        return np.array(self._record["output_l2"])
+
+    @property
     def features(self) -> NDArray[np.uint32]:
         """The features that a k-sparse or L1 probe reads, by their rank or by the size of their standardised weight."""
         if (chosen := self._saved.features()) is None:

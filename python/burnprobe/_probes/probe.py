@@ -116,12 +116,13 @@ class Probe(Tested):
     @property
     def direction(self) -> Floats:
         """W, for raw activations: a row for each class or column, or for two classes one that points to the second."""
-        return self._readout.weight.copy()
+        # The basis of the readout is costly for many outputs, and a linear probe's weights need none.
+        return np.array(self._layers[0].weight if self.kind == "linear" else self._readout.weight, np.float64)
 
     @property
     def bias(self) -> Floats:
         """What is added to `activations @ direction.T` to give the logits, or a regression's values."""
-        outputs = len(self._readout.weight)
+        outputs = len(self.direction)
         bias = np.zeros(self._saved.width())
         for layer in self._layers:
             bias = layer.weight @ bias + layer.bias

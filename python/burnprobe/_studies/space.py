@@ -15,6 +15,7 @@ from burnprobe._data.arrays import Array, borrowed, mask_array
 from burnprobe._data.choosing import layer_name, layer_names, row_numbers, token_rows
 from burnprobe._data.columns import Columns
 from burnprobe._data.inputs import Stored, lent_alone
+from burnprobe._data.outputs import is_output_array, numbered_rows, with_transfer_outputs
 from burnprobe._data.pairs import add_pairs, have_both, with_transfer_pairs
 from burnprobe._data.sequences import SEQUENCE, extracted_tokens, numbering, reads_tokens
 from burnprobe._data.sparse import as_scipy
@@ -301,7 +302,9 @@ class LatentSpace:
         further_data = dict(further_keys(study, "data"))
         pairs = further_data.pop("pairs", pairs)
         columns = Columns(self.rows if table is None and pairs is None else table)
-        task = {"label": (label := columns.add_labels(labels)), "target": target, "positive": positive}
+        outputs = labels if is_output_array(labels, target, study["probe"]) else None
+        label = columns.add_labels(labels) if outputs is None else "label"
+        task = {"label": label, "outputs": outputs, "target": target, "positive": positive}
         data: dict[str, Any] = {"layers": layer_names(layers, self.layers)}
         data["group"] = None if groups is None else columns.add("group", groups)
         data["split"] = split if isinstance(split, dict | None) else columns.add("split", split)
@@ -321,6 +324,9 @@ class LatentSpace:
         task |= further_keys(study, "task")
         if penalty := {key: value for key, value in {"l2": l2, "C": C}.items() if value is not None}:
             study["probe"] = with_penalty(study["probe"], penalty)
+        if outputs is not None:
+            columns.cells = columns.cells or numbered_rows(outputs)
+            study["transfer"] = with_transfer_outputs(study.get("transfer"))
         study["transfer"] = with_transfer_labels(study.get("transfer"), label, self)
         if pairs is not None:
             study["transfer"] = with_transfer_pairs(study["transfer"], data["pairs"])

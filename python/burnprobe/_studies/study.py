@@ -12,6 +12,7 @@ import tomli_w
 from burnprobe import _engine
 from burnprobe._data.columns import valid_text
 from burnprobe._data.inputs import Inputs, Stored
+from burnprobe._data.outputs import as_outputs
 from burnprobe._data.sequences import extracted_tokens, numbering
 from burnprobe._errors import StudyError
 from burnprobe._feedback import warn
@@ -118,6 +119,9 @@ def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
             | section
             | {"activations": _add_activations(inputs, f"activations{owner}", section["activations"], stored)}
         )
+    if not isinstance(outputs := section.get("outputs", ""), str):
+        stored = Stored.of(outputs if isinstance(outputs, os.PathLike | Mapping) else as_outputs(outputs))
+        section["outputs"] = inputs.add_activations(f"outputs{owner}", stored)
     if "labels" in section:
         section["labels"] = inputs.add_table(f"labels{owner}", section["labels"])
     return section

@@ -27,6 +27,7 @@ ARGUMENTS = {
     "data.split.repeats": "split",
     "data.where": "where",
     "task.label": "labels",
+    "task.outputs": "labels",
     "task.positive": "positive",
     "task.target": "target",
     "task.type": "types",

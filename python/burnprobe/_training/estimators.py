@@ -65,17 +65,21 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         return replace(tags, input_tags=replace(tags.input_tags, sparse=True))
 
-    def _fit_sets(
-        self, x: NDArray[Any], targets: list[Target], weights: Floats | None, groups: Codes | None
-    ) -> list[FittedProbe]:
-        """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
+    def _keys(self) -> dict[str, Any]:
+        """Its parameters as the keys of a probe."""
         keys = {"kind": self.kind, "l2": self.l2, "tolerance": self.tolerance, "max_iterations": self.max_iterations}
         keys["C"] = self.C
         keys["temperature"] = self.temperature
         # The constructor's own penalty is no choice of the user's, so neither `C` nor a kind without one refuses it.
         if (self.C is not None or defaults_of(self.kind).get("l2") is None) and np.array_equal(self.l2, PENALTY):
             del keys["l2"]
-        settings = Settings.of(keys, self.size, self.standardize, seed_of(self.random_state))
+        return keys
+
+    def _fit_sets(
+        self, x: NDArray[Any], targets: list[Target], weights: Floats | None, groups: Codes | None
+    ) -> list[FittedProbe]:
+        """A probe for each of `targets`. Where there are several penalties, each set's own held-out loss chooses."""
+        settings = Settings.of(self._keys(), self.size, self.standardize, seed_of(self.random_state))
         placement = Placement(backend=self.backend, kernels=self.kernels)
         fits = fit_targets([x], targets, weights, settings, placement)
         penalties = len(fits) // len(targets)
@@ -246,10 +250,47 @@ class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
     """A probe of one column of values or several. The linear one is `Ridge(alpha=l2 * rows)`, on standardised features.
 
     `C`, which is 1 / alpha, may be given in place of `l2`. A list of either is chosen among by the squared error over
-    the folds of `cv`, which keep the `groups` of `fit` whole.
+    the folds of `cv`, which keep the `groups` of `fit` whole. With `l2_per_output`, each output makes its own choice,
+    and `l2_` lists them.
     """
 
     __module__ = "burnprobe"
+
+    l2_per_output = False
+    """An estimator that an earlier release pickled has none of its own."""
+
+    def __init__(
+        self,
+        kind: str = "linear",
+        l2: Any = PENALTY,
+        standardize: bool = True,
+        *,
+        l2_per_output: bool = False,
+        C: Any = None,
+        size: Any = None,
+        temperature: float | None = None,
+        cv: Any = 5,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        backend: str = "cpu",
+        kernels: str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            kind,
+            l2,
+            standardize,
+            C=C,
+            size=size,
+            temperature=temperature,
+            cv=cv,
+            tolerance=tolerance,
+            max_iterations=max_iterations,
+            backend=backend,
+            kernels=kernels,
+            random_state=random_state,
+        )
+        self.l2_per_output = l2_per_output
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -258,10 +299,24 @@ class ProbeRegressor(RegressorMixin, Probe):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         x, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, multi_output=True, y_numeric=True)
         self._is_flat = y.ndim == 1
-        target = Target(np.asarray(y, np.float64).reshape(len(y), -1), None)
+        target = Target(np.asarray(y, np.float32 if y.dtype == np.float32 else np.float64).reshape(len(y), -1), None)
         weights = _checked_weights(sample_weight, len(y))
         self._keep(self._fit_sets(x, [target], weights, group_codes(groups, len(y)))[0])
+        if self.l2_per_output:
+            self.l2_ = self.probe_.penalties[0] if self._is_flat else self.probe_.penalties
         return self
+
+    def _fit_sets(
+        self, x: NDArray[Any], targets: list[Target], weights: Floats | None, groups: Codes | None
+    ) -> list[FittedProbe]:
+        if not self.l2_per_output:
+            return super()._fit_sets(x, targets, weights, groups)
+        # The constructor's lone penalty would leave nothing to choose from.
+        keys = self._keys() | {"l2_per_output": True} | ({"l2": None} if np.array_equal(self.l2, PENALTY) else {})
+        settings = Settings.of(keys, self.size, self.standardize, seed_of(self.random_state))
+        splits = splitter_of(self.cv, targets[0].labels, groups, False).split(x, targets[0].labels, groups)
+        settings = replace(settings, folds=[(list(train), list(held_out)) for train, held_out in splits])
+        return fit_targets([x], targets, weights, settings, Placement(backend=self.backend, kernels=self.kernels))
 
     @property
     def coef_(self) -> Floats:

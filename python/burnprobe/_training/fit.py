@@ -31,6 +31,8 @@ class Settings:
     standardize: bool
     seed: int
     offsets: list[int] | None = None
+    folds: Sequence[tuple[list[int], list[int]]] = ()
+    """The training and the held-out rows by which `l2_per_output` chooses, if not fifths of the rows."""
 
     @classmethod
     def of(cls, keys: dict[str, Any], size: Any, standardize: Any, seed: Any, offsets: Any = None) -> "Settings":
@@ -104,7 +106,8 @@ class Target(NamedTuple):
 
     def lent(self) -> "Target":
         """The same labels in the type by which the engine tells the three kinds apart."""
-        dtype = np.float64 if self.classes is None else np.uint8 if self.is_multilabel else np.uint32
+        floats = np.float32 if self.labels.dtype == np.float32 else np.float64
+        dtype = floats if self.classes is None else np.uint8 if self.is_multilabel else np.uint32
         return self._replace(labels=_lent(self.labels, dtype))
 
     @property
@@ -147,6 +150,9 @@ def fit(
 
     With `target="multilabel"`, `labels` is one set: [rows, labels] of 0 and 1, or a list of labels for each row.
 
+    With `l2_per_output=True`, `labels` is one set of [rows, outputs] values. Each output chooses its `l2` by holding
+    out each fifth of the rows in turn, and one probe is fitted to all rows.
+
     With `offsets`, which list 0 and then where each sequence ends, the rows are tokens and the labels are by sequence.
     A kind that reads every token also takes a list of [tokens, width] arrays.
     """
@@ -157,7 +163,9 @@ def fit(
     if len(x.shape) not in (2, 3):
         raise InputError(f"x: has the shape {x.shape}; expected [rows, width] or [layers, rows, width]")
     rows = x.shape[-2] if settings.offsets is None else len(settings.offsets) - 1
-    if target == "multilabel" or (target != "values" and _are_lists(labels)):
+    if keys.get("l2_per_output") and target in (None, "values"):
+        targets = [_outputs_target(labels, rows)]
+    elif target == "multilabel" or (target != "values" and _are_lists(labels)):
         targets = [multilabel_target(labels, rows)]
     else:
         targets = [_target(column, target) for column in _label_columns(labels, rows)]
@@ -217,6 +225,18 @@ def _end_to_end(sequences: Sequence[Any]) -> tuple[NDArray[Any], list[int]]:
 
 def _numbers(name: str, given: Any) -> Floats:
     return as_floats(name, given if hasattr(given, "shape") and given.shape else np.atleast_1d(given))
+
+
+def _outputs_target(labels: Any, rows: int) -> Target:
+    values = as_features("labels", labels)
+    if values.ndim > 2 or len(values) != rows:
+        raise InputError(f"labels: have the shape {values.shape}; expected [{rows}, outputs]")
+    values = values.reshape(rows, -1)
+    if (is_missing := np.isnan(values).any(1)).any():
+        raise InputError(
+            f"labels: row {is_missing.argmax()} has a NaN; leave it out, or give it a weight of 0 and any values"
+        )
+    return Target(values, None)
 
 
 def _label_columns(labels: Any, rows: int) -> list[NDArray[Any]]:

@@ -57,6 +57,7 @@ pub(crate) use selection::is_named_like_labels;
 pub use selection::{Role, Selection};
 pub use sequences::Sequences;
 pub use sparse_rows::Entry;
+pub use spool::{SpooledFloats, spool_floats};
 pub use tensor::Tensor;
 pub use view::LayerEntry;
 

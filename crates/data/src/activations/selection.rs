@@ -112,6 +112,19 @@ impl Tensor {
 }
 
 impl Activations {
+    /// The `[rows, outputs]` array called `name`, or else the only tensor.
+    pub fn outputs(&self, name: &str) -> Result<LayerEntry, InputError> {
+        let unknown = || {
+            let known = Vec::from_iter(self.tensors.iter().map(|tensor| &tensor.name));
+            Fault::UnknownTensor { key: "label", name: name.into(), hint: suggestion(name, &known) }.at(&self.path)
+        };
+        let tensor = if let [lone] = &self.tensors[..] { lone } else { self.tensor(name).ok_or_else(unknown)? };
+        if tensor.shape().len() != 2 || count(tensor.shape()) == 0 || !tensor.shards[0].element.is_float() {
+            return Err(Fault::NotOutputs(tensor.to_string()).at(&self.path));
+        }
+        Ok(self.stored_layers(&Reading::default(), Some(std::slice::from_ref(&tensor.name)))?.layers.remove(0))
+    }
+
     /// As [`Self::layers`], without any joins.
     pub(super) fn stored_layers(&self, reading: &Reading, wanted: Option<&[String]>) -> Result<Selection, InputError> {
         let reading = &self.with_example_axis(reading);

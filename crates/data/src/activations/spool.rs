@@ -6,6 +6,21 @@ use memmap2::Mmap;
 
 use crate::Fault;
 
+/// Floats in a nameless temporary file.
+pub struct SpooledFloats(Mmap);
+
+impl AsRef<[f32]> for SpooledFloats {
+    fn as_ref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+/// Writes `pieces` end to end, so that only one is in memory at a time.
+pub fn spool_floats(mut pieces: impl Iterator<Item = Vec<f32>>) -> Result<SpooledFloats, Fault> {
+    spooled(|out| pieces.try_for_each(|piece| out.write_all(bytemuck::cast_slice(&piece)).map_err(Fault::NoScratch)))
+        .map(SpooledFloats)
+}
+
 /// What `write` writes, in a nameless temporary file.
 pub(super) fn spooled(write: impl FnOnce(&mut dyn Write) -> Result<(), Fault>) -> Result<Mmap, Fault> {
     let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(Fault::NoScratch)?);

@@ -18,7 +18,17 @@ impl ProbeSpec {
         self.fill_defaults()?;
         self.settle_search(lists_penalties)?;
         self.settle_c()?;
+        self.check_per_output()?;
         self.check()
+    }
+
+    fn check_per_output(&self) -> Result<(), InvalidKey> {
+        let rules = [
+            (self.kind == crate::Kind::Linear && self.l1.is_none(), "applies to a linear probe without l1"),
+            (self.c.is_none(), "chooses among the penalties of l2; list those in place of C"),
+            (self.seeds == Some(1), "draws nothing at random, so it takes no further seeds"),
+        ];
+        rules.into_iter().try_for_each(|(holds, cause)| require(holds || !self.l2_per_output, "l2_per_output", cause))
     }
 
     /// A user's list of penalties is fitted whole unless they say otherwise, and the default one is open.

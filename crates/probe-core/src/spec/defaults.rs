@@ -7,12 +7,19 @@ pub const PENALTIES: [f64; 6] = [10.0, 1.0, 0.1, 0.01, 0.001, 0.0001];
 /// The penalties that an open search may go on to.
 pub const OPEN_PENALTIES: [f64; 18] =
     [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1e0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10];
+/// What each output chooses among without a study, where no search goes on. One of pure noise needs the strongest.
+pub const OUTPUT_PENALTIES: [f64; 9] = [1e4, 1e3, 1e2, 1e1, 1e0, 1e-1, 1e-2, 1e-3, 1e-4];
 /// The relative gap to the optimum at which a convex fit has converged.
 pub const TOLERANCE: f64 = 1e-4;
 
 impl ProbeSpec {
     /// Every L2 penalty that it may be fitted at once it is complete, the strongest first.
+    ///
+    /// Where each output has its own, the fit as a whole has none.
     pub fn penalties(&self) -> Vec<Option<f64>> {
+        if self.l2_per_output {
+            return vec![None];
+        }
         let (Some(Search::Open), Some(listed)) = (self.search, &self.l2) else { return listed_or_none(&self.l2) };
         let stronger = OPEN_PENALTIES.iter().filter(|&&l2| l2 > listed[0]);
         let weaker = OPEN_PENALTIES.iter().filter(|&&l2| l2 < listed[listed.len() - 1]);

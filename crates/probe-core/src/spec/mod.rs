@@ -57,6 +57,9 @@ pub struct ProbeSpec {
     #[serde(rename = "C", skip_serializing_if = "Option::is_none")]
     #[schemars(transform = within(&rules::INVERSE_PENALTY))]
     pub c: Option<List<f64>>,
+    /// In a linear regression, each output chooses its own penalty among those of l2.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub l2_per_output: bool,
     /// "all" fits every l2. "early" tries no weaker one once validation has got worse. "open", the default without l2,
     /// also goes on past either end while validation gains there.
     pub search: Option<Search>,

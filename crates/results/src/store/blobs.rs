@@ -62,7 +62,7 @@ impl BlobBuffer {
         self.unsaved.last().map_or(0, |(start, part)| start + bytes_of(part).len())
     }
 
-    fn put_parts(&mut self, values: &Outputs) -> Blob {
+    pub(super) fn put_parts(&mut self, values: &Outputs) -> Blob {
         let blob = Blob { start: self.end(), len: values.count() };
         for part in values.parts().iter().filter(|part| !bytes_of(part).is_empty()) {
             self.unsaved.push((self.end(), part.clone()));
@@ -115,6 +115,11 @@ impl BlobBuffer {
     pub fn predictions(&self, saved: SavedPredictions) -> Predictions {
         let labels = self.bytes(saved.labels).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
         Predictions { labels, outputs: self.outputs(saved.outputs) }
+    }
+
+    /// All values of a file that has been read, as one part.
+    pub(super) fn all(&self) -> Outputs {
+        self.outputs(Blob { start: 0, len: self.pieces().map(<[u8]>::len).sum::<usize>() / size_of::<f32>() })
     }
 
     fn outputs(&self, blob: Blob) -> Outputs {

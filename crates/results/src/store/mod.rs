@@ -13,6 +13,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use analysis::Outputs;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -167,16 +168,18 @@ impl Store {
         Some(Unit { blobs: BlobBuffer::saved(Arc::new(content[start..].to_vec()), 0), ..unit })
     }
 
-    /// Saves what a merge needs beside the units.
-    pub fn save_plan(&self, plan: &impl Serialize) -> Result<(), Error> {
-        self.write(PLAN, plan, &BlobBuffer::default())
+    /// Saves what a merge needs beside the units: the plan, and any `arrays` that are too large for its header.
+    pub fn save_plan(&self, plan: &impl Serialize, arrays: &[Outputs]) -> Result<(), Error> {
+        let mut blobs = BlobBuffer::default();
+        arrays.iter().for_each(|values| _ = blobs.put_parts(values));
+        self.write(PLAN, plan, &blobs)
     }
 
-    /// Reads what [`Self::save_plan`] saved.
-    pub fn load_plan<P: DeserializeOwned>(&self) -> Result<P, Error> {
+    /// Reads what [`Self::save_plan`] saved. The arrays lie end to end.
+    pub fn load_plan<P: DeserializeOwned>(&self) -> Result<(P, Outputs), Error> {
         let file = self.path.join(PLAN);
         match checksummed::read(&file, &self.checksum_key(PLAN)) {
-            Ok((plan, _)) => Ok(plan),
+            Ok((plan, blobs)) => Ok((plan, blobs.all())),
             Err(OpenError::NewerFormat(found)) => Err(ReadError::NewerFormat { file, found }.into()),
             Err(OpenError::Damaged) => {
                 let clause = format!("its {PLAN} is missing or damaged; run that shard again");

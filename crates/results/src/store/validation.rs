@@ -86,12 +86,15 @@ pub struct LabelSetFits {
     pub outcomes: Vec<Vec<FitOutcome>>,
     /// The setting that validation prefers for these labels.
     pub chosen: usize,
+    /// With `l2_per_output`, the place of each output's penalty. Only the real labels' are saved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub output_choices: Vec<u16>,
 }
 
 impl LabelSetFits {
     /// Chooses among `outcomes`.
     pub fn new(outcomes: Vec<Vec<FitOutcome>>) -> Self {
-        let mut fits = Self { outcomes, chosen: 0 };
+        let mut fits = Self { outcomes, chosen: 0, output_choices: Vec::new() };
         fits.chosen = fits.best_by(0..fits.outcomes.len(), |score| score);
         fits
     }

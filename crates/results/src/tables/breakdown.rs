@@ -1,6 +1,6 @@
 //! The tables that break held-out scores down, with a column for each metric.
 
-use super::columns::Metrics;
+use super::columns::{Added, Metrics};
 use crate::codec::table;
 
 table! {
@@ -23,5 +23,6 @@ table! {
     selected: bool,
     dataset: String,
     output: String,
+    l2: Added<f64>,
     metrics: Metrics,
 }

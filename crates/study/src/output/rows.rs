@@ -22,7 +22,13 @@ pub(super) fn assignments(plan: &Plan, writer: &mut TableWriter<Record>) {
         for fold in 1..plan.folds.len() {
             record.text(format!("split/{fold}"), part(fold).map(Part::name));
         }
-        for (task, set) in plan.tasks.iter().flat_map(|task| task.label_sets.iter().map(move |set| (task, set))) {
+        // An array's outputs are too many for a column each.
+        for (task, set) in plan
+            .tasks
+            .iter()
+            .filter(|task| task.array_of.is_none())
+            .flat_map(|task| task.label_sets.iter().map(move |set| (task, set)))
+        {
             let name = if set.kind == LabelKind::Real {
                 task.name.clone()
             } else {

@@ -9,6 +9,7 @@ use super::edition::{in_edition, open_activations};
 use super::groups::{Kinship, Texts, group_names, sharing_of};
 use super::input::StudyLayers;
 use super::label_table::read_table;
+use super::output_array::{Examples, labels_digest};
 use super::read_transfer::{Seen, read_transfer};
 use super::replies::Replies;
 use super::unread_texts::unread_texts;
@@ -39,7 +40,13 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
     let mut notices = [table.notices.clone(), selection.notices].concat();
 
     super::trees::require_whole_sentences(study, &table)?;
-    let drafts = task::read(study, &table, &mut notices)?;
+    let examples = Examples { table: &table, layer: &selection.layers[0], id: id.as_deref() };
+    let drafts = task::read(study, examples, &mut notices)?;
+    let arrays = || drafts.iter().filter_map(|draft| draft.array.as_ref());
+    if arrays().any(|array| array.is_among(&selection.layers)) {
+        return Err(study.error("task.outputs", "are one of the layers too; name the layers to probe with `layers`"));
+    }
+    let labels_digest = labels_digest(&table, arrays().map(|array| &array.digest));
     let copies = Copies::find(row_set(&selection.layers, table.input_rows()), settings)?;
     let extracted = if data.group.is_none() { Texts::read(study, &table, &file, &selection.layers[0])? } else { None };
     let sharing = sharing_of(study, &table, &file, &selection.layers)?;
@@ -71,7 +78,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         input_rows,
         lengths: layers[0].lengths(table.input_rows(), settings),
         replies,
-        labels_digest: table.digest(),
+        labels_digest,
         text_columns: table
             .columns()
             .filter(|column| column.is_typed_text())

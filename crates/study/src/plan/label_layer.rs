@@ -13,7 +13,7 @@ pub(super) fn check(study: &Study, table: &Table, layers: &[&LayerEntry]) -> Res
     if study.settings.data.layers.is_some() || layers.len() < 2 {
         return Ok(Vec::new());
     }
-    let patterns = study.settings.task.iter().flat_map(|task| task.label.iter());
+    let patterns = study.settings.task.iter().filter(|task| task.outputs.is_none()).flat_map(|task| task.label.iter());
     let columns = patterns.map(|pattern| table.matching(pattern)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut warnings = Vec::new();
     let plain = layers.iter().filter(|entry| !entry.is_sparse() && !entry.is_joined());

@@ -16,7 +16,7 @@ pub(super) fn read_table(
     file: &Activations,
     selection: &mut Selection,
 ) -> Result<(Table, Option<String>), Error> {
-    let mut table = study.in_memory.table(&data.labels, Some(&study.settings.task[0].label[0]))?;
+    let mut table = open_table(study, &data.labels)?;
     table.decimal = data.decimal;
     let reading = data.reading();
     let keep = |table: &mut Table| {
@@ -67,6 +67,22 @@ fn mark_sentences(study: &Study, table: &mut Table, file: &Activations) -> Resul
     let name = column.name().to_owned();
     let cells: Vec<String> = column.cells_to_compare().map(String::from).collect();
     Ok(table.mark_sentences(&name, &cells)?)
+}
+
+/// The table at `path`. An array of outputs may stand for one, which then has no cells to read.
+fn open_table(study: &Study, path: &Path) -> Result<Table, InputError> {
+    let settings = &study.settings;
+    let mut arrays =
+        settings.task.iter().map(|task| &task.outputs).chain(settings.transfer.iter().map(|set| &set.outputs));
+    if arrays.any(|array| array.as_deref() == Some(path)) {
+        let file = study.in_memory.activations(path)?;
+        if let Some(array) =
+            file.tensors().first().filter(|_| file.tensors().iter().all(|tensor| tensor.shape().len() > 1))
+        {
+            return blank_table(path, file.outputs(&array.name)?.shape[0]);
+        }
+    }
+    study.in_memory.table(path, Some(&settings.task[0].label[0]))
 }
 
 /// Joins `table` on ids that both sides have, unless they are in one order already, and returns their column.

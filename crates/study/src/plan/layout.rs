@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use analysis::{LabelSpace, Values};
 use data::{Categories, InMemory};
 use results::store::{Unit, UnitKey, ValidationScore};
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,21 @@ impl Plan {
     /// Whether any task needs the full eigendecomposition, as ridge regression does.
     pub fn needs_exact_basis(&self) -> bool {
         self.tasks.iter().any(Task::has_values)
+    }
+
+    /// The values of every regression: those of the tasks, and then those of the transfer sets.
+    pub fn values(&self) -> impl Iterator<Item = &Values> {
+        let transferred = self.transfers.iter().flat_map(|set| set.labels.iter().flatten().map(|(_, space)| space));
+        let spaces = self.tasks.iter().map(|task| &task.space).chain(transferred);
+        spaces.filter_map(|space| if let LabelSpace::Values(values) = space { Some(values) } else { None })
+    }
+
+    /// Lends the same values in the same order, to be changed.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Values> {
+        let transferred =
+            self.transfers.iter_mut().flat_map(|set| set.labels.iter_mut().flatten().map(|(_, space)| space));
+        let spaces = self.tasks.iter_mut().map(|task| &mut task.space).chain(transferred);
+        spaces.filter_map(|space| if let LabelSpace::Values(values) = space { Some(values) } else { None })
     }
 
     /// What a unit is called in messages and in the manifest.

@@ -21,6 +21,7 @@ mod layout;
 mod monitored;
 mod multilabel;
 mod neighbours;
+mod output_array;
 mod prefixes;
 mod raw_layer;
 mod read_transfer;

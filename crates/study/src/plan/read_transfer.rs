@@ -9,6 +9,7 @@ use super::copies::{Copies, are_copies, row_set};
 use super::edition::in_edition;
 use super::groups::{Kinship, Texts, sharing_of};
 use super::label_table::{blank_table, read_table};
+use super::output_array::{Examples, OutputArray, labels_digest};
 use super::replies::Replies;
 use super::twins::pairs;
 use super::unread_texts::unread_texts;
@@ -135,7 +136,24 @@ pub(super) fn read_transfer(
     };
     let missing = &settings.missing.as_ref().unwrap_or(&data.missing).0;
     let (mut read, mut absent) = (Vec::new(), Vec::new());
+    let mut array_digests = Vec::new();
     for task in &plan.tasks {
+        if let Some((source, values)) = task.array_of.map(|place| &study.settings.task[place]).zip(task.values()) {
+            let has_own_rows = *activations == data.activations && (*labels == data.labels || data.pairs.is_none());
+            let Some(path) = settings.outputs.as_ref().or(source.outputs.as_ref().filter(|_| has_own_rows)) else {
+                if !is_benign {
+                    return Err(refuse(format!("needs `outputs`, its own array for task {:?}", task.name)));
+                }
+                read.push(None);
+                continue;
+            };
+            let examples = Examples { table: &table, layer: &layers[0].entry, id: id.as_deref() };
+            let array = OutputArray::read(study, source, path, examples, &mut notices)?;
+            array_digests.push(array.digest.clone());
+            let (labels, values) = array.transferred(values)?;
+            read.push(Some((labels, LabelSpace::Values(values))));
+            continue;
+        }
         let columns: Result<Vec<_>, _> = task.columns.iter().map(|column| table.column(column)).collect();
         read.push(match columns {
                 Ok(columns) => Some(labels_in(task, &table, &columns, missing, &mut notices)?.map_err(|class| {
@@ -165,7 +183,7 @@ pub(super) fn read_transfer(
         rows: table.input_rows().to_vec(),
         lengths: layers[0].lengths(table.input_rows(), &plan.settings),
         replies: replies_of(&table)?,
-        labels_digest: table.digest(),
+        labels_digest: labels_digest(&table, &array_digests),
         groups,
         layers: layers.iter().map(|layer| layer.content(&layer.entry.name)).collect(),
         labels: read,

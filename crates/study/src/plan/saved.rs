@@ -19,7 +19,8 @@ pub(super) fn save(plan: &Plan, folder: &Folder) -> Result<(), Error> {
         let sets = task.label_sets.iter().take(if is_whole { usize::MAX } else { 1 });
         (sets.map(|set| &set.labels).collect::<Vec<_>>(), if is_whole { &task.table[..] } else { &[] })
     });
-    folder.store.save_plan(&(&folder.identity, plan, labels.collect::<Vec<_>>()))?;
+    let arrays = Vec::from_iter(plan.values().map(analysis::Values::unserialised));
+    folder.store.save_plan(&(&folder.identity, plan, labels.collect::<Vec<_>>()), &arrays)?;
     Ok(())
 }
 
@@ -58,7 +59,8 @@ pub(crate) fn are_of_one_study(first: &Store, second: &Store) -> bool {
 type SavedLabels = (Vec<Vec<Label>>, Vec<f64>);
 
 pub(crate) fn load(store: &Store) -> Result<(Plan, Identity), Error> {
-    let (identity, mut plan, labels): (Identity, Plan, Vec<SavedLabels>) = store.load_plan()?;
+    let ((identity, mut plan, labels), arrays) = store.load_plan::<(Identity, Plan, Vec<SavedLabels>)>()?;
+    plan.values_mut().fold(0, |start, values| values.restore(&arrays, start));
     for (task, (sets, table)) in plan.tasks.iter_mut().zip(labels) {
         for (set, labels) in task.label_sets.iter_mut().zip(sets) {
             set.labels = labels;

@@ -10,6 +10,7 @@ use results::tables::{LabelKind, Target};
 use serde::{Deserialize, Serialize};
 
 use super::edition::classes_in;
+use super::output_array::{Examples, OutputArray};
 use super::trees::TreeTask;
 use super::{Fold, multilabel, sides, type_role};
 use crate::settings::{self, Cell, List, Permute, TargetKind};
@@ -39,6 +40,9 @@ pub(crate) struct Task {
     /// The values that labels stand for, row after row; empty for classes.
     #[serde(skip)]
     pub table: Vec<f64>,
+    /// If an array gives its values, this is the place of its `[[task]]`, and it has no `table`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub array_of: Option<usize>,
     pub space: LabelSpace,
     /// The real labels, then control tasks, then permutations.
     pub label_sets: Vec<LabelSet>,
@@ -61,6 +65,7 @@ pub(super) struct Draft<'a> {
     table: Vec<f64>,
     labels: Vec<Label>,
     tags: Option<DraftTags>,
+    pub array: Option<OutputArray>,
 }
 
 /// What a multilabel task has read.
@@ -79,9 +84,18 @@ pub(super) struct Shared<'a> {
 }
 
 /// Each `[[task]]` makes a task of each column that it names, but a list of values is one task, as are multilabel columns.
-pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String>) -> Result<Vec<Draft<'a>>, Error> {
+pub(super) fn read<'a>(
+    study: &'a Study,
+    examples: Examples,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Draft<'a>>, Error> {
+    let table = examples.table;
     let mut wanted: Vec<(&settings::Task, String, Vec<Column>)> = Vec::new();
     for task in &study.settings.task {
+        if task.outputs.is_some() {
+            wanted.push((task, task.name.as_ref().unwrap_or(&task.label[0]).clone(), Vec::new()));
+            continue;
+        }
         let columns = task.label.iter().map(|pattern| table.matching(pattern)).collect::<Result<Vec<_>, _>>()?.concat();
         let is_joint = task.target == TargetKind::Multilabel
             || (task.target == TargetKind::Values && matches!(task.label, List::Many(_)));
@@ -108,6 +122,11 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
 
     let missing = &study.settings.data.missing.0;
     let draft = |(settings, name, columns): (&'a settings::Task, String, Vec<Column>)| {
+        if let Some(path) = &settings.outputs {
+            let mut notices = Vec::new();
+            let array = OutputArray::read(study, settings, path, examples, &mut notices)?;
+            return Ok((Draft::of_array(settings, name, array), notices));
+        }
         let mut tags = None;
         let (classes, table, labels, notices) = match settings.target {
             TargetKind::Classes if !multilabel::has_lists(study, columns[0]) => {
@@ -128,7 +147,7 @@ pub(super) fn read<'a>(study: &'a Study, table: &Table, notices: &mut Vec<String
             }
         };
         let columns = columns.iter().map(|column| column.name().into()).collect();
-        Ok((Draft { settings, name, columns, classes, table, labels, tags }, notices))
+        Ok((Draft { settings, name, columns, classes, table, labels, tags, array: None }, notices))
     };
     // Collected whole first, so that the error is the first task's whichever thread is quicker.
     let drafts: Vec<Result<_, Error>> = wanted.into_par_iter().map(draft).collect();
@@ -159,7 +178,20 @@ fn read_classes(study: &Study, settings: &settings::Task, column: Column) -> Res
     Ok(classes)
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    fn of_array(settings: &'a settings::Task, name: String, array: OutputArray) -> Self {
+        Self {
+            settings,
+            name,
+            columns: (0..array.width()).map(|output| format!("{}_{output}", settings.label[0])).collect(),
+            classes: Vec::new(),
+            table: Vec::new(),
+            labels: Vec::new(),
+            tags: None,
+            array: Some(array),
+        }
+    }
+
     /// Its labels if they are classes, or each row's rarest tag.
     pub fn class_labels(&self) -> Option<&[Label]> {
         let classes = (self.settings.target == TargetKind::Classes).then_some(&self.labels[..]);
@@ -174,7 +206,10 @@ pub(super) fn complete(study: &Study, drafts: Vec<Draft>, shared: &Shared) -> Re
 
 impl Task {
     fn new(study: &Study, draft: Draft, shared: &Shared) -> Result<Self, Error> {
-        let Draft { settings, name, columns, classes, table, labels, tags } = draft;
+        let Draft { settings, name, columns, classes, table, labels, tags, array } = draft;
+        let array_of = study.settings.task.iter().position(|task| std::ptr::eq(task, settings) && array.is_some());
+        let (of_array, values) = array.map(|array| array.fitted(shared.folds)).transpose()?.unzip();
+        let labels = of_array.unwrap_or(labels);
         let (tags, sets) = tags.map(|tags| (tags.names, tags.sets)).unzip();
         let mut tree = None;
         let space = match (sets, settings.target) {
@@ -188,7 +223,7 @@ impl Task {
             }
             (None, TargetKind::Values) => {
                 let training: Vec<u32> = shared.folds[0].train.iter().filter_map(|&row| labels[row]).collect();
-                LabelSpace::Values(Values::new(&table, columns.len(), &training))
+                LabelSpace::Values(values.unwrap_or_else(|| Values::new(&table, columns.len(), &training)))
             }
         };
         let label_sets = vec![LabelSet { kind: LabelKind::Real, seed: 0, labels }];
@@ -198,6 +233,7 @@ impl Task {
             classes,
             tags: tags.unwrap_or_default(),
             table,
+            array_of,
             space,
             label_sets,
             seen_shares: Vec::new(),
@@ -226,7 +262,9 @@ impl Task {
     }
 
     fn check(&self, fold: &Fold) -> Result<(), Fault> {
-        if let LabelSpace::Values(values) = &self.space {
+        if self.array_of.is_some() {
+            // An array's values were checked as they were read.
+        } else if let LabelSpace::Values(values) = &self.space {
             let training: Vec<usize> =
                 self.labelled(&fold.train).map(|(_, label)| label as usize * self.columns.len()).collect();
             let varies =
@@ -260,6 +298,10 @@ impl Task {
 
     pub fn has_classes(&self) -> bool {
         matches!(self.space, LabelSpace::Classes { .. })
+    }
+
+    pub fn values(&self) -> Option<&Values> {
+        if let LabelSpace::Values(values) = &self.space { Some(values) } else { None }
     }
 
     pub fn has_values(&self) -> bool {

@@ -122,7 +122,7 @@ impl<'a> TaskProbe<'a> {
 
     /// Whether validation decides which penalties a label set is fitted at.
     pub fn searches(self) -> bool {
-        self.probe.search != Some(Search::All)
+        self.probe.search != Some(Search::All) && !self.probe.l2_per_output
     }
 
     /// Whether a label set may leave the listed penalties early. Ridge regression and a sparse probe get all of them
@@ -156,7 +156,9 @@ impl<'a> TaskProbe<'a> {
     /// How many label sets can be expected to be fitted at `setting`. An open search may need fewer or more.
     pub fn expected_sets(self, setting: &Setting) -> usize {
         let sets = self.task.label_sets.len();
-        let (Some(Search::Open), Some(listed)) = (self.probe.search, &self.probe.l2) else { return sets };
+        let (Some(Search::Open), Some(listed)) = (self.probe.search.filter(|_| self.searches()), &self.probe.l2) else {
+            return sets;
+        };
         let Some(place) = self.listed_place(setting) else { return 0 };
         let permutations = self.task.sets_of(Some(LabelKind::Permuted)).count();
         let middle = listed.len() / 2;

@@ -2,10 +2,11 @@
 
 use analysis::{Figures, Measurement, Metric, Prevalence};
 use results::TableWriter;
-use results::tables::{Metrics, OutputRow, TEST_DATASET, TransferRow, TreeScoreRow};
+use results::tables::{Added, Metrics, OutputRow, TEST_DATASET, TransferRow, TreeScoreRow};
+use train::OutputPenalties;
 
 use super::line::SummaryLine;
-use crate::plan::Plan;
+use crate::plan::{Plan, TaskProbe};
 
 /// The figures at natural prevalence, without those that need a class that the rows lack.
 pub(super) fn metrics(figures: &Figures<Measurement>, has_every_class: bool) -> Metrics {
@@ -37,20 +38,32 @@ pub(super) fn add_transfers(plan: &Plan, task_index: usize, line: &SummaryLine, 
     }
 }
 
+/// Penalties that outputs chose are those of the first fold, whose probe the summary names. They are written even if
+/// there are no scores.
 pub(super) fn add_outputs(line: &SummaryLine, writer: &mut TableWriter<OutputRow>) {
-    let task = line.task_probe.task;
-    for (dataset, outputs) in &line.by_output {
-        for (output, figures) in task.columns.iter().zip(outputs) {
+    let TaskProbe { task, probe, .. } = line.task_probe;
+    let choices = &line.folds[0].sets[0].output_choices;
+    let penalties = if probe.l2_per_output { OutputPenalties::of(probe).all } else { Vec::new() };
+    let mut add = |dataset: &str, outputs: &[Metrics]| {
+        for (output, (name, metrics)) in task.columns.iter().zip(outputs).enumerate() {
             writer.push(&OutputRow {
                 task: task.name.clone(),
                 layer: line.name().into(),
-                probe: line.task_probe.probe.name.clone(),
+                probe: probe.name.clone(),
                 selected: line.selected,
-                dataset: dataset.clone(),
-                output: output.clone(),
-                metrics: metrics(figures, true),
+                dataset: dataset.into(),
+                output: name.clone(),
+                l2: Added(choices.get(output).map(|&place| penalties[usize::from(place)])),
+                metrics: metrics.clone(),
             });
         }
+    };
+    if line.tested.is_none() || task.columns.len() == 1 {
+        let whole = line.tested.as_ref().map(|tested| metrics(&tested.figures, true)).unwrap_or_default();
+        add(TEST_DATASET, &vec![whole; choices.len()]);
+    }
+    for (dataset, outputs) in &line.by_output {
+        add(dataset, outputs);
     }
 }
 

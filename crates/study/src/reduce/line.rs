@@ -5,7 +5,7 @@ use std::ops::Range;
 use analysis::{Band, Bin, ClassScores, Confusion, Figures, Measurement, Metric, Predictions, Prevalence};
 use results::manifest::PER_FOLD;
 use results::store::{BlobBuffer, TaskProbeResults, TestResults, Unit, ValidationScore};
-use results::tables::{LabelKind, RepeatRow, Status};
+use results::tables::{LabelKind, Metrics, RepeatRow, Status};
 
 use crate::plan::{Input, Plan, TaskProbe};
 use crate::settings::TestMode;
@@ -62,7 +62,7 @@ pub(super) struct SummaryLine<'a> {
     /// There is one for each transfer set.
     pub transferred: Vec<Option<Figures<Measurement>>>,
     /// For a regression with several outputs: each dataset's name, and its figures for each output.
-    pub by_output: Vec<(String, Vec<Figures<Measurement>>)>,
+    pub by_output: Vec<(String, Vec<Metrics>)>,
 }
 
 impl<'a> SummaryLine<'a> {

@@ -6,15 +6,18 @@
 use std::collections::HashMap;
 
 use analysis::{
-    Band, Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, Measurement, Metric, Prevalence,
-    Repeats, widen_for_folds,
+    Band, Bin, ClassScores, Confusion, Estimate, Evaluation, Figures, Jackknife, LabelSpace, ManyOutputs, Measurement,
+    Metric, Predictions, Prevalence, Repeats, widen_for_folds,
 };
 use data::{Categories, stream};
 use rayon::prelude::*;
 use results::store::Unit;
+use results::tables::Metrics;
 use results::tables::{RepeatRow, TEST_DATASET};
 
+use super::breakdown::metrics;
 use super::line::{LineIndex, SummaryLine, TestFigures};
+use super::many_outputs;
 use super::{comparisons, repeats};
 use crate::plan::Plan;
 
@@ -111,31 +114,36 @@ struct Measured {
     bands: Vec<Band>,
     /// Comparisons between lines need these estimates.
     estimates: Figures<Estimate>,
-    by_output: Vec<Figures<Measurement>>,
+    by_output: Vec<Metrics>,
     repeats: Vec<RepeatRow>,
 }
 
 /// `None` unless the line has usable predictions to show. There are `repeats` if the split has several.
 fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Option<&Repeats>) -> Option<Measured> {
     let task = line.task_probe.task;
-    let evaluation = Evaluation::new(&task.space, &line.predictions()?)?;
     let widened = |mut estimates: Figures<Estimate>| {
         if line.folds.len() > 1 {
             widen_for_folds(&mut estimates);
         }
         estimates
     };
-    let bins = evaluation.bins();
-    let by_class = if line.selected { evaluation.by_class() } else { Vec::new() };
-    let confusions = if line.selected { evaluation.confusions() } else { Vec::new() };
-    let bands = jackknife.bands(&evaluation, line.folds.len() > 1);
-    let of_output = |estimates| measurements(&widened(estimates));
-    let (estimates, by_output) = match repeats {
-        Some(repeats) => {
+    let of_output = |estimates| metrics(&measurements(&widened(estimates)), true);
+    let many = ManyOutputs::values_of(&task.space);
+    let evaluation = if many.is_some() { None } else { Some(Evaluation::new(&task.space, &line.predictions()?)?) };
+    let bins = evaluation.iter().flat_map(Evaluation::bins).collect();
+    let bands = evaluation.iter().flat_map(|whole| jackknife.bands(whole, line.folds.len() > 1)).collect();
+    let in_detail = evaluation.iter().filter(|_| line.selected);
+    let by_class = in_detail.clone().flat_map(Evaluation::by_class).collect();
+    let confusions = in_detail.flat_map(Evaluation::confusions).collect();
+    let (estimates, by_output) = match (many, repeats) {
+        (Some(values), Some(repeats)) => many_outputs::repeated_estimates(plan, line, values, repeats, of_output)?,
+        (Some(values), None) => many_outputs::estimates(values, line.predictions()?, jackknife, of_output)?,
+        (None, Some(repeats)) => {
             let (estimates, by_output) = repeats::estimates(plan, line, repeats);
             (estimates, by_output.into_iter().map(of_output).collect())
         }
-        None => {
+        (None, None) => {
+            let evaluation = evaluation?;
             let estimates = jackknife.estimate(&evaluation);
             (estimates, evaluation.into_outputs().iter().map(|output| of_output(jackknife.estimate(output))).collect())
         }
@@ -180,12 +188,27 @@ fn measure_transfer_sets(plan: &Plan, task: usize, probes: &mut [Vec<SummaryLine
         let jackknife = jackknife(plan, &groups);
         for lines in lines.chunks_mut(at_once) {
             lines.par_iter_mut().for_each(|line| {
-                let evaluation = line.transfer_predictions(index).and_then(|seeds| Evaluation::new(space, &seeds));
-                let measured = |evaluation: &Evaluation| measurements(&jackknife.estimate(evaluation));
-                line.transferred.push(evaluation.as_ref().map(measured));
-                let outputs = evaluation.map(Evaluation::into_outputs).unwrap_or_default();
-                line.by_output.push((set.name.clone(), outputs.iter().map(measured).collect()));
+                let found =
+                    line.transfer_predictions(index).and_then(|seeds| on_transfer_set(space, seeds, &jackknife));
+                let (estimates, by_output) = found.unzip();
+                line.transferred.push(estimates.as_ref().map(measurements));
+                line.by_output.push((set.name.clone(), by_output.unwrap_or_default()));
             });
         }
     }
+}
+
+/// The figures of a transfer set, and those of each output of a regression that has several.
+fn on_transfer_set(
+    space: &LabelSpace,
+    seeds: Vec<Predictions>,
+    jackknife: &Jackknife,
+) -> Option<many_outputs::Estimates> {
+    let of_output = |estimates| metrics(&measurements(&estimates), true);
+    if let Some(values) = ManyOutputs::values_of(space) {
+        return many_outputs::estimates(values, seeds, jackknife, of_output);
+    }
+    let evaluation = Evaluation::new(space, &seeds)?;
+    let estimates = jackknife.estimate(&evaluation);
+    Some((estimates, evaluation.into_outputs().iter().map(|output| of_output(jackknife.estimate(output))).collect()))
 }

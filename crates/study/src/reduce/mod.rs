@@ -7,6 +7,7 @@ mod discoveries;
 mod evidence;
 mod few_shot;
 mod line;
+mod many_outputs;
 mod measure;
 mod monitor;
 mod repeats;

@@ -1,7 +1,6 @@
 //! The scores of each seed and each repeat of the split: `repeats.csv`, their spread, and their mean.
 
 use std::ops::Range;
-use std::slice;
 
 use analysis::{Estimate, Evaluation, Figures, Jackknife, Metric, Prevalence, Repeats, standard_deviation};
 use results::tables::{Deviations, MetricValues, RepeatRow};
@@ -27,9 +26,8 @@ pub(super) fn rows(plan: &Plan, line: &SummaryLine) -> Vec<RepeatRow> {
         let part = line.of_folds(folds.clone());
         let chosen = part.folds[0].chosen();
         for (seed, predictions) in part.predictions().unwrap_or_default().iter().enumerate() {
-            let evaluation = Evaluation::new(&task_probe.task.space, slice::from_ref(predictions));
             let figures =
-                defined(plan, line, folds.clone(), evaluation.map(|found| found.figures()).unwrap_or_default());
+                defined(plan, line, folds.clone(), predictions.figures(&task_probe.task.space).unwrap_or_default());
             let score = |metric| Some((metric, *figures.get(&(metric, Prevalence::Natural))?));
             rows.push(RepeatRow {
                 id: plan.fit_id(task_probe, part.units[0], 0, [chosen, seed % part.seeds_in(0)]),

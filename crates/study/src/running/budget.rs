@@ -13,6 +13,7 @@ use crate::plan::{Input, Plan, TaskProbe};
 use crate::running::episode_budget;
 use crate::running::machine::{DEFAULT_SHARE, default_total};
 use crate::running::neighbours;
+use crate::running::output_budget::{self, PerOutput};
 use crate::settings::{Kind, Weights};
 
 /// So many tasks are reduced at once: enough to fill the threads, and few enough that their lines take little memory.
@@ -212,6 +213,7 @@ fn held(plan: &Plan) -> usize {
         + of_inputs
         + of_pairs
         + of_episodes
+        + output_budget::held_bytes(plan)
         + units * plan.task_probes().map(of_unit).sum::<usize>()
 }
 
@@ -240,7 +242,7 @@ fn task_bytes(plan: &Plan) -> usize {
     let figures = plan.inputs.len() * FIGURES_BYTES * (2 + plan.transfers.len());
     let comparisons = COMPARISON_BYTES * (layers * (3 + of_all_layers) + of_one_layer);
     let waiting = replicate_bytes(plan) * (of_all_layers + 3 + of_one_layer.div_ceil(layers.max(1)));
-    plan.grids.len() * (figures + comparisons + waiting)
+    plan.grids.len() * (figures + comparisons + waiting) + output_budget::score_bytes(plan)
 }
 
 fn report_bytes(plan: &Plan) -> usize {
@@ -342,6 +344,15 @@ fn needs_alone(plan: &Plan, input: &Input, is_reference: bool) -> Needs {
         if task_probe.probe.kind == Kind::Knn {
             needs.kept += sets * grid.fits() * OUTCOME_BYTES;
             needs.stack = needs.stack.max(scoring + neighbours::search_bytes(task_probe, input, scored));
+            continue;
+        }
+        if task_probe.probe.l2_per_output {
+            let PerOutput { kept, stack, design } = PerOutput::of(plan, task_probe, input, train + val, scored);
+            needs.kept += kept;
+            needs.stack = needs.stack.max(stack + 12 * TILE_ROWS.min(train + val) * dense_width);
+            needs.rows = needs.rows.max(design.rows);
+            needs.basis = needs.basis.max(design.working);
+            axes = axes.max(design.axes);
             continue;
         }
         if grid.is_sparse() {

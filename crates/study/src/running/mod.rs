@@ -8,6 +8,7 @@ pub(crate) mod finish;
 pub(crate) mod machine;
 mod neighbours;
 pub(crate) mod options;
+mod output_budget;
 pub(crate) mod remote;
 mod reporting;
 pub(crate) mod run;

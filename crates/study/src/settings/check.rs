@@ -26,6 +26,7 @@ pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
                 super::trees::check_trees,
                 check_data,
                 check_tasks,
+                super::outputs::check,
                 check_statistics,
                 check_effort,
                 check_protocol,

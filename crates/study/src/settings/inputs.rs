@@ -22,10 +22,15 @@ impl Settings {
         let baselines =
             baselines.map(|baseline| (format!("baseline.{}.activations", baseline.name), &mut baseline.activations));
         let transfers = self.transfer.iter_mut().flat_map(|set| {
-            [("activations", &mut set.activations), ("labels", &mut set.labels)]
+            [("activations", &mut set.activations), ("labels", &mut set.labels), ("outputs", &mut set.outputs)]
                 .map(|(key, path)| (format!("transfer.{}.{key}", set.name), path))
         });
-        of_data.into_iter().chain(baselines.chain(transfers).filter_map(|(key, path)| Some((key, path.as_mut()?))))
+        let tasks = self.task.iter_mut().filter_map(|task| {
+            Some((format!("task.{}.outputs", task.name.as_ref().or(task.label.first())?), &mut task.outputs))
+        });
+        of_data
+            .into_iter()
+            .chain(baselines.chain(transfers).chain(tasks).filter_map(|(key, path)| Some((key, path.as_mut()?))))
     }
 }
 

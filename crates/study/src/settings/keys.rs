@@ -257,6 +257,9 @@ fn empty_cell() -> Cells {
 pub(crate) struct Task {
     /// A column, a list, or a pattern such as concept_*.
     pub label: List<String>,
+    /// A file with a `[row, output]` array of values to regress on. label then names the array, and no column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<PathBuf>,
     /// The task's name in results. By default, the column's.
     pub name: Option<String>,
     /// The column, of words say, that control tasks give random labels to.
@@ -434,6 +437,9 @@ pub(crate) struct Transfer {
     pub activations: Option<PathBuf>,
     /// By default, the same as in data.
     pub labels: Option<PathBuf>,
+    /// The file with its array for each task that has outputs. The study's own rows need none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<PathBuf>,
     /// Layer names. By default all, in natural order.
     pub layers: Option<Vec<String>>,
     /// By default, the same as in data.

@@ -9,6 +9,7 @@ mod geometry;
 mod inputs;
 mod keys;
 mod monitor;
+mod outputs;
 mod pairs;
 mod ranges;
 mod rules;

@@ -70,6 +70,7 @@ impl Columns {
     pub fn into_study(self, origin: &str) -> Result<Study, Error> {
         let task = |mut columns: Vec<String>| Task {
             label: if columns.len() == 1 { List::One(columns.remove(0)) } else { List::Many(columns) },
+            outputs: None,
             name: None,
             type_column: self.types.clone(),
             target: match self.target {

@@ -14,6 +14,8 @@ const MAX_ROWS: usize = 4096;
 const TILE_ROWS: usize = 256;
 
 /// Measures the first seed of each chosen probe that is linear in a row, if its weights have been kept.
+///
+/// For an array's outputs, that would cost about as much as fitting them.
 pub(super) fn measure(
     scorer: &Scorer,
     fits: &UnitFits,
@@ -24,7 +26,11 @@ pub(super) fn measure(
     for (position, task_probe) in scorer.plan.task_probes().enumerate() {
         let results = &all_results[position];
         let is_saved = !results.sets[0].outcomes[results.chosen()][0].saved.is_empty();
-        if is_saved && task_probe.probe.kind.is_linear() && !task_probe.probe.kind.reads_tokens() {
+        if is_saved
+            && task_probe.task.array_of.is_none()
+            && task_probe.probe.kind.is_linear()
+            && !task_probe.probe.kind.reads_tokens()
+        {
             wanted.push((position, task_probe.task));
             probes.push(&Candidate::new(task_probe, &fits[position], 0, results.chosen()).seeds[0].probe);
         }

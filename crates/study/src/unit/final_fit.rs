@@ -5,9 +5,9 @@ use results::tables::LabelKind;
 use train::{Fit, Grid, Layers, Status, Target, Workspace};
 
 use super::batch::{Batch, OnFit};
-use super::convert;
 use super::scoring::{Scorer, SetFits, UnitFits};
 use super::search::Found;
+use super::{convert, per_output};
 use crate::Error;
 use crate::plan::{Fold, Opened, TaskProbe};
 
@@ -65,7 +65,9 @@ struct Chosen {
 /// Fits each choice that was `found` to the training rows of `scorer`, and notes there how that ended.
 pub(super) fn refit(scorer: &Scorer, task_probes: &[TaskProbe], found: &mut Found) -> Result<UnitFits, Error> {
     let mut choices = Vec::new();
-    for (position, &task_probe) in task_probes.iter().enumerate() {
+    let (per_output, shared): (Vec<_>, Vec<_>) =
+        task_probes.iter().copied().enumerate().partition(|(_, task_probe)| task_probe.probe.l2_per_output);
+    for (position, task_probe) in shared {
         for (set, fits) in found.fits[position].iter().enumerate() {
             let settings = chosen_settings(task_probe, &found.validated[position], set);
             for setting in settings.into_iter().filter(|&setting| !fits[setting].is_empty()) {
@@ -91,6 +93,9 @@ pub(super) fn refit(scorer: &Scorer, task_probes: &[TaskProbe], found: &mut Foun
             outcome.final_fit = Some(FinalOutcome { objective, status: convert::status(fit.status) });
         }
         all_fits[position][set][setting] = seeds;
+    }
+    for (position, task_probe) in per_output {
+        all_fits[position] = per_output::refit(scorer, task_probe, &mut found.validated[position])?;
     }
     Ok(all_fits)
 }

@@ -158,5 +158,5 @@ impl GeometryRunner<'_> {
 }
 
 fn is_dense_linear(task_probe: &TaskProbe) -> bool {
-    task_probe.probe.kind == Kind::Linear && !task_probe.grid.is_sparse()
+    !task_probe.probe.l2_per_output && task_probe.probe.kind == Kind::Linear && !task_probe.grid.is_sparse()
 }

@@ -1,12 +1,14 @@
 //! Scoring what validation chose, on test rows and on transfer sets.
 
+use std::collections::BTreeMap;
 use std::slice;
 
-use analysis::{Evaluation, Figures, LabelSpace, Metric, Predictions, Prevalence, Score, mean};
+use analysis::{Figures, LabelSpace, Metric, Predictions, Prevalence, Score, mean};
 use results::store::{BlobBuffer, TaskProbeResults, TestResults};
 use results::tables::LabelKind;
 use train::Source;
 
+use super::per_output::{fit_again, keeps_weights};
 use super::scoring::{Candidate, Scorer, UnitFits};
 use crate::Error;
 use crate::plan::Transfer;
@@ -40,6 +42,8 @@ pub(super) fn test(
     blobs: &mut BlobBuffer,
 ) -> Result<(), Error> {
     let (mut candidates, mut wants) = (Vec::new(), Vec::new());
+    // By position and label set, the place of each candidate that must be fitted again.
+    let mut weightless = BTreeMap::new();
     for (position, (task_probe, fits)) in scorer.plan.task_probes().zip(fits).enumerate() {
         for (set, (set_fits, labels)) in all_results[position].sets.iter().zip(&task_probe.task.label_sets).enumerate()
         {
@@ -49,7 +53,10 @@ pub(super) fn test(
             let permuted_choice = (labels.kind == LabelKind::Permuted).then_some(set_fits.chosen);
             for setting in [measured].into_iter().chain(permuted_choice.filter(|&choice| choice != measured)) {
                 let figures = set > 0 && setting == measured;
-                candidates.push(Candidate::new(task_probe, fits, set, setting));
+                let candidate = Candidate::new(task_probe, fits, set, setting);
+                let has_weights = keeps_weights(scorer, task_probe, set);
+                weightless.extend((!has_weights).then_some(((position, set), candidates.len())));
+                candidates.push(if has_weights { candidate } else { Candidate { seeds: &[], ..candidate } });
                 wants.push(Wants {
                     position,
                     predictions: set == 0,
@@ -62,14 +69,12 @@ pub(super) fn test(
         }
     }
     let task_probes = Vec::from_iter(scorer.plan.task_probes());
-    let found = scorer.apply(&candidates, &scorer.fold.test, |index, predictions| {
+    let measure = |index: usize, predictions: Predictions| {
         let (wants, space) = (wants[index], candidates[index].space);
         let score = wants.loss.then(|| predictions.score(space)).flatten();
         let figures = match (wants.figures, wants.is_matched) {
             (false, _) => None,
-            (true, true) => {
-                Evaluation::new(space, slice::from_ref(&predictions)).map(|evaluation| evaluation.figures())
-            }
+            (true, true) => predictions.figures(space),
             (true, false) => score.map(|score| figures_of(space, score)),
         };
         Found {
@@ -82,7 +87,18 @@ pub(super) fn test(
             loss: score.map(|score| task_probes[wants.position].tested_loss(score)),
             predictions: wants.predictions.then_some(predictions),
         }
-    })?;
+    };
+    let mut found = scorer.apply(&candidates, &scorer.fold.test, measure)?;
+    for (position, task_probe) in scorer.plan.task_probes().enumerate() {
+        let sets = Vec::from_iter(weightless.range((position, 0)..(position + 1, 0)).map(|(&(_, set), _)| set));
+        fit_again(scorer, task_probe, &mut all_results[position].sets, &sets, |set, fit| {
+            let index = weightless[&(position, set)];
+            let candidate = Candidate { seeds: slice::from_ref(&fit), ..candidates[index] };
+            found[index] =
+                scorer.apply(&[candidate], &scorer.fold.test, |_, predictions| measure(index, predictions))?.remove(0);
+            Ok(())
+        })?;
+    }
 
     let mut found: Vec<(Wants, Vec<Found>)> = wants.into_iter().zip(found).collect();
     for (results, found) in all_results.iter_mut().zip(found.chunk_by_mut(|a, b| a.0.position == b.0.position)) {

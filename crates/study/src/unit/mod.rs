@@ -12,6 +12,7 @@ mod geometry;
 mod held_out;
 mod monitor;
 mod other_layers;
+mod per_output;
 mod scoring;
 mod search;
 mod solve;

@@ -1,6 +1,6 @@
 //! The work of a unit that reads other layers too: conditional probes, and its probes scored on those layers.
 
-use analysis::{Evaluation, Metric, Prevalence, mean};
+use analysis::{Metric, Predictions, Prevalence, mean};
 use results::store::{TaskProbeResults, Unit};
 use train::{Joined, RawRows, Workspace};
 
@@ -101,11 +101,8 @@ pub(super) fn score_across(
             }
         };
         let other = Scaled { layer, scaling: scaling.clone() };
-        let measure = |place: usize, predictions| {
-            Evaluation::new(chosen[place].space, &[predictions])
-                .map(|evaluation| evaluation.figures())
-                .unwrap_or_default()
-        };
+        let measure =
+            |place: usize, predictions: Predictions| predictions.figures(chosen[place].space).unwrap_or_default();
         let measured = Scorer { source: &other, ..*scorer }.apply(&chosen, rows, measure)?;
         for ((&position, candidate), seeds) in positions.iter().zip(&chosen).zip(measured) {
             let figure = |metric: Metric| {

@@ -1,6 +1,6 @@
 //! Applying fits to rows that they were not fitted on.
 
-use analysis::{Evaluation, LabelSpace, Metric, Predictions, Prevalence, Score};
+use analysis::{LabelSpace, Metric, Predictions, Prevalence, Score};
 use data::Label;
 use kernels::Status;
 use results::store::ValidationScore;
@@ -30,8 +30,7 @@ fn validation_score(space: &LabelSpace, predictions: Predictions, metric: Metric
     let score = predictions.score(space)?;
     let value = match metric == space.metrics()[0] {
         true => score.primary,
-        false => Evaluation::new(space, &[predictions])
-            .and_then(|evaluation| evaluation.figures().get(&(metric, Prevalence::Natural)).copied()),
+        false => predictions.figures(space).and_then(|figures| figures.get(&(metric, Prevalence::Natural)).copied()),
     };
     Some(judged_by(metric, score, value))
 }

@@ -85,6 +85,9 @@ fn score(batch: &Batch, workspace: Workspace, index: usize, fitted: Fitted) -> R
     if plan.settings.evaluate.test != TestMode::None {
         held_out::test(&scorer, fits, &mut unit.task_probes, &mut unit.blobs)?;
     }
+    for results in &mut unit.task_probes {
+        results.sets[1..].iter_mut().for_each(|control| control.output_choices = Vec::new());
+    }
     if let Some(given) = plan.given().filter(|&given| given == unit.input || plan.inputs[unit.input].is_layer) {
         other_layers::condition(&of_choice, of_final_fits.as_ref(), sources, given, &mut unit)?;
     }

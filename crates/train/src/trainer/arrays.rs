@@ -75,6 +75,7 @@ impl<'a> Share<'a> {
             layer: layer.index,
             set: self.set,
             l2: setting.l2,
+            output_l2: Vec::new(),
             l1: setting.sparsity.l1(),
             k: setting.k(),
             objective: fit.objective.filter(|_| fit.status != Status::Diverged),
@@ -127,6 +128,9 @@ impl Trainer {
     }
 
     fn fit_spec(&self, data: &Dataset, spec: &ProbeSpec) -> Result<Vec<FittedProbe>, TrainError> {
+        if spec.l2_per_output {
+            return self.fit_per_output(data, spec);
+        }
         let grid = Grid::of(spec);
         let labels = data.checked_labels()?;
         if let Some(cause) = multilabel_refusal(spec.kind).filter(|_| labels.iter().any(Checked::is_multilabel)) {

@@ -265,13 +265,14 @@ pub struct Dataset<'a> {
     labels: Vec<LabelSet>,
     row_weights: Option<Vec<f64>>,
     validation: Vec<usize>,
+    pub(super) folds: Vec<[Vec<usize>; 2]>,
 }
 
 impl<'a> Dataset<'a> {
     /// All rows count alike, and all are fitted.
     pub fn new(layers: impl IntoIterator<Item = Inputs<'a>>, labels: impl IntoIterator<Item = LabelSet>) -> Self {
         let (layers, labels) = (layers.into_iter().collect(), labels.into_iter().collect());
-        Self { layers, labels, row_weights: None, validation: Vec::new() }
+        Self { layers, labels, row_weights: None, validation: Vec::new(), folds: Vec::new() }
     }
 
     /// A weight for each row. A row of weight 2 counts as two rows, in the loss and in standardising.
@@ -282,6 +283,13 @@ impl<'a> Dataset<'a> {
     /// Rows that are not fitted, and that stop a network's training. Without any, a network holds out a random tenth.
     pub fn validation_rows(self, rows: impl IntoIterator<Item = usize>) -> Self {
         Self { validation: rows.into_iter().collect(), ..self }
+    }
+
+    /// The training and the held-out rows of each fold by which `l2_per_output` chooses.
+    ///
+    /// Without any, the validation rows choose, or else each fifth of the rows is held out in turn.
+    pub fn folds(self, folds: impl IntoIterator<Item = [Vec<usize>; 2]>) -> Self {
+        Self { folds: folds.into_iter().collect(), ..self }
     }
 
     fn rows(&self) -> Result<usize, TrainError> {
@@ -419,6 +427,9 @@ fn checked_values(table: &[f64], columns: usize, rows: usize, train: &[usize]) -
     }
     let mut values = Values::new(table, columns, &fitted);
     // A constant column is fitted by its mean.
-    values.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
-    Ok(Checked { labels, space: LabelSpace::Values(values.with_table(table)) })
+    if values.scales.contains(&0.0) {
+        values.scales.iter_mut().filter(|scale| **scale == 0.0).for_each(|scale| *scale = 1.0);
+        values = values.with_table(table);
+    }
+    Ok(Checked { labels, space: LabelSpace::Values(values) })
 }

@@ -18,6 +18,8 @@ pub struct FittedProbe {
     pub set: usize,
     /// The penalty, which a mean-difference probe lacks.
     pub l2: Option<f64>,
+    /// With `l2_per_output`, the penalty that each output chose, in place of `l2`.
+    pub output_l2: Vec<f64>,
     /// The L1 penalty, if it has one.
     pub l1: Option<f64>,
     /// The size of a k-sparse probe, or the neighbours of a k-NN probe.

@@ -3,6 +3,7 @@
 use probe_core::{Kind, List, ProbeSpec, Search};
 
 use crate::TrainError;
+use crate::defaults::OUTPUT_PENALTIES;
 
 /// How to fit. What is `None` has the default that a study would give the kind, and what it would refuse is refused.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +34,9 @@ impl Hyperparameters {
     /// `spec` with these keys in place of its own, complete and checked.
     pub(super) fn applied_to(&self, mut spec: ProbeSpec) -> Result<ProbeSpec, TrainError> {
         spec.l2 = self.l2.clone().map(List::Many).or(spec.l2);
+        if spec.l2_per_output && spec.c.is_none() {
+            spec.l2.get_or_insert_with(|| List::Many(OUTPUT_PENALTIES.into()));
+        }
         spec.l1 = self.l1.clone().map(List::Many).or(spec.l1);
         spec.tolerance = self.tolerance.or(spec.tolerance);
         spec.max_iterations = self.max_iterations.or(spec.max_iterations);

@@ -5,6 +5,7 @@ mod dataset;
 mod fitted;
 mod hyperparameters;
 mod opened;
+mod per_output;
 mod sparse_inputs;
 
 use std::borrow::Cow;

@@ -5,6 +5,7 @@
 //! round fits the matched sets at the real labels' choice. Each fit is scored once.
 
 mod lookout;
+mod per_output;
 mod request;
 mod round;
 mod rule;
@@ -45,10 +46,16 @@ impl Search<'_> {
         };
         let mut layers: Vec<Layer> = self.scorers.iter().map(begin).collect();
 
+        let (per_output, shared): (Vec<usize>, Vec<usize>) =
+            (0..courses.len()).partition(|&at| self.task_probes[at].probe.l2_per_output);
         // The linear probes go first, so that the designs make room for what the other kinds need.
         for is_linear in [true, false] {
-            let positions = Vec::from_iter((0..courses.len()).filter(|&at| courses[at].is_linear() == is_linear));
+            let positions = Vec::from_iter(shared.iter().copied().filter(|&at| courses[at].is_linear() == is_linear));
             self.search(&courses, &positions, &mut layers)?;
+        }
+        for layer in &mut layers {
+            layer.design = None;
+            per_output.iter().try_for_each(|&position| self.choose_per_output(position, layer))?;
         }
         Ok(layers.into_iter().map(|layer| finish(&courses, layer)).collect())
     }
@@ -94,8 +101,11 @@ impl Search<'_> {
 fn finish(courses: &[Course], layer: Layer) -> Found {
     let mut found = Found { fits: Vec::new(), validated: Vec::new() };
     for ((course, trails), choices) in courses.iter().zip(layer.trails).zip(layer.choices) {
-        let validated =
-            trails.iter().zip(choices).map(|(trail, chosen)| LabelSetFits { chosen, ..course.validated(trail) });
+        let validated = trails.iter().zip(choices).map(|(trail, chosen)| LabelSetFits {
+            chosen,
+            output_choices: trail.output_choices.clone(),
+            ..course.validated(trail)
+        });
         found.validated.push(validated.collect());
         found.fits.push(trails.into_iter().map(|trail| course.by_choice(trail.fits)).collect());
     }

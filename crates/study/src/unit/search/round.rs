@@ -49,7 +49,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn timed<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
+    pub(super) fn timed<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
         let Some(stopwatch) = self.stopwatch else { return work() };
         let meter = &self.scorers[0].workspace.device.meter;
         stopwatch.time(phase, || match phase {
@@ -167,7 +167,7 @@ impl Search<'_> {
         let mut places = Vec::new();
         let mut candidates = Vec::new();
         for wish in &layer.wishes {
-            let Trail { fits, scores } = &layer.trails[wish.position][wish.set];
+            let Trail { fits, scores, .. } = &layer.trails[wish.position][wish.set];
             let Target { labels, space, .. } = self.task_probes[wish.position].target(wish.set);
             for &setting in wish.settings.iter().filter(|&&setting| scores[setting].len() < fits[setting].len()) {
                 places.push((wish, setting));

@@ -150,11 +150,13 @@ impl<'a> Course<'a> {
 pub(super) struct Trail {
     pub fits: SetFits,
     pub scores: Vec<Vec<Option<ValidationScore>>>,
+    /// With `l2_per_output`, the place of each output's penalty.
+    pub output_choices: Vec<u16>,
 }
 
 impl Trail {
     pub fn new(settings: usize) -> Self {
-        Self { fits: vec![Vec::new(); settings], scores: vec![Vec::new(); settings] }
+        Self { fits: vec![Vec::new(); settings], scores: vec![Vec::new(); settings], output_choices: Vec::new() }
     }
 }
 

@@ -4,7 +4,7 @@
 //! every probe and penalty. With fewer rows than features it also shrinks the problem. Rows are read a tile at a
 //! time, so a layer need not fit in memory.
 
-use kernels::{Features, Operator, Precision, Rows};
+use kernels::{Features, Matrix, Operator, Precision, Rows};
 use rayon::prelude::*;
 
 use crate::fitted::probe::Dense;
@@ -75,6 +75,14 @@ impl Rotated {
             mean_squares: mean_squares.collect(),
         };
         Ok(Self { features, means, axes: None })
+    }
+
+    /// Other dense `rows` of its source, as its own are laid out.
+    pub(crate) fn coordinates(&self, source: &dyn Source, rows: &[usize]) -> Result<Matrix, TrainError> {
+        let mut centred = source.read(rows)?.dense()?;
+        centred.subtract(&self.means);
+        let rotated = self.axes.as_ref().map(|axes| axes.outputs(&centred));
+        Ok(Rows::Dense(rotated.unwrap_or(centred)).with_ones().dense()?)
     }
 
     /// Whether the columns are orthogonal.
