@@ -45,12 +45,18 @@ class Case:
     labels: str
     """Drawn "by row" or "by group"; or by row with some "hard groups"."""
     groups: int
-    """That are tested."""
+    """That are tested, or with repeats that there are."""
     score: float
     """The best probe's accuracy or R²."""
     target: str = "classes"
     folds: int = 0
     controls: int = 0
+    repeats: int = 0
+
+    @property
+    def drawn_split(self) -> dict[str, int]:
+        """It is empty if the split is given."""
+        return {key: count for key, count in (("folds", self.folds), ("repeats", self.repeats)) if count}
 
     @property
     def kinds(self) -> list[tuple[float, float]]:
@@ -95,18 +101,18 @@ class Case:
 
 
 def sweep(case: Case, x: Floats, table: pd.DataFrame, seed: int, controls: int = 0, **study: Any) -> burnprobe.Results:
-    """The first groups train and validate, unless there are folds."""
+    """The first groups train and validate, unless the split is drawn."""
     part = np.digitize(table["group"], [TRAINING_GROUPS, TRAINING_GROUPS + VALIDATION_GROUPS])
-    split = {"folds": case.folds} if case.folds else np.array(["train", "val", "test"])[part]
+    split = case.drawn_split or np.array(["train", "val", "test"])[part]
     space = burnprobe.LatentSpace({f"layer_{depth}": layer for depth, layer in enumerate(x)})
     study |= {"seed": seed, "controls": {"tasks": controls, "permutations": 0}, "target": case.target}
     return space.sweep("y", table=table, groups="group", types="word", split=split, **study | QUICK)
 
 
 def scores(case: Case, draws: int, random: np.random.Generator) -> Outcomes:
-    """With folds, the truth is the mean over the folds' probes."""
+    """With folds or repeats, the truth is the mean over all their probes."""
     for seed in range(draws):
-        x, table = case.draw(random, case.groups + (0 if case.folds else TRAINING_GROUPS + VALIDATION_GROUPS))
+        x, table = case.draw(random, case.groups + (0 if case.drawn_split else TRAINING_GROUPS + VALIDATION_GROUPS))
         try:
             results = sweep(case, x, table, seed)
         except burnprobe.InputError as error:
@@ -156,6 +162,10 @@ def cases() -> Iterator[Case]:
     for groups, controls in itertools.product([10, 50], [2, 5]):
         yield Case("by row", groups, 0.8, controls=controls)
     yield Case("by row", 20, 0.6, "values", controls=5)
+    for labels, (groups, folds) in itertools.product(["by row", "by group"], [(40, 0), (100, 0), (15, 5), (50, 5)]):
+        yield from (Case(labels, groups, accuracy, folds=folds, repeats=5) for accuracy in (0.5, 0.6, 0.8, 0.995))
+        yield Case(labels, groups, 0.6, "values", folds=folds, repeats=5)
+    yield from (Case("hard groups", 100, accuracy, repeats=20) for accuracy in (0.6, 0.9))
 
 
 def described(figure: str, outcomes: list[tuple[bool, float]]) -> str:

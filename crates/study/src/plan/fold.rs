@@ -6,7 +6,7 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::edition::classes_in;
-use crate::settings::{Curves, Mdl, Settings, SplitSource, TestMode};
+use crate::settings::{Curves, Draw, Mdl, Settings, SplitSource, TestMode};
 use crate::{Error, Study};
 
 /// The share of the training rows that validates, where the split does not say.
@@ -149,7 +149,9 @@ pub(super) fn plan(
             }
             vec![split]
         }
-        source => drawn_splits(study, &dealer(), groups, source, settings.seed).map_err(in_table)?,
+        SplitSource::Drawn(draw) | SplitSource::Repeated { each: draw, .. } => {
+            drawn_splits(study, &dealer(), groups, *draw).map_err(in_table)?
+        }
     };
     let fold = |split: Split| {
         let [train, val, test] = Part::ALL.map(|part| split.rows(part));
@@ -164,23 +166,17 @@ pub(super) fn plan(
 }
 
 /// Every fold of every repeat. The first repeat is the split that the study would have without the others.
-fn drawn_splits(
-    study: &Study,
-    dealer: &Dealer,
-    groups: &Categories,
-    source: &SplitSource,
-    seed: u64,
-) -> Result<Vec<Split>, Fault> {
-    match source {
-        SplitSource::Drawn(shares) => Ok(vec![drawn_split(study, dealer, groups, *shares, seed)?]),
-        SplitSource::Folds { folds } => Split::folds(dealer, *folds, VALIDATION_SHARE, seed),
-        SplitSource::Repeated { each, repeats } => {
-            let further = (1..*repeats as u64).map(|repeat| stream(seed, "repeat", "", repeat).next_u64());
-            let drawn = [seed].into_iter().chain(further).map(|seed| drawn_splits(study, dealer, groups, each, seed));
-            Ok(drawn.collect::<Result<Vec<_>, _>>()?.concat())
+fn drawn_splits(study: &Study, dealer: &Dealer, groups: &Categories, draw: Draw) -> Result<Vec<Split>, Fault> {
+    let Settings { seed, data, .. } = &study.settings;
+    let further = (1..data.split.repeats() as u64).map(|repeat| stream(*seed, "repeat", "", repeat).next_u64());
+    let mut splits = Vec::new();
+    for seed in [*seed].into_iter().chain(further) {
+        match draw {
+            Draw::Shares(shares) => splits.push(drawn_split(study, dealer, groups, shares, seed)?),
+            Draw::Folds { folds } => splits.extend(Split::folds(dealer, folds, VALIDATION_SHARE, seed)?),
         }
-        SplitSource::Column(_) => unreachable!("a given split is read, and cannot be repeated"),
     }
+    Ok(splits)
 }
 
 fn drawn_split(study: &Study, dealer: &Dealer, groups: &Categories, shares: Shares, seed: u64) -> Result<Split, Fault> {

@@ -5,7 +5,7 @@ use data::{Reading, Shares, suggestion};
 use super::keys::criteria;
 use super::ranges;
 use super::rules::{InvalidKey, distinct, each_in, no_repeats, require};
-use super::{Baseline, Conditions, Monitor, ProbeSpec, Settings, SplitSource, TargetKind, TestMode};
+use super::{Baseline, Conditions, Draw, Monitor, ProbeSpec, Settings, SplitSource, TargetKind, TestMode};
 
 /// Checks every key, and fills in the defaults.
 pub(super) fn check(settings: &mut Settings) -> Result<(), InvalidKey> {
@@ -67,12 +67,20 @@ fn check_data(settings: &Settings) -> Result<(), InvalidKey> {
             "lists a joined layer; list its parts",
         )?;
     }
-    check_split(settings, &settings.data.split)
+    match settings.data.split {
+        SplitSource::Column(_) => Ok(()),
+        SplitSource::Drawn(draw) => check_draw(settings, draw),
+        SplitSource::Repeated { each, repeats } => {
+            check_draw(settings, each)?;
+            let folds = if let Draw::Folds { folds } = each { folds } else { 1 };
+            each_in("data.split.repeats", &[repeats], *ranges::SPLITS.start()..=ranges::SPLITS.end() / folds)
+        }
+    }
 }
 
-fn check_split(settings: &Settings, split: &SplitSource) -> Result<(), InvalidKey> {
-    match *split {
-        SplitSource::Drawn(Shares { train, val, test }) => {
+fn check_draw(settings: &Settings, draw: Draw) -> Result<(), InvalidKey> {
+    match draw {
+        Draw::Shares(Shares { train, val, test }) => {
             let may_skip_test = settings.evaluate.test == TestMode::None && test == 0.0;
             let is_valid =
                 train > 0.0 && val > 0.0 && (test > 0.0 || may_skip_test) && (train + val + test - 1.0).abs() < 1e-6;
@@ -82,13 +90,7 @@ fn check_split(settings: &Settings, split: &SplitSource) -> Result<(), InvalidKe
                 format!("the shares must be above 0 and sum to 1, but are {train}, {val} and {test}"),
             )
         }
-        SplitSource::Folds { folds } => each_in("data.split.folds", &[folds], ranges::FOLDS),
-        SplitSource::Column(_) => Ok(()),
-        SplitSource::Repeated { ref each, repeats } => {
-            check_split(settings, each)?;
-            let folds = if let SplitSource::Folds { folds } = **each { folds } else { 1 };
-            each_in("data.split.repeats", &[repeats], *ranges::SPLITS.start()..=ranges::SPLITS.end() / folds)
-        }
+        Draw::Folds { folds } => each_in("data.split.folds", &[folds], ranges::FOLDS),
     }
 }
 

@@ -82,16 +82,21 @@ impl<'de> Deserialize<'de> for Cells {
 #[serde(untagged)]
 pub(crate) enum SplitSource {
     Column(String),
-    Drawn(Shares),
-    Folds {
-        folds: usize,
-    },
-    /// Shares or folds that are drawn more than once.
+    Drawn(Draw),
+    /// It is drawn more than once.
     Repeated {
         #[serde(flatten)]
-        each: Box<Self>,
+        each: Draw,
         repeats: usize,
     },
+}
+
+/// How groups are dealt.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Draw {
+    Shares(Shares),
+    Folds { folds: usize },
 }
 
 impl SplitSource {
@@ -132,7 +137,7 @@ impl JsonSchema for SplitSource {
 
 impl Default for SplitSource {
     fn default() -> Self {
-        Self::Drawn(Shares::default())
+        Self::Drawn(Draw::Shares(Shares::default()))
     }
 }
 
@@ -164,9 +169,9 @@ impl<'de> Deserialize<'de> for SplitSource {
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<SplitSource, A::Error> {
                 let Keys { train, val, test, folds, repeats } = Keys::deserialize(MapAccessDeserializer::new(map))?;
                 let each = match (train, val, test, folds) {
-                    (Some(train), Some(val), Some(test), None) => Ok(SplitSource::Drawn(Shares { train, val, test })),
-                    (None, None, None, Some(folds)) => Ok(SplitSource::Folds { folds }),
-                    (None, None, None, None) if repeats.is_some() => Ok(SplitSource::default()),
+                    (Some(train), Some(val), Some(test), None) => Ok(Draw::Shares(Shares { train, val, test })),
+                    (None, None, None, Some(folds)) => Ok(Draw::Folds { folds }),
+                    (None, None, None, None) if repeats.is_some() => Ok(Draw::Shares(Shares::default())),
                     (.., None) => {
                         let shares = [("train", train), ("val", val), ("test", test)];
                         let lacking = shares.iter().find(|(_, share)| share.is_none()).map_or("", |(name, _)| name);
@@ -175,8 +180,8 @@ impl<'de> Deserialize<'de> for SplitSource {
                     _ => Err(de::Error::custom(format!("has both folds and shares; expected {FORMS}"))),
                 }?;
                 Ok(match repeats {
-                    None | Some(1) => each,
-                    Some(repeats) => SplitSource::Repeated { each: Box::new(each), repeats },
+                    None | Some(1) => SplitSource::Drawn(each),
+                    Some(repeats) => SplitSource::Repeated { each, repeats },
                 })
             }
         }

@@ -23,7 +23,7 @@ pub(crate) use self::geometry::{Directions, Erasure};
 pub(crate) use conditional::Conditional;
 pub(crate) use effort::{Curves, Mdl};
 pub(crate) use episodes::Episodes;
-pub(crate) use forms::{Cell, Cells, SplitSource};
+pub(crate) use forms::{Cell, Cells, Draw, SplitSource};
 pub(crate) use inputs::stands_for_memory;
 pub(crate) use keys::{Baseline, Conditions, Data, Permute, Settings, TargetKind, Task, TestMode, Transfer, Weights};
 pub(crate) use monitor::Monitor;
