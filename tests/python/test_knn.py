@@ -181,7 +181,7 @@ def test_it_works_beside_the_rest_of_a_study_with_the_same_bytes_on_any_threads(
             {"name": "zero", "numbers": ["zero"]},
             {"name": "few", "random_subspace": 3},
         ],
-        "transfer": {"name": "scaled", "activations": {"x": 4 * x[::-1] + 0.01}, "labels": table[::-1]},
+        "transfer": {"name": "scaled", "activations": {"x": 4 * x + 0.01}, "labels": table, "layers": ["x"]},
         "curves": {"sizes": [16], "repeats": 1},
         "directions": {"across_layers": True, "resamples": 0},
         "monitor": True,

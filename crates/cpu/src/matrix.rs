@@ -47,11 +47,13 @@ impl Matrix {
     }
 
     /// `[rows, columns]`
+    #[inline]
     pub fn shape(&self) -> [usize; 2] {
         [self.rows, self.columns]
     }
 
     /// All values, row after row.
+    #[inline]
     pub fn values(&self) -> &[f32] {
         &self.values
     }
@@ -62,6 +64,7 @@ impl Matrix {
     }
 
     /// One row.
+    #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.columns..][..self.columns]
     }

@@ -150,13 +150,12 @@ impl<'a, 'b> Tile<'a, 'b> {
 /// A bit for each place at which the two add up to `floor` or more.
 #[inline(always)]
 fn reaching(products: &[f32; GROUP_COLUMNS], offsets: &[f32; GROUP_COLUMNS], floor: f32) -> u64 {
-    // In halves, the bits take lanes of the same size as the values.
-    let mut halves = [0u32; 2];
-    for (half, marks) in halves.iter_mut().enumerate() {
-        for bit in 0..32 {
-            let place = 32 * half + bit;
-            *marks |= u32::from(products[place] + offsets[place] >= floor) << bit;
-        }
+    // This brings the lowest bit of each of a word's bytes into its highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut flags = [0u8; GROUP_COLUMNS];
+    for ((flag, product), offset) in flags.iter_mut().zip(products).zip(offsets) {
+        *flag = u8::from(product + offset >= floor);
     }
-    u64::from(halves[0]) | (u64::from(halves[1]) << 32)
+    let bytes = flags.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56);
+    bytes.enumerate().fold(0, |marks, (place, byte)| marks | (byte << (8 * place)))
 }

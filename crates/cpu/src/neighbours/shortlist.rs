@@ -1,12 +1,16 @@
 //! The rows that may yet be among one query's nearest.
 
 use crate::Matrix;
+use crate::lines::{PANEL, prefetch};
 use crate::simd::{dot, vectorized};
 
 /// No cosine is this low, however it is rounded.
 const BELOW_ALL: f32 = -2.0;
 /// A list has room for twice its k, and for so many more, so that a small k is not pruned at every step.
 const SPARE: usize = 32;
+/// Candidates lie scattered in memory. So the first lines of one that comes so much later are fetched meanwhile.
+const FETCHED_AHEAD: usize = 2;
+const FETCHED_LINES: usize = 32;
 
 /// A row, and its cosine with a query.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,6 +112,10 @@ impl<'a> Shortlist<'a> {
     /// Keeps just the k nearest candidates, with their exact cosines.
     fn settle(&mut self) {
         for place in 0..self.candidates.len() {
+            if let Some(later) = self.candidates.get(place + FETCHED_AHEAD) {
+                let lines = self.rows.row(later.row as usize).chunks(PANEL).take(FETCHED_LINES);
+                lines.for_each(|line| prefetch(line.as_ptr().cast()));
+            }
             self.candidates[place].cosine = self.cosine(self.candidates[place].row as usize);
         }
         self.least = self.kth_cosine().map_or(self.least, |cosine| cosine.max(self.least));

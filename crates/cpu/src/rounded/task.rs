@@ -84,17 +84,21 @@ impl Task<'_> {
         let (rows, panels) = (self.out.len(), self.panels);
         let mut totals = vec![[PanelRow([0.0; PANEL]); GROUP]; rows];
         for (block, left) in self.group.chunks((1 + PAIRS) * panels).zip(self.left.chunks(rows)) {
-            for (strip, (left, totals)) in left.chunks(STRIP).zip(totals.chunks_mut(STRIP)).enumerate() {
-                // A narrow product waits on memory. So each strip fetches half of the next block while it works on this.
-                let ahead = block.as_ptr_range().end.wrapping_add(strip % 2 * 2 * PAIRS);
-                let place = |first| Place { block, panels, first, ahead };
-                // SAFETY: the caller vouches for the instructions.
-                unsafe {
-                    if panels == PANELS {
-                        add_strip::<I, PANELS>(left, place(0), totals);
-                    } else {
-                        for first in 0..panels {
-                            add_strip::<I, 1>(left, place(first), totals);
+            // Narrow vectors take one panel through all strips, so that it stays in the first-level cache.
+            let step = if panels == PANELS { PANELS } else { 1 };
+            for first in (0..panels).step_by(step) {
+                for (strip, (left, totals)) in left.chunks(STRIP).zip(totals.chunks_mut(STRIP)).enumerate() {
+                    // A narrow product waits on memory. So two strips each fetch half of the next block as they work.
+                    let ahead = block.as_ptr_range().end.wrapping_add(strip % 2 * 2 * PAIRS);
+                    let place = Place { block, panels, first, ahead };
+                    // SAFETY: the caller vouches for the instructions.
+                    unsafe {
+                        if panels == PANELS {
+                            add_strip::<I, PANELS, true>(left, place, totals);
+                        } else if first == 0 && strip < 2 {
+                            add_strip::<I, 1, true>(left, place, totals);
+                        } else {
+                            add_strip::<I, 1, false>(left, place, totals);
                         }
                     }
                 }
@@ -118,7 +122,7 @@ struct Place<'a> {
 /// # Safety
 /// The processor must have the instructions.
 #[inline(always)]
-unsafe fn add_strip<I: Instructions, const PANELS: usize>(
+unsafe fn add_strip<I: Instructions, const PANELS: usize, const FETCHES: bool>(
     left: &[RoundedBlock],
     place: Place,
     totals: &mut [[PanelRow; GROUP]],
@@ -126,12 +130,12 @@ unsafe fn add_strip<I: Instructions, const PANELS: usize>(
     // SAFETY: the caller vouches for the instructions.
     unsafe {
         match left.len() {
-            1 => add_rows::<I, PANELS, 1>(left, place, totals),
-            2 => add_rows::<I, PANELS, 2>(left, place, totals),
-            3 => add_rows::<I, PANELS, 3>(left, place, totals),
-            4 => add_rows::<I, PANELS, 4>(left, place, totals),
-            5 => add_rows::<I, PANELS, 5>(left, place, totals),
-            _ => add_rows::<I, PANELS, STRIP>(left, place, totals),
+            1 => add_rows::<I, PANELS, 1, FETCHES>(left, place, totals),
+            2 => add_rows::<I, PANELS, 2, FETCHES>(left, place, totals),
+            3 => add_rows::<I, PANELS, 3, FETCHES>(left, place, totals),
+            4 => add_rows::<I, PANELS, 4, FETCHES>(left, place, totals),
+            5 => add_rows::<I, PANELS, 5, FETCHES>(left, place, totals),
+            _ => add_rows::<I, PANELS, STRIP, FETCHES>(left, place, totals),
         }
     }
 }
@@ -140,7 +144,7 @@ unsafe fn add_strip<I: Instructions, const PANELS: usize>(
 /// The processor must have the instructions.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-unsafe fn add_rows<I: Instructions, const PANELS: usize, const ROWS: usize>(
+unsafe fn add_rows<I: Instructions, const PANELS: usize, const ROWS: usize, const FETCHES: bool>(
     left: &[RoundedBlock],
     Place { block, panels, first, ahead }: Place,
     totals: &mut [[PanelRow; GROUP]],
@@ -148,8 +152,10 @@ unsafe fn add_rows<I: Instructions, const PANELS: usize, const ROWS: usize>(
     let (left, (scales, lines)) = (&left[..ROWS], block.split_at(panels));
     let mut sums = [[I::zero(); PANELS]; ROWS];
     for (pair, lines) in (0..PAIRS).zip(lines.chunks_exact(panels)) {
-        prefetch(ahead.wrapping_add(2 * pair));
-        prefetch(ahead.wrapping_add(2 * pair + 1));
+        if FETCHES {
+            prefetch(ahead.wrapping_add(2 * pair));
+            prefetch(ahead.wrapping_add(2 * pair + 1));
+        }
         let lines = &lines[first..][..PANELS];
         for row in 0..ROWS {
             for panel in 0..PANELS {

@@ -36,12 +36,16 @@ pub(crate) struct Ballot<'a> {
     depth: usize,
     k: usize,
     labels: &'a Dense,
+    /// Whether any training row weighs other than 1. Otherwise a vote is spared a second read from a large array.
+    has_weights: bool,
     readout: &'a Dense,
 }
 
 impl<'a> Ballot<'a> {
     pub(super) fn new(probe: &'a Probe, votes: &'a [Vote], depth: usize, k: usize) -> Self {
-        Self { votes, depth, k, labels: &probe.layers[1], readout: &probe.layers[2] }
+        let labels = &probe.layers[1];
+        let has_weights = labels.bias.iter().fold(false, |so_far, &weight| so_far | (weight != 1.0));
+        Self { votes, depth, k, labels, has_weights, readout: &probe.layers[2] }
     }
 
     /// The outputs of the rows at `places`, row after row.
@@ -104,18 +108,19 @@ impl<'a> Ballot<'a> {
     fn votes_of(self, place: usize) -> impl Iterator<Item = (usize, f64)> {
         self.votes[place * self.depth..][..self.k].iter().map(move |vote| {
             let row = vote.row as usize;
-            (row, f64::from(vote.weight) * f64::from(self.labels.bias[row]))
+            let row_weight = if self.has_weights { self.labels.bias[row] } else { 1.0 };
+            (row, f64::from(vote.weight) * f64::from(row_weight))
         })
     }
 
     /// Adds the labels of a row's neighbours to `sums`, each times its vote, and gives the total of those votes.
     fn tally(self, place: usize, sums: &mut [f64]) -> f64 {
         let labels = &self.labels.weight;
-        let has_class_numbers = self.has_class_numbers();
+        let numbers = self.has_class_numbers().then(|| labels.values());
         let mut total = 0.0;
         for (row, weight) in self.votes_of(place) {
-            if has_class_numbers {
-                sums[labels.values()[row] as usize] += weight;
+            if let Some(numbers) = numbers {
+                sums[numbers[row] as u32 as usize] += weight;
             } else {
                 sums.iter_mut().zip(labels.row(row)).for_each(|(sum, &label)| *sum += weight * f64::from(label));
             }
