@@ -57,6 +57,11 @@ SECTIONS = {
         "monitor": {"false_positive_rate": 0.1},
         "transfer": {"name": "far", "activations": {name: values + 1 for name, values in arrays.items()}},
     },
+    "protocol": lambda arrays: {
+        "data": {"normalize": "unit", "split": {"repeats": 2}},
+        "probe": [{"C": [1, 10]}, {"kind": "knn", "k": [5]}],
+        "evaluate": {"final_fit": True, "bootstrap": 100},
+    },
     "conditional": lambda arrays: {"conditional": {"given": "layer_1"}},
     "baselines": lambda arrays: {"baseline": {"name": "random", "random_subspace": 2}},
 }
@@ -104,7 +109,7 @@ def test_any_other_change_is_refused_by_name_and_changes_nothing(study, table, t
         (study(data={"standardize": False}), r"data\.standardize"),
         (study(["layer_1", "layer_2"]), '"layer_3" left out'),
         (study(SMALL[::-1]), "the order of data.layers"),
-        (study(data={"labels": table.assign(y=table.y[::-1].to_numpy())}), "the label table"),
+        (study(data={"labels": table.assign(y=table.y[::-1].to_numpy())}), "the labels"),
         (study(data={"activations": study.arrays | {"layer_1": study.arrays["layer_0"]}}), 'activations of "layer_1"'),
     ]:
         for attempt in (burnprobe.run, burnprobe.dry_run):
@@ -169,8 +174,8 @@ def test_nothing_of_the_users_is_lost_or_left_stale_unsaid(study, tmp_path):
     probe = results.probe("y")
     burnprobe.compare({name: study.arrays[name] for name in SMALL}, out=tmp_path, metrics=["cka"])
     (tmp_path / "notes.txt").write_text("mine")
-    results.summary.assign(remark="mine").to_csv(tmp_path / "summary.csv", index=False)
-    edited = (tmp_path / "summary.csv").read_bytes()
+    edited = (tmp_path / "summary.csv").read_bytes().replace(b",linear,", b",mine,")
+    (tmp_path / "summary.csv").write_bytes(edited)
     with pytest.warns(StudyWarning) as said:
         burnprobe.run(study(output={"report": False}), tmp_path, **CPU)
     said = "\n".join(str(warning.message) for warning in said)
@@ -198,6 +203,9 @@ def test_interventions_outlast_a_growth_and_are_verified(tmp_path):
 def test_an_earlier_releases_folder_grows_under_its_defaults(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "stored/units-1", tmp_path / "stored"))
     before = burnprobe.load("results").probes
+    Path("other.toml").write_text("seed = 7\n" + Path("study.toml").read_text())
+    with pytest.raises(FolderError, match=r"differs in seed \(was 0, now 7\);"):
+        burnprobe.run("other.toml", "results", **CPU)
     with open("study.toml", "a") as file:
         file.write("\n[[baseline]]\nname = 'further'\nrandom_subspace = 1\nlayers = ['head']\n")
     assert burnprobe.dry_run("study.toml", "results", backend="cpu")["units"] == 1

@@ -1,5 +1,6 @@
 """A results folder can be run again, and checked against its digests."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -86,7 +87,7 @@ def test_verify_names_each_file_that_is_edited_or_missing(project):
 def test_changed_inputs_are_named_by_verify_and_by_a_repeat(project, layers, table):
     np.save(project / "x/clear.npy", layers["clear"] + 1)
     table.assign(doc=table.doc // 2).to_csv(project / "y.csv", index=False)
-    expected = ['the activations of "clear"', "the label table or its rows"]
+    expected = ['the activations of "clear"', "the labels or their rows"]
     assert burnprobe.verify(project / "out", refit=True).differences == expected
     with pytest.warns(StudyWarning, match='no exact repeat.*"clear"'):
         burnprobe.run(project / "out")
@@ -150,7 +151,7 @@ def test_labels_from_memory_keep_their_types_and_order_and_only_the_used_columns
     assert burnprobe.run(first.folder, first.folder, **given).manifest["solver"]["flops"] == 0
 
     saved.assign(doc=saved.doc // 2).to_parquet(file)
-    assert "the label table or its rows" in burnprobe.verify(first.folder, **given).differences
+    assert "the labels or their rows" in burnprobe.verify(first.folder, **given).differences
     assert burnprobe.verify(again.folder, refit=True, **given)
 
 
@@ -176,6 +177,13 @@ def test_texts_that_a_baseline_needs_are_kept_only_if_asked_for(layers, table):
     assert burnprobe.verify(withheld.folder, activations=layers, labels=table, refit=True)
     asked = LatentSpace(layers).sweep("y", data={"text": "note"}, **study)
     assert burnprobe.verify(asked.folder, activations=layers, refit=True)
+
+
+def test_an_array_of_outputs_is_given_again_and_checked(layers):
+    outputs = layers["clear"][:, :3] + layers["noise"][:, :3]
+    results = LatentSpace(layers).sweep(outputs, target="values", probe={"l2_per_output": True}, **QUICK)
+    assert burnprobe.verify(results.folder, activations=layers, inputs={"task.label.outputs": outputs}, refit=True)
+    assert not burnprobe.verify(results.folder, activations=layers, inputs={"task.label.outputs": -outputs})
 
 
 def test_merged_and_pickled_results_run_again(layers, table, tmp_path):
@@ -207,3 +215,30 @@ def test_an_earlier_releases_folder_says_what_cannot_be_checked(tmp_path, monkey
     assert burnprobe.run("results").probes.id.equals(burnprobe.load("results").probes.id)
     Path("results/metrics.csv").unlink()
     assert burnprobe.verify("results").differences == ["metrics.csv is missing"]
+
+
+def test_only_an_earlier_releases_tables_may_lack_rows_and_columns_of_a_refit(project):
+    results = burnprobe.load(project / "out")
+    metrics, reliability = (
+        pd.read_csv(results.folder / f"{name}.csv", dtype=str) for name in ("metrics", "reliability")
+    )
+    metrics[metrics.metric != "auroc"].to_csv(results.folder / "metrics.csv", index=False)
+    reliability.drop(columns="n").to_csv(results.folder / "reliability.csv", index=False)
+    assert sum("refit" in clause for clause in burnprobe.verify(results.folder, refit=True).differences) == 2
+
+    manifest = results.manifest
+    del manifest["edition"]
+    (results.folder / "run.json").write_text(json.dumps(manifest))
+    assert burnprobe.verify(results.folder, refit=True)
+    metrics[1:].assign(value="0.123").to_csv(results.folder / "metrics.csv", index=False)
+    assert not burnprobe.verify(results.folder, refit=True)
+
+
+@pytest.mark.parametrize("name", ["files", "memory"])
+def test_a_stored_record_verifies_and_runs_again(name, tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "stored") / "record-1" / name
+    given = {"activations": tmp_path / "stored/inputs"} if name == "memory" else {}
+    found = burnprobe.verify(folder, **given)
+    assert found and not found.unchecked
+    assert burnprobe.run(folder, **given).probes.id.equals(burnprobe.load(folder).probes.id)
+    assert burnprobe.dry_run(folder, folder, **given)["units"] == 0

@@ -33,8 +33,8 @@ impl Threads {
 
 #[derive(Args)]
 pub(crate) struct FurtherInputs {
-    /// Where another input of a folder's study lies now: baseline.NAME.activations, transfer.NAME.activations or
-    /// transfer.NAME.labels; repeat it for several
+    /// Where another input of a folder's study lies now: baseline.NAME.activations, task.NAME.outputs, or
+    /// transfer.NAME.activations, .labels or .outputs; repeat it for several
     #[arg(long = "inputs", value_name = "KEY=FILE", value_parser = keyed_path)]
     further: Vec<(String, PathBuf)>,
 }

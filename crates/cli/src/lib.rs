@@ -21,7 +21,6 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use arguments::{Arguments, Command, Compare, Merge, Run};
 use clap::{CommandFactory, Parser};
@@ -38,8 +37,8 @@ const INTERRUPTED: i32 = 130;
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     // Units and results are written by rename, so stopping at once loses only the units in progress.
     // Without the handler the signal's default action stops the process too, so a failure here is harmless.
-    let always = Arc::new(AtomicBool::new(true));
-    let _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGINT, INTERRUPTED, always);
+    let may_stop = Arc::clone(&results::MAY_STOP);
+    let _ = signal_hook::flag::register_conditional_shutdown(signal_hook::consts::SIGINT, INTERRUPTED, may_stop);
     // Once this is handled, a write past the limit on file size fails with a message, where it would kill the process.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());

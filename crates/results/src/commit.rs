@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use data::listed;
 use serde::Serialize;
@@ -13,6 +15,17 @@ use crate::folder::{Folder, file_names, result_files};
 use crate::manifest::Manifest;
 use crate::staging::{Staged, remove};
 use crate::store::Store;
+
+/// This is false in the moment in which a folder has neither its earlier results nor the new ones. A handler of Ctrl-C
+/// that ends the process at once should heed it.
+pub static MAY_STOP: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
+
+fn without_stopping<T>(work: impl FnOnce() -> T) -> T {
+    MAY_STOP.store(false, Ordering::SeqCst);
+    let outcome = work();
+    MAY_STOP.store(true, Ordering::SeqCst);
+    outcome
+}
 
 /// All that a run writes beside its manifest.
 pub struct NewFiles {
@@ -56,9 +69,11 @@ impl Folder {
         let digests = digests.stage(folder)?;
 
         labels.into_iter().try_for_each(Staged::publish)?;
-        let mut notices = edited.into_iter().map(|name| self.keep_edited(name)).collect::<Result<Vec<_>, _>>()?;
-        outdated.iter().try_for_each(|name| remove(&folder.join(name)))?;
-        [digests].into_iter().chain(results).try_for_each(Staged::publish)?;
+        let mut notices = without_stopping(|| {
+            let notices = edited.into_iter().map(|name| self.keep_edited(name)).collect::<Result<Vec<_>, _>>()?;
+            outdated.iter().try_for_each(|name| remove(&folder.join(name)))?;
+            [digests].into_iter().chain(results).try_for_each(Staged::publish).map(|()| notices)
+        })?;
         let mut unused = earlier.names().filter(|&name| is_labels_name(name) && !written.iter().any(|new| new == name));
         unused.try_for_each(|name| remove(&folder.join(name)))?;
         self.outdated.stores.iter().try_for_each(Store::remove)?;

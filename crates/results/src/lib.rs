@@ -26,7 +26,7 @@ mod warning;
 
 pub use argument::{Argument, Spelling};
 pub use codec::{Record, Table, TableWriter, read_table, table_difference, write_records, write_table};
-pub use commit::NewFiles;
+pub use commit::{MAY_STOP, NewFiles};
 pub use contents::{Contents, Indexed, IntervalMethod, Located, Results};
 pub use digests::{Digests, are_equal, warn_of_edits};
 pub use error::{Error, FolderError, FolderProblem, ReadError};

@@ -43,11 +43,18 @@ def run(
 
 
 def dry_run(
-    study: StrPath | Mapping[str, Any], out: StrPath | None = None, **placement: Unpack[Placement]
+    study: StrPath | Mapping[str, Any],
+    out: StrPath | None = None,
+    *,
+    activations: Any = None,
+    labels: Any = None,
+    inputs: Mapping[str, Any] | None = None,
+    **placement: Unpack[Placement],
 ) -> dict[str, Any]:
     """Checks every input, and gives the `probes` and `units` left, the `device`, and rough `memory` and `seconds`."""
     folder, _keep = folder_for(out)
-    forecast: dict[str, Any] = json.loads(Study.of(study).checked().forecast(Options.of(folder, placement)))
+    given = Study.of(study).given(activations, labels, inputs)
+    forecast: dict[str, Any] = json.loads(given.checked().forecast(Options.of(folder, placement)))
     warn(forecast.pop("warnings"))
     return forecast
 

@@ -14,7 +14,8 @@ use crate::{Error, Study, StudyError, plan};
 /// The inputs that a user gives in place of those that a folder records.
 #[derive(Clone, Debug, Default)]
 pub struct GivenInputs {
-    /// Each path by its key: `activations`, `labels`, `task.NAME.outputs`, `baseline.NAME.activations`, and so on for a transfer set.
+    /// Each path by its key: `activations`, `labels`, `task.NAME.outputs`, `baseline.NAME.activations`, and so on for a
+    /// transfer set.
     pub paths: BTreeMap<String, PathBuf>,
     /// What those paths stand for that are no files.
     pub in_memory: InMemory,

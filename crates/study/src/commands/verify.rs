@@ -160,6 +160,8 @@ impl Verification {
                 observe(event);
             }
         })?;
+        let refitted = Manifest::read(scratch.path())?;
+        let is_same_release = manifest.has_digests() && manifest.overall.versions == refitted.overall.versions;
         let before = self.differences.len();
         let names: Vec<&String> = manifest.files.iter().filter(|name| options.out.join(name).exists()).collect();
         for name in &names {
@@ -167,15 +169,12 @@ impl Verification {
             let difference = match name.ends_with(".csv") {
                 _ if are_equal(&recorded, &again) => None,
                 _ if !again.exists() => Some("is not written".into()),
-                true => table_difference(&recorded, &again),
+                true => table_difference(&recorded, &again, !is_same_release),
                 false => Some("has other content".into()),
             };
             self.differences.extend(difference.map(|clause| format!("a refit's {name} {clause}")));
         }
-        let refitted = Manifest::read(scratch.path())?;
-        let is_alike = manifest.has_digests()
-            && manifest.overall.versions == refitted.overall.versions
-            && [&manifest.backend, &refitted.backend] == ["cpu", "cpu"];
+        let is_alike = is_same_release && [&manifest.backend, &refitted.backend] == ["cpu", "cpu"];
         if self.differences.len() == before {
             self.passed.push(format!("a refit gives the same {} files", names.len()));
         } else if !is_alike {

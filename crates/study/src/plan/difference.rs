@@ -152,13 +152,13 @@ pub(super) fn of_inputs(earlier: &Inputs, later: &Inputs) -> Vec<String> {
         (!names.is_empty()).then(|| format!("the activations of {}{owner}", listed(&names)))
     };
     let mut found = Vec::from_iter(changed(&earlier.layers, &later.layers, ""));
-    found.extend((earlier.labels.digest != later.labels.digest).then(|| "the label table or its rows".into()));
+    found.extend((earlier.labels.digest != later.labels.digest).then(|| "the labels or their rows".into()));
     found.extend(changed(&earlier.baselines, &later.baselines, ""));
     for set in &earlier.transfers {
         let Some(other) = later.transfers.iter().find(|other| other.name == set.name) else { continue };
         let owner = format!(" in transfer {:?}", set.name);
         found.extend(changed(&set.layers, &other.layers, &owner));
-        found.extend((set.labels.digest != other.labels.digest).then(|| format!("the label table or its rows{owner}")));
+        found.extend((set.labels.digest != other.labels.digest).then(|| format!("the labels or their rows{owner}")));
     }
     found
 }

@@ -7,14 +7,17 @@ use super::{Plan, Sources, build, identify, load};
 use crate::settings::EDITION;
 use crate::{Error, RunOptions, Study};
 
-/// The plan of `study` for the folder of `options`: the one that the folder records, if the study file and its inputs
-/// give that plan or a growth of it under the defaults of its edition, and else today's.
+/// The plan of `study` for the folder of `options`: under the defaults of the folder's edition, unless it is to replace
+/// the folder's study, and else under today's.
 pub(crate) fn build_for(study: &Study, options: &RunOptions) -> Result<(Plan, Sources), Error> {
     let fingerprint = |plan: &Plan| identify(plan, "", "").fingerprint;
+    // Another study is then refused, and should be told only of the keys that its user changed.
+    let is_guarded =
+        || !options.overwrite && Store::all(&options.out).is_ok_and(|stores| stores.iter().any(Store::has_units));
     let rebuilt = |recorded: Plan| {
         let built = build(&study.in_edition(recorded.edition).ok()?).ok()?;
         let is_same = fingerprint(&built.0) == fingerprint(&recorded);
-        (is_same || Difference::between(&recorded, &built.0).is_growth()).then_some(built)
+        (is_same || is_guarded() || Difference::between(&recorded, &built.0).is_growth()).then_some(built)
     };
     let (mut plan, sources) = earlier_plan(options).and_then(rebuilt).map_or_else(|| build(study), Ok)?;
     if let Some(repeated) = &study.repeated {

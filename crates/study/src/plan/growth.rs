@@ -90,8 +90,9 @@ fn without_units(folder: &Path, manifest: &Manifest, plan: &Plan, identity: &Ide
     let mut found = settings.map_or(Vec::new(), |settings| difference::of_settings(settings, plan, true));
     found.extend(difference::of_inputs(&manifest.inputs, &input_digests(plan)));
     found.extend(other_backend(&migrate::identity_of(manifest), identity));
-    if found.is_empty() {
-        found.push("the layers or baselines, and it cannot grow without its units".into());
+    let count = manifest.study.data.layers.len() + manifest.baselines.as_ref().map_or(0, Vec::len);
+    if count != plan.inputs.len() {
+        found.push("the layers or baselines (a folder cannot grow without its units)".into());
     }
     found
 }
