@@ -15,7 +15,7 @@ import burnprobe
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 L2 = np.array([100, 3, 0.1, 0.003])
-PROBE = {"l2_per_output": True, "l2": L2}
+PROBE = {"l2_per_output": True, "l2": L2, "tolerance": 1e-6}
 SPLIT = np.repeat(["train", "val", "test"], [120, 60, 60])
 TRAIN, VAL, TEST = (np.flatnonzero(side == SPLIT) for side in ("train", "val", "test"))
 
@@ -31,8 +31,10 @@ def sample(outputs=12, width=10, seed=0):
 def ridge(x, y, rows, l2, weights=None):
     """What scikit-learn predicts for all rows, from a fit to these."""
     weights = np.ones(len(rows)) if weights is None else weights[rows]
+    is_labelled = np.isfinite(y[rows]).all(1)
     x = x.astype("f8") - np.average(x[rows], 0, weights)
     x /= np.average(x[rows] ** 2, 0, weights) ** 0.5
+    rows, weights = rows[is_labelled], weights[is_labelled]
     return Ridge(l2 * weights.sum()).fit(x[rows], y[rows].astype("f8"), weights).predict(x)
 
 
@@ -75,9 +77,9 @@ def test_each_output_has_its_best_penalty_and_the_fit_at_it(outputs, width, case
     keys = {"backend": case} if case in ("ndarray", "flex") else {"data": {"standardize": True}}
     results = sweep(sparse.csr_matrix(x) if case == "sparse" else x, y, **keys)
     scores, probe = results.table("output_scores"), results.probe()
-    found = errors(x, np.nan_to_num(y), train, VAL)
+    found = errors(x, y, TRAIN, VAL)
     assert_best(scores.l2, found)
-    expected = ridge(x, np.nan_to_num(y), train, scores.l2.to_numpy())
+    expected = ridge(x, y, TRAIN, scores.l2.to_numpy())
     assert_predicts(x @ probe.direction.T + probe.bias, expected, y)
     r2 = 1 - ((expected - y)[TEST] ** 2).mean(0) / y[TEST].var(0)
     np.testing.assert_allclose(scores.r2, r2, atol=5e-3)
@@ -101,7 +103,7 @@ def test_a_control_chooses_and_scores_as_real_labels_would(final_fit):
     table = pd.DataFrame(y).add_prefix("y")
     keys = {"evaluate": {"final_fit": final_fit}, "output": {"assignments": True}}
     results = sweep(x, table, controls={"permutations": 19}, **keys)
-    permuted = results.table("assignments").filter(like="/permuted/7/").to_numpy()
+    permuted = results.table("assignments").filter(like="/permuted/7/").to_numpy(float)
     alone = sweep(x, permuted, **keys)
     metrics = results.table("metrics").query("labels == 'permuted' and labels_seed == 7").set_index("metric").value
     assert (metrics["r2"], metrics["pearson"]) == pytest.approx(
@@ -167,6 +169,7 @@ def test_the_command_reads_an_array_file_in_shards_with_a_transfer_set(tmp_path)
     later = results.table("output_scores").query("dataset == 'later' and layer == 'a'")
     assert list(later.output[:2]) == ["voxel_0", "voxel_1"]
     assert later.r2.mean() == pytest.approx(results.probe(layer="a").score(x[180:], y[180:]), abs=1e-4)
+    command("verify", "whole")
     assert "voxel_299" not in (tmp_path / "whole/report.html").read_text()
 
     np.save(tmp_path / "y.npy", y[:180][::-1])

@@ -1,6 +1,7 @@
 //! Every metric of one probe on some rows, averaged over its seeds.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -58,10 +59,17 @@ impl Evaluation {
         Some(Self { metrics, rows, seeds })
     }
 
-    /// One `output` of usable predictions, as a regression of its own.
-    pub(crate) fn of_output(values: &Values, seeds: &[Predictions], output: usize) -> Self {
-        let each = seeds.iter().map(|seed| Regression::of_columns(values, seed, output..output + 1));
-        Self { metrics: &Metric::OF_VALUES, rows: seeds[0].labels.len(), seeds: Seeds::Values(each.collect()) }
+    /// Each of these `outputs` of usable predictions, as a regression of its own.
+    pub(crate) fn of_outputs(values: &Values, seeds: &[Predictions], outputs: Range<usize>) -> Vec<Self> {
+        let each = seeds.iter().map(|seed| Regression::of_columns(values, seed, outputs.clone()));
+        Self::of_each_column(each.collect(), seeds[0].labels.len())
+    }
+
+    fn of_each_column(seeds: Vec<Regression>, rows: usize) -> Vec<Self> {
+        let mut seeds: Vec<_> = seeds.into_iter().map(Regression::into_columns).collect();
+        let next_output = || seeds.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>();
+        let of_output = |seeds| Self { metrics: &Metric::OF_VALUES, rows, seeds: Seeds::Values(seeds) };
+        std::iter::from_fn(next_output).map(of_output).collect()
     }
 
     /// The most bytes that one seed's predictions of so many rows take here, beside the predictions themselves.
@@ -86,11 +94,8 @@ impl Evaluation {
 
     /// One for each output of a regression that has several. Any other task gives none.
     pub fn into_outputs(self) -> Vec<Self> {
-        let Self { metrics, rows, seeds: Seeds::Values(seeds) } = self else { return Vec::new() };
-        let mut seeds: Vec<_> = seeds.into_iter().map(Regression::into_columns).collect();
-        let next_output = || seeds.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>();
-        let outputs = std::iter::from_fn(next_output).map(|seeds| Self { metrics, rows, seeds: Seeds::Values(seeds) });
-        Some(outputs.collect::<Vec<_>>()).filter(|outputs| outputs.len() > 1).unwrap_or_default()
+        let Self { rows, seeds: Seeds::Values(seeds), .. } = self else { return Vec::new() };
+        Some(Self::of_each_column(seeds, rows)).filter(|outputs| outputs.len() > 1).unwrap_or_default()
     }
 
     /// The reliability bins behind the calibration error. Only classes have any.

@@ -29,7 +29,7 @@ impl<'a> ManyOutputs<'a> {
 
     /// One for each of these `outputs`.
     pub fn evaluations(&self, outputs: Range<usize>) -> Vec<Evaluation> {
-        outputs.map(|output| Evaluation::of_output(self.values, &self.seeds, output)).collect()
+        Evaluation::of_outputs(self.values, &self.seeds, outputs)
     }
 
     /// The mean over all outputs of each figure that all have, and what `keep` makes of each output's own.

@@ -33,9 +33,9 @@ impl Regression {
     }
 
     pub fn of_columns(values: &Values, predictions: &Predictions, columns: Range<usize>) -> Self {
+        let pairs = Vec::from_iter(predictions.rows().map(|(label, outputs)| (values.of(label), outputs)));
         let column = |column: usize| {
-            let mut rows = Vec::with_capacity(predictions.labels.len());
-            rows.extend(predictions.rows().map(|(label, outputs)| (values.of(label)[column], outputs[column])));
+            let rows = Vec::from_iter(pairs.iter().map(|(labels, outputs)| (labels[column], outputs[column])));
             Column {
                 scale: values.scales[column],
                 by_label: Ranking::new(rows.iter().map(|&(label, _)| label)),

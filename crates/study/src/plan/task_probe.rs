@@ -133,7 +133,8 @@ impl<'a> TaskProbe<'a> {
 
     /// The place of a setting's penalty among those that the study lists.
     pub fn listed_place(self, setting: &Setting) -> Option<usize> {
-        self.probe.l2.as_ref().map_or(Some(0), |listed| listed.iter().position(|&l2| Some(l2) == setting.l2))
+        let listed = self.probe.l2.as_ref().filter(|_| !self.probe.l2_per_output);
+        listed.map_or(Some(0), |listed| listed.iter().position(|&l2| Some(l2) == setting.l2))
     }
 
     /// The places in the fitted grid of the settings that the study lists.

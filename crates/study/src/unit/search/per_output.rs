@@ -5,14 +5,25 @@ use std::slice;
 use results::store::ValidationScore;
 use train::{OutputChoices, Status};
 
-use super::request::Search;
+use super::request::{Aim, Search};
 use super::round::Layer;
 use crate::Error;
+use crate::plan::TaskProbe;
 use crate::running::stopwatch::Phase;
+use crate::settings::Weights;
 use crate::unit::per_output::{keeps_weights, with_ridge};
-use crate::unit::scoring::Candidate;
+use crate::unit::scoring::{Candidate, Scorer};
 
 impl Search<'_> {
+    /// Whether anything reads the weights of a label set's fit here. A final fit or a curve may need only its choices.
+    fn needs_weights(&self, scorer: &Scorer, task_probe: TaskProbe, set: usize) -> bool {
+        let settings = &scorer.plan.settings;
+        let is_tested = self.aim == Aim::Study && !settings.evaluate.final_fit;
+        let has_other_use =
+            settings.criterion().is_some() || settings.has_geometry() || settings.output.weights == Weights::All;
+        keeps_weights(scorer, task_probe, set) && (is_tested || has_other_use)
+    }
+
     /// Fits and validates every label set that is needed of the task and probe at `position`.
     pub(super) fn choose_per_output(&self, position: usize, layer: &mut Layer) -> Result<(), Error> {
         let task_probe = self.task_probes[position];
@@ -25,7 +36,7 @@ impl Search<'_> {
                 for set in (0..task.label_sets.len()).filter(is_needed) {
                     let labels = &task.label_sets[set].labels;
                     let OutputChoices { places, fit, validation } = ridge
-                        .choose(labels, values, keeps_weights(&scorer, task_probe, set))
+                        .choose(labels, values, self.needs_weights(&scorer, task_probe, set))
                         .map_err(Error::in_layer(scorer.name))?;
                     let trail = &mut layer.trails[position][set];
                     // Only the real labels choose a layer, which the study may do by another metric.
