@@ -40,7 +40,7 @@ def treebank(sentences=240, seed=0, width=WIDTH):
     noise = random.normal(size=(3, len(rows), width))
     clear = np.hstack([np.concatenate(points), noise[0, :, LONGEST:]])
     turn = np.linalg.qr(np.random.default_rng(9).normal(size=(width, width)))[0]
-    layers = {"noise": noise[1], "blurred": (clear + 0.35 * noise[2]) @ turn + 3, "clear": clear @ turn}
+    layers = {"noise": noise[1], "blurred": (clear + 0.2 * noise[2]) @ turn + 3, "clear": clear @ turn}
     return pd.DataFrame(rows), {name: layer.astype("f4") for name, layer in layers.items()}
 
 
@@ -312,7 +312,7 @@ def test_what_does_not_suit_trees_is_refused(sections, message):
 
 def test_only_a_study_fits_trees():
     with pytest.raises(burnprobe.Error, match='target = "tree"'):
-        burnprobe.fit(LAYERS["clear"], TABLE["head"], probe="structural")
+        burnprobe.fit(LAYERS["clear"], TABLE["head"], kind="structural")
 
 
 def test_an_extracted_treebank_needs_only_its_target_and_its_heads(command, tmp_path):
@@ -333,3 +333,22 @@ def test_an_extracted_treebank_needs_only_its_target_and_its_heads(command, tmp_
     assert list(pd.read_csv(tmp_path / "depths.csv").sentence) == list(space.rows.sentence)
     task = ["--labels", "words/rows.jsonl", "--label", "head", "--target", "tree"]
     command("run", *inputs, *task, "--out", "found", "--dry-run")
+
+
+def test_seeds_repeats_and_a_final_fit():
+    data = {"layers": ["blurred"], "split": {"repeats": 2}}
+    sections = {"data": data, "probe": [probe | {"seeds": 2} for probe in PROBES], "controls": {"permutations": 1}}
+    plain, final = run(**sections), run(**sections, evaluate={"final_fit": True})
+    fits = plain.table("repeats").groupby("probe")
+    assert plain.summary.uuas[0] == pytest.approx(fits.uuas.mean()["structural"], abs=0.005)
+    assert plain.summary.uuas_sd[0] == pytest.approx(fits.uuas.std()["structural"])
+    assert plain.summary.root_accuracy[1] == pytest.approx(fits.root_accuracy.mean()["depth"], abs=0.005)
+    assert 0 < abs(final.summary.uuas[0] - plain.summary.uuas[0]) < 0.1
+
+
+def test_a_folder_of_trees_grows_and_verifies(tmp_path):
+    sections = {"probe": PROBES[0], "evaluate": {"select": "uuas"}}
+    for layers in (["noise"], ["noise", "clear"]):
+        grown = burnprobe.run(study(data={"layers": layers, "text": "word"}, **sections), tmp_path, **QUICK)
+    assert list(grown.summary.selected) == [False, True] and len(grown.table("tree_examples"))
+    assert burnprobe.verify(tmp_path, activations=LAYERS, refit=True)

@@ -37,7 +37,8 @@ def read_table(file: Path) -> pd.DataFrame:
         if column in FLAG_COLUMNS and not is_all_text:
             flags = table[column].map({"true": True, "false": False})
             table[column] = flags.astype("boolean" if flags.isna().any() else "bool")
-    return table.rename(columns=lambda name: name.removeprefix("'"))
+    # The copy joins the columns' blocks. Past a hundred of those, pandas warns whoever adds a column.
+    return table.rename(columns=lambda name: name.removeprefix("'")).copy()
 
 
 def typed_row(cells: dict[str, str]) -> "pd.Series[Any]":

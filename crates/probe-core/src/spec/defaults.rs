@@ -47,13 +47,13 @@ impl ProbeSpec {
         }
     }
 
-    /// The keys of a probe of trees. Its weights count in units of one over the features' total spread.
+    /// The keys of a probe of trees. Its weights count in units of 1 / √(rank × the features' total variance).
     pub(crate) fn of_trees() -> Self {
         Self {
             rank: Some(List::One(128)),
-            learning_rate: Some(List::One(0.03)),
-            weight_decay: Some(List::One(0.4)),
-            tolerance: Some(0.05),
+            learning_rate: Some(List::One(0.25)),
+            weight_decay: Some(List::One(0.04)),
+            tolerance: Some(0.03),
             l2: None,
             ..Self::network()
         }

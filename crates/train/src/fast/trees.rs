@@ -64,9 +64,10 @@ fn take_step(
     let gradient = StackArray::Host(times(&points, &words[1]), parameter.shape());
 
     let optimizer = learner.member.optimizer;
+    let fan_in = round.fan_in(learner);
     let rate = Rate {
-        step: optimizer.learning_rate as f32 * step.pace / round.fan_in(),
-        decay: optimizer.weight_decay as f32 * round.fan_in(),
+        step: optimizer.learning_rate as f32 * step.pace / fan_in,
+        decay: optimizer.weight_decay as f32 * fan_in,
         l2: 0.0,
     };
     parameter.step(gradient, &Rates::new(device, vec![rate])?, step.number)

@@ -37,7 +37,7 @@ fn train_stack(round: &Round, stack: &[&Learner]) -> Result<Vec<f32>, TrainError
     let rates = device.tensor(optimizers().map(|each| each.learning_rate as f32).collect(), [stack.len(), 1]);
     let decays = device.tensor(optimizers().map(|each| each.weight_decay as f32).collect(), [stack.len(), 1]);
 
-    let mut adamw = AdamW::new(vec![round.fan_in()]);
+    let mut adamw = AdamW::new(vec![round.fan_in(stack[0])]);
     for step in round.steps() {
         let rows = step.rows();
         let lengths = step.sentences.iter().map(Range::len).collect();

@@ -7,6 +7,7 @@
 pub(crate) mod round;
 mod scoring;
 
+use analysis::Score;
 use kernels::{Matrix, Status};
 use probe_core::draw_layer;
 use round::{Learner, Round};
@@ -21,6 +22,10 @@ use crate::{Dense, Fit, Job, Labelled, Probe, TrainError, Workspace, fast, refer
 const INITIAL_SQUARE: f64 = 0.09;
 /// A round's gain is held against the loss plus this many edges, so that training ends near a loss of 0 too.
 const LEAST_LOSS: f64 = 0.1;
+/// A round that adds less than this to the score must gain so many times the tolerance. The loss of shuffled trees
+/// falls for a while too, and most fits are of those.
+const LEAST_RISE: f64 = 0.01;
+const STRICTER: f64 = 4.0;
 
 /// For each of the job's sources, each member's fit. `on_fit(member)` is called as each one ends.
 pub(crate) fn fit(job: Job, members: &[Member], on_fit: &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<Fit>>, TrainError> {
@@ -57,7 +62,7 @@ fn fit_alike(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
         pacing: None,
     };
     let mut fits: Vec<Fit> = learners.iter().map(unfitted).collect();
-    let mut best_losses = vec![f64::INFINITY; members.len()];
+    let mut records = vec![Record { loss: f64::INFINITY, primary: 0.0 }; members.len()];
     let mut checks = Vec::new();
 
     while !learners.is_empty() && round.steps > 0 {
@@ -77,8 +82,8 @@ fn fit_alike(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
                 // A final fit has no rows to validate on, and takes as many rounds as the fit that it repeats.
                 Some(pacing) => (true, (checks.len() >= pacing.0.len()).then_some(Status::EarlyStopped)),
                 None => {
-                    let loss = found.next().flatten().map_or(f64::NAN, |score| score.loss);
-                    observe(&mut best_losses[index], loss, member.target.grid.tolerance)
+                    let tolerance = (!round.is_cheap()).then_some(member.target.grid.tolerance);
+                    records[index].observe(found.next().flatten(), tolerance)
                 }
             };
             let fit = &mut fits[index];
@@ -102,14 +107,26 @@ fn fit_alike(job: Job, members: &[Member], on_fit: &dyn Fn(usize)) -> Result<Vec
     Ok(fits)
 }
 
-/// Takes note of a round's validation `loss`. Says whether it is the best so far, and why training ends if it does.
-fn observe(best: &mut f64, loss: f64, tolerance: f64) -> (bool, Option<Status>) {
-    if !loss.is_finite() {
-        return (false, Some(Status::Diverged));
+/// The best validation figures of a probe so far.
+#[derive(Clone)]
+struct Record {
+    loss: f64,
+    primary: f64,
+}
+
+impl Record {
+    /// Takes note of a round's `score`. Says whether its loss is the best, and why training ends if it does. Without a
+    /// `tolerance`, only divergence ends it.
+    fn observe(&mut self, score: Option<Score>, tolerance: Option<f64>) -> (bool, Option<Status>) {
+        let Some(Score { loss, primary }) = score.filter(|score| score.loss.is_finite()) else {
+            return (false, Some(Status::Diverged));
+        };
+        let gain = self.loss - loss;
+        let factor = if primary.is_some_and(|primary| primary < self.primary + LEAST_RISE) { STRICTER } else { 1.0 };
+        *self = Self { loss: self.loss.min(loss), primary: self.primary.max(primary.unwrap_or(0.0)) };
+        let has_ended = tolerance.is_some_and(|tolerance| gain <= factor * tolerance * (loss + LEAST_LOSS));
+        (gain > 0.0, has_ended.then_some(Status::EarlyStopped))
     }
-    let gain = *best - loss;
-    *best = best.min(loss);
-    (gain > 0.0, (gain <= tolerance * (loss + LEAST_LOSS)).then_some(Status::EarlyStopped))
 }
 
 fn labelled<'a>(member: &Member<'a>, probe: &'a Probe) -> Labelled<'a> {

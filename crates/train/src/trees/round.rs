@@ -14,6 +14,9 @@ use crate::{Dense, Job, Probe, Target, TrainError};
 const FIRST_STEPS: usize = 40;
 /// The fewest and the most sentences of a minibatch.
 const BATCH_SENTENCES: (usize, usize) = (16, 128);
+/// Training is cheap until it has taken so many steps, or read so many values.
+const CHEAP_STEPS: u32 = 600;
+const CHEAP_VALUES: usize = 1 << 25;
 
 /// The sentences of a minibatch, if there are so many to train on.
 pub fn batch_sentences(sentences: usize) -> usize {
@@ -86,9 +89,16 @@ impl<'a> Round<'a> {
         Self { steps: (2 * self.steps).min(self.max_steps - steps_before), steps_before, ..self }
     }
 
-    /// What steps along the gradient are divided by, so that one rate suits features of any number and scale.
-    pub fn fan_in(&self) -> f32 {
-        self.job.sources[0].total_variance().max(1e-30).sqrt() as f32
+    /// What steps along the gradient are divided by, so that one rate suits any rank, and any features.
+    pub fn fan_in(&self, learner: &Learner) -> f32 {
+        (self.job.sources[0].total_variance().max(1e-30) * learner.probe.outputs() as f64).sqrt() as f32
+    }
+
+    /// Whether the rounds before it were too cheap to give up after. A faint signal can take that long to show.
+    pub fn is_cheap(&self) -> bool {
+        let words = self.sentences.iter().map(Range::len).sum::<usize>() * self.batch() / self.sentences.len();
+        self.steps_before < CHEAP_STEPS
+            && self.steps_before as usize * words * self.job.sources[0].width() < CHEAP_VALUES
     }
 
     pub fn batch(&self) -> usize {
