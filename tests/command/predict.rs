@@ -1,5 +1,8 @@
 //! `burnprobe predict`
 
+use burnprobe::Probes;
+use burnprobe::burn::tensor::{Device, Tensor, TensorData};
+
 use crate::harness::*;
 
 const PREDICT: &str = "predict out --activations x.safetensors --out out/scores.csv";
@@ -66,4 +69,16 @@ fn a_table_of_scores_is_replaced_only_while_it_is_unchanged() {
         sample.call(PREDICT, 2).assert_says(&["scores.csv", "not an unchanged output", "remove it"]);
         assert_eq!(std::fs::read_to_string(&file).unwrap(), edited);
     }
+}
+
+#[test]
+fn the_burn_module_of_a_probe_of_unit_rows_takes_rows_of_any_length() {
+    let sample = Sample::new();
+    let output = sample.run(&format!("normalize = 'unit'\n{CLEAR}{GIVEN_SPLIT}{TASK}{NO_CONTROLS}"));
+    let (row, device) = (&output.table("summary")[0], Device::flex());
+    let probe = burnprobe::load_probe(sample.path("out"), &row["id"], &device).unwrap();
+    let longer = Vec::from_iter(sample.layers["layer_10"][..WIDTH].iter().map(|&value| 7.0 * value as f32));
+    let logits = probe.forward(Tensor::from_data(TensorData::new(longer, [1, WIDTH]), &device)).into_data();
+    let odds = Vec::from_iter(logits.iter::<f32>().map(|logit| f64::from(logit).exp()));
+    assert_near(odds[1] / odds.iter().sum::<f64>(), number(&sample.call(PREDICT, 0).table("scores")[0], "p/c1"));
 }
