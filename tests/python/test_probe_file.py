@@ -129,6 +129,13 @@ def test_a_stored_probe_gives_the_scores_that_it_gave():
     assert probe.accuracy == burnprobe.load(STORED / "format-1").probe("y", probe="mlp").accuracy
 
 
+def test_a_stored_multilabel_probe_gives_the_labels_that_it_gave():
+    row = load_probe(STORED / "probe-2.safetensors").predict(np.array([[2, -1, 2]], "f4")).iloc[0]
+    assert row.predicted == ["a", "c"] and list(row.filter(like="p/")) == pytest.approx(
+        [0.772675, 0.156814, 0.829812], abs=1e-6
+    )
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -313,8 +313,10 @@ fn variance(shifts: impl ExactSizeIterator<Item = f64> + Clone) -> Option<Varian
     Some(Variance { value: sum * (count - 1.0) / count, freedom: (2.0 * sum * sum / fourths).min(count - 1.0) })
 }
 
-/// Stretches `interval` by `bias` on the side that the bias points away from, though not past `least` or 1.
+/// Stretches `interval` on the side that the jackknife's `bias` points away from, though not past `least` or 1.
 fn spanning_bias(Interval { low, high }: Interval, bias: f64, least: f64) -> Interval {
+    // The jackknife finds all of a bias that falls as 1/n. With few rows a class it falls as 1/√n, and half is found.
+    let bias = 2.0 * bias;
     Interval { low: low.min((low - bias).max(least)), high: high.max((high - bias).min(1.0)) }
 }
 
