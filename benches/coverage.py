@@ -178,11 +178,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=125, help=f"studies for each case, each of {LAYERS} layers")
     parser.add_argument("--only", default="", help="run the cases whose description has this text")
+    parser.add_argument("--repeats", action="store_true", help="run the cases of repeated splits, and not the others")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore", burnprobe.StudyWarning)
     for number, case in enumerate(cases()):
-        if options.only not in str(case):
+        if options.only not in str(case) or bool(case.repeats) != options.repeats:
             continue
         simulate = selectivities if case.controls else scores
         outcomes = defaultdict(list)

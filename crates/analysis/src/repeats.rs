@@ -7,6 +7,10 @@ use std::collections::BTreeSet;
 
 use crate::{Estimate, Figures, Jackknife, Scale};
 
+/// Repeats average away the luck of the deal. What is left comes more from the probes' shared training rows, which the
+/// jackknife does not see. So the variance grows by this share where all groups recur. Simulation chose it.
+const SHARED_TRAINING: f64 = 0.2;
+
 /// The test rows of each repeat.
 pub struct Repeats<'a> {
     jackknives: Vec<Jackknife<'a>>,
@@ -57,6 +61,8 @@ impl<'a> Repeats<'a> {
         let with_rows = each.zip(&self.jackknives).filter_map(|(estimate, part)| Some((estimate?, part.rows())));
         let parts = Vec::from_iter(with_rows);
         let repeats = parts.len() as f64;
-        Estimate::mean_of(&parts, repeats / (1.0 + (repeats - 1.0) * self.overlap))
+        let mut mean = Estimate::mean_of(&parts, repeats / (1.0 + (repeats - 1.0) * self.overlap));
+        mean.scale_variance(1.0 + SHARED_TRAINING * self.overlap);
+        mean
     }
 }

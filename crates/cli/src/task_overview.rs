@@ -68,7 +68,5 @@ fn discoveries(rows: &[&SummaryRow]) -> Option<String> {
         return Some(counted);
     }
     let needed = permutations_to_discover(tasks, unbeaten);
-    Some(format!(
-        "{counted} No permutation did as well in {unbeaten}, but among so many tasks that needs {needed} permutations or more."
-    ))
+    Some(format!("{counted} {unbeaten} beat every permutation, but such a q needs {needed} permutations or more."))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use analysis::{Measurement, Metric};
+use analysis::{DISCOVERY_RATE, Measurement, Metric};
 use results::Results;
 use results::shown::{MOST_DRAWN, drawn};
 use results::tables::SummaryRow;
@@ -16,15 +16,12 @@ use crate::section::TaskSection;
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
 
-/// The false discovery rate that the counts and the filter use.
-const LEVEL: f64 = 0.05;
-
 #[derive(Serialize)]
 pub(crate) struct Overview<'a> {
     probe: &'a str,
     decoded: usize,
     counts: Vec<(Finding, usize)>,
-    /// How many tasks have a q-value of at most [`LEVEL`], unless none has a q-value.
+    /// How many tasks have a q-value of at most [`DISCOVERY_RATE`], unless none has a q-value.
     discoveries: Option<usize>,
     /// How many of the others beat every permutation, so that more permutations might make them discoveries.
     held_back: usize,
@@ -128,7 +125,7 @@ impl<'a, 'b> Entry<'a, 'b> {
     }
 
     fn is_discovery(&self) -> bool {
-        self.selected.q_value.0.is_some_and(|q| q <= LEVEL)
+        self.selected.q_value.0.is_some_and(|q| q <= DISCOVERY_RATE)
     }
 
     /// Its score in words, such as "AUROC 0.912".

@@ -38,7 +38,8 @@ def read_table(file: Path) -> pd.DataFrame:
             flags = table[column].map({"true": True, "false": False})
             table[column] = flags.astype("boolean" if flags.isna().any() else "bool")
     # The copy joins the columns' blocks. Past a hundred of those, pandas warns whoever adds a column.
-    return table.rename(columns=lambda name: name.removeprefix("'")).copy()
+    # The copy joins the columns' blocks, or pandas would warn whoever adds a column to so many.
+    return table.rename(columns=lambda name: name.removeprefix("'")).copy().copy()
 
 
 def typed_row(cells: dict[str, str]) -> "pd.Series[Any]":
