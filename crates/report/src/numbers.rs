@@ -80,6 +80,11 @@ impl Shown {
         Self { value, interval: String::new() }
     }
 
+    /// The same, with the `name` of what it measures before it.
+    pub fn named(self, name: &str) -> Self {
+        Self { value: format!("{name} {}", self.value), ..self }
+    }
+
     pub fn plain(notation: Notation, value: Option<f64>) -> Self {
         Self::new(notation, without_interval(value))
     }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use analysis::{DISCOVERY_RATE, Measurement, Metric};
 use results::Results;
 use results::shown::{MOST_DRAWN, drawn};
-use results::tables::SummaryRow;
+use results::tables::{SummaryRow, Target};
 use serde::Serialize;
 
 use crate::audit::Finding;
 use crate::evidence;
 use crate::figure::{HeatMap, Strip, TaskMap};
-use crate::numbers::{Notation, PrimaryMetric, Shown, p_value};
+use crate::numbers::{Notation, PrimaryMetric, Shown, p_value, without_interval};
 use crate::section::TaskSection;
 use crate::study::StudyFacts;
 use crate::sweep::LayerSweep;
@@ -84,11 +84,15 @@ impl<'a, 'b> Entry<'a, 'b> {
     fn new(results: &Results, task: &'b TaskSection<'a>, has_rare_concepts: bool) -> Option<Self> {
         let sweep = task.first_sweep;
         let selected = sweep.selected()?;
-        let is_ranked = has_rare_concepts && selected.metrics.get(Metric::Auroc).is_some();
+        let needs_ranking = has_rare_concepts || selected.target == Target::Multilabel;
+        let commonest_share = results.manifest.commonest_share(&selected.task);
+        // Test rows of one class have no AUROC, and their accuracy says nothing either.
+        let is_ranked =
+            needs_ranking && (selected.metrics.get(Metric::Auroc).is_some() || commonest_share == Some(1.0));
         Some(Self {
             metric: if is_ranked { PrimaryMetric::new(Metric::Auroc) } else { sweep.metric },
             finding: task.audits().next()?.finding(),
-            commonest_share: results.manifest.commonest_share(&selected.task),
+            commonest_share,
             task,
             sweep,
             selected,
@@ -101,8 +105,7 @@ impl<'a, 'b> Entry<'a, 'b> {
     }
 
     fn score(&self, row: &SummaryRow, is_test: bool) -> Option<Measurement> {
-        let validation = row.val.get().map(|value| Measurement { value, interval: None });
-        if is_test { row.metrics.get(self.metric.metric) } else { validation }
+        if is_test { row.metrics.get(self.metric.metric) } else { without_interval(row.val.get()) }
     }
 
     /// How far the score of `row` lies from chance to perfect.
@@ -110,7 +113,7 @@ impl<'a, 'b> Entry<'a, 'b> {
         let chance = match self.metric_on(is_test).metric {
             Metric::Auroc => 0.5,
             Metric::Accuracy => self.commonest_share.unwrap_or(0.0),
-            _ => 0.0,
+            _ => self.selected.metrics.get(Metric::Chance).map_or(0.0, |chance| chance.value),
         };
         Some((self.score(row, is_test)?.value - chance) / (1.0 - chance)).filter(|share| share.is_finite())
     }
@@ -135,12 +138,14 @@ impl<'a, 'b> Entry<'a, 'b> {
             .map_or("–".into(), |score| format!("{name} {}", notation.show(score.value)))
     }
 
-    /// A cell for each column. Where the tasks' scores are `mixed`, each is named, and sorted by its share.
+    /// A cell for each column. Where the tasks' scores are mixed, each is named, and sorted by its share.
     fn cells(&self, results: &'a Results, is_test: bool, is_mixed: bool) -> [Cell; 6] {
         let row = self.selected;
+        let metric = self.metric_on(is_test);
+        let score = Cell::new(metric.notation, self.score(row, is_test));
         let score = match self.share(row, is_test).filter(|_| is_mixed) {
-            Some(share) => Cell::text(self.named_score(is_test), share),
-            None => Cell::new(self.metric_on(is_test).notation, self.score(row, is_test)),
+            Some(share) => Cell { shown: score.shown.named(metric.name), key: Some(share as f32) },
+            None => score,
         };
         let is_ranked = self.metric.metric == Metric::Auroc;
         let precision = row.metrics.get(Metric::Auprc).filter(|_| is_ranked).map(|score| score.value);
@@ -150,9 +155,9 @@ impl<'a, 'b> Entry<'a, 'b> {
         };
         let q = row.q_value.0.map(|q| Cell::text(p_value(q, if row.is_at_floor() { q } else { 0.0 }), q));
         let lead = evidence::closest_baseline(results, self.sweep).and_then(|closest| {
-            let lead = closest.difference?;
+            let lead = without_interval(closest.difference)?;
             let name = evidence::baseline_name(results, &closest.against);
-            Some(Cell::text(format!("{} over {name}", self.sweep.contrast.difference.show(lead)), lead))
+            Some(Cell::text(format!("{} over {name}", self.sweep.contrast.lead(lead)), lead.value))
         });
         [
             score,
@@ -179,7 +184,8 @@ fn map(entries: &[Entry], strips: &[Strip], layers: &[&str], is_test: bool) -> T
     order.sort_by_key(|&at| if entries[at].finding.is_decoded() { entries[at].layer_place() } else { usize::MAX });
     let title = format!("{} by task and layer", score_title(entries, is_test).0);
     let title = HeatMap::title(&title, entries[0].sweep.layers.len() > MOST_DRAWN);
-    TaskMap::new(title, layers, &Vec::from_iter(order.into_iter().map(|at| &strips[at])))
+    let decoded = entries.iter().filter(|entry| entry.finding.is_decoded()).count();
+    TaskMap::new(title, layers, &Vec::from_iter(order.into_iter().map(|at| &strips[at])), decoded)
 }
 
 impl<'a> Overview<'a> {

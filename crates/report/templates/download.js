@@ -37,8 +37,9 @@
   const fileName = (figure) => {
     // Of many tasks, two may differ only in case or punctuation, so each has its number too.
     const task = figure.closest(".task")?.id ?? "";
-    const parts = [task, ...[".about", ".title"].map((part) => figure.querySelector(part).textContent.slice(0, 100))];
-    return parts.join(" ").toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-") + ".svg";
+    const parts = [".about", ".title"].flatMap((part) => figure.querySelector(part).textContent.split(", "));
+    const name = [task, ...parts.map((part) => part.slice(0, 60))].join(" ");
+    return name.toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-") + ".svg";
   };
 
   document.addEventListener("click", ({ target }) => {

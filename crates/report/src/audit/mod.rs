@@ -30,6 +30,9 @@ pub(crate) struct Audit<'a> {
     conclusion: String,
     /// What the task's types have to do with its labels, if it has control tasks.
     type_role: Option<TypeRole>,
+    /// Whether no control task could say anything of memorising.
+    #[serde(skip)]
+    are_types_idle: bool,
     /// The transfer sets on which the probe does not hold.
     failed_transfers: Vec<&'a str>,
     steps: Vec<Step>,
@@ -61,13 +64,12 @@ impl Finding {
 
 impl<'a> Audit<'a> {
     pub fn finding(&self) -> Finding {
-        let are_types_idle = self.type_role.is_some_and(|role| role != TypeRole::Predictive);
         match [self.steps[0].mark, self.steps[1].mark] {
             [Mark::NotSupported, _] => Finding::NotShown,
             [Mark::NotTested, _] => Finding::NotTested,
             [_, Mark::NotSupported] => Finding::Shortcut,
             [_, Mark::NotTested] => Finding::Uncontrolled,
-            _ if are_types_idle => Finding::BeyondBaselines,
+            _ if self.are_types_idle => Finding::BeyondBaselines,
             _ => Finding::BeyondControls,
         }
     }
@@ -126,6 +128,7 @@ impl<'a> Audit<'a> {
             selected: row.selected,
             conclusion,
             type_role: results.manifest.type_role(&row.task),
+            are_types_idle: decoding::idle_types(results, row).is_some(),
             failed_transfers,
             behaviour,
             towards,

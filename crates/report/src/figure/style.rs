@@ -10,12 +10,14 @@ const GREY: &str = "#7d8590";
 pub(super) const DOT_RADIUS: f64 = 3.2;
 const STROKES: [Stroke; 3] = [Stroke::Solid, Stroke::Long, Stroke::Broken];
 /// The corners of each mark. The first is a filled dot, and the others are hollow so that it shows through them.
-const MARKS: [&[[f64; 2]]; 5] = [
+const MARKS: [&[[f64; 2]]; 7] = [
     &[],
     &[[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0]],
     &[[0.0, -1.5], [1.4, 1.0], [-1.4, 1.0]],
     &[[0.0, -1.4], [1.4, 0.0], [0.0, 1.4], [-1.4, 0.0]],
     &[[0.0, 1.5], [1.4, -1.0], [-1.4, -1.0]],
+    &[[-1.1, -1.1], [1.1, -1.1], [-1.1, 1.1], [1.1, 1.1]],
+    &[[1.5, 0.0], [-1.0, 1.4], [-1.0, -1.4]],
 ];
 
 #[derive(Clone, Copy, Serialize)]

@@ -39,9 +39,8 @@ pub(super) fn place(wanted: &[([f64; 2], &str)], dots: &[[f64; 2]], spans: [Rang
         let reach = [SCALE * text_width(text) / 2.0, HEIGHT / 2.0];
         let [across, down] = reach.map(|half| half + DOT_ROOM + 1.0);
         let offsets =
-            [[0.0, -1.0], [0.0, 1.0], [1.0, 0.0], [-1.0, 0.0], [1.0, -1.0], [-1.0, -1.0], [1.0, 1.0], [-1.0, 1.0]];
-        let mut places =
-            offsets.iter().map(|offset| Patch { centre: [x + offset[0] * across, y + offset[1] * down], reach });
+            [0.0, 0.5, -0.5, 1.0, -1.0].into_iter().flat_map(|right| [[right, -1.0], [right, 1.0], [right, 0.0]]);
+        let mut places = offsets.map(|[right, under]| Patch { centre: [x + right * across, y + under * down], reach });
         let is_free = |patch: &Patch| {
             let is_inside = (0..2).all(|side| {
                 [-reach[side], reach[side]].iter().all(|end| spans[side].contains(&(patch.centre[side] + end)))

@@ -48,6 +48,8 @@ pub(crate) struct TaskMap {
     /// Where the names of the columns end.
     names_end: f64,
     is_slanted: bool,
+    /// A line there parts the rows that lead from the others.
+    parting: Option<f64>,
     columns: usize,
     cell_size: [f64; 2],
     column_names: Vec<(f64, String)>,
@@ -64,8 +66,8 @@ struct Row {
 }
 
 impl TaskMap {
-    /// Each of the `strips` has a share for each of the `layers`.
-    pub fn new(title: String, layers: &[&str], strips: &[&Strip]) -> Self {
+    /// Each of the `strips` has a share for each of the `layers`. So many of them are `leading`.
+    pub fn new(title: String, layers: &[&str], strips: &[&Strip], leading: usize) -> Self {
         let pitch = (MAX_HEIGHT / strips.len() as f64).min(MAX_PITCH);
         let row = |strip: &&Strip| Row {
             number: strip.number,
@@ -96,6 +98,7 @@ impl TaskMap {
             column_title: shortened(&column_title, 44),
             width: WIDTH,
             names_end: tenths(bottom + 16.0 + if is_slanted { 0.65 * column_room } else { 4.0 }),
+            parting: (1..strips.len()).contains(&leading).then(|| tenths(pitch * leading as f64)),
             columns: layers.len(),
             cell_size: [across, pitch],
             column_names: labelled.map(|(at, label)| (tenths(left + (at as f64 + 0.5) * across), label)).collect(),
