@@ -1,6 +1,6 @@
 //! Typed tables, which are Parquet and files of arrays, read a column at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -95,6 +95,8 @@ pub(super) fn parquet(path: &Path, file: &ParquetFile, label: Option<&str>) -> R
     table.is_typed_text =
         plain.iter().map(|column| column.leaves[0].1.converted_type() == ConvertedType::UTF8).collect();
     table.stand_in = file.recorded(StandIn::KEY).and_then(|text| serde_json::from_str(text).ok());
+    let spelled = BTreeSet::from_iter(table.stand_in.iter().flat_map(|stand_in| &stand_in.spelled));
+    table.is_typed_text.iter_mut().zip(&table.header).for_each(|(is_text, name)| *is_text &= !spelled.contains(name));
     table.nested_columns = names(&nested);
     if !nested.is_empty() {
         table.notices.push(format!("{}: nested columns were left out: {}", path.display(), listed(&names(&nested))));

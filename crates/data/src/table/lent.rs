@@ -45,9 +45,19 @@ impl LentTable {
     }
 
     /// A copy that has only `columns`, which must mean to a study what the used ones do.
-    pub fn copy<'a>(&self, columns: Vec<(&'a str, Cow<'a, InMemoryColumn>)>) -> TableCopy<'a> {
+    pub fn copy<'a>(&self, mut columns: Vec<(&'a str, Cow<'a, InMemoryColumn>)>) -> TableCopy<'a> {
+        // A study whose labels are an array may need only the number of rows.
+        if columns.is_empty() {
+            let rows = self.columns.first().map_or(0, |(_, column)| column.to_cells().len());
+            columns.push(("row", Cow::Owned(InMemoryColumn::Integers((0..rows as i64).collect()))));
+        }
         let digests: Vec<_> = columns.par_iter().map(|(name, column)| (*name, column.to_cells().digest())).collect();
-        let stand_in = StandIn { columns: hash_columns(digests).finalize().to_string(), digests: self.usage.digests() };
+        let spelled = columns.iter().filter(|(_, column)| matches!(**column, InMemoryColumn::Spelled(_)));
+        let stand_in = StandIn {
+            columns: hash_columns(digests).finalize().to_string(),
+            spelled: spelled.map(|(name, _)| name.to_string()).collect(),
+            digests: self.usage.digests(),
+        };
         TableCopy { columns, stand_in: serde_json::json!(stand_in).to_string() }
     }
 }
@@ -114,9 +124,7 @@ impl TableCopy<'_> {
 
 fn field(name: &str, column: &InMemoryColumn) -> Result<Type, ParquetError> {
     let (physical, converted) = match column {
-        InMemoryColumn::Text(_) => (Physical::BYTE_ARRAY, ConvertedType::UTF8),
-        // These are read back as their spellings, without being called text.
-        InMemoryColumn::Spelled(_) => (Physical::BYTE_ARRAY, ConvertedType::ENUM),
+        InMemoryColumn::Text(_) | InMemoryColumn::Spelled(_) => (Physical::BYTE_ARRAY, ConvertedType::UTF8),
         InMemoryColumn::Integers(_) => (Physical::INT64, ConvertedType::NONE),
         InMemoryColumn::Floats(_, true) => (Physical::FLOAT, ConvertedType::NONE),
         InMemoryColumn::Floats(_, false) => (Physical::DOUBLE, ConvertedType::NONE),

@@ -52,6 +52,8 @@ impl Usage {
 pub(super) struct StandIn {
     /// The digest of the copy's columns. A copy that was edited stands for nothing.
     pub columns: String,
+    /// The columns that are saved as text, although their values were not.
+    pub spelled: Vec<String>,
     /// The whole table's [`Usage::digests`].
     pub digests: BTreeMap<String, String>,
 }
