@@ -62,7 +62,7 @@ def count_ties(train: Array, queries: Array, theirs: Array) -> int:
     return len(differing)
 
 
-def race(train: Array, labels: Array, queries: Array, arguments: argparse.Namespace) -> None:
+def race(train: Array, labels: Array, queries: Array, k: int, arguments: argparse.Namespace) -> None:
     """Both sides start from raw rows. burnprobe's time has its vote too."""
     faiss = import_faiss()
     blas.show_kernels()
@@ -71,17 +71,17 @@ def race(train: Array, labels: Array, queries: Array, arguments: argparse.Namesp
         rows, sought = train.copy(), queries.copy()
         faiss.normalize_L2(rows)
         faiss.normalize_L2(sought)
-        neighbours: Array = faiss.knn(sought, rows, arguments.k, faiss.METRIC_INNER_PRODUCT)[1]
+        neighbours: Array = faiss.knn(sought, rows, k, faiss.METRIC_INNER_PRODUCT)[1]
         return neighbours
 
     def by_burnprobe() -> Array:
-        [probe] = burnprobe.fit(train, labels, kind="knn", k=arguments.k, backend="cpu", progress=False)
+        [probe] = burnprobe.fit(train, labels, kind="knn", k=k, backend="cpu", progress=False)
         return probe.predict(queries)
 
     clock = time.process_time if arguments.cpu_time else time.perf_counter
     ours, _ = best_time(by_burnprobe, arguments.repeats, clock)
     theirs, neighbours = best_time(by_faiss, arguments.repeats, clock)
-    print(f"k = {arguments.k}: burnprobe {ours:.2f} s, faiss {theirs:.2f} s, {theirs / ours:.2f}x", flush=True)
+    print(f"k = {k}: burnprobe {ours:.2f} s, faiss {theirs:.2f} s, {theirs / ours:.2f}x", flush=True)
     print(f"  the same neighbours, but for {count_ties(train, queries, neighbours)} ties within {TIE}", flush=True)
 
 
@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("--queries", type=int, default=10_000)
     parser.add_argument("--width", type=int, default=384)
     parser.add_argument("--classes", type=int, default=100)
-    parser.add_argument("--k", type=int, default=200)
+    parser.add_argument("--k", type=int, nargs="+", default=[200])
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--cpu-time", action="store_true", help="count CPU seconds, as on a busy machine")
     parser.add_argument("--only", choices=["faiss", "permutations"])
@@ -121,8 +121,8 @@ def main() -> None:
     labels = random.integers(arguments.classes, size=arguments.rows + arguments.queries)
     centres = random.standard_normal((arguments.classes, arguments.width), np.float32)
     x = centres[labels] / 4 + random.standard_normal((len(labels), arguments.width), np.float32)
-    if arguments.only != "permutations":
-        race(x[: arguments.rows], labels[: arguments.rows], x[arguments.rows :], arguments)
+    for k in [] if arguments.only == "permutations" else arguments.k:
+        race(x[: arguments.rows], labels[: arguments.rows], x[arguments.rows :], k, arguments)
     if arguments.only != "faiss":
         time_permutations(x, labels, arguments)
 

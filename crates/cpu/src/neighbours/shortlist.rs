@@ -17,17 +17,31 @@ const FETCHED_LINES: usize = 32;
 pub struct Neighbour {
     /// Its place among the rows that were searched.
     pub row: u32,
-    /// The exact cosine, or while it is on a shortlist an estimate.
+    /// Its exact cosine.
     pub cosine: f32,
 }
 
-impl Neighbour {
-    /// A number that falls with the cosine and then rises with the row, so that the nearest sorts first.
-    fn rank(&self) -> u64 {
+/// A row with its cosine or an estimate of that, as one number, so that the nearest and then the earliest sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate(u64);
+
+impl Candidate {
+    fn new(row: usize, cosine: f32) -> Self {
         // Adding 0 makes one number of −0 and 0.
-        let bits = (self.cosine + 0.0).to_bits();
-        let falling = if bits >> 31 == 0 { bits ^ 0x7fff_ffff } else { bits };
-        (u64::from(falling) << 32) | u64::from(self.row)
+        Self((u64::from(Self::falling((cosine + 0.0).to_bits())) << 32) | row as u64)
+    }
+
+    fn row(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    fn cosine(self) -> f32 {
+        f32::from_bits(Self::falling((self.0 >> 32) as u32))
+    }
+
+    /// Turns the bits of a float into a number that falls as the float rises, and back.
+    fn falling(bits: u32) -> u32 {
+        if bits >> 31 == 0 { bits ^ 0x7fff_ffff } else { bits }
     }
 }
 
@@ -36,7 +50,7 @@ pub struct Shortlist<'a> {
     query: &'a [f32],
     rows: &'a Matrix,
     k: usize,
-    candidates: Vec<Neighbour>,
+    candidates: Vec<Candidate>,
     /// The exact cosine of the k-th neighbour is at least this.
     least: f32,
     /// No estimate is further than this from its exact cosine.
@@ -51,7 +65,7 @@ impl<'a> Shortlist<'a> {
 
     /// The bytes that one takes.
     pub fn bytes(k: usize) -> usize {
-        size_of::<Self>() + (2 * k + SPARE) * size_of::<Neighbour>()
+        size_of::<Self>() + (2 * k + SPARE) * size_of::<Candidate>()
     }
 
     /// The most that two `f32` products of rows of length 1 can differ, in whatever order they add their terms.
@@ -77,7 +91,7 @@ impl<'a> Shortlist<'a> {
     /// Takes note of a row's `estimate`.
     pub fn offer(&mut self, row: usize, estimate: f32) {
         if estimate >= self.floor() {
-            self.candidates.push(Neighbour { row: row as u32, cosine: estimate });
+            self.candidates.push(Candidate::new(row, estimate));
             if self.candidates.len() == 2 * self.k + SPARE {
                 self.prune();
             }
@@ -94,7 +108,7 @@ impl<'a> Shortlist<'a> {
         let Some(estimate) = self.kth_cosine() else { return };
         self.least = self.least.max(estimate - self.error);
         let floor = self.floor();
-        self.candidates.retain(|candidate| candidate.cosine >= floor);
+        self.candidates.retain(|candidate| candidate.cosine() >= floor);
         // So many rows are too close for their estimates to tell apart, as copies are.
         if self.candidates.len() > self.k + (self.k + SPARE) / 2 {
             self.settle();
@@ -105,18 +119,20 @@ impl<'a> Shortlist<'a> {
     pub fn ranked(mut self) -> Vec<Neighbour> {
         self.prune();
         self.settle();
-        self.candidates.sort_unstable_by_key(Neighbour::rank);
-        self.candidates
+        self.candidates.sort_unstable();
+        let neighbour = |candidate: Candidate| Neighbour { row: candidate.row() as u32, cosine: candidate.cosine() };
+        self.candidates.into_iter().map(neighbour).collect()
     }
 
     /// Keeps just the k nearest candidates, with their exact cosines.
     fn settle(&mut self) {
         for place in 0..self.candidates.len() {
             if let Some(later) = self.candidates.get(place + FETCHED_AHEAD) {
-                let lines = self.rows.row(later.row as usize).chunks(PANEL).take(FETCHED_LINES);
+                let lines = self.rows.row(later.row()).chunks(PANEL).take(FETCHED_LINES);
                 lines.for_each(|line| prefetch(line.as_ptr().cast()));
             }
-            self.candidates[place].cosine = self.cosine(self.candidates[place].row as usize);
+            let row = self.candidates[place].row();
+            self.candidates[place] = Candidate::new(row, self.cosine(row));
         }
         self.least = self.kth_cosine().map_or(self.least, |cosine| cosine.max(self.least));
         self.candidates.truncate(self.k);
@@ -125,7 +141,7 @@ impl<'a> Shortlist<'a> {
     /// Brings the k best candidates to the front, if there are as many, and gives the cosine of the last.
     fn kth_cosine(&mut self) -> Option<f32> {
         let has_enough = self.candidates.len() >= self.k;
-        has_enough.then(|| self.candidates.select_nth_unstable_by_key(self.k - 1, Neighbour::rank).1.cosine)
+        has_enough.then(|| self.candidates.select_nth_unstable(self.k - 1).1.cosine())
     }
 
     fn cosine(&self, row: usize) -> f32 {
