@@ -257,6 +257,18 @@ def test_what_cannot_be_fitted_is_refused_with_its_cause(labels, study, message)
         LatentSpace(X).sweep(labels, target="multilabel", **QUICK | study)
 
 
+@pytest.mark.parametrize("cell", ["['calm', 'it", "[0 1 0 ... 0 0 1]", "[3, 1", "<b>['calm']</b>"])
+def test_a_broken_list_is_neither_labels_nor_a_class(cell):
+    with pytest.raises(InputError, match="is no whole list"):
+        LatentSpace(X).sweep("y", table=pd.DataFrame({"y": [cell, *map(str, LISTS[1:])]}), **QUICK)
+
+
+def test_flags_are_read_as_numpy_saves_them(tmp_path):
+    np.savetxt(tmp_path / "flags.csv", Y, delimiter=",", header="a,b,c,d", comments="")
+    probe = LatentSpace(X).linear_probe(list("abcd"), table=tmp_path / "flags.csv", target="multilabel", **QUICK)
+    np.testing.assert_allclose(probe.decision_function(X[TEST]), peer(), atol=0.05)
+
+
 def test_arrays_are_refused_with_their_cause_too():
     for labels, keys, message in [
         (2 * Y, {}, "has 2 in column"),

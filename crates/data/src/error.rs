@@ -242,6 +242,8 @@ pub enum Fault {
     TooManyTags { column: String, tags: usize, most: usize },
     #[error("line {line}: column {column:?} has {value:?}, where a multilabel task of several columns needs 0 or 1")]
     NotAFlag { column: String, line: u64, value: String },
+    #[error("line {line}: column {column:?} has {value:?}, which is no whole list; write the lists as JSON or Parquet")]
+    BrokenList { column: String, line: u64, value: String },
     #[error("the multilabel task of column {0:?} needs a label that some training rows have and others lack")]
     ConstantTags(String),
     #[error(

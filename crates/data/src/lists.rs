@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::spelling::number;
 
+const QUOTES: [char; 2] = ['\'', '"'];
+
 /// The cell that lists `items`, which [`items`] reads back.
 pub fn list_cell<'a>(items: impl IntoIterator<Item = &'a String>) -> String {
     Value::from_iter(items.into_iter().map(String::as_str)).to_string()
@@ -12,6 +14,15 @@ pub fn list_cell<'a>(items: impl IntoIterator<Item = &'a String>) -> String {
 /// Whether `cell` is in square brackets, as a list is and a token such as `[CLS]` too.
 pub(crate) fn is_bracketed(cell: &str) -> bool {
     cell.trim().starts_with('[') && cell.trim().ends_with(']')
+}
+
+/// Whether `cell` is only part of a list, as when it was cut off or NumPy left out its middle, or has text around one.
+pub(crate) fn is_broken(cell: &str) -> bool {
+    if is_bracketed(cell) {
+        return !cell.contains(QUOTES) && cell.split([' ', ',', ']']).any(|word| word == "...");
+    }
+    let is_open = |rest: &str| rest.starts_with(|letter: char| letter.is_ascii_digit()) && !rest.contains(']');
+    cell.split('[').skip(1).any(|rest| rest.starts_with(QUOTES)) || cell.trim().strip_prefix('[').is_some_and(is_open)
 }
 
 /// The items of `cell`. Without brackets they are separated by commas, semicolons or bars.
@@ -35,7 +46,7 @@ fn python_items(mut rest: &str) -> Vec<String> {
         rest = rest.trim_start_matches(|letter: char| letter == ',' || letter.is_whitespace());
         match rest.chars().next() {
             None => return items,
-            Some(quote @ ('\'' | '"')) => {
+            Some(quote) if QUOTES.contains(&quote) => {
                 let mut letters = rest[1..].chars();
                 let mut item = String::new();
                 while let Some(letter) = letters.next().filter(|&letter| letter != quote) {

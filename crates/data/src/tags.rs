@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::categories::{MAX_CLASSES, are_too_many};
-use crate::lists::{is_bracketed, items};
+use crate::lists::{is_bracketed, is_broken, items};
 use crate::spelling::{canonical, is_same_value, missing_among_numbers, number, tidy};
 use crate::{Column, Fault, InputError, Label};
 
@@ -25,9 +25,9 @@ fn flag(cell: &str) -> Option<bool> {
     match cell {
         "0" => Some(false),
         "1" => Some(true),
-        _ => [(["0", "false"], false), (["1", "true"], true)]
-            .into_iter()
-            .find_map(|(spellings, flag)| spellings.iter().any(|known| is_same_value(cell, known)).then_some(flag)),
+        _ => [(0.0, "false", false), (1.0, "true", true)].into_iter().find_map(|(value, word, flag)| {
+            (number(cell.trim()) == Some(value) || is_same_value(cell, word)).then_some(flag)
+        }),
     }
 }
 
@@ -41,7 +41,7 @@ impl Tags {
     /// Whether all cells of `column` that are not `missing` are lists, and some list has several items.
     pub fn are_in(column: Column, missing: &[String]) -> bool {
         let is_missing = missing_test(missing);
-        column.cells().all(|cell| is_bracketed(cell) || is_missing(cell))
+        column.cells().all(|cell| is_bracketed(cell) || is_missing(cell) || is_broken(cell))
             && column.cells().any(|cell| is_bracketed(cell) && items(cell).len() > 1)
     }
 
@@ -115,6 +115,10 @@ impl Tags {
     }
 
     fn read_lists(column: Column, missing: &[String]) -> Result<Self, InputError> {
+        if let Some((row, cell)) = column.cells().enumerate().find(|(_, cell)| is_broken(cell)) {
+            let fault = Fault::BrokenList { column: column.name().into(), line: column.line(row), value: cell.into() };
+            return Err(column.table.error(fault));
+        }
         let left_out: Vec<String> = missing.iter().map(|text| canonical(text)).collect();
         let is_missing = missing_test(missing);
         // Among bare words, `NA` and `None` are labels.
