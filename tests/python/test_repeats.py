@@ -20,7 +20,7 @@ def space(layers):
 
 
 @pytest.mark.parametrize("split", [{}, {"folds": 3}, {"train": 0.6, "val": 0.2, "test": 0.2}])
-def test_each_repeat_is_scored_by_itself_and_the_first_is_the_plain_split(space, table, split):
+def test_each_repeat_is_scored_by_itself_and_the_first_tests_the_plain_splits_rows(space, table, split):
     results = space.sweep(table.y, groups=table.doc, split=split | {"repeats": 4}, **QUICK)
     each = results.table("repeats")
     row = results.summary.iloc[0]
@@ -35,7 +35,7 @@ def test_each_repeat_is_scored_by_itself_and_the_first_is_the_plain_split(space,
     assert (predictions.assign(doc=table.doc[predictions.row].to_numpy()).groupby(["fold", "doc"]).size() == 4).all()
 
     plain = space.sweep(table.y, groups=table.doc, split=split or None, **QUICK)
-    assert plain.summary.accuracy[0] == each.accuracy[0] and "repeats.csv" not in plain.manifest["files"]
+    assert list(plain.table("predictions").row) == list(repeats[0].row) and "repeats.csv" not in plain.manifest["files"]
     assert f"{100 * row.accuracy_sd:.1f}" in str(results) and "sd: over seeds and repeats" in str(results)
     assert "We did so 4 times" in results.report().read_text()
 
@@ -87,6 +87,18 @@ def test_p_values_of_repeats_are_uniform_on_noise():
     rows = burnprobe.LatentSpace(list(x)).sweep(labels, split={"repeats": 4}, **study).summary
     noise = rows.p_value[1:200]
     assert rows.p_value[0] == 0.05 and (noise <= 0.05).mean() < 0.09 and "of the 4 repeats" in rows.note[0]
+
+
+def test_permutations_keep_the_classes_of_the_sides_that_p_rests_on(space, table):
+    study = QUICK | {"controls": {"permutations": 1}, "output": {"assignments": True, "report": False}}
+    results = space.sweep(table.y, split={"repeats": 5}, **study)
+    rows = results.table("assignments")
+    kept = results.manifest["tasks"]["y"]["permutation"]["repeats"]
+    assert 1 < kept < 5 and (rows.y != rows["y/permuted/0"]).mean() > 0.4
+    for side in ["split", *(f"split/{repeat}" for repeat in range(1, kept))]:
+        assert (pd.crosstab(rows[side], rows.y).to_numpy() == pd.crosstab(rows[side], rows["y/permuted/0"])).all(
+            axis=None
+        )
 
 
 def test_repeats_work_beside_the_other_features(layers, table, tmp_path):

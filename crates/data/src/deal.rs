@@ -57,6 +57,11 @@ impl<'a> Dealer<'a> {
         Self { members: groups.members(), strata, tasks }
     }
 
+    /// The same dealer without its strata.
+    pub fn unstratified(&self) -> Self {
+        Self { members: self.members.clone(), strata: None, tasks: self.tasks }
+    }
+
     /// The training, validation and test groups of `deck`.
     pub(crate) fn sides(&self, deck: &[usize], shares: [f64; 3], random: &mut impl Rng) -> Result<Hands, Fault> {
         let is_short = |hands: &Hands| {

@@ -103,8 +103,9 @@ impl Split {
         Ok(split)
     }
 
-    /// Deals the groups into `count` folds. Each split tests on one fold, and validates on `val` of the other rows.
-    pub fn folds(dealer: &Dealer, count: usize, val: f64, seed: u64) -> Result<Vec<Self>, Fault> {
+    /// Deals the groups into `count` folds. Each split tests on one fold, and validates on `val` of the other rows,
+    /// which `inner` deals.
+    pub fn folds(dealer: &Dealer, inner: &Dealer, count: usize, val: f64, seed: u64) -> Result<Vec<Self>, Fault> {
         // Beside the fold under test there must be a group to train on and one to validate on.
         let needed = count.max(4);
         if dealer.members.len() < needed {
@@ -115,7 +116,7 @@ impl Split {
             let mut split = Self::all_training(dealer);
             split.assign(dealer, &hand, Part::Test);
             let shares = Shares { train: 1.0 - val, val, test: 0.0 };
-            split.deal_training_groups(dealer, shares, &mut stream(seed, "inner split", "", fold)).map(|()| split)
+            split.deal_training_groups(inner, shares, &mut stream(seed, "inner split", "", fold)).map(|()| split)
         };
         (0..).zip(hands).map(split).collect()
     }
@@ -192,7 +193,8 @@ mod tests {
     #[test]
     fn folds_test_each_group_once_and_keep_it_whole() {
         let groups = Categories::of((0..600).map(|row| row / 3));
-        let splits = Split::folds(&Dealer::new(&groups, None, &[]), 4, 0.2, 0).unwrap();
+        let dealer = Dealer::new(&groups, None, &[]);
+        let splits = Split::folds(&dealer, &dealer, 4, 0.2, 0).unwrap();
         assert!((0..600).all(|row| splits.iter().filter(|split| split.parts[row] == Part::Test).count() == 1));
         for split in splits {
             assert_eq!(Part::ALL.map(|part| split.rows(part).len()), [360, 90, 150]);
@@ -243,7 +245,7 @@ mod tests {
             assert!(is_sound(&split) && groups_in(&split, &groups, Part::Test) == 15);
             assert_eq!(split.parts == first.parts, is_sound(&first));
 
-            let folds = Split::folds(&dealer, 3, 0.15, seed).unwrap();
+            let folds = Split::folds(&dealer, &dealer, 3, 0.15, seed).unwrap();
             assert!(folds.iter().all(is_sound), "{seed}");
             assert!((0..300).all(|row| folds.iter().filter(|split| split.parts[row] == Part::Test).count() == 1));
         }

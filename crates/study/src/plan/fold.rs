@@ -165,15 +165,19 @@ pub(super) fn plan(
     Ok((splits.into_iter().map(fold).collect::<Result<_, Error>>()?, has_drawn_validation))
 }
 
-/// Every fold of every repeat. The first repeat is the split that the study would have without the others.
+/// Every fold of every repeat. The first repeat tests on the rows that the study would without the others.
 fn drawn_splits(study: &Study, dealer: &Dealer, groups: &Categories, draw: Draw) -> Result<Vec<Split>, Fault> {
     let Settings { seed, data, .. } = &study.settings;
     let further = (1..data.split.repeats() as u64).map(|repeat| stream(*seed, "repeat", "", repeat).next_u64());
+    // Permutations keep the classes of each fold, but not of its validation rows. Stratifying those would favour the
+    // real labels in every repeat alike, and so lower their p-value.
+    let unstratified = (data.split.repeats() > 1).then(|| dealer.unstratified());
+    let inner = unstratified.as_ref().unwrap_or(dealer);
     let mut splits = Vec::new();
     for seed in [*seed].into_iter().chain(further) {
         match draw {
             Draw::Shares(shares) => splits.push(drawn_split(study, dealer, groups, shares, seed)?),
-            Draw::Folds { folds } => splits.extend(Split::folds(dealer, folds, VALIDATION_SHARE, seed)?),
+            Draw::Folds { folds } => splits.extend(Split::folds(dealer, inner, folds, VALIDATION_SHARE, seed)?),
         }
     }
     Ok(splits)

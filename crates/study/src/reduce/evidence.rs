@@ -9,7 +9,7 @@ use results::tables::{
 };
 use results::{TableWriter, Warning, WarningKind};
 
-use super::line::SummaryLine;
+use super::line::{SummaryLine, weighs_classes};
 use super::summary::few_negatives;
 use crate::Error;
 use crate::plan::{Plan, unscored_tags};
@@ -138,11 +138,6 @@ pub(super) fn add_bins(plan: &Plan, line: &SummaryLine, writer: &mut TableWriter
             accuracy: Some(bin.accuracy),
         });
     }
-}
-
-/// Whether a figure gives each class an equal say, and so means something else when one has no rows.
-pub(super) fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
-    metric.needs_every_class() || prevalence == Prevalence::Balanced
 }
 
 /// A warning for each transfer set on which the selected layer's probe does not hold.

@@ -261,6 +261,11 @@ impl<'a> SummaryLine<'a> {
     }
 }
 
+/// Whether a figure gives each class an equal say, and so means something else when one has no rows.
+pub(super) fn weighs_classes((metric, prevalence): (Metric, Prevalence)) -> bool {
+    metric.needs_every_class() || prevalence == Prevalence::Balanced
+}
+
 /// For each baseline that has a counterpart of every fold's choice of layer: its line's name, and those inputs.
 fn counterparts(plan: &Plan, choices: &[usize]) -> impl Iterator<Item = (String, Vec<usize>)> {
     let of_layer = move |layer: usize| {

@@ -5,8 +5,7 @@ use std::ops::Range;
 use analysis::{Estimate, Evaluation, Figures, Jackknife, Metric, Prevalence, Repeats, standard_deviation};
 use results::tables::{Deviations, MetricValues, RepeatRow};
 
-use super::evidence::weighs_classes;
-use super::line::SummaryLine;
+use super::line::{SummaryLine, weighs_classes};
 use crate::plan::{Plan, Task};
 
 /// Divides the `jackknife` of a task's test rows among the repeats of the split, if there are several.
