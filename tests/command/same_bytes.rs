@@ -36,15 +36,17 @@ fn in_digest_order(table: &[u8]) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+fn call_in(emulator: &[&str], sample: &Sample, arguments: &str) {
+    let mut words = emulator.iter().copied().chain([env!("CARGO_BIN_EXE_burnprobe")]).chain(arguments.split(' '));
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).args(["--backend", "cpu"]).current_dir(sample.path(""));
+    sample.finish(command, 0);
+}
+
 /// Runs studies of every kind of probe, with the words of `emulator` before the command.
 fn digest(emulator: &[&str]) -> String {
     let mut sample = Sample::new().with_values();
-    let call = |sample: &Sample, arguments: &str| {
-        let mut words = emulator.iter().copied().chain([env!("CARGO_BIN_EXE_burnprobe")]).chain(arguments.split(' '));
-        let mut command = Command::new(words.next().unwrap());
-        command.args(words).args(["--backend", "cpu"]).current_dir(sample.path(""));
-        sample.finish(command, 0);
-    };
+    let call = |sample: &Sample, arguments: &str| call_in(emulator, sample, arguments);
     let rest = "[controls]\npermutations = 1\n[evaluate]\nbootstrap = 100\n[output]\nweights = 'all'\nreport = false\n";
     // Emulated scalar code is very slow, so the networks take few steps.
     let kinds = KINDS.replace("dropout", "max_iterations = 8\ndropout").replace("rank =", "max_iterations = 8\nrank =")
@@ -75,6 +77,20 @@ fn this_processor_gives_the_stored_digest() {
     assert_eq!(digest(&[]), DIGEST);
 }
 
+/// The results of a study of trees.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn trees(emulator: &[&str]) -> [Vec<u8>; 3] {
+    let mut sample = Sample::new();
+    sample.set_column("head", |row| [[2, 0, 2, 3], [0, 1, 1, 1]][row / 4 % 2][row % 4].to_string());
+    let task = "[[task]]\nlabel = 'head'\ntarget = 'tree'\nsentence = 'doc'\n";
+    let probes =
+        ["structural", "depth"].map(|kind| format!("[[probe]]\nkind = '{kind}'\nrank = 6\nmax_iterations = 5\n"));
+    sample.write(&format!("{CLEAR}{GIVEN_SPLIT}{task}{}{NO_CONTROLS}[output]\nreport = false\n", probes.concat()));
+    call_in(emulator, &sample, "run study.toml --out out");
+    ["out/probes.csv", "out/summary.csv", "out/weights.safetensors"]
+        .map(|name| std::fs::read(sample.path(name)).unwrap())
+}
+
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[test]
 fn so_do_one_with_avx2_and_one_that_takes_the_scalar_code() {
@@ -83,5 +99,6 @@ fn so_do_one_with_avx2_and_one_that_takes_the_scalar_code() {
     }
     for processor in ["Haswell", "Haswell,-avx2"] {
         assert_eq!(digest(&["qemu-x86_64", "-cpu", processor]), DIGEST, "{processor}");
+        assert!(trees(&["qemu-x86_64", "-cpu", processor]) == trees(&[]), "trees on {processor}");
     }
 }
