@@ -232,6 +232,8 @@ fn tags(all: &[&Series], lines: &[Line], frame: Frame) -> Vec<Tag> {
         let tagged = line.dots.iter().zip(&series.tags).filter(|(_, text)| !text.is_empty());
         wanted.extend(tagged.map(|(dot, text)| ([dot.x, dot.y], text.as_str())));
     }
+    // A tag goes above its point if it can, so the higher points choose first.
+    wanted.sort_by(|(a, _), (b, _)| a[1].total_cmp(&b[1]));
     let dots: Vec<[f64; 2]> = lines.iter().flat_map(|line| &line.dots).map(|dot| [dot.x, dot.y]).collect();
     tags::place(&wanted, &dots, [frame.left..=frame.width, frame.top..=frame.bottom])
 }
