@@ -44,7 +44,7 @@ def test_the_least_memory_gives_the_bytes_of_any_and_the_metrics_of_scikit_learn
     assert row.auroc_low < row.auroc < row.auroc_high
 
 
-@pytest.mark.parametrize("probe", [{"kind": "mean_difference"}, {"kind": "mlp", "hidden": 8, "max_iterations": 20}])
+@pytest.mark.parametrize("probe", [{"kind": "mean-difference"}, {"kind": "mlp", "hidden": [8], "max_iterations": 20}])
 def test_other_kinds_score_their_training_rows_by_tiles(sample, tmp_path, probe):
     x, y = sample
     results = sweep_in_any_memory(x, y, tmp_path, split=SPLIT, probe=probe, l2=None)
