@@ -39,7 +39,7 @@ fn shards_and_the_least_memory_give_the_bytes_of_one_run() {
     let sample = rich_sample();
     let whole = sample.call(&format!("{RUN} whole"), 0).stdout;
     let expected = results(&sample, "whole");
-    assert_eq!(expected.len(), 14);
+    assert_eq!(expected.len(), 16);
 
     let refusal = sample.call(&format!("{RUN} out --memory 1KiB"), 2);
     assert!(!refusal.folder.exists());
