@@ -281,4 +281,5 @@ def test_each_output_keeps_its_own_penalty_in_a_final_fit_of_unit_rows():
     results = sweep(x, values, target="values", probe={"l2": [100, 0.001], "l2_per_output": True}, **UNIT | FINAL)
     penalties = results.table("output_scores").l2.to_numpy()
     expected = Ridge(penalties * (~TEST).sum()).fit(unit(x)[~TEST], values[~TEST]).predict(unit(x))
-    assert penalties[0] < penalties[1] and results.probe().predict(x) == pytest.approx(expected, abs=1e-3)
+    assert penalties[0] < penalties[1]
+    assert results.probe().decision_function(x) == pytest.approx(expected, abs=1e-3)

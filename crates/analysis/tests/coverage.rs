@@ -248,7 +248,7 @@ fn selectivity_with_controls_that_differ() {
 /// Each episode has a signal of its own, and all share most of a test row's noise. They are right 80% of the time.
 #[test]
 fn the_mean_of_episodes_that_differ() {
-    let groups = Vec::from_iter(0..150);
+    let (groups, accuracy) = (Vec::from_iter(0..150), (Metric::Accuracy, Prevalence::Natural));
     for (episodes, spread, most) in [(3, 0.3, 100.0), (10, 0.3, MOST_FOR_SHARES), (10, 0.0, MOST_FOR_SHARES)] {
         let holds = |&seed: &u64| {
             let mut random = ChaCha8Rng::seed_from_u64(seed);
@@ -256,17 +256,11 @@ fn the_mean_of_episodes_that_differ() {
             let shared: Vec<f64> = groups.iter().map(|_| normal(&mut random)).collect();
             let episode = |_| {
                 let signal = 0.8416 * f64::hypot(1.0, spread) + spread * normal(&mut random);
-                let output = |&row: &usize| {
-                    let margin = (signal + 0.8 * shared[row] + 0.6 * normal(&mut random)) as f32;
-                    if row % 2 == 1 { margin } else { -margin }
-                };
-                let labels = groups.iter().map(|&row| row as u32 % 2).collect();
-                let predictions = [Predictions { labels, outputs: groups.iter().map(output).collect() }];
-                let space = LabelSpace::Classes { count: 2, balance: false };
-                jackknife.estimate(&Evaluation::new(&space, &predictions).unwrap())
+                let credit = |shared: &f64| f64::from(signal + 0.8 * shared + 0.6 * normal(&mut random) > 0.0);
+                BTreeMap::from([(accuracy, jackknife.mean(&Vec::from_iter(shared.iter().map(credit)), Scale::Share))])
             };
             let scores = EpisodeScores::new(&Vec::from_iter((0..episodes).map(episode)));
-            let Interval { low, high } = scores.mean[&(Metric::Accuracy, Prevalence::Natural)].interval.unwrap();
+            let Interval { low, high } = scores.mean[&accuracy].interval.unwrap();
             (low..=high).contains(&0.8)
         };
         let percent = 100.0 * (0..TRIALS).into_par_iter().filter(holds).count() as f64 / TRIALS as f64;
