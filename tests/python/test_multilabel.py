@@ -265,7 +265,8 @@ def test_a_broken_list_is_neither_labels_nor_a_class(cell):
 
 def test_flags_are_read_as_numpy_saves_them(tmp_path):
     np.savetxt(tmp_path / "flags.csv", Y, delimiter=",", header="a,b,c,d", comments="")
-    probe = LatentSpace(X).linear_probe(list("abcd"), table=tmp_path / "flags.csv", target="multilabel", **QUICK)
+    table = pd.read_csv(tmp_path / "flags.csv", dtype=str)
+    probe = LatentSpace(X).linear_probe(list("abcd"), table=table, target="multilabel", **QUICK)
     np.testing.assert_allclose(probe.decision_function(X[TEST]), peer(), atol=0.05)
 
 
