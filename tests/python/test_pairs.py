@@ -104,16 +104,36 @@ def test_the_words_of_one_extracted_text_stay_on_one_side():
     assert results.table("assignments").split.groupby(np.arange(240) // 3).nunique().max() == 1
 
 
-def test_connected_pairs_are_refused_unless_the_user_splits_them():
+def test_connected_pairs_are_refused_unless_rows_are_meant_to_recur():
     x, table = sample()
     table = table.assign(b=np.random.default_rng(0).integers(480, size=900), side=["train", "val", "test"] * 300)
     with pytest.raises(burnprobe.StudyError, match="of the 900 pairs are connected.*`group`"):
         run(x, table)
     trained = table[table.side == "train"][["a", "b"]].to_numpy().ravel()
     shared = table[table.side == "test"][["a", "b"]].isin(trained).any(axis=1).sum()
-    warnings = run(x, table, {"split": "side"}).manifest["warnings"]
+    for key, column in [("split", "side"), ("group", "doc")]:
+        with pytest.raises(burnprobe.StudyError, match=f'data.{key}: column "{column}" parts.*shared_rows = true'):
+            run(x, table, {key: column})
+    warnings = run(x, table, {"split": "side", "shared_rows": True}).manifest["warnings"]
     assert any(f"{shared} of 300 test pairs share a row" in warning for warning in warnings)
-    assert "repeated_rows" in run(x, table, {"group": "doc"}).manifest["warning_kinds"]
+    assert "repeated_rows" in run(x, table, {"group": "doc", "shared_rows": True}).manifest["warning_kinds"]
+
+
+def test_one_row_in_two_groups_is_refused_with_its_pairs():
+    x, table = sample()
+    table = pd.concat([table, table[:1].assign(doc=-1)], ignore_index=True)
+    place = rf'pair 0 \("{table.doc[0]}"\) from pair 900 \("-1"\).* row {table.a[0]},'
+    with pytest.raises(burnprobe.StudyError, match=place):
+        run(x, table, {"group": "doc"})
+
+
+def test_the_audit_offers_an_edit_only_where_one_can_be_made():
+    x, table = sample()
+    single = table[:480], {"pairs": None, "combine": None}
+    audits = run(x, *single, probe=[{"kind": "linear"}, {"kind": "knn"}]).audit.query("step == 4")
+    assert list(audits.to_test.str.contains("intervene")) == [True, False]
+    for results in (run(x, table), run(x, single[0], single[1] | {"normalize": "unit"})):
+        assert not results.audit.to_test.str.contains("intervene").any()
 
 
 def test_transfer_sets_have_their_own_pairs_and_none_with_a_fitted_row():
@@ -156,12 +176,15 @@ def test_a_difference_steers_single_rows():
     x, table = sample()
     probe = run(x, table.assign(same=x[table.a, 0] > x[table.b, 0]), {"combine": "difference"}).probe()
     assert np.abs(probe.steering(1.0)(x) - x).argmax(1).max() == 0
+    with pytest.raises(burnprobe.StudyError, match="dose from its training pairs"):
+        probe.steering(1.0, activations=x)
 
 
 @pytest.mark.parametrize(
     ("data", "study", "cause"),
     [
         ({"pairs": None}, {}, "combine.*needs `pairs`"),
+        ({"pairs": None, "combine": None, "shared_rows": True}, {}, "shared_rows.*needs `pairs`"),
         ({"pairs": ["a"]}, {}, "pairs.*two different columns"),
         ({"pairs": ["a", "a"]}, {}, "pairs.*two different columns"),
         ({"combine": []}, {}, "combine.*at least one"),

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -211,6 +212,7 @@ def test_the_terminal_the_figures_the_audit_and_the_report_show_trees(results):
     assert results.plot(probe="depth").get_ylabel() == "Test root accuracy"
     steps = results.audit.set_index(["probe", "step"])
     assert list(steps.mark[:, 1]) == ["supported"] * 2 and "neighbours" in steps.figure["structural", 2]
+    assert not steps.to_test.str.contains("intervene").any()
 
     examples = results.table("tree_examples")
     shown = TABLE.loc[examples.row]
@@ -268,8 +270,28 @@ def test_a_sentence_that_loses_a_word_or_a_head_is_left_out_whole():
     )
     results = run(table, data={"where": {"keep": True}, "layers": ["clear"]}, probe=PROBES[0])
     assert results.summary.n_test[0] == sum(map(len, tested[2:]))
-    warnings = " ".join(results.manifest["warnings"])
-    assert "left out whole: 1" in warnings and "missing head were left out: 1" in warnings
+    notices = " ".join(results.manifest["warnings"])
+    assert "left out whole: 1" in notices and "missing head were left out: 1" in notices
+
+
+def test_only_whole_sentences_count_as_repeated():
+    table, layers = treebank(48)
+    trained = sentences_of(table, "train")[0]
+    # In a decoder, sentences that begin alike have equal first rows.
+    states = np.where((table.sentence != table.sentence.shift()).to_numpy()[:, None], 0, layers["clear"])
+    repeated = pd.concat([table, trained.assign(sentence="again", document=-1, split="test")], ignore_index=True)
+    results = run(repeated, {"clear": np.vstack([states, states[trained.index]])}, probe=PROBES[1])
+    assert any(warning.startswith(f"{len(trained)} of ") for warning in results.manifest["warnings"])
+
+
+def test_sweep_takes_the_sentences_as_values():
+    task = {"sentence": TABLE.sentence.to_numpy()}
+    space = burnprobe.LatentSpace(LAYERS["clear"])
+    results = space.sweep(TABLE["head"], target="tree", task=task, probe=PROBES, controls=False, **QUICK)
+    assert results.probe().uuas > 0.97 and results.probe(probe="depth").root_accuracy > 0.9
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert results.summary.assign(model="planted").shape[1] > 100
 
 
 @pytest.mark.parametrize(
@@ -295,7 +317,7 @@ def test_heads_that_make_no_tree_are_refused_with_their_place(heads, message):
         ({"data": {"group": "word"}}, 'column "word" changes within sentence "s0"'),
         ({"table": TABLE.assign(split=["test", *TABLE.split[1:]]), "data": {"group": None}}, '"split" changes within'),
         ({"task": {"sentence": None}}, "task.sentence: is needed"),
-        ({"task": {"ignore": {"upos": "PUNKT"}}}, "PUNKT"),
+        ({"task": {"ignore": {"upos": "PUNKT"}}}, 'task.ignore: no word .* has "PUNKT"'),
         ({"task": {"type": "word"}}, "task.type: does not apply to trees"),
         ({"task": {"target": "classes"}}, 'needs a task with target = "tree"'),
         ({"probe": {"kind": "linear"}}, 'must be "structural" or "depth"'),
@@ -326,7 +348,8 @@ def test_an_extracted_treebank_needs_only_its_target_and_its_heads(command, tmp_
     space = burnprobe.extract(model, tmp_path / "treebank.conllu", out=tmp_path / "words", layers=[1])
     results = space.sweep("head", target="tree", controls=False, **QUICK)
     assert list(results.summary.kind) == ["structural", "depth"] and results.manifest["grouped_by"] == "sentence"
-    assert list(results.probe().predict(space).place) == list(space.rows["id"])
+    trees = results.probe().predict(space)
+    assert list(trees.place) == list(space.rows["id"]) and list(trees.sentence) == list(space.rows.sentence)
 
     inputs = ["--activations", "words/activations.safetensors"]
     command("predict", results.folder, *inputs, "--probe", "depth", "--out", "depths.csv")

@@ -71,7 +71,9 @@ class ResultsFolder:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any CSV table of the folder, such as `"metrics"` or `"curves"`."""
-        return read_table(self._file(name, ".csv"))
+        table = read_table(self._file(name, ".csv"))
+        # pandas reads each column as a block, and warns whoever adds to over a hundred. A copy joins them.
+        return table.copy() if name == "summary" else table
 
     def tensors(self, name: str) -> dict[str, NDArray[Any]]:
         """The tensors of `"weights"`, `"directions"` or `"erasers"`."""

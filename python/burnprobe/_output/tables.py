@@ -37,9 +37,7 @@ def read_table(file: Path) -> pd.DataFrame:
         if column in FLAG_COLUMNS and not is_all_text:
             flags = table[column].map({"true": True, "false": False})
             table[column] = flags.astype("boolean" if flags.isna().any() else "bool")
-    # The copy joins the columns' blocks. Past a hundred of those, pandas warns whoever adds a column.
-    # The copy joins the columns' blocks, or pandas would warn whoever adds a column to so many.
-    return table.rename(columns=lambda name: name.removeprefix("'")).copy().copy()
+    return table.rename(columns=lambda name: name.removeprefix("'"))
 
 
 def typed_row(cells: dict[str, str]) -> "pd.Series[Any]":

@@ -300,6 +300,8 @@ class Probe(Tested):
             require_single_rows(self._description["reading"], "steering")
         readout, deviations = self._editable_readout, self._description["deviations"]
         if activations is not None:
+            if self._description["reading"].get("pairs"):
+                raise StudyError("activations: a probe of pairs takes its dose from its training pairs; leave them out")
             deviations = readout.deviations(self.decision_function(activations))
         shift = readout.shift(dose, towards, deviations)
         record = as_read(self._description["extraction"], self._description["reading"])

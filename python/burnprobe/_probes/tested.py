@@ -37,6 +37,16 @@ class Tested:
         return self._score("r2")
 
     @property
+    def uuas(self) -> float:
+        """The share of the test sentences' edges that a structural probe finds."""
+        return self._score("uuas")
+
+    @property
+    def root_accuracy(self) -> float:
+        """The share of the test sentences whose root a depth probe finds."""
+        return self._score("root_accuracy")
+
+    @property
     def selectivity(self) -> float:
         """The test score less that on the controls."""
         return self._score("selectivity")

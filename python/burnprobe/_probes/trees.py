@@ -13,6 +13,7 @@ from burnprobe._data.sequences import lent
 from burnprobe._errors import InputError
 from burnprobe._feedback import warn
 from burnprobe._options import Options
+from burnprobe._output.tables import typed_classes
 
 
 def is_list_of_sentences(given: Any) -> bool:
@@ -40,8 +41,9 @@ def predict_trees(
     names, lengths, heads, depths, notices = saved.predict_trees(*lent(stored, rows), options, bool(check))
     warn(notices)
     is_given = sentences is not None and not isinstance(sentences, str)
+    typed = typed_classes(pd.Series(names), list(set(names)))
     table = {
-        "sentence": list(sentences) if is_given else np.repeat(names, lengths),
+        "sentence": list(sentences) if is_given else typed.repeat(lengths).to_numpy(),
         "place": np.concatenate([np.arange(1, length + 1) for length in lengths]),
     }
     return pd.DataFrame(table | ({"depth": depths} if heads is None else {"head": heads})).rename_axis("row")

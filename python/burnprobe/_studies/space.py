@@ -322,6 +322,8 @@ class LatentSpace:
             data["where"] = {columns.add("has_token", has_token): True} | data.get("where", {})
             warn([f"rows without a token were left out: {(~has_token).sum()}"])
         task |= further_keys(study, "task")
+        if task.get("sentence") is not None:
+            task["sentence"] = columns.add("sentence", task["sentence"])
         if penalty := {key: value for key, value in {"l2": l2, "C": C}.items() if value is not None}:
             study["probe"] = with_penalty(study["probe"], penalty)
         if outputs is not None:

@@ -1,5 +1,6 @@
 //! Steps 4 to 7, which need the live model.
 
+use results::Results;
 use results::tables::{Edit, InterventionRow, Prediction, SummaryRow};
 
 use super::step::{Condition, Step, Wording};
@@ -44,17 +45,29 @@ const CALL: &str = "burnprobe.intervene(model, texts, results.probe(task), behav
 
 type Test = fn(&Intervention) -> Vec<Condition>;
 
-pub(super) fn steps(probe: &SummaryRow, intervention: Option<&Intervention>) -> [Step; 4] {
+pub(super) fn steps(results: &Results, probe: &SummaryRow, intervention: Option<&Intervention>) -> [Step; 4] {
     let tests: [(_, _, Test); 4] =
         [(4, SENSITIVE, sensitive), (5, DOSED, dosed), (6, SPECIFIC, specific), (7, PREDICTED, predicted)];
     tests.map(|(step, words, test)| {
-        Step::new(
-            step,
-            words,
-            probe,
-            intervention.map_or_else(|| vec![Condition::untested("The model was not edited", CALL)], test),
-        )
+        Step::new(step, words, probe, intervention.map_or_else(|| vec![unedited(results, probe)], test))
     })
+}
+
+/// It offers the call only for a probe that `intervene` takes.
+fn unedited(results: &Results, probe: &SummaryRow) -> Condition {
+    let data = &results.manifest.study.data;
+    let obstacle = if probe.target.is_of_trees() {
+        "a probe of trees gives no direction to edit along"
+    } else if data.reading.pairs.is_some() {
+        "an edit is of single rows, and not of pairs"
+    } else if !probe.kind.is_linear() || probe.kind.reads_tokens() {
+        "only a linear probe of one vector gives a direction to edit along"
+    } else if data.normalize.is_some() {
+        "only a probe that was fitted without `normalize` is in the units of its states"
+    } else {
+        return Condition::untested("The model was not edited", CALL);
+    };
+    Condition::untested(format!("The model was not edited: {obstacle}"), "")
 }
 
 /// Whether the interval of `row` `holds`.

@@ -104,7 +104,7 @@ impl<'a> Audit<'a> {
         intervention: Option<&Intervention<'a>>,
     ) -> Self {
         let steps: Vec<Step> =
-            decoding::steps(results, sweep, row).into_iter().chain(causal::steps(row, intervention)).collect();
+            decoding::steps(results, sweep, row).into_iter().chain(causal::steps(results, row, intervention)).collect();
         let behaviour = intervention.map(|edits| edits.shared().behaviour.as_str());
         let towards = intervention.map(|edits| edits.shared().towards.as_str());
         let layer = if sweep.is_layer(row) { &row.layer } else { "each fold's own layer" };

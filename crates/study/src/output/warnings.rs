@@ -55,7 +55,7 @@ pub(crate) fn about_inputs(plan: &Plan) -> Vec<Warning> {
     if plan.repeated_test_rows > 0 && plan.settings.evaluate.test != TestMode::None {
         let tested: usize = plan.folds.iter().map(|fold| fold.test.len()).sum();
         let repeat = if has_pairs {
-            "pairs share a row with a training pair"
+            "pairs share a row, or a copy of one, with a training pair"
         } else {
             "rows equal a training row in every layer"
         };

@@ -55,6 +55,9 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         Some(column) => Categories::groups(table.column(column)?)?,
         None => kinship.groups_within_split(study, &table)?,
     };
+    if let Some(pairs) = selection.layers[0].pairs() {
+        super::sharing::require_rows_kept_together(study, &table, pairs, &groups)?;
+    }
     let class_labels: Vec<_> = drafts.iter().map(task::Draft::class_labels).collect();
     let (folds, has_drawn_validation) = fold::plan(study, &table, &groups, &class_labels, &mut notices)?;
     let tasks = task::complete(study, drafts, &task::Shared { table: &table, groups: &groups, folds: &folds })?;
@@ -89,6 +92,9 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         grouped_by: kinship.text_column(&groups),
         repeated_test_rows: match &sharing {
             Some(sharing) => sharing.among_test_pairs(&folds, settings.evaluate.final_fit),
+            None if settings.has_trees() => {
+                copies.of_whole(&table.sentences()).among_test_rows(&folds, settings.evaluate.final_fit)
+            }
             None => copies.among_test_rows(&folds, settings.evaluate.final_fit),
         },
         groups,

@@ -1,5 +1,8 @@
 //! Rows that are equal in every layer. A probe that has learnt one by heart gets the others right.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use data::{Categories, InputError, LayerEntry, RowSet, first_equal_rows, nearly_equal_rows};
 
 use super::Fold;
@@ -43,6 +46,21 @@ impl Copies {
             let content = contents.codes[group];
             (content, is_common(counts[content], groups.count).then_some(group))
         }))
+    }
+
+    /// The copies among `sentences` that follow one another from row 0. Those that only begin alike have other trees,
+    /// and one word has none.
+    pub fn of_whole(&self, sentences: &[Range<usize>]) -> Self {
+        let mut starts = HashMap::new();
+        let mut firsts = Vec::new();
+        for sentence in sentences {
+            let start = match &self.firsts[sentence.clone()] {
+                [_] => sentence.start,
+                words => *starts.entry(words).or_insert(sentence.start),
+            };
+            firsts.extend(start..start + sentence.len());
+        }
+        Self { firsts }
     }
 
     /// How many test rows of all `folds` equal a row that their fold's tested probes are fitted on.

@@ -1,8 +1,11 @@
 //! Pairs that share a row. A probe that has learnt a row by heart gets its other pairs right.
 
-use data::{Categories, Pairs};
+use std::collections::HashMap;
+
+use data::{Categories, Pairs, Part, Table};
 
 use super::Fold;
+use crate::settings::SplitSource;
 use crate::{Error, Study};
 
 /// Connected pairs that are over this share of all do not fit even the training side of the default split.
@@ -71,7 +74,49 @@ pub(super) fn require_separable(study: &Study, groups: &Categories) -> Result<()
     let cause = format!(
         "{largest} of the {all} pairs are connected through shared rows or texts, so no drawn split keeps its test rows \
          unseen; pair rows only within documents or within the sides of a split, or else name a `group` or a `split` \
-         column, and the run will count the test pairs that share a row"
+         column and set shared_rows = true under [data]"
     );
     Err(study.error("data.pairs", cause))
+}
+
+/// Refuses a given split or named `groups` that part the pairs of one row, unless the study allows that.
+pub(super) fn require_rows_kept_together(
+    study: &Study,
+    table: &Table,
+    pairs: &Pairs,
+    groups: &Categories,
+) -> Result<(), Error> {
+    let data = &study.settings.data;
+    if data.shared_rows {
+        return Ok(());
+    }
+    let require = |key: &str, column: &str, parts: &Categories| -> Result<(), Error> {
+        let Some((row, places)) = parted_row(table, pairs, parts) else { return Ok(()) };
+        let cells = Vec::from_iter(table.column(column)?.cells_to_compare());
+        let [first, second] = places.map(|place| format!("pair {} ({:?})", table.input_rows()[place], cells[place]));
+        let cause = format!(
+            "column {column:?} parts {first} from {second}, counting from 0, although both have row {row}, which a probe \
+             could learn by heart; keep such pairs together, as a study without `{key}` does, or if rows are meant to \
+             recur, set shared_rows = true under [data]"
+        );
+        Err(study.error(format!("data.{key}"), cause))
+    };
+    if let SplitSource::Column(column) = &data.split {
+        require("split", column, &Categories::of(Part::read(table.column(column)?)?))?;
+    }
+    data.group.iter().try_for_each(|column| require("group", column, groups))
+}
+
+/// The first row that is in pairs of two different `parts`, with the places of those pairs in `table`.
+fn parted_row(table: &Table, pairs: &Pairs, parts: &Categories) -> Option<(usize, [usize; 2])> {
+    let mut first_places = HashMap::new();
+    for (place, &pair) in table.input_rows().iter().enumerate() {
+        for row in pairs.of(pair) {
+            let first = *first_places.entry(row).or_insert(place);
+            if parts.codes[first] != parts.codes[place] {
+                return Some((row, [first, place]));
+            }
+        }
+    }
+    None
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use train::algebra::thinned;
 
 use super::Fold;
-use crate::Study;
 use crate::settings::{Conditions, SplitSource};
+use crate::{Error, Study};
 
 /// The report draws so many test sentences.
 const SHOWN_SENTENCES: usize = 4;
@@ -45,9 +45,15 @@ impl TreeTask {
         table: &Table,
         fold: &Fold,
         labels: &[Label],
-    ) -> Result<Self, InputError> {
+    ) -> Result<Self, Error> {
         for (column, cells) in ignore {
-            table.rows_with(column, &cells.0)?;
+            table.rows_with(column, &cells.0).map_err(|error| match &*error.fault {
+                Fault::UnknownValue { value, hint, .. } => study.error(
+                    "task.ignore",
+                    format!("no word that the study keeps has {value:?} in column {column:?}; {hint}"),
+                ),
+                _ => error.into(),
+            })?;
         }
         let mut task = Self { ignore: ignore.clone(), shown: Vec::new() };
         let Some(column) = &study.settings.data.text else { return Ok(task) };

@@ -107,6 +107,9 @@ pub(crate) struct Data {
     /// How the rows of a pair become one vector, or several ways side by side. By default, concatenate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub combine: Option<List<Combine>>,
+    /// Allow pairs that share a row to be in two groups, or on two sides of a given split.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared_rows: bool,
     /// The column of documents, templates or speakers. No group is on two sides of the split.
     pub group: Option<String>,
     /// A column of train, val and test; shares to draw by group; or folds. `repeats` draws either again.
@@ -159,6 +162,7 @@ impl Data {
             join,
             combine: pairs.is_some().then_some(List::Many(combine)),
             pairs: pairs.map(Vec::from),
+            shared_rows: false,
             group,
             split,
             stratify: None,

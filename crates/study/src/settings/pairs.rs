@@ -9,7 +9,9 @@ use super::{List, Settings};
 pub(super) fn complete(settings: &mut Settings) -> Result<(), InvalidKey> {
     let data = &mut settings.data;
     let Some(columns) = &data.pairs else {
-        return require(data.combine.is_none(), "data.combine", "needs `pairs`, the two columns that number rows");
+        let cause = "needs `pairs`, the two columns that number rows";
+        require(!data.shared_rows, "data.shared_rows", cause)?;
+        return require(data.combine.is_none(), "data.combine", cause);
     };
     let are_two = matches!(&columns[..], [first, second] if first != second);
     require(are_two, "data.pairs", "must name two different columns")?;
