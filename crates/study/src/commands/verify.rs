@@ -11,6 +11,7 @@ use results::{Digests, Manifest, Spelling, are_equal, file_names, table_differen
 use serde::Serialize;
 
 use super::repeat::{GivenInputs, Recorded};
+use crate::settings::EDITION;
 use crate::{Error, Event, RunOptions, Study, plan, run};
 
 /// What was found in a folder. Each entry is a clause.
@@ -161,7 +162,9 @@ impl Verification {
             }
         })?;
         let refitted = Manifest::read(scratch.path())?;
-        let is_same_release = manifest.has_digests() && manifest.overall.versions == refitted.overall.versions;
+        // A folder that an earlier release began may have its units, although this one wrote the tables.
+        let is_same_release =
+            manifest.edition == Some(EDITION) && manifest.overall.versions == refitted.overall.versions;
         let before = self.differences.len();
         let names: Vec<&String> = manifest.files.iter().filter(|name| options.out.join(name).exists()).collect();
         for name in &names {

@@ -170,8 +170,8 @@ fn drawn_splits(study: &Study, dealer: &Dealer, groups: &Categories, draw: Draw)
     let Settings { seed, data, .. } = &study.settings;
     let further = (1..data.split.repeats() as u64).map(|repeat| stream(*seed, "repeat", "", repeat).next_u64());
     // Permutations keep the classes of each fold, but not of its validation rows. Stratifying those would favour the
-    // real labels, and so lower their p-value.
-    let unstratified = (!study.is_first_edition()).then(|| dealer.unstratified());
+    // real labels, and so lower their p-value. Earlier editions did so.
+    let unstratified = (study.edition >= 2).then(|| dealer.unstratified());
     let inner = unstratified.as_ref().unwrap_or(dealer);
     let mut splits = Vec::new();
     for seed in [*seed].into_iter().chain(further) {

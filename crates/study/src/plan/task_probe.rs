@@ -53,7 +53,7 @@ pub(crate) struct TaskProbe<'a> {
     pub listed: &'a Grid,
     /// So many of the first label sets are matched: they are fitted at the setting that the real labels choose.
     pub matched: usize,
-    /// The first edition kept a copy for each seed of a fit that no seed changes.
+    /// The first two editions kept a copy for each seed of a fit that no seed changes.
     keeps_copies: bool,
 }
 
@@ -73,7 +73,7 @@ impl<'a> TaskProbe<'a> {
             fitted: &grids.fitted,
             listed: &grids.listed,
             matched,
-            keeps_copies: edition == 0,
+            keeps_copies: edition < 2,
         }
     }
 

@@ -15,7 +15,7 @@ use super::{Data, List, ProbeSpec, Search, Settings, SplitSource, TargetKind, Ta
 use crate::{Error, StudyError};
 
 /// The edition of today's defaults. It rises with each release in which the same study file gives another plan.
-pub(crate) const EDITION: u32 = 1;
+pub(crate) const EDITION: u32 = 2;
 
 /// A study whose settings have been checked.
 #[derive(Clone, Debug)]
