@@ -167,6 +167,17 @@ def test_groups_and_sequences_that_are_texts_repeat_without_their_texts(tmp_path
     assert "refit" in burnprobe.verify(results.folder, activations=space, refit=True).passed[-1]
 
 
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "float32"])
+def test_the_ids_of_tokens_repeat_without_being_saved(layers, table, dtype):
+    ids = pd.Series(50_000 + table.word).where((table.doc > 0) | (dtype == "int64")).astype(dtype)
+    table = table.assign(token_id=ids, next_id=np.roll(50_000 + table.word, -1))
+    baseline = {"name": "next", "categories": "next_id"}
+    results = LatentSpace(layers).sweep("y", table=table, types="token_id", baseline=baseline, **QUICK)
+    saved = pd.read_parquet(next(results.folder.glob("labels-*")))
+    assert {"token_id", "next_id"} < set(saved) and "500" not in saved.to_csv(index=False)
+    assert "refit" in burnprobe.verify(results.folder, activations=layers, refit=True).passed[-1]
+
+
 def test_texts_that_a_baseline_needs_are_kept_only_if_asked_for(layers, table):
     table["note"] = table.y + " swordfish"
     study = {"table": table, "baseline": {"name": "words", "words": "note"}, **QUICK}
@@ -215,6 +226,21 @@ def test_an_earlier_releases_folder_says_what_cannot_be_checked(tmp_path, monkey
     assert burnprobe.run("results").probes.id.equals(burnprobe.load("results").probes.id)
     Path("results/metrics.csv").unlink()
     assert burnprobe.verify("results").differences == ["metrics.csv is missing"]
+
+
+def test_folds_and_seeds_of_the_second_edition_resume_and_repeat_as_they_began(tmp_path):
+    stored = shutil.copytree(STORED, tmp_path / "stored") / "defaults-2"
+    begun = pd.read_csv(stored / "results/probes.csv")
+    (stored / "results/probes.csv").unlink()
+    next(stored.glob("results/units-*/unit-0-1.bin")).unlink()
+    with pytest.warns(StudyWarning, match="keeps that release's defaults"):
+        resumed = burnprobe.run(stored / "study.toml", stored / "results", backend="cpu")
+    for results in (resumed, burnprobe.run(resumed.folder)):
+        assert list(results.probes.id) == list(begun.id)
+        assert list(results.probes.objective) == pytest.approx(list(begun.objective), rel=1e-3)
+    # Its older units lack some of today's scores, which is no difference.
+    assert not any("metrics.csv" in clause for clause in burnprobe.verify(resumed.folder, refit=True).differences)
+    assert len(burnprobe.run(stored / "study.toml", backend="cpu").probes) == len(begun) / 2
 
 
 def test_only_an_earlier_releases_tables_may_lack_rows_and_columns_of_a_refit(project):

@@ -131,15 +131,23 @@ def test_the_schema_takes_the_examples_and_refuses_slips(schema, configs):
 
 def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
     further = {"baseline": {"name": "b", "numbers": "size"}, "transfer": {"name": "t"}}
-    resolved = burnprobe.run(study | further | {name: {} for name in ("curves", "mdl", "directions", "erasure")})
-    resolved = resolved.manifest["study"]
+    further |= {name: {} for name in ("curves", "mdl", "directions", "erasure", "episodes")}
+    resolved = burnprobe.run(study | further).manifest["study"]
+    # These are recorded only where they are set, so that earlier studies keep their fingerprints.
+    unset = {
+        "data": {"combine", "normalize", "pairs"},
+        "evaluate": {"final_fit"},
+        "probe": {"C", "l2_per_output", "temperature"},
+        "task": {"ignore", "outputs", "sentence"},
+        "transfer": {"outputs"},
+    }
     assert resolved.keys() == schema["properties"].keys()
     for name in resolved.keys() - {"seed", "monitor", "conditional"}:
         section, described = resolved[name], schema["properties"][name]
         if "items" in described:
             section, described = section[0], described["items"]
         keys = described["properties"]
-        assert section.keys() == keys.keys(), name
+        assert section.keys() ^ keys.keys() == unset.get(name, set()) <= keys.keys(), name
         assert all(section[key] == keys[key].get("default", section[key]) for key in section), name
 
 
