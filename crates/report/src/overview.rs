@@ -19,7 +19,8 @@ use crate::sweep::LayerSweep;
 #[derive(Serialize)]
 pub(crate) struct Overview<'a> {
     probe: &'a str,
-    decoded: usize,
+    /// This is `None` if the first step was tested for no task.
+    decoded: Option<usize>,
     counts: Vec<(Finding, usize)>,
     /// How many tasks have a q-value of at most [`DISCOVERY_RATE`], unless none has a q-value.
     discoveries: Option<usize>,
@@ -42,7 +43,7 @@ struct Row<'a> {
     finding_place: usize,
     remarks: Vec<String>,
     is_discovery: bool,
-    layer: &'a str,
+    layer: String,
     layer_place: usize,
     gradient: String,
     cells: Vec<Cell>,
@@ -118,8 +119,8 @@ impl<'a, 'b> Entry<'a, 'b> {
         Some((self.score(row, is_test)?.value - chance) / (1.0 - chance)).filter(|share| share.is_finite())
     }
 
-    fn layer(&self) -> &'a str {
-        self.selected.fold_layers.0.as_deref().unwrap_or(&self.selected.layer)
+    fn layer(&self) -> String {
+        self.sweep.fold_layers().unwrap_or_else(|| self.selected.layer.clone())
     }
 
     fn layer_place(&self) -> usize {
@@ -157,7 +158,9 @@ impl<'a, 'b> Entry<'a, 'b> {
         let lead = evidence::closest_baseline(results, self.sweep).and_then(|closest| {
             let lead = without_interval(closest.difference)?;
             let name = evidence::baseline_name(results, &closest.against);
-            Some(Cell::text(format!("{} over {name}", self.sweep.contrast.lead(lead)), lead.value))
+            let contrast = self.sweep.contrast;
+            let unit = if contrast.metric == metric.metric { String::new() } else { format!(" in {}", contrast.name) };
+            Some(Cell::text(format!("{}{unit} over {name}", contrast.lead(lead)), lead.value))
         });
         [
             score,
@@ -215,7 +218,7 @@ impl<'a> Overview<'a> {
         let strips: Vec<Strip> = entries.iter().map(strip).collect();
 
         let (score_title, is_mixed) = score_title(&entries, is_tested);
-        let titles = [&score_title, "AUPRC", "Majority", "Selectivity", "q", "Lead over baselines"];
+        let titles = [&score_title, "AUPRC", "Largest class", "Selectivity", "q", "Lead over baselines"];
         let cells: Vec<[Cell; 6]> = entries.iter().map(|entry| entry.cells(results, is_tested, is_mixed)).collect();
         let is_filled: Vec<bool> = (0..titles.len()).map(|at| cells.iter().any(|row| row[at].key.is_some())).collect();
         let mut rows = Vec::new();
@@ -241,10 +244,11 @@ impl<'a> Overview<'a> {
             });
         }
         let count = |holds: &dyn Fn(&Entry) -> bool| entries.iter().filter(|entry| holds(entry)).count();
+        let is_judged = entries.iter().any(|entry| entry.finding != Finding::NotTested);
         let has_q_values = entries.iter().any(|entry| entry.selected.q_value.0.is_some());
         Some(Self {
             probe,
-            decoded: count(&|entry| entry.finding.is_decoded()),
+            decoded: is_judged.then(|| count(&|entry| entry.finding.is_decoded())),
             counts: counts.into_iter().collect(),
             discoveries: has_q_values.then(|| count(&|entry| entry.is_discovery())),
             held_back: count(&|entry| entry.selected.is_at_floor() && !entry.is_discovery()),

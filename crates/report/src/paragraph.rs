@@ -22,6 +22,7 @@ pub(crate) fn methods(results: &Results) -> String {
     let sentences = sentences.into_iter().chain(further(manifest)).chain([
         thresholds(manifest),
         edits(results),
+        q_values(results),
         intervals(results),
     ]);
     sentences.flatten().map(|sentence| sentence + ".").collect::<Vec<_>>().join(" ")
@@ -81,7 +82,8 @@ fn pooling(extraction: &BTreeMap<String, String>) -> String {
 fn split(results: &Results) -> String {
     let manifest = &results.manifest;
     let ByPart { train, val, test } = manifest.rows;
-    let sizes = format!("{train} training, {val} validation and {test} test rows");
+    let examples = if manifest.study.data.reading.pairs.is_some() { "pairs" } else { "rows" };
+    let sizes = format!("{train} training, {val} validation and {test} test {examples}");
     let how = match manifest.folds {
         1 if results.has_drawn_validation => {
             format!("We drew validation rows from the training side of a given split, leaving {sizes}")
@@ -96,9 +98,9 @@ fn split(results: &Results) -> String {
         Some(_) => ", taking pairs that no shared row connects to be independent",
         None => ", taking rows to be independent",
     };
-    let again = manifest.repeats.map_or(String::new(), |repeats| {
-        format!(". We did so {repeats} times and averaged the scores, with intervals that leave a group out of all repeats at once")
-    });
+    let again = manifest
+        .repeats
+        .map_or(String::new(), |repeats| format!(". We did so {repeats} times and averaged the scores"));
     how + &manifest.group().map_or(ungrouped.into(), |group| format!("; no {group} was on two sides")) + &again
 }
 
@@ -125,6 +127,9 @@ fn described(probe: &ProbeSpec) -> String {
     let used = keys.iter().filter(|(_, values)| values.iter().any(|value| value != "0"));
     let mut grid: Vec<String> = used.map(|(name, values)| format!("{name} {}", values.join(", "))).collect();
     match probe.search {
+        // Every output tries all the penalties that are listed.
+        Some(Search::Open) if probe.l2_per_output => grid.push("further ones for an output that chose an end".into()),
+        _ if probe.l2_per_output => {}
         Some(Search::Early) => grid.push("no weaker L2 penalty once validation got worse".into()),
         Some(Search::Open) => {
             grid.push("no weaker L2 penalty once validation got worse, and further ones while it gained".into());
@@ -274,17 +279,23 @@ fn further(manifest: &Manifest) -> [Option<String>; 6] {
 }
 
 fn few_shots(episodes: &Episodes) -> String {
+    let spread = "; their intervals add the episodes' variance to that of the test rows";
     format!(
         "Few-shot scores are means of {}, each fitted on {} training rows of each class with hyperparameters that no \
-         other label chose; their intervals add the episodes' variance to that of the test rows",
+         other label chose{}",
         counted(episodes.repeats, "episode"),
-        values(&episodes.shots).join(" or ")
+        values(&episodes.shots).join(" or "),
+        if episodes.repeats > 1 { spread } else { "" }
     )
 }
 
 /// What is drawn, dealt and left out.
 fn units(manifest: &Manifest) -> &'static str {
-    if manifest.group().is_some() { "groups" } else { "rows" }
+    match manifest.group() {
+        Some(_) => "groups",
+        None if manifest.study.data.reading.pairs.is_some() => "clusters of connected pairs",
+        None => "rows",
+    }
 }
 
 fn thresholds(manifest: &Manifest) -> Option<String> {
@@ -304,6 +315,12 @@ fn edits(results: &Results) -> Option<String> {
     ))
 }
 
+fn q_values(results: &Results) -> Option<String> {
+    let are_shown = results.manifest.tasks.len() > 1 && results.summary.iter().any(|row| row.q_value.0.is_some());
+    are_shown
+        .then(|| "Across the tasks, q-values control the false discovery rate (Benjamini and Hochberg 1995)".into())
+}
+
 fn intervals(results: &Results) -> Option<String> {
     let manifest = &results.manifest;
     let method = if results.intervals == IntervalMethod::Jackknife {
@@ -312,6 +329,7 @@ fn intervals(results: &Results) -> Option<String> {
         let resamples = manifest.study.evaluate.bootstrap;
         format!("Intervals are 95% percentile bootstraps from {resamples} resamples of the test {}", units(manifest))
     };
+    let method = method + if manifest.repeats.is_some() { ", each left out of all repeats at once" } else { "" };
     results.summary.iter().any(|row| row.test().is_some_and(|score| score.interval.is_some())).then_some(method)
 }
 

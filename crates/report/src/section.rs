@@ -63,8 +63,11 @@ struct Verdict<'a> {
     /// This is `None` where the folds select different ones.
     layer: Option<&'a str>,
     /// Each fold's layer in that case, unless the folder is too old to say.
-    fold_layers: Option<&'a str>,
+    fold_layers: Option<String>,
+    split_noun: &'static str,
     metric: &'static str,
+    /// What that score is a mean over, if the task has several labels or outputs.
+    mean_over: Option<&'static str>,
     score: Shown,
     /// The standard deviation of that score over seeds and repeats of the split.
     deviation: Shown,
@@ -115,17 +118,21 @@ impl<'a> TaskSection<'a> {
     pub fn new(results: &'a Results, number: usize, rows: &'a [SummaryRow]) -> Self {
         let probes: Vec<LayerSweep> =
             rows.chunk_by(|a, b| a.probe == b.probe).map(|rows| LayerSweep::new(results, rows)).collect();
+        // Structural and depth probes have scores of their own, which are not ranked together.
+        let alike: Vec<&[LayerSweep]> = probes.chunk_by(|a, b| a.metric.metric == b.metric.metric).collect();
+        let name = |row: &SummaryRow| match alike.len() {
+            1 => format!("{}, {}", row.probe, row.layer),
+            _ => format!("{}, {} ({})", row.probe, row.layer, PrimaryMetric::of(row.target).name),
+        };
         let overview = || {
             scores(
                 results,
                 "Probe and layer",
                 probes[0].is_skewed(),
                 probes.iter().filter_map(|probe| probe.selected()),
-                |row| (format!("{}, {}", row.probe, row.layer), false),
+                |row| (name(row), false),
             )
         };
-        // Structural and depth probes have scores of their own, which are not ranked together.
-        let alike: Vec<&[LayerSweep]> = probes.chunk_by(|a, b| a.metric.metric == b.metric.metric).collect();
         let score = |index: &usize| {
             let selected = probes[*index].selected().filter(|row| row.target == rows[0].target);
             selected.and_then(|row| row.val.get()).unwrap_or(f64::MIN)
@@ -187,10 +194,18 @@ impl<'a> Verdict<'a> {
         let p = row.p_adjusted;
         let floor = results.manifest.p_floor();
         let transfers = transfer::outcomes(results, row);
+        let outputs = results.manifest.tasks.get(&row.task).map_or(0, |task| task.outputs().len());
+        let mean_over = match row.target {
+            Target::Multilabel => Some("labels"),
+            Target::Values if outputs > 1 => Some("outputs"),
+            _ => None,
+        };
         Self {
             layer: sweep.is_layer(row).then_some(&row.layer),
-            fold_layers: row.fold_layers.0.as_deref(),
+            fold_layers: sweep.fold_layers(),
+            split_noun: results.manifest.split_noun(),
             metric: sweep.metric.name,
+            mean_over,
             ranking: Ranking::new(results, row).filter(|_| sweep.is_skewed()),
             deviation: deviation(row),
             rows: row.n_test,
@@ -263,7 +278,9 @@ fn scores<'a>(
 fn notes(rows: &[SummaryRow]) -> Vec<(&str, Vec<&str>)> {
     let mut notes: Vec<(&str, Vec<&str>)> = Vec::new();
     for row in rows {
-        for note in row.notes.0.iter().map(|note| note.name()) {
+        // That note is about the unadjusted p, and the page shows only the adjusted one.
+        let is_shown = |note: &&str| row.is_at_floor() || !note.starts_with("p is at its floor");
+        for note in row.notes.0.iter().map(|note| note.name()).filter(is_shown) {
             match notes.iter_mut().find(|(known, _)| *known == note) {
                 Some((_, layers)) => layers.push(&row.layer),
                 None => notes.push((note, vec![&row.layer])),

@@ -13,6 +13,8 @@ pub(crate) trait StudyFacts {
     /// The name of the model, if the activations' file gives it.
     fn model(&self) -> Option<&str>;
     fn group(&self) -> Option<&str>;
+    /// What a sentence calls one of the splits that each make their own choices.
+    fn split_noun(&self) -> &'static str;
     fn transfer_names(&self) -> Vec<&str>;
     fn baseline_names(&self) -> Vec<&str>;
     /// The probe that `[directions]` is about.
@@ -44,6 +46,10 @@ impl StudyFacts for Manifest {
 
     fn group(&self) -> Option<&str> {
         self.study.data.group.as_deref().or(self.grouped_by.as_deref())
+    }
+
+    fn split_noun(&self) -> &'static str {
+        if self.folds > 1 { "fold" } else { "repeat" }
     }
 
     fn transfer_names(&self) -> Vec<&str> {

@@ -13,6 +13,9 @@ use crate::study::StudyFacts;
 /// More baselines than this would hide the layers; the table has them all.
 const DRAWN_BASELINES: usize = 3;
 
+/// The layers of more folds than this are counted and not listed.
+const MOST_LISTED_FOLDS: usize = 5;
+
 /// The summary's rows of one task and probe.
 #[derive(Clone, Copy)]
 pub(crate) struct LayerSweep<'a> {
@@ -50,6 +53,21 @@ impl<'a> LayerSweep<'a> {
     /// The selected layer; or where the folds differ on that, the one that does best on all their validation rows.
     pub fn focus(self) -> &'a SummaryRow {
         shown::focus(self.layers).unwrap_or(&self.rows[0])
+    }
+
+    /// The layers that the folds select, if they differ and the folder says. Many read as "layer_2 × 9, layer_6 × 1".
+    pub fn fold_layers(self) -> Option<String> {
+        let listed = self.selected()?.fold_layers.0.as_deref()?;
+        let chosen = Vec::from_iter(listed.split(", "));
+        let counts =
+            self.layers.iter().map(|row| (&row.layer, chosen.iter().filter(|&&name| name == row.layer).count()));
+        let counts = Vec::from_iter(counts.filter(|&(_, count)| count > 0));
+        // A name that has a comma of its own is not found among the pieces.
+        let is_counted = counts.iter().map(|(_, count)| count).sum::<usize>() == chosen.len();
+        if chosen.len() <= MOST_LISTED_FOLDS || !is_counted {
+            return Some(listed.into());
+        }
+        Some(Vec::from_iter(counts.iter().map(|(layer, count)| format!("{layer} × {count}"))).join(", "))
     }
 
     /// Whether `row` is one of [`Self::layers`].

@@ -107,7 +107,8 @@ impl<'a> Audit<'a> {
             decoding::steps(results, sweep, row).into_iter().chain(causal::steps(results, row, intervention)).collect();
         let behaviour = intervention.map(|edits| edits.shared().behaviour.as_str());
         let towards = intervention.map(|edits| edits.shared().towards.as_str());
-        let layer = if sweep.is_layer(row) { &row.layer } else { "each fold's own layer" };
+        let of_each_split = format!("each {}'s own layer", results.manifest.split_noun());
+        let layer = if sweep.is_layer(row) { &row.layer } else { &of_each_split };
         let place = results.manifest.model().map_or(layer.into(), |model| format!("{layer} of {model}"));
         let marks: Vec<Mark> = steps.iter().map(|step| step.mark).collect();
         let is_on_rows = results.manifest.group().is_none() && marks[0] == Mark::Supported;
