@@ -12,6 +12,7 @@ from burnprobe import LatentSpace, StudyError
 
 QUICK = {"controls": False, "backend": "cpu", "progress": False}
 CLASSES, WIDTH = 3, 8
+EQUAL_VOTES = {"kind": "knn", "temperature": np.inf}
 
 
 def draw(train=20, val=5, test=60, signal=2.0):
@@ -79,6 +80,13 @@ def test_every_kind_of_one_vector_learns_from_more_shots(stored):
     assert len(accuracy) == 7 and (accuracy[12] > accuracy[1]).all() and accuracy[12].min() > 0.55
 
 
+def test_one_shot_goes_by_the_nearest_row_whatever_else_is_listed():
+    x, y, split = draw(signal=4.0)
+    probes = [{"kind": "knn", "name": "equal", "k": [20, 3, 1], "temperature": np.inf}, {"kind": "knn"}]
+    equal, weighted = sweep(x, y, split, probe=probes, episodes={"shots": 1}).table("few_shot").accuracy
+    assert equal == weighted > 0.6
+
+
 def test_probes_of_tokens_have_episodes_too():
     results = Needles.draw().sweep({"kind": "token-linear", "aggregate": "max", "C": 1}, episodes={"shots": 30})
     assert results.table("few_shot").accuracy[0] > 0.7
@@ -126,6 +134,8 @@ def test_the_terminal_and_the_report_show_the_layers_that_may_be_looked_at():
     ("study", "phrase"),
     [
         ({"episodes": {"shots": [2, 20]}}, 'episodes.shots: has 20, but .* down to 19: "1"; ask for fewer'),
+        ({"episodes": {"shots": [8, 3]}, "probe": EQUAL_VOTES}, "k of probe .* 10, .*tie in the 3-shot .* most 8,"),
+        ({"episodes": {"shots": 1}, "probe": EQUAL_VOTES | {"k": 2}}, "tie in the 1-shot .* at most 1,"),
         ({"episodes": {"shots": 0}}, "episodes.shots: must be from 1"),
         ({"episodes": True, "target": "values"}, "episodes: draw rows of each class"),
         ({"episodes": True, "evaluate": {"test": "none"}}, "episodes: are scored on test rows"),

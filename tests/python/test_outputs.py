@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 
 import burnprobe
 
@@ -230,3 +231,13 @@ def test_the_regressor_chooses_by_its_folds_and_weights(backend):
     assert_best(model.l2_, sum(errors(x, y, *fold, weights) for fold in GroupKFold(3).split(x, y, groups)))
     assert_predicts(model.predict(x), ridge(x, y, np.arange(240), model.l2_, weights), y)
     assert burnprobe.ProbeRegressor(l2_per_output=True).fit(x, y[:, 0]).l2_ > 1
+
+
+def test_a_row_of_weight_two_counts_as_two_rows_in_each_outputs_choice_and_fit():
+    x, y = sample()
+    groups, repeats = np.arange(240) % 3, np.random.default_rng(0).integers(4, size=240)
+    model = burnprobe.ProbeRegressor(l2=L2, l2_per_output=True, cv=LeaveOneGroupOut(), tolerance=1e-8)
+    weighted = clone(model).fit(x, y, repeats, groups)
+    repeated = model.fit(x.repeat(repeats, 0), y.repeat(repeats, 0), groups=groups.repeat(repeats))
+    assert list(weighted.l2_) == list(repeated.l2_)
+    np.testing.assert_allclose(weighted.predict(x) / y.std(0), repeated.predict(x) / y.std(0), atol=1e-4)

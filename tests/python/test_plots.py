@@ -131,6 +131,18 @@ def test_curves_and_capacity_are_of_the_selected_layer(results):
     assert heights(results.plot(kind="capacity"))[r"\$\wrong\$"] == list(sizes.val_accuracy)
 
 
+@pytest.mark.parametrize("split", [{}, {"split": {"folds": 3}}])
+def test_shots_are_in_order_and_of_the_selected_layer_unless_one_is_named(space, split):
+    study = {"episodes": {"shots": [8, 1], "repeats": 2}, "controls": False, "l2": 1, "backend": "cpu"}
+    results = space.sweep(np.arange(300) % 2, **study | split)
+    means = results.table("few_shot").sort_values("shots").groupby("layer")
+    ax, best = results.plot(kind="shots"), means.get_group("layer_10")
+    assert places(ax) == {"real labels": [1, 8]} and heights(ax) == {"real labels": list(best.accuracy)}
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {*best.accuracy_low, *best.accuracy_high}
+    results.plot("auroc", ax, kind="shots", layer=0, label="first")
+    assert heights(ax)["first"] == list(means.get_group("layer_0").auroc)
+
+
 def test_similarity_is_a_symmetric_heat_map(space):
     compared = burnprobe.compare(space, metrics=["cka"])
     grid = compared.plot().images[0].get_array()
@@ -154,6 +166,7 @@ def test_a_name_is_not_read_as_mathematics(results, kind):
         ({"depth": "log"}, "the choices are number, relative"),
         ({"kind": "tasks", "label": "a"}, "label: does not apply"),
         ({"probe": "mlp"}, "probe: unknown value"),
+        ({"kind": "shots"}, "it comes from a study with `episodes`"),
         ({"kind": "similarity"}, "it comes from burnprobe.compare"),
     ],
 )

@@ -261,6 +261,14 @@ def test_probes_of_tokens_regressions_and_conditional_probes_get_final_fits():
     assert row.bits == pytest.approx(bits(np.hstack([x[:, 3:]] * 2)) - bits(x), abs=0.01)
 
 
+@pytest.mark.parametrize("probe", [{"C": [0.1, 10]}, {"kind": "knn"}, {"kind": "mlp", "hidden": [[8]]}])
+def test_no_test_row_reaches_a_final_fit(probe):
+    (x, y), (other, other_y) = draw(), draw(seed=1)
+    results = sweep(x, y, probe=probe, **FINAL)
+    changed = sweep(np.where(TEST[:, None], 5 * other, x), np.where(TEST, other_y, y), probe=probe, **FINAL)
+    assert np.array_equal(results.probe().decision_function(x), changed.probe().decision_function(x))
+
+
 def test_a_monitor_of_a_final_fit_takes_its_threshold_from_a_benign_set():
     (x, y), (other, other_y) = draw(classes=2), draw(seed=1, classes=2)
     benign = other[other_y == 0][:99]

@@ -234,13 +234,30 @@ def _curves(request: Request, ax: "Axes") -> None:
         columns = {metric: (metric, "mean"), f"{metric}_low": (metric, "min"), f"{metric}_high": (metric, "max")}
         points = series.groupby("size").agg(n_train=("n_train", "mean"), **columns)
         lines.draw(points["n_train"], points, metric, name)
-    ax.set(xscale="log", xlabel="Training rows" + ("" if is_overlay else _of_layer(rows)))
-    # A logarithmic axis's own labels run into each other over a short range.
-    sizes = rows.groupby("size")["n_train"].mean()
-    sizes = sizes.iloc[:: -(-len(sizes) // MAX_SIZE_TICKS)]
-    ax.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
-    ax.set_xticks([], minor=True)
+    sizes = list(rows.groupby("size")["n_train"].mean())
+    _size_axis(ax, "Training rows" + ("" if is_overlay else _of_layer(rows)), sizes)
     lines.finish()
+
+
+def _shots(request: Request, ax: "Axes") -> None:
+    rows = request.rows("few_shot", "a study with `episodes`")
+    rows = rows[rows["selected"]] if request.layer is None else request.at_one_layer(rows)
+    metric = request.metric_of(rows)
+    lines = request.lines(ax, _title("Test ", metric))
+    is_overlay = bool(ax.get_lines())
+    for name, series in _series(rows, ["task", "probe"]):
+        points = series.sort_values("shots")
+        lines.draw(points["shots"], points, metric, name)
+    _size_axis(ax, "Rows of each class" + ("" if is_overlay else _of_layer(rows)), sorted(set(rows["shots"])))
+    lines.finish()
+
+
+def _size_axis(ax: "Axes", title: str, sizes: list[float]) -> None:
+    ax.set(xscale="log", xlabel=title)
+    # A logarithmic axis's own labels run into each other over a short range.
+    ticks = sizes[:: -(-len(sizes) // MAX_SIZE_TICKS)]
+    ax.set_xticks(ticks, [f"{size:,.0f}" for size in ticks])
+    ax.set_xticks([], minor=True)
 
 
 def _capacity(request: Request, ax: "Axes") -> None:
@@ -287,11 +304,12 @@ FIGURES = {
     "depth": _depth,
     "tasks": _tasks,
     "curves": _curves,
+    "shots": _shots,
     "capacity": _capacity,
     "transfer": _transfer,
     "similarity": _similarity,
 }
-LINE_KINDS = ("depth", "curves", "capacity", "transfer")
+LINE_KINDS = ("depth", "curves", "shots", "capacity", "transfer")
 KINDS_OF_KEY = {"label": LINE_KINDS, "color": LINE_KINDS, "depth": ("depth", "transfer")}
 
 

@@ -100,10 +100,10 @@ class ResultsFolder:
 
         Args:
             metric: A column of the figure's table, such as "auroc". By default accuracy, or R² for a regression.
-            kind: "depth", "tasks", "transfer", "curves", "capacity" or "similarity". By default the first that the
-                results have, or "tasks" for more than twelve.
+            kind: "depth", "tasks", "transfer", "curves", "shots", "capacity" or "similarity". By default the first
+                that the results have, or "tasks" for more than twelve.
             task, probe: Draw only this one. By default each has a line.
-            layer: The layer of "curves" and "capacity". By default, the selected one.
+            layer: The layer of "curves", "shots" and "capacity". By default, the selected one.
             label, color: The name and the colour of its lines, to tell them from those of other results on `ax`.
             depth: "relative" divides each layer's number by the study's highest, for models of different depths.
         """

@@ -124,7 +124,6 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
             format!("the study has no layer or baseline {given:?}; {}", suggestion(given, &known)),
         ));
     }
-    super::episodes::check(study, &plan)?;
     let scalings = plan.layers().map(|_| OnceLock::new()).collect();
     let seen = Seen::of(&plan, &layers, extracted.as_ref());
     drop(table);
@@ -136,6 +135,7 @@ pub(crate) fn build(study: &Study) -> Result<(Plan, Sources), Error> {
         sources.transfers.push(layers);
     }
     super::neighbours::settle_k(study, &mut plan)?;
+    super::episodes::check(study, &plan)?;
     super::extremes::check(&plan, &sources, false)?;
     group_texts::withhold(&mut plan);
     Ok((plan, sources))

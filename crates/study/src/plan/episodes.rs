@@ -3,6 +3,7 @@
 use analysis::LabelSpace;
 use data::{listed, stream};
 use rand::seq::SliceRandom;
+use train::Architecture;
 
 use super::{Fold, Plan, Task, TaskProbe};
 use crate::settings::Episodes;
@@ -54,10 +55,22 @@ fn inner_parts(task_probe: TaskProbe, shots: usize) -> usize {
     if shots > 1 && (settings.len() > 1 || is_network) { shots.min(MOST_PARTS) } else { 0 }
 }
 
+/// The setting of an episode that has no rows to choose by, which is the middle one.
+///
+/// A class then has one vote at most, so a k-NN probe takes its smallest k, and unequal votes if it lists any.
+pub(crate) fn unchosen_setting(task_probe: TaskProbe) -> usize {
+    let ranked = |place: usize| match task_probe.fitted.settings[place].architecture {
+        Architecture::Knn(k, temperature) => Some((temperature.0.is_infinite(), k, place)),
+        _ => None,
+    };
+    let nearest = task_probe.listed_settings().into_iter().filter_map(ranked).min();
+    nearest.map_or_else(|| task_probe.middle_setting(), |(.., place)| place)
+}
+
 /// The setting of each fit that one episode of so many `shots` is expected to make at each seed.
 pub(crate) fn episode_fits(task_probe: TaskProbe, shots: usize) -> Vec<usize> {
     let mut settings = task_probe.listed_settings().repeat(inner_parts(task_probe, shots));
-    settings.push(task_probe.middle_setting());
+    settings.push(unchosen_setting(task_probe));
     settings
 }
 
@@ -87,8 +100,32 @@ impl Plan {
     }
 }
 
-/// Refuses a class that has fewer rows to draw from than the most shots.
+/// Refuses episodes that cannot be drawn, or whose scores would mean nothing.
 pub(super) fn check(study: &Study, plan: &Plan) -> Result<(), Error> {
+    check_classes(study, plan)?;
+    plan.task_probes().try_for_each(|task_probe| check_votes(study, plan, task_probe))
+}
+
+/// Refuses a k-NN probe whose equal votes would always tie, since an episode has as many rows of each class.
+fn check_votes(study: &Study, plan: &Plan, task_probe: TaskProbe) -> Result<(), Error> {
+    let episodes = plan.episodes_of(task_probe.task);
+    let Some(&shots) = episodes.and_then(|episodes| episodes.shots.iter().min()) else { return Ok(()) };
+    let setting = &task_probe.fitted.settings[unchosen_setting(task_probe)];
+    let Architecture::Knn(k, temperature) = setting.architecture else { return Ok(()) };
+    let most = if shots == 1 { 1 } else { shots * task_probe.task.classes.len() - 1 };
+    if temperature.0.is_finite() || k <= most {
+        return Ok(());
+    }
+    let cause = format!(
+        "is at least {k}, so equal votes would always tie in the {shots}-shot episodes of task {:?}; list a k of at \
+         most {most}, or a finite temperature",
+        task_probe.task.name
+    );
+    Err(study.error(format!("k of probe {:?}", task_probe.probe.name), cause))
+}
+
+/// Refuses a class that has fewer rows to draw from than the most shots.
+fn check_classes(study: &Study, plan: &Plan) -> Result<(), Error> {
     for task in &plan.tasks {
         let Some(&shots) = plan.episodes_of(task).and_then(|episodes| episodes.shots.iter().max()) else { continue };
         for (index, fold) in plan.folds.iter().enumerate() {

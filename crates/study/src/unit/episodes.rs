@@ -13,7 +13,7 @@ use super::batch::{Batch, OnFit};
 use super::convert;
 use super::scoring::{Candidate, Scorer};
 use crate::Error;
-use crate::plan::{Episode, InnerSplit, Plan, Task, TaskProbe, episode_fits};
+use crate::plan::{Episode, InnerSplit, Plan, Task, TaskProbe, episode_fits, unchosen_setting};
 use crate::running::episode_budget::episode_bytes;
 
 /// Every episode is measured under every replicate. More than these would barely move the interval of their mean.
@@ -139,11 +139,15 @@ impl Runner<'_> {
         Ok(Outcome { choice, statuses, estimates, predictions })
     }
 
-    /// Cross-validates the listed settings on the episode's rows. With one shot it must take the middle one.
+    /// Cross-validates the listed settings on the episode's rows. With one shot there are none to spare for that.
     fn choose(&self, episode: &Episode) -> Result<Choice, Error> {
         let splits = episode.inner_splits(self.task_probe);
         if splits.is_empty() {
-            return Ok(Choice { setting: self.task_probe.middle_setting(), pacings: Vec::new(), statuses: Vec::new() });
+            return Ok(Choice {
+                setting: unchosen_setting(self.task_probe),
+                pacings: Vec::new(),
+                statuses: Vec::new(),
+            });
         }
         let settings = self.task_probe.listed_settings();
         let grid = self.task_probe.fitted.select(settings.iter().copied());
