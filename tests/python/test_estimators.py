@@ -48,6 +48,17 @@ def test_scikit_learns_own_checks(estimator, kind):
     assert not failed
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("estimator", [burnprobe.ProbeClassifier, burnprobe.ProbeRegressor])
+def test_knn_passes_those_checks_that_a_vote_by_cosine_can(estimator):
+    results = check_estimator(estimator("knn"), on_fail=None, on_skip=None)
+    assert sum(each["status"] == "passed" for each in results) > 40
+    for each in results:
+        # A row of weight 2 is one neighbour, and its two copies are two.
+        if each["status"] == "failed" and "sample_weight_equivalence" not in each["check_name"]:
+            assert "has only zeros in row" in str(each["exception"].__cause__ or each["exception"])
+
+
 @pytest.mark.parametrize("backend", ["cpu", "flex"])
 @pytest.mark.parametrize("keys", [{"kind": "mean-difference"}, {"tolerance": 1e-8}])
 def test_a_row_of_weight_two_counts_as_two_rows(data, keys, backend):

@@ -55,6 +55,22 @@ def test_ties_go_to_the_earlier_row_and_weights_multiply_votes():
     assert fit.predict(x[:1]) == pytest.approx(1.25, abs=1e-4)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "flex"])
+@pytest.mark.parametrize("case", ["a large mean", "massive features", "near copies"])
+def test_neighbours_are_those_of_f64_where_cosines_round_to_1(case, backend):
+    random = np.random.default_rng(0)
+    noise, y = random.normal(size=(600, 64)), random.normal(size=500)
+    x = {
+        "a large mean": noise + 1000,
+        "massive features": noise + 3000 * (np.arange(64) < 2),
+        "near copies": noise[np.arange(600) % 10] + 1e-3 * noise,
+    }[case].astype("f4")
+    [fit] = burnprobe.fit(x[:500], y, kind="knn", k=5, temperature=np.inf)
+    exact = KNeighborsRegressor(5, metric="cosine").fit(x[:500].astype("f8"), y).predict(x[500:].astype("f8"))
+    # Rows at length 1 are held in f32, so a tie within their own rounding may still fall either way.
+    assert np.isclose(fit.predict(x[500:], backend=backend), exact, atol=1e-4).sum() >= 99
+
+
 def test_a_study_chooses_and_tests_by_accuracy(x, table):
     # A weak signal lets the loss, which a class without votes ruins, prefer another k than the accuracy does.
     y = table.tag.where(np.arange(600) % 3 > 0, np.roll(table.tag, 7))

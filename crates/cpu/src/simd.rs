@@ -76,6 +76,12 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum_pairs(a, b, |a, b| a * b)
 }
 
+/// `Σ (aᵢ − bᵢ)²`
+#[inline(always)]
+pub(crate) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
+    sum_pairs(a, b, |a, b| (a - b) * (a - b))
+}
+
 #[inline(always)]
 pub(crate) fn sum(values: &[f32]) -> f32 {
     sum_pairs(values, values, |value, _| value)

@@ -1,3 +1,4 @@
+use super::shortlist::nearness;
 use super::*;
 use crate::rounded::groups::relative_error;
 use crate::simd::dot;
@@ -15,9 +16,9 @@ fn unit_rows([rows, width]: [usize; 2], spread: f32, period: usize) -> Matrix {
 }
 
 fn by_sorting(query: &[f32], rows: &Matrix, k: usize) -> Vec<Neighbour> {
-    let measured = rows.rows().zip(0..).map(|(values, row)| Neighbour { row, cosine: dot(query, values) });
+    let measured = rows.rows().zip(0..).map(|(values, row)| Neighbour { row, nearness: nearness(query, values) });
     let mut all = Vec::from_iter(measured);
-    all.sort_by(|a, b| b.cosine.partial_cmp(&a.cosine).unwrap());
+    all.sort_by(|a, b| b.nearness.partial_cmp(&a.nearness).unwrap());
     all[..k].to_vec()
 }
 

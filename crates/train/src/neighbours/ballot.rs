@@ -22,7 +22,7 @@ pub(super) struct Vote {
 /// The votes of `neighbours`, of which each row has `depth`. The nearest weighs 1, so that no weight overflows.
 pub(super) fn weigh(neighbours: &[Neighbour], depth: usize, Temperature(temperature): Temperature) -> Vec<Vote> {
     let vote = |(place, neighbour): (usize, &Neighbour)| {
-        let behind = f64::from(neighbour.cosine) - f64::from(neighbours[place / depth * depth].cosine);
+        let behind = f64::from(neighbour.nearness) - f64::from(neighbours[place / depth * depth].nearness);
         Vote { row: neighbour.row, weight: libm::expf((behind / temperature) as f32) }
     };
     neighbours.par_iter().enumerate().with_min_len(TASK_ROWS).map(vote).collect()
