@@ -279,3 +279,18 @@ def test_arrays_are_refused_with_their_cause_too():
     ]:
         with pytest.raises(InputError, match=message):
             burnprobe.fit(X, labels, target="multilabel", **keys)
+
+
+@pytest.mark.parametrize("split", [{"folds": 5}, {"folds": 5, "repeats": 2}])
+def test_folds_give_rare_labels_of_noise_no_selectivity(split):
+    """Average precision is higher on one fold's rows than on all, by 0.03 here."""
+    rows = []
+    for seed in range(8):
+        flags = pd.DataFrame(np.random.default_rng(seed).random((600, 8)) < 0.05, columns=list("abcdefgh"))
+        keys = QUICK | {"split": split, "controls": {"permutations": 5}}
+        results = LatentSpace(X).sweep(flags.astype(int), target="multilabel", **keys)
+        assert results.table("classes").n.tolist() == flags.sum().tolist()
+        rows.append(results.summary.iloc[0])
+    rows = pd.DataFrame(rows)
+    assert abs(rows.selectivity.mean()) < 0.012
+    assert (rows.selectivity_low < 0).all() and (rows.selectivity_high > 0).all()

@@ -77,6 +77,18 @@ def test_the_classes_add_up_over_folds_and_seeds():
     assert results.table("classes").n.sum() == results.table("confusion").n.sum() == len(y)
 
 
+@pytest.mark.parametrize("split", [{"repeats": 4}, {"folds": 3, "repeats": 2}])
+def test_repeats_of_the_split_count_no_row_twice(split):
+    x, y = classes(4)
+    results = burnprobe.LatentSpace(x).sweep(y, split=split, **QUICK)
+    table, row, first = results.table("classes"), results.summary.iloc[0], results.table("repeats").iloc[0]
+    assert table.n.sum() == row.n_test <= len(y)
+    assert (table.f1.mean(), table.auprc.mean()) == pytest.approx((row.f1_macro, row.auprc))
+    cells = results.table("confusion")
+    assert cells.n.sum() == first.n_test
+    assert cells.query("label == predicted").n.sum() == pytest.approx(first.accuracy * first.n_test)
+
+
 @pytest.mark.parametrize("name", ["f1_macro", "mcc", "top5_accuracy"])
 def test_validation_can_choose_by_them(name):
     x, y = classes(12, 0.4)

@@ -128,6 +128,11 @@ impl Plan {
         (0..repeats).map(move |repeat| repeat * folds..(repeat + 1) * folds)
     }
 
+    /// Whether a repeat of the split has several folds.
+    pub fn has_folds(&self) -> bool {
+        self.folds.len() > self.repeats().len()
+    }
+
     /// The folds of the first `count` repeats.
     pub fn first_repeats(&self, count: usize) -> Range<usize> {
         0..count * (self.folds.len() / self.repeats().len())

@@ -18,7 +18,7 @@ use results::tables::{RepeatRow, TEST_DATASET};
 use super::breakdown::metrics;
 use super::line::{LineIndex, SummaryLine, TestFigures};
 use super::many_outputs;
-use super::{comparisons, repeats};
+use super::{classes, comparisons, repeats};
 use crate::plan::Plan;
 
 /// For each `[[probe]]`, the lines of one task. At most `at_once` have their predictions in memory.
@@ -132,9 +132,8 @@ fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Opti
     let evaluation = if many.is_some() { None } else { Some(Evaluation::new(&task.space, &line.predictions()?)?) };
     let bins = evaluation.iter().flat_map(Evaluation::bins).collect();
     let bands = evaluation.iter().flat_map(|whole| jackknife.bands(whole, line.folds.len() > 1)).collect();
-    let in_detail = evaluation.iter().filter(|_| line.selected);
-    let by_class = in_detail.clone().flat_map(Evaluation::by_class).collect();
-    let confusions = in_detail.flat_map(Evaluation::confusions).collect();
+    let in_detail = evaluation.as_ref().filter(|_| line.selected && (task.has_classes() || task.has_tags()));
+    let (by_class, confusions) = in_detail.map(|whole| classes::measure(plan, line, whole)).unwrap_or_default();
     let (estimates, by_output) = match (many, repeats) {
         (Some(values), Some(repeats)) => many_outputs::repeated_estimates(plan, line, values, repeats, of_output)?,
         (Some(values), None) => many_outputs::estimates(values, line.predictions()?, jackknife, of_output)?,
@@ -158,8 +157,11 @@ fn measure(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife, repeats: Opti
         Some(estimates.get(&(primary_metric, Prevalence::Natural))?.selectivity(&controls, &scores))
     });
     // A multilabel score has no term for each row, so its selectivity is not paired.
-    let unpaired =
-        || estimates.get(&(primary_metric, Prevalence::Natural))?.lead_over(&line.scores(task.control_kind()));
+    let unpaired = || {
+        let by_folds = plan.has_folds().then(|| widened(repeats::mean_over_folds(plan, line, jackknife)));
+        let real = by_folds.as_ref().unwrap_or(&estimates).get(&(primary_metric, Prevalence::Natural))?;
+        real.lead_over(&line.scores(task.control_kind()))
+    };
     let selectivity = if task.has_tags() { unpaired() } else { selectivity };
     let auroc = estimates.get(&(Metric::Auroc, Prevalence::Natural));
     let auroc_selectivity = auroc.and_then(|auroc| auroc.lead_over(&line.control_aurocs()));

@@ -63,8 +63,7 @@ pub(super) fn estimates(
     let mut overall = Vec::new();
     let mut by_output = Vec::new();
     for (folds, jackknife) in plan.repeats().zip(repeats.jackknives()) {
-        let seeds = line.of_folds(folds.clone()).predictions();
-        let evaluation = seeds.and_then(|seeds| Evaluation::new(&line.task_probe.task.space, &seeds));
+        let evaluation = evaluation(line, folds.clone());
         let estimates = evaluation.as_ref().map(|evaluation| jackknife.estimate(evaluation));
         overall.push(defined(plan, line, folds, estimates.unwrap_or_default()));
         let outputs = evaluation.map(Evaluation::into_outputs).unwrap_or_default();
@@ -75,6 +74,25 @@ pub(super) fn estimates(
         repeats.averaged(&Vec::from_iter(by_output.iter().map(|each| each.get(output).cloned().unwrap_or_default())))
     };
     (repeats.averaged(&overall), (0..outputs).map(of_output).collect())
+}
+
+/// The mean of each fold's own figures, which is how controls are scored.
+///
+/// Average precision is higher on fewer rows, so that of all folds together cannot be set against theirs.
+pub(super) fn mean_over_folds(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife) -> Figures<Estimate> {
+    let task = line.task_probe.task;
+    let rows = Vec::from_iter(plan.folds.iter().map(|fold| task.labelled(&fold.test).count()));
+    let folds = Repeats::new(jackknife, &rows);
+    let of_fold = |(fold, jackknife): (usize, &Jackknife)| {
+        let evaluation = evaluation(line, fold..fold + 1);
+        evaluation.map(|evaluation| jackknife.estimate(&evaluation)).unwrap_or_default()
+    };
+    folds.averaged(&Vec::from_iter(folds.jackknives().iter().enumerate().map(of_fold)))
+}
+
+/// What these `folds` of a line predicted, if that is usable.
+pub(super) fn evaluation(line: &SummaryLine, folds: Range<usize>) -> Option<Evaluation> {
+    Evaluation::new(&line.task_probe.task.space, &line.of_folds(folds).predictions()?)
 }
 
 /// `figures` without those that need a class that the test rows of these `folds` lack.

@@ -51,6 +51,9 @@ fn row(plan: &Plan, line: &SummaryLine, best_permuted: &[f64]) -> SummaryRow {
         remarks.extend(explain_gaps(plan, line.task_probe, plan.fewest_test_groups(task), has_every_class, &figure));
         remarks.extend(figure(Metric::RecallAtLowFpr).and_then(|_| few_negatives(plan.test_negatives(task))));
         remarks.extend(plan.unscored_tags(task));
+        if task.has_tags() && plan.has_folds() && !controls.is_empty() {
+            remarks.push("controls are scored fold by fold, and for selectivity so are the real labels".into());
+        }
     }
     let [p_value, p_adjusted] = p_values(&line.permuted_folds(plan), best_permuted, &mut remarks);
     let repeats = plan.repeats().len();
