@@ -1,4 +1,4 @@
-"""Time sparse probes against scikit-learn and skglm, and studies of many small layers, for docs/units.md."""
+"""Time sparse probes against scikit-learn and skglm, and studies of many small layers, for docs/performance.md."""
 
 import argparse
 import sys
