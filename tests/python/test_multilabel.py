@@ -208,7 +208,7 @@ def test_it_works_beside_the_other_parts_of_a_study():
         "data": {"activations": {"a": X[:, 2:].copy(), "b": X}, "labels": table, "split": {"folds": 2}},
         "task": [{"label": "y"}, {"label": "tags", "type": "word"}, {"label": "size", "target": "values"}],
         "probe": [{"C": [0.1, 1]}, {"name": "lasso", "l1": 0.03, "resamples": 2}],
-        "controls": {"tasks": 2, "permutations": 0},
+        "controls": {"tasks": 3, "permutations": 0},
         "evaluate": {"final_fit": True},
         "curves": {"sizes": [60], "repeats": 1},
         "baseline": {"name": "words", "categories": ["word"]},

@@ -50,7 +50,12 @@ fn python_items(mut rest: &str) -> Vec<String> {
                 let mut letters = rest[1..].chars();
                 let mut item = String::new();
                 while let Some(letter) = letters.next().filter(|&letter| letter != quote) {
-                    item.extend(if letter == '\\' { letters.next() } else { Some(letter) });
+                    match (letter == '\\').then(|| letters.next()).flatten() {
+                        Some(escaped @ ('\\' | '\'' | '"')) => item.push(escaped),
+                        // Any other escape stays as it is spelled, so that no two names become one.
+                        Some(escaped) => item.extend([letter, escaped]),
+                        None => item.push(letter),
+                    }
                 }
                 items.push(item);
                 rest = letters.as_str();
@@ -65,5 +70,13 @@ fn python_items(mut rest: &str) -> Vec<String> {
                 rest = after;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pythons_escapes_do_not_merge_names() {
+        assert_eq!(super::items(r"['a\nb', 'anb', 'it\'s']"), [r"a\nb", "anb", "it's"]);
     }
 }

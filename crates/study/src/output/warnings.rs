@@ -164,7 +164,7 @@ pub(crate) fn about_fits(plan: &Plan, units: &[Unit]) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let statuses = || units.iter().flat_map(|unit| &unit.statuses);
     for (status, advice) in [
-        (Status::MaxIterations, "raise max_iterations, or list stronger penalties"),
+        (Status::MaxIterations, "raise max_iterations, or list stronger penalties if the kind has any"),
         (Status::Stalled, "32-bit arithmetic cannot reach this tolerance"),
         (Status::Diverged, "they have no scores; a network may need a lower learning_rate"),
     ] {
