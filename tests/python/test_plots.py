@@ -174,3 +174,11 @@ def test_what_cannot_be_drawn_is_refused_and_leaves_no_figure(results, arguments
     with pytest.raises(burnprobe.Error, match=phrase):
         results.plot(**arguments)
     assert not pyplot.get_fignums()
+
+
+def test_a_map_of_tasks_says_that_it_leaves_out_those_of_another_score(layers, table):
+    tasks = [{"label": "y"}, {"label": "tag"}, {"label": "size", "target": "values"}]
+    study = {"data": {"activations": layers, "labels": table}, "task": tasks, "controls": {"permutations": 0}}
+    results = burnprobe.run(study, backend="cpu")
+    assert results.plot(kind="tasks").get_ylabel() == "The 2 of 3 tasks that have this score"
+    assert results.plot("r2", kind="tasks").get_ylabel() == "The 1 of 3 tasks that have this score"

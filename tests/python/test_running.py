@@ -135,7 +135,7 @@ def test_the_schema_has_the_engines_keys_and_defaults(schema, study, layers):
     resolved = burnprobe.run(study | further).manifest["study"]
     # These are recorded only where they are set, so that earlier studies keep their fingerprints.
     unset = {
-        "data": {"combine", "normalize", "pairs"},
+        "data": {"combine", "normalize", "pairs", "shared_rows"},
         "evaluate": {"final_fit"},
         "probe": {"C", "l2_per_output", "temperature"},
         "task": {"ignore", "outputs", "sentence"},

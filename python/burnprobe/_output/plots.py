@@ -201,9 +201,12 @@ def _tasks(request: Request, ax: "Axes") -> None:
     is_clipped = bool(limits) and grid.min(axis=None) < limits["vmin"]
     ax.figure.colorbar(image, ax=ax, label=_score_title(prefix, metric), extend="min" if is_clipped else "neither")
     layer_axis(ax.xaxis, request.layers)
+    tasks = summary["task"].nunique()
+    counted = f"{tasks:,} tasks" if len(grid) == tasks else f"The {len(grid):,} of {tasks:,} tasks that have this score"
     if len(grid) > MAX_NAMED_TASKS:
-        ax.set_ylabel(f"{len(grid):,} tasks, by their highest score")
+        ax.set_ylabel(f"{counted}, by their highest score" if len(grid) == tasks else counted)
         return
+    ax.set_ylabel("" if len(grid) == tasks else counted)
     ax.set_yticks(range(len(grid)), [plain(task) for task in grid.index], fontsize="x-small")
     selected = summary[summary["selected"] & summary["task"].isin(grid.index)]
     columns = grid.columns.get_indexer(pd.Index(selected["layer"]))
