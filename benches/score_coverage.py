@@ -103,7 +103,9 @@ def simulate(case: Case, draws: int, seed: int) -> pd.DataFrame:
     table = labels.assign(group=group, draw=np.maximum((group - fitted) // case.groups, -1))
     sets = {draw: (x[rows.index], rows) for draw, rows in table.groupby("draw")}
     study_x, study_table = sets.pop(-1)
-    transfer = [{"name": f"draw {draw}", "activations": rows, "labels": cells} for draw, (rows, cells) in sets.items()]
+    transfer = [
+        {"name": f"draw {draw!s}", "activations": rows, "labels": cells} for draw, (rows, cells) in sets.items()
+    ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", burnprobe.StudyWarning)
         results = burnprobe.LatentSpace(study_x).sweep(

@@ -78,7 +78,7 @@ def torch_fit(states: torch.Tensor, train: Sentences, val: Sentences, rank: int)
         epochs += 1
         for chosen in torch.randperm(len(train.starts)).split(BATCH):
             optimiser.zero_grad()
-            (train.loss(states, weight, chosen) / len(chosen)).backward()  # type: ignore[no-untyped-call]
+            (train.loss(states, weight, chosen) / len(chosen)).backward()
             optimiser.step()
         with torch.no_grad():
             batches = torch.arange(len(val.starts)).split(VALIDATION_BATCH)

@@ -172,7 +172,7 @@ def _baselines(request: Request, lines: Lines, rows: pd.DataFrame, column: str, 
         rows = rows[rows["fold_layers"].isna()]
     rows = rows.assign(
         name=[f"baseline:{paired[layer]['series']}" if layer in paired else layer for layer in rows["layer"]],
-        layer=[paired[layer]["counterpart"] if layer in paired else None for layer in rows["layer"]],
+        layer=rows["layer"].map({name: each["counterpart"] for name, each in paired.items()}),
     )
     strongest = rows.groupby("name", sort=False)[column].max().nlargest(MAX_BASELINES)
     for index, name in enumerate(strongest.index, colours_used):

@@ -1,5 +1,6 @@
 """The test scores of a probe, and whether they are of the weights that it holds."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from burnprobe._feedback import warn
 class Tested:
     """The members of a `Probe` that read its row of the study's summary."""
 
-    summary: "pd.Series[Any]"
+    @property
+    @abstractmethod
+    def summary(self) -> "pd.Series[Any]":
+        """Its row of the study's summary."""
 
     @property
     def accuracy(self) -> float:

@@ -318,9 +318,9 @@ class LatentSpace:
         if where is not None:
             data["where"] = data.get("where", {}) | conditions(where, columns)
         if self.rows is not None and "has_token" in self.rows and not (has_token := self.rows["has_token"]).all():
-            has_token = has_token if pairs is None else have_both(has_token, columns, data["pairs"])
-            data["where"] = {columns.add("has_token", has_token): True} | data.get("where", {})
-            warn([f"rows without a token were left out: {(~has_token).sum()}"])
+            is_kept = has_token if pairs is None else have_both(has_token, columns, data["pairs"])
+            data["where"] = {columns.add("has_token", is_kept): True} | data.get("where", {})
+            warn([f"rows without a token were left out: {(~is_kept).sum()}"])
         task |= further_keys(study, "task")
         if task.get("sentence") is not None:
             task["sentence"] = columns.add("sentence", task["sentence"])

@@ -100,7 +100,9 @@ class Probe(BaseEstimator):  # type: ignore[misc]
         return [fits[place * penalties + choice] for place, choice in enumerate(best)]
 
     def _keep(self, probe: FittedProbe) -> None:
-        self.probe_, self.l2_, self.n_iter_ = probe, probe.l2, probe.iterations
+        self.probe_ = probe
+        self.l2_: float | NDArray[np.float64] | None = probe.l2
+        self.n_iter_ = probe.iterations
         self.C_ = probe.setting.get("C")
         if probe.status not in ("converged", "early_stopped"):
             warnings.warn(f"the probe did not converge: its status is {probe.status}", ConvergenceWarning, stacklevel=3)
