@@ -110,7 +110,10 @@ fn a_rare_class_is_held_against_controls_and_baselines_by_its_ranking() {
     sample.set_column("y", |row| (classes[row] == "c0" && row % 3 == 0).to_string());
     let output = sample.run(&format!("group = 'doc'\nsplit = {{ folds = 3 }}\n{CLEAR}{TASK}type = 'doc'\n{BASELINE}"));
     let selected = &output.rows("summary", &[("selected", "true")])[0];
-    assert!(number(selected, "selectivity_low") < 0.0 && number(selected, "auroc_selectivity_low") > 0.0);
+    assert!(
+        number(selected, "selectivity_low") < 0.0 && number(selected, "auroc_selectivity_low") > 0.0,
+        "{selected:?}"
+    );
     assert_near(number(selected, "auroc_selectivity"), number(selected, "auroc") - number(selected, "control_auroc"));
     assert!(number(&output.rows("comparisons", &[("metric", "accuracy")])[0], "low") < 0.0);
     assert_eq!(marks(&output), "++?");

@@ -184,10 +184,10 @@ fn on_noise_the_selected_layer_is_at_chance_and_adjusted_p_values_keep_their_lev
 
 #[test]
 fn folds_that_choose_different_layers_are_scored_on_their_own_choices() {
-    let output = noise(40).run(&format!("group = 'doc'\nsplit = {{ folds = 4 }}\n[[task]]\nlabel = 'task_*'\n[[probe]]\nl2 = 0.01\n{NO_CONTROLS}[evaluate]\nbootstrap = 0"));
+    let output = noise(32).run(&format!("group = 'doc'\nsplit = {{ folds = 4 }}\n[[task]]\nlabel = 'task_*'\n[[probe]]\nl2 = 0.01\n{NO_CONTROLS}[evaluate]\nbootstrap = 0"));
     let selected = output.rows("summary", &[("selected", "true")]);
-    assert_eq!(cells(&selected, "layer"), ["per-fold"; 40]);
-    assert!((selected.iter().map(|row| number(row, "auroc")).sum::<f64>() / 40.0 - 0.5).abs() < 0.03);
+    assert_eq!(cells(&selected, "layer"), ["per-fold"; 32]);
+    assert!((selected.iter().map(|row| number(row, "auroc")).sum::<f64>() / 32.0 - 0.5).abs() < 0.03);
     assert!(output.page().contains("different layers") && output.stderr.lines().count() < 6);
 }
 

@@ -61,6 +61,7 @@ fn a_manifest_of_the_first_release_gives_the_same_page() {
             assert!(!manifest.as_object_mut().unwrap().remove(key).unwrap().is_null());
         }
     });
+    fs::remove_file(sample.path("out/run.b3")).unwrap();
     assert!(sample.call("report out", 0).page() == page);
 }
 

@@ -202,6 +202,13 @@ def test_a_transfer_set_may_lack_a_label_but_not_have_a_new_one():
         LatentSpace(X).sweep(LISTS, transfer=sets[0] | {"labels": [*lists[1:], ["new"]]}, **QUICK)
 
 
+def test_numpys_texts_in_a_studys_table_keep_their_names():
+    table = pd.DataFrame({"tags": [[np.str_(name) for name in names] for names in LISTS]})
+    study = {"data": {"activations": X, "labels": table}, "task": {"label": "tags"}, "probe": {"l2": 1}}
+    results = burnprobe.run(study | {"controls": {"permutations": 0}}, progress=False)
+    assert set(results.table("classes")["class"]) == set(NAMES)
+
+
 def test_it_works_beside_the_other_parts_of_a_study():
     table = pd.DataFrame({"tags": LISTS, "y": Y[:, 0], "size": X[:, 7], "word": np.arange(600) % 30})
     study = {

@@ -382,7 +382,7 @@ impl Run {
                 id: id.clone(),
                 reading: self.reading.to_reading(),
             }
-            .into_study("the command line"),
+            .into_study(data::InMemory::default(), "the command line"),
         }
     }
 

@@ -96,15 +96,17 @@ def cells(name: str, given: Any) -> Cells:
     column = _series(name, given)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and np.can_cast(column.dtype, np.int64):
         return column.to_numpy(np.int64)
-    return _floats(column) if column.dtype.kind == "f" else texts(name, column)
+    if column.dtype.kind == "f":
+        return _floats(column)
+    return _list_cells(name, column) if has_lists(column) else texts(name, column)
 
 
-def _list_cells(column: Any) -> list[str]:
+def _list_cells(name: str, column: Any) -> list[str]:
     """Each list as JSON, since `str` shortens a long array and `texts` takes an array of one item for that item."""
     lists = [items_of(cell) for cell in column]
     spelled = [
         text if items is None else json.dumps([_text(item) for item in items], ensure_ascii=False)
-        for text, items in zip(texts("labels", column), lists, strict=True)
+        for text, items in zip(texts(name, column), lists, strict=True)
     ]
     is_text = any(isinstance(item, str | bytes) for items in lists for item in items or ())
     return spelled if is_text else Spelled(spelled)
@@ -158,7 +160,7 @@ class Columns:
             return given
         if has_lists(column := self._table.get(given) if isinstance(given, str) else given):
             name = self.add("label", given)
-            self.cells[name] = _list_cells(column)
+            self.cells[name] = _list_cells("labels", column)
             return name
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = {f"label_{place}": column for place, column in enumerate(given.T)}

@@ -248,8 +248,6 @@ impl LatentSpace {
             id: None,
             reading: Reading::default(),
         };
-        let mut study = columns.into_study(ORIGIN)?;
-        study.in_memory = in_memory;
-        Ok(study)
+        columns.into_study(in_memory, ORIGIN)
     }
 }

@@ -66,8 +66,8 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// The study of these columns. Errors give `origin` as the source of its settings.
-    pub fn into_study(self, origin: &str) -> Result<Study, Error> {
+    /// The study of these columns, whose files may be `in_memory`. Errors give `origin` as the source of its settings.
+    pub fn into_study(self, in_memory: InMemory, origin: &str) -> Result<Study, Error> {
         let task = |mut columns: Vec<String>| Task {
             label: if columns.len() == 1 { List::One(columns.remove(0)) } else { List::Many(columns) },
             outputs: None,
@@ -107,7 +107,7 @@ impl Columns {
             baseline: Vec::new(),
             transfer: Vec::new(),
         };
-        Study::new(settings, InMemory::default(), origin.into(), Path::new(""))
+        Study::new(settings, in_memory, origin.into(), Path::new(""))
     }
 }
 
