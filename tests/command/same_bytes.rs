@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// Of [`FILES`]. It changes with any change to the arithmetic, and must then still be one value everywhere.
-const DIGEST: &str = "42380e2bb24933342fb2f24069640d9c";
+const DIGEST: &str = "2724efee37e1fa6e01798d0b49a03a0a";
 const FILES: [&str; 10] = [
     "out/probes.csv",
     "out/summary.csv",
