@@ -58,6 +58,23 @@ def test_an_unfinished_run_keeps_its_order_of_hooks(is_in_memory, tmp_path, monk
     assert layers.tolist() == ["blocks.0.hook_resid_mid", "blocks.0.hook_resid_pre"]
 
 
+@pytest.mark.parametrize("name", ["unit", "multilabel", "pairs", "trees"])
+def test_a_folder_of_format_2_opens_whole(name, tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[1] / "stored/format-2", tmp_path / "stored")
+    results = burnprobe.load(stored / name)
+    assert results.manifest["format_version"] == 2 and burnprobe.verify(stored / name)
+    merged = burnprobe.merge([stored / name], tmp_path / "merged")
+    for table in (Path(file).stem for file in results.manifest["files"] if file.endswith(".csv")):
+        earlier = results.table(table)
+        pd.testing.assert_frame_equal(merged.table(table)[earlier.columns], earlier)
+    assert merged.report().exists()
+
+    keys = {"pairs": [[0, 1], [5, 2]]} if name == "pairs" else {}
+    for probe in (results.probe(), burnprobe.load_probe(stored / f"{name}.safetensors")):
+        outputs = probe.decision_function(np.load(stored / "x.npy")[:6], **keys)
+        np.testing.assert_allclose(outputs, np.load(stored / f"{name}.npy"), atol=1e-5)
+
+
 def test_erasers_apply(stored):
     rows = load_file(stored / "extraction/activations.safetensors")["inner"]
     saved = load_file(stored / "results/erasers.safetensors")

@@ -6,7 +6,7 @@ use results::manifest::{ByPart, TaskRecord};
 use results::{FORMAT_VERSION, Folder, Manifest, NEWEST_FORMAT_VERSION};
 
 use super::Run;
-use crate::plan::{Task, input_digests, resolved_settings};
+use crate::plan::{Plan, Task, input_digests, resolved_settings};
 use crate::settings::Settings;
 
 /// `files` are those that the run is about to publish, and `locations` say where its inputs lie.
@@ -32,7 +32,7 @@ pub(super) fn of(
         type_role: task.type_role,
     };
     Manifest {
-        format_version: format_version(&plan.settings),
+        format_version: format_version(plan),
         fingerprint: folder.identity.fingerprint.clone(),
         files,
         study: resolved_settings(plan),
@@ -65,6 +65,12 @@ pub(super) fn of(
 }
 
 /// An earlier release would pass over some keys, and so apply the folder's probes to the wrong rows.
-fn format_version(settings: &Settings) -> u32 {
-    if settings.data.normalize.is_some() || settings.has_trees() { NEWEST_FORMAT_VERSION } else { FORMAT_VERSION }
+fn format_version(plan: &Plan) -> u32 {
+    let settings = &plan.settings;
+    let has_new_rows = settings.data.normalize.is_some() || settings.data.pairs.is_some();
+    if has_new_rows || plan.tasks.iter().any(Task::has_tags) || settings.has_trees() {
+        NEWEST_FORMAT_VERSION
+    } else {
+        FORMAT_VERSION
+    }
 }
