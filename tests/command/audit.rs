@@ -108,8 +108,11 @@ fn a_rare_class_is_held_against_controls_and_baselines_by_its_ranking() {
     let mut sample = Sample::new();
     let classes = sample.columns["y"].clone();
     sample.set_column("y", |row| (classes[row] == "c0" && row % 3 == 0).to_string());
-    let task = format!("{TASK}type = 'doc'\n[controls]\ntasks = 3\n");
-    let output = sample.run(&format!("group = 'doc'\nsplit = {{ folds = 3 }}\n{CLEAR}{task}{BASELINE}"));
+    sample.write(&format!("group = 'doc'\nsplit = {{ folds = 3 }}\n{CLEAR}{TASK}type = 'doc'\n{BASELINE}"));
+    // This seed's control tasks are as rare as the real class, so accuracy cannot tell them apart.
+    let study = std::fs::read_to_string(sample.path("study.toml")).unwrap();
+    std::fs::write(sample.path("study.toml"), format!("seed = 1\n{study}")).unwrap();
+    let output = sample.call("run study.toml --out out --backend cpu", 0);
     let selected = &output.rows("summary", &[("selected", "true")])[0];
     assert!(
         number(selected, "selectivity_low") < 0.0 && number(selected, "auroc_selectivity_low") > 0.0,

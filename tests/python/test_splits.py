@@ -204,3 +204,10 @@ def test_rotations_keep_their_level_and_their_power(pattern):
     assert results.manifest["tasks"]["label"]["permutation"]["scheme"] == "rotate"
     # 15 are expected, with a deviation of 4.
     assert is_found[:300].sum() <= 27 and is_found[300:].sum() >= 19
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_fold_validates_on_some_of_a_few_labelled_rows(seed):
+    labels = [str(row % 2) if row < 15 else None for row in range(2000)]
+    results = burnprobe.LatentSpace(noise(2000, 2)).sweep(labels, split={"folds": 5}, seed=seed, **QUICK)
+    assert results.summary.n_test[0] == 15

@@ -57,9 +57,9 @@ impl<'a> Dealer<'a> {
         Self { members: groups.members(), strata, tasks }
     }
 
-    /// The same dealer without its strata.
-    pub fn unstratified(&self) -> Self {
-        Self { members: self.members.clone(), strata: None, tasks: self.tasks }
+    /// The same dealer with other strata.
+    pub fn stratified_by(&self, strata: Option<&'a Categories>) -> Self {
+        Self { members: self.members.clone(), strata, tasks: self.tasks }
     }
 
     /// The training, validation and test groups of `deck`.

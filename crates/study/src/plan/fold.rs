@@ -150,7 +150,11 @@ pub(super) fn plan(
             vec![split]
         }
         SplitSource::Drawn(draw) | SplitSource::Repeated { each: draw, .. } => {
-            drawn_splits(study, &dealer(), groups, *draw).map_err(in_table)?
+            // Permutations keep the classes of each fold, but not of its validation rows. Stratifying those by class
+            // would favour the real labels, and so lower their p-value. Earlier editions did so.
+            let has_label = tasks[0].map(|labels| Categories::of(labels.iter().map(Option::is_some)));
+            let inner = if study.edition >= 2 { dealer().stratified_by(has_label.as_ref()) } else { dealer() };
+            drawn_splits(study, [&dealer(), &inner], groups, *draw).map_err(in_table)?
         }
     };
     let fold = |split: Split| {
@@ -166,13 +170,16 @@ pub(super) fn plan(
 }
 
 /// Every fold of every repeat. The first repeat tests on the rows that the study would without the others.
-fn drawn_splits(study: &Study, dealer: &Dealer, groups: &Categories, draw: Draw) -> Result<Vec<Split>, Fault> {
+///
+/// The `inner` dealer draws the validation rows of folds.
+fn drawn_splits(
+    study: &Study,
+    [dealer, inner]: [&Dealer; 2],
+    groups: &Categories,
+    draw: Draw,
+) -> Result<Vec<Split>, Fault> {
     let Settings { seed, data, .. } = &study.settings;
     let further = (1..data.split.repeats() as u64).map(|repeat| stream(*seed, "repeat", "", repeat).next_u64());
-    // Permutations keep the classes of each fold, but not of its validation rows. Stratifying those would favour the
-    // real labels, and so lower their p-value. Earlier editions did so.
-    let unstratified = (study.edition >= 2).then(|| dealer.unstratified());
-    let inner = unstratified.as_ref().unwrap_or(dealer);
     let mut splits = Vec::new();
     for seed in [*seed].into_iter().chain(further) {
         match draw {
