@@ -145,3 +145,8 @@ def test_episodes_that_cannot_be_drawn_or_scored_are_refused(study, phrase):
     x, y, split = draw()
     with pytest.raises(StudyError, match=phrase):
         sweep(x, y, split, where=np.arange(len(y)) != 1, **study)
+
+
+def test_no_episode_chooses_equal_votes_of_all_its_rows():
+    results = sweep(*draw(signal=0), probe=EQUAL_VOTES | {"k": [3, 12]}, episodes={"shots": 4, "repeats": 20})
+    assert set(results.table("episodes").k) == {3}

@@ -67,9 +67,19 @@ pub(crate) fn unchosen_setting(task_probe: TaskProbe) -> usize {
     nearest.map_or_else(|| task_probe.middle_setting(), |(.., place)| place)
 }
 
+/// The settings that an episode of so many `shots` chooses among. Equal votes of all its rows would always tie.
+pub(crate) fn episode_settings(task_probe: TaskProbe, shots: usize) -> Vec<usize> {
+    let rows = shots * task_probe.task.classes.len();
+    let can_decide = |&place: &usize| match task_probe.fitted.settings[place].architecture {
+        Architecture::Knn(k, temperature) => temperature.0.is_finite() || k < rows,
+        _ => true,
+    };
+    task_probe.listed_settings().into_iter().filter(can_decide).collect()
+}
+
 /// The setting of each fit that one episode of so many `shots` is expected to make at each seed.
 pub(crate) fn episode_fits(task_probe: TaskProbe, shots: usize) -> Vec<usize> {
-    let mut settings = task_probe.listed_settings().repeat(inner_parts(task_probe, shots));
+    let mut settings = episode_settings(task_probe, shots).repeat(inner_parts(task_probe, shots));
     settings.push(unchosen_setting(task_probe));
     settings
 }

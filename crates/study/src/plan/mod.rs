@@ -47,7 +47,7 @@ pub(crate) use claim::{claim_folder, lacking_units};
 pub(crate) use covariates::{Covariate, Role};
 pub(crate) use difference::from_record;
 pub(crate) use earlier::build_for;
-pub(crate) use episodes::{Episode, InnerSplit, episode_fits, unchosen_setting};
+pub(crate) use episodes::{Episode, InnerSplit, episode_fits, episode_settings, unchosen_setting};
 pub(crate) use fold::{Fold, Purpose, Subset};
 pub(crate) use group_texts::are_texts;
 pub(crate) use identity::{identify, input_digests, resolved_settings};

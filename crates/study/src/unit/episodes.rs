@@ -13,7 +13,7 @@ use super::batch::{Batch, OnFit};
 use super::convert;
 use super::scoring::{Candidate, Scorer};
 use crate::Error;
-use crate::plan::{Episode, InnerSplit, Plan, Task, TaskProbe, episode_fits, unchosen_setting};
+use crate::plan::{Episode, InnerSplit, Plan, Task, TaskProbe, episode_fits, episode_settings, unchosen_setting};
 use crate::running::episode_budget::episode_bytes;
 
 /// Every episode is measured under every replicate. More than these would barely move the interval of their mean.
@@ -122,7 +122,7 @@ impl Runner<'_> {
         let Self { scorer, task_probe, .. } = *self;
         let Scorer { plan, .. } = scorer;
         let episode = plan.episode(task_probe.task, fold, repeat, shots);
-        let choice = self.choose(&episode)?;
+        let choice = self.choose(&episode, shots)?;
         let mut grid = task_probe.fitted.select([choice.setting]);
         grid.settings[0].pacings.clone_from(&choice.pacings);
         // A network that has no pacing, as with one shot, stops by the loss on its own rows.
@@ -140,7 +140,7 @@ impl Runner<'_> {
     }
 
     /// Cross-validates the listed settings on the episode's rows. With one shot there are none to spare for that.
-    fn choose(&self, episode: &Episode) -> Result<Choice, Error> {
+    fn choose(&self, episode: &Episode, shots: usize) -> Result<Choice, Error> {
         let splits = episode.inner_splits(self.task_probe);
         if splits.is_empty() {
             return Ok(Choice {
@@ -149,7 +149,7 @@ impl Runner<'_> {
                 statuses: Vec::new(),
             });
         }
-        let settings = self.task_probe.listed_settings();
+        let settings = episode_settings(self.task_probe, shots);
         let grid = self.task_probe.fitted.select(settings.iter().copied());
         let mut scores = vec![Vec::new(); settings.len()];
         let mut pacings = vec![Vec::new(); grid.fits()];
