@@ -33,6 +33,8 @@ def results(space):
 
 @pytest.fixture(autouse=True)
 def closed_figures():
+    # Tests of other files may have left some open.
+    pyplot.close("all")
     yield
     pyplot.close("all")
 

@@ -73,6 +73,7 @@ def test_repeats_are_not_called_folds_and_many_choices_are_counted():
     assert "each repeat's own layer" in page and "The repeats select different layers" in page
     assert len(chosen) == 2 and all(f"{layer} × {count}" in page for layer, count in chosen.items())
     assert "Test rows of all repeats" in page and "test rows, each left out of all repeats at once" in page
+    assert "Test rows of the first repeat" in page
 
 
 def test_confusions_say_when_they_are_of_one_seed_among_several():

@@ -10,11 +10,14 @@ use crate::numbers::{Notation, Shown};
 pub(crate) fn tables(results: &Results, selected: &SummaryRow) -> Vec<Table> {
     let Some(mistakes) = results.mistakes.get(&selected.id) else { return Vec::new() };
     let manifest = &results.manifest;
-    let rows = if manifest.repeats.is_some() { "Test rows of all repeats" } else { "Test rows" };
+    let [rows, confused_rows] = match manifest.repeats {
+        Some(_) => ["Test rows of all repeats", "Test rows of the first repeat"],
+        None => ["Test rows"; 2],
+    };
     let splits = manifest.folds * manifest.repeats.unwrap_or(1);
     let has_seeds = selected.n_fits.0.is_some_and(|fits| fits > splits);
     let confusions = if has_seeds { "Commonest confusions of the first seed" } else { "Commonest confusions" };
-    let tables = [weakest(mistakes, selected.target, rows), commonest(mistakes, confusions, rows)];
+    let tables = [weakest(mistakes, selected.target, rows), commonest(mistakes, confusions, confused_rows)];
     tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
 }
 
