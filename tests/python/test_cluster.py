@@ -81,3 +81,10 @@ def test_workers_of_one_machine_take_different_gpus(tmp_path):
     assert [number for number, _ in claims] == [0, 1, 2]
     claims[1][1].release()
     assert claim_gpu(3, tmp_path)[0] == 1
+
+
+def test_a_folder_is_repeated_on_its_own_backend(client, layers, table, tmp_path):
+    study = {"data": {"activations": layers, "labels": table}, "task": {"label": "y"}, "controls": False}
+    burnprobe.run(study, tmp_path / "first", backend="flex")
+    again = burnprobe.run(tmp_path / "first", tmp_path / "again", activations=layers, client=client)
+    assert again.manifest["backend"] == "flex"

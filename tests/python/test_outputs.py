@@ -241,3 +241,12 @@ def test_a_row_of_weight_two_counts_as_two_rows_in_each_outputs_choice_and_fit()
     repeated = model.fit(x.repeat(repeats, 0), y.repeat(repeats, 0), groups=groups.repeat(repeats))
     assert list(weighted.l2_) == list(repeated.l2_)
     np.testing.assert_allclose(weighted.predict(x) / y.std(0), repeated.predict(x) / y.std(0), atol=1e-4)
+
+
+def test_outputs_that_are_counts_verify_as_they_were_given(tmp_path):
+    x, y = sample()
+    counts = np.round(10 * y / y.std(0)).astype(int)
+    space = burnprobe.LatentSpace(x)
+    space.sweep(counts, target="values", split=SPLIT, probe=PROBE, controls=False, backend="cpu", out=tmp_path)
+    found = burnprobe.verify(tmp_path, activations=space, inputs={"task.label.outputs": counts}, refit=True)
+    assert found and not found.unchecked

@@ -32,6 +32,12 @@ impl Study {
         study::composed_study(toml, &folder, in_memory.0.clone()).map(Self).map_err(exception)
     }
 
+    /// The backend and any kernels that `options` ask for, where a repeated folder's stand in for `auto`.
+    fn backend(&self, options: Options) -> PyResult<(&'static str, Option<&'static str>)> {
+        let options = options.checked()?.for_study(&self.0);
+        Ok((options.backend.name(), options.kernels.map(|kernels| kernels.name())))
+    }
+
     /// Returns the warnings.
     fn run(&self, py: Python, options: Options, show: &Bound<PyAny>) -> PyResult<Vec<String>> {
         let options = options.checked()?;

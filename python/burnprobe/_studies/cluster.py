@@ -31,6 +31,8 @@ def run_on(client: Client, study: Study, options: Options, show: Callable[[str, 
     if options.shard is not None or options.devices:
         raise StudyError("shard and device do not go with a client, whose workers each take units and a GPU")
     checked = study.checked()
+    backend, kernels = checked.backend(options)
+    options = replace(options, backend=backend, kernels=kernels)
     # The backend is part of what makes two runs the same, and the client may lack the GPU that its workers have.
     backend, kernels = client.submit(_engine.resolve_backend, options, pure=False).result()
     options = replace(options, backend=backend, kernels=kernels)

@@ -66,6 +66,8 @@ class Study:
         for key, value in named.items():
             if key.endswith("labels"):
                 path = inputs.add_table(key, value)
+            elif key.endswith("outputs"):
+                path = inputs.add_activations(key, _stored_outputs(value))
             else:
                 path = _add_activations(inputs, key, value, Stored.of(value))
             paths[key] = path if path in inputs.arrays or path in inputs.tables else str(path_of(key, path))
@@ -120,11 +122,14 @@ def _with_paths(section: Any, owner: str, inputs: Inputs) -> Any:
             | {"activations": _add_activations(inputs, f"activations{owner}", section["activations"], stored)}
         )
     if not isinstance(outputs := section.get("outputs", ""), str):
-        stored = Stored.of(outputs if isinstance(outputs, os.PathLike | Mapping) else as_outputs(outputs))
-        section["outputs"] = inputs.add_activations(f"outputs{owner}", stored)
+        section["outputs"] = inputs.add_activations(f"outputs{owner}", _stored_outputs(outputs))
     if "labels" in section:
         section["labels"] = inputs.add_table(f"labels{owner}", section["labels"])
     return section
+
+
+def _stored_outputs(given: Any) -> Stored:
+    return Stored.of(given if isinstance(given, str | os.PathLike | Mapping) else as_outputs(given))
 
 
 def _add_activations(inputs: Inputs, name: str, given: Any, stored: Stored) -> str:

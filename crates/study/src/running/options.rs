@@ -59,7 +59,7 @@ impl RunOptions {
     }
 
     /// These options, with `auto` standing for the backend and the kernels of a run that `study` repeats.
-    pub(crate) fn for_study(&self, study: &Study) -> Self {
+    pub fn for_study(&self, study: &Study) -> Self {
         let Some(repeated) = study.repeated.as_ref().filter(|_| self.backend == Backend::Auto) else {
             return self.clone();
         };
