@@ -167,11 +167,11 @@ def test_groups_and_sequences_that_are_texts_repeat_without_their_texts(tmp_path
     assert "refit" in burnprobe.verify(results.folder, activations=space, refit=True).passed[-1]
 
 
-@pytest.mark.parametrize("dtype", ["int64", "Int64", "float32"])
-def test_the_ids_of_tokens_repeat_without_being_saved(layers, table, dtype):
+@pytest.mark.parametrize(("dtype", "column"), [("int64", "next_*"), ("Int64", "next_id"), ("float32", "next_id")])
+def test_the_ids_of_tokens_repeat_without_being_saved(layers, table, dtype, column):
     ids = pd.Series(50_000 + table.word).where((table.doc > 0) | (dtype == "int64")).astype(dtype)
     table = table.assign(token_id=ids, next_id=np.roll(50_000 + table.word, -1))
-    baseline = {"name": "next", "categories": "next_id"}
+    baseline = {"name": "next", "categories": column}
     results = LatentSpace(layers).sweep("y", table=table, types="token_id", baseline=baseline, **QUICK)
     saved = pd.read_parquet(next(results.folder.glob("labels-*")))
     assert {"token_id", "next_id"} < set(saved) and "500" not in saved.to_csv(index=False)

@@ -38,7 +38,7 @@ pub use error::{Fault, InputError};
 pub use file::is_stream;
 pub use in_memory::{InMemory, InMemoryArray};
 pub use lists::list_cell;
-pub use names::{listed, suggestion};
+pub use names::{listed, matches_pattern, suggestion};
 pub use numbers::Numbers;
 pub use random::stream;
 pub use spelling::canonical;

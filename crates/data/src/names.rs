@@ -42,7 +42,7 @@ pub(crate) fn words_of(name: &str) -> Vec<String> {
 }
 
 /// Whether `name` is `pattern` with some text, or none, for each `*`.
-pub(crate) fn matches_pattern(pattern: &str, name: &str) -> bool {
+pub fn matches_pattern(pattern: &str, name: &str) -> bool {
     let Some((start, (middle, end))) =
         pattern.split_once('*').map(|(start, rest)| (start, rest.rsplit_once('*').unwrap_or(("", rest))))
     else {

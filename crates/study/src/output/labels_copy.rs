@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use data::{Categories, InMemoryColumn, LentTable, TableCopy, Use, renamed};
+use data::{Categories, InMemoryColumn, LentTable, TableCopy, Use, matches_pattern, renamed};
 use results::tables::GroupSplitRow;
 
 use crate::plan::{Plan, are_texts};
@@ -16,7 +16,7 @@ pub(super) fn of<'a>(plan: &Plan, table: &'a LentTable) -> Option<TableCopy<'a>>
 fn kept<'a>(plan: &Plan, name: &str, column: &'a InMemoryColumn, usage: Use) -> Option<Cow<'a, InMemoryColumn>> {
     let settings = &plan.settings;
     let data = &settings.data;
-    let is_named = |key: &str| key.trim().to_lowercase() == name.to_lowercase();
+    let is_named = |key: &str| matches_pattern(&key.trim().to_lowercase(), &name.to_lowercase());
     let is_this = |key: &Option<String>| key.as_deref().is_some_and(is_named);
     // A task's classes are all over the results.
     let is_shown = is_this(&data.text) || plan.tasks.iter().any(|task| task.columns.iter().any(|label| label == name));
