@@ -197,3 +197,8 @@ def test_a_difference_steers_single_rows():
 def test_keys_that_do_not_go_with_pairs_are_refused(data, study, cause):
     with pytest.raises(burnprobe.StudyError, match=cause):
         run(*sample(), data, **study)
+
+
+def test_a_probe_of_pairs_gives_no_module_of_single_rows():
+    with pytest.raises(burnprobe.StudyError, match=r"to_torch: .* pairs"):
+        run(*sample(), {"combine": "product"}).probe().to_torch()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from burnprobe import _engine
-from burnprobe._data.arrays import borrowed, mask_array
+from burnprobe._data.arrays import Array, borrowed, mask_array
 from burnprobe._data.inputs import Inputs, Stored
 from burnprobe._errors import InputError
 
@@ -70,7 +70,7 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, strea
         return lent(replace(stored, keys=stored.keys | {"sequence": column, "pool": pool}), given.rows[[column]])
 
     axes = getattr(given, "ndim", 0)
-    if isinstance(given, list | tuple) and given and all(getattr(sequence, "ndim", 0) == 2 for sequence in given):
+    if is_list_of_sequences(given):
         return _end_to_end(given, mask, layer, pool)
     if axes == 2 and needs_tokens and mask is None:
         return _end_to_end([given], mask, layer, pool)
@@ -83,13 +83,24 @@ def as_sequences(given: Any, mask: Any, description: Mapping[str, Any], *, strea
     return None
 
 
+def is_list_of_sequences(given: Any) -> bool:
+    return isinstance(given, list | tuple) and bool(given) and all(getattr(item, "ndim", 0) == 2 for item in given)
+
+
+def concatenated(sequences: Any) -> tuple[Array, list[int]]:
+    """A list of [tokens, width] arrays as one array, and the length of each."""
+    arrays = [borrowed(f"sequence {row}", sequence) for row, sequence in enumerate(sequences)]
+    if len({(array.type_name, array.values.shape[1]) for array in arrays}) > 1:
+        raise InputError("the arrays of a list of sequences must have one type and one width")
+    tokens = arrays[0]._replace(values=np.concatenate([array.values for array in arrays]))
+    return tokens, [len(array.values) for array in arrays]
+
+
 def _end_to_end(sequences: Any, mask: Any, layer: str, pool: str) -> Lent:
     """Lends a list of [tokens, width] arrays as one array with offsets."""
-    arrays = [borrowed(f"sequence {row}", sequence) for row, sequence in enumerate(sequences)]
-    kinds = [(array.type_name, array.values.shape[1]) for array in arrays]
-    if mask is not None or len(set(kinds)) > 1:
-        raise InputError("a list of sequences takes no mask, and its arrays must have one type and one width")
-    tokens = arrays[0]._replace(values=np.concatenate([array.values for array in arrays]))
-    offsets = borrowed("offsets", np.cumsum([0, *(len(array.values) for array in arrays)]))
+    if mask is not None:
+        raise InputError("a list of sequences takes no mask")
+    tokens, lengths = concatenated(sequences)
+    offsets = borrowed("offsets", np.cumsum([0, *lengths]))
     keys = {"axes": ["row", "feature"], "offsets": "offsets", "pool": pool}
     return lent(Stored({layer: tokens, "offsets": offsets}, keys))

@@ -13,3 +13,6 @@ class Described(Protocol):
 
     @property
     def _description(self) -> dict[str, Any]: ...
+
+    @property
+    def _outputs(self) -> list[str]: ...

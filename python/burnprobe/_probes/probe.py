@@ -16,7 +16,7 @@ from burnprobe._data.arrays import Floats, as_floats, borrowed, mask_array
 from burnprobe._data.columns import texts
 from burnprobe._data.inputs import Stored
 from burnprobe._data.pairs import require_single_rows, with_pairs
-from burnprobe._data.sequences import Lent, as_sequences, lent
+from burnprobe._data.sequences import Lent, as_sequences, is_list_of_sequences, lent
 from burnprobe._data.sparse import is_sparse
 from burnprobe._data.tags import indicators
 from burnprobe._editing.edit import Change, Edit, as_read
@@ -28,7 +28,7 @@ from burnprobe._output.tables import typed_classes, typed_row
 from burnprobe._probes.layer import Layer
 from burnprobe._probes.stream import Stream, stream_threshold
 from burnprobe._probes.tested import Tested
-from burnprobe._probes.trees import end_to_end, is_list_of_sentences, predict_trees
+from burnprobe._probes.trees import end_to_end, predict_trees
 
 if TYPE_CHECKING:
     import torch
@@ -150,7 +150,7 @@ class Probe(Tested):
         if self._saved.gives_trees():
             if pairs is not None:
                 raise StudyError("pairs: a probe of trees makes the pairs itself")
-            if is_list_of_sentences(activations) and sentences is None:
+            if is_list_of_sequences(activations) and sentences is None:
                 activations, sentences = end_to_end(activations, self.layer)
             options = Options.of(Path(), {"backend": backend, "kernels": kernels})
             stored = activations if isinstance(activations, Stored) else self._stored(activations, mask)
@@ -327,6 +327,8 @@ class Probe(Tested):
         """
         from burnprobe._probes.torch_probe import as_module
 
+        if self._description["reading"].get("pairs"):
+            raise StudyError("to_torch: a module reads single rows, and this probe was fitted on pairs of them")
         return as_module(
             self._layers, self._saved.torch_activation(), self._description["architecture"], self.normalize
         )

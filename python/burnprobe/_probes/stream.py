@@ -29,9 +29,8 @@ class Stream:
         self._state = probe._saved.stream(sequences)
         self._counts = np.zeros(sequences, np.int64)
         self._flags = np.zeros(sequences, bool)
-        outputs = probe._description["classes"] or probe._description.get("tags") or probe._description["columns"]
         # Two classes share one logit.
-        self._logits = np.full((sequences, len(outputs) - (len(probe._description["classes"]) == 2)), np.nan)
+        self._logits = np.full((sequences, len(probe._outputs) - (len(probe._description["classes"]) == 2)), np.nan)
 
     @property
     def tokens(self) -> Any:

@@ -7,26 +7,17 @@ import numpy as np
 import pandas as pd
 
 from burnprobe import _engine
-from burnprobe._data.arrays import borrowed
 from burnprobe._data.inputs import Stored
-from burnprobe._data.sequences import lent
-from burnprobe._errors import InputError
+from burnprobe._data.sequences import concatenated, lent
 from burnprobe._feedback import warn
 from burnprobe._options import Options
 from burnprobe._output.tables import typed_classes
 
 
-def is_list_of_sentences(given: Any) -> bool:
-    return isinstance(given, list | tuple) and bool(given) and all(getattr(item, "ndim", 0) == 2 for item in given)
-
-
 def end_to_end(arrays: Any, layer: str) -> tuple[Stored, Any]:
     """A list of [words, width] arrays as one layer, and the number of each word's sentence."""
-    parts = [borrowed(f"sentence {number}", array) for number, array in enumerate(arrays)]
-    if len({(part.type_name, part.values.shape[1]) for part in parts}) > 1:
-        raise InputError("the arrays of a list of sentences must have one type and one width")
-    words = parts[0]._replace(values=np.concatenate([part.values for part in parts]))
-    numbers = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+    words, lengths = concatenated(arrays)
+    numbers = np.repeat(np.arange(len(lengths)), lengths)
     return Stored({layer: words}, {"axes": ["row", "feature"]}), numbers
 
 
