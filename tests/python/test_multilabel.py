@@ -270,6 +270,43 @@ def test_a_broken_list_is_neither_labels_nor_a_class(cell):
         LatentSpace(X).sweep("y", table=pd.DataFrame({"y": [cell, *map(str, LISTS[1:])]}), **QUICK)
 
 
+def test_lists_that_numpy_shortened_in_every_row_are_not_classes():
+    flags = np.hstack([Y, np.zeros((600, 1000), int)])
+    with pytest.raises(InputError, match="is no whole list"):
+        LatentSpace(X).sweep("y", table=pd.DataFrame({"y": list(map(str, flags))}), **QUICK)
+
+
+def test_tuples_of_numpys_integers_name_their_labels():
+    probe = LatentSpace(X).linear_probe(list(map(tuple, NUMBERS)), target="multilabel", **QUICK)
+    assert list(map(str, probe.classes)) == ["0", "5", "10", "15"]
+    np.testing.assert_allclose(probe.decision_function(X[TEST]), peer(), atol=0.05)
+
+
+@pytest.mark.parametrize("label", [["is_*"], "IS_*", ["is_0", "is_1", "is_2", "is_3"]])
+def test_a_transfer_set_is_scored_on_its_own_labels_however_they_are_named(label):
+    space, reversed_space = LatentSpace(X), LatentSpace(X[::-1] + 0.5)
+    space.rows = pd.DataFrame(Y).add_prefix("is_")
+    reversed_space.rows = space.rows[::-1].reset_index(drop=True)
+    sets = [{"name": "rows", "activations": reversed_space}]
+    sets += [{"name": "matrix", "activations": reversed_space, "labels": Y[::-1]}]
+    results = space.sweep(label, target="multilabel", transfer=sets, **QUICK)
+    scores = results.table("metrics").query("metric == 'auprc'").set_index("dataset").value
+    expected = metrics.average_precision_score(Y, results.probe().predict_proba(X + 0.5))
+    assert [scores["rows"], scores["matrix"]] == pytest.approx([expected, expected])
+
+
+def test_selectivity_has_an_interval_where_each_fold_has_few_groups():
+    keys = QUICK | {"split": {"folds": 5}, "groups": np.arange(600) // 20, "controls": {"permutations": 5}}
+    noise = np.random.default_rng(3).normal(size=X.shape).astype("f4")
+    rows = LatentSpace({"noise": noise, "signal": X}).sweep(FLAGS, target="multilabel", **keys).summary
+    assert rows.selectivity_low[0] < 0 < rows.selectivity_high[0] and rows.selectivity_low[1] > 0.3
+
+
+def test_vectors_of_values_are_not_taken_for_lists_of_labels():
+    with pytest.raises(InputError, match="no label; to regress"):
+        burnprobe.fit(X, pd.Series(list(X[:, :2])))
+
+
 def test_flags_are_read_as_numpy_saves_them(tmp_path):
     np.savetxt(tmp_path / "flags.csv", Y, delimiter=",", header="a,b,c,d", comments="")
     table = pd.read_csv(tmp_path / "flags.csv", dtype=str)

@@ -67,10 +67,10 @@ impl<'a> Jackknife<'a> {
         Self { groups, group_count, left_out_by, replicates }
     }
 
-    /// The same replicates of some `rows` alone, if those have [`MIN_GROUPS`] groups.
-    pub(crate) fn of_rows(&self, rows: Range<usize>) -> Self {
+    /// The same replicates of some `rows` alone, if those have `least_groups`.
+    pub(crate) fn of_rows(&self, rows: Range<usize>, least_groups: usize) -> Self {
         let groups = &self.groups[rows.clone()];
-        let replicates = if HashSet::<&usize>::from_iter(groups).len() < MIN_GROUPS { 0 } else { self.replicates };
+        let replicates = if HashSet::<&usize>::from_iter(groups).len() < least_groups { 0 } else { self.replicates };
         let left_out_by = if replicates == 0 { Vec::new() } else { self.left_out_by[rows].to_vec() };
         Self { groups, group_count: self.group_count, left_out_by, replicates }
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Estimate, Figures, Jackknife, Scale};
+use crate::{Estimate, Figures, Jackknife, MIN_GROUPS, Scale};
 
 /// Repeats average away the luck of the deal. What is left comes more from the probes' shared training rows, which the
 /// jackknife does not see. So the variance grows by this share where all groups recur. Simulation chose it.
@@ -21,10 +21,19 @@ pub struct Repeats<'a> {
 impl<'a> Repeats<'a> {
     /// The rows of `whole` are those of each repeat in turn, and `rows` says how many each has.
     pub fn new(whole: &Jackknife<'a>, rows: &[usize]) -> Self {
+        Self::of_parts(whole, rows, MIN_GROUPS)
+    }
+
+    /// Folds test other groups each, so their mean has an interval even if each has few.
+    pub fn of_folds(whole: &Jackknife<'a>, rows: &[usize]) -> Self {
+        Self::of_parts(whole, rows, 2)
+    }
+
+    fn of_parts(whole: &Jackknife<'a>, rows: &[usize], least_groups: usize) -> Self {
         let mut jackknives = Vec::new();
         let mut start = 0;
         for &count in rows {
-            jackknives.push(whole.of_rows(start..start + count));
+            jackknives.push(whole.of_rows(start..start + count, least_groups));
             start += count;
         }
         let sizes = Vec::from_iter(jackknives.iter().filter(|part| part.rows() > 0).map(Jackknife::effective_groups));

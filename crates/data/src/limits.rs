@@ -1,4 +1,4 @@
-//! Bounds well above real use, so that a damaged file is refused before it fills the memory. The manual lists them.
+//! Bounds well above real use, so that a damaged file is refused before it fills the memory.
 
 use crate::Fault;
 

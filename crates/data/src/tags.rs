@@ -42,7 +42,7 @@ impl Tags {
     pub fn are_in(column: Column, missing: &[String]) -> bool {
         let is_missing = missing_test(missing);
         column.cells().all(|cell| is_bracketed(cell) || is_missing(cell) || is_broken(cell))
-            && column.cells().any(|cell| is_bracketed(cell) && items(cell).len() > 1)
+            && column.cells().any(|cell| is_bracketed(cell) && (is_broken(cell) || items(cell).len() > 1))
     }
 
     /// One of `classes` that is several of the others with separators between, as in `0,11`.

@@ -70,6 +70,9 @@ def texts(name: str, given: Any) -> list[str]:
 def _text(value: Any) -> str:
     if isinstance(value, str | bytes):
         return valid_text(value)
+    if isinstance(value, tuple):
+        # NumPy's scalars would be spelled "np.int64(1)".
+        value = tuple(items_of(value) or ())
     if getattr(value, "shape", None) in ((), (1,)):
         # Iterating over a tensor gives tensors, which would be spelled "tensor(1)".
         value = value if isinstance(value, np.generic) else value.item()
@@ -130,7 +133,6 @@ class Columns:
 
     def __init__(self, table: Any = None) -> None:
         self.cells: dict[str, Cells] = {} if table is None else columns_of(table)
-        self._table = table if isinstance(table, pd.DataFrame | Mapping) else {}
 
     def put(self, name: str, column: Cells) -> str:
         """Adds a column and returns its name, which is changed if another column has it."""
@@ -158,10 +160,6 @@ class Columns:
             and all(isinstance(name, str) and (name in self.cells or (rows and "*" in name)) for name in given)
         ):
             return given
-        if has_lists(column := self._table.get(given) if isinstance(given, str) else given):
-            name = self.add("label", given)
-            self.cells[name] = _list_cells("labels", column)
-            return name
         if isinstance(given, np.ndarray) and given.ndim == 2:
             given = {f"label_{place}": column for place, column in enumerate(given.T)}
         if isinstance(given, Mapping) or is_table(given):

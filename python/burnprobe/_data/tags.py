@@ -71,6 +71,10 @@ def _of_lists(lists: list[list[Any] | None], names: NDArray[Any] | None) -> tupl
         names = np.array(sorted(items)) if names is None else names
     except TypeError as error:
         raise InputError(f"labels: the items of the lists cannot be put in order: {error}") from error
+    if fractions := [item for item in items if isinstance(item, float) and not item.is_integer()]:
+        raise InputError(
+            f"labels: the lists hold {fractions[0]}, which is no label; to regress on vectors, pass np.stack(labels)"
+        )
     places = {name: place for place, name in enumerate(names.tolist())}
     if unknown := items - places.keys():
         raise InputError(f"labels: {min(unknown, key=str)!r} is not a label of this probe")

@@ -36,6 +36,7 @@ from burnprobe._studies.sweep_arguments import (
     conditions,
     further_keys,
     in_callers_terms,
+    label_columns,
     refuse_unknown,
     with_penalty,
     with_transfer_labels,
@@ -329,7 +330,7 @@ class LatentSpace:
         if outputs is not None:
             columns.cells = columns.cells or numbered_rows(outputs)
             study["transfer"] = with_transfer_outputs(study.get("transfer"))
-        study["transfer"] = with_transfer_labels(study.get("transfer"), label, self)
+        study["transfer"] = with_transfer_labels(study.get("transfer"), label_columns(label, columns.cells), self)
         if pairs is not None:
             study["transfer"] = with_transfer_pairs(study["transfer"], data["pairs"])
         arguments = {key: study.pop(key) for key in RUN_KEYS & study.keys()}

@@ -3,7 +3,8 @@
 import difflib
 import json
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -93,18 +94,30 @@ def conditions(where: Any, columns: Columns) -> dict[str, Any]:
     return {columns.put("where", flags): True}
 
 
-def with_transfer_labels(transfer: Any, label: str | list[str], space: object) -> Any:
-    """The transfer sets of a sweep of `space`, each with a table that has the `label` columns, or with none."""
+def label_columns(label: str | list[str], known: Collection[str]) -> list[str]:
+    """The `known` columns that the engine will take for `label`, in which `*` stands for any text."""
+
+    def matching(name: str) -> list[str]:
+        pattern = ".*".join(map(re.escape, name.split("*")))
+        exact = [column for column in known if re.fullmatch(pattern, column)]
+        return exact or [column for column in known if re.fullmatch(pattern, column, re.IGNORECASE)]
+
+    names = [label] if isinstance(label, str) else label
+    return [column for name in names for column in ([name] if name in known else matching(name) or [name])]
+
+
+def with_transfer_labels(transfer: Any, names: list[str], space: object) -> Any:
+    """The transfer sets of a sweep of `space`, each with a table that has the label columns' `names`, or with none."""
     if isinstance(transfer, list | tuple):
-        return [with_transfer_labels(one, label, space) for one in transfer]
+        return [with_transfer_labels(one, names, space) for one in transfer]
     if not isinstance(transfer, Mapping):
         return transfer
-    names, labels = [label] if isinstance(label, str) else label, transfer.get("labels")
-    if labels is None:
+    if (labels := transfer.get("labels")) is None:
         activations = transfer.get("activations")
         rows = None if activations is space else getattr(activations, "rows", None)
-        needed = {*names, *(transfer.get("where") or ()), *([transfer["split"]] if transfer.get("split") else [])}
-        return {**transfer, "labels": rows} if rows is not None and needed <= set(rows) else transfer
+        needed = {*(transfer.get("where") or ()), *([transfer["split"]] if transfer.get("split") else [])}
+        has_labels = rows is not None and any(name in rows for name in names) and needed <= set(rows)
+        return {**transfer, "labels": rows} if has_labels else transfer
     if is_table(labels) or isinstance(labels, Mapping | str | os.PathLike):
         return transfer
     columns = Columns()

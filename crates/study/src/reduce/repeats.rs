@@ -82,7 +82,7 @@ pub(super) fn estimates(
 pub(super) fn mean_over_folds(plan: &Plan, line: &SummaryLine, jackknife: &Jackknife) -> Figures<Estimate> {
     let task = line.task_probe.task;
     let rows = Vec::from_iter(plan.folds.iter().map(|fold| task.labelled(&fold.test).count()));
-    let folds = Repeats::new(jackknife, &rows);
+    let folds = Repeats::of_folds(jackknife, &rows);
     let of_fold = |(fold, jackknife): (usize, &Jackknife)| {
         let evaluation = evaluation(line, fold..fold + 1);
         evaluation.map(|evaluation| jackknife.estimate(&evaluation)).unwrap_or_default()
