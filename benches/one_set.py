@@ -7,7 +7,6 @@
 import argparse
 import tempfile
 import time
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from command import BARE, PENALTIES, Study, run
 from safetensors.numpy import load_file
 from scale import Bench
 from scipy.special import logsumexp
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -49,17 +47,16 @@ def objective(x: Array, labels: Array, weight: Array, bias: Array, l2: float) ->
     return float(loss / len(x) + l2 / 2 * np.square(weight).sum())
 
 
-def fastest_set_up(x: Array, labels: Array) -> str:
-    """Tries each set-up for a few iterations, on some of the rows."""
-
-    def seconds(set_up: str) -> float:
-        with threadpool_limits(SET_UPS[set_up]), warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+def scikit_learn(x: Array, labels: Array, penalties: list[float], set_up: str) -> tuple[float, dict[float, float]]:
+    """The seconds of a path with warm starts, and its objective at each penalty."""
+    model, seconds, objectives = LogisticRegression(warm_start=True, max_iter=5000), 0.0, {}
+    for l2 in sorted(penalties, reverse=True):
+        with threadpool_limits(SET_UPS[set_up]):
             start = time.perf_counter()
-            LogisticRegression(max_iter=5).fit(x[:BLOCK], labels[:BLOCK])
-            return time.perf_counter() - start
-
-    seconds("all threads")
-    return min(SET_UPS, key=seconds)
+            model.set_params(C=1 / (l2 * len(x))).fit(x, labels)
+            seconds += time.perf_counter() - start
+        objectives[l2] = objective(x, labels, model.coef_, model.intercept_, l2)
+    return seconds, objectives
 
 
 def race(folder: Path, study: Study, x: Array, penalties: list[float], backend: str) -> None:
@@ -75,19 +72,15 @@ def race(folder: Path, study: Study, x: Array, penalties: list[float], backend: 
     # Scaled up, the rounding in a dead feature would give scikit-learn a feature that burnprobe leaves out.
     is_dead = x.std(0) < DEAD_SHARE * np.median(x.std(0))
     x = StandardScaler().fit_transform(x[:, ~is_dead]).astype("f4")
-    set_up = fastest_set_up(x, labels)
-    model, theirs, excess = LogisticRegression(warm_start=True, max_iter=5000), 0.0, -np.inf
-    for l2 in sorted(penalties, reverse=True):
-        with threadpool_limits(SET_UPS[set_up]):
-            start = time.perf_counter()
-            model.set_params(C=1 / (l2 * len(x))).fit(x, labels)
-            theirs += time.perf_counter() - start
-        excess = max(excess, fits.objective[l2] / objective(x, labels, model.coef_, model.intercept_, l2) - 1)
+    # A few iterations do not tell which set-up is fastest, so each fits the whole path.
+    paths = {set_up: scikit_learn(x, labels, penalties, set_up) for set_up in SET_UPS}
+    excess = max(fits.objective[l2] / objectives[l2] - 1 for _, objectives in paths.values() for l2 in penalties)
     if excess > EQUAL:
         raise SystemExit(f"scikit-learn reached an objective lower by {excess:.1e}, so this is no race")
     print(f"{len(x):,} x {x.shape[1]} with {labels.max() + 1:,} classes, at l2 = {penalties}:")
     print(f"  burnprobe: {ours:.2f} s, {fits.iterations.sum()} iterations, {runs[-1].peak_mib:.0f} MiB")
-    print(f"  scikit-learn with {set_up}: {theirs:.2f} s, {theirs / ours:.1f}x")
+    for set_up, (theirs, _) in sorted(paths.items(), key=lambda each: each[1][0]):
+        print(f"  scikit-learn with {set_up}: {theirs:.2f} s, {theirs / ours:.1f}x")
     print(f"  burnprobe's objective is at most {excess:+.1e} of theirs above it")
 
 
