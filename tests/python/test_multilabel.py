@@ -159,6 +159,14 @@ def test_lists_are_never_classes(spelling):
     np.testing.assert_allclose(probe.decision_function(X[TEST]), peer(), atol=0.05)
 
 
+def test_lists_that_change_the_target_are_mentioned(recwarn):
+    table = pd.DataFrame({"y": LISTS})
+    LatentSpace(X).sweep("y", table=table, target="multilabel", **QUICK)
+    assert not [warning for warning in recwarn if "holds lists" in str(warning.message)]
+    with pytest.warns(burnprobe.StudyWarning, match='column "y" holds lists.*target = "multilabel"'):
+        LatentSpace(X).sweep("y", table=table, **QUICK)
+
+
 def test_the_command_reads_patterns_separators_and_parquet(tmp_path, command):
     np.save(tmp_path / "x.npy", X)
     table = FLAGS.add_prefix("is_").assign(split=SPLIT, joined=[",".join(map(str, row)) or "[]" for row in NUMBERS])

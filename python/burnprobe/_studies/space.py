@@ -289,7 +289,7 @@ class LatentSpace:
             combine: "concatenate", "difference" or "product", or a list of them.
             layers: Names or numbers, where 3 is `layer_3` and -1 the last. By default, all.
             where: The rows to use: a mask, or the values to keep in some columns, such as `{"language": "en"}`.
-            target: "values" for regression. "multilabel" makes one task of columns of 0 and 1, as lists do unasked.
+            target: "values" for regression. "multilabel" makes one task of lists, or of columns of 0 and 1.
                 "tree" takes the labels for the heads of words.
             positive: Of two classes, the one that recall, AUPRC and the direction are about.
             l2: The penalty, or a list for validation to choose from.

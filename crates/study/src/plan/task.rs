@@ -134,7 +134,14 @@ pub(super) fn read<'a>(
                 (read.names, Vec::new(), read.labels, read.notices)
             }
             TargetKind::Classes | TargetKind::Multilabel => {
-                let Tags { names, sets, labels, notices } = multilabel::read(study, settings, &columns)?;
+                let Tags { names, sets, labels, mut notices } = multilabel::read(study, settings, &columns)?;
+                if settings.target == TargetKind::Classes {
+                    notices.push(format!(
+                        "column {:?} holds lists, so each item is a label and the main score is auprc. \
+                         Set target = \"multilabel\" to confirm it",
+                        columns[0].name()
+                    ));
+                }
                 let sets = TagSets { count: names.len(), balance: settings.balance, sets };
                 tags = Some(DraftTags { names, rarest: multilabel::rarest_tags(&sets, &labels), sets });
                 (Vec::new(), Vec::new(), labels, notices)
